@@ -1,0 +1,157 @@
+"""Feature columns: deciding what each one is, and turning it into numbers."""
+
+import datetime
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from taskgrove.datasets._errors import InputError, listing, warn
+from taskgrove.datasets._labels import factorise, positions
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?:\d\d(:\d\d)?"
+    rf"|\d\d?[- ]{_MONTH}[- ]\d\d(\d\d)?|{_MONTH} \d\d?, \d{{4}})([T ].*)?",
+    re.IGNORECASE,
+)
+_DRESSED_NUMBER = re.compile(r"[-+−(]?[$€£¥]? ?[-+−]?\d[\d.,'’\s]*([eE][-+]?\d+)? ?[%$€£¥)]?")
+_TIMES = (datetime.date, datetime.time, datetime.timedelta, pd.Period, np.datetime64)
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of numbers, or one of levels with each level's share of the training rows."""
+
+    name: str
+    levels: tuple[str, ...] | None = None
+    shares: tuple[float, ...] = ()
+
+    @property
+    def width(self) -> int:
+        return 1 if self.levels is None else len(self.levels)
+
+    def encode(self, values: pd.Series) -> np.ndarray:
+        """The (rows, width) numbers of a column with no gaps."""
+        if self.levels is None:
+            return numbers(values)[:, None]
+        codes, labels = factorise(values)
+        known = positions(labels, self.levels)
+        if unseen := [text for text, place in zip(labels, known, strict=True) if place < 0]:
+            warn(
+                f"Column {self.name!r} has levels not seen in training: {listing(unseen)}. "
+                "Their rows get the average of the levels that were."
+            )
+        return np.vstack([np.eye(self.width), self.shares])[known[codes]]
+
+
+def feature_names(columns: Sequence[Column]) -> tuple[str, ...]:
+    """One name a weight, all different, and none of them `intercept`."""
+    names = {"intercept": None}
+    for column in columns:
+        levels = column.levels
+        for name in [column.name] if levels is None else [f"{column.name}={x}" for x in levels]:
+            while name in names:
+                name += " (column)"
+            names[name] = None
+    return tuple(names)[1:]
+
+
+def rows_named(values: pd.Series, chosen: np.ndarray) -> str:
+    """The first chosen rows, as the user knows them: by index, or by line in a file."""
+    noun = "line" if values.index.name == "line" else "row"
+    return f"{noun}{'s' * (int(chosen.sum()) > 1)} {listing(values.index[chosen])}"
+
+
+def gaps(values: pd.Series) -> np.ndarray:
+    """Which cells are missing, blank or infinite."""
+    if types.is_numeric_dtype(values) and not types.is_complex_dtype(values):
+        return ~np.isfinite(values.to_numpy(float, na_value=np.nan))
+    try:
+        codes, _ = factorise(values)
+    except TypeError:
+        raise InputError(
+            f"Column {values.name!r} holds lists or other containers. Give one value a cell."
+        ) from None
+    return (codes < 0) | values.isin([np.inf, -np.inf]).to_numpy()
+
+
+def _parse(values: pd.Series) -> np.ndarray:
+    """Each cell as a number, or NaN."""
+    if types.is_complex_dtype(values):
+        raise InputError(f"Column {values.name!r} holds complex numbers.")
+    if types.is_numeric_dtype(values):
+        return values.to_numpy(float, na_value=np.nan)
+    codes, distinct = pd.factorize(values)
+    return np.array([*map(_number, distinct), np.nan])[codes]
+
+
+def _number(value: object) -> float:
+    # Python reads "1_2" as twelve, and NumPy reads a date as a count of ticks.
+    if isinstance(value, _TIMES) or (isinstance(value, str) and "_" in value):
+        return np.nan
+    try:
+        return float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return np.nan
+
+
+def numbers(values: pd.Series) -> np.ndarray:
+    """A column that must hold finite numbers."""
+    parsed = _parse(values)
+    if (bad := ~np.isfinite(parsed)).any():
+        raise InputError(
+            f"Column {values.name!r} should hold numbers, but has {listing(values[bad].unique())} "
+            f"in {rows_named(values, bad)}."
+        )
+    return parsed
+
+
+def describe(values: pd.Series) -> Column:
+    """Decide whether a column with no gaps holds numbers or levels. A doubtful one is refused."""
+    name = str(values.name)
+    if types.is_numeric_dtype(values):
+        return Column(name)
+    codes, levels = factorise(values)
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        _refuse_dates(values, levels)
+        if _holds_numbers(values, levels):
+            return Column(name)
+    if len(levels) == len(values) > 20:
+        warn(f"Column {name!r} differs in every row, like an ID. It is better left out.")
+    return Column(name, levels, tuple((np.bincount(codes) / len(codes)).tolist()))
+
+
+def _refuse_dates(values: pd.Series, levels: Sequence[str]) -> None:
+    written = sum(bool(_DATE.fullmatch(text)) for text in levels) > len(levels) / 2
+    if written or isinstance(values.iloc[0], _TIMES):
+        raise InputError(
+            f"Column {values.name!r} holds dates or times, such as {levels[0]!r}. Turn it into a "
+            "number (days since a start, say), or leave it out of the features."
+        )
+
+
+def _holds_numbers(values: pd.Series, levels: Sequence[str]) -> bool:
+    """Whether a column of text or objects is really numeric."""
+    parsed = _parse(values)
+    good = np.isfinite(parsed)
+    if good.all():
+        if not isinstance(values.iloc[0], str) or (parsed % 1).any():
+            return True
+        warn(
+            f"Column {values.name!r} holds whole numbers written as text, such as {levels[0]!r}, "
+            "so they are taken for levels. Convert it to numbers if they are amounts, or to a "
+            "category to confirm."
+        )
+        return False
+    dressed = sum(bool(_DRESSED_NUMBER.fullmatch(text)) for text in levels) > len(levels) / 2
+    if dressed or good.mean() > 0.5:
+        raise InputError(
+            f"Column {values.name!r} looks numeric, but has {listing(values[~good].unique())} in "
+            f"{rows_named(values, ~good)}. Write plain numbers, such as 1234.5. If these are "
+            "levels, make the column a category (on the command line, name it in --categorical)."
+        )
+    return False

@@ -1,0 +1,79 @@
+"""Frames and arrays at the door: finding columns by name, and lining up rows."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from taskgrove.datasets._columns import gaps, rows_named
+from taskgrove.datasets._errors import InputError, suggestion
+from taskgrove.datasets._limits import MOST_BYTES
+
+
+def select(frame: pd.DataFrame, names: Sequence[Hashable]) -> pd.DataFrame:
+    """The named columns, with their names as text."""
+    present = [str(name) for name in frame.columns]
+    wanted = [str(name) for name in names]
+    for name in wanted:
+        if name not in present:
+            raise InputError(f"The table has no column {name!r}. {suggestion(name, present)}")
+        if present.count(name) > 1:
+            raise InputError(f"The table has {present.count(name)} columns called {name!r}.")
+    return frame.iloc[:, [present.index(name) for name in wanted]].set_axis(wanted, axis=1)
+
+
+def find_gaps(frame: pd.DataFrame) -> tuple[np.ndarray, str]:
+    """Which rows have a missing or infinite value, and a sentence on where."""
+    anywhere, places = np.zeros(len(frame), bool), []
+    for name, values in frame.items():
+        if (found := gaps(values)).any():
+            anywhere |= found
+            places.append(f"column {name!r} ({rows_named(values, found)})")
+    more = f", and {len(places) - 3} more columns" if len(places) > 3 else ""
+    return anywhere, f"Missing or infinite values in {', '.join(places[:3])}{more}."
+
+
+def matrix_frame(X: Any) -> pd.DataFrame:
+    """A frame as it is, or an array with its columns named x0, x1 and so on."""
+    if isinstance(X, pd.Series):
+        return X.to_frame("x0" if X.name is None else X.name)
+    if isinstance(X, pd.DataFrame):
+        return X
+    if sparse.issparse(X):
+        if 8 * np.prod(X.shape, dtype=float) > MOST_BYTES / 8:
+            raise InputError(f"X, of shape {X.shape}, is too large once dense. Use fewer features.")
+        X = X.toarray()
+    array = _array(X)
+    if array.ndim not in (1, 2):
+        raise InputError(f"X must be (rows, features), but its shape is {array.shape}.")
+    frame = pd.DataFrame(array).infer_objects()
+    return frame.set_axis([f"x{index}" for index in range(frame.shape[1])], axis=1)
+
+
+def vector(values: Any, name: str, frame: pd.DataFrame, *, indexed: bool) -> pd.Series:
+    """One value for each row of a frame, by position. `indexed` says that its index is the
+    user's own."""
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(values, pd.Series):
+        index = values.index
+        if indexed and not index.equals(frame.index) and set(index) == set(frame.index):
+            raise InputError(
+                f"X and {name} have the same index in different orders. Sort them alike, or pass "
+                "plain arrays to pair the rows by position."
+            )
+    else:
+        array = _array(values)
+        if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
+            raise InputError(f"{name} must have one value a row, but its shape is {array.shape}.")
+        values = pd.Series(array.reshape(len(array))).infer_objects()
+    if len(values) != len(frame):
+        raise InputError(f"X has {len(frame):,} rows, but {name} has {len(values):,}.")
+    return values.set_axis(frame.index)
+
+
+def _array(values: Any) -> np.ndarray:
+    # A list keeps its objects: left to NumPy, a NaN among text would become the text "nan".
+    return np.asanyarray(values, dtype=object if isinstance(values, list | tuple) else None)

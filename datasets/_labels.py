@@ -1,0 +1,54 @@
+"""Labels of tasks, levels and classes. Each is kept as text, in one spelling."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+_WHOLE_FLOAT = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0")
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+
+
+def label(value: object) -> str:
+    """`3`, `3.0`, `"3"` and `"3.0"` are all `"3"`, while `"03"` stays itself."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    if isinstance(value, bytes):
+        value = value.decode("utf-8", "backslashreplace")
+    text = unicodedata.normalize("NFC", str(value).strip())
+    whole = _WHOLE_FLOAT.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def in_order(labels: Iterable[str]) -> tuple[str, ...]:
+    """The distinct labels as a person would sort them: 2 before 10, and `a2` before `a10`."""
+
+    def key(text: str) -> tuple[int, float, list[str | tuple[int, str]], str]:
+        if _NUMBER.fullmatch(text):
+            return 0, float(text), [], text
+        parts = re.split(r"([0-9]+)", text.casefold())
+        runs = [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else p for i, p in enumerate(parts)]
+        return 1, 0.0, runs, text
+
+    return tuple(sorted(set(labels), key=key))
+
+
+def factorise(values: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each row's code, or -1 where it is empty, and the labels in order."""
+    codes, distinct = pd.factorize(values)
+    spelled = [label(value) for value in np.asarray(distinct, dtype=_kept_type(distinct))]
+    labels = in_order(text for text in spelled if text)
+    return positions([*spelled, ""], labels)[codes], labels
+
+
+def _kept_type(distinct: pd.Index) -> type | None:
+    # Widening a float32 to a Python float would spell 0.1 as 0.10000000149011612.
+    return None if distinct.dtype == np.float32 else object
+
+
+def positions(labels: Iterable[str], known: Iterable[str]) -> np.ndarray:
+    """Where each label stands among the known ones, or -1."""
+    place = {text: index for index, text in enumerate(known)}
+    return np.array([place.get(text, -1) for text in labels], dtype=np.int64)

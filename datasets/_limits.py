@@ -1,0 +1,38 @@
+"""Size limits, checked before anything large is allocated."""
+
+from collections.abc import Sequence
+
+from taskgrove.datasets._columns import Column
+from taskgrove.datasets._errors import InputError
+
+MOST_WEIGHTS = 1000
+MOST_BYTES = 8e9
+
+
+def estimated_bytes(rows: int, tasks: int, weights: int, trees: int = 64) -> float:
+    """A fit's working memory: copies of the rows, matrices for each node and each block of rows,
+    and each tree's means."""
+    return 8.0 * weights * (7 * rows + (24 * tasks + rows / 32) * weights + 3 * trees * tasks)
+
+
+def check_size(rows: int, tasks: int, columns: Sequence[Column], task_column: str) -> None:
+    weights = 1 + sum(column.width for column in columns)
+    needed = estimated_bytes(rows, tasks, weights)
+    if weights <= MOST_WEIGHTS and needed <= MOST_BYTES:
+        return
+
+    widest = max(columns, key=lambda column: column.width, default=Column(""))
+    if widest.width > weights / 4 > 1:
+        cause = (
+            f"Column {widest.name!r} has {widest.width:,} levels, and each needs a weight. If it "
+            "is an ID, leave it out of the features; otherwise merge its rare levels."
+        )
+    elif tasks > rows / 2:
+        cause = f"The task column {task_column!r} has {tasks:,} values. Is it an ID of rows?"
+    else:
+        cause = "Use fewer features (principal components, say), tasks or rows."
+    raise InputError(
+        f"This table is too large: {rows:,} rows in {tasks:,} tasks of {weights:,} weights need "
+        f"about {needed / 1e9:,.1f} GB, and the limits are {MOST_BYTES / 1e9:.0f} GB and "
+        f"{MOST_WEIGHTS:,} weights. {cause}"
+    )

@@ -1,0 +1,71 @@
+"""What a fit remembers of its table, so that it can read new rows the same way."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from taskgrove.datasets._columns import Column, feature_names
+from taskgrove.datasets._errors import InputError, listing, warn
+from taskgrove.datasets._frames import find_gaps, matrix_frame, select, vector
+from taskgrove.datasets._labels import factorise, positions
+from taskgrove.datasets._target import Target
+
+
+class Rows(NamedTuple):
+    X: np.ndarray  # in the user's units, without the intercept
+    task: np.ndarray  # -1 for a task not seen in training
+
+
+@dataclass(frozen=True)
+class Schema:
+    target: Target
+    task_column: str
+    tasks: tuple[str, ...]
+    columns: tuple[Column, ...]
+    named: bool  # whether the user named the columns
+
+    @property
+    def weight_names(self) -> tuple[str, ...]:
+        return ("intercept", *feature_names(self.columns))
+
+    def encode(self, frame: pd.DataFrame) -> np.ndarray:
+        parts = [column.encode(frame[column.name]) for column in self.columns]
+        return np.hstack([np.empty((len(frame), 0)), *parts])
+
+    def read(self, table: Any, task: Any = None) -> Rows:
+        """New rows: a frame, or an array with their `task` labels."""
+        frame = self._features(table)
+        if task is None:
+            if not isinstance(table, pd.DataFrame):
+                raise InputError("Say which task each row belongs to, with task=labels.")
+            labels = select(table, [self.task_column]).iloc[:, 0]
+        else:
+            task = [task] * len(frame) if np.isscalar(task) else task
+            labels = vector(task, "task", frame, indexed=isinstance(table, pd.DataFrame))
+        incomplete, where = find_gaps(frame.assign(**{self.task_column: labels.array}))
+        if incomplete.any():
+            raise InputError(f"{where} Fill them in, or leave those rows out.")
+
+        codes, names = factorise(labels)
+        known = positions(names, self.tasks)
+        if unseen := [name for name, place in zip(names, known, strict=True) if place < 0]:
+            warn(
+                f"Tasks not seen in training: {listing(unseen)}. Their rows are predicted as for "
+                "a new task, from what all tasks share."
+            )
+        return Rows(self.encode(frame), known[codes])
+
+    def _features(self, table: Any) -> pd.DataFrame:
+        names = [column.name for column in self.columns]
+        if isinstance(table, pd.DataFrame):
+            return select(table, names)
+        frame = matrix_frame(table)
+        if frame.shape[1] != len(names):
+            raise InputError(
+                f"X must be (rows, {len(names)}), as in training, but it is {frame.shape}."
+            )
+        if self.named and len(names) > 1:
+            warn(f"X has no column names, so its columns are taken to be {listing(names)}.")
+        return frame.set_axis(names, axis=1)

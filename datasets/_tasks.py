@@ -1,0 +1,200 @@
+"""`Tasks`: the rows of many related data sets, checked once."""
+
+from collections.abc import Hashable, Sequence
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from taskgrove.datasets._columns import describe
+from taskgrove.datasets._errors import InputError, listing, warn, whole_number
+from taskgrove.datasets._frames import find_gaps, matrix_frame, select, vector
+from taskgrove.datasets._labels import factorise
+from taskgrove.datasets._limits import check_size
+from taskgrove.datasets._schema import Schema
+from taskgrove.datasets._target import Target, describe_target
+
+
+class Tasks:
+    """Rows of features and a target, each belonging to one task.
+
+    Make one with `Tasks.from_frame` or `Tasks.from_arrays`.
+    """
+
+    _frame: pd.DataFrame
+    _schema: Schema
+    _X: np.ndarray
+    _y: np.ndarray
+    _task: np.ndarray
+
+    def __init__(self, *_: object, **__: object) -> None:
+        raise TypeError("Use Tasks.from_frame or Tasks.from_arrays.")
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: pd.DataFrame,
+        target: Hashable,
+        task: Hashable,
+        features: Sequence[Hashable] | None = None,
+        *,
+        likelihood: str | None = None,
+        positive: object = None,
+        missing: str = "error",
+    ) -> Self:
+        """Read a pandas frame.
+
+        Args:
+            target: The column to predict.
+            task: The column that says which task a row belongs to.
+            features: The columns to predict from. The default is all the others.
+            likelihood: "gaussian" or "logistic". The default is logistic for two values.
+            positive: The class whose probability is predicted.
+            missing: "error", or "drop" to drop rows with a missing or infinite value.
+        """
+        if not isinstance(frame, pd.DataFrame):
+            raise InputError(f"Expected a pandas DataFrame, not {type(frame).__name__}.")
+        if not isinstance(target, Hashable) or not isinstance(task, Hashable):
+            raise InputError("target and task name columns. For values, use Tasks.from_arrays.")
+        if features is None:
+            roles = (str(target), str(task))
+            features = list(dict.fromkeys(c for c in frame.columns if str(c) not in roles))
+        chosen = [features] if isinstance(features, str) else list(features)
+        names = pd.Index([str(name) for name in (task, target, *chosen)])
+        if names.has_duplicates:
+            raise InputError(
+                f"Column {listing(names[names.duplicated()])} is used twice. A column is the "
+                "target, or the task, or one feature."
+            )
+        return cls._check(select(frame, names), likelihood, positive, missing, named=True)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        X: Any,
+        y: Any,
+        task: Any,
+        *,
+        likelihood: str | None = None,
+        positive: object = None,
+        missing: str = "error",
+    ) -> Self:
+        """Read X of shape (rows, features), with one target value and one task label a row.
+
+        The features are called x0, x1 and so on, unless X is a frame. The options are those of
+        `from_frame`.
+        """
+        named = isinstance(X, pd.DataFrame | pd.Series)
+        frame = matrix_frame(X)
+        frame = select(frame, frame.columns).copy()
+        for role, values in (("y", y), ("task", task)):
+            name = role
+            while name in frame.columns:
+                name += "_"
+            frame.insert(0, name, vector(values, role, frame, indexed=named).array)
+        return cls._check(frame, likelihood, positive, missing, named=named)
+
+    @classmethod
+    def _check(
+        cls,
+        frame: pd.DataFrame,
+        likelihood: str | None,
+        positive: object,
+        missing: str,
+        named: bool,
+    ) -> Self:
+        """Read a frame whose columns are the task, the target, and then the features."""
+        if missing not in ("error", "drop"):
+            raise InputError(f"missing must be 'error' or 'drop', not {missing!r}.")
+        if not len(frame):
+            raise InputError("The table has no rows.")
+        incomplete, where = find_gaps(frame)
+        if incomplete.all():
+            raise InputError(f"No row is complete. {where}")
+        if incomplete.any():
+            if missing == "error":
+                raise InputError(
+                    f"{where} Fill them in, or drop those rows with missing='drop' "
+                    "(on the command line, --missing drop)."
+                )
+            warn(f"Dropped {incomplete.sum():,} of {len(frame):,} rows. {where}")
+        frame = frame[~incomplete].copy()
+        return cls._encode(frame, describe_target(frame.iloc[:, 1], likelihood, positive), named)
+
+    @classmethod
+    def _encode(cls, frame: pd.DataFrame, target: Target, named: bool) -> Self:
+        self = object.__new__(cls)
+        task_column, _, *features = frame.columns
+        self._task, labels = factorise(frame[task_column])
+        self._y = np.array(target.encode(frame[target.name]))
+        columns = tuple(describe(frame[name]) for name in features)
+        check_size(len(frame), len(labels), columns, task_column)
+        self._schema = Schema(target, task_column, labels, columns, named)
+        self._X = self._schema.encode(frame)
+        # Each column's kind is settled here, so that a part of the rows is read the same way.
+        self._frame = frame.astype(
+            {c.name: float if c.levels is None else "category" for c in columns}
+        )
+        self._y.flags.writeable = False
+        return self
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        """The task labels, as text, in order."""
+        return self._schema.tasks
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The features, with a name `column=level` for each level of a text column."""
+        return self._schema.weight_names[1:]
+
+    @property
+    def likelihood(self) -> str:
+        """Either "gaussian" or "logistic"."""
+        return self._schema.target.likelihood
+
+    @property
+    def positive(self) -> str | None:
+        """The positive class of a binary target."""
+        return self._schema.target.positive
+
+    @property
+    def y(self) -> np.ndarray:
+        """The target. A binary one is 1 for the positive class and 0 for the other."""
+        return self._y
+
+    def to_frame(self) -> pd.DataFrame:
+        """The rows: the task, the target and the feature columns."""
+        return self._frame.copy()
+
+    def split(self, train: float, seed: int = 0) -> tuple[Self, Self]:
+        """Split each task at random into training rows and held-out rows.
+
+        `train` is the training rows a task: a whole number, or a share between 0 and 1. A task
+        with fewer rows gives all it has, and every task gives at least one.
+        """
+        counts = np.bincount(self._task)
+        if isinstance(train, Real) and 0 < train < 1:
+            kept = np.maximum(np.round(train * counts), 1)
+        else:
+            kept = np.full(len(counts), whole_number(train, "train, if not a share,", 1))
+        rng = np.random.default_rng(whole_number(seed, "seed", 0))
+        order = np.lexsort((rng.random(len(self)), self._task))
+        rank = np.argsort(order) - (np.cumsum(counts) - counts)[self._task]
+        chosen = rank < kept[self._task]
+        if chosen.all():
+            raise InputError(f"train={train} leaves no row to hold out.")
+        return self._take(chosen), self._take(~chosen)
+
+    def _take(self, rows: np.ndarray) -> Self:
+        return self._encode(self._frame[rows], self._schema.target, self._schema.named)
+
+    def __len__(self) -> int:
+        return len(self._y)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Tasks: {len(self):,} rows, {len(self.tasks):,} tasks, "
+            f"{len(self.features):,} features; {self._schema.target}>"
+        )
