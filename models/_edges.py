@@ -1,0 +1,44 @@
+"""A tree as arrays, which is how compiled code sees it."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+
+class Edges(NamedTuple):
+    """Node i hangs from node `parents[i]` by an edge of `lengths[i]`.
+
+    The K leaves come first, and every child comes before its parent. The root is the last node,
+    and has no entry. A node may have any number of children, and a length may be zero.
+    """
+
+    parents: Int[Array | np.ndarray, "... E"]
+    lengths: Float[Array | np.ndarray, "... E"]
+
+
+def star(leaves: int, length: float = 1.0) -> Edges:
+    """The tree in which every leaf hangs from the root."""
+    return Edges(np.full(leaves, leaves), np.full(leaves, length))
+
+
+def from_merges(merges: Float[Array, "K-1 3"]) -> Edges:
+    """The edges of a binary tree whose row i is (left, right, height) for node K + i."""
+    leaves = len(merges) + 1
+    children = merges[:, :2].astype(int).ravel()
+    above = jnp.repeat(leaves + jnp.arange(leaves - 1), 2)
+    parents = jnp.zeros_like(above).at[children].set(above)
+    heights = jnp.concatenate([jnp.zeros(leaves), merges[:, 2]])
+    return Edges(parents, heights[parents] - heights[:-1])
+
+
+def descend(edges: Edges, root: Float[Array, " D"], steps: Float[Array, "E D"]) -> Array:
+    """Every node's value, when each edge adds its step to its parent's value."""
+    parents = jnp.asarray(edges.parents)
+    values = jnp.concatenate([steps, jnp.zeros_like(root)[None]])
+    above = jnp.append(parents, len(parents))
+    # Pointer doubling: log2(E) vector operations in place of a loop over the edges.
+    for _ in range(max(len(parents) - 1, 0).bit_length()):
+        values, above = values + values[above], above[above]
+    return values + root

@@ -1,0 +1,37 @@
+"""The baseline that shares no weights."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpyro
+
+from taskgrove.models._base import Hyperparameters, Model, half_normal
+from taskgrove.models._edges import Edges, star
+from taskgrove.models._likelihoods import noise_level, observe
+from taskgrove.models._priors import SPREAD, PositivePrior, standard_normal, step_factor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Independent(Model):
+    """w_k ~ N(0, diag(scales²)): ridge regression for each task, with one set of penalties."""
+
+    scale: PositivePrior = half_normal()
+    noise: PositivePrior = half_normal()
+    spread: float = SPREAD
+
+    def __call__(
+        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
+    ) -> None:
+        size = X.shape[1]
+        hyper = self._hyperparameters(size, likelihood)
+        steps = standard_normal("steps", num_tasks, size)
+        weights = numpyro.deterministic("weights", steps @ hyper.step_factor.T)
+        observe(weights, hyper.noise, X, task, y)
+
+    def _hyperparameters(self, size: int, likelihood: str) -> Hyperparameters:
+        factor = step_factor(self.scale, self.spread, None, size)
+        return Hyperparameters(factor, jnp.zeros(size), noise_level(self.noise, likelihood))
+
+    def _known_edges(self, num_tasks: int) -> Edges:
+        return star(num_tasks)

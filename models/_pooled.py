@@ -1,0 +1,37 @@
+"""The baseline that shares everything."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpyro
+
+from taskgrove.models._base import Hyperparameters, Model, half_normal
+from taskgrove.models._edges import Edges, star
+from taskgrove.models._likelihoods import noise_level, observe
+from taskgrove.models._priors import PositivePrior, root_sds, standard_normal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pooled(Model):
+    """One weight vector for all tasks: ridge regression that ignores the task column."""
+
+    root_scale: PositivePrior = half_normal()
+    noise: PositivePrior = half_normal()
+
+    def __call__(
+        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
+    ) -> None:
+        size = X.shape[1]
+        hyper = self._hyperparameters(size, likelihood)
+        root = hyper.root_sds * standard_normal("root", size)
+        weights = numpyro.deterministic("weights", jnp.tile(root, (num_tasks, 1)))
+        observe(weights, hyper.noise, X, task, y)
+
+    def _hyperparameters(self, size: int, likelihood: str) -> Hyperparameters:
+        # Edges of length zero make Λ irrelevant.
+        sds = root_sds(self.root_scale, size)
+        return Hyperparameters(jnp.eye(size), sds, noise_level(self.noise, likelihood))
+
+    def _known_edges(self, num_tasks: int) -> Edges:
+        return star(num_tasks, length=0.0)

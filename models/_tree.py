@@ -1,0 +1,173 @@
+"""`Tree`: a rooted tree whose leaves are tasks."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from taskgrove.datasets._errors import InputError, listing
+from taskgrove.datasets._labels import in_order, label
+from taskgrove.models import _newick, _shape
+from taskgrove.models._edges import Edges
+
+# A binary tree must split even tasks with no structure, so a clade has to clear all three.
+_GROUP_SUPPORT = 0.8
+_GROUP_SIZE = 3
+_GROUP_GAP = 3.0
+
+
+class Tree:
+    """A rooted tree with a task at each leaf, a length on each edge and support for each clade.
+
+    Get one from `fit.tree`, `Tree.from_newick` or `Tree.from_merges`.
+    """
+
+    _labels: tuple[str, ...]
+    _edges: Edges
+    _support: np.ndarray  # of each inner node; NaN where none was given
+
+    def __init__(self, *_: object, **__: object) -> None:
+        raise TypeError("Use Tree.from_newick or Tree.from_merges.")
+
+    @classmethod
+    def _of(cls, labels: Sequence[str], edges: Edges, support: np.ndarray) -> Self:
+        self = object.__new__(cls)
+        self._labels, self._support = tuple(labels), support
+        self._edges = Edges(np.asarray(edges.parents), np.asarray(edges.lengths))
+        return self
+
+    @classmethod
+    def _most_typical(cls, labels: Sequence[str], trees: Sequence[Edges]) -> Self:
+        """The tree that shares most clades with the others, with their support."""
+        clades = [_shape.clade_masks(tree) for tree in trees]
+        counts = Counter(mask for masks in clades for mask in masks)
+        support = np.array([[counts[mask] for mask in masks] for masks in clades]) / len(trees)
+        best = int(support.sum(1).argmax())
+        return cls._of(labels, trees[best], support[best])
+
+    @classmethod
+    def from_newick(cls, text: str) -> Self:
+        """Read Newick text, such as `((a:0.2,b:0.2):0.8,c:1);`.
+
+        Give every edge a length, or none: then levels are evenly spaced, and `rescaled`. A number
+        after a clade is its support, as a share or a percentage.
+        """
+        if not isinstance(text, str):
+            raise InputError(f"Expected Newick text, not {type(text).__name__}.")
+        return cls._from_nodes(_newick.parse(text))
+
+    @classmethod
+    def from_merges(cls, merges: Any, labels: Iterable[object]) -> Self:
+        """Label a draw from `Coalescent`, or a linkage matrix from SciPy."""
+        nodes = [_newick.Node(label(name)) for name in labels]
+        leaves, rows = len(nodes), np.asarray(merges, float)
+        if rows.ndim != 2 or len(rows) != leaves - 1 or rows.shape[1] < 3 or leaves < 2:
+            raise InputError(f"{leaves} labels need merges of shape ({leaves - 1}, 3).")
+        heights = np.append(np.zeros(leaves), rows[:, 2])
+        for step, row in enumerate(rows):
+            parent = _newick.Node()
+            for child in row[:2]:
+                free = child in range(len(nodes)) and nodes[int(child)].length is None
+                if not free or not heights[int(child)] <= row[2] < np.inf:
+                    raise InputError(f"Merge {step} cannot take node {child:g} at that height.")
+                nodes[int(child)].length = float(row[2] - heights[int(child)])
+                parent.children.append(nodes[int(child)])
+            nodes.append(parent)
+        return cls._from_nodes(nodes)
+
+    @classmethod
+    def _from_nodes(cls, nodes: list[_newick.Node]) -> Self:
+        names = Counter(label(node.name) for node in nodes if not node.children)
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise InputError(f"The tree has more than one leaf called {listing(repeated)}.")
+        leaves = {label(node.name): node for node in nodes if not node.children}
+        labels, inner = in_order(leaves), [node for node in nodes if node.children]
+        ordered = [*(leaves[name] for name in labels), *inner]
+        above = {c: len(labels) + i for i, node in enumerate(inner) for c in node.children}
+        parents = np.array([above[node] for node in ordered[:-1]])
+        lengths = np.array([node.length for node in ordered[:-1]], float)
+        support = _read_support(inner)
+
+        if np.isnan(lengths).all():
+            levels = _shape.heights(Edges(parents, np.ones(len(parents))))
+            return cls._of(
+                labels, Edges(parents, levels[parents] - levels[:-1]), support
+            ).rescaled()
+        if np.isnan(lengths).any():
+            bare = [node.name or "a clade" for node in ordered[:-1] if node.length is None]
+            raise InputError(f"Give every edge a length, or none. Without one: {listing(bare)}.")
+        return cls._of(labels, Edges(parents, lengths), support)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The tasks at the leaves, as text, in order."""
+        return self._labels
+
+    def rescaled(self) -> Self:
+        """The same tree with a mean merge height of 1, which is what the default priors expect."""
+        height = _shape.mean_merge_height(self._edges) or 1.0
+        edges = self._edges._replace(lengths=self._edges.lengths / height)
+        return self._of(self._labels, edges, self._support)
+
+    def to_newick(self) -> str:
+        """Newick text with lengths, and each clade's support as its name."""
+        nodes = [_newick.Node(name) for name in self._labels]
+        nodes += [_newick.Node(None if np.isnan(s) else repr(float(s))) for s in self._support]
+        nodes[-1].name = None
+        for index in np.argsort(_shape.spans(self._edges)[0][:-1], kind="stable"):
+            nodes[index].length = float(self._edges.lengths[index])
+            nodes[self._edges.parents[index]].children.append(nodes[index])
+        return _newick.write(nodes)
+
+    def clades(self) -> dict[frozenset[str], float]:
+        """The tasks under each inner node but the root, with their support.
+
+        Support is the share of a fit's trees that hold the clade. It measures stability, and is
+        not a posterior probability. In a tree given without any, it is 1.
+        """
+        support = np.nan_to_num(self._support, nan=1.0)
+        return {clade: float(support[i]) for i, clade in enumerate(self._members()[:-1])}
+
+    def groups(self) -> list[frozenset[str]]:
+        """The clades that stand out, largest first. One may lie inside another.
+
+        A group has support of 0.8 or more, three tasks or more, and a parent at least three times
+        as high as itself.
+        """
+        heights, leaves = _shape.heights(self._edges), len(self._labels)
+        found = [
+            clade
+            for node, clade in enumerate(self._members()[:-1], leaves)
+            if not self._support[node - leaves] < _GROUP_SUPPORT
+            and len(clade) >= _GROUP_SIZE
+            and 0 < heights[self._edges.parents[node]] >= _GROUP_GAP * heights[node]
+        ]
+        return sorted(found, key=lambda clade: (-len(clade), min(clade)))
+
+    def _members(self) -> list[frozenset[str]]:
+        start, stop = _shape.spans(self._edges)
+        leaves = len(self._labels)
+        names = [self._labels[leaf] for leaf in np.argsort(start[:leaves])]
+        return [frozenset(names[a:b]) for a, b in zip(start[leaves:], stop[leaves:], strict=True)]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Tree) and self.to_newick() == other.to_newick()
+
+    def __hash__(self) -> int:
+        return hash(self.to_newick())
+
+    def __repr__(self) -> str:
+        return f"<Tree: {len(self._labels):,} tasks, groups: {len(self.groups())}>"
+
+
+def _read_support(inner: list[_newick.Node]) -> np.ndarray:
+    def number(name: str | None) -> float:
+        try:
+            value = float(name or "nan")
+        except ValueError:
+            return np.nan
+        return value if 0 <= value <= 100 else np.nan
+
+    support = np.array([number(node.name) for node in inner])
+    return support / 100 if (support > 1).any() else support
