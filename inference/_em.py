@@ -1,0 +1,133 @@
+"""`em`: the default routine."""
+
+from dataclasses import dataclass
+from functools import singledispatch
+
+import jax
+import numpy as np
+
+from taskgrove.datasets._errors import InputError, listing, whole_number
+from taskgrove.datasets._limits import MOST_BYTES, estimated_bytes
+from taskgrove.datasets._scaling import Problem
+from taskgrove.inference._diffusion import Diffusion, posterior
+from taskgrove.inference._ensemble import grow_trees
+from taskgrove.inference._hyperparameters import find_mode
+from taskgrove.inference._posterior import Mixture, Posterior
+from taskgrove.inference._precision import numerics
+from taskgrove.inference._progress import Progress
+from taskgrove.models import Independent, LinearMultitask, Pooled, WeightDiffusion
+from taskgrove.models._edges import Edges, star
+from taskgrove.models._names import MODELS, name_of
+from taskgrove.models._priors import TextPrior
+from taskgrove.models._shape import depths
+
+# Greedy-Rate1 takes time in the square of the tasks.
+MOST_LEAVES = 10_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class EM:
+    """Hyperparameters at their mode, and the weights averaged over an ensemble of trees.
+
+    Args:
+        trees: How many trees to grow, where the model learns its tree.
+        rounds: How often each is regrown from a draw of the weights.
+        max_iterations: The most rounds of the search for the hyperparameters.
+    """
+
+    trees: int = 64
+    rounds: int = 6
+    max_iterations: int = 200
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            object.__setattr__(self, name, whole_number(value, name, 1))
+
+
+@singledispatch
+def run_em(model: object, problem: Problem, method: EM, seed: int, progress: Progress) -> Posterior:
+    """Run the EM routine of the model's type."""
+    raise InputError(
+        f"EM has no routine for {model!r}. Give an instance of a class in taskgrove.models, "
+        f"or one of the names {listing(MODELS, 12)}."
+    )
+
+
+@run_em.register
+def _gaussian_weights(
+    model: WeightDiffusion | LinearMultitask | Independent | Pooled,
+    problem: Problem,
+    method: EM,
+    seed: int,
+    progress: Progress,
+) -> Posterior:
+    """These four stories differ only in their tree and hyperparameters."""
+    count = problem.num_tasks
+    known = model._known_edges(count)
+    _check(model, problem, method.trees if known is None else 0)
+    edges = star(count) if known is None else known
+
+    with numerics():
+        mode = find_mode(model, problem, edges, method.max_iterations, progress)
+        diffusion, trees = mode.point.diffusion, [edges]
+        if known is None:
+            rng = np.random.default_rng(seed)
+            trees = grow_trees(diffusion, method.trees, method.rounds, rng, progress)
+        values = {name: np.array(value) for name, value in mode.point.values.items()}
+        return Posterior(
+            weights=_mixture(diffusion, trees, progress),
+            new_task=_new_leaf(diffusion, edges),
+            noise=np.full(count + 1, values.get("noise", 0.0)),
+            diffusion=jax.tree.map(np.array, diffusion),
+            trees=Edges(*map(np.stack, zip(*trees, strict=True))),
+            hyperparameters=values,
+            objective=mode.objective,
+            converged=mode.converged,
+        )
+
+
+def _check(model: object, problem: Problem, trees: int) -> None:
+    story = MODELS[name_of(model)]
+    if type(model).__call__ is not story.__call__:
+        raise InputError(
+            f"{type(model).__name__} overrides the story of {story.__name__}, which is the one "
+            "that EM would fit. Run NumPyro's MCMC on it, with the arguments from prepare(data)."
+        )
+    for name, prior in vars(model).items():
+        if isinstance(prior, TextPrior):
+            raise InputError(
+                f"The prior on {name} was saved only as text ({prior.text}). To fit this model "
+                f"again, give the prior anew, with dataclasses.replace(model, {name}=...)."
+            )
+    if (getattr(getattr(model, "correlation", None), "eta", None) or 1) < 1:
+        raise InputError("LKJ with eta below 1 has no mode, which EM needs. Use 1 or more.")
+    if trees and problem.num_tasks > MOST_LEAVES:
+        raise InputError(
+            f"{problem.num_tasks:,} tasks are too many to learn a tree: the limit is "
+            f"{MOST_LEAVES:,}. Check that the task column is not an ID, or use the model 'yu'."
+        )
+    needed = estimated_bytes(len(problem.y), problem.num_tasks, problem.X.shape[1], trees)
+    if needed > MOST_BYTES:
+        raise InputError(
+            f"This fit would need about {needed / 1e9:,.1f} GB, past the limit of "
+            f"{MOST_BYTES / 1e9:.0f} GB. Use fewer trees, tasks or features."
+        )
+
+
+def _mixture(diffusion: Diffusion, trees: list[Edges], progress: Progress) -> Mixture:
+    means, covariance = [], np.zeros(diffusion.sites.precision.shape)
+    for done, edges in enumerate(trees):
+        progress("Averaging the weights", done, len(trees))
+        marginals, _ = jax.device_get(posterior(diffusion, edges))
+        means.append(marginals.mean)
+        covariance += marginals.covariance / len(trees)
+    return Mixture(np.stack(means), covariance)
+
+
+def _new_leaf(diffusion: Diffusion, edges: Edges) -> Mixture:
+    """A new task hangs from the root of the tree that Λ was fitted on, as far as the others do."""
+    _, root = jax.device_get(posterior(diffusion, edges))
+    length = depths(edges)[: len(diffusion.sites.shift)].mean()
+    factor = np.asarray(diffusion.step_factor)
+    covariance = np.asarray(root.covariance) + length * factor @ factor.T
+    return Mixture(np.array(root.mean)[None, None], covariance[None])
