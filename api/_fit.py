@@ -1,0 +1,178 @@
+"""`Fit`: a fitted model, in the user's labels and units."""
+
+import os
+from functools import cached_property
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from taskgrove._diagnostics import Diagnostics
+from taskgrove._record import Record
+from taskgrove.datasets import Tasks
+from taskgrove.datasets._errors import InputError, whole_number
+from taskgrove.inference import EM, _predictive
+from taskgrove.models import Tree, WeightDiffusion
+from taskgrove.models._base import Model
+from taskgrove.models._names import name_of
+from taskgrove.models._shape import leaf_correlation
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from xarray import DataTree
+
+# The similarity of this many tasks takes 0.8 GB.
+_MOST_SIMILAR = 10_000
+
+
+class Fit:
+    """What `taskgrove.fit` and `taskgrove.load` return."""
+
+    def __init__(self, _record: Record, /) -> None:
+        self._record = _record
+        self._schema, self._scaling = _record.schema, _record.scaling
+        self._posterior = _record.posterior
+
+    @property
+    def model(self) -> Model:
+        """The model, with its priors."""
+        return self._record.model
+
+    @property
+    def method(self) -> EM:
+        """The routine, with its settings."""
+        return self._record.method
+
+    @property
+    def likelihood(self) -> str:
+        """Either "gaussian" or "logistic"."""
+        return self._schema.target.likelihood
+
+    @property
+    def positive(self) -> str | None:
+        """The class whose probability is predicted, for a binary target."""
+        return self._schema.target.positive
+
+    def predict(self, X: Any, task: Any = None) -> np.ndarray:
+        """The posterior mean of y, which for a binary target is P(positive class).
+
+        `X` is a frame, whose columns are found by name, or `Tasks`, or an array. `task` gives each
+        row's label, or one for all, where `X` has no task column.
+        """
+        design, codes = self._read(X, task)
+        return self._in_target_units(
+            _predictive.mean(self._posterior, design, codes, self.likelihood)
+        )
+
+    def predict_interval(self, X: Any, task: Any = None, *, prob: float = 0.9) -> np.ndarray:
+        """A central interval for each row, as an array of shape (rows, 2).
+
+        It is for a new y if the target is continuous, and for the probability if it is binary.
+        """
+        if not isinstance(prob, Real) or not 0 < prob < 1:
+            raise InputError(f"prob must lie between 0 and 1, such as 0.9, not {prob!r}.")
+        design, codes = self._read(X, task)
+        bounds = _predictive.interval(self._posterior, design, codes, self.likelihood, float(prob))
+        return self._in_target_units(bounds)
+
+    def _read(self, X: Any, task: Any) -> tuple[np.ndarray, np.ndarray]:
+        rows = self._schema.read(X._frame if isinstance(X, Tasks) else X, task)
+        return self._scaling.design(rows.X), rows.task
+
+    def _in_target_units(self, values: np.ndarray) -> np.ndarray:
+        return self._scaling.target_centre + self._scaling.target_unit * values
+
+    @property
+    def weights(self) -> pd.DataFrame:
+        """The posterior means: tasks by the intercept and the features, in the user's units."""
+        return self._table(self._scaling.user_weights(self._posterior.weights.means.mean(0)))
+
+    @property
+    def weights_sd(self) -> pd.DataFrame:
+        """The posterior sd of each of `weights`."""
+        return self._table(self._scaling.user_sds(self._posterior.weights.total_covariance()))
+
+    @property
+    def noise(self) -> pd.Series | None:
+        """Each task's residual sd, in the target's units, or None for a binary target."""
+        if self.likelihood != "gaussian":
+            return None
+        sds = self._scaling.target_unit * self._posterior.noise[:-1]
+        return pd.Series(sds, index=self._task_index(), name="noise")
+
+    def _task_index(self) -> pd.Index:
+        return pd.Index(self._schema.tasks, name="task")
+
+    def _table(self, values: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(values, self._task_index(), list(self._schema.weight_names))
+
+    @property
+    def tree(self) -> Tree | None:
+        """The most typical of the trees, or the one given. None for a model without a tree."""
+        return self._drawn_tree if isinstance(self.model, WeightDiffusion) else None
+
+    @cached_property
+    def _drawn_tree(self) -> Tree:
+        """`tree`, or the star that stands for a model without one."""
+        given = getattr(self.model, "tree", None)
+        return given or Tree._most_typical(self._schema.tasks, self._posterior.each_tree())
+
+    @property
+    def similarity(self) -> pd.DataFrame:
+        """Tasks by tasks: the prior correlation of their departures from the root, averaged over
+        the trees. It is steadier than any one tree."""
+        count, trees = len(self._schema.tasks), self._posterior.each_tree()
+        if count > _MOST_SIMILAR:
+            raise InputError(f"similarity is limited to {_MOST_SIMILAR:,} tasks, not {count:,}.")
+        mean = sum(map(leaf_correlation, trees)) / len(trees)
+        return pd.DataFrame(mean, self._task_index(), list(self._schema.tasks))
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """Whether EM converged, its objective's trace, its hyperparameters, and any warnings."""
+        posterior = self._posterior
+        values = {name: value.copy() for name, value in posterior.hyperparameters.items()}
+        objective = posterior.objective.copy()
+        return Diagnostics(posterior.converged, objective, values, self._record.warnings)
+
+    def to_arviz(self, *, draws: int = 1000, seed: int | None = None) -> "DataTree":
+        """Joint draws of the weights, in the user's units, with dims (chain, draw, task, feature).
+
+        The draws are independent, so there is one chain. `seed` defaults to the fit's.
+        """
+        from taskgrove.reporting._arviz import to_datatree
+
+        seed = self._record.seed if seed is None else whole_number(seed, "seed", 0)
+        # The second word keeps these draws apart from those that grew the trees.
+        rng = np.random.default_rng([seed, 1])
+        weights = self._posterior.draw(whole_number(draws, "draws", 1), rng)
+        return to_datatree(self._scaling.user_weights(weights), self._schema, name_of(self.model))
+
+    def plot_tree(self) -> "Figure":
+        """The tree, with support, beside a heat map of the weights, as a matplotlib figure."""
+        from taskgrove.reporting._tree_plot import plot_tree
+
+        effects = self._scaling.target_unit * self._posterior.weights.means.mean(0)
+        return plot_tree(self._drawn_tree, effects, self._schema)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a netCDF file, which `taskgrove.load` reads. A failure leaves an old file whole."""
+        from taskgrove._storage import write_record
+
+        write_record(self._record, Path(path))
+
+    def __repr__(self) -> str:
+        schema = self._schema
+        return (
+            f"<Fit: {name_of(self.model)} by em; {sum(self._record.row_counts):,} rows, "
+            f"{len(schema.tasks):,} tasks, {len(schema.weight_names):,} weights; {schema.target}>"
+        )
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a fit that `Fit.save` wrote. The file is data, and reading it runs no code."""
+    from taskgrove._storage import read_record
+
+    return Fit(read_record(Path(path)))

@@ -1,0 +1,88 @@
+"""The files and the text that the command line writes."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from taskgrove._files import write_atomically
+from taskgrove._fit import Fit
+from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._labels import in_order
+from taskgrove.models._names import name_of
+
+FILES = ("fit.nc", "weights.csv", "tree.nwk", "tree.png", "report.html")
+_FORMULA = re.compile(r"[=+\-@\t\r]")
+_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
+
+
+def as_text(cell: str) -> str:
+    """A name that a spreadsheet will not run as a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def to_csv(table: pd.DataFrame, task_column: str) -> str:
+    """A table that is indexed by task."""
+    while task_column in table.columns:
+        task_column += " (task)"
+    safe = table.rename(index=as_text, columns=as_text)
+    return safe.to_csv(index_label=as_text(task_column), lineterminator="\n")
+
+
+def printable(text: str) -> str:
+    """A name whose control characters cannot steer a terminal."""
+    return text if text.isprintable() else repr(text)
+
+
+def check_folder(folder: Path, sources: Iterable[Path] = ()) -> None:
+    """Refuse, before the work is done, a folder that the results could not safely go in."""
+    nearest = next(path for path in (folder, *folder.resolve().parents) if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"--out needs a folder, but {nearest} is a file.")
+    for source in sources:
+        if source.resolve() in [(folder / name).resolve() for name in FILES]:
+            raise InputError(f"The results would overwrite {source}. Choose another --out.")
+
+
+def group_lines(fit: Fit) -> list[str]:
+    if fit.tree is None:
+        return []
+    support, groups = fit.tree.clades(), fit.tree.groups()
+    if not groups:
+        return ["No group of tasks stands out."]
+    task = printable(fit._schema.task_column)
+    lines = [f"Groups of {task} that share strength:"]
+    for number, group in enumerate(groups, 1):
+        members = ", ".join(map(printable, in_order(group)))
+        lines.append(f"  {number}. {members}  (support {support[group]:.2f})")
+    return lines
+
+
+def write_files(fit: Fit, folder: Path, errors: dict[str, float]) -> None:
+    """Write the five files. `errors` are held-out errors by model, where there are any."""
+    from taskgrove.reporting._report import Findings, render_report
+    from taskgrove.reporting._tree_plot import to_png
+
+    folder.mkdir(parents=True, exist_ok=True)
+    fit.save(folder / "fit.nc")
+    picture = to_png(fit.plot_tree())
+    findings = Findings(
+        model=name_of(fit.model),
+        schema=fit._schema,
+        row_counts=fit._record.row_counts,
+        weights=fit.weights,
+        weights_sd=fit.weights_sd,
+        tree=fit.tree,
+        picture=picture,
+        diagnostics=str(fit.diagnostics).splitlines(),
+        errors=errors,
+    )
+    contents = {
+        "weights.csv": to_csv(fit.weights, fit._schema.task_column).encode(),
+        "tree.nwk": f"{fit._drawn_tree.to_newick()}\n".encode(),
+        "tree.png": picture,
+        "report.html": render_report(findings).encode(),
+    }
+    for name, content in contents.items():
+        write_atomically(folder / name, content)

@@ -1,0 +1,162 @@
+"""The saved fit: a netCDF file, whose layout is in docs/saved-fits.md.
+
+Every released format must go on opening. To change it, raise the version, migrate the older ones
+in `read_record`, and add a file to tests/saved/.
+"""
+
+import hashlib
+import io
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from taskgrove._files import write_atomically
+from taskgrove._record import Record
+from taskgrove._stored_models import model_from_json, model_to_json
+from taskgrove.datasets._columns import Column
+from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._scaling import Scaling
+from taskgrove.datasets._schema import Schema
+from taskgrove.datasets._target import Target
+from taskgrove.inference import EM
+from taskgrove.inference._diffusion import Diffusion
+from taskgrove.inference._messages import Site
+from taskgrove.inference._posterior import Mixture, Posterior
+from taskgrove.models._edges import Edges
+
+FORMAT_VERSION = 1
+_FORMAT = "taskgrove fit"
+_HDF5 = b"\x89HDF\r\n\x1a\n"
+_MATRIX = ("weight", "weight2")
+_HYPER = "hyper_"
+
+
+def write_record(record: Record, path: Path) -> None:
+    variables, header = _variables(record), json.dumps(_header(record))
+    attrs = {
+        "format": _FORMAT,
+        "format_version": FORMAT_VERSION,
+        "written_by": version("taskgrove"),
+        "header": header,
+        "sha256": _digest(header, {name: values for name, (_, values) in variables.items()}),
+    }
+    write_atomically(path, bytes(xr.Dataset(variables, attrs=attrs).to_netcdf(engine="h5netcdf")))
+
+
+def read_record(path: Path) -> Record:
+    try:
+        content = path.expanduser().read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    foreign = InputError(f"{path} is not a saved taskgrove fit.")
+    damaged = InputError(f"{path} is damaged or cut short. Copy it again, or fit again.")
+    if not _HDF5.startswith(content[:8]):
+        raise foreign
+
+    try:
+        source = io.BytesIO(content)
+        with xr.open_dataset(source, engine="h5netcdf", decode_cf=False, phony_dims="sort") as file:
+            attrs = file.attrs
+            if str(attrs.get("format")) != _FORMAT:
+                raise foreign
+            if attrs["format_version"] > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format version {attrs['format_version']}, from a newer taskgrove. "
+                    f"This one reads up to version {FORMAT_VERSION}: upgrade it."
+                )
+            arrays = {str(name): values.to_numpy() for name, values in file.items()}
+        intact = _digest(attrs["header"], arrays) == attrs["sha256"] and attrs["format_version"] > 0
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # HDF5 reports damage under many types
+        raise damaged from error
+    if not intact:
+        raise damaged
+    try:
+        return _record(json.loads(attrs["header"]), arrays)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{path} holds something that this taskgrove does not know ({error}). If a newer one "
+            "saved it, upgrade."
+        ) from error
+
+
+def _digest(header: str, arrays: Mapping[str, Any]) -> str:
+    digest = hashlib.sha256(header.encode())
+    for name in sorted(arrays):
+        digest.update(f"{name}{np.shape(arrays[name])}".encode())
+        digest.update(np.ascontiguousarray(arrays[name], "<f8").tobytes())
+    return digest.hexdigest()
+
+
+def _header(record: Record) -> dict[str, Any]:
+    return {
+        "model": model_to_json(record.model),
+        "method": {"name": "em", "fields": asdict(record.method)},
+        "seed": record.seed,
+        "schema": asdict(record.schema),
+        "converged": bool(record.posterior.converged),
+        "warnings": record.warnings,
+    }
+
+
+def _variables(record: Record) -> dict[str, tuple[tuple[str, ...], Any]]:
+    posterior, scaling, diffusion = record.posterior, record.scaling, record.posterior.diffusion
+    return {
+        "centre": (("weight",), np.append(scaling.target_centre, scaling.centre)),
+        "unit": (("weight",), np.append(scaling.target_unit, scaling.unit)),
+        "rows": (("task",), np.array(record.row_counts)),
+        "means": (("tree", "task", "weight"), posterior.weights.means),
+        "covariance": (("task", *_MATRIX), posterior.weights.covariance),
+        "new_means": (("new_tree", "weight"), posterior.new_task.means[:, 0]),
+        "new_covariance": (_MATRIX, posterior.new_task.covariance[0]),
+        "noise": (("task_or_new",), posterior.noise),
+        "site_precision": (("task", *_MATRIX), diffusion.sites.precision),
+        "site_shift": (("task", "weight"), diffusion.sites.shift),
+        "step_factor": (_MATRIX, diffusion.step_factor),
+        "root_sds": (("weight",), diffusion.root_sds),
+        "parents": (("tree", "edge"), posterior.trees.parents),
+        "lengths": (("tree", "edge"), posterior.trees.lengths),
+        "objective": (("round",), posterior.objective),
+        **{_HYPER + k: (_MATRIX[: v.ndim], v) for k, v in posterior.hyperparameters.items()},
+    }
+
+
+def _record(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Record:
+    sites = Site(arrays["site_precision"], arrays["site_shift"])
+    posterior = Posterior(
+        weights=Mixture(arrays["means"], arrays["covariance"]),
+        new_task=Mixture(arrays["new_means"][:, None], arrays["new_covariance"][None]),
+        noise=arrays["noise"],
+        diffusion=Diffusion(sites, arrays["step_factor"], arrays["root_sds"]),
+        trees=Edges(arrays["parents"], arrays["lengths"]),
+        hyperparameters={k[len(_HYPER) :]: v for k, v in arrays.items() if k.startswith(_HYPER)},
+        objective=arrays["objective"],
+        converged=header["converged"],
+    )
+    centre, unit = arrays["centre"], arrays["unit"]
+    return Record(
+        model=model_from_json(header["model"]),
+        method={"em": EM}[header["method"]["name"]](**header["method"]["fields"]),
+        seed=header["seed"],
+        schema=_schema(header["schema"]),
+        scaling=Scaling(centre[1:], unit[1:], float(centre[0]), float(unit[0])),
+        posterior=posterior,
+        row_counts=tuple(arrays["rows"].tolist()),
+        warnings=tuple(header["warnings"]),
+    )
+
+
+def _schema(stored: dict[str, Any]) -> Schema:
+    def tuples(values: dict[str, Any]) -> dict[str, Any]:
+        return {k: tuple(v) if isinstance(v, list) else v for k, v in values.items()}
+
+    columns = tuple(Column(**tuples(column)) for column in stored["columns"])
+    target = Target(**tuples(stored["target"]))
+    return Schema(target, stored["task_column"], tuple(stored["tasks"]), columns, stored["named"])

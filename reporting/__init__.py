@@ -1,0 +1,1 @@
+"""ArviZ conversion, plots and the HTML report. `Fit` is the way in."""

@@ -1,0 +1,172 @@
+"""The tree, with support, beside a heat map of the weights."""
+
+import io
+import warnings
+from collections.abc import Sequence
+
+import matplotlib as mpl
+import numpy as np
+from jaxtyping import Float
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from taskgrove.datasets._errors import warn
+from taskgrove.datasets._schema import Schema
+from taskgrove.models import Tree, _shape
+
+_INK, _FAINT = "#2b2f36", "#a9afb8"
+_GROUP_COLOURS = ("#00876c", "#7b4fb5", "#c77700", "#b03a82", "#5f7f1c", "#0b7fa0", "#8a5a3c")
+_SHOWN_SUPPORT = 0.5
+_MOST_LABELS = 220
+_LONGEST_LABEL = 40
+_WIDE_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Arial Unicode MS", "Microsoft YaHei")
+
+
+def plot_tree(tree: Tree, effects: Float[np.ndarray, "K D"], schema: Schema) -> Figure:
+    """`effects` are the weights of standardised features, in the target's units."""
+    tasks, size = effects.shape
+    row = float(np.clip(6.5 / tasks, 0.11, 0.4))  # inches
+    map_width = float(np.clip(0.72 * size, 2.4, 11))
+    longest = min(max(map(len, tree.labels)), _LONGEST_LABEL)
+    figure_size = (5.8 + map_width + 0.07 * longest, 2.4 + row * min(tasks, _MOST_LABELS))
+    installed = set(font_manager.get_font_names())
+    settings = {
+        "text.parse_math": False,  # a name with $ in it is still a name
+        "text.usetex": False,
+        "font.family": ["DejaVu Sans", *(name for name in _WIDE_FONTS if name in installed)],
+        "text.color": _INK,
+    }
+    with mpl.rc_context(settings):  # type: ignore[arg-type]
+        figure = Figure(figure_size, layout="constrained")
+        left, right = figure.subplots(1, 2, width_ratios=(4.4, map_width))
+        font = min(10.0, 62 * row)
+        order = np.argsort(_shape.spans(tree._edges)[0][:tasks])
+        colours = _draw_tree(left, tree, font)
+        _draw_weights(right, effects[order], schema, font, map_width / size)
+
+        shown = _thinned(tasks, _MOST_LABELS)
+        _label(right.yaxis, shown, [tree.labels[leaf] for leaf in order[shown]], fontsize=font)
+        for text, leaf in zip(right.get_yticklabels(), order[shown], strict=True):
+            text.set(color=colours[leaf], fontweight="normal" if colours[leaf] == _INK else "bold")
+        left.set_ylim(right.get_ylim())
+        title = f"Tasks, by {_short(schema.task_column)}"
+        left.set_title(title, loc="left", fontweight="bold", pad=10)
+        title = f"Weights for {_short(schema.target.name)}"
+        right.set_title(title, loc="left", fontweight="bold", pad=10)
+    return figure
+
+
+def to_png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "Glyph .* missing")
+        figure.savefig(buffer, format="png", dpi=130, metadata={"Software": None})
+    if any("Glyph" in str(warning.message) for warning in caught):
+        warn("The picture shows boxes for letters that no installed font has. Try Noto Sans CJK.")
+    return buffer.getvalue()
+
+
+def _short(name: str) -> str:
+    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    if len(name) <= _LONGEST_LABEL:
+        return name
+    half = _LONGEST_LABEL // 2
+    return f"{name[: half - 1]}…{name[-half:]}"
+
+
+def _thinned(count: int, most: int) -> np.ndarray:
+    return np.arange(0, count, -(-count // most))
+
+
+def _label(axis: mpl.axis.Axis, places: np.ndarray, names: Sequence[str], **style: object) -> None:
+    axis.set_ticks(places, [_short(name) for name in names], parse_math=False, **style)
+
+
+def _draw_tree(ax: Axes, tree: Tree, font: float) -> list[str]:
+    """Draw the edges, with each group in a colour, and return every node's colour."""
+    parents, leaves = np.asarray(tree._edges.parents), len(tree.labels)
+    start, stop = _shape.spans(tree._edges)
+    depth = _shape.depths(tree._edges)
+    x, reach = depth.max() - depth, depth.max() or 1.0
+    # A node stands midway between its outermost children.
+    low, high = np.full(len(x), np.inf), np.full(len(x), -np.inf)
+    low[:leaves] = high[:leaves] = start[:leaves]
+    for node, parent in enumerate(parents):
+        middle = (low[node] + high[node]) / 2
+        low[parent], high[parent] = min(low[parent], middle), max(high[parent], middle)
+    y = (low + high) / 2
+
+    numbers = {group: number for number, group in enumerate(tree.groups())}
+    members, colours = tree._members(), [_INK] * len(x)
+    for node in reversed(range(len(parents))):
+        colours[node] = colours[parents[node]]
+        if node >= leaves and (number := numbers.get(members[node - leaves])) is not None:
+            colours[node] = _GROUP_COLOURS[number % len(_GROUP_COLOURS)]
+            ends, edge = (start[node] - 0.42, stop[node] - 0.58), x[node] + 0.02 * reach
+            ax.fill_betweenx(ends, 0, edge, color=colours[node], alpha=0.13, linewidth=0)
+
+    support = np.append(np.ones(leaves), np.nan_to_num(tree._support, nan=1.0))
+    elbows = [[(x[p], y[p]), (x[p], y[n]), (x[n], y[n])] for n, p in enumerate(parents)]
+    firm = support[:-1] >= _SHOWN_SUPPORT
+    inks = [colour if sure else _FAINT for colour, sure in zip(colours, firm, strict=False)]
+    ax.add_collection(LineCollection(elbows, colors=inks, linewidths=font / 7))
+    ax.hlines(y[:leaves], x[:leaves], 0, colors=_FAINT, linestyles=":", linewidths=0.7)
+    for node in leaves + np.flatnonzero(firm[leaves:] & ~np.isnan(tree._support[:-1])):
+        if stop[node] - start[node] > leaves / _MOST_LABELS * 2:
+            ax.annotate(
+                f"{support[node]:.0%}",
+                (x[node], y[node]),
+                xytext=(-2, 1.5),
+                textcoords="offset points",
+                ha="right",
+                va="bottom",
+                fontsize=0.8 * font,
+                color=colours[node],
+                bbox={"facecolor": "white", "alpha": 0.7, "pad": 0.3, "linewidth": 0},
+            )
+
+    ax.set(xlim=(1.04 * reach, 0), yticks=[])
+    ax.spines[["left", "top", "right"]].set_visible(False)
+    key = (
+        "\nNumbers are support (grey: under 50%). Colours are groups."
+        if len(x) > leaves + 1
+        else ""
+    )
+    ax.set_xlabel(f"Merge height: lower shares more.{key}", fontsize=9)
+    return colours
+
+
+def _draw_weights(ax: Axes, effects: np.ndarray, schema: Schema, font: float, cell: float) -> None:
+    limit = np.quantile(np.abs(effects), 0.99) or 1.0
+    image = ax.imshow(
+        effects, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest"
+    )
+    if cell > 0.55 and len(effects) <= 40:
+        digits = ".2f" if 0.1 <= limit < 100 else ".2g"
+        for (row, column), value in np.ndenumerate(effects):
+            colour = "white" if abs(value) > 0.6 * limit else _INK
+            text = format(value, f"z{digits}").replace("-", "−")
+            ax.text(column, row, text, ha="center", va="center", size=0.8 * font, color=colour)
+
+    shown = _thinned(effects.shape[1], 80)
+    names = [schema.weight_names[column] for column in shown]
+    tilt = {"rotation": 35 if cell > 0.3 else 90, "ha": "right", "rotation_mode": "anchor"}
+    _label(ax.xaxis, shown, names, fontsize=9 if cell > 0.2 else 7, **tilt)
+    ax.tick_params(length=0, pad=5)
+    ax.spines[:].set_visible(False)
+    if effects.shape[1] <= 80:
+        ax.vlines(np.arange(effects.shape[1] - 1) + 0.5, *ax.get_ylim(), colors="white")
+
+    bar = ax.figure.colorbar(
+        image,
+        ax=ax,
+        shrink=min(1, 4.5 / ax.figure.bbox.height * ax.figure.dpi),
+        aspect=28,
+        pad=0.03,
+        anchor=(0, 1),
+    )
+    unit = "log odds" if schema.target.classes else "the target"
+    bar.set_label(f"Change in {unit}\nfor one sd of a feature", fontsize=9)
+    bar.outline.set_visible(False)  # type: ignore[operator]
