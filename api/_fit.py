@@ -16,6 +16,8 @@ from taskgrove.datasets._errors import InputError, whole_number
 from taskgrove.inference import EM, _predictive
 from taskgrove.models import Tree, WeightDiffusion
 from taskgrove.models._base import Model
+from taskgrove.models._consensus import consensus
+from taskgrove.models._edges import Edges
 from taskgrove.models._names import name_of
 from taskgrove.models._shape import leaf_correlation
 
@@ -110,20 +112,27 @@ class Fit:
 
     @property
     def tree(self) -> Tree | None:
-        """The most typical of the trees, or the one given. None for a model without a tree."""
+        """The consensus of the learned trees, or the one given. None for a model without a tree."""
         return self._drawn_tree if isinstance(self.model, WeightDiffusion) else None
 
     @cached_property
     def _drawn_tree(self) -> Tree:
         """`tree`, or the star that stands for a model without one."""
+        if self._posterior.ensemble.grown:
+            return consensus(self._schema.tasks, self._trees())
         given = getattr(self.model, "tree", None)
-        return given or Tree._most_typical(self._schema.tasks, self._posterior.each_tree())
+        return given or Tree._of(self._schema.tasks, self._trees()[0], np.ones(1))
+
+    def _trees(self) -> list[Edges]:
+        """The learned trees, or else the one known tree."""
+        ensemble = self._posterior.ensemble
+        return ensemble.each_tree()[: ensemble.grown or 1]
 
     @property
     def similarity(self) -> pd.DataFrame:
         """Tasks by tasks: the prior correlation of their departures from the root, averaged over
         the trees. It is steadier than any one tree."""
-        count, trees = len(self._schema.tasks), self._posterior.each_tree()
+        count, trees = len(self._schema.tasks), self._trees()
         if count > _MOST_SIMILAR:
             raise InputError(f"similarity is limited to {_MOST_SIMILAR:,} tasks, not {count:,}.")
         mean = sum(map(leaf_correlation, trees)) / len(trees)

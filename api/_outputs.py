@@ -13,6 +13,7 @@ from taskgrove.datasets._labels import in_order
 from taskgrove.models._names import name_of
 
 FILES = ("fit.nc", "weights.csv", "tree.nwk", "tree.png", "report.html")
+_MOST_LISTED = 30
 _FORMULA = re.compile(r"[=+\-@\t\r]")
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
 
@@ -49,13 +50,22 @@ def group_lines(fit: Fit) -> list[str]:
     if fit.tree is None:
         return []
     support, groups = fit.tree.clades(), fit.tree.groups()
-    if not groups:
-        return ["No group of tasks stands out."]
     task = printable(fit._schema.task_column)
     lines = [f"Groups of {task} that share strength:"]
-    for number, group in enumerate(groups, 1):
-        members = ", ".join(map(printable, in_order(group)))
-        lines.append(f"  {number}. {members}  (support {support[group]:.2f})")
+    if not groups:
+        groups = fit.tree._branches()
+        if not groups:
+            return ["No group of tasks stands out."]
+        lines = [
+            f"Tentative groups of {task} (the tree's main branches; no clade stands out firmly):"
+        ]
+    for number, group in enumerate(groups[:_MOST_LISTED], 1):
+        members = [printable(name) for name in in_order(group)]
+        if len(members) > _MOST_LISTED:
+            members[_MOST_LISTED:] = [f"and {len(members) - _MOST_LISTED:,} more"]
+        lines.append(f"  {number}. {', '.join(members)}  (support {support[group]:.2f})")
+    if len(groups) > _MOST_LISTED:
+        lines.append(f"  and {len(groups) - _MOST_LISTED:,} more, in report.html")
     return lines
 
 

@@ -27,7 +27,7 @@ from taskgrove.datasets._target import Target
 from taskgrove.inference import EM
 from taskgrove.inference._diffusion import Diffusion
 from taskgrove.inference._messages import Site
-from taskgrove.inference._posterior import Mixture, Posterior
+from taskgrove.inference._posterior import Ensemble, Mixture, Posterior
 from taskgrove.models._edges import Edges
 
 FORMAT_VERSION = 1
@@ -102,6 +102,7 @@ def _header(record: Record) -> dict[str, Any]:
         "seed": record.seed,
         "schema": asdict(record.schema),
         "converged": bool(record.posterior.converged),
+        "grown_trees": record.posterior.ensemble.grown,
         "warnings": record.warnings,
     }
 
@@ -121,8 +122,9 @@ def _variables(record: Record) -> dict[str, tuple[tuple[str, ...], Any]]:
         "site_shift": (("task", "weight"), diffusion.sites.shift),
         "step_factor": (_MATRIX, diffusion.step_factor),
         "root_sds": (("weight",), diffusion.root_sds),
-        "parents": (("tree", "edge"), posterior.trees.parents),
-        "lengths": (("tree", "edge"), posterior.trees.lengths),
+        "parents": (("tree", "edge"), posterior.ensemble.trees.parents),
+        "lengths": (("tree", "edge"), posterior.ensemble.trees.lengths),
+        "scale_ratios": (("tree", "weight"), posterior.ensemble.scale_ratios),
         "objective": (("round",), posterior.objective),
         **{_HYPER + k: (_MATRIX[: v.ndim], v) for k, v in posterior.hyperparameters.items()},
     }
@@ -130,12 +132,13 @@ def _variables(record: Record) -> dict[str, tuple[tuple[str, ...], Any]]:
 
 def _record(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Record:
     sites = Site(arrays["site_precision"], arrays["site_shift"])
+    trees = Edges(arrays["parents"], arrays["lengths"])
     posterior = Posterior(
         weights=Mixture(arrays["means"], arrays["covariance"]),
         new_task=Mixture(arrays["new_means"][:, None], arrays["new_covariance"][None]),
         noise=arrays["noise"],
         diffusion=Diffusion(sites, arrays["step_factor"], arrays["root_sds"]),
-        trees=Edges(arrays["parents"], arrays["lengths"]),
+        ensemble=Ensemble(trees, arrays["scale_ratios"], header["grown_trees"]),
         hyperparameters={k[len(_HYPER) :]: v for k, v in arrays.items() if k.startswith(_HYPER)},
         objective=arrays["objective"],
         converged=header["converged"],

@@ -36,10 +36,10 @@ class Schema:
 
     def read(self, table: Any, task: Any = None) -> Rows:
         """New rows: a frame, or an array with their `task` labels."""
+        if task is None and not isinstance(table, pd.DataFrame):
+            raise InputError("Say which task each row belongs to, with task=labels.")
         frame = self._features(table)
         if task is None:
-            if not isinstance(table, pd.DataFrame):
-                raise InputError("Say which task each row belongs to, with task=labels.")
             labels = select(table, [self.task_column]).iloc[:, 0]
         else:
             task = [task] * len(frame) if np.isscalar(task) else task

@@ -10,7 +10,7 @@ from pathlib import Path
 import charset_normalizer
 import pandas as pd
 
-from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._errors import InputError, listing, warn
 
 _SEPARATORS = ",;\t|"
 _OTHER_FORMATS = {b"PK\x03\x04": "an Excel or zip", b"PAR1": "a Parquet", b"\x1f\x8b": "a gzip"}
@@ -46,9 +46,8 @@ def read_text(path: Path) -> str:
 
 def _cells(path: Path) -> pd.DataFrame:
     text = read_text(path)
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=_separator(text), skipinitialspace=True
-    )
+    source = io.StringIO(text, newline="")
+    reader = csv.reader(source, delimiter=_separator(text), skipinitialspace=True, strict=True)
     rows, line = {}, 1
     try:
         for cells in reader:
@@ -72,8 +71,11 @@ def _cells(path: Path) -> pd.DataFrame:
             raise InputError(f"{path}: line {line} repeats the header. Remove it.")
     index = pd.Index(list(rows), name="line")
     frame = pd.DataFrame(list(rows.values()), index=index, columns=header, dtype=object)
-    # Spreadsheets pad a table with columns that have neither a name nor a value.
-    return frame.loc[:, (frame.columns != "") | (frame != "").any().to_numpy()]
+    # Spreadsheets pad a table with empty columns, and R and pandas put row numbers in front.
+    unnamed = frame.columns == ""
+    if (filled := unnamed & (frame != "").any().to_numpy()).any():
+        warn(f"{path}: left out column {listing(filled.nonzero()[0] + 1)}, which has no name.")
+    return frame.loc[:, ~unnamed]
 
 
 def _separator(text: str) -> str:

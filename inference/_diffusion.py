@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
@@ -23,6 +24,10 @@ class Diffusion(NamedTuple):
         """The sites and the root's factor, where Λ is the identity."""
         root_factor = solve_triangular(self.step_factor, jnp.diag(self.root_sds), lower=True)
         return _messages.whiten(self.sites, self.step_factor), root_factor
+
+    def stretched(self, ratios: Float[np.ndarray, " D"]) -> "Diffusion":
+        """The same, with each weight's scale multiplied by its ratio."""
+        return self._replace(step_factor=ratios[:, None] * np.asarray(self.step_factor))
 
     def upward(self, edges: Edges) -> _messages.Messages:
         sites, root_factor = self.whitened()

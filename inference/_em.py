@@ -10,9 +10,9 @@ from taskgrove.datasets._errors import InputError, listing, whole_number
 from taskgrove.datasets._limits import MOST_BYTES, estimated_bytes
 from taskgrove.datasets._scaling import Problem
 from taskgrove.inference._diffusion import Diffusion, posterior
-from taskgrove.inference._ensemble import grow_trees
-from taskgrove.inference._hyperparameters import find_mode
-from taskgrove.inference._posterior import Mixture, Posterior
+from taskgrove.inference._ensemble import binary_star, grow_tree
+from taskgrove.inference._hyperparameters import Search
+from taskgrove.inference._posterior import Ensemble, Mixture, Posterior
 from taskgrove.inference._precision import numerics
 from taskgrove.inference._progress import Progress
 from taskgrove.models import Independent, LinearMultitask, Pooled, WeightDiffusion
@@ -23,6 +23,8 @@ from taskgrove.models._shape import depths
 
 # Greedy-Rate1 takes time in the square of the tasks.
 MOST_LEAVES = 10_000
+_TREES_A_STAR = 8
+_STORY = ("__call__", "_hyperparameters", "_known_edges")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +32,7 @@ class EM:
     """Hyperparameters at their mode, and the weights averaged over an ensemble of trees.
 
     Args:
-        trees: How many trees to grow, where the model learns its tree.
+        trees: How many trees to grow, where the model learns its tree. One star joins each eight.
         rounds: How often each is regrown from a draw of the weights.
         max_iterations: The most rounds of the search for the hyperparameters.
     """
@@ -68,27 +70,28 @@ def _gaussian_weights(
     edges = star(count) if known is None else known
 
     with numerics():
-        mode = find_mode(model, problem, edges, method.max_iterations, progress)
-        diffusion, trees = mode.point.diffusion, [edges]
+        search = Search(model, problem, edges)
+        objective, converged = search.run(method.max_iterations, progress)
+        diffusion, values, _ = search.point
         if known is None:
-            rng = np.random.default_rng(seed)
-            trees = grow_trees(diffusion, method.trees, method.rounds, rng, progress)
-        values = {name: np.array(value) for name, value in mode.point.values.items()}
+            ensemble = _grow(search, method, np.random.default_rng(seed), progress)
+        else:
+            ensemble = Ensemble.of([edges], [np.ones(problem.X.shape[1])], grown=0)
         return Posterior(
-            weights=_mixture(diffusion, trees, progress),
+            weights=_mixture(diffusion, ensemble, progress),
             new_task=_new_leaf(diffusion, edges),
-            noise=np.full(count + 1, values.get("noise", 0.0)),
+            noise=np.full(count + 1, float(values.get("noise", 0))),
             diffusion=jax.tree.map(np.array, diffusion),
-            trees=Edges(*map(np.stack, zip(*trees, strict=True))),
-            hyperparameters=values,
-            objective=mode.objective,
-            converged=mode.converged,
+            ensemble=ensemble,
+            hyperparameters=jax.tree.map(np.array, values),
+            objective=objective,
+            converged=converged,
         )
 
 
 def _check(model: object, problem: Problem, trees: int) -> None:
     story = MODELS[name_of(model)]
-    if type(model).__call__ is not story.__call__:
+    if any(getattr(type(model), part) is not getattr(story, part) for part in _STORY):
         raise InputError(
             f"{type(model).__name__} overrides the story of {story.__name__}, which is the one "
             "that EM would fit. Run NumPyro's MCMC on it, with the arguments from prepare(data)."
@@ -114,11 +117,28 @@ def _check(model: object, problem: Problem, trees: int) -> None:
         )
 
 
-def _mixture(diffusion: Diffusion, trees: list[Edges], progress: Progress) -> Mixture:
+def _grow(search: Search, method: EM, rng: np.random.Generator, progress: Progress) -> Ensemble:
+    """Greedy trees make intervals too narrow, so two things temper them: each has its own draw of
+    the scales, and the star joins them."""
+    diffusion = search.point.diffusion
+    count = method.trees + method.trees // _TREES_A_STAR
+    trees, ratios = [], []
+    for done, ratio in enumerate(search.scale_ratios(count, rng)):
+        progress("Growing trees", done, count)
+        ratios.append(ratio)
+        if done < method.trees:
+            trees.append(grow_tree(diffusion.stretched(ratio), method.rounds, rng))
+        else:
+            trees.append(binary_star(len(diffusion.sites.shift)))
+    return Ensemble.of(trees, ratios, grown=method.trees)
+
+
+def _mixture(diffusion: Diffusion, ensemble: Ensemble, progress: Progress) -> Mixture:
+    trees = ensemble.each_tree()
     means, covariance = [], np.zeros(diffusion.sites.precision.shape)
-    for done, edges in enumerate(trees):
+    for done, (edges, ratios) in enumerate(zip(trees, ensemble.scale_ratios, strict=True)):
         progress("Averaging the weights", done, len(trees))
-        marginals, _ = jax.device_get(posterior(diffusion, edges))
+        marginals, _ = jax.device_get(posterior(diffusion.stretched(ratios), edges))
         means.append(marginals.mean)
         covariance += marginals.covariance / len(trees)
     return Mixture(np.stack(means), covariance)

@@ -8,7 +8,6 @@ from taskgrove.inference import _messages
 from taskgrove.inference._diffusion import Diffusion
 from taskgrove.inference._greedy import greedy_rate1
 from taskgrove.inference._messages import Site
-from taskgrove.inference._progress import Progress
 from taskgrove.models._edges import Edges, from_merges
 
 
@@ -22,7 +21,7 @@ def _regrow(sites: Site, root_factor: Array, edges: Edges, noise: Float[Array, "
     return from_merges(merges.at[:, 2].divide(mean_height))
 
 
-def _binary_star(leaves: int) -> Edges:
+def binary_star(leaves: int) -> Edges:
     """The star with inner edges of length zero, so that it shares the trees' compiled code."""
     inner = leaves + np.arange(leaves - 1)
     parents = np.concatenate([inner[:1], inner, inner[1:]])
@@ -32,17 +31,11 @@ def _binary_star(leaves: int) -> Edges:
 _whitened = jax.jit(Diffusion.whitened)
 
 
-def grow_trees(
-    diffusion: Diffusion, count: int, rounds: int, rng: np.random.Generator, progress: Progress
-) -> list[Edges]:
-    """The last tree of each of `count` chains that start at the star."""
+def grow_tree(diffusion: Diffusion, rounds: int, rng: np.random.Generator) -> Edges:
+    """The last tree of a chain that starts at the star."""
     leaves, size = diffusion.sites.shift.shape
     sites, root_factor = _whitened(diffusion)
-    start, trees = jax.device_put(_binary_star(leaves)), []
-    for done in range(count):
-        progress("Growing trees", done, count)
-        edges = start
-        for noise in rng.standard_normal((rounds, 2 * leaves - 1, size)):
-            edges = _regrow(sites, root_factor, edges, noise)
-        trees.append(jax.device_get(edges))
-    return trees
+    edges = jax.device_put(binary_star(leaves))
+    for noise in rng.standard_normal((rounds, 2 * leaves - 1, size)):
+        edges = _regrow(sites, root_factor, edges, noise)
+    return jax.device_get(edges)

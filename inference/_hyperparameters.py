@@ -1,129 +1,92 @@
-"""Step 1 of `em`: the hyperparameters' mode on one tree, with the weights integrated out."""
+"""Step 1 of `em`: the hyperparameters on one tree, with the weights integrated out."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import jax
 import numpy as np
-from scipy.optimize import Bounds, OptimizeResult, minimize
 
 from taskgrove.datasets._errors import InputError
 from taskgrove.datasets._scaling import Problem
 from taskgrove.inference._objective import Free, Point, objective, point, starting_point
 from taskgrove.inference._progress import Progress
+from taskgrove.inference._search import climb, laplace_draws, natural_units
 from taskgrove.inference._summaries import summariser
 from taskgrove.models._base import Model
 from taskgrove.models._edges import Edges
 
-_GAIN_TOLERANCE = 1e-6  # of the objective, in a whole round
+_GAIN_TOLERANCE = 1e-5  # of the objective, in a whole round
 _SITE_TOLERANCE = 1e-3  # in sds of a row's f
 _SWEEPS = 4  # of EP, in a round
-_STEPS = 40  # of L-BFGS, in a round
 
 
-class Mode(NamedTuple):
-    point: Point
-    objective: np.ndarray  # before the first round, and after each
-    converged: bool
+class Search:
+    """The search for the mode. Its position is one vector of all the free hyperparameters."""
 
+    def __init__(self, model: Model, problem: Problem, edges: Edges) -> None:
+        # Leaves of one type, so that a prior's new value is no new signature for the compiler.
+        model = jax.tree.map(lambda leaf: np.array(leaf, np.float64), model)
+        self._model, self._edges = jax.device_put((model, edges))
+        self._likelihood, self._rows = problem.likelihood, summariser(problem)
 
-class _Vector:
-    """Named arrays as one vector, for SciPy."""
+        start, lower = starting_point(self._model, problem.X.shape[1], problem.likelihood)
+        self._places, used = {}, 0
+        for name, value in start.items():
+            self._places[name] = used + np.arange(value.size).reshape(value.shape)
+            used += value.size
+        self._x, self._lower = self._pack(start), self._pack(lower)
 
-    def __init__(self, template: Free) -> None:
-        self._shapes = {name: np.shape(template[name]) for name in sorted(template)}
-        sizes = [int(np.prod(shape)) for shape in self._shapes.values()]
-        self.parts = [slice(end - n, end) for n, end in zip(sizes, np.cumsum(sizes), strict=True)]
+    def _pack(self, free: Free) -> np.ndarray:
+        return np.concatenate([[], *(np.asarray(free[name]).ravel() for name in self._places)])
 
-    def pack(self, free: Free) -> np.ndarray:
-        return np.concatenate([[], *(np.asarray(free[name]).ravel() for name in self._shapes)])
+    def _unpack(self, x: np.ndarray) -> Free:
+        return {name: np.asarray(x[places]) for name, places in self._places.items()}
 
-    def unpack(self, vector: np.ndarray) -> Free:
-        named = zip(self._shapes.items(), self.parts, strict=True)
-        return {name: vector[part].reshape(shape) for (name, shape), part in named}
-
-
-Function = Callable[[np.ndarray], tuple[float, np.ndarray]]
-
-
-def _units(function: Function, x: np.ndarray, parts: list[slice]) -> np.ndarray:
-    """One over the root of each site's curvature. The noise's grows with the rows and a
-    correlation's with its prior, and L-BFGS is slow to learn such a range."""
-    units, (_, gradient) = np.ones(len(x)), function(x)
-    for part in parts:
-        nudged = x.copy()
-        nudged[part] += 1e-3
-        curvature = np.mean((gradient - function(nudged)[1])[part]) / 1e-3
-        units[part] = 1 / np.sqrt(np.fmax(np.abs(curvature), 1))
-    return units
-
-
-def _climb(
-    function: Function, x: np.ndarray, lower: np.ndarray, units: np.ndarray
-) -> tuple[np.ndarray, float, float]:
-    """Some steps of L-BFGS. Returns the new point, and the function before and after."""
-    before, _ = function(x)
-    if not np.isfinite(before):
-        raise InputError(
-            "The model gives these data no finite probability. Look for a prior or a fixed value "
-            "that is extreme in standardised units, or a tree with extreme lengths."
+    def _objective(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        summary = self._rows.summary
+        value, slopes = objective(
+            self._unpack(x), self._model, summary, self._edges, self._likelihood
         )
-    best = OptimizeResult(x=x, fun=before)
+        return float(value), self._pack(slopes)
 
-    def loss(step: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = function(x + units * step)
-        if not (np.isfinite(value) and np.isfinite(gradient).all()):
-            return 1e3, np.zeros_like(step)  # the line search backs off from this, but not from NaN
-        if value > best.fun:
-            best.update(x=x + units * step, fun=value)
-        return before - value, -units * gradient
+    def _point(self, x: np.ndarray) -> Point:
+        return point(self._unpack(x), self._model, self._rows.summary, self._likelihood)
 
-    if len(x):
-        minimize(
-            loss,
-            np.zeros_like(x),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=Bounds((lower - x) / units, np.inf) if np.isfinite(lower).any() else None,
-            options={"maxiter": _STEPS, "ftol": 1e-8, "gtol": 1e-5, "maxcor": 20},
-        )
-    return best.x, before, best.fun
+    @property
+    def point(self) -> Point:
+        return self._point(self._x)
 
+    def run(self, most_rounds: int, progress: Progress) -> tuple[np.ndarray, bool]:
+        """Refresh the sites, and climb at fixed sites, in turn. Returns the objective's trace, and
+        whether it converged.
 
-def find_mode(
-    model: Model, problem: Problem, edges: Edges, most_rounds: int, progress: Progress
-) -> Mode:
-    """Alternate between refreshing the sites and maximising the objective at fixed sites.
+        At EP's fixed point the gradient at fixed sites is the whole gradient, so the end is a mode.
+        """
+        trace: list[float] = []
+        parts = [places.ravel() for places in self._places.values()]
+        for done in range(most_rounds):
+            progress("Fitting the scales", done, None)
+            diffusion = self.point.diffusion
+            for _ in range(_SWEEPS):
+                if settled := self._rows.refresh(diffusion, self._edges) < _SITE_TOLERANCE:
+                    break
+            before, _ = self._objective(self._x)
+            if not np.isfinite(before):
+                raise InputError(
+                    "The model gives these data no finite probability. Look for a prior or a fixed "
+                    "value that is extreme in standardised units, or a tree with extreme lengths."
+                )
+            if done < 3:
+                units = natural_units(self._objective, self._x, parts)
+            self._x, after = climb(self._objective, self._x, before, self._lower, units)
+            trace += [after] if trace else [before, after]
+            if settled and after - before < _GAIN_TOLERANCE:
+                return np.array(trace), True
+        return np.array(trace), False
 
-    At EP's fixed point the gradient at fixed sites is the whole gradient, so this stops at a mode.
-    """
-    likelihood = problem.likelihood
-    # Leaves of one type, so that a prior's new value is no new signature for the compiler.
-    model = jax.device_put(jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), model))
-    edges = jax.device_put(edges)
-    rows = summariser(problem)
-    start, least = starting_point(model, problem.X.shape[1], likelihood)
-    vector = _Vector(start)
-    x, lower = vector.pack(start), vector.pack(least)
-
-    def function(x: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = objective(vector.unpack(x), model, rows.summary, edges, likelihood)
-        return float(value), vector.pack(gradient)
-
-    def here() -> Point:
-        return point(vector.unpack(x), model, rows.summary, likelihood)
-
-    trace: list[float] = []
-    for done in range(most_rounds):
-        progress("Fitting the scales", done, None)
-        diffusion = here().diffusion
-        for _ in range(_SWEEPS):
-            if settled := rows.refresh(diffusion, edges) < _SITE_TOLERANCE:
-                break
-        if done < 3:
-            units = _units(function, x, vector.parts)
-        x, before, after = _climb(function, x, lower, units)
-        trace += [after] if trace else [before, after]
-        if converged := settled and after - before < _GAIN_TOLERANCE:
-            break
-    return Mode(here(), np.array(trace), converged)
+    def scale_ratios(self, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """Plausible values of each weight's scale, as multiples of its value at the mode."""
+        names = [name for name in ("scale", "scale_offsets") if name in self._places]
+        moving = np.concatenate([self._places[name].ravel() for name in names])
+        at_mode = np.asarray(self.point.values["scales"])
+        for x in laplace_draws(self._objective, self._x, moving, count, rng):
+            yield np.asarray(self._point(x).values["scales"]) / at_mode

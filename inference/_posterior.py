@@ -26,27 +26,44 @@ class Mixture(NamedTuple):
         return self.covariance + apart.swapaxes(1, 2) @ apart / len(self.means)
 
 
-class Posterior(NamedTuple):
-    weights: Mixture
-    new_task: Mixture  # of one task, which was not seen in training
-    noise: Float[np.ndarray, " K+1"]  # each task's and then the new one's; 0 for the logistic
-    diffusion: Diffusion
-    trees: Edges  # stacked, one for each component
-    hyperparameters: dict[str, np.ndarray]
-    objective: np.ndarray
-    converged: bool
+class Ensemble(NamedTuple):
+    """What each component of the mixture is conditioned on."""
+
+    trees: Edges  # stacked
+    scale_ratios: Float[np.ndarray, "C D"]  # to the scales at the mode
+    grown: int  # the first this many trees were learned; the rest are stars, or were given
+
+    @classmethod
+    def of(cls, trees: list[Edges], ratios: list[np.ndarray], grown: int) -> "Ensemble":
+        return cls(Edges(*map(np.stack, zip(*trees, strict=True))), np.stack(ratios), grown)
 
     def each_tree(self) -> list[Edges]:
         return [Edges(*tree) for tree in zip(*self.trees, strict=True)]
 
+
+class Posterior(NamedTuple):
+    weights: Mixture
+    new_task: Mixture  # of one task, which was not seen in training
+    noise: Float[np.ndarray, " K+1"]  # each task's and then the new one's; 0 for the logistic
+    diffusion: Diffusion  # at the mode
+    ensemble: Ensemble
+    hyperparameters: dict[str, np.ndarray]
+    objective: np.ndarray
+    converged: bool
+
     def draw(self, count: int, rng: np.random.Generator) -> Float[np.ndarray, "S K D"]:
-        """Independent joint draws of all the weights, spread evenly over the trees."""
-        trees = self.each_tree()
-        chosen = [trees[index] for index in rng.permutation(len(trees))[:count]]
-        shape = (-(-count // len(chosen)), len(trees[0].parents) + 1, self.weights.means.shape[2])
+        """Independent joint draws of all the weights, spread evenly over the components."""
+        trees, ratios = self.ensemble.each_tree(), self.ensemble.scale_ratios
+        chosen = rng.permutation(len(trees))[:count]
+        shape = (-(-count // len(chosen)), len(trees[0].parents) + 1, ratios.shape[1])
         with numerics():
             diffusion = jax.device_put(self.diffusion)
             draws = np.concatenate(
-                [joint_draws(diffusion, tree, rng.standard_normal(shape)) for tree in chosen]
+                [
+                    joint_draws(
+                        diffusion.stretched(ratios[c]), trees[c], rng.standard_normal(shape)
+                    )
+                    for c in chosen
+                ]
             )
         return draws[rng.permutation(len(draws))[:count]]

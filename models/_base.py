@@ -36,9 +36,12 @@ class Model:
         __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
-        names = {name for base in cls.__mro__[:-2] for name in inspect.get_annotations(base)}
-        # A known tree has labels, so compiled code gets it apart, as arrays.
-        register_fields(cls, tuple(sorted(names - {"tree"})))
+        # The story's own fields, whatever a user's subclass adds. A known tree has labels, so
+        # compiled code gets it apart, as arrays.
+        story = cls.__mro__[cls.__mro__.index(Model) - 1]
+        register_fields(
+            cls, tuple(name for name in inspect.get_annotations(story) if name != "tree")
+        )
 
     def __post_init__(self) -> None:
         for name in (each.name for each in fields(self)):

@@ -55,7 +55,7 @@ def parse(text: str) -> list[Node]:
             open_nodes.append(node)
             node = Node()
         elif token in (",", ")") and open_nodes:
-            if not node.children and not node.name:
+            if not node.children and not (node.name or "").strip():
                 raise _error("a leaf has no name", text, position)
             open_nodes[-1].children.append(node)
             finished.append(node)

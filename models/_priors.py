@@ -108,7 +108,11 @@ def step_factor(
 ) -> Float[Array, "D D"]:
     """The Cholesky factor of Λ = diag(scales) · C · diag(scales)."""
     sds = spread * jnp.ones(size).at[0].set(_INTERCEPT_SPREAD)
-    scales = positive("scale", scale) * jnp.exp(sds * standard_normal("scale_offsets", size))
+    # The hyperbolic secant, with an sd of 1: its tails let a few weights vary far more than the
+    # rest, without loosening them all.
+    offset = dist.SoftLaplace(0.0, 2 / math.pi)
+    offsets = numpyro.sample("scale_offsets", offset.expand([size]).to_event(1))
+    scales = positive("scale", scale) * jnp.exp(sds * offsets)
     numpyro.deterministic("scales", scales)
     if correlation is None or size == 1:
         return jnp.diag(scales)

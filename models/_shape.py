@@ -54,20 +54,28 @@ def mean_merge_height(edges: Edges) -> float:
     return float(np.asarray(edges.lengths) @ (below * (leaves - below)) / leaves / (leaves - 1))
 
 
-def leaf_correlation(edges: Edges) -> np.ndarray:
-    """The correlation of the leaves' departures from the root, which share a path's steps."""
+def shared_paths(edges: Edges) -> np.ndarray:
+    """For each pair of leaves, the length that their paths from the root have in common."""
     leaves, depth = leaf_count(edges), depths(edges)
-    if not depth.any():
-        return np.ones((leaves, leaves))
     start, stop = spans(edges)
     shared = np.zeros((leaves, leaves))
     for node, parent in enumerate(edges.parents):
-        shared[start[node] : stop[node], start[parent] : start[node]] = depth[parent]
-    shared = (shared + shared.T)[np.ix_(start[:leaves], start[:leaves])]
-    sds = np.sqrt(np.where(depth[:leaves] > 0, depth[:leaves], 1))
-    shared /= np.outer(sds, sds)
-    np.fill_diagonal(shared, 1)
-    return np.minimum(shared, 1)
+        own, earlier = slice(start[node], stop[node]), slice(start[parent], start[node])
+        shared[own, earlier] = shared[earlier, own] = depth[parent]
+    shared = shared[np.ix_(start[:leaves], start[:leaves])]
+    np.fill_diagonal(shared, depth[:leaves])
+    return shared
+
+
+def leaf_correlation(edges: Edges) -> np.ndarray:
+    """The correlation of the leaves' departures from the root."""
+    shared = shared_paths(edges)
+    sds = np.sqrt(np.diagonal(shared))
+    # Leaves that never leave the root are the same as each other.
+    result = np.outer(sds == 0, sds == 0).astype(float)
+    np.divide(shared, np.outer(sds, sds), out=result, where=shared > 0)
+    np.fill_diagonal(result, 1)
+    return np.minimum(result, 1, out=result)
 
 
 def clade_masks(edges: Edges) -> list[int]:

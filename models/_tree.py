@@ -38,15 +38,6 @@ class Tree:
         return self
 
     @classmethod
-    def _most_typical(cls, labels: Sequence[str], trees: Sequence[Edges]) -> Self:
-        """The tree that shares most clades with the others, with their support."""
-        clades = [_shape.clade_masks(tree) for tree in trees]
-        counts = Counter(mask for masks in clades for mask in masks)
-        support = np.array([[counts[mask] for mask in masks] for masks in clades]) / len(trees)
-        best = int(support.sum(1).argmax())
-        return cls._of(labels, trees[best], support[best])
-
-    @classmethod
     def from_newick(cls, text: str) -> Self:
         """Read Newick text, such as `((a:0.2,b:0.2):0.8,c:1);`.
 
@@ -144,6 +135,17 @@ class Tree:
             and 0 < heights[self._edges.parents[node]] >= _GROUP_GAP * heights[node]
         ]
         return sorted(found, key=lambda clade: (-len(clade), min(clade)))
+
+    def _branches(self) -> list[frozenset[str]]:
+        """The largest clades that merge lower than the average pair does, from top to bottom.
+
+        They describe a tree that has no groups, and are no more than a hint.
+        """
+        heights, leaves = _shape.heights(self._edges), len(self._labels)
+        low = heights < (1 - 1e-9) * _shape.mean_merge_height(self._edges)
+        members, (start, _) = self._members(), _shape.spans(self._edges)
+        tops = np.flatnonzero(low[:-1] & ~low[self._edges.parents])
+        return [members[node - leaves] for node in tops[np.argsort(start[tops])] if node >= leaves]
 
     def _members(self) -> list[frozenset[str]]:
         start, stop = _shape.spans(self._edges)

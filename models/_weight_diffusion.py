@@ -68,7 +68,8 @@ class WeightDiffusion(Model):
             return star(num_tasks) if num_tasks < 3 else None
         if len(self.tree.labels) != num_tasks:
             raise InputError(f"The tree has {len(self.tree.labels)} leaves, for {num_tasks} tasks.")
-        return self.tree._edges
+        # Copies: JAX remembers an array's precision, and fails if it meets it again in the other.
+        return Edges(*(part.copy() for part in self.tree._edges))
 
     def __post_init__(self) -> None:
         super().__post_init__()

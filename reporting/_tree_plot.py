@@ -1,6 +1,7 @@
 """The tree, with support, beside a heat map of the weights."""
 
 import io
+import itertools
 import warnings
 from collections.abc import Sequence
 
@@ -11,6 +12,7 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from taskgrove.datasets._errors import warn
 from taskgrove.datasets._schema import Schema
@@ -18,7 +20,6 @@ from taskgrove.models import Tree, _shape
 
 _INK, _FAINT = "#2b2f36", "#a9afb8"
 _GROUP_COLOURS = ("#00876c", "#7b4fb5", "#c77700", "#b03a82", "#5f7f1c", "#0b7fa0", "#8a5a3c")
-_SHOWN_SUPPORT = 0.5
 _MOST_LABELS = 220
 _LONGEST_LABEL = 40
 _WIDE_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Arial Unicode MS", "Microsoft YaHei")
@@ -39,7 +40,7 @@ def plot_tree(tree: Tree, effects: Float[np.ndarray, "K D"], schema: Schema) -> 
         "text.color": _INK,
     }
     with mpl.rc_context(settings):  # type: ignore[arg-type]
-        figure = Figure(figure_size, layout="constrained")
+        figure = Figure(figure_size, layout=ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.1))
         left, right = figure.subplots(1, 2, width_ratios=(4.4, map_width))
         font = min(10.0, 62 * row)
         order = np.argsort(_shape.spans(tree._edges)[0][:tasks])
@@ -84,37 +85,41 @@ def _label(axis: mpl.axis.Axis, places: np.ndarray, names: Sequence[str], **styl
     axis.set_ticks(places, [_short(name) for name in names], parse_math=False, **style)
 
 
-def _draw_tree(ax: Axes, tree: Tree, font: float) -> list[str]:
-    """Draw the edges, with each group in a colour, and return every node's colour."""
-    parents, leaves = np.asarray(tree._edges.parents), len(tree.labels)
-    start, stop = _shape.spans(tree._edges)
-    depth = _shape.depths(tree._edges)
-    x, reach = depth.max() - depth, depth.max() or 1.0
-    # A node stands midway between its outermost children.
-    low, high = np.full(len(x), np.inf), np.full(len(x), -np.inf)
-    low[:leaves] = high[:leaves] = start[:leaves]
-    for node, parent in enumerate(parents):
+def _places(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's height, and its row: midway between its outermost children's."""
+    depth, leaves = _shape.depths(tree._edges), len(tree.labels)
+    low, high = np.full(len(depth), np.inf), np.full(len(depth), -np.inf)
+    low[:leaves] = high[:leaves] = _shape.spans(tree._edges)[0][:leaves]
+    for node, parent in enumerate(tree._edges.parents):
         middle = (low[node] + high[node]) / 2
         low[parent], high[parent] = min(low[parent], middle), max(high[parent], middle)
-    y = (low + high) / 2
+    return depth.max() - depth, (low + high) / 2
 
-    numbers = {group: number for number, group in enumerate(tree.groups())}
-    members, colours = tree._members(), [_INK] * len(x)
+
+def _draw_tree(ax: Axes, tree: Tree, font: float) -> list[str]:
+    """Draw the tree, and return every node's colour."""
+    parents, leaves = np.asarray(tree._edges.parents), len(tree.labels)
+    (x, y), (start, stop) = _places(tree), _shape.spans(tree._edges)
+    reach, groups, members = x.max() or 1.0, tree.groups(), tree._members()
+    inks = dict(zip(groups or tree._branches(), itertools.cycle(_GROUP_COLOURS)))
+    colours = [_INK] * len(x)
     for node in reversed(range(len(parents))):
         colours[node] = colours[parents[node]]
-        if node >= leaves and (number := numbers.get(members[node - leaves])) is not None:
-            colours[node] = _GROUP_COLOURS[number % len(_GROUP_COLOURS)]
-            ends, edge = (start[node] - 0.42, stop[node] - 0.58), x[node] + 0.02 * reach
-            ax.fill_betweenx(ends, 0, edge, color=colours[node], alpha=0.13, linewidth=0)
+        if node >= leaves and members[node - leaves] in inks:
+            colours[node] = inks[members[node - leaves]]
+            if groups:
+                ends, edge = (start[node] - 0.42, stop[node] - 0.58), x[node] + 0.02 * reach
+                ax.fill_betweenx(ends, 0, edge, color=colours[node], alpha=0.13, linewidth=0)
 
-    support = np.append(np.ones(leaves), np.nan_to_num(tree._support, nan=1.0))
+    support = np.append(np.zeros(leaves), np.nan_to_num(tree._support, nan=0.0))[:-1]
     elbows = [[(x[p], y[p]), (x[p], y[n]), (x[n], y[n])] for n, p in enumerate(parents)]
-    firm = support[:-1] >= _SHOWN_SUPPORT
-    inks = [colour if sure else _FAINT for colour, sure in zip(colours, firm, strict=False)]
-    ax.add_collection(LineCollection(elbows, colors=inks, linewidths=font / 7))
+    ax.add_collection(LineCollection(elbows, colors=colours[:-1], linewidths=font / 6.5))
     ax.hlines(y[:leaves], x[:leaves], 0, colors=_FAINT, linestyles=":", linewidths=0.7)
-    for node in leaves + np.flatnonzero(firm[leaves:] & ~np.isnan(tree._support[:-1])):
-        if stop[node] - start[node] > leaves / _MOST_LABELS * 2:
+    for node in np.flatnonzero(support):
+        named = members[node - leaves] in inks
+        has_room = x[parents[node]] - x[node] > 0.07 * reach * font / 10
+        visible = stop[node] - start[node] > 2 * leaves / _MOST_LABELS
+        if visible and (named or has_room or support[node] >= 0.8):
             ax.annotate(
                 f"{support[node]:.0%}",
                 (x[node], y[node]),
@@ -123,18 +128,21 @@ def _draw_tree(ax: Axes, tree: Tree, font: float) -> list[str]:
                 ha="right",
                 va="bottom",
                 fontsize=0.8 * font,
+                fontweight="bold" if named else "normal",
                 color=colours[node],
                 bbox={"facecolor": "white", "alpha": 0.7, "pad": 0.3, "linewidth": 0},
             )
 
     ax.set(xlim=(1.04 * reach, 0), yticks=[])
     ax.spines[["left", "top", "right"]].set_visible(False)
-    key = (
-        "\nNumbers are support (grey: under 50%). Colours are groups."
-        if len(x) > leaves + 1
-        else ""
-    )
-    ax.set_xlabel(f"Merge height: lower shares more.{key}", fontsize=9)
+    key = ["Merge height: tasks that merge lower share more."]
+    if support.any():
+        key.append("Percentages are support: the share of trees with that clade.")
+    if inks:
+        key.append(
+            f"Colours mark {'firm groups' if groups else 'the main branches: tentative groups'}."
+        )
+    ax.set_xlabel("\n".join(key), fontsize=8.5, linespacing=1.4)
     return colours
 
 

@@ -1,0 +1,21 @@
+"""Swap the priors, and see what they do to the held-out error and the intervals."""
+
+import numpy as np
+import numpyro.distributions as dist
+
+import taskgrove as tg
+from taskgrove.models import WeightDiffusion
+
+train, test = tg.datasets.load("bikeshare").split(30)
+models = {
+    "the defaults": WeightDiffusion(),
+    "tasks nearly alike": WeightDiffusion(scale=dist.HalfNormal(0.002), spread=0),
+    "one scale for all weights": WeightDiffusion(spread=0),
+    "a scale for each weight": WeightDiffusion(spread=2),
+}
+for name, model in models.items():
+    fit = tg.fit(train, model)
+    error = np.sqrt(np.mean((fit.predict(test) - test.y) ** 2))
+    lower, upper = fit.predict_interval(test, prob=0.9).T
+    covered = np.mean((lower <= test.y) & (test.y <= upper))
+    print(f"{name:28}RMSE {error:.4f}, and 90% intervals cover {covered:.1%}")

@@ -1,0 +1,77 @@
+"""Climbing and probing a smooth function of one vector. Nothing here knows of models."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy.optimize import Bounds, OptimizeResult, minimize
+
+Function = Callable[[np.ndarray], tuple[float, np.ndarray]]  # the value and the gradient
+
+_STEPS = 40  # of L-BFGS, in one climb
+_NUDGE = 1e-3
+
+
+def _slope_change(function: Function, x: np.ndarray, parts: list) -> list[np.ndarray]:
+    """Minus the gradient's rate of change, as each part of x is nudged in turn."""
+    _, gradient = function(x)
+    changes = []
+    for part in parts:
+        nudged = x.copy()
+        nudged[part] += _NUDGE
+        changes.append((gradient - function(nudged)[1]) / _NUDGE)
+    return changes
+
+
+def natural_units(function: Function, x: np.ndarray, parts: list[np.ndarray]) -> np.ndarray:
+    """One over the root of each part's curvature. L-BFGS is slow to learn a wide range of them."""
+    units = np.ones(len(x))
+    for part, change in zip(parts, _slope_change(function, x, parts), strict=True):
+        units[part] = 1 / np.sqrt(np.fmax(np.abs(change[part].mean()), 1))
+    return units
+
+
+def climb(
+    function: Function, x: np.ndarray, value: float, lower: np.ndarray, units: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Some steps of L-BFGS from x, where the function has `value`, to a point that is no worse."""
+    best = OptimizeResult(x=x, fun=value)
+
+    def loss(step: np.ndarray) -> tuple[float, np.ndarray]:
+        found, gradient = function(x + units * step)
+        if not (np.isfinite(found) and np.isfinite(gradient).all()):
+            return 1e3, np.zeros_like(step)  # the line search backs off from this, but not from NaN
+        if found > best.fun:
+            best.update(x=x + units * step, fun=found)
+        return value - found, -units * gradient
+
+    if len(x):
+        minimize(
+            loss,
+            np.zeros_like(x),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=Bounds((lower - x) / units, np.inf) if np.isfinite(lower).any() else None,
+            options={"maxiter": _STEPS, "ftol": 1e-8, "gtol": 1e-5, "maxcor": 20},
+        )
+    return best.x, best.fun
+
+
+def laplace_draws(
+    function: Function, mode: np.ndarray, moving: np.ndarray, count: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Draws of the `moving` entries from the Gaussian that fits a log density at its mode.
+
+    They come in opposite pairs, which steadies an average. Where the density falls faster than
+    the Gaussian's, as it does above a weakly known log scale, a draw is pulled in to match.
+    """
+    curvature = np.nan_to_num(_slope_change(function, mode, list(moving)))[:, moving]
+    sizes, axes = np.linalg.eigh((curvature + curvature.T) / 2)
+    # The symmetric root, since eigenvectors alone may turn on a rounding error.
+    root = axes / np.sqrt(np.maximum(sizes, 0.25)) @ axes.T
+    top, _ = function(mode)
+    halves = rng.standard_normal((-(-count // 2), len(moving)))
+    for z in np.stack([halves, -halves], 1).reshape(-1, len(moving))[:count]:
+        step = np.zeros_like(mode)
+        step[moving] = root @ z
+        excess = (top - function(mode + step)[0]) / (z @ z / 2)
+        yield mode + step / np.sqrt(max(excess, 1)) if np.isfinite(excess) else mode

@@ -1,0 +1,93 @@
+"""EP against numerical integration."""
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import log_expit, logsumexp
+from scipy.stats import multivariate_normal, norm
+
+from taskgrove.datasets._scaling import Problem
+from taskgrove.inference._diffusion import Diffusion, log_evidence, posterior
+from taskgrove.inference._ep import layout
+from taskgrove.inference._sigmoid import expected_sigmoid, tilted
+from taskgrove.inference._summaries import EPSites
+from taskgrove.models._edges import star
+
+pytestmark = pytest.mark.usefixtures("float64")
+
+
+def on_grid(points, log_density, cell):
+    log_mass = logsumexp(log_density)
+    share = np.exp(log_density - log_mass)
+    mean = share @ points
+    return log_mass + np.log(cell), mean, (points - mean).T * share @ (points - mean)
+
+
+@pytest.mark.parametrize("sd", [0.01, 0.3, 1, 3, 10, 100])
+def test_tilted_moments(sd):
+    means = np.array([-3 * sd - 40, -3 * sd, -5, -1, 0, 0.5, 4, 2 * sd + 20])
+    log_mass, slope, curvature = jax.device_get(jax.jit(tilted)(means, np.full(8, sd**2)))
+    for i, m in enumerate(means):
+        f, cell = np.linspace(m - 15 * sd, m + 15 * sd, 40001, retstep=True)
+        exact, mean, variance = on_grid(f, log_expit(f) + norm.logpdf(f, m, sd), cell)
+        assert log_mass[i] == pytest.approx(exact, abs=3e-4)
+        assert m + sd**2 * slope[i] == pytest.approx(mean, abs=1e-3 * np.sqrt(variance))
+        assert sd**2 - sd**4 * curvature[i] == pytest.approx(variance, rel=2e-3)
+        assert expected_sigmoid(m, sd**2) == pytest.approx(np.exp(exact), rel=3e-4, abs=0)
+
+
+def test_tilted_moments_are_finite_anywhere():
+    mean, variance = np.meshgrid([-1e8, -5e5, -700, 0, 700, 1e8], [0, 1e-12, 1, 1e6])
+    assert np.isfinite(jax.jit(tilted)(mean, variance)).all()
+
+
+def run_ep(X, y, prior_sd):
+    size = X.shape[1]
+    rows = EPSites(Problem(X, np.zeros(len(y), int), y, 1, "logistic"))
+    diffusion = Diffusion(rows.summary.sites, prior_sd * np.eye(size), np.zeros(size))
+    assert any(rows.refresh(diffusion, star(1)) < 1e-7 for _ in range(400))
+    diffusion = diffusion._replace(sites=rows.summary.sites)
+    (mean, covariance), _ = jax.device_get(posterior(diffusion, star(1)))
+    return jax.jit(log_evidence)(diffusion, star(1)) + rows.summary.constant, mean[0], covariance[0]
+
+
+def integrate(X, y, prior_sd):
+    size = X.shape[1]
+    axis, step = np.linspace(-7 * prior_sd, 7 * prior_sd, 4001 if size == 1 else 401, retstep=True)
+    w = np.stack(np.meshgrid(*[axis] * size), -1).reshape(-1, size)
+    prior = multivariate_normal.logpdf(w, np.zeros(size), prior_sd**2)
+    return on_grid(w, prior + log_expit(w @ X.T * (2 * y - 1)).sum(1), step**size)
+
+
+@pytest.mark.parametrize("size", [1, 2])
+@pytest.mark.parametrize(
+    ("case", "tolerance"), [("one row", 2e-4), ("noisy", 0.05), ("separable", 0.12)]
+)
+def test_posterior_and_evidence(size, case, tolerance):
+    rng = np.random.default_rng(size)
+    X = rng.normal(size=(1 if case == "one row" else 16, size))
+    noise = 0 if case == "separable" else 2 * rng.logistic(size=len(X))
+    y = (X.sum(1) > noise).astype(float)
+    evidence, mean, covariance = run_ep(X, y, 2.0)
+    true_evidence, true_mean, true_covariance = integrate(X, y, 2.0)
+    sds = np.sqrt(np.diag(true_covariance))
+    assert evidence == pytest.approx(true_evidence, abs=tolerance / 2)
+    assert_allclose(mean / sds, true_mean / sds, atol=tolerance / 2)
+    units = np.outer(sds, sds)
+    assert_allclose(covariance / units, true_covariance / units, atol=tolerance * 1.5)
+
+
+def test_a_large_task_with_one_class_settles():
+    X, y = np.ones((3000, 1)), np.zeros(3000)
+    _, mean, _ = run_ep(X, y, 5.0)
+    _, true_mean, true_variance = integrate(X, y, 5.0)
+    assert mean[0] == pytest.approx(true_mean[0], abs=0.1 * np.sqrt(true_variance[0, 0]))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_blocks_hold_each_row_once_under_its_task(seed):
+    task = np.random.default_rng(seed).choice(9, 500, p=np.arange(9) ** 3 / 1296)
+    rows, owner = layout(task, 10, 16)
+    assert sorted(rows[rows >= 0]) == list(range(500))
+    assert ((task[rows] == owner[:, None]) | (rows < 0)).all()

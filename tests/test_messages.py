@@ -1,0 +1,98 @@
+"""Tree messages against the dense Gaussian formula."""
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from oracles import dense_posterior, prior_covariance, shared_lengths
+
+from taskgrove.inference._diffusion import Diffusion, joint_draws, log_evidence, posterior
+from taskgrove.inference._ensemble import binary_star
+from taskgrove.inference._messages import Site
+from taskgrove.models._edges import Edges, descend, star
+
+evidence_and_gradient = jax.jit(jax.value_and_grad(log_evidence))
+SEEDS = st.integers(0, 2**32)
+# Leaves, inner nodes and weights: a binary tree, one with polytomies, a star, and a lone leaf.
+SHAPES = [(6, 5, 3), (7, 3, 4), (6, 1, 3), (1, 1, 1)]
+
+
+def random_problem(seed, leaves, inner, size):
+    rng = np.random.default_rng(seed)
+    parents, loose = np.zeros(leaves + inner - 1, int), list(range(leaves))
+    for node in range(leaves, leaves + inner):
+        later = leaves + inner - 1 - node
+        taken = rng.integers(2, len(loose) - later + 1) if later else len(loose)
+        rng.shuffle(loose)
+        parents[loose[:taken]] = node
+        loose = [*loose[taken:], node]
+    lengths = rng.exponential(size=len(parents)) * (rng.random(len(parents)) > 0.3)
+    # A task has from no rows up to more rows than weights.
+    rows = [rng.normal(size=(rng.integers(size + 2), size)) for _ in range(leaves)]
+    sites = Site(
+        np.stack([X.T @ X for X in rows]), np.stack([rng.normal(size=len(X)) @ X for X in rows])
+    )
+    factor = np.tril(rng.normal(0, 0.5, (size, size)), -1) + np.diag(rng.uniform(0.2, 2, size))
+    root_sds = rng.uniform(0, 3, size) * (rng.random(size) > 0.2)
+    return Diffusion(sites, factor, root_sds), Edges(parents, lengths)
+
+
+def dense(diffusion, edges):
+    sites, factor, root_sds = diffusion
+    shared = shared_lengths(*edges, len(sites.shift))
+    return dense_posterior(
+        prior_covariance(shared, factor @ factor.T, np.diag(root_sds**2)), *sites
+    )
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@given(seed=SEEDS)
+def test_evidence_marginals_and_joint_draws(shape, seed):
+    leaves, inner, size = shape
+    diffusion, edges = random_problem(seed, *shape)
+    evidence, mean, covariance = dense(diffusion, edges)
+    # A draw is affine in its noise, so no noise gives its mean, and unit vectors its covariance.
+    count = (leaves + inner) * size
+    noise = np.eye(count + 1, count, -1).reshape(count + 1, -1, size)
+    with jax.enable_x64(True):
+        found, _ = jax.device_get(evidence_and_gradient(diffusion, edges))
+        marginals, _ = jax.device_get(posterior(diffusion, edges))
+        draws = np.asarray(joint_draws(diffusion, edges, noise)).reshape(count + 1, -1)
+
+    close = {"atol": 1e-8, "rtol": 0}
+    blocks = np.einsum("kikj->kij", covariance.reshape(leaves, size, leaves, size))
+    assert_allclose(found, evidence, **close)
+    assert_allclose(marginals.mean.ravel(), mean, **close)
+    assert_allclose(marginals.covariance, blocks, **close)
+    assert_allclose(draws[0], mean, **close)
+    assert_allclose((draws[1:] - draws[0]).T @ (draws[1:] - draws[0]), covariance, **close)
+
+
+@given(seed=SEEDS)
+def test_gradient_matches_finite_differences_of_the_dense_evidence(seed):
+    diffusion, edges = random_problem(seed, *SHAPES[0])
+    direction, _ = random_problem(seed + 1, *SHAPES[0])
+    with jax.enable_x64(True):
+        _, gradient = jax.device_get(evidence_and_gradient(diffusion, edges))
+    slope = sum(jax.tree.leaves(jax.tree.map(np.vdot, gradient, direction)))
+
+    def moved(by):
+        return dense(jax.tree.map(lambda x, d: x + by * d, diffusion, direction), edges)[0]
+
+    assert slope == pytest.approx((moved(1e-6) - moved(-1e-6)) / 2e-6, rel=1e-5, abs=1e-6)
+
+
+@pytest.mark.parametrize("leaves", [2, 3, 9])
+def test_the_binary_star_is_the_star(leaves):
+    assert_allclose(
+        shared_lengths(*binary_star(leaves), leaves), shared_lengths(*star(leaves), leaves)
+    )
+
+
+@pytest.mark.parametrize("edges", [random_problem(0, 7, 3, 1)[1], binary_star(7), star(7)])
+def test_descend_sums_each_path(edges):
+    count = len(edges.parents)
+    paths = np.asarray(descend(edges, np.zeros(count), np.eye(count)))[:7]
+    assert_allclose(paths @ paths.T, shared_lengths(edges.parents, np.ones(count), 7))

@@ -1,0 +1,32 @@
+"""The layout's import directions, and the code in the manual and the examples."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+LAYERS = ["datasets", "models", "inference", "reporting"]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_layer_imports_only_those_below_it(layer):
+    source = "\n".join(path.read_text("utf-8") for path in (ROOT / layer).glob("*.py"))
+    imported = set(re.findall(r"^\s*(?:from|import) taskgrove\.?(\w*)", source, re.M))
+    assert imported
+    assert imported <= set(LAYERS[: LAYERS.index(layer) + 1])
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+def test_an_example_runs(script, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(script), run_name="__main__")
+    assert capsys.readouterr().out
+
+
+def test_the_readmes_python_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
+    exec(code, {})
+    assert (tmp_path / "fit.nc").exists()

@@ -1,0 +1,165 @@
+import dataclasses
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import h5netcdf
+import h5py
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
+from tables import fit, shops
+
+import taskgrove as tg
+from taskgrove import InputError
+from taskgrove._storage import FORMAT_VERSION
+from taskgrove._stored_models import _PRIORS, model_from_json, model_to_json
+from taskgrove.models import LKJ, LinearMultitask, WeightDiffusion
+
+SAVED = Path(__file__).parent / "saved"
+
+
+@pytest.fixture
+def path(fitted, tmp_path):
+    fitted.save(tmp_path / "fit.nc")
+    return tmp_path / "fit.nc"
+
+
+def test_a_loaded_fit_is_whole(fitted, path):
+    loaded = tg.load(path)
+    for name in ("weights", "weights_sd", "similarity"):
+        assert_frame_equal(getattr(loaded, name), getattr(fitted, name), check_exact=True)
+    assert (loaded.tree, loaded.method, repr(loaded)) == (fitted.tree, fitted.method, repr(fitted))
+    np.testing.assert_equal(vars(loaded.diagnostics), vars(fitted.diagnostics))
+    assert_array_equal(fit(shops(), loaded.model).weights, fitted.weights)
+
+
+@pytest.mark.filterwarnings("ignore:Tasks not seen")
+def test_a_new_process_predicts_identically(fitted, path):
+    frame = shops(seed=1).replace("f", "unseen")
+    frame.to_pickle(path.with_name("rows.pickle"))
+    code = (
+        "import numpy as np, pandas as pd, taskgrove as tg; "
+        "fit, rows = tg.load('fit.nc'), pd.read_pickle('rows.pickle'); "
+        "np.save('found', np.column_stack([fit.predict(rows), fit.predict_interval(rows)]))"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=path.parent, check=True, capture_output=True)
+    expected = np.column_stack([fitted.predict(frame), fitted.predict_interval(frame)])
+    assert_array_equal(np.load(path.with_name("found.npy")), expected)
+
+
+def test_the_file_holds_no_rows(path):
+    fit(shops(rows=4000)).save(path.with_name("long.nc"))
+    assert path.with_name("long.nc").stat().st_size < 1.05 * path.stat().st_size
+    with xr.open_dataset(path) as stored:
+        assert {values.dtype.kind for values in stored.values()} <= {"f", "i"}
+
+
+@pytest.mark.parametrize("share", [0, 0.0001, 0.01, 0.5, 0.999])
+def test_a_truncated_file(path, share):
+    content = path.read_bytes()
+    path.write_bytes(content[: int(share * len(content))])
+    with pytest.raises(InputError, match="damaged or cut short"):
+        tg.load(path)
+
+
+def test_a_changed_number_is_noticed(path):
+    with h5py.File(path, "r+") as file:
+        file["means"][0, 0, 0] += 1e-9
+    with pytest.raises(InputError, match="damaged"):
+        tg.load(path)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda path: path.write_text("a,b\n1,2\n"),
+        lambda path: path.write_bytes(pickle.dumps({"a": 1})),
+        lambda path: xr.Dataset({"a": ("x", [1])}).to_netcdf(path, engine="h5netcdf"),
+    ],
+)
+def test_a_foreign_file(tmp_path, write):
+    write(tmp_path / "other.nc")
+    with pytest.raises(InputError, match=r"other\.nc is not a saved taskgrove fit"):
+        tg.load(tmp_path / "other.nc")
+
+
+def test_a_newer_file(path):
+    with h5netcdf.File(path, "r+") as file:
+        file.attrs["format_version"] = FORMAT_VERSION + 1
+    with pytest.raises(InputError, match=r"newer taskgrove.*upgrade"):
+        tg.load(path)
+
+
+def test_paths_that_cannot_work(fitted, tmp_path):
+    with pytest.raises(InputError, match="No such file"):
+        tg.load(tmp_path / "absent.nc")
+    with pytest.raises(InputError, match="no folder"):
+        fitted.save(tmp_path / "absent" / "fit.nc")
+    with pytest.raises(InputError, match="it is a folder"):
+        fitted.save(tmp_path)
+
+
+@pytest.mark.parametrize("failure", [OSError(28, "No space left on device"), KeyboardInterrupt()])
+@pytest.mark.parametrize("step", ["fsync", "replace"])
+def test_a_failed_save_leaves_the_old_file_whole(path, monkeypatch, step, failure):
+    def fail(*_):
+        raise failure
+
+    before, other = path.read_bytes(), fit(shops(), seed=1)
+    monkeypatch.setattr(os, step, fail)
+    with pytest.raises(type(failure)):
+        other.save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("family", [cls for cls in _PRIORS if cls is not LKJ])
+def test_each_listed_prior_comes_back(family):
+    prior = family(*(0.25, 1.5)[: len(_PRIORS[family])])
+    again = model_from_json(model_to_json(LinearMultitask(scale=prior))).scale
+    assert type(again) is family
+    assert again.log_prob(0.5) == prior.log_prob(0.5)
+
+
+def test_a_known_tree_and_fixed_values_come_back(tmp_path):
+    tree = "((a:1,b:1)0.9:1,c:1,d:1,e:1,f:1);"
+    model = WeightDiffusion(scale=0.5, root_scale=1, noise=2, correlation=LKJ(4), tree=tree)
+    fit(shops(), model).save(tmp_path / "fit.nc")
+    assert tg.load(tmp_path / "fit.nc").model == model
+
+
+def test_an_unlisted_prior_still_predicts_and_refuses_only_to_be_fitted_again(path):
+    result = fit(shops(), LinearMultitask(scale=dist.TruncatedNormal(0.5, 0.2, low=0.0)))
+    result.save(path)
+    tg.load(path).save(path)
+    loaded = tg.load(path)
+    assert_array_equal(loaded.predict(shops()), result.predict(shops()))
+    with pytest.raises(InputError, match=r"saved only as text.*Normal\(loc=0.5, scale=0.2\)"):
+        fit(shops(), loaded.model)
+    assert fit(
+        shops(), dataclasses.replace(loaded.model, scale=dist.HalfNormal(1))
+    ).diagnostics.converged
+
+
+@pytest.mark.filterwarnings("ignore::taskgrove.TaskgroveWarning")
+@pytest.mark.parametrize("kind", ["gaussian", "logistic"])
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_every_format_version_still_opens(version, kind):
+    loaded = tg.load(SAVED / f"format-{version}-{kind}.nc")
+    rows = pd.read_csv(SAVED / f"format-{version}-{kind}.csv")
+    assert_allclose(loaded.predict(rows), rows["prediction"], rtol=1e-9)
+    assert_allclose(loaded.predict_interval(rows), rows[["lower", "upper"]], rtol=1e-7)
+    assert loaded.tree.clades()[frozenset("abc")] > 0.5
+    assert loaded.similarity.loc["a", "b"] > loaded.similarity.loc["a", "f"]
+    assert loaded.model.scale.scale == 0.5
+    assert loaded.diagnostics.converged
+    assert_allclose(
+        loaded.to_arviz()["posterior"]["weights"].std("draw")[0], loaded.weights_sd, rtol=0.15
+    )
