@@ -13,6 +13,8 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 from numpyro.infer import MCMC, NUTS
 from scipy.special import expit
 
@@ -29,6 +31,17 @@ def time_em(train: tg.Tasks) -> tuple[float, tg.Fit]:
     return time.perf_counter() - start, fit
 
 
+def star_model(X: np.ndarray, task: np.ndarray, y: np.ndarray, num_tasks: int) -> None:
+    """As one would write it by hand: non-centred, and without the correlations that slow NUTS."""
+    with numpyro.plate("weight", X.shape[1]):
+        root = numpyro.sample("root", dist.Normal(0, 2))
+        scales = numpyro.sample("scales", dist.HalfNormal(1))
+        with numpyro.plate("task", num_tasks):
+            weights = root + scales * numpyro.sample("steps", dist.Normal(0, 1))
+    numpyro.deterministic("weights", weights)
+    numpyro.sample("y", dist.BernoulliLogits((X * weights[task]).sum(1)), obs=y)
+
+
 def time_nuts(train: tg.Tasks) -> tuple[float, float, np.ndarray]:
     """The time for 2 chains of 500 + 500 in NumPyro's default float32, the part of it that was
     compilation, and the draws."""
@@ -39,7 +52,7 @@ def time_nuts(train: tg.Tasks) -> tuple[float, float, np.ndarray]:
             compiling.append(seconds)
 
     jax.monitoring.register_event_duration_secs_listener(listen)
-    kernel = NUTS(tg.models.LinearMultitask())
+    kernel = NUTS(star_model)
     mcmc = MCMC(
         kernel,
         num_warmup=500,
@@ -48,8 +61,10 @@ def time_nuts(train: tg.Tasks) -> tuple[float, float, np.ndarray]:
         chain_method="sequential",
         progress_bar=False,
     )
+    arguments = tg.prepare(train)
+    del arguments["likelihood"]
     start = time.perf_counter()
-    mcmc.run(jax.random.key(0), **tg.prepare(train))
+    mcmc.run(jax.random.key(0), **arguments)
     weights = np.asarray(mcmc.get_samples()["weights"])
     return time.perf_counter() - start, sum(compiling), weights
 

@@ -28,18 +28,19 @@ def depths(edges: Edges) -> np.ndarray:
 def spans(edges: Edges) -> tuple[np.ndarray, np.ndarray]:
     """An order of the leaves in which node i's are those from `start[i]` up to `stop[i]`.
 
-    Of two siblings, the one that holds the lower-numbered leaf comes first.
+    Of two siblings, the one whose leaves have the lower mean number comes first.
     """
     nodes, leaves = len(edges.parents) + 1, leaf_count(edges)
-    size, lowest = (np.arange(nodes) < leaves).astype(int), np.arange(nodes)
+    size = (np.arange(nodes) < leaves).astype(int)
+    total = size * np.arange(nodes)
     children: list[list[int]] = [[] for _ in range(nodes)]
     for node, parent in enumerate(edges.parents):
         size[parent] += size[node]
-        lowest[parent] = min(lowest[parent], lowest[node])
+        total[parent] += total[node]
         children[parent].append(node)
     start = np.zeros(nodes, int)
     for parent in reversed(range(leaves, nodes)):
-        siblings = sorted(children[parent], key=lowest.__getitem__)
+        siblings = sorted(children[parent], key=lambda node: (total[node] / size[node], size[node]))
         start[siblings] = start[parent] + np.cumsum(size[siblings]) - size[siblings]
     return start, start + size
 

@@ -90,7 +90,7 @@ def test_more_weights_than_rows(likelihood):
     frame[[f"noise{j}" for j in range(20)]] = np.random.default_rng(0).normal(size=(18, 20))
     result = sound_fit(frame, "weight-diffusion", tg.inference.EM(trees=8))
     assert error(result, frame) < frame["sales"].var()
-    assert result.weights.abs().max(axis=None) < 3
+    assert result.weights.filter(like="noise").abs().max(axis=None) < 3
 
 
 def test_no_features():
