@@ -104,13 +104,14 @@ def fit(
     """Fit a table, and write the fit, its weights, its tree and a report."""
     check_folder(out, [path for path in (table, tree) if path])
     story, codes = _model(model, tree), _names(categorical) or []
-    frame = read_table(table, labels=[task, *codes])
+    chosen = _names(features)
+    frame = read_table(table, [task, *codes], [target, *(chosen or [])], rest=chosen is None)
     frame = frame.astype(dict.fromkeys(select(frame, codes).columns, "category"))
     data = tg.Tasks.from_frame(
         frame,
         target,
         task,
-        _names(features),
+        chosen,
         likelihood=likelihood,
         positive=positive,
         missing=missing,
@@ -132,7 +133,8 @@ def predict(
     result = tg.load(saved)
     schema = result._schema
     levelled = [column.name for column in schema.columns if column.levels is not None]
-    frame = read_table(table, labels=[schema.task_column, *levelled])
+    names = [column.name for column in schema.columns]
+    frame = read_table(table, [schema.task_column, *levelled], names, rest=False)
     lower, upper = result.predict_interval(frame, prob=prob).T
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", tg.TaskgroveWarning)  # they have just been given

@@ -65,5 +65,9 @@ def data_warnings(problem: Problem, schema: Schema, posterior: Posterior) -> lis
             names = listing(schema.tasks[task] for task in one_class)
             found.append(f"Tasks with one class only, whose weights lean on the prior: {names}.")
     elif posterior.noise.max() < 1.01 * LEAST_NOISE:
-        found.append("The features give the target exactly. Was one of them computed from it?")
+        found.append(
+            "The noise is at its floor, a ten-thousandth of the target's sd. Either the features "
+            "give the target exactly, or the tasks' levels are so far apart that the slopes are "
+            "over-shrunk: then subtract each task's level, or take logs."
+        )
     return found

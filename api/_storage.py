@@ -130,7 +130,7 @@ def _variables(record: Record) -> dict[str, tuple[tuple[str, ...], Any]]:
     }
 
 
-def _record(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Record:
+def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
     sites = Site(arrays["site_precision"], arrays["site_shift"])
     trees = Edges(arrays["parents"], arrays["lengths"])
     posterior = Posterior(

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,6 +20,7 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _DRESSED_NUMBER = re.compile(r"[-+−(]?[$€£¥]? ?[-+−]?\d[\d.,'’\s]*([eE][-+]?\d+)? ?[%$€£¥)]?")
+_WITH_UNIT = re.compile(r"[-+−]?\d[\d.,]* ?(\D{1,8})")
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, pd.Period, np.datetime64)
 
 
@@ -95,7 +97,7 @@ def _number(value: object) -> float:
         return np.nan
     try:
         return float(value)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return np.nan
 
 
@@ -148,7 +150,9 @@ def _holds_numbers(values: pd.Series, levels: Sequence[str]) -> bool:
         )
         return False
     dressed = sum(bool(_DRESSED_NUMBER.fullmatch(text)) for text in levels) > len(levels) / 2
-    if dressed or good.mean() > 0.5:
+    units = Counter(found[1] for text in levels if (found := _WITH_UNIT.fullmatch(text)))
+    measured = max(units.values(), default=0) > max(len(levels) / 2, 10)
+    if dressed or measured or good.mean() > 0.5:
         raise InputError(
             f"Column {values.name!r} looks numeric, but has {listing(values[~good].unique())} in "
             f"{rows_named(values, ~good)}. Write plain numbers, such as 1234.5. If these are "

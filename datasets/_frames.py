@@ -1,6 +1,7 @@
 """Frames and arrays at the door: finding columns by name, and lining up rows."""
 
 from collections.abc import Hashable, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -52,19 +53,22 @@ def matrix_frame(X: Any) -> pd.DataFrame:
     return frame.set_axis([f"x{index}" for index in range(frame.shape[1])], axis=1)
 
 
-def vector(values: Any, name: str, frame: pd.DataFrame, *, indexed: bool) -> pd.Series:
-    """One value for each row of a frame, by position. `indexed` says that its index is the
-    user's own."""
+def check_alignment(**parts: Any) -> None:
+    """Rows are paired by position, which cannot be meant if their indexes say otherwise."""
+    indexes = {k: v.index for k, v in parts.items() if isinstance(v, pd.Series | pd.DataFrame)}
+    for (one, first), (other, second) in combinations(indexes.items(), 2):
+        if not first.equals(second) and len(first) == len(second) and set(first) == set(second):
+            raise InputError(
+                f"{one} and {other} have the same index in different orders. Sort them alike, or "
+                "pass plain arrays to pair the rows by position."
+            )
+
+
+def vector(values: Any, name: str, frame: pd.DataFrame) -> pd.Series:
+    """One value for each row of a frame, by position."""
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
-    if isinstance(values, pd.Series):
-        index = values.index
-        if indexed and not index.equals(frame.index) and set(index) == set(frame.index):
-            raise InputError(
-                f"X and {name} have the same index in different orders. Sort them alike, or pass "
-                "plain arrays to pair the rows by position."
-            )
-    else:
+    if not isinstance(values, pd.Series):
         array = _array(values)
         if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
             raise InputError(f"{name} must have one value a row, but its shape is {array.shape}.")

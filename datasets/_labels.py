@@ -7,7 +7,9 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-_WHOLE_FLOAT = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0")
+from taskgrove.datasets._errors import warn
+
+_WHOLE_FLOAT = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
@@ -52,3 +54,14 @@ def positions(labels: Iterable[str], known: Iterable[str]) -> np.ndarray:
     """Where each label stands among the known ones, or -1."""
     place = {text: index for index, text in enumerate(known)}
     return np.array([place.get(text, -1) for text in labels], dtype=np.int64)
+
+
+def warn_of_lookalikes(column: str, labels: Iterable[str]) -> None:
+    """Labels that differ only in case, spacing or a full stop are kept apart, but may be a slip."""
+    seen: dict[str, str] = {}
+    for text in labels:
+        plain = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+        key = "".join(letter for letter in plain if letter.isprintable() and letter != " ")
+        if seen.setdefault(key, text) != text:
+            warn(f"Column {column!r} has both {seen[key]!r} and {text!r}, which are kept apart.")
+            return

@@ -8,8 +8,8 @@ import pandas as pd
 
 from taskgrove.datasets._columns import Column, feature_names
 from taskgrove.datasets._errors import InputError, listing, warn
-from taskgrove.datasets._frames import find_gaps, matrix_frame, select, vector
-from taskgrove.datasets._labels import factorise, positions
+from taskgrove.datasets._frames import check_alignment, find_gaps, matrix_frame, select, vector
+from taskgrove.datasets._labels import factorise, label, positions
 from taskgrove.datasets._target import Target
 
 
@@ -38,13 +38,17 @@ class Schema:
         """New rows: a frame, or an array with their `task` labels."""
         if task is None and not isinstance(table, pd.DataFrame):
             raise InputError("Say which task each row belongs to, with task=labels.")
-        frame = self._features(table)
+        frame = self._features(table).copy()
         if task is None:
             labels = select(table, [self.task_column]).iloc[:, 0]
         else:
-            task = [task] * len(frame) if np.isscalar(task) else task
-            labels = vector(task, "task", frame, indexed=isinstance(table, pd.DataFrame))
-        incomplete, where = find_gaps(frame.assign(**{self.task_column: labels.array}))
+            if np.isscalar(task):
+                self._refuse_a_slip(table, task)
+                task = [task] * len(frame)
+            check_alignment(X=table, task=task)
+            labels = vector(task, "task", frame)
+        frame[self.task_column] = labels.array
+        incomplete, where = find_gaps(frame)
         if incomplete.any():
             raise InputError(f"{where} Fill them in, or leave those rows out.")
 
@@ -56,6 +60,15 @@ class Schema:
                 "a new task, from what all tasks share."
             )
         return Rows(self.encode(frame), known[codes])
+
+    def _refuse_a_slip(self, table: Any, task: object) -> None:
+        """A column's name or a probability, passed as `task`, would pass for a new task."""
+        has_column = self.task_column in map(str, getattr(table, "columns", ()))
+        if has_column and label(task) not in self.tasks:
+            raise InputError(
+                f"task={task!r} is no known task, and the table has a column {self.task_column!r}. "
+                "Leave task= out, or drop that column to predict for a new task."
+            )
 
     def _features(self, table: Any) -> pd.DataFrame:
         names = [column.name for column in self.columns]

@@ -1,5 +1,7 @@
 """Delimited text files, read without guessing at what is doubtful."""
 
+import codecs
+import contextlib
 import csv
 import io
 import re
@@ -7,7 +9,7 @@ from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
+import numpy as np
 import pandas as pd
 
 from taskgrove.datasets._errors import InputError, listing, warn
@@ -20,13 +22,29 @@ _NUMBER = r"[-+]?([0-9]+{mark}?[0-9]*|{mark}[0-9]+)([eE][-+]?[0-9]+)?"
 _THOUSANDS = r"[-+]?[1-9][0-9]{{0,2}}{mark}[0-9]{{3}}"
 
 
-def read_table(path: Path, labels: Collection[str] = ()) -> pd.DataFrame:
-    """A CSV or TSV file, indexed by line number. The columns in `labels` stay text, as written."""
-    frame = _cells(path)
-    others = [place for place, name in enumerate(frame.columns) if name not in labels]
-    mark = _decimal_mark(frame.iloc[:, others])
+def read_table(
+    path: Path, labels: Collection[str] = (), names: Collection[str] = (), *, rest: bool = True
+) -> pd.DataFrame:
+    """A CSV or TSV file, indexed by line number.
+
+    The columns in `labels` stay text, as written. Those and `names` are found in any letter case.
+    Without `rest`, the other columns are left unexamined.
+    """
+    text = read_text(path)
+    separator = _separator(text)
+    frame = _cells(path, text, separator)
+    for name in (*labels, *names):
+        alike = [column for column in frame.columns if column.casefold() == name.casefold()]
+        if len(alike) == 1 and alike[0] not in (*labels, *names):
+            frame = frame.rename(columns={alike[0]: name})
+
+    others = np.flatnonzero(~frame.columns.isin(labels) & (rest | frame.columns.isin(names)))
+    cells = pd.Series(pd.unique(frame.iloc[:, others].to_numpy().ravel()), dtype=object)
+    point, comma = (_proves_decimal_mark(cells, mark) for mark in ".,")
     for place in others:
-        frame.isetitem(place, _typed(frame.iloc[:, place], mark))
+        if not point and (comma or separator == ";"):
+            _refuse_thousands_points(frame.iloc[:, place])
+        frame.isetitem(place, _typed(frame.iloc[:, place], "," if comma and not point else "."))
     return frame
 
 
@@ -38,16 +56,18 @@ def read_text(path: Path) -> str:
     for signature, kind in _OTHER_FORMATS.items():
         if raw.startswith(signature):
             raise InputError(f"{path} is {kind} file. Save the table as CSV.")
-    found = charset_normalizer.from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if found is None:
-        raise InputError(f"{path} is not text in a known encoding. Save it as CSV, in UTF-8.")
-    return str(found)
+    # Statistical detectors take some valid UTF-8 for Windows-1252, which garbles labels.
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ["utf-16"] if wide else ["utf-8-sig", "cp1252"]:
+        with contextlib.suppress(UnicodeDecodeError):
+            if "\0" not in (text := raw.decode(encoding)):
+                return text
+    raise InputError(f"{path} is not text in a known encoding. Save it as CSV, in UTF-8.")
 
 
-def _cells(path: Path) -> pd.DataFrame:
-    text = read_text(path)
+def _cells(path: Path, text: str, separator: str) -> pd.DataFrame:
     source = io.StringIO(text, newline="")
-    reader = csv.reader(source, delimiter=_separator(text), skipinitialspace=True, strict=True)
+    reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
     rows, line = {}, 1
     try:
         for cells in reader:
@@ -89,31 +109,30 @@ def _separator(text: str) -> str:
     return max(_SEPARATORS, key=merit)
 
 
-def _decimal_mark(frame: pd.DataFrame) -> str:
-    """A comma only where some number proves it (1,5 does, and 1,500 does not), and none has a
-    point. Any other comma stays text, and is refused as a number."""
-    cells = pd.Series(pd.unique(frame.to_numpy().ravel()), dtype=object)
+def _matches(cells: pd.Series, pattern: str, mark: str) -> pd.Series:
+    return cells.str.fullmatch(pattern.format(mark=re.escape(mark))).astype(bool)
 
-    def written_with(mark: str) -> pd.Series:
-        found = cells[cells.str.contains(mark, regex=False)]
-        return found[found.str.fullmatch(_NUMBER.format(mark=re.escape(mark))).astype(bool)]
 
-    if written_with(",").str.fullmatch(_THOUSANDS.format(mark=",")).all():
-        return "."
-    # Beside decimal commas, 1.500 may be fifteen hundred: it stays text too.
-    return "," if written_with(".").str.fullmatch(_THOUSANDS.format(mark=r"\.")).all() else "."
+def _proves_decimal_mark(cells: pd.Series, mark: str) -> bool:
+    """1,5 proves that a comma is the decimal mark, and 1,500 does not."""
+    marked = cells[cells.str.contains(mark, regex=False).astype(bool)]
+    return bool((_matches(marked, _NUMBER, mark) & ~_matches(marked, _THOUSANDS, mark)).any())
+
+
+def _refuse_thousands_points(cells: pd.Series) -> None:
+    if (doubtful := _matches(cells, _THOUSANDS, ".")).any():
+        line = doubtful.idxmax()
+        raise InputError(
+            f"Column {cells.name!r} has {cells[line]!r} in line {line}, and in this file a point "
+            "may mark thousands. Save it with plain numbers, and commas between the cells."
+        )
 
 
 def _typed(cells: pd.Series, mark: str) -> pd.Series:
+    """Numbers, if that is all there is. Otherwise text, which `Tasks` examines."""
     folded = cells.str.casefold()
     missing = folded.isin(_MISSING)
     present = cells[~(missing | folded.isin(_MISSING_NUMBER))]
-    if len(present) and present.str.fullmatch(_NUMBER.format(mark=re.escape(mark))).all():
+    if len(present) and _matches(present, _NUMBER, mark).all():
         return present.str.replace(mark, ".", regex=False).astype(float).reindex(cells.index)
-    if mark == "," and (points := present.str.fullmatch(_THOUSANDS.format(mark=r"\."))).any():
-        line = points.idxmax()
-        raise InputError(
-            f"Column {cells.name!r} has {cells[line]!r} in line {line}, in a file with decimal "
-            "commas. Save the numbers without thousands separators."
-        )
     return cells.mask(missing)

@@ -62,6 +62,12 @@ def describe_target(values: pd.Series, likelihood: str | None, positive: object)
         raise InputError(f"A binary target has two values, but {_census(values)}.")
     if 2 < len(labels) <= 10 and pd.to_numeric(pd.Series(labels), errors="coerce").isna().all():
         raise InputError(f"A target holds numbers or two classes, but {_census(values)}.")
+    counts = values.value_counts()
+    if likelihood is None and len(counts) <= 4 and counts.iloc[2:].sum() < 0.02 * len(values):
+        warn(
+            f"The target is taken to be continuous, though it is nearly binary: {_census(values)}. "
+            "Correct the strays, or confirm with the likelihood 'gaussian'."
+        )
     return Target(name)
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from taskgrove.datasets._columns import describe
 from taskgrove.datasets._errors import InputError, listing, warn, whole_number
-from taskgrove.datasets._frames import find_gaps, matrix_frame, select, vector
-from taskgrove.datasets._labels import factorise
+from taskgrove.datasets._frames import check_alignment, find_gaps, matrix_frame, select, vector
+from taskgrove.datasets._labels import factorise, warn_of_lookalikes
 from taskgrove.datasets._limits import check_size
 from taskgrove.datasets._schema import Schema
 from taskgrove.datasets._target import Target, describe_target
@@ -60,7 +60,7 @@ class Tasks:
         if features is None:
             roles = (str(target), str(task))
             features = list(dict.fromkeys(c for c in frame.columns if str(c) not in roles))
-        chosen = [features] if isinstance(features, str) else list(features)
+        chosen = [features] if np.isscalar(features) else list(features)
         names = pd.Index([str(name) for name in (task, target, *chosen)])
         if names.has_duplicates:
             raise InputError(
@@ -86,13 +86,14 @@ class Tasks:
         `from_frame`.
         """
         named = isinstance(X, pd.DataFrame | pd.Series)
+        check_alignment(X=X, y=y, task=task)
         frame = matrix_frame(X)
         frame = select(frame, frame.columns).copy()
         for role, values in (("y", y), ("task", task)):
             name = role
             while name in frame.columns:
                 name += "_"
-            frame.insert(0, name, vector(values, role, frame, indexed=named).array)
+            frame.insert(0, name, vector(values, role, frame).array)
         return cls._check(frame, likelihood, positive, missing, named=named)
 
     @classmethod
@@ -120,7 +121,11 @@ class Tasks:
                 )
             warn(f"Dropped {incomplete.sum():,} of {len(frame):,} rows. {where}")
         frame = frame[~incomplete].copy()
-        return cls._encode(frame, describe_target(frame.iloc[:, 1], likelihood, positive), named)
+        self = cls._encode(frame, describe_target(frame.iloc[:, 1], likelihood, positive), named)
+        warn_of_lookalikes(self._schema.task_column, self.tasks)
+        for column in self._schema.columns:
+            warn_of_lookalikes(column.name, column.levels or ())
+        return self
 
     @classmethod
     def _encode(cls, frame: pd.DataFrame, target: Target, named: bool) -> Self:

@@ -11,11 +11,12 @@ from taskgrove.datasets._limits import MOST_BYTES, estimated_bytes
 from taskgrove.datasets._scaling import Problem
 from taskgrove.inference._diffusion import Diffusion, posterior
 from taskgrove.inference._ensemble import binary_star, grow_tree
-from taskgrove.inference._hyperparameters import Search
+from taskgrove.inference._hyperparameters import Search, require_finite
 from taskgrove.inference._posterior import Ensemble, Mixture, Posterior
 from taskgrove.inference._precision import numerics
 from taskgrove.inference._progress import Progress
 from taskgrove.models import Independent, LinearMultitask, Pooled, WeightDiffusion
+from taskgrove.models._base import Model
 from taskgrove.models._edges import Edges, star
 from taskgrove.models._names import MODELS, name_of
 from taskgrove.models._priors import TextPrior
@@ -38,7 +39,7 @@ class EM:
     """
 
     trees: int = 64
-    rounds: int = 6
+    rounds: int = 8
     max_iterations: int = 200
 
     def __post_init__(self) -> None:
@@ -89,7 +90,7 @@ def _gaussian_weights(
         )
 
 
-def _check(model: object, problem: Problem, trees: int) -> None:
+def _check(model: Model, problem: Problem, trees: int) -> None:
     story = MODELS[name_of(model)]
     if any(getattr(type(model), part) is not getattr(story, part) for part in _STORY):
         raise InputError(
@@ -139,6 +140,7 @@ def _mixture(diffusion: Diffusion, ensemble: Ensemble, progress: Progress) -> Mi
     for done, (edges, ratios) in enumerate(zip(trees, ensemble.scale_ratios, strict=True)):
         progress("Averaging the weights", done, len(trees))
         marginals, _ = jax.device_get(posterior(diffusion.stretched(ratios), edges))
+        require_finite(*marginals)
         means.append(marginals.mean)
         covariance += marginals.covariance / len(trees)
     return Mixture(np.stack(means), covariance)

@@ -1,6 +1,6 @@
 """Greedy-Rate1 (Teh, Daumé and Roy 2007): a coalescent tree over points, built bottom up."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -51,7 +51,7 @@ def _refresh(forest: _Forest) -> _Forest:
     )
 
 
-def _merge(forest: _Forest, node: Array) -> tuple[_Forest, tuple[Array, Array]]:
+def _merge(forest: _Forest, node: Array) -> tuple[_Forest, Any]:
     # A stale height is still a lower bound, so only the lowest entry ever needs refreshing.
     forest = jax.lax.while_loop(_is_stale, _refresh, forest)
     left = jnp.argmin(forest.soonest)
@@ -84,5 +84,5 @@ def greedy_rate1(points: Float[Array, "K D"]) -> tuple[Float[Array, "K-1 3"], Fl
     forest = _Forest(slots, points, zeros, zeros, zeros + 1, slots, slots, zeros)
     partner, node, soonest = jax.lax.map(lambda slot: _find_partner(forest, slot), slots)
     forest = forest._replace(partner=partner, partner_node=node, soonest=soonest)
-    _, (merges, pairs) = jax.lax.scan(_merge, forest, count + slots[:-1])
+    merges, pairs = jax.lax.scan(_merge, forest, count + slots[:-1])[1]
     return merges, pairs @ merges[:, 2] / pairs.sum()

@@ -4,7 +4,7 @@ Along an edge of length t the weights move by N(0, t Λ). Everything here works 
 whitened by Λ, where that is N(0, t I), and in information form, because a task may have no rows.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -87,7 +87,7 @@ def upward(sites: Site, edges: Edges, root_factor: Float[Array, "D D"]) -> Messa
         lambda part: jax.ops.segment_sum(part, parents[:count], inner_count + 1), messages
     )
 
-    def climb(totals: Site, node: Array) -> tuple[Site, tuple[Conditional, Array]]:
+    def climb(totals: Site, node: Array) -> tuple[Site, Any]:
         message, conditional, evidence = _lift(_at(totals, node), lengths[count + node])
         parent = parents[count + node]
         totals = jax.tree.map(lambda total, part: total.at[parent].add(part), totals, message)

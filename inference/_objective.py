@@ -52,38 +52,52 @@ def _run(
         return model._hyperparameters(size, likelihood), sites
 
 
+def _log_prior(prior: Any, free: Array) -> tuple[Array, Array]:
+    """A hyperparameter's value, and its term in the objective."""
+    transform = biject_to(prior.support)
+    value = transform(free)
+    # Without its Jacobian a scale runs to zero. With one, a correlation matrix's mode would
+    # depend on the order of the columns.
+    if prior.support is constraints.corr_matrix:
+        return value, prior.log_prob(value)
+    return value, prior.log_prob(value) + transform.log_abs_det_jacobian(free, value)
+
+
+def _first_scale(prior: Any) -> Array:
+    """The nearest to the usual start that the prior allows."""
+    grid = jnp.linspace(-30, 30, 1201)
+    values, density = _log_prior(prior, grid)
+    allowed = density > jnp.nanmax(density) - 4
+    return grid[jnp.argmin(jnp.where(allowed, jnp.abs(jnp.log(values / _FIRST_SCALE)), jnp.inf))]
+
+
 @partial(jax.jit, static_argnames=("size", "likelihood"))
-def starting_point(model: Model, size: int, likelihood: str) -> tuple[Free, Free]:
-    """Where to start, and the lower bounds."""
-    start, lower = {}, {}
+def starting_point(model: Model, size: int, likelihood: str) -> tuple[Free, Free, Free]:
+    """Where to start, and the lower and upper bounds."""
+    start, lower, upper = {}, {}, {}
 
     def choose(name: str, prior: Any) -> Array:
         transform = biject_to(prior.support)
-
-        def unbounded(value: float, otherwise: float) -> Array:
-            free = transform.inv(jnp.asarray(value))
-            return jnp.where(jnp.isfinite(free), free, otherwise)
-
         zeros = jnp.zeros(transform.inverse_shape(prior.shape()))
-        start[name] = zeros if prior.shape() else unbounded(_FIRST_SCALE, 0)
-        lower[name] = unbounded(LEAST_NOISE, -jnp.inf) if name == "noise" else zeros - jnp.inf
+        # Further out, a correlation's transform is so flat that the search could not come back.
+        upper[name] = zeros + (5 if prior.support is constraints.corr_matrix else jnp.inf)
+        lower[name] = -upper[name]
+        if name == "noise":
+            floor = transform.inv(jnp.asarray(LEAST_NOISE))
+            lower[name] = jnp.where(jnp.isfinite(floor), floor, -jnp.inf)
+        start[name] = zeros if prior.shape() else jnp.maximum(_first_scale(prior), lower[name])
         return transform(start[name])
 
     _run(model, size, likelihood, choose)
-    return start, lower
+    return start, lower, upper
 
 
 def _point(free: Free, model: Model, summary: Summary, likelihood: str) -> Point:
     terms = []
 
     def choose(name: str, prior: Any) -> Array:
-        transform = biject_to(prior.support)
-        value = transform(free[name])
-        terms.append(prior.log_prob(value))
-        # Without its Jacobian a scale runs to zero. With one, a correlation matrix's mode would
-        # depend on the order of the columns.
-        if prior.support is not constraints.corr_matrix:
-            terms.append(transform.log_abs_det_jacobian(free[name], value).sum())
+        value, term = _log_prior(prior, free[name])
+        terms.append(term)
         return value
 
     hyper, trace = _run(model, summary.sites.shift.shape[1], likelihood, choose)

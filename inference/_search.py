@@ -8,6 +8,7 @@ from scipy.optimize import Bounds, OptimizeResult, minimize
 Function = Callable[[np.ndarray], tuple[float, np.ndarray]]  # the value and the gradient
 
 _STEPS = 40  # of L-BFGS, in one climb
+_REACH = 2.0  # far from the top, an unchecked step can land where nothing is finite
 _NUDGE = 1e-3
 
 
@@ -30,8 +31,13 @@ def natural_units(function: Function, x: np.ndarray, parts: list[np.ndarray]) ->
     return units
 
 
+def _reach(x: np.ndarray, bounds: Bounds, units: np.ndarray) -> np.ndarray:
+    """The least and the greatest step of one climb, in `units`."""
+    return np.clip([bounds.lb - x, bounds.ub - x], -_REACH, _REACH) / units
+
+
 def climb(
-    function: Function, x: np.ndarray, value: float, lower: np.ndarray, units: np.ndarray
+    function: Function, x: np.ndarray, value: float, bounds: Bounds, units: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Some steps of L-BFGS from x, where the function has `value`, to a point that is no worse."""
     best = OptimizeResult(x=x, fun=value)
@@ -50,10 +56,16 @@ def climb(
             np.zeros_like(x),
             jac=True,
             method="L-BFGS-B",
-            bounds=Bounds((lower - x) / units, np.inf) if np.isfinite(lower).any() else None,
+            bounds=Bounds(*_reach(x, bounds, units)),
             options={"maxiter": _STEPS, "ftol": 1e-8, "gtol": 1e-5, "maxcor": 20},
         )
     return best.x, best.fun
+
+
+def is_level(function: Function, x: np.ndarray, bounds: Bounds, units: np.ndarray) -> bool:
+    """Whether x is a top, rather than a place where the search has stalled."""
+    step = np.clip(units * function(x)[1], *_reach(x, bounds, units))
+    return bool(np.all(np.abs(step) < 0.3))
 
 
 def laplace_draws(

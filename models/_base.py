@@ -36,8 +36,7 @@ class Model:
         __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
-        # The story's own fields, whatever a user's subclass adds. A known tree has labels, so
-        # compiled code gets it apart, as arrays.
+        # The story's own priors, whatever a user's subclass adds.
         story = cls.__mro__[cls.__mro__.index(Model) - 1]
         register_fields(
             cls, tuple(name for name in inspect.get_annotations(story) if name != "tree")

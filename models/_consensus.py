@@ -19,7 +19,7 @@ def consensus(labels: Sequence[str], trees: Sequence[Edges]) -> Tree:
     clade that no tree holds is dissolved. Every leaf of the trees must be at height 0.
     """
     leaves = len(labels)
-    shared = sum(map(shared_paths, trees)) / len(trees)
+    shared = sum(map(shared_paths, trees), np.zeros(())) / len(trees)
     merges = linkage(squareform(np.maximum(shared[0, 0] - shared, 0), checks=False), "average")
     heights = np.append(np.zeros(leaves), merges[:, 2])
     parents = np.empty(2 * leaves - 2, int)

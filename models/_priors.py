@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 
 from taskgrove.datasets._errors import InputError
 
-PositivePrior = dist.Distribution | float
+PositivePrior: TypeAlias = dist.Distribution | float
 
 SPREAD = 0.7
 # Tasks usually differ far more in level than in slope.
@@ -49,17 +49,22 @@ class TextPrior:
 
 
 def register_fields(cls: type, names: tuple[str, ...]) -> None:
-    """Make a frozen dataclass a pytree of these fields, so that new values compile nothing."""
+    """Make a frozen dataclass a pytree, so that new values in these fields compile nothing.
 
-    def rebuild(_: None, values: Any) -> Any:
+    Any other field is static.
+    """
+
+    def flatten(instance: Any) -> tuple[list, tuple]:
+        static = tuple(item for item in vars(instance).items() if item[0] not in names)
+        return [getattr(instance, name) for name in names], static
+
+    def rebuild(static: tuple, values: Any) -> Any:
         # Leaves may be tracers here, so the constructor and its checks are passed over.
         instance: Any = object.__new__(cls)
-        vars(instance).update(zip(names, values, strict=True))
+        vars(instance).update([*static, *zip(names, values, strict=True)])
         return instance
 
-    jax.tree_util.register_pytree_node(
-        cls, lambda x: ([getattr(x, n) for n in names], None), rebuild
-    )
+    jax.tree_util.register_pytree_node(cls, flatten, rebuild)
 
 
 register_fields(LKJ, ("eta",))

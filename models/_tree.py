@@ -15,6 +15,7 @@ from taskgrove.models._edges import Edges
 _GROUP_SUPPORT = 0.8
 _GROUP_SIZE = 3
 _GROUP_GAP = 3.0
+_BRANCH_SUPPORT = 0.1
 
 
 class Tree:
@@ -145,7 +146,8 @@ class Tree:
         low = heights < (1 - 1e-9) * _shape.mean_merge_height(self._edges)
         members, (start, _) = self._members(), _shape.spans(self._edges)
         tops = np.flatnonzero(low[:-1] & ~low[self._edges.parents])
-        return [members[node - leaves] for node in tops[np.argsort(start[tops])] if node >= leaves]
+        inner = [node - leaves for node in tops[np.argsort(start[tops])] if node >= leaves]
+        return [members[node] for node in inner if not self._support[node] < _BRANCH_SUPPORT]
 
     def _members(self) -> list[frozenset[str]]:
         start, stop = _shape.spans(self._edges)

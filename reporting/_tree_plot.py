@@ -4,6 +4,7 @@ import io
 import itertools
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -81,7 +82,7 @@ def _thinned(count: int, most: int) -> np.ndarray:
     return np.arange(0, count, -(-count // most))
 
 
-def _label(axis: mpl.axis.Axis, places: np.ndarray, names: Sequence[str], **style: object) -> None:
+def _label(axis: mpl.axis.Axis, places: np.ndarray, names: Sequence[str], **style: Any) -> None:
     axis.set_ticks(places, [_short(name) for name in names], parse_math=False, **style)
 
 
@@ -115,7 +116,7 @@ def _draw_tree(ax: Axes, tree: Tree, font: float) -> list[str]:
     elbows = [[(x[p], y[p]), (x[p], y[n]), (x[n], y[n])] for n, p in enumerate(parents)]
     ax.add_collection(LineCollection(elbows, colors=colours[:-1], linewidths=font / 6.5))
     ax.hlines(y[:leaves], x[:leaves], 0, colors=_FAINT, linestyles=":", linewidths=0.7)
-    for node in np.flatnonzero(support):
+    for node in np.flatnonzero(support).tolist():
         named = members[node - leaves] in inks
         has_room = x[parents[node]] - x[node] > 0.07 * reach * font / 10
         visible = stop[node] - start[node] > 2 * leaves / _MOST_LABELS

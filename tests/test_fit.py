@@ -109,6 +109,12 @@ def test_rows_are_read_by_name_and_keep_their_order(fitted):
     assert fitted.predict_interval(frame[:0]).shape == (0, 2)
 
 
+def test_any_name_serves_for_the_task_column(fitted):
+    frame = shops().rename(columns={"shop": "self"})
+    result = tg.fit(tg.Tasks.from_frame(frame, "sales", "self"))
+    assert_array_equal(result.predict(frame), fitted.predict(shops()))
+
+
 def test_a_task_is_found_under_any_spelling():
     frame = shops()
     X = frame[["price", "size"]].to_numpy()
@@ -170,6 +176,8 @@ def test_levels_absent_or_unseen_at_prediction():
         (lambda f, rows: f.predict(rows.assign(size="big")), "should hold numbers"),
         (lambda f, rows: f.predict(np.ones((2, 3)), task="a"), r"must be \(rows, 2\)"),
         (lambda f, rows: f.predict(np.ones((2, 2))), "task=labels"),
+        (lambda f, rows: f.predict_interval(rows, 0.8), "task=0.8 is no known task"),
+        (lambda f, rows: f.predict(rows, task="shop"), "Leave task= out"),
         (lambda f, rows: f.predict_interval(rows, prob=90), "between 0 and 1"),
         (lambda _, rows: fit(rows, "weight_diffusion"), "Did you mean 'weight-diffusion'"),
         (lambda _, rows: fit(rows, WeightDiffusion), "Give an instance"),

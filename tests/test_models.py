@@ -103,6 +103,23 @@ def test_spread_and_correlation_move_em():
     assert "correlation" not in hyperparameters(correlation=None)
 
 
+@pytest.mark.parametrize("name", ["scale", "root_scale", "noise"])
+@pytest.mark.parametrize("width", [1e-2, 1e-3, 1e-4])
+def test_a_prior_far_from_the_data_still_reaches_a_mode(name, width):
+    for table in range(4):
+        result = fit(shops(seed=table), LinearMultitask(**{name: dist.HalfNormal(width)}))
+        found = result.diagnostics.hyperparameters
+        assert result.diagnostics.converged
+        assert width / 2 < found[name] < 2.5 * width**0.5
+        assert np.linalg.det(found["correlation"]) > 0.3
+        assert np.isfinite(result.weights).all(axis=None)
+
+
+def test_a_known_tree_survives_being_a_pytree():
+    model = WeightDiffusion(tree="((a,b),c);")
+    assert jax.device_put(model).tree == model.tree
+
+
 def test_a_bounded_prior_holds():
     assert 0.01 < hyperparameters(scale=dist.Uniform(0.01, 0.05))["scale"] < 0.05
 

@@ -13,7 +13,7 @@ def read(tmp_path):
     def read(content):
         path = tmp_path / "table.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return Tasks.from_frame(read_table(path, labels=["site"]), "y", "site")
+        return Tasks.from_frame(read_table(path, ["site"], ["y"]), "y", "site")
 
     return read
 
@@ -31,6 +31,7 @@ def read(tmp_path):
         CLEAN.replace("\n", ",,\n"),
         "\n" + CLEAN.replace("\n", "\n\n,,,\n"),
         '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
+        CLEAN.replace("site,y", "SITE,Y"),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.encode("cp1252"),
@@ -60,6 +61,7 @@ def test_each_form_gives_the_same_table(read, content):
         (CLEAN.replace("kind", "x"), "2 columns called 'x'"),
         ("site;y;x\na;1;1,200\nb;2;3,500\nb;4;7\n", "'x' looks numeric"),
         ("site;y;x\na;1,5;1.200\nb;2;3.500\nb;4;7\n", "thousands"),
+        ("site;y;x\na;1;1.200\nb;2;950\nb;4;7\n", "thousands"),
         (b"PK\x03\x04rest", "Excel"),
         (bytes(range(256)) * 4, "not text"),
     ],
@@ -67,6 +69,16 @@ def test_each_form_gives_the_same_table(read, content):
 def test_a_doubtful_file_is_refused(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize("name", ["≥65", "€5", "تهران", "東京", "é"])
+def test_utf8_is_never_taken_for_another_encoding(read, name):
+    assert read(f"site,y,x\n{name},1,2\n{name},2,3\n{name},4,4\n").tasks == (name,)
+
+
+def test_an_unused_column_has_no_say(tmp_path):
+    (tmp_path / "t.csv").write_text('site,x,note\na,1.250,"1,2"\nb,2.375,ok\n')
+    assert list(read_table(tmp_path / "t.csv", ["site"], ["x"], rest=False)["x"]) == [1.25, 2.375]
 
 
 def test_row_numbers_are_not_a_feature(read):

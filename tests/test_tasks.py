@@ -54,6 +54,14 @@ def test_two_values_are_binary(negative, positive):
     assert f"positive class '{positive}'" in repr(data)
 
 
+def test_a_stray_code_in_a_binary_target_gets_a_warning():
+    frame = shops("logistic")
+    frame.loc[7, "sales"] = 9
+    with pytest.warns(TaskgroveWarning, match="nearly binary.*'9', in row 7"):
+        tasks(frame)
+    assert with_target(["0", "1", "1.00", "0.0"]).likelihood == "logistic"
+
+
 def test_a_doubtful_positive_class_is_announced_and_can_be_chosen():
     values = ["ill", "well", "well", "ill"]
     with pytest.warns(TaskgroveWarning, match="taken to be 'well'"):
@@ -131,6 +139,7 @@ def test_whole_numbers_as_text_are_levels_with_a_warning():
     ("values", "message"),
     [
         ([*np.arange(11) / 2, "oops"], "'oops' in row 11"),
+        ([f"{n / 2} kg" for n in range(12)], "looks numeric"),
         (["5%", "7%"] * 6, "looks numeric"),
         (["$1,200", "$30"] * 6, "looks numeric"),
         (pd.date_range("2020", periods=12), "dates"),
@@ -144,6 +153,13 @@ def test_whole_numbers_as_text_are_levels_with_a_warning():
 def test_a_doubtful_column_is_refused(values, message):
     with pytest.raises(InputError, match=f"'extra'.*{message}"):
         with_column(values)
+
+
+@pytest.mark.parametrize("slip", ["Red", "red.", "ｒｅｄ", "red\0"])
+def test_labels_that_look_alike_get_a_warning(slip):
+    for make in (with_column, labelled):
+        with pytest.warns(TaskgroveWarning, match="'red'.*kept apart"):
+            make(["red", "blue", slip] * 4)
 
 
 def test_names_never_collide():
@@ -166,6 +182,7 @@ def test_names_never_collide():
         (lambda f: Tasks.from_arrays(f["size"], f["sales"][1:], f["shop"]), "but y has 239"),
         (lambda f: Tasks.from_arrays(f["size"], f["sales"][::-1], f["shop"]), "different orders"),
         (lambda f: Tasks.from_arrays(np.ones((240, 2, 2)), f["sales"], f["shop"]), "shape"),
+        (lambda f: Tasks.from_arrays(range(240), f["sales"][::-1], f["shop"]), "y and task have"),
         (lambda f: tg.fit(f), "Expected Tasks"),
     ],
 )
