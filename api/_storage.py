@@ -13,6 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import xarray as xr
 
@@ -61,6 +62,8 @@ def read_record(path: Path) -> Record:
 
     try:
         source = io.BytesIO(content)
+        with h5py.File(source) as raw:
+            list(raw.attrs)  # h5netcdf prints a traceback of its own if the root is damaged
         with xr.open_dataset(source, engine="h5netcdf", decode_cf=False, phony_dims="sort") as file:
             attrs = file.attrs
             if str(attrs.get("format")) != _FORMAT:
