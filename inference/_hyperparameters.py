@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import jax
 import numpy as np
-from scipy.optimize import Bounds
 
 from taskgrove.datasets._errors import InputError
 from taskgrove.datasets._scaling import Problem
@@ -47,7 +46,7 @@ class Search:
         for name, value in start.items():
             self._places[name] = used + np.arange(value.size).reshape(value.shape)
             used += value.size
-        self._x, self._bounds = self._pack(start), Bounds(self._pack(lower), self._pack(upper))
+        self._x, self._bounds = self._pack(start), np.stack([self._pack(lower), self._pack(upper)])
 
     def _pack(self, free: Free) -> np.ndarray:
         return np.concatenate([[], *(np.asarray(free[name]).ravel() for name in self._places)])

@@ -31,13 +31,13 @@ def natural_units(function: Function, x: np.ndarray, parts: list[np.ndarray]) ->
     return units
 
 
-def _reach(x: np.ndarray, bounds: Bounds, units: np.ndarray) -> np.ndarray:
-    """The least and the greatest step of one climb, in `units`."""
-    return np.clip([bounds.lb - x, bounds.ub - x], -_REACH, _REACH) / units
+def _reach(x: np.ndarray, bounds: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """The least and the greatest step of one climb, in `units`. `bounds` has two rows."""
+    return np.clip(bounds - x, -_REACH, _REACH) / units
 
 
 def climb(
-    function: Function, x: np.ndarray, value: float, bounds: Bounds, units: np.ndarray
+    function: Function, x: np.ndarray, value: float, bounds: np.ndarray, units: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Some steps of L-BFGS from x, where the function has `value`, to a point that is no worse."""
     best = OptimizeResult(x=x, fun=value)
@@ -62,7 +62,7 @@ def climb(
     return best.x, best.fun
 
 
-def is_level(function: Function, x: np.ndarray, bounds: Bounds, units: np.ndarray) -> bool:
+def is_level(function: Function, x: np.ndarray, bounds: np.ndarray, units: np.ndarray) -> bool:
     """Whether x is a top, rather than a place where the search has stalled."""
     step = np.clip(units * function(x)[1], *_reach(x, bounds, units))
     return bool(np.all(np.abs(step) < 0.3))

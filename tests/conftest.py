@@ -12,15 +12,6 @@ settings.register_profile("quick", max_examples=30, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _share_compiled_code(tmp_path_factory):
-    """Compilation is most of a small fit, so the tests' subprocesses share a cache."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("jax")))
-        patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-        yield
-
-
 @pytest.fixture
 def float64():
     with jax.enable_x64(True):

@@ -60,22 +60,39 @@ def integrate(X, y, prior_sd):
     return on_grid(w, prior + log_expit(w @ X.T * (2 * y - 1)).sum(1), step**size)
 
 
+def textbook_ep(X, y, prior_sd):
+    """One row at a time, with each tilted distribution integrated on a grid."""
+    sites = np.zeros((len(y), 2))
+    for i in list(range(len(y))) * 12:
+        sites[i] = 0
+        cavity = np.linalg.inv(np.eye(X.shape[1]) / prior_sd**2 + X.T * sites[:, 0] @ X)
+        m, v = X[i] @ cavity @ X.T @ sites[:, 1], X[i] @ cavity @ X[i]
+        f = m + np.sqrt(v) * np.linspace(-9, 9, 1001)
+        _, mean, variance = on_grid(f, log_expit(f * (2 * y[i] - 1)) - (f - m) ** 2 / v / 2, 1)
+        sites[i] = 1 / variance - 1 / v, mean / variance - m / v
+    covariance = np.linalg.inv(np.eye(X.shape[1]) / prior_sd**2 + X.T * sites[:, 0] @ X)
+    return covariance @ X.T @ sites[:, 1], covariance
+
+
 @pytest.mark.parametrize("size", [1, 2])
-@pytest.mark.parametrize(
-    ("case", "tolerance"), [("one row", 2e-4), ("noisy", 0.05), ("separable", 0.12)]
-)
-def test_posterior_and_evidence(size, case, tolerance):
+@pytest.mark.parametrize("case", ["one row", "noisy", "separable"])
+def test_posterior_and_evidence(size, case):
     rng = np.random.default_rng(size)
     X = rng.normal(size=(1 if case == "one row" else 16, size))
     noise = 0 if case == "separable" else 2 * rng.logistic(size=len(X))
     y = (X.sum(1) > noise).astype(float)
     evidence, mean, covariance = run_ep(X, y, 2.0)
+    textbook_mean, textbook_covariance = textbook_ep(X, y, 2.0)
+    assert_allclose(mean, textbook_mean, atol=3e-4)
+    assert_allclose(covariance, textbook_covariance, atol=3e-4)
+
+    # EP is exact for one row. With a few, the posterior is skewed, and EP's is a little narrow.
+    tolerance = 1e-4 if case == "one row" else 0.06
     true_evidence, true_mean, true_covariance = integrate(X, y, 2.0)
     sds = np.sqrt(np.diag(true_covariance))
-    assert evidence == pytest.approx(true_evidence, abs=tolerance / 2)
-    assert_allclose(mean / sds, true_mean / sds, atol=tolerance / 2)
-    units = np.outer(sds, sds)
-    assert_allclose(covariance / units, true_covariance / units, atol=tolerance * 1.5)
+    assert evidence == pytest.approx(true_evidence, abs=tolerance)
+    assert_allclose(mean / sds, true_mean / sds, atol=tolerance)
+    assert_allclose(np.sqrt(np.diag(covariance)), sds, rtol=tolerance)
 
 
 def test_a_large_task_with_one_class_settles():
