@@ -155,7 +155,7 @@ def test_a_doubtful_column_is_refused(values, message):
         with_column(values)
 
 
-@pytest.mark.parametrize("slip", ["Red", "red.", "ｒｅｄ", "red\0"])
+@pytest.mark.parametrize("slip", ["Red", "red.", "ｒｅｄ", "red\u200b"])
 def test_labels_that_look_alike_get_a_warning(slip):
     for make in (with_column, labelled):
         with pytest.warns(TaskgroveWarning, match="'red'.*kept apart"):
