@@ -19,6 +19,7 @@ from taskgrove.datasets._tables import read_table, read_text
 from taskgrove.models._names import MODELS, model_named
 
 _DEMO_ROWS = 30
+_DEMO_MODELS = ("weight-diffusion", "yu", "independent", "pooled")
 
 app = typer.Typer(
     help="Fit a model for each of many related tasks, and learn which should share strength.",
@@ -51,7 +52,7 @@ def demo(out: Out = Path("taskgrove-demo")) -> None:
     check_folder(out)
     train, test = tg.datasets.load("bikeshare").split(_DEMO_ROWS)
     fits = {}
-    for name in MODELS:
+    for name in _DEMO_MODELS:
         _note(f"Fitting {name}")
         fits[name] = tg.fit(train, name)
     errors = {k: float(np.sqrt(np.mean((f.predict(test) - test.y) ** 2))) for k, f in fits.items()}

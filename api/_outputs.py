@@ -49,16 +49,15 @@ def check_folder(folder: Path, sources: Iterable[Path] = ()) -> None:
 def group_lines(fit: Fit) -> list[str]:
     if fit.tree is None:
         return []
-    support, groups = fit.tree.clades(), fit.tree.groups()
-    task = printable(fit._schema.task_column)
-    lines = [f"Groups of {task} that share strength:"]
+    groups, firm = fit.tree._shown_groups()
     if not groups:
-        groups = fit.tree._branches()
-        if not groups:
-            return ["No group of tasks stands out."]
-        lines = [
-            f"Tentative groups of {task} (the tree's main branches; no clade stands out firmly):"
-        ]
+        return ["No group of tasks stands out."]
+    support, task = fit.tree.clades(), printable(fit._schema.task_column)
+    lines = [
+        f"Groups of {task} that share strength:"
+        if firm
+        else f"Tentative groups of {task} (the tree's main branches; no clade stands out firmly):"
+    ]
     for number, group in enumerate(groups[:_MOST_LISTED], 1):
         members = [printable(name) for name in in_order(group)]
         if len(members) > _MOST_LISTED:

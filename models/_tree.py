@@ -137,6 +137,11 @@ class Tree:
         ]
         return sorted(found, key=lambda clade: (-len(clade), min(clade)))
 
+    def _shown_groups(self) -> tuple[list[frozenset[str]], bool]:
+        """The groups or else the main branches, and whether they are firm groups."""
+        groups = self.groups()
+        return groups or self._branches(), bool(groups)
+
     def _branches(self) -> list[frozenset[str]]:
         """The largest clades that merge lower than the average pair does, from top to bottom.
 

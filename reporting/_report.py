@@ -30,14 +30,13 @@ def render_report(findings: Findings) -> str:
     source = (files("taskgrove.reporting") / "report.html.jinja").read_text("utf-8")
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
     support = findings.tree.clades() if findings.tree else {}
-    groups = findings.tree.groups() if findings.tree else []
-    branches = findings.tree._branches() if findings.tree else []
+    groups, firm = findings.tree._shown_groups() if findings.tree else ([], False)
     corner = slice(_MOST_TASKS), slice(_MOST_WEIGHTS)
     return template.render(
         findings._asdict(),
         picture=base64.b64encode(findings.picture).decode(),
         groups=[(in_order(group), support[group]) for group in groups],
-        branches=[(in_order(branch), support[branch]) for branch in branches],
+        firm=firm,
         means=findings.weights.to_numpy()[corner],
         sds=findings.weights_sd.to_numpy()[corner],
     )

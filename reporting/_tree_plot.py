@@ -101,14 +101,15 @@ def _draw_tree(ax: Axes, tree: Tree, font: float) -> list[str]:
     """Draw the tree, and return every node's colour."""
     parents, leaves = np.asarray(tree._edges.parents), len(tree.labels)
     (x, y), (start, stop) = _places(tree), _shape.spans(tree._edges)
-    reach, groups, members = x.max() or 1.0, tree.groups(), tree._members()
-    inks = dict(zip(groups or tree._branches(), itertools.cycle(_GROUP_COLOURS)))
+    reach, members = x.max() or 1.0, tree._members()
+    groups, firm = tree._shown_groups()
+    inks = dict(zip(groups, itertools.cycle(_GROUP_COLOURS)))
     colours = [_INK] * len(x)
     for node in reversed(range(len(parents))):
         colours[node] = colours[parents[node]]
         if node >= leaves and members[node - leaves] in inks:
             colours[node] = inks[members[node - leaves]]
-            if groups:
+            if firm:
                 ends, edge = (start[node] - 0.42, stop[node] - 0.58), x[node] + 0.02 * reach
                 ax.fill_betweenx(ends, 0, edge, color=colours[node], alpha=0.13, linewidth=0)
 
@@ -141,7 +142,7 @@ def _draw_tree(ax: Axes, tree: Tree, font: float) -> list[str]:
         key.append("Percentages are support: the share of trees with that clade.")
     if inks:
         key.append(
-            f"Colours mark {'firm groups' if groups else 'the main branches: tentative groups'}."
+            f"Colours mark {'firm groups' if firm else 'the main branches: tentative groups'}."
         )
     ax.set_xlabel("\n".join(key), fontsize=8.5, linespacing=1.4)
     return colours
