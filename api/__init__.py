@@ -5,6 +5,7 @@ from importlib.metadata import version
 from taskgrove import datasets, inference, models
 from taskgrove._fit import Fit, load
 from taskgrove._fitting import fit, prepare
+from taskgrove._simulation import simulate
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, TaskgroveWarning
 from taskgrove.models import Tree
@@ -22,4 +23,5 @@ __all__ = [
     "load",
     "models",
     "prepare",
+    "simulate",
 ]

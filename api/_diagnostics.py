@@ -7,45 +7,84 @@ import numpy as np
 from taskgrove.datasets._errors import listing
 from taskgrove.datasets._scaling import Problem
 from taskgrove.datasets._schema import Schema
+from taskgrove.inference._joints import Chains
 from taskgrove.inference._objective import LEAST_NOISE
 from taskgrove.inference._posterior import Posterior
+
+_ONE_ROW = "Every task has one row"
+_CONSTANT = "Features that never vary"
+_ONE_CLASS = "Tasks with one class only"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnostics:
-    """EM's draws are independent draws of an approximation, so R-hat and ESS have no place here.
+    """What suits the method. The last four figures are None but for `nuts`: other methods' draws
+    are independent draws of an approximation, about which they would say nothing.
 
     Attributes:
-        converged: Whether the search for the hyperparameters settled.
-        objective: Log evidence + log prior, at the start and after each round.
-        hyperparameters: Their values by site name, in standardised units.
+        converged: Whether the search for the hyperparameters settled, or the chains agree.
+        objective: For `em`, log evidence + log prior, at the start and after each round. For the
+            paper's routines, each iteration's held-out log likelihood. For `nuts`, each draw's log
+            density, averaged over the chains.
+        hyperparameters: Their mode, or for `nuts` their median, by site name, in standardised units.
         warnings: What deserves a look, in plain words.
+        method: The method's name.
+        divergences: How many draws diverged.
+        r_hat: The largest R-hat.
+        ess: The smallest bulk effective sample size.
+        pareto_k: The largest Pareto k of any row, in leave-one-out importance sampling.
     """
 
     converged: bool
     objective: np.ndarray
     hyperparameters: dict[str, np.ndarray]
     warnings: tuple[str, ...]
+    method: str = "em"
+    divergences: int | None = None
+    r_hat: float | None = None
+    ess: float | None = None
+    pareto_k: float | None = None
 
-    def __repr__(self) -> str:
+    def _headline(self) -> str:
         outcome = "converged" if self.converged else "did not converge"
         rounds = len(self.objective) - 1
-        headline = f"EM {outcome} in {rounds} round{'s' * (rounds > 1)}"
-        lines = [f"{headline}, with its objective at {self.objective[-1]:,.2f}."]
-        return "\n".join(lines + [f"Warning: {warning}" for warning in self.warnings])
+        if self.method == "nuts":
+            return (
+                f"NUTS {outcome}: R-hat at most {self.r_hat:.3f}, ESS at least {self.ess:,.0f}, "
+                f"divergences {self.divergences:,}, Pareto k at most {self.pareto_k:.2f}."
+            )
+        if self.method == "em":
+            headline = f"EM {outcome} in {rounds} round{'s' * (rounds > 1)}"
+            return f"{headline}, with its objective at {self.objective[-1]:,.2f}."
+        chosen = self.hyperparameters
+        noise = f" and ρ = {chosen['noise']:.3g}" if "noise" in chosen else ""
+        return (
+            f"{self.method} kept iteration {chosen['iteration']:g} of {rounds}, with σ = "
+            f"{chosen['scale']:.3g}{noise} in standardised units."
+        )
+
+    def __repr__(self) -> str:
+        return "\n".join([self._headline(), *(f"Warning: {warning}" for warning in self.warnings)])
+
+
+def about_the_rows(warnings: tuple[str, ...]) -> list[str]:
+    """Those that hold for any fit of the same table."""
+    return [text for text in warnings if text.startswith((_ONE_ROW, _CONSTANT, _ONE_CLASS))]
 
 
 def fit_warnings(problem: Problem, posterior: Posterior) -> list[str]:
     """Reasons to doubt the fit, which the user is told at once."""
     found = []
-    if not posterior.converged:
+    if not posterior.converged and isinstance(posterior.joint, Chains):
+        found.append("MCMC did not converge, so do not rely on this fit. Its diagnostics say why.")
+    elif not posterior.converged:
         found.append(
             "EM stopped before it converged, so the scales may be off. Allow more rounds with "
             "method=taskgrove.inference.EM(max_iterations=...), or use firmer priors."
         )
-    if np.bincount(problem.task).max() == 1:
+    if np.bincount(problem.task).max(initial=0) == 1:
         found.append(
-            "Every task has one row, so noise and the spread between tasks cannot be told apart, "
+            f"{_ONE_ROW}, so noise and the spread between tasks cannot be told apart, "
             "and the priors decide. Check that the task column is not an ID of rows."
         )
     return found
@@ -57,13 +96,13 @@ def data_warnings(problem: Problem, schema: Schema, posterior: Posterior) -> lis
     constant = np.flatnonzero(np.ptp(problem.X[:, 1:], axis=0) < 1e-9) + 1
     if len(constant):
         names = listing(np.array(schema.weight_names)[constant])
-        found.append(f"Features that never vary, so that their weights are the prior's: {names}.")
+        found.append(f"{_CONSTANT}, so that their weights are the prior's: {names}.")
     if problem.likelihood == "logistic":
         rows, positives = np.bincount(problem.task), np.bincount(problem.task, problem.y)
         one_class = np.flatnonzero((rows > 0) & ((positives == 0) | (positives == rows)))
         if len(one_class):
             names = listing(schema.tasks[task] for task in one_class)
-            found.append(f"Tasks with one class only, whose weights lean on the prior: {names}.")
+            found.append(f"{_ONE_CLASS}, whose weights lean on the prior: {names}.")
     elif posterior.noise.max() < 1.01 * LEAST_NOISE:
         found.append(
             "The noise is at its floor, a ten-thousandth of the target's sd. Either the features "

@@ -11,13 +11,16 @@ import pandas as pd
 
 from taskgrove._diagnostics import Diagnostics
 from taskgrove._record import Record
+from taskgrove._refitting import refitted, with_priors
+from taskgrove._training import training_problem
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, whole_number
-from taskgrove.inference import EM, _predictive
-from taskgrove.models import Tree, WeightDiffusion
-from taskgrove.models._base import Model
+from taskgrove.inference import _predictive
+from taskgrove.inference._methods import Method, checked_method, method_name
+from taskgrove.models import Tree
 from taskgrove.models._consensus import consensus
-from taskgrove.models._edges import Edges
+from taskgrove.models._diffusing import Diffusing
+from taskgrove.models._edges import Edges, star, unstacked
 from taskgrove.models._names import name_of
 from taskgrove.models._shape import leaf_correlation
 
@@ -32,18 +35,18 @@ _MOST_SIMILAR = 10_000
 class Fit:
     """What `taskgrove.fit` and `taskgrove.load` return."""
 
-    def __init__(self, _record: Record, /) -> None:
-        self._record = _record
+    def __init__(self, _record: Record, _data: Tasks | None = None, /) -> None:
+        self._record, self._data = _record, _data
         self._schema, self._scaling = _record.schema, _record.scaling
         self._posterior = _record.posterior
 
     @property
-    def model(self) -> Model:
+    def model(self) -> Any:
         """The model, with its priors."""
         return self._record.model
 
     @property
-    def method(self) -> EM:
+    def method(self) -> Method:
         """The routine, with its settings."""
         return self._record.method
 
@@ -101,7 +104,7 @@ class Fit:
         """Each task's residual sd, in the target's units, or None for a binary target."""
         if self.likelihood != "gaussian":
             return None
-        sds = self._scaling.target_unit * self._posterior.noise[:-1]
+        sds = self._scaling.target_unit * np.atleast_2d(self._posterior.noise).mean(0)[:-1]
         return pd.Series(sds, index=self._task_index(), name="noise")
 
     def _task_index(self) -> pd.Index:
@@ -113,51 +116,105 @@ class Fit:
     @property
     def tree(self) -> Tree | None:
         """The consensus of the learned trees, or the one given. None for a model without a tree."""
-        return self._drawn_tree if isinstance(self.model, WeightDiffusion) else None
+        given = isinstance(getattr(self.model, "tree", None), Tree)
+        has_tree = given or self._posterior.learned or isinstance(self.model, Diffusing)
+        return self._drawn_tree if has_tree else None
 
     @cached_property
     def _drawn_tree(self) -> Tree:
         """`tree`, or the star that stands for a model without one."""
-        if self._posterior.ensemble.grown:
+        if self._posterior.learned:
             return consensus(self._schema.tasks, self._trees())
-        given = getattr(self.model, "tree", None)
-        return given or Tree._of(self._schema.tasks, self._trees()[0], np.ones(1))
+        if isinstance(given := getattr(self.model, "tree", None), Tree):
+            return given
+        edges = self._trees()[0]
+        inner = len(edges.parents) + 1 - len(self._schema.tasks)
+        return Tree._of(self._schema.tasks, edges, np.full(inner, np.nan if inner > 1 else 1))
 
     def _trees(self) -> list[Edges]:
         """The learned trees, or else the one known tree."""
-        ensemble = self._posterior.ensemble
-        return ensemble.each_tree()[: ensemble.grown or 1]
+        if self._posterior.trees:
+            return unstacked(self._posterior.trees)
+        given = getattr(self.model, "tree", None)
+        return [given._edges if isinstance(given, Tree) else star(len(self._schema.tasks))]
 
     @property
     def similarity(self) -> pd.DataFrame:
         """Tasks by tasks: the prior correlation of their departures from the root, averaged over
-        the trees. It is steadier than any one tree."""
-        count, trees = len(self._schema.tasks), self._trees()
+        the trees. It is steadier than any one tree. For a mixture, how often two share an atom."""
+        count, assignments = len(self._schema.tasks), self._posterior.assignments
         if count > _MOST_SIMILAR:
             raise InputError(f"similarity is limited to {_MOST_SIMILAR:,} tasks, not {count:,}.")
-        mean = sum(map(leaf_correlation, trees)) / len(trees)
+        if assignments is None:
+            trees = self._trees()
+            mean = sum(map(leaf_correlation, trees)) / len(trees)
+        else:
+            labels = assignments.swapaxes(0, 1).reshape(count, -1)
+            mean = np.stack([(labels == own).mean(1) for own in labels])
         return pd.DataFrame(mean, self._task_index(), list(self._schema.tasks))
 
     @property
     def diagnostics(self) -> Diagnostics:
-        """Whether EM converged, its objective's trace, its hyperparameters, and any warnings."""
-        posterior = self._posterior
+        """Whether the method converged, its figures, and any warnings. Print it."""
+        posterior, record = self._posterior, self._record
         values = {name: value.copy() for name, value in posterior.hyperparameters.items()}
-        objective = posterior.objective.copy()
-        return Diagnostics(posterior.converged, objective, values, self._record.warnings)
+        shared = posterior.converged, posterior.objective.copy(), values, record.warnings
+        checks: dict[str, Any] = record.checks
+        return Diagnostics(*shared, method_name(record.method), **checks)
 
-    def to_arviz(self, *, draws: int = 1000, seed: int | None = None) -> "DataTree":
-        """Joint draws of the weights, in the user's units, with dims (chain, draw, task, feature).
+    def _training(self, data: Tasks | None) -> Tasks | None:
+        if data is not None:
+            training_problem(self._record, data)
+        return self._data if data is None else data
 
-        The draws are independent, so there is one chain. `seed` defaults to the fit's.
+    def refit(
+        self,
+        *,
+        data: Tasks | None = None,
+        method: str | Method | None = None,
+        progress: bool = True,
+        **priors: Any,
+    ) -> "Fit":
+        """A new fit with these of the model's fields swapped. `em` starts from this fit's mode.
+
+        Args:
+            data: The training rows again, for a loaded fit. Without them, `em` works from the
+                saved sums, which are exact for a continuous target.
+            method: Another method. The default is this fit's.
         """
-        from taskgrove.reporting._arviz import to_datatree
+        model, data = with_priors(self.model, priors), self._training(data)
+        routine = self.method if method is None else checked_method(method)
+        return Fit(refitted(self._record, model, routine, data, progress), data)
+
+    def to_arviz(
+        self,
+        *,
+        draws: int | None = None,
+        seed: int | None = None,
+        log_likelihood: bool = False,
+        predictive: bool | None = None,
+        data: Tasks | None = None,
+    ) -> "DataTree":
+        """The posterior, the prior, their predictives, the observed data and the sample stats.
+
+        `posterior["weights"]` has dims (chain, draw, task, feature), in the user's units.
+
+        Args:
+            draws: How many, over all chains. The default is all of MCMC's, or else 1,000
+                independent ones in one chain.
+            seed: The default is the fit's.
+            log_likelihood: Whether to add each row's, which `loo` and `compare` need.
+            predictive: Whether to add the two predictive groups. By default they are added unless
+                one would pass 50 million values.
+            data: The training rows again. Without them a loaded fit has no groups of rows.
+        """
+        from taskgrove._export import export
 
         seed = self._record.seed if seed is None else whole_number(seed, "seed", 0)
-        # The second word keeps these draws apart from those that grew the trees.
-        rng = np.random.default_rng([seed, 1])
-        weights = self._posterior.draw(whole_number(draws, "draws", 1), rng)
-        return to_datatree(self._scaling.user_weights(weights), self._schema, name_of(self.model))
+        count = None if draws is None else whole_number(draws, "draws", 1)
+        data = self._data if data is None else data
+        problem = None if data is None else training_problem(self._record, data)
+        return export(self._record, problem, count, seed, (log_likelihood, predictive))
 
     def plot_tree(self) -> "Figure":
         """The tree, with support, beside a heat map of the weights, as a matplotlib figure."""
@@ -175,7 +232,8 @@ class Fit:
     def __repr__(self) -> str:
         schema = self._schema
         return (
-            f"<Fit: {name_of(self.model)} by em; {sum(self._record.row_counts):,} rows, "
+            f"<Fit: {name_of(self.model)} by {method_name(self.method)}; "
+            f"{sum(self._record.row_counts):,} rows, "
             f"{len(schema.tasks):,} tasks, {len(schema.weight_names):,} weights; {schema.target}>"
         )
 

@@ -2,19 +2,28 @@
 
 from typing import NamedTuple
 
-from taskgrove.datasets._scaling import Scaling
+import numpy as np
+
+from taskgrove.datasets._scaling import Problem, Scaling
 from taskgrove.datasets._schema import Schema
-from taskgrove.inference import EM
+from taskgrove.inference._methods import Method
 from taskgrove.inference._posterior import Posterior
-from taskgrove.models._base import Model
+from taskgrove.models._names import Story
 
 
 class Record(NamedTuple):
-    model: Model
-    method: EM
+    model: Story
+    method: Method
     seed: int
     schema: Schema
     scaling: Scaling
     posterior: Posterior
     row_counts: tuple[int, ...]  # of each task
     warnings: tuple[str, ...]
+    checks: dict[str, float]  # of MCMC, by the names that `Diagnostics` gives them
+    seconds: float | None  # that the routine took, with any compilation
+
+    def without_rows(self) -> Problem:
+        """The problem's shape alone."""
+        X, likelihood = np.zeros((0, len(self.scaling.unit) + 1)), self.schema.target.likelihood
+        return Problem(X, np.zeros(0, int), np.zeros(0), len(self.schema.tasks), likelihood)

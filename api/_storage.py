@@ -1,7 +1,7 @@
 """The saved fit: a netCDF file, whose layout is in docs/saved-fits.md.
 
 Every released format must go on opening. To change it, raise the version, migrate the older ones
-in `read_record`, and add a file to tests/saved/.
+in `_migrations`, and add a file to tests/saved/.
 """
 
 import hashlib
@@ -18,28 +18,30 @@ import numpy as np
 import xarray as xr
 
 from taskgrove._files import write_atomically
+from taskgrove._migrations import MIGRATIONS
 from taskgrove._record import Record
 from taskgrove._stored_models import model_from_json, model_to_json
+from taskgrove._stored_posteriors import posterior_from_stored, posterior_to_stored
 from taskgrove.datasets._columns import Column
 from taskgrove.datasets._errors import InputError
 from taskgrove.datasets._scaling import Scaling
 from taskgrove.datasets._schema import Schema
 from taskgrove.datasets._target import Target
-from taskgrove.inference import EM
-from taskgrove.inference._diffusion import Diffusion
-from taskgrove.inference._messages import Site
-from taskgrove.inference._posterior import Ensemble, Mixture, Posterior
-from taskgrove.models._edges import Edges
+from taskgrove.inference._methods import METHODS, method_name
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FORMAT = "taskgrove fit"
 _HDF5 = b"\x89HDF\r\n\x1a\n"
-_MATRIX = ("weight", "weight2")
-_HYPER = "hyper_"
 
 
 def write_record(record: Record, path: Path) -> None:
-    variables, header = _variables(record), json.dumps(_header(record))
+    description, variables = posterior_to_stored(record.posterior)
+    scaling, header = record.scaling, json.dumps(_header(record) | description)
+    variables |= {
+        "centre": (("weight",), np.append(scaling.target_centre, scaling.centre)),
+        "unit": (("weight",), np.append(scaling.target_unit, scaling.unit)),
+        "rows": (("task",), np.array(record.row_counts)),
+    }
     attrs = {
         "format": _FORMAT,
         "format_version": FORMAT_VERSION,
@@ -82,7 +84,10 @@ def read_record(path: Path) -> Record:
     if not intact:
         raise damaged
     try:
-        return _record(json.loads(attrs["header"]), arrays)
+        header = json.loads(attrs["header"])
+        for older in range(attrs["format_version"], FORMAT_VERSION):
+            MIGRATIONS[older](header, arrays)
+        return _record(header, arrays)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{path} holds something that this taskgrove does not know ({error}). If a newer one "
@@ -101,61 +106,28 @@ def _digest(header: str, arrays: Mapping[str, Any]) -> str:
 def _header(record: Record) -> dict[str, Any]:
     return {
         "model": model_to_json(record.model),
-        "method": {"name": "em", "fields": asdict(record.method)},
+        "method": {"name": method_name(record.method), "fields": asdict(record.method)},
         "seed": record.seed,
         "schema": asdict(record.schema),
-        "converged": bool(record.posterior.converged),
-        "grown_trees": record.posterior.ensemble.grown,
         "warnings": record.warnings,
-    }
-
-
-def _variables(record: Record) -> dict[str, tuple[tuple[str, ...], Any]]:
-    posterior, scaling, diffusion = record.posterior, record.scaling, record.posterior.diffusion
-    return {
-        "centre": (("weight",), np.append(scaling.target_centre, scaling.centre)),
-        "unit": (("weight",), np.append(scaling.target_unit, scaling.unit)),
-        "rows": (("task",), np.array(record.row_counts)),
-        "means": (("tree", "task", "weight"), posterior.weights.means),
-        "covariance": (("task", *_MATRIX), posterior.weights.covariance),
-        "new_means": (("new_tree", "weight"), posterior.new_task.means[:, 0]),
-        "new_covariance": (_MATRIX, posterior.new_task.covariance[0]),
-        "noise": (("task_or_new",), posterior.noise),
-        "site_precision": (("task", *_MATRIX), diffusion.sites.precision),
-        "site_shift": (("task", "weight"), diffusion.sites.shift),
-        "step_factor": (_MATRIX, diffusion.step_factor),
-        "root_sds": (("weight",), diffusion.root_sds),
-        "parents": (("tree", "edge"), posterior.ensemble.trees.parents),
-        "lengths": (("tree", "edge"), posterior.ensemble.trees.lengths),
-        "scale_ratios": (("tree", "weight"), posterior.ensemble.scale_ratios),
-        "objective": (("round",), posterior.objective),
-        **{_HYPER + k: (_MATRIX[: v.ndim], v) for k, v in posterior.hyperparameters.items()},
+        "checks": record.checks,
+        "seconds": record.seconds,
     }
 
 
 def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
-    sites = Site(arrays["site_precision"], arrays["site_shift"])
-    trees = Edges(arrays["parents"], arrays["lengths"])
-    posterior = Posterior(
-        weights=Mixture(arrays["means"], arrays["covariance"]),
-        new_task=Mixture(arrays["new_means"][:, None], arrays["new_covariance"][None]),
-        noise=arrays["noise"],
-        diffusion=Diffusion(sites, arrays["step_factor"], arrays["root_sds"]),
-        ensemble=Ensemble(trees, arrays["scale_ratios"], header["grown_trees"]),
-        hyperparameters={k[len(_HYPER) :]: v for k, v in arrays.items() if k.startswith(_HYPER)},
-        objective=arrays["objective"],
-        converged=header["converged"],
-    )
     centre, unit = arrays["centre"], arrays["unit"]
     return Record(
         model=model_from_json(header["model"]),
-        method={"em": EM}[header["method"]["name"]](**header["method"]["fields"]),
+        method=METHODS[header["method"]["name"]](**header["method"]["fields"]),
         seed=header["seed"],
         schema=_schema(header["schema"]),
         scaling=Scaling(centre[1:], unit[1:], float(centre[0]), float(unit[0])),
-        posterior=posterior,
+        posterior=posterior_from_stored(header, arrays),
         row_counts=tuple(arrays["rows"].tolist()),
         warnings=tuple(header["warnings"]),
+        checks=header["checks"],
+        seconds=header["seconds"],
     )
 
 

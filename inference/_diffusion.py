@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
@@ -18,11 +17,11 @@ class Diffusion(NamedTuple):
 
     sites: Site
     step_factor: Float[Array, "D D"]
-    root_sds: Float[Array, " D"]
+    root_factor: Float[Array, "D D"]
 
     def whitened(self) -> tuple[Site, Float[Array, "D D"]]:
         """The sites and the root's factor, where Λ is the identity."""
-        root_factor = solve_triangular(self.step_factor, jnp.diag(self.root_sds), lower=True)
+        root_factor = solve_triangular(self.step_factor, self.root_factor, lower=True)
         return _messages.whiten(self.sites, self.step_factor), root_factor
 
     def stretched(self, ratios: Float[np.ndarray, " D"]) -> "Diffusion":

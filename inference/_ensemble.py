@@ -1,5 +1,7 @@
 """Step 2 of `em`: an ensemble of Greedy-Rate1 trees. A single one overfits."""
 
+from collections.abc import Callable, Iterable
+
 import jax
 import numpy as np
 from jaxtyping import Array, Float
@@ -7,15 +9,27 @@ from jaxtyping import Array, Float
 from taskgrove.inference import _messages
 from taskgrove.inference._diffusion import Diffusion
 from taskgrove.inference._greedy import greedy_rate1
+from taskgrove.inference._job import Job
+from taskgrove.inference._joints import OnTrees
 from taskgrove.inference._messages import Site
-from taskgrove.models._edges import Edges, from_merges
+from taskgrove.inference._methods import EM
+from taskgrove.models._edges import Edges, from_merges, stacked
+from taskgrove.models._input_kernels import Inputs
+
+_TREES_A_STAR = 8
 
 
 @jax.jit
-def _regrow(sites: Site, root_factor: Array, edges: Edges, noise: Float[Array, "E+1 D"]) -> Edges:
-    """The Greedy-Rate1 tree of one joint draw of the weights, given the present tree."""
+def _regrow(
+    sites: Site,
+    root_factor: Array,
+    inputs: Inputs | None,
+    edges: Edges,
+    noise: Float[Array, "E+1 D"],
+) -> Edges:
+    """The Greedy-Rate1 tree of one joint draw of the leaves, given the present tree."""
     points = _messages.draw(_messages.upward(sites, edges, root_factor), noise)
-    merges, mean_height = greedy_rate1(points)
+    merges, mean_height = greedy_rate1(points, inputs=inputs)
     # Λ was fitted on the star, where pairs merge at height 1. Left unscaled, the trees shrink from
     # round to round, and the intervals with them.
     return from_merges(merges.at[:, 2].divide(mean_height))
@@ -31,11 +45,34 @@ def binary_star(leaves: int) -> Edges:
 _whitened = jax.jit(Diffusion.whitened)
 
 
-def grow_tree(diffusion: Diffusion, rounds: int, rng: np.random.Generator) -> Edges:
+def _grow_tree(
+    diffusion: Diffusion, inputs: Inputs | None, rounds: int, rng: np.random.Generator
+) -> Edges:
     """The last tree of a chain that starts at the star."""
     leaves, size = diffusion.sites.shift.shape
     sites, root_factor = _whitened(diffusion)
     edges = jax.device_put(binary_star(leaves))
     for noise in rng.standard_normal((rounds, 2 * leaves - 1, size)):
-        edges = _regrow(sites, root_factor, edges, noise)
+        edges = _regrow(sites, root_factor, inputs, edges, noise)
     return jax.device_get(edges)
+
+
+def grow(
+    diffusion: Diffusion,
+    inputs: Inputs | None,
+    scale_ratios: Callable[[int, np.random.Generator], Iterable[np.ndarray]],
+    method: EM,
+    job: Job,
+) -> OnTrees:
+    """Greedy trees make intervals too narrow, so two things temper them: each has its own draw of
+    the scales, and stars follow them."""
+    count, rng = method.trees + method.trees // _TREES_A_STAR, np.random.default_rng(job.seed)
+    trees, ratios = [], []
+    for done, ratio in enumerate(scale_ratios(count, rng)):
+        job.progress("Growing trees", done, count)
+        ratios.append(ratio)
+        if done < method.trees:
+            trees.append(_grow_tree(diffusion.stretched(ratio), inputs, method.rounds, rng))
+        else:
+            trees.append(binary_star(len(diffusion.sites.shift)))
+    return OnTrees(diffusion, stacked(trees), np.stack(ratios))

@@ -41,6 +41,7 @@ class Messages(NamedTuple):
     leaves: Conditional
     inner: Conditional
     root: Conditional
+    standard_root: Conditional  # of z, where the root is root_factor · z
     leaf_parents: Array
     inner_parents: Array
 
@@ -94,12 +95,13 @@ def upward(sites: Site, edges: Edges, root_factor: Float[Array, "D D"]) -> Messa
         return totals, (conditional, evidence)
 
     totals, (inner, inner_evidence) = jax.lax.scan(climb, totals, jnp.arange(inner_count))
-    root, root_evidence = _absorb(whiten(_at(totals, -1), root_factor), jnp.ones(()))
+    root, root_evidence = condition(_at(totals, -1), root_factor)
     return Messages(
         leaf_evidence.sum() + inner_evidence.sum() + root_evidence,
         leaves,
         inner,
         root._replace(factor=root.factor @ root_factor.T),
+        root,
         parents[:count],
         parents[count:],
     )
@@ -142,8 +144,8 @@ def _draw(node: Conditional, parent: Array, noise: Array) -> Array:
     return (node.factor @ parent + node.offset + jnp.sqrt(node.length) * noise) @ node.factor
 
 
-def draw(messages: Messages, noise: Float[Array, "E+1 D"]) -> Float[Array, "K D"]:
-    """A joint draw of the leaves, from one standard normal vector for each node."""
+def draw_nodes(messages: Messages, noise: Float[Array, "E+1 D"]) -> Float[Array, "E+1 D"]:
+    """A joint draw of all the nodes, from one standard normal vector for each."""
     count, size = len(messages.leaf_parents), len(messages.inner_parents) + 1
     root = _draw(messages.root, jnp.zeros_like(noise[-1]), noise[-1])
 
@@ -153,4 +155,15 @@ def draw(messages: Messages, noise: Float[Array, "E+1 D"]) -> Float[Array, "K D"
 
     rows = (jnp.arange(size - 1), messages.inner_parents, messages.inner)
     nodes, _ = jax.lax.scan(step, jnp.tile(root, (size, 1)), rows, reverse=True)
-    return jax.vmap(_draw)(messages.leaves, nodes[messages.leaf_parents], noise[:count])
+    leaves = jax.vmap(_draw)(messages.leaves, nodes[messages.leaf_parents], noise[:count])
+    return jnp.concatenate([leaves, nodes])
+
+
+def draw(messages: Messages, noise: Float[Array, "E+1 D"]) -> Float[Array, "K D"]:
+    """A joint draw of the leaves."""
+    return draw_nodes(messages, noise)[: len(messages.leaf_parents)]
+
+
+def condition(site: Site, factor: Float[Array, "D D"]) -> tuple[Conditional, Array]:
+    """The posterior of z ~ N(0, I), given one site on factor · z, and the log evidence."""
+    return _absorb(whiten(site, factor), jnp.ones(()))

@@ -10,34 +10,21 @@ from jaxtyping import Array, Float
 from numpyro import handlers
 from numpyro.distributions import biject_to, constraints
 
-from taskgrove.inference._diffusion import Diffusion, log_evidence
-from taskgrove.inference._messages import Site
+from taskgrove.inference._evidence import Evidence
 from taskgrove.models._base import Hyperparameters, Model
-from taskgrove.models._edges import Edges
+from taskgrove.models._matrix_priors import MarginallyUniform
 
 LEAST_NOISE = 1e-4
-_FIRST_SCALE = 0.4
 
 Free = dict[str, Any]  # each hyperparameter on an unbounded scale: the log, for a positive one
-
-
-class Summary(NamedTuple):
-    """The rows' log likelihood at a noise of ρ: (log sites + constant) / ρ² - rows log(ρ √2π).
-
-    For the logistic, ρ is 1 and `rows` is 0.
-    """
-
-    sites: Site
-    constant: Float[Array, ""] | float
-    rows: float
 
 
 class Point(NamedTuple):
     """The model at one setting of its hyperparameters."""
 
-    diffusion: Diffusion
+    hyper: Hyperparameters
     values: dict[str, Array]  # by site name
-    offset: Float[Array, ""]  # the objective, less the sites' log evidence
+    log_prior: Float[Array, ""]
 
 
 def _run(
@@ -52,27 +39,31 @@ def _run(
         return model._hyperparameters(size, likelihood), sites
 
 
-def _log_prior(prior: Any, free: Array) -> tuple[Array, Array]:
+def log_prior(prior: Any, free: Array) -> tuple[Array, Array]:
     """A hyperparameter's value, and its term in the objective."""
     transform = biject_to(prior.support)
     value = transform(free)
-    # Without its Jacobian a scale runs to zero. With one, a correlation matrix's mode would
-    # depend on the order of the columns.
-    if prior.support is constraints.corr_matrix:
+    if isinstance(prior, MarginallyUniform):
+        return value, prior.log_penalty(value)
+    # Without its Jacobian a scale runs to zero. With one, a matrix's mode would depend on the
+    # order of the columns.
+    if len(prior.event_shape) == 2:
         return value, prior.log_prob(value)
     return value, prior.log_prob(value) + transform.log_abs_det_jacobian(free, value)
 
 
-def _first_scale(prior: Any) -> Array:
-    """The nearest to the usual start that the prior allows."""
+def nearest_allowed(prior: Any, wanted: Any) -> Array:
+    """The free value that is nearest to a wanted one, of those that the prior makes plausible."""
     grid = jnp.linspace(-30, 30, 1201)
-    values, density = _log_prior(prior, grid)
+    values, density = log_prior(prior, grid)
     allowed = density > jnp.nanmax(density) - 4
-    return grid[jnp.argmin(jnp.where(allowed, jnp.abs(jnp.log(values / _FIRST_SCALE)), jnp.inf))]
+    return grid[jnp.argmin(jnp.where(allowed, jnp.abs(jnp.log(values / wanted)), jnp.inf))]
 
 
 @partial(jax.jit, static_argnames=("size", "likelihood"))
-def starting_point(model: Model, size: int, likelihood: str) -> tuple[Free, Free, Free]:
+def starting_point(
+    model: Model, wanted: dict[str, float], size: int, likelihood: str
+) -> tuple[Free, Free, Free]:
     """Where to start, and the lower and upper bounds."""
     start, lower, upper = {}, {}, {}
 
@@ -85,39 +76,39 @@ def starting_point(model: Model, size: int, likelihood: str) -> tuple[Free, Free
         if name == "noise":
             floor = transform.inv(jnp.asarray(LEAST_NOISE))
             lower[name] = jnp.where(jnp.isfinite(floor), floor, -jnp.inf)
-        start[name] = zeros if prior.shape() else jnp.maximum(_first_scale(prior), lower[name])
+        start[name] = zeros
+        if not prior.shape():
+            start[name] = jnp.maximum(nearest_allowed(prior, wanted[name]), lower[name])
         return transform(start[name])
 
     _run(model, size, likelihood, choose)
     return start, lower, upper
 
 
-def _point(free: Free, model: Model, summary: Summary, likelihood: str) -> Point:
+def _point(free: Free, model: Model, size: int, likelihood: str) -> Point:
     terms = []
 
     def choose(name: str, prior: Any) -> Array:
-        value, term = _log_prior(prior, free[name])
+        value, term = log_prior(prior, free[name])
         terms.append(term)
         return value
 
-    hyper, trace = _run(model, summary.sites.shift.shape[1], likelihood, choose)
+    hyper, trace = _run(model, size, likelihood, choose)
     values = {name: site["value"] for name, site in trace.items()}
-    noise = jnp.ones(())
     if hyper.noise is not None:
         # At the bound itself, `maximum` would halve the gradient.
         floored = jnp.maximum(hyper.noise, LEAST_NOISE)
-        noise = values["noise"] = hyper.noise + jax.lax.stop_gradient(floored - hyper.noise)
-    sites = jax.tree.map(lambda part: part / noise**2, summary.sites)
-    constant = summary.constant / noise**2 - summary.rows * jnp.log(noise * jnp.sqrt(2 * jnp.pi))
-    return Point(Diffusion(sites, hyper.step_factor, hyper.root_sds), values, constant + sum(terms))
+        values["noise"] = hyper.noise + jax.lax.stop_gradient(floored - hyper.noise)
+        hyper = hyper._replace(noise=values["noise"])
+    return Point(hyper, values, sum(terms, jnp.zeros(())))
 
 
-point = jax.jit(_point, static_argnames="likelihood")
+point = jax.jit(_point, static_argnames=("size", "likelihood"))
 
 
-@partial(jax.jit, static_argnames="likelihood")
+@partial(jax.jit, static_argnames=("size", "likelihood"))
 @jax.value_and_grad
-def objective(free: Free, model: Model, summary: Summary, edges: Edges, likelihood: str) -> Array:
-    """The objective, with the weights integrated out, and its gradient."""
-    at = _point(free, model, summary, likelihood)
-    return log_evidence(at.diffusion, edges) + at.offset
+def objective(free: Free, model: Model, evidence: Evidence, size: int, likelihood: str) -> Array:
+    """The objective and its gradient."""
+    at = _point(free, model, size, likelihood)
+    return evidence.log_evidence(at.hyper) + at.log_prior

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
-from taskgrove.inference._diffusion import Diffusion, joint_draws
-from taskgrove.inference._precision import numerics
+from taskgrove.inference._job import Job, require_finite
+from taskgrove.inference._joints import Approximation, Chains
 from taskgrove.models._edges import Edges
 
 
 class Mixture(NamedTuple):
-    """For each task, an equal mixture of Gaussians.
+    """For each task, an equal mixture of Gaussians. Draws are components of no variance.
 
     The components keep their own means and share their average covariance. That leaves the
     mixture's mean and covariance exact, at a small part of the memory.
@@ -21,49 +21,58 @@ class Mixture(NamedTuple):
     means: Float[np.ndarray, "C K D"]
     covariance: Float[np.ndarray, "K D D"]
 
+    @classmethod
+    def of_draws(cls, draws: Float[np.ndarray, "S K D"]) -> "Mixture":
+        return cls(draws, np.zeros((*draws.shape[1:], draws.shape[2])))
+
+    @classmethod
+    def of_one_task(cls, mean: np.ndarray, covariance: np.ndarray) -> "Mixture":
+        return cls(np.array(mean)[None, None], np.array(covariance)[None])
+
     def total_covariance(self) -> Float[np.ndarray, "K D D"]:
         apart = (self.means - self.means.mean(0)).swapaxes(0, 1)
         return self.covariance + apart.swapaxes(1, 2) @ apart / len(self.means)
 
 
-class Ensemble(NamedTuple):
-    """What each component of the mixture is conditioned on."""
-
-    trees: Edges  # stacked
-    scale_ratios: Float[np.ndarray, "C D"]  # to the scales at the mode
-    grown: int  # the first this many trees were learned; the rest are stars, or were given
-
-    @classmethod
-    def of(cls, trees: list[Edges], ratios: list[np.ndarray], grown: int) -> "Ensemble":
-        return cls(Edges(*map(np.stack, zip(*trees, strict=True))), np.stack(ratios), grown)
-
-    def each_tree(self) -> list[Edges]:
-        return [Edges(*tree) for tree in zip(*self.trees, strict=True)]
-
-
 class Posterior(NamedTuple):
     weights: Mixture
     new_task: Mixture  # of one task, which was not seen in training
-    noise: Float[np.ndarray, " K+1"]  # each task's and then the new one's; 0 for the logistic
-    diffusion: Diffusion  # at the mode
-    ensemble: Ensemble
+    noise: Float[np.ndarray, "*C K+1"]  # each task's and then the new one's; 0 for the logistic
+    joint: Approximation | Chains
+    trees: Edges | None  # stacked: those that were learned, or else the one that was known
+    assignments: Int[np.ndarray, "C K B"] | None  # of a mixture
     hyperparameters: dict[str, np.ndarray]
     objective: np.ndarray
     converged: bool
+    learned: bool = False  # whether `trees` are a sample, whose clades have a support
 
-    def draw(self, count: int, rng: np.random.Generator) -> Float[np.ndarray, "S K D"]:
-        """Independent joint draws of all the weights, spread evenly over the components."""
-        trees, ratios = self.ensemble.each_tree(), self.ensemble.scale_ratios
-        chosen = rng.permutation(len(trees))[:count]
-        shape = (-(-count // len(chosen)), len(trees[0].parents) + 1, ratios.shape[1])
-        with numerics():
-            diffusion = jax.device_put(self.diffusion)
-            draws = np.concatenate(
-                [
-                    joint_draws(
-                        diffusion.stretched(ratios[c]), trees[c], rng.standard_normal(shape)
-                    )
-                    for c in chosen
-                ]
-            )
-        return draws[rng.permutation(len(draws))[:count]]
+
+def mixture_of(joint: Approximation, job: Job) -> Mixture:
+    means, covariance = [], np.zeros(joint.sites.precision.shape)
+    for marginals in map(jax.device_get, joint.marginals()):
+        job.progress("Averaging the weights", len(means), None)
+        require_finite(*marginals)
+        means.append(marginals.mean)
+        covariance += marginals.covariance
+    return Mixture(np.stack(means), covariance / len(means))
+
+
+def approximate_posterior(
+    joint: Approximation,
+    new_task: Mixture,
+    values: dict[str, np.ndarray],
+    outcome: tuple[np.ndarray, bool],
+    job: Job,
+) -> Posterior:
+    """The posterior at one setting of the hyperparameters. `outcome` is the search's."""
+    return Posterior(
+        weights=mixture_of(joint, job),
+        new_task=new_task,
+        noise=np.full(job.problem.num_tasks + 1, float(values.get("noise", 0))),
+        joint=jax.tree.map(np.array, joint),
+        trees=None,
+        assignments=None,
+        hyperparameters=jax.tree.map(np.array, values),
+        objective=outcome[0],
+        converged=outcome[1],
+    )

@@ -10,7 +10,7 @@ from scipy.special import expit, ndtr, ndtri
 from taskgrove.inference._posterior import Posterior
 from taskgrove.inference._sigmoid import expected_sigmoid
 
-_CHUNK = 8192
+_MOST_VALUES = 600_000  # rows times components, in one chunk
 
 
 def _linear_predictors(
@@ -18,11 +18,11 @@ def _linear_predictors(
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """For a chunk of rows at a time: their numbers, and the component means and the variance of
     f = x·w. Task -1 is a new task."""
-    order = np.argsort(task, kind="stable")
-    for start in range(0, len(order), _CHUNK):
-        rows = order[start : start + _CHUNK]
-        means = np.empty((len(rows), len(posterior.weights.means)))
-        variance = np.empty(len(rows))
+    order, components = np.argsort(task, kind="stable"), len(posterior.weights.means)
+    chunk = max(_MOST_VALUES // components, 1)
+    for start in range(0, len(order), chunk):
+        rows = order[start : start + chunk]
+        means, variance = np.empty((len(rows), components)), np.empty(len(rows))
         codes, firsts = np.unique(task[rows], return_index=True)
         for code, first, end in zip(codes, firsts, [*firsts[1:], len(rows)], strict=True):
             mixture, x = posterior.new_task if code < 0 else posterior.weights, X[rows[first:end]]
@@ -36,7 +36,7 @@ def mean(posterior: Posterior, X: np.ndarray, task: np.ndarray, likelihood: str)
     result = np.empty(len(X))
     for rows, means, variance in _linear_predictors(posterior, X, task):
         if likelihood == "logistic":
-            means = expected_sigmoid(means, variance[:, None])
+            means = expected_sigmoid(means, variance[:, None]) if variance.any() else expit(means)
         result[rows] = means.mean(1)
     if likelihood == "logistic":
         # Rounding to 0 or 1 would claim certainty, and make a log loss infinite.
@@ -50,23 +50,29 @@ def interval(
     """The central interval for a new y if Gaussian, and for the probability if logistic."""
     result, tail = np.empty((len(X), 2)), (1 - prob) / 2
     for rows, means, variance in _linear_predictors(posterior, X, task):
-        sd = np.sqrt(np.maximum(variance + posterior.noise[task[rows]] ** 2, 1e-24))
-        result[rows, 0] = _quantile(means, sd, tail)
-        result[rows, 1] = -_quantile(-means, sd, tail)
+        variances = variance[:, None] + np.atleast_2d(posterior.noise)[:, task[rows]].T ** 2
+        if variances.any():
+            sds = np.sqrt(np.maximum(variances, 1e-24))
+            result[rows, 0] = _quantile(means, sds, tail)
+            result[rows, 1] = -_quantile(-means, sds, tail)
+        else:
+            result[rows] = np.quantile(means, [tail, 1 - tail], axis=1).T
     return expit(result) if likelihood == "logistic" else result
 
 
-def _quantile(means: Float[np.ndarray, "N C"], sd: np.ndarray, level: float) -> np.ndarray:
+def _quantile(means: Float[np.ndarray, "N C"], sds: np.ndarray, level: float) -> np.ndarray:
     """A quantile of each row's equal mixture of Gaussians."""
-    least = means.min(1)
-    offsets, z = (means - least[:, None]) / sd[:, None], ndtri(level)
-    if not offsets.any():
-        return least + z * sd
+    # It lies between the least and the greatest of the components' own quantiles.
+    each, unit = means + ndtri(level) * sds, sds.mean(1, keepdims=True)
+    least = each.min(1, keepdims=True)
+    reach = ((each - least) / unit).max(1)
+    if not reach.any():
+        return least[:, 0]
+    offsets, widths = (means - least) / unit, sds / unit
 
     def excess(x: np.ndarray, row: np.ndarray) -> np.ndarray:
-        return ndtr(x[:, None] - offsets[row]).mean(1) - level
+        return ndtr((x[:, None] - offsets[row]) / widths[row]).mean(1) - level
 
-    # The mixture's quantile lies between its components' least and greatest.
-    bracket = (np.full(len(sd), z - 0.01), z + offsets.max(1) + 0.01)
-    found = find_root(excess, bracket, args=(np.arange(len(sd)),), tolerances={"xatol": 1e-9})
-    return least + found.x * sd
+    bracket = (np.full(len(means), -0.01), reach + 0.01)
+    found = find_root(excess, bracket, args=(np.arange(len(means)),), tolerances={"xatol": 1e-9})
+    return least[:, 0] + found.x * unit[:, 0]

@@ -1,5 +1,6 @@
 """Each task's rows, summed up as a Gaussian site: exactly, or by EP."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import jax
@@ -7,10 +8,9 @@ import numpy as np
 
 from taskgrove.datasets._scaling import Problem
 from taskgrove.inference import _ep
-from taskgrove.inference._diffusion import Diffusion, posterior
-from taskgrove.inference._messages import Site
-from taskgrove.inference._objective import Summary
-from taskgrove.models._edges import Edges
+from taskgrove.inference._evidence import Summary
+from taskgrove.inference._job import Job
+from taskgrove.inference._messages import Gaussian, Site
 
 _sweep = jax.jit(_ep.sweep)
 _sum_rows = jax.jit(_ep.sum_rows)
@@ -19,26 +19,35 @@ _sum_rows = jax.jit(_ep.sum_rows)
 class Summariser(Protocol):
     summary: Summary
 
-    def refresh(self, diffusion: Diffusion, edges: Edges) -> float:
-        """Bring the sites closer to the rows under this prior, and say how far off they were."""
+    def refresh(self, marginals: Callable[[Summary], Gaussian]) -> float:
+        """Bring the sites closer to the rows, given a way to find each task's posterior, and say
+        how far off they were."""
         ...
 
 
-class ExactSites:
-    """Gaussian rows: J = X'X and h = X'y, at a noise of 1."""
+class FixedSites:
+    def __init__(self, summary: Summary) -> None:
+        self.summary = summary
 
-    def __init__(self, problem: Problem) -> None:
-        X, task, y, num_tasks, _ = problem
-        ends = np.cumsum(np.bincount(task, minlength=num_tasks))
-        members = np.split(np.argsort(task, kind="stable"), ends[:-1])
-        sites = Site(
-            jax.device_put(np.stack([X[rows].T @ X[rows] for rows in members])),
-            jax.device_put(np.stack([y[rows] @ X[rows] for rows in members])),
-        )
-        self.summary = Summary(sites, float(-y @ y / 2), float(len(y)))
-
-    def refresh(self, diffusion: Diffusion, edges: Edges) -> float:
+    def refresh(self, marginals: Callable[[Summary], Gaussian]) -> float:
         return 0.0
+
+
+def members(task: np.ndarray, num_tasks: int) -> list[np.ndarray]:
+    """Each task's row numbers."""
+    ends = np.cumsum(np.bincount(task, minlength=num_tasks))
+    return np.split(np.argsort(task, kind="stable"), ends[:-1])
+
+
+def exact_summary(problem: Problem) -> Summary:
+    """Gaussian rows: J = X'X and h = X'y, at a noise of 1."""
+    X, task, y, num_tasks, _ = problem
+    each = members(task, num_tasks)
+    sites = Site(
+        np.stack([X[rows].T @ X[rows] for rows in each]),
+        np.stack([y[rows] @ X[rows] for rows in each]),
+    )
+    return Summary(sites, float(-y @ y / 2), float(len(y)))
 
 
 class EPSites:
@@ -49,14 +58,18 @@ class EPSites:
         self._blocks, self._rows = jax.device_put(
             (blocks, _ep.first_rows(blocks, problem.num_tasks))
         )
-        self.summary = Summary(_sum_rows(self._blocks, self._rows), 0.0, 0.0)
+        self.summary = Summary(jax.device_get(_sum_rows(self._blocks, self._rows)), 0.0, 0.0)
 
-    def refresh(self, diffusion: Diffusion, edges: Edges) -> float:
-        marginals, _ = posterior(diffusion._replace(sites=self.summary.sites), edges)
-        self._rows, sites, constant, change = _sweep(self._blocks, self._rows, marginals)
-        self.summary = Summary(sites, float(constant), 0.0)
-        return float(change)
+    def refresh(self, marginals: Callable[[Summary], Gaussian]) -> float:
+        found = _sweep(self._blocks, self._rows, marginals(self.summary))
+        self._rows = found.rows
+        self.summary = Summary(jax.device_get(found.sites), float(found.constant), 0.0)
+        return float(found.change)
 
 
-def summariser(problem: Problem) -> Summariser:
-    return ExactSites(problem) if problem.likelihood == "gaussian" else EPSites(problem)
+def summariser(job: Job) -> Summariser:
+    if job.summary is not None:
+        return FixedSites(job.summary)
+    if job.problem.likelihood == "gaussian":
+        return FixedSites(exact_summary(job.problem))
+    return EPSites(job.problem)

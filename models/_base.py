@@ -1,28 +1,45 @@
 """What every model shares: checked fields, and a place in compiled code as a pytree."""
 
-import inspect
-from dataclasses import field, fields
+from dataclasses import MISSING, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpyro.distributions as dist
 from jaxtyping import Array, Float
 
-from taskgrove.datasets._errors import InputError
-from taskgrove.models._edges import Edges
-from taskgrove.models._priors import LKJ, checked_number, checked_prior, register_fields
+from taskgrove.datasets._errors import InputError, whole_number
+from taskgrove.models._edges import Edges, star
+from taskgrove.models._fields import checked_number, checked_prior, register_fields, same_prior
+from taskgrove.models._matrix_priors import LKJ, Barnard, InverseWishart
+
+POSITIVE_FIELDS = (
+    "scale",
+    "root_scale",
+    "noise",
+    "level",
+    "concentration",
+    "feature_concentration",
+)
+MATRIX_FIELDS = ("correlation", "weight_correlation", "covariance")
 
 
 class Hyperparameters(NamedTuple):
-    """Given these and the tree, the weights are jointly Gaussian."""
+    """The factors are lower triangular. Times their transposes they are covariances."""
 
-    step_factor: Float[Array, "D D"]  # lower triangular, and times its transpose it is Λ
-    root_sds: Float[Array, " D"]
+    step_factor: Float[Array, "D D"]  # of Λ
+    root_factor: Float[Array, "D D"]
     noise: Float[Array, ""] | None
+    level: Float[Array, ""] | None = None  # where the log sds diffuse
+    weight_factor: Float[Array, "D D"] | None = None  # of R, likewise
+    concentrations: tuple[Array, ...] = ()  # where sticks are broken
 
 
-def half_normal() -> Any:
-    """A field whose default is HalfNormal(1), made late so that importing starts no device."""
-    return field(default_factory=lambda: dist.HalfNormal(1.0))
+def default_prior(family: type, *arguments: float) -> Any:
+    """A field whose default is made late, so that importing starts no device."""
+    return field(default_factory=lambda: family(*arguments))
+
+
+def half_normal(scale: float = 1.0) -> Any:
+    return default_prior(dist.HalfNormal, scale)
 
 
 class Model:
@@ -36,28 +53,46 @@ class Model:
         __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
-        # The story's own priors, whatever a user's subclass adds.
-        story = cls.__mro__[cls.__mro__.index(Model) - 1]
-        register_fields(
-            cls, tuple(name for name in inspect.get_annotations(story) if name != "tree")
-        )
+        register_fields(cls, (*POSITIVE_FIELDS, *MATRIX_FIELDS, "spread", "_bound"))
 
     def __post_init__(self) -> None:
         for name in (each.name for each in fields(self)):
-            value = getattr(self, name)
-            if name in ("scale", "root_scale", "noise"):
-                object.__setattr__(self, name, checked_prior(name, value))
-            elif name == "spread":
-                object.__setattr__(self, name, checked_number(name, value, zero=True))
-            elif name == "correlation" and not isinstance(value, LKJ | None):
-                raise InputError(
-                    f"correlation takes taskgrove.models.LKJ(eta), or None for none, not {value!r}."
-                )
+            object.__setattr__(self, name, _checked(name, getattr(self, name)))
+
+    def __call__(
+        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
+    ) -> None:
+        raise NotImplementedError
 
     def _hyperparameters(self, size: int, likelihood: str) -> Hyperparameters:
         """The first lines of the story. EM runs these same lines to get its priors."""
         raise NotImplementedError
 
     def _known_edges(self, num_tasks: int) -> Edges | None:
-        """The tree that the weights diffuse on, or None where it is latent."""
-        raise NotImplementedError
+        """The tree that the story diffuses on, or None where it is latent."""
+        return star(num_tasks)
+
+    def _changed(self, *names: str) -> list[str]:
+        """Those of these fields that do not hold their defaults."""
+        defaults = {
+            each.name: each.default if each.default_factory is MISSING else each.default_factory()
+            for each in fields(self)
+            if each.name in names
+        }
+        return [name for name in defaults if not same_prior(getattr(self, name), defaults[name])]
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name in POSITIVE_FIELDS:
+        return checked_prior(name, value)
+    if name == "spread":
+        return checked_number(name, value, zero=True)
+    if name == "components" and value is not None:
+        return whole_number(value, name, 2)
+    if name == "covariance" and not isinstance(value, InverseWishart | None):
+        raise InputError(f"covariance takes taskgrove.models.InverseWishart(), not {value!r}.")
+    if name in MATRIX_FIELDS[:2] and not isinstance(value, LKJ | Barnard | None):
+        raise InputError(
+            f"{name} takes taskgrove.models.LKJ(eta) or Barnard(), or None for none, not {value!r}."
+        )
+    return value

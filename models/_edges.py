@@ -18,6 +18,14 @@ class Edges(NamedTuple):
     lengths: Float[Array | np.ndarray, "... E"]
 
 
+def stacked(trees: list[Edges]) -> Edges:
+    return Edges(*map(np.stack, zip(*trees, strict=True)))
+
+
+def unstacked(trees: Edges) -> list[Edges]:
+    return [Edges(*tree) for tree in zip(*trees, strict=True)]
+
+
 def star(leaves: int, length: float = 1.0) -> Edges:
     """The tree in which every leaf hangs from the root."""
     return Edges(np.full(leaves, leaves), np.full(leaves, length))

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpyro
 
 from taskgrove.models._base import Hyperparameters, Model, half_normal
-from taskgrove.models._edges import Edges, star
+from taskgrove.models._fields import PositivePrior
 from taskgrove.models._likelihoods import noise_level, observe
-from taskgrove.models._priors import SPREAD, PositivePrior, standard_normal, step_factor
+from taskgrove.models._priors import SPREAD, standard_normal, step_factor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +31,4 @@ class Independent(Model):
 
     def _hyperparameters(self, size: int, likelihood: str) -> Hyperparameters:
         factor = step_factor(self.scale, self.spread, None, size)
-        return Hyperparameters(factor, jnp.zeros(size), noise_level(self.noise, likelihood))
-
-    def _known_edges(self, num_tasks: int) -> Edges:
-        return star(num_tasks)
+        return Hyperparameters(factor, jnp.zeros_like(factor), noise_level(self.noise, likelihood))

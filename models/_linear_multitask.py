@@ -5,45 +5,34 @@ from typing import Any
 
 import numpyro
 
-from taskgrove.models._base import Hyperparameters, Model, half_normal
-from taskgrove.models._edges import Edges, star
+from taskgrove.models._base import Hyperparameters, half_normal
+from taskgrove.models._diffusing import Correlated
+from taskgrove.models._fields import PositivePrior
 from taskgrove.models._likelihoods import noise_level, observe
-from taskgrove.models._priors import (
-    LKJ,
-    SPREAD,
-    PositivePrior,
-    root_sds,
-    standard_normal,
-    step_factor,
-)
+from taskgrove.models._matrix_priors import LKJ, CorrelationPrior, InverseWishart
+from taskgrove.models._priors import SPREAD, standard_normal
 
 
 @dataclass(frozen=True, kw_only=True)
-class LinearMultitask(Model):
-    """w_k ~ N(root, Λ): `WeightDiffusion` on a star tree, with the same fields but `tree`."""
+class LinearMultitask(Correlated):
+    """w_k ~ N(root, Λ): `WeightDiffusion` on a star tree, with the same priors."""
 
     scale: PositivePrior = half_normal()
     root_scale: PositivePrior = half_normal()
     noise: PositivePrior = half_normal()
     spread: float = SPREAD
-    correlation: LKJ | None = LKJ()
+    correlation: CorrelationPrior = LKJ()
+    covariance: InverseWishart | None = None
 
     def __call__(
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
     ) -> None:
         size = X.shape[1]
         hyper = self._hyperparameters(size, likelihood)
-        root = hyper.root_sds * standard_normal("root", size)
+        root = hyper.root_factor @ standard_normal("root", size)
         steps = standard_normal("steps", num_tasks, size) @ hyper.step_factor.T
         weights = numpyro.deterministic("weights", root + steps)
         observe(weights, hyper.noise, X, task, y)
 
     def _hyperparameters(self, size: int, likelihood: str) -> Hyperparameters:
-        return Hyperparameters(
-            step_factor(self.scale, self.spread, self.correlation, size),
-            root_sds(self.root_scale, size),
-            noise_level(self.noise, likelihood),
-        )
-
-    def _known_edges(self, num_tasks: int) -> Edges:
-        return star(num_tasks)
+        return Hyperparameters(*self._factors(size), noise_level(self.noise, likelihood))

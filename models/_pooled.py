@@ -8,8 +8,9 @@ import numpyro
 
 from taskgrove.models._base import Hyperparameters, Model, half_normal
 from taskgrove.models._edges import Edges, star
+from taskgrove.models._fields import PositivePrior
 from taskgrove.models._likelihoods import noise_level, observe
-from taskgrove.models._priors import PositivePrior, root_sds, standard_normal
+from taskgrove.models._priors import root_factor, standard_normal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,14 +25,14 @@ class Pooled(Model):
     ) -> None:
         size = X.shape[1]
         hyper = self._hyperparameters(size, likelihood)
-        root = hyper.root_sds * standard_normal("root", size)
+        root = hyper.root_factor @ standard_normal("root", size)
         weights = numpyro.deterministic("weights", jnp.tile(root, (num_tasks, 1)))
         observe(weights, hyper.noise, X, task, y)
 
     def _hyperparameters(self, size: int, likelihood: str) -> Hyperparameters:
         # Edges of length zero make Λ irrelevant.
-        sds = root_sds(self.root_scale, size)
-        return Hyperparameters(jnp.eye(size), sds, noise_level(self.noise, likelihood))
+        factor = root_factor(self.root_scale, size)
+        return Hyperparameters(jnp.eye(size), factor, noise_level(self.noise, likelihood))
 
     def _known_edges(self, num_tasks: int) -> Edges:
         return star(num_tasks, length=0.0)

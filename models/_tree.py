@@ -115,8 +115,8 @@ class Tree:
     def clades(self) -> dict[frozenset[str], float]:
         """The tasks under each inner node but the root, with their support.
 
-        Support is the share of a fit's trees that hold the clade. It measures stability, and is
-        not a posterior probability. In a tree given without any, it is 1.
+        Support is the share of a fit's trees that hold the clade. Under `nuts` that is its
+        posterior probability; under `em` it measures stability. In a tree without any, it is 1.
         """
         support = np.nan_to_num(self._support, nan=1.0)
         return {clade: float(support[i]) for i, clade in enumerate(self._members()[:-1])}
@@ -153,6 +153,18 @@ class Tree:
         tops = np.flatnonzero(low[:-1] & ~low[self._edges.parents])
         inner = [node - leaves for node in tops[np.argsort(start[tops])] if node >= leaves]
         return [members[node] for node in inner if not self._support[node] < _BRANCH_SUPPORT]
+
+    def _pruned(self, kept: Iterable[str]) -> Self:
+        """The tree of these leaves alone, with the paths between them as they were."""
+        wanted, leaves = set(kept), len(self._labels)
+        nodes = [_newick.Node(name) for name in self._labels]
+        nodes += [_newick.Node() for _ in self._support]
+        for index, (parent, length) in enumerate(zip(*self._edges, strict=True)):
+            if nodes[index].children or nodes[index].name in wanted:
+                nodes[index].length = float(length)
+                nodes[parent].children.append(nodes[index])
+        alive = [node for node in nodes[:leaves] if node.name in wanted]
+        return self._from_nodes(alive + [node for node in nodes[leaves:] if node.children])
 
     def _members(self) -> list[frozenset[str]]:
         start, stop = _shape.spans(self._edges)

@@ -1,0 +1,107 @@
+"""A fit's draws, gathered for ArviZ."""
+
+import jax
+import numpy as np
+from xarray import DataTree
+
+from taskgrove._record import Record
+from taskgrove._training import needs_rows
+from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._scaling import Problem
+from taskgrove.inference import _replicates
+from taskgrove.inference._chains import flat
+from taskgrove.inference._job import check_memory
+from taskgrove.inference._joints import Chains
+from taskgrove.inference._methods import method_name
+from taskgrove.models._base import Model
+from taskgrove.models._edges import unstacked
+from taskgrove.models._fields import text_priors
+from taskgrove.models._names import TextModel, name_of, zoo_name
+from taskgrove.reporting._arviz import to_datatree
+from taskgrove.reporting._variables import variables
+
+_DRAWS = 1000
+_MOST_PREDICTIVE = 50_000_000  # values in a group that nobody asked for
+_NOTE = "Independent draws at fixed hyperparameters: R-hat and ESS say nothing about them."
+
+
+def _posterior_draws(record: Record, count: int | None, rng: np.random.Generator) -> Chains:
+    joint = record.posterior.joint
+    if isinstance(joint, Chains):
+        chains, length = joint.stats["lp"].shape
+        if count is not None and count > chains * length:
+            raise InputError(
+                f"MCMC made {chains * length:,} draws, so draws={count:,} is too many."
+            )
+        kept = np.linspace(0, length - 1, length if count is None else -(-count // chains))
+        return jax.tree.map(lambda draws: draws[:, kept.round().astype(int)], joint)
+
+    count = count or _DRAWS
+    check_memory(32.0 * count * joint.sites.shift.size, "Ask for fewer draws.")
+    weights, (precision, shift) = joint.draw(count, rng), joint.sites
+    by_task = weights.swapaxes(0, 1)
+    fit = ((shift[:, None] - by_task @ precision / 2) * by_task).sum((0, 2))
+    values = {"weights": weights[None], "noise": np.full((1, count), record.posterior.noise[0])}
+    return Chains(values, {"site_log_likelihood": fit[None]})
+
+
+def _prior_draws(
+    record: Record, problem: Problem | None, count: int, rng: np.random.Generator
+) -> _replicates.Draws | None:
+    """None where the model cannot be run."""
+    model, posterior = record.model, record.posterior
+    if isinstance(model, TextModel) or (isinstance(model, Model) and text_priors(model)):
+        return None
+    problem, known = problem or record.without_rows(), None
+    if isinstance(model, Model) and zoo_name(model):
+        known = model._known_edges(problem.num_tasks)
+        if getattr(model, "inputs", None) == "tree" and posterior.trees:
+            known = unstacked(posterior.trees)[0]
+    return _replicates.prior_draws(model, known, problem, count, rng)
+
+
+def export(
+    record: Record,
+    problem: Problem | None,
+    count: int | None,
+    seed: int,
+    wanted: tuple[bool, bool | None],
+) -> DataTree:
+    """`wanted` is `to_arviz`'s `log_likelihood` and `predictive`."""
+    (log_likelihood, predictive), model, scaling = wanted, record.model, record.scaling
+    if problem is None and (log_likelihood or predictive):
+        raise needs_rows("The log likelihood" if log_likelihood else "A predictive group")
+    # The second word keeps these draws apart from those that grew the trees.
+    rng = np.random.default_rng([seed, 1])
+    values, stats = _posterior_draws(record, count, rng)
+    shape = values["weights"].shape[:2]
+    draws = {"posterior": values}
+    if prior := _prior_draws(record, problem, count or _DRAWS, rng):
+        draws["prior"] = {name: part[None] for name, part in prior.items()}
+
+    by_row, row_tasks = {}, None
+    if problem is not None:
+        size = np.prod(shape) * len(problem.y)
+        if predictive is None:
+            predictive = size <= _MOST_PREDICTIVE and not isinstance(model, TextModel)
+        check_memory(24.0 * size * (log_likelihood + 2 * predictive), "Ask for fewer draws.")
+
+        def in_units(y: np.ndarray) -> np.ndarray:
+            if problem.likelihood == "logistic":
+                return y.astype(int)
+            return scaling.target_centre + scaling.target_unit * y
+
+        by_row["observed_data"] = in_units(problem.y)
+        row_tasks = np.array(record.schema.tasks)[problem.task]
+        for group, sites in draws.items() if predictive else ():
+            y = _replicates.replicate(model, jax.tree.map(flat, sites), problem, rng)
+            by_row[f"{group}_predictive"] = in_units(y).reshape(*sites["weights"].shape[:2], -1)
+        if log_likelihood:
+            terms = _replicates.log_likelihood(model, jax.tree.map(flat, values), problem)
+            by_row["log_likelihood"] = terms.reshape(*shape, -1) - np.log(scaling.target_unit)
+
+    attrs = {"model": name_of(model), "method": method_name(record.method)}
+    if not isinstance(record.posterior.joint, Chains):
+        attrs["note"] = _NOTE
+    named = {group: variables(sites, record.schema, scaling) for group, sites in draws.items()}
+    return to_datatree(named, stats, by_row, row_tasks, attrs)

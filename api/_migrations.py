@@ -1,0 +1,20 @@
+"""Each step from one version of the saved format to the next. A step edits what it is given."""
+
+from typing import Any
+
+import numpy as np
+
+
+def _from_1(header: dict[str, Any], arrays: dict[str, Any]) -> None:
+    """Version 1 held only `em` on trees, and its root had no correlations."""
+    grown = header.pop("grown_trees")
+    header.update(form="trees", learned=grown > 0, checks={}, seconds=None)
+    header["hyperparameters"] = [name[6:] for name in arrays if name.startswith("hyper_")]
+    for number, name in enumerate(header["hyperparameters"]):
+        arrays[f"hyper_{number}"] = arrays.pop(f"hyper_{name}")
+    arrays["root_factor"] = np.diag(arrays.pop("root_sds"))
+    for name in ("parents", "lengths"):
+        arrays[f"tree_{name}"] = arrays[name][: grown or 1]
+
+
+MIGRATIONS = {1: _from_1}

@@ -1,0 +1,73 @@
+"""The same table under other priors."""
+
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
+
+import jax
+
+from taskgrove._diagnostics import about_the_rows
+from taskgrove._record import Record
+from taskgrove._running import Table, record_of, table_for
+from taskgrove._training import needs_rows
+from taskgrove.datasets import Tasks
+from taskgrove.datasets._errors import InputError, suggestion, warn
+from taskgrove.inference import EM
+from taskgrove.inference._evidence import Summary
+from taskgrove.inference._joints import Chains
+from taskgrove.inference._methods import Method
+from taskgrove.models import Bickel
+from taskgrove.models._base import POSITIVE_FIELDS
+from taskgrove.models._names import Story, TextModel, name_of
+
+_FROZEN = (
+    "This refit keeps the saved fit's Gaussian summary of each task's rows, which is close only "
+    "under similar priors. Pass data= to use the rows themselves."
+)
+
+
+def with_priors(model: Any, priors: dict[str, Any]) -> Story:
+    if isinstance(model, TextModel):
+        model()
+    if not priors:
+        return model
+    if not is_dataclass(model) or isinstance(model, type):
+        raise InputError(f"{name_of(model)} is no dataclass, so it has no fields to swap.")
+    names = [each.name for each in fields(model)]
+    for name in priors.keys() - names:
+        raise InputError(f"{name_of(model)!r} has no field {name!r}. {suggestion(name, names)}")
+    return replace(model, **priors)  # type: ignore[return-value]
+
+
+def refitted(
+    old: Record, model: Story, method: Method, data: Tasks | None, progress: bool
+) -> Record:
+    values = old.posterior.hyperparameters
+    start = {name: values[name] for name in POSITIVE_FIELDS if name in values}
+    # The offsets are in units of the spread.
+    if "scale_offsets" in values and getattr(model, "spread", 0) == getattr(old.model, "spread", 0):
+        start["scale_offsets"] = values["scale_offsets"]
+    if data is not None:
+        return record_of(model, method, old.seed, table_for(model, data), progress, start=start)
+
+    table = Table(old.without_rows(), old.schema, old.scaling, old.row_counts)
+    summary = _saved_summary(old, model, method)
+    new = record_of(model, method, old.seed, table, progress, start=start, summary=summary)
+    notes = about_the_rows(old.warnings)
+    if table.problem.likelihood == "logistic":
+        warn(_FROZEN)
+        notes.insert(0, _FROZEN)
+    return new._replace(warnings=(*new.warnings, *notes))
+
+
+def _saved_summary(old: Record, model: Story, method: Method) -> Summary:
+    """The sites are all that `em` reads of the rows. For a continuous target they are exact."""
+    joint, tree = old.posterior.joint, getattr(model, "tree", None)
+    other_tasks = tree is not None and tree.labels != old.schema.tasks
+    reads_rows = isinstance(model, Bickel) or getattr(model, "inputs", None) or other_tasks
+    if isinstance(joint, Chains) or not isinstance(method, EM) or reads_rows:
+        raise needs_rows("This refit")
+    if old.schema.target.likelihood == "logistic":
+        return Summary(joint.sites, 0.0, 0.0)
+    rows, variance = float(sum(old.row_counts)), old.posterior.noise[0] ** 2
+    # A standardised target has a mean square of 1.
+    return Summary(jax.tree.map(lambda part: part * variance, joint.sites), -rows / 2, rows)

@@ -1,0 +1,39 @@
+"""A fit's training rows, which a saved fit lacks and may be given again."""
+
+import numpy as np
+
+from taskgrove._record import Record
+from taskgrove.datasets import Tasks
+from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._labels import positions
+from taskgrove.datasets._scaling import Problem, standardise
+
+
+def needs_rows(purpose: str) -> InputError:
+    return InputError(
+        f"{purpose} needs the training rows, and a saved fit holds none. Pass them as data=."
+    )
+
+
+def training_problem(record: Record, data: Tasks) -> Problem:
+    """The rows as the fit saw them. Other rows are refused, since every figure would be wrong."""
+    problem, scaling = standardise(data)
+    schema, given = record.schema, data._schema
+    places = positions(given.tasks, schema.tasks)
+    counts = np.bincount(np.maximum(places[problem.task], 0), minlength=len(schema.tasks))
+    if (given.target, given.weight_names) != (schema.target, schema.weight_names):
+        difference = "its target or its features differ"
+    elif (places < 0).any() or tuple(counts) != record.row_counts:
+        difference = "its tasks or their numbers of rows differ"
+    elif not _same_scaling(scaling, record):
+        difference = "its values differ"
+    else:
+        return problem._replace(task=places[problem.task], num_tasks=len(schema.tasks))
+    raise InputError(f"data= must be the table that this fit was trained on, but {difference}.")
+
+
+def _same_scaling(scaling: tuple, record: Record) -> bool:
+    centre, unit, target_centre, target_unit = record.scaling
+    units = (unit, unit, target_unit, target_unit)
+    gaps = zip(scaling, (centre, unit, target_centre, target_unit), units, strict=True)
+    return all(np.all(np.abs(a - b) <= 1e-7 * size + 1e-12 * np.abs(b)) for a, b, size in gaps)

@@ -1,0 +1,60 @@
+"""`em` for the stories in which the weights themselves diffuse, on a tree or on a star."""
+
+import jax
+import numpy as np
+
+from taskgrove.inference._binding import tree_and_inputs
+from taskgrove.inference._diffusion import Diffusion, posterior
+from taskgrove.inference._ensemble import grow
+from taskgrove.inference._evidence import TreeEvidence
+from taskgrove.inference._hyperparameters import Search
+from taskgrove.inference._job import Job
+from taskgrove.inference._joints import OnTrees
+from taskgrove.inference._methods import EM
+from taskgrove.inference._posterior import Mixture, Posterior, approximate_posterior
+from taskgrove.inference._summaries import Summariser, summariser
+from taskgrove.models._base import Hyperparameters, Model
+from taskgrove.models._edges import Edges, star
+from taskgrove.models._shape import depths
+
+
+class TreeExpectation:
+    """The E-step on one tree. Only the sites need it, since the weights are integrated out."""
+
+    def __init__(self, rows: Summariser, edges: Edges) -> None:
+        self._rows, self._edges = rows, edges
+
+    @property
+    def evidence(self) -> TreeEvidence:
+        return TreeEvidence(self._rows.summary, self._edges)
+
+    def refresh(self, hyper: Hyperparameters) -> float:
+        return self._rows.refresh(lambda sums: posterior(sums.diffusion(hyper), self._edges)[0])
+
+
+def weights_em(model: Model, method: EM, job: Job, rows: Summariser | None = None) -> Posterior:
+    known, inputs = tree_and_inputs(model, job.problem)
+    edges = known or star(job.problem.num_tasks)
+    rows, search = rows or summariser(job), Search(model, job)
+    outcome = search.run(TreeExpectation(rows, edges), method.max_iterations)
+    hyper, values, _ = search.point
+    diffusion = rows.summary.diffusion(hyper)
+    if known:
+        joint = OnTrees.single(diffusion, edges)
+    else:
+        joint = grow(diffusion, inputs, search.scale_ratios, method, job)
+    result = approximate_posterior(joint, new_leaf(diffusion, edges), values, outcome, job)
+    return with_trees(result, joint.trees, 0 if known else method.trees)
+
+
+def with_trees(result: Posterior, trees: Edges, grown: int) -> Posterior:
+    """The grown trees stand before the stars. With none grown, the first is the known tree."""
+    return result._replace(trees=Edges(*(part[: grown or 1] for part in trees)), learned=grown > 0)
+
+
+def new_leaf(diffusion: Diffusion, edges: Edges) -> Mixture:
+    """A new task hangs from the root of the tree that Λ was fitted on, as far as the others do."""
+    _, root = jax.device_get(posterior(diffusion, edges))
+    length = depths(edges)[: len(diffusion.sites.shift)].mean()
+    factor = np.asarray(diffusion.step_factor)
+    return Mixture.of_one_task(root.mean, root.covariance + length * factor @ factor.T)

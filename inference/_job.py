@@ -1,0 +1,46 @@
+"""What a routine is given, besides its model and its settings."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._limits import MOST_BYTES
+from taskgrove.datasets._scaling import Problem
+from taskgrove.inference._evidence import Summary
+from taskgrove.inference._progress import Progress, silent
+
+
+def _ignore(message: str) -> None:
+    """Tell nobody."""
+
+
+class Job(NamedTuple):
+    problem: Problem
+    seed: int
+    progress: Progress = silent
+    warn: Callable[[str], None] = _ignore
+    start: Mapping[str, np.ndarray] = {}  # an earlier fit's hyperparameters
+    summary: Summary | None = None  # in place of the rows, which a saved fit lacks
+
+    @property
+    def size(self) -> int:
+        """The number of weights a task."""
+        return self.problem.X.shape[1]
+
+
+def check_memory(needed: float, advice: str) -> None:
+    if needed > MOST_BYTES:
+        raise InputError(
+            f"This would need about {needed / 1e9:,.1f} GB, past the limit of "
+            f"{MOST_BYTES / 1e9:.0f} GB. {advice}"
+        )
+
+
+def require_finite(*values: np.ndarray | float) -> None:
+    if not all(np.isfinite(value).all() for value in values):
+        raise InputError(
+            "The model has no finite fit to these data. Look for a prior or a fixed value that is "
+            "extreme in standardised units, or a tree with extreme lengths."
+        )

@@ -1,0 +1,130 @@
+"""`nuts`: run the chains, and make a `Posterior` of their draws."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from taskgrove.inference._binding import bound, tree_and_inputs
+from taskgrove.inference._chains import posterior_of
+from taskgrove.inference._job import Job, check_memory, require_finite
+from taskgrove.inference._joints import Chains
+from taskgrove.inference._methods import NUTS
+from taskgrove.inference._own_models import check_own_model, noise_draws
+from taskgrove.inference._posterior import Posterior
+from taskgrove.inference._target import Target
+from taskgrove.inference._transition import State, Tuning, first_state, next_state
+from taskgrove.models._base import Model
+from taskgrove.models._edges import stacked
+from taskgrove.models._names import Story, zoo_name
+
+_STRIDE = 25  # steps between looks at the progress, and at Ctrl-C
+# A story's standard normal and exponential sites, which say nothing that the others do not.
+AUXILIARY = (
+    "root",
+    "steps",
+    "innovations",
+    "scale_offsets",
+    "sticks",
+    "task_sticks",
+    "covariance",
+    "variances",
+)
+
+
+def _target(model: Story, rows: tuple, shape: tuple[int, str]) -> Target:
+    names = ("X", "task", "y", "num_tasks", "likelihood")
+    return Target(model, dict(zip(names, (*rows, *shape), strict=True)))
+
+
+def _begin(model: Story, rows: tuple, key: Any, shape: tuple[int, str], tuning: Tuning) -> State:
+    return first_state(_target(model, rows, shape), tuning, key)
+
+
+def _advance(
+    model: Story, rows: tuple, state: State, shape: tuple[int, str], tuning: Tuning
+) -> tuple[State, Chains]:
+    target, dropped = _target(model, rows, shape), AUXILIARY if zoo_name(model) else ()
+
+    def step(before: State, _: None) -> tuple[State, Chains]:
+        now = next_state(target, tuning, before)
+        values = {name: value for name, value in now.z.items() if name not in dropped}
+        stats = {
+            "diverging": now.diverging,
+            "n_steps": now.num_steps,
+            "acceptance_rate": now.accept_prob,
+            "energy": now.energy,
+            "lp": -now.potential_energy,
+            "step_size": before.adapt_state.step_size,
+        }
+        return now, Chains(values | ({} if now.new_task is None else {"": now.new_task}), stats)
+
+    return jax.lax.scan(step, state, length=_STRIDE)
+
+
+_compiled = [jax.jit(f, static_argnames=("shape", "tuning")) for f in (_begin, _advance)]
+
+
+def _steps(model: Story, tuning: Tuning, job: Job) -> list[Callable]:
+    """`_begin` and `_advance`, as functions of their key or state alone."""
+    X, task, y, *shape = job.problem
+    rows = jax.device_put((X.copy(), task.copy(), y.copy()))
+    settings = {"shape": tuple(shape), "tuning": tuning}
+    if zoo_name(model):
+        return [partial(f, model, rows, **settings) for f in _compiled]
+    # A user's model may read anything, so it is compiled anew, and sees the rows' real values.
+    rows = X.copy(), task.copy(), y.copy()
+    return [jax.jit(partial(f, model, rows, **settings)) for f in (_begin, _advance)]
+
+
+def _sample(model: Story, method: NUTS, job: Job) -> Chains:
+    tuning = Tuning(method.warmup, method.target_accept, method.max_tree_depth)
+    begin, advance = _steps(model, tuning, job)
+    seeds = np.random.SeedSequence(job.seed).generate_state(2 * method.chains)
+    states = [begin(key) for key in seeds.reshape(-1, 2)]
+    kept = sum(value.size for value in states[0].z.values()) * method.chains * method.draws
+    check_memory(24.0 * kept, "Use fewer draws, tasks or features, or the method 'em'.")
+
+    def stride(state: State) -> tuple[State, Chains]:
+        with jax.enable_x64(True):  # a thread does not inherit it
+            state, draws = advance(state)
+            return state, jax.device_get(draws)
+
+    total, parts = method.warmup + method.draws, []
+    with ThreadPoolExecutor(min(method.chains, os.cpu_count() or 1)) as pool:
+        for done in range(0, total, _STRIDE):
+            job.progress("Warming up" if done < method.warmup else "Sampling", done, total)
+            # The first call compiles, which NumPyro's handlers cannot do in two threads at once.
+            states, draws = zip(*(pool.map if done else map)(stride, states), strict=True)
+            wanted = slice(max(method.warmup - done, 0), total - done)
+            parts.append(jax.tree.map(lambda *each, w=wanted: np.stack(each)[:, w].copy(), *draws))
+    return jax.tree.map(lambda *each: np.concatenate(each, 1), *parts)
+
+
+def run_nuts(model: Story, method: NUTS, job: Job) -> Posterior:
+    known = None
+    if ours := zoo_name(model):
+        assert isinstance(model, Model)
+        known, inputs = tree_and_inputs(model, job.problem)
+        model = jax.device_put(bound(model, job.size, known, inputs))
+    else:
+        check_own_model(model, job)
+    chains = _sample(model, method, job)
+    require_finite(chains.stats["lp"], chains.values["weights"])
+
+    weights, new_task = chains.values["weights"], chains.values.pop("", None)
+    if new_task is None:
+        # Nothing says how a user's model would make a new task, so it is like one of the others.
+        others = np.random.default_rng(job.seed).integers(weights.shape[2], size=weights.shape[:2])
+        new_task = np.take_along_axis(weights, others[..., None, None], 2)
+    if ours:
+        noise = chains.values.get("noise", np.zeros(weights.shape[:2])).reshape(-1, 1)
+        noise = np.tile(noise, job.problem.num_tasks + 1)
+    else:
+        noise = noise_draws(model, chains, job)
+    result = posterior_of(chains, new_task.reshape(-1, 1, job.size), noise)
+    return result._replace(trees=stacked([known])) if known else result

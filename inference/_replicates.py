@@ -1,0 +1,100 @@
+"""Draws from the prior, new targets from any draws, and each row's log likelihood.
+
+Draws are a dict of arrays by site name, each with the draws first, in standardised units.
+"""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float
+from numpyro import handlers
+from scipy.special import expit, log_expit
+
+from taskgrove.datasets._scaling import Problem
+from taskgrove.inference._binding import bound
+from taskgrove.inference._nuts import AUXILIARY
+from taskgrove.inference._own_models import arguments_of, over_draws
+from taskgrove.inference._precision import numerics
+from taskgrove.models import Bickel
+from taskgrove.models._base import Model
+from taskgrove.models._edges import Edges
+from taskgrove.models._names import Story, zoo_name
+
+Draws = dict[str, np.ndarray]
+_LARGEST_MATRIX = 60  # draws of larger correlation matrices would dwarf those of the weights
+
+
+def _keys(count: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.integers(2**32, size=(count, 2), dtype=np.uint32)
+
+
+def _forward(model: Story, arguments: dict[str, Any], dropped: tuple, keys: Any) -> Draws:
+    def one(key: Any) -> dict[str, Any]:
+        sites = handlers.trace(handlers.seed(model, key)).get_trace(**{**arguments, "y": None})
+        return {
+            name: jnp.asarray(site["value"])
+            for name, site in sites.items()
+            if site["type"] in ("sample", "deterministic")
+            and not site.get("is_observed")
+            and name not in dropped
+        }
+
+    return jax.lax.map(one, keys)
+
+
+@partial(jax.jit, static_argnames=("num_tasks", "size", "likelihood"))
+def _zoo_prior(model: Model, keys: Any, num_tasks: int, size: int, likelihood: str) -> Draws:
+    one_row = Problem(np.zeros((1, size)), np.zeros(1, int), np.zeros(1), num_tasks, likelihood)
+    matrices = ("correlation", "weight_correlation") * (size > _LARGEST_MATRIX)
+    return _forward(model, one_row._asdict(), ("y", *AUXILIARY, *matrices), keys)
+
+
+def prior_draws(
+    model: Story, known: Edges | None, problem: Problem, count: int, rng: np.random.Generator
+) -> Draws:
+    """Only a user's model reads the problem's rows. `known` is the tree, where it is not latent."""
+    size, keys = problem.X.shape[1], _keys(count, rng)
+    with numerics():
+        if isinstance(model, Model) and zoo_name(model):
+            story = bound(model._ridge() if isinstance(model, Bickel) else model, size, known, None)
+            draws = _zoo_prior(story, keys, problem.num_tasks, size, problem.likelihood)
+        else:
+            draws = jax.jit(partial(_forward, model, arguments_of(problem), ("y",)))(keys)
+        return jax.tree.map(np.array, draws)
+
+
+def _linear_predictors(draws: Draws, problem: Problem) -> Float[np.ndarray, "S N"]:
+    f = np.empty((len(draws["weights"]), len(problem.task)))
+    order = np.argsort(problem.task, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(problem.task[order])) + 1):
+        f[:, rows] = draws["weights"][:, problem.task[rows[0]]] @ problem.X[rows].T
+    return f
+
+
+def replicate(
+    model: Story, draws: Draws, problem: Problem, rng: np.random.Generator
+) -> Float[np.ndarray, "S N"]:
+    """A new y for every row, from each draw."""
+    if not zoo_name(model):
+        keys = _keys(len(draws["weights"]), rng)
+        with numerics():
+            return over_draws(model, draws, problem, lambda y, key: y.sample(key), keys)
+    f = _linear_predictors(draws, problem)
+    if problem.likelihood == "logistic":
+        return rng.random(f.shape) < expit(f)
+    return f + draws["noise"][:, None] * rng.standard_normal(f.shape)
+
+
+def log_likelihood(model: Story, draws: Draws, problem: Problem) -> Float[np.ndarray, "S N"]:
+    if not zoo_name(model):
+        observed = problem.y.copy()
+        with numerics():
+            return over_draws(model, draws, problem, lambda y: y.log_prob(observed))
+    f = _linear_predictors(draws, problem)
+    if problem.likelihood == "logistic":
+        return log_expit((2 * problem.y - 1) * f)
+    noise = draws["noise"][:, None]
+    return -np.square((problem.y - f) / noise) / 2 - np.log(noise * np.sqrt(2 * np.pi))

@@ -1,0 +1,110 @@
+"""The density that MCMC samples: the model's own, in the sampler's coordinates."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+from numpyro import handlers
+from numpyro.distributions import biject_to
+from numpyro.infer.util import log_density
+
+from taskgrove.datasets._errors import InputError, listing
+from taskgrove.inference._geometry import Guides, Values, first_guides, gaussian_sites
+from taskgrove.models import Coalescent
+from taskgrove.models._base import Hyperparameters
+from taskgrove.models._diffusing import Diffusing
+from taskgrove.models._names import Story, zoo_name
+from taskgrove.models._stick_breaking import StickBreaking
+
+
+class Position(NamedTuple):
+    free: Values  # the continuous sites, unbounded
+    discrete: Values
+
+
+class Evaluation(NamedTuple):
+    log_density: Array  # with the Jacobians
+    lp: Array  # without
+    values: Values  # of the latent and the deterministic sites
+    hyper: Hyperparameters | None
+
+
+def _is_latent(site: dict[str, Any]) -> bool:
+    return site["type"] == "sample" and not site["is_observed"]
+
+
+class Target:
+    """A model with its arguments. Without y, the target is the prior."""
+
+    def __init__(self, model: Story, arguments: dict[str, Any]) -> None:
+        self.model: Any = model
+        self.arguments, self._ours = arguments, zoo_name(model) is not None
+        explicit = self._ours and isinstance(model, StickBreaking)
+        self._story = self.model._with_assignments if explicit else model
+
+    def _run(self) -> None:
+        if self.arguments.get("y") is not None:
+            return self._story(**self.arguments)
+        # A y that is not observed is left out of the density, so any value will do.
+        with handlers.block(hide=["y"]):
+            return self._story(**{**self.arguments, "y": jnp.zeros(len(self.arguments["X"]))})
+
+    def start(self, key: Array) -> tuple[Position, Guides | None]:
+        """A random start: the discrete sites from their priors, and the rest near 0."""
+        free, discrete, keys = {}, {}, iter(jax.random.split(key, 1000))
+
+        def choose(site: dict[str, Any]) -> Array | None:
+            if not _is_latent(site):
+                return None
+            name, prior = site["name"], site["fn"]
+            if prior.support.is_discrete:
+                if not self._ours and not (isinstance(prior, Coalescent) and not prior.batch_shape):
+                    raise InputError(
+                        f"NUTS cannot move the discrete site {listing([name])}. Sum it out, as "
+                        "DirichletMixture does. Only a tree from Coalescent may be left in."
+                    )
+                discrete[name] = prior.sample(next(keys))
+                return discrete[name]
+            transform = biject_to(prior.support)
+            shape = transform.inverse_shape(prior.shape(site["kwargs"].get("sample_shape", ())))
+            # A large matrix of random entries is nearly singular.
+            reach = 0.5 / prior.shape()[-1] if len(prior.shape()) > len(shape) else 0.7
+            free[name] = jax.random.uniform(next(keys), shape, minval=-reach, maxval=reach)
+            return transform(free[name])
+
+        with handlers.block(), handlers.substitute(substitute_fn=choose):
+            self._run()
+        guided = self._ours or (isinstance(self.model, Diffusing) and "steps" in free)
+        return Position(free, discrete), first_guides(
+            self.model, self.arguments
+        ) if guided else None
+
+    def evaluate(self, position: Position, guides: Guides | None) -> Evaluation:
+        given, log_jacobians, hyper = dict(position.discrete), [], None
+
+        def choose(site: dict[str, Any]) -> Array | None:
+            if not _is_latent(site):
+                return None
+            name = site["name"]
+            if name not in given:
+                transform, free = biject_to(site["fn"].support), position.free[name]
+                given[name] = transform(free)
+                log_jacobians.append(transform.log_abs_det_jacobian(free, given[name]).sum())
+            return given[name]
+
+        if guides is not None:
+            size, likelihood = self.arguments["X"].shape[1], self.arguments["likelihood"]
+            with handlers.block(), handlers.substitute(substitute_fn=choose):
+                hyper = self.model._hyperparameters(size, likelihood)
+            values, log_jacobian = gaussian_sites(self.model, hyper, guides, *position)
+            given |= values
+            log_jacobians.append(log_jacobian)
+        with handlers.block():
+            lp, trace = log_density(
+                handlers.substitute(self._run, substitute_fn=choose), (), {}, {}
+            )
+        kept = {k: s for k, s in trace.items() if _is_latent(s) or s["type"] == "deterministic"}
+        values = {name: jnp.asarray(site["value"]) for name, site in kept.items()}
+        total = lp + sum(log_jacobians)
+        return Evaluation(jnp.where(jnp.isnan(total), -jnp.inf, total), lp, values, hyper)

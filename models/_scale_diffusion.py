@@ -1,0 +1,60 @@
+"""Daumé's multitask model: tasks share which weights are large, and not their values."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpyro
+
+from taskgrove.models._base import Hyperparameters, half_normal
+from taskgrove.models._diffusing import Diffusing
+from taskgrove.models._fields import PositivePrior
+from taskgrove.models._likelihoods import noise_level, observe
+from taskgrove.models._matrix_priors import LKJ, CorrelationPrior, InverseWishart
+from taskgrove.models._priors import correlation_factor, positive, standard_normal
+from taskgrove.models._tree import Tree
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScaleDiffusion(Diffusing):
+    """Log sds s diffuse down a tree of tasks, and w_k ~ N(0, diag(e^s_k) R diag(e^s_k)).
+
+    Args:
+        level: The typical size of a weight. The root's s is Normal around its log.
+        root_scale: How far the root's s strays from that.
+        scale: How far tasks differ in s.
+        weight_correlation: The prior on R, or None for uncorrelated weights.
+
+    The other fields are those of `WeightDiffusion`, and describe the steps of s.
+    """
+
+    level: PositivePrior = half_normal()
+    scale: PositivePrior = half_normal(0.5)
+    root_scale: PositivePrior = half_normal(0.5)
+    noise: PositivePrior = half_normal()
+    spread: float = 0.0
+    correlation: CorrelationPrior = LKJ()
+    covariance: InverseWishart | None = None
+    weight_correlation: CorrelationPrior = LKJ()
+    tree: Tree | str | None = None
+    inputs: str | None = None
+
+    def __call__(
+        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
+    ) -> None:
+        size = X.shape[1]
+        hyper = self._hyperparameters(size, likelihood)
+        assert hyper.level is not None
+        assert hyper.weight_factor is not None
+        log_sds = jnp.log(hyper.level) + self._diffuse(hyper, X, task, num_tasks)
+        sds = jnp.exp(numpyro.deterministic("log_sds", log_sds))
+        standard = standard_normal("innovations", num_tasks, size) @ hyper.weight_factor.T
+        observe(numpyro.deterministic("weights", sds * standard), hyper.noise, X, task, y)
+
+    def _hyperparameters(self, size: int, likelihood: str) -> Hyperparameters:
+        return Hyperparameters(
+            *self._factors(size),
+            noise_level(self.noise, likelihood),
+            positive("level", self.level),
+            correlation_factor("weight_correlation", self.weight_correlation, size),
+        )
