@@ -26,7 +26,7 @@ class Diagnostics:
         objective: For `em`, log evidence + log prior, at the start and after each round. For the
             paper's routines, each iteration's held-out log likelihood. For `nuts`, each draw's log
             density, averaged over the chains.
-        hyperparameters: Their mode, or for `nuts` their median, by site name, in standardised units.
+        hyperparameters: Their mode, or median under `nuts`, by site name, in standardised units.
         warnings: What deserves a look, in plain words.
         method: The method's name.
         divergences: How many draws diverged.

@@ -45,8 +45,8 @@ def check_chains(record: Record, problem: Problem) -> tuple[dict[str, float], li
     if divergent.mean() > _DIVERGENT_SHARE[0]:
         nearer = 1 - (1 - method.target_accept) / 10
         found.append(
-            f"{divergent.sum():,} of {divergent.size:,} draws diverged, so the chains may miss part "
-            f"of the posterior. Try NUTS(target_accept={nearer:g}), or firmer priors on the scales."
+            f"{divergent.sum():,} of {divergent.size:,} draws diverged, so the chains may miss "
+            f"part of the posterior. Try NUTS(target_accept={nearer:g}), or firmer priors."
         )
     if r_hat.value > _R_HAT[0]:
         found.append(

@@ -16,7 +16,7 @@ from taskgrove.inference._evidence import Summary
 from taskgrove.inference._joints import Chains
 from taskgrove.inference._methods import Method
 from taskgrove.models import Bickel
-from taskgrove.models._base import POSITIVE_FIELDS
+from taskgrove.models._base import POSITIVE_FIELDS, SPREAD_FIELDS
 from taskgrove.models._names import Story, TextModel, name_of
 
 _FROZEN = (
@@ -43,9 +43,10 @@ def refitted(
 ) -> Record:
     values = old.posterior.hyperparameters
     start = {name: values[name] for name in POSITIVE_FIELDS if name in values}
-    # The offsets are in units of the spread.
-    if "scale_offsets" in values and getattr(model, "spread", 0) == getattr(old.model, "spread", 0):
-        start["scale_offsets"] = values["scale_offsets"]
+    for field, site in SPREAD_FIELDS.items():
+        # The offsets are in units of the spread.
+        if site in values and getattr(model, field, 0) == getattr(old.model, field, 0):
+            start[site] = values[site]
     if data is not None:
         return record_of(model, method, old.seed, table_for(model, data), progress, start=start)
 

@@ -36,8 +36,8 @@ _TOLERANCE = 1e-3  # R and the noise take plain EM steps, whose last gains come 
 
 
 def _diffusion(sites: Site, hyper: Hyperparameters) -> Diffusion:
-    """Of s - log(level)."""
-    return Diffusion(about(sites, hyper.level), hyper.step_factor, hyper.root_factor)
+    """Of s - log(levels)."""
+    return Diffusion(about(sites, hyper.levels), hyper.step_factor, hyper.root_factor)
 
 
 class ScaleEvidence(NamedTuple):
@@ -57,18 +57,23 @@ class ScaleEvidence(NamedTuple):
         return noise_term(self.squares, self.rows, hyper.noise) - spread - count * log_root
 
     def log_evidence(self, hyper: Hyperparameters) -> Array:
-        centre = jnp.log(hyper.level)
-        at_centre = centre * (self.sites.shift.sum() - centre * self.sites.precision.sum() / 2)
+        centre = jnp.log(hyper.levels)
+        at_centre = (self.sites.shift - self.sites.precision @ centre / 2).sum(0) @ centre
         on_tree = log_evidence(_diffusion(self.sites, hyper), self.edges) + at_centre
         return on_tree + self.weight_terms(hyper) + self.constant
 
 
 @jax.jit
 def _expect(
-    summary: Summary, sites: Site, log_sds: Gaussian, hyper: Hyperparameters, noise: Array
+    summary: Summary,
+    sites: Site,
+    log_sds: Gaussian,
+    hyper: Hyperparameters,
+    noise: Array,
+    damping: Array,
 ) -> tuple[ScaleEvidence, Gaussian, Array]:
-    """New sites on s and what goes with them, the weights' posterior, and how far the sites were
-    off. The evidence lacks its tree."""
+    """New sites on s and what goes with them, the weights' posterior, and how far the sites would
+    move s. The evidence lacks its tree."""
     weight_sites = over_noise(summary.sites, hyper.noise)
     spread = jnp.linalg.cholesky(log_sds.covariance + 1e-12 * jnp.eye(noise.shape[-1]))
     draws = log_sds.mean + jnp.einsum("kij,skj->ski", spread, noise)
@@ -85,8 +90,8 @@ def _expect(
     variance = jnp.diagonal(log_sds.covariance, axis1=1, axis2=2)
     growth = jnp.diagonal(wanted.precision - sites.precision, axis1=1, axis2=2)
     steps = (given.slope - old_slope) * variance / (1 + jnp.maximum(growth, 0) * variance)
-    rate = _DAMPING / jnp.maximum(jnp.abs(steps).max() / _LONGEST_STEP, 1)
-    sites = jax.tree.map(lambda old, new: old + rate * (new - old), sites, wanted)
+    rate = damping / jnp.maximum(jnp.abs(steps).max(1) / _LONGEST_STEP, 1)
+    sites = jax.tree.map(lambda old, new: old + (rate * (new - old).T).T, sites, wanted)
 
     moments = log_sds.covariance + log_sds.mean[:, :, None] * log_sds.mean[:, None, :]
     log_sites = (sites.shift * log_sds.mean).sum() - (sites.precision * moments).sum() / 2
@@ -94,7 +99,7 @@ def _expect(
     evidence = ScaleEvidence(sites, None, given.scatter.sum(0), squares, summary.rows, 0.0)
     fit = given.log_evidence.sum() + noise_term(-2 * summary.constant, summary.rows, hyper.noise)
     constant = fit - log_sites - evidence.weight_terms(hyper)
-    return evidence._replace(constant=constant), given.weights, jnp.abs(steps).max()
+    return evidence._replace(constant=constant), given.weights, steps
 
 
 class ScaleExpectation:
@@ -103,7 +108,8 @@ class ScaleExpectation:
         count, size = rows.summary.sites.shift.shape
         # At first, each s is held near the level.
         precision = np.tile(2 * np.eye(size), (count, 1, 1))
-        self._sites = Site(precision, np.full((count, size), 2 * np.log(hyper.level)))
+        self._sites = Site(precision, np.full((count, size), 2 * np.log(hyper.levels)))
+        self._damping, self._steps = np.full(count, _DAMPING), np.zeros((count, size))
         halves = np.random.default_rng(0).standard_normal((_PAIRS, count, size))
         self._noise = np.concatenate([halves, -halves]) / np.sqrt(np.mean(halves**2, 0))
 
@@ -112,11 +118,14 @@ class ScaleExpectation:
 
     def refresh(self, hyper: Hyperparameters) -> float:
         (mean, covariance), _ = jax.device_get(posterior(self.diffusion(hyper), self._edges))
-        log_sds = Gaussian(mean + np.log(hyper.level), covariance)
-        found = _expect(self._rows.summary, self._sites, log_sds, hyper, self._noise)
-        evidence, weights, change = jax.device_get(found)
+        log_sds = Gaussian(mean + np.log(hyper.levels), covariance)
+        found = _expect(self._rows.summary, self._sites, log_sds, hyper, self._noise, self._damping)
+        evidence, weights, steps = jax.device_get(found)
+        # As in EP, each reversal shortens a task's steps.
+        factors = np.where((steps * self._steps).sum(1) < 0, 0.7, 1.05)
+        self._damping, self._steps = np.clip(self._damping * factors, 0.05, _DAMPING), steps
         self.evidence, self._sites = evidence._replace(edges=self._edges), evidence.sites
-        return max(float(change), self._rows.refresh(lambda _: weights))
+        return max(np.abs(steps).max(), self._rows.refresh(lambda _: weights))
 
 
 def scales_em(model: ScaleDiffusion, method: EM, job: Job) -> Posterior:
@@ -136,16 +145,16 @@ def scales_em(model: ScaleDiffusion, method: EM, job: Job) -> Posterior:
     shape = (len(chosen), trees.trees.parents.shape[1] + 1, job.size)
     noises = np.random.default_rng([job.seed, 2]).standard_normal(shape)
     draws = [trees.draw_from(c, np.stack([z, -z])) for c, z in zip(chosen, noises, strict=True)]
-    log_sds = np.concatenate(draws) + np.log(hyper.level)
+    log_sds = np.concatenate(draws) + np.log(hyper.levels)
     joint = GivenScales(over_noise(rows.summary.sites, hyper.noise), log_sds, hyper.weight_factor)
-    new_task = new_weights(new_leaf(diffusion, edges), hyper.level, hyper.weight_factor)
+    new_task = new_weights(new_leaf(diffusion, edges), hyper.levels, hyper.weight_factor)
     result = approximate_posterior(joint, new_task, values, outcome, job)
     return with_trees(result, trees.trees, 0 if known else method.trees)
 
 
-def new_weights(leaf: Mixture, level: float, weight_factor: np.ndarray) -> Mixture:
-    """The moments of a new task's weights, from those of its s - log(level)."""
+def new_weights(leaf: Mixture, levels: np.ndarray, weight_factor: np.ndarray) -> Mixture:
+    """The moments of a new task's weights, from those of its s - log(levels)."""
     covariance = leaf.covariance[0]
-    sds = level * np.exp(leaf.means[0, 0] + np.diagonal(covariance) / 2)
+    sds = levels * np.exp(leaf.means[0, 0] + np.diagonal(covariance) / 2)
     moments = np.outer(sds, sds) * np.exp(covariance) * (weight_factor @ weight_factor.T)
     return Mixture.of_one_task(np.zeros(len(sds)), moments)

@@ -118,9 +118,9 @@ def gaussian_sites(
     edges = edges_of(model, discrete, len(sites.shift))
     if guides.log_sds is None:
         return _on_tree(diffusion, edges, free)[:2]
-    diffusion = diffusion._replace(sites=about(guides.log_sds, hyper.level))
+    diffusion = diffusion._replace(sites=about(guides.log_sds, hyper.levels))
     values, log_jacobian, leaves = _on_tree(diffusion, edges, free)
-    factors = hyper.level * jnp.exp(leaves)[:, :, None] * hyper.weight_factor
+    factors = hyper.levels * jnp.exp(leaves)[:, :, None] * hyper.weight_factor
     given, _ = jax.vmap(condition)(sites, factors)
     innovations = jnp.einsum("ki,kij->kj", given.offset + free["innovations"], given.factor)
     return values | {"innovations": innovations}, log_jacobian + _log_diagonal(given.factor)
@@ -138,6 +138,6 @@ def new_task(model: Model, hyper: Hyperparameters, values: Values, key: Array) -
     depth = descend(edges, jnp.zeros(1), jnp.asarray(edges.lengths)[:, None])[:count].mean()
     root = hyper.root_factor @ values.get("root", jnp.zeros(size))
     leaf = root + jnp.sqrt(depth) * hyper.step_factor @ noise[0]
-    if hyper.level is None:
+    if hyper.levels is None:
         return leaf
-    return hyper.level * jnp.exp(leaf) * (hyper.weight_factor @ noise[1])
+    return hyper.levels * jnp.exp(leaf) * (hyper.weight_factor @ noise[1])

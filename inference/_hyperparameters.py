@@ -10,13 +10,14 @@ from taskgrove.inference._binding import priors_only
 from taskgrove.inference._evidence import Evidence
 from taskgrove.inference._job import Job, require_finite
 from taskgrove.inference._objective import Free, Point, objective, point, starting_point
-from taskgrove.inference._search import climb, is_level, laplace_draws, natural_units
-from taskgrove.models._base import POSITIVE_FIELDS, Hyperparameters, Model
+from taskgrove.inference._search import climb, is_level, laplace_draws, leap, natural_units
+from taskgrove.models._base import POSITIVE_FIELDS, SPREAD_FIELDS, Hyperparameters, Model
 
 FIRST_SCALE = 0.4
 _SITE_TOLERANCE = 1e-3  # in sds of a row's f
 _SWEEPS = 4  # of EP, in a round
 _MOST_STALLS = 3
+_PATIENCE = 5  # rounds between two leaps
 
 
 class Expectation(Protocol):
@@ -38,8 +39,7 @@ class Search:
         self._shape = job.size, job.problem.likelihood
         wanted = {name: float(job.start.get(name, FIRST_SCALE)) for name in POSITIVE_FIELDS}
         start, lower, upper = starting_point(self._model, wanted, *self._shape)
-        if "scale_offsets" in start and "scale_offsets" in job.start:
-            start["scale_offsets"] = job.start["scale_offsets"]
+        start |= {k: job.start[k] for k in SPREAD_FIELDS.values() if k in start and k in job.start}
 
         self._places, used = {}, 0
         for name, value in start.items():
@@ -86,11 +86,11 @@ class Search:
         At EP's fixed point the gradient at fixed sites is the whole gradient, so the end is a mode.
         """
         trace: list[float] = []
-        stalls = 0
+        stalls, sweeps, path = 0, _SWEEPS, [self._x]
         for done in range(most_rounds):
             self._job.progress("Fitting the scales", done, None)
             hyper = self.point.hyper
-            for _ in range(_SWEEPS):
+            for _ in range(sweeps):
                 if settled := expectation.refresh(hyper) < _SITE_TOLERANCE:
                     break
             measure = done < 2 or stalls > 0 or trace[-1] - trace[-2] > 1
@@ -101,6 +101,10 @@ class Search:
                     return np.array(trace), True
                 if (stalls := stalls + 1) == _MOST_STALLS:
                     break
+            path, sweeps = [*path, self._x], _SWEEPS
+            if len(path) > _PATIENCE and (ahead := leap(*path[-3:])) is not None:
+                self._x, sweeps = np.clip(ahead, *self._bounds), 8 * _SWEEPS
+                path = [self._x]
         return np.array(trace), False
 
     def scale_ratios(self, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:

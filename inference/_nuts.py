@@ -11,6 +11,7 @@ import numpy as np
 
 from taskgrove.inference._binding import bound, tree_and_inputs
 from taskgrove.inference._chains import posterior_of
+from taskgrove.inference._compiling import compiled, compiled_once
 from taskgrove.inference._job import Job, check_memory, require_finite
 from taskgrove.inference._joints import Chains
 from taskgrove.inference._methods import NUTS
@@ -22,6 +23,7 @@ from taskgrove.models._base import Model
 from taskgrove.models._edges import stacked
 from taskgrove.models._names import Story, zoo_name
 
+_SMALL = 2000  # entries of X, below which optimised code runs no faster
 _STRIDE = 25  # steps between looks at the progress, and at Ctrl-C
 # A story's standard normal and exponential sites, which say nothing that the others do not.
 AUXILIARY = (
@@ -29,6 +31,7 @@ AUXILIARY = (
     "steps",
     "innovations",
     "scale_offsets",
+    "level_offsets",
     "sticks",
     "task_sticks",
     "covariance",
@@ -66,19 +69,19 @@ def _advance(
     return jax.lax.scan(step, state, length=_STRIDE)
 
 
-_compiled = [jax.jit(f, static_argnames=("shape", "tuning")) for f in (_begin, _advance)]
-
-
 def _steps(model: Story, tuning: Tuning, job: Job) -> list[Callable]:
     """`_begin` and `_advance`, as functions of their key or state alone."""
     X, task, y, *shape = job.problem
     rows = jax.device_put((X.copy(), task.copy(), y.copy()))
     settings = {"shape": tuple(shape), "tuning": tuning}
+    plans = (_begin, True), (_advance, X.size <= _SMALL)
     if zoo_name(model):
-        return [partial(f, model, rows, **settings) for f in _compiled]
+        return [
+            partial(compiled_once(f, *settings, hasty=h), model, rows, **settings) for f, h in plans
+        ]
     # A user's model may read anything, so it is compiled anew, and sees the rows' real values.
     rows = X.copy(), task.copy(), y.copy()
-    return [jax.jit(partial(f, model, rows, **settings)) for f in (_begin, _advance)]
+    return [compiled(partial(f, model, rows, **settings), hasty=h) for f, h in plans]
 
 
 def _sample(model: Story, method: NUTS, job: Job) -> Chains:

@@ -73,16 +73,16 @@ def check_own_model(model: Story, job: Job) -> None:
         shape = (problem.num_tasks, job.size)
         if "weights" not in sites or jnp.shape(sites["weights"]["value"]) != shape:
             raise InputError(
-                f"{name} needs a site called 'weights', of shape (num_tasks, X.shape[1]) = {shape}. "
-                "numpyro.deterministic makes one."
+                f"{name} needs a site called 'weights', of shape (num_tasks, X.shape[1]) = "
+                f"{shape}. numpyro.deterministic makes one."
             )
         if not sites.get("y", {}).get("is_observed"):
             raise InputError(f"{name} needs the site numpyro.sample('y', ..., obs=y).")
         found = sites["y"]["fn"]
         if found.batch_shape != problem.y.shape or found.event_shape:
             raise InputError(
-                f"In {name}, y must be one number a row, with batch shape {problem.y.shape}. It has "
-                f"batch shape {found.batch_shape} and event shape {found.event_shape}."
+                f"In {name}, y must be one number a row, with batch shape {problem.y.shape}. It "
+                f"has batch shape {found.batch_shape} and event shape {found.event_shape}."
             )
         family = _family(found)
         if family.support.is_discrete != (problem.likelihood == "logistic"):

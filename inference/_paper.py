@@ -93,7 +93,7 @@ def _log_likelihood(tasks: list[Rows], weights: Gaussian, noise: float | None) -
 
 
 def _warn_of_unused_priors(model: Diffusing, job: Job) -> None:
-    unused = model._changed("root_scale", "spread", "level")
+    unused = model._changed("root_scale", "spread", "level", "level_spread")
     if model.correlation is not None:
         unused += model._changed("correlation")
     if isinstance(getattr(model, "weight_correlation", None), LKJ):

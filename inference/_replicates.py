@@ -15,6 +15,7 @@ from scipy.special import expit, log_expit
 
 from taskgrove.datasets._scaling import Problem
 from taskgrove.inference._binding import bound
+from taskgrove.inference._compiling import compiled, compiled_once
 from taskgrove.inference._nuts import AUXILIARY
 from taskgrove.inference._own_models import arguments_of, over_draws
 from taskgrove.inference._precision import numerics
@@ -45,7 +46,6 @@ def _forward(model: Story, arguments: dict[str, Any], dropped: tuple, keys: Any)
     return jax.lax.map(one, keys)
 
 
-@partial(jax.jit, static_argnames=("num_tasks", "size", "likelihood"))
 def _zoo_prior(model: Model, keys: Any, num_tasks: int, size: int, likelihood: str) -> Draws:
     one_row = Problem(np.zeros((1, size)), np.zeros(1, int), np.zeros(1), num_tasks, likelihood)
     matrices = ("correlation", "weight_correlation") * (size > _LARGEST_MATRIX)
@@ -60,9 +60,10 @@ def prior_draws(
     with numerics():
         if isinstance(model, Model) and zoo_name(model):
             story = bound(model._ridge() if isinstance(model, Bickel) else model, size, known, None)
-            draws = _zoo_prior(story, keys, problem.num_tasks, size, problem.likelihood)
+            forward = compiled_once(_zoo_prior, "num_tasks", "size", "likelihood")
+            draws = forward(story, keys, problem.num_tasks, size, problem.likelihood)
         else:
-            draws = jax.jit(partial(_forward, model, arguments_of(problem), ("y",)))(keys)
+            draws = compiled(partial(_forward, model, arguments_of(problem), ("y",)))(keys)
         return jax.tree.map(np.array, draws)
 
 

@@ -52,6 +52,6 @@ def expansion(given: GivenScale, log_sds: Array) -> Site:
     return Site(precision, given.slope + precision @ log_sds)
 
 
-def about(sites: Site, level: Array) -> Site:
-    """Sites on s, as sites on s - log(level), up to a constant."""
-    return Site(sites.precision, sites.shift - sites.precision.sum(-1) * jnp.log(level))
+def about(sites: Site, levels: Array) -> Site:
+    """Sites on s, as sites on s - log(levels), up to a constant."""
+    return Site(sites.precision, sites.shift - sites.precision @ jnp.log(levels))

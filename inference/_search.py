@@ -62,6 +62,19 @@ def climb(
     return best.x, best.fun
 
 
+def leap(first: np.ndarray, second: np.ndarray, third: np.ndarray) -> np.ndarray | None:
+    """Aitken's guess at where three points are heading, if they creep along one line.
+
+    On separable rows the sites follow the scales, so each round moves only a little of the way.
+    """
+    before, step = second - first, third - second
+    sizes = np.linalg.norm(before), np.linalg.norm(step)
+    if not sizes[1] > 0.7 * sizes[0] or not before @ step > 0.98 * sizes[0] * sizes[1]:
+        return None
+    rate = min(sizes[1] / sizes[0], 0.99)
+    return third + step * min(rate / (1 - rate), 0.5 / np.abs(step).max())
+
+
 def is_level(function: Function, x: np.ndarray, bounds: np.ndarray, units: np.ndarray) -> bool:
     """Whether x is a top, rather than a place where the search has stalled."""
     step = np.clip(units * function(x)[1], *_reach(x, bounds, units))

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 from numpyro import handlers
 from numpyro.distributions import biject_to
@@ -11,16 +12,12 @@ from numpyro.infer.util import log_density
 
 from taskgrove.datasets._errors import InputError, listing
 from taskgrove.inference._geometry import Guides, Values, first_guides, gaussian_sites
+from taskgrove.inference._moves import Position
 from taskgrove.models import Coalescent
 from taskgrove.models._base import Hyperparameters
 from taskgrove.models._diffusing import Diffusing
 from taskgrove.models._names import Story, zoo_name
 from taskgrove.models._stick_breaking import StickBreaking
-
-
-class Position(NamedTuple):
-    free: Values  # the continuous sites, unbounded
-    discrete: Values
 
 
 class Evaluation(NamedTuple):
@@ -52,7 +49,7 @@ class Target:
 
     def start(self, key: Array) -> tuple[Position, Guides | None]:
         """A random start: the discrete sites from their priors, and the rest near 0."""
-        free, discrete, keys = {}, {}, iter(jax.random.split(key, 1000))
+        reaches, discrete = {}, {}
 
         def choose(site: dict[str, Any]) -> Array | None:
             if not _is_latent(site):
@@ -64,21 +61,22 @@ class Target:
                         f"NUTS cannot move the discrete site {listing([name])}. Sum it out, as "
                         "DirichletMixture does. Only a tree from Coalescent may be left in."
                     )
-                discrete[name] = prior.sample(next(keys))
+                discrete[name] = prior.sample(jax.random.fold_in(key, len(discrete) + 1))
                 return discrete[name]
             transform = biject_to(prior.support)
             shape = transform.inverse_shape(prior.shape(site["kwargs"].get("sample_shape", ())))
             # A large matrix of random entries is nearly singular.
             reach = 0.5 / prior.shape()[-1] if len(prior.shape()) > len(shape) else 0.7
-            free[name] = jax.random.uniform(next(keys), shape, minval=-reach, maxval=reach)
-            return transform(free[name])
+            reaches[name] = jnp.full(shape, reach, float)
+            return transform(jnp.zeros(shape))
 
         with handlers.block(), handlers.substitute(substitute_fn=choose):
             self._run()
+        flat, unravel = ravel_pytree(reaches)
+        free = unravel(flat * jax.random.uniform(key, flat.shape, flat.dtype, -1, 1))
         guided = self._ours or (isinstance(self.model, Diffusing) and "steps" in free)
-        return Position(free, discrete), first_guides(
-            self.model, self.arguments
-        ) if guided else None
+        guides = first_guides(self.model, self.arguments) if guided else None
+        return Position(free, discrete), guides
 
     def evaluate(self, position: Position, guides: Guides | None) -> Evaluation:
         given, log_jacobians, hyper = dict(position.discrete), [], None

@@ -1,5 +1,7 @@
 """One step of the chain: NUTS on the continuous sites, and Metropolis moves on the discrete."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,11 +11,8 @@ from jaxtyping import Array
 from numpyro.infer import hmc_util
 
 from taskgrove.inference._geometry import Guides, Values, better_guides, new_task
-from taskgrove.inference._moves import reassign, regraft, stretch
-from taskgrove.inference._target import Evaluation, Position, Target
-
-_TREE_MOVES = 4  # for each task, between two steps of NUTS
-_MOST_MOVES = 400
+from taskgrove.inference._moves import UNIFORMS, Position, move_count, propose
+from taskgrove.inference._target import Evaluation, Target
 
 
 class Tuning(NamedTuple):
@@ -42,14 +41,17 @@ class State(NamedTuple):
     rng_key: Array
 
 
+def _zeros(shapes: Any) -> Any:
+    return jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), shapes)
+
+
 def first_state(target: Target, tuning: Tuning, key: Array) -> State:
     keys = jax.random.split(key, 3)
     position, guides = target.start(keys[0])
     flat, _ = ravel_pytree(position.free)
     adapt = tuning.adapter()[0]((flat,), keys[1], step_size=jnp.asarray(0.1, flat.dtype))
     # Only the shapes of z are needed before the first step.
-    shapes = jax.eval_shape(target.evaluate, position, guides).values
-    z = jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), shapes)
+    z = _zeros(jax.eval_shape(target.evaluate, position, guides).values)
     new = None if guides is None else jnp.zeros_like(z["weights"][0])
     zero, count = jnp.zeros((), flat.dtype), jnp.zeros((), int)
     state = State(
@@ -63,28 +65,40 @@ def _firmly_typed(state: State) -> State:
     return jax.tree.map(lambda leaf: jnp.asarray(leaf).astype(jnp.asarray(leaf).dtype), state)
 
 
-def _nuts(target: Target, tuning: Tuning, state: State, key: Array) -> State:
-    flat, unravel = ravel_pytree(state.position.free)
+def _trajectory(
+    potential: Callable[[Array], Array], x: Array, adapt: Any, depth: int, key: Array
+) -> hmc_util.TreeInfo:
+    keys, kinetic = jax.random.split(key), hmc_util.euclidean_kinetic_energy
+    _, leapfrog = hmc_util.velocity_verlet(potential, kinetic)
+    momentum = adapt.mass_matrix_sqrt * jax.random.normal(keys[0], x.shape, x.dtype)
 
+    # The moves have changed the potential and its gradient at x. A first trajectory, of one step
+    # of length 0 from an energy too high to stay at, finds them without compiling the gradient of
+    # the model a second time.
+    def build(turn: Array, energy: Array, slope: Array) -> hmc_util.TreeInfo:
+        start = hmc_util.IntegratorState(x, momentum, energy, slope)
+        masses, length = adapt.inverse_mass_matrix, turn * adapt.step_size
+        depths = jnp.where(turn, depth, 1), depth
+        return hmc_util.build_tree(
+            leapfrog, kinetic, start, masses, length, keys[1], 1000.0, depths
+        )
+
+    def again(turn: Array, last: hmc_util.TreeInfo) -> hmc_util.TreeInfo:
+        return build(turn, last.z_proposal_pe, last.z_proposal_grad)
+
+    high = jnp.asarray(1e30, x.dtype)
+    first = _zeros(jax.eval_shape(build, jnp.asarray(0), high, x))._replace(z_proposal_pe=high)
+    return jax.lax.fori_loop(0, 2, again, first)
+
+
+def _nuts(target: Target, tuning: Tuning, state: State, key: Array) -> State:
+    (flat, unravel), adapt = ravel_pytree(state.position.free), state.adapt_state
+
+    @jax.jit
     def potential(x: Array) -> Array:
         return -target.evaluate(state.position._replace(free=unravel(x)), state.guides).log_density
 
-    keys, adapt, kinetic = (
-        jax.random.split(key),
-        state.adapt_state,
-        hmc_util.euclidean_kinetic_energy,
-    )
-    begin, leapfrog = hmc_util.velocity_verlet(potential, kinetic)
-    momentum = adapt.mass_matrix_sqrt * jax.random.normal(keys[0], flat.shape, flat.dtype)
-    path = hmc_util.build_tree(
-        leapfrog,
-        kinetic,
-        begin(flat, momentum),
-        adapt.inverse_mass_matrix,
-        adapt.step_size,
-        keys[1],
-        max_tree_depth=tuning.max_tree_depth,
-    )
+    path = _trajectory(potential, flat, adapt, tuning.max_tree_depth, key)
     accept = path.sum_accept_probs / path.num_proposals
     adapt = jax.lax.cond(
         state.i < tuning.warmup,
@@ -101,60 +115,31 @@ def _nuts(target: Target, tuning: Tuning, state: State, key: Array) -> State:
     )
 
 
-def _propose(position: Position, name: str, key: Array, guided: bool) -> tuple[Position, Array]:
-    free, value = dict(position.free), position.discrete[name]
-    if jnp.issubdtype(value.dtype, jnp.integer):
-        moved = reassign(key, value, len(free["steps"]))
-        return Position(free, {**position.discrete, name: moved}), jnp.zeros(())
-
-    keys = jax.random.split(key)
-    grafted, order, graft_factor = regraft(keys[0], value)
-    stretched, log_ratio, stretch_factor = stretch(keys[0], value)
-    stretches = jax.random.uniform(keys[1]) < 0.15
-    if guided:
-        # Each node keeps its noise. The rows fix scale² × height, so a stretch moves both.
-        noise = jnp.vstack([free["steps"], free["root"]])
-        noise = jnp.where(stretches, noise, noise[order])
-        free |= {"steps": noise[:-1], "root": noise[-1]}
-        if "scale" in free:
-            free["scale"] -= stretches * log_ratio / 2
-    discrete = {**position.discrete, name: jnp.where(stretches, stretched, grafted)}
-    return Position(free, discrete), jnp.where(stretches, stretch_factor, graft_factor)
-
-
-def _move_count(position: Position, value: Array) -> int:
-    if jnp.issubdtype(value.dtype, jnp.integer):
-        return min(value.size * len(position.free["steps"]), _MOST_MOVES)
-    return min(_TREE_MOVES * (len(value) + 1), _MOST_MOVES)
+def _choose(taken: Array, new: Any, old: Any) -> Any:
+    return jax.tree.map(lambda a, b: jnp.where(taken, a, b), new, old)
 
 
 def _metropolis(target: Target, state: State, key: Array) -> tuple[Position, Evaluation]:
     """Move the discrete sites, and evaluate the model where they end."""
-    position, guides = state.position, state.guides
+    position, guides, evaluate = state.position, state.guides, jax.jit(target.evaluate)
     if not position.discrete:
-        return position, target.evaluate(position, guides)
-    shapes = jax.eval_shape(target.evaluate, position, guides)
-    found = jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), shapes)
+        return position, evaluate(position, guides)
 
-    def choose(taken: Array, new: Any, old: Any) -> Any:
-        return jax.tree.map(lambda a, b: jnp.where(taken, a, b), new, old)
+    def move(name: str, now: Any, row: tuple[Array, Array]) -> tuple[Any, None]:
+        turn, uniforms = row
+        proposal, log_factor = propose(now[0], name, uniforms, guides is not None)
+        # The first turn only evaluates, which saves compiling the model once more.
+        proposal = _choose(turn == 0, now[0], proposal)
+        there = evaluate(proposal, guides)
+        gain = there.log_density - now[1].log_density + log_factor
+        return _choose((turn == 0) | (jnp.log(uniforms[-1]) < gain), (proposal, there), now), None
 
-    for number, (name, value) in enumerate(position.discrete.items()):
-
-        def move(i: Array, now: Any, name: str = name, number: int = number) -> Any:
-            keys = jax.random.split(jax.random.fold_in(jax.random.fold_in(key, number), i))
-            proposal, log_factor = _propose(now[0], name, keys[0], guides is not None)
-            # The first turn only evaluates, which saves compiling the model once more.
-            proposal = choose(i == 0, now[0], proposal)
-            there = target.evaluate(proposal, guides)
-            gain = there.log_density - now[1].log_density + log_factor
-            return choose(
-                (i == 0) | (-jax.random.exponential(keys[1]) < gain), (proposal, there), now
-            )
-
-        turns = _move_count(position, value) + 1
-        position, found = jax.lax.fori_loop(0, turns, move, (position, found))
-    return position, found
+    now = position, _zeros(jax.eval_shape(evaluate, position, guides))
+    for number, name in enumerate(position.discrete):
+        turns = jnp.arange(move_count(position, name) + 1)
+        uniforms = jax.random.uniform(jax.random.fold_in(key, number), (len(turns), UNIFORMS))
+        now, _ = jax.lax.scan(partial(move, name), now, (turns, uniforms))
+    return now
 
 
 def next_state(target: Target, tuning: Tuning, state: State) -> State:

@@ -19,6 +19,7 @@ POSITIVE_FIELDS = (
     "concentration",
     "feature_concentration",
 )
+SPREAD_FIELDS = {"spread": "scale_offsets", "level_spread": "level_offsets"}  # and their sites
 MATRIX_FIELDS = ("correlation", "weight_correlation", "covariance")
 
 
@@ -28,7 +29,7 @@ class Hyperparameters(NamedTuple):
     step_factor: Float[Array, "D D"]  # of Λ
     root_factor: Float[Array, "D D"]
     noise: Float[Array, ""] | None
-    level: Float[Array, ""] | None = None  # where the log sds diffuse
+    levels: Float[Array, " D"] | None = None  # where the log sds diffuse
     weight_factor: Float[Array, "D D"] | None = None  # of R, likewise
     concentrations: tuple[Array, ...] = ()  # where sticks are broken
 
@@ -53,7 +54,7 @@ class Model:
         __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
-        register_fields(cls, (*POSITIVE_FIELDS, *MATRIX_FIELDS, "spread", "_bound"))
+        register_fields(cls, (*POSITIVE_FIELDS, *MATRIX_FIELDS, *SPREAD_FIELDS, "_bound"))
 
     def __post_init__(self) -> None:
         for name in (each.name for each in fields(self)):
@@ -85,7 +86,7 @@ class Model:
 def _checked(name: str, value: Any) -> Any:
     if name in POSITIVE_FIELDS:
         return checked_prior(name, value)
-    if name == "spread":
+    if name in SPREAD_FIELDS:
         return checked_number(name, value, zero=True)
     if name == "components" and value is not None:
         return whole_number(value, name, 2)

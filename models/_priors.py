@@ -32,16 +32,21 @@ def correlation_factor(name: str, prior: CorrelationPrior, size: int) -> Float[A
     return jnp.linalg.cholesky(numpyro.sample(name, prior._distribution(size)))
 
 
-def step_factor(
-    scale: PositivePrior, spread: float, correlation: CorrelationPrior, size: int
-) -> Float[Array, "D D"]:
-    """The Cholesky factor of Λ = diag(scales) · C · diag(scales)."""
+def straying(name: str, prior: PositivePrior, spread: float, size: int) -> Float[Array, " D"]:
+    """One positive number for each weight, whose logs stray by `spread` from a shared one's."""
     sds = spread * jnp.ones(size).at[0].set(_INTERCEPT_SPREAD)
     # The hyperbolic secant, with an sd of 1: its tails let a few weights vary far more than the
     # rest, without loosening them all.
     offset = dist.SoftLaplace(0.0, 2 / math.pi)
-    offsets = numpyro.sample("scale_offsets", offset.expand([size]).to_event(1))
-    scales = numpyro.deterministic("scales", positive("scale", scale) * jnp.exp(sds * offsets))
+    offsets = numpyro.sample(f"{name}_offsets", offset.expand([size]).to_event(1))
+    return numpyro.deterministic(f"{name}s", positive(name, prior) * jnp.exp(sds * offsets))
+
+
+def step_factor(
+    scale: PositivePrior, spread: float, correlation: CorrelationPrior, size: int
+) -> Float[Array, "D D"]:
+    """The Cholesky factor of Λ = diag(scales) · C · diag(scales)."""
+    scales = straying("scale", scale, spread, size)
     return scales[:, None] * correlation_factor("correlation", correlation, size)
 
 

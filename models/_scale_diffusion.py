@@ -11,7 +11,7 @@ from taskgrove.models._diffusing import Diffusing
 from taskgrove.models._fields import PositivePrior
 from taskgrove.models._likelihoods import noise_level, observe
 from taskgrove.models._matrix_priors import LKJ, CorrelationPrior, InverseWishart
-from taskgrove.models._priors import correlation_factor, positive, standard_normal
+from taskgrove.models._priors import SPREAD, correlation_factor, standard_normal, straying
 from taskgrove.models._tree import Tree
 
 
@@ -20,8 +20,9 @@ class ScaleDiffusion(Diffusing):
     """Log sds s diffuse down a tree of tasks, and w_k ~ N(0, diag(e^s_k) R diag(e^s_k)).
 
     Args:
-        level: The typical size of a weight. The root's s is Normal around its log.
-        root_scale: How far the root's s strays from that.
+        level: The typical size of a weight.
+        level_spread: How far each weight's own level strays from `level`, as an sd in logs.
+        root_scale: The sd of the root's s, around the logs of those levels.
         scale: How far tasks differ in s.
         weight_correlation: The prior on R, or None for uncorrelated weights.
 
@@ -29,8 +30,9 @@ class ScaleDiffusion(Diffusing):
     """
 
     level: PositivePrior = half_normal()
+    level_spread: float = SPREAD
     scale: PositivePrior = half_normal(0.5)
-    root_scale: PositivePrior = half_normal(0.5)
+    root_scale: PositivePrior = half_normal(0.25)
     noise: PositivePrior = half_normal()
     spread: float = 0.0
     correlation: CorrelationPrior = LKJ()
@@ -44,9 +46,9 @@ class ScaleDiffusion(Diffusing):
     ) -> None:
         size = X.shape[1]
         hyper = self._hyperparameters(size, likelihood)
-        assert hyper.level is not None
+        assert hyper.levels is not None
         assert hyper.weight_factor is not None
-        log_sds = jnp.log(hyper.level) + self._diffuse(hyper, X, task, num_tasks)
+        log_sds = jnp.log(hyper.levels) + self._diffuse(hyper, X, task, num_tasks)
         sds = jnp.exp(numpyro.deterministic("log_sds", log_sds))
         standard = standard_normal("innovations", num_tasks, size) @ hyper.weight_factor.T
         observe(numpyro.deterministic("weights", sds * standard), hyper.noise, X, task, y)
@@ -55,6 +57,6 @@ class ScaleDiffusion(Diffusing):
         return Hyperparameters(
             *self._factors(size),
             noise_level(self.noise, likelihood),
-            positive("level", self.level),
+            straying("level", self.level, self.level_spread, size),
             correlation_factor("weight_correlation", self.weight_correlation, size),
         )

@@ -9,7 +9,12 @@ from taskgrove.datasets._scaling import Scaling
 from taskgrove.datasets._schema import Schema
 from taskgrove.inference._chains import has_tree
 
-_DIMS = {"weights": ["task", "feature"], "log_sds": ["task", "feature"], "scales": ["feature"]}
+_DIMS = {
+    "weights": ["task", "feature"],
+    "log_sds": ["task", "feature"],
+    "scales": ["feature"],
+    "levels": ["feature"],
+}
 
 
 class Variables(NamedTuple):
