@@ -6,6 +6,7 @@ from taskgrove import datasets, inference, models
 from taskgrove._fit import Fit, load
 from taskgrove._fitting import fit, prepare
 from taskgrove._simulation import simulate
+from taskgrove._validation import Validation, validate
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, TaskgroveWarning
 from taskgrove.models import Tree
@@ -17,6 +18,7 @@ __all__ = [
     "TaskgroveWarning",
     "Tasks",
     "Tree",
+    "Validation",
     "datasets",
     "fit",
     "inference",
@@ -24,4 +26,5 @@ __all__ = [
     "models",
     "prepare",
     "simulate",
+    "validate",
 ]

@@ -1,22 +1,30 @@
 """The command line. Results go to stdout, and progress and warnings to stderr."""
 
-import csv
 import io
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 import typer
 
 import taskgrove as tg
-from taskgrove._outputs import FILES, check_folder, group_lines, to_csv, write_files
+from taskgrove import _cli_options as options
+from taskgrove._outputs import (
+    FILES,
+    VALIDATION_FILES,
+    check_folder,
+    group_lines,
+    to_csv,
+    write_files,
+    write_validation,
+)
 from taskgrove.datasets._errors import InputError, listing
-from taskgrove.datasets._frames import select
-from taskgrove.datasets._tables import read_table, read_text
-from taskgrove.models._names import MODELS, model_named
+from taskgrove.datasets._tables import read_table
+from taskgrove.inference import NUTS
+from taskgrove.inference._routines import check_pairing
 
 _DEMO_ROWS = 30
 _DEMO_MODELS = ("weight-diffusion", "yu", "independent", "pooled")
@@ -29,13 +37,6 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Table = Annotated[Path, typer.Argument(metavar="TABLE", help="A CSV or TSV file with a header.")]
-Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")]
-
-
-def _option(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text)
-
 
 def _note(message: object) -> None:
     print(message, file=sys.stderr, flush=True)
@@ -47,7 +48,7 @@ def _finish(result: tg.Fit, out: Path, errors: dict[str, float]) -> None:
 
 
 @app.command()
-def demo(out: Out = Path("taskgrove-demo")) -> None:
+def demo(out: options.Out = Path("taskgrove-demo")) -> None:
     """Fit hourly bicycle rentals, and compare with the simpler models."""
     check_folder(out)
     train, test = tg.datasets.load("bikeshare").split(_DEMO_ROWS)
@@ -68,67 +69,84 @@ def demo(out: Out = Path("taskgrove-demo")) -> None:
     _finish(fits["weight-diffusion"], out, errors)
 
 
-def _names(text: str | None) -> list[str] | None:
-    """Names between commas, where one that holds a comma is in double quotes."""
-    if text is None:
-        return None
-    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True)) if name]
-
-
-def _model(name: str, tree: Path | None) -> Any:
-    model = model_named(name)
-    if tree is None:
-        return model
-    if not isinstance(model, tg.models.WeightDiffusion):
-        raise InputError(f"--tree goes with the model weight-diffusion, not {name}.")
-    return tg.models.WeightDiffusion(tree=tg.Tree.from_newick(read_text(tree)).rescaled())
-
-
 @app.command()
 def fit(
-    table: Table,
-    target: Annotated[str, _option("COL", "The column to predict.", "--target")],
-    task: Annotated[str, _option("COL", "The column that names each row's task.", "--task")],
-    out: Out,
-    features: Annotated[str | None, _option("A,B", "The columns to use. Default: all.")] = None,
-    model: Annotated[str, _option("NAME", f"One of {', '.join(MODELS)}.")] = "weight-diffusion",
-    method: Annotated[str, _option("NAME", "The fitting routine.")] = "em",
-    seed: Annotated[int, _option("N", "The same seed gives the same answer.")] = 0,
-    categorical: Annotated[str | None, _option("A,B", "Features whose numbers are codes.")] = None,
-    likelihood: Annotated[
-        str | None, _option("NAME", "gaussian or logistic. Default: logistic for two values.")
-    ] = None,
-    positive: Annotated[str | None, _option("VALUE", "A binary target's positive class.")] = None,
-    missing: Annotated[str, _option("HOW", "error, or drop to drop incomplete rows.")] = "error",
-    tree: Annotated[Path | None, _option("FILE", "A known tree of the tasks, in Newick.")] = None,
+    table: options.Table,
+    target: options.Target,
+    task: options.Task,
+    out: options.Out,
+    features: options.Features = None,
+    model: options.Model = "weight-diffusion",
+    method: options.Method = "em",
+    seed: options.Seed = 0,
+    categorical: options.Categorical = None,
+    likelihood: options.Likelihood = None,
+    positive: options.Positive = None,
+    missing: options.Missing = "error",
+    tree: options.KnownTree = None,
+    inputs: options.Inputs = None,
 ) -> None:
     """Fit a table, and write the fit, its weights, its tree and a report."""
     check_folder(out, [path for path in (table, tree) if path])
-    story, codes = _model(model, tree), _names(categorical) or []
-    chosen = _names(features)
-    frame = read_table(table, [task, *codes], [target, *(chosen or [])], rest=chosen is None)
-    frame = frame.astype(dict.fromkeys(select(frame, codes).columns, "category"))
-    data = tg.Tasks.from_frame(
-        frame,
-        target,
-        task,
-        chosen,
-        likelihood=likelihood,
-        positive=positive,
-        missing=missing,
-    )
+    story = options.chosen_model(model, tree, inputs)
+    how = {"likelihood": likelihood, "positive": positive, "missing": missing}
+    data = options.read_tasks(table, target, task, features, categorical, **how)
     result = tg.fit(data, story, method, seed)
-    print(f"Fitted {model} to {len(data):,} rows in {len(data.tasks):,} tasks.")
-    print(f"Features: {listing(data.features, 12) or 'none'}; {data._schema.target}.")
+    _describe(model, data)
     print(result.diagnostics, end="\n\n" if result.tree else "\n")
     _finish(result, out, {})
+
+
+def _describe(model: str, data: tg.Tasks) -> None:
+    print(f"Fitted {model} to {len(data):,} rows in {len(data.tasks):,} tasks.")
+    print(f"Features: {listing(data.features, 12) or 'none'}; {data._schema.target}.")
+
+
+@app.command()
+def validate(
+    table: options.Table,
+    target: options.Target,
+    task: options.Task,
+    out: options.Out = Path("taskgrove-validation"),
+    features: options.Features = None,
+    model: options.Model = "weight-diffusion",
+    method: Annotated[
+        str, options.option("NAME", "The routine to check: em, laplace-em or hard-em.")
+    ] = "em",
+    seed: options.Seed = 0,
+    categorical: options.Categorical = None,
+    likelihood: options.Likelihood = None,
+    positive: options.Positive = None,
+    missing: options.Missing = "error",
+    tree: options.KnownTree = None,
+    inputs: options.Inputs = None,
+    warmup: Annotated[int, options.option("N", "MCMC's tuning steps, a chain.")] = NUTS.warmup,
+    draws: Annotated[int, options.option("N", "MCMC's kept steps, a chain.")] = NUTS.draws,
+    target_accept: Annotated[
+        float, options.option("P", "Raise it if draws diverge.")
+    ] = NUTS.target_accept,
+    whole: Annotated[bool, typer.Option("--whole", help="Never take a subsample.")] = False,
+) -> None:
+    """Fit a table by EM and by MCMC, and say whether and where they differ."""
+    check_folder(out, [path for path in (table, tree) if path], VALIDATION_FILES)
+    sampler = NUTS(warmup=warmup, draws=draws, target_accept=target_accept)
+    if method == "nuts":
+        raise InputError("--method names the routine to check: em, laplace-em or hard-em.")
+    story = options.chosen_model(model, tree, inputs)
+    how = {"likelihood": likelihood, "positive": positive, "missing": missing}
+    data = options.read_tasks(table, target, task, features, categorical, **how)
+    check_pairing(story, sampler)
+    result = tg.validate(tg.fit(data, story, method, seed), method=sampler, subsample=not whole)
+    write_validation(result, out)
+    _describe(model, data)
+    print(f"\n{result.verdict}\n\nWrote {', '.join(VALIDATION_FILES)} to {out}")
 
 
 @app.command()
 def predict(
     saved: Annotated[Path, typer.Argument(metavar="FIT", help="A fit.nc that `fit` wrote.")],
-    table: Table,
-    prob: Annotated[float, _option("P", "The probability that an interval holds.")] = 0.9,
+    table: options.Table,
+    prob: Annotated[float, options.option("P", "The probability that an interval holds.")] = 0.9,
 ) -> None:
     """Print each row's task, prediction and interval as CSV, in the table's order."""
     result = tg.load(saved)

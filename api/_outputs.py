@@ -8,11 +8,13 @@ import pandas as pd
 
 from taskgrove._files import write_atomically
 from taskgrove._fit import Fit
+from taskgrove._validation import Validation
 from taskgrove.datasets._errors import InputError
 from taskgrove.datasets._labels import in_order
 from taskgrove.models._names import name_of
 
 FILES = ("fit.nc", "weights.csv", "tree.nwk", "tree.png", "report.html")
+VALIDATION_FILES = ("validation.csv", "validation.png")
 _MOST_LISTED = 30
 _FORMULA = re.compile(r"[=+\-@\t\r]")
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
@@ -36,13 +38,13 @@ def printable(text: str) -> str:
     return text if text.isprintable() else repr(text)
 
 
-def check_folder(folder: Path, sources: Iterable[Path] = ()) -> None:
+def check_folder(folder: Path, sources: Iterable[Path] = (), files: Iterable[str] = FILES) -> None:
     """Refuse, before the work is done, a folder that the results could not safely go in."""
     nearest = next(path for path in (folder, *folder.resolve().parents) if path.exists())
     if not nearest.is_dir():
         raise InputError(f"--out needs a folder, but {nearest} is a file.")
     for source in sources:
-        if source.resolve() in [(folder / name).resolve() for name in FILES]:
+        if source.resolve() in [(folder / name).resolve() for name in files]:
             raise InputError(f"The results would overwrite {source}. Choose another --out.")
 
 
@@ -62,22 +64,26 @@ def group_lines(fit: Fit) -> list[str]:
         members = [printable(name) for name in in_order(group)]
         if len(members) > _MOST_LISTED:
             members[_MOST_LISTED:] = [f"and {len(members) - _MOST_LISTED:,} more"]
-        lines.append(f"  {number}. {', '.join(members)}  (support {support[group]:.2f})")
+        note = f"  (support {support[group]:.2f})" if fit.tree._has_support else ""
+        lines.append(f"  {number}. {', '.join(members)}{note}")
     if len(groups) > _MOST_LISTED:
         lines.append(f"  and {len(groups) - _MOST_LISTED:,} more, in report.html")
+    if not fit.tree._has_support:
+        lines.append("These come from a single tree, which says nothing of how firm they are.")
     return lines
 
 
 def write_files(fit: Fit, folder: Path, errors: dict[str, float]) -> None:
     """Write the five files. `errors` are held-out errors by model, where there are any."""
     from taskgrove.reporting._report import Findings, render_report
-    from taskgrove.reporting._tree_plot import to_png
+    from taskgrove.reporting._style import to_png
 
     folder.mkdir(parents=True, exist_ok=True)
     fit.save(folder / "fit.nc")
     picture = to_png(fit.plot_tree())
     findings = Findings(
         model=name_of(fit.model),
+        method=fit.diagnostics.method,
         schema=fit._schema,
         row_counts=fit._record.row_counts,
         weights=fit.weights,
@@ -94,4 +100,15 @@ def write_files(fit: Fit, folder: Path, errors: dict[str, float]) -> None:
         "report.html": render_report(findings).encode(),
     }
     for name, content in contents.items():
+        write_atomically(folder / name, content)
+
+
+def write_validation(validation: Validation, folder: Path) -> None:
+    from taskgrove.reporting._style import to_png
+
+    table = validation.table.reset_index("feature")
+    table["feature"] = table["feature"].map(as_text)
+    contents = to_csv(table, "task").encode(), to_png(validation.plot())
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in zip(VALIDATION_FILES, contents, strict=True):
         write_atomically(folder / name, content)

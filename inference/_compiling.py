@@ -1,4 +1,4 @@
-"""Compiling a large program that has little to compute, where compiling is most of the time."""
+"""Compiling a large program of small steps, where compiling may be most of the time."""
 
 from collections.abc import Callable
 from functools import cache
@@ -6,14 +6,17 @@ from typing import Any
 
 import jax
 
-# Both trade the speed of long loops for that of the compiler. XLA's options come and go.
-_HASTY: dict[str, Any] = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+# On a CPU, the older code generator is quicker at both compiling and running small steps.
+_ALWAYS = {"xla_cpu_use_fusion_emitters": False}
+# This halves both the compiler's time and the program's speed.
+_HASTY = {"xla_backend_optimization_level": 0}
 
 
 @cache
-def _is_known(name: str) -> bool:
+def _is_known(name: str, value: Any) -> bool:
+    """XLA's options come and go."""
     try:
-        jax.jit(lambda: 0, compiler_options={name: _HASTY[name]})()
+        jax.jit(lambda: 0, compiler_options={name: value})()
     except jax.errors.JaxRuntimeError:
         return False
     return True
@@ -21,8 +24,8 @@ def _is_known(name: str) -> bool:
 
 def compiled(function: Callable, *static: str, hasty: bool = True) -> Callable:
     """`jax.jit`, with these static arguments."""
-    wanted = hasty and jax.default_backend() == "cpu"
-    options = {name: value for name, value in _HASTY.items() if wanted and _is_known(name)}
+    wanted = (_ALWAYS | _HASTY if hasty else _ALWAYS) if jax.default_backend() == "cpu" else {}
+    options: Any = {name: value for name, value in wanted.items() if _is_known(name, value)}
     return jax.jit(function, static_argnames=static, compiler_options=options or None)
 
 

@@ -23,7 +23,7 @@ from taskgrove.models._base import Model
 from taskgrove.models._edges import stacked
 from taskgrove.models._names import Story, zoo_name
 
-_SMALL = 2000  # entries of X, below which optimised code runs no faster
+_BRIEF = 100  # steps of warm-up. So short a run is not worth the compiler's best.
 _STRIDE = 25  # steps between looks at the progress, and at Ctrl-C
 # A story's standard normal and exponential sites, which say nothing that the others do not.
 AUXILIARY = (
@@ -74,7 +74,7 @@ def _steps(model: Story, tuning: Tuning, job: Job) -> list[Callable]:
     X, task, y, *shape = job.problem
     rows = jax.device_put((X.copy(), task.copy(), y.copy()))
     settings = {"shape": tuple(shape), "tuning": tuning}
-    plans = (_begin, True), (_advance, X.size <= _SMALL)
+    plans = (_begin, True), (_advance, tuning.warmup <= _BRIEF and X.size < 2000)
     if zoo_name(model):
         return [
             partial(compiled_once(f, *settings, hasty=h), model, rows, **settings) for f, h in plans

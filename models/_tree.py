@@ -137,6 +137,10 @@ class Tree:
         ]
         return sorted(found, key=lambda clade: (-len(clade), min(clade)))
 
+    @property
+    def _has_support(self) -> bool:
+        return not np.isnan(self._support[:-1]).all()
+
     def _shown_groups(self) -> tuple[list[frozenset[str]], bool]:
         """The groups or else the main branches, and whether they are firm groups."""
         groups = self.groups()

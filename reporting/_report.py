@@ -16,6 +16,7 @@ _MOST_TASKS, _MOST_WEIGHTS = 200, 30
 
 class Findings(NamedTuple):
     model: str
+    method: str
     schema: Schema
     row_counts: tuple[int, ...]
     weights: pd.DataFrame
@@ -37,6 +38,7 @@ def render_report(findings: Findings) -> str:
         picture=base64.b64encode(findings.picture).decode(),
         groups=[(in_order(group), support[group]) for group in groups],
         firm=firm,
+        has_support=findings.tree is not None and findings.tree._has_support,
         means=findings.weights.to_numpy()[corner],
         sds=findings.weights_sd.to_numpy()[corner],
     )

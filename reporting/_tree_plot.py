@@ -1,29 +1,21 @@
 """The tree, with support, beside a heat map of the weights."""
 
-import io
 import itertools
-import warnings
-from collections.abc import Sequence
-from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 from jaxtyping import Float
-from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from taskgrove.datasets._errors import warn
 from taskgrove.datasets._schema import Schema
 from taskgrove.models import Tree, _shape
+from taskgrove.reporting._style import FAINT, INK, LONGEST_LABEL, label, settings, short, thinned
 
-_INK, _FAINT = "#2b2f36", "#a9afb8"
 _GROUP_COLOURS = ("#00876c", "#7b4fb5", "#c77700", "#b03a82", "#5f7f1c", "#0b7fa0", "#8a5a3c")
 _MOST_LABELS = 220
-_LONGEST_LABEL = 40
-_WIDE_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Arial Unicode MS", "Microsoft YaHei")
 
 
 def plot_tree(tree: Tree, effects: Float[np.ndarray, "K D"], schema: Schema) -> Figure:
@@ -31,16 +23,9 @@ def plot_tree(tree: Tree, effects: Float[np.ndarray, "K D"], schema: Schema) -> 
     tasks, size = effects.shape
     row = float(np.clip(6.5 / tasks, 0.11, 0.4))  # inches
     map_width = float(np.clip(0.72 * size, 2.4, 11))
-    longest = min(max(map(len, tree.labels)), _LONGEST_LABEL)
+    longest = min(max(map(len, tree.labels)), LONGEST_LABEL)
     figure_size = (5.8 + map_width + 0.07 * longest, 2.4 + row * min(tasks, _MOST_LABELS))
-    installed = set(font_manager.get_font_names())
-    settings = {
-        "text.parse_math": False,  # a name with $ in it is still a name
-        "text.usetex": False,
-        "font.family": ["DejaVu Sans", *(name for name in _WIDE_FONTS if name in installed)],
-        "text.color": _INK,
-    }
-    with mpl.rc_context(settings):  # type: ignore[arg-type]
+    with mpl.rc_context(settings()):
         figure = Figure(figure_size, layout=ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.1))
         left, right = figure.subplots(1, 2, width_ratios=(4.4, map_width))
         font = min(10.0, 62 * row)
@@ -48,42 +33,16 @@ def plot_tree(tree: Tree, effects: Float[np.ndarray, "K D"], schema: Schema) -> 
         colours = _draw_tree(left, tree, font)
         _draw_weights(right, effects[order], schema, font, map_width / size)
 
-        shown = _thinned(tasks, _MOST_LABELS)
-        _label(right.yaxis, shown, [tree.labels[leaf] for leaf in order[shown]], fontsize=font)
+        shown = thinned(tasks, _MOST_LABELS)
+        label(right.yaxis, shown, [tree.labels[leaf] for leaf in order[shown]], fontsize=font)
         for text, leaf in zip(right.get_yticklabels(), order[shown], strict=True):
-            text.set(color=colours[leaf], fontweight="normal" if colours[leaf] == _INK else "bold")
+            text.set(color=colours[leaf], fontweight="normal" if colours[leaf] == INK else "bold")
         left.set_ylim(right.get_ylim())
-        title = f"Tasks, by {_short(schema.task_column)}"
+        title = f"Tasks, by {short(schema.task_column)}"
         left.set_title(title, loc="left", fontweight="bold", pad=10)
-        title = f"Weights for {_short(schema.target.name)}"
+        title = f"Weights for {short(schema.target.name)}"
         right.set_title(title, loc="left", fontweight="bold", pad=10)
     return figure
-
-
-def to_png(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.filterwarnings("always", "Glyph .* missing")
-        figure.savefig(buffer, format="png", dpi=130, metadata={"Software": None})
-    if any("Glyph" in str(warning.message) for warning in caught):
-        warn("The picture shows boxes for letters that no installed font has. Try Noto Sans CJK.")
-    return buffer.getvalue()
-
-
-def _short(name: str) -> str:
-    name = "".join(letter if letter.isprintable() else " " for letter in name)
-    if len(name) <= _LONGEST_LABEL:
-        return name
-    half = _LONGEST_LABEL // 2
-    return f"{name[: half - 1]}…{name[-half:]}"
-
-
-def _thinned(count: int, most: int) -> np.ndarray:
-    return np.arange(0, count, -(-count // most))
-
-
-def _label(axis: mpl.axis.Axis, places: np.ndarray, names: Sequence[str], **style: Any) -> None:
-    axis.set_ticks(places, [_short(name) for name in names], parse_math=False, **style)
 
 
 def _places(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
@@ -104,7 +63,7 @@ def _draw_tree(ax: Axes, tree: Tree, font: float) -> list[str]:
     reach, members = x.max() or 1.0, tree._members()
     groups, firm = tree._shown_groups()
     inks = dict(zip(groups, itertools.cycle(_GROUP_COLOURS)))
-    colours = [_INK] * len(x)
+    colours = [INK] * len(x)
     for node in reversed(range(len(parents))):
         colours[node] = colours[parents[node]]
         if node >= leaves and members[node - leaves] in inks:
@@ -116,7 +75,7 @@ def _draw_tree(ax: Axes, tree: Tree, font: float) -> list[str]:
     support = np.append(np.zeros(leaves), np.nan_to_num(tree._support, nan=0.0))[:-1]
     elbows = [[(x[p], y[p]), (x[p], y[n]), (x[n], y[n])] for n, p in enumerate(parents)]
     ax.add_collection(LineCollection(elbows, colors=colours[:-1], linewidths=font / 6.5))
-    ax.hlines(y[:leaves], x[:leaves], 0, colors=_FAINT, linestyles=":", linewidths=0.7)
+    ax.hlines(y[:leaves], x[:leaves], 0, colors=FAINT, linestyles=":", linewidths=0.7)
     for node in np.flatnonzero(support).tolist():
         named = members[node - leaves] in inks
         has_room = x[parents[node]] - x[node] > 0.07 * reach * font / 10
@@ -156,14 +115,14 @@ def _draw_weights(ax: Axes, effects: np.ndarray, schema: Schema, font: float, ce
     if cell > 0.55 and len(effects) <= 40:
         digits = ".2f" if 0.1 <= limit < 100 else ".2g"
         for (row, column), value in np.ndenumerate(effects):
-            colour = "white" if abs(value) > 0.6 * limit else _INK
+            colour = "white" if abs(value) > 0.6 * limit else INK
             text = format(value, f"z{digits}").replace("-", "−")
             ax.text(column, row, text, ha="center", va="center", size=0.8 * font, color=colour)
 
-    shown = _thinned(effects.shape[1], 80)
+    shown = thinned(effects.shape[1], 80)
     names = [schema.weight_names[column] for column in shown]
     tilt = {"rotation": 35 if cell > 0.3 else 90, "ha": "right", "rotation_mode": "anchor"}
-    _label(ax.xaxis, shown, names, fontsize=9 if cell > 0.2 else 7, **tilt)
+    label(ax.xaxis, shown, names, fontsize=9 if cell > 0.2 else 7, **tilt)
     ax.tick_params(length=0, pad=5)
     ax.spines[:].set_visible(False)
     if effects.shape[1] <= 80:

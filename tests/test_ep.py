@@ -45,8 +45,12 @@ def test_tilted_moments_are_finite_anywhere():
 def run_ep(X, y, prior_sd):
     size = X.shape[1]
     rows = EPSites(Problem(X, np.zeros(len(y), int), y, 1, "logistic"))
-    diffusion = Diffusion(rows.summary.sites, prior_sd * np.eye(size), np.zeros(size))
-    assert any(rows.refresh(diffusion, star(1)) < 1e-7 for _ in range(400))
+    diffusion = Diffusion(rows.summary.sites, prior_sd * np.eye(size), np.zeros((size, size)))
+
+    def marginals(summary):
+        return posterior(diffusion._replace(sites=summary.sites), star(1))[0]
+
+    assert any(rows.refresh(marginals) < 1e-7 for _ in range(400))
     diffusion = diffusion._replace(sites=rows.summary.sites)
     (mean, covariance), _ = jax.device_get(posterior(diffusion, star(1)))
     return jax.jit(log_evidence)(diffusion, star(1)) + rows.summary.constant, mean[0], covariance[0]

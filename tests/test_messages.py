@@ -36,15 +36,13 @@ def random_problem(seed, leaves, inner, size):
     )
     factor = np.tril(rng.normal(0, 0.5, (size, size)), -1) + np.diag(rng.uniform(0.2, 2, size))
     root_sds = rng.uniform(0, 3, size) * (rng.random(size) > 0.2)
-    return Diffusion(sites, factor, root_sds), Edges(parents, lengths)
+    return Diffusion(sites, factor, np.diag(root_sds)), Edges(parents, lengths)
 
 
 def dense(diffusion, edges):
-    sites, factor, root_sds = diffusion
+    sites, factor, root = diffusion
     shared = shared_lengths(*edges, len(sites.shift))
-    return dense_posterior(
-        prior_covariance(shared, factor @ factor.T, np.diag(root_sds**2)), *sites
-    )
+    return dense_posterior(prior_covariance(shared, factor @ factor.T, root @ root.T), *sites)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -1,0 +1,93 @@
+"""Simulation-based calibration of `nuts` (Talts and others 2018), under the default priors.
+
+    python benchmarks/sampler.py [--runs 200] [MODEL ...]
+
+If the sampler is right, a true value drawn from the prior has a uniform rank among the draws from
+its posterior. The rows go in unstandardised, so that the prior fitted is the prior drawn from.
+"""
+
+import argparse
+
+import numpy as np
+from scipy.special import log_expit
+from scipy.stats import chisquare, norm
+
+import taskgrove as tg
+from taskgrove.datasets._scaling import Problem
+from taskgrove.inference._job import Job
+from taskgrove.inference._routines import run
+from taskgrove.models._names import MODELS
+from taskgrove.models._shape import heights
+
+TASKS, FEATURES, ROWS = 4, 1, 8
+KEPT, THINNING, BINS = 49, 6, 10
+SAMPLER = tg.inference.NUTS(chains=1, warmup=150, draws=KEPT * THINNING)
+
+
+def quantities(values, problem):
+    """Each is one number a draw. The log likelihood catches what the single sites may miss."""
+    weights = values["weights"]
+    f = (weights[:, problem.task] * problem.X).sum(2)
+    if problem.likelihood == "logistic":
+        log_likelihood = log_expit((2 * problem.y - 1) * f)
+    else:
+        log_likelihood = norm.logpdf(problem.y, f, values["noise"][:, None])
+    found = {
+        "intercept": weights[:, 0, 0],
+        "slope": weights[:, 1, 1],
+        "contrast": weights[:, 2, 1] - weights[:, 3, 1],
+        "log likelihood": log_likelihood.sum(1),
+    }
+    found |= {name: draws for name, draws in values.items() if draws.ndim == 1}
+    found |= {name: values[name][:, 0, 1] for name in values if name.endswith("correlation")}
+    return found
+
+
+def ranks(name, likelihood, seed):
+    data, truth = tg.simulate(name, TASKS, FEATURES, ROWS, seed, likelihood=likelihood)
+    X = np.column_stack([np.ones(len(data)), data.to_frame()[list(data.features)]])
+    problem = Problem(X, np.repeat(range(TASKS), ROWS), np.array(data.y), TASKS, likelihood)
+    chains = run(MODELS[name](), SAMPLER, Job(problem, seed)).joint
+    draws = {site: values[0, ::THINNING] for site, values in chains.values.items()}
+
+    tree = truth.pop("tree", None)
+    true = quantities({site: np.asarray(value)[None] for site, value in truth.items()}, problem)
+    drawn = quantities(draws, problem)
+    if tree is not None:
+        for label, which in (("first merge", min), ("tree height", max)):
+            true[label] = which(heights(tree._edges)[TASKS:])
+            drawn[label] = np.array([which(merges[:, 2]) for merges in draws["tree"]])
+    rng = np.random.default_rng(seed)  # for ties, as when two tasks share an atom
+    found = {
+        key: (drawn[key] < value).sum() + rng.integers((drawn[key] == value).sum() + 1)
+        for key, value in true.items()
+    }
+    return found, chains.stats["diverging"].mean()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    stories = ["weight-diffusion", "scale-diffusion", "yu", "xue"]
+    parser.add_argument("models", nargs="*", default=stories)
+    parser.add_argument("--runs", type=int, default=200)
+    options = parser.parse_args()
+    for name in options.models:
+        for likelihood in ("gaussian", "logistic"):
+            runs, divergent = zip(
+                *(ranks(name, likelihood, seed) for seed in range(options.runs)), strict=True
+            )
+            bins = {
+                key: np.array([run[key] for run in runs]) * BINS // (KEPT + 1) for key in runs[0]
+            }
+            p = {key: chisquare(np.bincount(b, minlength=BINS)).pvalue for key, b in bins.items()}
+            middle = np.mean([(b > 0) & (b < BINS - 1) for b in bins.values()])
+            worst = min(p, key=p.get)
+            print(
+                f"{name}, {likelihood}: {len(p)} quantities, least p {p[worst]:.3f} ({worst}), "
+                f"{middle:.1%} in the middle 80%, {np.mean(divergent):.2%} of draws divergent",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,53 @@
+"""What the pictures share: ink, fonts, and labels that stay text."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.figure import Figure
+
+from taskgrove.datasets._errors import warn
+
+INK, FAINT = "#2b2f36", "#a9afb8"
+LONGEST_LABEL = 40
+_WIDE_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Arial Unicode MS", "Microsoft YaHei")
+
+
+def settings() -> Any:
+    installed = set(font_manager.get_font_names())
+    return {
+        "text.parse_math": False,  # a name with $ in it is still a name
+        "text.usetex": False,
+        "font.family": ["DejaVu Sans", *(name for name in _WIDE_FONTS if name in installed)],
+        "text.color": INK,
+    }
+
+
+def to_png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "Glyph .* missing")
+        figure.savefig(buffer, format="png", dpi=130, metadata={"Software": None})
+    if any("Glyph" in str(warning.message) for warning in caught):
+        warn("The picture shows boxes for letters that no installed font has. Try Noto Sans CJK.")
+    return buffer.getvalue()
+
+
+def short(name: str) -> str:
+    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    if len(name) <= LONGEST_LABEL:
+        return name
+    half = LONGEST_LABEL // 2
+    return f"{name[: half - 1]}…{name[-half:]}"
+
+
+def thinned(count: int, most: int) -> np.ndarray:
+    return np.arange(0, count, -(-count // most))
+
+
+def label(axis: mpl.axis.Axis, places: np.ndarray, names: Sequence[str], **style: Any) -> None:
+    axis.set_ticks(places, [short(name) for name in names], parse_math=False, **style)
