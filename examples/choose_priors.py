@@ -4,17 +4,18 @@ import numpy as np
 import numpyro.distributions as dist
 
 import taskgrove as tg
-from taskgrove.models import WeightDiffusion
 
 train, test = tg.datasets.load("bikeshare").split(30)
-models = {
-    "the defaults": WeightDiffusion(),
-    "tasks nearly alike": WeightDiffusion(scale=dist.HalfNormal(0.002), spread=0),
-    "one scale for all weights": WeightDiffusion(spread=0),
-    "a scale for each weight": WeightDiffusion(spread=2),
+first = tg.fit(train)
+swaps = {
+    "the defaults": {},
+    "tasks nearly alike": {"scale": dist.HalfNormal(0.002), "spread": 0},
+    "one scale for all weights": {"spread": 0},
+    "a scale for each weight": {"spread": 2},
+    "any correlations": {"correlation": tg.models.LKJ(1)},
 }
-for name, model in models.items():
-    fit = tg.fit(train, model)
+for name, priors in swaps.items():
+    fit = first.refit(**priors)  # a new value compiles nothing, so this is quick
     error = np.sqrt(np.mean((fit.predict(test) - test.y) ** 2))
     lower, upper = fit.predict_interval(test, prob=0.9).T
     covered = np.mean((lower <= test.y) & (test.y <= upper))

@@ -64,7 +64,7 @@ class NUTS:
     """NumPyro's NUTS, with Metropolis moves for a latent tree or for assignments.
 
     Args:
-        chains: How many chains to run. They share the machine's cores.
+        chains: How many chains to run, in turn.
         warmup: The steps of each chain that tune it, and are dropped.
         draws: The steps of each chain that are kept.
         target_accept: Nearer 1, the steps are shorter, and fewer diverge.

@@ -1,8 +1,6 @@
 """`nuts`: run the chains, and make a `Posterior` of their draws."""
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -92,19 +90,13 @@ def _sample(model: Story, method: NUTS, job: Job) -> Chains:
     kept = sum(value.size for value in states[0].z.values()) * method.chains * method.draws
     check_memory(24.0 * kept, "Use fewer draws, tasks or features, or the method 'em'.")
 
-    def stride(state: State) -> tuple[State, Chains]:
-        with jax.enable_x64(True):  # a thread does not inherit it
-            state, draws = advance(state)
-            return state, jax.device_get(draws)
-
     total, parts = method.warmup + method.draws, []
-    with ThreadPoolExecutor(min(method.chains, os.cpu_count() or 1)) as pool:
-        for done in range(0, total, _STRIDE):
-            job.progress("Warming up" if done < method.warmup else "Sampling", done, total)
-            # The first call compiles, which NumPyro's handlers cannot do in two threads at once.
-            states, draws = zip(*(pool.map if done else map)(stride, states), strict=True)
-            wanted = slice(max(method.warmup - done, 0), total - done)
-            parts.append(jax.tree.map(lambda *each, w=wanted: np.stack(each)[:, w].copy(), *draws))
+    for done in range(0, total, _STRIDE):
+        job.progress("Warming up" if done < method.warmup else "Sampling", done, total)
+        # One chain at a time: in two threads, chains with large batches of matrices can hang.
+        states, draws = zip(*(jax.block_until_ready(advance(s)) for s in states), strict=True)
+        wanted = slice(max(method.warmup - done, 0), total - done)
+        parts.append(jax.tree.map(lambda *each, w=wanted: np.stack(each)[:, w].copy(), *draws))
     return jax.tree.map(lambda *each: np.concatenate(each, 1), *parts)
 
 

@@ -8,6 +8,9 @@ from tables import shops
 
 import taskgrove as tg
 
+# The tests spend their time compiling, and hardly any running what was compiled.
+jax.config.update("jax_disable_most_optimizations", True)
+
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

@@ -1,9 +1,15 @@
-"""Slow, plain versions of the mathematics, which share no code with the package."""
+"""Slow, plain versions of the mathematics, which share no code with what they check."""
 
 import itertools
 
 import numpy as np
 from scipy.linalg import block_diag
+from scipy.special import log_expit, softmax
+from scipy.stats import norm
+
+import taskgrove as tg
+from taskgrove.datasets._scaling import Problem
+from taskgrove.inference._replicates import prior_draws
 
 
 def shared_lengths(parents, lengths, leaves):
@@ -56,3 +62,37 @@ def brute_force_greedy(points):
         a, b = v1 + last - t1, v2 + last - t2
         nodes[left | right] = ((m1 / a + m2 / b) / (1 / a + 1 / b), 1 / (1 / a + 1 / b), last)
     return heights
+
+
+def importance_check(fit, data, rounds=25):
+    """MCMC must match importance sampling from the story's prior, which runs it only forwards.
+
+    The figures compared are bounded, since some priors have no finite mean.
+    """
+    given, rng = tg.prepare(data), np.random.default_rng(0)
+    problem, known = Problem(**given), fit.model._known_edges(given["num_tasks"])
+    parts = [prior_draws(fit.model, known, problem, 1000, rng) for _ in range(rounds)]
+    prior = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    chains = fit._posterior.joint.values
+
+    def predictors(draws):
+        return (draws["weights"][..., given["task"], :] * given["X"]).sum(-1)
+
+    def figures(draws):
+        f = predictors(draws)
+        found = [np.tanh(f), np.tanh(f) ** 2, np.tanh(draws["weights"][..., 0, :]) ** 2]
+        lead = f.shape[:-1]
+        for name in sorted(chains.keys() - {"weights", "log_sds", "assignments"}):
+            values = draws[name][..., 2] if name == "tree" else draws[name]
+            found.append(np.tanh(values).reshape(*lead, -1))
+        return np.concatenate(found, -1)
+
+    f, y = predictors(prior), given["y"]
+    if given["likelihood"] == "logistic":
+        shares = softmax(log_expit((2 * y - 1) * f).sum(1))
+    else:
+        shares = softmax(norm.logpdf(y, f, prior["noise"][:, None]).sum(1))
+    expected, found = shares @ figures(prior), figures(chains)
+    batches = found.reshape(20, -1, found.shape[-1]).mean(1)
+    variance = shares**2 @ (figures(prior) - expected) ** 2 + batches.var(0, ddof=1) / 20
+    assert np.abs((batches.mean(0) - expected) / np.sqrt(variance + 1e-12)).max() < 5

@@ -31,3 +31,22 @@ def tasks(frame, **options):
 
 def fit(frame, *args, **options):
     return tg.fit(tasks(frame), *args, **options)
+
+
+def few_rows(likelihood="gaussian"):
+    """So few that importance sampling from the prior finds the posterior."""
+    frame = shops(likelihood, rows=2, seed=2)
+    return frame.iloc[[0, 1, 2, 4, 6, 8, 10]]
+
+
+def shifted_shops(likelihood="gaussian"):
+    """The inputs pair the shops off, across the clusters of their weights: ad, be and cf."""
+    frame = shops(likelihood)
+    pair = np.tile(np.repeat(range(3), 40), 2)
+    usual = np.random.default_rng(0).random(240) < 0.8
+    return frame.assign(price=frame["price"] + 3 * pair, size=(pair == 1) == usual)
+
+
+# The warm-up is compiled in, so tests share these. The first is compiled in haste.
+BRIEF = tg.inference.NUTS(chains=2, warmup=100, draws=300)
+SAMPLER = tg.inference.NUTS(chains=2, warmup=250, draws=500)

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from tables import SHOPS, shops
+from tables import SHOPS, TRUE_WEIGHTS, shops
 
 import taskgrove as tg
 from taskgrove._cli import main
@@ -107,6 +107,29 @@ def test_a_known_tree(run):
     assert set(tg.load("out/fit.nc").tree.clades()) == {frozenset("abf"), frozenset("cde")}
 
 
+def test_validate(run):
+    shops().rename(columns={"price": "=price"}).to_csv("table.csv", index=False)
+    printed = run("validate", *FIT[1:], "--warmup", "250", "--draws", "200").out
+    assert re.search(r"EM (agrees|does not agree) with MCMC", printed)
+    assert re.search(r"EM took [\d.]+ s and MCMC [\d.]+ s", printed)
+    table = pd.read_csv("out/validation.csv")
+    assert list(table["feature"][:3]) == ["intercept", "'=price", "size"]
+    assert_allclose(table["mcmc_mean"], TRUE_WEIGHTS.ravel(), atol=0.2)
+    assert matplotlib.image.imread("out/validation.png").std() > 0.05
+
+
+@pytest.mark.parametrize(
+    ("model", "method", "expected"),
+    [("xue", "em", "EM converged"), ("scale-diffusion", "hard-em", "hard-em kept iteration")],
+)
+def test_other_models_and_methods(run, model, method, expected):
+    printed = run(*FIT, "--model", model, "--method", method).out
+    assert expected in printed
+    assert "support" not in printed
+    assert expected in Path("out/report.html").read_text("utf-8")
+    assert len(run("predict", "out/fit.nc", "table.csv").out.splitlines()) == 241
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -116,6 +139,10 @@ def test_a_known_tree(run):
         ((*FIT, "--method", "vi"), "no method 'vi'"),
         ((*FIT, "--out", "table.csv/x"), "is a file"),
         ((*FIT, "--model", "yu", "--tree", "t.nwk"), "--tree goes with"),
+        ((*FIT, "--model", "xue", "--method", "hard-em"), "For this model use 'em', 'nuts'"),
+        ((*FIT, "--inputs", "both"), "inputs takes"),
+        (("validate", *FIT[1:], "--model", "bickel"), "does not fit 'bickel'"),
+        (("validate", *FIT[1:], "--method", "nuts"), "the routine to check"),
         (("fit", "absent.csv", *FIT[2:]), "Cannot read absent.csv"),
         (("fit", "out/weights.csv", *FIT[2:]), "would overwrite"),
         (("predict", "table.csv", "table.csv"), "not a saved taskgrove fit"),

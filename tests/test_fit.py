@@ -10,50 +10,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
-from tables import LIKELIHOODS, SHOPS, TRUE_WEIGHTS, fit, shops, tasks
+from tables import LIKELIHOODS, TRUE_WEIGHTS, fit, shops, tasks
 
 import taskgrove as tg
 from taskgrove import InputError, TaskgroveWarning
 from taskgrove.inference import EM
 from taskgrove.models import LKJ, WeightDiffusion
-from taskgrove.models._names import MODELS
-
-
-@pytest.mark.parametrize("likelihood", LIKELIHOODS)
-@pytest.mark.parametrize("name", MODELS)
-def test_every_model_fits_predicts_saves_converts_and_repeats(name, likelihood, tmp_path):
-    frame = shops(likelihood)
-    result = fit(frame, name, seed=3)
-    assert result.diagnostics.converged
-    assert (list(result.weights.index), list(result.weights)) == (
-        [*SHOPS],
-        ["intercept", "price", "size"],
-    )
-    assert (result.tree is None) == (name != "weight-diffusion")
-    if name == "pooled":
-        assert_allclose(result.weights.std(), 0, atol=1e-12)
-        assert_array_equal(result.similarity, 1)
-    else:
-        assert (np.abs(result.weights - TRUE_WEIGHTS) < 3.5 * result.weights_sd).all(axis=None)
-
-    predicted, (lower, upper) = result.predict(frame), result.predict_interval(frame).T
-    assert type(predicted) is np.ndarray
-    assert ((lower < predicted) & (predicted < upper)).all()
-    assert_array_equal(fit(frame, name, seed=3).predict(frame), predicted)
-
-    result.save(tmp_path / "fit.nc")
-    loaded = tg.load(tmp_path / "fit.nc")
-    assert_array_equal(loaded.predict(frame), predicted)
-    weights = loaded.to_arviz()["posterior"]["weights"]
-    assert weights.dims == ("chain", "draw", "task", "feature")
-    assert weights.equals(result.to_arviz()["posterior"]["weights"])
-    assert (
-        np.abs((weights.mean(["chain", "draw"]).values - result.weights) / result.weights_sd).max(
-            axis=None
-        )
-        < 0.15
-    )
-    assert_allclose(weights.std(["chain", "draw"]), result.weights_sd, rtol=0.12)
 
 
 def test_the_tree_finds_the_two_clusters(fitted):

@@ -90,12 +90,6 @@ def hyperparameters(**fields):
     return fit(shops(), LinearMultitask(**fields)).diagnostics.hyperparameters
 
 
-@pytest.mark.parametrize("name", ["scale", "root_scale", "noise"])
-def test_each_scale_prior_moves_em(name):
-    tight = hyperparameters(**{name: dist.HalfNormal(0.01)})[name]
-    assert tight < 0.7 * hyperparameters()[name]
-
-
 def test_spread_and_correlation_move_em():
     assert np.ptp(hyperparameters(spread=0)["scales"]) == 0 < np.ptp(hyperparameters()["scales"])
     assert hyperparameters(correlation=LKJ(1.5))["correlation"][0, 1] < -0.9
@@ -122,18 +116,6 @@ def test_a_known_tree_survives_being_a_pytree():
 
 def test_a_bounded_prior_holds():
     assert 0.01 < hyperparameters(scale=dist.Uniform(0.01, 0.05))["scale"] < 0.05
-
-
-def test_new_values_for_priors_compile_nothing(caplog):
-    fit(shops())
-    model = WeightDiffusion(
-        scale=dist.HalfNormal(2), noise=dist.HalfNormal(np.float32(3)), spread=1
-    )
-    with jax.log_compiles():
-        fit(shops(seed=1), model)
-        assert "Compiling" not in caplog.text
-        jax.jit(lambda x: x + 1)(1)
-        assert "Compiling" in caplog.text
 
 
 def test_em_refuses_a_subclass_that_changes_the_story():

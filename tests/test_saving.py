@@ -20,7 +20,14 @@ import taskgrove as tg
 from taskgrove import InputError
 from taskgrove._storage import FORMAT_VERSION
 from taskgrove._stored_models import _PRIORS, model_from_json, model_to_json
-from taskgrove.models import LKJ, LinearMultitask, WeightDiffusion
+from taskgrove.models import (
+    LKJ,
+    Barnard,
+    InverseWishart,
+    LinearMultitask,
+    ScaleDiffusion,
+    WeightDiffusion,
+)
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -120,7 +127,7 @@ def test_a_failed_save_leaves_the_old_file_whole(path, monkeypatch, step, failur
     assert list(path.parent.iterdir()) == [path]
 
 
-@pytest.mark.parametrize("family", [cls for cls in _PRIORS if cls is not LKJ])
+@pytest.mark.parametrize("family", [cls for cls in _PRIORS if issubclass(cls, dist.Distribution)])
 def test_each_listed_prior_comes_back(family):
     prior = family(*(0.25, 1.5)[: len(_PRIORS[family])])
     again = model_from_json(model_to_json(LinearMultitask(scale=prior))).scale
@@ -135,6 +142,14 @@ def test_a_known_tree_and_fixed_values_come_back(tmp_path):
     assert tg.load(tmp_path / "fit.nc").model == model
 
 
+def test_the_matrix_priors_come_back():
+    model = ScaleDiffusion(covariance=InverseWishart(5, 0.3), weight_correlation=Barnard())
+    again = model_from_json(model_to_json(model))
+    assert (again.covariance, again.weight_correlation) == (model.covariance, Barnard())
+    model = LinearMultitask(covariance=InverseWishart(scale=dist.Exponential(2.0)))
+    assert model_from_json(model_to_json(model)).covariance.scale.rate == 2
+
+
 def test_an_unlisted_prior_still_predicts_and_refuses_only_to_be_fitted_again(path):
     result = fit(shops(), LinearMultitask(scale=dist.TruncatedNormal(0.5, 0.2, low=0.0)))
     result.save(path)
@@ -143,6 +158,10 @@ def test_an_unlisted_prior_still_predicts_and_refuses_only_to_be_fitted_again(pa
     assert_array_equal(loaded.predict(shops()), result.predict(shops()))
     with pytest.raises(InputError, match=r"saved only as text.*Normal\(loc=0.5, scale=0.2\)"):
         fit(shops(), loaded.model)
+    with pytest.raises(InputError, match="saved only as text"):
+        loaded.refit(noise=0.5)
+    assert loaded.refit(scale=dist.HalfNormal(1)).diagnostics.converged
+    assert "prior" not in loaded.to_arviz().children
     assert fit(
         shops(), dataclasses.replace(loaded.model, scale=dist.HalfNormal(1))
     ).diagnostics.converged
@@ -163,3 +182,25 @@ def test_every_format_version_still_opens(version, kind):
     assert_allclose(
         loaded.to_arviz()["posterior"]["weights"].std("draw")[0], loaded.weights_sd, rtol=0.15
     )
+
+
+@pytest.mark.filterwarnings("ignore::taskgrove.TaskgroveWarning")
+@pytest.mark.parametrize("form", ["scales", "atoms", "chains"])
+def test_the_other_forms_of_version_2_still_open(form):
+    loaded, rows = (
+        tg.load(SAVED / f"format-2-{form}.nc"),
+        pd.read_csv(SAVED / f"format-2-{form}.csv"),
+    )
+    assert_allclose(loaded.predict(rows), rows["prediction"], rtol=1e-9)
+    assert_allclose(loaded.predict_interval(rows), rows[["lower", "upper"]], rtol=1e-7)
+    assert_allclose(loaded.similarity["a"].reindex(rows["shop"]), rows["similarity"])
+    weights = loaded.to_arviz()["posterior"]["weights"]
+    assert_allclose(weights.std(["chain", "draw"]), loaded.weights_sd, rtol=0.15)
+
+
+def test_a_version_1_fit_can_be_refitted_and_saved_again(path):
+    loaded = tg.load(SAVED / "format-1-gaussian.nc")
+    assert_allclose(loaded.refit().noise, loaded.noise, rtol=1e-3)
+    loaded.save(path)
+    assert_frame_equal(tg.load(path).weights_sd, loaded.weights_sd)
+    assert tg.load(path).tree == loaded.tree

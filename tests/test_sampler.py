@@ -1,0 +1,192 @@
+"""The sampler against the coalescent, against enumeration, and against NumPyro's own NUTS."""
+
+import itertools
+from collections import Counter
+
+import jax
+import jax.flatten_util
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from numpyro.handlers import seed, substitute, trace
+from numpyro.infer import MCMC, NUTS
+from numpyro.infer.util import log_density
+from oracles import importance_check
+from scipy.special import log_expit, logsumexp, softmax
+from scipy.stats import chisquare, kstest
+from tables import BRIEF, LIKELIHOODS, few_rows, fit, shops, tasks
+
+import taskgrove as tg
+from taskgrove.inference._target import Target
+from taskgrove.models import (
+    Barnard,
+    DirichletMixture,
+    InverseWishart,
+    LinearMultitask,
+    WeightDiffusion,
+)
+
+FIXED = {"scale": 0.9, "root_scale": 0.3, "noise": 0.6, "spread": 0, "correlation": None}
+
+
+def test_with_no_data_the_kernel_returns_the_coalescent():
+    mcmc = MCMC(
+        tg.inference.kernel(WeightDiffusion(correlation=None)),
+        num_warmup=100,
+        num_samples=4500,
+        thinning=3,
+        progress_bar=False,
+    )
+    mcmc.run(
+        jax.random.key(0), np.ones((1, 1)), np.zeros(1, int), num_tasks=4, likelihood="logistic"
+    )
+    draws = jax.device_get(mcmc.get_samples())
+    histories = Counter(merges[:, :2].tobytes() for merges in draws["tree"])
+    assert len(histories) == 6 * 3
+    assert chisquare(list(histories.values())).pvalue > 0.001
+    for waits, rate in zip(np.diff(draws["tree"][..., 2], prepend=0).T, (6, 3, 1), strict=True):
+        assert kstest(waits[::2] * rate, "expon").pvalue > 0.001
+    assert kstest(draws["scale"][::2], "halfnorm").pvalue > 0.001
+    assert not mcmc.get_extra_fields()["diverging"].any()
+
+
+def histories(lineages):
+    """Every order in which the lineages can merge, as the list of the clades made."""
+    if len(lineages) == 1:
+        yield []
+    for a, b in itertools.combinations(lineages, 2):
+        rest = [each for each in lineages if each not in (a, b)]
+        yield from ([a | b, *later] for later in histories([*rest, a | b]))
+
+
+def every_tree(nodes):
+    """The 18 histories of four tasks, each on an equal-mass grid of its three waits. Returns each
+    tree's topology, and the paths that its leaves share."""
+    grid = -np.log((np.arange(nodes) + 0.5) / nodes)
+    heights = np.cumsum(np.array(list(itertools.product(grid, repeat=3))) / [6, 3, 1], 1)
+    topologies, shared = [], []
+    for history in histories([frozenset([k]) for k in range(4)]):
+        merged = np.zeros((len(heights), 4, 4))
+        for i, j in itertools.permutations(range(4), 2):
+            merged[:, i, j] = heights[:, next(n for n, c in enumerate(history) if {i, j} <= c)]
+        topologies += [frozenset(history[:2])] * len(heights)
+        shared.append(heights[:, 2, None, None] - merged)
+    return np.array(topologies), np.concatenate(shared)
+
+
+def exact_gaussian(covariances, task, y):
+    total = covariances[:, task][:, :, task] + 0.6**2 * np.eye(len(y))
+    gain = np.linalg.solve(total, covariances[:, task]).swapaxes(1, 2)
+    shares = softmax(-(np.linalg.solve(total, y) @ y + np.linalg.slogdet(total)[1]) / 2)
+    variances = np.diagonal(covariances - gain @ covariances[:, task], axis1=1, axis2=2)
+    return shares, shares @ (gain @ y), shares @ (variances + (gain @ y) ** 2)
+
+
+def exact_logistic(covariances, task, y):
+    normals = np.random.default_rng(0).normal(size=(len(covariances), 4, 40))
+    weights = np.linalg.cholesky(covariances) @ normals
+    ones, rows = np.bincount(task, y)[:, None], np.bincount(task)[:, None]
+    shares = softmax((ones * log_expit(weights) + (rows - ones) * log_expit(-weights)).sum(1))
+    return shares.sum(1), *((shares[:, None] * weights**n).sum((0, 2)) for n in (1, 2))
+
+
+@pytest.mark.parametrize("likelihood", LIKELIHOODS)
+def test_on_four_tasks_it_matches_an_enumeration(likelihood):
+    if likelihood == "gaussian":
+        task, y = np.repeat(range(4), 2), [1.0, 1.6, 1.1, 0.7, -0.8, -1.5, 0.4, -0.1]
+    else:
+        task, y = np.repeat(range(4), 8), (np.arange(8) < np.c_[[7, 8, 1, 3]]).ravel()
+    data = tg.Tasks.from_frame(pd.DataFrame({"y": y, "task": task}), "y", "task")
+    result = tg.fit(data, WeightDiffusion(**FIXED), tg.inference.NUTS(warmup=100, draws=1500))
+
+    topologies, shared = every_tree(14)
+    exact = exact_gaussian if likelihood == "gaussian" else exact_logistic
+    shares, mean, square = exact(0.81 * shared + 0.9, task, tg.prepare(data)["y"])
+    expected = pd.Series(shares).groupby(topologies, sort=False).sum()
+    assert (len(expected), expected.max() > 0.3) == (15, True)
+
+    found = Counter()
+    for merges in result._posterior.joint.values["tree"].reshape(-1, 3, 3):
+        clades = tg.Tree.from_merges(merges, range(4)).clades()
+        found[frozenset(frozenset(map(int, clade)) for clade in clades)] += 1 / 6000
+    assert_allclose([found[topology] for topology in expected.index], expected, atol=0.02)
+    for clade, support in result.tree.clades().items():
+        holds = [frozenset(map(int, clade)) in topology for topology in expected.index]
+        assert support == pytest.approx(expected[holds].sum(), abs=0.05)
+    unit = data.y.std() if likelihood == "gaussian" else 1
+    assert_allclose(result.weights_sd["intercept"] / unit, np.sqrt(square - mean**2), rtol=0.05)
+    centre = data.y.mean() if likelihood == "gaussian" else 0
+    assert_allclose((result.weights["intercept"] - centre) / unit, mean, atol=0.06)
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("name", ["weight-diffusion", "scale-diffusion", "matrix-stick-breaking"])
+def test_the_change_of_variables_has_the_right_jacobian(name):
+    target = Target(tg.models._names.MODELS[name](), tg.prepare(tasks(few_rows())))
+    position, guides = jax.jit(target.start)(jax.random.key(0))
+    if guides.log_sds is not None:
+        guides = guides._replace(log_sds=guides.weights)
+    noise = {k: v for k, v in position.free.items() if k in ("root", "steps", "innovations")}
+    flat, unravel = jax.flatten_util.ravel_pytree(noise)
+
+    def sites(x, guides):
+        found = target.evaluate(position._replace(free=position.free | unravel(x)), guides)
+        values = jax.flatten_util.ravel_pytree({k: found.values[k] for k in noise})[0]
+        return values, found.log_density - found.lp
+
+    both = jax.jit(lambda: (jax.jacfwd(sites, has_aux=True)(flat, guides), sites(flat, None)[1]))
+    (jacobian, claimed), of_the_rest = both()
+    assert claimed - of_the_rest == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-8)
+
+
+@pytest.mark.usefixtures("float64")
+def test_the_mixture_sums_its_assignments_out():
+    frame = shops(rows=2).query("shop < 'd'")
+    model, given = DirichletMixture(components=2), tg.prepare(tasks(frame))
+    sites = trace(seed(model, 0)).get_trace(**given)
+    values = {
+        k: s["value"] for k, s in sites.items() if s["type"] == "sample" and not s["is_observed"]
+    }
+
+    def explicit(labels):
+        return log_density(model._with_assignments, (), given, {**values, "assignments": labels})[0]
+
+    each = jax.jit(jax.vmap(explicit))(np.array(list(itertools.product(range(2), repeat=3))))
+    summed = jax.jit(lambda: log_density(model, (), given, values)[0])()
+    assert summed == pytest.approx(logsumexp(each))
+
+    def first_label(pick):
+        story = substitute(model, {**values, "picks": values["picks"].at[0].set(pick)})
+        return trace(story).get_trace(**given)["assignments"]["value"][0]
+
+    picked = jax.jit(jax.vmap(first_label))(np.linspace(0, 1, 1000))
+    assert picked.mean() == pytest.approx(softmax(each)[4:].sum(), abs=0.002)
+
+
+def test_numpyros_own_nuts_takes_the_mixture_as_it_is():
+    data = tasks(few_rows("logistic"))
+    model = DirichletMixture(spread=0, components=3)
+    mcmc = MCMC(NUTS(model), num_warmup=200, num_samples=2000, progress_bar=False)
+    mcmc.run(jax.random.key(0), **tg.prepare(data))
+    labels = np.asarray(mcmc.get_samples()["assignments"])
+    ours = tg.fit(data, model, tg.inference.NUTS(chains=2, warmup=100, draws=500))
+    assert_allclose(ours.similarity, (labels[:, None] == labels[..., None]).mean(0), atol=0.08)
+    assert ours._posterior.assignments.max() == 2
+
+
+@pytest.mark.filterwarnings("ignore:MCMC did not converge")
+@pytest.mark.parametrize(
+    "model",
+    [
+        LinearMultitask(correlation=Barnard()),
+        LinearMultitask(covariance=InverseWishart(5, dist.HalfNormal(1.0))),
+    ],
+    ids=["Barnard", "inverse-Wishart"],
+)
+def test_the_matrix_priors_are_sampled_right(model):
+    result = fit(few_rows("logistic"), model, BRIEF)
+    importance_check(result, tasks(few_rows("logistic")))
+    # Under the default LKJ, it is 0.1.
+    assert result.to_arviz()["posterior"]["correlation"].std() > 0.35
