@@ -1,12 +1,14 @@
 """A fit's draws, gathered for ArviZ."""
 
+from typing import NamedTuple
+
 import jax
 import numpy as np
 from xarray import DataTree
 
 from taskgrove._record import Record
 from taskgrove._training import needs_rows
-from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._errors import InputError, warn
 from taskgrove.datasets._scaling import Problem
 from taskgrove.inference import _replicates
 from taskgrove.inference._chains import flat
@@ -33,7 +35,7 @@ def _posterior_draws(record: Record, count: int | None, rng: np.random.Generator
             raise InputError(
                 f"MCMC made {chains * length:,} draws, so draws={count:,} is too many."
             )
-        kept = np.linspace(0, length - 1, length if count is None else -(-count // chains))
+        kept = np.linspace(0, length - 1, length if count is None else max(count // chains, 1))
         return jax.tree.map(lambda draws: draws[:, kept.round().astype(int)], joint)
 
     count = count or _DRAWS
@@ -57,18 +59,25 @@ def _prior_draws(
         known = model._known_edges(problem.num_tasks)
         if getattr(model, "inputs", None) == "tree" and posterior.trees:
             known = unstacked(posterior.trees)[0]
-    return _replicates.prior_draws(model, known, problem, count, rng)
+    try:
+        return _replicates.prior_draws(model, known, problem, count, rng)
+    except NotImplementedError:
+        warn("The prior groups are left out, because a prior of this model cannot be drawn from.")
+        return None
+
+
+class Wanted(NamedTuple):
+    """The optional groups, as `to_arviz` takes them."""
+
+    prior: bool
+    predictive: bool | None
+    log_likelihood: bool
 
 
 def export(
-    record: Record,
-    problem: Problem | None,
-    count: int | None,
-    seed: int,
-    wanted: tuple[bool, bool | None],
+    record: Record, problem: Problem | None, count: int | None, seed: int, wanted: Wanted
 ) -> DataTree:
-    """`wanted` is `to_arviz`'s `log_likelihood` and `predictive`."""
-    (log_likelihood, predictive), model, scaling = wanted, record.model, record.scaling
+    (_, predictive, log_likelihood), model, scaling = wanted, record.model, record.scaling
     if problem is None and (log_likelihood or predictive):
         raise needs_rows("The log likelihood" if log_likelihood else "A predictive group")
     # The second word keeps these draws apart from those that grew the trees.
@@ -76,7 +85,7 @@ def export(
     values, stats = _posterior_draws(record, count, rng)
     shape = values["weights"].shape[:2]
     draws = {"posterior": values}
-    if prior := _prior_draws(record, problem, count or _DRAWS, rng):
+    if wanted.prior and (prior := _prior_draws(record, problem, count or _DRAWS, rng)):
         draws["prior"] = {name: part[None] for name, part in prior.items()}
 
     by_row, row_tasks = {}, None

@@ -193,6 +193,7 @@ class Fit:
         seed: int | None = None,
         log_likelihood: bool = False,
         predictive: bool | None = None,
+        prior: bool = True,
         data: Tasks | None = None,
     ) -> "DataTree":
         """The posterior, the prior, their predictives, the observed data and the sample stats.
@@ -206,15 +207,16 @@ class Fit:
             log_likelihood: Whether to add each row's, which `loo` and `compare` need.
             predictive: Whether to add the two predictive groups. By default they are added unless
                 one would pass 50 million values.
+            prior: Whether to add the two prior groups, which take some seconds to compile.
             data: The training rows again. Without them a loaded fit has no groups of rows.
         """
-        from taskgrove._export import export
+        from taskgrove._export import Wanted, export
 
         seed = self._record.seed if seed is None else whole_number(seed, "seed", 0)
         count = None if draws is None else whole_number(draws, "draws", 1)
         data = self._data if data is None else data
         problem = None if data is None else training_problem(self._record, data)
-        return export(self._record, problem, count, seed, (log_likelihood, predictive))
+        return export(self._record, problem, count, seed, Wanted(prior, predictive, log_likelihood))
 
     def plot_tree(self) -> "Figure":
         """The tree, with support, beside a heat map of the weights, as a matplotlib figure."""

@@ -8,7 +8,7 @@ import numpy as np
 def _from_1(header: dict[str, Any], arrays: dict[str, Any]) -> None:
     """Version 1 held only `em` on trees, and its root had no correlations."""
     grown = header.pop("grown_trees")
-    header.update(form="trees", learned=grown > 0, checks={}, seconds=None)
+    header.update(form="trees", learned=grown > 0, checks={}, target_square=None, seconds=None)
     header["hyperparameters"] = [name[6:] for name in arrays if name.startswith("hyper_")]
     for number, name in enumerate(header["hyperparameters"]):
         arrays[f"hyper_{number}"] = arrays.pop(f"hyper_{name}")

@@ -21,6 +21,7 @@ class Record(NamedTuple):
     row_counts: tuple[int, ...]  # of each task
     warnings: tuple[str, ...]
     checks: dict[str, float]  # of MCMC, by the names that `Diagnostics` gives them
+    target_square: float | None  # the mean of the standardised y², which the sites lack
     seconds: float | None  # that the routine took, with any compilation
 
     def without_rows(self) -> Problem:

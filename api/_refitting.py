@@ -50,7 +50,7 @@ def refitted(
     if data is not None:
         return record_of(model, method, old.seed, table_for(model, data), progress, start=start)
 
-    table = Table(old.without_rows(), old.schema, old.scaling, old.row_counts)
+    table = Table(old.without_rows(), old.schema, old.scaling, old.row_counts, old.target_square)
     summary = _saved_summary(old, model, method)
     new = record_of(model, method, old.seed, table, progress, start=start, summary=summary)
     notes = about_the_rows(old.warnings)
@@ -69,6 +69,8 @@ def _saved_summary(old: Record, model: Story, method: Method) -> Summary:
         raise needs_rows("This refit")
     if old.schema.target.likelihood == "logistic":
         return Summary(joint.sites, 0.0, 0.0)
+    if old.target_square is None:
+        raise needs_rows("Refitting a file of format version 1")
     rows, variance = float(sum(old.row_counts)), old.posterior.noise[0] ** 2
-    # A standardised target has a mean square of 1.
-    return Summary(jax.tree.map(lambda part: part * variance, joint.sites), -rows / 2, rows)
+    sites = jax.tree.map(lambda part: part * variance, joint.sites)
+    return Summary(sites, -rows * old.target_square / 2, rows)

@@ -28,6 +28,7 @@ class Table(NamedTuple):
     schema: Schema
     scaling: Scaling
     row_counts: tuple[int, ...]
+    target_square: float | None
 
 
 def table_for(model: Story, data: Tasks) -> Table:
@@ -36,19 +37,21 @@ def table_for(model: Story, data: Tasks) -> Table:
     if isinstance(tree := getattr(model, "tree", None), Tree):
         problem, schema = _on_leaves(tree, problem, schema)
     counts = np.bincount(problem.task, minlength=problem.num_tasks)
-    return Table(problem, schema, scaling, tuple(counts.tolist()))
+    return Table(problem, schema, scaling, tuple(counts.tolist()), float(np.mean(problem.y**2)))
 
 
 def record_of(
     model: Story, method: Method, seed: int, table: Table, progress: bool, **more: Any
 ) -> Record:
     """Run the routine. `more` holds the other fields of its `Job`."""
-    problem, schema, scaling, counts = table
+    problem, schema, scaling, counts, square = table
     urgent, quiet, started = _tree_warnings(model, table), [], time.perf_counter()
     with progress_display(progress) as report:
         posterior = run(model, method, Job(problem, seed, report, urgent.append, **more))
     seconds = time.perf_counter() - started
-    record = Record(model, method, seed, schema, scaling, posterior, counts, (), {}, seconds)
+    record = Record(
+        model, method, seed, schema, scaling, posterior, counts, (), {}, square, seconds
+    )
 
     if isinstance(posterior.joint, Chains):
         from taskgrove._mcmc_checks import check_chains

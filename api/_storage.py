@@ -111,6 +111,7 @@ def _header(record: Record) -> dict[str, Any]:
         "schema": asdict(record.schema),
         "warnings": record.warnings,
         "checks": record.checks,
+        "target_square": record.target_square,
         "seconds": record.seconds,
     }
 
@@ -127,6 +128,7 @@ def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
         row_counts=tuple(arrays["rows"].tolist()),
         warnings=tuple(header["warnings"]),
         checks=header["checks"],
+        target_square=header["target_square"],
         seconds=header["seconds"],
     )
 

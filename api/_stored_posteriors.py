@@ -67,6 +67,8 @@ def posterior_to_stored(posterior: Posterior) -> tuple[dict[str, Any], Variables
     else:
         variables["step_factor"] = (_MATRIX, joint.diffusion.step_factor)
         variables["root_factor"] = (_MATRIX, joint.diffusion.root_factor)
+    if isinstance(joint, GivenAssignments):
+        variables["atoms"] = ((), joint.atoms)
     if isinstance(joint, OnTrees):
         variables |= {name: (("component", "edge"), p) for name, p in joint.trees._asdict().items()}
         variables["scale_ratios"] = (("component", "weight"), joint.scale_ratios)
@@ -84,7 +86,7 @@ def _joint(header: dict[str, Any], arrays: dict[str, Any]) -> Any:
         return GivenScales(sites, arrays["log_sds"], arrays["weight_factor"])
     diffusion = Diffusion(sites, arrays["step_factor"], arrays["root_factor"])
     if form is GivenAssignments:
-        return GivenAssignments(diffusion, arrays["assignments"])
+        return GivenAssignments(diffusion, arrays["assignments"], arrays["atoms"])
     return OnTrees(diffusion, Edges(arrays["parents"], arrays["lengths"]), arrays["scale_ratios"])
 
 

@@ -59,7 +59,7 @@ def subsample(fit: Fit, data: Tasks, seed: int) -> tuple[Tasks, Any, str] | None
         model = replace(model, tree=tree._pruned(part.tasks))
     kept = [
         f"{len(part):,} of {len(data):,} rows",
-        f"{len(part.tasks):,} of {len(data.tasks):,} tasks",
+        f"{len(part.tasks):,} of {len(fit._schema.tasks):,} tasks",
         f"{len(names):,} of {len(schema.columns):,} feature columns",
     ]
     if 0 < len(names) < len(schema.columns):

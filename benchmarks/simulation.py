@@ -55,6 +55,6 @@ def planted(seed: int, rows: int) -> tuple[tg.Tasks, list[frozenset[str]]]:
 
 def coverage(fit: tg.Fit, weights: np.ndarray) -> float:
     """The share of the true weights inside their central 90% intervals."""
-    draws = fit.to_arviz()["posterior"]["weights"].to_numpy()
+    draws = fit.to_arviz(prior=False, predictive=False)["posterior"]["weights"].to_numpy()
     lower, upper = np.quantile(draws, [0.05, 0.95], axis=(0, 1))
     return float(np.mean((lower <= weights) & (weights <= upper)))

@@ -161,7 +161,7 @@ def mixture_em(model: StickBreaking, method: EM, job: Job) -> Posterior:
 
     hyper, values, _ = search.point
     assignments, new = np.concatenate(kept)[: method.trees], np.concatenate(new_tasks)
-    joint = GivenAssignments(rows.summary.diffusion(hyper), assignments)
+    joint = GivenAssignments(rows.summary.diffusion(hyper), assignments, np.array(count))
     new_task = Mixture.of_one_task(new.mean(0), np.atleast_2d(np.cov(new.T)))
     result = approximate_posterior(joint, new_task, values, (np.array(trace), converged), job)
     return result._replace(assignments=assignments)

@@ -69,10 +69,13 @@ def better_guides(
     weights, log_sds = guides
     if arguments["likelihood"] == "logistic":
         weights = row_sites(arguments, values["weights"])
-    if log_sds is not None:
+    if log_sds is not None and "log_sds" in values:
         sites, at = over_noise(guides.weights, hyper.noise), values["log_sds"]
         given = jax.vmap(given_scale, (0, 0, None))(sites, at, hyper.weight_factor)
-        log_sds = jax.vmap(expansion)(given, at)
+        # Far below the top, the slope and curvature are so large that no average would forget them.
+        fisher = jnp.diagonal(given.fisher, axis1=1, axis2=2)
+        tamed = given._replace(slope=jnp.clip(given.slope, -5, 5), curvature=fisher)
+        log_sds = jax.vmap(expansion)(tamed, at)
     return jax.tree.map(
         lambda old, new: jnp.where(jnp.isfinite(new).all(), old + rate * (new - old), old),
         guides,
@@ -95,13 +98,15 @@ def _on_tree(diffusion: Diffusion, edges: Edges, free: Values) -> tuple[Values, 
     step_noise = free.get("steps", jnp.zeros((len(lengths), size)))
     messages = diffusion.upward(edges)
     nodes = draw_nodes(messages, jnp.vstack([step_noise, root_noise]))
-    moves = nodes[:-1] - nodes[jnp.asarray(edges.parents)]
-    steps = jnp.where(lengths > 0, moves / jnp.sqrt(jnp.where(lengths > 0, lengths, 1)), step_noise)
+    # (node - parent) / √t, in a form that loses no digits on a short edge far from zero.
+    (precision, shift), above = messages.lifted, nodes[jnp.asarray(edges.parents)]
+    factors = jnp.concatenate([messages.leaves.factor, messages.inner.factor])
+    pull = jnp.sqrt(lengths) * (shift - (precision * above[:, None]).sum(2))
+    steps = pull + (step_noise[:, :, None] * factors).sum(1)
     standard = messages.standard_root
     values = {"root": (standard.offset + root_noise) @ standard.factor, "steps": steps}
-    parts = (messages.leaves, messages.inner, standard)
     leaves = nodes[: len(messages.leaf_parents)] @ diffusion.step_factor.T
-    return values, sum(_log_diagonal(part.factor) for part in parts), leaves
+    return values, _log_diagonal(factors) + _log_diagonal(standard.factor), leaves
 
 
 def gaussian_sites(

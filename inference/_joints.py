@@ -43,6 +43,10 @@ class OnTrees(NamedTuple):
     def sites(self) -> Site:
         return self.diffusion.sites
 
+    @property
+    def components(self) -> int:
+        return len(self.scale_ratios)
+
     def marginals(self) -> Iterator[Gaussian]:
         for edges, ratios in zip(unstacked(self.trees), self.scale_ratios, strict=True):
             yield posterior(self.diffusion.stretched(ratios), edges)[0]
@@ -57,7 +61,7 @@ class OnTrees(NamedTuple):
         def draw(component: int, n: int) -> Array:
             return self.draw_from(component, rng.standard_normal((n, *shape)))
 
-        return _evenly(len(self.scale_ratios), count, rng, draw)
+        return _evenly(self.components, count, rng, draw)
 
 
 @jax.jit
@@ -80,6 +84,10 @@ class GivenScales(NamedTuple):
         found = _scaled_roots(self.sites, self.log_sds[component], self.weight_factor)
         return jax.device_get(found)
 
+    @property
+    def components(self) -> int:
+        return len(self.log_sds)
+
     def marginals(self) -> Iterator[Gaussian]:
         for means, roots in map(self._roots, range(len(self.log_sds))):
             yield Gaussian(means, roots.mT @ roots)
@@ -89,7 +97,7 @@ class GivenScales(NamedTuple):
             means, roots = self._roots(component)
             return means + np.einsum("ski,kij->skj", rng.standard_normal((n, *means.shape)), roots)
 
-        return _evenly(len(self.log_sds), count, rng, draw)
+        return _evenly(self.components, count, rng, draw)
 
 
 class GivenAssignments(NamedTuple):
@@ -97,28 +105,29 @@ class GivenAssignments(NamedTuple):
 
     diffusion: Diffusion
     assignments: Int[np.ndarray, "C K B"]  # B is 1 or D
+    atoms: Int[np.ndarray, ""]  # how many there are
 
     @property
     def sites(self) -> Site:
         return self.diffusion.sites
 
-    def _count(self) -> int:
-        """Atoms past the last one in use would change nothing. Few sizes mean few compilations."""
-        return -(-(int(self.assignments.max()) + 1) // 6) * 6
+    @property
+    def components(self) -> int:
+        return len(self.assignments)
 
     def marginals(self) -> Iterator[Gaussian]:
         for assignments in self.assignments:
-            yield weight_marginals(self.diffusion, assignments, self._count())
+            yield weight_marginals(self.diffusion, assignments, int(self.atoms))
 
     def draw(self, count: int, rng: np.random.Generator) -> Float[np.ndarray, "S K D"]:
         size = len(self.diffusion.step_factor)
 
         def draw(component: int, n: int) -> np.ndarray:
-            noise, chosen = rng.standard_normal((n, self._count() + 1, size)), self.assignments
+            noise, chosen = rng.standard_normal((n, int(self.atoms) + 1, size)), self.assignments
             root, offsets = jax.device_get(draw_atoms(self.diffusion, chosen[component], noise))
             return root[:, None] + offsets[:, chosen[component], np.arange(size)]
 
-        return _evenly(len(self.assignments), count, rng, draw)
+        return _evenly(self.components, count, rng, draw)
 
 
 class Chains(NamedTuple):

@@ -42,6 +42,7 @@ class Messages(NamedTuple):
     inner: Conditional
     root: Conditional
     standard_root: Conditional  # of z, where the root is root_factor · z
+    lifted: Site  # what each edge brought to its parent
     leaf_parents: Array
     inner_parents: Array
 
@@ -92,9 +93,9 @@ def upward(sites: Site, edges: Edges, root_factor: Float[Array, "D D"]) -> Messa
         message, conditional, evidence = _lift(_at(totals, node), lengths[count + node])
         parent = parents[count + node]
         totals = jax.tree.map(lambda total, part: total.at[parent].add(part), totals, message)
-        return totals, (conditional, evidence)
+        return totals, (message, conditional, evidence)
 
-    totals, (inner, inner_evidence) = jax.lax.scan(climb, totals, jnp.arange(inner_count))
+    totals, (lifted, inner, inner_evidence) = jax.lax.scan(climb, totals, jnp.arange(inner_count))
     root, root_evidence = condition(_at(totals, -1), root_factor)
     return Messages(
         leaf_evidence.sum() + inner_evidence.sum() + root_evidence,
@@ -102,6 +103,7 @@ def upward(sites: Site, edges: Edges, root_factor: Float[Array, "D D"]) -> Messa
         inner,
         root._replace(factor=root.factor @ root_factor.T),
         root,
+        jax.tree.map(lambda *parts: jnp.concatenate(parts), messages, lifted),
         parents[:count],
         parents[count:],
     )

@@ -112,7 +112,7 @@ def run_nuts(model: Story, method: NUTS, job: Job) -> Posterior:
     require_finite(chains.stats["lp"], chains.values["weights"])
 
     weights, new_task = chains.values["weights"], chains.values.pop("", None)
-    if new_task is None:
+    if new_task is None or not ours:
         # Nothing says how a user's model would make a new task, so it is like one of the others.
         others = np.random.default_rng(job.seed).integers(weights.shape[2], size=weights.shape[:2])
         new_task = np.take_along_axis(weights, others[..., None, None], 2)

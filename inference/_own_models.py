@@ -17,6 +17,7 @@ from taskgrove.inference._chains import flat
 from taskgrove.inference._job import Job
 from taskgrove.inference._joints import Chains
 from taskgrove.inference._target import Target
+from taskgrove.models._diffusing import Diffusing
 from taskgrove.models._names import Story, name_of
 
 _SIGNATURE = "model(X, task, y=None, *, num_tasks, likelihood)"
@@ -36,18 +37,25 @@ def _trace(model: Story, values: dict[str, Any], problem: Problem) -> dict[str, 
 
 
 def over_draws(
-    model: Story,
-    values: dict[str, np.ndarray],
-    problem: Problem,
-    read: Callable[..., Array],
-    *more: Any,
+    model: Story, values: dict[str, np.ndarray], problem: Problem, read: Callable[[Any], Array]
 ) -> np.ndarray:
-    """`read(distribution of y, *more)` at each draw. All the arrays start with the draws."""
+    """`read(distribution of y)` at each draw."""
+
+    def at(draw: dict[str, Array]) -> Array:
+        return read(_trace(model, draw, problem)["y"]["fn"])
+
+    return np.array(jax.jit(lambda draws: jax.lax.map(at, draws))(values))
+
+
+def new_targets(
+    model: Story, values: dict[str, np.ndarray], problem: Problem, keys: Any
+) -> np.ndarray:
+    unobserved = problem._replace(y=None)  # type: ignore[arg-type]
 
     def at(draw: tuple) -> Array:
-        return read(_trace(model, draw[0], problem)["y"]["fn"], *draw[1:])
+        return _trace(handlers.seed(model, draw[1]), draw[0], unobserved)["y"]["value"]
 
-    return np.array(jax.jit(lambda draws: jax.lax.map(at, draws))((values, *more)))
+    return np.array(jax.jit(lambda draws: jax.lax.map(at, draws))((values, keys)))
 
 
 def _sds(target: dist.Distribution, rows: int) -> Array:
@@ -66,6 +74,11 @@ def check_own_model(model: Story, job: Job) -> None:
         inspect.signature(model).bind(**problem._asdict())
     except TypeError as error:
         raise InputError(f"{name} must take the arguments of {_SIGNATURE}: {error}.") from None
+    if isinstance(model, Diffusing) and model.inputs == "tree":
+        raise InputError(
+            f"{name} overrides the story, so it cannot take inputs='tree'. Fit its parent class that "
+            "way, and pass that fit's tree as tree=."
+        )
     target = Target(model, arguments_of(problem))
 
     def probe(key: Array) -> tuple[Array, Array, Array]:
@@ -97,7 +110,9 @@ def check_own_model(model: Story, job: Job) -> None:
         f = (problem.X * sites["weights"]["value"][problem.task]).sum(1)
         if problem.likelihood == "logistic":
             return jax.nn.sigmoid(f), found.mean, jnp.zeros_like(f)
-        return f, getattr(family, "loc", found.mean), _sds(found, len(f))
+        # A Cauchy has no mean, and is taken at its centre.
+        mean = jnp.where(jnp.isfinite(found.mean), found.mean, getattr(family, "loc", jnp.nan))
+        return f, mean, _sds(found, len(f))
 
     expected, mean, sds = jax.device_get(jax.jit(probe)(np.zeros(2, np.uint32)))
     if not np.allclose(mean, expected, atol=1e-5):

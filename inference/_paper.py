@@ -117,6 +117,7 @@ def paper_em(model: Diffusing, method: PaperEM, job: Job) -> Posterior:
         float(wishart.df) if wishart else job.size + 1.0,
         model.correlation is None,
         getattr(model, "weight_correlation", None) is not None,
+        np.bincount(problem.task, minlength=problem.num_tasks) > 0,
         *tree_and_inputs(model, problem),
     )
 

@@ -31,6 +31,7 @@ class Setting(NamedTuple):
     df: float  # ν
     diagonal: bool  # of Λ
     correlated: bool  # whether ScaleDiffusion has an R
+    has_rows: np.ndarray  # by task. A leaf of a known tree may have none, and then no mode
     known: Edges | None
     inputs: Inputs | None
 
@@ -82,11 +83,14 @@ def _wishart_mode(scatter: np.ndarray, observations: int, setting: Setting) -> n
     return np.diag(np.diagonal(mode)) if setting.diagonal else (mode + mode.T) / 2
 
 
-def contrast_scatter(points: Float[np.ndarray, "K D"], edges: Edges) -> Float[np.ndarray, "D D"]:
-    """Σ D D' / s over the K - 1 merges, for a gap D between two subtrees of total variance s Λ."""
-    beliefs = {leaf: (point, 0.0) for leaf, point in enumerate(points)}
-    scatter = np.zeros((points.shape[1],) * 2)
+def contrast_scatter(points: dict[int, np.ndarray], edges: Edges) -> Float[np.ndarray, "D D"]:
+    """Σ D D' / s over the merges of these leaves, for a gap D between two subtrees of total
+    variance s Λ."""
+    beliefs = {leaf: (point, 0.0) for leaf, point in points.items()}
+    scatter = np.zeros((len(next(iter(points.values()))),) * 2)
     for node, (parent, length) in enumerate(zip(*edges, strict=True)):
+        if node not in beliefs:
+            continue
         mean, variance = beliefs[node]
         variance = max(variance + length, _LEAST_LENGTH)
         if parent in beliefs:
@@ -103,7 +107,8 @@ def _hard_step(points: np.ndarray, covariance: np.ndarray, setting: Setting) -> 
     """The tree of some points, and Λ on it."""
     whitened = solve_triangular(np.linalg.cholesky(covariance), points.T, lower=True).T
     edges = setting.known or jax.device_get(_tree(whitened, None, setting.inputs))
-    return Estimate(edges, _wishart_mode(contrast_scatter(points, edges), len(points) - 1, setting))
+    seen = {int(leaf): points[leaf] for leaf in np.flatnonzero(setting.has_rows)}
+    return Estimate(edges, _wishart_mode(contrast_scatter(seen, edges), len(seen) - 1, setting))
 
 
 @jax.jit
@@ -150,7 +155,8 @@ def _log_sd_modes(weights: np.ndarray, before: Estimate, setting: Setting) -> np
     log_sds, level = before.log_sds, np.log(setting.sigma)
     factors = np.linalg.cholesky(before.covariance), np.eye(weights.shape[1])
     for _ in range(100):
-        precision, shift = log_sd_sites(weights, log_sds, before.correlation)
+        expanded = log_sd_sites(weights, log_sds, before.correlation)
+        precision, shift = ((setting.has_rows * part.T).T for part in expanded)
         sites = Site(precision, shift - level * precision.sum(2))
         modes = level + np.asarray(posterior(Diffusion(sites, *factors), before.edges)[0].mean)
         step = np.maximum(modes, _LEAST_LOG_SD) - log_sds

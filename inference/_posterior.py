@@ -50,7 +50,7 @@ class Posterior(NamedTuple):
 def mixture_of(joint: Approximation, job: Job) -> Mixture:
     means, covariance = [], np.zeros(joint.sites.precision.shape)
     for marginals in map(jax.device_get, joint.marginals()):
-        job.progress("Averaging the weights", len(means), None)
+        job.progress("Averaging the weights", len(means), joint.components)
         require_finite(*marginals)
         means.append(marginals.mean)
         covariance += marginals.covariance

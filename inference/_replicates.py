@@ -17,7 +17,7 @@ from taskgrove.datasets._scaling import Problem
 from taskgrove.inference._binding import bound
 from taskgrove.inference._compiling import compiled, compiled_once
 from taskgrove.inference._nuts import AUXILIARY
-from taskgrove.inference._own_models import arguments_of, over_draws
+from taskgrove.inference._own_models import arguments_of, new_targets, over_draws
 from taskgrove.inference._precision import numerics
 from taskgrove.models import Bickel
 from taskgrove.models._base import Model
@@ -82,7 +82,7 @@ def replicate(
     if not zoo_name(model):
         keys = _keys(len(draws["weights"]), rng)
         with numerics():
-            return over_draws(model, draws, problem, lambda y, key: y.sample(key), keys)
+            return new_targets(model, draws, problem, keys)
     f = _linear_predictors(draws, problem)
     if problem.likelihood == "logistic":
         return rng.random(f.shape) < expit(f)

@@ -1,5 +1,6 @@
 """The density that MCMC samples: the model's own, in the sampler's coordinates."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,9 +14,8 @@ from numpyro.infer.util import log_density
 from taskgrove.datasets._errors import InputError, listing
 from taskgrove.inference._geometry import Guides, Values, first_guides, gaussian_sites
 from taskgrove.inference._moves import Position
-from taskgrove.models import Coalescent
+from taskgrove.models import Coalescent, ScaleDiffusion, WeightDiffusion
 from taskgrove.models._base import Hyperparameters
-from taskgrove.models._diffusing import Diffusing
 from taskgrove.models._names import Story, zoo_name
 from taskgrove.models._stick_breaking import StickBreaking
 
@@ -40,16 +40,18 @@ class Target:
         explicit = self._ours and isinstance(model, StickBreaking)
         self._story = self.model._with_assignments if explicit else model
 
-    def _run(self) -> None:
+    def _run(self, story: Story | None = None) -> None:
+        story = story or self._story
         if self.arguments.get("y") is not None:
-            return self._story(**self.arguments)
+            return story(**self.arguments)
         # A y that is not observed is left out of the density, so any value will do.
         with handlers.block(hide=["y"]):
-            return self._story(**{**self.arguments, "y": jnp.zeros(len(self.arguments["X"]))})
+            return story(**{**self.arguments, "y": jnp.zeros(len(self.arguments["X"]))})
 
-    def start(self, key: Array) -> tuple[Position, Guides | None]:
-        """A random start: the discrete sites from their priors, and the rest near 0."""
-        reaches, discrete = {}, {}
+    def _survey(self, story: Story, key: Array) -> Position:
+        """How far from 0 each continuous site may start, and a draw of each discrete one."""
+        reaches: Values = {}
+        discrete: Values = {}
 
         def choose(site: dict[str, Any]) -> Array | None:
             if not _is_latent(site):
@@ -71,12 +73,29 @@ class Target:
             return transform(jnp.zeros(shape))
 
         with handlers.block(), handlers.substitute(substitute_fn=choose):
-            self._run()
-        flat, unravel = ravel_pytree(reaches)
+            self._run(story)
+        return Position(reaches, discrete)
+
+    def _can_be_guided(self, sites: Position, key: Array) -> bool:
+        """A subclass of a diffusion can, if it keeps all its parent's latent sites."""
+        parents = [c for c in (WeightDiffusion, ScaleDiffusion) if isinstance(self.model, c)]
+        if self._ours or not parents:
+            return self._ours
+        needed = self._survey(partial(parents[0].__call__, self.model), key)
+        return sites.discrete.keys() == needed.discrete.keys() and all(
+            name in sites.free and sites.free[name].shape == reach.shape
+            for name, reach in needed.free.items()
+        )
+
+    def start(self, key: Array) -> tuple[Position, Guides | None]:
+        """A random start: the discrete sites from their priors, and the rest near 0."""
+        sites = self._survey(self._story, key)
+        flat, unravel = ravel_pytree(sites.free)
         free = unravel(flat * jax.random.uniform(key, flat.shape, flat.dtype, -1, 1))
-        guided = self._ours or (isinstance(self.model, Diffusing) and "steps" in free)
-        guides = first_guides(self.model, self.arguments) if guided else None
-        return Position(free, discrete), guides
+        guided = self._can_be_guided(sites, key)
+        return sites._replace(free=free), first_guides(
+            self.model, self.arguments
+        ) if guided else None
 
     def evaluate(self, position: Position, guides: Guides | None) -> Evaluation:
         given, log_jacobians, hyper = dict(position.discrete), [], None

@@ -46,6 +46,10 @@ def worst_mixing(found: Variables) -> tuple[Worst, Worst]:
                 r_hats[name] = np.asarray(
                     array_stats.rhat(draws.astype(float), method="split", **axes)
                 )
+            # A model may pin some weights. If none moves, the chain is stuck.
+            if (moves := np.ptp(draws.astype(float), axis=(0, 1)) > 0).any():
+                sizes[name] = np.where(moves, sizes[name], np.inf)
+                r_hats[name] = np.where(moves, r_hats[name], 0)
     return _worst(found, r_hats, 1), _worst(found, sizes, -1)
 
 

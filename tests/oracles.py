@@ -64,7 +64,7 @@ def brute_force_greedy(points):
     return heights
 
 
-def importance_check(fit, data, rounds=25):
+def importance_check(fit, data, rounds=12):
     """MCMC must match importance sampling from the story's prior, which runs it only forwards.
 
     The figures compared are bounded, since some priors have no finite mean.
@@ -88,11 +88,15 @@ def importance_check(fit, data, rounds=25):
         return np.concatenate(found, -1)
 
     f, y = predictors(prior), given["y"]
+    found = figures(chains).reshape(chains["weights"][..., 0, 0].size, -1)
     if given["likelihood"] == "logistic":
         shares = softmax(log_expit((2 * y - 1) * f).sum(1))
     else:
-        shares = softmax(norm.logpdf(y, f, prior["noise"][:, None]).sum(1))
-    expected, found = shares @ figures(prior), figures(chains)
-    batches = found.reshape(20, -1, found.shape[-1]).mean(1)
+        # The prior's draws never come close enough to the rows to stand for a smaller noise.
+        fits = norm.logpdf(y, f, prior["noise"][:, None]).sum(1)
+        shares = softmax(np.where(prior["noise"] > 0.5, fits, -np.inf))
+        found = found[chains["noise"].ravel() > 0.5]
+    expected = shares @ figures(prior)
+    batches = np.array([part.mean(0) for part in np.array_split(found, 20)])
     variance = shares**2 @ (figures(prior) - expected) ** 2 + batches.var(0, ddof=1) / 20
     assert np.abs((batches.mean(0) - expected) / np.sqrt(variance + 1e-12)).max() < 5

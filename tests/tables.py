@@ -48,5 +48,5 @@ def shifted_shops(likelihood="gaussian"):
 
 
 # The warm-up is compiled in, so tests share these. The first is compiled in haste.
-BRIEF = tg.inference.NUTS(chains=2, warmup=100, draws=300)
+BRIEF = tg.inference.NUTS(chains=2, warmup=100, draws=200, max_tree_depth=6)
 SAMPLER = tg.inference.NUTS(chains=2, warmup=250, draws=500)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -9,10 +10,11 @@ import numpyro.distributions as dist
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import t
-from tables import LIKELIHOODS, SAMPLER, fit, shops, tasks
+from tables import BRIEF, LIKELIHOODS, SAMPLER, few_rows, fit, shops, tasks
 
 import taskgrove as tg
 from taskgrove import InputError, TaskgroveWarning
+from taskgrove.inference._target import Target
 from taskgrove.models import Independent, WeightDiffusion
 from taskgrove.models._names import MODELS
 
@@ -70,6 +72,37 @@ def test_another_likelihood_is_the_models_own_in_arviz():
     assert_allclose(found, t.logpdf(y, 4, f, 0.3) - np.log(data.y.std()), atol=1e-5)
 
 
+class Rising(WeightDiffusion):
+    """The weights are positive, and one is pinned."""
+
+    def __call__(self, X, task, y=None, *, num_tasks, likelihood):
+        hyper = self._hyperparameters(X.shape[1], likelihood)
+        leaves = self._diffuse(hyper, X, task, num_tasks)
+        weights = numpyro.deterministic("weights", jnp.exp(leaves).at[0, 1].set(0.5))
+        numpyro.sample("y", dist.Normal((X * weights[task]).sum(1), hyper.noise), obs=y)
+
+
+class Rootless(WeightDiffusion):
+    def __call__(self, *args, **others):
+        numpyro.handlers.condition(super().__call__, {"root": jnp.zeros(3)})(*args, **others)
+
+
+@pytest.mark.filterwarnings("ignore:MCMC did not converge", "ignore:Tasks not seen")
+def test_a_subclass_is_sampled_and_predicted_by_its_own_story():
+    frame = few_rows()
+    result = fit(frame, Rising(tree="((a,b,c),(d,e,f));", correlation=None, spread=0), BRIEF)
+    assert (result.weights[["price", "size"]] > 0).all(axis=None)
+    assert (result._posterior.new_task.means > 0).all()
+    assert np.isfinite(result.diagnostics.r_hat)
+
+
+def test_a_subclass_that_drops_a_site_keeps_its_own_coordinates():
+    arguments = tg.prepare(tasks(few_rows()))
+    for model, guided in ((Rising(), True), (Rootless(), False)):
+        _, guides = jax.eval_shape(Target(model, arguments).start, jax.random.key(0))
+        assert (guides is not None) == guided
+
+
 def with_a_coin(X, task, y=None, **others):
     numpyro.sample("coin", dist.Bernoulli(0.5))
     Ridge()(X, task, y, **others)
@@ -85,10 +118,12 @@ def with_a_coin(X, task, y=None, **others):
         (Ridge(lambda f, _: dist.Normal(f, 1 + f**2)), "nuts", "varies within a task"),
         (Ridge(lambda f, _: dist.Normal(f[:, None])), "nuts", "one number a row"),
         (Ridge(lambda f, _: dist.Bernoulli(logits=f)), "nuts", "The target is gaussian"),
+        (Ridge(lambda f, _: dist.Gumbel(f, 1.0)), "nuts", "the mean of y is not"),
+        (Rootless(inputs="tree"), "nuts", "cannot take inputs"),
         (with_a_coin, "nuts", "discrete site 'coin'"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:Out-of-support")
+@pytest.mark.filterwarnings("ignore:Out-of-support", "ignore:y is Gumbel")
 def test_a_model_that_a_fit_would_misread_is_refused(model, method, message):
     with pytest.raises(InputError, match=message):
         fit(shops(), model, method)

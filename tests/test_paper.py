@@ -73,7 +73,9 @@ def test_the_scatter_of_points_is_the_dense_quadratic_form():
     points = np.random.default_rng(0).normal(size=(4, 3))
     inverse = np.linalg.inv(shared_lengths(*EDGES, 4))
     flat_root = inverse - np.outer(inverse.sum(0), inverse.sum(0)) / inverse.sum()
-    assert_allclose(_paper_steps.contrast_scatter(points, EDGES), points.T @ flat_root @ points)
+    assert_allclose(
+        _paper_steps.contrast_scatter(dict(enumerate(points)), EDGES), points.T @ flat_root @ points
+    )
 
 
 @pytest.mark.usefixtures("float64")
@@ -208,12 +210,21 @@ def test_held_out_rows_choose_the_iteration_and_the_noise(method):
 
 
 def test_the_held_out_choice_saves_hard_em_from_collapse():
-    rng = np.random.default_rng(0)
-    X, task = rng.normal(size=(600, 2)), np.repeat(range(6), 100)
-    data = tg.Tasks.from_arrays(X, rng.logistic(size=600) < 0.4 * X[:, 0], task)
-    found = tg.fit(data, ScaleDiffusion(scale=1.0), HardEM(iterations=60, held_out=0.3)).diagnostics
-    assert found.objective[-1] == pytest.approx(180 * np.log(0.5), abs=0.05)
+    method = HardEM(iterations=60, held_out=0.3)
+    found = fit(shops("logistic", rows=10), ScaleDiffusion(scale=2.0), method).diagnostics
+    # By the end it predicts 0.5 for each of the 18 held-out rows.
+    assert found.objective[-1] == pytest.approx(18 * np.log(0.5), abs=0.05)
     assert found.objective[int(found.hyperparameters["iteration"])] > found.objective[-1] + 1
+
+
+@pytest.mark.parametrize("story", [WeightDiffusion, ScaleDiffusion])
+def test_hard_em_takes_no_evidence_from_a_leaf_without_rows(story):
+    tree = "((a:1,b:1{}):0.3,c:1,d:1,e:1,f:1);"
+    expected = fit(shops(), story(tree=tree.format("")), "hard-em")
+    with pytest.warns(TaskgroveWarning, match="no rows"):
+        found = fit(shops(), story(tree=tree.format(",z:1")), "hard-em")
+    assert_allclose(found.weights[:6], expected.weights, atol=1e-5)
+    assert (found.weights_sd.loc["z"] > found.weights_sd.loc["a"]).all()
 
 
 def test_the_papers_routines_read_the_priors_on_sigma_and_rho():

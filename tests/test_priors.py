@@ -105,7 +105,11 @@ def test_refit_is_the_fit_under_the_new_priors_and_leaves_the_old_one(fitted):
     assert_allclose(result.weights, fresh.weights, atol=2e-3)
     assert_array_equal(fitted.weights, before)
     # It starts near the top.
-    assert fitted.refit().diagnostics.objective[0] > fitted.diagnostics.objective[-1] - 0.5
+    assert (
+        fitted.refit().diagnostics.objective[0]
+        > fitted.diagnostics.objective[-1] - 1
+        > fitted.diagnostics.objective[0]
+    )
     assert fitted.refit(method="hard-em").diagnostics.method == "hard-em"
     assert fitted.refit(tree="((a,b),(c,d),(e,f));").tree.clades().keys() == set(
         map(frozenset, ["ab", "cd", "ef"])
@@ -120,6 +124,13 @@ def test_a_loaded_gaussian_fit_refits_without_its_rows(name, tmp_path):
     expected = result.refit(noise=dist.HalfNormal(0.02))
     assert_allclose(found.noise, expected.noise, rtol=1e-3)
     assert_allclose(found.weights, expected.weights, atol=2e-3)
+
+
+def test_a_loaded_fit_knows_the_size_of_a_two_valued_target(tmp_path):
+    frame = shops().assign(sales=lambda f: (f["sales"] > 2) * 1.0)
+    result = tg.fit(tasks(frame, likelihood="gaussian"), "feda")
+    result.save(tmp_path / "fit.nc")
+    assert_allclose(tg.load(tmp_path / "fit.nc").refit().noise, result.noise, rtol=1e-3)
 
 
 def test_a_loaded_logistic_fit_says_what_it_lacks(tmp_path):

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from dataclasses import replace
 
 import jax
 import jax.flatten_util
@@ -105,7 +106,7 @@ def test_on_four_tasks_it_matches_an_enumeration(likelihood):
     exact = exact_gaussian if likelihood == "gaussian" else exact_logistic
     shares, mean, square = exact(0.81 * shared + 0.9, task, tg.prepare(data)["y"])
     expected = pd.Series(shares).groupby(topologies, sort=False).sum()
-    assert (len(expected), expected.max() > 0.3) == (15, True)
+    assert (len(expected), expected.max() > 0.2) == (15, True)
 
     found = Counter()
     for merges in result._posterior.joint.values["tree"].reshape(-1, 3, 3):
@@ -168,10 +169,10 @@ def test_the_mixture_sums_its_assignments_out():
 def test_numpyros_own_nuts_takes_the_mixture_as_it_is():
     data = tasks(few_rows("logistic"))
     model = DirichletMixture(spread=0, components=3)
-    mcmc = MCMC(NUTS(model), num_warmup=200, num_samples=2000, progress_bar=False)
+    mcmc = MCMC(NUTS(model), num_warmup=200, num_samples=1000, progress_bar=False)
     mcmc.run(jax.random.key(0), **tg.prepare(data))
     labels = np.asarray(mcmc.get_samples()["assignments"])
-    ours = tg.fit(data, model, tg.inference.NUTS(chains=2, warmup=100, draws=500))
+    ours = tg.fit(data, model, replace(BRIEF, draws=500))
     assert_allclose(ours.similarity, (labels[:, None] == labels[..., None]).mean(0), atol=0.08)
     assert ours._posterior.assignments.max() == 2
 

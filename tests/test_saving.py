@@ -198,9 +198,10 @@ def test_the_other_forms_of_version_2_still_open(form):
     assert_allclose(weights.std(["chain", "draw"]), loaded.weights_sd, rtol=0.15)
 
 
-def test_a_version_1_fit_can_be_refitted_and_saved_again(path):
+def test_a_version_1_fit_can_be_saved_again(path):
     loaded = tg.load(SAVED / "format-1-gaussian.nc")
-    assert_allclose(loaded.refit().noise, loaded.noise, rtol=1e-3)
+    with pytest.raises(InputError, match="format version 1 needs the training rows"):
+        loaded.refit()
     loaded.save(path)
     assert_frame_equal(tg.load(path).weights_sd, loaded.weights_sd)
     assert tg.load(path).tree == loaded.tree

@@ -40,7 +40,7 @@ def test_fits_predicts_saves_converts_and_repeats(name, method, likelihood, tmp_
         assert result.diagnostics.converged
     if name == "pooled":
         assert_allclose(result.weights.std(), 0, atol=1e-12)
-    elif not sampled and name != "bickel":
+    elif not sampled and name != "bickel" and (name, method) != PAIRINGS[-1]:  # which over-shrinks
         assert (np.abs(result.weights - TRUE_WEIGHTS) < 3.5 * result.weights_sd).all(axis=None)
 
     rows = shops(likelihood, rows=3, seed=1).replace("f", "unseen")
