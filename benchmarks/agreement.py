@@ -19,7 +19,11 @@ import taskgrove as tg
 from taskgrove.inference import NUTS
 from taskgrove.models._names import MODELS
 
-SAMPLER = NUTS(chains=2, warmup=250, draws=600)
+# The strict bounds need more draws, or Monte Carlo error alone would break them.
+SAMPLERS = {
+    "fixed": NUTS(chains=2, warmup=250, draws=2000),
+    "sampled": NUTS(chains=2, warmup=250, draws=600),
+}
 FIXED = {"scale": 0.5, "root_scale": 0.7, "noise": 0.7, "spread": 0, "correlation": None}
 # The other stories have latent values besides the weights, whatever is fixed.
 CAN_BE_FIXED = ("weight-diffusion", "yu", "independent", "pooled", "feda")
@@ -34,12 +38,12 @@ def fixed(model, data, seed):
     return replace(model, **values)
 
 
-def check(model, data, method, seed):
+def check(model, data, method, seed, sampler):
     """A chain that has not converged gets one more try, at four times the length."""
     fit = tg.fit(data, model, method, seed, progress=False)
-    found = tg.validate(fit, method=SAMPLER, progress=False)
+    found = tg.validate(fit, method=sampler, progress=False)
     if found.agrees is None:
-        found = tg.validate(fit, method=replace(SAMPLER, draws=4 * SAMPLER.draws), progress=False)
+        found = tg.validate(fit, method=replace(sampler, draws=4 * sampler.draws), progress=False)
     return {"agrees": found.agrees is True, "no verdict": found.agrees is None, **found.figures}
 
 
@@ -68,7 +72,7 @@ def main():
                     else:
                         data, _ = simulate(TRUTHS[seed % 3], likelihood, seed, 6, 3, 40)
                     model = fixed(model, data, seed) if setting == "fixed" else model
-                    rows.append(check(model, data, options.method, seed))
+                    rows.append(check(model, data, options.method, seed, SAMPLERS[setting]))
                 table = pd.DataFrame(rows)
                 agree, unsure = table.pop("agrees").sum(), table.pop("no verdict").sum()
                 medians = ", ".join(f"{k} {np.median(v):.2f}" for k, v in table.items())

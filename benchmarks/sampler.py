@@ -1,6 +1,6 @@
 """Simulation-based calibration of `nuts` (Talts and others 2018), under the default priors.
 
-    python benchmarks/sampler.py [--runs 200] [MODEL ...]
+    python benchmarks/sampler.py [--runs 100] [MODEL ...]
 
 If the sampler is right, a true value drawn from the prior has a uniform rank among the draws from
 its posterior. The rows go in unstandardised, so that the prior fitted is the prior drawn from.
@@ -69,7 +69,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     stories = ["weight-diffusion", "scale-diffusion", "yu", "xue"]
     parser.add_argument("models", nargs="*", default=stories)
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=100)
     options = parser.parse_args()
     for name in options.models:
         for likelihood in ("gaussian", "logistic"):

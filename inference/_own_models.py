@@ -76,8 +76,8 @@ def check_own_model(model: Story, job: Job) -> None:
         raise InputError(f"{name} must take the arguments of {_SIGNATURE}: {error}.") from None
     if isinstance(model, Diffusing) and model.inputs == "tree":
         raise InputError(
-            f"{name} overrides the story, so it cannot take inputs='tree'. Fit its parent class that "
-            "way, and pass that fit's tree as tree=."
+            f"{name} overrides the story, so it cannot take inputs='tree'. Fit its parent class "
+            "that way, and pass that fit's tree as tree=."
         )
     target = Target(model, arguments_of(problem))
 
