@@ -90,7 +90,7 @@ def export(
 
     by_row, row_tasks = {}, None
     if problem is not None:
-        size = np.prod(shape) * len(problem.y)
+        size = shape[0] * shape[1] * len(problem.y)
         if predictive is None:
             predictive = size <= _MOST_PREDICTIVE and not isinstance(model, TextModel)
         check_memory(24.0 * size * (log_likelihood + 2 * predictive), "Ask for fewer draws.")

@@ -30,11 +30,12 @@ def with_priors(model: Any, priors: dict[str, Any]) -> Story:
         model()
     if not priors:
         return model
+    title = name_of(model)
     if not is_dataclass(model) or isinstance(model, type):
-        raise InputError(f"{name_of(model)} is no dataclass, so it has no fields to swap.")
+        raise InputError(f"{title} is no dataclass, so it has no fields to swap.")
     names = [each.name for each in fields(model)]
     for name in priors.keys() - names:
-        raise InputError(f"{name_of(model)!r} has no field {name!r}. {suggestion(name, names)}")
+        raise InputError(f"{title!r} has no field {name!r}. {suggestion(name, names)}")
     return replace(model, **priors)  # type: ignore[return-value]
 
 

@@ -45,7 +45,8 @@ def record_of(
 ) -> Record:
     """Run the routine. `more` holds the other fields of its `Job`."""
     problem, schema, scaling, counts, square = table
-    urgent, quiet, started = _tree_warnings(model, table), [], time.perf_counter()
+    quiet: list[str] = []
+    urgent, started = _tree_warnings(model, table), time.perf_counter()
     with progress_display(progress) as report:
         posterior = run(model, method, Job(problem, seed, report, urgent.append, **more))
     seconds = time.perf_counter() - started

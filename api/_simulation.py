@@ -65,7 +65,7 @@ def simulate(
         story._known_edges(len(labels)) if isinstance(story, Model) and zoo_name(story) else None
     )
     draws = prior_draws(story, known, problem, 1, rng)
-    if np.shape(draws.get("weights")) != (1, len(labels), size):
+    if "weights" not in draws or draws["weights"].shape != (1, len(labels), size):
         raise InputError("The model needs a site called 'weights', of shape (tasks, features + 1).")
 
     truth: dict[str, Any] = {name: value[0] for name, value in draws.items()}

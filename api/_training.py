@@ -6,7 +6,7 @@ from taskgrove._record import Record
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError
 from taskgrove.datasets._labels import positions
-from taskgrove.datasets._scaling import Problem, standardise
+from taskgrove.datasets._scaling import Problem, Scaling, standardise
 
 
 def needs_rows(purpose: str) -> InputError:
@@ -25,15 +25,14 @@ def training_problem(record: Record, data: Tasks) -> Problem:
         difference = "its target or its features differ"
     elif (places < 0).any() or tuple(counts) != record.row_counts:
         difference = "its tasks or their numbers of rows differ"
-    elif not _same_scaling(scaling, record):
+    elif not _same_scaling(scaling, record.scaling):
         difference = "its values differ"
     else:
         return problem._replace(task=places[problem.task], num_tasks=len(schema.tasks))
     raise InputError(f"data= must be the table that this fit was trained on, but {difference}.")
 
 
-def _same_scaling(scaling: tuple, record: Record) -> bool:
-    centre, unit, target_centre, target_unit = record.scaling
-    units = (unit, unit, target_unit, target_unit)
-    gaps = zip(scaling, (centre, unit, target_centre, target_unit), units, strict=True)
-    return all(np.all(np.abs(a - b) <= 1e-7 * size + 1e-12 * np.abs(b)) for a, b, size in gaps)
+def _same_scaling(found: Scaling, known: Scaling) -> bool:
+    units = np.hstack([known.unit, known.unit, known.target_unit, known.target_unit])
+    first, second = np.hstack(found), np.hstack(known)
+    return bool(np.all(np.abs(first - second) <= 1e-7 * units + 1e-12 * np.abs(second)))

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 
 from taskgrove.inference import _messages
 from taskgrove.inference._messages import Gaussian, Site
+from taskgrove.models._arrays import EitherArray
 from taskgrove.models._edges import Edges
 
 
@@ -16,8 +17,8 @@ class Diffusion(NamedTuple):
     """All that the weights' posterior depends on, but for the tree."""
 
     sites: Site
-    step_factor: Float[Array, "D D"]
-    root_factor: Float[Array, "D D"]
+    step_factor: Float[EitherArray, "D D"]
+    root_factor: Float[EitherArray, "D D"]
 
     def whitened(self) -> tuple[Site, Float[Array, "D D"]]:
         """The sites and the root's factor, where Λ is the identity."""

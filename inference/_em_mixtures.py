@@ -36,7 +36,7 @@ class StickEvidence(NamedTuple):
     """A stick taken a times and passed b times has probability α a! / Π (α + i), for i from b to
     a + b. `factors[i]` counts the sticks with the factor α + i."""
 
-    count: float
+    sticks: float
     factors: Float[np.ndarray, " I"]
 
     @classmethod

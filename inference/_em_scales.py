@@ -44,11 +44,11 @@ class ScaleEvidence(NamedTuple):
     """The variational bound, with s integrated out and the weights' moments held fixed."""
 
     sites: Site  # on s
-    edges: Edges
     scatter: Float[Array, "D D"]  # the sum over tasks of E[z z'], for z = w e^-s
     squares: Array
     rows: float
-    constant: Array
+    constant: Array | float = 0.0
+    edges: Edges | None = None
 
     def weight_terms(self, hyper: Hyperparameters) -> Array:
         factor, count = hyper.weight_factor, len(self.sites.shift)
@@ -57,6 +57,7 @@ class ScaleEvidence(NamedTuple):
         return noise_term(self.squares, self.rows, hyper.noise) - spread - count * log_root
 
     def log_evidence(self, hyper: Hyperparameters) -> Array:
+        assert self.edges is not None
         centre = jnp.log(hyper.levels)
         at_centre = (self.sites.shift - self.sites.precision @ centre / 2).sum(0) @ centre
         on_tree = log_evidence(_diffusion(self.sites, hyper), self.edges) + at_centre
@@ -96,7 +97,7 @@ def _expect(
     moments = log_sds.covariance + log_sds.mean[:, :, None] * log_sds.mean[:, None, :]
     log_sites = (sites.shift * log_sds.mean).sum() - (sites.precision * moments).sum() / 2
     squares = summary.squares(given.weights.mean, given.weights.covariance + outer)
-    evidence = ScaleEvidence(sites, None, given.scatter.sum(0), squares, summary.rows, 0.0)
+    evidence = ScaleEvidence(sites, given.scatter.sum(0), squares, summary.rows)
     fit = given.log_evidence.sum() + noise_term(-2 * summary.constant, summary.rows, hyper.noise)
     constant = fit - log_sites - evidence.weight_terms(hyper)
     return evidence._replace(constant=constant), given.weights, steps

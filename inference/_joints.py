@@ -15,11 +15,12 @@ from taskgrove.inference._atoms import draw_atoms, weight_marginals
 from taskgrove.inference._diffusion import Diffusion, joint_draws, posterior
 from taskgrove.inference._messages import Gaussian, Site, condition
 from taskgrove.inference._precision import numerics
+from taskgrove.models._arrays import EitherArray
 from taskgrove.models._edges import Edges, stacked, unstacked
 
 
 def _evenly(
-    components: int, count: int, rng: np.random.Generator, draw: Callable[[int, int], Array]
+    components: int, count: int, rng: np.random.Generator, draw: Callable[[int, int], EitherArray]
 ) -> np.ndarray:
     """Draws spread evenly over the components, in random order. `draw(c, n)` makes n from c."""
     chosen = rng.permutation(components)[:count]

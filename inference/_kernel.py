@@ -31,7 +31,7 @@ class _Kernel(MCMCKernel):
         arguments = dict(zip(("X", "task", "y"), args, strict=False)) | kwargs
         model = self.model
         if isinstance(model, Diffusing) and model.inputs:
-            problem = Problem(**{"y": None, **arguments})
+            problem = Problem._make(arguments.get(name) for name in Problem._fields)
             with jax.ensure_compile_time_eval():
                 found = jax.tree.map(np.array, Bound(*tree_and_inputs(model, problem)))
             model = with_fields(model, _bound=found)

@@ -11,19 +11,20 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
+from taskgrove.models._arrays import EitherArray
 from taskgrove.models._edges import Edges
 
 
 class Site(NamedTuple):
     """A Gaussian factor exp(shift·w - w·precision·w / 2). The precision may be singular."""
 
-    precision: Float[Array, "... D D"]
-    shift: Float[Array, "... D"]
+    precision: Float[EitherArray, "... D D"]
+    shift: Float[EitherArray, "... D"]
 
 
 class Gaussian(NamedTuple):
-    mean: Float[Array, "... D"]
-    covariance: Float[Array, "... D D"]
+    mean: Float[EitherArray, "... D"]
+    covariance: Float[EitherArray, "... D D"]
 
 
 class Conditional(NamedTuple):

@@ -22,6 +22,7 @@ from taskgrove.models._edges import stacked
 from taskgrove.models._names import Story, zoo_name
 
 _BRIEF = 100  # steps of warm-up. So short a run is not worth the compiler's best.
+_NEW_TASK = "the weights of a new task"  # travels among the sites
 _STRIDE = 25  # steps between looks at the progress, and at Ctrl-C
 # A story's standard normal and exponential sites, which say nothing that the others do not.
 AUXILIARY = (
@@ -53,8 +54,10 @@ def _advance(
 
     def step(before: State, _: None) -> tuple[State, Chains]:
         now = next_state(target, tuning, before)
-        values = {name: value for name, value in now.z.items() if name not in dropped}
-        stats = {
+        values: dict[str, Any] = {
+            name: value for name, value in now.z.items() if name not in dropped
+        }
+        stats: dict[str, Any] = {
             "diverging": now.diverging,
             "n_steps": now.num_steps,
             "acceptance_rate": now.accept_prob,
@@ -62,7 +65,9 @@ def _advance(
             "lp": -now.potential_energy,
             "step_size": before.adapt_state.step_size,
         }
-        return now, Chains(values | ({} if now.new_task is None else {"": now.new_task}), stats)
+        if now.new_task is not None:
+            values[_NEW_TASK] = now.new_task
+        return now, Chains(values, stats)
 
     return jax.lax.scan(step, state, length=_STRIDE)
 
@@ -71,7 +76,7 @@ def _steps(model: Story, tuning: Tuning, job: Job) -> list[Callable]:
     """`_begin` and `_advance`, as functions of their key or state alone."""
     X, task, y, *shape = job.problem
     rows = jax.device_put((X.copy(), task.copy(), y.copy()))
-    settings = {"shape": tuple(shape), "tuning": tuning}
+    settings: dict[str, Any] = {"shape": tuple(shape), "tuning": tuning}
     plans = (_begin, True), (_advance, tuning.warmup <= _BRIEF and X.size < 2000)
     if zoo_name(model):
         return [
@@ -86,7 +91,7 @@ def _sample(model: Story, method: NUTS, job: Job) -> Chains:
     tuning = Tuning(method.warmup, method.target_accept, method.max_tree_depth)
     begin, advance = _steps(model, tuning, job)
     seeds = np.random.SeedSequence(job.seed).generate_state(2 * method.chains)
-    states = [begin(key) for key in seeds.reshape(-1, 2)]
+    states = tuple(begin(key) for key in seeds.reshape(-1, 2))
     kept = sum(value.size for value in states[0].z.values()) * method.chains * method.draws
     check_memory(24.0 * kept, "Use fewer draws, tasks or features, or the method 'em'.")
 
@@ -111,7 +116,7 @@ def run_nuts(model: Story, method: NUTS, job: Job) -> Posterior:
     chains = _sample(model, method, job)
     require_finite(chains.stats["lp"], chains.values["weights"])
 
-    weights, new_task = chains.values["weights"], chains.values.pop("", None)
+    weights, new_task = chains.values["weights"], chains.values.pop(_NEW_TASK, None)
     if new_task is None or not ours:
         # Nothing says how a user's model would make a new task, so it is like one of the others.
         others = np.random.default_rng(job.seed).integers(weights.shape[2], size=weights.shape[:2])

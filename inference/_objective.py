@@ -11,6 +11,7 @@ from numpyro import handlers
 from numpyro.distributions import biject_to, constraints
 
 from taskgrove.inference._evidence import Evidence
+from taskgrove.models._arrays import EitherArray
 from taskgrove.models._base import Hyperparameters, Model
 from taskgrove.models._matrix_priors import MarginallyUniform
 
@@ -23,8 +24,8 @@ class Point(NamedTuple):
     """The model at one setting of its hyperparameters."""
 
     hyper: Hyperparameters
-    values: dict[str, Array]  # by site name
-    log_prior: Float[Array, ""]
+    values: dict[str, EitherArray]  # by site name
+    log_prior: Float[EitherArray, ""]
 
 
 def _run(

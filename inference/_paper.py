@@ -1,7 +1,7 @@
 """`laplace-em` and `hard-em`: held-out rows choose the iteration, σ and ρ."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -114,7 +114,7 @@ def paper_em(model: Diffusing, method: PaperEM, job: Job) -> Posterior:
     kind = "laplace" if isinstance(method, LaplaceEM) else "hard"
     kind = "scales" if isinstance(model, ScaleDiffusion) else kind
     shared = (
-        float(wishart.df) if wishart else job.size + 1.0,
+        float(getattr(wishart, "df", job.size + 1)),
         model.correlation is None,
         getattr(model, "weight_correlation", None) is not None,
         np.bincount(problem.task, minlength=problem.num_tasks) > 0,
@@ -152,7 +152,7 @@ def paper_em(model: Diffusing, method: PaperEM, job: Job) -> Posterior:
     # Independent fits are cheap, and show where to begin.
     place, sizes = (sigmas.middle, noises.middle), (len(sigmas.values), len(noises.values))
     for count in (0, method.iterations):
-        place = _climb(lambda near, count=count: score(near, count), place, sizes)
+        place = _climb(partial(score, count=count), place, sizes)
     scores, best, estimate = trial(place, method.iterations)
     require_finite(scores[best])
     return _on_all_rows(estimate, setting_at(place), scores, best, job)

@@ -48,7 +48,8 @@ class Posterior(NamedTuple):
 
 
 def mixture_of(joint: Approximation, job: Job) -> Mixture:
-    means, covariance = [], np.zeros(joint.sites.precision.shape)
+    means: list[np.ndarray] = []
+    covariance = np.zeros(joint.sites.precision.shape)
     for marginals in map(jax.device_get, joint.marginals()):
         job.progress("Averaging the weights", len(means), joint.components)
         require_finite(*marginals)

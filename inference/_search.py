@@ -71,7 +71,7 @@ def leap(first: np.ndarray, second: np.ndarray, third: np.ndarray) -> np.ndarray
     sizes = np.linalg.norm(before), np.linalg.norm(step)
     if not sizes[1] > 0.7 * sizes[0] or not before @ step > 0.98 * sizes[0] * sizes[1]:
         return None
-    rate = min(sizes[1] / sizes[0], 0.99)
+    rate = min(float(sizes[1] / sizes[0]), 0.99)
     return third + step * min(rate / (1 - rate), 0.5 / np.abs(step).max())
 
 

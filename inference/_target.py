@@ -37,8 +37,9 @@ class Target:
     def __init__(self, model: Story, arguments: dict[str, Any]) -> None:
         self.model: Any = model
         self.arguments, self._ours = arguments, zoo_name(model) is not None
-        explicit = self._ours and isinstance(model, StickBreaking)
-        self._story = self.model._with_assignments if explicit else model
+        self._story = model
+        if self._ours and isinstance(model, StickBreaking):
+            self._story = model._with_assignments
 
     def _run(self, story: Story | None = None) -> None:
         story = story or self._story

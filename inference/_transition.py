@@ -152,10 +152,7 @@ def next_state(target: Target, tuning: Tuning, state: State) -> State:
         new = new_task(target.model, found.hyper, found.values, keys[2])
         # They stop changing halfway through the warm-up, so that the step size can settle.
         rate = jnp.maximum(2 / (state.i + 4), 0.02).astype(new.dtype)
-        guides = jax.lax.cond(
-            state.i < tuning.warmup // 2,
-            lambda: better_guides(state.guides, found.hyper, found.values, target.arguments, rate),
-            lambda: state.guides,
-        )
+        improved = partial(better_guides, guides, found.hyper, found.values, target.arguments, rate)
+        guides = jax.lax.cond(state.i < tuning.warmup // 2, improved, lambda: state.guides)
     state = state._replace(i=state.i + 1, z=found.values, potential_energy=-found.lp, new_task=new)
     return _firmly_typed(state._replace(position=position, guides=guides, rng_key=keys[3]))

@@ -4,9 +4,10 @@ from dataclasses import MISSING, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpyro.distributions as dist
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from taskgrove.datasets._errors import InputError, whole_number
+from taskgrove.models._arrays import EitherArray
 from taskgrove.models._edges import Edges, star
 from taskgrove.models._fields import checked_number, checked_prior, register_fields, same_prior
 from taskgrove.models._matrix_priors import LKJ, Barnard, InverseWishart
@@ -26,12 +27,12 @@ MATRIX_FIELDS = ("correlation", "weight_correlation", "covariance")
 class Hyperparameters(NamedTuple):
     """The factors are lower triangular. Times their transposes they are covariances."""
 
-    step_factor: Float[Array, "D D"]  # of Λ
-    root_factor: Float[Array, "D D"]
-    noise: Float[Array, ""] | None
-    levels: Float[Array, " D"] | None = None  # where the log sds diffuse
-    weight_factor: Float[Array, "D D"] | None = None  # of R, likewise
-    concentrations: tuple[Array, ...] = ()  # where sticks are broken
+    step_factor: Float[EitherArray, "D D"]  # of Λ
+    root_factor: Float[EitherArray, "D D"]
+    noise: Float[EitherArray, ""] | None
+    levels: Float[EitherArray, " D"] = None  # None unless the log sds diffuse
+    weight_factor: Float[EitherArray, "D D"] = None  # of R, likewise
+    concentrations: tuple[EitherArray, ...] = ()  # where sticks are broken
 
 
 def default_prior(family: type, *arguments: float) -> Any:

@@ -31,7 +31,7 @@ def star(leaves: int, length: float = 1.0) -> Edges:
     return Edges(np.full(leaves, leaves), np.full(leaves, length))
 
 
-def from_merges(merges: Float[Array, "K-1 3"]) -> Edges:
+def from_merges(merges: Float[Array | np.ndarray, "K-1 3"]) -> Edges:
     """The edges of a binary tree whose row i is (left, right, height) for node K + i."""
     leaves = len(merges) + 1
     children = merges[:, :2].astype(int).ravel()

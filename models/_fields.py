@@ -85,6 +85,4 @@ def same_prior(first: Any, second: Any) -> bool:
     """Equality by value, which NumPyro's distributions lack."""
     if type(first) is not type(second):
         return False
-    pairs = zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=False)
-    same_layout = jax.tree.structure(first) == jax.tree.structure(second)
-    return same_layout and all(np.array_equal(a, b) for a, b in pairs)
+    return np.array_equal(jax.tree.leaves(first), jax.tree.leaves(second))

@@ -13,6 +13,7 @@ from numpyro.distributions.util import validate_sample
 from scipy.special import gammaln, multigammaln
 
 from taskgrove.datasets._errors import InputError
+from taskgrove.models._arrays import EitherArray
 from taskgrove.models._fields import PositivePrior, checked_number, checked_prior, register_fields
 
 
@@ -81,7 +82,7 @@ register_fields(Barnard, ())
 register_fields(InverseWishart, ("df", "scale"))
 
 
-def unit_diagonal(matrix: Float[Array, "... D D"]) -> Float[Array, "... D D"]:
+def unit_diagonal(matrix: Float[EitherArray, "... D D"]) -> Float[EitherArray, "... D D"]:
     sds = matrix.diagonal(axis1=-2, axis2=-1) ** 0.5
     return matrix / sds[..., None] / sds[..., None, :]
 

@@ -46,8 +46,6 @@ class ScaleDiffusion(Diffusing):
     ) -> None:
         size = X.shape[1]
         hyper = self._hyperparameters(size, likelihood)
-        assert hyper.levels is not None
-        assert hyper.weight_factor is not None
         log_sds = jnp.log(hyper.levels) + self._diffuse(hyper, X, task, num_tasks)
         sds = jnp.exp(numpyro.deterministic("log_sds", log_sds))
         standard = standard_normal("innovations", num_tasks, size) @ hyper.weight_factor.T

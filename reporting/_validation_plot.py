@@ -1,6 +1,6 @@
 """EM beside MCMC: the weights' means and sds, and the tree."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
@@ -43,7 +43,7 @@ def _structure(axes: Axes, found: Comparison) -> None:
     axes.plot([0, 1], [0, 1], color=FAINT, linewidth=1, zorder=0)
     axes.scatter(mcmc, em, s=16, color=INK, linewidths=0, label="a pair's similarity")
     if found.clades is not None:
-        look = {"marker": "D", "facecolors": "none", "edgecolors": _CLADE, "s": 30}
+        look: dict[str, Any] = {"marker": "D", "facecolors": "none", "edgecolors": _CLADE, "s": 30}
         axes.scatter(found.clades["mcmc"], found.clades["em"], label="a clade's support", **look)
     axes.set(xlabel="MCMC", ylabel=found.name, xlim=(-0.04, 1.04), ylim=(-0.04, 1.04))
     axes.set_title("Clusters" if found.clades is None else "Tree", loc="left")

@@ -166,3 +166,35 @@ def test_the_targets_units_carry_through(fitted):
     assert_allclose(
         fit(frame).predict_interval(frame), fitted.predict_interval(frame) * 1e9 + 5e9, atol=1e5
     )
+
+
+def awkward_tables():
+    gaussian, logistic = shops(), shops("logistic")
+    return {
+        "no noise": gaussian.assign(sales=2 * gaussian["price"] + 1),
+        "separation": logistic.assign(sales=logistic["price"] > 0),
+        "one class": logistic.assign(sales=logistic["sales"] * (logistic["shop"] > "b")),
+        "a duplicate": gaussian.assign(size=gaussian["price"]),
+        "a constant": logistic.assign(size=3.0),
+        "identical tasks": gaussian.iloc[np.arange(240) % 40].assign(shop=gaussian["shop"].values),
+    }
+
+
+@pytest.mark.parametrize("case", awkward_tables())
+@pytest.mark.parametrize(
+    "pairing",
+    [
+        ("scale-diffusion", "em"),
+        ("xue", "em"),
+        ("matrix-stick-breaking", "em"),
+        ("weight-diffusion", "laplace-em"),
+        ("weight-diffusion", "hard-em"),
+        ("scale-diffusion", "hard-em"),
+    ],
+    ids="-".join,
+)
+def test_the_other_routines_on_awkward_tables(pairing, case):
+    frame = awkward_tables()[case]
+    result = fit(frame, *pairing)
+    assert np.isfinite(result.predict_interval(frame)).all()
+    assert error(result, frame) < 0.7 * frame["sales"].var()
