@@ -1,4 +1,4 @@
-"""A part of a table that is small enough for MCMC to take a minute or two."""
+"""A part of a table that is small enough for MCMC to take a few minutes."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,7 +11,7 @@ from taskgrove.datasets._errors import InputError, listing
 from taskgrove.models import Tree
 
 _MOST_WEIGHTS = 12  # a task
-_MOST_IN_ALL = 120  # weights, over all tasks
+_MOST_IN_ALL = 90  # weights, over all tasks
 _MOST_TASKS = 24
 _MOST_VALUES = 12_000  # rows times weights
 

@@ -49,7 +49,16 @@ def first_state(target: Target, tuning: Tuning, key: Array) -> State:
     keys = jax.random.split(key, 3)
     position, guides = target.start(keys[0])
     flat, _ = ravel_pytree(position.free)
-    adapt = tuning.adapter()[0]((flat,), keys[1], step_size=jnp.asarray(0.1, flat.dtype))
+    # The rows pin the noise far more tightly than anything else, which at equal masses would
+    # shorten every step until the first adaptation.
+    rows = len(target.arguments["X"]) * (target.arguments.get("y") is not None)
+    variances, _ = ravel_pytree(
+        {
+            k: jnp.full_like(v, 1 / (1 + rows / 20 * (k == "noise")))
+            for k, v in position.free.items()
+        }
+    )
+    adapt = tuning.adapter()[0]((flat,), keys[1], jnp.asarray(0.1, flat.dtype), variances)
     # Only the shapes of z are needed before the first step.
     z = _zeros(jax.eval_shape(target.evaluate, position, guides).values)
     new = None if guides is None else jnp.zeros_like(z["weights"][0])

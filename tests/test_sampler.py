@@ -17,7 +17,7 @@ from numpyro.infer.util import log_density
 from oracles import importance_check
 from scipy.special import log_expit, logsumexp, softmax
 from scipy.stats import chisquare, kstest
-from tables import BRIEF, LIKELIHOODS, few_rows, fit, shops, tasks
+from tables import BRIEF, LIKELIHOODS, few_rows, fit, shifted_shops, shops, tasks
 
 import taskgrove as tg
 from taskgrove.inference._target import Target
@@ -191,3 +191,20 @@ def test_the_matrix_priors_are_sampled_right(model):
     importance_check(result, tasks(few_rows("logistic")))
     # Under the default LKJ, it is 0.1.
     assert result.to_arviz()["posterior"]["correlation"].std() > 0.35
+
+
+def test_the_kernel_builds_the_tree_of_the_inputs_and_runs_several_chains():
+    story = WeightDiffusion(inputs="tree", **FIXED)
+    mcmc = MCMC(
+        tg.inference.kernel(story),
+        num_warmup=100,
+        num_samples=400,
+        num_chains=2,
+        chain_method="sequential",
+    )
+    data = tasks(shifted_shops())
+    mcmc.run(jax.random.key(0), **tg.prepare(data), extra_fields=("num_steps",))
+    draws, exact = mcmc.get_samples(), tg.fit(data, story)._posterior.weights
+    assert "tree" not in draws
+    assert_allclose(draws["weights"].mean(0), exact.means[0], atol=0.03)
+    assert_allclose(draws["weights"].var(0), exact.covariance.diagonal(0, 1, 2), rtol=0.3)
