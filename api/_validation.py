@@ -95,7 +95,7 @@ class Validation:
         )
         outside = int((~table["agrees"]).sum())
         lines.append(
-            f"{outside:,} of {len(table):,} weights are out of bounds. They differ most in:"
+            f"{outside:,} of {len(table):,} weights are out of bounds. The two differ most in:"
         )
         for (task, feature), row in table.iloc[np.argsort(-strain)[:_MOST_NAMED]].iterrows():
             lines.append(
@@ -138,7 +138,8 @@ class Validation:
                 support, probability = self.clades.iloc[place]
                 lines.append(
                     f"  The clade of {listing(self.clades.index[place], 8)} has support "
-                    f"{support:.2f} under {self._name}, and probability {probability:.2f}."
+                    f"{support:.2f} under {self._name}, and probability {probability:.2f} "
+                    "under MCMC."
                 )
         return lines
 
