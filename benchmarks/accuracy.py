@@ -1,4 +1,4 @@
-"""Held-out loss of every model, and of GPBoost where it is installed, on the same splits.
+"""Held-out loss of the default, `yu` and two baselines, and of GPBoost where it is installed, on the same splits.
 
     python benchmarks/accuracy.py [DATA_DIR]
 
@@ -12,15 +12,14 @@ from pathlib import Path
 import numpy as np
 
 import taskgrove as tg
-from taskgrove.models._names import MODELS
 
+MODELS = ("weight-diffusion", "yu", "independent", "pooled")
 SEEDS = range(100, 105)
 # Each table's training rows a task, or their share.
 CASES = {
     "bikeshare": (10, 30),
     "computer_survey": (8,),
     "landmine": (40, 0.8),
-    "newsgroups": (40,),
     "school": (0.2,),
     "sentiment": (100,),
 }
@@ -69,7 +68,7 @@ def losses(data: tg.Tasks, size: float, seed: int) -> list[float]:
 
 
 def main(folder: Path | None = None) -> None:
-    print(f"{'':22}", *(f"{name[:16]:>17}" for name in (*MODELS, "GPBoost")))
+    print(f"{'':22}", *(f"{name:>17}" for name in (*MODELS, "GPBoost")))
     for name, sizes in CASES.items():
         if (data := load(name, folder)) is None:
             continue

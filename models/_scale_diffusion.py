@@ -37,7 +37,7 @@ class ScaleDiffusion(Diffusing):
     spread: float = 0.0
     correlation: CorrelationPrior = LKJ()
     covariance: InverseWishart | None = None
-    weight_correlation: CorrelationPrior = LKJ()
+    weight_correlation: CorrelationPrior = LKJ(10)
     tree: Tree | str | None = None
     inputs: str | None = None
 
