@@ -1,4 +1,4 @@
-"""Held-out loss of the default, `yu` and two baselines, and of GPBoost where it is installed, on the same splits.
+"""Held-out loss of four of the models, and of GPBoost where it is installed, on the same splits.
 
     python benchmarks/accuracy.py [DATA_DIR]
 
