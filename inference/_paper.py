@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -165,7 +165,10 @@ def _on_all_rows(
     problem = job.problem
     rows = LaplaceSites(_task_rows(problem, np.ones(len(problem.y), bool)), problem.likelihood)
     estimate.settle(rows, setting)
-    values = {"scale": setting.sigma, "scales": np.sqrt(np.diagonal(estimate.covariance))}
+    values: dict[str, Any] = {
+        "scale": setting.sigma,
+        "scales": np.sqrt(np.diagonal(estimate.covariance)),
+    }
     values |= {"iteration": best} | ({} if setting.noise is None else {"noise": setting.noise})
     if not setting.diagonal:
         values["correlation"] = unit_diagonal(estimate.covariance)

@@ -88,7 +88,8 @@ def contrast_scatter(points: dict[int, np.ndarray], edges: Edges) -> Float[np.nd
     variance s Λ."""
     beliefs = {leaf: (point, 0.0) for leaf, point in points.items()}
     scatter = np.zeros((len(next(iter(points.values()))),) * 2)
-    for node, (parent, length) in enumerate(zip(*edges, strict=True)):
+    parents, lengths = edges.parents.tolist(), edges.lengths.tolist()
+    for node, (parent, length) in enumerate(zip(parents, lengths, strict=True)):
         if node not in beliefs:
             continue
         mean, variance = beliefs[node]
