@@ -47,6 +47,17 @@ def _posterior_draws(record: Record, count: int | None, rng: np.random.Generator
     return Chains(values, {"site_log_likelihood": fit[None]})
 
 
+def _dealt(draws: Chains, chains: int, record: Record) -> Chains:
+    """Independent draws, dealt into several chains."""
+    if chains == 1:
+        return draws
+    if isinstance(record.posterior.joint, Chains):
+        raise InputError("chains= is for the independent draws of EM. MCMC keeps its own chains.")
+    if (count := draws.values["weights"].shape[1]) % chains:
+        raise InputError(f"{count:,} draws cannot be dealt evenly into {chains} chains.")
+    return jax.tree.map(lambda part: part.reshape(chains, -1, *part.shape[2:]), draws)
+
+
 def _prior_draws(
     record: Record, problem: Problem | None, count: int, rng: np.random.Generator
 ) -> _replicates.Draws | None:
@@ -67,22 +78,23 @@ def _prior_draws(
 
 
 class Wanted(NamedTuple):
-    """The optional groups, as `to_arviz` takes them."""
+    """The optional groups and the layout, as `to_arviz` takes them."""
 
     prior: bool
     predictive: bool | None
     log_likelihood: bool
+    chains: int
 
 
 def export(
     record: Record, problem: Problem | None, count: int | None, seed: int, wanted: Wanted
 ) -> DataTree:
-    (_, predictive, log_likelihood), model, scaling = wanted, record.model, record.scaling
+    (_, predictive, log_likelihood, chains), model, scaling = wanted, record.model, record.scaling
     if problem is None and (log_likelihood or predictive):
         raise needs_rows("The log likelihood" if log_likelihood else "A predictive group")
     # The second word keeps these draws apart from those that grew the trees.
     rng = np.random.default_rng([seed, 1])
-    values, stats = _posterior_draws(record, count, rng)
+    values, stats = _dealt(_posterior_draws(record, count, rng), chains, record)
     shape = values["weights"].shape[:2]
     draws = {"posterior": values}
     if wanted.prior and (prior := _prior_draws(record, problem, count or _DRAWS, rng)):

@@ -194,6 +194,7 @@ class Fit:
         log_likelihood: bool = False,
         predictive: bool | None = None,
         prior: bool = True,
+        chains: int = 1,
         data: Tasks | None = None,
     ) -> "DataTree":
         """The posterior, the prior, their predictives, the observed data and the sample stats.
@@ -208,6 +209,7 @@ class Fit:
             predictive: Whether to add the two predictive groups. By default they are added unless
                 one would pass 50 million values.
             prior: Whether to add the two prior groups, which take some seconds to compile.
+            chains: How many chains to deal independent draws into. A rank plot needs two.
             data: The training rows again. Without them a loaded fit has no groups of rows.
         """
         from taskgrove._export import Wanted, export
@@ -216,7 +218,8 @@ class Fit:
         count = None if draws is None else whole_number(draws, "draws", 1)
         data = self._data if data is None else data
         problem = None if data is None else training_problem(self._record, data)
-        return export(self._record, problem, count, seed, Wanted(prior, predictive, log_likelihood))
+        wanted = Wanted(prior, predictive, log_likelihood, whole_number(chains, "chains", 1))
+        return export(self._record, problem, count, seed, wanted)
 
     def plot_tree(self) -> "Figure":
         """The tree, with support, beside a heat map of the weights, as a matplotlib figure."""

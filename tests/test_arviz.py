@@ -80,9 +80,10 @@ def test_summary_loo_and_compare(exported):
 
 @pytest.mark.parametrize("plot", ["trace", "rank", "forest", "ppc_dist"])
 @pytest.mark.parametrize("method", ["nuts", "em"])
-def test_the_plots(exported, method, plot):
+def test_the_plots(fits, exported, method, plot):
+    draws = fits["em"].to_arviz(chains=4) if (method, plot) == ("em", "rank") else exported[method]
     options = {} if plot == "ppc_dist" else {"coords": {"task": ["a"]}}
-    figure = getattr(arviz_plots, f"plot_{plot}")(exported[method], backend="matplotlib", **options)
+    figure = getattr(arviz_plots, f"plot_{plot}")(draws, backend="matplotlib", **options)
     assert any(axes.has_data() for axes in figure.viz["figure"].item().axes)
     plt.close("all")
 
