@@ -3,7 +3,11 @@
 import difflib
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
 class InputError(ValueError):
@@ -18,8 +22,21 @@ class TaskgroveWarning(UserWarning):
     __module__ = "taskgrove"
 
 
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Keep the package's warnings in a list. Unlike `catch_warnings`, this is safe in a thread."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
+
+
 def warn(message: str) -> None:
     """Warn from the line that called into the package."""
+    if (messages := _collected.get()) is not None:
+        return messages.append(message)
     level, frame = 1, sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "taskgrove":
         level, frame = level + 1, frame.f_back
