@@ -12,6 +12,23 @@ from taskgrove.datasets._columns import gaps, rows_named
 from taskgrove.datasets._errors import InputError, suggestion
 from taskgrove.datasets._limits import MOST_BYTES
 
+_FOREIGN = {
+    ("polars", "DataFrame"),
+    *(("pyarrow", name) for name in ("Table", "RecordBatch", "Array", "ChunkedArray")),
+}
+
+
+def as_pandas(value: Any) -> Any:
+    """A frame or series of polars or pyarrow, as one of pandas. Anything else is left as it is."""
+    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(value).__mro__}
+    if ("polars", "LazyFrame") in kinds:
+        return value.collect().to_pandas()
+    if ("polars", "Series") in kinds:
+        return value.to_pandas().rename(value.name or None)
+    if kinds & _FOREIGN:
+        return value.to_pandas()
+    return value
+
 
 def select(frame: pd.DataFrame, names: Sequence[Hashable]) -> pd.DataFrame:
     """The named columns, with their names as text."""

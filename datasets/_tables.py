@@ -23,7 +23,14 @@ _THOUSANDS = r"[-+]?[1-9][0-9]{{0,2}}{mark}[0-9]{{3}}"
 
 
 def read_table(
-    path: Path, labels: Collection[str] = (), names: Collection[str] = (), *, rest: bool = True
+    path: Path,
+    labels: Collection[str] = (),
+    names: Collection[str] = (),
+    *,
+    rest: bool = True,
+    sheet: str | int | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
 ) -> pd.DataFrame:
     """A CSV or TSV file, indexed by line number.
 
@@ -31,7 +38,7 @@ def read_table(
     Without `rest`, the other columns are left unexamined.
     """
     text = read_text(path)
-    separator = _separator(text)
+    separator = separator or _separator(text)
     frame = _cells(path, text, separator)
     for name in (*labels, *names):
         alike = [column for column in frame.columns if column.casefold() == name.casefold()]

@@ -1,7 +1,9 @@
 """`Tasks`: the rows of many related data sets, checked once."""
 
+import os
 from collections.abc import Hashable, Sequence
 from numbers import Real
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -13,13 +15,14 @@ from taskgrove.datasets._frames import check_alignment, find_gaps, matrix_frame,
 from taskgrove.datasets._labels import factorise, warn_of_lookalikes
 from taskgrove.datasets._limits import check_size
 from taskgrove.datasets._schema import Schema
+from taskgrove.datasets._tables import read_table
 from taskgrove.datasets._target import Target, describe_target
 
 
 class Tasks:
     """Rows of features and a target, each belonging to one task.
 
-    Make one with `Tasks.from_frame` or `Tasks.from_arrays`.
+    Make one with `Tasks.from_frame`, `Tasks.from_file` or `Tasks.from_arrays`.
     """
 
     _frame: pd.DataFrame
@@ -29,7 +32,7 @@ class Tasks:
     _task: np.ndarray
 
     def __init__(self, *_: object, **__: object) -> None:
-        raise TypeError("Use Tasks.from_frame or Tasks.from_arrays.")
+        raise TypeError("Use Tasks.from_frame, Tasks.from_file or Tasks.from_arrays.")
 
     @classmethod
     def from_frame(
@@ -68,6 +71,47 @@ class Tasks:
                 "target, or the task, or one feature."
             )
         return cls._check(select(frame, names), likelihood, positive, missing, named=True)
+
+    @classmethod
+    def from_file(
+        cls,
+        path: str | os.PathLike[str],
+        target: str,
+        task: str,
+        features: Sequence[str] | None = None,
+        *,
+        categorical: Sequence[str] = (),
+        sheet: str | int | None = None,
+        separator: str | None = None,
+        decimal: str | None = None,
+        likelihood: str | None = None,
+        positive: object = None,
+        missing: str = "error",
+    ) -> Self:
+        """Read a CSV, TSV, Excel or Parquet file. The other options are those of `from_frame`.
+
+        Args:
+            categorical: Features to take for levels, though they look like numbers or dates.
+            sheet: A workbook's sheet, by name or by number from 1. The default is the one that
+                has the columns.
+            separator: What stands between the cells of a text file. The default is to find it.
+            decimal: "." or ",". The default is what the file's numbers prove.
+        """
+        codes = _names(categorical)
+        chosen = None if features is None else _names(features)
+        frame = read_table(
+            Path(path).expanduser(),
+            [str(task), *codes],
+            [str(target), *(chosen or [])],
+            rest=chosen is None,
+            sheet=sheet,
+            separator=separator,
+            decimal=decimal,
+        )
+        frame = frame.astype(dict.fromkeys(select(frame, codes).columns, "category"))
+        return cls.from_frame(
+            frame, target, task, chosen, likelihood=likelihood, positive=positive, missing=missing
+        )
 
     @classmethod
     def from_arrays(
@@ -203,3 +247,8 @@ class Tasks:
             f"<Tasks: {len(self):,} rows, {len(self.tasks):,} tasks, "
             f"{len(self.features):,} features; {self._schema.target}>"
         )
+
+
+def _names(names: Any) -> list[str]:
+    """The names of some columns, or of one."""
+    return [str(name) for name in ([names] if np.isscalar(names) else names)]
