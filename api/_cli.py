@@ -4,7 +4,7 @@ import io
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -12,22 +12,26 @@ import typer
 
 import taskgrove as tg
 from taskgrove import _cli_options as options
+from taskgrove._comparing import USUAL_MODELS
 from taskgrove._outputs import (
+    COMPARISON_FILES,
     FILES,
     VALIDATION_FILES,
     check_folder,
+    gain_lines,
     group_lines,
     to_csv,
-    write_files,
+    write_comparison,
+    write_fit,
+    write_report,
     write_validation,
 )
-from taskgrove.datasets._errors import InputError, listing
+from taskgrove.datasets._errors import InputError, collected_warnings, listing
 from taskgrove.datasets._tables import read_table
 from taskgrove.inference import NUTS
 from taskgrove.inference._routines import check_pairing
 
 _DEMO_ROWS = 30
-_DEMO_MODELS = ("weight-diffusion", "yu", "independent", "pooled")
 
 app = typer.Typer(
     help="Fit a model for each of many related tasks, and learn which should share strength.",
@@ -42,18 +46,25 @@ def _note(message: object) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def _finish(result: tg.Fit, out: Path, errors: dict[str, float]) -> None:
-    write_files(result, out, errors)
-    print(*group_lines(result), f"\nWrote {', '.join(FILES)} to {out}", sep="\n")
+def _paragraph(lines: list[str]) -> None:
+    if lines:
+        print("", *lines, sep="\n", flush=True)
+
+
+def _finish(result: tg.Fit, out: Path, quick: bool, errors: dict[str, float]) -> None:
+    write_fit(result, out)
+    _paragraph(group_lines(result))
+    _paragraph(write_report(result, out, quick, errors))
+    print(f"\nWrote {', '.join(FILES)} to {out}")
 
 
 @app.command()
-def demo(out: options.Out = Path("taskgrove-demo")) -> None:
+def demo(out: options.Out = Path("taskgrove-demo"), quick: options.Quick = False) -> None:
     """Fit hourly bicycle rentals, and compare with the simpler models."""
     check_folder(out)
     train, test = tg.datasets.load("bikeshare").split(_DEMO_ROWS)
     fits = {}
-    for name in _DEMO_MODELS:
+    for name in USUAL_MODELS:
         _note(f"Fitting {name}")
         fits[name] = tg.fit(train, name)
     errors = {k: float(np.sqrt(np.mean((f.predict(test) - test.y) ** 2))) for k, f in fits.items()}
@@ -63,38 +74,31 @@ def demo(out: options.Out = Path("taskgrove-demo")) -> None:
     print(f"{'Model':18}Held-out error (RMSE of log rentals)")
     print(
         *(f"{name:18}{errors[name]:.4f}" for name in sorted(errors, key=errors.__getitem__)),
-        "",
         sep="\n",
     )
-    _finish(fits["weight-diffusion"], out, errors)
+    _finish(fits["weight-diffusion"], out, quick, errors)
 
 
 @app.command()
+@options.with_source
 def fit(
-    table: options.Table,
-    target: options.Target,
-    task: options.Task,
+    source: options.Source,
     out: options.Out,
-    features: options.Features = None,
     model: options.Model = "weight-diffusion",
     method: options.Method = "em",
     seed: options.Seed = 0,
-    categorical: options.Categorical = None,
-    likelihood: options.Likelihood = None,
-    positive: options.Positive = None,
-    missing: options.Missing = "error",
+    noise_spread: options.NoiseSpread = 0.0,
     tree: options.KnownTree = None,
     inputs: options.Inputs = None,
+    quick: options.Quick = False,
 ) -> None:
     """Fit a table, and write the fit, its weights, its tree and a report."""
-    check_folder(out, [path for path in (table, tree) if path])
-    story = options.chosen_model(model, tree, inputs)
-    how = {"likelihood": likelihood, "positive": positive, "missing": missing}
-    data = options.read_tasks(table, target, task, features, categorical, **how)
+    check_folder(out, [path for path in (source.table, tree) if path])
+    story, data = options.chosen_model(model, noise_spread, tree, inputs), source.read()
     result = tg.fit(data, story, method, seed)
     _describe(model, data)
-    print(result.diagnostics, end="\n\n" if result.tree else "\n")
-    _finish(result, out, {})
+    print(result.diagnostics)
+    _finish(result, out, quick, {})
 
 
 def _describe(model: str, data: tg.Tasks) -> None:
@@ -103,21 +107,65 @@ def _describe(model: str, data: tg.Tasks) -> None:
 
 
 @app.command()
+@options.with_source
+def compare(
+    source: options.Source,
+    models: Annotated[str, options.option("A,B", "The models' names.")] = ",".join(USUAL_MODELS),
+    folds: Annotated[int, options.option("N", "How many folds.")] = 5,
+    by: Annotated[str, options.option("HOW", "rows, or tasks to leave whole tasks out.")] = "rows",
+    loss: Annotated[
+        str | None, options.option("NAME", "squared or log. Default: log for a binary target.")
+    ] = None,
+    seed: options.Seed = 0,
+    noise_spread: options.NoiseSpread = 0.0,
+    out: Annotated[Path | None, options.option("DIR", "A folder for CSV files and plots.")] = None,
+) -> None:
+    """Cross-validate models, and show each task's gain or loss against fitting it alone."""
+    if out is not None:
+        check_folder(out, [source.table], COMPARISON_FILES)
+    stories = {k: options.chosen_model(k, noise_spread) for k in options.names(models) or ()}
+    result = tg.compare(source.read(), stories, folds=folds, by=by, loss=loss, seed=seed)
+    print(result)
+    _paragraph(gain_lines(result, source.task))
+    if out is not None:
+        write_comparison(result, out)
+        print(f"\nWrote {', '.join(COMPARISON_FILES)} to {out}")
+
+
+@app.command()
+@options.with_source
+def explore(
+    source: options.OptionalSource,
+    model: options.Model = "weight-diffusion",
+    seed: options.Seed = 0,
+    noise_spread: options.NoiseSpread = 0.0,
+    tree: options.KnownTree = None,
+    port: Annotated[int, options.option("N", "The port. Default: any free one.")] = 0,
+    browser: Annotated[bool, typer.Option(help="Whether to open the page.")] = True,
+) -> None:
+    """Change priors in a local web page, and watch the fit follow. Without a table, bikeshare."""
+    from taskgrove._explore import explorer
+
+    story = options.chosen_model(model, noise_spread, tree)
+    if source.table is None and (given := source.given()):
+        raise InputError(f"--{next(iter(given))} goes with a table. Name its file first.")
+    if source.table is not None and None in (source.target, source.task):
+        raise InputError("A table needs both --target COL and --task COL.")
+    data, code = (None, "") if source.table is None else (source.read(), source.code())
+    explorer(data, code, story, None, seed).serve(port, browser=browser)
+
+
+@app.command()
+@options.with_source
 def validate(
-    table: options.Table,
-    target: options.Target,
-    task: options.Task,
+    source: options.Source,
     out: options.Out = Path("taskgrove-validation"),
-    features: options.Features = None,
     model: options.Model = "weight-diffusion",
     method: Annotated[
         str, options.option("NAME", "The routine to check: em, laplace-em or hard-em.")
     ] = "em",
     seed: options.Seed = 0,
-    categorical: options.Categorical = None,
-    likelihood: options.Likelihood = None,
-    positive: options.Positive = None,
-    missing: options.Missing = "error",
+    noise_spread: options.NoiseSpread = 0.0,
     tree: options.KnownTree = None,
     inputs: options.Inputs = None,
     warmup: Annotated[int, options.option("N", "MCMC's tuning steps, a chain.")] = NUTS.warmup,
@@ -128,13 +176,11 @@ def validate(
     whole: Annotated[bool, typer.Option("--whole", help="Never take a subsample.")] = False,
 ) -> None:
     """Fit a table by EM and by MCMC, and say whether and where they differ."""
-    check_folder(out, [path for path in (table, tree) if path], VALIDATION_FILES)
+    check_folder(out, [path for path in (source.table, tree) if path], VALIDATION_FILES)
     sampler = NUTS(warmup=warmup, draws=draws, target_accept=target_accept)
     if method == "nuts":
         raise InputError("--method names the routine to check: em, laplace-em or hard-em.")
-    story = options.chosen_model(model, tree, inputs)
-    how = {"likelihood": likelihood, "positive": positive, "missing": missing}
-    data = options.read_tasks(table, target, task, features, categorical, **how)
+    story, data = options.chosen_model(model, noise_spread, tree, inputs), source.read()
     check_pairing(story, sampler)
     result = tg.validate(tg.fit(data, story, method, seed), method=sampler, subsample=not whole)
     write_validation(result, out)
@@ -147,16 +193,19 @@ def predict(
     saved: Annotated[Path, typer.Argument(metavar="FIT", help="A fit.nc that `fit` wrote.")],
     table: options.Table,
     prob: Annotated[float, options.option("P", "The probability that an interval holds.")] = 0.9,
+    sheet: options.Sheet = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
 ) -> None:
     """Print each row's task, prediction and interval as CSV, in the table's order."""
     result = tg.load(saved)
     schema = result._schema
     levelled = [column.name for column in schema.columns if column.levels is not None]
     names = [column.name for column in schema.columns]
-    frame = read_table(table, [schema.task_column, *levelled], names, rest=False)
+    how: dict[str, Any] = {"sheet": sheet, "separator": separator, "decimal": decimal}
+    frame = read_table(table, [schema.task_column, *levelled], names, rest=False, **how)
     lower, upper = result.predict_interval(frame, prob=prob).T
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", tg.TaskgroveWarning)  # they have just been given
+    with collected_warnings():  # they have just been given
         columns = {"prediction": result.predict(frame), "lower": lower, "upper": upper}
     if result.positive is not None:
         _note(f"Predicting the probability that {schema.target.name!r} is {result.positive!r}.")

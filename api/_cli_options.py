@@ -1,6 +1,10 @@
 """The options that the commands share, and the table and model that they describe."""
 
 import csv
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,22 +13,23 @@ import typer
 from taskgrove._refitting import with_priors
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError
-from taskgrove.datasets._frames import select
-from taskgrove.datasets._tables import read_table, read_text
+from taskgrove.datasets._tables import read_text
 from taskgrove.inference._methods import METHODS
 from taskgrove.models import Tree
 from taskgrove.models._diffusing import Diffusing
-from taskgrove.models._names import MODELS, Story, model_named
+from taskgrove.models._names import MODELS, model_named
 
 
 def option(metavar: str, text: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=text)
 
 
-Table = Annotated[Path, typer.Argument(metavar="TABLE", help="A CSV or TSV file with a header.")]
+_TABLE = typer.Argument(metavar="TABLE", help="A CSV, TSV, Excel or Parquet file.")
+_TARGET = option("COL", "The column to predict.", "--target")
+_TASK = option("COL", "The column that names each row's task.", "--task")
+
+Table = Annotated[Path, _TABLE]
 Out = Annotated[Path, option("DIR", "The folder for the results.")]
-Target = Annotated[str, option("COL", "The column to predict.", "--target")]
-Task = Annotated[str, option("COL", "The column that names each row's task.", "--task")]
 Features = Annotated[str | None, option("A,B", "The columns to use. Default: all.")]
 Model = Annotated[str, option("NAME", f"One of {', '.join(MODELS)}.")]
 Method = Annotated[str, option("NAME", f"One of {', '.join(METHODS)}.")]
@@ -35,21 +40,32 @@ Likelihood = Annotated[
 ]
 Positive = Annotated[str | None, option("VALUE", "A binary target's positive class.")]
 Missing = Annotated[str, option("HOW", "error, or drop to drop incomplete rows.")]
+Sheet = Annotated[str | None, option("NAME", "A workbook's sheet. Default: the one that fits.")]
+Separator = Annotated[str | None, option("CHAR", "What stands between cells. Default: found.")]
+Decimal = Annotated[str | None, option("CHAR", "The decimal mark. Default: what the file proves.")]
+NoiseSpread = Annotated[
+    float, option("SD", "Gives each task its own noise, with this sd in logs. Try 0.3.")
+]
+Quick = Annotated[
+    bool, typer.Option("--quick", help="Leave the baselines and other priors out of the report.")
+]
 KnownTree = Annotated[Path | None, option("FILE", "A known tree of the tasks, in Newick.")]
 Inputs = Annotated[
     str | None, option("HOW", "joint if the features guide the tree too, or tree if they alone do.")
 ]
 
 
-def _names(text: str | None) -> list[str] | None:
+def names(text: str | None) -> list[str] | None:
     """Names between commas, where one that holds a comma is in double quotes."""
     if text is None:
         return None
     return [name.strip() for name in next(csv.reader([text], skipinitialspace=True)) if name]
 
 
-def chosen_model(name: str, tree: Path | None, inputs: str | None) -> Story:
-    model = model_named(name)
+def chosen_model(
+    name: str, noise_spread: float, tree: Path | None = None, inputs: str | None = None
+) -> Any:
+    model = with_priors(model_named(name), {"noise_spread": noise_spread})
     if tree is None and inputs is None:
         return model
     if not isinstance(model, Diffusing):
@@ -61,10 +77,55 @@ def chosen_model(name: str, tree: Path | None, inputs: str | None) -> Story:
     return with_priors(model, {"tree": known, "inputs": inputs})
 
 
-def read_tasks(
-    table: Path, target: str, task: str, features: str | None, categorical: str | None, **how: Any
-) -> Tasks:
-    codes, chosen = _names(categorical) or [], _names(features)
-    frame = read_table(table, [task, *codes], [target, *(chosen or [])], rest=chosen is None)
-    frame = frame.astype(dict.fromkeys(select(frame, codes).columns, "category"))
-    return Tasks.from_frame(frame, target, task, chosen, **how)
+@dataclass(frozen=True)
+class Source:
+    """A table, and how to read it."""
+
+    table: Table
+    target: Annotated[str, _TARGET]
+    task: Annotated[str, _TASK]
+    features: Features = None
+    categorical: Categorical = None
+    likelihood: Likelihood = None
+    positive: Positive = None
+    missing: Missing = "error"
+    sheet: Sheet = None
+    separator: Separator = None
+    decimal: Decimal = None
+
+    def given(self) -> dict[str, Any]:
+        """The arguments of `Tasks.from_file` but its first, without those left at their defaults."""
+        values = vars(self) | {
+            "features": names(self.features),
+            "categorical": names(self.categorical),
+        }
+        return {k: v for k, v in values.items() if k != "table" and v != getattr(Source, k, None)}
+
+    def read(self) -> Tasks:
+        return Tasks.from_file(self.table, **self.given())
+
+    def code(self) -> str:
+        lines = [repr(str(self.table.resolve())), *(f"{k}={v!r}" for k, v in self.given().items())]
+        return "data = tg.Tasks.from_file(\n" + "".join(f"    {line},\n" for line in lines) + ")"
+
+
+@dataclass(frozen=True)
+class OptionalSource(Source):
+    table: Annotated[Path | None, _TABLE] = None  # type: ignore[assignment]
+    target: Annotated[str | None, _TARGET] = None  # type: ignore[assignment]
+    task: Annotated[str | None, _TASK] = None  # type: ignore[assignment]
+
+
+def with_source(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of a command's first argument as options of its own."""
+    first, *rest = inspect.signature(command).parameters.values()
+    shared = inspect.signature(first.annotation).parameters
+
+    @functools.wraps(command)
+    def wrapper(**values: Any) -> None:
+        command(first.annotation(**{name: values.pop(name) for name in shared}), **values)
+
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*shared.values(), *rest)]
+    wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return wrapper

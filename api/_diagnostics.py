@@ -3,17 +3,21 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import fdtrc
 
 from taskgrove.datasets._errors import listing
 from taskgrove.datasets._scaling import Problem
 from taskgrove.datasets._schema import Schema
 from taskgrove.inference._joints import Chains
-from taskgrove.inference._objective import LEAST_NOISE
 from taskgrove.inference._posterior import Posterior
+from taskgrove.models._fields import is_zero
+from taskgrove.models._likelihoods import LEAST_NOISE
+from taskgrove.models._names import Story, zoo_name
 
 _ONE_ROW = "Every task has one row"
 _CONSTANT = "Features that never vary"
 _ONE_CLASS = "Tasks with one class only"
+_NOTABLE_SPREAD = 0.15  # of the tasks' residual sds, as a share of their mean
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,3 +114,31 @@ def data_warnings(problem: Problem, schema: Schema, posterior: Posterior) -> lis
             "over-shrunk: then subtract each task's level, or take logs."
         )
     return found
+
+
+def noise_warnings(
+    model: Story, problem: Problem, schema: Schema, posterior: Posterior
+) -> list[str]:
+    """Levene's test of one noise for all, on the tasks whose residuals the fit has not shrunk."""
+    X, task, y, count, likelihood = problem
+    shared = zoo_name(model) and is_zero(getattr(model, "noise_spread", None))
+    rows = np.bincount(task, minlength=count)
+    large = rows >= 3 * X.shape[1] + 2
+    exact = posterior.noise.max() < 10 * LEAST_NOISE
+    if likelihood != "gaussian" or not shared or large.sum() < 2 or exact:
+        return []
+    sizes = np.abs(y - np.einsum("nd,nd->n", X, posterior.weights.means.mean(0)[task]))
+    means = np.bincount(task, sizes, count) / np.maximum(rows, 1)
+    kept, rows, tasks = large[task], rows[large], int(large.sum())
+    within = np.square(sizes - means[task])[kept].sum() / (rows.sum() - tasks)
+    centre = sizes[kept].mean()
+    between = rows @ np.square(means[large] - centre) / (tasks - 1)
+    notable = between - within > rows.mean() * (_NOTABLE_SPREAD * centre) ** 2
+    if not notable or fdtrc(tasks - 1, rows.sum() - tasks, between / (within + 1e-300)) > 1e-3:
+        return []
+    ends = np.flatnonzero(large)[[means[large].argmin(), means[large].argmax()]]
+    return [
+        f"The tasks differ in noise, from {schema.tasks[ends[0]]!r} (least) to "
+        f"{schema.tasks[ends[1]]!r} (most), so one shared level gives some of them wrong "
+        "intervals. Try noise_spread=0.3 (on the command line, --noise-spread 0.3)."
+    ]

@@ -43,7 +43,11 @@ def _posterior_draws(record: Record, count: int | None, rng: np.random.Generator
     weights, (precision, shift) = joint.draw(count, rng), joint.sites
     by_task = weights.swapaxes(0, 1)
     fit = ((shift[:, None] - by_task @ precision / 2) * by_task).sum((0, 2))
-    values = {"weights": weights[None], "noise": np.full((1, count), record.posterior.noise[0])}
+    values, noise = {"weights": weights[None]}, record.posterior.noise
+    if "task_noise" in record.posterior.hyperparameters:
+        values["task_noise"] = np.tile(noise[:-1], (1, count, 1))
+    else:
+        values["noise"] = np.full((1, count), noise[0])
     return Chains(values, {"site_log_likelihood": fit[None]})
 
 
@@ -58,7 +62,7 @@ def _dealt(draws: Chains, chains: int, record: Record) -> Chains:
     return jax.tree.map(lambda part: part.reshape(chains, -1, *part.shape[2:]), draws)
 
 
-def _prior_draws(
+def prior_sample(
     record: Record, problem: Problem | None, count: int, rng: np.random.Generator
 ) -> _replicates.Draws | None:
     """None where the model cannot be run."""
@@ -97,7 +101,7 @@ def export(
     values, stats = _dealt(_posterior_draws(record, count, rng), chains, record)
     shape = values["weights"].shape[:2]
     draws = {"posterior": values}
-    if wanted.prior and (prior := _prior_draws(record, problem, count or _DRAWS, rng)):
+    if wanted.prior and (prior := prior_sample(record, problem, count or _DRAWS, rng)):
         draws["prior"] = {name: part[None] for name, part in prior.items()}
 
     by_row, row_tasks = {}, None

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._diagnostics import Diagnostics
+from taskgrove._files import writable, write_atomically
 from taskgrove._record import Record
 from taskgrove._refitting import refitted, with_priors
 from taskgrove._training import training_problem
@@ -225,14 +226,44 @@ class Fit:
         """The tree, with support, beside a heat map of the weights, as a matplotlib figure."""
         from taskgrove.reporting._tree_plot import plot_tree
 
-        effects = self._scaling.target_unit * self._posterior.weights.means.mean(0)
-        return plot_tree(self._drawn_tree, effects, self._schema)
+        return plot_tree(self._drawn_tree, self._effects, self._schema)
+
+    @property
+    def _effects(self) -> np.ndarray:
+        """The weights of the standardised features, in the target's units."""
+        return self._scaling.target_unit * self._posterior.weights.means.mean(0)
+
+    def report(
+        self,
+        path: str | os.PathLike[str] = "report.html",
+        *,
+        data: Tasks | None = None,
+        quick: bool = False,
+        progress: bool = True,
+    ) -> None:
+        """Write one self-contained HTML file, which opens with a summary in plain words.
+
+        Args:
+            data: The training rows again, for a loaded fit.
+            quick: Whether to leave out the comparison with baselines and the check of the priors,
+                which take some thirty more fits.
+        """
+        from taskgrove._reports import checks_for, report_html
+
+        data, destination = self._training(data), writable(Path(path))
+        page = report_html(self, data, checks_for(self, data, quick, progress))
+        write_atomically(destination, page.encode())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a netCDF file, which `taskgrove.load` reads. A failure leaves an old file whole."""
         from taskgrove._storage import write_record
 
         write_record(self._record, Path(path))
+
+    def _repr_html_(self) -> str:
+        from taskgrove._reports import notebook_html
+
+        return notebook_html(self)
 
     def __repr__(self) -> str:
         schema = self._schema

@@ -17,4 +17,10 @@ def _from_1(header: dict[str, Any], arrays: dict[str, Any]) -> None:
         arrays[f"tree_{name}"] = arrays[name][: grown or 1]
 
 
-MIGRATIONS = {1: _from_1}
+def _from_2(header: dict[str, Any], arrays: dict[str, Any]) -> None:
+    """Version 2 had one noise for all tasks, and so kept one mean of y²."""
+    mean = header.pop("target_square")
+    header["target_squares"] = None if mean is None else [mean * float(arrays["rows"].sum())]
+
+
+MIGRATIONS = {1: _from_1, 2: _from_2}

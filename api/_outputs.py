@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from taskgrove._comparison import Comparison
 from taskgrove._files import write_atomically
 from taskgrove._fit import Fit
 from taskgrove._validation import Validation
@@ -15,6 +17,7 @@ from taskgrove.models._names import name_of
 
 FILES = ("fit.nc", "weights.csv", "tree.nwk", "tree.png", "report.html")
 VALIDATION_FILES = ("validation.csv", "validation.png")
+COMPARISON_FILES = ("comparison.csv", "gains.csv", "comparison.png", "gains.png")
 _MOST_LISTED = 30
 _FORMULA = re.compile(r"[=+\-@\t\r]")
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
@@ -73,33 +76,65 @@ def group_lines(fit: Fit) -> list[str]:
     return lines
 
 
-def write_files(fit: Fit, folder: Path, errors: dict[str, float]) -> None:
-    """Write the five files. `errors` are held-out errors by model, where there are any."""
-    from taskgrove.reporting._report import Findings, render_report
+def gain_lines(comparison: Comparison, task_column: str) -> list[str]:
+    """Each task's gain under the best model that shares. Of many, the two ends."""
+    if (label := comparison._sharer) is None:
+        return []
+    table = comparison.per_task.loc[label].sort_values("gain", ascending=False)
+    table[""] = np.select([table.pop("helped"), table.pop("hurt")], ["helped", "hurt"], "")
+    table = table.rename(index=printable).rename_axis(printable(task_column))
+    text = table.to_string(float_format="{:.4f}".format, max_rows=_MOST_LISTED, na_rep="")
+    title = f"Each task's held-out loss under {label}, and its gain over being fitted alone:"
+    return [title, *(line.rstrip() for line in text.splitlines())]
+
+
+def write_fit(fit: Fit, folder: Path) -> None:
+    """All but the report."""
     from taskgrove.reporting._style import to_png
 
     folder.mkdir(parents=True, exist_ok=True)
     fit.save(folder / "fit.nc")
-    picture = to_png(fit.plot_tree())
-    findings = Findings(
-        model=name_of(fit.model),
-        method=fit.diagnostics.method,
-        schema=fit._schema,
-        row_counts=fit._record.row_counts,
-        weights=fit.weights,
-        weights_sd=fit.weights_sd,
-        tree=fit.tree,
-        picture=picture,
-        diagnostics=str(fit.diagnostics).splitlines(),
-        errors=errors,
-    )
     contents = {
         "weights.csv": to_csv(fit.weights, fit._schema.task_column).encode(),
         "tree.nwk": f"{fit._drawn_tree.to_newick()}\n".encode(),
-        "tree.png": picture,
-        "report.html": render_report(findings).encode(),
+        "tree.png": to_png(fit.plot_tree()),
     }
     for name, content in contents.items():
+        write_atomically(folder / name, content)
+
+
+def write_report(fit: Fit, folder: Path, quick: bool, errors: dict[str, float]) -> list[str]:
+    """Returns what the checks found. `errors` are test errors by model, where there are any."""
+    from taskgrove._reports import checks_for, report_html
+    from taskgrove._summary import on_sharing_in
+
+    path = folder / "report.html"
+    if path.exists() and not quick:
+        # If the checks are interrupted, the report of another fit must not stay beside this one.
+        write_atomically(path, report_html(fit, fit._data, "They were interrupted.").encode())
+    checks = checks_for(fit, fit._data, quick, True)
+    write_atomically(path, report_html(fit, fit._data, checks, errors).encode())
+    if isinstance(checks, str):
+        return [] if quick else [f"The report has no comparison with baselines. {checks}"]
+    return [*on_sharing_in(checks, name_of(fit.model)), checks.sensitivity._headline]
+
+
+def write_comparison(comparison: Comparison, folder: Path) -> None:
+    from taskgrove import _pictures
+    from taskgrove.reporting._style import to_png
+
+    contents = (
+        to_csv(comparison, "model").encode(),
+        to_csv(comparison.per_task.reset_index("model"), "task").encode(),
+        to_png(_pictures.losses(comparison).figure()),
+        to_png(_pictures.gains(comparison, None).figure()),
+    )
+    _write_all(folder, COMPARISON_FILES, contents)
+
+
+def _write_all(folder: Path, names: Iterable[str], contents: Iterable[bytes]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in zip(names, contents, strict=True):
         write_atomically(folder / name, content)
 
 
@@ -109,6 +144,4 @@ def write_validation(validation: Validation, folder: Path) -> None:
     table = validation.table.reset_index("feature")
     table["feature"] = table["feature"].map(as_text)
     contents = to_csv(table, "task").encode(), to_png(validation.plot())
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, content in zip(VALIDATION_FILES, contents, strict=True):
-        write_atomically(folder / name, content)
+    _write_all(folder, VALIDATION_FILES, contents)

@@ -14,10 +14,10 @@ _PATIENCE = 3.0  # seconds before anything is shown, and between the lines of a 
 
 
 @contextmanager
-def progress_display(wanted: bool) -> Iterator[Progress]:
-    """A bar in a terminal, and an occasional line anywhere else."""
-    if not wanted:
-        yield silent
+def progress_display(wanted: bool | Progress) -> Iterator[Progress]:
+    """A bar in a terminal, and an occasional line anywhere else. A function takes their place."""
+    if callable(wanted) or not wanted:
+        yield wanted or silent
         return
     console = Console(stderr=True, force_jupyter=False)
     bar = bars.Progress(

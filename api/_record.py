@@ -21,7 +21,8 @@ class Record(NamedTuple):
     row_counts: tuple[int, ...]  # of each task
     warnings: tuple[str, ...]
     checks: dict[str, float]  # of MCMC, by the names that `Diagnostics` gives them
-    target_square: float | None  # the mean of the standardised y², which the sites lack
+    # The sum of the standardised y², which the sites lack: each task's, or in an older file one.
+    target_squares: tuple[float, ...] | None
     seconds: float | None  # that the routine took, with any compilation
 
     def without_rows(self) -> Problem:

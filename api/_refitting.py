@@ -3,7 +3,7 @@
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
-import jax
+import numpy as np
 
 from taskgrove._diagnostics import about_the_rows
 from taskgrove._record import Record
@@ -12,11 +12,13 @@ from taskgrove._training import needs_rows
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, suggestion, warn
 from taskgrove.inference import EM
-from taskgrove.inference._evidence import Summary
+from taskgrove.inference._evidence import Summary, over_noise
 from taskgrove.inference._joints import Chains
 from taskgrove.inference._methods import Method
+from taskgrove.inference._progress import Progress
 from taskgrove.models import Bickel
-from taskgrove.models._base import POSITIVE_FIELDS, SPREAD_FIELDS
+from taskgrove.models._base import OFFSETS, POSITIVE_FIELDS
+from taskgrove.models._fields import is_zero
 from taskgrove.models._names import Story, TextModel, name_of
 
 _FROZEN = (
@@ -40,18 +42,18 @@ def with_priors(model: Any, priors: dict[str, Any]) -> Story:
 
 
 def refitted(
-    old: Record, model: Story, method: Method, data: Tasks | None, progress: bool
+    old: Record, model: Story, method: Method, data: Tasks | None, progress: bool | Progress
 ) -> Record:
     values = old.posterior.hyperparameters
     start = {name: values[name] for name in POSITIVE_FIELDS if name in values}
-    for field, site in SPREAD_FIELDS.items():
+    for field, site in OFFSETS.items():
         # The offsets are in units of the spread.
         if site in values and getattr(model, field, 0) == getattr(old.model, field, 0):
             start[site] = values[site]
     if data is not None:
         return record_of(model, method, old.seed, table_for(model, data), progress, start=start)
 
-    table = Table(old.without_rows(), old.schema, old.scaling, old.row_counts, old.target_square)
+    table = Table(old.without_rows(), old.schema, old.scaling, old.row_counts, old.target_squares)
     summary = _saved_summary(old, model, method)
     new = record_of(model, method, old.seed, table, progress, start=start, summary=summary)
     notes = about_the_rows(old.warnings)
@@ -69,9 +71,13 @@ def _saved_summary(old: Record, model: Story, method: Method) -> Summary:
     if isinstance(joint, Chains) or not isinstance(method, EM) or reads_rows:
         raise needs_rows("This refit")
     if old.schema.target.likelihood == "logistic":
-        return Summary(joint.sites, 0.0, 0.0)
-    if old.target_square is None:
+        return Summary.of_logistic(joint.sites)
+    if old.target_squares is None:
         raise needs_rows("Refitting a file of format version 1")
-    rows, variance = float(sum(old.row_counts)), old.posterior.noise[0] ** 2
-    sites = jax.tree.map(lambda part: part * variance, joint.sites)
-    return Summary(sites, -rows * old.target_square / 2, rows)
+    rows, squares = np.array(old.row_counts, float), np.array(old.target_squares)
+    if len(squares) != len(rows):
+        if not is_zero(getattr(model, "noise_spread", 0.0)):
+            raise needs_rows("noise_spread= on a file of format version 2")
+        squares = squares * rows / rows.sum()  # under one noise, only their sum counts
+    noise = old.posterior.hyperparameters.get("task_noise", old.posterior.noise[0])
+    return Summary(over_noise(joint.sites, 1 / noise), -squares / 2, rows)

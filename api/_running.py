@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from taskgrove._diagnostics import data_warnings, fit_warnings
+from taskgrove._diagnostics import data_warnings, fit_warnings, noise_warnings
 from taskgrove._progress import progress_display
 from taskgrove._record import Record
 from taskgrove.datasets import Tasks
@@ -17,6 +17,7 @@ from taskgrove.datasets._schema import Schema
 from taskgrove.inference._job import Job
 from taskgrove.inference._joints import Chains
 from taskgrove.inference._methods import Method
+from taskgrove.inference._progress import Progress
 from taskgrove.inference._routines import run
 from taskgrove.models import Tree
 from taskgrove.models._names import Story
@@ -28,7 +29,7 @@ class Table(NamedTuple):
     schema: Schema
     scaling: Scaling
     row_counts: tuple[int, ...]
-    target_square: float | None
+    target_squares: tuple[float, ...] | None
 
 
 def table_for(model: Story, data: Tasks) -> Table:
@@ -37,21 +38,22 @@ def table_for(model: Story, data: Tasks) -> Table:
     if isinstance(tree := getattr(model, "tree", None), Tree):
         problem, schema = _on_leaves(tree, problem, schema)
     counts = np.bincount(problem.task, minlength=problem.num_tasks)
-    return Table(problem, schema, scaling, tuple(counts.tolist()), float(np.mean(problem.y**2)))
+    squares = np.bincount(problem.task, problem.y**2, problem.num_tasks)
+    return Table(problem, schema, scaling, tuple(counts.tolist()), tuple(squares.tolist()))
 
 
 def record_of(
-    model: Story, method: Method, seed: int, table: Table, progress: bool, **more: Any
+    model: Story, method: Method, seed: int, table: Table, progress: bool | Progress, **more: Any
 ) -> Record:
     """Run the routine. `more` holds the other fields of its `Job`."""
-    problem, schema, scaling, counts, square = table
+    problem, schema, scaling, counts, squares = table
     quiet: list[str] = []
     urgent, started = _tree_warnings(model, table), time.perf_counter()
     with progress_display(progress) as report:
         posterior = run(model, method, Job(problem, seed, report, urgent.append, **more))
     seconds = time.perf_counter() - started
     record = Record(
-        model, method, seed, schema, scaling, posterior, counts, (), {}, square, seconds
+        model, method, seed, schema, scaling, posterior, counts, (), {}, squares, seconds
     )
 
     if isinstance(posterior.joint, Chains):
@@ -64,6 +66,7 @@ def record_of(
         warn(message)
     if len(problem.y):
         quiet += data_warnings(problem, schema, posterior)
+        quiet += noise_warnings(model, problem, schema, posterior)
     return record._replace(warnings=(*urgent, *quiet))
 
 

@@ -29,7 +29,7 @@ from taskgrove.datasets._schema import Schema
 from taskgrove.datasets._target import Target
 from taskgrove.inference._methods import METHODS, method_name
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _FORMAT = "taskgrove fit"
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 
@@ -111,7 +111,7 @@ def _header(record: Record) -> dict[str, Any]:
         "schema": asdict(record.schema),
         "warnings": record.warnings,
         "checks": record.checks,
-        "target_square": record.target_square,
+        "target_squares": record.target_squares,
         "seconds": record.seconds,
     }
 
@@ -128,7 +128,7 @@ def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
         row_counts=tuple(arrays["rows"].tolist()),
         warnings=tuple(header["warnings"]),
         checks=header["checks"],
-        target_square=header["target_square"],
+        target_squares=header["target_squares"] and tuple(header["target_squares"]),
         seconds=header["seconds"],
     )
 

@@ -1,34 +1,17 @@
-"""Models as JSON. Only the classes listed here are ever built from a file."""
+"""Models as JSON. Only the classes in `ARGUMENTS` are ever built from a file."""
 
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
-import numpyro.distributions as dist
 
-from taskgrove.models import LKJ, Barnard, InverseWishart, Tree
+from taskgrove.models import InverseWishart, Tree
 from taskgrove.models._edges import Edges
 from taskgrove.models._fields import TextPrior
 from taskgrove.models._names import MODELS, Story, TextModel, name_of, zoo_name
+from taskgrove.models._spelling import ARGUMENTS, described
 
-# Arguments are named, because the order of a distribution's pytree leaves varies by process.
-_PRIORS: dict[type, tuple[str, ...]] = {
-    dist.HalfNormal: ("scale",),
-    dist.HalfCauchy: ("scale",),
-    dist.Exponential: ("rate",),
-    dist.Gamma: ("concentration", "rate"),
-    dist.InverseGamma: ("concentration", "rate"),
-    dist.Chi2: ("df",),
-    dist.LogNormal: ("loc", "scale"),
-    dist.LogUniform: ("low", "high"),
-    dist.Uniform: ("low", "high"),
-    dist.Weibull: ("scale", "concentration"),
-    dist.Beta: ("concentration1", "concentration0"),
-    LKJ: ("eta",),
-    Barnard: (),
-    InverseWishart: ("df", "scale"),
-}
-_BY_NAME = {cls.__name__: cls for cls in _PRIORS}
+_BY_NAME = {cls.__name__: cls for cls in ARGUMENTS}
 
 
 def model_to_json(model: Story) -> dict[str, Any]:
@@ -57,23 +40,15 @@ def _to_json(value: Any) -> Any:
         parents, lengths = (part.tolist() for part in value._edges)
         support = [None if np.isnan(share) else share for share in value._support.tolist()]
         return {"labels": value.labels, "parents": parents, "lengths": lengths, "support": support}
-    if type(value) not in _PRIORS:
-        return {"text": value.text if isinstance(value, TextPrior) else _describe(value)}
-    arguments = {name: getattr(value, name) for name in _PRIORS[type(value)]}
+    if type(value) not in ARGUMENTS:
+        return {"text": described(value)}
+    arguments = {name: getattr(value, name) for name in ARGUMENTS[type(value)]}
     if not isinstance(value, InverseWishart):
         arguments = {k: None if v is None else float(v) for k, v in arguments.items()}
     return {
         "class": type(value).__name__,
         "arguments": {k: _to_json(v) for k, v in arguments.items()},
     }
-
-
-def _describe(value: Any) -> str:
-    if not isinstance(value, dist.Distribution):
-        return str(value)
-    names = sorted({*value.arg_constraints, "base_dist"} & vars(value).keys())
-    arguments = ", ".join(f"{name}={_describe(getattr(value, name))}" for name in names)
-    return f"{type(value).__name__}({arguments})"
 
 
 def _from_json(stored: Any) -> Any:

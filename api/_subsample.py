@@ -8,6 +8,7 @@ import numpy as np
 from taskgrove._fit import Fit
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, listing
+from taskgrove.datasets._folds import random_ranks
 from taskgrove.models import Tree
 
 _MOST_WEIGHTS = 12  # a task
@@ -31,9 +32,7 @@ def _strongest_columns(fit: Fit) -> list[str]:
 
 def _fair_rows(task: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     """At most this many rows, which come off the largest tasks first."""
-    order, counts = np.lexsort((rng.random(len(task)), task)), np.bincount(task)
-    rank = np.argsort(order) - (np.cumsum(counts) - counts)[task]
-    return np.sort(np.argsort(rank, kind="stable")[:most])
+    return np.sort(np.argsort(random_ranks(task, rng), kind="stable")[:most])
 
 
 def subsample(fit: Fit, data: Tasks, seed: int) -> tuple[Tasks, Any, str] | None:

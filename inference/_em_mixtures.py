@@ -23,6 +23,7 @@ from taskgrove.inference._methods import EM
 from taskgrove.inference._posterior import Mixture, Posterior, approximate_posterior
 from taskgrove.inference._summaries import summariser
 from taskgrove.models import DirichletMixture
+from taskgrove.models._arrays import EitherArray
 from taskgrove.models._base import Hyperparameters
 from taskgrove.models._edges import star
 from taskgrove.models._stick_breaking import StickBreaking
@@ -52,14 +53,14 @@ class MixtureEvidence(NamedTuple):
     root_squares: Float[np.ndarray, " D"]
     atom_squares: Float[np.ndarray, " D"]
     atoms: Float[np.ndarray, " D"]
-    squares: float
-    rows: float
+    squares: Float[np.ndarray, " K"]
+    rows: Float[EitherArray, " K"]
     sticks: tuple[StickEvidence, ...]
 
     def log_evidence(self, hyper: Hyperparameters) -> Array:
         root = noise_term(self.root_squares, 1, jnp.diagonal(hyper.root_factor))
         atoms = noise_term(self.atom_squares, self.atoms, jnp.diagonal(hyper.step_factor))
-        total = root.sum() + atoms.sum() + noise_term(self.squares, self.rows, hyper.noise)
+        total = root + atoms + noise_term(self.squares, self.rows, hyper.noise)
         for (count, factors), alpha in zip(self.sticks, hyper.concentrations, strict=True):
             total += count * jnp.log(alpha) - factors @ jnp.log(alpha + jnp.arange(len(factors)))
         return total
@@ -117,7 +118,7 @@ class _Sampler:
             np.square(self._root).mean(0),
             (used * self._offsets**2).sum(1).mean(0),
             used.sum(1).mean(0),
-            float(self._summary.squares(weights.mean(1), weights.mT @ weights / _CHAINS)),
+            self._summary.squares(weights.mean(1), weights.mT @ weights / _CHAINS),
             self._summary.rows,
             tuple(StickEvidence.of(sticks, most) for sticks in self.chains.sticks()),
         )

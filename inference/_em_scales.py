@@ -26,6 +26,7 @@ from taskgrove.inference._posterior import Mixture, Posterior, approximate_poste
 from taskgrove.inference._scale_sites import about, expansion, given_scale
 from taskgrove.inference._summaries import Summariser, summariser
 from taskgrove.models import ScaleDiffusion
+from taskgrove.models._arrays import EitherArray
 from taskgrove.models._base import Hyperparameters
 from taskgrove.models._edges import Edges, star
 
@@ -45,8 +46,8 @@ class ScaleEvidence(NamedTuple):
 
     sites: Site  # on s
     scatter: Float[Array, "D D"]  # the sum over tasks of E[z z'], for z = w e^-s
-    squares: Array
-    rows: float
+    squares: Float[Array, " K"]
+    rows: Float[EitherArray, " K"]
     constant: Array | float = 0.0
     edges: Edges | None = None
 

@@ -3,10 +3,12 @@
 from typing import Any, NamedTuple, Protocol
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from taskgrove.inference._diffusion import Diffusion, log_evidence
 from taskgrove.inference._messages import Site
+from taskgrove.models._arrays import EitherArray
 from taskgrove.models._base import Hyperparameters
 from taskgrove.models._edges import Edges
 
@@ -14,33 +16,47 @@ from taskgrove.models._edges import Edges
 class Evidence(Protocol):
     """A pytree, so that compiled code takes it as data."""
 
+    @property
+    def rows(self) -> Float[EitherArray, " K"]:
+        """Each task's number of Gaussian rows."""
+        ...
+
     def log_evidence(self, hyper: Hyperparameters) -> Array: ...
 
 
 def over_noise(sites: Site, noise: Any) -> Site:
-    return sites if noise is None else Site(sites.precision / noise**2, sites.shift / noise**2)
+    """`noise` is one sd, or each task's, or None."""
+    if noise is None:
+        return sites
+    variance = noise[:, None] ** 2 if np.ndim(noise) else np.ones((1, 1)) * noise**2
+    return Site(sites.precision / variance[..., None], sites.shift / variance)
 
 
 def noise_term(squares: Any, rows: Any, noise: Array | None) -> Array:
-    """The log likelihood of rows whose residuals have this sum of squares."""
+    """The log likelihood of sets of rows, whose residuals have these sums of squares."""
     noise = jnp.ones(()) if noise is None else noise
-    return -squares / 2 / noise**2 - rows * jnp.log(noise * jnp.sqrt(2 * jnp.pi))
+    return jnp.sum(-squares / 2 / noise**2 - rows * jnp.log(noise * jnp.sqrt(2 * jnp.pi)))
 
 
 class Summary(NamedTuple):
-    """The rows' log likelihood at a noise of ρ: (log sites + constant) / ρ² - rows log(ρ √2π).
+    """A task's log likelihood at a noise of ρ is (log site + constant) / ρ² - rows log(ρ √2π).
 
-    For the logistic, ρ is 1 and `rows` is 0.
+    For the logistic, ρ is 1, `rows` is 0, and only the sum of the constants means anything.
     """
 
     sites: Site
-    constant: Float[Array, ""] | float
-    rows: float
+    constant: Float[EitherArray, " K"]
+    rows: Float[EitherArray, " K"]
+
+    @classmethod
+    def of_logistic(cls, sites: Site, constant: float = 0.0) -> "Summary":
+        count = len(sites.shift)
+        return cls(sites, np.full(count, constant / count), np.zeros(count))
 
     def squares(self, means: Any, second_moments: Any) -> Any:
-        """The expected sum of squared residuals, when each task's weights have these moments."""
-        fitted = (self.sites.precision * second_moments).sum()
-        return fitted - 2 * (self.sites.shift * means).sum() - 2 * self.constant
+        """Each task's expected sum of squared residuals, when its weights have these moments."""
+        fitted = (self.sites.precision * second_moments).sum((1, 2))
+        return fitted - 2 * (self.sites.shift * means).sum(1) - 2 * self.constant
 
     def diffusion(self, hyper: Hyperparameters) -> Diffusion:
         return Diffusion(over_noise(self.sites, hyper.noise), hyper.step_factor, hyper.root_factor)
@@ -51,6 +67,10 @@ class TreeEvidence(NamedTuple):
 
     summary: Summary
     edges: Edges
+
+    @property
+    def rows(self) -> Float[EitherArray, " K"]:
+        return self.summary.rows
 
     def log_evidence(self, hyper: Hyperparameters) -> Array:
         constant = noise_term(-2 * self.summary.constant, self.summary.rows, hyper.noise)

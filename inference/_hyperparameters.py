@@ -9,9 +9,10 @@ import numpy as np
 from taskgrove.inference._binding import priors_only
 from taskgrove.inference._evidence import Evidence
 from taskgrove.inference._job import Job, require_finite
-from taskgrove.inference._objective import Free, Point, objective, point, starting_point
+from taskgrove.inference._objective import Free, Point, Shape, objective, point, starting_point
 from taskgrove.inference._search import climb, is_level, laplace_draws, leap, natural_units
-from taskgrove.models._base import POSITIVE_FIELDS, SPREAD_FIELDS, Hyperparameters, Model
+from taskgrove.models._base import OFFSETS, POSITIVE_FIELDS, Hyperparameters, Model
+from taskgrove.models._fields import is_zero
 
 FIRST_SCALE = 0.4
 _SITE_TOLERANCE = 1e-3  # in sds of a row's f
@@ -36,10 +37,14 @@ class Search:
 
     def __init__(self, model: Model, job: Job) -> None:
         self._model, self._job = jax.device_put(priors_only(model, job.size)), job
-        self._shape = job.size, job.problem.likelihood
+        # With one noise for all, tables of any number of tasks can share compiled code.
+        tasks = 0 if is_zero(model.noise_spread) else job.problem.num_tasks
+        self._shape = Shape(job.size, tasks, job.problem.likelihood)
         wanted = {name: float(job.start.get(name, FIRST_SCALE)) for name in POSITIVE_FIELDS}
-        start, lower, upper = starting_point(self._model, wanted, *self._shape)
-        start |= {k: job.start[k] for k in SPREAD_FIELDS.values() if k in start and k in job.start}
+        start, lower, upper = starting_point(self._model, wanted, self._shape)
+        for name in set(OFFSETS.values()) & start.keys() & job.start.keys():
+            if start[name].shape == job.start[name].shape:  # a new tree may bring new tasks
+                start[name] = job.start[name]
 
         self._places, used = {}, 0
         for name, value in start.items():
@@ -55,11 +60,11 @@ class Search:
         return {name: np.asarray(x[places]) for name, places in self._places.items()}
 
     def _objective(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        value, slopes = objective(self._unpack(x), self._model, self._evidence, *self._shape)
+        value, slopes = objective(self._unpack(x), self._model, self._evidence, self._shape)
         return float(value), self._pack(slopes)
 
     def _point(self, x: np.ndarray) -> Point:
-        return jax.tree.map(np.array, point(self._unpack(x), self._model, *self._shape))
+        return jax.tree.map(np.array, point(self._unpack(x), self._model, self._shape))
 
     @property
     def point(self) -> Point:

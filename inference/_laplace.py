@@ -32,21 +32,22 @@ class LaplaceSites:
         self._expand()
 
     def _expand(self) -> None:
-        precisions, shifts, constant, count = [], [], 0.0, 0.0
+        precisions, shifts, constants, counts = [], [], [], []
         for (X, y, weights), mode in zip(self._tasks, self._modes, strict=True):
             if self._exact:
                 curvature, shift = np.ones(len(y)), y
-                constant, count = constant - weights @ y**2 / 2, count + weights.sum()
+                constants.append(-weights @ y**2 / 2)
             else:
                 f = X @ mode
                 curvature = expit(f) * expit(-f)
                 shift = y - expit(f) + curvature * f
                 at_mode = log_expit((2 * y - 1) * f)
-                constant += weights @ (at_mode - shift * f + curvature * f**2 / 2)
+                constants.append(weights @ (at_mode - shift * f + curvature * f**2 / 2))
+            counts.append(weights.sum() * self._exact)
             precisions.append(X.T * (weights * curvature) @ X)
             shifts.append((weights * shift) @ X)
         sites = Site(np.stack(precisions), np.stack(shifts))
-        self.summary = Summary(sites, float(constant), float(count))
+        self.summary = Summary(sites, np.array(constants), np.array(counts, float))
 
     def refresh(self, marginals: Callable[[Summary], Gaussian]) -> float:
         """One step of Newton's method."""

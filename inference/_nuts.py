@@ -6,9 +6,10 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import Float
 
 from taskgrove.inference._binding import bound, tree_and_inputs
-from taskgrove.inference._chains import posterior_of
+from taskgrove.inference._chains import flat, posterior_of
 from taskgrove.inference._compiling import compiled, compiled_once
 from taskgrove.inference._job import Job, check_memory, require_finite
 from taskgrove.inference._joints import Chains
@@ -31,6 +32,7 @@ AUXILIARY = (
     "innovations",
     "scale_offsets",
     "level_offsets",
+    "noise_offsets",
     "sticks",
     "task_sticks",
     "covariance",
@@ -105,6 +107,16 @@ def _sample(model: Story, method: NUTS, job: Job) -> Chains:
     return jax.tree.map(lambda *each: np.concatenate(each, 1), *parts)
 
 
+def _zoo_noise(chains: Chains, job: Job) -> Float[np.ndarray, "S K+1"]:
+    values, count = jax.tree.map(flat, chains.values), job.problem.num_tasks
+    shared = values.get("noise", np.zeros(len(values["weights"])))
+    if "task_noise" not in values:
+        return np.tile(shared[:, None], count + 1)
+    offsets = np.random.default_rng([job.seed, 5]).standard_normal(len(shared))
+    new = shared * np.exp(values["noise_spread"] * offsets)
+    return np.column_stack([values["task_noise"], new])
+
+
 def run_nuts(model: Story, method: NUTS, job: Job) -> Posterior:
     known = None
     if ours := zoo_name(model):
@@ -121,10 +133,6 @@ def run_nuts(model: Story, method: NUTS, job: Job) -> Posterior:
         # Nothing says how a user's model would make a new task, so it is like one of the others.
         others = np.random.default_rng(job.seed).integers(weights.shape[2], size=weights.shape[:2])
         new_task = np.take_along_axis(weights, others[..., None, None], 2)
-    if ours:
-        noise = chains.values.get("noise", np.zeros(weights.shape[:2])).reshape(-1, 1)
-        noise = np.tile(noise, job.problem.num_tasks + 1)
-    else:
-        noise = noise_draws(model, chains, job)
+    noise = _zoo_noise(chains, job) if ours else noise_draws(model, chains, job)
     result = posterior_of(chains, new_task.reshape(-1, 1, job.size), noise)
     return result._replace(trees=stacked([known])) if known else result

@@ -13,11 +13,18 @@ from numpyro.distributions import biject_to, constraints
 from taskgrove.inference._evidence import Evidence
 from taskgrove.models._arrays import EitherArray
 from taskgrove.models._base import Hyperparameters, Model
+from taskgrove.models._likelihoods import LEAST_NOISE
 from taskgrove.models._matrix_priors import MarginallyUniform
 
-LEAST_NOISE = 1e-4
-
 Free = dict[str, Any]  # each hyperparameter on an unbounded scale: the log, for a positive one
+
+
+class Shape(NamedTuple):
+    """What the hyperparameters' shapes depend on."""
+
+    size: int
+    num_tasks: int
+    likelihood: str
 
 
 class Point(NamedTuple):
@@ -29,7 +36,7 @@ class Point(NamedTuple):
 
 
 def _run(
-    model: Model, size: int, likelihood: str, choose: Callable[[str, Any], Array]
+    model: Model, shape: Shape, choose: Callable[[str, Any], Array]
 ) -> tuple[Hyperparameters, dict[str, Any]]:
     """Run the model's hyperparameter lines, with `choose(name, prior)` in place of each draw."""
 
@@ -37,7 +44,7 @@ def _run(
         return choose(site["name"], site["fn"]) if site["type"] == "sample" else None
 
     with handlers.trace() as sites, handlers.substitute(substitute_fn=substitute):
-        return model._hyperparameters(size, likelihood), sites
+        return model._hyperparameters(*shape), sites
 
 
 def log_prior(prior: Any, free: Array) -> tuple[Array, Array]:
@@ -61,10 +68,8 @@ def nearest_allowed(prior: Any, wanted: Any) -> Array:
     return grid[jnp.argmin(jnp.where(allowed, jnp.abs(jnp.log(values / wanted)), jnp.inf))]
 
 
-@partial(jax.jit, static_argnames=("size", "likelihood"))
-def starting_point(
-    model: Model, wanted: dict[str, float], size: int, likelihood: str
-) -> tuple[Free, Free, Free]:
+@partial(jax.jit, static_argnames="shape")
+def starting_point(model: Model, wanted: dict[str, float], shape: Shape) -> tuple[Free, Free, Free]:
     """Where to start, and the lower and upper bounds."""
     start, lower, upper = {}, {}, {}
 
@@ -82,11 +87,11 @@ def starting_point(
             start[name] = jnp.maximum(nearest_allowed(prior, wanted[name]), lower[name])
         return transform(start[name])
 
-    _run(model, size, likelihood, choose)
+    _run(model, shape, choose)
     return start, lower, upper
 
 
-def _point(free: Free, model: Model, size: int, likelihood: str) -> Point:
+def _point(free: Free, model: Model, shape: Shape) -> Point:
     terms = []
 
     def choose(name: str, prior: Any) -> Array:
@@ -94,9 +99,9 @@ def _point(free: Free, model: Model, size: int, likelihood: str) -> Point:
         terms.append(term)
         return value
 
-    hyper, trace = _run(model, size, likelihood, choose)
+    hyper, trace = _run(model, shape, choose)
     values = {name: site["value"] for name, site in trace.items()}
-    if hyper.noise is not None:
+    if hyper.noise is not None and not hyper.noise.ndim:
         # At the bound itself, `maximum` would halve the gradient.
         floored = jnp.maximum(hyper.noise, LEAST_NOISE)
         values["noise"] = hyper.noise + jax.lax.stop_gradient(floored - hyper.noise)
@@ -104,12 +109,17 @@ def _point(free: Free, model: Model, size: int, likelihood: str) -> Point:
     return Point(hyper, values, sum(terms, jnp.zeros(())))
 
 
-point = jax.jit(_point, static_argnames=("size", "likelihood"))
+point = jax.jit(_point, static_argnames="shape")
 
 
-@partial(jax.jit, static_argnames=("size", "likelihood"))
+@partial(jax.jit, static_argnames="shape")
 @jax.value_and_grad
-def objective(free: Free, model: Model, evidence: Evidence, size: int, likelihood: str) -> Array:
+def objective(free: Free, model: Model, evidence: Evidence, shape: Shape) -> Array:
     """The objective and its gradient."""
-    at = _point(free, model, size, likelihood)
-    return evidence.log_evidence(at.hyper) + at.log_prior
+    at = _point(free, model, shape)
+    total = evidence.log_evidence(at.hyper) + at.log_prior
+    if "noise_spread" in free:
+        # At the joint mode with its offsets, the spread would be far too large. This is Laplace's
+        # term for integrating them out: n rows give a log sd the information 2n.
+        total -= jnp.log1p(2 * evidence.rows * at.values["noise_spread"] ** 2).sum() / 2
+    return total

@@ -20,7 +20,7 @@ from taskgrove.inference._joints import Approximation, GivenScales, OnTrees
 from taskgrove.inference._laplace import LaplaceSites, Rows
 from taskgrove.inference._messages import Gaussian
 from taskgrove.inference._methods import LaplaceEM, PaperEM
-from taskgrove.inference._objective import LEAST_NOISE, log_prior, nearest_allowed
+from taskgrove.inference._objective import log_prior, nearest_allowed
 from taskgrove.inference._paper_steps import Estimate, Setting, iterations
 from taskgrove.inference._posterior import Mixture, Posterior, approximate_posterior
 from taskgrove.inference._sigmoid import expected_sigmoid
@@ -29,6 +29,7 @@ from taskgrove.models import LKJ, ScaleDiffusion
 from taskgrove.models._diffusing import Diffusing
 from taskgrove.models._edges import stacked
 from taskgrove.models._fields import PositivePrior
+from taskgrove.models._likelihoods import LEAST_NOISE
 from taskgrove.models._matrix_priors import unit_diagonal
 
 _SPACINGS = (np.log(2), np.log(2) / 3)  # between the candidates for σ, and for ρ
@@ -93,7 +94,7 @@ def _log_likelihood(tasks: list[Rows], weights: Gaussian, noise: float | None) -
 
 
 def _warn_of_unused_priors(model: Diffusing, job: Job) -> None:
-    unused = model._changed("root_scale", "spread", "level", "level_spread")
+    unused = model._changed("root_scale", "spread", "level", "level_spread", "noise_spread")
     if model.correlation is not None:
         unused += model._changed("correlation")
     if isinstance(getattr(model, "weight_correlation", None), LKJ):
@@ -110,7 +111,7 @@ def paper_em(model: Diffusing, method: PaperEM, job: Job) -> Posterior:
     problem, priors = job.problem, priors_only(model, job.size)
     gaussian, wishart = problem.likelihood == "gaussian", priors.covariance
     sigmas = _candidates(wishart.scale if wishart else priors.scale, _SPACINGS[0])
-    noises = _candidates(vars(priors)["noise"] if gaussian else 1.0, _SPACINGS[1])
+    noises = _candidates(priors.noise if gaussian else 1.0, _SPACINGS[1])
     kind = "laplace" if isinstance(method, LaplaceEM) else "hard"
     kind = "scales" if isinstance(model, ScaleDiffusion) else kind
     shared = (

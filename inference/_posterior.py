@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 
 from taskgrove.inference._job import Job, require_finite
 from taskgrove.inference._joints import Approximation, Chains
+from taskgrove.inference._messages import Site
 from taskgrove.models._edges import Edges
 
 
@@ -58,6 +59,19 @@ def mixture_of(joint: Approximation, job: Job) -> Mixture:
     return Mixture(np.stack(means), covariance / len(means))
 
 
+def _predictive_noise(values: dict[str, np.ndarray], sites: Site) -> Float[np.ndarray, " K+1"]:
+    """Where each task has its own noise, the root mean square of its posterior, whose log is taken
+    to be Normal around the mode."""
+    shared = float(values.get("noise", 0))
+    if "task_noise" not in values:
+        return np.full(len(sites.shift) + 1, shared)
+    own = values["task_noise"]
+    rows = np.append(np.asarray(sites.precision)[:, 0, 0] * own**2, 0)  # the intercept's x is 1
+    variance = 1 / (2 * rows + values["noise_spread"] ** -2.0)
+    # Past a variance of 1, the mean square comes from a tail that no interval reaches.
+    return np.append(own, shared) * np.exp(np.minimum(variance, np.sqrt(variance)))
+
+
 def approximate_posterior(
     joint: Approximation,
     new_task: Mixture,
@@ -69,7 +83,7 @@ def approximate_posterior(
     return Posterior(
         weights=mixture_of(joint, job),
         new_task=new_task,
-        noise=np.full(job.problem.num_tasks + 1, float(values.get("noise", 0))),
+        noise=_predictive_noise(values, joint.sites),
         joint=jax.tree.map(np.array, joint),
         trees=None,
         assignments=None,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from jaxtyping import Float, Int
 from scipy.optimize.elementwise import find_root
-from scipy.special import expit, ndtr, ndtri
+from scipy.special import expit, logsumexp, ndtr, ndtri
 
 from taskgrove.inference._posterior import Posterior
 from taskgrove.inference._sigmoid import expected_sigmoid
@@ -44,13 +44,30 @@ def mean(posterior: Posterior, X: np.ndarray, task: np.ndarray, likelihood: str)
     return result
 
 
+def _with_noise(posterior: Posterior, variance: np.ndarray, task: np.ndarray) -> np.ndarray:
+    return variance[:, None] + np.atleast_2d(posterior.noise)[:, task].T ** 2
+
+
+def at_targets(
+    posterior: Posterior, X: np.ndarray, task: np.ndarray, y: np.ndarray
+) -> Float[np.ndarray, "2 N"]:
+    """The log density of each continuous y, and the probability of a lower one."""
+    result = np.empty((2, len(X)))
+    for rows, means, variance in _linear_predictors(posterior, X, task):
+        sds = np.sqrt(np.maximum(_with_noise(posterior, variance, task[rows]), 1e-24))
+        z = (y[rows, None] - means) / sds
+        terms = -(z**2) / 2 - np.log(sds * np.sqrt(2 * np.pi) * z.shape[1])
+        result[:, rows] = logsumexp(terms, 1), ndtr(z).mean(1)
+    return result
+
+
 def interval(
     posterior: Posterior, X: np.ndarray, task: np.ndarray, likelihood: str, prob: float
 ) -> np.ndarray:
     """The central interval for a new y if Gaussian, and for the probability if logistic."""
     result, tail = np.empty((len(X), 2)), (1 - prob) / 2
     for rows, means, variance in _linear_predictors(posterior, X, task):
-        variances = variance[:, None] + np.atleast_2d(posterior.noise)[:, task[rows]].T ** 2
+        variances = _with_noise(posterior, variance, task[rows])
         if variances.any():
             sds = np.sqrt(np.maximum(variances, 1e-24))
             result[rows, 0] = _quantile(means, sds, tail)

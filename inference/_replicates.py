@@ -19,6 +19,7 @@ from taskgrove.inference._compiling import compiled, compiled_once
 from taskgrove.inference._nuts import AUXILIARY
 from taskgrove.inference._own_models import arguments_of, new_targets, over_draws
 from taskgrove.inference._precision import numerics
+from taskgrove.inference._summaries import members
 from taskgrove.models import Bickel
 from taskgrove.models._base import Model
 from taskgrove.models._edges import Edges
@@ -67,12 +68,17 @@ def prior_draws(
         return jax.tree.map(np.array, draws)
 
 
-def _linear_predictors(draws: Draws, problem: Problem) -> Float[np.ndarray, "S N"]:
+def linear_predictors(draws: Draws, problem: Problem) -> Float[np.ndarray, "S N"]:
     f = np.empty((len(draws["weights"]), len(problem.task)))
-    order = np.argsort(problem.task, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(problem.task[order])) + 1):
-        f[:, rows] = draws["weights"][:, problem.task[rows[0]]] @ problem.X[rows].T
+    for task, rows in enumerate(members(problem.task, problem.num_tasks)):
+        f[:, rows] = draws["weights"][:, task] @ problem.X[rows].T
     return f
+
+
+def _row_noise(draws: Draws, problem: Problem) -> Float[np.ndarray, "S #N"]:
+    return (
+        draws["task_noise"][:, problem.task] if "task_noise" in draws else draws["noise"][:, None]
+    )
 
 
 def replicate(
@@ -83,10 +89,10 @@ def replicate(
         keys = _keys(len(draws["weights"]), rng)
         with numerics():
             return new_targets(model, draws, problem, keys)
-    f = _linear_predictors(draws, problem)
+    f = linear_predictors(draws, problem)
     if problem.likelihood == "logistic":
         return rng.random(f.shape) < expit(f)
-    return f + draws["noise"][:, None] * rng.standard_normal(f.shape)
+    return f + _row_noise(draws, problem) * rng.standard_normal(f.shape)
 
 
 def log_likelihood(model: Story, draws: Draws, problem: Problem) -> Float[np.ndarray, "S N"]:
@@ -94,8 +100,8 @@ def log_likelihood(model: Story, draws: Draws, problem: Problem) -> Float[np.nda
         observed = problem.y.copy()
         with numerics():
             return over_draws(model, draws, problem, lambda y: y.log_prob(observed))
-    f = _linear_predictors(draws, problem)
+    f = linear_predictors(draws, problem)
     if problem.likelihood == "logistic":
         return log_expit((2 * problem.y - 1) * f)
-    noise = draws["noise"][:, None]
+    noise = _row_noise(draws, problem)
     return -np.square((problem.y - f) / noise) / 2 - np.log(noise * np.sqrt(2 * np.pi))

@@ -47,7 +47,8 @@ def exact_summary(problem: Problem) -> Summary:
         np.stack([X[rows].T @ X[rows] for rows in each]),
         np.stack([y[rows] @ X[rows] for rows in each]),
     )
-    return Summary(sites, float(-y @ y / 2), float(len(y)))
+    squares, rows = (np.bincount(task, part, num_tasks) for part in (y**2, np.ones(len(y))))
+    return Summary(sites, -squares / 2, rows)
 
 
 class EPSites:
@@ -58,12 +59,12 @@ class EPSites:
         self._blocks, self._rows = jax.device_put(
             (blocks, _ep.first_rows(blocks, problem.num_tasks))
         )
-        self.summary = Summary(jax.device_get(_sum_rows(self._blocks, self._rows)), 0.0, 0.0)
+        self.summary = Summary.of_logistic(jax.device_get(_sum_rows(self._blocks, self._rows)))
 
     def refresh(self, marginals: Callable[[Summary], Gaussian]) -> float:
         found = _sweep(self._blocks, self._rows, marginals(self.summary))
         self._rows = found.rows
-        self.summary = Summary(jax.device_get(found.sites), float(found.constant), 0.0)
+        self.summary = Summary.of_logistic(jax.device_get(found.sites), float(found.constant))
         return float(found.change)
 
 

@@ -112,9 +112,9 @@ class Target:
             return given[name]
 
         if guides is not None:
-            size, likelihood = self.arguments["X"].shape[1], self.arguments["likelihood"]
+            size, count = self.arguments["X"].shape[1], self.arguments["num_tasks"]
             with handlers.block(), handlers.substitute(substitute_fn=choose):
-                hyper = self.model._hyperparameters(size, likelihood)
+                hyper = self.model._hyperparameters(size, count, self.arguments["likelihood"])
             values, log_jacobian = gaussian_sites(self.model, hyper, guides, *position)
             given |= values
             log_jacobians.append(log_jacobian)

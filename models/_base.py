@@ -9,18 +9,32 @@ from jaxtyping import Float
 from taskgrove.datasets._errors import InputError, whole_number
 from taskgrove.models._arrays import EitherArray
 from taskgrove.models._edges import Edges, star
-from taskgrove.models._fields import checked_number, checked_prior, register_fields, same_prior
+from taskgrove.models._fields import (
+    PositivePrior,
+    checked_number,
+    checked_prior,
+    register_fields,
+    same_prior,
+)
+from taskgrove.models._likelihoods import noise_level
 from taskgrove.models._matrix_priors import LKJ, Barnard, InverseWishart
 
 POSITIVE_FIELDS = (
     "scale",
     "root_scale",
     "noise",
+    "noise_spread",
     "level",
     "concentration",
     "feature_concentration",
 )
-SPREAD_FIELDS = {"spread": "scale_offsets", "level_spread": "level_offsets"}  # and their sites
+SPREAD_FIELDS = ("spread", "level_spread")
+# The sites that are in units of a spread.
+OFFSETS = {
+    "spread": "scale_offsets",
+    "level_spread": "level_offsets",
+    "noise_spread": "noise_offsets",
+}
 MATRIX_FIELDS = ("correlation", "weight_correlation", "covariance")
 
 
@@ -29,7 +43,7 @@ class Hyperparameters(NamedTuple):
 
     step_factor: Float[EitherArray, "D D"]  # of Λ
     root_factor: Float[EitherArray, "D D"]
-    noise: Float[EitherArray, ""] | None
+    noise: Float[EitherArray, "*K"] | None  # shared, or each task's
     levels: Float[EitherArray, " D"] = None  # None unless the log sds diffuse
     weight_factor: Float[EitherArray, "D D"] = None  # of R, likewise
     concentrations: tuple[EitherArray, ...] = ()  # where sticks are broken
@@ -53,9 +67,12 @@ class Model:
 
     if TYPE_CHECKING:
         __dataclass_fields__: ClassVar[dict[str, Any]]
+        noise: PositivePrior
+        noise_spread: PositivePrior
 
     def __init_subclass__(cls) -> None:
-        register_fields(cls, (*POSITIVE_FIELDS, *MATRIX_FIELDS, *SPREAD_FIELDS, "_bound"))
+        leaves = (*POSITIVE_FIELDS, *MATRIX_FIELDS, *SPREAD_FIELDS, "_bound")
+        register_fields(cls, leaves, switches=("noise_spread",))
 
     def __post_init__(self) -> None:
         for name in (each.name for each in fields(self)):
@@ -66,9 +83,12 @@ class Model:
     ) -> None:
         raise NotImplementedError
 
-    def _hyperparameters(self, size: int, likelihood: str) -> Hyperparameters:
+    def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         """The first lines of the story. EM runs these same lines to get its priors."""
         raise NotImplementedError
+
+    def _noise(self, num_tasks: int, likelihood: str) -> Float[EitherArray, "*K"] | None:
+        return noise_level(self.noise, self.noise_spread, num_tasks, likelihood)
 
     def _known_edges(self, num_tasks: int) -> Edges | None:
         """The tree that the story diffuses on, or None where it is latent."""
@@ -86,7 +106,7 @@ class Model:
 
 def _checked(name: str, value: Any) -> Any:
     if name in POSITIVE_FIELDS:
-        return checked_prior(name, value)
+        return checked_prior(name, value, zero=name == "noise_spread")
     if name in SPREAD_FIELDS:
         return checked_number(name, value, zero=True)
     if name == "components" and value is not None:

@@ -19,6 +19,7 @@ class Bickel(Model):
 
     scale: PositivePrior = half_normal()
     noise: PositivePrior = half_normal()
+    noise_spread: PositivePrior = 0.0
     spread: float = SPREAD
 
     def __call__(
@@ -27,4 +28,6 @@ class Bickel(Model):
         raise InputError("Bickel has no generative story. Fit it with taskgrove.fit, by 'em'.")
 
     def _ridge(self) -> Independent:
-        return Independent(scale=self.scale, noise=self.noise, spread=self.spread)
+        return Independent(
+            scale=self.scale, noise=self.noise, noise_spread=self.noise_spread, spread=self.spread
+        )

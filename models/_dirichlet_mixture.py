@@ -30,6 +30,7 @@ class DirichletMixture(StickBreaking):
     scale: PositivePrior = half_normal()
     root_scale: PositivePrior = half_normal()
     noise: PositivePrior = half_normal()
+    noise_spread: PositivePrior = 0.0
     spread: float = SPREAD
     concentration: PositivePrior = default_prior(dist.Gamma, 2.0, 1.0)
     components: int | None = None
@@ -44,9 +45,12 @@ class DirichletMixture(StickBreaking):
             return self._with_assignments(X, task, num_tasks=num_tasks, likelihood=likelihood)
         # Given y, the assignments are summed out, so that plain NUTS can run. A uniform number for
         # each task then picks its atom from their posterior.
-        hyper, count = self._hyperparameters(X.shape[1], likelihood), self._atom_count(num_tasks)
+        hyper, count = (
+            self._hyperparameters(X.shape[1], num_tasks, likelihood),
+            self._atom_count(num_tasks),
+        )
         atoms, log_shares = self._atoms(hyper, count), self._log_shares(hyper, num_tasks, count)
-        rows = target_distribution(atoms @ jnp.asarray(X).T, hyper.noise).log_prob(y)
+        rows = target_distribution(atoms @ jnp.asarray(X).T, hyper.noise, task).log_prob(y)
         fits = jax.ops.segment_sum(rows.T, jnp.asarray(task), num_tasks)
         picks = numpyro.sample("picks", dist.Uniform().expand([num_tasks]).to_event(1))
         passed = jnp.cumsum(jax.nn.softmax(log_shares + fits), 1)[:, :-1] < picks[:, None]

@@ -8,7 +8,7 @@ import numpyro
 
 from taskgrove.models._base import Hyperparameters, Model, half_normal
 from taskgrove.models._fields import PositivePrior
-from taskgrove.models._likelihoods import noise_level, observe
+from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import positive, standard_normal
 
 
@@ -18,16 +18,17 @@ class FEDA(Model):
 
     scale: PositivePrior = half_normal()
     noise: PositivePrior = half_normal()
+    noise_spread: PositivePrior = 0.0
 
     def __call__(
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
     ) -> None:
         size = X.shape[1]
-        hyper = self._hyperparameters(size, likelihood)
+        hyper = self._hyperparameters(size, num_tasks, likelihood)
         both = standard_normal("root", size) + standard_normal("steps", num_tasks, size)
         weights = numpyro.deterministic("weights", both @ hyper.step_factor.T)
         observe(weights, hyper.noise, X, task, y)
 
-    def _hyperparameters(self, size: int, likelihood: str) -> Hyperparameters:
+    def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         factor = positive("scale", self.scale) * jnp.eye(size)
-        return Hyperparameters(factor, factor, noise_level(self.noise, likelihood))
+        return Hyperparameters(factor, factor, self._noise(num_tasks, likelihood))

@@ -31,16 +31,23 @@ def text_priors(model: Any) -> dict[str, str]:
     }
 
 
-def register_fields(cls: type, names: tuple[str, ...]) -> None:
+def is_zero(value: Any) -> bool:
+    """Whether a field holds a plain 0, rather than a distribution or a traced value."""
+    return isinstance(value, float) and value == 0
+
+
+def register_fields(cls: type, names: tuple[str, ...], switches: tuple[str, ...] = ()) -> None:
     """Make a frozen dataclass a pytree, so that new values in these fields compile nothing.
 
-    Any other field is static.
+    Any other field is static, and so is one of the `switches` while it is 0, which takes its sites
+    out of the story.
     """
 
     def flatten(instance: Any) -> tuple[list, tuple]:
         values = vars(instance)
-        present = tuple(name for name in names if name in values)
-        static = tuple(item for item in values.items() if item[0] not in names)
+        off = [name for name in switches if is_zero(values.get(name))]
+        present = tuple(name for name in names if name in values and name not in off)
+        static = tuple(item for item in values.items() if item[0] not in present)
         return [values[name] for name in present], (present, static)
 
     def rebuild(layout: tuple, values: Any) -> Any:
@@ -62,7 +69,7 @@ def checked_number(name: str, value: Any, *, zero: bool = False) -> float:
     return float(value)
 
 
-def checked_prior(name: str, prior: Any) -> PositivePrior:
+def checked_prior(name: str, prior: Any, *, zero: bool = False) -> PositivePrior:
     if isinstance(prior, TextPrior):
         return prior
     if not isinstance(prior, dist.Distribution):
@@ -71,7 +78,7 @@ def checked_prior(name: str, prior: Any) -> PositivePrior:
                 f"{name} takes a NumPyro distribution, such as dist.HalfNormal(1.0), or a number "
                 f"that fixes it, not {prior!r}."
             )
-        return checked_number(name, prior)
+        return checked_number(name, prior, zero=zero)
     support = prior.support
     if prior.shape() or support.is_discrete or not getattr(support, "lower_bound", -1) >= 0:
         raise InputError(

@@ -8,7 +8,7 @@ import numpyro
 
 from taskgrove.models._base import Hyperparameters, Model, half_normal
 from taskgrove.models._fields import PositivePrior
-from taskgrove.models._likelihoods import noise_level, observe
+from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import SPREAD, standard_normal, step_factor
 
 
@@ -18,17 +18,18 @@ class Independent(Model):
 
     scale: PositivePrior = half_normal()
     noise: PositivePrior = half_normal()
+    noise_spread: PositivePrior = 0.0
     spread: float = SPREAD
 
     def __call__(
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
     ) -> None:
         size = X.shape[1]
-        hyper = self._hyperparameters(size, likelihood)
+        hyper = self._hyperparameters(size, num_tasks, likelihood)
         steps = standard_normal("steps", num_tasks, size)
         weights = numpyro.deterministic("weights", steps @ hyper.step_factor.T)
         observe(weights, hyper.noise, X, task, y)
 
-    def _hyperparameters(self, size: int, likelihood: str) -> Hyperparameters:
+    def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         factor = step_factor(self.scale, self.spread, None, size)
-        return Hyperparameters(factor, jnp.zeros_like(factor), noise_level(self.noise, likelihood))
+        return Hyperparameters(factor, jnp.zeros_like(factor), self._noise(num_tasks, likelihood))

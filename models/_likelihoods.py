@@ -11,18 +11,31 @@ from jaxtyping import Array, Float
 
 from taskgrove.datasets._errors import InputError
 from taskgrove.datasets._target import check_likelihood
-from taskgrove.models._fields import PositivePrior
-from taskgrove.models._priors import positive
+from taskgrove.models._fields import PositivePrior, is_zero
+from taskgrove.models._priors import positive, standard_normal
+
+LEAST_NOISE = 1e-4
 
 
-def noise_level(prior: PositivePrior, likelihood: str) -> Array | None:
-    """The paper's ρ, which a logistic likelihood does not have."""
+def noise_level(
+    prior: PositivePrior, spread: PositivePrior, num_tasks: int, likelihood: str
+) -> Float[Array, "*K"] | None:
+    """The paper's ρ, or one for each task. A logistic likelihood has none."""
     check_likelihood(likelihood)
-    return positive("noise", prior) if likelihood == "gaussian" else None
+    if likelihood != "gaussian":
+        return None
+    shared = positive("noise", prior)
+    if is_zero(spread):
+        return shared
+    logs = positive("noise_spread", spread) * standard_normal("noise_offsets", num_tasks)
+    # Without the floor, a task that is fitted exactly would have a density without a top.
+    return numpyro.deterministic("task_noise", jnp.hypot(shared * jnp.exp(logs), LEAST_NOISE))
 
 
-def target_distribution(f: Array, noise: Array | None) -> dist.Distribution:
-    return dist.BernoulliLogits(f) if noise is None else dist.Normal(f, noise)
+def target_distribution(f: Array, noise: Array | None, task: Any) -> dist.Distribution:
+    if noise is None:
+        return dist.BernoulliLogits(f)
+    return dist.Normal(f, noise[jnp.asarray(task)] if jnp.ndim(noise) else noise)
 
 
 def observe(weights: Float[Array, "K D"], noise: Array | None, X: Any, task: Any, y: Any) -> None:
@@ -33,4 +46,4 @@ def observe(weights: Float[Array, "K D"], noise: Array | None, X: Any, task: Any
             raise InputError(f"task must hold whole numbers from 0 to {len(weights) - 1}.")
     with numpyro.plate("row", len(X)):
         f = (jnp.asarray(X) * weights[jnp.asarray(task)]).sum(-1)
-        numpyro.sample("y", target_distribution(f, noise), obs=y)
+        numpyro.sample("y", target_distribution(f, noise, task), obs=y)

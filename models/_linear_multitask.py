@@ -8,7 +8,7 @@ import numpyro
 from taskgrove.models._base import Hyperparameters, half_normal
 from taskgrove.models._diffusing import Correlated
 from taskgrove.models._fields import PositivePrior
-from taskgrove.models._likelihoods import noise_level, observe
+from taskgrove.models._likelihoods import observe
 from taskgrove.models._matrix_priors import LKJ, CorrelationPrior, InverseWishart
 from taskgrove.models._priors import SPREAD, standard_normal
 
@@ -20,6 +20,7 @@ class LinearMultitask(Correlated):
     scale: PositivePrior = half_normal()
     root_scale: PositivePrior = half_normal()
     noise: PositivePrior = half_normal()
+    noise_spread: PositivePrior = 0.0
     spread: float = SPREAD
     correlation: CorrelationPrior = LKJ()
     covariance: InverseWishart | None = None
@@ -28,11 +29,11 @@ class LinearMultitask(Correlated):
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
     ) -> None:
         size = X.shape[1]
-        hyper = self._hyperparameters(size, likelihood)
+        hyper = self._hyperparameters(size, num_tasks, likelihood)
         root = hyper.root_factor @ standard_normal("root", size)
         steps = standard_normal("steps", num_tasks, size) @ hyper.step_factor.T
         weights = numpyro.deterministic("weights", root + steps)
         observe(weights, hyper.noise, X, task, y)
 
-    def _hyperparameters(self, size: int, likelihood: str) -> Hyperparameters:
-        return Hyperparameters(*self._factors(size), noise_level(self.noise, likelihood))
+    def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+        return Hyperparameters(*self._factors(size), self._noise(num_tasks, likelihood))

@@ -28,6 +28,7 @@ class MatrixStickBreaking(StickBreaking):
     scale: PositivePrior = half_normal()
     root_scale: PositivePrior = half_normal()
     noise: PositivePrior = half_normal()
+    noise_spread: PositivePrior = 0.0
     spread: float = SPREAD
     concentration: PositivePrior = default_prior(dist.Gamma, 2.0, 2.0)
     feature_concentration: PositivePrior = default_prior(dist.Gamma, 2.0, 2.0)

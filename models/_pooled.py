@@ -9,7 +9,7 @@ import numpyro
 from taskgrove.models._base import Hyperparameters, Model, half_normal
 from taskgrove.models._edges import Edges, star
 from taskgrove.models._fields import PositivePrior
-from taskgrove.models._likelihoods import noise_level, observe
+from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import root_factor, standard_normal
 
 
@@ -19,20 +19,21 @@ class Pooled(Model):
 
     root_scale: PositivePrior = half_normal()
     noise: PositivePrior = half_normal()
+    noise_spread: PositivePrior = 0.0
 
     def __call__(
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
     ) -> None:
         size = X.shape[1]
-        hyper = self._hyperparameters(size, likelihood)
+        hyper = self._hyperparameters(size, num_tasks, likelihood)
         root = hyper.root_factor @ standard_normal("root", size)
         weights = numpyro.deterministic("weights", jnp.tile(root, (num_tasks, 1)))
         observe(weights, hyper.noise, X, task, y)
 
-    def _hyperparameters(self, size: int, likelihood: str) -> Hyperparameters:
+    def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         # Edges of length zero make Λ irrelevant.
         factor = root_factor(self.root_scale, size)
-        return Hyperparameters(jnp.eye(size), factor, noise_level(self.noise, likelihood))
+        return Hyperparameters(jnp.eye(size), factor, self._noise(num_tasks, likelihood))
 
     def _known_edges(self, num_tasks: int) -> Edges:
         return star(num_tasks, length=0.0)

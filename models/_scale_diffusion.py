@@ -9,7 +9,7 @@ import numpyro
 from taskgrove.models._base import Hyperparameters, half_normal
 from taskgrove.models._diffusing import Diffusing
 from taskgrove.models._fields import PositivePrior
-from taskgrove.models._likelihoods import noise_level, observe
+from taskgrove.models._likelihoods import observe
 from taskgrove.models._matrix_priors import LKJ, CorrelationPrior, InverseWishart
 from taskgrove.models._priors import SPREAD, correlation_factor, standard_normal, straying
 from taskgrove.models._tree import Tree
@@ -34,6 +34,7 @@ class ScaleDiffusion(Diffusing):
     scale: PositivePrior = half_normal(0.5)
     root_scale: PositivePrior = half_normal(0.25)
     noise: PositivePrior = half_normal()
+    noise_spread: PositivePrior = 0.0
     spread: float = 0.0
     correlation: CorrelationPrior = LKJ()
     covariance: InverseWishart | None = None
@@ -45,16 +46,16 @@ class ScaleDiffusion(Diffusing):
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
     ) -> None:
         size = X.shape[1]
-        hyper = self._hyperparameters(size, likelihood)
+        hyper = self._hyperparameters(size, num_tasks, likelihood)
         log_sds = jnp.log(hyper.levels) + self._diffuse(hyper, X, task, num_tasks)
         sds = jnp.exp(numpyro.deterministic("log_sds", log_sds))
         standard = standard_normal("innovations", num_tasks, size) @ hyper.weight_factor.T
         observe(numpyro.deterministic("weights", sds * standard), hyper.noise, X, task, y)
 
-    def _hyperparameters(self, size: int, likelihood: str) -> Hyperparameters:
+    def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         return Hyperparameters(
             *self._factors(size),
-            noise_level(self.noise, likelihood),
+            self._noise(num_tasks, likelihood),
             straying("level", self.level, self.level_spread, size),
             correlation_factor("weight_correlation", self.weight_correlation, size),
         )

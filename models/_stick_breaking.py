@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from taskgrove.models._base import Hyperparameters, Model
 from taskgrove.models._fields import PositivePrior
-from taskgrove.models._likelihoods import noise_level, observe
+from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import positive, root_factor, standard_normal, step_factor
 
 
@@ -37,7 +37,6 @@ class StickBreaking(Model):
 
     scale: PositivePrior
     root_scale: PositivePrior
-    noise: PositivePrior
     spread: float
     components: int | None
     _MOST_COMPONENTS: int
@@ -63,15 +62,15 @@ class StickBreaking(Model):
     def _with_assignments(
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
     ) -> None:
-        hyper = self._hyperparameters(X.shape[1], likelihood)
+        hyper = self._hyperparameters(X.shape[1], num_tasks, likelihood)
         weights = self._weights(hyper, num_tasks, self._atom_count(num_tasks))
         observe(numpyro.deterministic("weights", weights), hyper.noise, X, task, y)
 
-    def _hyperparameters(self, size: int, likelihood: str) -> Hyperparameters:
+    def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         return Hyperparameters(
             step_factor(self.scale, self.spread, None, size),
             root_factor(self.root_scale, size),
-            noise_level(self.noise, likelihood),
+            self._noise(num_tasks, likelihood),
             concentrations=tuple(positive(n, getattr(self, n)) for n in self._CONCENTRATIONS),
         )
 

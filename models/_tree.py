@@ -127,13 +127,16 @@ class Tree:
         A group has support of 0.8 or more, three tasks or more, and a parent at least three times
         as high as itself.
         """
+        return self._groups(_GROUP_SUPPORT, _GROUP_GAP)
+
+    def _groups(self, support: float, gap: float) -> list[frozenset[str]]:
         heights, leaves = _shape.heights(self._edges), len(self._labels)
         found = [
             clade
             for node, clade in enumerate(self._members()[:-1], leaves)
-            if not self._support[node - leaves] < _GROUP_SUPPORT
+            if not self._support[node - leaves] < support
             and len(clade) >= _GROUP_SIZE
-            and 0 < heights[self._edges.parents[node]] >= _GROUP_GAP * heights[node]
+            and 0 < heights[self._edges.parents[node]] >= gap * heights[node]
         ]
         return sorted(found, key=lambda clade: (-len(clade), min(clade)))
 

@@ -8,7 +8,7 @@ import numpyro
 from taskgrove.models._base import Hyperparameters, half_normal
 from taskgrove.models._diffusing import Diffusing
 from taskgrove.models._fields import PositivePrior
-from taskgrove.models._likelihoods import noise_level, observe
+from taskgrove.models._likelihoods import observe
 from taskgrove.models._matrix_priors import LKJ, CorrelationPrior, InverseWishart
 from taskgrove.models._priors import SPREAD
 from taskgrove.models._tree import Tree
@@ -22,6 +22,8 @@ class WeightDiffusion(Diffusing):
         scale: How far tasks differ. A distribution on the positive numbers, or a fixed number.
         root_scale: The size of the weights at the root.
         noise: The residual sd of a continuous target.
+        noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
+            number, or a distribution to learn it. At 0, all tasks have the same.
         spread: How far each weight's own scale strays from `scale`, as an sd in logs.
         correlation: The prior on Λ's correlations, or None for a diagonal Λ.
         covariance: An `InverseWishart` prior on Λ, in place of `scale`, `spread` and `LKJ`. The
@@ -34,6 +36,7 @@ class WeightDiffusion(Diffusing):
     scale: PositivePrior = half_normal()
     root_scale: PositivePrior = half_normal()
     noise: PositivePrior = half_normal()
+    noise_spread: PositivePrior = 0.0
     spread: float = SPREAD
     correlation: CorrelationPrior = LKJ()
     covariance: InverseWishart | None = None
@@ -43,9 +46,9 @@ class WeightDiffusion(Diffusing):
     def __call__(
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
     ) -> None:
-        hyper = self._hyperparameters(X.shape[1], likelihood)
+        hyper = self._hyperparameters(X.shape[1], num_tasks, likelihood)
         weights = numpyro.deterministic("weights", self._diffuse(hyper, X, task, num_tasks))
         observe(weights, hyper.noise, X, task, y)
 
-    def _hyperparameters(self, size: int, likelihood: str) -> Hyperparameters:
-        return Hyperparameters(*self._factors(size), noise_level(self.noise, likelihood))
+    def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+        return Hyperparameters(*self._factors(size), self._noise(num_tasks, likelihood))

@@ -1,44 +1,70 @@
-"""report.html: one file, which needs no network."""
+"""HTML of a fit: report.html, which needs no network, and a notebook's view."""
 
-import base64
+from functools import cache
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
+import numpy as np
 import pandas as pd
 
 from taskgrove.datasets._labels import in_order
 from taskgrove.datasets._schema import Schema
 from taskgrove.models import Tree
 
-_MOST_TASKS, _MOST_WEIGHTS = 200, 30
+
+class Image(NamedTuple):
+    title: str
+    uri: str
 
 
 class Findings(NamedTuple):
     model: str
     method: str
+    priors: dict[str, str]
     schema: Schema
     row_counts: tuple[int, ...]
     weights: pd.DataFrame
     weights_sd: pd.DataFrame
+    noise: pd.Series | None
     tree: Tree | None
-    picture: bytes
-    diagnostics: list[str]
-    errors: dict[str, float]  # held-out RMSE by model, if any rows were held out
+    summary: dict[str, list[str]]  # sentences, by question
 
 
-def render_report(findings: Findings) -> str:
-    source = (files("taskgrove.reporting") / "report.html.jinja").read_text("utf-8")
-    template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
-    support = findings.tree.clades() if findings.tree else {}
-    groups, firm = findings.tree._shown_groups() if findings.tree else ([], False)
-    corner = slice(_MOST_TASKS), slice(_MOST_WEIGHTS)
-    return template.render(
-        findings._asdict(),
-        picture=base64.b64encode(findings.picture).decode(),
-        groups=[(in_order(group), support[group]) for group in groups],
-        firm=firm,
-        has_support=findings.tree is not None and findings.tree._has_support,
-        means=findings.weights.to_numpy()[corner],
-        sds=findings.weights_sd.to_numpy()[corner],
+def _source(name: str) -> str:
+    return (files("taskgrove.reporting") / f"{name}.html.jinja").read_text("utf-8")
+
+
+def _figure(value: float, digits: int = 3) -> str:
+    """Significant digits, without an exponent for the sizes that people read as they are."""
+    if np.isnan(value):
+        return "–"
+    text = f"{value:,.0f}" if 10**digits - 0.5 <= abs(value) < 1e9 else f"{value:z.{digits}g}"
+    return text.replace("-", "−")
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    found = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_source), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    found.filters.update(figure=_figure, whole="{:,}".format)
+    return found
+
+
+def render(page: str, findings: Findings, **more: Any) -> str:
+    tree, noise = findings.tree, findings.noise
+    support = tree.clades() if tree else {}
+    groups, firm = tree._shown_groups() if tree else ([], False)
+    return (
+        _templates()
+        .get_template(page)
+        .render(
+            findings._asdict(),
+            groups=[(in_order(group), support[group]) for group in groups],
+            firm=firm,
+            has_support=tree is not None and tree._has_support,
+            own_noise=noise is not None and noise.nunique() > 1,
+            **more,
+        )
     )

@@ -2,17 +2,20 @@
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib import font_manager
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from taskgrove.datasets._errors import warn
 
 INK, FAINT = "#2b2f36", "#a9afb8"
+GOOD, BAD, BAND, PINNED = "#00876c", "#c4402f", "#dff0e9", "#d98200"
+_LINE = 0.125  # inches that a label needs
 LONGEST_LABEL = 40
 _WIDE_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Arial Unicode MS", "Microsoft YaHei")
 
@@ -51,3 +54,25 @@ def thinned(count: int, most: int) -> np.ndarray:
 
 def label(axis: mpl.axis.Axis, places: np.ndarray, names: Sequence[str], **style: Any) -> None:
     axis.set_ticks(places, [short(name) for name in names], parse_math=False, **style)
+
+
+def spaced(count: int, inches: float, first: Iterable[int] = ()) -> np.ndarray:
+    """As many of `count` rows as can be named in that space, beginning with those in `first`."""
+    step, free = int(np.ceil(count * _LINE / max(inches, _LINE))), np.ones(count, bool)
+    chosen = []
+    for row in (*first, 0, count - 1, *range(count)):
+        if free[row]:
+            chosen.append(row)
+            free[max(row - step + 1, 0) : row + step] = False
+    return np.sort(chosen)
+
+
+def name_rows(ax: Axes, names: Sequence[str], first: Iterable[int] = ()) -> np.ndarray:
+    """Name rows from the top, as many as fit. Returns which."""
+    shown = spaced(len(names), ax.bbox.height / ax.figure.dpi, first)
+    label(ax.yaxis, shown, [names[row] for row in shown], size=8 if len(shown) > 12 else 9)
+    margin = max(0.6, 0.015 * len(names))
+    ax.set_ylim(len(names) - 1 + margin, -margin)
+    if len(shown) < len(names):
+        ax.set_ylabel(f"{len(shown)} of {len(names):,} are named")
+    return shown

@@ -12,7 +12,8 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from taskgrove.datasets._schema import Schema
 from taskgrove.models import Tree, _shape
-from taskgrove.reporting._style import FAINT, INK, LONGEST_LABEL, label, settings, short, thinned
+from taskgrove.reporting._picture import Picture
+from taskgrove.reporting._style import FAINT, INK, label, name_rows, settings, short, thinned
 
 _GROUP_COLOURS = ("#00876c", "#7b4fb5", "#c77700", "#b03a82", "#5f7f1c", "#0b7fa0", "#8a5a3c")
 _MOST_LABELS = 220
@@ -23,26 +24,63 @@ def plot_tree(tree: Tree, effects: Float[np.ndarray, "K D"], schema: Schema) -> 
     tasks, size = effects.shape
     row = float(np.clip(6.5 / tasks, 0.11, 0.4))  # inches
     map_width = float(np.clip(0.72 * size, 2.4, 11))
-    longest = min(max(map(len, tree.labels)), LONGEST_LABEL)
+    longest = max(len(short(name)) for name in tree.labels)
     figure_size = (5.8 + map_width + 0.07 * longest, 2.4 + row * min(tasks, _MOST_LABELS))
     with mpl.rc_context(settings()):
         figure = Figure(figure_size, layout=ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.1))
         left, right = figure.subplots(1, 2, width_ratios=(4.4, map_width))
         font = min(10.0, 62 * row)
-        order = np.argsort(_shape.spans(tree._edges)[0][:tasks])
-        colours = _draw_tree(left, tree, font)
+        order, colours = _leaf_order(tree), _draw_tree(left, tree, font, row)
         _draw_weights(right, effects[order], schema, font, map_width / size)
 
         shown = thinned(tasks, _MOST_LABELS)
         label(right.yaxis, shown, [tree.labels[leaf] for leaf in order[shown]], fontsize=font)
-        for text, leaf in zip(right.get_yticklabels(), order[shown], strict=True):
-            text.set(color=colours[leaf], fontweight="normal" if colours[leaf] == INK else "bold")
+        _colour_names(right, [colours[leaf] for leaf in order[shown]])
         left.set_ylim(right.get_ylim())
         title = f"Tasks, by {short(schema.task_column)}"
         left.set_title(title, loc="left", fontweight="bold", pad=10)
         title = f"Weights for {short(schema.target.name)}"
         right.set_title(title, loc="left", fontweight="bold", pad=10)
     return figure
+
+
+def _size(tree: Tree, width: float, most: int) -> tuple[float, float]:
+    longest = max(len(short(name)) for name in tree.labels)
+    return width + 0.065 * longest, max(1.5 + 0.145 * min(len(tree.labels), most), 2.8)
+
+
+def tree_alone(tree: Tree, schema: Schema, most: int = _MOST_LABELS) -> Picture:
+    """It is given the height of up to `most` names."""
+
+    def draw(ax: Axes) -> None:
+        row, order = ax.bbox.height / ax.figure.dpi / len(tree.labels), _leaf_order(tree)
+        colours = _draw_tree(ax, tree, float(np.clip(66 * row, 7, 10)), row)
+        ax.yaxis.tick_right()
+        ax.yaxis.set_label_position("right")
+        shown = name_rows(ax, [tree.labels[leaf] for leaf in order])
+        _colour_names(ax, [colours[leaf] for leaf in order[shown]])
+
+    return Picture(f"Tasks, by {short(schema.task_column)}", _size(tree, 4.8, most), draw)
+
+
+def heat_map(tree: Tree, effects: Float[np.ndarray, "K D"], schema: Schema) -> Picture:
+    def draw(ax: Axes) -> None:
+        order, (width, height) = _leaf_order(tree), ax.bbox.size / ax.figure.dpi
+        font = min(10.0, 70 * height / len(order))
+        _draw_weights(ax, effects[order], schema, font, 0.85 * width / effects.shape[1])
+        name_rows(ax, [tree.labels[leaf] for leaf in order])
+
+    size = _size(tree, 2.2 + float(np.clip(0.72 * effects.shape[1], 2.4, 11)), _MOST_LABELS)
+    return Picture(f"Weights for {short(schema.target.name)}", size, draw)
+
+
+def _leaf_order(tree: Tree) -> np.ndarray:
+    return np.argsort(_shape.spans(tree._edges)[0][: len(tree.labels)])
+
+
+def _colour_names(ax: Axes, colours: list[str]) -> None:
+    for text, colour in zip(ax.get_yticklabels(), colours, strict=True):
+        text.set(color=colour, fontweight="normal" if colour == INK else "bold")
 
 
 def _places(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
@@ -56,8 +94,8 @@ def _places(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
     return depth.max() - depth, (low + high) / 2
 
 
-def _draw_tree(ax: Axes, tree: Tree, font: float) -> list[str]:
-    """Draw the tree, and return every node's colour."""
+def _draw_tree(ax: Axes, tree: Tree, font: float, row: float) -> list[str]:
+    """Draw the tree, with `row` inches to a leaf, and return every node's colour."""
     parents, leaves = np.asarray(tree._edges.parents), len(tree.labels)
     (x, y), (start, stop) = _places(tree), _shape.spans(tree._edges)
     reach, members = x.max() or 1.0, tree._members()
@@ -79,7 +117,7 @@ def _draw_tree(ax: Axes, tree: Tree, font: float) -> list[str]:
     for node in np.flatnonzero(support).tolist():
         named = members[node - leaves] in inks
         has_room = x[parents[node]] - x[node] > 0.07 * reach * font / 10
-        visible = stop[node] - start[node] > 2 * leaves / _MOST_LABELS
+        visible = stop[node] - start[node] > max(2 * leaves / _MOST_LABELS, 0.2 / row)
         if visible and (named or has_room or support[node] >= 0.8):
             ax.annotate(
                 f"{support[node]:.0%}",

@@ -8,9 +8,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from taskgrove.reporting._style import FAINT, INK, label, settings, thinned
+from taskgrove.reporting._style import BAD, BAND, FAINT, INK, label, settings, thinned
 
-_BAND, _OUT, _CLADE = "#dff0e9", "#c4402f", "#7b4fb5"
+_CLADE = "#7b4fb5"
 _MOST_LABELS = 14
 
 
@@ -29,9 +29,9 @@ def _by_feature(axes: Axes, values: pd.Series, band: tuple[float, float], ideal:
     places, features = pd.factorize(values.index.get_level_values("feature"))
     tasks = np.arange(len(values)) // len(features)
     heights = places + 0.6 * ((tasks + 0.5) / (tasks.max() + 1) - 0.5)
-    axes.axvspan(*band, color=_BAND, linewidth=0)
+    axes.axvspan(*band, color=BAND, linewidth=0)
     axes.axvline(ideal, color=FAINT, linewidth=1)
-    axes.scatter(values, heights, s=16, c=np.where(values.between(*band), INK, _OUT), linewidths=0)
+    axes.scatter(values, heights, s=16, c=np.where(values.between(*band), INK, BAD), linewidths=0)
     shown = thinned(len(features), _MOST_LABELS)
     label(axes.yaxis, shown, features[shown])
     axes.set_ylim(len(features) - 0.5, -0.5)

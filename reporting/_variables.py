@@ -12,6 +12,7 @@ from taskgrove.inference._chains import has_tree
 _DIMS = {
     "weights": ["task", "feature"],
     "log_sds": ["task", "feature"],
+    "task_noise": ["task"],
     "scales": ["feature"],
     "levels": ["feature"],
 }
@@ -34,8 +35,8 @@ def variables(sites: dict[str, np.ndarray], schema: Schema, scaling: Scaling) ->
     sites = {"weights": scaling.user_weights(sites["weights"])} | {
         name: draws for name, draws in sites.items() if name != "weights"
     }
-    if "noise" in sites:
-        sites["noise"] = scaling.target_unit * sites["noise"]
+    for name in sites.keys() & {"noise", "task_noise"}:
+        sites[name] = scaling.target_unit * sites[name]
     if has_tree(sites):
         # A tree's own numbers mean something else at each draw.
         heights = sites.pop("tree")[..., 2]

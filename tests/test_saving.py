@@ -19,7 +19,7 @@ from tables import fit, shops
 import taskgrove as tg
 from taskgrove import InputError
 from taskgrove._storage import FORMAT_VERSION
-from taskgrove._stored_models import _PRIORS, model_from_json, model_to_json
+from taskgrove._stored_models import model_from_json, model_to_json
 from taskgrove.models import (
     LKJ,
     Barnard,
@@ -28,6 +28,7 @@ from taskgrove.models import (
     ScaleDiffusion,
     WeightDiffusion,
 )
+from taskgrove.models._spelling import ARGUMENTS
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -127,9 +128,9 @@ def test_a_failed_save_leaves_the_old_file_whole(path, monkeypatch, step, failur
     assert list(path.parent.iterdir()) == [path]
 
 
-@pytest.mark.parametrize("family", [cls for cls in _PRIORS if issubclass(cls, dist.Distribution)])
+@pytest.mark.parametrize("family", [cls for cls in ARGUMENTS if issubclass(cls, dist.Distribution)])
 def test_each_listed_prior_comes_back(family):
-    prior = family(*(0.25, 1.5)[: len(_PRIORS[family])])
+    prior = family(*(0.25, 1.5)[: len(ARGUMENTS[family])])
     again = model_from_json(model_to_json(LinearMultitask(scale=prior))).scale
     assert type(again) is family
     assert again.log_prob(0.5) == prior.log_prob(0.5)

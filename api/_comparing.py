@@ -1,0 +1,85 @@
+"""`compare`: which model predicts held-out rows best, and whether sharing helps."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from taskgrove._comparison import Comparison, comparison_of
+from taskgrove._cross_validation import Candidate, Plan, cross_validate
+from taskgrove._fit import Fit
+from taskgrove.datasets import Tasks
+from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._scaling import standardise
+from taskgrove.inference import EM
+from taskgrove.inference._methods import checked_method, method_name
+from taskgrove.inference._routines import check_pairing, check_priors
+from taskgrove.models import Independent
+from taskgrove.models._names import model_named, name_of, zoo_name
+
+USUAL_MODELS = ("weight-diffusion", "yu", "independent", "pooled")
+
+
+def _candidate(entry: Any) -> Candidate:
+    if isinstance(entry, Fit):
+        entry = entry.model, entry.method
+    if isinstance(entry, tuple | list) and len(entry) != 2:
+        raise InputError(f"Give a model, or a pair (model, method), not {len(entry)} things.")
+    model, method = entry if isinstance(entry, tuple | list) else (entry, "em")
+    found = Candidate(
+        model_named(model) if isinstance(model, str) else model, checked_method(method)
+    )
+    check_pairing(*found)
+    check_priors(found.model)
+    return found
+
+
+def _free_label(wanted: str, taken: Mapping[str, object]) -> str:
+    labels = (wanted, *(f"{wanted} ({number})" for number in range(2, len(taken) + 2)))
+    return next(label for label in labels if label not in taken)
+
+
+def _candidates(models: Any) -> dict[str, Candidate]:
+    if isinstance(models, Mapping):
+        return {label: _candidate(entry) for label, entry in models.items()}
+    found: dict[str, Candidate] = {}
+    several = isinstance(models, Iterable) and not isinstance(models, str)
+    for each in map(_candidate, models if several else [models]):
+        routine = "" if isinstance(each.method, EM) else f" by {method_name(each.method)}"
+        found[_free_label(name_of(each.model) + routine, found)] = each
+    return found
+
+
+def compare(
+    data: Tasks,
+    models: Any = USUAL_MODELS,
+    *,
+    folds: int = 5,
+    by: str = "rows",
+    loss: str | None = None,
+    seed: int = 0,
+    progress: bool = True,
+) -> Comparison:
+    """Cross-validate models on the same folds, and set each against fitting every task alone.
+
+    Args:
+        models: A list, or a dict by label, of models, their names, pairs (model, method) or fits.
+            The baseline is the first independent model among them, or else the default one with
+            the first model's `noise_spread`.
+        by: "rows" holds out a part of every task. "tasks" holds out whole tasks, and so scores
+            predictions for a task that was never seen.
+        loss: "squared" or "log". The default is squared for a continuous target, and log for a
+            binary one. Only the log loss rewards the right width of interval.
+        seed: For the folds and the fits.
+    """
+    standardise(data)
+    if not (candidates := _candidates(models)):
+        raise InputError("Give at least one model to compare.")
+    labels = list(candidates)
+    separate = [label for label in labels if zoo_name(candidates[label].model) == "independent"]
+    alone = separate[0] if separate else _free_label("independent", candidates)
+    spreads = [
+        vars(each.model)["noise_spread"] for each in candidates.values() if zoo_name(each.model)
+    ]
+    baseline = Independent(noise_spread=spreads[0] if spreads else 0.0)
+    candidates.setdefault(alone, Candidate(baseline, EM()))
+    held = cross_validate(data, candidates, Plan(folds, by, loss, seed), progress)
+    return comparison_of(held, labels, alone)

@@ -1,0 +1,109 @@
+"""Fitting several models to the same folds, and scoring each on the rows that it never saw."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from taskgrove._fit import Fit
+from taskgrove._progress import progress_display
+from taskgrove._running import record_of, table_for
+from taskgrove._scoring import SLIGHT, Paired, Scores, loss_for, paired, score_fold
+from taskgrove.datasets import Tasks
+from taskgrove.datasets._errors import InputError, collected_warnings, listing, warn, whole_number
+from taskgrove.datasets._folds import folds_of_rows, folds_of_tasks, part
+from taskgrove.inference._methods import Method
+from taskgrove.inference._progress import Progress
+from taskgrove.models._names import Story
+
+
+class Candidate(NamedTuple):
+    model: Story
+    method: Method
+
+
+class HeldOut(NamedTuple):
+    """The rows that were scored, and each model's scores on them."""
+
+    tasks: tuple[str, ...]
+    task: np.ndarray
+    y: np.ndarray
+    likelihood: str
+    loss: str
+    whole_tasks: bool
+    design: str  # how the rows were held out, in words
+    scores: dict[str, Scores]
+
+    def gain(self, label: str, over: str) -> Paired:
+        differences = self.scores[over].loss - self.scores[label].loss
+        return paired(differences, self.task if self.whole_tasks else None)
+
+    def size(self, label: str) -> float:
+        """What a difference in loss is measured against. A log density has no natural zero."""
+        unbounded = self.loss == "log" and self.likelihood == "gaussian"
+        return 1.0 if unbounded else float(self.scores[label].loss.mean())
+
+    def sign(self, label: str, over: str) -> int:
+        """1 if `label` is clearly the better, -1 if it is clearly the worse, and otherwise 0."""
+        return self.gain(label, over).sign(SLIGHT * self.size(over))
+
+
+class Plan(NamedTuple):
+    """`compare`'s options. Of the folds, only the first `used` are held out."""
+
+    folds: int = 5
+    by: str = "rows"
+    loss: str | None = None
+    seed: int = 0
+    used: int | None = None
+
+
+def _deal(data: Tasks, plan: Plan) -> tuple[np.ndarray, str]:
+    """Each row's fold, or -1 where it is never held out, and the design in words."""
+    count = whole_number(plan.folds, "folds", 2)
+    rng = np.random.default_rng([whole_number(plan.seed, "seed", 0), 6])
+    if plan.by not in ("rows", "tasks"):
+        raise InputError(f"by takes 'rows' or 'tasks', not {plan.by!r}.")
+    if plan.by == "tasks" and len(data.tasks) < 2:
+        raise InputError("Leaving whole tasks out needs two tasks or more, and this table has one.")
+    folds = (folds_of_tasks if plan.by == "tasks" else folds_of_rows)(data, count, rng)
+    if folds.max() < 0:
+        raise InputError(
+            "Every task has one row, so no row can be held out within its task. Check that the "
+            "task column is not an ID of rows, or leave whole tasks out with by='tasks'."
+        )
+    how = "leaving whole tasks out" if plan.by == "tasks" else "within tasks"
+    if plan.used is not None and plan.used <= folds.max():
+        return np.where(folds < plan.used, folds, -1), f"{plan.used} of {count} folds, {how}"
+    return folds, f"{folds.max() + 1}-fold cross-validation, {how}"
+
+
+def cross_validate(
+    data: Tasks, candidates: Mapping[str, Candidate], plan: Plan, progress: bool | Progress
+) -> HeldOut:
+    loss, (folds, design) = loss_for(data, plan.loss), _deal(data, plan)
+    held = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
+    found: dict[str, list[Scores]] = {label: [] for label in candidates}
+    unsettled: dict[str, None] = {}
+    with progress_display(progress) as report, collected_warnings():
+        for fold, rows in enumerate(held):
+            training = part(data, np.flatnonzero(folds != fold))
+            for label, (model, method) in candidates.items():
+                done, total = sum(map(len, found.values())), len(held) * len(candidates)
+
+                def tick(*_: object, done: int = done, total: int = total) -> None:
+                    report("Cross-validating", done, total)
+
+                fit = Fit(record_of(model, method, plan.seed, table_for(model, training), tick))
+                found[label].append(score_fold(fit, data, rows, loss))
+                if not fit._posterior.converged:
+                    unsettled[label] = None
+    if unsettled:
+        warn(
+            f"In some folds, {listing(unsettled)} did not converge, which may flatter the others. "
+            "Fit each to the whole table, and read its diagnostics."
+        )
+    rows = np.concatenate(held)
+    scores = {label: Scores(*np.concatenate(each, 1)) for label, each in found.items()}
+    seen = data.tasks, data._task[rows], data.y[rows], data.likelihood
+    return HeldOut(*seen, loss, plan.by == "tasks", design, scores)

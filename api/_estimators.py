@@ -1,0 +1,165 @@
+"""scikit-learn estimators."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from taskgrove._fitting import fit as fit_model
+from taskgrove._refitting import with_priors
+from taskgrove.datasets import Tasks
+from taskgrove.datasets._errors import InputError, listing, warn
+from taskgrove.datasets._frames import as_pandas, check_alignment, matrix_frame, select
+from taskgrove.models._names import model_named
+
+_ONLY_TASK = "all"
+
+
+class _Multitask(BaseEstimator):
+    def __init__(
+        self,
+        task: Any = None,
+        *,
+        model: Any = "weight-diffusion",
+        method: Any = "em",
+        random_state: Any = 0,
+    ) -> None:
+        self.task = task
+        self.model = model
+        self.method = method
+        self.random_state = random_state
+
+    def set_params(self, **params: Any) -> Self:
+        """As usual, and `model__scale` and the like swap the model's priors."""
+        priors = {k.removeprefix("model__"): params.pop(k) for k in [*params] if "model__" in k}
+        super().set_params(**params)
+        if priors:
+            model = model_named(self.model) if isinstance(self.model, str) else self.model
+            self.model = with_priors(model, priors)
+        return self
+
+    def _frame(self, X: Any, *, training: bool) -> pd.DataFrame:
+        X = as_pandas(X)
+        if isinstance(X, pd.DataFrame) and not training and hasattr(self, "feature_names_in_"):
+            return select(X, self.feature_names_in_)  # by name, in any order
+        if not isinstance(X, pd.DataFrame):
+            # A list keeps its objects, or a label would turn every number into text.
+            mixed = self.task is not None and isinstance(X, list | tuple)
+            kind = "numeric" if self.task is None else object if mixed else None
+            X = check_array(X, dtype=kind, estimator=self, input_name="X")
+        validate_data(self, X, reset=training, skip_check_array=True)
+        frame = matrix_frame(X)
+        return frame if training else frame.set_axis(self._columns, axis=1)
+
+    def _parts(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, Any]:
+        """The features and the labels."""
+        if self._place is None:
+            return frame, [_ONLY_TASK] * len(frame)
+        return frame.iloc[:, np.arange(frame.shape[1]) != self._place], frame.iloc[:, self._place]
+
+    def _task_place(self, frame: pd.DataFrame, named: bool) -> int | None:
+        count = frame.shape[1]
+        if self.task is None:
+            if named:
+                warn("task= names no column, so all rows are one task, and nothing is shared.")
+            return None
+        if isinstance(self.task, Integral) and not (named and self.task in frame.columns):
+            if not -count <= int(self.task) < count:
+                raise InputError(f"task={self.task} is no position among {count} columns.")
+            return int(self.task) % count
+        if not named:
+            raise InputError(
+                f"task={self.task!r} names a column, but X has no names. Give its position, or "
+                "keep the frame: in a Pipeline, with set_output(transform='pandas')."
+            )
+        places = pd.DataFrame([range(count)], columns=frame.columns)
+        return int(select(places, [self.task]).iloc[0, 0])
+
+    def _fit(self, X: Any, y: np.ndarray, likelihood: str) -> Self:
+        frame = self._frame(X, training=True)
+        self._columns = list(frame.columns)
+        self._place = self._task_place(frame, isinstance(as_pandas(X), pd.DataFrame))
+        features, labels = self._parts(frame)
+        data = Tasks.from_arrays(features, y, labels, likelihood=likelihood)
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
+        self.fit_ = fit_model(data, self.model, self.method, seed, progress=False)
+        return self
+
+    def _target(self, X: Any, y: Any, **checks: Any) -> np.ndarray:
+        if y is None:
+            name = type(self).__name__
+            raise InputError(f"{name} requires y to be passed, but the target y is None.")
+        check_alignment(X=X, y=y)
+        values = check_array(y, ensure_2d=False, input_name="y", estimator=self, **checks)
+        return column_or_1d(values, warn=True)
+
+    def _rows(self, X: Any) -> tuple[pd.DataFrame, Any]:
+        check_is_fitted(self, "fit_")
+        return self._parts(self._frame(X, training=False))
+
+    def predict_interval(self, X: Any, prob: float = 0.9) -> np.ndarray:
+        """Shape (rows, 2): for a new y, or for the probability of `classes_[1]`."""
+        rows = self._rows(X)
+        return self.fit_.predict_interval(*rows, prob=prob)
+
+    def _mean(self, X: Any) -> np.ndarray:
+        rows = self._rows(X)
+        return self.fit_.predict(*rows)
+
+
+class MultitaskRegressor(RegressorMixin, _Multitask):
+    """A linear model for each task, sharing strength as `model` says.
+
+    Args:
+        task: The column of X that says which task a row belongs to, by name or by position. With
+            None, all rows are one task.
+        model, method: As for `taskgrove.fit`.
+        random_state: The seed.
+
+    Attributes:
+        fit_: The `taskgrove.Fit`, with its weights, tree and diagnostics.
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        return self._fit(X, self._target(X, y, dtype=float, ensure_min_samples=2), "gaussian")
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._mean(X)
+
+
+class MultitaskClassifier(ClassifierMixin, _Multitask):
+    """A logistic model of two classes for each task. The rest is as for `MultitaskRegressor`.
+
+    In `fit_`, the positive class "1" stands for `classes_[1]`.
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        y = self._target(X, y, dtype=None)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if (count := len(self.classes_)) != 2:
+            raise InputError(
+                f"Only binary classification is supported. y has {count:,} "
+                f"class{'es' * (count > 1)}: {listing(self.classes_)}."
+            )
+        return self._fit(X, codes, "logistic")
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        positive = self._mean(X)
+        return np.column_stack([1 - positive, positive])
+
+    def predict(self, X: Any) -> np.ndarray:
+        chosen = self.predict_proba(X).argmax(1)
+        return self.classes_[chosen]

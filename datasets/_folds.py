@@ -1,0 +1,43 @@
+"""Dealing rows out at random, within their tasks or a task at a time."""
+
+import copy
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from taskgrove.datasets._tasks import Tasks
+
+
+def random_ranks(task: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each row's place, from 0, in a random order of its task's rows."""
+    order, counts = np.lexsort((rng.random(len(task)), task)), np.bincount(task)
+    return np.argsort(order) - (np.cumsum(counts) - counts)[task]
+
+
+def folds_of_rows(data: "Tasks", count: int, rng: np.random.Generator) -> np.ndarray:
+    """Each row's fold, with each task and each of its classes spread evenly over the folds.
+
+    A task's only row gets -1: held out, it would leave a task that was never seen.
+    """
+    task = data._task
+    classes = data.y * (data.likelihood == "logistic")
+    rows = np.lexsort((rng.random(len(task)), classes, task))
+    rows = rows[np.bincount(task)[task[rows]] > 1]
+    folds = np.full(len(task), -1)
+    folds[rows] = np.arange(len(rows)) % count
+    return folds
+
+
+def folds_of_tasks(data: "Tasks", count: int, rng: np.random.Generator) -> np.ndarray:
+    return (rng.permutation(len(data.tasks)) % count)[data._task]
+
+
+def part(data: "Tasks", rows: np.ndarray) -> "Tasks":
+    """These rows, with the columns and levels of the whole, so that folds share compiled code."""
+    result = copy.copy(data)
+    present, result._task = np.unique(data._task[rows], return_inverse=True)
+    result._schema = replace(data._schema, tasks=tuple(data.tasks[k] for k in present))
+    result._frame, result._X, result._y = data._frame.iloc[rows], data._X[rows], data._y[rows]
+    return result

@@ -1,0 +1,53 @@
+"""A plot that is yet to be drawn: on a user's axes, or on a figure of its own."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from taskgrove.datasets._errors import InputError
+from taskgrove.reporting._style import INK, settings
+
+
+class Picture(NamedTuple):
+    title: str
+    size: tuple[float, float]  # that suits it, in inches
+    draw: Callable[[Axes], object]
+
+    def on(self, ax: Axes | None) -> Axes:
+        if ax is None:
+            from matplotlib import pyplot  # so that a notebook shows it
+
+            ax = pyplot.figure(figsize=self.size, layout="constrained").subplots()
+        if not isinstance(ax, Axes):
+            raise InputError(f"ax takes one matplotlib Axes, not {type(ax).__name__}.")
+        with mpl.rc_context(settings()):
+            ax.spines[["top", "right"]].set_visible(False)
+            ax.tick_params(labelsize=9, labelcolor=INK)
+            self.draw(ax)
+            ax.set_title(self.title, loc="left", size=10.5, weight="bold", parse_math=False)
+            for axis in (ax.xaxis, ax.yaxis):
+                axis.label.set(size=9, color=INK, parse_math=False, usetex=False)
+        return ax
+
+    def figure(self) -> Figure:
+        figure = Figure(self.size, layout="constrained")
+        self.on(figure.subplots())
+        return figure
+
+
+def to_uri(figure: Figure) -> str:
+    """SVG for a page. Its text stays text, so the browser finds a font for every letter."""
+    buffer = io.BytesIO()
+    options = {"svg.fonttype": "none", "svg.hashsalt": "taskgrove"}
+    with mpl.rc_context(options), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
+    # A browser without matplotlib's font would otherwise fall back to one with serifs.
+    svg = buffer.getvalue().replace(b"'DejaVu Sans'", b"'DejaVu Sans', sans-serif")
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
