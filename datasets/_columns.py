@@ -1,6 +1,5 @@
 """Feature columns: deciding what each one is, and turning it into numbers."""
 
-import datetime
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -10,18 +9,18 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from taskgrove.datasets._dates import TIMES, refuse_dates
 from taskgrove.datasets._errors import InputError, listing, warn
 from taskgrove.datasets._labels import factorise, positions
 
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?:\d\d(:\d\d)?"
-    rf"|\d\d?[- ]{_MONTH}[- ]\d\d(\d\d)?|{_MONTH} \d\d?, \d{{4}})([T ].*)?",
-    re.IGNORECASE,
-)
 _DRESSED_NUMBER = re.compile(r"[-+−(]?[$€£¥]? ?[-+−]?\d[\d.,'’\s]*([eE][-+]?\d+)? ?[%$€£¥)]?")
 _WITH_UNIT = re.compile(r"[-+−]?\d[\d.,]* ?(\D{1,8})")
-_TIMES = (datetime.date, datetime.time, datetime.timedelta, pd.Period, np.datetime64)
+_BOOLEANS = {"false": 0.0, "true": 1.0}
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uid)|id[\W_].*)|.*[a-z](Id|ID)")
+_COUNTER_NAME = re.compile(
+    r"(.*[\W_])?(no\.?|nr\.?|number|key|code)|index|idx|row|record|serial|#|unnamed: 0",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -39,9 +38,12 @@ class Column:
     def encode(self, values: pd.Series) -> np.ndarray:
         """The (rows, width) numbers of a column with no gaps."""
         if self.levels is None:
-            return numbers(values)[:, None]
+            return numbers(_unspelled(values))[:, None]
         codes, labels = factorise(values)
         known = positions(labels, self.levels)
+        # Excel writes TRUE, pandas True and polars true.
+        if sorted(folded := [level.casefold() for level in self.levels]) == list(_BOOLEANS):
+            known = positions(map(str.casefold, labels), folded)
         if unseen := [text for text, place in zip(labels, known, strict=True) if place < 0]:
             warn(
                 f"Column {self.name!r} has levels not seen in training: {listing(unseen)}. "
@@ -81,6 +83,14 @@ def gaps(values: pd.Series) -> np.ndarray:
     return (codes < 0) | values.isin([np.inf, -np.inf]).to_numpy()
 
 
+def _unspelled(values: pd.Series) -> pd.Series:
+    """A column of the words true and false, as a file holds booleans, in numbers."""
+    if types.is_numeric_dtype(values):
+        return values
+    flags = values.astype(str).str.casefold().map(_BOOLEANS)
+    return flags if flags.notna().all() else values
+
+
 def _parse(values: pd.Series) -> np.ndarray:
     """Each cell as a number, or NaN."""
     if types.is_complex_dtype(values):
@@ -93,7 +103,7 @@ def _parse(values: pd.Series) -> np.ndarray:
 
 def _number(value: object) -> float:
     # Python reads "1_2" as twelve, and NumPy reads a date as a count of ticks.
-    if isinstance(value, _TIMES) or (isinstance(value, str) and "_" in value):
+    if isinstance(value, TIMES) or (isinstance(value, str) and "_" in value):
         return np.nan
     try:
         return float(value)  # type: ignore[arg-type]
@@ -119,20 +129,27 @@ def describe(values: pd.Series) -> Column:
         return Column(name)
     codes, levels = factorise(values)
     if not isinstance(values.dtype, pd.CategoricalDtype):
-        _refuse_dates(values, levels)
+        refuse_dates(values, levels)
         if _holds_numbers(values, levels):
             return Column(name)
-    if len(levels) == len(values) > 20:
-        warn(f"Column {name!r} differs in every row, like an ID. It is better left out.")
     return Column(name, levels, tuple((np.bincount(codes) / len(codes)).tolist()))
 
 
-def _refuse_dates(values: pd.Series, levels: Sequence[str]) -> None:
-    written = sum(bool(_DATE.fullmatch(text)) for text in levels) > len(levels) / 2
-    if written or isinstance(values.iloc[0], _TIMES):
-        raise InputError(
-            f"Column {values.name!r} holds dates or times, such as {levels[0]!r}. Turn it into a "
-            "number (days since a start, say), or leave it out of the features."
+def warn_of_an_id(values: pd.Series, column: Column) -> None:
+    """Whole numbers give an ID away only by the column's name, or by counting many rows."""
+    if column.levels is not None:
+        if len(column.levels) == len(values) > 20:
+            warn(f"Column {column.name!r} differs in every row, like an ID. It is better left out.")
+        return
+    amounts = numbers(values)
+    if (amounts % 1).any() or (count := len(pd.unique(amounts))) <= 20:
+        return
+    counts_rows = count >= 1000 and np.ptp(amounts) == count - 1
+    unique = count == len(values) and (counts_rows or _COUNTER_NAME.fullmatch(column.name))
+    if unique or _ID_NAME.fullmatch(column.name):
+        warn(
+            f"Column {column.name!r} looks like an ID, with {count:,} different whole numbers, but "
+            "is read as an amount. If it is an ID, leave it out of the features."
         )
 
 

@@ -83,7 +83,7 @@ def check_alignment(**parts: Any) -> None:
 
 def vector(values: Any, name: str, frame: pd.DataFrame) -> pd.Series:
     """One value for each row of a frame, by position."""
-    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+    if isinstance(values := as_pandas(values), pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if not isinstance(values, pd.Series):
         array = _array(values)

@@ -8,7 +8,15 @@ import pandas as pd
 
 from taskgrove.datasets._columns import Column, feature_names
 from taskgrove.datasets._errors import InputError, listing, warn
-from taskgrove.datasets._frames import check_alignment, find_gaps, matrix_frame, select, vector
+from taskgrove.datasets._frames import (
+    as_pandas,
+    check_alignment,
+    find_gaps,
+    matrix_frame,
+    select,
+    vector,
+)
+from taskgrove.datasets._headers import respell
 from taskgrove.datasets._labels import factorise, label, positions
 from taskgrove.datasets._target import Target
 
@@ -36,7 +44,11 @@ class Schema:
 
     def read(self, table: Any, task: Any = None) -> Rows:
         """New rows: a frame, or an array with their `task` labels."""
-        if task is None and not isinstance(table, pd.DataFrame):
+        check_alignment(X=table, task=task)
+        if isinstance(table := as_pandas(table), pd.DataFrame):
+            known_names = [self.task_column, self.target.name, *(c.name for c in self.columns)]
+            table = respell(table, known_names)
+        elif task is None:
             raise InputError("Say which task each row belongs to, with task=labels.")
         frame = self._features(table).copy()
         if task is None:
@@ -45,7 +57,6 @@ class Schema:
             if np.isscalar(task):
                 self._refuse_a_slip(table, task)
                 task = [task] * len(frame)
-            check_alignment(X=table, task=task)
             labels = vector(task, "task", frame)
         frame[self.task_column] = labels.array
         incomplete, where = find_gaps(frame)

@@ -9,9 +9,17 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from taskgrove.datasets._columns import describe
+from taskgrove.datasets._columns import describe, warn_of_an_id
 from taskgrove.datasets._errors import InputError, listing, warn, whole_number
-from taskgrove.datasets._frames import check_alignment, find_gaps, matrix_frame, select, vector
+from taskgrove.datasets._frames import (
+    as_pandas,
+    check_alignment,
+    find_gaps,
+    matrix_frame,
+    select,
+    vector,
+)
+from taskgrove.datasets._headers import respell
 from taskgrove.datasets._labels import factorise, warn_of_lookalikes
 from taskgrove.datasets._limits import check_size
 from taskgrove.datasets._schema import Schema
@@ -37,7 +45,7 @@ class Tasks:
     @classmethod
     def from_frame(
         cls,
-        frame: pd.DataFrame,
+        frame: Any,
         target: Hashable,
         task: Hashable,
         features: Sequence[Hashable] | None = None,
@@ -46,7 +54,7 @@ class Tasks:
         positive: object = None,
         missing: str = "error",
     ) -> Self:
-        """Read a pandas frame.
+        """Read a frame of pandas, polars or pyarrow.
 
         Args:
             target: The column to predict.
@@ -56,15 +64,18 @@ class Tasks:
             positive: The class whose probability is predicted.
             missing: "error", or "drop" to drop rows with a missing or infinite value.
         """
-        if not isinstance(frame, pd.DataFrame):
+        if isinstance(frame, str | os.PathLike):
+            raise InputError("Expected a DataFrame, not a path. For a file, use Tasks.from_file.")
+        if not isinstance(frame := as_pandas(frame), pd.DataFrame):
             raise InputError(f"Expected a pandas DataFrame, not {type(frame).__name__}.")
         if not isinstance(target, Hashable) or not isinstance(task, Hashable):
             raise InputError("target and task name columns. For values, use Tasks.from_arrays.")
+        roles = [str(task), str(target)]
+        chosen = [] if features is None else _names(features)
+        frame = respell(frame, [*roles, *chosen])
         if features is None:
-            roles = (str(target), str(task))
-            features = list(dict.fromkeys(c for c in frame.columns if str(c) not in roles))
-        chosen = [features] if np.isscalar(features) else list(features)
-        names = pd.Index([str(name) for name in (task, target, *chosen)])
+            chosen = list(dict.fromkeys(name for name in frame.columns if name not in roles))
+        names = pd.Index([*roles, *chosen])
         if names.has_duplicates:
             raise InputError(
                 f"Column {listing(names[names.duplicated()])} is used twice. A column is the "
@@ -81,7 +92,7 @@ class Tasks:
         features: Sequence[str] | None = None,
         *,
         categorical: Sequence[str] = (),
-        sheet: str | int | None = None,
+        sheet: str | None = None,
         separator: str | None = None,
         decimal: str | None = None,
         likelihood: str | None = None,
@@ -92,12 +103,15 @@ class Tasks:
 
         Args:
             categorical: Features to take for levels, though they look like numbers or dates.
-            sheet: A workbook's sheet, by name or by number from 1. The default is the one that
-                has the columns.
+            sheet: The name of a workbook's sheet. The default is the one that has the columns.
             separator: What stands between the cells of a text file. The default is to find it.
             decimal: "." or ",". The default is what the file's numbers prove.
         """
-        codes = _names(categorical)
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(
+                f"Expected a path, not {type(path).__name__}. For a frame, use Tasks.from_frame."
+            )
+        codes = [] if categorical is None else _names(categorical)
         chosen = None if features is None else _names(features)
         frame = read_table(
             Path(path).expanduser(),
@@ -129,8 +143,8 @@ class Tasks:
         The features are called x0, x1 and so on, unless X is a frame. The options are those of
         `from_frame`.
         """
-        named = isinstance(X, pd.DataFrame | pd.Series)
         check_alignment(X=X, y=y, task=task)
+        named = isinstance(X := as_pandas(X), pd.DataFrame | pd.Series)
         frame = matrix_frame(X)
         frame = select(frame, frame.columns).copy()
         for role, values in (("y", y), ("task", task)):
@@ -168,6 +182,7 @@ class Tasks:
         self = cls._encode(frame, describe_target(frame.iloc[:, 1], likelihood, positive), named)
         warn_of_lookalikes(self._schema.task_column, self.tasks)
         for column in self._schema.columns:
+            warn_of_an_id(frame[column.name], column)
             warn_of_lookalikes(column.name, column.levels or ())
         return self
 

@@ -155,6 +155,59 @@ def test_a_doubtful_column_is_refused(values, message):
         with_column(values)
 
 
+@pytest.mark.parametrize(
+    "date",
+    [
+        *("March 2024", "Mar-24", "2024-03", "03/2024", "2024Q1", "Q1 2024", "2024-W05", "5-Mar"),
+        *("March 5th, 2024", "Tue, 5 Mar 2024", "5. März 2024", "5 mars 2024", "2024年3月"),
+        *("2024-03-05T10:00:00Z", "20240305T1000", "3:45 PM", "05MAR2024"),
+    ],
+)
+def test_a_date_is_no_level_however_it_is_written(date):
+    with pytest.raises(InputError, match="'extra' holds dates"):
+        with_column([date] * 12)
+
+
+@pytest.mark.parametrize("level", ["March", "Q1", "Market 12", "Junior-10", "18-24", "Mon"])
+def test_a_level_may_resemble_a_date(level):
+    assert with_column([level] * 12).features == (f"extra={level}",)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("customerId", np.arange(1200) // 3),
+        ("Order no.", np.arange(1200) * 7),
+        ("n", np.arange(1200) + 500),
+        ("code", [f"A{n}" for n in range(120)]),
+    ],
+)
+def test_a_likely_id_gets_a_warning(name, values):
+    frame = shops(rows=len(values) // 6)
+    with pytest.warns(TaskgroveWarning, match=f"'{name}'.*like an ID"):
+        tasks(frame.assign(**{name: values}))
+    tasks(frame.assign(paid=np.arange(len(frame)) * 7, day=np.arange(len(frame)) // 6))
+
+
+def test_a_name_may_differ_in_case_and_spaces_if_it_can_mean_one_column():
+    frame = shops()
+    data = tasks(frame.rename(columns={"shop": " Shop", "sales": "SALES"}))
+    assert data.features == ("price", "size")
+    assert_array_equal(data._schema.read(frame.rename(columns=str.upper)).X, data._X)
+    with pytest.raises(InputError, match="no column 'price'"):
+        data._schema.read(frame.rename(columns={"price": "Price"}).assign(PRICE=0))
+    twins = tasks(frame.rename(columns={"price": "Sales"}))
+    with pytest.raises(InputError, match="no column 'Sales'"):
+        twins._schema.read(frame)
+
+
+def test_true_and_false_are_known_in_any_case():
+    data = with_column(["TRUE", "FALSE"] * 6)
+    assert_array_equal(
+        data._schema.read(data.to_frame().assign(extra=[True, False] * 6)).X, data._X
+    )
+
+
 @pytest.mark.parametrize("slip", ["Red", "red.", "ｒｅｄ", "red\u200b"])
 def test_labels_that_look_alike_get_a_warning(slip):
     for make in (with_column, labelled):
@@ -172,7 +225,7 @@ def test_names_never_collide():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda f: Tasks.from_frame(f, "Sales", "shop"), "Did you mean 'sales'"),
+        (lambda f: Tasks.from_frame(f, "sale", "shop"), "Did you mean 'sales'"),
         (lambda f: Tasks.from_frame(f, "sales", "sales"), "used twice"),
         (lambda f: Tasks.from_frame(f, f["sales"], "shop"), "name columns"),
         (lambda f: tasks(f, features=["price", "sales"]), "'sales' is used twice"),
