@@ -94,7 +94,7 @@ class Source:
     decimal: Decimal = None
 
     def given(self) -> dict[str, Any]:
-        """The arguments of `Tasks.from_file` but its first, without those left at their defaults."""
+        """The keywords for `Tasks.from_file` that do not hold their defaults."""
         values = vars(self) | {
             "features": names(self.features),
             "categorical": names(self.categorical),

@@ -50,7 +50,8 @@ def record_of(
     quiet: list[str] = []
     urgent, started = _tree_warnings(model, table), time.perf_counter()
     with progress_display(progress) as report:
-        posterior = run(model, method, Job(problem, seed, report, urgent.append, **more))
+        job = Job(problem, seed, report, urgent.append, task_column=schema.task_column, **more)
+        posterior = run(model, method, job)
     seconds = time.perf_counter() - started
     record = Record(
         model, method, seed, schema, scaling, posterior, counts, (), {}, squares, seconds

@@ -70,7 +70,7 @@ def on_sharing_in(checks: Checks, own: str) -> list[str]:
 def _on_structure(held: HeldOut, own: str) -> str:
     return {
         1: "Grouping the tasks predicts clearly better than sharing evenly ('yu').",
-        0: "Grouping the tasks predicts no better than sharing evenly ('yu'), as far as the rows show.",
+        0: "Grouping the tasks does not clearly predict better than sharing evenly ('yu').",
         -1: "Sharing evenly ('yu') predicts clearly better, so do not lean on the groups.",
     }[held.sign(own, "yu")]
 

@@ -1,7 +1,9 @@
 """Compiling a large program of small steps, where compiling may be most of the time."""
 
+import gc
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -31,3 +33,19 @@ def compiled(function: Callable, *static: str, hasty: bool = True) -> Callable:
 
 # For the package's own functions, which are worth keeping.
 compiled_once = cache(compiled)
+
+
+def make_room(share: float = 0.8) -> None:
+    """Drop JAX's compiled code once the process has used this share of its memory maps.
+
+    Each program takes hundreds, and at Linux's limit the next compilation aborts the process. A
+    long session of different priors and shapes gets there.
+    """
+    try:
+        limit = int(Path("/proc/sys/vm/max_map_count").read_text())
+        used = Path("/proc/self/maps").read_bytes().count(b"\n")
+    except (OSError, ValueError):
+        return
+    if used > share * limit:
+        jax.clear_caches()
+        gc.collect()

@@ -19,7 +19,6 @@ from taskgrove.models._input_kernels import Inputs
 _TREES_A_STAR = 8
 
 
-@jax.jit
 def _regrow(
     sites: Site,
     root_factor: Array,
@@ -42,19 +41,18 @@ def binary_star(leaves: int) -> Edges:
     return Edges(parents, (np.arange(len(parents)) < leaves).astype(float))
 
 
-_whitened = jax.jit(Diffusion.whitened)
-
-
+@jax.jit
 def _grow_tree(
-    diffusion: Diffusion, inputs: Inputs | None, rounds: int, rng: np.random.Generator
+    diffusion: Diffusion, inputs: Inputs | None, noise: Float[Array, "rounds E+1 D"]
 ) -> Edges:
     """The last tree of a chain that starts at the star."""
-    leaves, size = diffusion.sites.shift.shape
-    sites, root_factor = _whitened(diffusion)
-    edges = jax.device_put(binary_star(leaves))
-    for noise in rng.standard_normal((rounds, 2 * leaves - 1, size)):
-        edges = _regrow(sites, root_factor, inputs, edges, noise)
-    return jax.device_get(edges)
+    sites, root_factor = diffusion.whitened()
+    start = binary_star(len(diffusion.sites.shift))
+
+    def step(edges: Edges, noise: Array) -> tuple[Edges, None]:
+        return _regrow(sites, root_factor, inputs, edges, noise), None
+
+    return jax.lax.scan(step, start, noise)[0]
 
 
 def grow(
@@ -67,12 +65,13 @@ def grow(
     """Greedy trees make intervals too narrow, so two things temper them: each has its own draw of
     the scales, and stars follow them."""
     count, rng = method.trees + method.trees // _TREES_A_STAR, np.random.default_rng(job.seed)
-    trees, ratios = [], []
+    (leaves, size), trees, ratios = diffusion.sites.shift.shape, [], []
     for done, ratio in enumerate(scale_ratios(count, rng)):
         job.progress("Growing trees", done, count)
         ratios.append(ratio)
         if done < method.trees:
-            trees.append(_grow_tree(diffusion.stretched(ratio), inputs, method.rounds, rng))
+            noise = rng.standard_normal((method.rounds, 2 * leaves - 1, size))
+            trees.append(jax.device_get(_grow_tree(diffusion.stretched(ratio), inputs, noise)))
         else:
-            trees.append(binary_star(len(diffusion.sites.shift)))
+            trees.append(binary_star(leaves))
     return OnTrees(diffusion, stacked(trees), np.stack(ratios))

@@ -23,6 +23,7 @@ class Job(NamedTuple):
     warn: Callable[[str], None] = _ignore
     start: Mapping[str, np.ndarray] = {}  # an earlier fit's hyperparameters
     summary: Summary | None = None  # in place of the rows, which a saved fit lacks
+    task_column: str = "task"  # for messages
 
     @property
     def size(self) -> int:

@@ -75,7 +75,7 @@ def linear_predictors(draws: Draws, problem: Problem) -> Float[np.ndarray, "S N"
     return f
 
 
-def _row_noise(draws: Draws, problem: Problem) -> Float[np.ndarray, "S #N"]:
+def _row_noise(draws: Draws, problem: Problem) -> Float[np.ndarray, "S N_or_1"]:
     return (
         draws["task_noise"][:, problem.task] if "task_noise" in draws else draws["noise"][:, None]
     )

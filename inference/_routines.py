@@ -103,7 +103,8 @@ def _check_model(model: Model, method: Method, job: Job) -> None:
         if problem.num_tasks > MOST_LEAVES:
             raise InputError(
                 f"{problem.num_tasks:,} tasks are too many to learn a tree: the limit is "
-                f"{MOST_LEAVES:,}. Check that the task column is not an ID, or use the model 'yu'."
+                f"{MOST_LEAVES:,}. Check that the task column {job.task_column!r} is not an ID, "
+                "or use the model 'yu'."
             )
         X, task, _, count, _ = problem
         if model.inputs and not tell_tasks_apart(summarise_inputs(X, task, count)):

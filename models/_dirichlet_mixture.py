@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from taskgrove.models._base import Hyperparameters, default_prior, half_normal
 from taskgrove.models._fields import PositivePrior
-from taskgrove.models._likelihoods import observe, target_distribution
+from taskgrove.models._likelihoods import check_rows, observe, target_distribution
 from taskgrove.models._priors import SPREAD
 from taskgrove.models._stick_breaking import StickBreaking, beta_breaks
 
@@ -43,6 +43,7 @@ class DirichletMixture(StickBreaking):
     ) -> None:
         if y is None:
             return self._with_assignments(X, task, num_tasks=num_tasks, likelihood=likelihood)
+        check_rows(X, task, y, num_tasks)
         # Given y, the assignments are summed out, so that plain NUTS can run. A uniform number for
         # each task then picks its atom from their posterior.
         hyper, count = (

@@ -38,12 +38,21 @@ def target_distribution(f: Array, noise: Array | None, task: Any) -> dist.Distri
     return dist.Normal(f, noise[jnp.asarray(task)] if jnp.ndim(noise) else noise)
 
 
-def observe(weights: Float[Array, "K D"], noise: Array | None, X: Any, task: Any, y: Any) -> None:
+def check_rows(X: Any, task: Any, y: Any, num_tasks: int) -> None:
+    for name, values in (("task", task), ("y", y)):
+        # A column would broadcast against the rows, into a square of them.
+        if values is not None and np.ndim(values) and np.shape(values)[-1] != len(X):
+            raise InputError(f"{name} must have shape ({len(X)},), not {np.shape(values)}.")
     if not isinstance(task, jax.core.Tracer):
-        # JAX would clamp a code that is out of range, and use another task's weights.
         codes = np.asarray(task)
-        if codes.dtype.kind not in "iu" or ((codes < 0) | (codes >= len(weights))).any():
-            raise InputError(f"task must hold whole numbers from 0 to {len(weights) - 1}.")
+        if codes.dtype.kind not in "iu" or ((codes < 0) | (codes >= num_tasks)).any():
+            raise InputError(f"task must hold whole numbers from 0 to {num_tasks - 1}.")
+
+
+def observe(weights: Float[Array, "K D"], noise: Array | None, X: Any, task: Any, y: Any) -> None:
+    check_rows(X, task, y, len(weights))
+    # A traced code cannot be checked. Out of range, JAX would give it another task's weights.
+    own = jnp.asarray(weights).at[jnp.asarray(task)].get(mode="fill", wrap_negative_indices=False)
     with numpyro.plate("row", len(X)):
-        f = (jnp.asarray(X) * weights[jnp.asarray(task)]).sum(-1)
+        f = (jnp.asarray(X) * own).sum(-1)
         numpyro.sample("y", target_distribution(f, noise, task), obs=y)

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from taskgrove.datasets._errors import InputError
-from taskgrove.reporting._style import INK, settings
+from taskgrove.reporting._style import INK, inches_of, settings
 
 
 class Picture(NamedTuple):
@@ -30,7 +30,7 @@ class Picture(NamedTuple):
             ax.spines[["top", "right"]].set_visible(False)
             ax.tick_params(labelsize=9, labelcolor=INK)
             self.draw(ax)
-            ax.set_title(self.title, loc="left", size=10.5, weight="bold", parse_math=False)
+            ax.set_title(self.title, loc="left", y=1, size=10.5, weight="bold", parse_math=False)
             for axis in (ax.xaxis, ax.yaxis):
                 axis.label.set(size=9, color=INK, parse_math=False, usetex=False)
         return ax
@@ -38,6 +38,21 @@ class Picture(NamedTuple):
     def figure(self) -> Figure:
         figure = Figure(self.size, layout="constrained")
         self.on(figure.subplots())
+        return figure
+
+    def quick_figure(self) -> Figure:
+        """For a live view. A layout engine would take most of the time, so where there is one
+        axes, its margins are estimated."""
+        figure, (width, height) = Figure(self.size, layout="none"), self.size
+        ax = self.on(figure.add_axes((0, 0, 1, 1 - 0.95 / height)))
+        if len(figure.axes) > 1:
+            return self.figure()
+        names = [text.get_text() for text in ax.get_yticklabels()]
+        side = 0.2 + max(map(inches_of, names), default=0) + 0.25 * bool(ax.get_ylabel())
+        left, right = (0.2, side) if ax.yaxis.get_label_position() == "right" else (side, 0.2)
+        bottom = 0.48 + 0.15 * ax.get_xlabel().count("\n")
+        spans = max(1 - (left + right) / width, 0.2), 1 - (bottom + 0.3) / height
+        ax.set_position((left / width, bottom / height, *spans))
         return figure
 
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from taskgrove.reporting._picture import Picture
-from taskgrove.reporting._style import FAINT, GOOD, INK, label, name_rows, short, spaced
+from taskgrove.reporting._style import FAINT, GOOD, INK, inches_of, label, name_rows, spaced
 
 
 def losses(table: pd.DataFrame, margins: Sequence[float], loss_title: str) -> Picture:
@@ -34,14 +34,14 @@ def losses(table: pd.DataFrame, margins: Sequence[float], loss_title: str) -> Pi
             f"Extra {loss_title},\nwith its 95% interval. Green is the best, or too close to tell."
         )
 
-    size = 5 + 0.065 * max(len(short(name)) for name in names), 1.3 + 0.34 * len(names)
+    size = 5 + max(map(inches_of, names)), 1.3 + 0.34 * len(names)
     return Picture("Held-out loss above the best model's", size, draw)
 
 
 def similarity(matrix: pd.DataFrame, meaning: str) -> Picture:
     """The tasks are in the order to be shown."""
     names = list(matrix.index)
-    side = float(np.clip(2 + 0.15 * len(names), 3.6, 8)) + 0.065 * max(len(short(n)) for n in names)
+    side = float(np.clip(2 + 0.15 * len(names), 3.6, 8)) + max(map(inches_of, names))
 
     def draw(ax: Axes) -> None:
         image = ax.imshow(matrix, cmap="BuGn", vmin=0, vmax=1, interpolation="none")

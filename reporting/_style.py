@@ -1,6 +1,7 @@
 """What the pictures share: ink, fonts, and labels that stay text."""
 
 import io
+import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -46,6 +47,12 @@ def short(name: str) -> str:
         return name
     half = LONGEST_LABEL // 2
     return f"{name[: half - 1]}…{name[-half:]}"
+
+
+def inches_of(name: str) -> float:
+    """About the width of a name on an axis."""
+    wide = [unicodedata.east_asian_width(x) in "WF" or x in "MWmw@%" for x in short(name)]
+    return 0.08 * len(wide) + 0.05 * sum(wide)
 
 
 def thinned(count: int, most: int) -> np.ndarray:

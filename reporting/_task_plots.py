@@ -10,13 +10,13 @@ from matplotlib.axes import Axes
 from taskgrove.datasets._schema import Schema
 from taskgrove.inference._summaries import members
 from taskgrove.reporting._picture import Picture
-from taskgrove.reporting._style import BAD, FAINT, GOOD, INK, PINNED, name_rows, short
+from taskgrove.reporting._style import BAD, FAINT, GOOD, INK, PINNED, inches_of, name_rows, short
 
 _FEW = 36  # tasks, all of which can be named
 
 
 def _size(names: Sequence[str], width: float = 4.6) -> tuple[float, float]:
-    margin = 0.065 * max(len(short(name)) for name in names)
+    margin = max(map(inches_of, names))
     return width + margin, max(1.1 + 0.145 * min(len(names), _FEW), 2.4)
 
 

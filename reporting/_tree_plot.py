@@ -13,7 +13,16 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from taskgrove.datasets._schema import Schema
 from taskgrove.models import Tree, _shape
 from taskgrove.reporting._picture import Picture
-from taskgrove.reporting._style import FAINT, INK, label, name_rows, settings, short, thinned
+from taskgrove.reporting._style import (
+    FAINT,
+    INK,
+    inches_of,
+    label,
+    name_rows,
+    settings,
+    short,
+    thinned,
+)
 
 _GROUP_COLOURS = ("#00876c", "#7b4fb5", "#c77700", "#b03a82", "#5f7f1c", "#0b7fa0", "#8a5a3c")
 _MOST_LABELS = 220
@@ -45,8 +54,9 @@ def plot_tree(tree: Tree, effects: Float[np.ndarray, "K D"], schema: Schema) -> 
 
 
 def _size(tree: Tree, width: float, most: int) -> tuple[float, float]:
-    longest = max(len(short(name)) for name in tree.labels)
-    return width + 0.065 * longest, max(1.5 + 0.145 * min(len(tree.labels), most), 2.8)
+    return width + max(map(inches_of, tree.labels)), max(
+        1.5 + 0.145 * min(len(tree.labels), most), 2.8
+    )
 
 
 def tree_alone(tree: Tree, schema: Schema, most: int = _MOST_LABELS) -> Picture:

@@ -1,18 +1,49 @@
 import os
+import sys
+import warnings
 from pathlib import Path
 
 import jax
+import matplotlib
 import pytest
 from hypothesis import settings
 from tables import shops
 
 import taskgrove as tg
+from taskgrove._cli import main
+from taskgrove.inference._compiling import make_room
 
 # The tests spend their time compiling, and hardly any running what was compiled.
 jax.config.update("jax_disable_most_optimizations", True)
+matplotlib.use("agg")
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def room_to_compile():
+    """Between files, so that the package need not do it inside a test that counts compilations."""
+    make_room(0.5)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """The command line, in a folder that holds the shops as table.csv."""
+    monkeypatch.chdir(tmp_path)
+    shops().to_csv("table.csv", index=False)
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["taskgrove", *arguments])
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", tg.TaskgroveWarning)
+            with pytest.raises(SystemExit) as stop:
+                main()
+        printed = capsys.readouterr()
+        assert stop.value.code == status, printed.err
+        return printed
+
+    return run
 
 
 @pytest.fixture

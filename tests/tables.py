@@ -33,6 +33,13 @@ def fit(frame, *args, **options):
     return tg.fit(tasks(frame), *args, **options)
 
 
+def noisy_shops():
+    """Shops a to c have a residual sd of 0.5, and d to f one of 1.5."""
+    frame = shops()
+    extra = np.random.default_rng(5).normal(0, 2**0.5, 240) * (np.arange(240) >= 120)
+    return frame.assign(sales=frame["sales"] + extra)
+
+
 def few_rows(likelihood="gaussian"):
     """So few that importance sampling from the prior finds the posterior."""
     frame = shops(likelihood, rows=2, seed=2)
@@ -50,3 +57,11 @@ def shifted_shops(likelihood="gaussian"):
 # The warm-up is compiled in, so tests share these. The first is compiled in haste.
 BRIEF = tg.inference.NUTS(chains=2, warmup=100, draws=200, max_tree_depth=6)
 SAMPLER = tg.inference.NUTS(chains=2, warmup=250, draws=500)
+
+ODD_NAMES = ("<script>", "a,b (c):d'", "$x$", "=1+1", "Zürich/東京", r"-$\bad{$")
+
+
+def odd_shops():
+    """The task, the target and the two features, under names that something might run."""
+    frame = shops().replace(dict(zip(SHOPS, ODD_NAMES, strict=True)))
+    return frame.set_axis(["=shop", "<i>$y$", "<iframe>$x^$", "@intercept"], axis=1)

@@ -1,12 +1,9 @@
 """The command line, and the files that it writes."""
 
-import csv
 import io
 import re
 import subprocess
 import sys
-import warnings
-from html.parser import HTMLParser
 from pathlib import Path
 
 import matplotlib.image
@@ -14,31 +11,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from tables import SHOPS, TRUE_WEIGHTS, shops
+from tables import SHOPS, TRUE_WEIGHTS, shops, tasks
 
 import taskgrove as tg
-from taskgrove._cli import main
 from taskgrove._outputs import FILES
 
-FIT = ("fit", "table.csv", "--target", "sales", "--task", "shop", "--out", "out")
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    shops().to_csv("table.csv", index=False)
-
-    def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["taskgrove", *arguments])
-        with warnings.catch_warnings():
-            warnings.simplefilter("default", tg.TaskgroveWarning)
-            with pytest.raises(SystemExit) as stop:
-                main()
-        printed = capsys.readouterr()
-        assert stop.value.code == status, printed.err
-        return printed
-
-    return run
+TABLE = ("table.csv", "--target", "sales", "--task", "shop")
+FIT = ("fit", *TABLE, "--out", "out", "--quick")
 
 
 def test_the_installed_demo(tmp_path):
@@ -49,6 +28,7 @@ def test_the_installed_demo(tmp_path):
     errors = {name: float(x) for name, x in re.findall(r"^(\S+) +(\d\.\d{4})$", done.stdout, re.M)}
     assert errors["weight-diffusion"] < errors["yu"] < errors["independent"] < errors["pooled"]
     assert re.search(r"roups of hr.*\n  1\. \d+, \d+", done.stdout)
+    assert "Sharing helps" in done.stdout
     assert "Warning" not in done.stderr
 
     out = tmp_path / "taskgrove-demo"
@@ -107,9 +87,30 @@ def test_a_known_tree(run):
     assert set(tg.load("out/fit.nc").tree.clades()) == {frozenset("abf"), frozenset("cde")}
 
 
+def test_compare(run):
+    printed = run("compare", *TABLE, "--models", "pooled,yu", "--folds", "3", "--out", "out").out
+    expected = tg.compare(tasks(shops()), ["pooled", "yu"], folds=3)
+    assert expected.verdict in printed
+    assert len(re.findall(r"^[a-f] +40 ", printed, re.M)) == 6
+    assert_allclose(pd.read_csv("out/comparison.csv")["se"], expected["se"])
+    assert_allclose(pd.read_csv("out/gains.csv")["gain"], expected.per_task["gain"])
+    assert matplotlib.image.imread("out/gains.png").std() > 0.05
+
+
+def test_an_interrupted_check_leaves_no_report_of_another_fit(run, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    run(*FIT, "--model", "pooled")
+    monkeypatch.setattr("taskgrove._reports.check", interrupt)
+    run(*FIT[:-1], "--model", "yu", status=130)
+    assert "yu by em" in repr(tg.load("out/fit.nc"))
+    assert "The yu model" in Path("out/report.html").read_text("utf-8")
+
+
 def test_validate(run):
     shops().rename(columns={"price": "=price"}).to_csv("table.csv", index=False)
-    printed = run("validate", *FIT[1:], "--warmup", "250", "--draws", "200").out
+    printed = run("validate", *FIT[1:-1], "--warmup", "250", "--draws", "200").out
     assert re.search(r"EM (agrees|does not agree) with MCMC", printed)
     assert re.search(r"EM took [\d.]+ s and MCMC [\d.]+ s", printed)
     table = pd.read_csv("out/validation.csv")
@@ -141,10 +142,16 @@ def test_other_models_and_methods(run, model, method, expected):
         ((*FIT, "--model", "yu", "--tree", "t.nwk"), "--tree goes with"),
         ((*FIT, "--model", "xue", "--method", "hard-em"), "For this model use 'em', 'nuts'"),
         ((*FIT, "--inputs", "both"), "inputs takes"),
-        (("validate", *FIT[1:], "--model", "bickel"), "does not fit 'bickel'"),
-        (("validate", *FIT[1:], "--method", "nuts"), "the routine to check"),
+        (("validate", *FIT[1:-1], "--model", "bickel"), "does not fit 'bickel'"),
+        (("validate", *FIT[1:-1], "--method", "nuts"), "the routine to check"),
         (("fit", "absent.csv", *FIT[2:]), "Cannot read absent.csv"),
         (("fit", "out/weights.csv", *FIT[2:]), "would overwrite"),
+        ((*FIT, "--noise-spread", "-1"), "noise_spread must be"),
+        (("compare", *TABLE, "--models", "yu,poold"), "Did you mean 'pooled'"),
+        (("compare", *TABLE, "--by", "site"), "by takes"),
+        (("explore", "table.csv", "--task", "shop"), "needs both --target"),
+        (("explore", "--task", "shop"), "--task goes with a table"),
+        (("explore", *TABLE, "--port", "70000"), "port must be"),
         (("predict", "table.csv", "table.csv"), "not a saved taskgrove fit"),
     ],
 )
@@ -153,44 +160,6 @@ def test_bad_input_gets_one_message(run, arguments, message):
     assert message in printed.err
     assert (printed.out, printed.err.count("\n")) == ("", 1)
     assert not Path("out").exists()
-
-
-class Page(HTMLParser):
-    def __init__(self, text):
-        super().__init__()
-        self.tags, self.texts = set(), set()
-        self.feed(text)
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.add(tag)
-        assert all(value.startswith("data:") for name, value in attrs if name in ("src", "href"))
-
-    def handle_data(self, data):
-        self.texts.add(data)
-
-
-def test_names_stay_text(run):
-    names = ["<script>", "a,b (c):d'", r"$\bad{$", "=1+1", "Zürich/東京", "-3"]
-    frame = shops().replace(dict(zip(SHOPS, names, strict=True)))
-    frame.rename(columns={"price": "<iframe>$x^$", "size": "@intercept"}).to_csv(
-        "table.csv", index=False
-    )
-    run(*FIT)
-
-    page = Page(Path("out/report.html").read_text("utf-8"))
-    assert {*names, "<iframe>$x^$"} <= page.texts
-    assert not {"script", "iframe"} & page.tags
-    assert set(tg.Tree.from_newick(Path("out/tree.nwk").read_text("utf-8")).labels) == set(names)
-    loaded = tg.load("out/fit.nc")
-    assert set(loaded.to_arviz(draws=1)["posterior"]["task"].values) == set(names)
-    labels = loaded.plot_tree().axes[1].get_yticklabels()
-    assert {text.get_text() for text in labels if not text.get_parse_math()} == set(names)
-
-    in_csv = {*names, "'=1+1"} - {"=1+1"}
-    header, *rows = csv.reader(Path("out/weights.csv").read_text("utf-8").splitlines())
-    assert (header[-1], {row[0] for row in rows}) == ("'@intercept", in_csv)
-    _, *rows = csv.reader(run("predict", "out/fit.nc", "table.csv").out.splitlines())
-    assert {row[0] for row in rows} == in_csv
 
 
 def test_the_heat_maps_rows_are_the_trees_leaves():

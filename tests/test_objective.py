@@ -51,6 +51,7 @@ def marginal_log_density(model, arguments, hyperparameters):
     [
         LinearMultitask(),
         WeightDiffusion(tree=NEWICK, scale=dist.Gamma(2.0, 3.0), correlation=LKJ(2)),
+        LinearMultitask(noise_spread=0.3),
         Independent(),
         Pooled(),
     ],
@@ -59,7 +60,9 @@ def marginal_log_density(model, arguments, hyperparameters):
 def test_the_objective_is_numpyros_log_density(model):
     data = tasks(shops())
     diagnostics = tg.fit(data, model).diagnostics
-    values = {k: v for k, v in diagnostics.hyperparameters.items() if k != "scales"}
+    values = {
+        k: v for k, v in diagnostics.hyperparameters.items() if k not in ("scales", "task_noise")
+    }
     jacobian = sum(np.log(values.get(name, 1)) for name in ("scale", "root_scale", "noise"))
     with jax.enable_x64(True):
         expected = marginal_log_density(model, tg.prepare(data), values) + jacobian

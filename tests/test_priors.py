@@ -29,7 +29,7 @@ TIGHTER = {
     "weight_correlation": (lambda: LKJ(1e4), "weight_correlation"),
 }
 # These change the story's shape, and have tests of their own.
-STRUCTURAL = ("tree", "inputs", "components", "covariance")
+STRUCTURAL = ("tree", "inputs", "components", "covariance", "noise_spread")
 FIELDS = [(n, f.name) for n, cls in MODELS.items() for f in fields(cls) if f.name not in STRUCTURAL]
 
 

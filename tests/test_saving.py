@@ -199,6 +199,23 @@ def test_the_other_forms_of_version_2_still_open(form):
     assert_allclose(weights.std(["chain", "draw"]), loaded.weights_sd, rtol=0.15)
 
 
+def test_a_noise_for_each_task_from_version_3_still_opens():
+    loaded, rows = tg.load(SAVED / "format-3-noise.nc"), pd.read_csv(SAVED / "format-3-noise.csv")
+    with pytest.warns(tg.TaskgroveWarning, match="not seen"):
+        assert_allclose(loaded.predict_interval(rows), rows[["lower", "upper"]], rtol=1e-7)
+    assert loaded.model.noise_spread.scale == 0.5
+    assert loaded.noise["f"] > 1.5 * loaded.noise["a"]
+
+
+def test_a_version_2_fit_refits_from_its_one_sum_of_squares(path):
+    tg.load(SAVED / "format-2-gaussian.nc").save(path)
+    loaded = tg.load(path)
+    assert loaded.model.noise_spread == 0
+    assert_allclose(loaded.refit().noise, loaded.noise, rtol=1e-3)
+    with pytest.raises(InputError, match="format version 2 needs the training rows"):
+        loaded.refit(noise_spread=0.3)
+
+
 def test_a_version_1_fit_can_be_saved_again(path):
     loaded = tg.load(SAVED / "format-1-gaussian.nc")
     with pytest.raises(InputError, match="format version 1 needs the training rows"):

@@ -149,10 +149,8 @@ class Session:
         def report(stage: str, done: int, total: int | None) -> None:
             latest = self._wanted
             same = latest.split is wanted.split and latest.model is wanted.model
-            if (
-                self._stopping
-                or (not (same and latest.sampler is wanted.sampler)
-                and time.monotonic() > due)
+            if self._stopping or (
+                not (same and latest.sampler is wanted.sampler) and time.monotonic() > due
             ):
                 raise _Outdated
             self._stage = f"{stage}: {done} of {total}" if total else stage

@@ -44,7 +44,7 @@ class Trial:
 
 
 def _uri(picture: Picture) -> str:
-    return to_uri(picture.figure())
+    return to_uri(picture.quick_figure())
 
 
 class Split:

@@ -1,0 +1,105 @@
+"""Weaker and stronger priors, and the conclusions that change under them."""
+
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from numpy.testing import assert_allclose
+from tables import fit, shops, tasks
+
+import taskgrove as tg
+from taskgrove._conclusions import changes
+from taskgrove.models import LKJ, InverseWishart, LinearMultitask, WeightDiffusion
+from taskgrove.models._spelling import ARGUMENTS, model_code
+from taskgrove.models._strength import adjustable, loosened, stretched
+
+FAMILIES = [cls for cls in ARGUMENTS if issubclass(cls, dist.Distribution)]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_stretched_prior_is_that_of_a_larger_value(family):
+    prior = family(*(0.25, 1.5)[: len(ARGUMENTS[family])])
+    x = np.array([0.3, 0.9])
+    assert_allclose(stretched(prior, 4).log_prob(4 * x), prior.log_prob(x) - np.log(4), atol=1e-5)
+
+
+def test_every_prior_that_bears_on_the_fit_moves():
+    model = WeightDiffusion(root_scale=2.0, noise_spread=0.2)
+    weaker = loosened(model, adjustable(model, "gaussian"), 4, 3)
+    assert (weaker.scale.scale, weaker.root_scale, weaker.noise.scale) == (4, 8, 4)
+    assert (weaker.spread, weaker.noise_spread, weaker.correlation) == (1.4, 0.4, LKJ(11.5))
+    model = LinearMultitask(covariance=InverseWishart(5, 2))
+    assert adjustable(model, "logistic") == ["root_scale", "covariance"]
+    assert loosened(model, ["covariance"], 0.25, 3).covariance == InverseWishart(5, 0.5)
+
+
+def test_a_model_is_spelled_as_the_python_that_makes_it():
+    model = WeightDiffusion(
+        noise=dist.Gamma(2, 1 / 3), covariance=InverseWishart(), tree="(a,'b''s');", root_scale=0.1
+    )
+    again = eval(model_code(model), {"tg": tg, "dist": dist})
+    assert (again.tree, again.covariance, again.root_scale) == (model.tree, model.covariance, 0.1)
+    assert (again.noise.concentration, again.noise.rate) == (2, 1 / 3)
+
+
+def test_with_many_rows_nothing_changes_and_the_refits_are_the_real_ones(fitted):
+    result = tg.sensitivity(fitted, folds=2)
+    assert result.robust
+    assert repr(result).startswith("No conclusion changes")
+    assert list(result.table.index) == ["weaker priors", "stronger priors"]
+    quarter = dist.HalfNormal(0.25)
+    fields = dict.fromkeys(("scale", "root_scale", "noise"), quarter)
+    expected = fit(shops(), WeightDiffusion(**fields, spread=0.35, correlation=LKJ(184)))
+    assert_allclose(result.fits["stronger priors"].weights, expected.weights, atol=3e-3)
+    shifts = ((expected.weights - fitted.weights) / fitted.weights_sd).abs()
+    assert result.table["max_shift"].iloc[1] == pytest.approx(shifts.max(axis=None), abs=0.03)
+
+
+def test_another_seed_changes_no_conclusion(fitted):
+    assert not [c for seed in range(1, 6) for c in changes(fitted, fit(shops(), seed=seed))]
+
+
+def test_the_prior_that_decides_is_found():
+    result = tg.sensitivity(
+        fit(shops(), LinearMultitask(scale=0.05, spread=0)),
+        priors=["scale", "root_scale"],
+        factor=10,
+        folds=2,
+    )
+    assert not result.robust
+    assert set(result.changes["priors"]) == {
+        f"a {x} prior on scale" for x in ("weaker", "stronger")
+    }
+    weaker = result.changes.query("priors == 'a weaker prior on scale'").set_index("subject")
+    assert weaker.loc["sharing", "before"] == "a clear loss"
+    assert weaker.loc["the weight of 'price' in task 'd'", "after"].startswith("positive")
+    assert "whether sharing helps" in result.verdict.splitlines()[0]
+
+
+def test_a_lost_group_and_a_parted_pair_are_changes(fitted):
+    other = fitted.refit(tree="((a:0.1,d:0.1):0.9,(b:0.1,e:0.1):0.9,(c:0.1,f:0.1):0.9);")
+    found = {change.subject: change for change in changes(fitted, other)}
+    assert found["the set of tasks 'a', 'b', 'c'"][2:] == ("a firm group", "not a group")
+    assert found["the pair of tasks 'a' and 'd'"].after == "alike (similarity 0.90)"
+
+
+def test_a_loaded_fit_needs_its_rows(fitted, tmp_path):
+    fitted.save(tmp_path / "fit.nc")
+    loaded = tg.load(tmp_path / "fit.nc")
+    with pytest.raises(tg.InputError, match="needs the training rows"):
+        tg.sensitivity(loaded)
+    found = tg.sensitivity(loaded, tasks(shops()), priors="each", folds=None)
+    assert len(found.table) == 10
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"priors": ["scael"]}, "Did you mean 'scale'"),
+        ({"priors": []}, "priors is empty"),
+        ({"factor": 0.5}, "above 1"),
+        ({"fit": "yu"}, "takes a Fit"),
+    ],
+)
+def test_bad_options_are_refused(fitted, options, message):
+    with pytest.raises(tg.InputError, match=message):
+        tg.sensitivity(**{"fit": fitted, **options})
