@@ -77,8 +77,8 @@ def typed(cells: pd.Series, notation: Notation) -> pd.Series:
     good = ~np.isnan(values)
     foreign = ~good
     foreign[~good] = ~np.isnan(parse(distinct[~good], _OTHER[notation.mark]))
-    numeric = (good | foreign)[codes].sum() > present[codes].sum() / 2
-    if not numeric:
+    count = (good | foreign)[codes].sum()
+    if not (count > (~missing[codes]).sum() / 2 or count == present[codes].sum() > 0):
         return cells.mask(missing[codes])
 
     if foreign.any():

@@ -119,6 +119,11 @@ def test_spellings_of_missing(read, word):
         assert_clean(read(CLEAN + f"b,1,{word},a\n", missing="drop"))
 
 
+def test_numbers_among_levels_stay_as_written(read):
+    rows = "".join(f"a;{n},5;{cell}\n" for n, cell in enumerate(["1,5", "2,5", "none", "-", "big"]))
+    assert read("site;y;x\n" + rows).features == ("x=1,5", "x=2,5", "x=-", "x=big", "x=none")
+
+
 def test_options(read):
     assert_clean(read(CLEAN.replace(",", "~"), separator="~"))
     assert_clean(read(CLEAN.replace(",", "\t"), separator="tab"))
