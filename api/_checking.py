@@ -9,7 +9,6 @@ from taskgrove._sensitivity import (
     ALONE,
     FACTOR,
     Sensitivity,
-    fitted_alone,
     refits,
     rivals,
     variations,
@@ -28,7 +27,6 @@ class Checks(NamedTuple):
     held: HeldOut
     comparison: Comparison
     sensitivity: Sensitivity
-    alone: Fit
 
 
 def check(fit: Fit, data: Tasks, progress: bool) -> Checks:
@@ -46,5 +44,4 @@ def check(fit: Fit, data: Tasks, progress: bool) -> Checks:
         fit = refits(fit, {"these priors": fit.model}, EM(), data, progress)["these priors"]
     sensitivity = Sensitivity(fit, refits(fit, models, fit.method, data, progress), held)
     labels = list(dict.fromkeys([own, "yu", ALONE, "pooled"]))
-    alone = fitted_alone(fit, data, progress)
-    return Checks(held, comparison_of(held, labels, ALONE), sensitivity, alone)
+    return Checks(held, comparison_of(held, labels, ALONE), sensitivity)

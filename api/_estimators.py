@@ -15,6 +15,7 @@ from taskgrove._refitting import with_priors
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, listing, warn
 from taskgrove.datasets._frames import as_pandas, check_alignment, matrix_frame, select
+from taskgrove.datasets._headers import respell
 from taskgrove.models._names import model_named
 
 _ONLY_TASK = "all"
@@ -46,7 +47,7 @@ class _Multitask(BaseEstimator):
     def _frame(self, X: Any, *, training: bool) -> pd.DataFrame:
         X = as_pandas(X)
         if isinstance(X, pd.DataFrame) and not training and hasattr(self, "feature_names_in_"):
-            return select(X, self.feature_names_in_)  # by name, in any order
+            return select(respell(X, self._columns), self._columns)  # by name, in any order
         if not isinstance(X, pd.DataFrame):
             # A list keeps its objects, or a label would turn every number into text.
             mixed = self.task is not None and isinstance(X, list | tuple)
@@ -78,7 +79,7 @@ class _Multitask(BaseEstimator):
                 "keep the frame: in a Pipeline, with set_output(transform='pandas')."
             )
         places = pd.DataFrame([range(count)], columns=frame.columns)
-        return int(select(places, [self.task]).iloc[0, 0])
+        return int(select(respell(places, [self.task]), [self.task]).iloc[0, 0])
 
     def _fit(self, X: Any, y: np.ndarray, likelihood: str) -> Self:
         frame = self._frame(X, training=True)

@@ -11,13 +11,15 @@ from taskgrove._comparison import Comparison
 from taskgrove._conclusions import shifts
 from taskgrove._export import prior_sample
 from taskgrove._fit import Fit
+from taskgrove._fitting import fit as fit_model
 from taskgrove._scoring import Scores
 from taskgrove._sensitivity import Sensitivity
 from taskgrove._training import training_problem
 from taskgrove.datasets import Tasks
-from taskgrove.datasets._errors import InputError, suggestion
+from taskgrove.datasets._errors import InputError, collected_warnings, suggestion
 from taskgrove.inference import _replicates
 from taskgrove.inference._joints import Chains
+from taskgrove.models import Independent
 from taskgrove.models._names import zoo_name
 from taskgrove.models._shape import spans
 from taskgrove.reporting import _check_plots, _sharing_plots, _task_plots, _tree_plot
@@ -25,6 +27,7 @@ from taskgrove.reporting._picture import Picture
 from taskgrove.reporting._style import thinned
 
 _PRIOR_DRAWS, _PRIOR_ROWS = 40, 2000
+_VAGUE = 2.5  # a weight's prior sd, in standardised units
 
 
 def weight_named(fit: Fit, name: object) -> str:
@@ -83,8 +86,12 @@ def weights(fit: Fit, name: str, pinned: Fit | None = None) -> Picture:
     return _task_plots.weights(fit.weights[name], fit.weights_sd[name], other)
 
 
-def shrinkage(fit: Fit, alone: Fit, names: Sequence[str]) -> Picture:
-    before = alone.weights[list(names)]
+def shrinkage(fit: Fit, data: Tasks, names: Sequence[str]) -> Picture:
+    # With learned penalties the separate fits would be shrunk too, towards zero.
+    with collected_warnings():
+        before = fit_model(data, Independent(scale=_VAGUE, spread=0), progress=False).weights[
+            list(names)
+        ]
     return _sharing_plots.shrinkage(before, fit.weights.loc[before.index, list(names)])
 
 

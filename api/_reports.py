@@ -43,7 +43,7 @@ def _plots(fit: Fit, data: Tasks | None, checks: Checks | None) -> dict[str, lis
     grouped = fit.tree is not None or fit._posterior.assignments is not None
     if grouped and 2 < len(fit._schema.tasks) <= _MOST_SIMILAR:
         found["similarity"] = [_pictures.similarity(fit)]
-    if checks is not None:
+    if checks is not None and data is not None:
         held, table = checks.held, checks.comparison
         shares = own != "independent"
         rows = held.y, held.scores[own], "held-out rows"
@@ -52,7 +52,7 @@ def _plots(fit: Fit, data: Tasks | None, checks: Checks | None) -> dict[str, lis
                 _pictures.losses(table),
                 _pictures.gains(table, own if shares else None),
             ],
-            "shrinkage": [_pictures.shrinkage(fit, checks.alone, names)] * shares,
+            "shrinkage": [_pictures.shrinkage(fit, data, names)],
             "calibration": [_pictures.calibration(fit, *rows), _pictures.residuals(fit, *rows)],
             "sensitivity": [_pictures.sensitivity(checks.sensitivity)],
         }

@@ -72,12 +72,12 @@ class Paired(NamedTuple):
 
     mean: float
     se: float
-    count: int  # of independent units
+    units: int  # how many independent ones
 
     @property
     def margin(self) -> float:
         """Half the width of its 95% interval."""
-        return float(stdtrit(self.count - 1, _LEVEL) * self.se)
+        return float(stdtrit(self.units - 1, _LEVEL) * self.se)
 
     def sign(self, least: float) -> int:
         """0 where the difference is within chance, or is less than `least`."""

@@ -8,7 +8,6 @@ import pandas as pd
 from taskgrove._conclusions import Change, changes, shifts
 from taskgrove._cross_validation import Candidate, HeldOut, Plan, cross_validate
 from taskgrove._fit import Fit
-from taskgrove._fitting import fit as fit_model
 from taskgrove._progress import progress_display
 from taskgrove._refitting import refitted
 from taskgrove._training import needs_rows
@@ -151,22 +150,12 @@ def refits(
     return fits
 
 
-def _baseline(fit: Fit) -> Candidate:
-    """Separate fits, with the same advantage of a noise for each task."""
-    spread = fit.model.noise_spread if zoo_name(fit.model) else 0.0
-    return Candidate(Independent(noise_spread=spread), EM())
-
-
-def fitted_alone(fit: Fit, data: Tasks, progress: bool) -> Fit:
-    with collected_warnings():
-        return fit_model(data, *_baseline(fit), progress=progress)
-
-
 def rivals(fit: Fit, models: dict[str, Model]) -> dict[str, Candidate]:
-    """The baseline, the fit's own model and its variations, all for `em`."""
+    """The fit's own model, its variations, and separate fits with the same kind of noise."""
     method = fit.method if isinstance(fit.method, EM) else EM()
     stories = {name_of(fit.model): fit.model, **models}
-    return {ALONE: _baseline(fit)} | {k: Candidate(m, method) for k, m in stories.items()}
+    baseline = Candidate(Independent(noise_spread=fit.model.noise_spread), EM())
+    return {ALONE: baseline} | {k: Candidate(m, method) for k, m in stories.items()}
 
 
 def sensitivity(

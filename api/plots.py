@@ -10,7 +10,7 @@ from taskgrove import _pictures
 from taskgrove._comparison import Comparison
 from taskgrove._fit import Fit
 from taskgrove._scoring import Scores, loss_for, score_table
-from taskgrove._sensitivity import Sensitivity, fitted_alone
+from taskgrove._sensitivity import Sensitivity
 from taskgrove._training import needs_rows
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError
@@ -102,12 +102,12 @@ def shrinkage(
     data: Tasks | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """How sharing moved each task's weights from a fit of its own, by default the six leading
-    ones. A loaded fit needs its training rows, as `data`."""
+    """How sharing moved each task's weights from a fit to its own rows under a vague prior, by
+    default for the six leading weights. A loaded fit needs its training rows, as `data`."""
     rows = _training(fit, data)
     chosen = [features] if isinstance(features, str) else features
     names = [_pictures.weight_named(fit, f) for f in chosen or _pictures.leading_weights(fit, 6)]
-    return _pictures.shrinkage(fit, fitted_alone(fit, rows, False), names).on(ax)
+    return _pictures.shrinkage(fit, rows, names).on(ax)
 
 
 def calibration(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) -> Axes:

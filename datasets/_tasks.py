@@ -11,6 +11,7 @@ import pandas as pd
 
 from taskgrove.datasets._columns import describe, warn_of_an_id
 from taskgrove.datasets._errors import InputError, listing, warn, whole_number
+from taskgrove.datasets._folds import random_ranks
 from taskgrove.datasets._frames import (
     as_pandas,
     check_alignment,
@@ -244,9 +245,7 @@ class Tasks:
         else:
             kept = np.full(len(counts), whole_number(train, "train, if not a share,", 1))
         rng = np.random.default_rng(whole_number(seed, "seed", 0))
-        order = np.lexsort((rng.random(len(self)), self._task))
-        rank = np.argsort(order) - (np.cumsum(counts) - counts)[self._task]
-        chosen = rank < kept[self._task]
+        chosen = random_ranks(self._task, rng) < kept[self._task]
         if chosen.all():
             raise InputError(f"train={train} leaves no row to hold out.")
         return self._take(chosen), self._take(~chosen)

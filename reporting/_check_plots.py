@@ -33,12 +33,8 @@ def reliability(y: np.ndarray, prediction: np.ndarray, rows: str) -> Picture:
     def draw(ax: Axes) -> None:
         top = min(1.1 * max(said.max(), seen.max()) + 0.02, 1)
         ax.plot([0, top], [0, top], color=FAINT, linewidth=1)
-        ax.vlines(
-            said,
-            *np.clip(said + np.outer([-2, 2], np.sqrt(said * (1 - said) / count)), 0, 1),
-            BAND,
-            lw=6,
-        )
+        chance = 2 * np.sqrt(said * (1 - said) / count)
+        ax.vlines(said, np.maximum(said - chance, 0), np.minimum(said + chance, 1), BAND, lw=6)
         ax.plot(said, seen, "o-", color=INK, ms=4, linewidth=1)
         ax.set_xlabel("Predicted probability. The bars are the reach of chance.")
         ax.set_ylabel("Share that was positive")
@@ -70,7 +66,7 @@ def residuals(y: np.ndarray, prediction: np.ndarray, target: Target, rows: str) 
         ax.axhline(0, color=FAINT, linewidth=1)
         if target.classes is None:
             _dots(ax, prediction, errors)
-        ax.errorbar(*trend, yerr=2 * sds, fmt="o-", color=BAD, ms=3, linewidth=1.2)
+        ax.errorbar(trend[0], trend[1], yerr=2 * sds, fmt="o-", color=BAD, ms=3, linewidth=1.2)
         ax.set_xlabel(f"Predicted {short(target.name)}. Red is the local mean ± 2 se.")
         ax.set_ylabel("Observed less predicted")
 

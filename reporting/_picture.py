@@ -43,7 +43,8 @@ class Picture(NamedTuple):
     def quick_figure(self) -> Figure:
         """For a live view. A layout engine would take most of the time, so where there is one
         axes, its margins are estimated."""
-        figure, (width, height) = Figure(self.size, layout="none"), self.size
+        figure, (width, height) = Figure(self.size), self.size
+        figure.set_layout_engine("none")
         ax = self.on(figure.add_axes((0, 0, 1, 1 - 0.95 / height)))
         if len(figure.axes) > 1:
             return self.figure()

@@ -44,7 +44,7 @@ def similarity(matrix: pd.DataFrame, meaning: str) -> Picture:
     side = float(np.clip(2 + 0.15 * len(names), 3.6, 8)) + max(map(inches_of, names))
 
     def draw(ax: Axes) -> None:
-        image = ax.imshow(matrix, cmap="BuGn", vmin=0, vmax=1, interpolation="none")
+        image = ax.imshow(matrix, cmap="BuGn", vmin=0, vmax=1, aspect="auto", interpolation="none")
         inches = min(ax.bbox.size) / ax.figure.dpi
         shown = spaced(len(names), inches)
         label(ax.yaxis, shown, [names[k] for k in shown], size=8)
@@ -70,7 +70,7 @@ def shrinkage(alone: pd.DataFrame, shared: pd.DataFrame) -> Picture:
         ax.add_collection(
             LineCollection(list(ends.reshape(-1, 2, 2)), color=INK, alpha=alpha, lw=0.7)
         )
-        ax.scatter(ends[:, 0], ends[:, 1], size, FAINT, linewidths=0, label="fitted alone")
+        ax.scatter(ends[:, 0], ends[:, 1], size, FAINT, linewidths=0, label="own rows only")
         ax.scatter(ends[:, 2], ends[:, 3], size, GOOD, linewidths=0, zorder=3, label="shared")
         tilt = {"rotation": 25, "ha": "right"} if max(map(len, names)) > 12 else {}
         label(ax.xaxis, np.arange(len(names)), names, **tilt)

@@ -90,4 +90,4 @@ def weights(
         ax.locator_params(axis="x", nbins=5)
         ax.set_xlabel("Mean and 90% interval" + "; orange is the pinned fit" * bool(pinned))
 
-    return Picture(f"Weight of {short(str(mean.name))}", _size(list(order), 3.6), draw)
+    return Picture(f"Weight of {short(str(mean.name))}", _size(list(order), 3.4), draw)

@@ -26,13 +26,14 @@ from taskgrove.reporting._style import (
 
 _GROUP_COLOURS = ("#00876c", "#7b4fb5", "#c77700", "#b03a82", "#5f7f1c", "#0b7fa0", "#8a5a3c")
 _MOST_LABELS = 220
+_MOST_NUMBERED = 40  # tasks, in the heat map
 
 
 def plot_tree(tree: Tree, effects: Float[np.ndarray, "K D"], schema: Schema) -> Figure:
     """`effects` are the weights of standardised features, in the target's units."""
     tasks, size = effects.shape
-    row = float(np.clip(6.5 / tasks, 0.11, 0.4))  # inches
-    map_width = float(np.clip(0.72 * size, 2.4, 11))
+    row = float(np.clip(6.5 / tasks, 0.125, 0.4))  # inches
+    map_width = float(np.clip((0.72 if tasks <= _MOST_NUMBERED else 0.26) * size, 2.4, 11))
     longest = max(len(short(name)) for name in tree.labels)
     figure_size = (5.8 + map_width + 0.07 * longest, 2.4 + row * min(tasks, _MOST_LABELS))
     with mpl.rc_context(settings()):
@@ -75,7 +76,7 @@ def tree_alone(tree: Tree, schema: Schema, most: int = _MOST_LABELS) -> Picture:
 
 def heat_map(tree: Tree, effects: Float[np.ndarray, "K D"], schema: Schema) -> Picture:
     def draw(ax: Axes) -> None:
-        order, (width, height) = _leaf_order(tree), ax.bbox.size / ax.figure.dpi
+        order, (width, height) = _leaf_order(tree), np.divide(ax.bbox.size, ax.figure.dpi)
         font = min(10.0, 70 * height / len(order))
         _draw_weights(ax, effects[order], schema, font, 0.85 * width / effects.shape[1])
         name_rows(ax, [tree.labels[leaf] for leaf in order])
@@ -160,7 +161,7 @@ def _draw_weights(ax: Axes, effects: np.ndarray, schema: Schema, font: float, ce
     image = ax.imshow(
         effects, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest"
     )
-    if cell > 0.55 and len(effects) <= 40:
+    if cell > 0.55 and len(effects) <= _MOST_NUMBERED:
         digits = ".2f" if 0.1 <= limit < 100 else ".2g"
         for (row, column), value in np.ndenumerate(effects):
             colour = "white" if abs(value) > 0.6 * limit else INK

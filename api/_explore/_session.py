@@ -174,7 +174,7 @@ class Session:
             results = split.results(now, pinned, wanted.feature, progress)
             with self._changed:
                 self._results, self._version = results, self._version + 1
-                self.fit, self.pinned = now.fit, pinned and pinned.fit
+                self.fit, self.pinned = now.fit, pinned.fit if pinned else None
                 self._changed.notify_all()
 
         publish()

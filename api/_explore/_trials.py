@@ -118,7 +118,7 @@ class Split:
             "now": self._side(now, progress),
             "pinned": None if pinned is None else self._side(pinned, progress),
             "versus": versus,
-            "weights": _uri(_pictures.weights(now.fit, feature, other and other.fit)),
+            "weights": _uri(_pictures.weights(now.fit, feature, other.fit if other else None)),
             "features": names,
             "feature": feature,
             "loss": f"{loss_title(self._loss, now.fit.likelihood)}, on {len(self.testing):,} rows",

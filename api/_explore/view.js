@@ -38,7 +38,7 @@ function parameter(field, { name, value, low, high }, onChange) {
 function control({ field, meaning, family, families, parameters }, send) {
   const change = () => {
     const values = inputs.map(({ box }) => box.valueAsNumber);
-    send({ do: "prior", field, family, values }, true);
+    send({ do: "prior", field, family, values });
   };
   const inputs = parameters.map((each) => parameter(field, each, change));
   const pick = (family) => send({ do: "prior", field, family });
@@ -145,20 +145,21 @@ export function mount(root, ask) {
   const bar = make("div", { className: "bar" }, pin, unpin, check, stop, length, status);
   const main = make("div", { className: "main" }, make("div", { className: "top" }, bar, error), board);
   const className = "taskgrove tex2jax_ignore mathjax_ignore";
-  root.append(make("div", { className }, make("header", {}, title, about), panel, main));
+  const view = make("div", { className }, make("header", {}, title, about), panel, main);
+  view.dataset.lmSuppressShortcuts = true; // or JupyterLab takes the Enter key for itself
+  root.append(view);
   unpin.hidden = stop.hidden = true;
 
   const queue = [];
   let [version, running, alive] = [null, false, true];
 
-  function show(state, typed) {
+  function show(state, rebuild) {
     [title.textContent, about.textContent] = [state.title, state.about];
     status.textContent = state.busy ? `${state.busy}…` : "Up to date";
     [error.textContent, error.hidden] = [state.error, !state.error];
     [check.hidden, stop.hidden] = [state.checking, !state.checking];
     board.ariaBusy = Boolean(state.busy) && !state.checking;
-    // Rebuilt under the pointer, a slider would be let go of.
-    if (typed === false || !panel.hasChildNodes()) {
+    if (rebuild || !panel.hasChildNodes()) {
       const focused = panel.querySelector(":focus")?.ariaLabel;
       panel.replaceChildren(...settings(state, send));
       [...panel.querySelectorAll("[aria-label]")].find((e) => e.ariaLabel === focused)?.focus();
@@ -171,17 +172,19 @@ export function mount(root, ask) {
   }
 
   // One request at a time, so that they arrive in order. Of a slider's values, only the last goes.
-  async function send(request, typed = false) {
-    if (typed && queue.at(-1)?.typed && queue.at(-1).request.field === request.field) queue.pop();
-    queue.push({ request, typed });
+  async function send(request) {
+    if (request.values && queue.at(-1)?.values && queue.at(-1).field === request.field) queue.pop();
+    queue.push(request);
     if (request.do) status.textContent = "Working…";
     if (running) return;
     running = true;
     try {
       for (let busy = false; alive && (busy || queue.length); ) {
-        const next = queue.shift() ?? { request: {} };
-        const state = await ask({ ...next.request, version });
-        show(queue.length ? { ...state, busy: state.busy || "Working" } : state, next.typed);
+        const next = queue.shift() ?? {};
+        const state = await ask({ ...next, version });
+        // Only when the controls change: rebuilt under the pointer, a slider would be let go of.
+        const rebuild = ["model", "reset", "prior"].includes(next.do) && !next.values;
+        show(queue.length ? { ...state, busy: state.busy || "Working" } : state, rebuild);
         busy = state.busy;
       }
     } catch {
