@@ -43,5 +43,6 @@ def check(fit: Fit, data: Tasks, progress: bool) -> Checks:
     if not isinstance(fit.method, EM):
         fit = refits(fit, {"these priors": fit.model}, EM(), data, progress)["these priors"]
     sensitivity = Sensitivity(fit, refits(fit, models, fit.method, data, progress), held)
-    labels = list(dict.fromkeys([own, "yu", ALONE, "pooled"]))
-    return Checks(held, comparison_of(held, labels, ALONE), sensitivity)
+    alone = dict.fromkeys([own, "yu", ALONE, "pooled"], ALONE)
+    comparison = comparison_of(held, alone, alone.keys() - {ALONE})
+    return Checks(held, comparison, sensitivity)

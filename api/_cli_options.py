@@ -65,7 +65,7 @@ def names(text: str | None) -> list[str] | None:
 def chosen_model(
     name: str, noise_spread: float, tree: Path | None = None, inputs: str | None = None
 ) -> Any:
-    model = with_priors(model_named(name), {"noise_spread": noise_spread})
+    model = with_priors(model_named(name), {"noise_spread": noise_spread} if noise_spread else {})
     if tree is None and inputs is None:
         return model
     if not isinstance(model, Diffusing):

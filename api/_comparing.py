@@ -4,16 +4,18 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from taskgrove._comparison import Comparison, comparison_of
-from taskgrove._cross_validation import Candidate, Plan, cross_validate
+from taskgrove._cross_validation import Candidate, Plan, baseline_for, cross_validate
 from taskgrove._fit import Fit
 from taskgrove.datasets import Tasks
-from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._errors import InputError, listing
 from taskgrove.datasets._scaling import standardise
 from taskgrove.inference import EM
 from taskgrove.inference._methods import checked_method, method_name
 from taskgrove.inference._routines import check_pairing, check_priors
 from taskgrove.models import Independent
-from taskgrove.models._names import model_named, name_of, zoo_name
+from taskgrove.models._fields import same_prior
+from taskgrove.models._names import Story, model_named, name_of, zoo_name
+from taskgrove.models._spelling import changed_fields
 
 USUAL_MODELS = ("weight-diffusion", "yu", "independent", "pooled")
 
@@ -39,13 +41,28 @@ def _free_label(wanted: str, taken: Mapping[str, object]) -> str:
 
 def _candidates(models: Any) -> dict[str, Candidate]:
     if isinstance(models, Mapping):
-        return {label: _candidate(entry) for label, entry in models.items()}
+        if len(set(map(str, models))) < len(models):
+            raise InputError(f"Labels become text, and two of {listing(models, 12)} read the same.")
+        return {str(label): _candidate(entry) for label, entry in models.items()}
     found: dict[str, Candidate] = {}
     several = isinstance(models, Iterable) and not isinstance(models, str)
     for each in map(_candidate, models if several else [models]):
         routine = "" if isinstance(each.method, EM) else f" by {method_name(each.method)}"
         found[_free_label(name_of(each.model) + routine, found)] = each
     return found
+
+
+def _baseline(model: Story, candidates: dict[str, Candidate]) -> str:
+    """The label of the separate fits to set a model against, which are added if they are new."""
+    wanted = baseline_for(model)
+    for label, (other, method) in candidates.items():
+        if type(other) is Independent and method == wanted.method:
+            plain = changed_fields(other).keys() <= {"noise_spread"}
+            if plain and same_prior(other.noise_spread, vars(wanted.model)["noise_spread"]):
+                return label
+    label = _free_label("separate fits", candidates)
+    candidates[label] = wanted
+    return label
 
 
 def compare(
@@ -62,8 +79,6 @@ def compare(
 
     Args:
         models: A list, or a dict by label, of models, their names, pairs (model, method) or fits.
-            The baseline is the first independent model among them, or else the default one with
-            the first model's `noise_spread`.
         by: "rows" holds out a part of every task. "tasks" holds out whole tasks, and so scores
             predictions for a task that was never seen.
         loss: "squared" or "log". The default is squared for a continuous target, and log for a
@@ -73,13 +88,7 @@ def compare(
     standardise(data)
     if not (candidates := _candidates(models)):
         raise InputError("Give at least one model to compare.")
-    labels = list(candidates)
-    separate = [label for label in labels if zoo_name(candidates[label].model) == "independent"]
-    alone = separate[0] if separate else _free_label("independent", candidates)
-    spreads = [
-        vars(each.model)["noise_spread"] for each in candidates.values() if zoo_name(each.model)
-    ]
-    baseline = Independent(noise_spread=spreads[0] if spreads else 0.0)
-    candidates.setdefault(alone, Candidate(baseline, EM()))
+    sharing = [k for k, each in candidates.items() if zoo_name(each.model) != "independent"]
+    alone = {label: _baseline(each.model, candidates) for label, each in [*candidates.items()]}
     held = cross_validate(data, candidates, Plan(folds, by, loss, seed), progress)
-    return comparison_of(held, labels, alone)
+    return comparison_of(held, alone, sharing)

@@ -1,13 +1,14 @@
 """`Comparison`: held-out losses as a table, for each task, and in plain words."""
 
 import html
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from taskgrove._cross_validation import HeldOut
-from taskgrove._scoring import SLIGHT_IN_A_TASK, loss_title, paired
+from taskgrove._scoring import SLIGHT_IN_A_TASK, loss_title
 from taskgrove.datasets._errors import listing
 from taskgrove.inference._summaries import members
 
@@ -33,7 +34,7 @@ class Comparison(pd.DataFrame):
     _sentences: list[str]
     _margins: dict[str, float]  # of each difference, at 95%
     _loss_title: str
-    _sharer: str | None  # the best model but the baseline
+    _sharer: str | None  # the best model that shares anything
 
     @property
     def _constructor(self) -> type:
@@ -57,17 +58,18 @@ def task_table(held: HeldOut, label: str, alone: str) -> pd.DataFrame:
     least = SLIGHT_IN_A_TASK * held.size(alone)
     for name, rows in zip(held.tasks, members(held.task, len(held.tasks)), strict=True):
         if len(rows):
-            gain = paired(base[rows] - own[rows])
+            gain = held.gain(label, alone, rows)
             sign, losses = gain.sign(least), (own[rows].mean(), base[rows].mean())
             found[name] = len(rows), *losses, gain.mean, gain.se, sign > 0, sign < 0
     columns = ["rows", "loss", "alone", "gain", "se", "helped", "hurt"]
     return pd.DataFrame(list(found.values()), pd.Index(list(found), name="task"), columns)
 
 
-def comparison_of(held: HeldOut, labels: list[str], alone: str) -> Comparison:
-    """`alone` is the label of the independent fits, which need not be among `labels`."""
-    labels = sorted(labels, key=lambda label: held.scores[label].loss.mean())
-    tasks = {label: task_table(held, label, alone) for label in labels}
+def comparison_of(held: HeldOut, alone: dict[str, str], sharing: Collection[str]) -> Comparison:
+    """`alone` gives each model to be shown the label of its separate fits. Those in `sharing` are
+    not themselves separate fits."""
+    labels = sorted(alone, key=lambda label: held.scores[label].loss.mean())
+    tasks = {label: task_table(held, label, alone[label]) for label in labels}
     behind = {label: held.gain(labels[0], label) for label in labels}
     rows: list[dict[str, Any]] = [
         {
@@ -75,7 +77,7 @@ def comparison_of(held: HeldOut, labels: list[str], alone: str) -> Comparison:
             "difference": behind[label].mean,
             "se": behind[label].se,
             "distinct": held.sign(labels[0], label) > 0,
-            "gain": (gain := held.gain(label, alone)).mean,
+            "gain": (gain := held.gain(label, alone[label])).mean,
             "gain_se": gain.se,
             "helped": int(tasks[label]["helped"].sum()),
             "hurt": int(tasks[label]["hurt"].sum()),
@@ -90,9 +92,9 @@ def comparison_of(held: HeldOut, labels: list[str], alone: str) -> Comparison:
         f"The loss is the {result._loss_title}, on {len(held.y):,} held-out rows ({held.design}).",
         *on_ranking(result),
     ]
-    result._sharer = next((label for label in labels if label != alone), None)
+    result._sharer = next((label for label in labels if label in sharing), None)
     if result._sharer is not None:
-        result._sentences.append(on_sharing(held, result._sharer, alone))
+        result._sentences.append(on_sharing(held, result._sharer, alone[result._sharer]))
         result._sentences.append(on_tasks(tasks[result._sharer]))
     return result
 

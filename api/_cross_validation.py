@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
 from taskgrove._fit import Fit
 from taskgrove._progress import progress_display
@@ -12,14 +13,22 @@ from taskgrove._scoring import SLIGHT, Paired, Scores, loss_for, paired, score_f
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, collected_warnings, listing, warn, whole_number
 from taskgrove.datasets._folds import folds_of_rows, folds_of_tasks, part
-from taskgrove.inference._methods import Method
+from taskgrove.inference._methods import EM, Method
 from taskgrove.inference._progress import Progress
+from taskgrove.models import Independent
+from taskgrove.models._base import Model
 from taskgrove.models._names import Story
 
 
 class Candidate(NamedTuple):
     model: Story
     method: Method
+
+
+def baseline_for(model: Story) -> Candidate:
+    """Separate fits with the model's own kind of noise, so that a gain is that of sharing alone."""
+    spread = getattr(model, "noise_spread", 0.0) if isinstance(model, Model) else 0.0
+    return Candidate(Independent(noise_spread=spread), EM())
 
 
 class HeldOut(NamedTuple):
@@ -34,9 +43,19 @@ class HeldOut(NamedTuple):
     design: str  # how the rows were held out, in words
     scores: dict[str, Scores]
 
-    def gain(self, label: str, over: str) -> Paired:
-        differences = self.scores[over].loss - self.scores[label].loss
-        return paired(differences, self.task if self.whole_tasks else None)
+    def gain(self, label: str, over: str, rows: np.ndarray | None = None) -> Paired:
+        """On all the rows, or on those of one task."""
+        chosen = slice(None) if rows is None else rows
+        own, other = self.scores[label], self.scores[over]
+        clusters = self.task if self.whole_tasks and rows is None else None
+        found = paired(other.loss[chosen] - own.loss[chosen], clusters)
+        if self.likelihood != "logistic":
+            return found
+        # Where a class is rare or absent, the rows' own scatter misses what it would have cost.
+        p, q = own.prediction[chosen], other.prediction[chosen]
+        swings, rate = logit(p) - logit(q) if self.loss == "log" else 2 * (p - q), (p + q) / 2
+        least = np.sqrt((rate * (1 - rate)) @ swings**2) / len(p)
+        return found._replace(se=float(np.maximum(found.se, least)))
 
     def size(self, label: str) -> float:
         """What a difference in loss is measured against. A log density has no natural zero."""

@@ -121,7 +121,7 @@ def noise_warnings(
 ) -> list[str]:
     """Levene's test of one noise for all, on the tasks whose residuals the fit has not shrunk."""
     X, task, y, count, likelihood = problem
-    shared = zoo_name(model) and is_zero(getattr(model, "noise_spread", None))
+    shared = zoo_name(model) and is_zero(vars(model).get("noise_spread"))
     rows = np.bincount(task, minlength=count)
     large = rows >= 3 * X.shape[1] + 2
     exact = posterior.noise.max() < 10 * LEAST_NOISE

@@ -46,7 +46,7 @@ class _Multitask(BaseEstimator):
 
     def _frame(self, X: Any, *, training: bool) -> pd.DataFrame:
         X = as_pandas(X)
-        if isinstance(X, pd.DataFrame) and not training and hasattr(self, "feature_names_in_"):
+        if isinstance(X, pd.DataFrame) and not training and self._named:
             return select(respell(X, self._columns), self._columns)  # by name, in any order
         if not isinstance(X, pd.DataFrame):
             # A list keeps its objects, or a label would turn every number into text.
@@ -83,8 +83,8 @@ class _Multitask(BaseEstimator):
 
     def _fit(self, X: Any, y: np.ndarray, likelihood: str) -> Self:
         frame = self._frame(X, training=True)
-        self._columns = list(frame.columns)
-        self._place = self._task_place(frame, isinstance(as_pandas(X), pd.DataFrame))
+        self._columns, self._named = list(frame.columns), isinstance(as_pandas(X), pd.DataFrame)
+        self._place = self._task_place(frame, self._named)
         features, labels = self._parts(frame)
         data = Tasks.from_arrays(features, y, labels, likelihood=likelihood)
         seed = self.random_state

@@ -63,7 +63,11 @@ def _dealt(draws: Chains, chains: int, record: Record) -> Chains:
 
 
 def prior_sample(
-    record: Record, problem: Problem | None, count: int, rng: np.random.Generator
+    record: Record,
+    problem: Problem | None,
+    count: int,
+    rng: np.random.Generator,
+    rough: bool = False,
 ) -> _replicates.Draws | None:
     """None where the model cannot be run."""
     model, posterior = record.model, record.posterior
@@ -75,7 +79,7 @@ def prior_sample(
         if getattr(model, "inputs", None) == "tree" and posterior.trees:
             known = unstacked(posterior.trees)[0]
     try:
-        return _replicates.prior_draws(model, known, problem, count, rng)
+        return _replicates.prior_draws(model, known, problem, count, rng, rough=rough)
     except NotImplementedError:
         warn("The prior groups are left out, because a prior of this model cannot be drawn from.")
         return None

@@ -112,7 +112,7 @@ def prior_predictive(fit: Fit, data: Tasks) -> Picture:
     if zoo_name(fit.model):
         rows = thinned(len(problem.y), _PRIOR_ROWS)
         problem = problem._replace(X=problem.X[rows], task=problem.task[rows], y=problem.y[rows])
-    if (draws := prior_sample(fit._record, problem, _PRIOR_DRAWS, rng)) is None:
+    if (draws := prior_sample(fit._record, problem, _PRIOR_DRAWS, rng, rough=True)) is None:
         raise InputError("The priors of this fit cannot be drawn from.")
     if fit.likelihood == "logistic":
         values = expit(_replicates.linear_predictors(draws, problem))

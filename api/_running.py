@@ -16,7 +16,7 @@ from taskgrove.datasets._scaling import Problem, Scaling, standardise
 from taskgrove.datasets._schema import Schema
 from taskgrove.inference._job import Job
 from taskgrove.inference._joints import Chains
-from taskgrove.inference._methods import Method
+from taskgrove.inference._methods import Method, PaperEM
 from taskgrove.inference._progress import Progress
 from taskgrove.inference._routines import run
 from taskgrove.models import Tree
@@ -67,7 +67,8 @@ def record_of(
         warn(message)
     if len(problem.y):
         quiet += data_warnings(problem, schema, posterior)
-        quiet += noise_warnings(model, problem, schema, posterior)
+        if not isinstance(method, PaperEM):
+            quiet += noise_warnings(model, problem, schema, posterior)
     return record._replace(warnings=(*urgent, *quiet))
 
 

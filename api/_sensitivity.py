@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._conclusions import Change, changes, shifts
-from taskgrove._cross_validation import Candidate, HeldOut, Plan, cross_validate
+from taskgrove._cross_validation import Candidate, HeldOut, Plan, baseline_for, cross_validate
 from taskgrove._fit import Fit
 from taskgrove._progress import progress_display
 from taskgrove._refitting import refitted
@@ -17,7 +17,6 @@ from taskgrove.inference import EM
 from taskgrove.inference._methods import Method
 from taskgrove.inference._progress import Progress
 from taskgrove.inference._routines import check_priors
-from taskgrove.models import Independent
 from taskgrove.models._base import Model
 from taskgrove.models._fields import checked_number
 from taskgrove.models._names import name_of, zoo_name
@@ -151,11 +150,10 @@ def refits(
 
 
 def rivals(fit: Fit, models: dict[str, Model]) -> dict[str, Candidate]:
-    """The fit's own model, its variations, and separate fits with the same kind of noise."""
+    """The fit's own model, its variations, and separate fits, all for `em`."""
     method = fit.method if isinstance(fit.method, EM) else EM()
     stories = {name_of(fit.model): fit.model, **models}
-    baseline = Candidate(Independent(noise_spread=fit.model.noise_spread), EM())
-    return {ALONE: baseline} | {k: Candidate(m, method) for k, m in stories.items()}
+    return {ALONE: baseline_for(fit.model)} | {k: Candidate(m, method) for k, m in stories.items()}
 
 
 def sensitivity(

@@ -17,13 +17,14 @@ def random_ranks(task: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def folds_of_rows(data: "Tasks", count: int, rng: np.random.Generator) -> np.ndarray:
-    """Each row's fold, with each task and each of its classes spread evenly over the folds.
+    """Each row's fold, with each task spread evenly over the folds.
 
-    A task's only row gets -1: held out, it would leave a task that was never seen.
+    A task's only row gets -1: held out, it would leave a task that was never seen. Classes are
+    not spread evenly: a task's training rate would then copy its held-out rate, which flatters
+    separate fits.
     """
     task = data._task
-    classes = data.y * (data.likelihood == "logistic")
-    rows = np.lexsort((rng.random(len(task)), classes, task))
+    rows = np.lexsort((rng.random(len(task)), task))
     rows = rows[np.bincount(task)[task[rows]] > 1]
     folds = np.full(len(task), -1)
     folds[rows] = np.arange(len(rows)) % count

@@ -17,9 +17,10 @@ from taskgrove.models._inputs import summarise_inputs, tell_tasks_apart
 from taskgrove.models._shape import mean_merge_height
 
 M = TypeVar("M", bound=Model)
+_T = TypeVar("_T")
 
 
-def with_fields(model: M, **values: Any) -> M:
+def with_fields(model: _T, **values: Any) -> _T:
     """A copy that passes over the checks, which are for users' values."""
     result = copy.copy(model)
     vars(result).update(values)

@@ -65,13 +65,16 @@ def grow(
     """Greedy trees make intervals too narrow, so two things temper them: each has its own draw of
     the scales, and stars follow them."""
     count, rng = method.trees + method.trees // _TREES_A_STAR, np.random.default_rng(job.seed)
-    (leaves, size), trees, ratios = diffusion.sites.shift.shape, [], []
+    (leaves, size), ratios = diffusion.sites.shift.shape, []
+    trees: list[Edges] = []
     for done, ratio in enumerate(scale_ratios(count, rng)):
         job.progress("Growing trees", done, count)
         ratios.append(ratio)
         if done < method.trees:
             noise = rng.standard_normal((method.rounds, 2 * leaves - 1, size))
-            trees.append(jax.device_get(_grow_tree(diffusion.stretched(ratio), inputs, noise)))
+            # One tree grows while the next one's scales are drawn.
+            jax.block_until_ready(trees[-1:])
+            trees.append(_grow_tree(diffusion.stretched(ratio), inputs, noise))
         else:
             trees.append(binary_star(leaves))
-    return OnTrees(diffusion, stacked(trees), np.stack(ratios))
+    return OnTrees(diffusion, stacked(jax.device_get(trees)), np.stack(ratios))

@@ -5,13 +5,14 @@ from typing import Protocol
 
 import jax
 import numpy as np
+import numpyro.distributions as dist
 
-from taskgrove.inference._binding import priors_only
 from taskgrove.inference._evidence import Evidence
 from taskgrove.inference._job import Job, require_finite
-from taskgrove.inference._objective import Free, Point, Shape, objective, point, starting_point
+from taskgrove.inference._objective import Free, Point, Shape, objective, point, reaches
+from taskgrove.inference._scalars import opened, survey, terms
 from taskgrove.inference._search import climb, is_level, laplace_draws, leap, natural_units
-from taskgrove.models._base import OFFSETS, POSITIVE_FIELDS, Hyperparameters, Model
+from taskgrove.models._base import OFFSETS, Hyperparameters, Model
 from taskgrove.models._fields import is_zero
 
 FIRST_SCALE = 0.4
@@ -36,12 +37,22 @@ class Search:
     """The position is one vector of all the free hyperparameters."""
 
     def __init__(self, model: Model, job: Job) -> None:
-        self._model, self._job = jax.device_put(priors_only(model, job.size)), job
+        story, priors = opened(model, job.size)
+        self._model, self._job = jax.device_put(story), job
         # With one noise for all, tables of any number of tasks can share compiled code.
         tasks = 0 if is_zero(model.noise_spread) else job.problem.num_tasks
         self._shape = Shape(job.size, tasks, job.problem.likelihood)
-        wanted = {name: float(job.start.get(name, FIRST_SCALE)) for name in POSITIVE_FIELDS}
-        start, lower, upper = starting_point(self._model, wanted, self._shape)
+        upper = dict(jax.device_get(reaches(self._model, self._shape)))
+        scalars = {name: priors[name] for name in upper if name in priors}
+        self._fixed = {k: v for k, v in scalars.items() if not isinstance(v, dist.Distribution)}
+        self._priors = jax.device_put({k: v for k, v in scalars.items() if k not in self._fixed})
+
+        lower = {name: -reach for name, reach in upper.items() if name not in self._fixed}
+        start = {name: np.zeros_like(value) for name, value in lower.items()}
+        for name, prior in self._priors.items():
+            first, floor, *_ = survey(prior, float(job.start.get(name, FIRST_SCALE)))
+            lower[name] = floor if name == "noise" else lower[name]
+            start[name] = np.maximum(first, lower[name])
         for name in set(OFFSETS.values()) & start.keys() & job.start.keys():
             if start[name].shape == job.start[name].shape:  # a new tree may bring new tasks
                 start[name] = job.start[name]
@@ -56,15 +67,31 @@ class Search:
     def _pack(self, free: Free) -> np.ndarray:
         return np.concatenate([[], *(np.asarray(free[name]).ravel() for name in self._places)])
 
-    def _unpack(self, x: np.ndarray) -> Free:
-        return {name: np.asarray(x[places]) for name, places in self._places.items()}
+    def _unpack(self, x: np.ndarray) -> tuple[Free, np.ndarray]:
+        """What the story is given, and the `terms` of the single numbers."""
+        free = {name: np.asarray(x[places]) for name, places in self._places.items()}
+        found = np.asarray(terms(self._priors, {name: free[name] for name in self._priors}))
+        values = zip(sorted(self._priors), map(np.asarray, found[:, 0]), strict=True)
+        return free | dict(values) | self._fixed, found
 
     def _objective(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        value, slopes = objective(self._unpack(x), self._model, self._evidence, self._shape)
-        return float(value), self._pack(slopes)
+        given, found = self._unpack(x)
+        value, slopes = objective(given, self._model, self._evidence, self._shape)
+        total, gradient = float(value) + found[:, 1].sum(), self._pack(slopes)
+        with np.errstate(invalid="ignore", over="ignore"):  # the climb backs off from such a point
+            if "noise_spread" in self._priors:
+                # At the joint mode with its offsets, the spread would be far too large. This is
+                # Laplace's term for integrating them out: n rows give a log sd the information 2n.
+                spread, information = given["noise_spread"], 2 * np.asarray(self._evidence.rows)
+                total -= np.log1p(information * spread**2).sum() / 2
+                slope = (information * spread / (1 + information * spread**2)).sum()
+                gradient[self._places["noise_spread"]] -= slope
+            places = [int(self._places[name]) for name in sorted(self._priors)]
+            gradient[places] = gradient[places] * found[:, 2] + found[:, 3]
+        return float(total), gradient
 
     def _point(self, x: np.ndarray) -> Point:
-        return jax.tree.map(np.array, point(self._unpack(x), self._model, self._shape))
+        return jax.tree.map(np.array, point(self._unpack(x)[0], self._model, self._shape))
 
     @property
     def point(self) -> Point:

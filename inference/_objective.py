@@ -1,4 +1,7 @@
-"""EM's objective: log evidence + log prior, with the prior taken from the model's own story."""
+"""EM's objective: log evidence + log prior, with the prior taken from the model's own story.
+
+The priors on single numbers are added outside, from `_scalars`, so here their values are given.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -16,7 +19,9 @@ from taskgrove.models._base import Hyperparameters, Model
 from taskgrove.models._likelihoods import LEAST_NOISE
 from taskgrove.models._matrix_priors import MarginallyUniform
 
-Free = dict[str, Any]  # each hyperparameter on an unbounded scale: the log, for a positive one
+GRID = (-30, 30, 1201)  # of a single number, on its free scale
+
+Free = dict[str, Any]  # each array on an unbounded scale, and each single number as it is
 
 
 class Shape(NamedTuple):
@@ -62,39 +67,34 @@ def log_prior(prior: Any, free: Array) -> tuple[Array, Array]:
 
 def nearest_allowed(prior: Any, wanted: Any) -> Array:
     """The free value that is nearest to a wanted one, of those that the prior makes plausible."""
-    grid = jnp.linspace(-30, 30, 1201)
+    grid = jnp.linspace(*GRID)
     values, density = log_prior(prior, grid)
     allowed = density > jnp.nanmax(density) - 4
     return grid[jnp.argmin(jnp.where(allowed, jnp.abs(jnp.log(values / wanted)), jnp.inf))]
 
 
 @partial(jax.jit, static_argnames="shape")
-def starting_point(model: Model, wanted: dict[str, float], shape: Shape) -> tuple[Free, Free, Free]:
-    """Where to start, and the lower and upper bounds."""
-    start, lower, upper = {}, {}, {}
+def reaches(model: Model, shape: Shape) -> Free:
+    """Each hyperparameter in its free shape, filled with how far from 0 it may go."""
+    found = {}
 
     def choose(name: str, prior: Any) -> Array:
         transform = biject_to(prior.support)
         zeros = jnp.zeros(transform.inverse_shape(prior.shape()))
         # Further out, a correlation's transform is so flat that the search could not come back.
-        upper[name] = zeros + (5 if prior.support is constraints.corr_matrix else jnp.inf)
-        lower[name] = -upper[name]
-        if name == "noise":
-            floor = transform.inv(jnp.asarray(LEAST_NOISE))
-            lower[name] = jnp.where(jnp.isfinite(floor), floor, -jnp.inf)
-        start[name] = zeros
-        if not prior.shape():
-            start[name] = jnp.maximum(nearest_allowed(prior, wanted[name]), lower[name])
-        return transform(start[name])
+        found[name] = zeros + (5 if prior.support is constraints.corr_matrix else jnp.inf)
+        return transform(zeros)
 
     _run(model, shape, choose)
-    return start, lower, upper
+    return found
 
 
 def _point(free: Free, model: Model, shape: Shape) -> Point:
     terms = []
 
     def choose(name: str, prior: Any) -> Array:
+        if not prior.shape():
+            return free[name]
         value, term = log_prior(prior, free[name])
         terms.append(term)
         return value
@@ -117,9 +117,4 @@ point = jax.jit(_point, static_argnames="shape")
 def objective(free: Free, model: Model, evidence: Evidence, shape: Shape) -> Array:
     """The objective and its gradient."""
     at = _point(free, model, shape)
-    total = evidence.log_evidence(at.hyper) + at.log_prior
-    if "noise_spread" in free:
-        # At the joint mode with its offsets, the spread would be far too large. This is Laplace's
-        # term for integrating them out: n rows give a log sd the information 2n.
-        total -= jnp.log1p(2 * evidence.rows * at.values["noise_spread"] ** 2).sum() / 2
-    return total
+    return evidence.log_evidence(at.hyper) + at.log_prior

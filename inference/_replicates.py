@@ -19,9 +19,10 @@ from taskgrove.inference._compiling import compiled, compiled_once
 from taskgrove.inference._nuts import AUXILIARY
 from taskgrove.inference._own_models import arguments_of, new_targets, over_draws
 from taskgrove.inference._precision import numerics
+from taskgrove.inference._scalars import opened, quantiles
 from taskgrove.inference._summaries import members
 from taskgrove.models import Bickel
-from taskgrove.models._base import Model
+from taskgrove.models._base import POSITIVE_FIELDS, Model
 from taskgrove.models._edges import Edges
 from taskgrove.models._names import Story, zoo_name
 
@@ -33,9 +34,12 @@ def _keys(count: int, rng: np.random.Generator) -> np.ndarray:
     return rng.integers(2**32, size=(count, 2), dtype=np.uint32)
 
 
-def _forward(model: Story, arguments: dict[str, Any], dropped: tuple, keys: Any) -> Draws:
-    def one(key: Any) -> dict[str, Any]:
-        sites = handlers.trace(handlers.seed(model, key)).get_trace(**{**arguments, "y": None})
+def _forward(
+    model: Story, arguments: dict[str, Any], dropped: tuple, keys: Any, given: Draws
+) -> Draws:
+    def one(draw: tuple) -> dict[str, Any]:
+        story = handlers.substitute(handlers.seed(model, draw[0]), data=draw[1])
+        sites = handlers.trace(story).get_trace(**{**arguments, "y": None})
         return {
             name: jnp.asarray(site["value"])
             for name, site in sites.items()
@@ -44,27 +48,46 @@ def _forward(model: Story, arguments: dict[str, Any], dropped: tuple, keys: Any)
             and name not in dropped
         }
 
-    return jax.lax.map(one, keys)
+    return jax.lax.map(one, (keys, given))
 
 
-def _zoo_prior(model: Model, keys: Any, num_tasks: int, size: int, likelihood: str) -> Draws:
+def _zoo_prior(
+    model: Model, keys: Any, given: Draws, num_tasks: int, size: int, likelihood: str
+) -> Draws:
     one_row = Problem(np.zeros((1, size)), np.zeros(1, int), np.zeros(1), num_tasks, likelihood)
     matrices = ("correlation", "weight_correlation") * (size > _LARGEST_MATRIX)
-    return _forward(model, one_row._asdict(), ("y", *AUXILIARY, *matrices), keys)
+    return _forward(model, one_row._asdict(), ("y", *AUXILIARY, *matrices), keys, given)
 
 
 def prior_draws(
-    model: Story, known: Edges | None, problem: Problem, count: int, rng: np.random.Generator
+    model: Story,
+    known: Edges | None,
+    problem: Problem,
+    count: int,
+    rng: np.random.Generator,
+    *,
+    rough: bool = False,
 ) -> Draws:
-    """Only a user's model reads the problem's rows. `known` is the tree, where it is not latent."""
-    size, keys = problem.X.shape[1], _keys(count, rng)
+    """Only a user's model reads the problem's rows. `known` is the tree, where it is not latent.
+
+    `rough` draws are for a picture. They take each single number from a grid, so that a new family
+    of prior does not compile the story anew.
+    """
+    size, keys, given = problem.X.shape[1], _keys(count, rng), {}
     with numerics():
         if isinstance(model, Model) and zoo_name(model):
-            story = bound(model._ridge() if isinstance(model, Bickel) else model, size, known, None)
+            story = model._ridge() if isinstance(model, Bickel) else model
+            if rough:
+                story, priors = opened(story, size)
+                levels = dict(
+                    zip(POSITIVE_FIELDS, rng.random((len(POSITIVE_FIELDS), count)), strict=True)
+                )
+                given = {name: quantiles(prior, levels[name]) for name, prior in priors.items()}
             forward = compiled_once(_zoo_prior, "num_tasks", "size", "likelihood")
-            draws = forward(story, keys, problem.num_tasks, size, problem.likelihood)
+            shape = problem.num_tasks, size, problem.likelihood
+            draws = forward(bound(story, size, known, None), keys, given, *shape)
         else:
-            draws = compiled(partial(_forward, model, arguments_of(problem), ("y",)))(keys)
+            draws = compiled(partial(_forward, model, arguments_of(problem), ("y",)))(keys, given)
         return jax.tree.map(np.array, draws)
 
 

@@ -19,8 +19,10 @@ class Bickel(Model):
 
     scale: PositivePrior = half_normal()
     noise: PositivePrior = half_normal()
-    noise_spread: PositivePrior = 0.0
     spread: float = SPREAD
+
+    # No field: each task is fitted to every task's rows, so none has a noise of its own.
+    noise_spread = 0.0
 
     def __call__(
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
@@ -28,6 +30,4 @@ class Bickel(Model):
         raise InputError("Bickel has no generative story. Fit it with taskgrove.fit, by 'em'.")
 
     def _ridge(self) -> Independent:
-        return Independent(
-            scale=self.scale, noise=self.noise, noise_spread=self.noise_spread, spread=self.spread
-        )
+        return Independent(scale=self.scale, noise=self.noise, spread=self.spread)

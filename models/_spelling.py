@@ -27,6 +27,7 @@ ARGUMENTS: dict[type, tuple[str, ...]] = {
     Barnard: (),
     InverseWishart: ("df", "scale"),
 }
+_GAP = "..."  # for a prior that has no known spelling
 
 
 def described(value: Any) -> str:
@@ -47,7 +48,7 @@ def spelled(value: Any, *, code: bool = False) -> str:
     if isinstance(value, Tree):
         return repr(value.to_newick()) if code else "a known tree"
     if isinstance(value, TextPrior | dist.Distribution) and type(value) not in ARGUMENTS:
-        return described(value)
+        return _GAP if code else described(value)
     if type(value) not in ARGUMENTS:
         return repr(float(value)) if code else f"{float(value):.3g}"
     parts = [getattr(value, name) for name in ARGUMENTS[type(value)]]
@@ -62,6 +63,12 @@ def changed_fields(model: Model) -> dict[str, Any]:
 
 
 def model_code(model: Model) -> str:
-    lines = [f"    {k}={spelled(value, code=True)}," for k, value in changed_fields(model).items()]
+    lines = []
+    for name, value in changed_fields(model).items():
+        text = spelled(value, code=True)
+        lacking = _GAP in text and not isinstance(value, Tree)
+        lines.append(
+            f"    {name}={text}," + "  # put your own prior in place of the dots" * lacking
+        )
     opening = f"tg.models.{type(model).__name__}("
     return "\n".join([opening, *lines, ")"]) if lines else f"{opening})"

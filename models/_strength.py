@@ -5,8 +5,10 @@ from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any
 
+import jax.numpy as jnp
 import numpyro.distributions as dist
-from numpyro.distributions.transforms import AffineTransform
+from jaxtyping import Array
+from numpyro.distributions import constraints
 
 from taskgrove.models._base import MATRIX_FIELDS, POSITIVE_FIELDS, SPREAD_FIELDS, Model
 from taskgrove.models._fields import PositivePrior, is_zero
@@ -26,13 +28,37 @@ _STRETCHES: dict[type, Callable[[Any, float], tuple]] = {
 }
 
 
+class Stretched(dist.Distribution):
+    """NumPyro's own transformed distribution would unwrap a folded one, and lose its density."""
+
+    arg_constraints = {"by": constraints.positive}  # noqa: RUF012
+    pytree_data_fields = ("base_dist", "by")
+
+    def __init__(self, base_dist: dist.Distribution, by: float) -> None:
+        self.base_dist, self.by = base_dist, by
+        super().__init__(validate_args=False)
+
+    @property
+    def support(self) -> Any:
+        base = self.base_dist.support
+        if hasattr(base, "upper_bound"):
+            return constraints.interval(self.by * base.lower_bound, self.by * base.upper_bound)
+        return constraints.greater_than(self.by * base.lower_bound)
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        return self.by * self.base_dist.sample(key, sample_shape)
+
+    def log_prob(self, value: Array) -> Array:
+        return self.base_dist.log_prob(value / self.by) - jnp.log(self.by)
+
+
 def stretched(prior: PositivePrior, by: float) -> PositivePrior:
     """The prior of a value `by` times as large."""
     if not isinstance(prior, dist.Distribution):
         return prior * by
     if type(prior) in _STRETCHES:
         return type(prior)(*map(float, _STRETCHES[type(prior)](prior, by)))
-    return dist.TransformedDistribution(prior, AffineTransform(0.0, by, domain=prior.support))
+    return Stretched(prior, by)
 
 
 def adjustable(model: Model, likelihood: str) -> list[str]:

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from taskgrove.datasets._errors import InputError
-from taskgrove.reporting._style import INK, inches_of, settings
+from taskgrove.reporting._style import INK, LightAxes, inches_of, settings
 
 
 class Picture(NamedTuple):
@@ -41,15 +41,15 @@ class Picture(NamedTuple):
         return figure
 
     def quick_figure(self) -> Figure:
-        """For a live view. A layout engine would take most of the time, so where there is one
-        axes, its margins are estimated."""
+        """For a live view. A layout engine would take most of the time, so the margins are
+        estimated from the rows' names."""
         figure, (width, height) = Figure(self.size), self.size
         figure.set_layout_engine("none")
-        ax = self.on(figure.add_axes((0, 0, 1, 1 - 0.95 / height)))
+        ax = LightAxes(figure, (0, 0, 1, 1 - 0.95 / height))
+        self.on(figure.add_axes(ax))
         if len(figure.axes) > 1:
             return self.figure()
-        names = [text.get_text() for text in ax.get_yticklabels()]
-        side = 0.2 + max(map(inches_of, names), default=0) + 0.25 * bool(ax.get_ylabel())
+        side = 0.2 + max(map(inches_of, ax.names), default=0) + 0.25 * bool(ax.get_ylabel())
         left, right = (0.2, side) if ax.yaxis.get_label_position() == "right" else (side, 0.2)
         bottom = 0.48 + 0.15 * ax.get_xlabel().count("\n")
         spans = max(1 - (left + right) / width, 0.2), 1 - (bottom + 0.3) / height

@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from taskgrove.datasets._errors import warn
 
@@ -74,12 +75,27 @@ def spaced(count: int, inches: float, first: Iterable[int] = ()) -> np.ndarray:
     return np.sort(chosen)
 
 
-def name_rows(ax: Axes, names: Sequence[str], first: Iterable[int] = ()) -> np.ndarray:
-    """Name rows from the top, as many as fit. Returns which."""
+class LightAxes(Axes):
+    """Rows are named by plain text here. As ticks, they would take most of a live view's time."""
+
+    names: Sequence[str] = ()
+
+
+def name_rows(ax: Axes, names: Sequence[str], first: Iterable[int] = ()) -> dict[int, Text]:
+    """Name rows from the top, as many as fit, on the side of the axis's label."""
     shown = spaced(len(names), ax.bbox.height / ax.figure.dpi, first)
-    label(ax.yaxis, shown, [names[row] for row in shown], size=8 if len(shown) > 12 else 9)
+    chosen, size = [names[row] for row in shown], 8 if len(shown) > 12 else 9
     margin = max(0.6, 0.015 * len(names))
     ax.set_ylim(len(names) - 1 + margin, -margin)
     if len(shown) < len(names):
         ax.set_ylabel(f"{len(shown)} of {len(names):,} are named")
-    return shown
+    if not isinstance(ax, LightAxes):
+        label(ax.yaxis, shown, chosen, size=size)
+        return dict(zip(shown, ax.get_yticklabels(), strict=True))
+
+    ax.names, ax.yaxis.labelpad = chosen, 10 + 72 * max(map(inches_of, chosen))
+    ax.set_yticks([])
+    x, side = (1.015, "left") if ax.yaxis.get_label_position() == "right" else (-0.015, "right")
+    style: dict[str, Any] = {"size": size, "ha": side, "va": "center", "parse_math": False}
+    place = ax.get_yaxis_transform()
+    return {row: ax.text(x, row, short(names[row]), transform=place, **style) for row in shown}

@@ -88,6 +88,6 @@ def weights(
             ax.axvline(0, color=FAINT, linewidth=1, zorder=0)
         name_rows(ax, list(order))
         ax.locator_params(axis="x", nbins=5)
-        ax.set_xlabel("Mean and 90% interval" + "; orange is the pinned fit" * bool(pinned))
+        ax.set_xlabel("Mean and 90% interval" + ".\nOrange is the pinned fit." * bool(pinned))
 
     return Picture(f"Weight of {short(str(mean.name))}", _size(list(order), 3.4), draw)

@@ -1,6 +1,7 @@
 """The tree, with support, beside a heat map of the weights."""
 
 import itertools
+from collections.abc import Iterable
 
 import matplotlib as mpl
 import numpy as np
@@ -9,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.text import Text
 
 from taskgrove.datasets._schema import Schema
 from taskgrove.models import Tree, _shape
@@ -45,7 +47,7 @@ def plot_tree(tree: Tree, effects: Float[np.ndarray, "K D"], schema: Schema) -> 
 
         shown = thinned(tasks, _MOST_LABELS)
         label(right.yaxis, shown, [tree.labels[leaf] for leaf in order[shown]], fontsize=font)
-        _colour_names(right, [colours[leaf] for leaf in order[shown]])
+        _colour_names(right.get_yticklabels(), [colours[leaf] for leaf in order[shown]])
         left.set_ylim(right.get_ylim())
         title = f"Tasks, by {short(schema.task_column)}"
         left.set_title(title, loc="left", fontweight="bold", pad=10)
@@ -68,8 +70,8 @@ def tree_alone(tree: Tree, schema: Schema, most: int = _MOST_LABELS) -> Picture:
         colours = _draw_tree(ax, tree, float(np.clip(66 * row, 7, 10)), row)
         ax.yaxis.tick_right()
         ax.yaxis.set_label_position("right")
-        shown = name_rows(ax, [tree.labels[leaf] for leaf in order])
-        _colour_names(ax, [colours[leaf] for leaf in order[shown]])
+        texts = name_rows(ax, [tree.labels[leaf] for leaf in order])
+        _colour_names(texts.values(), [colours[order[row]] for row in texts])
 
     return Picture(f"Tasks, by {short(schema.task_column)}", _size(tree, 4.8, most), draw)
 
@@ -89,8 +91,8 @@ def _leaf_order(tree: Tree) -> np.ndarray:
     return np.argsort(_shape.spans(tree._edges)[0][: len(tree.labels)])
 
 
-def _colour_names(ax: Axes, colours: list[str]) -> None:
-    for text, colour in zip(ax.get_yticklabels(), colours, strict=True):
+def _colour_names(texts: Iterable[Text], colours: list[str]) -> None:
+    for text, colour in zip(texts, colours, strict=True):
         text.set(color=colour, fontweight="normal" if colour == INK else "bold")
 
 

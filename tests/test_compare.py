@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.stats import norm, sem, ttest_rel
 from sklearn.metrics import brier_score_loss, log_loss
-from tables import SHOPS, shops, tasks
+from tables import SHOPS, noisy_shops, shops, tasks
 
 import taskgrove as tg
 from taskgrove._cross_validation import Plan, _deal
@@ -110,12 +110,30 @@ def test_a_slight_difference_is_not_trusted_and_labels_are_kept_apart(fitted):
     assert "too small to trust" in pair.verdict
 
 
-def test_an_independent_model_that_is_given_is_the_baseline():
+def test_separate_fits_are_never_said_to_share_and_labels_are_text():
     result = tg.compare(
-        tasks(shops()), {"<b>": Independent(spread=0.1), "y": ("yu", "em")}, folds=2
+        tasks(shops()), {"<b>": Independent(scale=0.01), 1.0: "independent"}, folds=2
     )
-    assert result.loc["<b>", "gain"] == 0
+    assert result.loc["1.0", "gain"] == 0 > result.loc["<b>", "gain"]
+    assert "Sharing" not in result.verdict
     assert "<b>" not in result._repr_html_()
+
+
+def test_a_noise_for_each_task_is_not_credited_to_sharing():
+    models = ["independent", LinearMultitask(noise_spread=0.5)]
+    result = tg.compare(tasks(noisy_shops()), models, loss="log", folds=2)
+    assert result.loc["independent", "difference"] > 0.15
+    assert abs(result.loc["yu", "gain"]) < 0.03
+
+
+def test_identical_tasks_of_a_rare_class_gain_and_none_is_said_to_lose():
+    rng, gains = np.random.default_rng(0), []
+    for _ in range(4):
+        y, task = rng.random(600) < 0.1, np.repeat(range(30), 20)
+        result = tg.compare(tg.Tasks.from_arrays(rng.normal(size=600), y, task), "yu")
+        gains.append(result["gain"].item())
+        assert result["hurt"].item() <= 1
+    assert np.mean(gains) > 0.005
 
 
 def test_a_lone_row_and_a_rare_level_stay_usable():
@@ -142,6 +160,7 @@ def test_folds_are_even_and_never_take_a_whole_task(task, count):
         ({"models": {"a": ("bickel", "nuts")}}, "does not fit 'bickel'"),
         ({"models": [("yu", "em", 1)]}, "a pair"),
         ({"models": [LinearMultitask]}, "is not a model"),
+        ({"models": {1: "yu", "1": "pooled"}}, "read the same"),
         ({"folds": 1}, "folds must be"),
         ({"loss": "square"}, "Did you mean 'squared'"),
         ({"data": shops()}, "Expected Tasks"),

@@ -47,6 +47,8 @@ def test_the_regressor_is_the_fit_whatever_holds_the_rows(fitted):
     frames = pl.DataFrame(X.to_dict("list")), numbered.set_axis([5, 1, 0], axis=1)
     for rows in (X.to_numpy(), X.to_numpy().tolist(), numbered.to_numpy(), *frames):
         assert_allclose(MultitaskRegressor(task=1).fit(rows, list(y)).predict(rows), expected)
+    model = MultitaskRegressor(task=1).fit(frames[1], y)
+    assert_allclose(model.predict(frames[1].iloc[:, ::-1]), expected)
 
 
 def test_the_classifier_keeps_its_classes():

@@ -188,6 +188,7 @@ def test_a_failed_fit_is_reported_and_the_session_goes_on():
     assert {"noise", "tree"}.isdisjoint(control["field"] for control in good["controls"])
     failed = settled(session, do="prior", field="correlation", family="LKJ", values=[0.5])
     assert "no mode" in failed["error"]
+    assert settled(session, do="pin", value=True)["error"]
     assert "leaves no row" in settled(session, do="train", value=40)["error"]
     assert settled(session, do="reset")["results"]["now"]["loss"] == good["results"]["now"]["loss"]
 
@@ -198,7 +199,7 @@ def test_a_failed_fit_is_reported_and_the_session_goes_on():
     assert isinstance(view.pinned.model, tg.models.LinearMultitask)
 
 
-def test_a_change_stops_the_check(monkeypatch):
+def test_the_view_stays_live_during_a_check_and_a_new_prior_stops_it(monkeypatch):
     started = threading.Event()
 
     def endless(*_, progress, **__):
@@ -210,6 +211,9 @@ def test_a_change_stops_the_check(monkeypatch):
     session = tg.explore(tasks(shops()), "yu")._session
     assert session.reply({"do": "check", "value": "long"})["checking"]
     assert started.wait(PATIENCE / 1000)
+    session.reply({"do": "feature", "value": "size"})
+    while session.reply({})["results"]["feature"] != "size":
+        assert session.reply({"version": session._version})["checking"]
     state = settled(session, do="prior", field="spread", family="fixed", values=[0.1])
     assert state["results"]["now"]["label"] == "yu, spread=0.1"
     assert state["results"]["now"]["check"] is None

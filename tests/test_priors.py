@@ -1,5 +1,6 @@
 """Every field reaches every routine, and swapping one is quick."""
 
+import re
 from dataclasses import fields, replace
 from functools import cache
 
@@ -8,10 +9,12 @@ import numpy as np
 import numpyro.distributions as dist
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import gamma, uniform
 from tables import BRIEF, LIKELIHOODS, few_rows, fit, shops, tasks
 
 import taskgrove as tg
 from taskgrove import InputError, TaskgroveWarning
+from taskgrove.inference._scalars import quantiles
 from taskgrove.models import LKJ, Barnard, InverseWishart, ScaleDiffusion, WeightDiffusion
 from taskgrove.models._names import MODELS
 
@@ -96,6 +99,23 @@ def test_new_values_for_priors_compile_nothing(name, likelihood, caplog):
         assert caplog.text.count("Compiling") == 0
         jax.jit(lambda x: x + 1)(1)
         assert caplog.text.count("Compiling") == 1
+
+
+def test_a_new_family_or_a_fixed_value_does_not_compile_the_story(fitted, caplog):
+    with jax.log_compiles():
+        fitted.refit(scale=dist.Weibull(1.0, 2.0), root_scale=0.5, noise=dist.Uniform(0.1, 2))
+    assert set(re.findall(r"Compiling (?:jit\()?(\w+)", caplog.text)) & {"terms", "objective"} == {
+        "terms"
+    }
+
+
+def test_rough_prior_draws_follow_the_real_priors(float64):
+    levels = np.array([0.05, 0.5, 0.95])
+    for prior, peer in (
+        (dist.Gamma(2.0, 3.0), gamma(2, scale=1 / 3)),
+        (dist.Uniform(1, 2), uniform(1)),
+    ):
+        assert_allclose(quantiles(prior, levels), peer.ppf(levels), rtol=0.03)
 
 
 def test_refit_is_the_fit_under_the_new_priors_and_leaves_the_old_one(fitted):

@@ -22,6 +22,16 @@ def test_a_stretched_prior_is_that_of_a_larger_value(family):
     assert_allclose(stretched(prior, 4).log_prob(4 * x), prior.log_prob(x) - np.log(4), atol=1e-5)
 
 
+def test_a_folded_prior_is_varied_too():
+    prior = dist.FoldedDistribution(dist.Normal(0.0, 0.02))
+    found, expected = (
+        tg.sensitivity(fit(shops(), LinearMultitask(scale=each)), folds=None).fits["weaker priors"]
+        for each in (prior, dist.HalfNormal(0.02))
+    )
+    assert_allclose(found.weights, expected.weights, atol=1e-4)
+    assert "scale=...,  # put your own" in model_code(LinearMultitask(scale=prior))
+
+
 def test_every_prior_that_bears_on_the_fit_moves():
     model = WeightDiffusion(root_scale=2.0, noise_spread=0.2)
     weaker = loosened(model, adjustable(model, "gaussian"), 4, 3)

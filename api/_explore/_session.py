@@ -94,7 +94,8 @@ class Session:
             case "feature":
                 return self._wanted._replace(feature=str(value))
             case "pin":
-                return self._wanted._replace(pinned=wanted.model if value else None)
+                shown = self.fit.model if self.fit and value else None
+                return self._wanted._replace(pinned=shown)
             case "check":
                 return wanted._replace(sampler=_SAMPLERS.get(str(value)))
             case other:
@@ -158,35 +159,49 @@ class Session:
         return report
 
     def _show(self, wanted: _Wanted) -> None:
-        split, progress = wanted.split, self._progress(wanted)
+        progress = self._progress(wanted)
+        now = self._publish(wanted, progress)
+        if wanted.sampler is None:
+            return
+        shown = wanted
+
+        def follow(stage: str, done: int, total: int | None) -> None:
+            """A pin or another weight need not wait for the chains."""
+            nonlocal shown
+            progress(stage, done, total)
+            if (latest := self._wanted) is not shown and latest.sampler is wanted.sampler:
+                self._publish(shown := latest, progress)
+
+        follow("Compiling the sampler", 0, None)
+        with collected_warnings():
+            found = validate(now.fit, method=wanted.sampler, progress=follow)  # type: ignore[arg-type]
+        now.check = {"verdict": found.verdict, "figure": to_uri(found.plot())}
+        with self._changed:
+            if self._wanted.model is wanted.model and self._wanted.split is wanted.split:
+                self._wanted = self._wanted._replace(sampler=None)  # the next round shows it
+
+    def _publish(self, wanted: _Wanted, progress: Progress) -> Trial:
+        split, model, pinned = wanted[:3]
         # A trial holds its model, so that no other can take the same id.
-        models = {(split, id(m)): m for m in (wanted.model, wanted.pinned) if m is not None}
+        models = {(split, id(each)): each for each in (model, pinned) if each is not None}
         self._trials = {key: trial for key, trial in self._trials.items() if key in models}
-        for key in models.keys() - self._trials.keys():
+        for key in [key for key in models if key not in self._trials]:
             progress("Fitting", 0, None)
-            self._trials[key] = split.trial(models[key], progress)
-        now, pinned = (
-            self._trials[split, id(wanted.model)],
-            self._trials.get((split, id(wanted.pinned))),
-        )
-
-        def publish() -> None:
-            results = split.results(now, pinned, wanted.feature, progress)
-            with self._changed:
-                self._results, self._version = results, self._version + 1
-                self.fit, self.pinned = now.fit, pinned.fit if pinned else None
-                self._changed.notify_all()
-
-        publish()
-        if wanted.sampler is not None and self._wanted.sampler is not None:
-            progress("Compiling the sampler", 0, None)
-            with collected_warnings():
-                found = validate(now.fit, method=wanted.sampler, progress=progress)  # type: ignore[arg-type]
-            now.check = {"verdict": found.verdict, "figure": to_uri(found.plot())}
-            with self._changed:
-                if self._wanted.model is wanted.model and self._wanted is not wanted:
-                    self._wanted = self._wanted._replace(sampler=None)
-            publish()
+            try:
+                self._trials[key] = split.trial(models[key], progress)
+            except InputError as error:
+                if models[key] is model:
+                    raise
+                with self._changed:  # or it would spoil every later fit
+                    self._wanted = self._wanted._replace(pinned=None)
+                    self._error = f"The pin was dropped. {error}"
+        now, other = self._trials[split, id(model)], self._trials.get((split, id(pinned)))
+        results = split.results(now, other, wanted.feature, progress)
+        with self._changed:
+            self._results, self._version = results, self._version + 1
+            self.fit, self.pinned = now.fit, other.fit if other else None
+            self._changed.notify_all()
+        return now
 
 
 def _known_tree(model: Model) -> dict[str, Any]:

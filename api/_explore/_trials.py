@@ -8,7 +8,7 @@ import numpy as np
 
 from taskgrove import _pictures
 from taskgrove._comparison import on_sharing, on_tasks, task_table
-from taskgrove._cross_validation import HeldOut
+from taskgrove._cross_validation import HeldOut, baseline_for
 from taskgrove._fit import Fit
 from taskgrove._running import record_of, table_for
 from taskgrove._scoring import Scores, loss_for, loss_title, score_table
@@ -17,9 +17,8 @@ from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import collected_warnings
 from taskgrove.inference import EM
 from taskgrove.inference._progress import Progress
-from taskgrove.models import Independent
 from taskgrove.models._base import Model
-from taskgrove.models._names import name_of
+from taskgrove.models._names import Story, name_of
 from taskgrove.models._spelling import changed_fields, model_code, spelled
 from taskgrove.reporting import _task_plots
 from taskgrove.reporting._picture import Picture, to_uri
@@ -55,18 +54,22 @@ class Split:
         with collected_warnings():  # they were given when the table was read
             self.training, self.testing = source.data.split(train, source.seed)
         self._loss = loss_for(source.data, None)
-        self._alone: Trial | None = None
+        self._alone: dict[str, Scores] = {}  # by the kind of noise
 
-    def trial(self, model: Model, progress: Progress) -> Trial:
+    def trial(self, model: Story, progress: Progress) -> Trial:
         started, table = time.perf_counter(), table_for(model, self.training)
         with collected_warnings():  # the diagnostics keep them
             fit = Fit(record_of(model, EM(), self.source.seed, table, progress), self.training)
             scores = score_table(fit, self.testing, self._loss, self.source.data.y.std())
         return Trial(fit, scores, time.perf_counter() - started)
 
-    def _held_out(self, trials: dict[str, Trial], progress: Progress) -> HeldOut:
-        self._alone = self._alone or self.trial(Independent(), progress)
-        scores = {label: each.scores for label, each in {**trials, _ALONE: self._alone}.items()}
+    def _baseline(self, model: Model, progress: Progress) -> Scores:
+        if (noise := spelled(model.noise_spread, code=True)) not in self._alone:
+            scores = self.trial(baseline_for(model).model, progress).scores
+            self._alone = dict([*self._alone.items()][-2:]) | {noise: scores}
+        return self._alone[noise]
+
+    def _held_out(self, scores: dict[str, Scores]) -> HeldOut:
         rows = self.testing
         return HeldOut(
             rows.tasks, rows._task, rows.y, rows.likelihood, self._loss, False, "", scores
@@ -82,7 +85,7 @@ class Split:
 
     def _side(self, trial: Trial, progress: Progress) -> dict[str, Any]:
         fit, label = trial.fit, name_of(trial.fit.model)
-        held = self._held_out({label: trial}, progress)
+        held = self._held_out({label: trial.scores, _ALONE: self._baseline(fit.model, progress)})
         tasks = task_table(held, label, _ALONE)
         if not trial.figures:
             progress("Drawing", 0, None)
@@ -94,6 +97,8 @@ class Split:
                 }
         changed = [f"{name}={spelled(value)}" for name, value in changed_fields(fit.model).items()]
         words = [on_sharing(held, label, _ALONE), on_tasks(tasks)]
+        if label == "independent":
+            words = ["This model shares nothing. Its gains are over its own default priors."]
         return {
             "label": f"{label}, {', '.join(changed) or 'default priors'}",
             "loss": f"{trial.scores.loss.mean():.4f}",
@@ -112,7 +117,7 @@ class Split:
         other = None if pinned is None or pinned is now else pinned
         names, versus = list(now.fit._schema.weight_names), None
         if other is not None:
-            versus = _versus(self._held_out({"now": now, _PINNED: other}, progress))
+            versus = _versus(self._held_out({"now": now.scores, _PINNED: other.scores}))
         feature = feature if feature in names else names[0]
         return {
             "now": self._side(now, progress),

@@ -146,7 +146,13 @@ export function mount(root, ask) {
   const main = make("div", { className: "main" }, make("div", { className: "top" }, bar, error), board);
   const className = "taskgrove tex2jax_ignore mathjax_ignore";
   const view = make("div", { className }, make("header", {}, title, about), panel, main);
-  view.dataset.lmSuppressShortcuts = true; // or JupyterLab takes the Enter key for itself
+  view.dataset.lmSuppressShortcuts = true; // or JupyterLab takes keys for its own commands
+  view.onkeydown = ({ key, target }) => {
+    // Notebooks keep Enter from confirming a number, which leaving the box does too.
+    if (key !== "Enter" || target.type !== "number") return;
+    target.blur();
+    target.focus();
+  };
   root.append(view);
   unpin.hidden = stop.hidden = true;
 
