@@ -13,8 +13,8 @@ from taskgrove.inference import _predictive
 
 LOSSES = ("squared", "log")
 _LEVEL = 0.975  # of a two-sided test at 5%
-# Shares of a loss. Another seed moves it by less, but so evenly that a t-test would notice.
-SLIGHT, SLIGHT_IN_A_TASK = 0.001, 0.02
+# Shares of a loss. Another seed can move it this much, and so evenly that a t-test would notice.
+SLIGHT, SLIGHT_IN_A_TASK = 0.005, 0.02
 
 
 def loss_for(data: Tasks, loss: str | None) -> str:
