@@ -28,7 +28,10 @@ def task_probabilities(problem: Problem, rng: np.random.Generator) -> Float[np.n
     classifier = LogisticRegression(max_iter=300, warm_start=True)
 
     def probabilities(inverse_penalty: float, rows: np.ndarray | slice) -> np.ndarray:
-        return classifier.set_params(C=inverse_penalty).fit(X[rows], task[rows]).predict_proba(X)
+        # scikit-learn 1.10 brings alpha, in place of C.
+        newer = "alpha" in classifier.get_params()
+        penalty = {"alpha": 1 / inverse_penalty} if newer else {"C": inverse_penalty}
+        return classifier.set_params(**penalty).fit(X[rows], task[rows]).predict_proba(X)
 
     def loss(inverse_penalty: float) -> float:
         return -np.log(probabilities(inverse_penalty, ~held)[held, task[held]] + 1e-300).sum()

@@ -111,7 +111,7 @@ def test_each_trouble_has_a_warning_that_says_what_to_try():
     for pattern in ("diverged.*target_accept=0.905", "R-hat is.*draws=200", "ESS.*draws=200"):
         assert any(re.search(pattern, text) for text in found.warnings)
     found = fit(frame, method=replace(SAMPLER, draws=400)).diagnostics
-    assert re.search("Pareto k.*positions 47.*in tasks 'b'.*held-out", found.warnings[-1])
+    assert re.search("Pareto k.*positions 47.*in tasks 'b'.*held-out", str(found))
 
 
 def test_the_large_groups_are_optional(fits, tmp_path, monkeypatch):

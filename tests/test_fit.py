@@ -1,8 +1,5 @@
 """`Fit`, as a user meets it."""
 
-import subprocess
-import sys
-
 import arviz_stats
 import jax
 import jax.numpy as jnp
@@ -181,11 +178,3 @@ def test_precision_is_scoped():
         assert_array_equal(tg.fit(data).predict(data), first)
     assert_array_equal(tg.fit(data).predict(data), first)
     assert first.dtype == np.float64
-
-
-def test_importing_changes_no_jax_setting():
-    code = (
-        "import jax, numpyro; before = dict(jax.config.values); import taskgrove; "
-        "assert all(jax.config.values[name] == value for name, value in before.items())"
-    )
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

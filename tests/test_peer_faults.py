@@ -147,7 +147,6 @@ import os, jax, numpy as np
 def state():
     draw = jax.random.normal(jax.random.PRNGKey(0), 3) / 3
     return draw.dtype, draw.tolist(), jax.device_count(), dict(jax.config.values), dict(os.environ)
-jax.config.update("jax_disable_most_optimizations", True)
 before = state()
 import taskgrove as tg
 tg.plots, tg.explore

@@ -169,10 +169,10 @@ def test_the_mixture_sums_its_assignments_out():
 def test_numpyros_own_nuts_takes_the_mixture_as_it_is():
     data = tasks(few_rows("logistic"))
     model = DirichletMixture(spread=0, components=3)
-    mcmc = MCMC(NUTS(model), num_warmup=200, num_samples=1000, progress_bar=False)
+    mcmc = MCMC(NUTS(model), num_warmup=200, num_samples=3000, progress_bar=False)
     mcmc.run(jax.random.key(0), **tg.prepare(data))
     labels = np.asarray(mcmc.get_samples()["assignments"])
-    ours = tg.fit(data, model, replace(BRIEF, draws=500))
+    ours = tg.fit(data, model, replace(BRIEF, draws=3000))
     assert_allclose(ours.similarity, (labels[:, None] == labels[..., None]).mean(0), atol=0.08)
     assert ours._posterior.assignments.max() == 2
 
