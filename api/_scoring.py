@@ -61,8 +61,9 @@ def _score(
         losses = -np.log(np.where(y, mean, 1 - mean)) if loss == "log" else (y - mean) ** 2
         return Scores(mean, losses, np.full(len(y), np.nan))
     standard = (y - scaling.target_centre) / scaling.target_unit
-    log_density, quantile = _predictive.at_targets(posterior, X, task, standard)
+    quantile = _predictive.cdf(posterior, X, task, standard)
     if loss == "log":
+        log_density = _predictive.log_density(posterior, X, task, standard)
         return Scores(mean, np.log(scaling.target_unit / unit) - log_density, quantile)
     return Scores(mean, ((y - mean) / unit) ** 2, quantile)
 

@@ -48,16 +48,26 @@ def _with_noise(posterior: Posterior, variance: np.ndarray, task: np.ndarray) ->
     return variance[:, None] + np.atleast_2d(posterior.noise)[:, task].T ** 2
 
 
-def at_targets(
+def _standardised(
     posterior: Posterior, X: np.ndarray, task: np.ndarray, y: np.ndarray
-) -> Float[np.ndarray, "2 N"]:
-    """The log density of each continuous y, and the probability of a lower one."""
-    result = np.empty((2, len(X)))
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For a chunk of rows: their numbers, and each component's z and sd for a continuous y."""
     for rows, means, variance in _linear_predictors(posterior, X, task):
         sds = np.sqrt(np.maximum(_with_noise(posterior, variance, task[rows]), 1e-24))
-        z = (y[rows, None] - means) / sds
-        terms = -(z**2) / 2 - np.log(sds * np.sqrt(2 * np.pi) * z.shape[1])
-        result[:, rows] = logsumexp(terms, 1), ndtr(z).mean(1)
+        yield rows, (y[rows, None] - means) / sds, sds
+
+
+def log_density(posterior: Posterior, X: np.ndarray, task: np.ndarray, y: np.ndarray) -> np.ndarray:
+    result = np.empty(len(X))
+    for rows, z, sds in _standardised(posterior, X, task, y):
+        result[rows] = logsumexp(-(z**2) / 2 - np.log(sds * np.sqrt(2 * np.pi) * z.shape[1]), 1)
+    return result
+
+
+def cdf(posterior: Posterior, X: np.ndarray, task: np.ndarray, y: np.ndarray) -> np.ndarray:
+    result = np.empty(len(X))
+    for rows, z, _ in _standardised(posterior, X, task, y):
+        result[rows] = ndtr(z).mean(1)
     return result
 
 
