@@ -8,7 +8,7 @@ from taskgrove._cross_validation import Candidate, Plan, baseline_for, cross_val
 from taskgrove._fit import Fit
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, listing
-from taskgrove.datasets._scaling import standardise
+from taskgrove.datasets._scaling import require_tasks
 from taskgrove.inference import EM
 from taskgrove.inference._methods import checked_method, method_name
 from taskgrove.inference._routines import check_pairing, check_priors
@@ -85,7 +85,7 @@ def compare(
             binary one. Only the log loss rewards the right width of interval.
         seed: For the folds and the fits.
     """
-    standardise(data)
+    require_tasks(data)
     if not (candidates := _candidates(models)):
         raise InputError("Give at least one model to compare.")
     sharing = [k for k, each in candidates.items() if zoo_name(each.model) != "independent"]

@@ -6,19 +6,17 @@ import jax
 import numpy as np
 from xarray import DataTree
 
+from taskgrove._prior_sample import prior_sample
 from taskgrove._record import Record
 from taskgrove._training import needs_rows
-from taskgrove.datasets._errors import InputError, warn
+from taskgrove.datasets._errors import InputError
 from taskgrove.datasets._scaling import Problem
 from taskgrove.inference import _replicates
 from taskgrove.inference._chains import flat
 from taskgrove.inference._job import check_memory
 from taskgrove.inference._joints import Chains
 from taskgrove.inference._methods import method_name
-from taskgrove.models._base import Model
-from taskgrove.models._edges import unstacked
-from taskgrove.models._fields import text_priors
-from taskgrove.models._names import TextModel, name_of, zoo_name
+from taskgrove.models._names import TextModel, name_of
 from taskgrove.reporting._arviz import to_datatree
 from taskgrove.reporting._variables import variables
 
@@ -60,29 +58,6 @@ def _dealt(draws: Chains, chains: int, record: Record) -> Chains:
     if (count := draws.values["weights"].shape[1]) % chains:
         raise InputError(f"{count:,} draws cannot be dealt evenly into {chains} chains.")
     return jax.tree.map(lambda part: part.reshape(chains, -1, *part.shape[2:]), draws)
-
-
-def prior_sample(
-    record: Record,
-    problem: Problem | None,
-    count: int,
-    rng: np.random.Generator,
-    rough: bool = False,
-) -> _replicates.Draws | None:
-    """None where the model cannot be run."""
-    model, posterior = record.model, record.posterior
-    if isinstance(model, TextModel) or (isinstance(model, Model) and text_priors(model)):
-        return None
-    problem, known = problem or record.without_rows(), None
-    if isinstance(model, Model) and zoo_name(model):
-        known = model._known_edges(problem.num_tasks)
-        if getattr(model, "inputs", None) == "tree" and posterior.trees:
-            known = unstacked(posterior.trees)[0]
-    try:
-        return _replicates.prior_draws(model, known, problem, count, rng, rough=rough)
-    except NotImplementedError:
-        warn("The prior groups are left out, because a prior of this model cannot be drawn from.")
-        return None
 
 
 class Wanted(NamedTuple):

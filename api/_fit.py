@@ -121,6 +121,10 @@ class Fit:
         has_tree = given or self._posterior.learned or isinstance(self.model, Diffusing)
         return self._drawn_tree if has_tree else None
 
+    @property
+    def _finds_groups(self) -> bool:
+        return self.tree is not None or self._posterior.assignments is not None
+
     @cached_property
     def _drawn_tree(self) -> Tree:
         """`tree`, or the star that stands for a model without one."""

@@ -94,13 +94,12 @@ def write_fit(fit: Fit, folder: Path) -> None:
 
     folder.mkdir(parents=True, exist_ok=True)
     fit.save(folder / "fit.nc")
-    contents = {
-        "weights.csv": to_csv(fit.weights, fit._schema.task_column).encode(),
-        "tree.nwk": f"{fit._drawn_tree.to_newick()}\n".encode(),
-        "tree.png": to_png(fit.plot_tree()),
-    }
-    for name, content in contents.items():
-        write_atomically(folder / name, content)
+    contents = (
+        to_csv(fit.weights, fit._schema.task_column).encode(),
+        f"{fit._drawn_tree.to_newick()}\n".encode(),
+        to_png(fit.plot_tree()),
+    )
+    _write_all(folder, ("weights.csv", "tree.nwk", "tree.png"), contents)
 
 
 def write_report(fit: Fit, folder: Path, quick: bool, errors: dict[str, float]) -> list[str]:

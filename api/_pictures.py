@@ -9,9 +9,9 @@ from scipy.special import expit
 
 from taskgrove._comparison import Comparison
 from taskgrove._conclusions import shifts
-from taskgrove._export import prior_sample
 from taskgrove._fit import Fit
 from taskgrove._fitting import fit as fit_model
+from taskgrove._prior_sample import prior_sample
 from taskgrove._scoring import Scores
 from taskgrove._sensitivity import Sensitivity
 from taskgrove._training import training_problem
@@ -21,7 +21,6 @@ from taskgrove.inference import _replicates
 from taskgrove.inference._joints import Chains
 from taskgrove.models import Independent
 from taskgrove.models._names import zoo_name
-from taskgrove.models._shape import spans
 from taskgrove.reporting import _check_plots, _sharing_plots, _task_plots, _tree_plot
 from taskgrove.reporting._picture import Picture
 from taskgrove.reporting._style import thinned
@@ -55,9 +54,9 @@ def gains(comparison: Comparison, model: str | None) -> Picture:
     if model is None:
         model = comparison.index[0] if comparison._sharer is None else comparison._sharer
     if model not in comparison.index:
-        hint = suggestion(str(model), map(str, comparison.index))
+        hint = suggestion(str(model), comparison.index)
         raise InputError(f"The comparison has no model {model!r}. {hint}")
-    return _task_plots.gains(comparison.per_task.loc[model], str(model))
+    return _task_plots.gains(comparison.per_task.loc[model], model)
 
 
 def tree(fit: Fit, **limits: int) -> Picture:
@@ -71,7 +70,7 @@ def heat_map(fit: Fit) -> Picture:
 def similarity(fit: Fit) -> Picture:
     matrix = fit.similarity
     if fit._posterior.assignments is None or len(matrix) < 2:
-        order = np.argsort(spans(fit._drawn_tree._edges)[0][: len(matrix)])
+        order = fit._drawn_tree._leaf_order()
         meaning = "Prior correlation, averaged over the trees"
     else:
         order = leaves_list(linkage(squareform(1 - matrix.to_numpy(), checks=False), "average"))

@@ -40,8 +40,7 @@ def _plots(fit: Fit, data: Tasks | None, checks: Checks | None) -> dict[str, lis
         "weights": [_pictures.weights(fit, name) for name in names],
         "diagnostics": [_pictures.convergence(fit)],
     }
-    grouped = fit.tree is not None or fit._posterior.assignments is not None
-    if grouped and 2 < len(fit._schema.tasks) <= _MOST_SIMILAR:
+    if fit._finds_groups and 2 < len(fit._schema.tasks) <= _MOST_SIMILAR:
         found["similarity"] = [_pictures.similarity(fit)]
     if checks is not None and data is not None:
         held, table = checks.held, checks.comparison

@@ -88,8 +88,6 @@ class Paired(NamedTuple):
 
 def paired(differences: np.ndarray, clusters: np.ndarray | None = None) -> Paired:
     """Rows are the independent units, unless each row's cluster is given."""
-    if not len(differences):
-        return Paired(np.nan, np.nan, 0)
     mean = float(differences.mean())
     sums = differences - mean
     if clusters is not None:

@@ -81,7 +81,7 @@ def summary(fit: Fit, checks: Checks | None) -> dict[str, list[str]]:
     groups, trust = [on_groups(fit)], [found._headline(), *found.warnings]
     if checks is None:
         return {"Which tasks go together?": groups, "Can the fit be trusted?": trust}
-    if fit.tree is not None or fit._posterior.assignments is not None:
+    if fit._finds_groups:
         groups.append(_on_structure(checks.held, own))
     return {
         "Does sharing help?": on_sharing_in(checks, own),

@@ -67,12 +67,16 @@ class Problem(NamedTuple):
     likelihood: str
 
 
-def standardise(data: Tasks) -> tuple[Problem, Scaling]:
+def require_tasks(data: object) -> None:
     if not isinstance(data, Tasks):
         raise InputError(
             f"Expected Tasks, not {type(data).__name__}. Make them with "
             "Tasks.from_frame(frame, target=..., task=...) or Tasks.from_arrays(X, y, task)."
         )
+
+
+def standardise(data: Tasks) -> tuple[Problem, Scaling]:
+    require_tasks(data)
     scaling = scaling_of(data)
     y = (data.y - scaling.target_centre) / scaling.target_unit
     X, task = scaling.design(data._X), data._task.copy()

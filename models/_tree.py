@@ -173,6 +173,10 @@ class Tree:
         alive = [node for node in nodes[:leaves] if node.name in wanted]
         return self._from_nodes(alive + [node for node in nodes[leaves:] if node.children])
 
+    def _leaf_order(self) -> np.ndarray:
+        """The leaves, as they are drawn from top to bottom."""
+        return np.argsort(_shape.spans(self._edges)[0][: len(self._labels)])
+
     def _members(self) -> list[frozenset[str]]:
         start, stop = _shape.spans(self._edges)
         leaves = len(self._labels)

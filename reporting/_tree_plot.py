@@ -42,7 +42,7 @@ def plot_tree(tree: Tree, effects: Float[np.ndarray, "K D"], schema: Schema) -> 
         figure = Figure(figure_size, layout=ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.1))
         left, right = figure.subplots(1, 2, width_ratios=(4.4, map_width))
         font = min(10.0, 62 * row)
-        order, colours = _leaf_order(tree), _draw_tree(left, tree, font, row)
+        order, colours = tree._leaf_order(), _draw_tree(left, tree, font, row)
         _draw_weights(right, effects[order], schema, font, map_width / size)
 
         shown = thinned(tasks, _MOST_LABELS)
@@ -66,7 +66,7 @@ def tree_alone(tree: Tree, schema: Schema, most: int = _MOST_LABELS) -> Picture:
     """It is given the height of up to `most` names."""
 
     def draw(ax: Axes) -> None:
-        row, order = ax.bbox.height / ax.figure.dpi / len(tree.labels), _leaf_order(tree)
+        row, order = ax.bbox.height / ax.figure.dpi / len(tree.labels), tree._leaf_order()
         colours = _draw_tree(ax, tree, float(np.clip(66 * row, 7, 10)), row)
         ax.yaxis.tick_right()
         ax.yaxis.set_label_position("right")
@@ -78,17 +78,13 @@ def tree_alone(tree: Tree, schema: Schema, most: int = _MOST_LABELS) -> Picture:
 
 def heat_map(tree: Tree, effects: Float[np.ndarray, "K D"], schema: Schema) -> Picture:
     def draw(ax: Axes) -> None:
-        order, (width, height) = _leaf_order(tree), np.divide(ax.bbox.size, ax.figure.dpi)
+        order, (width, height) = tree._leaf_order(), np.divide(ax.bbox.size, ax.figure.dpi)
         font = min(10.0, 70 * height / len(order))
         _draw_weights(ax, effects[order], schema, font, 0.85 * width / effects.shape[1])
         name_rows(ax, [tree.labels[leaf] for leaf in order])
 
     size = _size(tree, 2.2 + float(np.clip(0.72 * effects.shape[1], 2.4, 11)), _MOST_LABELS)
     return Picture(f"Weights for {short(schema.target.name)}", size, draw)
-
-
-def _leaf_order(tree: Tree) -> np.ndarray:
-    return np.argsort(_shape.spans(tree._edges)[0][: len(tree.labels)])
 
 
 def _colour_names(texts: Iterable[Text], colours: list[str]) -> None:

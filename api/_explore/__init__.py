@@ -7,7 +7,7 @@ from taskgrove._explore._trials import Source
 from taskgrove._fit import Fit
 from taskgrove.datasets import Tasks, load
 from taskgrove.datasets._errors import InputError, whole_number
-from taskgrove.datasets._scaling import standardise
+from taskgrove.datasets._scaling import require_tasks
 from taskgrove.inference import EM
 from taskgrove.inference._routines import check_pairing, check_priors
 from taskgrove.models._base import Model
@@ -66,7 +66,7 @@ def explorer(
         train = _DEMO_ROWS if data is None else _USUAL_SHARE
     if data is None:
         data, code = load("bikeshare"), 'data = tg.datasets.load("bikeshare")'
-    standardise(data)
+    require_tasks(data)
     story = model_named(model) if isinstance(model, str) else model
     check_pairing(story, EM())
     check_priors(story)
