@@ -39,7 +39,9 @@ Likelihood = Annotated[
     str | None, option("NAME", "gaussian or logistic. Default: logistic for two values.")
 ]
 Positive = Annotated[str | None, option("VALUE", "A binary target's positive class.")]
-Missing = Annotated[str, option("HOW", "error, or drop to drop incomplete rows.")]
+Missing = Annotated[
+    str, option("HOW", "error; drop incomplete rows; or unlabelled, to keep those with no target.")
+]
 Sheet = Annotated[str | None, option("NAME", "A workbook's sheet. Default: the one that fits.")]
 Separator = Annotated[str | None, option("CHAR", "What stands between cells. Default: found.")]
 Decimal = Annotated[str | None, option("CHAR", "The decimal mark. Default: what the file proves.")]

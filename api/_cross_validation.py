@@ -83,8 +83,10 @@ def _deal(data: Tasks, plan: Plan) -> tuple[np.ndarray, str]:
     rng = np.random.default_rng([whole_number(plan.seed, "seed", 0), 6])
     if plan.by not in ("rows", "tasks"):
         raise InputError(f"by takes 'rows' or 'tasks', not {plan.by!r}.")
-    if plan.by == "tasks" and len(data.tasks) < 2:
-        raise InputError("Leaving whole tasks out needs two tasks or more, and this table has one.")
+    if plan.by == "tasks" and np.ptp(data._task[data._labelled]) == 0:
+        raise InputError(
+            "Leaving whole tasks out needs two tasks or more with labels, and this table has one."
+        )
     folds = (folds_of_tasks if plan.by == "tasks" else folds_of_rows)(data, count, rng)
     if folds.max() < 0:
         raise InputError(
@@ -101,12 +103,13 @@ def cross_validate(
     data: Tasks, candidates: Mapping[str, Candidate], plan: Plan, progress: bool | Progress
 ) -> HeldOut:
     loss, (folds, design) = loss_for(data, plan.loss), _deal(data, plan)
-    held = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
+    held = [np.flatnonzero((folds == fold) & data._labelled) for fold in range(folds.max() + 1)]
     found: dict[str, list[Scores]] = {label: [] for label in candidates}
     unsettled: dict[str, None] = {}
     with progress_display(progress) as report, collected_warnings():
         for fold, rows in enumerate(held):
-            training = part(data, np.flatnonzero(folds != fold))
+            whole = data._seen_from(folds != fold)
+            training = part(whole, np.flatnonzero(folds != fold))
             for label, (model, method) in candidates.items():
                 done, total = sum(map(len, found.values())), len(held) * len(candidates)
 
@@ -114,7 +117,7 @@ def cross_validate(
                     report("Cross-validating", done, total)
 
                 fit = Fit(record_of(model, method, plan.seed, table_for(model, training), tick))
-                found[label].append(score_fold(fit, data, rows, loss))
+                found[label].append(score_fold(fit, whole, rows, loss))
                 if not fit._posterior.converged:
                     unsettled[label] = None
     if unsettled:

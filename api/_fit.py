@@ -14,6 +14,7 @@ from taskgrove._files import writable, write_atomically
 from taskgrove._record import Record
 from taskgrove._refitting import refitted, with_priors
 from taskgrove._training import training_problem
+from taskgrove._unrelated import on_unrelated, unrelated_tasks
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, whole_number
 from taskgrove.inference import _predictive
@@ -158,12 +159,24 @@ class Fit:
             mean = np.stack([(labels == own).mean(1) for own in labels])
         return pd.DataFrame(mean, self._task_index(), list(self._schema.tasks))
 
+    @cached_property
+    def unrelated(self) -> tuple[str, ...] | None:
+        """The tasks whose slopes clearly have nothing in common with any other's.
+
+        None where that is not checked: under "nuts", for a model that does not let tasks' weights
+        vary around shared ones, and with fewer than four tasks or no features.
+        """
+        return unrelated_tasks(self._record)
+
     @property
     def diagnostics(self) -> Diagnostics:
         """Whether the method converged, its figures, and any warnings. Print it."""
         posterior, record = self._posterior, self._record
         values = {name: value.copy() for name, value in posterior.hyperparameters.items()}
-        shared = posterior.converged, posterior.objective.copy(), values, record.warnings
+        notes = record.warnings
+        if self.unrelated:
+            notes += (on_unrelated(record, self.unrelated),)
+        shared = posterior.converged, posterior.objective.copy(), values, notes
         checks: dict[str, Any] = record.checks
         return Diagnostics(*shared, method_name(record.method), **checks)
 

@@ -5,8 +5,8 @@ from typing import Any
 from taskgrove._fit import Fit
 from taskgrove._running import record_of, table_for
 from taskgrove.datasets import Tasks
-from taskgrove.datasets._errors import whole_number
-from taskgrove.datasets._scaling import standardise
+from taskgrove.datasets._errors import warn, whole_number
+from taskgrove.datasets._scaling import require_tasks, standardise
 from taskgrove.inference._methods import Method, checked_method
 from taskgrove.models._names import Story, model_named
 
@@ -37,6 +37,10 @@ def fit(
 def prepare(data: Tasks) -> dict[str, Any]:
     """A model's arguments, in standardised units, for NumPyro: `mcmc.run(key, **prepare(data))`.
 
-    X starts with a column of ones, and `task` holds positions in `data.tasks`.
+    X starts with a column of ones, and `task` holds positions in `data.tasks`. Unlabelled rows are
+    left out, with a warning.
     """
+    require_tasks(data)
+    if not data._labelled.all():
+        warn("A model's arguments hold the labelled rows only. taskgrove.fit uses the others too.")
     return standardise(data)[0]._asdict()

@@ -17,6 +17,7 @@ from taskgrove._sensitivity import Sensitivity
 from taskgrove._training import training_problem
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, collected_warnings, suggestion
+from taskgrove.datasets._folds import part
 from taskgrove.inference import _replicates
 from taskgrove.inference._joints import Chains
 from taskgrove.models import Independent
@@ -42,7 +43,8 @@ def leading_weights(fit: Fit, most: int) -> list[str]:
 
 
 def targets(data: Tasks) -> Picture:
-    return _task_plots.targets(data.y, data._task, data._schema)
+    labelled = part(data, np.flatnonzero(data._labelled))
+    return _task_plots.targets(labelled.y, labelled._task, labelled._schema)
 
 
 def losses(comparison: Comparison) -> Picture:
@@ -88,9 +90,8 @@ def weights(fit: Fit, name: str, pinned: Fit | None = None) -> Picture:
 def shrinkage(fit: Fit, data: Tasks, names: Sequence[str]) -> Picture:
     # With learned penalties the separate fits would be shrunk too, towards zero.
     with collected_warnings():
-        before = fit_model(data, Independent(scale=_VAGUE, spread=0), progress=False).weights[
-            list(names)
-        ]
+        alone = fit_model(data, Independent(scale=_VAGUE, spread=0), progress=False)
+    before = alone.weights.loc[np.array(alone._record.row_counts) > 0, list(names)]
     return _sharing_plots.shrinkage(before, fit.weights.loc[before.index, list(names)])
 
 
@@ -117,7 +118,7 @@ def prior_predictive(fit: Fit, data: Tasks) -> Picture:
         values = expit(_replicates.linear_predictors(draws, problem))
     else:
         values = fit._in_target_units(_replicates.replicate(fit.model, draws, problem, rng))
-    return _check_plots.prior_predictive(data.y, values, fit._schema.target)
+    return _check_plots.prior_predictive(data.y[data._labelled], values, fit._schema.target)
 
 
 def convergence(fit: Fit) -> Picture:

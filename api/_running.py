@@ -13,13 +13,13 @@ from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, listing, warn
 from taskgrove.datasets._labels import positions
 from taskgrove.datasets._scaling import Problem, Scaling, standardise
-from taskgrove.datasets._schema import Schema
+from taskgrove.datasets._schema import Rows, Schema
 from taskgrove.inference._job import Job
 from taskgrove.inference._joints import Chains
 from taskgrove.inference._methods import Method, PaperEM
 from taskgrove.inference._progress import Progress
 from taskgrove.inference._routines import run
-from taskgrove.models import Tree
+from taskgrove.models import Bickel, ScaleDiffusion, Tree
 from taskgrove.models._names import Story
 from taskgrove.models._shape import mean_merge_height
 
@@ -30,28 +30,38 @@ class Table(NamedTuple):
     scaling: Scaling
     row_counts: tuple[int, ...]
     target_squares: tuple[float, ...] | None
+    unlabelled: Rows | None = None
 
 
 def table_for(model: Story, data: Tasks) -> Table:
     problem, scaling = standardise(data)
-    schema = data._schema
+    schema, places = data._schema, np.arange(len(data.tasks))
     if isinstance(tree := getattr(model, "tree", None), Tree):
-        problem, schema = _on_leaves(tree, problem, schema)
+        places, schema = _leaves_of(tree, schema.tasks), replace(schema, tasks=tree.labels)
+        problem = problem._replace(task=places[problem.task], num_tasks=len(tree.labels))
     counts = np.bincount(problem.task, minlength=problem.num_tasks)
     squares = np.bincount(problem.task, problem.y**2, problem.num_tasks)
-    return Table(problem, schema, scaling, tuple(counts.tolist()), tuple(squares.tolist()))
+    table = Table(problem, schema, scaling, tuple(counts.tolist()), tuple(squares.tolist()))
+    if (rest := ~data._labelled).any():
+        return table._replace(
+            unlabelled=Rows(scaling.design(data._X[rest]), places[data._task[rest]])
+        )
+    return table
 
 
 def record_of(
     model: Story, method: Method, seed: int, table: Table, progress: bool | Progress, **more: Any
 ) -> Record:
     """Run the routine. `more` holds the other fields of its `Job`."""
-    problem, schema, scaling, counts, squares = table
+    problem, schema, scaling, counts, squares, unlabelled = table
     quiet: list[str] = []
-    urgent, started = _tree_warnings(model, table), time.perf_counter()
+    urgent, started = (
+        _tree_warnings(model, table) + _unlabelled_warnings(model, table),
+        time.perf_counter(),
+    )
     with progress_display(progress) as report:
-        job = Job(problem, seed, report, urgent.append, task_column=schema.task_column, **more)
-        posterior = run(model, method, job)
+        more |= {"task_column": schema.task_column, "unlabelled": unlabelled}
+        posterior = run(model, method, Job(problem, seed, report, urgent.append, **more))
     seconds = time.perf_counter() - started
     record = Record(
         model, method, seed, schema, scaling, posterior, counts, (), {}, squares, seconds
@@ -72,16 +82,33 @@ def record_of(
     return record._replace(warnings=(*urgent, *quiet))
 
 
-def _on_leaves(tree: Tree, problem: Problem, schema: Schema) -> tuple[Problem, Schema]:
-    """Make the tree's leaves the tasks. One with no rows is predicted from its relatives."""
-    places = positions(schema.tasks, tree.labels)
-    if absent := [task for task, place in zip(schema.tasks, places, strict=True) if place < 0]:
+def _leaves_of(tree: Tree, tasks: tuple[str, ...]) -> np.ndarray:
+    """The tree's leaves become the tasks. One with no rows is predicted from its relatives."""
+    places = positions(tasks, tree.labels)
+    if absent := [task for task, place in zip(tasks, places, strict=True) if place < 0]:
         raise InputError(
             f"The tree has no leaf for these tasks: {listing(absent)}. "
             f"Its leaves are {listing(tree.labels)}."
         )
-    problem = problem._replace(task=places[problem.task], num_tasks=len(tree.labels))
-    return problem, replace(schema, tasks=tree.labels)
+    return places
+
+
+def _unlabelled_warnings(model: Story, table: Table) -> list[str]:
+    if table.unlabelled is None or isinstance(model, Bickel) or getattr(model, "tree", None):
+        return []
+    tasks, placed = table.schema.tasks, getattr(model, "inputs", None)
+    if not (bare := [task for task, rows in zip(tasks, table.row_counts, strict=True) if not rows]):
+        return []
+    if placed and isinstance(model, ScaleDiffusion):
+        outcome = "'scale-diffusion' shares no weights, so theirs are all near zero."
+    elif placed and len(tasks) > 2:
+        return []
+    else:
+        outcome = "Their inputs are not used, so they are predicted as new tasks."
+    return [
+        f"Tasks with no labels: {listing(bare)}. {outcome} To place them among three tasks or "
+        "more, use WeightDiffusion(inputs='joint') (on the command line, --inputs joint)."
+    ]
 
 
 def _tree_warnings(model: Story, table: Table) -> list[str]:
@@ -91,8 +118,9 @@ def _tree_warnings(model: Story, table: Table) -> list[str]:
     if empty := [
         leaf for leaf, rows in zip(tree.labels, table.row_counts, strict=True) if not rows
     ]:
+        kind = "rows" if table.unlabelled is None else "labels"
         found.append(
-            f"Leaves of the tree with no rows: {listing(empty)}. Their weights come from their "
+            f"Leaves of the tree with no {kind}: {listing(empty)}. Their weights come from their "
             "place in the tree alone."
         )
     if not 0.1 <= (height := mean_merge_height(tree._edges)) <= 10 and height > 0:

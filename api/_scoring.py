@@ -42,14 +42,16 @@ class Scores(NamedTuple):
 def score_fold(fit: Fit, data: Tasks, rows: np.ndarray, loss: str) -> Scores:
     """`fit` was trained on another `part` of `data`."""
     task = positions(data.tasks, fit._schema.tasks)[data._task[rows]]
-    return _score(fit, fit._scaling.design(data._X[rows]), task, data.y[rows], loss, data.y.std())
+    X, unit = fit._scaling.design(data._X[rows]), float(np.nanstd(data.y))
+    return _score(fit, X, task, data.y[rows], loss, unit)
 
 
 def score_table(fit: Fit, data: Tasks, loss: str, unit: float) -> Scores:
-    """A continuous target's losses are in this unit."""
+    """Of the labelled rows. A continuous target's losses are in this unit."""
     if data._schema.target.classes != (known := fit._schema.target).classes:
         raise InputError(f"The fit has {known}, but these rows have {data._schema.target}.")
-    return _score(fit, *fit._read(data, None), data.y, loss, unit)
+    X, task, y = (part[data._labelled] for part in (*fit._read(data, None), data.y))
+    return _score(fit, X, task, y, loss, unit)
 
 
 def _score(

@@ -187,7 +187,7 @@ def sensitivity(
         raise needs_rows("sensitivity")
 
     models, held = variations(fit, priors, factor), None
-    if folds is not None and np.bincount(data._task).max() > 1:
+    if folds is not None and np.bincount(data._task, data._labelled).max() > 1:
         held = cross_validate(
             data, rivals(fit, models), Plan(folds, seed=fit._record.seed), progress
         )

@@ -49,7 +49,7 @@ def subsample(fit: Fit, data: Tasks, seed: int) -> tuple[Tasks, Any, str] | None
 
     frame = data._frame.iloc[rows][[schema.task_column, schema.target.name, *names]]
     part = Tasks._encode(frame, schema.target, schema.named)
-    if np.ptp(part.y) == 0:
+    if len(np.unique(part.y[part._labelled])) < 2:
         raise InputError(
             "The subsample has one value of the target only. Try another seed, or subsample=False."
         )

@@ -8,6 +8,7 @@ from taskgrove._comparison import on_sharing, on_tasks
 from taskgrove._cross_validation import HeldOut
 from taskgrove._fit import Fit
 from taskgrove._sensitivity import ALONE
+from taskgrove._unrelated import on_unrelated
 from taskgrove.datasets._errors import listing
 from taskgrove.datasets._labels import in_order
 from taskgrove.models._names import name_of
@@ -77,15 +78,21 @@ def _on_structure(held: HeldOut, own: str) -> str:
 
 def summary(fit: Fit, checks: Checks | None) -> dict[str, list[str]]:
     """Sentences by question."""
-    found, own = fit.diagnostics, name_of(fit.model)
-    groups, trust = [on_groups(fit)], [found._headline(), *found.warnings]
+    own, groups = name_of(fit.model), [on_groups(fit)]
+    trust = [fit.diagnostics._headline(), *fit._record.warnings]
+    found = {"Which tasks go together?": groups}
+    # MCMC has no sites to ask, but the checks hold the same model's fit by EM.
+    odd = checks.sensitivity._fit.unrelated if checks and fit.unrelated is None else fit.unrelated
+    if odd is not None:
+        none = "No task clearly stands apart from all the others."
+        found["Is any task unrelated?"] = [on_unrelated(fit._record, odd) if odd else none]
     if checks is None:
-        return {"Which tasks go together?": groups, "Can the fit be trusted?": trust}
+        return found | {"Can the fit be trusted?": trust}
     if fit._finds_groups:
         groups.append(_on_structure(checks.held, own))
     return {
         "Does sharing help?": on_sharing_in(checks, own),
-        "Which tasks go together?": groups,
+        **found,
         "Does the answer depend on the priors?": [checks.sensitivity._headline],
         "Can the fit be trusted?": [on_intervals(checks.held, own), *trust],
     }

@@ -57,7 +57,8 @@ def _training(fit: Fit, data: Tasks | None) -> Tasks:
 def _scored(fit: Fit, data: Tasks | None) -> tuple[np.ndarray, Scores, str]:
     rows = _training(fit, None) if data is None else _checked(data, Tasks)
     scores = score_table(_checked(fit, Fit), rows, loss_for(rows, None), 1.0)
-    return rows.y, scores, "the training rows" if rows is fit._data else f"{len(rows):,} rows"
+    y = rows.y[rows._labelled]
+    return y, scores, "the training rows" if rows is fit._data else f"{len(y):,} rows"
 
 
 def data(data: Tasks, *, ax: Axes | None = None) -> Axes:

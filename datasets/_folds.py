@@ -19,20 +19,23 @@ def random_ranks(task: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def folds_of_rows(data: "Tasks", count: int, rng: np.random.Generator) -> np.ndarray:
     """Each row's fold, with each task spread evenly over the folds.
 
-    A task's only row gets -1: held out, it would leave a task that was never seen. Classes are
-    not spread evenly: a task's training rate would then copy its held-out rate, which flatters
-    separate fits.
+    An unlabelled row gets -1. So does a task's only labelled row: held out, it would leave a task
+    that was never seen. Classes are not spread evenly: a task's training rate would then copy its
+    held-out rate, which flatters separate fits.
     """
     task = data._task
     rows = np.lexsort((rng.random(len(task)), task))
-    rows = rows[np.bincount(task)[task[rows]] > 1]
+    rows = rows[(data._labelled & (np.bincount(task, data._labelled)[task] > 1))[rows]]
     folds = np.full(len(task), -1)
     folds[rows] = np.arange(len(rows)) % count
     return folds
 
 
 def folds_of_tasks(data: "Tasks", count: int, rng: np.random.Generator) -> np.ndarray:
-    return (rng.permutation(len(data.tasks)) % count)[data._task]
+    """Each row's fold, which is -1 in a task with no labels."""
+    folds, scored = np.full(len(data.tasks), -1), np.unique(data._task[data._labelled])
+    folds[scored] = rng.permutation(len(scored)) % count
+    return folds[data._task]
 
 
 def part(data: "Tasks", rows: np.ndarray) -> "Tasks":

@@ -1,30 +1,76 @@
-"""The data sets that come with the package."""
+"""The data sets that can be had by name."""
 
-from importlib.resources import files
+import os
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from taskgrove.datasets import _public
 from taskgrove.datasets._errors import InputError, suggestion
+from taskgrove.datasets._labels import label
+from taskgrove.datasets._sources import read_source
 from taskgrove.datasets._tasks import Tasks
+from taskgrove.datasets._texts import TextFeatures, TextTasks
+
+_READERS = {
+    "bikeshare": _public.bikeshare,
+    "landmine": _public.landmine,
+    "sentiment": _public.sentiment,
+    "newsgroups": _public.newsgroups,
+    "school": _public.school,
+    "computer_survey": _public.computer_survey,
+}
+_OTHER_NAMES = {"20newsgroups": "newsgroups"}
 
 
-def _bikeshare() -> Tasks:
-    with (files("taskgrove.datasets") / "bikeshare.csv").open("rb") as file:
-        frame = pd.read_csv(file)
-    frame["log_bikers"] = np.log(frame.pop("bikers"))
-    return Tasks.from_frame(frame, target="log_bikers", task="hr")
+def load_frame(
+    name: str,
+    data_dir: str | os.PathLike[str] | None = None,
+    *,
+    tasks: Sequence[object] | None = None,
+) -> pd.DataFrame:
+    """A data set's rows: the task, the target, and then the features or a column "text".
 
-
-_LOADERS = {"bikeshare": _bikeshare}
-
-
-def load(name: str) -> Tasks:
-    """A data set, by name.
-
-    "bikeshare" is 8,645 hours of bicycle rentals in Washington, DC, in 2011, with one task for
-    each hour of the day (Fanaee-T and Gama 2013, CC BY 4.0).
+    The arguments are those of `load`.
     """
-    if name not in _LOADERS:
-        raise InputError(f"There is no data set {name!r}. {suggestion(str(name), _LOADERS)}")
-    return _LOADERS[name]()
+    if not isinstance(name, str) or (name := _OTHER_NAMES.get(name, name)) not in _READERS:
+        raise InputError(f"There is no data set {name!r}. {suggestion(str(name), _READERS)}")
+    frame = _READERS[name](partial(read_source, data_dir=data_dir))
+    if tasks is None:
+        return frame
+    labels = frame.iloc[:, 0].map(label)
+    wanted = [label(task) for task in ([tasks] if np.isscalar(tasks) else tasks)]
+    if not wanted:
+        raise InputError("tasks= is empty. Name some, or leave it out to have them all.")
+    for task in sorted(set(wanted) - set(labels)):
+        raise InputError(f"{name} has no task {task!r}. {suggestion(task, labels.unique())}")
+    return frame[labels.isin(wanted)].reset_index(drop=True)
+
+
+def load(
+    name: str,
+    data_dir: str | os.PathLike[str] | None = None,
+    *,
+    tasks: Sequence[object] | None = None,
+    dimensions: int | None = None,
+) -> Tasks:
+    """A data set, by name. docs/datasets.md describes and credits each.
+
+    Args:
+        name: "bikeshare", which comes with the package, or "landmine", "sentiment", "newsgroups",
+            "school" or "computer_survey".
+        data_dir: The folder that holds the files. Without it they are looked for in
+            $TASKGROVE_DATA, and otherwise downloaded to a cache.
+        tasks: The tasks to keep. The default is all.
+        dimensions: How many features a text becomes. The default is 50. `split` and `compare`
+            learn them anew, from their training rows alone.
+    """
+    frame = load_frame(name, data_dir, tasks=tasks)
+    if "text" in frame:
+        features = TextFeatures(frame["text"], 50 if dimensions is None else dimensions)
+        return TextTasks._of(frame, features)
+    if dimensions is not None:
+        raise InputError(f"dimensions= goes with texts, and {name} has none.")
+    return Tasks.from_frame(frame, target=frame.columns[1], task=frame.columns[0])

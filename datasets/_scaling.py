@@ -51,9 +51,14 @@ def _centre_and_unit(values: np.ndarray) -> tuple[float, float]:
     return size * shrunk.mean(), (high - low) / 2 if two_values else size * shrunk.std()
 
 
+def _labelled_rows(data: Tasks, values: np.ndarray) -> np.ndarray:
+    return values if data._labelled.all() else values[data._labelled]
+
+
 def scaling_of(data: Tasks) -> Scaling:
-    centre, unit = np.reshape([_centre_and_unit(column) for column in data._X.T], (-1, 2)).T
-    target = _centre_and_unit(data.y) if data.likelihood == "gaussian" else (0.0, 1.0)
+    X, y = _labelled_rows(data, data._X), _labelled_rows(data, data.y)
+    centre, unit = np.reshape([_centre_and_unit(column) for column in X.T], (-1, 2)).T
+    target = _centre_and_unit(y) if data.likelihood == "gaussian" else (0.0, 1.0)
     return Scaling(centre, unit, float(target[0]), float(target[1]))
 
 
@@ -76,8 +81,9 @@ def require_tasks(data: object) -> None:
 
 
 def standardise(data: Tasks) -> tuple[Problem, Scaling]:
+    """The labelled rows. A task that has none keeps its place."""
     require_tasks(data)
     scaling = scaling_of(data)
-    y = (data.y - scaling.target_centre) / scaling.target_unit
-    X, task = scaling.design(data._X), data._task.copy()
-    return Problem(X, task, y, len(data.tasks), data.likelihood), scaling
+    X, task, y = (_labelled_rows(data, part) for part in (data._X, data._task, data.y))
+    y = (y - scaling.target_centre) / scaling.target_unit
+    return Problem(scaling.design(X), task.copy(), y, len(data.tasks), data.likelihood), scaling

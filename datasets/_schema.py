@@ -22,7 +22,7 @@ from taskgrove.datasets._target import Target
 
 
 class Rows(NamedTuple):
-    X: np.ndarray  # in the user's units, without the intercept
+    X: np.ndarray
     task: np.ndarray  # -1 for a task not seen in training
 
 
@@ -43,7 +43,8 @@ class Schema:
         return np.hstack([np.empty((len(frame), 0)), *parts])
 
     def read(self, table: Any, task: Any = None) -> Rows:
-        """New rows: a frame, or an array with their `task` labels."""
+        """New rows, from a frame or from an array with their `task` labels. They stay in the
+        user's units, without the intercept."""
         check_alignment(X=table, task=task)
         if isinstance(table := as_pandas(table), pd.DataFrame):
             known_names = [self.task_column, self.target.name, *(c.name for c in self.columns)]

@@ -9,13 +9,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from taskgrove.datasets._columns import describe, warn_of_an_id
-from taskgrove.datasets._errors import InputError, listing, warn, whole_number
+from taskgrove.datasets._columns import describe, gaps, warn_of_an_id
+from taskgrove.datasets._errors import InputError, listing, whole_number
 from taskgrove.datasets._folds import random_ranks
 from taskgrove.datasets._frames import (
     as_pandas,
     check_alignment,
-    find_gaps,
     matrix_frame,
     select,
     vector,
@@ -23,6 +22,7 @@ from taskgrove.datasets._frames import (
 from taskgrove.datasets._headers import respell
 from taskgrove.datasets._labels import factorise, warn_of_lookalikes
 from taskgrove.datasets._limits import check_size
+from taskgrove.datasets._missing import usable_rows
 from taskgrove.datasets._schema import Schema
 from taskgrove.datasets._tables import read_table
 from taskgrove.datasets._target import Target, describe_target
@@ -63,7 +63,8 @@ class Tasks:
             features: The columns to predict from. The default is all the others.
             likelihood: "gaussian" or "logistic". The default is logistic for two values.
             positive: The class whose probability is predicted.
-            missing: "error", or "drop" to drop rows with a missing or infinite value.
+            missing: "error"; "drop" to drop rows with a missing or infinite value; or
+                "unlabelled" to keep rows that lack only their target, for a model with `inputs`.
         """
         if isinstance(frame, str | os.PathLike):
             raise InputError("Expected a DataFrame, not a path. For a file, use Tasks.from_file.")
@@ -165,22 +166,11 @@ class Tasks:
         named: bool,
     ) -> Self:
         """Read a frame whose columns are the task, the target, and then the features."""
-        if missing not in ("error", "drop"):
-            raise InputError(f"missing must be 'error' or 'drop', not {missing!r}.")
         if not len(frame):
             raise InputError("The table has no rows.")
-        incomplete, where = find_gaps(frame)
-        if incomplete.all():
-            raise InputError(f"No row is complete. {where}")
-        if incomplete.any():
-            if missing == "error":
-                raise InputError(
-                    f"{where} Fill them in, or drop those rows with missing='drop' "
-                    "(on the command line, --missing drop)."
-                )
-            warn(f"Dropped {incomplete.sum():,} of {len(frame):,} rows. {where}")
-        frame = frame[~incomplete].copy()
-        self = cls._encode(frame, describe_target(frame.iloc[:, 1], likelihood, positive), named)
+        frame, labelled = usable_rows(frame, missing)
+        target = describe_target(frame.iloc[labelled, 1], likelihood, positive)
+        self = cls._encode(frame, target, named)
         warn_of_lookalikes(self._schema.task_column, self.tasks)
         for column in self._schema.columns:
             warn_of_an_id(frame[column.name], column)
@@ -192,7 +182,9 @@ class Tasks:
         self = object.__new__(cls)
         task_column, _, *features = frame.columns
         self._task, labels = factorise(frame[task_column])
-        self._y = np.array(target.encode(frame[target.name]))
+        labelled = ~gaps(frame[target.name])
+        self._y = np.full(len(frame), np.nan)
+        self._y[labelled] = target.encode(frame[target.name][labelled])
         columns = tuple(describe(frame[name]) for name in features)
         check_size(len(frame), len(labels), columns, task_column)
         self._schema = Schema(target, task_column, labels, columns, named)
@@ -226,8 +218,13 @@ class Tasks:
 
     @property
     def y(self) -> np.ndarray:
-        """The target. A binary one is 1 for the positive class and 0 for the other."""
+        """The target. A binary one is 1 for the positive class and 0 for the other. An unlabelled
+        row has NaN."""
         return self._y
+
+    @property
+    def _labelled(self) -> np.ndarray:
+        return ~np.isnan(self._y)
 
     def to_frame(self) -> pd.DataFrame:
         """The rows: the task, the target and the feature columns."""
@@ -237,18 +234,25 @@ class Tasks:
         """Split each task at random into training rows and held-out rows.
 
         `train` is the training rows a task: a whole number, or a share between 0 and 1. A task
-        with fewer rows gives all it has, and every task gives at least one.
+        with fewer rows gives all it has, and every task gives at least one. Unlabelled rows are
+        not counted, and all go with the training rows.
         """
-        counts = np.bincount(self._task)
+        task = self._task[self._labelled]
+        counts = np.bincount(task)
         if isinstance(train, Real) and 0 < train < 1:
             kept = np.maximum(np.round(train * counts), 1)
         else:
             kept = np.full(len(counts), whole_number(train, "train, if not a share,", 1))
-        rng = np.random.default_rng(whole_number(seed, "seed", 0))
-        chosen = random_ranks(self._task, rng) < kept[self._task]
+        rng, chosen = np.random.default_rng(whole_number(seed, "seed", 0)), ~self._labelled
+        chosen[self._labelled] = random_ranks(task, rng) < kept[task]
         if chosen.all():
             raise InputError(f"train={train} leaves no row to hold out.")
-        return self._take(chosen), self._take(~chosen)
+        whole = self._seen_from(chosen)
+        return whole._take(chosen), whole._take(~chosen)
+
+    def _seen_from(self, training: np.ndarray) -> Self:
+        """The same rows, with any features that are learned from rows learned from these alone."""
+        return self
 
     def _take(self, rows: np.ndarray) -> Self:
         return self._encode(self._frame[rows], self._schema.target, self._schema.named)
@@ -257,8 +261,10 @@ class Tasks:
         return len(self._y)
 
     def __repr__(self) -> str:
+        unlabelled = int((~self._labelled).sum())
+        note = f" ({unlabelled:,} unlabelled)" * (unlabelled > 0)
         return (
-            f"<Tasks: {len(self):,} rows, {len(self.tasks):,} tasks, "
+            f"<Tasks: {len(self):,} rows{note}, {len(self.tasks):,} tasks, "
             f"{len(self.features):,} features; {self._schema.target}>"
         )
 

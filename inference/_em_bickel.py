@@ -44,11 +44,14 @@ def task_probabilities(problem: Problem, rng: np.random.Generator) -> Float[np.n
 
 def bickel_em(model: Bickel, method: EM, job: Job) -> Posterior:
     X, _, y, count, likelihood = job.problem
-    check_memory(40.0 * len(y) * count, "Bickel weights every row for every task: use fewer.")
+    check_memory(
+        40.0 * len(job.every_row.y) * count, "Bickel weights every row for every task: use fewer."
+    )
     job.progress("Weighting the rows", 0, None)
-    shares = task_probabilities(job.problem, np.random.default_rng(job.seed)).T
+    shares = task_probabilities(job.every_row, np.random.default_rng(job.seed))[: len(y)].T
     # Only a task's relative weights matter, so p(task) drops out. They are scaled to add up to
     # their effective number of rows, which keeps the intervals from claiming all the rows.
+    shares = np.maximum(shares, 1e-100)  # a task with no labels may be far from every labelled row
     weights = shares * (shares.sum(1) / np.square(shares).sum(1))[:, None]
     rows = LaplaceSites([Rows(X, y, each) for each in weights], likelihood)
     result = weights_em(model._ridge(), method, job, rows)

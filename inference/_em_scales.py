@@ -131,7 +131,7 @@ class ScaleExpectation:
 
 
 def scales_em(model: ScaleDiffusion, method: EM, job: Job) -> Posterior:
-    known, inputs = tree_and_inputs(model, job.problem)
+    known, inputs = tree_and_inputs(model, job.every_row)
     edges = known or star(job.problem.num_tasks)
     rows, search = summariser(job), Search(model, job)
     expectation = ScaleExpectation(rows, edges, search.point.hyper)

@@ -10,11 +10,14 @@ from taskgrove.inference._evidence import TreeEvidence
 from taskgrove.inference._hyperparameters import Search
 from taskgrove.inference._job import Job
 from taskgrove.inference._joints import OnTrees
+from taskgrove.inference._long_edges import LongEdges, grafted
 from taskgrove.inference._methods import EM
 from taskgrove.inference._posterior import Mixture, Posterior, approximate_posterior
+from taskgrove.inference._relatedness import of_tasks, unrelated
 from taskgrove.inference._summaries import Summariser, summariser
 from taskgrove.models._base import Hyperparameters, Model
 from taskgrove.models._edges import Edges, star
+from taskgrove.models._input_kernels import Inputs
 from taskgrove.models._shape import depths
 
 
@@ -33,10 +36,13 @@ class TreeExpectation:
 
 
 def weights_em(model: Model, method: EM, job: Job, rows: Summariser | None = None) -> Posterior:
-    known, inputs = tree_and_inputs(model, job.problem)
+    known, inputs = tree_and_inputs(model, job.every_row)
     edges = known or star(job.problem.num_tasks)
     rows, search = rows or summariser(job), Search(model, job)
     outcome = search.run(TreeExpectation(rows, edges), method.max_iterations)
+    apart = None if known else unrelated(rows.summary.diffusion(search.point.hyper))
+    if apart is not None and apart.any():
+        return _with_long_edges(rows, search, apart, inputs, method, job)
     hyper, values, _ = search.point
     diffusion = rows.summary.diffusion(hyper)
     if known:
@@ -45,6 +51,31 @@ def weights_em(model: Model, method: EM, job: Job, rows: Summariser | None = Non
         joint = grow(diffusion, inputs, search.scale_ratios, method, job)
     result = approximate_posterior(joint, new_leaf(diffusion, edges), values, outcome, job)
     return with_trees(result, joint.trees, 0 if known else method.trees)
+
+
+def _with_long_edges(
+    rows: Summariser, search: Search, apart: np.ndarray, inputs: Inputs | None, method: EM, job: Job
+) -> Posterior:
+    """Both steps again, with the unrelated tasks `apart`. One of them can hide another."""
+    while True:
+        expectation = LongEdges(rows, apart)
+        outcome = search.run(expectation, method.max_iterations)
+        hyper, values, _ = search.point
+        diffusion = rows.summary.diffusion(hyper)
+        others = of_tasks(diffusion, ~apart)
+        more = unrelated(others)
+        if more is None or not more.any() or 3 * (apart.sum() + more.sum()) > len(apart):
+            break
+        apart[~apart] = more
+
+    if inputs is not None:
+        inputs = inputs._replace(leaves=jax.tree.map(lambda part: part[~apart], inputs.leaves))
+    grown = grow(others, inputs, search.scale_ratios, method, job)
+    values["edge_lengths"] = lengths = np.asarray(expectation.edges.lengths)
+    joint = OnTrees(diffusion, grafted(grown.trees, apart, lengths), grown.scale_ratios)
+    new_task = new_leaf(others, star(int((~apart).sum())))
+    result = approximate_posterior(joint, new_task, values, outcome, job)
+    return with_trees(result, grafted(grown.trees, apart, None), method.trees)
 
 
 def with_trees(result: Posterior, trees: Edges, grown: int) -> Posterior:

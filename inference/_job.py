@@ -8,6 +8,7 @@ import numpy as np
 from taskgrove.datasets._errors import InputError
 from taskgrove.datasets._limits import MOST_BYTES
 from taskgrove.datasets._scaling import Problem
+from taskgrove.datasets._schema import Rows
 from taskgrove.inference._evidence import Summary
 from taskgrove.inference._progress import Progress, silent
 
@@ -24,6 +25,16 @@ class Job(NamedTuple):
     start: Mapping[str, np.ndarray] = {}  # an earlier fit's hyperparameters
     summary: Summary | None = None  # in place of the rows, which a saved fit lacks
     task_column: str = "task"  # for messages
+    unlabelled: Rows | None = None  # in standardised units, like the problem's
+
+    @property
+    def every_row(self) -> Problem:
+        """The problem with the unlabelled rows after its own, and NaN for their y."""
+        if self.unlabelled is None:
+            return self.problem
+        (X, task, y, *shape), more = self.problem, self.unlabelled
+        y = np.append(y, np.full(len(more.task), np.nan))
+        return Problem(np.vstack([X, more.X]), np.append(task, more.task), y, *shape)
 
     @property
     def size(self) -> int:

@@ -121,7 +121,7 @@ def run_nuts(model: Story, method: NUTS, job: Job) -> Posterior:
     known = None
     if ours := zoo_name(model):
         assert isinstance(model, Model)
-        known, inputs = tree_and_inputs(model, job.problem)
+        known, inputs = tree_and_inputs(model, job.every_row)
         model = jax.device_put(bound(model, job.size, known, inputs))
     else:
         check_own_model(model, job)

@@ -119,7 +119,7 @@ def paper_em(model: Diffusing, method: PaperEM, job: Job) -> Posterior:
         model.correlation is None,
         getattr(model, "weight_correlation", None) is not None,
         np.bincount(problem.task, minlength=problem.num_tasks) > 0,
-        *tree_and_inputs(model, problem),
+        *tree_and_inputs(model, job.every_row),
     )
 
     held = held_out_rows(problem.task, method.held_out, np.random.default_rng(job.seed))

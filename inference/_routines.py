@@ -106,7 +106,7 @@ def _check_model(model: Model, method: Method, job: Job) -> None:
                 f"{MOST_LEAVES:,}. Check that the task column {job.task_column!r} is not an ID, "
                 "or use the model 'yu'."
             )
-        X, task, _, count, _ = problem
+        X, task, _, count, _ = job.every_row
         if model.inputs and not tell_tasks_apart(summarise_inputs(X, task, count)):
             outcome = (
                 "the tree is a star" if model.inputs == "tree" else "they do not guide the tree"

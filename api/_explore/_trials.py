@@ -60,7 +60,8 @@ class Split:
         started, table = time.perf_counter(), table_for(model, self.training)
         with collected_warnings():  # the diagnostics keep them
             fit = Fit(record_of(model, EM(), self.source.seed, table, progress), self.training)
-            scores = score_table(fit, self.testing, self._loss, self.source.data.y.std())
+            unit = float(np.nanstd(self.source.data.y))
+            scores = score_table(fit, self.testing, self._loss, unit)
         return Trial(fit, scores, time.perf_counter() - started)
 
     def _baseline(self, model: Model, progress: Progress) -> Scores:

@@ -1,0 +1,114 @@
+"""Tasks whose slopes have nothing in common with the others'. NumPy only, from the sites alone.
+
+Each task's rows are scored twice. *Related*, its weights are a step away from the other tasks'
+root, or from one of those tasks. *Unrelated*, its slopes are drawn around zero, or around the
+opposite of that root. The intercept is free in both: a task may have a level of its own.
+"""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.special import logsumexp
+
+from taskgrove.inference._diffusion import Diffusion
+from taskgrove.inference._messages import Gaussian, Site
+
+LEAST_TASKS = 3  # that are related
+# By chance a Bayes factor passes 20 K at most once in 20 K, and so for any of K tasks once in 20.
+_ODDS = 20
+_EVEN_STEPS = 4.0 ** np.arange(-4, 0)  # multiples of the slopes' mean square
+_SIZES = 4.0 ** np.arange(-3, 3)  # likewise
+_STEPS_FROM_A_TASK = 4.0 ** np.arange(-2, 0)  # multiples of Λ
+_NEAREST = 8
+_FAR = 0.1  # the chance that a related task is about as far from the root as slopes are large
+_FREE = 100.0  # the intercept's variance
+
+
+def log_evidence(sites: Site, prior: Gaussian) -> np.ndarray:
+    """log ∫ N(w; m, S) site(w) dw = h·m - m·J m/2 + r·(I + S J)⁻¹ S r/2 - log det(I + S J)/2,
+    for r = h - J m. Leading axes broadcast."""
+    (J, h), (m, S) = map(np.asarray, sites), map(np.asarray, prior)
+    r, M = h - (J @ m[..., None])[..., 0], np.eye(h.shape[-1]) + S @ J
+    step = np.linalg.solve(M, S @ r[..., None])[..., 0]
+    return ((h + r) * m + r * step).sum(-1) / 2 - np.linalg.slogdet(M)[1] / 2
+
+
+def _updated(prior: Gaussian, sites: Site) -> Gaussian:
+    (J, h), (m, S) = map(np.asarray, sites), map(np.asarray, prior)
+    inverse = np.linalg.inv(np.eye(h.shape[-1]) + S @ J)
+    return Gaussian((inverse @ (m[..., None] + S @ h[..., None]))[..., 0], inverse @ S)
+
+
+def left_out(sites: Site, step: np.ndarray, root: Gaussian) -> tuple[Gaussian, np.ndarray]:
+    """On the star, for each task: the root given the other tasks, and their log evidence."""
+    J, h = map(np.asarray, sites)
+    inverse = np.linalg.inv(np.eye(len(step)) + J @ step)
+    lifted = inverse @ J, (inverse @ h[..., None])[..., 0]
+    others = Site(*(part.sum(0) - part for part in lifted))
+    edges = log_evidence(sites, Gaussian(np.zeros(len(step)), step))
+    return _updated(root, others), edges.sum() - edges + log_evidence(others, root)
+
+
+def _log_mean(values: Any, axis: int | None = 0) -> np.ndarray:
+    return logsumexp(values, axis) - np.log(np.size(values, axis))
+
+
+def log_odds(diffusion: Diffusion) -> Float[np.ndarray, " K"]:
+    """Each task's log Bayes factor for unrelated against related. A negative one is only a bound:
+    relatives are sought just for the tasks that the root does not explain."""
+    sites, size = Site(*map(np.asarray, diffusion.sites)), len(diffusion.step_factor)
+    step, prior = (np.asarray(f) @ np.asarray(f).T for f in diffusion[1:])
+    root, first = Gaussian(np.zeros(size), prior), np.eye(size)[0]
+
+    def near(own: Site, centre: Gaussian, spread: np.ndarray) -> np.ndarray:
+        covariance = centre.covariance + spread + np.diag(_FREE * first)
+        return log_evidence(own, Gaussian(centre.mean, covariance))
+
+    fitted = left_out(sites, step, root)
+    roots = fitted[0]
+    tasks = _updated(Gaussian(roots.mean, roots.covariance + step), sites)
+    squares = (tasks.mean**2 + np.diagonal(tasks.covariance, 0, 1, 2))[:, 1:].mean()
+    slopes, level = np.diag(squares * (1 - first)), np.diag(step[0, 0] * first)
+
+    # An unrelated task stretches Λ towards itself, so the other tasks choose the step anew.
+    steps = [step, step / 8, *(level + each * slopes for each in _EVEN_STEPS)]
+    same, opposite, chances = [], [], []
+    for each in steps:
+        centre, chance = fitted if each is step else left_out(sites, each, root)
+        same.append(near(sites, centre, each))
+        opposite.append(near(sites, centre._replace(mean=centre.mean * (2 * first - 1)), each))
+        chances.append(chance)
+    close, flipped = (
+        logsumexp(np.add(each, chances), 0) - logsumexp(chances, 0) for each in (same, opposite)
+    )
+    zero = Gaussian(roots.mean * first, np.zeros((size, size)))
+    unrelated = _log_mean([_log_mean([near(sites, zero, s * slopes) for s in _SIZES]), flipped])
+    related = np.log1p(-_FAR) + close
+
+    for task in np.flatnonzero(unrelated > related):
+        own, centre = Site(*(x[task] for x in sites)), Gaussian(*(x[task] for x in roots))
+        far = np.log(_FAR) + _log_mean([near(own, centre, s * slopes) for s in _SIZES])
+        gaps = np.square(tasks.mean - tasks.mean[task])[:, 1:].sum(1)
+        nearest = [other for other in np.argsort(gaps)[: _NEAREST + 1] if other != task]
+        kin = Gaussian(*(x[nearest] for x in tasks))
+        beside = _log_mean([near(own, kin, each * step) for each in _STEPS_FROM_A_TASK], None)
+        related[task] = logsumexp([related[task], far, beside])
+    return unrelated - related
+
+
+def of_tasks(diffusion: Diffusion, tasks: np.ndarray) -> Diffusion:
+    return diffusion._replace(sites=Site(*(np.asarray(part)[tasks] for part in diffusion.sites)))
+
+
+def unrelated(diffusion: Diffusion) -> Bool[np.ndarray, " K"] | None:
+    """None where there are no slopes, or too few tasks with rows for some to be the rule."""
+    precision = np.asarray(diffusion.sites.precision)
+    asked, found = np.flatnonzero(precision[:, 0, 0] > 0), np.zeros(len(precision), bool)
+    if precision.shape[1] < 2 or len(asked) <= LEAST_TASKS:
+        return None
+    odds = log_odds(of_tasks(diffusion, asked))
+    most = min(len(asked) - LEAST_TASKS, len(asked) // 3)
+    clearest = np.argsort(-odds)[:most]
+    found[asked[clearest]] = odds[clearest] > np.log(_ODDS * len(asked))
+    return found
