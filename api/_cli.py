@@ -102,7 +102,9 @@ def fit(
 
 
 def _describe(model: str, data: tg.Tasks) -> None:
-    print(f"Fitted {model} to {len(data):,} rows in {len(data.tasks):,} tasks.")
+    rows = int(data._labelled.sum())
+    more = f", and {len(data) - rows:,} unlabelled rows" * (rows < len(data))
+    print(f"Fitted {model} to {rows:,} rows in {len(data.tasks):,} tasks{more}.")
     print(f"Features: {listing(data.features, 12) or 'none'}; {data._schema.target}.")
 
 

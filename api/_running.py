@@ -54,11 +54,9 @@ def record_of(
 ) -> Record:
     """Run the routine. `more` holds the other fields of its `Job`."""
     problem, schema, scaling, counts, squares, unlabelled = table
-    quiet: list[str] = []
-    urgent, started = (
-        _tree_warnings(model, table) + _unlabelled_warnings(model, table),
-        time.perf_counter(),
-    )
+    urgent, quiet = _unlabelled_notes(model, table)
+    urgent += _tree_warnings(model, table)
+    started = time.perf_counter()
     with progress_display(progress) as report:
         more |= {"task_column": schema.task_column, "unlabelled": unlabelled}
         posterior = run(model, method, Job(problem, seed, report, urgent.append, **more))
@@ -70,7 +68,8 @@ def record_of(
     if isinstance(posterior.joint, Chains):
         from taskgrove._mcmc_checks import check_chains
 
-        checks, quiet, converged = check_chains(record, problem)
+        checks, notes, converged = check_chains(record, problem)
+        quiet += notes
         record = record._replace(checks=checks, posterior=posterior._replace(converged=converged))
     urgent += fit_warnings(problem, record.posterior)
     for message in urgent:
@@ -93,22 +92,25 @@ def _leaves_of(tree: Tree, tasks: tuple[str, ...]) -> np.ndarray:
     return places
 
 
-def _unlabelled_warnings(model: Story, table: Table) -> list[str]:
-    if table.unlabelled is None or isinstance(model, Bickel) or getattr(model, "tree", None):
-        return []
-    tasks, placed = table.schema.tasks, getattr(model, "inputs", None)
-    if not (bare := [task for task, rows in zip(tasks, table.row_counts, strict=True) if not rows]):
-        return []
-    if placed and isinstance(model, ScaleDiffusion):
+def _unlabelled_notes(model: Story, table: Table) -> tuple[list[str], list[str]]:
+    """What to tell at once of the tasks with no labels, and what to keep for the diagnostics."""
+    tasks, inputs = table.schema.tasks, getattr(model, "inputs", None)
+    bare = listing(task for task, rows in zip(tasks, table.row_counts, strict=True) if not rows)
+    if not bare or getattr(model, "tree", None):
+        return [], []
+    if inputs and isinstance(model, ScaleDiffusion):
         outcome = "'scale-diffusion' shares no weights, so theirs are all near zero."
-    elif placed and len(tasks) > 2:
-        return []
+    elif isinstance(model, Bickel) or (inputs and len(tasks) > 2):
+        return [], [
+            f"Tasks with no labels, which are placed by their inputs: {bare}. Their predictions "
+            "hold only if tasks with like inputs have like weights."
+        ]
     else:
         outcome = "Their inputs are not used, so they are predicted as new tasks."
     return [
-        f"Tasks with no labels: {listing(bare)}. {outcome} To place them among three tasks or "
-        "more, use WeightDiffusion(inputs='joint') (on the command line, --inputs joint)."
-    ]
+        f"Tasks with no labels: {bare}. {outcome} To place them among three tasks or more, use "
+        "WeightDiffusion(inputs='joint') (on the command line, --inputs joint)."
+    ], []
 
 
 def _tree_warnings(model: Story, table: Table) -> list[str]:

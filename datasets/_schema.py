@@ -1,5 +1,7 @@
 """What a fit remembers of its table, so that it can read new rows the same way."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,6 +21,19 @@ from taskgrove.datasets._frames import (
 from taskgrove.datasets._headers import respell
 from taskgrove.datasets._labels import factorise, label, positions
 from taskgrove.datasets._target import Target
+
+_TEXT_FEATURE = re.compile(r"text1_[0-9a-f]{6}")  # as `TextFeatures` names its first
+
+
+def _refuse_other_axes(wanted: list[str], given: Iterable[object]) -> None:
+    ours, theirs = (
+        {x for x in map(str, each) if _TEXT_FEATURE.fullmatch(x)} for each in (wanted, given)
+    )
+    if ours and theirs and not ours & theirs:
+        raise InputError(
+            "These rows' text features were learned from other texts than the fit's were. Use the "
+            "held-out rows of the same split, or train.text_features(texts)."
+        )
 
 
 class Rows(NamedTuple):
@@ -85,6 +100,7 @@ class Schema:
     def _features(self, table: Any) -> pd.DataFrame:
         names = [column.name for column in self.columns]
         if isinstance(table, pd.DataFrame):
+            _refuse_other_axes(names, table.columns)
             return select(table, names)
         frame = matrix_frame(table)
         if frame.shape[1] != len(names):

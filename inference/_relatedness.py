@@ -21,7 +21,6 @@ _EVEN_STEPS = 4.0 ** np.arange(-4, 0)  # multiples of the slopes' mean square
 _SIZES = 4.0 ** np.arange(-3, 3)  # likewise
 _STEPS_FROM_A_TASK = 4.0 ** np.arange(-2, 0)  # multiples of Λ
 _NEAREST = 8
-_FAR = 0.1  # the chance that a related task is about as far from the root as slopes are large
 _FREE = 100.0  # the intercept's variance
 
 
@@ -79,21 +78,21 @@ def log_odds(diffusion: Diffusion) -> Float[np.ndarray, " K"]:
         same.append(near(sites, centre, each))
         opposite.append(near(sites, centre._replace(mean=centre.mean * (2 * first - 1)), each))
         chances.append(chance)
-    close, flipped = (
+    related, flipped = (
         logsumexp(np.add(each, chances), 0) - logsumexp(chances, 0) for each in (same, opposite)
     )
     zero = Gaussian(roots.mean * first, np.zeros((size, size)))
     unrelated = _log_mean([_log_mean([near(sites, zero, s * slopes) for s in _SIZES]), flipped])
-    related = np.log1p(-_FAR) + close
 
     for task in np.flatnonzero(unrelated > related):
         own, centre = Site(*(x[task] for x in sites)), Gaussian(*(x[task] for x in roots))
-        far = np.log(_FAR) + _log_mean([near(own, centre, s * slopes) for s in _SIZES])
         gaps = np.square(tasks.mean - tasks.mean[task])[:, 1:].sum(1)
         nearest = [other for other in np.argsort(gaps)[: _NEAREST + 1] if other != task]
         kin = Gaussian(*(x[nearest] for x in tasks))
         beside = _log_mean([near(own, kin, each * step) for each in _STEPS_FROM_A_TASK], None)
-        related[task] = logsumexp([related[task], far, beside])
+        # A task far out on the others' side of zero, as with twice their slopes, is still related.
+        far = _log_mean([near(own, centre, s * slopes) for s in _SIZES])
+        related[task] = far if far > unrelated[task] else np.logaddexp(related[task], beside)
     return unrelated - related
 
 

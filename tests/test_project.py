@@ -8,6 +8,12 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ["datasets", "models", "inference", "reporting"]
+# The others need the public data sets, and test_experiments.py runs them.
+SELF_CONTAINED = [
+    path
+    for path in sorted(ROOT.glob("examples/*.py"))
+    if "--data-dir" not in path.read_text("utf-8")
+]
 
 
 @pytest.mark.parametrize("layer", LAYERS)
@@ -18,7 +24,7 @@ def test_a_layer_imports_only_those_below_it(layer):
     assert imported <= set(LAYERS[: LAYERS.index(layer) + 1])
 
 
-@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+@pytest.mark.parametrize("script", SELF_CONTAINED, ids=lambda p: p.name)
 def test_an_example_runs(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(script), run_name="__main__")

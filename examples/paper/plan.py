@@ -29,6 +29,8 @@ TABLE = (*BASELINES, *VARIANTS, DEFAULT)
 CURVES = ("Indp", "Pool", "FEDA", "YaXue", "Bickel", "Full", DEFAULT)
 TARGET_CURVES = ("Indp", "Pool", "FEDA", "Full", DEFAULT)
 WITH_AN_EXTRA_TASK = ("Pool", "FEDA", "Yu", "Full", DEFAULT)
+# The fits of the first split of sentiment whose trees are drawn.
+TREES = {"Data": "From the inputs alone", "Full": "From the paper's EM", DEFAULT: "From em"}
 
 TARGETS = {
     "sentiment": ("books", "dvd", "electronics", "kitchen"),
@@ -111,7 +113,7 @@ class Plan:
 FULL = Plan(
     "full",
     splits=5,
-    curve_splits=5,
+    curve_splits=3,
     sizes={"sentiment": (25, 100, 400), "landmine": (20, 50, 150), "newsgroups": (25, 100, 400)},
     target_sizes={
         "sentiment": (10, 50, 300),

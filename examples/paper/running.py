@@ -13,7 +13,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 import taskgrove as tg
 from paper.cases import corpus, rows_of
-from paper.plan import MEASURES, Case, Plan
+from paper.plan import MEASURES, TREES, Case, Plan
 from paper.scoring import by_task
 
 
@@ -39,6 +39,8 @@ def _run(case: Case, models: list[str], plan: Plan, data_dir: Path | None, folde
             warnings.simplefilter("ignore", tg.TaskgroveWarning)  # the result keeps what matters
             fit = tg.fit(data, *plan.model(model, case.data), seed=case.split, progress=False)
             scores = by_task(test["task"], test["y"], fit.predict(test))
+        if case == Case("sentiment", 0) and model in TREES:
+            fit.save(folder / f"{model}.nc")
         result = {
             "scores": scores.to_dict("index"),
             "rows": train["task"].value_counts().to_dict(),
@@ -68,7 +70,7 @@ def run(plan: Plan, data_dir: Path | None, folder: Path, jobs: int) -> pd.DataFr
     work = (delayed(_run)(case, models, plan, data_dir, folder) for case, models in left.items())
     for case in Parallel(jobs, return_as="generator_unordered", batch_size=1)(work):
         done += len(left[case])
-        print(f"{done:,} of {total:,}: {case.data}, split {case.split}", file=sys.stderr)
+        print(f"{done:,} of {total:,} done", file=sys.stderr)
     return pd.DataFrame(
         [row for case, models in fits.items() for m in models for row in _rows(folder, case, m)]
     )
