@@ -114,18 +114,27 @@ def compare(
     source: options.Source,
     models: Annotated[str, options.option("A,B", "The models' names.")] = ",".join(USUAL_MODELS),
     folds: Annotated[int, options.option("N", "How many folds.")] = 5,
-    by: Annotated[str, options.option("HOW", "rows, or tasks to leave whole tasks out.")] = "rows",
+    by: Annotated[
+        str, options.option("HOW", "What to hold out: rows, whole tasks, or their labels.")
+    ] = "rows",
     loss: Annotated[
         str | None, options.option("NAME", "squared or log. Default: log for a binary target.")
     ] = None,
     seed: options.Seed = 0,
     noise_spread: options.NoiseSpread = 0.0,
+    inputs: options.Inputs = None,
     out: Annotated[Path | None, options.option("DIR", "A folder for CSV files and plots.")] = None,
 ) -> None:
     """Cross-validate models, and show each task's gain or loss against fitting it alone."""
     if out is not None:
         check_folder(out, [source.table], COMPARISON_FILES)
     stories = {k: options.chosen_model(k, noise_spread) for k in options.names(models) or ()}
+    if inputs is not None:
+        # Beside the plain ones, to show what the inputs add. With no tree, the first is refused.
+        for name in [k for k in stories if hasattr(stories[k], "inputs")] or [*stories][:1]:
+            stories[f"{name}, inputs {inputs}"] = options.chosen_model(
+                name, noise_spread, None, inputs
+            )
     result = tg.compare(source.read(), stories, folds=folds, by=by, loss=loss, seed=seed)
     print(result)
     _paragraph(gain_lines(result, source.task))

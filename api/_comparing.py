@@ -80,7 +80,8 @@ def compare(
     Args:
         models: A list, or a dict by label, of models, their names, pairs (model, method) or fits.
         by: "rows" holds out a part of every task. "tasks" holds out whole tasks, and so scores
-            predictions for a task that was never seen.
+            predictions for a task that was never seen. "labels" holds out whole tasks' targets,
+            and keeps their inputs for a model with `inputs`.
         loss: "squared" or "log". The default is squared for a continuous target, and log for a
             binary one. Only the log loss rewards the right width of interval.
         seed: For the folds and the fits.

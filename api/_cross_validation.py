@@ -12,12 +12,18 @@ from taskgrove._running import record_of, table_for
 from taskgrove._scoring import SLIGHT, Paired, Scores, loss_for, paired, score_fold
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, collected_warnings, listing, warn, whole_number
-from taskgrove.datasets._folds import folds_of_rows, folds_of_tasks, part
+from taskgrove.datasets._folds import folds_of_rows, folds_of_tasks, part, without_labels
 from taskgrove.inference._methods import EM, Method
 from taskgrove.inference._progress import Progress
 from taskgrove.models import Independent
 from taskgrove.models._base import Model
 from taskgrove.models._names import Story
+
+_DESIGNS = {
+    "rows": "within tasks",
+    "tasks": "leaving whole tasks out",
+    "labels": "leaving whole tasks' labels out",
+}
 
 
 class Candidate(NamedTuple):
@@ -81,19 +87,19 @@ def _deal(data: Tasks, plan: Plan) -> tuple[np.ndarray, str]:
     """Each row's fold, or -1 where it is never held out, and the design in words."""
     count = whole_number(plan.folds, "folds", 2)
     rng = np.random.default_rng([whole_number(plan.seed, "seed", 0), 6])
-    if plan.by not in ("rows", "tasks"):
-        raise InputError(f"by takes 'rows' or 'tasks', not {plan.by!r}.")
-    if plan.by == "tasks" and np.ptp(data._task[data._labelled]) == 0:
+    if not isinstance(plan.by, str) or plan.by not in _DESIGNS:
+        raise InputError(f"by takes 'rows', 'tasks' or 'labels', not {plan.by!r}.")
+    if plan.by != "rows" and np.ptp(data._task[data._labelled]) == 0:
         raise InputError(
             "Leaving whole tasks out needs two tasks or more with labels, and this table has one."
         )
-    folds = (folds_of_tasks if plan.by == "tasks" else folds_of_rows)(data, count, rng)
+    folds = (folds_of_tasks if plan.by != "rows" else folds_of_rows)(data, count, rng)
     if folds.max() < 0:
         raise InputError(
             "Every task has one row, so no row can be held out within its task. Check that the "
             "task column is not an ID of rows, or leave whole tasks out with by='tasks'."
         )
-    how = "leaving whole tasks out" if plan.by == "tasks" else "within tasks"
+    how = _DESIGNS[plan.by]
     if plan.used is not None and plan.used <= folds.max():
         return np.where(folds < plan.used, folds, -1), f"{plan.used} of {count} folds, {how}"
     return folds, f"{folds.max() + 1}-fold cross-validation, {how}"
@@ -109,7 +115,10 @@ def cross_validate(
     with progress_display(progress) as report, collected_warnings():
         for fold, rows in enumerate(held):
             whole = data._seen_from(folds != fold)
-            training = part(whole, np.flatnonzero(folds != fold))
+            if plan.by == "labels":
+                training = without_labels(whole, rows)
+            else:
+                training = part(whole, np.flatnonzero(folds != fold))
             for label, (model, method) in candidates.items():
                 done, total = sum(map(len, found.values())), len(held) * len(candidates)
 
@@ -128,4 +137,4 @@ def cross_validate(
     rows = np.concatenate(held)
     scores = {label: Scores(*np.concatenate(each, 1)) for label, each in found.items()}
     seen = data.tasks, data._task[rows], data.y[rows], data.likelihood
-    return HeldOut(*seen, loss, plan.by == "tasks", design, scores)
+    return HeldOut(*seen, loss, plan.by != "rows", design, scores)

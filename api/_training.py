@@ -21,9 +21,11 @@ def training_problem(record: Record, data: Tasks) -> Problem:
     schema, given = record.schema, data._schema
     places = positions(given.tasks, schema.tasks)
     counts = np.bincount(np.maximum(places[problem.task], 0), minlength=len(schema.tasks))
+    # Only a known tree has tasks that the table lacks. Any other would be one with no labels.
+    lacks_a_task = len(places) < len(schema.tasks) and not getattr(record.model, "tree", None)
     if (given.target, given.weight_names) != (schema.target, schema.weight_names):
         difference = "its target or its features differ"
-    elif (places < 0).any() or tuple(counts) != record.row_counts:
+    elif (places < 0).any() or tuple(counts) != record.row_counts or lacks_a_task:
         difference = "its tasks or their numbers of rows differ"
     elif not _same_scaling(scaling, record.scaling):
         difference = "its values differ"

@@ -27,10 +27,11 @@ def unrelated_tasks(record: Record) -> tuple[str, ...] | None:
 
 
 def on_unrelated(record: Record, tasks: tuple[str, ...]) -> str:
-    outcome = "They weigh on the others in this fit, which the default model and method avoid."
+    outcome = "This fit does not set them apart, so they weigh on the others."
     if "edge_lengths" in record.posterior.hyperparameters:
         outcome = "They were set apart, so that they do not harm the others."
     return (
         f"Tasks that look unrelated to the rest: {listing(tasks, 8)}. The other tasks' slopes do "
-        f"not fit their rows. {outcome} Check them for swapped columns or flipped labels."
+        f"not fit their rows. {outcome} Check them for swapped columns, flipped labels or "
+        "far more noise."
     )

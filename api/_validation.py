@@ -107,6 +107,11 @@ class Validation:
         return lines
 
     def _advice(self) -> str:
+        if "edge_lengths" in self.em._posterior.hyperparameters:
+            return (
+                f"EM set {listing(self.em.unrelated or ())} apart as unrelated, and MCMC does "
+                "not, so the two differ in their model. To check EM, validate the other tasks."
+            )
         if not isinstance(self.em.method, EM):
             cause = "The paper's routines use its priors, and one tree. 'em' is usually nearer"
         elif self._bounds is FIXED:

@@ -45,3 +45,11 @@ def part(data: "Tasks", rows: np.ndarray) -> "Tasks":
     result._schema = replace(data._schema, tasks=tuple(data.tasks[k] for k in present))
     result._frame, result._X, result._y = data._frame.iloc[rows], data._X[rows], data._y[rows]
     return result
+
+
+def without_labels(data: "Tasks", rows: np.ndarray) -> "Tasks":
+    """All the rows, with these unlabelled."""
+    result, hidden = copy.copy(data), np.isin(np.arange(len(data)), rows)
+    result._frame, result._y = data._frame.copy(), np.where(hidden, np.nan, data._y)
+    result._frame.isetitem(1, data._frame.iloc[:, 1].astype(object).mask(hidden))
+    return result

@@ -10,10 +10,10 @@ from taskgrove.inference._evidence import TreeEvidence
 from taskgrove.inference._hyperparameters import Search
 from taskgrove.inference._job import Job
 from taskgrove.inference._joints import OnTrees
-from taskgrove.inference._long_edges import LongEdges, grafted
+from taskgrove.inference._long_edges import LongEdges, grafted, to_set_apart
 from taskgrove.inference._methods import EM
 from taskgrove.inference._posterior import Mixture, Posterior, approximate_posterior
-from taskgrove.inference._relatedness import of_tasks, unrelated
+from taskgrove.inference._relatedness import of_tasks
 from taskgrove.inference._summaries import Summariser, summariser
 from taskgrove.models._base import Hyperparameters, Model
 from taskgrove.models._edges import Edges, star
@@ -40,9 +40,13 @@ def weights_em(model: Model, method: EM, job: Job, rows: Summariser | None = Non
     edges = known or star(job.problem.num_tasks)
     rows, search = rows or summariser(job), Search(model, job)
     outcome = search.run(TreeExpectation(rows, edges), method.max_iterations)
-    apart = None if known else unrelated(rows.summary.diffusion(search.point.hyper))
-    if apart is not None and apart.any():
-        return _with_long_edges(rows, search, apart, inputs, method, job)
+    # A fixed scale cannot be stretched, and says how far the user lets tasks differ.
+    if not known and not isinstance(vars(model)["scale"], int | float):
+        nobody = np.zeros(job.problem.num_tasks, bool)
+        if (
+            apart := to_set_apart(rows.summary.diffusion(search.point.hyper), inputs, nobody)
+        ).any():
+            return _with_long_edges(rows, search, apart, inputs, method, job)
     hyper, values, _ = search.point
     diffusion = rows.summary.diffusion(hyper)
     if known:
@@ -59,15 +63,15 @@ def _with_long_edges(
     """Both steps again, with the unrelated tasks `apart`. One of them can hide another."""
     while True:
         expectation = LongEdges(rows, apart)
-        outcome = search.run(expectation, method.max_iterations)
+        trace, converged = search.run(expectation, method.max_iterations)
         hyper, values, _ = search.point
         diffusion = rows.summary.diffusion(hyper)
-        others = of_tasks(diffusion, ~apart)
-        more = unrelated(others)
-        if more is None or not more.any() or 3 * (apart.sum() + more.sum()) > len(apart):
+        more = to_set_apart(diffusion, inputs, apart)
+        if not more.any() or 3 * (apart | more).sum() > len(apart):
             break
-        apart[~apart] = more
+        apart = apart | more
 
+    others, outcome = of_tasks(diffusion, ~apart), (trace + expectation.omitted(hyper), converged)
     if inputs is not None:
         inputs = inputs._replace(leaves=jax.tree.map(lambda part: part[~apart], inputs.leaves))
     grown = grow(others, inputs, search.scale_ratios, method, job)

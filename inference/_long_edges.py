@@ -4,19 +4,42 @@ The trees alone do not contain its harm: Λ is fitted on the star, and stretches
 """
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
-from taskgrove.inference._diffusion import posterior
+from taskgrove.inference._diffusion import Diffusion, posterior
 from taskgrove.inference._evidence import Summary, TreeEvidence
 from taskgrove.inference._messages import Gaussian, Site
-from taskgrove.inference._relatedness import log_evidence
+from taskgrove.inference._relatedness import log_evidence, of_tasks, unrelated
 from taskgrove.inference._summaries import Summariser
 from taskgrove.models._base import Hyperparameters
 from taskgrove.models._edges import Edges, stacked, star, unstacked
+from taskgrove.models._input_kernels import Belief, Inputs, pair_log_likelihood
 from taskgrove.models._shape import depths
 
 _LENGTHS = 2.0 ** np.arange(1, 21)
+
+
+def to_set_apart(
+    diffusion: Diffusion, inputs: Inputs | None, apart: Bool[np.ndarray, " K"]
+) -> Bool[np.ndarray, " K"]:
+    """The unrelated tasks among those not yet `apart`, unless a task with no labels needs one."""
+    found = np.zeros_like(apart)
+    if (flags := unrelated(of_tasks(diffusion, ~apart))) is not None:
+        found[~apart] = flags
+    if inputs is not None and found.any():
+        labelled = np.asarray(diffusion.sites.precision)[:, 0, 0] > 0
+        for task in np.flatnonzero(~labelled):
+            own = Belief(*(part[task] for part in inputs.leaves))
+            likeness = pair_log_likelihood(
+                own, inputs.leaves, jnp.asarray(inputs.shares), jnp.ones(())
+            )
+            found[np.where(labelled, likeness, -np.inf).argmax()] = False
+    return found
+
+
+_log_evidence = jax.jit(TreeEvidence.log_evidence)
 
 
 class LongEdges:
@@ -48,6 +71,11 @@ class LongEdges:
         hushed = self._hushed(summary)._replace(constant=constant)
         self.evidence = TreeEvidence(hushed, star(len(lengths)))
         return change
+
+    def omitted(self, hyper: Hyperparameters) -> float:
+        """What the objective lacks of the evidence of all the rows."""
+        whole = TreeEvidence(self._rows.summary, self.edges)
+        return float(_log_evidence(whole, hyper) - _log_evidence(self.evidence, hyper))
 
     def _hushed(self, summary: Summary) -> Summary:
         return summary._replace(sites=Site(*((p.T * ~self._apart).T for p in summary.sites)))

@@ -17,10 +17,12 @@ from taskgrove.inference._messages import Gaussian, Site
 LEAST_TASKS = 3  # that are related
 # By chance a Bayes factor passes 20 K at most once in 20 K, and so for any of K tasks once in 20.
 _ODDS = 20
+_SUSPECT, _FEW = -2.0, 50  # log odds, and tasks
 _EVEN_STEPS = 4.0 ** np.arange(-4, 0)  # multiples of the slopes' mean square
 _SIZES = 4.0 ** np.arange(-3, 3)  # likewise
 _STEPS_FROM_A_TASK = 4.0 ** np.arange(-2, 0)  # multiples of Λ
 _NEAREST = 8
+_LEAST_AGREEMENT = 0.5
 _FREE = 100.0  # the intercept's variance
 
 
@@ -39,32 +41,44 @@ def _updated(prior: Gaussian, sites: Site) -> Gaussian:
     return Gaussian((inverse @ (m[..., None] + S @ h[..., None]))[..., 0], inverse @ S)
 
 
-def left_out(sites: Site, step: np.ndarray, root: Gaussian) -> tuple[Gaussian, np.ndarray]:
-    """On the star, for each task: the root given the other tasks, and their log evidence."""
-    J, h = map(np.asarray, sites)
+def left_out(
+    sites: Site, step: np.ndarray, root: Gaussian, heard: Any = True
+) -> tuple[Gaussian, np.ndarray]:
+    """On the star, for each task: the root given the other tasks, and their log evidence. Only
+    the tasks that are `heard` count among the others."""
+    J, h = ((np.asarray(part).T * heard).T for part in sites)
     inverse = np.linalg.inv(np.eye(len(step)) + J @ step)
     lifted = inverse @ J, (inverse @ h[..., None])[..., 0]
     others = Site(*(part.sum(0) - part for part in lifted))
-    edges = log_evidence(sites, Gaussian(np.zeros(len(step)), step))
+    edges = log_evidence(Site(J, h), Gaussian(np.zeros(len(step)), step))
     return _updated(root, others), edges.sum() - edges + log_evidence(others, root)
+
+
+def _agreement(own: Site, first: np.ndarray, second: np.ndarray) -> float:
+    """The correlation, over a task's rows, of two weight vectors' predictions."""
+    J = np.asarray(own.precision)
+    centred = J - np.outer(J[0], J[0]) / J[0, 0]
+    (a, shared), (_, b) = np.stack([first, second]) @ centred @ np.stack([first, second]).T
+    return shared / np.sqrt(a * b) if min(a, b) > 0 else 0.0
 
 
 def _log_mean(values: Any, axis: int | None = 0) -> np.ndarray:
     return logsumexp(values, axis) - np.log(np.size(values, axis))
 
 
-def log_odds(diffusion: Diffusion) -> Float[np.ndarray, " K"]:
-    """Each task's log Bayes factor for unrelated against related. A negative one is only a bound:
+def log_odds(diffusion: Diffusion, heard: Any = True) -> Float[np.ndarray, " K"]:
+    """Each task's log Bayes factor for unrelated against related. One below 1 is only a bound:
     relatives are sought just for the tasks that the root does not explain."""
     sites, size = Site(*map(np.asarray, diffusion.sites)), len(diffusion.step_factor)
     step, prior = (np.asarray(f) @ np.asarray(f).T for f in diffusion[1:])
-    root, first = Gaussian(np.zeros(size), prior), np.eye(size)[0]
+    # A task that cancels the others also shrinks the root's prior, so that is widened.
+    root, first = Gaussian(np.zeros(size), prior + step), np.eye(size)[0]
 
     def near(own: Site, centre: Gaussian, spread: np.ndarray) -> np.ndarray:
         covariance = centre.covariance + spread + np.diag(_FREE * first)
         return log_evidence(own, Gaussian(centre.mean, covariance))
 
-    fitted = left_out(sites, step, root)
+    fitted = left_out(sites, step, root, heard)
     roots = fitted[0]
     tasks = _updated(Gaussian(roots.mean, roots.covariance + step), sites)
     squares = (tasks.mean**2 + np.diagonal(tasks.covariance, 0, 1, 2))[:, 1:].mean()
@@ -74,7 +88,7 @@ def log_odds(diffusion: Diffusion) -> Float[np.ndarray, " K"]:
     steps = [step, step / 8, *(level + each * slopes for each in _EVEN_STEPS)]
     same, opposite, chances = [], [], []
     for each in steps:
-        centre, chance = fitted if each is step else left_out(sites, each, root)
+        centre, chance = fitted if each is step else left_out(sites, each, root, heard)
         same.append(near(sites, centre, each))
         opposite.append(near(sites, centre._replace(mean=centre.mean * (2 * first - 1)), each))
         chances.append(chance)
@@ -84,15 +98,17 @@ def log_odds(diffusion: Diffusion) -> Float[np.ndarray, " K"]:
     zero = Gaussian(roots.mean * first, np.zeros((size, size)))
     unrelated = _log_mean([_log_mean([near(sites, zero, s * slopes) for s in _SIZES]), flipped])
 
-    for task in np.flatnonzero(unrelated > related):
+    for task in np.flatnonzero(unrelated > related + 1):
         own, centre = Site(*(x[task] for x in sites)), Gaussian(*(x[task] for x in roots))
         gaps = np.square(tasks.mean - tasks.mean[task])[:, 1:].sum(1)
         nearest = [other for other in np.argsort(gaps)[: _NEAREST + 1] if other != task]
         kin = Gaussian(*(x[nearest] for x in tasks))
         beside = _log_mean([near(own, kin, each * step) for each in _STEPS_FROM_A_TASK], None)
-        # A task far out on the others' side of zero, as with twice their slopes, is still related.
-        far = _log_mean([near(own, centre, s * slopes) for s in _SIZES])
-        related[task] = far if far > unrelated[task] else np.logaddexp(related[task], beside)
+        related[task] = np.logaddexp(related[task], beside)
+        # A task far out in the others' own direction, as with twice their slopes, is related.
+        if _agreement(own, tasks.mean[task], centre.mean) > _LEAST_AGREEMENT:
+            far = _log_mean([near(own, centre, s * slopes) for s in _SIZES])
+            related[task] = far if far > unrelated[task] else related[task]
     return unrelated - related
 
 
@@ -106,8 +122,12 @@ def unrelated(diffusion: Diffusion) -> Bool[np.ndarray, " K"] | None:
     asked, found = np.flatnonzero(precision[:, 0, 0] > 0), np.zeros(len(precision), bool)
     if precision.shape[1] < 2 or len(asked) <= LEAST_TASKS:
         return None
-    odds = log_odds(of_tasks(diffusion, asked))
-    most = min(len(asked) - LEAST_TASKS, len(asked) // 3)
+    diffusion, most = of_tasks(diffusion, asked), min(len(asked) - LEAST_TASKS, len(asked) // 3)
+    odds = log_odds(diffusion)
+    suspects = np.argsort(-odds)[: min(most, 2)]
+    # Among few tasks, each of two may hide the other.
+    if len(suspects) == 2 and len(asked) <= _FEW and (odds[suspects] > _SUSPECT).all():
+        odds[suspects] = log_odds(diffusion, ~np.isin(range(len(asked)), suspects))[suspects]
     clearest = np.argsort(-odds)[:most]
     found[asked[clearest]] = odds[clearest] > np.log(_ODDS * len(asked))
     return found

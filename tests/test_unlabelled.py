@@ -142,7 +142,22 @@ def test_the_command_line_places_it_and_predicts_for_it(run):
     loaded = tg.load("out/fit.nc")
     with pytest.raises(tg.InputError, match="training rows"):
         loaded.refit(spread=0)
+    with pytest.raises(tg.InputError, match="its tasks or their numbers of rows differ"):
+        loaded.refit(data=tasks(frame.dropna()), spread=0)
     assert loaded.refit(data=unlabelled(frame), spread=0).weights.loc["c", "price"] < 0
+
+
+def test_compare_measures_what_the_inputs_add(run):
+    frame, hidden = placeable()
+    frame.fillna(hidden).to_csv("table.csv", index=False)
+    options = "--target sales --task shop --models weight-diffusion --by labels --folds 6"
+    printed = run("compare", "table.csv", *options.split(), "--inputs", "joint").out
+    assert "leaving whole tasks' labels out" in printed
+    assert "'weight-diffusion, inputs joint' is clearly the best" in printed
+    refused = run(
+        "compare", "table.csv", *options.split()[:4], "--models=yu", "--inputs=joint", status=2
+    )
+    assert "--inputs goes with" in refused.err
 
 
 def test_the_whole_report_and_arviz_at_length(tmp_path):

@@ -17,9 +17,9 @@ SHARED = np.array([0.3, 1.5, -1.0])
 
 
 def table(last, likelihood="gaussian", rows=40, seed=0):
-    """Five shops are nearly alike, and f has these weights."""
+    """The shops are nearly alike, but for the last one or two, which have these weights."""
     rng, task = np.random.default_rng(seed), np.repeat(range(6), rows)
-    weights = np.vstack([SHARED + rng.normal(0, 0.05, (5, 3)), last])
+    weights = np.vstack([SHARED + rng.normal(0, 0.05, (6 - len(np.atleast_2d(last)), 3)), last])
     X = rng.normal(size=(len(task), 2))
     f = weights[task, 0] + (X * weights[task, 1:]).sum(1)
     y = (
@@ -60,7 +60,9 @@ def test_a_graft_leaves_the_others_tree_as_it_was():
         np.testing.assert_allclose(shared_paths(whole), expected)
 
 
-@pytest.mark.parametrize("last", [-SHARED, [0.3, 0, 0], [0.3, -1, 1.5]], ids=str)
+@pytest.mark.parametrize(
+    "last", [-SHARED, -3 * SHARED, [0.3, 0, 0], [0.3, -1, 1.5], [0, 5, 7.5]], ids=str
+)
 def test_an_unrelated_task_leaves_the_others_as_they_would_be_without_it(last):
     data, weights = table(last)
     fit, yu = tg.fit(data), tg.fit(data, "yu")
@@ -90,6 +92,34 @@ def test_it_is_flagged_in_the_diagnostics_and_in_a_saved_fit(likelihood, tmp_pat
     np.testing.assert_array_equal(loaded.predict(data), fit.predict(data))
     draws = loaded.to_arviz(prior=False)["posterior"]["weights"].mean(("chain", "draw"))
     assert (np.abs(draws.to_numpy() - fit.weights) < 0.2 * fit.weights_sd).all(axis=None)
+
+
+@pytest.mark.parametrize("other", [[0, 1, 1.5], [0, 0, 0]], ids=str)
+def test_two_unrelated_tasks_do_not_hide_each_other(other):
+    assert tg.fit(table([-SHARED, other])[0], "yu").unrelated == ("e", "f")
+
+
+def test_two_odd_tasks_that_are_alike_are_a_group():
+    assert tg.fit(table([-SHARED, -SHARED])[0], "yu").unrelated == ()
+
+
+def test_an_odd_task_stays_in_the_tree_for_an_unlabelled_one_like_it():
+    frame = table([-SHARED, -SHARED])[0].to_frame()
+    frame.loc[160:, ["x0", "y"]] += [3, -3 * SHARED[1]]
+    hidden = frame.assign(y=frame["y"].mask(frame["task"] == "f"))
+    data = tg.Tasks.from_frame(hidden, "y", "task", missing="unlabelled")
+    fit = tg.fit(data, tg.models.WeightDiffusion(inputs="joint"))
+    assert (
+        np.mean((fit.predict(frame[200:]) - frame["y"][200:]) ** 2) < 5
+    )  # and 25 among the others
+
+
+def test_the_objective_is_still_the_evidence_of_all_the_rows():
+    data, _ = table(-SHARED, "logistic")
+    apart, star = (
+        tg.fit(data, name).diagnostics.objective[-1] for name in ("weight-diffusion", "yu")
+    )
+    assert star < apart < star + 30
 
 
 def test_the_report_flags_it(tmp_path):

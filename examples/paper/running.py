@@ -22,12 +22,17 @@ def _path(folder: Path, case: Case, model: str) -> Path:
     return folder / re.sub(r"[^\w=+.]+", "-", f"{'_'.join(parts)}_model={model}.json")
 
 
-def _read(path: Path) -> dict[str, Any] | None:
-    """None for a file that is absent or was cut short."""
+def _settings(plan: Plan) -> str:
+    """All that a fit depends on, besides its case and its model's name."""
+    sizes = plan.dimensions, plan.most_tasks, plan.most_rows, plan.trees, plan.iterations
+    return f"{tg.__version__} {sizes}"
+
+
+def _is_done(path: Path, plan: Plan) -> bool:
     try:
-        return json.loads(path.read_text("utf-8"))
-    except (FileNotFoundError, ValueError):
-        return None
+        return json.loads(path.read_text("utf-8"))["settings"] == _settings(plan)
+    except (FileNotFoundError, ValueError):  # never made, or cut short
+        return False
 
 
 def _run(case: Case, models: list[str], plan: Plan, data_dir: Path | None, folder: Path) -> Case:
@@ -42,6 +47,7 @@ def _run(case: Case, models: list[str], plan: Plan, data_dir: Path | None, folde
         if case == Case("sentiment", 0) and model in TREES:
             fit.save(folder / f"{model}.nc")
         result = {
+            "settings": _settings(plan),
             "scores": scores.to_dict("index"),
             "rows": train["task"].value_counts().to_dict(),
             "converged": bool(fit.diagnostics.converged),
@@ -62,7 +68,7 @@ def run(plan: Plan, data_dir: Path | None, folder: Path, jobs: int) -> pd.DataFr
     left = {
         case: missing
         for case, models in fits.items()
-        if (missing := [model for model in models if not _read(_path(folder, case, model))])
+        if (missing := [m for m in models if not _is_done(_path(folder, case, m), plan)])
     }
     total = sum(map(len, fits.values()))
     done = total - sum(map(len, left.values()))
