@@ -32,9 +32,12 @@ class Job(NamedTuple):
         """The problem with the unlabelled rows after its own, and NaN for their y."""
         if self.unlabelled is None:
             return self.problem
-        (X, task, y, *shape), more = self.problem, self.unlabelled
-        y = np.append(y, np.full(len(more.task), np.nan))
-        return Problem(np.vstack([X, more.X]), np.append(task, more.task), y, *shape)
+        known, more = self.problem, self.unlabelled
+        return known._replace(
+            X=np.vstack([known.X, more.X]),
+            task=np.append(known.task, more.task),
+            y=np.append(known.y, np.full(len(more.task), np.nan)),
+        )
 
     @property
     def size(self) -> int:

@@ -15,8 +15,9 @@ from taskgrove.inference._diffusion import Diffusion
 from taskgrove.inference._messages import Gaussian, Site
 
 LEAST_TASKS = 3  # that are related
-# By chance a Bayes factor passes 20 K at most once in 20 K, and so for any of K tasks once in 20.
-_ODDS = 20
+# A true Bayes factor passes 100 K for any of K tasks at most once in 100. Choosing the suspects
+# from the same rows makes it some times as often.
+_ODDS = 100
 _SUSPECT, _FEW = -2.0, 50  # log odds, and tasks
 _EVEN_STEPS = 4.0 ** np.arange(-4, 0)  # multiples of the slopes' mean square
 _SIZES = 4.0 ** np.arange(-3, 3)  # likewise
@@ -116,6 +117,15 @@ def of_tasks(diffusion: Diffusion, tasks: np.ndarray) -> Diffusion:
     return diffusion._replace(sites=Site(*(np.asarray(part)[tasks] for part in diffusion.sites)))
 
 
+def _rescaled_to(diffusion: Diffusion, heard: Bool[np.ndarray, " K"]) -> Diffusion:
+    """Each weight's scale, multiplied by how far these tasks stray in it, over how far all do."""
+    step, prior = (np.asarray(f) @ np.asarray(f).T for f in diffusion[1:])
+    roots, _ = left_out(diffusion.sites, step, Gaussian(np.zeros(len(step)), prior + step), heard)
+    tasks = _updated(Gaussian(roots.mean, roots.covariance + step), diffusion.sites)
+    squares = np.square(tasks.mean - roots.mean) + np.diagonal(tasks.covariance, 0, 1, 2)
+    return diffusion.stretched(np.sqrt(squares[heard].mean(0) / squares.mean(0)))
+
+
 def unrelated(diffusion: Diffusion) -> Bool[np.ndarray, " K"] | None:
     """None where there are no slopes, or too few tasks with rows for some to be the rule."""
     precision = np.asarray(diffusion.sites.precision)
@@ -124,10 +134,12 @@ def unrelated(diffusion: Diffusion) -> Bool[np.ndarray, " K"] | None:
         return None
     diffusion, most = of_tasks(diffusion, asked), min(len(asked) - LEAST_TASKS, len(asked) // 3)
     odds = log_odds(diffusion)
-    suspects = np.argsort(-odds)[: min(most, 2)]
-    # Among few tasks, each of two may hide the other.
-    if len(suspects) == 2 and len(asked) <= _FEW and (odds[suspects] > _SUSPECT).all():
-        odds[suspects] = log_odds(diffusion, ~np.isin(range(len(asked)), suspects))[suspects]
+    if len(asked) <= _FEW:
+        # Among few tasks, a suspect shapes the Λ that judges it, and two may hide each other.
+        suspects = [k for k in np.argsort(-odds)[: min(most, 2)] if odds[k] > _SUSPECT]
+        if suspects:
+            heard = ~np.isin(range(len(asked)), suspects)
+            odds[suspects] = log_odds(_rescaled_to(diffusion, heard), heard)[suspects]
     clearest = np.argsort(-odds)[:most]
     found[asked[clearest]] = odds[clearest] > np.log(_ODDS * len(asked))
     return found

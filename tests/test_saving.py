@@ -207,6 +207,14 @@ def test_a_noise_for_each_task_from_version_3_still_opens():
     assert loaded.noise["f"] > 1.5 * loaded.noise["a"]
 
 
+def test_a_task_set_apart_in_version_3_is_still_apart():
+    loaded, rows = tg.load(SAVED / "format-3-apart.nc"), pd.read_csv(SAVED / "format-3-apart.csv")
+    assert_allclose(loaded.predict_interval(rows), rows[["lower", "upper"]], rtol=1e-7)
+    assert loaded.unrelated == ("f",)
+    assert "set apart" in str(loaded.diagnostics)
+    assert loaded.tree.clades()[frozenset("abcde")] == 1
+
+
 def test_a_version_2_fit_refits_from_its_one_sum_of_squares(path):
     tg.load(SAVED / "format-2-gaussian.nc").save(path)
     loaded = tg.load(path)
