@@ -1,0 +1,119 @@
+"""Aligning pairs of sequences, as in transliteration."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from taskgrove.datasets._errors import InputError, whole_number
+from taskgrove.models.structured._alignment import Alignment
+from taskgrove.models.structured._features import LINK_FEATURES
+from taskgrove.models.structured._vocabulary import Vocabulary
+from taskgrove.structured._checks import as_flag, as_forbidden, as_list, as_words
+from taskgrove.structured._negatives import mismatched, swaps
+from taskgrove.structured._sequence_estimator import SequenceEstimator
+
+Pairs = Iterable[tuple[Sequence[str], Sequence[str]]]
+Alignments = Iterable[Sequence[int]]
+
+
+@dataclass(frozen=True, eq=False)
+class Aligner(SequenceEstimator):
+    """For each token of a target, the source token that it comes from, in the same order.
+
+    Args:
+        features: "pair", "context", or a function of (source, target, i, j) that describes the
+            link from `source[i]` to `target[j]`.
+        dictionary: The target tokens that a source token may give. One not listed may give any.
+        forbidden: Pairs (source token, target token) that are never linked.
+        longest_run: The most target tokens that one source token gives.
+        skips: Whether a source token may give none, as a silent letter does.
+
+    The other settings are those of `Tagger`, without the method "hmm".
+    """
+
+    features: str | Callable = "pair"
+    longest_run: int | None = field(default=None, kw_only=True)
+    skips: bool = field(default=False, kw_only=True)
+
+    _FEATURES = LINK_FEATURES
+    _NAMES = ("pairs", "alignments")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(forbidden=as_forbidden(self.forbidden, str), skips=as_flag(self.skips, "skips"))
+        if self.longest_run is not None:
+            self._set(longest_run=whole_number(self.longest_run, "longest_run", 1))
+
+    def fit(
+        self,
+        pairs: Pairs | None = None,
+        alignments: Alignments | None = None,
+        positives: Pairs | None = None,
+        negatives: Pairs | None = None,
+        *,
+        progress: bool = True,
+    ) -> Self:
+        """Learn from aligned pairs, from true pairs without alignments, or from both.
+
+        Args:
+            alignments: For each target token, its source position, from 0.
+            negatives: False pairs. By default each positive's source gets another's target.
+        """
+        return self._fit((pairs, alignments, positives, negatives), progress)
+
+    def predict(self, pairs: Pairs) -> list[list[int]]:
+        """For each target token, its source position, from 0."""
+        checked, paths = self._decode(pairs)
+        if None in paths:
+            place = paths.index(None)
+            raise InputError(
+                f"pairs[{place}] cannot be aligned: {self._fitted.structure.obstacle(checked[place])}. "
+                "decision_function gives all such pairs -inf."
+            )
+        return paths
+
+    def decision_function(self, pairs: Pairs) -> np.ndarray:
+        """The companion task: above 0 is a true pair. One that cannot be aligned gets -inf."""
+        return self._decide(pairs)
+
+    def score(self, pairs: Pairs, alignments: Alignments) -> float:
+        """The share of target tokens that get the right position."""
+        return self._accuracy(pairs, alignments, self.predict)
+
+    def twin(
+        self,
+        pairs: Pairs | None = None,
+        alignments: Alignments | None = None,
+        positives: Pairs | None = None,
+        negatives: Pairs | None = None,
+        *,
+        scale: Any = None,
+    ) -> Callable[[], None]:
+        """The probabilistic twin, as for `Tagger.twin`."""
+        return self._twin((pairs, alignments, positives, negatives), scale)
+
+    def _input(self, x: Any, name: str) -> tuple[list[str], list[str]]:
+        if len(sides := as_list(x, name, "source tokens and target tokens")) != 2:
+            raise InputError(f"{name} must be (source tokens, target tokens), not {x!r:.60}.")
+        return as_words(sides[0], f"{name}[0]"), as_words(sides[1], f"{name}[1]")
+
+    def _output(self, h: Any, x: Any, name: str) -> list[int]:
+        listed = as_list(h, name, "source positions")
+        if len(listed) != len(x[1]):
+            raise InputError(f"{name} has {len(listed)} positions for {len(x[1])} target tokens.")
+        return [whole_number(position, f"Each position in {name}", 0) for position in listed]
+
+    def _structure(self, vocabulary: Vocabulary, labels: Iterable[str]) -> Alignment:
+        rules = self.dictionary or {}, set(self.forbidden), self.longest_run, self.skips
+        return Alignment(self._describe, vocabulary, *rules)
+
+    def _labelled(self, outputs: list[list]) -> tuple[Alignment, list[list[int]]]:
+        return self._structure(Vocabulary(), ()), outputs
+
+    def _negatives(self, positives: list, rng: np.random.Generator) -> list:
+        return mismatched(positives, rng)
+
+    def _neighbours(self, x: Any, rng: np.random.Generator) -> list:
+        return [(x[0], target) for target in swaps(x[1], rng)]

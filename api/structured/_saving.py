@@ -1,0 +1,121 @@
+"""A saved tagger or aligner: a NumPy .npz file, whose layout is in docs/structured-files.md.
+
+Every released format must go on opening. To change it, raise the version, migrate the older ones
+here, and add files to tests/saved/.
+"""
+
+import io
+import json
+from collections.abc import Callable
+from dataclasses import asdict, fields
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from taskgrove._files import write_atomically
+from taskgrove.datasets._errors import InputError, warn
+from taskgrove.datasets._tables import _read_bytes
+from taskgrove.inference import NUTS
+from taskgrove.inference.structured._problem import Solution
+from taskgrove.models.structured._vocabulary import Vocabulary
+from taskgrove.structured._estimator import Fitted
+
+FORMAT_VERSION = 1
+_FORMATS = {"sentences": "taskgrove tagger", "pairs": "taskgrove aligner"}
+_ZIP = b"PK\x03\x04"
+
+
+def _name_of(function: Callable) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def save(estimator: Any, path: Path) -> None:
+    structure, solution = estimator._fitted.structure, estimator._fitted.solution
+    settings = {f.name: getattr(estimator, f.name) for f in fields(estimator) if f.init}
+    if callable(estimator.features):
+        settings["features"] = {"function": _name_of(estimator.features)}
+    if isinstance(estimator.method, NUTS):
+        settings["method"] = asdict(estimator.method)
+    header = {
+        "format": _FORMATS[estimator._NAMES[0]],
+        "format_version": FORMAT_VERSION,
+        "written_by": version("taskgrove"),
+        "settings": settings,
+        "tags": getattr(structure, "tags", ()),
+        "features": list(structure.vocabulary.places),
+        "companion": estimator._fitted.companion,
+        "split": getattr(estimator, "_split", None),
+    }
+    text, content = np.frombuffer(json.dumps(header).encode(), np.uint8), io.BytesIO()
+    arrays: Any = {"weights": solution.weights, "objective": solution.objective, **solution.draws}
+    np.savez_compressed(content, header=text, **arrays)
+    write_atomically(path, content.getvalue())
+
+
+def _read(path: Path, wanted: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    content, foreign = (
+        _read_bytes(path.expanduser()),
+        InputError(f"{path} is not a saved {wanted}."),
+    )
+    if not _ZIP.startswith(content[:4]):
+        raise foreign
+    try:
+        with np.load(io.BytesIO(content), allow_pickle=False) as file:
+            arrays = dict(file) if "header" in file else {}
+    except MemoryError:
+        raise
+    except Exception as error:  # zipfile, zlib and NumPy report damage under many types
+        raise InputError(f"{path} is damaged or cut short. Copy it again, or fit again.") from error
+    try:
+        header = json.loads(arrays.pop("header").tobytes())
+        kind, newer = header["format"], header["format_version"] > FORMAT_VERSION
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise foreign from None
+    if kind != wanted:
+        raise InputError(f"{path} holds a {kind}, not a {wanted}.")
+    if newer:
+        raise InputError(
+            f"{path} has format version {header['format_version']}, from a newer taskgrove. This "
+            f"one reads up to version {FORMAT_VERSION}: upgrade it."
+        )
+    return header, arrays
+
+
+def _features(path: Path, stored: Any, given: Callable | None) -> Any:
+    if isinstance(stored, str):
+        if given is not None:
+            raise InputError(f"{path} uses the built-in features {stored!r}, and takes no others.")
+        return stored
+    if not callable(given):
+        raise InputError(
+            f"{path} was fitted with the feature function {stored['function']!r}, and a file "
+            "holds no code. Pass the function again, in Python: load(path, features=...)."
+        )
+    if _name_of(given) != stored["function"]:
+        warn(f"{path} was fitted with {stored['function']!r}, not {_name_of(given)!r}.")
+    return given
+
+
+def load(cls: Any, path: Path, features: Callable | None) -> Any:
+    header, arrays = _read(path, _FORMATS[cls._NAMES[0]])
+    try:
+        settings = header["settings"]
+        settings["features"] = _features(path, settings["features"], features)
+        if isinstance(settings["method"], dict):
+            settings["method"] = NUTS(**settings["method"])
+        estimator = cls(**settings)
+        structure = estimator._structure(Vocabulary(header["features"]), header["tags"])
+        weights, objective = arrays.pop("weights").astype(float), arrays.pop("objective")
+        # The compiled code checks no bounds.
+        whole = len(header["features"]) == len(structure.vocabulary.places)
+        if not whole or weights.shape != (structure.size + 1,) or not np.isfinite(weights).all():
+            raise ValueError("its weights do not match its features")
+        fitted = Fitted(structure, Solution(weights, objective, arrays), header["companion"])
+        estimator._set(_state=fitted, _split=header["split"])
+    except InputError:
+        raise
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged, or from a newer taskgrove ({error}).") from error
+    return estimator

@@ -1,0 +1,101 @@
+"""Files of sentences, with or without tags."""
+
+from collections import defaultdict
+from os import PathLike
+from pathlib import Path
+
+from taskgrove.datasets._conllu import conllu_sentences, looks_like_conllu
+from taskgrove.datasets._corpus import SPLITS, Corpus, Line, Sentence, numbered, tokenise
+from taskgrove.datasets._errors import InputError, listing, suggestion, warn, whole_number
+from taskgrove.datasets._inline_tags import inline_sentences, looks_inline
+from taskgrove.datasets._tables import read_text
+from taskgrove.datasets._token_columns import column_sentences, looks_like_columns
+
+FORMATS = ("conllu", "columns", "inline", "text")
+
+
+def read_corpus(
+    path: str | PathLike,
+    format: str | None = None,
+    *,
+    labelled: bool = True,
+    token_column: int | None = None,
+    tag_column: int | None = None,
+    split: str = "punctuation",
+) -> Corpus:
+    """Read sentences and their tags.
+
+    Args:
+        format: "conllu", "columns", "inline", or "text" with a sentence on each line. By default
+            it is found from the content.
+        labelled: If False, the file needs no tags, and any that it has are passed over.
+        token_column: Counted from 1. The default is 1, or in CoNLL-U the form.
+        tag_column: Needed if there are more than two columns. In CoNLL-U the default is UPOS.
+        split: How "inline" and "text" become tokens: at "spaces", or at "punctuation" as well.
+    """
+    for name, value, choices in (("format", format or "text", FORMATS), ("split", split, SPLITS)):
+        if value not in choices:
+            raise InputError(f"There is no {name} {value!r}. {suggestion(str(value), choices)}")
+    token_at, tag_at = (
+        None if column is None else whole_number(column, "A column's number", 1)
+        for column in (token_column, tag_column)
+    )
+    source = Path(path).expanduser()
+    lines = numbered(read_text(source).replace("\ufeff", ""))  # joined files have several marks
+    format = format or _format_of(source, lines, labelled, bool(token_at or tag_at))
+    if format in ("conllu", "columns"):
+        reader = conllu_sentences if format == "conllu" else column_sentences
+        found = list(reader(source, lines, labelled, token_at, tag_at))
+    elif token_at or tag_at:
+        raise InputError(f"{source} is read as {format}, which has no columns to choose from.")
+    elif format == "inline":
+        found = list(inline_sentences(source, lines, labelled, split))
+    elif labelled:
+        raise InputError(f"{source} is read as text, which has no tags. Pass labelled=False.")
+    else:
+        found = [Sentence(tokenise(x, split), [], n, x.strip()) for n, x in lines if x.strip()]
+    if not found:
+        raise InputError(f"{source} holds no sentences.")
+    sentences, tags, starts, texts = map(list, zip(*found, strict=True))
+    if labelled:
+        _check_spelling(source, found)
+    return Corpus(sentences, tags if labelled else [], starts, texts, format)
+
+
+def _format_of(path: Path, lines: list[Line], labelled: bool, has_columns: bool) -> str:
+    if path.suffix.lower() == ".conllu" or looks_like_conllu(lines):
+        return "conllu"
+    if has_columns:
+        return "columns"
+    # A column file may have </s> as a token, and raw text may have a stray </i>.
+    marked = sum(looks_inline([line]) for line in lines)
+    if marked and 5 * marked >= sum(bool(line.strip()) for _, line in lines):
+        return "inline"
+    if looks_like_columns(lines):
+        return "columns"
+    return ("inline" if marked else "columns") if labelled else "text"
+
+
+def _check_spelling(path: Path, found: list[Sentence]) -> None:
+    spellings: dict[str, dict[str, int]] = defaultdict(dict)
+    for sentence in found:
+        for tag in dict.fromkeys(sentence.tags):
+            spellings[tag.casefold()].setdefault(tag, sentence.line)
+    for lines in spellings.values():
+        if len(lines) > 1:
+            warn(
+                f"{path} has the tags {listing(lines)}, which count as different. They first occur "
+                f"in the sentences at lines {listing(lines.values())}."
+            )
+
+
+def read_dictionary(path: Path) -> dict[str, list[str]]:
+    """Lines of a token and then its tags, between tabs or spaces. A token may have several lines."""
+    found = defaultdict(list)
+    for number, line in numbered(read_text(path)):
+        if line.strip():
+            token, *rest = line.strip().split("\t" if "\t" in line.strip() else None, 1)
+            if not rest:
+                raise InputError(f"{path}, line {number}: {token!r} needs its tags, after a tab.")
+            found[token.strip()] += rest[0].split()
+    return dict(found)

@@ -1,0 +1,102 @@
+"""A token on each line, with its tag in another column, and a blank line after each sentence."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from taskgrove.datasets._corpus import Line, Sentence, blocks
+from taskgrove.datasets._errors import InputError, warn
+
+_COMMENT = re.compile(r"# +\S+ += .*|-DOCSTART-(\s.*)?")
+_QUOTED = re.compile(r'"(?:[^"]|"")+"')
+_TOKEN_NAMES = {"token", "tokens", "word", "words", "form", "text"}
+_TAG_NAMES = {"tag", "tags", "label", "labels", "field", "pos", "upos", "ner", "class"}
+
+Row = tuple[int, list[str]]
+
+
+def _rows(lines: list[Line]) -> list[list[Row]]:
+    """Cells lie between tabs if most lines have one, so that a token may hold a space."""
+    kept = blocks([(n, line) for n, line in lines if not _COMMENT.fullmatch(line.strip())])
+    texts = [line for block in kept for _, line in block]
+    if 2 * sum("\t" in line.strip() for line in texts) <= len(texts):
+        return [[(n, line.split()) for n, line in block] for block in kept]
+    found = [[(n, [c.strip() for c in line.rstrip().split("\t")]) for n, line in b] for b in kept]
+    # A spreadsheet quotes every cell that holds a quotation mark, so one bare mark rules it out.
+    marked = [cell for block in found for _, cells in block for cell in cells if '"' in cell]
+    if marked and all(map(_QUOTED.fullmatch, marked)):
+        for _, cells in (row for block in found for row in block):
+            cells[:] = [c[1:-1].replace('""', '"') if '"' in c else c for c in cells]
+    return found
+
+
+def looks_like_columns(lines: list[Line]) -> bool:
+    """For a file without tags, whose lines might instead be whole sentences."""
+    found = _rows(lines)
+    widths = Counter(len(cells) for block in found for _, cells in block)
+    if not widths:
+        return False
+    tabs = 2 * sum("\t" in line.strip() for _, line in lines) > widths.total()
+    even = widths.most_common(1)[0][1] >= 0.9 * widths.total()
+    return tabs or (even and 1 < len(found) < widths.total())
+
+
+def column_sentences(
+    path: Path, lines: list[Line], labelled: bool, token_column: int | None, tag_column: int | None
+) -> Iterator[Sentence]:
+    if not (found := _rows(lines)):
+        return
+    number, names = found[0][0]
+    if {n.casefold() for n in names} & _TOKEN_NAMES and {n.casefold() for n in names} & _TAG_NAMES:
+        lower = [name.casefold() for name in names]
+        token_column = token_column or 1 + min(map(lower.index, _TOKEN_NAMES & {*lower}))
+        if len(tagged := _TAG_NAMES & {*lower}) == 1:
+            tag_column = tag_column or 1 + lower.index(*tagged)
+        warn(f"{path}, line {number}, is taken for a header, and left out.")
+        found = [block for block in (found[0][1:], *found[1:]) if block]
+    rows = [row for block in found for row in block]
+    if not rows:
+        return
+
+    width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
+    number, sample = next(row for row in rows if len(row[1]) == width)
+    token_at = (token_column or 1) - 1
+    tag_at = (
+        _tag_place(f"{path}, line {number}", sample, token_at, tag_column) if labelled else token_at
+    )
+    if max(token_at, tag_at) >= width:
+        raise InputError(
+            f"{path} has {width} columns, so there is no column {max(token_at, tag_at) + 1}."
+        )
+    for number, cells in rows:
+        if len(cells) != width:
+            raise InputError(
+                f"{path}, line {number}: the other lines have {width} columns, and this has "
+                f"{len(cells)}: {' '.join(cells)!r:.80}."
+            )
+        if not (cells[token_at] and cells[tag_at]):
+            raise InputError(
+                f"{path}, line {number}: the {'tag' if cells[token_at] else 'token'} is empty."
+            )
+    if len(found) == 1 and len(rows) > 500:
+        warn(f"{path} has no blank line, so its {len(rows):,} tokens are one sentence.")
+    for block in found:
+        tokens, tags = ([cells[place] for _, cells in block] for place in (token_at, tag_at))
+        yield Sentence(tokens, tags, block[0][0], " ".join(tokens))
+
+
+def _tag_place(where: str, cells: list[str], token_at: int, tag_column: int | None) -> int:
+    if len(cells) == 1:
+        raise InputError(
+            f"{where}: {cells[0]!r:.60} has no tag. Put a tab or a space between a token and its tag."
+        )
+    if tag_column is None and len(cells) > 2:
+        raise InputError(
+            f"{where} has {len(cells)} columns: {' '.join(cells)!r:.80}. Say which holds the tags, "
+            "counting from 1, with --tag-column or tag_column=. If the line is a sentence, mark "
+            "its fields as <name> ... </name>."
+        )
+    if tag_column == token_at + 1:
+        raise InputError(f"Column {tag_column} cannot hold both the tokens and the tags.")
+    return tag_column - 1 if tag_column else int(not token_at)

@@ -1,0 +1,105 @@
+"""The convex problem that is left once the positives' structures are fixed."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from taskgrove.inference.structured._losses import Loss
+from taskgrove.inference.structured._planes import add_planes, descend, live_planes
+from taskgrove.inference.structured._pool import empty_cache, plane_matrix, with_room
+from taskgrove.inference.structured._problem import Problem
+from taskgrove.models.structured._protocol import Rows
+
+MOST_SWEEPS = 2000
+_GROUPS = 16  # the weights move between the groups of a sweep, so later searches find more
+_PASSES = 4  # over the cache, for each sweep of searches
+
+
+class ConvexSolver:
+    """Cutting planes. The cache outlives each call of `solve`, and warms the next."""
+
+    def __init__(
+        self, problem: Problem, c1: float, c2: float, loss: Loss, rng: np.random.Generator
+    ) -> None:
+        self._batch, self._loss, self._rng = problem.batch, loss, rng
+        self._golds, self._lengths = problem.batch.gold_features(), problem.batch.lengths * 1.0
+        self._gold_sizes = np.diff(self._golds.starts)
+        self._signs, self._slacks, self._spent = np.zeros((3, len(self._lengths)))
+        self._signs[problem.positives], self._signs[problem.negatives] = 1, -1
+        self._costs = np.where(self._signs == 0, c1, c2)
+        self._cache = empty_cache(len(self._lengths))
+        self._weights, self._scratch = np.zeros((2, problem.batch.size + 1))
+
+    def search(self, rows: np.ndarray, weights: np.ndarray) -> None:
+        """Find these examples' best structures, and cache their planes."""
+        self.add(rows, *self._batch.search(weights[:-1], rows), weights)
+
+    def add(self, rows: np.ndarray, found: Rows, losses: np.ndarray, weights: np.ndarray) -> None:
+        entries = len(found.values) + len(rows)
+        entries += self._gold_sizes[rows[rows < len(self._gold_sizes)]].sum()
+        self._cache = with_room(self._cache, len(rows), entries, len(weights))
+        examples = self._golds, self._signs, self._lengths, self._loss.flat_below
+        results = self._scratch, self._slacks, self._spent
+        add_planes(self._cache, rows, found, losses, *examples, weights, *results)
+
+    def objective(self, rows: np.ndarray, weights: np.ndarray) -> float:
+        """From the slacks, which must have been found at these weights."""
+        return float(
+            weights @ weights / 2 + self._costs[rows] @ self._loss.value(self._slacks[rows])
+        )
+
+    def _descend(self, rows: np.ndarray) -> None:
+        examples = self._signs, self._costs, self._loss.code
+        descend(self._cache, rows, *examples, self._weights, self._scratch)
+
+    def _penalties(self) -> tuple[np.ndarray, float]:
+        """Each example's C ℓ*(A / C), and the dual objective."""
+        live, owners = live_planes(self._cache)
+        alphas, weights = self._cache.alphas[live], self._weights
+        totals = np.bincount(owners, alphas, len(self._costs))
+        penalties = self._costs * self._loss.conjugate(totals / self._costs)
+        dual = alphas @ self._cache.margins[live] - weights @ weights / 2 - penalties.sum()
+        return penalties, float(dual)
+
+    def _planes(self, planes: np.ndarray) -> sparse.csr_array:
+        return plane_matrix(self._cache, len(self._weights))[planes]
+
+    def solve(
+        self,
+        searched: np.ndarray,
+        fixed: np.ndarray,
+        tolerance: float,
+        ceiling: float,
+        tick: Callable[[], None],
+    ) -> tuple[np.ndarray, float, float]:
+        """The weights, their objective, and their duality gap as a share of it.
+
+        Weights that do no better than `ceiling` are of no use, so they earn a tighter tolerance.
+        """
+        rows, weights = np.concatenate([searched, fixed]), self._weights
+        live, _ = live_planes(self._cache)
+        weights[:] = self._cache.alphas[live] @ self._planes(live)  # the positives' have changed
+        pinned = self._planes(self._cache.heads[fixed])
+        for sweep in range(MOST_SWEEPS):
+            tick()
+            for _ in range(_PASSES):
+                self._descend(self._rng.permutation(rows))
+            penalties, dual = self._penalties()
+            order = self._rng.permutation(searched)
+            for group in np.array_split(order, np.clip(len(order) // 4, 1, _GROUPS)):
+                self.search(group, weights)
+                self._descend(group)
+            # Each example's share of the gap, as it stood when the example was searched.
+            gaps = self._costs * self._loss.value(self._slacks) + penalties - self._spent
+            if gaps[searched].sum() > tolerance * dual and sweep < MOST_SWEEPS - 1:
+                continue
+            for _ in range(_PASSES):
+                self._descend(self._rng.permutation(rows))
+            self.search(searched, weights)
+            self._slacks[fixed] = 1 - pinned @ weights
+            primal = self.objective(rows, weights)
+            gap = 1 - self._penalties()[1] / primal if primal > 0 else 0.0
+            if gap <= (tolerance if primal <= ceiling else tolerance / 4):
+                break
+        return weights.copy(), primal, gap

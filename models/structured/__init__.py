@@ -1,0 +1,1 @@
+"""Chains, monotone alignments and the probabilistic twin, behind `taskgrove.structured`."""

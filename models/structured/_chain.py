@@ -1,0 +1,98 @@
+"""A chain: one tag for each token, scored by the token's features and by the tag before."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import groupby, pairwise
+
+import numpy as np
+
+from taskgrove.datasets._errors import InputError
+from taskgrove.models.structured._features import Tokens
+from taskgrove.models.structured._protocol import CompiledBatch, CompiledStructure, Rows
+from taskgrove.models.structured._viterbi import best_tags, count_tags
+from taskgrove.models.structured._vocabulary import Vocabulary
+
+MOST_TAGS = 1000
+MOST_WEIGHTS = 200_000_000
+
+
+class Chain(CompiledStructure):
+    """An input is a list of tokens, and a structure is each one's place in `tags`."""
+
+    def __init__(
+        self,
+        tags: Sequence[str],
+        describe: Callable,
+        vocabulary: Vocabulary,
+        dictionary: Mapping[str, Collection[str]],
+        forbidden: Collection[tuple[str | None, str | None]],
+        longest_run: Mapping[str, int],
+    ) -> None:
+        if len(tags) > MOST_TAGS:
+            raise InputError(
+                f"There are {len(tags):,} different tags, and the limit is {MOST_TAGS:,}. Are the "
+                "tokens and the tags the right way round?"
+            )
+        self.tags, self.describe, self.vocabulary = tuple(tags), describe, vocabulary
+        self.longest = np.array([longest_run.get(tag, 0) for tag in tags], np.int64)
+        states = [*tags, None]
+        self.barred = np.array(
+            [[-np.inf if (a, b) in forbidden else 0.0 for b in states] for a in states]
+        )
+        choices = {frozenset(tags): 0}
+        self._entries = {
+            token: choices.setdefault(frozenset(allowed), len(choices))
+            for token, allowed in dictionary.items()
+        }
+        self.masks = np.array(
+            [[0.0 if tag in each else -np.inf for tag in tags] for each in choices]
+        )
+
+    @property
+    def size(self) -> int:
+        return (len(self.tags) + 1) ** 2 + len(self.tags) * len(self.vocabulary.places)
+
+    def weight_names(self) -> list[str]:
+        steps = [f"{a} > {b}" for a in (*self.tags, "(start)") for b in (*self.tags, "(end)")]
+        return steps + [f"{name} & {tag}" for name in self.vocabulary.places for tag in self.tags]
+
+    def entry(self, token: str) -> int:
+        """The token's row of `masks`."""
+        return self._entries.get(token, self._entries.get(token.lower(), 0))
+
+    def fault(self, tokens: Tokens, path: Sequence[int]) -> str | None:
+        """The constraint that these tags break, if any."""
+        for token, k in zip(tokens, path, strict=True):
+            if self._entries and self.masks[self.entry(token), k]:
+                return f"the dictionary does not allow {self.tags[k]!r} for {token!r}"
+        names, edge = [*self.tags, None], len(self.tags)
+        for j, k in pairwise([edge, *path, edge] if path and self.barred.any() else []):
+            if self.barred[j, k]:
+                return f"the transition {(names[j], names[k])} is forbidden"
+        for k, run in groupby(path if self.longest.any() else []):
+            if 0 < self.longest[k] < (count := len(list(run))):
+                return f"{names[k]!r} runs for {count} tokens, and its limit is {self.longest[k]}"
+        return None
+
+    def batch(self, inputs: Sequence, golds: Sequence = (), grow: bool = False) -> "ChainBatch":
+        parts = (self.describe(tokens, i) for tokens in inputs for i in range(len(tokens)))
+        features = self.vocabulary.encode(parts, grow)
+        if self.size > MOST_WEIGHTS:
+            raise InputError(
+                f"{len(self.vocabulary.places):,} features and {len(self.tags):,} tags need "
+                f"{self.size:,} weights, and the limit is {MOST_WEIGHTS:,}. Use fewer of either."
+            )
+        return ChainBatch(self, inputs, golds, features)
+
+
+class ChainBatch(CompiledBatch):
+    def __init__(self, chain: Chain, inputs: Sequence, golds: Sequence, features: Rows) -> None:
+        super().__init__(chain.size, [len(tokens) for tokens in inputs], golds)
+        self.chain, self.tokens = chain, features
+        self.entries = np.array([chain.entry(t) for tokens in inputs for t in tokens], np.int64)
+
+    def _solve(self, weights: np.ndarray, rows: np.ndarray, gold: np.ndarray) -> np.ndarray:
+        rules = self.entries, self.chain.masks, self.chain.barred, self.chain.longest
+        return best_tags(weights, rows, self.offsets, self.tokens, *rules, gold, self._path)
+
+    def _count(self, rows: np.ndarray, path: np.ndarray) -> tuple[Rows, np.ndarray]:
+        return count_tags(rows, self.offsets, self.tokens, len(self.chain.tags), self._gold, path)

@@ -1,0 +1,111 @@
+"""A chain's best tags, and their features, in compiled code.
+
+With K tags, the weights are (K + 1)² transitions, where K stands for the start and the end, and
+then K for each feature.
+"""
+
+import numpy as np
+
+from taskgrove.models.structured._jit import kernel
+from taskgrove.models.structured._protocol import Rows
+
+
+@kernel
+def best_tags(
+    weights: np.ndarray,
+    rows: np.ndarray,
+    offsets: np.ndarray,
+    tokens: Rows,
+    entries: np.ndarray,
+    masks: np.ndarray,
+    barred: np.ndarray,
+    longest: np.ndarray,
+    gold: np.ndarray,
+    path: np.ndarray,
+) -> np.ndarray:
+    """Viterbi over runs. A tag with no limit makes runs of one token, and may follow itself.
+
+    `masks[entries[token]]` and `barred` are 0 where a tag or a transition is allowed, else -inf.
+    """
+    K, most = len(longest), 0
+    for row in rows:
+        most = max(most, offsets[row + 1] - offsets[row])
+    step, stay = np.empty((K + 1, K + 1)), np.empty(K)
+    for j in range(K + 1):
+        for k in range(K + 1):
+            step[j, k] = weights[j * (K + 1) + k] + barred[j, k]
+    for k in range(K):
+        stay[k] = step[k, k]
+        if longest[k]:
+            step[k, k] = -np.inf
+
+    # The best score before a run of k that starts at t, and after one that ends there.
+    before, after = np.empty((most, K)), np.empty((most, K))
+    own, run = np.empty((most, K)), np.empty((most, K), np.int64)
+    scores = np.zeros(len(rows))
+    for n, row in enumerate(rows):
+        first, length = offsets[row], offsets[row + 1] - offsets[row]
+        for t in range(length):
+            here, entering, token = own[t], before[t], first + t
+            for k in range(K):
+                here[k] = masks[entries[token], k] + (gold[token] >= 0 and gold[token] != k)
+                entering[k] = -np.inf if t else step[K, k]
+            for f in range(tokens.starts[token], tokens.starts[token + 1]):
+                block, value = weights[(K + 1) ** 2 + tokens.places[f] * K :], tokens.values[f]
+                for k in range(K):
+                    here[k] += value * block[k]
+            for j in range(K if t else 0):
+                so_far = after[t - 1, j]
+                if so_far > -np.inf:
+                    for k in range(K):
+                        entering[k] = max(entering[k], so_far + step[j, k])
+            for k in range(K):
+                inside = here[k]
+                after[t, k], run[t, k] = entering[k] + inside, 1
+                for back in range(1, min(longest[k], t + 1)):
+                    inside += stay[k] + own[t - back, k]
+                    if before[t - back, k] + inside > after[t, k]:
+                        after[t, k], run[t, k] = before[t - back, k] + inside, back + 1
+
+        t, following = length - 1, K
+        while t >= 0:
+            tag, top = 0, -np.inf
+            for k in range(K):
+                if after[t, k] + step[k, following] > top:
+                    tag, top = k, after[t, k] + step[k, following]
+            if following == K:
+                scores[n] = top
+            for _ in range(run[t, tag]):
+                path[first + t] = tag
+                t -= 1
+            following = tag
+    return scores
+
+
+@kernel
+def count_tags(
+    rows: np.ndarray, offsets: np.ndarray, tokens: Rows, K: int, gold: np.ndarray, path: np.ndarray
+) -> tuple[Rows, np.ndarray]:
+    """Φ of each path, and its Hamming loss."""
+    total = 0
+    for row in rows:
+        first, last = offsets[row], offsets[row + 1]
+        total += tokens.starts[last] - tokens.starts[first] + last - first + 1
+    starts, losses = np.zeros(len(rows) + 1, np.int64), np.zeros(len(rows))
+    places, values, used = np.empty(total, np.int32), np.empty(total), 0
+    for n, row in enumerate(rows):
+        previous = K
+        for token in range(offsets[row], offsets[row + 1]):
+            tag = path[token]
+            losses[n] += gold[token] >= 0 and gold[token] != tag
+            places[used], values[used] = previous * (K + 1) + tag, 1.0
+            used += 1
+            for f in range(tokens.starts[token], tokens.starts[token + 1]):
+                places[used] = (K + 1) ** 2 + tokens.places[f] * K + tag
+                values[used] = tokens.values[f]
+                used += 1
+            previous = tag
+        places[used], values[used] = previous * (K + 1) + K, previous != K
+        used += 1
+        starts[n + 1] = used
+    return Rows(starts, places, values), losses
