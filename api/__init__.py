@@ -17,7 +17,7 @@ from taskgrove.datasets._errors import InputError, TaskgroveWarning
 from taskgrove.models import Tree
 
 if TYPE_CHECKING:
-    from taskgrove import plots
+    from taskgrove import plots, structured
     from taskgrove._estimators import MultitaskClassifier, MultitaskRegressor
     from taskgrove._explore import explore
 
@@ -44,15 +44,17 @@ __all__ = [
     "prepare",
     "sensitivity",
     "simulate",
+    "structured",
     "validate",
 ]
 
-# These bring in scikit-learn or matplotlib, which most programs need not wait for.
+# These bring in scikit-learn, matplotlib or numba, which most programs need not wait for.
 _LATE = {
     "MultitaskClassifier": "_estimators",
     "MultitaskRegressor": "_estimators",
     "explore": "_explore",
     "plots": "plots",
+    "structured": "structured",
 }
 
 

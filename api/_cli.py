@@ -12,6 +12,7 @@ import typer
 
 import taskgrove as tg
 from taskgrove import _cli_options as options
+from taskgrove import _cli_tagger
 from taskgrove._comparing import USUAL_MODELS
 from taskgrove._outputs import (
     COMPARISON_FILES,
@@ -40,6 +41,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(_cli_tagger.app, name="tagger")
 
 
 def _note(message: object) -> None:

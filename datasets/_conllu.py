@@ -34,14 +34,14 @@ def conllu_sentences(
             )
             if len(cells) != _COLUMNS:
                 raise InputError(
-                    f"{where}: CoNLL-U has {_COLUMNS} columns between tabs, and this has {len(cells)}."
+                    f"{where}: CoNLL-U has {_COLUMNS} columns between tabs, not {len(cells)}."
                 )
             if _NO_WORD.fullmatch(cells[0]):
                 continue
             if cells[0] != str(len(tokens) + 1):
                 raise InputError(
-                    f"{where}: word {len(tokens) + 1} should come next, not {cells[0]!r}. One blank "
-                    "line ends each sentence."
+                    f"{where}: word {len(tokens) + 1} should come next, not {cells[0]!r}. "
+                    "A blank line ends each sentence."
                 )
             if not cells[token_at]:
                 raise InputError(f"{where}: the word is empty.")

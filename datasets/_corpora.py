@@ -90,7 +90,7 @@ def _check_spelling(path: Path, found: list[Sentence]) -> None:
 
 
 def read_dictionary(path: Path) -> dict[str, list[str]]:
-    """Lines of a token and then its tags, between tabs or spaces. A token may have several lines."""
+    """Lines of a token and then its tags, between tabs or spaces. A token may recur."""
     found = defaultdict(list)
     for number, line in numbered(read_text(path)):
         if line.strip():

@@ -69,8 +69,8 @@ def inline_sentences(
             continue
         if labelled and not any(TAG.search(line) for _, line in filled):
             raise InputError(
-                f"{path}, line {filled[0][0]}: no field is marked in {filled[0][1].strip()!r:.60}. If "
-                f"it truly has none, put it between <{OUTSIDE}> and </{OUTSIDE}>."
+                f"{path}, line {filled[0][0]}: {filled[0][1].strip()!r:.60} has no marked field. "
+                f"If it truly has none, put it between <{OUTSIDE}> and </{OUTSIDE}>."
             )
         pieces = [(unescape(text, _QUOTES), field) for text, field in _pieces(path, filled, closed)]
         tagged = [(token, field) for text, field in pieces for token in tokenise(text, split)]

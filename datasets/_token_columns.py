@@ -89,7 +89,7 @@ def column_sentences(
 def _tag_place(where: str, cells: list[str], token_at: int, tag_column: int | None) -> int:
     if len(cells) == 1:
         raise InputError(
-            f"{where}: {cells[0]!r:.60} has no tag. Put a tab or a space between a token and its tag."
+            f"{where}: {cells[0]!r:.60} has no tag. Put a tab or a space before each tag."
         )
     if tag_column is None and len(cells) > 2:
         raise InputError(

@@ -10,7 +10,7 @@ from taskgrove.datasets._errors import InputError, whole_number
 from taskgrove.models.structured._alignment import Alignment
 from taskgrove.models.structured._features import LINK_FEATURES
 from taskgrove.models.structured._vocabulary import Vocabulary
-from taskgrove.structured._checks import as_flag, as_forbidden, as_list, as_words
+from taskgrove.structured._checks import as_flag, as_forbidden, as_list, as_words, example_error
 from taskgrove.structured._negatives import mismatched, swaps
 from taskgrove.structured._sequence_estimator import SequenceEstimator
 
@@ -68,10 +68,8 @@ class Aligner(SequenceEstimator):
         checked, paths = self._decode(pairs)
         if None in paths:
             place = paths.index(None)
-            raise InputError(
-                f"pairs[{place}] cannot be aligned: {self._fitted.structure.obstacle(checked[place])}. "
-                "decision_function gives all such pairs -inf."
-            )
+            cause = f"it cannot be aligned, as {self._fitted.structure.obstacle(checked[place])}"
+            raise example_error("pairs", place, cause, "decision_function gives such pairs -inf.")
         return paths
 
     def decision_function(self, pairs: Pairs) -> np.ndarray:

@@ -6,6 +6,19 @@ from typing import Any
 from taskgrove.datasets._errors import InputError, suggestion
 
 
+class ExampleError(InputError):
+    """One example is at fault. The command line turns its place into a line of the file."""
+
+    place: int
+    cause: str
+
+
+def example_error(name: str, place: int, cause: str, advice: str = "") -> ExampleError:
+    error = ExampleError(f"{name}[{place}]: {cause}. {advice}".strip())
+    error.place, error.cause = place, cause
+    return error
+
+
 def as_list(items: Any, name: str, holding: str) -> list:
     ordered = isinstance(items, Iterable) and not isinstance(items, str | bytes | Mapping | Set)
     if not ordered or hasattr(items, "columns"):  # a frame would give its columns' names

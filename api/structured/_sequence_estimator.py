@@ -22,7 +22,7 @@ from taskgrove.models._fields import checked_prior
 from taskgrove.models.structured._twin import twin
 from taskgrove.models.structured._vocabulary import Vocabulary
 from taskgrove.structured import _draws, _saving
-from taskgrove.structured._checks import as_dictionary, as_list, one_of, same_number
+from taskgrove.structured._checks import as_dictionary, as_list, example_error, one_of, same_number
 from taskgrove.structured._estimator import Estimator, Fitted, has_both_kinds, posed
 
 _TWIN_C1, _TWIN_C2, _CONTRASTIVE_C2 = 10.0, 0.2, 1.0
@@ -90,7 +90,7 @@ class SequenceEstimator(Estimator, ABC):
         structure, golds = self._labelled(labels)
         for place, (x, gold) in enumerate(zip(labelled, golds, strict=True)):
             if fault := structure.fault(x, gold):
-                raise InputError(f"{self._NAMES[1]}[{place}] cannot be right: {fault}.")
+                raise example_error(self._NAMES[1], place, fault)
 
         yes = self._inputs(() if positives is None else positives, "positives")
         rng, origins = np.random.default_rng(self.seed), None

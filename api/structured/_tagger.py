@@ -10,7 +10,7 @@ from taskgrove.datasets._errors import InputError, listing, warn, whole_number
 from taskgrove.models.structured._chain import Chain
 from taskgrove.models.structured._features import TOKEN_FEATURES
 from taskgrove.models.structured._vocabulary import Vocabulary
-from taskgrove.structured._checks import as_forbidden, as_words
+from taskgrove.structured._checks import as_forbidden, as_words, example_error
 from taskgrove.structured._negatives import shuffled, swaps
 from taskgrove.structured._sequence_estimator import SequenceEstimator
 
@@ -81,10 +81,8 @@ class Tagger(SequenceEstimator):
         (checked, paths), names = self._decode(sentences), self.tags
         if None in paths:
             place = paths.index(None)
-            raise InputError(
-                f"The constraints allow no tags for sentences[{place}], which starts "
-                f"{' '.join(checked[place][:8])!r}. decision_function gives all such -inf."
-            )
+            cause = f"the constraints allow no tags for {' '.join(checked[place])!r:.80}"
+            raise example_error("sentences", place, cause, "decision_function gives such -inf.")
         return [[names[k] for k in path] for path in paths]
 
     def decision_function(self, sentences: Sentences) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The three data sets, each as labelled examples to draw from, raw ones, and two sets to score on."""
+"""The data sets, each as labelled examples to draw from, raw ones, and a set to score on."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -76,7 +76,7 @@ def transliterations(folder: Path) -> Task:
 
 
 def advertisements(path: Path) -> Task:
-    """A file of your own: a quarter to test on, half without its tags, and a quarter to draw from."""
+    """A file of your own: a quarter to test on, half without tags, and a quarter to draw from."""
     data = _read(path)
     return _thirds(data, (len(data.inputs) // 4, len(data.inputs) // 2))
 

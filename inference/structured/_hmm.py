@@ -21,7 +21,7 @@ def _log_likelihood(weights: jax.Array, sums: ChainSums) -> jax.Array:
 
 
 def _log_shares(counts: np.ndarray, K: int) -> np.ndarray:
-    """The M-step. What has no count gets a pseudo-count's share, without being part of the total."""
+    """The M-step. What has no count gets a pseudo-count's share, but adds nothing to the total."""
     steps, words = (
         counts[: (K + 1) ** 2].reshape(K + 1, K + 1),
         counts[(K + 1) ** 2 :].reshape(-1, K),

@@ -30,6 +30,7 @@ class Cache(NamedTuple):
     margins: np.ndarray
     squares: np.ndarray  # |a|²
     alphas: np.ndarray
+    earlier: np.ndarray  # each α a sweep ago
     links: np.ndarray
     idle: np.ndarray
 
@@ -108,8 +109,9 @@ def add_planes(
                 cache.squares[p] += planes.values[f] ** 2
             cache.alphas[p], cache.idle[p], cache.links[p] = 0.0, 0, cache.heads[row]
             if sign > 0 and cache.links[p] >= 0:
-                cache.alphas[p], cache.links[p] = cache.alphas[cache.links[p]], -1
-            cache.heads[row] = p
+                old, cache.links[p] = cache.links[p], -1
+                cache.alphas[p], cache.alphas[old] = cache.alphas[old], 0.0
+            cache.heads[row], cache.earlier[p] = p, cache.alphas[p]
             cache.used[0] += 1
 
 

@@ -9,7 +9,7 @@ from taskgrove.models.structured._protocol import Rows
 
 def empty_cache(examples: int, planes: int = 0, entries: int = 0) -> Cache:
     pool = Rows(np.zeros(planes + 1, np.int64), np.empty(entries, np.int32), np.empty(entries))
-    numbers = [np.zeros(planes, kind) for kind in (float, float, float, np.int64, np.int64)]
+    numbers = [np.zeros(planes, kind) for kind in (float, float, float, float, np.int64, np.int64)]
     return Cache(np.zeros(1, np.int64), np.full(examples, -1), pool, *numbers)
 
 
@@ -31,7 +31,7 @@ def with_room(cache: Cache, planes: int, entries: int, width: int) -> Cache:
     larger = empty_cache(len(cache.heads), 3 * (count + planes), 3 * (kept.nnz + entries))
     for new, old in zip(larger.planes, (kept.indptr, kept.indices, kept.data), strict=True):
         new[: len(old)] = old
-    for name in ("margins", "squares", "alphas", "idle"):
+    for name in ("margins", "squares", "alphas", "earlier", "idle"):
         getattr(larger, name)[:count] = getattr(cache, name)[live]
     larger.used[0] = count
     larger.links[:count] = np.where(np.diff(owners, append=-1) == 0, np.arange(count) + 1, -1)

@@ -11,7 +11,9 @@ def kernel(function: Callable) -> Any:
 
     numba notices a change only in the function's own file, so a kernel calls no kernel of another.
     """
+    # Sums may be reordered, but -inf must keep its meaning.
+    options: Any = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
     try:
-        return numba.njit(cache=True, nogil=True)(function)
+        return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the package's folder nor the user's cache is writable
-        return numba.njit(nogil=True)(function)
+        return numba.njit(**options)(function)

@@ -30,6 +30,7 @@ def best_tags(
     K, most = len(longest), 0
     for row in rows:
         most = max(most, offsets[row + 1] - offsets[row])
+    blocks = weights[(K + 1) ** 2 :].reshape(-1, K)
     step, stay = np.empty((K + 1, K + 1)), np.empty(K)
     for j in range(K + 1):
         for k in range(K + 1):
@@ -46,22 +47,24 @@ def best_tags(
     for n, row in enumerate(rows):
         first, length = offsets[row], offsets[row + 1] - offsets[row]
         for t in range(length):
-            here, entering, token = own[t], before[t], first + t
+            token = first + t
+            entry, right = np.uint64(entries[token]), gold[token]
             for k in range(K):
-                here[k] = masks[entries[token], k] + (gold[token] >= 0 and gold[token] != k)
-                entering[k] = -np.inf if t else step[K, k]
+                own[t, k] = masks[entry, k] + ((right >= 0) & (right != k))
+                before[t, k] = -np.inf if t else step[K, k]
             for f in range(tokens.starts[token], tokens.starts[token + 1]):
-                block, value = weights[(K + 1) ** 2 + tokens.places[f] * K :], tokens.values[f]
+                place, value = np.uint32(tokens.places[f]), tokens.values[f]
                 for k in range(K):
-                    here[k] += value * block[k]
+                    own[t, k] += value * blocks[place, k]
             for j in range(K if t else 0):
                 so_far = after[t - 1, j]
                 if so_far > -np.inf:
                     for k in range(K):
-                        entering[k] = max(entering[k], so_far + step[j, k])
+                        score, rival = so_far + step[j, k], before[t, k]
+                        before[t, k] = score if score > rival else rival
             for k in range(K):
-                inside = here[k]
-                after[t, k], run[t, k] = entering[k] + inside, 1
+                inside = own[t, k]
+                after[t, k], run[t, k] = before[t, k] + inside, 1
                 for back in range(1, min(longest[k], t + 1)):
                     inside += stay[k] + own[t - back, k]
                     if before[t - back, k] + inside > after[t, k]:
