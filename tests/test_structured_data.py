@@ -1,0 +1,94 @@
+"""Structured prediction on the public data sets, the slides' command, and the manual's code."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import matplotlib.image
+import numpy as np
+import pytest
+
+from taskgrove.structured import Aligner, Tagger, read_corpus
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def corpora(data_dir, monkeypatch):
+    if not all((data_dir / name).is_dir() for name in ("cora", "ud-ewt", "transliteration")):
+        pytest.skip("the structured data sets are absent from $TASKGROVE_DATA")
+    monkeypatch.syspath_prepend(ROOT / "examples" / "slides")
+    return __import__("corpora")
+
+
+def test_the_real_files_are_read_whole(corpora, data_dir):
+    inline = read_corpus(data_dir / "cora" / "tagged_references.txt")
+    assert (len(inline.sentences), len({tag for tags in inline.tags for tag in tags})) == (500, 13)
+    assert inline.sentences[0][:4] == ["A", ".", "Cau", ","]
+    task = corpora.citations(data_dir)
+    assert [sum(map(len, x)) for x in (task.pool.inputs, task.raw)] == [10_803, 34_767]
+    text = (data_dir / "ud-ewt" / "en_ewt-ud-dev.conllu").read_text("utf-8")
+    words = [word for sentence in corpora.treebank(data_dir)[0].inputs for word in sentence]
+    assert words == re.findall(r"^\d+\t([^\t]+)", text, re.M)
+
+
+def test_alignment_needs_few_labels_or_none(corpora, data_dir):
+    task = corpora.transliterations(data_dir)
+    few = corpora.draw(task.pool, 0, 10, "pairs")
+    assert Aligner().fit(*few, task.raw).score(*task.test) >= 0.96
+    assert Aligner().fit(positives=task.raw).score(*task.test) >= 0.95
+
+
+@pytest.mark.parametrize(
+    ("name", "features", "labelled", "least"),
+    [
+        ("citations", "word", (20, "citations"), 1.5),
+        ("parts_of_speech", "affix", (200, "tokens"), 1),
+    ],
+)
+def test_jlis_beats_the_structural_svm_at_length(
+    corpora, data_dir, name, features, labelled, least
+):
+    task, gains = getattr(corpora, name)(data_dir), []
+    for seed in range(10):
+        few, tagger = corpora.draw(task.pool, seed, *labelled), Tagger(features, seed=seed)
+        alone, joint = (tagger.fit(*few, raw).score(*task.test) for raw in (None, task.raw))
+        gains.append(100 * (joint - alone))
+    assert np.mean(gains) >= least
+
+
+def test_the_svm_is_as_accurate_as_crfsuite(corpora, data_dir):
+    pytest.importorskip("pycrfsuite")
+    benchmark = runpy.run_path(str(ROOT / "benchmarks" / "structured.py"))
+    task = corpora.citations(data_dir)
+    fits = benchmark["fit_svm"](*task.pool), benchmark["fit_crfsuite"](*task.pool, 0.1, False)
+    ours, theirs = (benchmark["accuracy"](fit, *task.test) for fit in fits)
+    assert ours >= theirs - 0.5
+
+
+def test_the_slides_command_at_length(corpora, data_dir, tmp_path, monkeypatch, capsys):
+    picture, own = tmp_path / "curves.png", data_dir / "cora" / "tagged_references.txt"
+    options = ["--data-dir", data_dir, "--picture", picture, "--advertisements", own]
+    monkeypatch.setattr(sys, "argv", ["run.py", "--quick", *map(str, options)])
+    runpy.run_path(str(ROOT / "examples" / "slides" / "run.py"), run_name="__main__")
+    printed = capsys.readouterr().out
+    for name in (
+        "Alignment, no labels",
+        "Citations",
+        "Advertisements",
+        "EM",
+        "Contrastive",
+        "20, 200",
+    ):
+        assert float(re.search(rf"^{name}.*? (\d\d\.\d)\b", printed, re.M)[1]) > 50
+    assert matplotlib.image.imread(picture).std() > 0.05
+
+
+def test_the_manuals_python_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    manual, names = (ROOT / "docs" / "structured.md").read_text("utf-8"), {}
+    exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], names)
+    assert Tagger.load("tagger.npz").predict(names["new"]) == [
+        ["author", "author", "title", "date"]
+    ]
