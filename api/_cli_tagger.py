@@ -73,7 +73,7 @@ def train(
     loss: Annotated[str, option("NAME", "squared-hinge, hinge or logistic.")] = "squared-hinge",
     c1: Annotated[float | None, option("C", "The weight of the labelled examples.")] = None,
     c2: Annotated[float | None, option("C", "The weight of the yes/no examples.")] = None,
-    rounds: Annotated[int, option("N", "The most rounds.")] = 10,
+    rounds: Annotated[int | None, option("N", "The most rounds. Default: 3, or 20 of EM.")] = None,
     dictionary: Annotated[Path | None, option("FILE", "Lines of a token and its tags.")] = None,
     forbid: Annotated[list[str] | None, option("A,B", "Tag B never follows A. Repeatable.")] = None,
     longest_run: Annotated[

@@ -110,13 +110,13 @@ def test_the_objective_never_rises(sentences, loss, tolerance, seed):
 
 
 def test_several_rounds_each_lower_the_objective():
-    fit = Tagger().fit(*cases.references(2, 0), cases.references(200, 1)[0])
+    fit = Tagger(rounds=10).fit(*cases.references(2, 0), cases.references(200, 1)[0])
     assert len(fit.objective) > 3
     assert (np.diff(fit.objective) < 0).all()
 
 
 def test_labels_that_only_start_the_fit_are_not_in_its_objective():
-    fit = Aligner(c1=5.0, c2=3.0, joint=False, tolerance=1e-8).fit(*ALIGNMENTS[1:])
+    fit = Aligner(c1=5.0, c2=3.0, joint=False, tolerance=1e-8, rounds=50).fit(*ALIGNMENTS[1:])
     point, _ = optimum(fit.loss, constraints(fit, [], [], *ALIGNMENTS[3:]))
     assert_allclose(point_of(fit), point, atol=2e-3)
 

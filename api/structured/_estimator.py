@@ -13,6 +13,9 @@ from taskgrove.inference.structured._problem import Problem, Solution
 from taskgrove.models._fields import checked_number
 from taskgrove.structured._checks import as_flag, one_of
 
+# Later rounds lower the objective a little, but gained no accuracy on held-out data.
+_ROUNDS = 3
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -28,7 +31,7 @@ class Estimator:
     c1: float | None = None
     c2: float | None = None
     loss: str = "squared-hinge"
-    rounds: int = 10
+    rounds: int | None = None
     tolerance: float = 0.01
     joint: bool = True
     seed: int = 0
@@ -42,7 +45,7 @@ class Estimator:
             raise InputError(f"tolerance must lie between 0 and 1, not {self.tolerance:g}.")
         self._set(
             loss=one_of(self.loss, "loss", LOSSES),
-            rounds=whole_number(self.rounds, "rounds", 1),
+            rounds=None if self.rounds is None else whole_number(self.rounds, "rounds", 1),
             joint=as_flag(self.joint, "joint"),
             seed=whole_number(self.seed, "seed", 0),
         )
@@ -72,7 +75,8 @@ class Estimator:
         return self._fitted.solution.objective.copy()
 
     def _jlis(self, problem: Problem, c2: float, progress: Progress) -> Solution:
-        settings = {name: getattr(self, name) for name in ("loss", "rounds", "tolerance", "joint")}
+        settings = {name: getattr(self, name) for name in ("loss", "tolerance", "joint")}
+        settings["rounds"] = self.rounds or _ROUNDS
         rng = np.random.default_rng([self.seed, 1])
         return fit_jointly(
             problem, c1=self.c1 or 1.0, c2=self.c2 or c2, rng=rng, progress=progress, **settings

@@ -26,6 +26,7 @@ from taskgrove.structured._checks import as_dictionary, as_list, example_error, 
 from taskgrove.structured._estimator import Estimator, Fitted, has_both_kinds, posed
 
 _TWIN_C1, _TWIN_C2, _CONTRASTIVE_C2 = 10.0, 0.2, 1.0
+_EM_ROUNDS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +125,7 @@ class SequenceEstimator(Estimator, ABC):
                     problem, 1.0 if self.features in ("word", "pair") else 0.1, report
                 )
             elif self.method == "hmm":
-                solution = fit_hmm(problem, self.rounds, report)
+                solution = fit_hmm(problem, self.rounds or _EM_ROUNDS, report)
             elif self.method in ("map", "contrastive"):
                 solution = fit_mode(problem, *self._twin_costs(), self.tolerance, report)
             else:

@@ -30,7 +30,7 @@ class Tagger(SequenceEstimator):
         method: "jlis"; "map" or "nuts" (or a `taskgrove.inference.NUTS`) for the probabilistic
             twin; or the baselines "contrastive" and "hmm".
         loss: "squared-hinge", "hinge" or "logistic", for "jlis".
-        rounds: The most rounds of "jlis", or the rounds of EM for "hmm".
+        rounds: The most rounds of "jlis" (3 by default), or the rounds of EM for "hmm" (20).
         tolerance: The duality gap at which a convex problem is solved, as a share of its objective.
         joint: If False, the labelled sentences only give "jlis" its starting weights.
         dictionary: The tags that a token may take. It is looked up as written, and then in lower
