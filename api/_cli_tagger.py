@@ -113,7 +113,7 @@ def train(
         for path in (positives, negatives)
     )
     with _by_line(labelled, corpus):
-        tagger.fit(*((corpus.sentences, corpus.tags) if corpus else (None, None)), yes, no)
+        tagger.fit(corpus.sentences if corpus else None, corpus.tags if corpus else None, yes, no)
     tagger._set(_split=split)
     tagger.save(out)
     print(f"Learned {len(tagger.tags):,} tags: {listing(tagger.tags, 20)}.\nWrote {out}")

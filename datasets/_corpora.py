@@ -58,7 +58,7 @@ def read_corpus(
         raise InputError(f"{source} holds no sentences.")
     sentences, tags, starts, texts = map(list, zip(*found, strict=True))
     if labelled:
-        _check_spelling(source, found)
+        _check_tags(source, found)
     return Corpus(sentences, tags if labelled else [], starts, texts, format)
 
 
@@ -76,7 +76,14 @@ def _format_of(path: Path, lines: list[Line], labelled: bool, has_columns: bool)
     return ("inline" if marked else "columns") if labelled else "text"
 
 
-def _check_spelling(path: Path, found: list[Sentence]) -> None:
+def _check_tags(path: Path, found: list[Sentence]) -> None:
+    tokens = {token for sentence in found for token in sentence.tokens}
+    tags = {tag for sentence in found for tag in sentence.tags}
+    if len(tags) > 2 * len(tokens):
+        warn(
+            f"{path} has {len(tags):,} different tags for only {len(tokens):,} different tokens. "
+            "If its columns are the other way round, choose the tokens' and the tags' column."
+        )
     spellings: dict[str, dict[str, int]] = defaultdict(dict)
     for sentence in found:
         for tag in dict.fromkeys(sentence.tags):
@@ -91,7 +98,7 @@ def _check_spelling(path: Path, found: list[Sentence]) -> None:
 
 def read_dictionary(path: Path) -> dict[str, list[str]]:
     """Lines of a token and then its tags, between tabs or spaces. A token may recur."""
-    found = defaultdict(list)
+    found: dict[str, list[str]] = defaultdict(list)
     for number, line in numbered(read_text(path)):
         if line.strip():
             token, *rest = line.strip().split("\t" if "\t" in line.strip() else None, 1)

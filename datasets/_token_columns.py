@@ -10,6 +10,7 @@ from taskgrove.datasets._errors import InputError, warn
 
 _COMMENT = re.compile(r"# +\S+ += .*|-DOCSTART-(\s.*)?")
 _QUOTED = re.compile(r'"(?:[^"]|"")+"')
+_EMPTY_CELLS = re.compile(r'""(\t"")+')
 _TOKEN_NAMES = {"token", "tokens", "word", "words", "form", "text"}
 _TAG_NAMES = {"tag", "tags", "label", "labels", "field", "pos", "upos", "ner", "class"}
 
@@ -18,6 +19,7 @@ Row = tuple[int, list[str]]
 
 def _rows(lines: list[Line]) -> list[list[Row]]:
     """Cells lie between tabs if most lines have one, so that a token may hold a space."""
+    lines = [(n, "" if _EMPTY_CELLS.fullmatch(line) else line) for n, line in lines]
     kept = blocks([(n, line) for n, line in lines if not _COMMENT.fullmatch(line.strip())])
     texts = [line for block in kept for _, line in block]
     if 2 * sum("\t" in line.strip() for line in texts) <= len(texts):
@@ -52,7 +54,7 @@ def column_sentences(
         lower = [name.casefold() for name in names]
         token_column = token_column or 1 + min(map(lower.index, _TOKEN_NAMES & {*lower}))
         if len(tagged := _TAG_NAMES & {*lower}) == 1:
-            tag_column = tag_column or 1 + lower.index(*tagged)
+            tag_column = tag_column or 1 + lower.index(tagged.pop())
         warn(f"{path}, line {number}, is taken for a header, and left out.")
         found = [block for block in (found[0][1:], *found[1:]) if block]
     rows = [row for block in found for row in block]
@@ -79,6 +81,12 @@ def column_sentences(
             raise InputError(
                 f"{path}, line {number}: the {'tag' if cells[token_at] else 'token'} is empty."
             )
+    if len(found) == 1 and 2 * sum(any(c.count(" ") > 2 for c in x) for _, x in rows) > len(rows):
+        raise InputError(
+            f"{path}, line {rows[0][0]}: the cells hold whole phrases, but a column file has a "
+            "token on each line. If each line is a sentence, drop any other columns, or name the "
+            "format 'text'."
+        )
     if len(found) == 1 and len(rows) > 500:
         warn(f"{path} has no blank line, so its {len(rows):,} tokens are one sentence.")
     for block in found:

@@ -79,6 +79,7 @@ def test_columns_are_chosen_by_number_or_by_a_header(read):
 
 def test_a_spreadsheets_quotes_are_undone_but_a_quotation_mark_is_a_token(read):
     assert read('","\tP\n""""\tP\n').sentences == [[",", '"']]
+    assert read('"a"\t"P"\n""\t""\n"b"\t"P"\n').sentences == [["a"], ["b"]]
     assert read('"\tP\n"a"\tP\n').sentences == [['"', '"a"']]
 
 
@@ -94,7 +95,9 @@ def test_raw_text(read):
     assert read("a\nb\n\nc\n", "text", labelled=False).sentences == [["a"], ["b"], ["c"]]
 
 
-def test_tags_that_differ_only_in_case_get_a_warning(read):
+def test_doubtful_tags_get_a_warning(read):
+    with pytest.warns(tg.TaskgroveWarning, match="other way round"):
+        read("N\tdog\nN\tcat\nN\tfox\n")
     with pytest.warns(tg.TaskgroveWarning, match="'who', 'Who'.* lines 1, 3"):
         read("a\twho\n\nb\tWho\n")
 
@@ -107,6 +110,7 @@ def test_tags_that_differ_only_in_case_get_a_warning(read):
         (COLUMNS.replace("co\twho", "\twho"), {}, "line 4: the token is empty"),
         ("a\nb\n", {}, "line 1: 'a' has no tag"),
         ("a NN O\n", {}, "line 1 has 3 columns.* --tag-column"),
+        ("7\tA. Cau. On refinement.\n", {"labelled": False}, "line 1: .* whole phrases"),
         (COLUMNS, {"tag_column": 3}, "no column 3"),
         (COLUMNS, {"tag_column": 1}, "both the tokens and the tags"),
         (COLUMNS, {"tag_column": 0}, "at least 1"),

@@ -34,7 +34,8 @@ class ConvexSolver:
 
     def search(self, rows: np.ndarray, weights: np.ndarray) -> None:
         """Find these examples' best structures, and cache their planes."""
-        self.add(rows, *self._batch.search(weights[:-1], rows), weights)
+        found, losses = self._batch.search(weights[:-1], rows)
+        self.add(rows, found, losses, weights)
 
     def add(self, rows: np.ndarray, found: Rows, losses: np.ndarray, weights: np.ndarray) -> None:
         entries = len(found.values) + len(rows)

@@ -31,7 +31,7 @@ class AlignmentSums(NamedTuple):
         def add_source(before: jax.Array, own: jax.Array) -> tuple:
             """`before[:, j]` sums the ways in which the sources so far give j target tokens."""
 
-            def lengthen(shorter: jax.Array, _: jax.Array) -> tuple:
+            def lengthen(shorter: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
                 longer = shifted(shorter + own)
                 return longer, longer
 

@@ -37,7 +37,7 @@ class ChainSums(NamedTuple):
         steps = weights[: (K + 1) ** 2].reshape(K + 1, K + 1)[states][:, states]
         step, step_shift = _exponentiate(steps, self.moves, None)
 
-        def advance(before: jax.Array, here: tuple) -> tuple:
+        def advance(before: jax.Array, here: tuple) -> tuple[jax.Array, tuple]:
             emitted, opens = here
             after = jnp.where(opens[:, None], step[-1, :-1], before @ step[:-1, :-1]) * emitted
             total = after.sum(1)
