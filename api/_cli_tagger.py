@@ -64,7 +64,7 @@ def _by_line(path: Path | None, corpus: Corpus | None) -> Iterator[None]:
 def train(
     out: Annotated[Path, option("FILE", "Where to save the tagger, such as tagger.npz.")],
     labelled: Annotated[
-        Path | None, typer.Argument(metavar="[LABELLED]", help="Inline tags, columns or CoNLL-U.")
+        Path | None, typer.Argument(metavar="LABELLED", help="Inline tags, columns or CoNLL-U.")
     ] = None,
     positives: Annotated[Path | None, option("FILE", "Well-formed examples, without tags.")] = None,
     negatives: Annotated[Path | None, option("FILE", "Ill-formed ones. Default: shuffles.")] = None,

@@ -1,6 +1,6 @@
 """A third structure, from outside the package: where in a string of DNA does a motif lie?
 
-Strings that hold the motif are positives, and random ones are negatives. Only three strings have
+Strings that hold the motif are positives, and random ones are negatives. Only one string has
 its place marked.
 """
 
@@ -54,7 +54,7 @@ def with_motif(count: int) -> tuple[list[str], list[int]]:
     return strings, places
 
 
-labelled, (test, truth) = with_motif(3), with_motif(500)
+labelled, (test, truth) = with_motif(1), with_motif(500)
 cheap = {"positives": with_motif(150)[0], "negatives": [random_string() for _ in range(150)]}
 for name, examples in {"Structural SVM": {}, "J-LIS": cheap}.items():
     learner = Learner(Window(len(MOTIF)), c2=0.1).fit(*labelled, **examples)

@@ -34,7 +34,7 @@ def accuracy(learner: Any, test: Labelled, *examples: Any) -> float:
 
 
 def mean_and_error(scores: np.ndarray) -> str:
-    return f"{scores.mean():.1f} ± {scores.std(ddof=1) / np.sqrt(len(scores)):.1f}"
+    return f"{scores.mean():z.1f} ± {scores.std(ddof=1) / np.sqrt(len(scores)):.1f}"
 
 
 def row(name: str, *cells: Any) -> None:
@@ -176,7 +176,7 @@ def _false_pairs(pairs: list) -> list:
 def companion(plan: Plan) -> Curves:
     """Is this pair a transliteration? Test accuracy (%) when labelled alignments give only the
     starting weights, and when they are learned jointly"""
-    row("Labelled pairs, yes/no examples", "Start only", "Joint", "Gain")
+    row("Labelled pairs, yes/no examples", "No labels", "Start only", "Joint", "Gain")
     task, curves = corpora.transliterations(plan.folder), defaultdict(dict)
     true, false = task.test.inputs, _false_pairs(task.test.inputs)
     truth = np.arange(len(true) + len(false)) < len(true)
@@ -194,5 +194,7 @@ def companion(plan: Plan) -> Curves:
             )
             curves[f"{labelled} labelled, joint"][size] = joint
             curves[f"{labelled} labelled, start only"][size] = start
-            row(f"{labelled}, {size:,}", start.mean(), joint.mean(), mean_and_error(joint - start))
+            none = np.mean([score(0, size, True, k) for k in plan.seeds])
+            gain = mean_and_error(joint - start)
+            row(f"{labelled}, {size:,}", none, start.mean(), joint.mean(), gain)
     return curves
