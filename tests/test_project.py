@@ -18,7 +18,7 @@ SELF_CONTAINED = [
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_layer_imports_only_those_below_it(layer):
-    source = "\n".join(path.read_text("utf-8") for path in (ROOT / layer).glob("*.py"))
+    source = "\n".join(path.read_text("utf-8") for path in (ROOT / layer).rglob("*.py"))
     imported = set(re.findall(r"^\s*(?:from|import) taskgrove\.?(\w*)", source, re.M))
     assert imported
     assert imported <= set(LAYERS[: LAYERS.index(layer) + 1])

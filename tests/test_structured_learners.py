@@ -4,7 +4,6 @@ import io
 import json
 import os
 import pickle
-import re
 import subprocess
 import sys
 import zipfile
@@ -247,13 +246,6 @@ def test_a_kernel_is_cached_where_it_can_be_and_runs_where_it_cannot():
     assert Path(best_tags.stats.cache_path).is_dir()
     # numba has nowhere to cache a function without a file, just as on a read-only machine.
     assert _jit.kernel(eval("lambda x: x + 1"))(1) == 2
-
-
-@pytest.mark.parametrize(("layer", "below"), [("models", set()), ("inference", {"inference"})])
-def test_the_structured_layers_import_only_those_below(layer, below):
-    source = "\n".join(p.read_text("utf-8") for p in (ROOT / layer / "structured").glob("*.py"))
-    imported = set(re.findall(r"^\s*(?:from|import) taskgrove\.?(\w*)", source, re.M))
-    assert imported == {"datasets", "models"} | below
 
 
 def test_the_other_commands_do_not_wait_for_numba_at_length():
