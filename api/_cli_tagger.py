@@ -68,7 +68,9 @@ def train(
     ] = None,
     positives: Annotated[Path | None, option("FILE", "Well-formed examples, without tags.")] = None,
     negatives: Annotated[Path | None, option("FILE", "Ill-formed ones. Default: shuffles.")] = None,
-    features: Annotated[str, option("NAME", "word, affix or context.")] = "context",
+    features: Annotated[
+        str | None, option("NAME", "word, affix or context. Default: context, or word for hmm.")
+    ] = None,
     method: Annotated[str, option("NAME", "jlis, map, nuts, contrastive or hmm.")] = "jlis",
     loss: Annotated[str, option("NAME", "squared-hinge, hinge or logistic.")] = "squared-hinge",
     c1: Annotated[float | None, option("C", "The weight of the labelled examples.")] = None,
@@ -83,6 +85,7 @@ def train(
     raw_format: Annotated[str | None, option("NAME", "The same, for the yes/no files.")] = None,
     token_column: TokenColumn = None,
     tag_column: TagColumn = None,
+    raw_token_column: Annotated[int | None, option("N", "The yes/no files' tokens.")] = None,
     split: Annotated[str, option("HOW", "Split text at punctuation, or spaces.")] = "punctuation",
     seed: Seed = 0,
 ) -> None:
@@ -95,7 +98,7 @@ def train(
     if labelled is None and not (positives and dictionary):
         raise InputError("Name a labelled file, or give both --positives and --dictionary.")
     tagger = Tagger(
-        features,
+        features or ("word" if method == "hmm" else "context"),
         method=method,
         loss=loss,
         c1=c1,
@@ -108,8 +111,9 @@ def train(
     )
     how = {"token_column": token_column, "tag_column": tag_column, "split": split}
     corpus = _read(labelled, format, **how) if labelled else None
+    raw = {"labelled": False, "token_column": raw_token_column, "split": split}
     yes, no = (
-        _read(path, raw_format, labelled=False, split=split).sentences if path else None
+        _read(path, raw_format, **raw).sentences if path else None
         for path in (positives, negatives)
     )
     with _by_line(labelled, corpus):
@@ -140,6 +144,11 @@ def predict(
     tagger = Tagger.load(saved)
     how = {"token_column": token_column, "tag_column": tag_column, "labelled": score}
     corpus = _read(file, format, split=split or tagger._split or "punctuation", **how)
+    if not (split or tagger._split) and corpus.format in ("inline", "text"):
+        warn(
+            "This tagger was trained on ready-made tokens, and the text is split at punctuation. "
+            "If those were split otherwise, use --split spaces."
+        )
     with _by_line(file, corpus):
         tags = tagger.predict(corpus.sentences)
     if not score:

@@ -26,7 +26,11 @@ PENALTIES = (0.001, 0.01, 0.1, 1.0)
 
 
 def described(tokens: list[str]) -> list[list[str]]:
-    return [list(context(tokens, i)) for i in range(len(tokens))]
+    """With marks at both ends, where the SVM has weights of its own."""
+    items = [list(context(tokens, i)) for i in range(len(tokens))]
+    items[0].append("(start)")
+    items[-1].append("(end)")
+    return items
 
 
 def fit_crfsuite(sentences: list, tags: list, penalty: float, every_pair: bool) -> Callable:

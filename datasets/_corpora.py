@@ -104,5 +104,9 @@ def read_dictionary(path: Path) -> dict[str, list[str]]:
             token, *rest = line.strip().split("\t" if "\t" in line.strip() else None, 1)
             if not rest:
                 raise InputError(f"{path}, line {number}: {token!r} needs its tags, after a tab.")
+            if joined := [tag for tag in rest[0].split() if "," in tag and tag != ","]:
+                raise InputError(
+                    f"{path}, line {number}: put spaces between tags, not {joined[0]!r}."
+                )
             found[token.strip()] += rest[0].split()
     return dict(found)

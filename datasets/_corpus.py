@@ -5,6 +5,8 @@ import unicodedata
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from taskgrove.datasets._errors import InputError
+
 SPLITS = ("punctuation", "spaces")
 _JOINING = "-'’"
 
@@ -58,8 +60,13 @@ def blocks(lines: list[Line]) -> list[list[Line]]:
     return [block for block in found if block]
 
 
-def tokenise(text: str, split: str) -> list[str]:
-    """Under "punctuation", each mark or symbol is a token, but for - and ' inside a word."""
+def tokenise(text: str, split: str = "punctuation") -> list[str]:
+    """Split a text as `read_corpus` does: at "spaces", or at "punctuation" as well, where each mark
+    or symbol is a token, but for - and ' inside a word."""
+    if not isinstance(text, str) or split not in SPLITS:
+        raise InputError(
+            f"tokenise takes a text and one of {SPLITS}, not {text!r:.40} and {split!r}."
+        )
     if split == "spaces":
         return text.split()
     return [

@@ -11,22 +11,29 @@ from taskgrove.datasets._errors import InputError
 OUTSIDE = "O"
 TAG = re.compile(r"<(/?)([^\s<>/@]+)>")  # an address or a link in brackets is text
 _WITH_ATTRIBUTES = re.compile(r"<([^\s<>/@]+)\s[^<>]*>")
+_CLOSING = re.compile(r"<\s*/[^<>]+>")
 _QUOTES = {"&quot;": '"', "&apos;": "'"}
 
 
 def looks_inline(lines: list[Line]) -> bool:
-    return any(slash for _, line in lines for slash, _ in TAG.findall(line))
+    return any(_CLOSING.search(line) for _, line in lines)
 
 
-def _records(lines: list[Line], closed: set[str]) -> list[list[Line]]:
+def _records(path: Path, lines: list[Line], closed: set[str]) -> list[list[Line]]:
     """A line each, unless markers divide them: a tag that is alone on a line, and never closed."""
 
     def is_marker(line: str) -> bool:
         tag = TAG.fullmatch(line.strip())
         return tag is not None and tag[2] not in closed
 
-    if not any(is_marker(line) for _, line in lines):
+    if not (markers := [(number, line.strip()) for number, line in lines if is_marker(line)]):
         return [[line] for line in lines]
+    filled = [number for number, line in lines if line.strip()]
+    if markers[0][0] != filled[0] or (len(markers) == 1 and len(filled) > 2):
+        raise InputError(
+            f"{path}, line {markers[0][0]}: {markers[0][1]} is never closed. Remove it, or, if "
+            "examples take several lines, put such a line before every one."
+        )
     found: list[list[Line]] = [[]]
     for number, line in lines:
         if is_marker(line):
@@ -41,6 +48,12 @@ def _pieces(path: Path, record: list[Line], closed: set[str]) -> Iterator[tuple[
     field, opened = None, 0
     for number, line in record:
         where, start = f"{path}, line {number}", 0
+        for odd in _CLOSING.finditer(line):
+            if not TAG.fullmatch(odd[0]):
+                raise InputError(
+                    f"{where}: a field's name may hold no space, / or @, unlike that in {odd[0]}. "
+                    "If this is text, write < as &lt;."
+                )
         for odd in _WITH_ATTRIBUTES.finditer(line):
             if odd[1] in closed:
                 raise InputError(f"{where}: a tag holds only its name, unlike {odd[0]}.")
@@ -64,10 +77,10 @@ def inline_sentences(
     path: Path, lines: list[Line], labelled: bool, split: str
 ) -> Iterator[Sentence]:
     closed = {name for _, line in lines for slash, name in TAG.findall(line) if slash}
-    for record in _records(lines, closed):
+    for record in _records(path, lines, closed):
         if not (filled := [(number, line) for number, line in record if line.strip()]):
             continue
-        if labelled and not any(TAG.search(line) for _, line in filled):
+        if labelled and not any(TAG.search(x) or _CLOSING.search(x) for _, x in filled):
             raise InputError(
                 f"{path}, line {filled[0][0]}: {filled[0][1].strip()!r:.60} has no marked field. "
                 f"If it truly has none, put it between <{OUTSIDE}> and </{OUTSIDE}>."

@@ -81,17 +81,32 @@ def column_sentences(
             raise InputError(
                 f"{path}, line {number}: the {'tag' if cells[token_at] else 'token'} is empty."
             )
-    if len(found) == 1 and 2 * sum(any(c.count(" ") > 2 for c in x) for _, x in rows) > len(rows):
+    chosen = token_column is not None and len(found) > 1
+    if not chosen and 2 * sum(any(c.count(" ") > 2 for c in x) for _, x in rows) > len(rows):
         raise InputError(
             f"{path}, line {rows[0][0]}: the cells hold whole phrases, but a column file has a "
             "token on each line. If each line is a sentence, drop any other columns, or name the "
             "format 'text'."
+        )
+    if token_column is None and width > 1 + labelled and _counts_rows(found):
+        raise InputError(
+            f"{path}, line {rows[0][0]}: the first column numbers the lines. Say which holds the "
+            "tokens, with token_column=, --token-column or, for yes/no files, --raw-token-column."
         )
     if len(found) == 1 and len(rows) > 500:
         warn(f"{path} has no blank line, so its {len(rows):,} tokens are one sentence.")
     for block in found:
         tokens, tags = ([cells[place] for _, cells in block] for place in (token_at, tag_at))
         yield Sentence(tokens, tags, block[0][0], " ".join(tokens))
+
+
+def _counts_rows(found: list[list[Row]]) -> bool:
+    firsts = [[cells[0] for _, cells in block] for block in found]
+    return any(len(block) > 1 for block in firsts) and all(
+        cell.isdecimal() and int(cell) == int(block[0]) + place
+        for block in firsts
+        for place, cell in enumerate(block)
+    )
 
 
 def _tag_place(where: str, cells: list[str], token_at: int, tag_column: int | None) -> int:

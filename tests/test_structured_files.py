@@ -111,6 +111,14 @@ def test_doubtful_tags_get_a_warning(read):
         ("a\nb\n", {}, "line 1: 'a' has no tag"),
         ("a NN O\n", {}, "line 1 has 3 columns.* --tag-column"),
         ("7\tA. Cau. On refinement.\n", {"labelled": False}, "line 1: .* whole phrases"),
+        ("[1]\tA. Cau. On it.\n\n[2]\tB. Ryder. On that.\n", {"labelled": False}, "whole phrases"),
+        ("1\tthe\tD\n2\tdog\tN\n", {"labelled": False}, "line 1: the first column numbers"),
+        ("1\tthe\tD\n2\tdog\tN\n", {"tag_column": 3}, "the first column numbers"),
+        (INLINE.replace("when>", "the year>"), {}, "line 2: a field's name .* </the year>"),
+        ("<vol/issue>3</vol/issue>\n", {}, "line 1: a field's name"),
+        ("< who >A< /who >\n", {}, "line 1: a field's name"),
+        ("<refs>\n" + INLINE, {}, "line 1: <refs> is never closed"),
+        (INLINE.replace("\nIt", "\n<br>\nIt"), {}, "line 2: <br> is never closed"),
         (COLUMNS, {"tag_column": 3}, "no column 3"),
         (COLUMNS, {"tag_column": 1}, "both the tokens and the tags"),
         (COLUMNS, {"tag_column": 0}, "at least 1"),
@@ -211,3 +219,29 @@ def test_bad_input_ends_with_one_message(run, files, arguments, message):
     assert message in printed.err.splitlines()[-1]
     assert not printed.out
     assert not Path("tagger.npz").exists()
+
+
+def test_the_yes_no_files_have_a_token_column_of_their_own(run):
+    Path("n.tsv").write_text("1\tthe\tD\n2\tdog\tN\n\n1\ta\tD\n2\tcat\tN\n")
+    command = "tagger train n.tsv --token-column 2 --tag-column 3 --positives n.tsv --out t.npz"
+    assert "--raw-token-column" in run(*command.split(), status=2).err
+    run(*command.split(), "--raw-token-column", "2")
+    assert not Tagger.load("t.npz").weights.index.str.contains("word=1").any()
+
+    Path("tags.txt").write_text("dog\tN,V\n")
+    refused = run(*command.split(), "--dictionary", "tags.txt", status=2)
+    assert "line 1: put spaces between tags" in refused.err
+
+
+def test_an_hmm_needs_no_features_named_and_ranks_unseen_words_last(run):
+    Path("in.txt").write_text(INLINE, "utf-8")
+    run("tagger", "train", "in.txt", "--method", "hmm", "--out", "t.npz")
+    with pytest.warns(tg.TaskgroveWarning, match="rank inputs"):
+        real, gibberish = Tagger.load("t.npz").decision_function([SENTENCES[1], list("xyz")])
+    assert real > gibberish
+
+
+def test_a_tagger_from_python_warns_that_its_split_is_unknown(run):
+    Tagger().fit(SENTENCES, TAGS).save("t.npz")
+    Path("raw.txt").write_text("It's 1992.\n")
+    assert "--split spaces" in run("tagger", "predict", "t.npz", "raw.txt").err

@@ -10,6 +10,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import structured_cases as cases
 from hypothesis import given
@@ -251,3 +252,13 @@ def test_a_kernel_is_cached_where_it_can_be_and_runs_where_it_cannot():
 def test_the_other_commands_do_not_wait_for_numba_at_length():
     code = "import sys, taskgrove._cli; print('numba' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_arrays_series_and_huge_limits_mean_what_plain_ones_do():
+    data = [["a", "b", "c"]], [["x", "y", "y"]]
+    plain = Tagger(lambda t, i: {"w": t[i]}, forbidden=[("y", "x")]).fit(*data)
+    other = Tagger(
+        lambda t, i: pd.Series({"w": t[i]}), forbidden=np.array([["y", "x"]]), longest_run=10**20
+    ).fit(*data)
+    pd.testing.assert_series_equal(other.weights, plain.weights)
+    assert other.forbidden == plain.forbidden

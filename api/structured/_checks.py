@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
+import numpy as np
+
 from taskgrove.datasets._errors import InputError, suggestion
 
 
@@ -65,7 +67,9 @@ def as_dictionary(dictionary: Any) -> dict[str, list[str]]:
 
 
 def as_forbidden(pairs: Any, kinds: Any) -> list[tuple]:
-    listed = as_list(list(pairs) if isinstance(pairs, Set) else pairs or (), "forbidden", "pairs")
+    pairs = list(pairs) if isinstance(pairs, Set) else () if pairs is None else pairs
+    listed = as_list(pairs, "forbidden", "pairs")
+    listed = [pair.tolist() if isinstance(pair, np.ndarray) else pair for pair in listed]
     for pair in listed:
         two = isinstance(pair, tuple | list) and len(pair) == 2
         if not two or not all(isinstance(side, kinds) for side in pair):

@@ -34,8 +34,8 @@ class Learner(Estimator):
         inputs: Iterable = (),
         structures: Iterable = (),
         *,
-        positives: Iterable = (),
-        negatives: Iterable = (),
+        positives: Iterable | None = None,
+        negatives: Iterable | None = None,
         progress: bool = True,
     ) -> Self:
         """Learn from labelled inputs, from yes/no examples, or from both."""
@@ -45,8 +45,8 @@ class Learner(Estimator):
         )
         same_number(labelled, golds, ("inputs", "structures"))
         yes, no = (
-            as_list(positives, "positives", "inputs"),
-            as_list(negatives, "negatives", "inputs"),
+            as_list(() if positives is None else positives, "positives", "inputs"),
+            as_list(() if negatives is None else negatives, "negatives", "inputs"),
         )
         problem = posed(OwnBatch(self.structure, labelled + yes + no, golds), len(golds), len(yes))
         companion = has_both_kinds(problem)

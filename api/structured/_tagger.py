@@ -88,7 +88,16 @@ class Tagger(SequenceEstimator):
     def decision_function(self, sentences: Sentences) -> np.ndarray:
         """The companion task: above 0 is well-formed. An empty sentence gets 0, and one that the
         constraints allow no tags gets -inf."""
-        return self._decide(sentences)
+        checked = self._inputs(sentences, "sentences")
+        scores = self._decide(checked)
+        if self.method == "hmm":
+            # An unseen word has no weight, which would be a probability of 1. It gets the least.
+            known = self._fitted.structure.vocabulary.places
+            least = self._weights[(len(self.tags) + 1) ** 2 :].min()
+            for n, x in enumerate(checked):
+                unseen = sum(self._describe(x, i)[0] not in known for i in range(len(x)))
+                scores[n] += least * unseen / max(len(x), 1)
+        return scores
 
     def score(self, sentences: Sentences, tags: Sentences) -> float:
         """The share of tokens that get the right tag."""

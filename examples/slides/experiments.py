@@ -159,7 +159,7 @@ def dictionary(plan: Plan) -> None:
         setting = (
             f"{best['rounds']} rounds"
             if "rounds" in best
-            else f"{best['features']}, c2={best['c2']:g}"
+            else f"{best['features']}, c1=1, c2={best['c2']:g}"
         )
         report(f"{name}: {setting}", *(tags == np.concatenate(task.test.outputs) for tags in found))
 

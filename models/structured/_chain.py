@@ -33,7 +33,7 @@ class Chain(CompiledStructure):
                 "tokens and the tags the right way round?"
             )
         self.tags, self.describe, self.vocabulary = tuple(tags), describe, vocabulary
-        self.longest = np.array([longest_run.get(tag, 0) for tag in tags], np.int64)
+        self.longest = np.array([min(longest_run.get(tag, 0), 2**31) for tag in tags], np.int64)
         states = [*tags, None]
         self.barred = np.array(
             [[-np.inf if (a, b) in forbidden else 0.0 for b in states] for a in states]

@@ -1,7 +1,7 @@
 """Named features as numbered ones."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from numbers import Real
 
 import numpy as np
@@ -49,7 +49,7 @@ def _with_values(part: Features) -> Iterable[tuple[str, float]]:
             "A feature function must return a list of names, or a mapping from names to values, "
             f"not {part!r}."
         )
-    if not isinstance(part, Mapping):
+    if not hasattr(part, "items"):  # a Series has them too, and is no Mapping
         # A set's order differs between processes, and the fit would with it.
         names = sorted(part, key=str) if isinstance(part, set | frozenset) else part
         return [(name, 1.0) for name in names]
