@@ -136,10 +136,10 @@ def unrelated(diffusion: Diffusion) -> Bool[np.ndarray, " K"] | None:
     odds = log_odds(diffusion)
     if len(asked) <= _FEW:
         # Among few tasks, a suspect shapes the Λ that judges it, and two may hide each other.
-        suspects = [k for k in np.argsort(-odds)[: min(most, 2)] if odds[k] > _SUSPECT]
-        if suspects:
-            heard = ~np.isin(range(len(asked)), suspects)
-            odds[suspects] = log_odds(_rescaled_to(diffusion, heard), heard)[suspects]
+        chief, *next_in_line = np.argsort(-odds)[: min(most, 2)]
+        suspects = [chief, *(task for task in next_in_line if odds[task] > _SUSPECT)]
+        heard = ~np.isin(range(len(asked)), suspects)
+        odds[suspects] = log_odds(_rescaled_to(diffusion, heard), heard)[suspects]
     clearest = np.argsort(-odds)[:most]
     found[asked[clearest]] = odds[clearest] > np.log(_ODDS * len(asked))
     return found
