@@ -16,7 +16,7 @@ from taskgrove.inference._binding import tree_and_inputs
 from taskgrove.inference._diffusion import Diffusion, log_evidence, posterior
 from taskgrove.inference._em_weights import new_leaf, with_trees
 from taskgrove.inference._ensemble import grow
-from taskgrove.inference._evidence import Summary, noise_term, over_noise
+from taskgrove.inference._evidence import Summariser, Summary, noise_term, over_noise
 from taskgrove.inference._hyperparameters import Search
 from taskgrove.inference._job import Job
 from taskgrove.inference._joints import GivenScales, OnTrees
@@ -24,7 +24,7 @@ from taskgrove.inference._messages import Gaussian, Site
 from taskgrove.inference._methods import EM
 from taskgrove.inference._posterior import Mixture, Posterior, approximate_posterior
 from taskgrove.inference._scale_sites import about, expansion, given_scale
-from taskgrove.inference._summaries import Summariser, summariser
+from taskgrove.inference._summaries import summariser
 from taskgrove.models import ScaleDiffusion
 from taskgrove.models._arrays import EitherArray
 from taskgrove.models._base import Hyperparameters

@@ -6,7 +6,7 @@ import numpy as np
 from taskgrove.inference._binding import tree_and_inputs
 from taskgrove.inference._diffusion import Diffusion, posterior
 from taskgrove.inference._ensemble import grow
-from taskgrove.inference._evidence import TreeEvidence
+from taskgrove.inference._evidence import Summariser, TreeEvidence
 from taskgrove.inference._hyperparameters import Search
 from taskgrove.inference._job import Job
 from taskgrove.inference._joints import OnTrees
@@ -14,7 +14,7 @@ from taskgrove.inference._long_edges import LongEdges, grafted, to_set_apart
 from taskgrove.inference._methods import EM
 from taskgrove.inference._posterior import Mixture, Posterior, approximate_posterior
 from taskgrove.inference._relatedness import of_tasks
-from taskgrove.inference._summaries import Summariser, summariser
+from taskgrove.inference._summaries import summariser
 from taskgrove.models._base import Hyperparameters, Model
 from taskgrove.models._edges import Edges, star
 from taskgrove.models._input_kernels import Inputs

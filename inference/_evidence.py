@@ -1,5 +1,6 @@
 """What the rows say about the hyperparameters, once they are summed up as sites."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import jax.numpy as jnp
@@ -7,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from taskgrove.inference._diffusion import Diffusion, log_evidence
-from taskgrove.inference._messages import Site
+from taskgrove.inference._messages import Gaussian, Site
 from taskgrove.models._arrays import EitherArray
 from taskgrove.models._base import Hyperparameters
 from taskgrove.models._edges import Edges
@@ -60,6 +61,15 @@ class Summary(NamedTuple):
 
     def diffusion(self, hyper: Hyperparameters) -> Diffusion:
         return Diffusion(over_noise(self.sites, hyper.noise), hyper.step_factor, hyper.root_factor)
+
+
+class Summariser(Protocol):
+    summary: Summary
+
+    def refresh(self, marginals: Callable[[Summary], Gaussian]) -> float:
+        """Bring the sites closer to the rows, given a way to find each task's posterior, and say
+        how far off they were."""
+        ...
 
 
 class TreeEvidence(NamedTuple):

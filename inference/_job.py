@@ -9,7 +9,7 @@ from taskgrove.datasets._errors import InputError
 from taskgrove.datasets._limits import MOST_BYTES
 from taskgrove.datasets._scaling import Problem
 from taskgrove.datasets._schema import Rows
-from taskgrove.inference._evidence import Summary
+from taskgrove.inference._evidence import Summariser, Summary
 from taskgrove.inference._progress import Progress, silent
 
 
@@ -26,6 +26,7 @@ class Job(NamedTuple):
     summary: Summary | None = None  # in place of the rows, which a saved fit lacks
     task_column: str = "task"  # for messages
     unlabelled: Rows | None = None  # in standardised units, like the problem's
+    rows: Summariser | None = None  # in place of the problem's, where they are held elsewhere
 
     @property
     def every_row(self) -> Problem:

@@ -9,10 +9,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from taskgrove.inference._diffusion import Diffusion, posterior
-from taskgrove.inference._evidence import Summary, TreeEvidence
+from taskgrove.inference._evidence import Summariser, Summary, TreeEvidence
 from taskgrove.inference._messages import Gaussian, Site
 from taskgrove.inference._relatedness import log_evidence, of_tasks, unrelated
-from taskgrove.inference._summaries import Summariser
 from taskgrove.models._base import Hyperparameters
 from taskgrove.models._edges import Edges, stacked, star, unstacked
 from taskgrove.models._input_kernels import Belief, Inputs, pair_log_likelihood

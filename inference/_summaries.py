@@ -1,28 +1,18 @@
 """Each task's rows, summed up as a Gaussian site: exactly, or by EP."""
 
 from collections.abc import Callable
-from typing import Protocol
 
 import jax
 import numpy as np
 
 from taskgrove.datasets._scaling import Problem
 from taskgrove.inference import _ep
-from taskgrove.inference._evidence import Summary
+from taskgrove.inference._evidence import Summariser, Summary
 from taskgrove.inference._job import Job
 from taskgrove.inference._messages import Gaussian, Site
 
 _sweep = jax.jit(_ep.sweep)
 _sum_rows = jax.jit(_ep.sum_rows)
-
-
-class Summariser(Protocol):
-    summary: Summary
-
-    def refresh(self, marginals: Callable[[Summary], Gaussian]) -> float:
-        """Bring the sites closer to the rows, given a way to find each task's posterior, and say
-        how far off they were."""
-        ...
 
 
 class FixedSites:
@@ -69,6 +59,8 @@ class EPSites:
 
 
 def summariser(job: Job) -> Summariser:
+    if job.rows is not None:
+        return job.rows
     if job.summary is not None:
         return FixedSites(job.summary)
     if job.problem.likelihood == "gaussian":
