@@ -1,4 +1,7 @@
-"""The command line. Results go to stdout, and progress and warnings to stderr."""
+"""The command line. Results go to stdout, and progress and warnings to stderr.
+
+Each command imports what it needs, so that `--help` waits for neither JAX nor pandas.
+"""
 
 import io
 import sys
@@ -6,33 +9,13 @@ import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
-import pandas as pd
 import typer
 
 import taskgrove as tg
 from taskgrove import _cli_options as options
 from taskgrove import _cli_tagger
-from taskgrove._comparing import USUAL_MODELS
-from taskgrove._outputs import (
-    COMPARISON_FILES,
-    FILES,
-    VALIDATION_FILES,
-    check_folder,
-    gain_lines,
-    group_lines,
-    to_csv,
-    write_comparison,
-    write_fit,
-    write_report,
-    write_validation,
-)
-from taskgrove.datasets._errors import InputError, collected_warnings, listing
-from taskgrove.datasets._tables import read_table
-from taskgrove.inference import NUTS
-from taskgrove.inference._routines import check_pairing
-
-_DEMO_ROWS = 30
+from taskgrove._cache import keep_compiled_code
+from taskgrove.datasets._errors import InputError, collected_warnings
 
 app = typer.Typer(
     help="Fit a model for each of many related tasks, and learn which should share strength.",
@@ -48,37 +31,12 @@ def _note(message: object) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def _paragraph(lines: list[str]) -> None:
-    if lines:
-        print("", *lines, sep="\n", flush=True)
-
-
-def _finish(result: tg.Fit, out: Path, quick: bool, errors: dict[str, float]) -> None:
-    write_fit(result, out)
-    _paragraph(group_lines(result))
-    _paragraph(write_report(result, out, quick, errors))
-    print(f"\nWrote {', '.join(FILES)} to {out}")
-
-
 @app.command()
 def demo(out: options.Out = Path("taskgrove-demo"), quick: options.Quick = False) -> None:
     """Fit hourly bicycle rentals, and compare with the simpler models."""
-    check_folder(out)
-    train, test = tg.datasets.load("bikeshare").split(_DEMO_ROWS)
-    fits = {}
-    for name in USUAL_MODELS:
-        _note(f"Fitting {name}")
-        fits[name] = tg.fit(train, name)
-    errors = {k: float(np.sqrt(np.mean((f.predict(test) - test.y) ** 2))) for k, f in fits.items()}
+    from taskgrove._demo import run_demo
 
-    print("\nBicycle rentals in Washington, DC (Fanaee-T and Gama 2013): one task for each hour.")
-    print(f"Trained on {_DEMO_ROWS} rows an hour, and tested on the other {len(test):,}.\n")
-    print(f"{'Model':18}Held-out error (RMSE of log rentals)")
-    print(
-        *(f"{name:18}{errors[name]:.4f}" for name in sorted(errors, key=errors.__getitem__)),
-        sep="\n",
-    )
-    _finish(fits["weight-diffusion"], out, quick, errors)
+    run_demo(out, quick)
 
 
 @app.command()
@@ -95,26 +53,23 @@ def fit(
     quick: options.Quick = False,
 ) -> None:
     """Fit a table, and write the fit, its weights, its tree and a report."""
+    from taskgrove._outputs import check_folder, description, finish
+
     check_folder(out, [path for path in (source.table, tree) if path])
     story, data = options.chosen_model(model, noise_spread, tree, inputs), source.read()
     result = tg.fit(data, story, method, seed)
-    _describe(model, data)
+    print(description(model, data))
     print(result.diagnostics)
-    _finish(result, out, quick, {})
-
-
-def _describe(model: str, data: tg.Tasks) -> None:
-    rows = int(data._labelled.sum())
-    more = f", and {len(data) - rows:,} unlabelled rows" * (rows < len(data))
-    print(f"Fitted {model} to {rows:,} rows in {len(data.tasks):,} tasks{more}.")
-    print(f"Features: {listing(data.features, 12) or 'none'}; {data._schema.target}.")
+    finish(result, out, quick, {})
 
 
 @app.command()
 @options.with_source
 def compare(
     source: options.Source,
-    models: Annotated[str, options.option("A,B", "The models' names.")] = ",".join(USUAL_MODELS),
+    models: Annotated[str, options.option("A,B", "The models' names.")] = ",".join(
+        options.USUAL_MODELS
+    ),
     folds: Annotated[int, options.option("N", "How many folds.")] = 5,
     by: Annotated[
         str, options.option("HOW", "What to hold out: rows, whole tasks, or their labels.")
@@ -128,6 +83,14 @@ def compare(
     out: Annotated[Path | None, options.option("DIR", "A folder for CSV files and plots.")] = None,
 ) -> None:
     """Cross-validate models, and show each task's gain or loss against fitting it alone."""
+    from taskgrove._outputs import (
+        COMPARISON_FILES,
+        check_folder,
+        gain_lines,
+        paragraph,
+        write_comparison,
+    )
+
     if out is not None:
         check_folder(out, [source.table], COMPARISON_FILES)
     stories = {k: options.chosen_model(k, noise_spread) for k in options.names(models) or ()}
@@ -139,7 +102,7 @@ def compare(
             )
     result = tg.compare(source.read(), stories, folds=folds, by=by, loss=loss, seed=seed)
     print(result)
-    _paragraph(gain_lines(result, source.task))
+    paragraph(gain_lines(result, source.task))
     if out is not None:
         write_comparison(result, out)
         print(f"\nWrote {', '.join(COMPARISON_FILES)} to {out}")
@@ -181,14 +144,16 @@ def validate(
     noise_spread: options.NoiseSpread = 0.0,
     tree: options.KnownTree = None,
     inputs: options.Inputs = None,
-    warmup: Annotated[int, options.option("N", "MCMC's tuning steps, a chain.")] = NUTS.warmup,
-    draws: Annotated[int, options.option("N", "MCMC's kept steps, a chain.")] = NUTS.draws,
-    target_accept: Annotated[
-        float, options.option("P", "Raise it if draws diverge.")
-    ] = NUTS.target_accept,
+    warmup: Annotated[int, options.option("N", "MCMC's tuning steps, a chain.")] = 500,
+    draws: Annotated[int, options.option("N", "MCMC's kept steps, a chain.")] = 1000,
+    target_accept: Annotated[float, options.option("P", "Raise it if draws diverge.")] = 0.9,
     whole: Annotated[bool, typer.Option("--whole", help="Never take a subsample.")] = False,
 ) -> None:
     """Fit a table by EM and by MCMC, and say whether and where they differ."""
+    from taskgrove._outputs import VALIDATION_FILES, check_folder, description, write_validation
+    from taskgrove.inference import NUTS
+    from taskgrove.inference._routines import check_pairing
+
     check_folder(out, [path for path in (source.table, tree) if path], VALIDATION_FILES)
     sampler = NUTS(warmup=warmup, draws=draws, target_accept=target_accept)
     if method == "nuts":
@@ -197,7 +162,7 @@ def validate(
     check_pairing(story, sampler)
     result = tg.validate(tg.fit(data, story, method, seed), method=sampler, subsample=not whole)
     write_validation(result, out)
-    _describe(model, data)
+    print(description(model, data))
     print(f"\n{result.verdict}\n\nWrote {', '.join(VALIDATION_FILES)} to {out}")
 
 
@@ -211,6 +176,11 @@ def predict(
     decimal: options.Decimal = None,
 ) -> None:
     """Print each row's task, prediction and interval as CSV, in the table's order."""
+    import pandas as pd
+
+    from taskgrove._outputs import to_csv
+    from taskgrove.datasets._tables import read_table
+
     result = tg.load(saved)
     schema = result._schema
     levelled = [column.name for column in schema.columns if column.levels is not None]
@@ -230,6 +200,7 @@ def main() -> None:
     """Bad input ends with one message and status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+    keep_compiled_code()
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _note(f"Warning: {message}")
         try:

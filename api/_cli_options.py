@@ -10,14 +10,25 @@ from typing import Annotated, Any
 
 import typer
 
-from taskgrove._refitting import with_priors
-from taskgrove.datasets import Tasks
+import taskgrove as tg
 from taskgrove.datasets._errors import InputError
-from taskgrove.datasets._tables import read_text
-from taskgrove.inference._methods import METHODS
-from taskgrove.models import Tree
-from taskgrove.models._diffusing import Diffusing
-from taskgrove.models._names import MODELS, model_named
+
+# The help spells out the tables of names, whose modules are slow to import. A test ties them.
+MODELS = (
+    "weight-diffusion",
+    "scale-diffusion",
+    "yu",
+    "xue",
+    "matrix-stick-breaking",
+    "independent",
+    "pooled",
+    "feda",
+    "bickel",
+)
+USUAL_MODELS = ("weight-diffusion", "yu", "independent", "pooled")
+METHODS = ("em", "nuts", "laplace-em", "hard-em")
+CORPUS_FORMATS = ("conllu", "columns", "inline", "text")
+TAGGED_OUTPUTS = ("columns", "inline", "csv")
 
 
 def option(metavar: str, text: str, *names: str) -> Any:
@@ -67,6 +78,11 @@ def names(text: str | None) -> list[str] | None:
 def chosen_model(
     name: str, noise_spread: float, tree: Path | None = None, inputs: str | None = None
 ) -> Any:
+    from taskgrove._refitting import with_priors
+    from taskgrove.datasets._tables import read_text
+    from taskgrove.models._diffusing import Diffusing
+    from taskgrove.models._names import model_named
+
     model = with_priors(model_named(name), {"noise_spread": noise_spread} if noise_spread else {})
     if tree is None and inputs is None:
         return model
@@ -75,7 +91,7 @@ def chosen_model(
         raise InputError(
             f"{flag} goes with the model weight-diffusion or scale-diffusion, not {name}."
         )
-    known = None if tree is None else Tree.from_newick(read_text(tree)).rescaled()
+    known = None if tree is None else tg.Tree.from_newick(read_text(tree)).rescaled()
     return with_priors(model, {"tree": known, "inputs": inputs})
 
 
@@ -103,8 +119,8 @@ class Source:
         }
         return {k: v for k, v in values.items() if k != "table" and v != getattr(Source, k, None)}
 
-    def read(self) -> Tasks:
-        return Tasks.from_file(self.table, **self.given())
+    def read(self) -> "tg.Tasks":
+        return tg.Tasks.from_file(self.table, **self.given())
 
     def code(self) -> str:
         lines = [repr(str(self.table.resolve())), *(f"{k}={v!r}" for k, v in self.given().items())]

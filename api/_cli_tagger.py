@@ -1,4 +1,4 @@
-"""`taskgrove tagger`. numba is imported only once one of its commands runs."""
+"""`taskgrove tagger`. As in `_cli`, each command imports what it needs."""
 
 import sys
 from collections.abc import Iterator
@@ -8,10 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from taskgrove._cli_options import Seed, names, option
+from taskgrove._cli_options import CORPUS_FORMATS, TAGGED_OUTPUTS, Seed, names, option
 from taskgrove._files import writable
-from taskgrove._tagged_text import WRITERS
-from taskgrove.datasets._corpora import FORMATS, read_corpus, read_dictionary
 from taskgrove.datasets._corpus import Corpus
 from taskgrove.datasets._errors import InputError, listing, suggestion, warn
 
@@ -21,12 +19,16 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Format = Annotated[str | None, option("NAME", f"One of {', '.join(FORMATS)}. Default: found.")]
+Format = Annotated[
+    str | None, option("NAME", f"One of {', '.join(CORPUS_FORMATS)}. Default: found.")
+]
 TokenColumn = Annotated[int | None, option("N", "The column of the tokens, from 1.")]
 TagColumn = Annotated[int | None, option("N", "The column of the tags, from 1.")]
 
 
 def _read(path: Path, format: str | None, **how: Any) -> Corpus:
+    from taskgrove.datasets._corpora import read_corpus
+
     corpus = read_corpus(path, format, **how)
     counts = f"{len(corpus.sentences):,} sentences, {sum(map(len, corpus.sentences)):,} tokens"
     print(f"Read {path} as {corpus.format}: {counts}.", file=sys.stderr, flush=True)
@@ -90,6 +92,7 @@ def train(
     seed: Seed = 0,
 ) -> None:
     """Train a tagger, and save it."""
+    from taskgrove.datasets._corpora import read_dictionary
     from taskgrove.structured import Tagger
 
     sources = [path for path in (labelled, positives, negatives, dictionary) if path]
@@ -127,7 +130,7 @@ def train(
 def predict(
     saved: Annotated[Path, typer.Argument(metavar="TAGGER", help="A file that `train` wrote.")],
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The text to tag.")],
-    output: Annotated[str, option("NAME", f"One of {', '.join(WRITERS)}.")] = "columns",
+    output: Annotated[str, option("NAME", f"One of {', '.join(TAGGED_OUTPUTS)}.")] = "columns",
     score: Annotated[
         bool, typer.Option("--score", help="Print only the accuracy against the file's own tags.")
     ] = False,
@@ -137,6 +140,7 @@ def predict(
     split: Annotated[str | None, option("HOW", "Default: as in training.")] = None,
 ) -> None:
     """Print each token with its tag, in the file's order."""
+    from taskgrove._tagged_text import WRITERS
     from taskgrove.structured import Tagger
 
     if output not in WRITERS:

@@ -11,7 +11,8 @@ from taskgrove._comparison import Comparison
 from taskgrove._files import write_atomically
 from taskgrove._fit import Fit
 from taskgrove._validation import Validation
-from taskgrove.datasets._errors import InputError
+from taskgrove.datasets import Tasks
+from taskgrove.datasets._errors import InputError, listing
 from taskgrove.datasets._labels import in_order
 from taskgrove.models._names import name_of
 
@@ -49,6 +50,27 @@ def check_folder(folder: Path, sources: Iterable[Path] = (), files: Iterable[str
     for source in sources:
         if source.resolve() in [(folder / name).resolve() for name in files]:
             raise InputError(f"The results would overwrite {source}. Choose another --out.")
+
+
+def paragraph(lines: list[str]) -> None:
+    if lines:
+        print("", *lines, sep="\n", flush=True)
+
+
+def description(model: str, data: Tasks) -> str:
+    rows = int(data._labelled.sum())
+    more = f", and {len(data) - rows:,} unlabelled rows" * (rows < len(data))
+    return (
+        f"Fitted {model} to {rows:,} rows in {len(data.tasks):,} tasks{more}.\n"
+        f"Features: {listing(data.features, 12) or 'none'}; {data._schema.target}."
+    )
+
+
+def finish(fit: Fit, folder: Path, quick: bool, errors: dict[str, float]) -> None:
+    write_fit(fit, folder)
+    paragraph(group_lines(fit))
+    paragraph(write_report(fit, folder, quick, errors))
+    print(f"\nWrote {', '.join(FILES)} to {folder}")
 
 
 def group_lines(fit: Fit) -> list[str]:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import numpyro.distributions as dist
-from scipy.stats import norm
 
 from taskgrove.datasets._scaling import Problem
 from taskgrove.inference._binding import priors_only, tree_and_inputs
@@ -89,7 +88,8 @@ def _log_likelihood(tasks: list[Rows], weights: Gaussian, noise: float | None) -
         if noise is None:
             total += np.log(expected_sigmoid((2 * y - 1) * f, variance) + 1e-300).sum()
         else:
-            total += norm.logpdf(y, f, np.sqrt(variance + noise**2)).sum()
+            spread = variance + noise**2
+            total -= ((y - f) ** 2 / spread + np.log(2 * np.pi * spread)).sum() / 2
     return total if np.isfinite(total) else -np.inf
 
 

@@ -7,8 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import chdtri, fdtri, logsumexp
 
 from taskgrove.datasets._errors import InputError
 from taskgrove.models._input_kernels import Belief, Inputs
@@ -74,7 +73,7 @@ def _task_means(values: np.ndarray, task: np.ndarray, count: int) -> tuple[Any, 
         return 0.0, _SILENT
     within = np.square(values - values.mean() - means[task]).sum() / max(total - tasks, 1)
     among = rows @ means**2 / (tasks - 1)
-    if among <= within * stats.f.isf(_SIGNIFICANCE, tasks - 1, max(total - tasks, 1)):
+    if among <= within * fdtri(tasks - 1, max(total - tasks, 1), 1 - _SIGNIFICANCE):
         return 0.0, _SILENT
     between = (among - within) * (tasks - 1) / (total - rows @ rows / total)
     variances = np.maximum(within / between / np.maximum(rows, 1), _LEAST_VARIANCE)
@@ -90,6 +89,6 @@ def _favoured_levels(counts: np.ndarray) -> np.ndarray:
     gains += counts.sum(1, keepdims=True) * np.log1p(-kept)
     totals = logsumexp(gains, axis=2, b=shares, keepdims=True)
     best = np.argmax(totals.sum((1, 2)))
-    if 2 * totals[best].sum() <= stats.chi2.isf(_SIGNIFICANCE, 1):
+    if 2 * totals[best].sum() <= chdtri(1, _SIGNIFICANCE):
         return np.ones_like(counts)
     return np.exp(gains[best] - totals[best])

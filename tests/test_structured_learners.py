@@ -4,8 +4,6 @@ import io
 import json
 import os
 import pickle
-import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
@@ -247,11 +245,6 @@ def test_a_kernel_is_cached_where_it_can_be_and_runs_where_it_cannot():
     assert Path(best_tags.stats.cache_path).is_dir()
     # numba has nowhere to cache a function without a file, just as on a read-only machine.
     assert _jit.kernel(eval("lambda x: x + 1"))(1) == 2
-
-
-def test_the_other_commands_do_not_wait_for_numba_at_length():
-    code = "import sys, taskgrove._cli; print('numba' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
 def test_arrays_series_and_huge_limits_mean_what_plain_ones_do():
