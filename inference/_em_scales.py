@@ -119,7 +119,7 @@ class ScaleExpectation:
         return jax.device_get(_diffusion(self._sites, hyper))
 
     def refresh(self, hyper: Hyperparameters) -> float:
-        (mean, covariance), _ = jax.device_get(posterior(self.diffusion(hyper), self._edges))
+        (mean, covariance), _ = posterior(self.diffusion(hyper), self._edges)
         log_sds = Gaussian(mean + np.log(hyper.levels), covariance)
         found = _expect(self._rows.summary, self._sites, log_sds, hyper, self._noise, self._damping)
         evidence, weights, steps = jax.device_get(found)

@@ -89,7 +89,7 @@ def with_trees(result: Posterior, trees: Edges, grown: int) -> Posterior:
 
 def new_leaf(diffusion: Diffusion, edges: Edges) -> Mixture:
     """A new task hangs from the root of the tree that Λ was fitted on, as far as the others do."""
-    _, root = jax.device_get(posterior(diffusion, edges))
+    _, root = posterior(diffusion, edges)
     length = depths(edges)[: len(diffusion.sites.shift)].mean()
     factor = np.asarray(diffusion.step_factor)
     return Mixture.of_one_task(root.mean, root.covariance + length * factor @ factor.T)

@@ -1,13 +1,21 @@
 """What the rows say about the hyperparameters, once they are summed up as sites."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeGuard
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from taskgrove.inference._diffusion import Diffusion, log_evidence
+from taskgrove.inference._diffusion import (
+    MOST_ON_HOST,
+    Diffusion,
+    evidence_and_slopes,
+    log_evidence,
+)
+from taskgrove.inference._message_loops import upward
 from taskgrove.inference._messages import Gaussian, Site
 from taskgrove.models._arrays import EitherArray
 from taskgrove.models._base import Hyperparameters
@@ -85,3 +93,45 @@ class TreeEvidence(NamedTuple):
     def log_evidence(self, hyper: Hyperparameters) -> Array:
         constant = noise_term(-2 * self.summary.constant, self.summary.rows, hyper.noise)
         return log_evidence(self.summary.diffusion(hyper), self.edges) + constant
+
+
+@jax.jit
+@partial(jax.value_and_grad, argnums=1)
+def _differentiated(evidence: Evidence, hyper: Hyperparameters) -> Array:
+    return evidence.log_evidence(hyper)
+
+
+def _on_host(evidence: Evidence) -> TypeGuard[TreeEvidence]:
+    return (
+        isinstance(evidence, TreeEvidence) and evidence.summary.sites.shift.shape[1] <= MOST_ON_HOST
+    )
+
+
+@np.errstate(all="ignore")
+def _rows_term(summary: Summary, noise: np.ndarray | None) -> float:
+    sd = 1.0 if noise is None else noise
+    return np.sum(summary.constant / sd**2 - summary.rows * np.log(sd * np.sqrt(2 * np.pi)))
+
+
+@np.errstate(all="ignore")
+def value_of(evidence: Evidence, hyper: Hyperparameters) -> float:
+    """The log evidence, outside compiled code."""
+    if not _on_host(evidence):
+        return float(_differentiated(evidence, hyper)[0])
+    sites, root_factor = evidence.summary.diffusion(hyper).whitened_on_host()
+    on_tree = upward(sites, evidence.edges, root_factor).log_evidence
+    return on_tree + _rows_term(evidence.summary, hyper.noise)
+
+
+@np.errstate(all="ignore")
+def value_and_slopes(evidence: Evidence, hyper: Hyperparameters) -> tuple[float, Hyperparameters]:
+    if not _on_host(evidence):
+        return jax.device_get(_differentiated(evidence, hyper))
+    summary, noise = evidence.summary, hyper.noise
+    value, slopes = evidence_and_slopes(summary.diffusion(hyper), evidence.edges)
+    if noise is not None:
+        each = (-2 * (slopes.log_sites + summary.constant / noise**2) - summary.rows) / noise
+        noise = each if noise.ndim else each.sum()
+    unused = jax.tree.map(np.zeros_like, hyper[3:])
+    result = Hyperparameters(slopes.step_factor, slopes.root_factor, noise, *unused)
+    return value + _rows_term(summary, hyper.noise), result

@@ -1,15 +1,16 @@
 """Step 1 of `em`: the search for the hyperparameters' mode."""
 
-from collections.abc import Iterator
 from typing import Protocol
 
 import jax
 import numpy as np
 import numpyro.distributions as dist
 
-from taskgrove.inference._evidence import Evidence
+from taskgrove.inference._compiling import compiled_once
+from taskgrove.inference._evidence import Evidence, value_and_slopes, value_of
 from taskgrove.inference._job import Job, require_finite
-from taskgrove.inference._objective import Free, Point, Shape, objective, point, reaches
+from taskgrove.inference._objective import Free, Point, Shape, point, reaches, slopes
+from taskgrove.inference._packing import Packed, packed
 from taskgrove.inference._scalars import opened, survey, terms
 from taskgrove.inference._search import climb, is_level, laplace_draws, leap, natural_units
 from taskgrove.models._base import OFFSETS, Hyperparameters, Model
@@ -38,18 +39,19 @@ class Search:
 
     def __init__(self, model: Model, job: Job) -> None:
         story, priors = opened(model, job.size)
-        self._model, self._job = jax.device_put(story), job
+        self._model, self._job = jax.device_put(packed(story)), job
         # With one noise for all, tables of any number of tasks can share compiled code.
         tasks = 0 if is_zero(model.noise_spread) else job.problem.num_tasks
         self._shape = Shape(job.size, tasks, job.problem.likelihood)
-        upper = dict(jax.device_get(reaches(self._model, self._shape)))
+        upper = dict(jax.device_get(reaches(story, self._shape)))
         scalars = {name: priors[name] for name in upper if name in priors}
-        self._fixed = {k: v for k, v in scalars.items() if not isinstance(v, dist.Distribution)}
-        self._priors = jax.device_put({k: v for k, v in scalars.items() if k not in self._fixed})
+        fixed = {k: v for k, v in scalars.items() if not isinstance(v, dist.Distribution)}
+        drawn = {name: prior for name, prior in scalars.items() if name not in fixed}
+        self._priors = jax.device_put(packed(list(drawn.values())))
 
-        lower = {name: -reach for name, reach in upper.items() if name not in self._fixed}
+        lower = {name: -reach for name, reach in upper.items() if name not in fixed}
         start = {name: np.zeros_like(value) for name, value in lower.items()}
-        for name, prior in self._priors.items():
+        for name, prior in drawn.items():
             first, floor, *_ = survey(prior, float(job.start.get(name, FIRST_SCALE)))
             lower[name] = floor if name == "noise" else lower[name]
             start[name] = np.maximum(first, lower[name])
@@ -57,51 +59,68 @@ class Search:
             if start[name].shape == job.start[name].shape:  # a new tree may bring new tasks
                 start[name] = job.start[name]
 
-        self._places, used = {}, 0
-        for name, value in start.items():
-            self._places[name] = used + np.arange(value.size).reshape(value.shape)
-            used += value.size
-        self._x, self._bounds = self._pack(start), np.stack([self._pack(lower), self._pack(upper)])
-        self._units = np.ones(used)
+        # The story is given the fixed numbers too, in their places among the free ones.
+        self._given, position = packed(start | fixed), packed(start)
+        self._is_free = (
+            packed({**jax.tree.map(np.ones_like, start), **dict.fromkeys(fixed, 0)}).vector > 0
+        )
+        self._x, self._units = position.vector, np.ones(len(position.vector))
+        self._places = position.holding(np.arange(len(self._x))).opened()
+        self._scalars = np.array([self._places[name] for name in drawn], int)
+        self._bounds = np.stack(
+            [packed({k: each[k] for k in start}).vector for each in (lower, upper)]
+        )
+        self._story, self._slopes = (
+            compiled_once(f, "shape", hasty=False) for f in (point, slopes)
+        )
 
-    def _pack(self, free: Free) -> np.ndarray:
-        return np.concatenate([[], *(np.asarray(free[name]).ravel() for name in self._places)])
+    def _at(self, x: np.ndarray) -> tuple[Point, Packed[Free], np.ndarray]:
+        """The point, with the whole of its log prior; what the story was given; and the slopes of
+        each single number's value and of its term."""
+        found = np.array(terms(self._priors, x[self._scalars]))
+        values, vector = x.copy(), self._given.vector.copy()
+        values[self._scalars] = found[:, 0]
+        vector[self._is_free] = values
+        given = self._given.holding(vector)
+        at = self._story(given, self._model, shape=self._shape).opened()
+        return at._replace(log_prior=at.log_prior + found[:, 1].sum()), given, found[:, 2:]
 
-    def _unpack(self, x: np.ndarray) -> tuple[Free, np.ndarray]:
-        """What the story is given, and the `terms` of the single numbers."""
-        free = {name: np.asarray(x[places]) for name, places in self._places.items()}
-        found = np.asarray(terms(self._priors, {name: free[name] for name in self._priors}))
-        values = zip(sorted(self._priors), map(np.asarray, found[:, 0]), strict=True)
-        return free | dict(values) | self._fixed, found
+    def _spread_term(self, at: Point) -> tuple[float, float]:
+        """At the joint mode with its offsets, a free `noise_spread` would be far too large. This is
+        Laplace's term for integrating them out, and its slope: n rows give a log sd the
+        information 2n."""
+        if "noise_spread" not in self._places:
+            return 0.0, 0.0
+        spread, information = at.values["noise_spread"], 2 * np.asarray(self._evidence.rows)
+        slope = -(information * spread / (1 + information * spread**2)).sum()
+        return -np.log1p(information * spread**2).sum() / 2, slope
 
+    @np.errstate(invalid="ignore", over="ignore")  # the climb backs off from such a point
     def _objective(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        given, found = self._unpack(x)
-        value, slopes = objective(given, self._model, self._evidence, self._shape)
-        total, gradient = float(value) + found[:, 1].sum(), self._pack(slopes)
-        with np.errstate(invalid="ignore", over="ignore"):  # the climb backs off from such a point
-            if "noise_spread" in self._priors:
-                # At the joint mode with its offsets, the spread would be far too large. This is
-                # Laplace's term for integrating them out: n rows give a log sd the information 2n.
-                spread, information = given["noise_spread"], 2 * np.asarray(self._evidence.rows)
-                total -= np.log1p(information * spread**2).sum() / 2
-                slope = (information * spread / (1 + information * spread**2)).sum()
-                gradient[self._places["noise_spread"]] -= slope
-            places = [int(self._places[name]) for name in sorted(self._priors)]
-            gradient[places] = gradient[places] * found[:, 2] + found[:, 3]
-        return float(total), gradient
+        at, given, scalars = self._at(x)
+        value, outer = value_and_slopes(self._evidence, at.hyper)
+        gradient = self._slopes(given, self._model, packed(outer), shape=self._shape)
+        term, slope = self._spread_term(at)
+        gradient = np.asarray(gradient)[self._is_free]
+        if slope:
+            gradient[self._places["noise_spread"]] += slope
+        gradient[self._scalars] = gradient[self._scalars] * scalars[:, 0] + scalars[:, 1]
+        return float(value + at.log_prior + term), gradient
 
-    def _point(self, x: np.ndarray) -> Point:
-        return jax.tree.map(np.array, point(self._unpack(x)[0], self._model, self._shape))
+    @np.errstate(invalid="ignore", over="ignore")
+    def _value(self, x: np.ndarray) -> float:
+        at = self._at(x)[0]
+        return float(value_of(self._evidence, at.hyper) + at.log_prior + self._spread_term(at)[0])
 
     @property
     def point(self) -> Point:
-        return self._point(self._x)
+        return self._at(self._x)[0]
 
     def improve(self, evidence: Evidence, *, measure: bool = True) -> tuple[float, float]:
         """An M-step, which first measures the curvature if asked. Returns the objective before
         and after."""
-        self._evidence = jax.device_put(evidence)
-        before, _ = self._objective(self._x)
+        self._evidence = evidence
+        before = self._value(self._x)
         require_finite(before)
         if measure:
             parts = [places.ravel() for places in self._places.values()]
@@ -139,11 +158,13 @@ class Search:
                 path = [self._x]
         return np.array(trace), False
 
-    def scale_ratios(self, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    def scale_ratios(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Plausible values of each weight's scale, as multiples of its value at the mode."""
         places, at_mode = self._places, self.point.values["scales"]
         moving = [places[k].ravel() for k in ("scale", "scale_offsets", "variances") if k in places]
         if "covariance" in places:
             moving.append(places["covariance"][-len(at_mode) :])  # its factor's diagonal, in logs
-        for x in laplace_draws(self._objective, self._x, np.concatenate(moving), count, rng):
-            yield self._point(x).values["scales"] / at_mode
+        draws = laplace_draws(
+            self._objective, self._value, self._x, np.concatenate(moving), count, rng
+        )
+        return np.stack([self._at(x)[0].values["scales"] / at_mode for x in draws])

@@ -15,6 +15,7 @@ from taskgrove.inference._atoms import draw_atoms, weight_marginals
 from taskgrove.inference._diffusion import Diffusion, joint_draws, posterior
 from taskgrove.inference._messages import Gaussian, Site, condition
 from taskgrove.inference._precision import numerics
+from taskgrove.inference._threads import in_order
 from taskgrove.models._arrays import EitherArray
 from taskgrove.models._edges import Edges, stacked, unstacked
 
@@ -49,17 +50,19 @@ class OnTrees(NamedTuple):
         return len(self.scale_ratios)
 
     def marginals(self) -> Iterator[Gaussian]:
-        for edges, ratios in zip(unstacked(self.trees), self.scale_ratios, strict=True):
-            yield posterior(self.diffusion.stretched(ratios), edges)[0]
+        each = zip(
+            map(self.diffusion.stretched, self.scale_ratios), unstacked(self.trees), strict=True
+        )
+        return in_order(lambda pair: posterior(*pair)[0], each, self.diffusion.threads)
 
-    def draw_from(self, component: int, noise: Float[np.ndarray, "S E+1 D"]) -> Array:
+    def draw_from(self, component: int, noise: Float[np.ndarray, "S E+1 D"]) -> np.ndarray:
         edges = Edges(*(part[component] for part in self.trees))
         return joint_draws(self.diffusion.stretched(self.scale_ratios[component]), edges, noise)
 
     def draw(self, count: int, rng: np.random.Generator) -> Float[np.ndarray, "S K D"]:
         shape = (self.trees.parents.shape[1] + 1, self.scale_ratios.shape[1])
 
-        def draw(component: int, n: int) -> Array:
+        def draw(component: int, n: int) -> np.ndarray:
             return self.draw_from(component, rng.standard_normal((n, *shape)))
 
         return _evenly(self.components, count, rng, draw)

@@ -3,13 +3,12 @@
 The trees alone do not contain its harm: Λ is fitted on the star, and stretches to reach it.
 """
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
 from taskgrove.inference._diffusion import Diffusion, posterior
-from taskgrove.inference._evidence import Summariser, Summary, TreeEvidence
+from taskgrove.inference._evidence import Summariser, Summary, TreeEvidence, value_of
 from taskgrove.inference._messages import Gaussian, Site
 from taskgrove.inference._relatedness import log_evidence, of_tasks, unrelated
 from taskgrove.models._base import Hyperparameters
@@ -38,9 +37,6 @@ def to_set_apart(
     return found
 
 
-_log_evidence = jax.jit(TreeEvidence.log_evidence)
-
-
 class LongEdges:
     """The E-step on a star in which each unrelated task's edge is as long as its rows ask."""
 
@@ -50,11 +46,11 @@ class LongEdges:
 
     def refresh(self, hyper: Hyperparameters) -> float:
         def marginals(summary: Summary) -> Gaussian:
-            return jax.device_get(posterior(summary.diffusion(hyper), self.edges)[0])
+            return posterior(summary.diffusion(hyper), self.edges)[0]
 
         summary, lengths = self._rows.summary, np.ones(len(self._apart))
         # The root as the other tasks alone would have it.
-        root = jax.device_get(posterior(self._hushed(summary).diffusion(hyper), self.edges)[1])
+        root = posterior(self._hushed(summary).diffusion(hyper), self.edges)[1]
         steps = _LENGTHS[:, None, None] * (hyper.step_factor @ hyper.step_factor.T)
         sites, leaf = summary.diffusion(hyper).sites, Gaussian(root.mean, root.covariance + steps)
         for task in np.flatnonzero(self._apart):
@@ -74,7 +70,7 @@ class LongEdges:
     def omitted(self, hyper: Hyperparameters) -> float:
         """What the objective lacks of the evidence of all the rows."""
         whole = TreeEvidence(self._rows.summary, self.edges)
-        return float(_log_evidence(whole, hyper) - _log_evidence(self.evidence, hyper))
+        return value_of(whole, hyper) - value_of(self.evidence, hyper)
 
     def _hushed(self, summary: Summary) -> Summary:
         return summary._replace(sites=Site(*((p.T * ~self._apart).T for p in summary.sites)))

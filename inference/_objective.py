@@ -1,6 +1,7 @@
-"""EM's objective: log evidence + log prior, with the prior taken from the model's own story.
+"""The prior's part of EM's objective, log evidence + log prior, from the model's own story.
 
-The priors on single numbers are added outside, from `_scalars`, so here their values are given.
+It is compiled apart from the evidence, and so serves any number of rows and tasks. The priors on
+single numbers are added outside, from `_scalars`, so here their values are given.
 """
 
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from jaxtyping import Array, Float
 from numpyro import handlers
 from numpyro.distributions import biject_to, constraints
 
-from taskgrove.inference._evidence import Evidence
+from taskgrove.inference._packing import Packed, packed
 from taskgrove.models._arrays import EitherArray
 from taskgrove.models._base import Hyperparameters, Model
 from taskgrove.models._likelihoods import LEAST_NOISE
@@ -89,6 +90,7 @@ def reaches(model: Model, shape: Shape) -> Free:
     return found
 
 
+@partial(jax.jit, static_argnames="shape")  # so that the story is traced once for both its uses
 def _point(free: Free, model: Model, shape: Shape) -> Point:
     terms = []
 
@@ -109,12 +111,17 @@ def _point(free: Free, model: Model, shape: Shape) -> Point:
     return Point(hyper, values, sum(terms, jnp.zeros(())))
 
 
-point = jax.jit(_point, static_argnames="shape")
+def point(free: Packed[Free], model: Packed[Model], shape: Shape) -> Packed[Point]:
+    return packed(_point(free.opened(), model.opened(), shape))
 
 
-@partial(jax.jit, static_argnames="shape")
-@jax.value_and_grad
-def objective(free: Free, model: Model, evidence: Evidence, shape: Shape) -> Array:
-    """The objective and its gradient."""
-    at = _point(free, model, shape)
-    return evidence.log_evidence(at.hyper) + at.log_prior
+def slopes(
+    free: Packed[Free], model: Packed[Model], outer: Packed[Hyperparameters], shape: Shape
+) -> Array:
+    """The objective's gradient in `free`, given that of the log evidence in the hyperparameters."""
+
+    def linearised(vector: Array) -> Array:
+        at = _point(free.holding(vector).opened(), model.opened(), shape)
+        return packed(at.hyper).vector @ outer.vector + at.log_prior
+
+    return jax.grad(linearised)(free.vector)

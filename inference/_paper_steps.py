@@ -52,7 +52,7 @@ class Estimate(NamedTuple):
     def marginals(self, summary: Summary, setting: Setting) -> Gaussian:
         """Each task's weights."""
         if self.log_sds is None or self.correlation is None:
-            return jax.device_get(posterior(self.diffusion(summary, setting), self.edges)[0])
+            return posterior(self.diffusion(summary, setting), self.edges)[0]
         precision, shift = over_noise(summary.sites, setting.noise)
         factors = np.exp(self.log_sds)[:, :, None] * np.linalg.cholesky(self.correlation)
         inner = np.eye(shift.shape[1]) + factors.mT @ precision @ factors

@@ -14,6 +14,7 @@ from numpyro.distributions import biject_to
 
 from taskgrove.inference._binding import M, priors_only, with_fields
 from taskgrove.inference._objective import GRID, log_prior, nearest_allowed
+from taskgrove.inference._packing import Packed
 from taskgrove.models._base import POSITIVE_FIELDS
 from taskgrove.models._fields import PositivePrior, is_zero
 from taskgrove.models._likelihoods import LEAST_NOISE
@@ -39,15 +40,14 @@ def survey(prior: dist.Distribution, wanted: float) -> tuple:
 
 
 @jax.jit
-def terms(priors: dict[str, dist.Distribution], free: dict[str, Any]) -> jax.Array:
-    """A row for each site, in order of name: its value, its term in the objective, and the slopes
-    of those two."""
+def terms(priors: Packed[list[dist.Distribution]], free: jax.Array) -> jax.Array:
+    """A row for each prior: its value, its term in the objective, and the slopes of those two."""
 
-    def row(name: str) -> jax.Array:
-        found = jax.jvp(lambda x: log_prior(priors[name], x), (free[name],), (jnp.ones(()),))
+    def row(prior: dist.Distribution, at: jax.Array) -> jax.Array:
+        found = jax.jvp(lambda x: log_prior(prior, x), (at,), (jnp.ones(()),))
         return jnp.stack([*found[0], *found[1]])
 
-    return jnp.array([row(name) for name in sorted(priors)]).reshape(-1, 4)
+    return jnp.array(list(map(row, priors.opened(), free))).reshape(-1, 4)
 
 
 def quantiles(prior: PositivePrior, levels: np.ndarray) -> np.ndarray:

@@ -82,7 +82,12 @@ def is_level(function: Function, x: np.ndarray, bounds: np.ndarray, units: np.nd
 
 
 def laplace_draws(
-    function: Function, mode: np.ndarray, moving: np.ndarray, count: int, rng: np.random.Generator
+    function: Function,
+    value: Callable[[np.ndarray], float],
+    mode: np.ndarray,
+    moving: np.ndarray,
+    count: int,
+    rng: np.random.Generator,
 ) -> Iterator[np.ndarray]:
     """Draws of the `moving` entries from the Gaussian that fits a log density at its mode.
 
@@ -93,10 +98,10 @@ def laplace_draws(
     sizes, axes = np.linalg.eigh((curvature + curvature.T) / 2)
     # The symmetric root, since eigenvectors alone may turn on a rounding error.
     root = axes / np.sqrt(np.maximum(sizes, 0.25)) @ axes.T
-    top, _ = function(mode)
+    top = value(mode)
     halves = rng.standard_normal((-(-count // 2), len(moving)))
     for z in np.stack([halves, -halves], 1).reshape(-1, len(moving))[:count]:
         step = np.zeros_like(mode)
         step[moving] = root @ z
-        excess = (top - function(mode + step)[0]) / (z @ z / 2)
+        excess = (top - value(mode + step)) / (z @ z / 2)
         yield mode + step / np.sqrt(max(excess, 1)) if np.isfinite(excess) else mode

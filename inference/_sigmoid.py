@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import erfcx
 from jaxtyping import Array
-from scipy.special import ndtr
+from numpy.polynomial import chebyshev
+from scipy.special import erfcx, ndtr
 
 # A least-squares fit of the error times e^(f/2), so that it holds into the tail.
 # The largest absolute error is 5e-6.
@@ -30,6 +30,28 @@ class Tilted(NamedTuple):
     curvature: Array
 
 
+def _erfcx_series() -> np.ndarray:
+    """Of (1 + x) erfcx(x), as a polynomial in u = (x - 3) / (x + 3). It is good to 1e-11."""
+
+    def function(u: np.ndarray) -> np.ndarray:
+        x = 3 * (1 + u) / (1 - u)
+        return (1 + x) * erfcx(x)
+
+    return chebyshev.cheb2poly(chebyshev.chebinterpolate(function, 16))
+
+
+_SERIES = _erfcx_series()
+
+
+def _erfcx(x: Array) -> Array:
+    """For x ≥ 0. JAX's own would take most of a sweep's time."""
+    inverse = 1 / ((x + 3) * (x + 1))
+    u, total = (x - 3) * (x + 1) * inverse, jnp.zeros_like(x)
+    for coefficient in _SERIES[::-1]:
+        total = total * u + coefficient
+    return total * (x + 3) * inverse
+
+
 def tilted(mean: Array, variance: Array) -> Tilted:
     # A probit's tail is too thin, so reflect: sigmoid(f) = e^f sigmoid(-f).
     far = mean < -variance / 2
@@ -42,7 +64,7 @@ def tilted(mean: Array, variance: Array) -> Tilted:
     for share, inverse_sd in zip(_SHARES, inverse_sds, strict=True):
         z = m * inverse_sd
         bell = share * jnp.exp(-z * z / 2 - exponent)
-        tail = bell * erfcx(jnp.abs(z) / np.sqrt(2)) / 2
+        tail = bell * _erfcx(jnp.abs(z) / np.sqrt(2)) / 2
         density = bell * inverse_sd / np.sqrt(2 * np.pi)
         mass += jnp.where(m < 0, tail, share - tail)
         first += density

@@ -1,4 +1,4 @@
-"""Compiling sparse, sequential loops with numba."""
+"""Compiling sequential loops with numba, once for arrays of every size."""
 
 from collections.abc import Callable
 from typing import Any
