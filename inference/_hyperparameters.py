@@ -1,6 +1,7 @@
 """Step 1 of `em`: the search for the hyperparameters' mode."""
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import Protocol, TypeVar
 
 import jax
 import numpy as np
@@ -12,9 +13,19 @@ from taskgrove.inference._job import Job, require_finite
 from taskgrove.inference._objective import Free, Point, Shape, point, reaches, slopes
 from taskgrove.inference._packing import Packed, packed
 from taskgrove.inference._scalars import opened, survey, terms
-from taskgrove.inference._search import climb, is_level, laplace_draws, leap, natural_units
+from taskgrove.inference._search import (
+    Curvature,
+    climb,
+    is_level,
+    laplace_draws,
+    leap,
+    natural_units,
+    stride,
+)
 from taskgrove.models._base import OFFSETS, Hyperparameters, Model
 from taskgrove.models._fields import is_zero
+
+_T = TypeVar("_T")
 
 FIRST_SCALE = 0.4
 _SITE_TOLERANCE = 1e-3  # in sds of a row's f
@@ -32,6 +43,19 @@ class Expectation(Protocol):
     def refresh(self, hyper: Hyperparameters) -> float:
         """Bring the evidence closer to the rows, and say how far off it was."""
         ...
+
+
+def _remembering(
+    method: Callable[["Search", np.ndarray], _T],
+) -> Callable[["Search", np.ndarray], _T]:
+    """The search often asks twice running about one point."""
+
+    def remembered(self: "Search", x: np.ndarray) -> _T:
+        if self._latest.get(method, (None,))[0] != x.tobytes():
+            self._latest[method] = x.tobytes(), method(self, x)
+        return self._latest[method][1]
+
+    return remembered
 
 
 class Search:
@@ -66,14 +90,17 @@ class Search:
         )
         self._x, self._units = position.vector, np.ones(len(position.vector))
         self._places = position.holding(np.arange(len(self._x))).opened()
+        self._curvature = Curvature(len(self._x))
         self._scalars = np.array([self._places[name] for name in drawn], int)
         self._bounds = np.stack(
             [packed({k: each[k] for k in start}).vector for each in (lower, upper)]
         )
+        self._latest: dict[Callable, tuple] = {}
         self._story, self._slopes = (
             compiled_once(f, "shape", hasty=False) for f in (point, slopes)
         )
 
+    @_remembering
     def _at(self, x: np.ndarray) -> tuple[Point, Packed[Free], np.ndarray]:
         """The point, with the whole of its log prior; what the story was given; and the slopes of
         each single number's value and of its term."""
@@ -95,6 +122,7 @@ class Search:
         slope = -(information * spread / (1 + information * spread**2)).sum()
         return -np.log1p(information * spread**2).sum() / 2, slope
 
+    @_remembering
     @np.errstate(invalid="ignore", over="ignore")  # the climb backs off from such a point
     def _objective(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         at, given, scalars = self._at(x)
@@ -114,18 +142,22 @@ class Search:
 
     @property
     def point(self) -> Point:
-        return self._at(self._x)[0]
+        return jax.tree.map(np.array, self._at(self._x)[0])
 
     def improve(self, evidence: Evidence, *, measure: bool = True) -> tuple[float, float]:
         """An M-step, which first measures the curvature if asked. Returns the objective before
         and after."""
-        self._evidence = evidence
-        before = self._value(self._x)
+        self._evidence, self._latest = evidence, {}
+        before, _ = self._objective(self._x)
         require_finite(before)
         if measure:
             parts = [places.ravel() for places in self._places.values()]
             self._units = natural_units(self._objective, self._x, parts)
-        self._x, after = climb(self._objective, self._x, before, self._bounds, self._units)
+        found = stride(self._objective, self._x, self._bounds, self._units, self._curvature)
+        if found is None:
+            self._curvature = Curvature(len(self._x))
+            found = climb(self._objective, self._x, before, self._bounds, self._units)
+        self._x, after = found
         return before, after
 
     def run(

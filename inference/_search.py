@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from scipy.linalg.blas import dtrsv
 from scipy.optimize import Bounds, OptimizeResult, minimize
 
 Function = Callable[[np.ndarray], tuple[float, np.ndarray]]  # the value and the gradient
@@ -10,6 +11,8 @@ Function = Callable[[np.ndarray], tuple[float, np.ndarray]]  # the value and the
 _STEPS = 40  # of L-BFGS, in one climb
 _REACH = 2.0  # far from the top, an unchecked step can land where nothing is finite
 _NUDGE = 1e-3
+_MEMORY = 60  # steps
+_LEFT_OVER = 1e-3
 
 
 def _slope_change(function: Function, x: np.ndarray, parts: list) -> list[np.ndarray]:
@@ -60,6 +63,60 @@ def climb(
             options={"maxiter": _STEPS, "ftol": 1e-8, "gtol": 1e-5, "maxcor": 20},
         )
     return best.x, best.fun
+
+
+class Curvature:
+    """What the latest steps have shown of the curvature, as L-BFGS keeps it.
+
+    SciPy's would forget it between two climbs, and take most of each to learn it again.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._steps, self._changes = np.zeros((2, 0, size))
+
+    def learn(self, step: np.ndarray, fall: np.ndarray) -> None:
+        """`fall` is the gradient before the step, minus that after."""
+        if (size := step @ fall) > 1e-12:
+            self._steps = np.vstack([self._steps[1 - _MEMORY :], step / np.sqrt(size)])
+            self._changes = np.vstack([self._changes[1 - _MEMORY :], fall / np.sqrt(size)])
+
+    def ascent(self, gradient: np.ndarray, units: np.ndarray) -> np.ndarray:
+        """The quasi-Newton step, in the compact form of Byrd, Nocedal and Schnabel (1994)."""
+        if not len(S := self._steps):
+            return units**2 * gradient / max(np.linalg.norm(units * gradient), 1)
+        Y, products = self._changes, S @ self._changes.T
+        first = dtrsv(products, S @ gradient)
+        inner = units**2 * (gradient - first @ Y) / np.square(units * Y).sum(1).mean()
+        return inner + dtrsv(products, first - Y @ inner, trans=1) @ S
+
+
+def stride(
+    function: Function, x: np.ndarray, bounds: np.ndarray, units: np.ndarray, known: Curvature
+) -> tuple[np.ndarray, float] | None:
+    """Like `climb`, in far fewer steps, until all but a small share of the gain has been made.
+    None where that takes care: at a bound, or where the function is far from quadratic."""
+    (value, gradient), gained = function(x), 0.0
+    least, most = x + _reach(x, bounds, np.ones(()))
+    for _ in range(_STEPS):
+        step = known.ascent(gradient, units)
+        if not (promise := gradient @ step) > max(_LEFT_OVER * gained, 1e-9):
+            # What was learned elsewhere may overstate the curvature here, so the slope must agree.
+            return (x, value) if np.square(units * gradient).sum() < max(gained, 1e-5) else None
+        step /= max(np.abs(step).max(), 1)
+        for _ in range(3):
+            if ((x + step < least) | (x + step > most)).any():
+                return None
+            found, slopes = function(x + step)
+            if not (np.isfinite(found) and np.isfinite(slopes).all()):
+                return None
+            known.learn(step, gradient - slopes)
+            if found > value:
+                break
+            step = step / 4
+        else:
+            return None
+        x, value, gradient, gained = x + step, found, slopes, gained + found - value
+    return x, value
 
 
 def leap(first: np.ndarray, second: np.ndarray, third: np.ndarray) -> np.ndarray | None:

@@ -4,13 +4,15 @@ Gauss-Hermite quadrature fails on wide Gaussians. Instead, sigmoid(f) ≈ Σ p_i
 integrals are closed forms.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
 from numpy.polynomial import chebyshev
-from scipy.special import erfcx, ndtr
+from scipy.special import erfcx, factorial, ndtr
+
+from taskgrove.inference._backend import namespace
+from taskgrove.models._arrays import EitherArray
+from taskgrove.models._jit import kernel
 
 # A least-squares fit of the error times e^(f/2), so that it holds into the tail.
 # The largest absolute error is 5e-6.
@@ -25,9 +27,9 @@ _SHARES = np.array(
 class Tilted(NamedTuple):
     """log Z = log ∫ sigmoid(f) N(f; m, v) df, its slope in m, and minus its second derivative."""
 
-    log_normaliser: Array
-    slope: Array
-    curvature: Array
+    log_normaliser: EitherArray
+    slope: EitherArray
+    curvature: EitherArray
 
 
 def _erfcx_series() -> np.ndarray:
@@ -37,43 +39,73 @@ def _erfcx_series() -> np.ndarray:
         x = 3 * (1 + u) / (1 - u)
         return (1 + x) * erfcx(x)
 
-    return chebyshev.cheb2poly(chebyshev.chebinterpolate(function, 16))
+    return chebyshev.cheb2poly(chebyshev.chebinterpolate(function, 16))[::-1].copy()
 
 
-_SERIES = _erfcx_series()
+_ERFCX = _erfcx_series()
+_EXP = 1 / factorial(np.arange(11, -1, -1))
 
 
-def _erfcx(x: Array) -> Array:
-    """For x ≥ 0. JAX's own would take most of a sweep's time."""
+def _probit(m: Any, exponent: Any, inverse_sd: Any, share: float) -> tuple:
+    """One probit's integral, its slope and minus its curvature, each over e^exponent.
+
+    It is all arithmetic, so that it serves JAX's arrays and a vectorised loop alike. With library
+    calls for exp and erfcx, a sweep would take twice as long.
+    """
+    z = m * inverse_sd
+    power = -z * z / 2 - exponent
+    small, bell = power * (power > -64) / 128, 0.0
+    for i in range(len(_EXP)):
+        bell = bell * small + _EXP[i]
+    for _ in range(7):
+        bell = bell * bell
+    bell = share * bell * (power > -64)
+
+    x, scaled = abs(z) * 0.5**0.5, 0.0
     inverse = 1 / ((x + 3) * (x + 1))
-    u, total = (x - 3) * (x + 1) * inverse, jnp.zeros_like(x)
-    for coefficient in _SERIES[::-1]:
-        total = total * u + coefficient
-    return total * (x + 3) * inverse
+    u = (x - 3) * (x + 1) * inverse
+    for i in range(len(_ERFCX)):
+        scaled = scaled * u + _ERFCX[i]
+    tail, density = bell * scaled * (x + 3) * inverse / 2, bell * inverse_sd * (2 * np.pi) ** -0.5
+    return tail + (m >= 0) * (share - 2 * tail), density, density * z * inverse_sd
 
 
-def tilted(mean: Array, variance: Array) -> Tilted:
+_one_probit = kernel(_probit, inline="always")
+
+
+@kernel
+def _add_probits(
+    m: np.ndarray, variance: np.ndarray, exponent: np.ndarray, sums: np.ndarray
+) -> None:
+    for term in range(len(_SHARES)):
+        share, width = _SHARES[term], _SLOPES[term] ** -2
+        for i in range(len(m)):
+            inverse_sd = 1 / np.sqrt(variance[i] + width)
+            mass, first, second = _one_probit(m[i], exponent[i], inverse_sd, share)
+            sums[0, i] += mass
+            sums[1, i] += first
+            sums[2, i] += second
+
+
+def tilted(mean: EitherArray, variance: EitherArray) -> Tilted:
+    xp = namespace(mean)
     # A probit's tail is too thin, so reflect: sigmoid(f) = e^f sigmoid(-f).
     far = mean < -variance / 2
-    m = jnp.where(far, -mean - variance, mean)
-
-    inverse_sds = [1 / jnp.sqrt(variance + slope**-2) for slope in _SLOPES]
+    m = xp.where(far, -mean - variance, mean)
     # Every term is divided by the widest probit's exponential, which may underflow alone.
-    exponent = jnp.where(m < 0, -jnp.square(m * inverse_sds[-1]) / 2, 0)
-    mass = first = second = jnp.zeros_like(m)
-    for share, inverse_sd in zip(_SHARES, inverse_sds, strict=True):
-        z = m * inverse_sd
-        bell = share * jnp.exp(-z * z / 2 - exponent)
-        tail = bell * _erfcx(jnp.abs(z) / np.sqrt(2)) / 2
-        density = bell * inverse_sd / np.sqrt(2 * np.pi)
-        mass += jnp.where(m < 0, tail, share - tail)
-        first += density
-        second += density * z * inverse_sd
+    exponent = xp.square(xp.minimum(m, 0)) / (variance + _SLOPES[-1] ** -2) / -2
+    if xp is np:
+        sums = np.zeros((3, *m.shape))
+        _add_probits(m.ravel(), variance.ravel(), exponent.ravel(), sums.reshape(3, -1))
+    else:
+        terms = zip([(variance + slope**-2) ** -0.5 for slope in _SLOPES], _SHARES, strict=True)
+        sums = xp.array([_probit(m, exponent, *term) for term in terms]).sum(0)
+    mass, first, second = sums
 
     slope = first / mass
     return Tilted(
-        jnp.log(mass) + exponent + jnp.where(far, mean + variance / 2, 0),
-        jnp.where(far, 1 - slope, slope),
+        xp.log(mass) + exponent + far * (mean + variance / 2),
+        xp.where(far, 1 - slope, slope),
         second / mass + slope**2,
     )
 

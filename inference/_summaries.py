@@ -1,18 +1,22 @@
 """Each task's rows, summed up as a Gaussian site: exactly, or by EP."""
 
 from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from taskgrove.datasets._scaling import Problem
 from taskgrove.inference import _ep
+from taskgrove.inference._backend import has_accelerator
 from taskgrove.inference._evidence import Summariser, Summary
 from taskgrove.inference._job import Job
 from taskgrove.inference._messages import Gaussian, Site
+from taskgrove.inference._threads import cores, in_order
 
-_sweep = jax.jit(_ep.sweep)
-_sum_rows = jax.jit(_ep.sum_rows)
+_PIECE = 16_384  # rows
+_compiled = cache(jax.jit)
 
 
 class FixedSites:
@@ -41,21 +45,53 @@ def exact_summary(problem: Problem) -> Summary:
     return Summary(sites, -squares / 2, rows)
 
 
+class _Piece(NamedTuple):
+    """Some rows, whose blocks number their own few tasks from 0."""
+
+    tasks: np.ndarray
+    blocks: _ep.Blocks
+    rows: _ep.RowSites
+
+
 class EPSites:
-    """Logistic rows."""
+    """Logistic rows. On the host they are swept a piece at a time, on every core, and a piece's
+    arrays stay in its core's cache. A GPU takes them all at once."""
 
     def __init__(self, problem: Problem) -> None:
-        blocks = _ep.make_blocks(problem.X, problem.y, problem.task, problem.num_tasks)
-        self._blocks, self._rows = jax.device_put(
-            (blocks, _ep.first_rows(blocks, problem.num_tasks))
+        X, task, y, self._count, _ = problem
+        self._size, order = X.shape[1], np.argsort(task, kind="stable")
+        on_device = has_accelerator()
+        self._sweep, sum_rows = (
+            _compiled(f) if on_device else f for f in (_ep.sweep, _ep.sum_rows)
         )
-        self.summary = Summary.of_logistic(jax.device_get(_sum_rows(self._blocks, self._rows)))
+        self._pieces = []
+        for rows in np.array_split(order, 1 if on_device else -(-len(order) // _PIECE)):
+            tasks, local = np.unique(task[rows], return_inverse=True)
+            blocks = _ep.make_blocks(X[rows], y[rows], local, len(tasks))
+            arrays = blocks, _ep.first_rows(blocks, len(tasks))
+            self._pieces.append(_Piece(tasks, *(jax.device_put(arrays) if on_device else arrays)))
+        self._threads = min(cores(), len(self._pieces))
+        self._add_up([sum_rows(blocks, rows) for _, blocks, rows in self._pieces], 0.0)
+
+    def _add_up(self, parts: list[Site], constant: float) -> None:
+        shape = (self._count, self._size)
+        sites = Site(np.zeros((*shape, self._size)), np.zeros(shape))
+        for piece, part in zip(self._pieces, parts, strict=True):
+            sites.precision[piece.tasks] += np.asarray(part.precision)
+            sites.shift[piece.tasks] += np.asarray(part.shift)
+        self.summary = Summary.of_logistic(sites, constant)
 
     def refresh(self, marginals: Callable[[Summary], Gaussian]) -> float:
-        found = _sweep(self._blocks, self._rows, marginals(self.summary))
-        self._rows = found.rows
-        self.summary = Summary.of_logistic(jax.device_get(found.sites), float(found.constant))
-        return float(found.change)
+        mean, covariance = map(np.asarray, marginals(self.summary))
+
+        def sweep(piece: _Piece) -> _ep.Sweep:
+            own = Gaussian(mean[piece.tasks], covariance[piece.tasks])
+            return self._sweep(piece.blocks, piece.rows, own)
+
+        found = list(in_order(sweep, self._pieces, self._threads))
+        self._pieces = [p._replace(rows=f.rows) for p, f in zip(self._pieces, found, strict=True)]
+        self._add_up([each.sites for each in found], sum(float(each.constant) for each in found))
+        return float(np.max([each.change for each in found]))
 
 
 def summariser(job: Job) -> Summariser:

@@ -16,6 +16,7 @@ from taskgrove.inference._compiling import make_room
 # The tests spend their time compiling, and hardly any running what was compiled.
 jax.config.update("jax_disable_most_optimizations", True)
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # for the processes that they start
+os.environ["JAX_COMPILATION_CACHE_DIR"] = ""  # and those leave the user's cache alone
 matplotlib.use("agg")
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
