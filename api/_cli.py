@@ -14,7 +14,7 @@ import typer
 import taskgrove as tg
 from taskgrove import _cli_options as options
 from taskgrove import _cli_tagger
-from taskgrove._cache import keep_compiled_code
+from taskgrove._start import start_quickly
 from taskgrove.datasets._errors import InputError, collected_warnings
 
 app = typer.Typer(
@@ -200,7 +200,7 @@ def main() -> None:
     """Bad input ends with one message and status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    keep_compiled_code()
+    start_quickly()
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _note(f"Warning: {message}")
         try:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,9 @@ from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, listing
 from taskgrove.datasets._labels import in_order
 from taskgrove.models._names import name_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FILES = ("fit.nc", "weights.csv", "tree.nwk", "tree.png", "report.html")
 VALIDATION_FILES = ("validation.csv", "validation.png")
@@ -67,9 +71,10 @@ def description(model: str, data: Tasks) -> str:
 
 
 def finish(fit: Fit, folder: Path, quick: bool, errors: dict[str, float]) -> None:
-    write_fit(fit, folder)
+    tree = fit.plot_tree()
+    write_fit(fit, folder, tree)
     paragraph(group_lines(fit))
-    paragraph(write_report(fit, folder, quick, errors))
+    paragraph(write_report(fit, folder, tree, quick, errors))
     print(f"\nWrote {', '.join(FILES)} to {folder}")
 
 
@@ -110,7 +115,7 @@ def gain_lines(comparison: Comparison, task_column: str) -> list[str]:
     return [title, *(line.rstrip() for line in text.splitlines())]
 
 
-def write_fit(fit: Fit, folder: Path) -> None:
+def write_fit(fit: Fit, folder: Path, tree: "Figure") -> None:
     """All but the report."""
     from taskgrove.reporting._style import to_png
 
@@ -119,22 +124,29 @@ def write_fit(fit: Fit, folder: Path) -> None:
     contents = (
         to_csv(fit.weights, fit._schema.task_column).encode(),
         f"{fit._drawn_tree.to_newick()}\n".encode(),
-        to_png(fit.plot_tree()),
+        to_png(tree),
     )
     _write_all(folder, ("weights.csv", "tree.nwk", "tree.png"), contents)
 
 
-def write_report(fit: Fit, folder: Path, quick: bool, errors: dict[str, float]) -> list[str]:
+def write_report(
+    fit: Fit, folder: Path, tree: "Figure", quick: bool, errors: dict[str, float]
+) -> list[str]:
     """Returns what the checks found. `errors` are test errors by model, where there are any."""
     from taskgrove._reports import checks_for, report_html
     from taskgrove._summary import on_sharing_in
 
     path = folder / "report.html"
-    if path.exists() and not quick:
-        # If the checks are interrupted, the report of another fit must not stay beside this one.
-        write_atomically(path, report_html(fit, fit._data, "They were interrupted.").encode())
-    checks = checks_for(fit, fit._data, quick, True)
-    write_atomically(path, report_html(fit, fit._data, checks, errors).encode())
+    if path.is_file() and not quick:
+        # If the checks are cut short, the report of another fit must not stay beside this one.
+        path.unlink()
+    try:
+        checks = checks_for(fit, fit._data, quick, True)
+    except KeyboardInterrupt:
+        page = report_html(fit, fit._data, "They were interrupted.", errors, tree)
+        write_atomically(path, page.encode())
+        raise
+    write_atomically(path, report_html(fit, fit._data, checks, errors, tree).encode())
     if isinstance(checks, str):
         return [] if quick else [f"The report has no comparison with baselines. {checks}"]
     return [*on_sharing_in(checks, name_of(fit.model)), checks.sensitivity._headline]

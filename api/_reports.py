@@ -3,6 +3,8 @@
 from dataclasses import fields
 from typing import Any
 
+from matplotlib.figure import Figure
+
 from taskgrove import _pictures
 from taskgrove._checking import Checks, check
 from taskgrove._fit import Fit
@@ -77,15 +79,20 @@ def _findings(fit: Fit, checks: Checks | None) -> Findings:
 
 
 def report_html(
-    fit: Fit, data: Tasks | None, checks: Checks | str, errors: dict[str, float] | None = None
+    fit: Fit,
+    data: Tasks | None,
+    checks: Checks | str,
+    errors: dict[str, float] | None = None,
+    tree: Figure | None = None,
 ) -> str:
-    """`errors` are by model, on rows that are not in `data`."""
+    """`errors` are by model, on rows that are not in `data`. `tree` is drawn if not given."""
     made = None if isinstance(checks, str) else checks
     images = {
-        section: [Image(each.title, to_uri(each.figure())) for each in pictures]
+        section: [Image(each.title, to_uri(each.page_figure())) for each in pictures]
         for section, pictures in _plots(fit, data, made).items()
     }
-    images["tree"] = [Image("The tree of tasks beside their weights", to_uri(fit.plot_tree()))]
+    drawn = to_uri(tree or fit.plot_tree())
+    images["tree"] = [Image("The tree of tasks beside their weights", drawn)]
     more: dict[str, Any] = {
         "images": images,
         "errors": errors,

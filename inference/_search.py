@@ -99,13 +99,13 @@ def stride(
     least, most = x + _reach(x, bounds, np.ones(()))
     for _ in range(_STEPS):
         step = known.ascent(gradient, units)
-        if not (promise := gradient @ step) > max(_LEFT_OVER * gained, 1e-9):
+        if not gradient @ step > max(_LEFT_OVER * gained, 1e-9):
             # What was learned elsewhere may overstate the curvature here, so the slope must agree.
             return (x, value) if np.square(units * gradient).sum() < max(gained, 1e-5) else None
         step /= max(np.abs(step).max(), 1)
         for _ in range(3):
             if ((x + step < least) | (x + step > most)).any():
-                return None
+                return (x, value) if gained > 1 else None
             found, slopes = function(x + step)
             if not (np.isfinite(found) and np.isfinite(slopes).all()):
                 return None

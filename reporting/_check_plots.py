@@ -129,4 +129,4 @@ def shifts(moved: dict[str, np.ndarray]) -> Picture:
         ax.set_xlabel("Each weight's shift, in posterior sds. The band is one sd.")
 
     size = 4.6 + 0.065 * max(map(len, moved)), 1.2 + 0.45 * len(moved)
-    return Picture("Sensitivity to the priors", size, draw)
+    return Picture("Sensitivity to the priors", size, draw, named_rows=True)

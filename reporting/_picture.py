@@ -11,13 +11,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from taskgrove.datasets._errors import InputError
-from taskgrove.reporting._style import INK, LightAxes, inches_of, settings
+from taskgrove.reporting._style import INK, LightAxes, inches_of, lay_out, settings
 
 
 class Picture(NamedTuple):
     title: str
     size: tuple[float, float]  # that suits it, in inches
     draw: Callable[[Axes], object]
+    named_rows: bool = False  # whether names are all that stands beside it
 
     def on(self, ax: Axes | None) -> Axes:
         if ax is None:
@@ -40,8 +41,11 @@ class Picture(NamedTuple):
         self.on(figure.subplots())
         return figure
 
+    def page_figure(self) -> Figure:
+        return self.quick_figure() if self.named_rows else self.figure()
+
     def quick_figure(self) -> Figure:
-        """For a live view. A layout engine would take most of the time, so the margins are
+        """For a page. A layout engine would take most of the time, so the margins are
         estimated from the rows' names."""
         figure, (width, height) = Figure(self.size), self.size
         figure.set_layout_engine("none")
@@ -63,6 +67,7 @@ def to_uri(figure: Figure) -> str:
     options = {"svg.fonttype": "none", "svg.hashsalt": "taskgrove"}
     with mpl.rc_context(options), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
+        lay_out(figure)
         figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
     # A browser without matplotlib's font would otherwise fall back to one with serifs.
     svg = buffer.getvalue().replace(b"'DejaVu Sans'", b"'DejaVu Sans', sans-serif")

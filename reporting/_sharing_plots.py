@@ -35,7 +35,7 @@ def losses(table: pd.DataFrame, margins: Sequence[float], loss_title: str) -> Pi
         )
 
     size = 5 + max(map(inches_of, names)), 1.3 + 0.34 * len(names)
-    return Picture("Held-out loss above the best model's", size, draw)
+    return Picture("Held-out loss above the best model's", size, draw, named_rows=True)
 
 
 def similarity(matrix: pd.DataFrame, meaning: str) -> Picture:

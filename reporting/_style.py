@@ -32,10 +32,19 @@ def settings() -> Any:
     }
 
 
+def lay_out(figure: Figure) -> None:
+    """Fix the layout. Left to `savefig`, it would be found at each saving, by drawing all twice."""
+    if (engine := figure.get_layout_engine()) is not None:
+        engine.execute(figure)
+        with mpl.rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
+            figure.set_layout_engine(None)
+
+
 def to_png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "Glyph .* missing")
+        lay_out(figure)
         figure.savefig(buffer, format="png", dpi=130, metadata={"Software": None})
     if any("Glyph" in str(warning.message) for warning in caught):
         warn("The picture shows boxes for letters that no installed font has. Try Noto Sans CJK.")

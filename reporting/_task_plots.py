@@ -51,7 +51,9 @@ def targets(y: np.ndarray, task: np.ndarray, schema: Schema) -> Picture:
         name_rows(ax, [schema.tasks[k] for k in order])
         ax.set_xlabel(key)
 
-    return Picture(f"{name} by {short(schema.task_column)}", _size(schema.tasks, 5.6), draw)
+    return Picture(
+        f"{name} by {short(schema.task_column)}", _size(schema.tasks, 5.6), draw, named_rows=True
+    )
 
 
 def gains(table: pd.DataFrame, model: str) -> Picture:
@@ -69,7 +71,9 @@ def gains(table: pd.DataFrame, model: str) -> Picture:
             "Green is a clear gain, and red a clear loss."
         )
 
-    return Picture(f"Each task's gain from {short(model)}", _size(list(table.index)), draw)
+    return Picture(
+        f"Each task's gain from {short(model)}", _size(list(table.index)), draw, named_rows=True
+    )
 
 
 def weights(
@@ -90,4 +94,6 @@ def weights(
         ax.locator_params(axis="x", nbins=5)
         ax.set_xlabel("Mean and 90% interval" + ".\nOrange is the pinned fit." * bool(pinned))
 
-    return Picture(f"Weight of {short(str(mean.name))}", _size(list(order), 3.4), draw)
+    return Picture(
+        f"Weight of {short(str(mean.name))}", _size(list(order), 3.4), draw, named_rows=True
+    )

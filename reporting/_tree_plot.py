@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -161,10 +162,16 @@ def _draw_weights(ax: Axes, effects: np.ndarray, schema: Schema, font: float, ce
     )
     if cell > 0.55 and len(effects) <= _MOST_NUMBERED:
         digits = ".2f" if 0.1 <= limit < 100 else ".2g"
+        style: dict[str, Any] = {
+            "ha": "center",
+            "va": "center",
+            "size": 0.8 * font,
+            "in_layout": False,
+        }
         for (row, column), value in np.ndenumerate(effects):
             colour = "white" if abs(value) > 0.6 * limit else INK
             text = format(value, f"z{digits}").replace("-", "−")
-            ax.text(column, row, text, ha="center", va="center", size=0.8 * font, color=colour)
+            ax.text(column, row, text, color=colour, **style)
 
     shown = thinned(effects.shape[1], 80)
     names = [schema.weight_names[column] for column in shown]

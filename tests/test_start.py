@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import taskgrove as tg
-from taskgrove import _cache, _cli, _cli_options
+from taskgrove import _cli, _cli_options, _start
 from taskgrove._comparing import USUAL_MODELS
 from taskgrove._tagged_text import WRITERS
 from taskgrove.datasets._corpora import FORMATS
@@ -48,9 +48,9 @@ def test_every_public_name_is_found(package):
 
 
 def test_the_cache_drops_its_oldest_programs(tmp_path, monkeypatch):
-    monkeypatch.setattr(_cache, "_MOST_BYTES", 250)
+    monkeypatch.setattr(_start, "_MOST_BYTES", 250)
     for age, name in enumerate(["new-cache", "middle-cache", "old-cache", "notes.txt"]):
         (tmp_path / name).write_bytes(bytes(100))
         os.utime(tmp_path / name, (1000 - age, 1000 - age))
-    _cache._trim(tmp_path)
+    _start._trim(tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == {"new-cache", "middle-cache", "notes.txt"}

@@ -1,7 +1,10 @@
-"""Where the command line keeps compiled code from one run to the next."""
+"""The settings of the whole process that make a command start and end quickly."""
 
+import atexit
+import gc
 import os
 import sys
+import warnings
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -9,11 +12,19 @@ from platformdirs import user_cache_path
 _MOST_BYTES = 500_000_000
 
 
-def keep_compiled_code() -> None:
-    """This sets JAX's global options, so only the command line calls it, before JAX is imported.
-    A cache that the user has set up for JAX is left as it is."""
-    if "jax" in sys.modules or "JAX_COMPILATION_CACHE_DIR" in os.environ:
+def start_quickly() -> None:
+    """A process that has imported JAX already belongs to another program, and is left alone."""
+    if "jax" in sys.modules:
         return
+    # The libraries make a million lasting objects. Searching them for garbage, as they are made
+    # and again at the exit, would take a sixth of a short command.
+    gc.set_threshold(100_000, 5, 5)
+    atexit.register(gc.freeze)
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        _keep_compiled_code()
+
+
+def _keep_compiled_code() -> None:
     home = os.environ.get("TASKGROVE_CACHE") or user_cache_path("taskgrove")
     folder = Path(home).expanduser() / "compiled"
     try:
@@ -24,6 +35,8 @@ def keep_compiled_code() -> None:
     if os.access(folder, os.W_OK):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+        # A full disk or a damaged entry costs only a compilation.
+        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
 
 
 def _trim(folder: Path) -> None:
