@@ -24,7 +24,7 @@ from taskgrove.models._consensus import consensus
 from taskgrove.models._diffusing import Diffusing
 from taskgrove.models._edges import Edges, star, unstacked
 from taskgrove.models._names import name_of
-from taskgrove.models._shape import leaf_correlation
+from taskgrove.models._paths import leaf_correlation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -152,8 +152,7 @@ class Fit:
         if count > _MOST_SIMILAR:
             raise InputError(f"similarity is limited to {_MOST_SIMILAR:,} tasks, not {count:,}.")
         if assignments is None:
-            trees = self._trees()
-            mean = sum(map(leaf_correlation, trees)) / len(trees)
+            mean = leaf_correlation(self._trees())
         else:
             labels = assignments.swapaxes(0, 1).reshape(count, -1)
             mean = np.stack([(labels == own).mean(1) for own in labels])

@@ -18,7 +18,7 @@ from taskgrove.inference._routines import check_pairing, check_priors
 from taskgrove.models import Bickel, Tree
 from taskgrove.models._base import Model
 from taskgrove.models._names import Story, model_named, zoo_name
-from taskgrove.models._shape import shared_paths
+from taskgrove.models._paths import shared_paths
 
 
 def _labels(model: Story, tasks: int | None) -> tuple[str, ...]:
@@ -72,7 +72,7 @@ def simulate(
     if has_tree({name: value[None] for name, value in draws.items()}):
         truth["tree"] = Tree.from_merges(truth["tree"], labels)
         if zoo_name(story) and getattr(story, "inputs", None):
-            factor = np.linalg.cholesky(shared_paths(truth["tree"]._edges))
+            factor = np.linalg.cholesky(shared_paths([truth["tree"]._edges]))
             problem.X[:, 1:] += (factor @ rng.standard_normal((len(labels), size - 1)))[task]
     elif isinstance(tree := getattr(story, "tree", None), Tree):
         truth["tree"] = tree

@@ -13,9 +13,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import h5netcdf
 import h5py
 import numpy as np
-import xarray as xr
 
 from taskgrove._files import write_atomically
 from taskgrove._migrations import MIGRATIONS
@@ -49,10 +49,21 @@ def write_record(record: Record, path: Path) -> None:
         "header": header,
         "sha256": _digest(header, {name: values for name, (_, values) in variables.items()}),
     }
-    write_atomically(path, bytes(xr.Dataset(variables, attrs=attrs).to_netcdf(engine="h5netcdf")))
+    content = io.BytesIO()
+    # xarray would write the same, but takes a second to import itself and Dask.
+    with h5netcdf.File(content, "w") as file:
+        file.attrs.update(attrs)
+        for name, (dims, values) in variables.items():
+            for dim, size in zip(dims, np.shape(values), strict=True):
+                if dim not in file.dimensions:
+                    file.dimensions[dim] = size
+            file.create_variable(name, dims, data=np.asarray(values))
+    write_atomically(path, content.getvalue())
 
 
 def read_record(path: Path) -> Record:
+    import xarray as xr
+
     try:
         content = path.expanduser().read_bytes()
     except OSError as error:

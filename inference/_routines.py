@@ -22,7 +22,7 @@ from taskgrove.models._inputs import summarise_inputs, tell_tasks_apart
 from taskgrove.models._names import MODELS, Story, name_of, zoo_name
 from taskgrove.models._stick_breaking import StickBreaking
 
-# Greedy-Rate1 takes time in the square of the tasks.
+# The trees' consensus takes memory in the square of the tasks.
 MOST_LEAVES = 10_000
 _PAPER_METHODS = {"weight-diffusion": ("laplace-em", "hard-em"), "scale-diffusion": ("hard-em",)}
 

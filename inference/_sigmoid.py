@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
-from scipy.special import erfcx, factorial, ndtr
+from scipy.special import erfcx, factorial
 
 from taskgrove.inference._backend import namespace
 from taskgrove.models._arrays import EitherArray
@@ -96,7 +96,9 @@ def tilted(mean: EitherArray, variance: EitherArray) -> Tilted:
     exponent = xp.square(xp.minimum(m, 0)) / (variance + _SLOPES[-1] ** -2) / -2
     if xp is np:
         sums = np.zeros((3, *m.shape))
-        _add_probits(m.ravel(), variance.ravel(), exponent.ravel(), sums.reshape(3, -1))
+        _add_probits(
+            *(np.array(x, float).ravel() for x in (m, variance, exponent)), sums.reshape(3, -1)
+        )
     else:
         terms = zip([(variance + slope**-2) ** -0.5 for slope in _SLOPES], _SHARES, strict=True)
         sums = xp.array([_probit(m, exponent, *term) for term in terms]).sum(0)
@@ -111,13 +113,6 @@ def tilted(mean: EitherArray, variance: EitherArray) -> Tilted:
 
 
 def expected_sigmoid(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """The normaliser of `tilted`, in NumPy, for predictions."""
-    near = -np.abs(mean)
-    far = near < -variance / 2
-    m = np.where(far, -near - variance, near)
-    mass = sum(
-        share * ndtr(m / np.sqrt(variance + slope**-2))
-        for share, slope in zip(_SHARES, _SLOPES, strict=True)
-    )
-    smaller = mass * np.exp(np.where(far, near + variance / 2, 0))
+    """The normaliser of `tilted`, taken on the side where it is small, and so precise."""
+    smaller = np.exp(tilted(*np.broadcast_arrays(-np.abs(mean), variance)).log_normaliser)
     return np.where(mean > 0, 1 - smaller, smaller)

@@ -8,8 +8,14 @@ from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
 from taskgrove.models._edges import Edges
-from taskgrove.models._shape import clade_masks, shared_paths
+from taskgrove.models._paths import shared_paths
+from taskgrove.models._shape import clade_masks
 from taskgrove.models._tree import Tree
+
+
+def _merge_heights(trees: Sequence[Edges]) -> np.ndarray:
+    shared = shared_paths(trees)
+    return np.maximum(shared[0, 0] - squareform(shared, checks=False), 0)
 
 
 def consensus(labels: Sequence[str], trees: Sequence[Edges]) -> Tree:
@@ -19,14 +25,14 @@ def consensus(labels: Sequence[str], trees: Sequence[Edges]) -> Tree:
     clade that no tree holds is dissolved. Every leaf of the trees must be at height 0.
     """
     leaves = len(labels)
-    shared = sum(map(shared_paths, trees), np.zeros(())) / len(trees)
-    merges = linkage(squareform(np.maximum(shared[0, 0] - shared, 0), checks=False), "average")
+    merges = linkage(_merge_heights(trees), "average")
     heights = np.append(np.zeros(leaves), merges[:, 2])
     parents = np.empty(2 * leaves - 2, int)
     parents[merges[:, :2].astype(int)] = leaves + np.arange(leaves - 1)[:, None]
 
-    counts = Counter(mask for tree in trees for mask in clade_masks(tree))
     masks = clade_masks(Edges(parents, heights[parents] - heights[:-1]))
+    wanted = set(masks)
+    counts = Counter(mask for tree in trees for mask in clade_masks(tree) if mask in wanted)
     support = np.array([counts[mask] / len(trees) for mask in masks])
     kept = np.append(np.ones(leaves, bool), support > 0)
     for node in reversed(range(len(parents))):

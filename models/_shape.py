@@ -19,10 +19,11 @@ def heights(edges: Edges) -> np.ndarray:
 
 def depths(edges: Edges) -> np.ndarray:
     """Each node's distance from the root."""
-    result = np.zeros(len(edges.parents) + 1)
-    for node in reversed(range(len(edges.parents))):
-        result[node] = result[edges.parents[node]] + edges.lengths[node]
-    return result
+    parents, lengths = (np.asarray(part).tolist() for part in edges)
+    result = [0.0] * (len(parents) + 1)
+    for node in reversed(range(len(parents))):
+        result[node] = result[parents[node]] + lengths[node]
+    return np.array(result)
 
 
 def spans(edges: Edges) -> tuple[np.ndarray, np.ndarray]:
@@ -53,30 +54,6 @@ def mean_merge_height(edges: Edges) -> float:
     start, stop = spans(edges)
     below = (stop - start)[:-1]
     return float(np.asarray(edges.lengths) @ (below * (leaves - below)) / leaves / (leaves - 1))
-
-
-def shared_paths(edges: Edges) -> np.ndarray:
-    """For each pair of leaves, the length that their paths from the root have in common."""
-    leaves, depth = leaf_count(edges), depths(edges)
-    start, stop = spans(edges)
-    shared = np.zeros((leaves, leaves))
-    for node, parent in enumerate(edges.parents):
-        own, earlier = slice(start[node], stop[node]), slice(start[parent], start[node])
-        shared[own, earlier] = shared[earlier, own] = depth[parent]
-    shared = shared[np.ix_(start[:leaves], start[:leaves])]
-    np.fill_diagonal(shared, depth[:leaves])
-    return shared
-
-
-def leaf_correlation(edges: Edges) -> np.ndarray:
-    """The correlation of the leaves' departures from the root."""
-    shared = shared_paths(edges)
-    sds = np.sqrt(np.diagonal(shared))
-    # Leaves that never leave the root are the same as each other.
-    result = np.outer(sds == 0, sds == 0).astype(float)
-    np.divide(shared, np.outer(sds, sds), out=result, where=shared > 0)
-    np.fill_diagonal(result, 1)
-    return np.minimum(result, 1, out=result)
 
 
 def clade_masks(edges: Edges) -> list[int]:

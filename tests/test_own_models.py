@@ -17,6 +17,7 @@ from taskgrove import InputError, TaskgroveWarning
 from taskgrove.inference._target import Target
 from taskgrove.models import Independent, WeightDiffusion
 from taskgrove.models._names import MODELS
+from taskgrove.models._paths import shared_paths
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,7 @@ def test_simulated_inputs_diffuse_on_the_tree():
     for seed in range(20):
         data, truth = tg.simulate(story, tasks=6, features=2, rows=2000, seed=seed)
         means = data.to_frame().groupby("task")[["x0", "x1"]].mean().to_numpy()
-        shared = tg.models._shape.shared_paths(truth["tree"]._edges) + np.eye(6) / 2000
+        shared = shared_paths([truth["tree"]._edges]) + np.eye(6) / 2000
         gaps.append(np.linalg.solve(np.linalg.cholesky(shared), means))
     assert np.std(gaps) == pytest.approx(1, abs=0.15)
 

@@ -12,6 +12,7 @@ from taskgrove.datasets._labels import label
 from taskgrove.models import _shape
 from taskgrove.models._coalescent import ladder
 from taskgrove.models._consensus import consensus
+from taskgrove.models._paths import shared_paths
 
 NAMES = st.lists(st.text(min_size=1).map(label).filter(bool), min_size=2, max_size=8, unique=True)
 
@@ -49,7 +50,7 @@ def test_another_library_reads_our_newick():
     theirs = dendropy.Tree.get(data=tree.to_newick(), schema="newick")
     taxa = [theirs.taxon_namespace.get_taxon(name) for name in tree.labels]
     distance = theirs.phylogenetic_distance_matrix()
-    shared = _shape.shared_paths(tree._edges)
+    shared = shared_paths([tree._edges])
     assert_allclose(
         [[distance(a, b) for a in taxa] for b in taxa], 2 * (shared[0, 0] - shared), atol=1e-12
     )
@@ -63,7 +64,7 @@ def test_reads_comments_spaces_and_support():
 
 
 def test_a_tree_without_lengths_is_level_with_mean_height_one():
-    shared = _shape.shared_paths(Tree.from_newick("((a,b),c)")._edges)
+    shared = shared_paths([Tree.from_newick("((a,b),c)")._edges])
     assert_allclose(shared, [[1.2, 0.6, 0], [0.6, 1.2, 0], [0, 0, 1.2]])
 
 
@@ -117,7 +118,7 @@ def test_a_group_needs_support_size_and_a_gap(text, groups):
 @pytest.mark.parametrize("seed", range(5))
 def test_shared_paths(seed):
     edges = random_tree(list("abcdefghi"), seed)._edges
-    assert_allclose(_shape.shared_paths(edges), shared_lengths(*edges, 9))
+    assert_allclose(shared_paths([edges]), shared_lengths(*edges, 9))
 
 
 def test_consensus_counts_clades_and_averages_heights():

@@ -11,7 +11,7 @@ from taskgrove.inference._long_edges import grafted
 from taskgrove.inference._messages import Gaussian, Site
 from taskgrove.inference._relatedness import left_out, log_evidence
 from taskgrove.models._edges import Edges, stacked, unstacked
-from taskgrove.models._shape import shared_paths
+from taskgrove.models._paths import shared_paths
 
 SHARED = np.array([0.3, 1.5, -1.0])
 
@@ -56,8 +56,8 @@ def test_a_graft_leaves_the_others_tree_as_it_was():
     for lengths, ends in ((np.array([8.0, 1, 1, 4, 1]), [8, 4]), (None, [1, 1])):
         (whole,) = unstacked(grafted(stacked([tree]), apart, lengths))
         expected = np.zeros((5, 5))
-        expected[np.ix_(~apart, ~apart)], expected[apart, apart] = shared_paths(tree), ends
-        np.testing.assert_allclose(shared_paths(whole), expected)
+        expected[np.ix_(~apart, ~apart)], expected[apart, apart] = shared_paths([tree]), ends
+        np.testing.assert_allclose(shared_paths([whole]), expected)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from tables import SAMPLER, fit, shops, tasks
 import taskgrove as tg
 from taskgrove import InputError, _agreement, _subsample
 from taskgrove.models import WeightDiffusion
-from taskgrove.models._shape import shared_paths
+from taskgrove.models._paths import shared_paths
 
 FIXED = {"scale": 1.5, "root_scale": 0.5, "spread": 0, "correlation": None}
 
@@ -116,8 +116,8 @@ def test_a_large_table_is_subsampled_and_both_are_refitted(monkeypatch):
 
 def test_a_pruned_tree_keeps_its_paths():
     tree = tg.Tree.from_newick("(((a:1,b:2):3,c:1):0.5,(d:1,e:4):1,f:2);")
-    kept = shared_paths(tree._edges)[np.ix_([0, 2, 4], [0, 2, 4])]
-    assert_allclose(shared_paths(tree._pruned("ace")._edges), kept)
+    kept = shared_paths([tree._edges])[np.ix_([0, 2, 4], [0, 2, 4])]
+    assert_allclose(shared_paths([tree._pruned("ace")._edges]), kept)
 
 
 def test_what_cannot_be_validated(checked, fitted, tmp_path):
