@@ -137,7 +137,7 @@ def mixture_em(model: StickBreaking, method: EM, job: Job) -> Posterior:
             f"{count:,} atoms of {job.size:,} weights are too many: the limit is "
             f"{_MOST_UNKNOWNS:,} in all. Use fewer features, or a smaller components=."
         )
-    rows, search = summariser(job), Search(model, job)
+    rows, search = summariser(job), Search(model, job, steady=False)
     search.run(TreeExpectation(rows, star(job.problem.num_tasks)), method.max_iterations, 1e-2)
     sampler = _Sampler(model, rows.summary, search.point.hyper, job)
 

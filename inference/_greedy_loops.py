@@ -30,10 +30,10 @@ class _Nodes(NamedTuple):
     pairs: Float[np.ndarray, " E+1"]  # of leaves that merge there
 
 
-def _cells(points: Float[np.ndarray, "N D"], most_exact: int) -> Int[np.ndarray, "ways cells size"]:
+def _cells(points: Float[np.ndarray, "N D"]) -> Int[np.ndarray, "ways cells size"]:
     """The points' numbers, with N for padding. Each cut halves every cell, at its median."""
     count = len(points)
-    if count <= most_exact:
+    if count <= MOST_EXACT:
         return np.arange(count)[None, None]
     cuts = (-(-count // _CELL) - 1).bit_length()
     ends = np.random.default_rng(count).integers(count, size=(2, cuts, _WAYS))
@@ -154,9 +154,7 @@ def _merge(nodes: _Nodes, held: np.ndarray, members: np.ndarray, first: int, end
         _rank(winners, soonest, right, np.inf)
 
 
-def greedy_tree(
-    points: Float[np.ndarray, "K D"], most_exact: int = MOST_EXACT
-) -> tuple[Edges, float]:
+def greedy_tree(points: Float[np.ndarray, "K D"]) -> tuple[Edges, float]:
     """The tree, and its mean merge height over pairs of leaves. Points that are too large to
     square, or NaN, give a height of NaN."""
     (count, size), total = points.shape, 2 * len(points) - 1
@@ -170,7 +168,7 @@ def greedy_tree(
     held, made = np.arange(count), count
     while (count := len(held)) > 1:
         end = total if count <= _FEW else made + count // 2
-        members = _cells(nodes.mean[held], most_exact)
+        members = _cells(nodes.mean[held])
         _merge(nodes, held, members, made, end)
         held, made = held[held >= 0], end
     parents = nodes.parent[:-1]

@@ -59,9 +59,10 @@ def _remembering(
 
 
 class Search:
-    """The position is one vector of all the free hyperparameters."""
+    """The position is one vector of all the free hyperparameters. Where the evidence is `steady`,
+    one round learns the curvature for the next. Monte Carlo evidence is not."""
 
-    def __init__(self, model: Model, job: Job) -> None:
+    def __init__(self, model: Model, job: Job, *, steady: bool = True) -> None:
         story, priors = opened(model, job.size)
         self._model, self._job = jax.device_put(packed(story)), job
         # With one noise for all, tables of any number of tasks can share compiled code.
@@ -90,7 +91,7 @@ class Search:
         )
         self._x, self._units = position.vector, np.ones(len(position.vector))
         self._places = position.holding(np.arange(len(self._x))).opened()
-        self._curvature = Curvature(len(self._x))
+        self._curvature, self._steady = Curvature(len(self._x)), steady
         self._scalars = np.array([self._places[name] for name in drawn], int)
         self._bounds = np.stack(
             [packed({k: each[k] for k in start}).vector for each in (lower, upper)]
@@ -153,7 +154,9 @@ class Search:
         if measure:
             parts = [places.ravel() for places in self._places.values()]
             self._units = natural_units(self._objective, self._x, parts)
-        found = stride(self._objective, self._x, self._bounds, self._units, self._curvature)
+        found = None
+        if self._steady:
+            found = stride(self._objective, self._x, self._bounds, self._units, self._curvature)
         if found is None:
             self._curvature = Curvature(len(self._x))
             found = climb(self._objective, self._x, before, self._bounds, self._units)
