@@ -8,6 +8,7 @@ from taskgrove._cross_validation import Candidate, Plan, baseline_for, cross_val
 from taskgrove._fit import Fit
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, listing
+from taskgrove.datasets._partitioned import require_memory
 from taskgrove.datasets._scaling import require_tasks
 from taskgrove.inference import EM
 from taskgrove.inference._methods import checked_method, method_name
@@ -73,6 +74,7 @@ def compare(
     by: str = "rows",
     loss: str | None = None,
     seed: int = 0,
+    n_jobs: int | None = None,
     progress: bool = True,
 ) -> Comparison:
     """Cross-validate models on the same folds, and set each against fitting every task alone.
@@ -85,11 +87,14 @@ def compare(
         loss: "squared" or "log". The default is squared for a continuous target, and log for a
             binary one. Only the log loss rewards the right width of interval.
         seed: For the folds and the fits.
+        n_jobs: How many folds joblib fits at once, or -1 for one a core. The default is one, or
+            what `joblib.parallel_config` says. The result is the same.
     """
     require_tasks(data)
+    require_memory(data, "compare")
     if not (candidates := _candidates(models)):
         raise InputError("Give at least one model to compare.")
     sharing = [k for k, each in candidates.items() if zoo_name(each.model) != "independent"]
     alone = {label: _baseline(each.model, candidates) for label, each in [*candidates.items()]}
-    held = cross_validate(data, candidates, Plan(folds, by, loss, seed), progress)
+    held = cross_validate(data, candidates, Plan(folds, by, loss, seed), progress, n_jobs)
     return comparison_of(held, alone, sharing)

@@ -1,6 +1,8 @@
 """Fitting several models to the same folds, and scoring each on the rows that it never saw."""
 
+import sys
 from collections.abc import Mapping
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,7 @@ from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, collected_warnings, listing, warn, whole_number
 from taskgrove.datasets._folds import folds_of_rows, folds_of_tasks, part, without_labels
 from taskgrove.inference._methods import EM, Method
-from taskgrove.inference._progress import Progress
+from taskgrove.inference._progress import Progress, silent
 from taskgrove.models import Independent
 from taskgrove.models._base import Model
 from taskgrove.models._names import Story
@@ -105,36 +107,80 @@ def _deal(data: Tasks, plan: Plan) -> tuple[np.ndarray, str]:
     return folds, f"{folds.max() + 1}-fold cross-validation, {how}"
 
 
+def _held_rows(data: Tasks, folds: np.ndarray, fold: int) -> np.ndarray:
+    return np.flatnonzero((folds == fold) & data._labelled)
+
+
+def _try_fold(
+    data: Tasks,
+    folds: np.ndarray,
+    fold: int,
+    candidates: Mapping[str, Candidate],
+    plan: Plan,
+    report: Progress = silent,
+) -> dict[str, tuple[Scores, bool]]:
+    """Each candidate's scores on one fold, and whether its fit converged."""
+    rows, found = _held_rows(data, folds, fold), dict[str, tuple[Scores, bool]]()
+    total = (int(folds.max()) + 1) * len(candidates)
+
+    def tick(*_: object) -> None:
+        report("Cross-validating", fold * len(candidates) + len(found), total)
+
+    with collected_warnings():
+        whole = data._seen_from(folds != fold)
+        if plan.by == "labels":
+            training = without_labels(whole, rows)
+        else:
+            training = part(whole, np.flatnonzero(folds != fold))
+        for label, (model, method) in candidates.items():
+            fit = Fit(record_of(model, method, plan.seed, table_for(model, training), tick))
+            scores = score_fold(fit, whole, rows, loss_for(data, plan.loss))
+            found[label] = scores, fit._posterior.converged
+    return found
+
+
+def _workers(n_jobs: int | None) -> int:
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral | None) or n_jobs == 0:
+        raise InputError(
+            f"The number of jobs must be a whole number, or -1 for one a core, not {n_jobs!r}."
+        )
+    # Only those who have imported joblib can have configured it.
+    if n_jobs == 1 or (n_jobs is None and "joblib" not in sys.modules):
+        return 1
+    import joblib
+
+    return joblib.effective_n_jobs(n_jobs)
+
+
 def cross_validate(
-    data: Tasks, candidates: Mapping[str, Candidate], plan: Plan, progress: bool | Progress
+    data: Tasks,
+    candidates: Mapping[str, Candidate],
+    plan: Plan,
+    progress: bool | Progress,
+    n_jobs: int | None = 1,
 ) -> HeldOut:
     loss, (folds, design) = loss_for(data, plan.loss), _deal(data, plan)
-    held = [np.flatnonzero((folds == fold) & data._labelled) for fold in range(folds.max() + 1)]
-    found: dict[str, list[Scores]] = {label: [] for label in candidates}
-    unsettled: dict[str, None] = {}
-    with progress_display(progress) as report, collected_warnings():
-        for fold, rows in enumerate(held):
-            whole = data._seen_from(folds != fold)
-            if plan.by == "labels":
-                training = without_labels(whole, rows)
-            else:
-                training = part(whole, np.flatnonzero(folds != fold))
-            for label, (model, method) in candidates.items():
-                done, total = sum(map(len, found.values())), len(held) * len(candidates)
+    jobs = [(data, folds, fold, candidates, plan) for fold in range(folds.max() + 1)]
+    with progress_display(progress) as report:
+        if (workers := _workers(n_jobs)) == 1:
+            found = [_try_fold(*job, report) for job in jobs]
+        else:
+            import joblib
 
-                def tick(*_: object, done: int = done, total: int = total) -> None:
-                    report("Cross-validating", done, total)
-
-                fit = Fit(record_of(model, method, plan.seed, table_for(model, training), tick))
-                found[label].append(score_fold(fit, whole, rows, loss))
-                if not fit._posterior.converged:
-                    unsettled[label] = None
+            spread = joblib.Parallel(
+                min(workers, len(jobs)), return_as="generator", batch_size=1, max_nbytes=None
+            )
+            found = []
+            for each in spread(joblib.delayed(_try_fold)(*job) for job in jobs):
+                found.append(each)
+                report("Cross-validating", len(found), len(jobs))
+    unsettled = [label for label in candidates if not all(each[label][1] for each in found)]
     if unsettled:
         warn(
             f"In some folds, {listing(unsettled)} did not converge, which may flatter the others. "
             "Fit each to the whole table, and read its diagnostics."
         )
-    rows = np.concatenate(held)
-    scores = {label: Scores(*np.concatenate(each, 1)) for label, each in found.items()}
+    rows = np.concatenate([_held_rows(data, folds, fold) for fold in range(len(jobs))])
+    scores = {k: Scores(*np.concatenate([each[k][0] for each in found], 1)) for k in candidates}
     seen = data.tasks, data._task[rows], data.y[rows], data.likelihood
     return HeldOut(*seen, loss, plan.by != "rows", design, scores)

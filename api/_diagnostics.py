@@ -1,6 +1,8 @@
 """What there is to know about how a fit went."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import fdtrc
@@ -76,7 +78,28 @@ def about_the_rows(warnings: tuple[str, ...]) -> list[str]:
     return [text for text in warnings if text.startswith((_ONE_ROW, _CONSTANT, _ONE_CLASS))]
 
 
-def fit_warnings(problem: Problem, posterior: Posterior) -> list[str]:
+class Census(NamedTuple):
+    """What the warnings need to know of the labelled rows, wherever those are held."""
+
+    rows: np.ndarray  # of each task
+    squares: np.ndarray  # each task's sum of y², which for a binary target counts its positives
+    constant: np.ndarray  # which features never vary
+    # Given the tasks' weights, each one's sums of its residuals' sizes and of their squares.
+    residual_sums: Callable[[np.ndarray], tuple[np.ndarray, ...]]
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Census":
+        X, task, y, count, _ = problem
+
+        def residual_sums(weights: np.ndarray) -> tuple[np.ndarray, ...]:
+            sizes = np.abs(y - np.einsum("nd,nd->n", X, weights[task]))
+            return np.bincount(task, sizes, count), np.bincount(task, sizes**2, count)
+
+        rows, squares = (np.bincount(task, each, count) for each in (None, y**2))
+        return cls(rows, squares, np.ptp(X[:, 1:], axis=0) < 1e-9, residual_sums)
+
+
+def fit_warnings(census: Census | None, posterior: Posterior) -> list[str]:
     """Reasons to doubt the fit, which the user is told at once."""
     found = []
     if not posterior.converged and isinstance(posterior.joint, Chains):
@@ -86,7 +109,7 @@ def fit_warnings(problem: Problem, posterior: Posterior) -> list[str]:
             "EM stopped before it converged, so the scales may be off. Allow more rounds with "
             "method=taskgrove.inference.EM(max_iterations=...), or use firmer priors."
         )
-    if np.bincount(problem.task).max(initial=0) == 1:
+    if census is not None and census.rows.max() == 1:
         found.append(
             f"{_ONE_ROW}, so noise and the spread between tasks cannot be told apart, "
             "and the priors decide. Check that the task column is not an ID of rows."
@@ -94,15 +117,15 @@ def fit_warnings(problem: Problem, posterior: Posterior) -> list[str]:
     return found
 
 
-def data_warnings(problem: Problem, schema: Schema, posterior: Posterior) -> list[str]:
+def data_warnings(census: Census, schema: Schema, posterior: Posterior) -> list[str]:
     """Oddities that the fit copes with, which are kept for its diagnostics."""
     found = []
-    constant = np.flatnonzero(np.ptp(problem.X[:, 1:], axis=0) < 1e-9) + 1
+    constant = np.flatnonzero(census.constant) + 1
     if len(constant):
         names = listing(np.array(schema.weight_names)[constant])
         found.append(f"{_CONSTANT}, so that their weights are the prior's: {names}.")
-    if problem.likelihood == "logistic":
-        rows, positives = np.bincount(problem.task), np.bincount(problem.task, problem.y)
+    if schema.target.likelihood == "logistic":
+        rows, positives = census.rows, census.squares
         one_class = np.flatnonzero((rows > 0) & ((positives == 0) | (positives == rows)))
         if len(one_class):
             names = listing(schema.tasks[task] for task in one_class)
@@ -116,22 +139,18 @@ def data_warnings(problem: Problem, schema: Schema, posterior: Posterior) -> lis
     return found
 
 
-def noise_warnings(
-    model: Story, problem: Problem, schema: Schema, posterior: Posterior
-) -> list[str]:
+def noise_warnings(model: Story, census: Census, schema: Schema, posterior: Posterior) -> list[str]:
     """Levene's test of one noise for all, on the tasks whose residuals the fit has not shrunk."""
-    X, task, y, count, likelihood = problem
+    rows, likelihood = census.rows, schema.target.likelihood
     shared = zoo_name(model) and is_zero(vars(model).get("noise_spread"))
-    rows = np.bincount(task, minlength=count)
-    large = rows >= 3 * X.shape[1] + 2
+    large = rows >= 3 * len(schema.weight_names) + 2
     exact = posterior.noise.max() < 10 * LEAST_NOISE
     if likelihood != "gaussian" or not shared or large.sum() < 2 or exact:
         return []
-    sizes = np.abs(y - np.einsum("nd,nd->n", X, posterior.weights.means.mean(0)[task]))
-    means = np.bincount(task, sizes, count) / np.maximum(rows, 1)
-    kept, rows, tasks = large[task], rows[large], int(large.sum())
-    within = np.square(sizes - means[task])[kept].sum() / (rows.sum() - tasks)
-    centre = sizes[kept].mean()
+    sizes, squares = census.residual_sums(posterior.weights.means.mean(0))
+    means, rows, tasks = sizes / np.maximum(rows, 1), rows[large], int(large.sum())
+    within = max((squares - sizes * means)[large].sum(), 0) / (rows.sum() - tasks)
+    centre = sizes[large].sum() / rows.sum()
     between = rows @ np.square(means[large] - centre) / (tasks - 1)
     notable = between - within > rows.mean() * (_NOTABLE_SPREAD * centre) ** 2
     if not notable or fdtrc(tasks - 1, rows.sum() - tasks, between / (within + 1e-300)) > 1e-3:

@@ -1,7 +1,7 @@
 """`Fit`: a fitted model, in the user's labels and units."""
 
 import os
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,12 +11,14 @@ import pandas as pd
 
 from taskgrove._diagnostics import Diagnostics
 from taskgrove._files import writable, write_atomically
+from taskgrove._lazy_predictions import lazily, stays_on_dask
 from taskgrove._record import Record
 from taskgrove._refitting import refitted, with_priors
-from taskgrove._training import training_problem
+from taskgrove._training import check_training, training_problem
 from taskgrove._unrelated import on_unrelated, unrelated_tasks
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, whole_number
+from taskgrove.datasets._partitioned import PartitionedTasks, needs_memory
 from taskgrove.inference import _predictive
 from taskgrove.inference._methods import Method, checked_method, method_name
 from taskgrove.models import Tree
@@ -62,27 +64,41 @@ class Fit:
         """The class whose probability is predicted, for a binary target."""
         return self._schema.target.positive
 
-    def predict(self, X: Any, task: Any = None) -> np.ndarray:
+    def predict(self, X: Any, task: Any = None) -> Any:
         """The posterior mean of y, which for a binary target is P(positive class).
 
         `X` is a frame, whose columns are found by name, or `Tasks`, or an array. `task` gives each
-        row's label, or one for all, where `X` has no task column.
+        row's label, or one for all, where `X` has no task column. The result is an array, or for
+        rows on Dask a lazy Dask series.
         """
+        if stays_on_dask(X):
+            predict = self._portable().predict
+            return lazily(predict, ["prediction"], self._schema, X, task)["prediction"]
         design, codes = self._read(X, task)
         return self._in_target_units(
             _predictive.mean(self._posterior, design, codes, self.likelihood)
         )
 
-    def predict_interval(self, X: Any, task: Any = None, *, prob: float = 0.9) -> np.ndarray:
+    def predict_interval(self, X: Any, task: Any = None, *, prob: float = 0.9) -> Any:
         """A central interval for each row, as an array of shape (rows, 2).
 
         It is for a new y if the target is continuous, and for the probability if it is binary.
+        For rows on Dask, it is a lazy Dask frame with the columns `lower` and `upper`.
         """
         if not isinstance(prob, Real) or not 0 < prob < 1:
             raise InputError(f"prob must lie between 0 and 1, such as 0.9, not {prob!r}.")
+        if stays_on_dask(X):
+            predict = partial(self._portable().predict_interval, prob=prob)
+            return lazily(predict, ["lower", "upper"], self._schema, X, task)
         design, codes = self._read(X, task)
         bounds = _predictive.interval(self._posterior, design, codes, self.likelihood, float(prob))
         return self._in_target_units(bounds)
+
+    def _portable(self) -> "Fit":
+        """Only what prediction reads, to send to workers."""
+        unused: Any = None
+        posterior = self._posterior._replace(joint=unused, trees=unused)
+        return Fit(self._record._replace(model=unused, posterior=posterior))
 
     def _read(self, X: Any, task: Any) -> tuple[np.ndarray, np.ndarray]:
         rows = self._schema.read(X._frame if isinstance(X, Tasks) else X, task)
@@ -182,7 +198,7 @@ class Fit:
 
     def _training(self, data: Tasks | None) -> Tasks | None:
         if data is not None:
-            training_problem(self._record, data)
+            check_training(self._record, data)
         return self._data if data is None else data
 
     def refit(
@@ -235,6 +251,11 @@ class Fit:
         seed = self._record.seed if seed is None else whole_number(seed, "seed", 0)
         count = None if draws is None else whole_number(draws, "draws", 1)
         data = self._data if data is None else data
+        if isinstance(data, PartitionedTasks):
+            if log_likelihood or predictive:
+                raise needs_memory("The log likelihood" if log_likelihood else "A predictive group")
+            check_training(self._record, data)
+            data = None
         problem = None if data is None else training_problem(self._record, data)
         wanted = Wanted(prior, predictive, log_likelihood, whole_number(chains, "chains", 1))
         return export(self._record, problem, count, seed, wanted)
@@ -268,7 +289,10 @@ class Fit:
         from taskgrove._reports import checks_for, report_html
 
         data, destination = self._training(data), writable(Path(path))
-        page = report_html(self, data, checks_for(self, data, quick, progress))
+        if isinstance(data, PartitionedTasks):
+            page = report_html(self, None, "They need the rows in memory, and these stay on Dask.")
+        else:
+            page = report_html(self, data, checks_for(self, data, quick, progress))
         write_atomically(destination, page.encode())
 
     def save(self, path: str | os.PathLike[str]) -> None:

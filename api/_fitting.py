@@ -6,6 +6,7 @@ from taskgrove._fit import Fit
 from taskgrove._running import record_of, table_for
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import warn, whole_number
+from taskgrove.datasets._partitioned import require_memory
 from taskgrove.datasets._scaling import require_tasks, standardise
 from taskgrove.inference._methods import Method, checked_method
 from taskgrove.models._names import Story, model_named
@@ -41,6 +42,7 @@ def prepare(data: Tasks) -> dict[str, Any]:
     left out, with a warning.
     """
     require_tasks(data)
+    require_memory(data, "prepare")
     if not data._labelled.all():
         warn("A model's arguments hold the labelled rows only. taskgrove.fit uses the others too.")
     return standardise(data)[0]._asdict()

@@ -6,19 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from taskgrove._diagnostics import data_warnings, fit_warnings, noise_warnings
+from taskgrove._diagnostics import Census, data_warnings, fit_warnings, noise_warnings
 from taskgrove._progress import progress_display
 from taskgrove._record import Record
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, listing, warn
 from taskgrove.datasets._labels import positions
+from taskgrove.datasets._partitioned import PartitionedTasks, needs_memory
 from taskgrove.datasets._scaling import Problem, Scaling, standardise
 from taskgrove.datasets._schema import Rows, Schema
 from taskgrove.inference._job import Job
 from taskgrove.inference._joints import Chains
-from taskgrove.inference._methods import Method, PaperEM
+from taskgrove.inference._methods import EM, Method, PaperEM, method_name
+from taskgrove.inference._partition_sites import PartitionedRows
 from taskgrove.inference._progress import Progress
-from taskgrove.inference._routines import run
+from taskgrove.inference._routines import check_pairing, run
 from taskgrove.models import Bickel, ScaleDiffusion, Tree
 from taskgrove.models._names import Story
 from taskgrove.models._shape import mean_merge_height
@@ -31,9 +33,12 @@ class Table(NamedTuple):
     row_counts: tuple[int, ...]
     target_squares: tuple[float, ...] | None
     unlabelled: Rows | None = None
+    partitioned: PartitionedRows | None = None  # in place of the problem's rows
 
 
 def table_for(model: Story, data: Tasks) -> Table:
+    if isinstance(data, PartitionedTasks):
+        return _table_on_dask(model, data)
     problem, scaling = standardise(data)
     schema, places = data._schema, np.arange(len(data.tasks))
     if isinstance(tree := getattr(model, "tree", None), Tree):
@@ -49,15 +54,43 @@ def table_for(model: Story, data: Tasks) -> Table:
     return table
 
 
+def _table_on_dask(model: Story, data: PartitionedTasks) -> Table:
+    schema, places = data._schema, np.arange(len(data.tasks))
+    if isinstance(tree := getattr(model, "tree", None), Tree):
+        places, schema = _leaves_of(tree, schema.tasks), replace(schema, tasks=tree.labels)
+    count, X = len(schema.tasks), np.zeros((0, len(schema.weight_names)))
+    problem = Problem(X, np.zeros(0, int), np.zeros(0), count, data.likelihood)
+    counts = tuple(np.bincount(places, data._row_counts, count).astype(int).tolist())
+    unlabelled = Rows(X, problem.task) if data._labelled_count < len(data) else None
+    rows = PartitionedRows(data, places, count)
+    return Table(problem, schema, data._reader.scaling, counts, None, unlabelled, rows)
+
+
+def _require_only_sites(model: Story, method: Method) -> None:
+    check_pairing(model, method)
+    if not isinstance(method, EM):
+        raise needs_memory(f"The method {method_name(method)!r}", "Use 'em'. ")
+    if isinstance(model, Bickel):
+        raise needs_memory("The model 'bickel'", "Choose another. ")
+    if getattr(model, "inputs", None):
+        raise needs_memory("inputs=", "Leave it out. ")
+
+
 def record_of(
     model: Story, method: Method, seed: int, table: Table, progress: bool | Progress, **more: Any
 ) -> Record:
     """Run the routine. `more` holds the other fields of its `Job`."""
-    problem, schema, scaling, counts, squares, unlabelled = table
+    problem, schema, scaling, counts, squares, unlabelled, partitioned = table
     urgent, quiet = _unlabelled_notes(model, table)
     urgent += _tree_warnings(model, table)
     started = time.perf_counter()
+    census = Census.of(problem) if len(problem.y) else None
     with progress_display(progress) as report:
+        if partitioned is not None:
+            _require_only_sites(model, method)
+            more["rows"], sums = partitioned.summarised()
+            squares, constant = tuple(sums.tolist()), partitioned.data._constant
+            census = Census(np.array(counts), sums, constant, partitioned.residual_sums)
         more |= {"task_column": schema.task_column, "unlabelled": unlabelled}
         posterior = run(model, method, Job(problem, seed, report, urgent.append, **more))
     seconds = time.perf_counter() - started
@@ -71,13 +104,13 @@ def record_of(
         checks, notes, converged = check_chains(record, problem)
         quiet += notes
         record = record._replace(checks=checks, posterior=posterior._replace(converged=converged))
-    urgent += fit_warnings(problem, record.posterior)
+    urgent += fit_warnings(census, record.posterior)
     for message in urgent:
         warn(message)
-    if len(problem.y):
-        quiet += data_warnings(problem, schema, posterior)
+    if census is not None:
+        quiet += data_warnings(census, schema, posterior)
         if not isinstance(method, PaperEM):
-            quiet += noise_warnings(model, problem, schema, posterior)
+            quiet += noise_warnings(model, census, schema, posterior)
     return record._replace(warnings=(*urgent, *quiet))
 
 

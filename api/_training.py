@@ -6,6 +6,7 @@ from taskgrove._record import Record
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError
 from taskgrove.datasets._labels import positions
+from taskgrove.datasets._partitioned import PartitionedTasks
 from taskgrove.datasets._scaling import Problem, Scaling, standardise
 
 
@@ -16,11 +17,24 @@ def needs_rows(purpose: str) -> InputError:
 
 
 def training_problem(record: Record, data: Tasks) -> Problem:
-    """The rows as the fit saw them. Other rows are refused, since every figure would be wrong."""
+    """The rows as the fit saw them."""
     problem, scaling = standardise(data)
+    places = _places(record, data, scaling, np.bincount(problem.task, minlength=len(data.tasks)))
+    return problem._replace(task=places[problem.task], num_tasks=len(record.schema.tasks))
+
+
+def check_training(record: Record, data: Tasks) -> None:
+    if isinstance(data, PartitionedTasks):
+        _places(record, data, data._reader.scaling, data._row_counts)
+    else:
+        training_problem(record, data)
+
+
+def _places(record: Record, data: Tasks, scaling: Scaling, rows: np.ndarray) -> np.ndarray:
+    """Of the table's tasks among the fit's. Other rows are refused: every figure would be wrong."""
     schema, given = record.schema, data._schema
     places = positions(given.tasks, schema.tasks)
-    counts = np.bincount(np.maximum(places[problem.task], 0), minlength=len(schema.tasks))
+    counts = np.bincount(np.maximum(places, 0), rows, len(schema.tasks))
     # Only a known tree has tasks that the table lacks. Any other would be one with no labels.
     lacks_a_task = len(places) < len(schema.tasks) and not getattr(record.model, "tree", None)
     if (given.target, given.weight_names) != (schema.target, schema.weight_names):
@@ -30,7 +44,7 @@ def training_problem(record: Record, data: Tasks) -> Problem:
     elif not _same_scaling(scaling, record.scaling):
         difference = "its values differ"
     else:
-        return problem._replace(task=places[problem.task], num_tasks=len(schema.tasks))
+        return places
     raise InputError(f"data= must be the table that this fit was trained on, but {difference}.")
 
 

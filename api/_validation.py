@@ -13,6 +13,7 @@ from taskgrove._subsample import subsample as take_subsample
 from taskgrove._training import needs_rows
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, TaskgroveWarning, listing, whole_number
+from taskgrove.datasets._partitioned import require_memory
 from taskgrove.inference import EM, NUTS
 from taskgrove.inference._methods import method_name
 from taskgrove.inference._routines import check_pairing
@@ -197,6 +198,7 @@ def validate(
     seed = fit._record.seed if seed is None else whole_number(seed, "seed", 0)
     if (data := fit._training(data)) is None:
         raise needs_rows("validate")
+    require_memory(data, "validate")
 
     if subsample and (part := take_subsample(fit, data, seed)):
         data, model, kept = part

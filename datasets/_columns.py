@@ -15,6 +15,7 @@ from taskgrove.datasets._labels import factorise, positions
 
 _DRESSED_NUMBER = re.compile(r"[-+−(]?[$€£¥]? ?[-+−]?\d[\d.,'’\s]*([eE][-+]?\d+)? ?[%$€£¥)]?")
 _WITH_UNIT = re.compile(r"[-+−]?\d[\d.,]* ?(\D{1,8})")
+FIRST_SEEN = "first seen"  # names the index of a tally, whose lines each stand for many rows
 _BOOLEANS = {"false": 0.0, "true": 1.0}
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uid)|id[\W_].*)|.*[a-z](Id|ID)")
 _COUNTER_NAME = re.compile(
@@ -66,6 +67,8 @@ def feature_names(columns: Sequence[Column]) -> tuple[str, ...]:
 
 def rows_named(values: pd.Series, chosen: np.ndarray) -> str:
     """The first chosen rows, as the user knows them: by index, or by line in a file."""
+    if values.index.name == FIRST_SEEN:
+        return f"{values.index[chosen][0]}, for one"
     noun = "line" if values.index.name == "line" else "row"
     return f"{noun}{'s' * (int(chosen.sum()) > 1)} {listing(values.index[chosen])}"
 
@@ -91,7 +94,7 @@ def _unspelled(values: pd.Series) -> pd.Series:
     return flags if flags.notna().all() else values
 
 
-def _parse(values: pd.Series) -> np.ndarray:
+def parsed_numbers(values: pd.Series) -> np.ndarray:
     """Each cell as a number, or NaN."""
     if types.is_complex_dtype(values):
         raise InputError(f"Column {values.name!r} holds complex numbers.")
@@ -113,7 +116,7 @@ def _number(value: object) -> float:
 
 def numbers(values: pd.Series) -> np.ndarray:
     """A column that must hold finite numbers."""
-    parsed = _parse(values)
+    parsed = parsed_numbers(values)
     if (bad := ~np.isfinite(parsed)).any():
         raise InputError(
             f"Column {values.name!r} should hold numbers, but has {listing(values[bad].unique())} "
@@ -122,40 +125,55 @@ def numbers(values: pd.Series) -> np.ndarray:
     return parsed
 
 
-def describe(values: pd.Series) -> Column:
-    """Decide whether a column with no gaps holds numbers or levels. A doubtful one is refused."""
+def describe(values: pd.Series, counts: np.ndarray | None = None) -> Column:
+    """Decide whether a column with no gaps holds numbers or levels. A doubtful one is refused.
+
+    `counts` are the rows that each value stands for.
+    """
     name = str(values.name)
     if types.is_numeric_dtype(values):
         return Column(name)
     codes, levels = factorise(values)
     if not isinstance(values.dtype, pd.CategoricalDtype):
         refuse_dates(values, levels)
-        if _holds_numbers(values, levels):
+        if _holds_numbers(values, levels, counts):
             return Column(name)
-    return Column(name, levels, tuple((np.bincount(codes) / len(codes)).tolist()))
+    rows = np.bincount(codes, counts)
+    return Column(name, levels, tuple((rows / rows.sum()).tolist()))
 
 
 def warn_of_an_id(values: pd.Series, column: Column) -> None:
-    """Whole numbers give an ID away only by the column's name, or by counting many rows."""
     if column.levels is not None:
-        if len(column.levels) == len(values) > 20:
-            warn(f"Column {column.name!r} differs in every row, like an ID. It is better left out.")
-        return
-    amounts = numbers(values)
-    if (amounts % 1).any() or (count := len(pd.unique(amounts))) <= 20:
-        return
-    counts_rows = count >= 1000 and np.ptp(amounts) == count - 1
-    unique = count == len(values) and (counts_rows or _COUNTER_NAME.fullmatch(column.name))
-    if unique or _ID_NAME.fullmatch(column.name):
+        warn_of_distinct_levels(column, len(values))
+    elif not ((amounts := numbers(values)) % 1).any():
+        warn_of_whole_numbers(column.name, len(pd.unique(amounts)), len(values), np.ptp(amounts))
+
+
+def warn_of_distinct_levels(column: Column, rows: int) -> None:
+    if column.width == rows > 20:
+        warn(f"Column {column.name!r} differs in every row, like an ID. It is better left out.")
+
+
+def warn_of_whole_numbers(
+    name: str, count: int, rows: int, span: float, over: int | None = None
+) -> None:
+    """Whole numbers give an ID away only by the column's name, or by counting many rows.
+
+    Where `count`, of the different ones, is a guess, it is known to be `over` something.
+    """
+    counts_rows = count >= 1000 and span == count - 1
+    unique = count == rows and (counts_rows or _COUNTER_NAME.fullmatch(name))
+    if count > 20 and (unique or _ID_NAME.fullmatch(name)):
+        many = f"{count:,}" if over is None else f"over {over:,}"
         warn(
-            f"Column {column.name!r} looks like an ID, with {count:,} different whole numbers, but "
+            f"Column {name!r} looks like an ID, with {many} different whole numbers, but "
             "is read as an amount. If it is an ID, leave it out of the features."
         )
 
 
-def _holds_numbers(values: pd.Series, levels: Sequence[str]) -> bool:
+def _holds_numbers(values: pd.Series, levels: Sequence[str], counts: np.ndarray | None) -> bool:
     """Whether a column of text or objects is really numeric."""
-    parsed = _parse(values)
+    parsed = parsed_numbers(values)
     good = np.isfinite(parsed)
     if good.all():
         if not isinstance(values.iloc[0], str) or (parsed % 1).any():
@@ -169,7 +187,7 @@ def _holds_numbers(values: pd.Series, levels: Sequence[str]) -> bool:
     dressed = sum(bool(_DRESSED_NUMBER.fullmatch(text)) for text in levels) > len(levels) / 2
     units = Counter(found[1] for text in levels if (found := _WITH_UNIT.fullmatch(text)))
     measured = max(units.values(), default=0) > max(len(levels) / 2, 10)
-    if dressed or measured or good.mean() > 0.5:
+    if dressed or measured or np.average(good, weights=counts) > 0.5:
         raise InputError(
             f"Column {values.name!r} looks numeric, but has {listing(values[~good].unique())} in "
             f"{rows_named(values, ~good)}. Write plain numbers, such as 1234.5. If these are "

@@ -44,13 +44,19 @@ def select(frame: pd.DataFrame, names: Sequence[Hashable]) -> pd.DataFrame:
 
 def find_gaps(frame: pd.DataFrame) -> tuple[np.ndarray, str]:
     """Which rows have a missing or infinite value, and a sentence on where."""
-    anywhere, places = np.zeros(len(frame), bool), []
+    anywhere, places = np.zeros(len(frame), bool), {}
     for name, values in frame.items():
         if (found := gaps(values)).any():
             anywhere |= found
-            places.append(f"column {name!r} ({rows_named(values, found)})")
+            places[name] = rows_named(values, found)
+    return anywhere, gap_sentence(places)
+
+
+def gap_sentence(rows: dict[str, str]) -> str:
+    """From the rows that each column lacks, in words."""
+    places = [f"column {name!r} ({where})" for name, where in rows.items()]
     more = f", and {len(places) - 3} more columns" if len(places) > 3 else ""
-    return anywhere, f"Missing or infinite values in {', '.join(places[:3])}{more}."
+    return f"Missing or infinite values in {', '.join(places[:3])}{more}."
 
 
 def matrix_frame(X: Any) -> pd.DataFrame:

@@ -44,8 +44,13 @@ def check_likelihood(likelihood: object) -> None:
         raise InputError(f"There is no likelihood {likelihood!r}. {hint}")
 
 
-def describe_target(values: pd.Series, likelihood: str | None, positive: object) -> Target:
-    """A target with two values is binary, unless `likelihood` says otherwise."""
+def describe_target(
+    values: pd.Series, likelihood: str | None, positive: object, counts: np.ndarray | None = None
+) -> Target:
+    """A target with two values is binary, unless `likelihood` says otherwise.
+
+    `counts` are the rows of each value, where each is given once.
+    """
     name = str(values.name)
     if likelihood is not None:
         check_likelihood(likelihood)
@@ -59,21 +64,22 @@ def describe_target(values: pd.Series, likelihood: str | None, positive: object)
     if likelihood == "logistic" or positive is not None:
         if likelihood == "gaussian":
             raise InputError("A positive class goes with the logistic likelihood only.")
-        raise InputError(f"A binary target has two values, but {_census(values)}.")
+        raise InputError(f"A binary target has two values, but {_census(values, counts)}.")
     if 2 < len(labels) <= 10 and pd.to_numeric(pd.Series(labels), errors="coerce").isna().all():
-        raise InputError(f"A target holds numbers or two classes, but {_census(values)}.")
-    counts = values.value_counts()
-    if likelihood is None and len(counts) <= 4 and counts.iloc[2:].sum() < 0.02 * len(values):
+        raise InputError(f"A target holds numbers or two classes, but {_census(values, counts)}.")
+    rows = np.sort(values.value_counts() if counts is None else counts)
+    if likelihood is None and len(rows) <= 4 and rows[:-2].sum() < 0.02 * rows.sum():
         warn(
-            f"The target is taken to be continuous, though it is nearly binary: {_census(values)}. "
-            "Correct the strays, or confirm with the likelihood 'gaussian'."
+            "The target is taken to be continuous, though it is nearly binary: "
+            f"{_census(values, counts)}. Correct the strays, or confirm with the likelihood "
+            "'gaussian'."
         )
     return Target(name)
 
 
-def _census(values: pd.Series) -> str:
+def _census(values: pd.Series, counts: np.ndarray | None) -> str:
     codes, labels = factorise(values)
-    rarest = int(np.bincount(codes).argmin())
+    rarest = int(np.bincount(codes, counts).argmin())
     return (
         f"{values.name!r} has {len(labels):,} values: {listing(labels)}. "
         f"The rarest is {labels[rarest]!r}, in {rows_named(values, codes == rarest)}"

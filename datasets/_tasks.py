@@ -23,6 +23,7 @@ from taskgrove.datasets._headers import respell
 from taskgrove.datasets._labels import factorise, warn_of_lookalikes
 from taskgrove.datasets._limits import check_size
 from taskgrove.datasets._missing import usable_rows
+from taskgrove.datasets._partitions import Partitions, dask_module, is_dask, with_only
 from taskgrove.datasets._schema import Schema
 from taskgrove.datasets._tables import read_table
 from taskgrove.datasets._target import Target, describe_target
@@ -31,7 +32,7 @@ from taskgrove.datasets._target import Target, describe_target
 class Tasks:
     """Rows of features and a target, each belonging to one task.
 
-    Make one with `Tasks.from_frame`, `Tasks.from_file` or `Tasks.from_arrays`.
+    Make one with `Tasks.from_frame`, `Tasks.from_file`, `Tasks.from_arrays` or `Tasks.from_dask`.
     """
 
     _frame: pd.DataFrame
@@ -68,22 +69,42 @@ class Tasks:
         """
         if isinstance(frame, str | os.PathLike):
             raise InputError("Expected a DataFrame, not a path. For a file, use Tasks.from_file.")
+        if is_dask(frame):
+            raise InputError("This is a Dask frame. Use Tasks.from_dask, or compute it first.")
         if not isinstance(frame := as_pandas(frame), pd.DataFrame):
             raise InputError(f"Expected a pandas DataFrame, not {type(frame).__name__}.")
-        if not isinstance(target, Hashable) or not isinstance(task, Hashable):
-            raise InputError("target and task name columns. For values, use Tasks.from_arrays.")
-        roles = [str(task), str(target)]
-        chosen = [] if features is None else _names(features)
-        frame = respell(frame, [*roles, *chosen])
-        if features is None:
-            chosen = list(dict.fromkeys(name for name in frame.columns if name not in roles))
-        names = pd.Index([*roles, *chosen])
-        if names.has_duplicates:
+        chosen = _in_roles(frame, target, task, features)
+        return cls._check(chosen, likelihood, positive, missing, named=True)
+
+    @classmethod
+    def from_dask(
+        cls,
+        frame: Any,
+        target: Hashable,
+        task: Hashable,
+        features: Sequence[Hashable] | None = None,
+        *,
+        likelihood: str | None = None,
+        positive: object = None,
+        missing: str = "error",
+    ) -> "Tasks":
+        """Read a Dask DataFrame as `from_frame` would read its rows, which stay with the workers.
+
+        This takes one pass over the partitions, and a fit takes more. It needs the extra `dask`.
+        """
+        from taskgrove.datasets._partitioned import PartitionedTasks
+        from taskgrove.datasets._survey import Request
+
+        dask_module("dask.dataframe")
+        if not is_dask(frame):
             raise InputError(
-                f"Column {listing(names[names.duplicated()])} is used twice. A column is the "
-                "target, or the task, or one feature."
+                f"Expected a Dask DataFrame, not {type(frame).__name__}. For a frame in memory, "
+                "use Tasks.from_frame, and for a folder of Parquet files, Tasks.from_file."
             )
-        return cls._check(select(frame, names), likelihood, positive, missing, named=True)
+        names = tuple(_in_roles(pd.DataFrame(columns=frame.columns), target, task, features))
+        request = Request(names, missing, every_column=features is None)
+        partitions = Partitions.of(with_only(frame, names))
+        return PartitionedTasks._of(partitions, request, likelihood, positive)
 
     @classmethod
     def from_file(
@@ -226,6 +247,10 @@ class Tasks:
     def _labelled(self) -> np.ndarray:
         return ~np.isnan(self._y)
 
+    @property
+    def _labelled_count(self) -> int:
+        return int(self._labelled.sum())
+
     def to_frame(self) -> pd.DataFrame:
         """The rows: the task, the target and the feature columns."""
         return self._frame.copy()
@@ -261,12 +286,32 @@ class Tasks:
         return len(self._y)
 
     def __repr__(self) -> str:
-        unlabelled = int((~self._labelled).sum())
+        unlabelled = len(self) - self._labelled_count
         note = f" ({unlabelled:,} unlabelled)" * (unlabelled > 0)
         return (
             f"<Tasks: {len(self):,} rows{note}, {len(self.tasks):,} tasks, "
             f"{len(self.features):,} features; {self._schema.target}>"
         )
+
+
+def _in_roles(
+    frame: pd.DataFrame, target: Hashable, task: Hashable, features: Sequence[Hashable] | None
+) -> pd.DataFrame:
+    """The task, the target, and then the features."""
+    if not isinstance(target, Hashable) or not isinstance(task, Hashable):
+        raise InputError("target and task name columns. For values, use Tasks.from_arrays.")
+    roles = [str(task), str(target)]
+    chosen = [] if features is None else _names(features)
+    frame = respell(frame, [*roles, *chosen])
+    if features is None:
+        chosen = list(dict.fromkeys(name for name in frame.columns if name not in roles))
+    names = pd.Index([*roles, *chosen])
+    if names.has_duplicates:
+        raise InputError(
+            f"Column {listing(names[names.duplicated()])} is used twice. A column is the "
+            "target, or the task, or one feature."
+        )
+    return select(frame, names)
 
 
 def _names(names: Any) -> list[str]:

@@ -7,6 +7,7 @@ from taskgrove._explore._trials import Source
 from taskgrove._fit import Fit
 from taskgrove.datasets import Tasks, load
 from taskgrove.datasets._errors import InputError, whole_number
+from taskgrove.datasets._partitioned import require_memory
 from taskgrove.datasets._scaling import require_tasks
 from taskgrove.inference import EM
 from taskgrove.inference._routines import check_pairing, check_priors
@@ -67,6 +68,7 @@ def explorer(
     if data is None:
         data, code = load("bikeshare"), 'data = tg.datasets.load("bikeshare")'
     require_tasks(data)
+    require_memory(data, "explore")
     story = model_named(model) if isinstance(model, str) else model
     check_pairing(story, EM())
     check_priors(story)

@@ -1,0 +1,142 @@
+"""From a survey to a schema and a scaling, by the rules and in the words of `Tasks.from_frame`."""
+
+import numpy as np
+
+from taskgrove.datasets._columns import (
+    Column,
+    describe,
+    numbers,
+    warn_of_distinct_levels,
+    warn_of_whole_numbers,
+)
+from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._frames import gap_sentence
+from taskgrove.datasets._labels import warn_of_lookalikes
+from taskgrove.datasets._limits import MOST_BYTES, MOST_WEIGHTS, estimated_bytes
+from taskgrove.datasets._missing import judge_gaps, no_labels
+from taskgrove.datasets._scaling import Scaling
+from taskgrove.datasets._schema import Schema
+from taskgrove.datasets._survey import NUMERIC, Contents, Request, Survey
+from taskgrove.datasets._tallies import Moments, Tally
+from taskgrove.datasets._target import Target, describe_target
+
+
+def schema_of(found: Survey, request: Request, likelihood: str | None, positive: object) -> Schema:
+    task, target, *features = request.names
+    if not found.rows:
+        raise InputError("The table has no rows.")
+    if found.gaps:
+        where = gap_sentence({k: str(found.gaps[k]) for k in request.names if k in found.gaps})
+        only_target = found.gaps.keys() == {target}
+        judge_gaps(request.missing, found.rows - found.kept, found.rows, where, only_target)
+    if target not in found.columns:
+        raise no_labels(target)
+    for name in (task, target):
+        _refuse_two_spellings(name, found.columns[name])
+    kind = _target(target, found.columns[target], likelihood, positive)
+    columns = tuple(_column(name, found.columns[name]) for name in features)
+    _check_size(task, found.columns[task].tally, columns)
+
+    schema = Schema(kind, task, found.columns[task].tally.labels, columns, named=True)
+    warn_of_lookalikes(task, schema.tasks)
+    for column in columns:
+        _warn_of_an_id(column, found.columns[column.name], found.kept)
+        warn_of_lookalikes(column.name, column.levels or ())
+    return schema
+
+
+def _refuse_two_spellings(name: str, column: Contents) -> None:
+    if column.kinds.keys() >= NUMERIC:
+        raise InputError(
+            f"Column {name!r} holds booleans in {column.kinds['boolean']}, and numbers in "
+            f"{column.kinds['number']}. Give it one type, with astype."
+        )
+
+
+def _target(name: str, column: Contents, likelihood: str | None, positive: object) -> Target:
+    tally, values = column.tally, column.tally.series(name)
+    binary = likelihood == "logistic" or (likelihood is None and positive is not None)
+    if binary and not tally.complete:
+        raise InputError(f"A binary target has two values, but {name!r} has over {tally.most}.")
+    target = describe_target(values, likelihood, positive, tally.counts)
+    if target.classes is None:
+        numbers(column.strays.series(name))
+    return target
+
+
+def _column(name: str, column: Contents) -> Column:
+    tally, strays = column.tally, column.strays
+    if column.kinds.keys() != {"category"}:
+        if column.kinds.keys() <= NUMERIC or not (strays.entries or column.whole):
+            return Column(name)
+        seen = tally._replace(entries=tally.entries | strays.entries | tally.entries)
+        if describe(seen.series(name), seen.counts).levels is None:
+            return Column(name)
+    if not tally.complete:
+        raise _too_large(_too_many_levels(name, f"over {tally.most:,}"))
+    rows = np.array([tally.entries[level].rows for level in tally.labels])
+    return Column(name, tally.labels, tuple((rows / rows.sum()).tolist()))
+
+
+def _too_many_levels(name: str, count: str) -> str:
+    return (
+        f"Column {name!r} has {count} levels, and each needs a weight. If it is an ID, leave it "
+        "out of the features; otherwise merge its rare levels."
+    )
+
+
+def _too_large(cause: str) -> InputError:
+    return InputError(
+        f"This table is too large, however few its rows: the limits are {MOST_WEIGHTS:,} weights, "
+        f"and {MOST_BYTES / 1e9:.0f} GB for the tasks' matrices. {cause}"
+    )
+
+
+def _check_size(task_column: str, tasks: Tally, columns: tuple[Column, ...]) -> None:
+    count, weights = len(tasks.entries), 1 + sum(column.width for column in columns)
+    fits = weights <= MOST_WEIGHTS and estimated_bytes(0, count, weights) <= MOST_BYTES
+    if fits and tasks.complete:
+        return
+    widest = max(columns, key=lambda column: column.width, default=Column(""))
+    if widest.width > weights / 4 > 1:
+        raise _too_large(_too_many_levels(widest.name, f"{widest.width:,}"))
+    raise _too_large(
+        f"It has {'over ' * (not tasks.complete)}{count:,} tasks of {weights:,} weights. Check "
+        f"that the task column {task_column!r} is not an ID of rows, or use fewer features."
+    )
+
+
+def _warn_of_an_id(column: Column, contents: Contents, rows: int) -> None:
+    if column.levels is not None:
+        warn_of_distinct_levels(column, rows)
+    elif contents.whole:
+        tally, span = contents.tally, contents.numbers.high - contents.numbers.low
+        # Past the tally's limit, a column in which no repeat was seen is taken to have none.
+        count = len(tally.entries) if tally.complete or tally.repeats else rows
+        warn_of_whole_numbers(
+            column.name, count, rows, span, None if tally.complete else tally.most
+        )
+
+
+def feature_moments(found: Survey, schema: Schema) -> list[Moments]:
+    """Of each encoded feature, over the rows that have a target."""
+    moments = []
+    for column in schema.columns:
+        contents = found.columns[column.name]
+        if column.levels is None:
+            moments.append(contents.labelled)
+            continue
+        counts = [contents.tally.entries[level].labelled for level in column.levels]
+        total = sum(counts)
+        for count in counts:
+            ones, zeros = Moments(count, 1, 0, 1, 1), Moments(total - count, 0, 0, 0, 0)
+            moments.append(zeros.merge(ones))
+    return moments
+
+
+def scaling_from(features: list[Moments], target: Moments, likelihood: str) -> Scaling:
+    pairs = np.array([each.centre_and_unit() for each in features], float)
+    centre, unit = pairs.reshape(-1, 2).T
+    return Scaling(
+        centre, unit, *target.centre_and_unit() if likelihood == "gaussian" else (0.0, 1.0)
+    )
