@@ -15,7 +15,7 @@ import taskgrove as tg
 from taskgrove import _cli_options as options
 from taskgrove import _cli_tagger
 from taskgrove._cache import keep_compiled_code
-from taskgrove.datasets._errors import InputError, collected_warnings
+from taskgrove.datasets._errors import InputError
 
 app = typer.Typer(
     help="Fit a model for each of many related tasks, and learn which should share strength.",
@@ -51,13 +51,22 @@ def fit(
     tree: options.KnownTree = None,
     inputs: options.Inputs = None,
     quick: options.Quick = False,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Fit a table, and write the fit, its weights, its tree and a report."""
     from taskgrove._outputs import check_folder, description, finish
+    from taskgrove._schedulers import check_needs_scheduler, connected
 
     check_folder(out, [path for path in (source.table, tree) if path])
-    story, data = options.chosen_model(model, noise_spread, tree, inputs), source.read()
-    result = tg.fit(data, story, method, seed)
+    check_needs_scheduler(source.table, scheduler)
+    if source.table.is_dir() and out.resolve().is_relative_to(source.table.resolve()):
+        raise InputError(
+            f"The results would become part of the table {source.table}. Choose another --out."
+        )
+    story = options.chosen_model(model, noise_spread, tree, inputs)
+    with connected(scheduler):
+        data = source.read()
+        result = tg.fit(data, story, method, seed)
     print(description(model, data))
     print(result.diagnostics)
     finish(result, out, quick, {})
@@ -81,6 +90,10 @@ def compare(
     noise_spread: options.NoiseSpread = 0.0,
     inputs: options.Inputs = None,
     out: Annotated[Path | None, options.option("DIR", "A folder for CSV files and plots.")] = None,
+    jobs: Annotated[
+        int | None, options.option("N", "How many folds to fit at once; -1 for one a core.")
+    ] = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Cross-validate models, and show each task's gain or loss against fitting it alone."""
     from taskgrove._outputs import (
@@ -90,6 +103,7 @@ def compare(
         paragraph,
         write_comparison,
     )
+    from taskgrove._schedulers import joblib_on
 
     if out is not None:
         check_folder(out, [source.table], COMPARISON_FILES)
@@ -100,7 +114,9 @@ def compare(
             stories[f"{name}, inputs {inputs}"] = options.chosen_model(
                 name, noise_spread, None, inputs
             )
-    result = tg.compare(source.read(), stories, folds=folds, by=by, loss=loss, seed=seed)
+    data = source.read_file("compare")
+    with joblib_on(scheduler):
+        result = tg.compare(data, stories, folds=folds, by=by, loss=loss, seed=seed, n_jobs=jobs)
     print(result)
     paragraph(gain_lines(result, source.task))
     if out is not None:
@@ -127,7 +143,9 @@ def explore(
         raise InputError(f"--{next(iter(given))} goes with a table. Name its file first.")
     if source.table is not None and None in (source.target, source.task):
         raise InputError("A table needs both --target COL and --task COL.")
-    data, code = (None, "") if source.table is None else (source.read(), source.code())
+    data, code = (
+        (None, "") if source.table is None else (source.read_file("explore"), source.code())
+    )
     explorer(data, code, story, None, seed).serve(port, browser=browser)
 
 
@@ -158,7 +176,10 @@ def validate(
     sampler = NUTS(warmup=warmup, draws=draws, target_accept=target_accept)
     if method == "nuts":
         raise InputError("--method names the routine to check: em, laplace-em or hard-em.")
-    story, data = options.chosen_model(model, noise_spread, tree, inputs), source.read()
+    story, data = (
+        options.chosen_model(model, noise_spread, tree, inputs),
+        source.read_file("validate"),
+    )
     check_pairing(story, sampler)
     result = tg.validate(tg.fit(data, story, method, seed), method=sampler, subsample=not whole)
     write_validation(result, out)
@@ -174,26 +195,23 @@ def predict(
     sheet: options.Sheet = None,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Print each row's task, prediction and interval as CSV, in the table's order."""
-    import pandas as pd
+    from taskgrove._predicted_csv import of_file, of_folder
+    from taskgrove._schedulers import check_needs_scheduler, connected
 
-    from taskgrove._outputs import to_csv
-    from taskgrove.datasets._tables import read_table
-
+    check_needs_scheduler(table, scheduler)
     result = tg.load(saved)
-    schema = result._schema
-    levelled = [column.name for column in schema.columns if column.levels is not None]
-    names = [column.name for column in schema.columns]
     how: dict[str, Any] = {"sheet": sheet, "separator": separator, "decimal": decimal}
-    frame = read_table(table, [schema.task_column, *levelled], names, rest=False, **how)
-    lower, upper = result.predict_interval(frame, prob=prob).T
-    with collected_warnings():  # they have just been given
-        columns = {"prediction": result.predict(frame), "lower": lower, "upper": upper}
+    with connected(scheduler) as client:
+        if table.is_dir():
+            sys.stdout.writelines(of_folder(result, table, prob, client, **how))
+        else:
+            sys.stdout.write(of_file(result, table, prob, **how))
     if result.positive is not None:
-        _note(f"Predicting the probability that {schema.target.name!r} is {result.positive!r}.")
-    tasks = frame[schema.task_column].to_numpy()
-    sys.stdout.write(to_csv(pd.DataFrame(columns, index=tasks), schema.task_column))
+        target = result._schema.target.name
+        _note(f"Predicting the probability that {target!r} is {result.positive!r}.")
 
 
 def main() -> None:

@@ -35,7 +35,10 @@ def option(metavar: str, text: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=text)
 
 
-_TABLE = typer.Argument(metavar="TABLE", help="A CSV, TSV, Excel or Parquet file.")
+_TABLE = typer.Argument(
+    metavar="TABLE",
+    help="A CSV, TSV, Excel or Parquet file; for fit and predict, or a Parquet folder.",
+)
 _TARGET = option("COL", "The column to predict.", "--target")
 _TASK = option("COL", "The column that names each row's task.", "--task")
 
@@ -61,6 +64,9 @@ NoiseSpread = Annotated[
 ]
 Quick = Annotated[
     bool, typer.Option("--quick", help="Leave the baselines and other priors out of the report.")
+]
+Scheduler = Annotated[
+    str | None, option("ADDRESS", "A Dask scheduler, to do the work on its cluster.")
 ]
 KnownTree = Annotated[Path | None, option("FILE", "A known tree of the tasks, in Newick.")]
 Inputs = Annotated[
@@ -118,6 +124,14 @@ class Source:
             "categorical": names(self.categorical),
         }
         return {k: v for k, v in values.items() if k != "table" and v != getattr(Source, k, None)}
+
+    def read_file(self, command: str) -> "tg.Tasks":
+        if self.table.is_dir():
+            raise InputError(
+                f"{command} needs the rows in memory, and {self.table} is a folder, which only fit "
+                "and predict read. Name one file, such as a sample of the rows."
+            )
+        return self.read()
 
     def read(self) -> "tg.Tasks":
         return tg.Tasks.from_file(self.table, **self.given())

@@ -289,10 +289,7 @@ class Fit:
         from taskgrove._reports import checks_for, report_html
 
         data, destination = self._training(data), writable(Path(path))
-        if isinstance(data, PartitionedTasks):
-            page = report_html(self, None, "They need the rows in memory, and these stay on Dask.")
-        else:
-            page = report_html(self, data, checks_for(self, data, quick, progress))
+        page = report_html(self, data, checks_for(self, data, quick, progress))
         write_atomically(destination, page.encode())
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -1,7 +1,8 @@
 """Parquet files, whose columns come with their types."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,18 @@ import pandas as pd
 from taskgrove.datasets._errors import InputError
 from taskgrove.datasets._headers import spellings
 
-_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+
+
+@contextmanager
+def parquet_errors(path: Path, advice: str = "") -> Iterator[None]:
+    import pyarrow as pa
+
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        cause = str(error).strip().rstrip(".")
+        raise InputError(f"Cannot read {path} as Parquet: {cause}.{advice}") from None
 
 
 def parquet_frame(
@@ -20,22 +32,20 @@ def parquet_frame(
     import pyarrow as pa
     from pyarrow import parquet
 
-    try:
+    with parquet_errors(path):
         # Each thread reserves address space, which is scarce under a memory cap.
         table = parquet.ParquetFile(pa.BufferReader(raw), pre_buffer=False).read(use_threads=False)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"Cannot read {path} as Parquet: {str(error).strip()}") from None
     names = spellings([name.strip() for name in table.column_names], wanted)
     rest = rest or not set(wanted) <= set(names)
     kept = [
-        _series(column, name in labels).rename(name)
+        series_of(column, name in labels).rename(name)
         for name, column in zip(names, table.columns, strict=True)
-        if name in wanted or (rest and not _UNNAMED_INDEX.fullmatch(name))
+        if name in wanted or (rest and not UNNAMED_INDEX.fullmatch(name))
     ]
     return pd.concat(kept, axis=1) if kept else pd.DataFrame()
 
 
-def _series(column: Any, is_label: bool) -> pd.Series:
+def series_of(column: Any, is_label: bool) -> pd.Series:
     """A column, such that it is read as it would be from a CSV file."""
     from pyarrow import types
 

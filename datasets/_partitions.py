@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import reduce
 from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
+from uuid import uuid4
 
 from taskgrove.datasets._errors import InputError
 from taskgrove.datasets._headers import spellings
@@ -68,8 +69,12 @@ class Partitions(NamedTuple):
 
     def map(self, work: Callable[..., Any], common: object, *each: Sequence[Any]) -> list[Any]:
         """`work(frame, name, common, *own)` for each partition, delayed."""
-        call, box = dask_module().delayed(_call, name=work.__name__.strip("_")), shared(common)
-        return [call(work, box, *own) for own in zip(self.frames, self.names, *each, strict=True)]
+        call, box = dask_module().delayed(_call), shared(common)
+        title = f"{work.__name__.strip('_')}-{uuid4().hex}"
+        return [
+            call(work, box, *own, dask_key_name=(title, number))
+            for number, own in enumerate(zip(self.frames, self.names, *each, strict=True))
+        ]
 
 
 def _call(work: Callable[..., Any], box: Sealed, frame: Any, name: str, *own: Any) -> Any:
@@ -83,7 +88,7 @@ def _merge(two: Callable[[_T, _T], _T], *parts: _T) -> _T:
 
 def merged(two: Callable[[_T, _T], _T], parts: Sequence[Any]) -> Any:
     """Delayed results as one. Neighbours are merged, so rounding does not depend on scheduling."""
-    merge = dask_module().delayed(_merge, name="merge")
+    merge = dask_module().delayed(_merge)
     while len(parts) > 1:
         parts = [merge(two, *parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)]
     return parts[0]

@@ -92,9 +92,6 @@ class Tasks:
 
         This takes one pass over the partitions, and a fit takes more. It needs the extra `dask`.
         """
-        from taskgrove.datasets._partitioned import PartitionedTasks
-        from taskgrove.datasets._survey import Request
-
         dask_module("dask.dataframe")
         if not is_dask(frame):
             raise InputError(
@@ -102,9 +99,8 @@ class Tasks:
                 "use Tasks.from_frame, and for a folder of Parquet files, Tasks.from_file."
             )
         names = tuple(_in_roles(pd.DataFrame(columns=frame.columns), target, task, features))
-        request = Request(names, missing, every_column=features is None)
         partitions = Partitions.of(with_only(frame, names))
-        return PartitionedTasks._of(partitions, request, likelihood, positive)
+        return _on_dask(partitions, names, features is None, likelihood, positive, missing)
 
     @classmethod
     def from_file(
@@ -124,6 +120,8 @@ class Tasks:
     ) -> Self:
         """Read a CSV, TSV, Excel or Parquet file. The other options are those of `from_frame`.
 
+        A folder of Parquet files is one table, whose rows stay on Dask, as with `from_dask`.
+
         Args:
             categorical: Features to take for levels, though they look like numbers or dates.
             sheet: The name of a workbook's sheet. The default is the one that has the columns.
@@ -136,15 +134,20 @@ class Tasks:
             )
         codes = [] if categorical is None else _names(categorical)
         chosen = None if features is None else _names(features)
-        frame = read_table(
+        path, wanted = (
             Path(path).expanduser(),
-            [str(task), *codes],
-            [str(target), *(chosen or [])],
-            rest=chosen is None,
-            sheet=sheet,
-            separator=separator,
-            decimal=decimal,
+            ([str(task), *codes], [str(target), *(chosen or [])]),
         )
+        how = {"sheet": sheet, "separator": separator, "decimal": decimal}
+        if path.is_dir():
+            from taskgrove.datasets._parquet_folders import folder_partitions, refuse_file_options
+
+            refuse_file_options(path, **how)
+            parts, columns = folder_partitions(path, *wanted, rest=chosen is None, categories=codes)
+            select(header := pd.DataFrame(columns=columns), codes)
+            names = tuple(_in_roles(header, target, task, chosen))
+            return _on_dask(parts, names, False, likelihood, positive, missing)
+        frame = read_table(path, *wanted, rest=chosen is None, **how)
         frame = frame.astype(dict.fromkeys(select(frame, codes).columns, "category"))
         return cls.from_frame(
             frame, target, task, chosen, likelihood=likelihood, positive=positive, missing=missing
@@ -292,6 +295,21 @@ class Tasks:
             f"<Tasks: {len(self):,} rows{note}, {len(self.tasks):,} tasks, "
             f"{len(self.features):,} features; {self._schema.target}>"
         )
+
+
+def _on_dask(
+    partitions: Partitions,
+    names: tuple[str, ...],
+    every_column: bool,
+    likelihood: str | None,
+    positive: object,
+    missing: str,
+) -> Any:
+    from taskgrove.datasets._partitioned import PartitionedTasks
+    from taskgrove.datasets._survey import Request
+
+    request = Request(names, missing, every_column)
+    return PartitionedTasks._of(partitions, request, likelihood, positive)
 
 
 def _in_roles(
