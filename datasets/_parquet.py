@@ -21,7 +21,7 @@ def parquet_errors(path: Path, advice: str = "") -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError) as error:
-        cause = str(error).strip().rstrip(".")
+        cause = " ".join(filter(str.isprintable, str(error).split())).rstrip(".")
         raise InputError(f"Cannot read {path} as Parquet: {cause}.{advice}") from None
 
 
