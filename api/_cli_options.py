@@ -37,7 +37,7 @@ def option(metavar: str, text: str, *names: str) -> Any:
 
 _TABLE = typer.Argument(
     metavar="TABLE",
-    help="A CSV, TSV, Excel or Parquet file; for fit and predict, or a Parquet folder.",
+    help="A CSV, TSV, Excel or Parquet file; or for fit and predict, a Parquet folder.",
 )
 _TARGET = option("COL", "The column to predict.", "--target")
 _TASK = option("COL", "The column that names each row's task.", "--task")

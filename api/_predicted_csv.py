@@ -1,6 +1,5 @@
 """What `taskgrove predict` prints: a file's predictions at once, or a folder's as they come."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from taskgrove._outputs import to_csv
 from taskgrove.datasets._errors import collected_warnings, warn
 from taskgrove.datasets._partitions import dask_module
 from taskgrove.datasets._tables import read_table
+from taskgrove.inference._threads import cores
 
 
 def _columns(fit: Fit) -> tuple[list[str], list[str]]:
@@ -47,7 +47,7 @@ def of_folder(fit: Fit, folder: Path, prob: float, client: Any, **how: Any) -> I
     partitions, names = folder_partitions(folder, *_columns(fit), rest=False)
     header = _csv(fit, pd.DataFrame(columns=names), prob)
     parts = partitions.map(_lines, (fit._portable(), prob, header))
-    batch, given = (sum(client.nthreads().values()) if client else os.cpu_count()) or 1, set()
+    batch, given = (sum(client.nthreads().values()) if client else cores()) or 1, set()
     for start in range(0, len(parts), batch):
         for lines, messages in dask_module().compute(*parts[start : start + batch]):
             for message in messages:

@@ -63,39 +63,21 @@ def assert_same_fit(found, expected, sds=1e-6):
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
 def test_two_workers_give_the_fit_in_memory(client, likelihood):
     found = tg.fit(on_dask(dealt_shops(likelihood)))
-    assert_same_fit(found, fit(shops(likelihood)), 1e-6 if likelihood == "gaussian" else 1e-2)
+    assert_same_fit(found, fit(shops(likelihood)), 1e-6 if likelihood == "gaussian" else 1e-3)
 
 
-class Killer(SchedulerPlugin):
-    """Kills the worker that finishes a certain piece of work."""
-
-    def __init__(self, pids, work, number):
-        self.pids, self.work, self.left = pids, work, number
-
-    def transition(self, key, start, finish, *_, worker=None, **__):
-        if key_split(key) == self.work and (start, finish) == ("processing", "memory"):
-            self.left -= 1
-            if self.left == 0:
-                psutil.Process(self.pids[worker]).kill()
-
-
-@pytest.mark.parametrize(
-    ("likelihood", "work", "number"),
-    [
-        ("logistic", "ep_sweep", 23),
-        pytest.param("gaussian", "gaussian_sums", 2, id="gaussian at_length"),
-    ],
-)
-def test_losing_a_worker_changes_nothing(cluster, client, likelihood, work, number):
-    client.wait_for_workers(2)
-    calm = tg.fit(on_dask(dealt_shops(likelihood)))
-    pids = {nanny.worker_address: nanny.pid for nanny in cluster.workers.values()}
-    cluster.scheduler.add_plugin(Killer(pids, work, number), name="killer")
-    upset = tg.fit(on_dask(dealt_shops(likelihood)))
-    cluster.scheduler.remove_plugin("killer")
-    assert len(pids.keys() & cluster.scheduler.workers.keys()) == 1
-    assert_frame_equal(upset.weights, calm.weights, check_exact=True)
-    assert_array_equal(upset.diagnostics.objective, calm.diagnostics.objective)
+@pytest.mark.parametrize("likelihood", LIKELIHOODS)
+def test_persisted_and_shuffled_frames_at_length(client, likelihood):
+    frame = dd.from_pandas(shops(likelihood), 4)
+    expected = fit(shops(likelihood))
+    for table in (
+        frame.persist(),
+        frame.shuffle("shop").persist(),
+        frame.repartition(npartitions=3),
+    ):
+        assert_same_fit(tg.fit(tg.Tasks.from_dask(table, "sales", "shop")), expected, 1e-2)
+        mean = expected.predict(table).compute()
+        assert_allclose(mean.sort_index(), expected.predict(shops(likelihood)))
 
 
 def test_a_workers_warnings_and_errors_reach_the_client(client, fitted):
@@ -147,6 +129,39 @@ def test_the_command_line_fits_and_compares_on_a_cluster_at_length(cluster, run,
     assert_same_fit(tg.load("out/fit.nc"), fitted)
     compare = "compare", "table.csv", *columns, "--models", "yu", "--folds", "2"
     assert run(*compare, *scheduler).out == run(*compare).out == run(*compare, "--jobs", "2").out
+
+
+# After the cluster's other tests, which then need not wait for a new worker to import.
+class Killer(SchedulerPlugin):
+    """Kills the worker that finishes a certain piece of work."""
+
+    def __init__(self, pids, work, number):
+        self.pids, self.work, self.left = pids, work, number
+
+    def transition(self, key, start, finish, *_, worker=None, **__):
+        if key_split(key) == self.work and (start, finish) == ("processing", "memory"):
+            self.left -= 1
+            if self.left == 0:
+                psutil.Process(self.pids[worker]).kill()
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "work", "number"),
+    [
+        ("logistic", "ep_sweep", 23),
+        pytest.param("gaussian", "gaussian_sums", 2, id="gaussian at_length"),
+    ],
+)
+def test_losing_a_worker_changes_nothing(cluster, client, likelihood, work, number):
+    client.wait_for_workers(2)
+    calm = tg.fit(on_dask(dealt_shops(likelihood)))
+    pids = {nanny.worker_address: nanny.pid for nanny in cluster.workers.values()}
+    cluster.scheduler.add_plugin(Killer(pids, work, number), name="killer")
+    upset = tg.fit(on_dask(dealt_shops(likelihood)))
+    cluster.scheduler.remove_plugin("killer")
+    assert len(pids.keys() & cluster.scheduler.workers.keys()) == 1
+    assert_frame_equal(upset.weights, calm.weights, check_exact=True)
+    assert_array_equal(upset.diagnostics.objective, calm.diagnostics.objective)
 
 
 def test_a_gaussian_fit_reads_the_rows_three_times_and_a_refit_once():
