@@ -61,7 +61,8 @@ def _predict_partition(
     frame: pd.DataFrame, common: Sealed, task: Any, partition_info: Any = None
 ) -> pd.DataFrame:
     with named_in_errors(f"partition {partition_info['number']}"):
-        return _predicted(*common.value, frame, task)
+        predict, columns = common.value
+        return _predicted(predict, columns, frame, task)
 
 
 def _predicted(

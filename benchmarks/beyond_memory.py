@@ -119,6 +119,7 @@ def main() -> int:
     parser.add_argument("--limit", type=int, default=800, help="each worker's memory, in MB")
     parser.add_argument("--likelihoods", default="gaussian,logistic")
     parser.add_argument("--times", type=float, default=4, help="the table over both limits")
+    parser.add_argument("--once", action="store_true", help="kill no worker")
     options = parser.parse_args()
     limit, file_bytes = options.limit * 10**6, 8 * FILE_ROWS * (FEATURES + 2)
     files, passed = int(np.ceil(options.times * WORKERS * limit / file_bytes)), True
@@ -133,16 +134,18 @@ def main() -> int:
         )
         for likelihood in options.likelihoods.split(","):
             calm, sums, peaks = fit_on_cluster(folder, likelihood, limit, None)
-            upset, _, more = fit_on_cluster(folder, likelihood, limit, 2 * sums // 5)
-            change = np.abs(upset.weights - calm.weights).to_numpy().max()
             z = ((calm.weights - true_weights()) / calm.weights_sd).to_numpy()
             print(
-                f"  largest change in a weight: {change:g}. Converged: {calm.diagnostics.converged}"
-                f". Rms distance from the true weights: {np.sqrt(np.mean(z**2)):.2f} sds",
+                f"  Converged: {calm.diagnostics.converged}. Rms distance from the true weights: "
+                f"{np.sqrt(np.mean(z**2)):.2f} sds",
                 flush=True,
             )
-            killed_one = (len(peaks), len(more)) == (WORKERS, WORKERS + 1)
-            passed &= change == 0 and killed_one and max((peaks | more).values()) < limit
+            passed &= len(peaks) == WORKERS and max(peaks.values()) < limit
+            if not options.once:
+                upset, _, peaks = fit_on_cluster(folder, likelihood, limit, 2 * sums // 5)
+                change = np.abs(upset.weights - calm.weights).to_numpy().max()
+                print(f"  Largest change in a weight: {change:g}", flush=True)
+                passed &= change == 0 and len(peaks) == WORKERS + 1 and max(peaks.values()) < limit
     client = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     print(f"The client and the scheduler, in one process: at most {client / 1e6:,.0f} MB")
     return int(not passed)

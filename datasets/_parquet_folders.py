@@ -42,7 +42,7 @@ def _unreadable(error: OSError) -> None:
 
 def _paths(folder: Path) -> list[Path]:
     """In natural order. Names that start with _ or . are the writer's own, such as _SUCCESS."""
-    found, seen = {}, dict[Path, Path]()
+    found, seen = dict[str, Path](), dict[Path, Path]()
     for root, folders, files in os.walk(folder, onerror=_unreadable, followlinks=True):
         for log in _LOGS.keys() & folders:
             raise InputError(

@@ -138,7 +138,7 @@ class Tasks:
             Path(path).expanduser(),
             ([str(task), *codes], [str(target), *(chosen or [])]),
         )
-        how = {"sheet": sheet, "separator": separator, "decimal": decimal}
+        how: dict[str, Any] = {"sheet": sheet, "separator": separator, "decimal": decimal}
         if path.is_dir():
             from taskgrove.datasets._parquet_folders import folder_partitions, refuse_file_options
 

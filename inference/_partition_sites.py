@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -14,11 +13,7 @@ from taskgrove.datasets._scaling import Problem
 from taskgrove.inference import _ep
 from taskgrove.inference._evidence import Summariser, Summary
 from taskgrove.inference._messages import Gaussian, Site
-from taskgrove.inference._precision import numerics
 from taskgrove.inference._summaries import FixedSites, exact_summary
-
-_sweep = jax.jit(_ep.sweep)
-_sum_rows = jax.jit(_ep.sum_rows)
 
 
 class Sums(NamedTuple):
@@ -88,27 +83,28 @@ def _ep_sweep(
         raise changed("its rows, or their order, differ")
     if part is None:
         return None, None
-    # A power of two, so that partitions with different numbers of tasks share compiled code.
-    count, own = 1 << (len(part.present) - 1).bit_length(), np.arange(len(part.present))
-    with numerics():
-        blocks = _ep.make_blocks(part.X, part.y, part.task, count)
-        real = np.asarray(blocks.sign) != 0
-        if posterior is None:
-            rows = _ep.first_rows(blocks, count)
-            sites, constant, change = _sum_rows(blocks, rows), 0.0, 0.0
-        else:
-            padded = np.zeros((len(kept.rows), *real.shape))
-            padded[:, real] = kept.rows
-            local = Gaussian(*_spread([each[part.present] for each in posterior], own, count))
-            rows, sites, constant, change = _sweep(
-                blocks, _ep.RowSites(*padded, kept.damping), local
-            )
-        (*by_row, damping), sites = jax.device_get((rows, sites))
-    arrays = (*_totals(part, part.y), *(each[own] for each in sites))
+    count = len(part.present)
+    blocks = _ep.make_blocks(part.X, part.y, part.task, count)
+    real = blocks.sign != 0
+    if posterior is None:
+        rows = _ep.first_rows(blocks, count)
+        sites, constant, change = _ep.sum_rows(blocks, rows), 0.0, 0.0
+    else:
+        precision, shift, last_step = padded = np.zeros((3, *real.shape))
+        padded[:, real] = kept.rows
+        before = _ep.RowSites(precision, shift, last_step, kept.damping)
+        found = _ep.sweep(blocks, before, Gaussian(*(each[part.present] for each in posterior)))
+        rows, sites, constant, change = (
+            found.rows,
+            found.sites,
+            float(found.constant),
+            float(found.change),
+        )
     checksum = _checksum(part) if kept is None else kept.checksum
-    return (
-        _Kept(np.stack([each[real] for each in by_row]), np.array(damping), checksum),
-        Sums(part.present, arrays, float(constant), float(change)),
+    by_row = np.stack([np.asarray(each)[real] for each in rows[:3]])
+    arrays = (*_totals(part, part.y), *map(np.asarray, sites))
+    return _Kept(by_row, np.asarray(rows.damping), checksum), Sums(
+        part.present, arrays, constant, change
     )
 
 
@@ -135,8 +131,8 @@ class PartitionedRows:
         """The sites, and each task's sum of y²."""
         data = self.data
         if data.likelihood == "logistic":
-            sites = _PartitionedEP(self)
-            return sites, sites.positives
+            swept = _PartitionedEP(self)
+            return swept, swept.positives
         sums = data._sums or self._summed(_gaussian_sums, data._reader)
         rows, squares, *sites = self.totals(sums)
         data._sums = sums
