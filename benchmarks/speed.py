@@ -1,99 +1,188 @@
-"""A landmine fit beside plain NumPyro NUTS on the star model, in one run.
+"""taskgrove beside GPBoost, MixedLM, lme4 and NumPyro's NUTS, and how its time grows.
 
-    python benchmarks/speed.py DATA_DIR
+    python benchmarks/speed.py [PART ...] [--data-dir DIR] [--out FILE.png] [--quick]
 
-DATA_DIR holds prepared/landmine.npz, with arrays X, y and task. Exits with 1 if the compiled fit
-is less than 50 times faster than NUTS, or takes 1 GB.
+The parts are landmine, gaussian, start, growth and memory. Each fit has a fresh process, and a peer
+that is not installed is skipped. Exits with 1 if a target is missed.
 """
 
-import resource
+import argparse
+import os
+import shutil
+import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-import jax
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
-from numpyro.infer import MCMC, NUTS
-from scipy.special import expit
+from growth_plot import Curves, plot_growth
+from races import Result, Table, absence, clustered, landmine, race
 
 import taskgrove as tg
 
-
-def log_loss(p: np.ndarray, y: np.ndarray) -> float:
-    return float(-np.log(np.where(y == 1, p, 1 - p)).mean())
+OURS, YU, DIAGONAL = "taskgrove", "taskgrove yu", "taskgrove diagonal yu"
 
 
-def time_em(train: tg.Tasks) -> tuple[float, tg.Fit]:
-    start = time.perf_counter()
-    fit = tg.fit(train, progress=False)
-    return time.perf_counter() - start, fit
+class Target(NamedTuple):
+    what: str
+    value: float
+    least: float = -np.inf
+    most: float = np.inf
+    bound: bool = False  # whether the value is only a lower bound
+
+    @property
+    def met(self) -> bool:
+        return self.least <= self.value <= self.most
+
+    def __str__(self) -> str:
+        wanted = f"at least {self.least:g}" if self.most == np.inf else f"at most {self.most:g}"
+        outcome = "met" if self.met else "unknown" if self.bound else "MISSED"
+        return f"{outcome:8}{self.what}: {'over ' * self.bound}{self.value:.4g} ({wanted})"
 
 
-def star_model(X: np.ndarray, task: np.ndarray, y: np.ndarray, num_tasks: int) -> None:
-    """As one would write it by hand: non-centred, and without the correlations that slow NUTS."""
-    with numpyro.plate("weight", X.shape[1]):
-        root = numpyro.sample("root", dist.Normal(0, 2))
-        scales = numpyro.sample("scales", dist.HalfNormal(1))
-        with numpyro.plate("task", num_tasks):
-            weights = root + scales * numpyro.sample("steps", dist.Normal(0, 1))
-    numpyro.deterministic("weights", weights)
-    numpyro.sample("y", dist.BernoulliLogits((X * weights[task]).sum(1)), obs=y)
+def heading(title: str) -> None:
+    print(f"\n{title}\n{'':44}{'first, s':>10}{'later, s':>10}{'peak, GB':>10}{'loss':>10}")
 
 
-def time_nuts(train: tg.Tasks) -> tuple[float, float, np.ndarray]:
-    """The time for 2 chains of 500 + 500 in NumPyro's default float32, the part of it that was
-    compilation, and the draws."""
-    compiling = []
+def timed(name: str, table: Table, patience: float, label: str = "") -> Result | None:
+    print(f"  {name + label:42}", end="", flush=True)
+    if reason := absence(name):
+        return print(reason)
+    found = race(name, table, patience)
+    figures = f"{found.first:10.2f}{found.later:10.2f}{found.peak / 1e9:10.2f}{found.loss:10.4f}"
+    print(f"stopped after {patience:g} s" if found.stopped else figures)
+    return found
 
-    def listen(event: str, seconds: float, **_: object) -> None:
-        if "/compile/" in event:
-            compiling.append(seconds)
 
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    kernel = NUTS(star_model)
-    mcmc = MCMC(
-        kernel,
-        num_warmup=500,
-        num_samples=500,
-        num_chains=2,
-        chain_method="sequential",
-        progress_bar=False,
+def faster(found: dict, ours: str, peer: str, least: float) -> Iterator[Target]:
+    if found[peer]:
+        ratio = found[peer].later / found[ours].later
+        yield Target(f"{peer}'s time over that of {ours}", ratio, least, bound=found[peer].stopped)
+
+
+def on_landmine(options: argparse.Namespace) -> Iterator[Target]:
+    try:
+        table = landmine(options.data_dir)
+    except tg.InputError as error:
+        return print(f"\nLandmine is skipped. {error}")
+    heading(f"Landmine: {len(table[0].y):,} rows in 29 tasks, 10 weights; log loss")
+    found = {k: timed(k, table, options.patience) for k in (OURS, "GPBoost", "lme4", "NUTS")}
+    for peer, least in (("GPBoost", 3), ("NUTS", 100)):
+        yield from faster(found, OURS, peer, least)
+        if found[peer] and not found[peer].stopped:
+            yield Target(f"log loss over {peer}'s", found[OURS].loss / found[peer].loss, most=1)
+
+
+def on_gaussian(options: argparse.Namespace) -> Iterator[Target]:
+    tasks, size = (20, 3) if options.quick else (1000, 10)
+    table, _ = clustered(np.full(tasks, 200), size)
+    heading(f"Gaussian: {tasks:,} tasks of 200 rows, {size} weights; squared error")
+    names = OURS, YU, DIAGONAL, "GPBoost", "lme4", "MixedLM"
+    found = {name: timed(name, table, options.patience) for name in names}
+    yield from faster(found, DIAGONAL, "GPBoost", 1)
+    yield from faster(found, YU, "lme4", 10)
+    yield from faster(found, YU, "MixedLM", 10)
+    yield from faster(found, OURS, "GPBoost", 0.1)
+
+
+def on_start(options: argparse.Namespace) -> Iterator[Target]:
+    """The commands take turns, so that a slow spell of the machine falls on all of them."""
+    command = shutil.which("taskgrove", path=Path(sys.executable).parent) or "taskgrove"
+    with tempfile.TemporaryDirectory() as folder:
+        caches = {"TASKGROVE_CACHE": folder, "NUMBA_CACHE_DIR": folder}
+        settings = {k: v for k, v in os.environ.items() if not k.startswith("JAX_COMP")} | caches
+
+        def seconds(arguments: list[str]) -> float:
+            start = time.perf_counter()
+            subprocess.run(arguments, cwd=folder, env=settings, check=True, capture_output=True)
+            return time.perf_counter() - start
+
+        runs = {
+            "the imports": [sys.executable, "-c", "import jax, numpyro, pandas, matplotlib.pyplot"],
+            "--help": [command, "--help"],
+            "a later demo": [command, "demo"],
+            "a later demo --quick": [command, "demo", "--quick"],
+        }
+        first = seconds([command, "demo"])
+        rounds = [list(map(seconds, runs.values())) for _ in range(1 if options.quick else 5)]
+    times = dict(zip(runs, np.median(rounds, 0), strict=True))
+    print("\nStarting, in seconds")
+    for name, value in (times | {"the first demo, with empty caches": first}).items():
+        print(f"  {name:42}{value:10.2f}")
+    for name, most in (("a later demo", 4), ("--help", 0.5)):
+        yield Target(f"{name} over the imports", times[name] / times["the imports"], most=most)
+
+
+def on_growth(options: argparse.Namespace) -> Iterator[Target]:
+    rows, tasks, sizes = [10**4, 10**5, 10**6], [50, 500, 5000], [5, 15, 50]
+    if options.quick:
+        rows, tasks, sizes = [1000, 2000, 4000], [5, 10, 20], [2, 3, 4]
+    # Each sweep's values, and its rows by task and its weights at one of them.
+    sweeps = {
+        "Rows, in 100 tasks": (rows, lambda n: (np.full(100, n // 100), 10)),
+        "Rows of one task, beside 999 of ten": (rows, lambda n: (np.array([n] + [10] * 999), 10)),
+        "Tasks, of 50 rows": (tasks, lambda k: (np.full(k, 50), 10)),
+        "Weights, in 100 tasks of 200 rows": (sizes, lambda d: (np.full(100, 200), d)),
+    }
+    curves: Curves = {}
+    for (title, (values, shape)), most in zip(sweeps.items(), (12, 12, 25, None), strict=True):
+        heading(title)
+        for name, kind in ((OURS, "Gaussian"), (OURS, "logistic"), ("GPBoost", "Gaussian")):
+            times = curves.setdefault(title, {}).setdefault(f"{name}, {kind}", {})
+            for value in values:
+                table, _ = clustered(*shape(value), kind == "logistic")
+                found = timed(name, table, options.patience / 10, f", {kind}, {value:,}")
+                if not found or found.stopped:
+                    break
+                times[value] = found.later
+            if name == OURS and most:
+                what = f"{title.lower()} ({kind}): {values[2]:,} over {values[1]:,}"
+                yield Target(what, times[values[2]] / times[values[1]], most=most)
+    plot_growth(curves).savefig(options.out, dpi=110)
+    print(f"\nWrote {options.out}")
+
+
+def on_memory(options: argparse.Namespace) -> Iterator[Target]:
+    tasks = 10 if options.quick else 1000
+    heading(f"{tasks:,} tasks of 1,000 rows, 20 weights")
+    for kind in ("Gaussian", "logistic"):
+        table, _ = clustered(np.full(tasks, 1000), 20, kind == "logistic")
+        found = timed(OURS, table, options.patience, f", {kind}")
+        yield Target(f"peak GB ({kind})", found.peak / 1e9, most=2)
+
+
+PARTS = {
+    "landmine": on_landmine,
+    "gaussian": on_gaussian,
+    "start": on_start,
+    "growth": on_growth,
+    "memory": on_memory,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    arguments = tg.prepare(train)
-    del arguments["likelihood"]
-    start = time.perf_counter()
-    mcmc.run(jax.random.key(0), **arguments)
-    weights = np.asarray(mcmc.get_samples()["weights"])
-    return time.perf_counter() - start, sum(compiling), weights
-
-
-def main(folder: str) -> int:
-    stored = np.load(Path(folder) / "prepared" / "landmine.npz")
-    train, test = tg.Tasks.from_arrays(stored["X"], stored["y"], stored["task"]).split(0.8)
-    print(train)
-
-    first, fit = time_em(train)
-    em = float(np.median([time_em(train)[0] for _ in range(7)]))
-    # Linux counts in KiB, and macOS in bytes.
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
+    parser.add_argument("parts", nargs="*", metavar="PART", help="Default: all.")
+    parser.add_argument(
+        "--data-dir", help="The folder of the data sets. Default: as for datasets.load."
     )
-    loss = log_loss(fit.predict(test), test.y)
-    print(f"em:   {em:.2f} s once compiled, {first:.1f} s at first; log loss {loss:.4f}")
-    print(f"      the process peaked at {peak / 1e9:.2f} GB", flush=True)
-
-    total, compiling, weights = time_nuts(train)
-    seen, new = (part.to_frame()[list(part.features)] for part in (train, test))
-    X = np.column_stack([np.ones(len(test)), (new - seen.mean()) / seen.std(ddof=0)])
-    task = tg.prepare(test)["task"]
-    p = np.mean([expit((draw[task] * X).sum(1)) for draw in weights], axis=0)
-    nuts, loss = total - compiling, log_loss(p, test.y)
-    print(f"NUTS: {nuts:.1f} s without compilation, {total:.1f} s with; log loss {loss:.4f}")
-    print(f"em is {nuts / em:.0f} times faster, compiled against compiled")
-    return 0 if nuts / em >= 50 and peak < 1e9 else 1
+    parser.add_argument("--out", default="growth.png", help="Where to draw the growth.")
+    parser.add_argument("--patience", type=float, default=600, help="Seconds for a peer's fit.")
+    parser.add_argument("--quick", action="store_true", help="Small tables, and no targets.")
+    options = parser.parse_args()
+    for name in set(options.parts) - set(PARTS):
+        parser.error(f"there is no part {name!r}; choose from {', '.join(PARTS)}")
+    found = [(part, each) for part in options.parts or PARTS for each in PARTS[part](options)]
+    if options.quick:
+        return 0
+    print(*(f"\n{part:10}{target}" for part, target in found), sep="")
+    return int(any(not target.met and not target.bound for _, target in found))
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]) if len(sys.argv) == 2 else __doc__)
+    sys.exit(main())

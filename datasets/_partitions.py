@@ -21,7 +21,7 @@ def dask_module(name: str = "dask") -> Any:
     except ImportError:
         raise InputError(
             "Dask frames, folders of Parquet files and schedulers need the extra 'dask': "
-            "pip install 'taskgrove[dask]'."
+            "in taskgrove's folder, pip install '.[dask]'."
         ) from None
 
 

@@ -110,10 +110,8 @@ def whitened_draws(diffusion: Diffusion) -> Callable[[Edges, np.ndarray], np.nda
     if not diffusion.on_host:
         return lambda edges, noise: np.asarray(_compiled_draws(diffusion, edges, noise))
     sites, root_factor = diffusion.whitened_on_host()
-    count = len(sites.shift)
-    return lambda edges, noise: loops.draws(loops.upward(sites, edges, root_factor), noise)[
-        :, :count
-    ]
+    leaves = slice(None), slice(len(sites.shift))
+    return lambda edges, noise: loops.draws(loops.upward(sites, edges, root_factor), noise)[leaves]
 
 
 @np.errstate(all="ignore")

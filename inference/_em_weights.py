@@ -43,9 +43,8 @@ def weights_em(model: Model, method: EM, job: Job, rows: Summariser | None = Non
     # A fixed scale cannot be stretched, and says how far the user lets tasks differ.
     if not known and not isinstance(vars(model)["scale"], int | float):
         nobody = np.zeros(job.problem.num_tasks, bool)
-        if (
-            apart := to_set_apart(rows.summary.diffusion(search.point.hyper), inputs, nobody)
-        ).any():
+        apart = to_set_apart(rows.summary.diffusion(search.point.hyper), inputs, nobody)
+        if apart.any():
             return _with_long_edges(rows, search, apart, inputs, method, job)
     hyper, values, _ = search.point
     diffusion = rows.summary.diffusion(hyper)

@@ -172,4 +172,4 @@ def greedy_tree(points: Float[np.ndarray, "K D"]) -> tuple[Edges, float]:
         _merge(nodes, held, members, made, end)
         held, made = held[held >= 0], end
     parents = nodes.parent[:-1]
-    return Edges(parents, height[parents] - height[:-1]), pairs @ height / pairs.sum()
+    return Edges(parents, height[parents] - height[:-1]), float(pairs @ height / pairs.sum())

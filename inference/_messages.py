@@ -48,12 +48,12 @@ class Messages(NamedTuple):
     inner_parents: Array
 
 
-def whiten(sites: Site, factor: Float[Array, "D D"]) -> Site:
+def whiten(sites: Site, factor: Float[EitherArray, "D D"]) -> Site:
     """The same sites, as factors on u, where w = factor · u."""
     return Site(factor.T @ sites.precision @ factor, sites.shift @ factor)
 
 
-def colour(gaussian: Gaussian, factor: Float[Array, "D D"]) -> Gaussian:
+def colour(gaussian: Gaussian, factor: Float[EitherArray, "D D"]) -> Gaussian:
     """The distribution of w = factor · u."""
     return Gaussian(gaussian.mean @ factor.T, factor @ gaussian.covariance @ factor.T)
 

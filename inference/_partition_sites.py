@@ -94,18 +94,13 @@ def _ep_sweep(
         padded[:, real] = kept.rows
         before = _ep.RowSites(precision, shift, last_step, kept.damping)
         found = _ep.sweep(blocks, before, Gaussian(*(each[part.present] for each in posterior)))
-        rows, sites, constant, change = (
-            found.rows,
-            found.sites,
-            float(found.constant),
-            float(found.change),
-        )
+        rows, sites = found.rows, found.sites
+        constant, change = float(found.constant), float(found.change)
     checksum = _checksum(part) if kept is None else kept.checksum
     by_row = np.stack([np.asarray(each)[real] for each in rows[:3]])
     arrays = (*_totals(part, part.y), *map(np.asarray, sites))
-    return _Kept(by_row, np.asarray(rows.damping), checksum), Sums(
-        part.present, arrays, constant, change
-    )
+    sums = Sums(part.present, arrays, constant, change)
+    return _Kept(by_row, np.asarray(rows.damping), checksum), sums
 
 
 def _checksum(part: Part) -> int:

@@ -35,7 +35,7 @@ class Tilted(NamedTuple):
 def _erfcx_series() -> np.ndarray:
     """Of (1 + x) erfcx(x), as a polynomial in u = (x - 3) / (x + 3). It is good to 1e-11."""
 
-    def function(u: np.ndarray) -> np.ndarray:
+    def function(u: Any) -> Any:
         x = 3 * (1 + u) / (1 - u)
         return (1 + x) * erfcx(x)
 

@@ -61,9 +61,8 @@ class EPSites:
         X, task, y, self._count, _ = problem
         self._size, order = X.shape[1], np.argsort(task, kind="stable")
         on_device = has_accelerator()
-        self._sweep, sum_rows = (
-            _compiled(f) if on_device else f for f in (_ep.sweep, _ep.sum_rows)
-        )
+        self._sweep = _compiled(_ep.sweep) if on_device else _ep.sweep
+        sum_rows = _compiled(_ep.sum_rows) if on_device else _ep.sum_rows
         self._pieces = []
         for rows in np.array_split(order, 1 if on_device else -(-len(order) // _PIECE)):
             tasks, local = np.unique(task[rows], return_inverse=True)

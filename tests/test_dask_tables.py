@@ -184,5 +184,5 @@ def test_each_door_points_to_the_other(monkeypatch):
     with pytest.raises(InputError, match=r"Tasks\.from_frame"):
         tg.Tasks.from_dask(shops(), "sales", "shop")
     monkeypatch.setitem(sys.modules, "dask.dataframe", None)
-    with pytest.raises(InputError, match=r"taskgrove\[dask\]"):
+    with pytest.raises(InputError, match=r"install .\.\[dask\]"):
         tg.Tasks.from_dask(frame, "sales", "shop")

@@ -8,10 +8,15 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from oracles import dense_posterior, prior_covariance, shared_lengths
 
+from taskgrove.inference import _diffusion
 from taskgrove.inference._diffusion import Diffusion, joint_draws, log_evidence, posterior
 from taskgrove.inference._ensemble import binary_star
+from taskgrove.inference._evidence import Summary, TreeEvidence, value_and_slopes, value_of
+from taskgrove.inference._message_loops import upward
 from taskgrove.inference._messages import Site
+from taskgrove.models._base import Hyperparameters
 from taskgrove.models._edges import Edges, descend, star
+from taskgrove.models._paths import leaf_correlation, shared_paths
 
 evidence_and_gradient = jax.jit(jax.value_and_grad(log_evidence))
 SEEDS = st.integers(0, 2**32)
@@ -45,16 +50,19 @@ def dense(diffusion, edges):
     return dense_posterior(prior_covariance(shared, factor @ factor.T, root @ root.T), *sites)
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(
+    ("shape", "on_host"), [*((shape, True) for shape in SHAPES), (SHAPES[1], False)]
+)
 @given(seed=SEEDS)
-def test_evidence_marginals_and_joint_draws(shape, seed):
+def test_evidence_marginals_and_joint_draws(shape, on_host, seed):
     leaves, inner, size = shape
     diffusion, edges = random_problem(seed, *shape)
     evidence, mean, covariance = dense(diffusion, edges)
     # A draw is affine in its noise, so no noise gives its mean, and unit vectors its covariance.
     count = (leaves + inner) * size
     noise = np.eye(count + 1, count, -1).reshape(count + 1, -1, size)
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_diffusion, "MOST_ON_HOST", size - 1 + on_host)
         found, _ = jax.device_get(evidence_and_gradient(diffusion, edges))
         marginals, _ = jax.device_get(posterior(diffusion, edges))
         draws = np.asarray(joint_draws(diffusion, edges, noise)).reshape(count + 1, -1)
@@ -80,6 +88,47 @@ def test_gradient_matches_finite_differences_of_the_dense_evidence(seed):
         return dense(jax.tree.map(lambda x, d: x + by * d, diffusion, direction), edges)[0]
 
     assert slope == pytest.approx((moved(1e-6) - moved(-1e-6)) / 2e-6, rel=1e-5, abs=1e-6)
+
+
+@pytest.mark.parametrize("noise_shape", [None, (), (7,)])
+@given(seed=SEEDS, size=st.integers(1, 9))
+def test_the_loops_slopes_match_finite_differences_of_the_dense_evidence(noise_shape, seed, size):
+    (sites, *factors), edges = random_problem(seed, 7, 3, size)
+    _, *turns = random_problem(seed + 1, 7, 3, size)[0]
+    rng = np.random.default_rng(seed)
+    constant, rows = -rng.exponential(size=7), rng.integers(9, size=7) * (noise_shape is not None)
+    noise, turn = (None, None) if noise_shape is None else rng.uniform(0.5, 2, (2, *noise_shape))
+    hyper, direction = Hyperparameters(*factors, noise), Hyperparameters(*turns, turn)
+
+    def moved(by):
+        step, root, sds, *_ = jax.tree.map(lambda x, d: x + by * d, hyper, direction)
+        variance = np.broadcast_to(1.0 if sds is None else sds**2, 7)
+        scaled = Site(sites.precision / variance[:, None, None], sites.shift / variance[:, None])
+        rest = constant / variance - rows * np.log(2 * np.pi * variance) / 2
+        return dense(Diffusion(scaled, step, root), edges)[0] + rest.sum()
+
+    evidence = TreeEvidence(Summary(sites, constant, rows), edges)
+    value, slopes = value_and_slopes(evidence, hyper)
+    assert [value, value_of(evidence, hyper)] == pytest.approx([moved(0)] * 2, abs=1e-8)
+    slope = sum(jax.tree.leaves(jax.tree.map(np.vdot, slopes, direction)))
+    assert slope == pytest.approx((moved(1e-6) - moved(-1e-6)) / 2e-6, rel=1e-5, abs=1e-5)
+
+
+@pytest.mark.parametrize("parents", [[3, 3, 4], [3, 3, -1], [1, 3, 3], [3, 3], [3, 3, 4, 3]])
+def test_the_loops_refuse_what_would_take_them_out_of_bounds(parents):
+    sites, _, root = random_problem(0, 3, 1, 2)[0]
+    with pytest.raises(ValueError, match="do not fit the tree"):
+        upward(sites, Edges(np.array(parents), np.ones(len(parents))), root)
+
+
+@given(seed=SEEDS, inner=st.integers(1, 8))
+def test_shared_paths_and_correlations_are_the_means_over_the_trees(seed, inner):
+    trees = [random_problem(seed + number, 9, inner, 1)[1] for number in range(3)]
+    assert_allclose(shared_paths(trees), np.mean([shared_lengths(*t, 9) for t in trees], 0))
+    trees = [Edges(parents, lengths + 0.1) for parents, lengths in trees]
+    shared = [shared_lengths(*tree, 9) for tree in trees]
+    expected = np.mean([s / np.sqrt(np.outer(np.diag(s), np.diag(s))) for s in shared], 0)
+    assert_allclose(leaf_correlation(trees), expected)
 
 
 @pytest.mark.parametrize("leaves", [2, 3, 9])

@@ -104,11 +104,8 @@ def test_new_values_for_priors_compile_nothing(name, likelihood, caplog):
 def test_a_new_family_or_a_fixed_value_does_not_compile_the_story(fitted, caplog):
     with jax.log_compiles():
         fitted.refit(scale=dist.Weibull(1.0, 2.0), root_scale=0.5, noise=dist.Uniform(0.1, 2))
-    assert set(re.findall(r"Compiling (?:jit\()?(\w+)", caplog.text)) & {
-        "terms",
-        "point",
-        "slopes",
-    } == {"terms"}
+    compiled = set(re.findall(r"Compiling (?:jit\()?(\w+)", caplog.text))
+    assert compiled & {"terms", "point", "slopes"} == {"terms"}
 
 
 def test_rough_prior_draws_follow_the_real_priors(float64):

@@ -2,10 +2,14 @@
 
 import inspect
 import os
+import re
 import subprocess
 import sys
 
+import jax
+import numpy as np
 import pytest
+from tables import LIKELIHOODS, fit, shops, tasks
 
 import taskgrove as tg
 from taskgrove import _cli, _cli_options, _start
@@ -54,3 +58,48 @@ def test_the_cache_drops_its_oldest_programs(tmp_path, monkeypatch):
         os.utime(tmp_path / name, (1000 - age, 1000 - age))
     _start._trim(tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == {"new-cache", "middle-cache", "notes.txt"}
+
+
+@pytest.mark.parametrize("likelihood", LIKELIHOODS)
+def test_other_numbers_of_rows_and_tasks_compile_nothing(likelihood, caplog):
+    tg.compare(tasks(shops(likelihood)), ["weight-diffusion"], folds=2)
+    longer = shops(likelihood, rows=71)
+    more = longer.assign(shop=np.arange(len(longer)) % 11)
+    with jax.log_compiles():
+        for frame in (longer, more):
+            fit(frame).predict_interval(frame)
+        tg.compare(tasks(more), ["weight-diffusion"], folds=3)
+        assert caplog.text.count("Compiling") == 0
+        jax.jit(lambda x: x + 2)(1)
+        assert caplog.text.count("Compiling") == 1
+
+
+def test_a_second_command_reuses_compiled_code_at_length(tmp_path):
+    shops().to_csv(tmp_path / "table.csv", index=False)
+    command = [sys.executable, "-c", "from taskgrove._cli import main; main()", "fit", "table.csv"]
+    command += ["--target", "sales", "--task", "shop", "--quick", "--out"]
+    settings = os.environ | {"TASKGROVE_CACHE": str(tmp_path)}
+    del settings["JAX_COMPILATION_CACHE_DIR"]
+    kept = []
+    for out in ("first", "second"):
+        settings["PYTHONHASHSEED"] = str(len(out))
+        subprocess.run([*command, out], cwd=tmp_path, env=settings, check=True)
+        # NumPyro keeps a prior's fields in a set, so the two small programs that take priors vary.
+        files = (tmp_path / "compiled").glob("*-cache")
+        kept.append(
+            {p: p.stat().st_mtime_ns for p in files if not re.search("terms|survey", p.name)}
+        )
+    assert kept[0]
+    assert kept[0] == kept[1]
+    first, second = ((tmp_path / out / "weights.csv").read_text() for out in ("first", "second"))
+    assert first == second
+
+
+def test_a_cache_that_cannot_be_made_is_done_without(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(os, "environ", {"TASKGROVE_CACHE": str(tmp_path / "file")})
+    _start._keep_compiled_code()
+    assert "JAX_COMPILATION_CACHE_DIR" not in os.environ
+    os.environ["TASKGROVE_CACHE"] = str(tmp_path)
+    _start._keep_compiled_code()
+    assert os.environ["JAX_COMPILATION_CACHE_DIR"] == str(tmp_path / "compiled")

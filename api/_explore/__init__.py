@@ -46,8 +46,8 @@ class Explorer:
             from taskgrove._explore._widget import View
         except ImportError as error:
             raise ImportError(
-                "A notebook needs the extra 'explore' to show this: pip install "
-                "'taskgrove[explore]'. Without it, call .serve() to use a browser."
+                "A notebook needs the extra 'explore' to show this: in taskgrove's folder, "
+                "pip install '.[explore]'. Without it, call .serve() to use a browser."
             ) from error
         self._widget = self._widget or View(self._session)
         return self._widget

@@ -1,0 +1,95 @@
+"""The tables that `speed.py` times, and running one contender on one of them."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from contenders import FITTED, Rows
+
+_PACKAGES = {"GPBoost": "gpboost", "MixedLM": "statsmodels"}
+Table = tuple[Rows, Rows]  # to train on, and to test on
+
+
+class Result(NamedTuple):
+    """A contender that was stopped has its time limit for both times, as a lower bound."""
+
+    first: float
+    later: float
+    peak: float = np.nan
+    loss: float = np.nan
+    stopped: bool = False
+
+
+def clustered(
+    counts: np.ndarray, size: int, binary: bool = False, seed: int = 0
+) -> tuple[Table, np.ndarray]:
+    """Tasks with these numbers of rows, in eight clusters, and their true weights. The clusters
+    have sd 0.4, the tasks within them 0.2, and the noise 1."""
+    rng, tasks = np.random.default_rng(seed), len(counts)
+    centres = rng.normal(0, 0.7, size) + rng.normal(0, 0.4, (8, size))
+    weights = centres[rng.integers(8, size=tasks)] + rng.normal(0, 0.2, (tasks, size))
+
+    def rows(task: np.ndarray) -> Rows:
+        X = rng.normal(size=(len(task), size - 1))
+        f = weights[task, 0] + np.einsum("nd,nd->n", X, weights[task, 1:])
+        y = rng.logistic(size=len(f)) < f if binary else f + rng.normal(size=len(f))
+        return Rows(X, y, task)
+
+    train = rows(np.repeat(np.arange(tasks), counts))
+    return (train, rows(np.arange(20_000) % tasks)), weights
+
+
+def landmine(folder: str | None) -> Table:
+    """Four fifths of each field, and the rest."""
+    import taskgrove as tg
+
+    train, test = tg.datasets.load("landmine", data_dir=folder).split(0.8)
+    seen, new = (part.to_frame()[list(part.features)].to_numpy() for part in (train, test))
+    return tuple(
+        Rows((X - seen.mean(0)) / seen.std(0), part.y == 1, tg.prepare(part)["task"])
+        for X, part in ((seen, train), (new, test))
+    )
+
+
+@cache
+def absence(name: str) -> str | None:
+    """Why a contender cannot be run."""
+    if name in _PACKAGES and not find_spec(_PACKAGES[name]):
+        return f"skipped: pip install {_PACKAGES[name]}"
+    probe = ["Rscript", "-e", "library(lme4)"]
+    if name == "lme4" and (
+        not shutil.which("Rscript") or subprocess.run(probe, capture_output=True).returncode
+    ):
+        return "skipped: it needs R with lme4 (r-cran-lme4 in Debian, r-lme4 in conda-forge)"
+    return None
+
+
+def race(name: str, table: Table, patience: float | None) -> Result:
+    """`patience` is for a peer's first fit. Time is allowed on top of it for starting."""
+    with tempfile.TemporaryDirectory() as folder:
+        path, (train, test) = Path(folder) / "table.npz", table
+        np.savez(path, **train._asdict(), **{f"test_{k}": v for k, v in test._asdict().items()})
+        command = [sys.executable, Path(__file__).with_name("contenders.py"), name, path]
+        limit = None if name.startswith("taskgrove") or patience is None else patience + 20
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, process_group=0) as child:
+            try:
+                printed, _ = child.communicate(timeout=limit)
+            except subprocess.TimeoutExpired:
+                if not path.with_name(FITTED).exists():
+                    return Result(patience, patience, stopped=True)
+                printed, _ = child.communicate()
+            finally:
+                if child.poll() is None:
+                    os.killpg(child.pid, signal.SIGKILL)  # with the R that it may have started
+    if child.returncode:
+        raise SystemExit(f"{name} failed, with status {child.returncode}.")
+    return Result(*json.loads(printed.splitlines()[-1]))

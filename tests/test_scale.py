@@ -1,0 +1,86 @@
+"""Large tables take other ways through the code, and those must give the same fit."""
+
+import os
+import threading
+
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
+from races import clustered
+from tables import fit, shops
+
+import taskgrove as tg
+from taskgrove.inference import _diffusion, _ep, _evidence, _summaries
+from taskgrove.inference._threads import cores, in_order
+
+
+def assert_same_fit(found, expected, sds):
+    assert np.abs((found.weights - expected.weights) / expected.weights_sd).max().max() < sds
+    assert_allclose(found.weights_sd, expected.weights_sd, rtol=sds)
+
+
+def test_rows_in_pieces_give_the_fit_of_one_piece(monkeypatch):
+    frame = shops("logistic").sample(frac=1, random_state=0)
+    whole = fit(frame, "yu")
+    monkeypatch.setattr(_summaries, "_PIECE", 37)
+    assert_same_fit(fit(frame, "yu"), whole, 0.01)
+
+
+def test_the_sweep_of_a_gpu_is_that_of_the_host(monkeypatch):
+    frame = shops("logistic", rows=41)
+    on_host = fit(frame, "yu")
+    for module in (_summaries, _ep):
+        monkeypatch.setattr(module, "has_accelerator", lambda: True)
+    assert_same_fit(fit(frame, "yu"), on_host, 1e-5)
+
+
+def test_the_messages_of_wide_tables_are_those_of_narrow_ones(monkeypatch, fitted):
+    for module in (_diffusion, _evidence):
+        monkeypatch.setattr(module, "MOST_ON_HOST", 0)
+    assert_same_fit(fit(shops()), fitted, 1e-4)
+
+
+def test_a_gpu_sees_few_shapes(monkeypatch):
+    monkeypatch.setattr(_ep, "has_accelerator", lambda: True)
+    blocks = {n: len(_ep.layout(np.arange(16 * n) % 2, 2, 16)[1]) for n in range(100, 1000, 2)}
+    assert len(set(blocks.values())) < 15
+    assert all(needed <= made <= 1.25 * needed for needed, made in blocks.items())
+
+
+def test_the_number_of_threads_changes_no_digit(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(3), raising=False)
+    monkeypatch.setattr(_summaries, "_PIECE", 37)
+    monkeypatch.setattr(_diffusion, "_LEAST_SHARED", 0)
+    frame, found = shops("logistic"), []
+    for threads in (1, 3):
+        monkeypatch.setenv("OMP_NUM_THREADS", str(threads))
+        assert cores() == threads
+        result = fit(frame)
+        found.append((result.weights, result.similarity, result.predict_interval(frame)))
+    for one, three in zip(*found, strict=True):
+        assert_array_equal(one, three)
+
+
+def test_threads_work_at_once_and_take_only_what_they_need():
+    taken, meeting = [], threading.Barrier(3, timeout=30)
+
+    def work(item):
+        meeting.wait()
+        return -item
+
+    items = (taken.append(item) or item for item in range(9))
+    for done, result in enumerate(in_order(work, items, 3)):
+        assert result == -done
+        assert len(taken) <= done + 4
+
+
+def test_one_large_task_does_not_pad_the_small_ones():
+    task = np.repeat(np.arange(1000), [100_000] + [10] * 999)
+    blocks = _ep.make_blocks(np.ones((len(task), 1)), np.ones(len(task)), task, 1000)
+    assert blocks.X.size < 2 * len(task)
+
+
+def test_more_tasks_than_are_searched_exactly():
+    (train, _), truth = clustered(np.full(1200, 30), 3)
+    found = tg.fit(tg.Tasks.from_arrays(*train))
+    z = ((found.weights - truth) / found.weights_sd).to_numpy()
+    assert 0.86 < np.mean(np.abs(z) < 1.645) < 0.94
