@@ -62,7 +62,7 @@ def paragraph(lines: list[str]) -> None:
 
 
 def description(model: str, data: Tasks) -> str:
-    rows = int(data._labelled.sum())
+    rows = data._labelled_count
     more = f", and {len(data) - rows:,} unlabelled rows" * (rows < len(data))
     return (
         f"Fitted {model} to {rows:,} rows in {len(data.tasks):,} tasks{more}.\n"

@@ -18,6 +18,7 @@ from taskgrove._training import training_problem
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, collected_warnings, suggestion
 from taskgrove.datasets._folds import part
+from taskgrove.datasets._partitioned import require_memory
 from taskgrove.inference import _replicates
 from taskgrove.inference._joints import Chains
 from taskgrove.models import Independent
@@ -43,6 +44,7 @@ def leading_weights(fit: Fit, most: int) -> list[str]:
 
 
 def targets(data: Tasks) -> Picture:
+    require_memory(data, "This plot")
     labelled = part(data, np.flatnonzero(data._labelled))
     return _task_plots.targets(labelled.y, labelled._task, labelled._schema)
 
@@ -106,6 +108,7 @@ def residuals(fit: Fit, y: np.ndarray, scores: Scores, rows: str) -> Picture:
 
 
 def prior_predictive(fit: Fit, data: Tasks) -> Picture:
+    require_memory(data, "This plot")
     problem = training_problem(fit._record, data)
     # The same random numbers for any priors, so that a change shows as a change.
     rng = np.random.default_rng([fit._record.seed, 1])

@@ -11,6 +11,7 @@ from taskgrove._fit import Fit
 from taskgrove._summary import summary
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._partitioned import PartitionedTasks
 from taskgrove.models._names import name_of, zoo_name
 from taskgrove.models._spelling import spelled
 from taskgrove.reporting._picture import Picture, to_uri
@@ -26,6 +27,8 @@ def checks_for(fit: Fit, data: Tasks | None, quick: bool, progress: bool) -> Che
         return "This is a quick report."
     if data is None:
         return "A saved fit holds no rows, and none were given as data=."
+    if isinstance(data, PartitionedTasks):
+        return "They need the rows in memory, and this table's stay on Dask."
     if not zoo_name(fit.model):
         return "They are made by EM, which cannot fit a model of your own."
     try:
@@ -87,6 +90,7 @@ def report_html(
 ) -> str:
     """`errors` are by model, on rows that are not in `data`. `tree` is drawn if not given."""
     made = None if isinstance(checks, str) else checks
+    data = None if isinstance(data, PartitionedTasks) else data
     images = {
         section: [Image(each.title, to_uri(each.page_figure())) for each in pictures]
         for section, pictures in _plots(fit, data, made).items()

@@ -20,8 +20,8 @@ def connected(address: str | None) -> Iterator[Any]:
         return
     distributed = dask_module("distributed")
     try:
-        if not address.strip():  # Dask would start a cluster of its own
-            raise ValueError("the address is empty")
+        # Given no address, a client starts a cluster. Given a malformed one, it stays half open.
+        distributed.comm.get_address_host_port(address)
         client = distributed.Client(address, timeout=_PATIENCE)
     except (OSError, ValueError) as error:
         raise InputError(

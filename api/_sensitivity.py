@@ -13,6 +13,7 @@ from taskgrove._refitting import refitted
 from taskgrove._training import needs_rows
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, collected_warnings, suggestion, warn
+from taskgrove.datasets._partitioned import require_memory
 from taskgrove.inference import EM
 from taskgrove.inference._methods import Method
 from taskgrove.inference._progress import Progress
@@ -185,6 +186,8 @@ def sensitivity(
         raise InputError(f"factor must be above 1, not {factor:g}.")
     if (data := fit._training(data)) is None:
         raise needs_rows("sensitivity")
+    if folds is not None:
+        require_memory(data, "Scoring each prior on held-out rows", "Pass folds=None. ")
 
     models, held = variations(fit, priors, factor), None
     if folds is not None and np.bincount(data._task, data._labelled).max() > 1:

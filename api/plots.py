@@ -14,6 +14,7 @@ from taskgrove._sensitivity import Sensitivity
 from taskgrove._training import needs_rows
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._partitioned import require_memory
 
 __all__ = [
     "calibration",
@@ -56,6 +57,7 @@ def _training(fit: Fit, data: Tasks | None) -> Tasks:
 
 def _scored(fit: Fit, data: Tasks | None) -> tuple[np.ndarray, Scores, str]:
     rows = _training(fit, None) if data is None else _checked(data, Tasks)
+    require_memory(rows, "This plot", "Pass held-out rows as data=. ")
     scores = score_table(_checked(fit, Fit), rows, loss_for(rows, None), 1.0)
     y = rows.y[rows._labelled]
     return y, scores, "the training rows" if rows is fit._data else f"{len(y):,} rows"

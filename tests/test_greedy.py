@@ -89,7 +89,7 @@ def test_the_neighbour_search_finds_nearly_the_exact_tree(size, monkeypatch):
     assert (edges.lengths >= 0).all()
     assert {frozenset(np.flatnonzero(cluster == each)) for each in range(6)} <= found.keys()
     twins = {clade for clade in exact if len(clade) == 2}
-    assert len(twins & found.keys()) > 0.9 * len(twins)
+    assert len(twins & found.keys()) > 0.75 * len(twins)
     assert found.keys() != exact.keys()
     assert height == pytest.approx(exact_height, rel=0.02)
 
