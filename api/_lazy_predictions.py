@@ -22,6 +22,7 @@ from taskgrove.datasets._schema import Schema
 from taskgrove.datasets._survey import Request
 
 Predictor = Callable[[pd.DataFrame, Any], np.ndarray]  # of rows, and any `task`
+_GIVEN = "(the task that was given)"
 
 
 def stays_on_dask(X: object) -> bool:
@@ -41,7 +42,10 @@ def lazily(predict: Predictor, columns: list[str], schema: Schema, X: Any, task:
     if isinstance(X, PartitionedTasks):
         parts = X._partitions.map(_predict_usable, (predict, columns, X._reader.request, task))
         return dask_module("dask.dataframe").from_delayed(parts, meta, verify_meta=False)
-    return with_only(X, [schema.task_column, *known]).map_partitions(
+    if is_dask(task, "Series"):
+        # Apart, Dask may merge the files of a frame and of its own column in different ways.
+        X, task = X.assign(**{_GIVEN: task}), None
+    return with_only(X, [schema.task_column, _GIVEN, *known]).map_partitions(
         _predict_partition,
         shared((predict, columns)),
         task,
@@ -62,6 +66,8 @@ def _predict_partition(
 ) -> pd.DataFrame:
     with named_in_errors(f"partition {partition_info['number']}"):
         predict, columns = common.value
+        if _GIVEN in frame:
+            frame, task = frame.drop(columns=_GIVEN), frame[_GIVEN]
         return _predicted(predict, columns, frame, task)
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from taskgrove._fit import Fit
 from taskgrove._outputs import to_csv
 from taskgrove.datasets._errors import collected_warnings, warn
+from taskgrove.datasets._labels import factorise
 from taskgrove.datasets._partitions import dask_module
 from taskgrove.datasets._tables import read_table
 from taskgrove.inference._threads import cores
@@ -26,7 +27,10 @@ def _csv(fit: Fit, frame: pd.DataFrame, prob: float) -> str:
     with collected_warnings():  # they have just been given
         columns = {"prediction": fit.predict(frame), "lower": lower, "upper": upper}
     name = fit._schema.task_column
-    return to_csv(pd.DataFrame(columns, index=frame[name].to_numpy()), name)
+    codes, labels = factorise(frame[name])
+    cells = zip(frame[name], codes, strict=True)
+    tasks = [cell if isinstance(cell, str) else labels[code] for cell, code in cells]
+    return to_csv(pd.DataFrame(columns, index=tasks), name)
 
 
 def of_file(fit: Fit, path: Path, prob: float, **how: Any) -> str:

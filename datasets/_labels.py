@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from taskgrove.datasets._errors import warn
 
 _WHOLE_FLOAT = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_MIDNIGHT = re.compile(r"(?<=^\d{4}-\d\d-\d\d) 00:00:00([-+]\d\d:\d\d)?$")
 
 
 def label(value: object) -> str:
@@ -51,9 +53,23 @@ def _kept_type(distinct: pd.Index) -> type | None:
 
 
 def positions(labels: Iterable[str], known: Iterable[str]) -> np.ndarray:
-    """Where each label stands among the known ones, or -1."""
+    """Where each label stands among the known ones, or -1. A date is also its midnight, since
+    readers differ in which they give."""
     place = {text: index for index, text in enumerate(known)}
-    return np.array([place.get(text, -1) for text in labels], dtype=np.int64)
+    wanted = list(labels)
+    if any(text not in place for text in wanted):
+        days = {_MIDNIGHT.sub("", text): index for text, index in place.items()}
+        place = {text: place.get(_MIDNIGHT.sub("", text), -1) for text in wanted} | days | place
+    return np.array([place[text] for text in wanted], dtype=np.int64)
+
+
+def as_levels(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """With these columns as categories. One of lists is left, to be refused by name later."""
+    for name in frame.columns.intersection(list(names)):
+        half = frame[name].dtype == np.float16  # which pandas cannot index
+        with suppress(TypeError):
+            frame = frame.astype({name: np.float32} if half else {}).astype({name: "category"})
+    return frame
 
 
 def warn_of_lookalikes(column: str, labels: Iterable[str]) -> None:

@@ -13,7 +13,7 @@ from pyarrow import parquet, types
 
 from taskgrove.datasets._errors import InputError, listing
 from taskgrove.datasets._headers import spellings
-from taskgrove.datasets._labels import in_order
+from taskgrove.datasets._labels import as_levels, in_order
 from taskgrove.datasets._parquet import UNNAMED_INDEX, parquet_errors, series_of
 from taskgrove.datasets._partitions import Partitions, Sealed, dask_module
 
@@ -146,8 +146,7 @@ def _read(piece: Sealed) -> pd.DataFrame:
         if key in names:
             frame[key] = float(value or "nan") if key in amounts else value
     frame.index += sum(file.groups[: groups.start])
-    frame = frame.rename(columns=names)
-    return frame.astype({name: "category" for name in categories if name in frame})
+    return as_levels(frame.rename(columns=names), categories)
 
 
 def _series(column: pa.ChunkedArray, is_label: bool) -> pd.Series:

@@ -20,7 +20,7 @@ from taskgrove.datasets._frames import (
     vector,
 )
 from taskgrove.datasets._headers import respell
-from taskgrove.datasets._labels import factorise, warn_of_lookalikes
+from taskgrove.datasets._labels import as_levels, factorise, warn_of_lookalikes
 from taskgrove.datasets._limits import check_size
 from taskgrove.datasets._missing import usable_rows
 from taskgrove.datasets._partitions import Partitions, dask_module, is_dask, with_only
@@ -148,7 +148,7 @@ class Tasks:
             names = tuple(_in_roles(header, target, task, chosen))
             return _on_dask(parts, names, False, likelihood, positive, missing)
         frame = read_table(path, *wanted, rest=chosen is None, **how)
-        frame = frame.astype(dict.fromkeys(select(frame, codes).columns, "category"))
+        frame = as_levels(frame, select(frame, codes).columns)
         return cls.from_frame(
             frame, target, task, chosen, likelihood=likelihood, positive=positive, missing=missing
         )

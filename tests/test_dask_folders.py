@@ -4,6 +4,7 @@ import io
 import socket
 from pathlib import Path
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -164,3 +165,45 @@ def test_the_command_lines_refusals(run, fitted, monkeypatch):
         ours.bind(("127.0.0.1", 0))
         for address in (f"tcp://127.0.0.1:{ours.getsockname()[1]}", "", "nonsense://"):
             assert "Cannot reach a Dask scheduler" in error(*fit, "out", "--scheduler", address)
+
+
+STORED_LABELS = {
+    "integers": (np.arange(6), "5"),
+    "fractions": (np.arange(6, dtype="float32") / 10, "0.5"),
+    "dates": (pd.date_range("2024-01-01", periods=6).date, "2024-01-06"),
+    "midnights": (pd.date_range("2024-01-01", periods=6, tz="CET"), "2024-01-06"),
+    "times": (pd.date_range("2024-01-01", periods=6, freq="12h"), "2024-01-03 12:00:00"),
+}
+
+
+@pytest.mark.parametrize("kind", STORED_LABELS)
+def test_a_stored_label_is_the_same_task_by_any_door(kind, run, fitted):
+    labels, last = STORED_LABELS[kind]
+    frame, expected = shops().assign(shop=labels.repeat(40)), fitted.predict(shops())
+    Path("folder").mkdir()
+    frame.to_parquet("folder/only.parquet")
+    for data in (read(), tg.Tasks.from_frame(frame, "sales", "shop")):
+        (found := tg.fit(data)).save("fit.nc")
+        assert_allclose(found.predict(frame), expected, atol=1e-6)
+        for source in ("folder", "folder/only.parquet"):
+            printed = pd.read_csv(io.StringIO(run("predict", "fit.nc", source).out), dtype=str)
+            assert printed["shop"].iloc[-1] == last
+            assert_allclose(printed["prediction"].astype(float), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("source", ["folder", "folder/only.parquet"])
+def test_odd_types_as_levels(source):
+    Path("folder").mkdir()
+    frame = shops().assign(half=np.float16([1.5, 2] * 120), lists=[[1]] * 240)
+    frame.to_parquet("folder/only.parquet")
+    data = tg.Tasks.from_file(source, "sales", "shop", ["half"], categorical=["half"])
+    assert data.features == ("half=1.5", "half=2")
+    with pytest.raises(InputError, match="'lists' holds lists"):
+        tg.Tasks.from_file(source, "sales", "shop", ["lists"], categorical=["lists"])
+
+
+def test_a_column_of_the_files_can_be_given_as_the_task(fitted):
+    frame = shops().rename(columns={"shop": "site"}).assign(a=1.0, b=2.0, c=3.0)
+    dd.from_pandas(frame, 7).to_parquet("folder", write_index=False)
+    stored = dd.read_parquet("folder")
+    assert_allclose(fitted.predict(stored, stored["site"]).compute(), fitted.predict(shops()))
