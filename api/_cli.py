@@ -14,7 +14,8 @@ import typer
 import taskgrove as tg
 from taskgrove import _cli_options as options
 from taskgrove import _cli_tagger
-from taskgrove._start import start_quickly
+from taskgrove._helper import Helper
+from taskgrove._start import has_a_spare_core, start_quickly
 from taskgrove.datasets._errors import InputError
 
 app = typer.Typer(
@@ -34,9 +35,10 @@ def _note(message: object) -> None:
 @app.command()
 def demo(out: options.Out = Path("taskgrove-demo"), quick: options.Quick = False) -> None:
     """Fit hourly bicycle rentals, and compare with the simpler models."""
-    from taskgrove._demo import run_demo
+    with Helper(not quick and has_a_spare_core()) as helper:
+        from taskgrove._demo import run_demo
 
-    run_demo(out, quick)
+        run_demo(out, quick, helper)
 
 
 @app.command()
@@ -54,22 +56,21 @@ def fit(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Fit a table, and write the fit, its weights, its tree and a report."""
-    from taskgrove._outputs import check_folder, description, finish
-    from taskgrove._schedulers import check_needs_scheduler, connected
+    with Helper(not quick and source.table.is_file() and has_a_spare_core()) as helper:
+        from taskgrove._checking import start_checking
+        from taskgrove._outputs import check_folder, description, finish
+        from taskgrove._schedulers import check_needs_scheduler, connected
 
-    check_folder(out, [path for path in (source.table, tree) if path])
-    check_needs_scheduler(source.table, scheduler)
-    if source.table.is_dir() and out.resolve().is_relative_to(source.table.resolve()):
-        raise InputError(
-            f"The results would become part of the table {source.table}. Choose another --out."
-        )
-    story = options.chosen_model(model, noise_spread, tree, inputs)
-    with connected(scheduler):
-        data = source.read()
-        result = tg.fit(data, story, method, seed)
-    print(description(model, data))
-    print(result.diagnostics)
-    finish(result, out, quick, {})
+        check_folder(out, [path for path in (source.table, tree) if path])
+        check_needs_scheduler(source.table, scheduler)
+        story = options.chosen_model(model, noise_spread, tree, inputs)
+        with connected(scheduler):
+            data = source.read()
+            start_checking(helper, data, story, method, seed)
+            result = tg.fit(data, story, method, seed)
+        print(description(model, data))
+        print(result.diagnostics)
+        finish(result, out, quick, {}, helper)
 
 
 @app.command()

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import logit
 
 from taskgrove._fit import Fit
+from taskgrove._helper import Helper
 from taskgrove._progress import progress_display
 from taskgrove._running import record_of, table_for
 from taskgrove._scoring import SLIGHT, Paired, Scores, loss_for, paired, score_fold
@@ -152,18 +153,30 @@ def _workers(n_jobs: int | None) -> int:
     return joblib.effective_n_jobs(n_jobs)
 
 
+def _jobs(
+    data: Tasks, folds: np.ndarray, candidates: Mapping[str, Candidate], plan: Plan
+) -> list[tuple[Tasks, np.ndarray, int, Mapping[str, Candidate], Plan]]:
+    return [(data, folds, fold, candidates, plan) for fold in range(folds.max() + 1)]
+
+
+def start_on(helper: Helper, data: Tasks, candidates: Mapping[str, Candidate], plan: Plan) -> None:
+    """Set it to work for a later `cross_validate`, which must have the same arguments."""
+    helper.begin(_try_fold, _jobs(data, _deal(data, plan)[0], candidates, plan))
+
+
 def cross_validate(
     data: Tasks,
     candidates: Mapping[str, Candidate],
     plan: Plan,
     progress: bool | Progress,
     n_jobs: int | None = 1,
+    helper: Helper | None = None,
 ) -> HeldOut:
     loss, (folds, design) = loss_for(data, plan.loss), _deal(data, plan)
-    jobs = [(data, folds, fold, candidates, plan) for fold in range(folds.max() + 1)]
+    jobs, done = _jobs(data, folds, candidates, plan), helper.done if helper else {}
     with progress_display(progress) as report:
         if (workers := _workers(n_jobs)) == 1:
-            found = [_try_fold(*job, report) for job in jobs]
+            found = [done.get(fold) or _try_fold(*job, report) for fold, job in enumerate(jobs)]
         else:
             import joblib
 

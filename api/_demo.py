@@ -6,15 +6,18 @@ from pathlib import Path
 import numpy as np
 
 import taskgrove as tg
+from taskgrove._checking import start_checking
 from taskgrove._comparing import USUAL_MODELS
+from taskgrove._helper import Helper
 from taskgrove._outputs import check_folder, finish
 
 _ROWS = 30
 
 
-def run_demo(out: Path, quick: bool) -> None:
+def run_demo(out: Path, quick: bool, helper: Helper) -> None:
     check_folder(out)
     train, test = tg.datasets.load("bikeshare").split(_ROWS)
+    start_checking(helper, train, tg.models.WeightDiffusion(), "em", 0)
     fits = {}
     for name in USUAL_MODELS:
         print(f"Fitting {name}", file=sys.stderr, flush=True)
@@ -28,4 +31,4 @@ def run_demo(out: Path, quick: bool) -> None:
         *(f"{name:18}{errors[name]:.4f}" for name in sorted(errors, key=errors.__getitem__)),
         sep="\n",
     )
-    finish(fits["weight-diffusion"], out, quick, errors)
+    finish(fits["weight-diffusion"], out, quick, errors, helper)

@@ -11,6 +11,7 @@ import pandas as pd
 from taskgrove._comparison import Comparison
 from taskgrove._files import write_atomically
 from taskgrove._fit import Fit
+from taskgrove._helper import Helper
 from taskgrove._validation import Validation
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, listing
@@ -52,6 +53,10 @@ def check_folder(folder: Path, sources: Iterable[Path] = (), files: Iterable[str
     if not nearest.is_dir():
         raise InputError(f"--out needs a folder, but {nearest} is a file.")
     for source in sources:
+        if source.is_dir() and folder.resolve().is_relative_to(source.resolve()):
+            raise InputError(
+                f"The results would become part of the table {source}. Choose another --out."
+            )
         if source.resolve() in [(folder / name).resolve() for name in files]:
             raise InputError(f"The results would overwrite {source}. Choose another --out.")
 
@@ -70,11 +75,11 @@ def description(model: str, data: Tasks) -> str:
     )
 
 
-def finish(fit: Fit, folder: Path, quick: bool, errors: dict[str, float]) -> None:
+def finish(fit: Fit, folder: Path, quick: bool, errors: dict[str, float], helper: Helper) -> None:
     tree = fit.plot_tree()
     write_fit(fit, folder, tree)
     paragraph(group_lines(fit))
-    paragraph(write_report(fit, folder, tree, quick, errors))
+    paragraph(write_report(fit, folder, tree, quick, errors, helper))
     print(f"\nWrote {', '.join(FILES)} to {folder}")
 
 
@@ -130,23 +135,25 @@ def write_fit(fit: Fit, folder: Path, tree: "Figure") -> None:
 
 
 def write_report(
-    fit: Fit, folder: Path, tree: "Figure", quick: bool, errors: dict[str, float]
+    fit: Fit, folder: Path, tree: "Figure", quick: bool, errors: dict[str, float], helper: Helper
 ) -> list[str]:
     """Returns what the checks found. `errors` are test errors by model, where there are any."""
-    from taskgrove._reports import checks_for, report_html
+    from taskgrove._reports import checks_for, own_images, report_html
     from taskgrove._summary import on_sharing_in
 
     path = folder / "report.html"
     if path.is_file() and not quick:
         # If the checks are cut short, the report of another fit must not stay beside this one.
         path.unlink()
+    images = own_images(fit, fit._data, tree)  # first, so that the helper gets further
     try:
-        checks = checks_for(fit, fit._data, quick, True)
+        checks = checks_for(fit, fit._data, quick, True, helper)
     except KeyboardInterrupt:
-        page = report_html(fit, fit._data, "They were interrupted.", errors, tree)
+        page = report_html(fit, fit._data, "They were interrupted.", errors, images)
         write_atomically(path, page.encode())
         raise
-    write_atomically(path, report_html(fit, fit._data, checks, errors, tree).encode())
+    helper.dismiss()
+    write_atomically(path, report_html(fit, fit._data, checks, errors, images).encode())
     if isinstance(checks, str):
         return [] if quick else [f"The report has no comparison with baselines. {checks}"]
     return [*on_sharing_in(checks, name_of(fit.model)), checks.sensitivity._headline]

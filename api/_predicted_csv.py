@@ -8,11 +8,11 @@ import pandas as pd
 
 from taskgrove._fit import Fit
 from taskgrove._outputs import to_csv
+from taskgrove.datasets._cores import cores
 from taskgrove.datasets._errors import collected_warnings, warn
 from taskgrove.datasets._labels import factorise
 from taskgrove.datasets._partitions import dask_module
 from taskgrove.datasets._tables import read_table
-from taskgrove.inference._threads import cores
 
 
 def _columns(fit: Fit) -> tuple[list[str], list[str]]:

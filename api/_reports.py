@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from taskgrove import _pictures
 from taskgrove._checking import Checks, check
 from taskgrove._fit import Fit
+from taskgrove._helper import Helper
 from taskgrove._summary import summary
 from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError
@@ -19,9 +20,12 @@ from taskgrove.reporting._report import Findings, Image, render
 
 _MOST_WEIGHTS = 6  # that get a plot each
 _MOST_SIMILAR = 1000
+Images = dict[str, list[Image]]  # by section
 
 
-def checks_for(fit: Fit, data: Tasks | None, quick: bool, progress: bool) -> Checks | str:
+def checks_for(
+    fit: Fit, data: Tasks | None, quick: bool, progress: bool, helper: Helper | None = None
+) -> Checks | str:
     """The checks, or why there are none."""
     if quick:
         return "This is a quick report."
@@ -32,35 +36,45 @@ def checks_for(fit: Fit, data: Tasks | None, quick: bool, progress: bool) -> Che
     if not zoo_name(fit.model):
         return "They are made by EM, which cannot fit a model of your own."
     try:
-        return check(fit, data, progress)
+        return check(fit, data, progress, helper)
     except InputError as error:
         return str(error)
 
 
-def _plots(fit: Fit, data: Tasks | None, checks: Checks | None) -> dict[str, list[Picture]]:
-    """By section."""
-    names, own = _pictures.leading_weights(fit, _MOST_WEIGHTS), name_of(fit.model)
+def _drawn(pictures: dict[str, list[Picture]]) -> Images:
+    return {
+        section: [Image(picture.title, to_uri(picture.page_figure())) for picture in each]
+        for section, each in pictures.items()
+    }
+
+
+def _in_memory(data: Tasks | None) -> Tasks | None:
+    return None if isinstance(data, PartitionedTasks) else data
+
+
+def own_images(fit: Fit, data: Tasks | None, tree: Figure) -> Images:
+    """Those that need no checks."""
+    names, rows = _pictures.leading_weights(fit, _MOST_WEIGHTS), _in_memory(data)
     found = {
-        "data": [] if data is None else [_pictures.targets(data)],
+        "data": [] if rows is None else [_pictures.targets(rows)],
         "weights": [_pictures.weights(fit, name) for name in names],
         "diagnostics": [_pictures.convergence(fit)],
     }
     if fit._finds_groups and 2 < len(fit._schema.tasks) <= _MOST_SIMILAR:
         found["similarity"] = [_pictures.similarity(fit)]
-    if checks is not None and data is not None:
-        held, table = checks.held, checks.comparison
-        shares = own != "independent"
-        rows = held.y, held.scores[own], "held-out rows"
-        found |= {
-            "comparison": [
-                _pictures.losses(table),
-                _pictures.gains(table, own if shares else None),
-            ],
-            "shrinkage": [_pictures.shrinkage(fit, data, names)],
-            "calibration": [_pictures.calibration(fit, *rows), _pictures.residuals(fit, *rows)],
-            "sensitivity": [_pictures.sensitivity(checks.sensitivity)],
-        }
-    return found
+    return _drawn(found) | {"tree": [Image("The tree of tasks beside their weights", to_uri(tree))]}
+
+
+def _plots_of_checks(fit: Fit, data: Tasks, checks: Checks) -> dict[str, list[Picture]]:
+    names, own = _pictures.leading_weights(fit, _MOST_WEIGHTS), name_of(fit.model)
+    held, table, sharer = checks.held, checks.comparison, None if own == "independent" else own
+    rows = held.y, held.scores[own], "held-out rows"
+    return {
+        "comparison": [_pictures.losses(table), _pictures.gains(table, sharer)],
+        "shrinkage": [_pictures.shrinkage(fit, data, names)],
+        "calibration": [_pictures.calibration(fit, *rows), _pictures.residuals(fit, *rows)],
+        "sensitivity": [_pictures.sensitivity(checks.sensitivity)],
+    }
 
 
 def _findings(fit: Fit, checks: Checks | None) -> Findings:
@@ -86,17 +100,13 @@ def report_html(
     data: Tasks | None,
     checks: Checks | str,
     errors: dict[str, float] | None = None,
-    tree: Figure | None = None,
+    images: Images | None = None,
 ) -> str:
-    """`errors` are by model, on rows that are not in `data`. `tree` is drawn if not given."""
-    made = None if isinstance(checks, str) else checks
-    data = None if isinstance(data, PartitionedTasks) else data
-    images = {
-        section: [Image(each.title, to_uri(each.page_figure())) for each in pictures]
-        for section, pictures in _plots(fit, data, made).items()
-    }
-    drawn = to_uri(tree or fit.plot_tree())
-    images["tree"] = [Image("The tree of tasks beside their weights", drawn)]
+    """`errors` are by model, on rows that are not in `data`. `images` are the fit's own."""
+    made, data = None if isinstance(checks, str) else checks, _in_memory(data)
+    images = images or own_images(fit, data, fit.plot_tree())
+    if made is not None and data is not None:
+        images = images | _drawn(_plots_of_checks(fit, data, made))
     more: dict[str, Any] = {
         "images": images,
         "errors": errors,

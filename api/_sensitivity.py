@@ -111,10 +111,11 @@ def _sharing_change(held: HeldOut | None, own: str, other: str) -> list[Change]:
     return [Change("sharing", "sharing", *(_SHARING[sign] for sign in signs))]
 
 
-def variations(fit: Fit, names: Iterable[str] | None, factor: float) -> dict[str, Model]:
+def variations(
+    model: Model, data: Tasks, names: Iterable[str] | None, factor: float
+) -> dict[str, Model]:
     """All the priors moved together, or else each of those named by itself."""
-    model, size = fit.model, len(fit._schema.weight_names)
-    known = adjustable(model, fit.likelihood)
+    size, known = len(data._schema.weight_names), adjustable(model, data.likelihood)
     sets = {"{} priors": known}
     if names is not None:
         chosen = known if names == "each" else [names] if isinstance(names, str) else list(names)
@@ -150,11 +151,10 @@ def refits(
     return fits
 
 
-def rivals(fit: Fit, models: dict[str, Model]) -> dict[str, Candidate]:
-    """The fit's own model, its variations, and separate fits, all for `em`."""
-    method = fit.method if isinstance(fit.method, EM) else EM()
-    stories = {name_of(fit.model): fit.model, **models}
-    return {ALONE: baseline_for(fit.model)} | {k: Candidate(m, method) for k, m in stories.items()}
+def rivals(own: Model, method: Method, models: dict[str, Model]) -> dict[str, Candidate]:
+    """A fit's own model, its variations, and separate fits, all for `em`."""
+    em, stories = method if isinstance(method, EM) else EM(), {name_of(own): own, **models}
+    return {ALONE: baseline_for(own)} | {k: Candidate(m, em) for k, m in stories.items()}
 
 
 def sensitivity(
@@ -189,9 +189,8 @@ def sensitivity(
     if folds is not None:
         require_memory(data, "Scoring each prior on held-out rows", "Pass folds=None. ")
 
-    models, held = variations(fit, priors, factor), None
+    models, held = variations(fit.model, data, priors, factor), None
     if folds is not None and np.bincount(data._task, data._labelled).max() > 1:
-        held = cross_validate(
-            data, rivals(fit, models), Plan(folds, seed=fit._record.seed), progress
-        )
+        candidates = rivals(fit.model, fit.method, models)
+        held = cross_validate(data, candidates, Plan(folds, seed=fit._record.seed), progress)
     return Sensitivity(fit, refits(fit, models, fit.method, data, progress), held)

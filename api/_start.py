@@ -9,6 +9,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from taskgrove.datasets._cores import cores
+
 _MOST_BYTES = 500_000_000
 
 
@@ -20,8 +22,15 @@ def start_quickly() -> None:
     # and again at the exit, would take a sixth of a short command.
     gc.set_threshold(100_000, 5, 5)
     atexit.register(gc.freeze)
+    # The search waits for each of its thousands of small calls, so a hand-over only delays them.
+    os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "0")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         _keep_compiled_code()
+
+
+def has_a_spare_core() -> bool:
+    """For a helper. It would have no head start in a process that has imported JAX already."""
+    return cores() > 1 and "jax" not in sys.modules
 
 
 def _keep_compiled_code() -> None:

@@ -13,10 +13,10 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 from scipy.linalg.blas import dtrsm
 
+from taskgrove.datasets._cores import cores
 from taskgrove.inference import _message_loops as loops
 from taskgrove.inference import _messages
 from taskgrove.inference._messages import Gaussian, Site
-from taskgrove.inference._threads import cores
 from taskgrove.models._arrays import EitherArray
 from taskgrove.models._edges import Edges
 

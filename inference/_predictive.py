@@ -8,9 +8,10 @@ from jaxtyping import Float, Int
 from scipy.optimize.elementwise import find_root
 from scipy.special import expit, logsumexp, ndtr, ndtri
 
+from taskgrove.datasets._cores import cores
 from taskgrove.inference._posterior import Mixture, Posterior
 from taskgrove.inference._sigmoid import expected_sigmoid
-from taskgrove.inference._threads import cores, in_order
+from taskgrove.inference._threads import in_order
 
 _MOST_VALUES = 150_000  # rows times components, in one chunk
 

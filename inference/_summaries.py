@@ -7,13 +7,14 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from taskgrove.datasets._cores import cores
 from taskgrove.datasets._scaling import Problem
 from taskgrove.inference import _ep
 from taskgrove.inference._backend import has_accelerator
 from taskgrove.inference._evidence import Summariser, Summary
 from taskgrove.inference._job import Job
 from taskgrove.inference._messages import Gaussian, Site
-from taskgrove.inference._threads import cores, in_order
+from taskgrove.inference._threads import in_order
 
 _PIECE = 16_384  # rows
 _compiled = cache(jax.jit)

@@ -1,6 +1,5 @@
 """Spreading work over the cores. The results never depend on how many there are."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,13 +7,6 @@ from typing import TypeVar
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
-
-
-def cores() -> int:
-    """Those that this process may use, or fewer if `OMP_NUM_THREADS` says so, as under joblib."""
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return max(min(usable or 1, int(asked)) if asked.isdecimal() else usable or 1, 1)
 
 
 def in_order(function: Callable[[_T], _R], items: Iterable[_T], threads: int) -> Iterator[_R]:

@@ -9,8 +9,9 @@ from races import clustered
 from tables import fit, shops
 
 import taskgrove as tg
+from taskgrove.datasets._cores import cores
 from taskgrove.inference import _diffusion, _ep, _evidence, _summaries
-from taskgrove.inference._threads import cores, in_order
+from taskgrove.inference._threads import in_order
 
 
 def assert_same_fit(found, expected, sds):
