@@ -3,10 +3,9 @@
     python benchmarks/contenders.py NAME TABLE.npz
 
 Every contender starts from the same arrays, whose features are standardised, and has an intercept
-and a slope for each feature in each task. It prints its times, peak memory and loss as JSON.
+and a slope for each feature in each task. It prints its times, peak memory and loss.
 """
 
-import json
 import resource
 import subprocess
 import sys
@@ -183,7 +182,8 @@ def main(name: str, table: str) -> None:
     mark = Path(table).with_name(FITTED)
     times, peak, predictor = in_r(train, mark) if name == "lme4" else in_python(name, train, mark)
     later = np.median(times[1:]) if times[1:] else times[0] - sum(compiling)
-    print(json.dumps([times[0], later, peak, loss(predictor(test), test)]))
+    print(times[0], later, peak, flush=True)
+    print(loss(predictor(test), test))
 
 
 if __name__ == "__main__":

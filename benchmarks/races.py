@@ -1,6 +1,5 @@
 """The tables that `speed.py` times, and running one contender on one of them."""
 
-import json
 import os
 import shutil
 import signal
@@ -16,6 +15,7 @@ import numpy as np
 from contenders import FITTED, Rows
 
 _PACKAGES = {"GPBoost": "gpboost", "MixedLM": "statsmodels"}
+_STARTING = 20  # seconds that a peer is allowed for its imports
 Table = tuple[Rows, Rows]  # to train on, and to test on
 
 
@@ -73,23 +73,30 @@ def absence(name: str) -> str | None:
     return None
 
 
-def race(name: str, table: Table, patience: float | None) -> Result:
-    """`patience` is for a peer's first fit. Time is allowed on top of it for starting."""
+def race(name: str, table: Table, patience: float) -> Result:
+    """`patience` is for a peer's first fit, and again for predicting: too slow, it has no loss."""
     with tempfile.TemporaryDirectory() as folder:
         path, (train, test) = Path(folder) / "table.npz", table
         np.savez(path, **train._asdict(), **{f"test_{k}": v for k, v in test._asdict().items()})
         command = [sys.executable, Path(__file__).with_name("contenders.py"), name, path]
-        limit = None if name.startswith("taskgrove") or patience is None else patience + 20
+        limit = None if name.startswith("taskgrove") else patience + _STARTING
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, process_group=0) as child:
             try:
-                printed, _ = child.communicate(timeout=limit)
-            except subprocess.TimeoutExpired:
-                if not path.with_name(FITTED).exists():
+                if not _ends(child, limit) and not path.with_name(FITTED).exists():
                     return Result(patience, patience, stopped=True)
-                printed, _ = child.communicate()
+                printed = child.stdout.readline()
+                printed += child.stdout.read() if _ends(child, limit) else ""
+                if child.returncode:
+                    raise SystemExit(f"{name} failed, with status {child.returncode}.")
             finally:
                 if child.poll() is None:
                     os.killpg(child.pid, signal.SIGKILL)  # with the R that it may have started
-    if child.returncode:
-        raise SystemExit(f"{name} failed, with status {child.returncode}.")
-    return Result(*json.loads(printed.splitlines()[-1]))
+    return Result(*map(float, printed.split()))
+
+
+def _ends(child: subprocess.Popen, seconds: float | None) -> bool:
+    try:
+        child.wait(seconds)
+    except subprocess.TimeoutExpired:
+        return False
+    return True

@@ -134,7 +134,7 @@ def on_growth(options: argparse.Namespace) -> Iterator[Target]:
             times = curves.setdefault(title, {}).setdefault(f"{name}, {kind}", {})
             for value in values:
                 table, _ = clustered(*shape(value), kind == "logistic")
-                found = timed(name, table, options.patience / 10, f", {kind}, {value:,}")
+                found = timed(name, table, options.patience / 20, f", {kind}, {value:,}")
                 if not found or found.stopped:
                     break
                 times[value] = found.later

@@ -145,7 +145,7 @@ def describe(values: pd.Series, counts: np.ndarray | None = None) -> Column:
 def warn_of_an_id(values: pd.Series, column: Column) -> None:
     if column.levels is not None:
         warn_of_distinct_levels(column, len(values))
-    elif not ((amounts := numbers(values)) % 1).any():
+    elif np.array_equal(amounts := numbers(values), np.floor(amounts)):
         warn_of_whole_numbers(column.name, len(pd.unique(amounts)), len(values), np.ptp(amounts))
 
 

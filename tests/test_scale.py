@@ -85,3 +85,11 @@ def test_more_tasks_than_are_searched_exactly():
     found = tg.fit(tg.Tasks.from_arrays(*train))
     z = ((found.weights - truth) / found.weights_sd).to_numpy()
     assert 0.86 < np.mean(np.abs(z) < 1.645) < 0.94
+
+
+def test_the_benchmark_races_a_peer_at_length(monkeypatch):
+    table, _ = clustered(np.full(10, 100), 2)
+    ours, theirs = (races.race(name, table, 600) for name in ("taskgrove yu", "MixedLM"))
+    assert ours.loss == pytest.approx(theirs.loss, rel=1e-3)
+    monkeypatch.setattr(races, "_STARTING", 0)
+    assert races.race("MixedLM", table, 0).stopped
