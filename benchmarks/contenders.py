@@ -3,7 +3,7 @@
     python benchmarks/contenders.py NAME TABLE.npz
 
 Every contender starts from the same arrays, whose features are standardised, and has an intercept
-and a slope for each feature in each task. It prints its times, peak memory and loss.
+and a slope for each feature in each task. Its times, peak memory and loss go to a file.
 """
 
 import resource
@@ -182,8 +182,8 @@ def main(name: str, table: str) -> None:
     mark = Path(table).with_name(FITTED)
     times, peak, predictor = in_r(train, mark) if name == "lme4" else in_python(name, train, mark)
     later = np.median(times[1:]) if times[1:] else times[0] - sum(compiling)
-    print(times[0], later, peak, flush=True)
-    print(loss(predictor(test), test))
+    mark.write_text(figures := f"{times[0]} {later} {peak}")
+    mark.write_text(f"{figures} {loss(predictor(test), test)}")
 
 
 if __name__ == "__main__":

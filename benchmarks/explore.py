@@ -7,6 +7,7 @@ the new fit, its held-out loss and all four figures have arrived.
 """
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -26,6 +27,7 @@ FAMILIES = [("scale", family, None) for family in ("Gamma", "LogNormal", "HalfCa
 
 def main():
     command = [sys.executable, "-c", "from taskgrove._cli import main; main()", "explore"]
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = ""  # so that the first fit compiles
     with subprocess.Popen([*command, "--no-browser"], stdout=subprocess.PIPE, text=True) as server:
         port, version = int(re.search(r":(\d+)/", server.stdout.readline())[1]), None
 

@@ -80,18 +80,19 @@ def race(name: str, table: Table, patience: float) -> Result:
         np.savez(path, **train._asdict(), **{f"test_{k}": v for k, v in test._asdict().items()})
         command = [sys.executable, Path(__file__).with_name("contenders.py"), name, path]
         limit = None if name.startswith("taskgrove") else patience + _STARTING
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, process_group=0) as child:
+        figures = path.with_name(FITTED)
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, process_group=0) as child:
             try:
-                if not _ends(child, limit) and not path.with_name(FITTED).exists():
+                if not _ends(child, limit) and not figures.exists():
                     return Result(patience, patience, stopped=True)
-                printed = child.stdout.readline()
-                printed += child.stdout.read() if _ends(child, limit) else ""
-                if child.returncode:
+                while not _ends(child, 1) and not figures.read_text():
+                    pass  # its later fits
+                if _ends(child, limit) and child.returncode:
                     raise SystemExit(f"{name} failed, with status {child.returncode}.")
             finally:
                 if child.poll() is None:
                     os.killpg(child.pid, signal.SIGKILL)  # with the R that it may have started
-    return Result(*map(float, printed.split()))
+        return Result(*map(float, figures.read_text().split()))
 
 
 def _ends(child: subprocess.Popen, seconds: float | None) -> bool:

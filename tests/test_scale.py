@@ -4,8 +4,9 @@ import os
 import threading
 
 import numpy as np
+import pytest
+import races
 from numpy.testing import assert_allclose, assert_array_equal
-from races import clustered
 from tables import fit, shops
 
 import taskgrove as tg
@@ -81,14 +82,14 @@ def test_one_large_task_does_not_pad_the_small_ones():
 
 
 def test_more_tasks_than_are_searched_exactly():
-    (train, _), truth = clustered(np.full(1200, 30), 3)
+    (train, _), truth = races.clustered(np.full(1200, 30), 3)
     found = tg.fit(tg.Tasks.from_arrays(*train))
     z = ((found.weights - truth) / found.weights_sd).to_numpy()
     assert 0.86 < np.mean(np.abs(z) < 1.645) < 0.94
 
 
 def test_the_benchmark_races_a_peer_at_length(monkeypatch):
-    table, _ = clustered(np.full(10, 100), 2)
+    table, _ = races.clustered(np.full(10, 100), 2)
     ours, theirs = (races.race(name, table, 600) for name in ("taskgrove yu", "MixedLM"))
     assert ours.loss == pytest.approx(theirs.loss, rel=1e-3)
     monkeypatch.setattr(races, "_STARTING", 0)
