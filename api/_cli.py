@@ -14,6 +14,7 @@ import typer
 import taskgrove as tg
 from taskgrove import _cli_options as options
 from taskgrove import _cli_tagger
+from taskgrove._destinations import COMPARISON_FILES, VALIDATION_FILES, check_folder
 from taskgrove._helper import Helper
 from taskgrove._start import has_a_spare_core, start_quickly
 from taskgrove.datasets._errors import InputError
@@ -57,15 +58,18 @@ def fit(
 ) -> None:
     """Fit a table, and write the fit, its weights, its tree and a report."""
     with Helper(not quick and source.table.is_file() and has_a_spare_core()) as helper:
-        from taskgrove._checking import start_checking
-        from taskgrove._outputs import check_folder, description, finish
         from taskgrove._schedulers import check_needs_scheduler, connected
 
         check_folder(out, [path for path in (source.table, tree) if path])
         check_needs_scheduler(source.table, scheduler)
+        # A bad file is refused before JAX is loaded, and a bad model before a folder is read.
+        data = None if source.table.is_dir() else source.read()
+        from taskgrove._checking import start_checking
+        from taskgrove._outputs import description, finish
+
         story = options.chosen_model(model, noise_spread, tree, inputs)
         with connected(scheduler):
-            data = source.read()
+            data = source.read() if data is None else data
             start_checking(helper, data, story, method, seed)
             result = tg.fit(data, story, method, seed)
         print(description(model, data))
@@ -97,13 +101,7 @@ def compare(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Cross-validate models, and show each task's gain or loss against fitting it alone."""
-    from taskgrove._outputs import (
-        COMPARISON_FILES,
-        check_folder,
-        gain_lines,
-        paragraph,
-        write_comparison,
-    )
+    from taskgrove._outputs import gain_lines, paragraph, write_comparison
     from taskgrove._schedulers import joblib_on
 
     if out is not None:
@@ -169,7 +167,7 @@ def validate(
     whole: Annotated[bool, typer.Option("--whole", help="Never take a subsample.")] = False,
 ) -> None:
     """Fit a table by EM and by MCMC, and say whether and where they differ."""
-    from taskgrove._outputs import VALIDATION_FILES, check_folder, description, write_validation
+    from taskgrove._outputs import description, write_validation
     from taskgrove.inference import NUTS
     from taskgrove.inference._routines import check_pairing
 

@@ -8,8 +8,9 @@ import numpy as np
 import taskgrove as tg
 from taskgrove._checking import start_checking
 from taskgrove._comparing import USUAL_MODELS
+from taskgrove._destinations import check_folder
 from taskgrove._helper import Helper
-from taskgrove._outputs import check_folder, finish
+from taskgrove._outputs import finish
 
 _ROWS = 30
 

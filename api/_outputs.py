@@ -9,21 +9,19 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._comparison import Comparison
+from taskgrove._destinations import COMPARISON_FILES, FILES, VALIDATION_FILES
 from taskgrove._files import write_atomically
 from taskgrove._fit import Fit
 from taskgrove._helper import Helper
 from taskgrove._validation import Validation
 from taskgrove.datasets import Tasks
-from taskgrove.datasets._errors import InputError, listing
+from taskgrove.datasets._errors import listing
 from taskgrove.datasets._labels import in_order
 from taskgrove.models._names import name_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FILES = ("fit.nc", "weights.csv", "tree.nwk", "tree.png", "report.html")
-VALIDATION_FILES = ("validation.csv", "validation.png")
-COMPARISON_FILES = ("comparison.csv", "gains.csv", "comparison.png", "gains.png")
 _MOST_LISTED = 30
 _FORMULA = re.compile(r"[=+\-@\t\r]")
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
@@ -45,20 +43,6 @@ def to_csv(table: pd.DataFrame, task_column: str) -> str:
 def printable(text: str) -> str:
     """A name whose control characters cannot steer a terminal."""
     return text if text.isprintable() else repr(text)
-
-
-def check_folder(folder: Path, sources: Iterable[Path] = (), files: Iterable[str] = FILES) -> None:
-    """Refuse, before the work is done, a folder that the results could not safely go in."""
-    nearest = next(path for path in (folder, *folder.resolve().parents) if path.exists())
-    if not nearest.is_dir():
-        raise InputError(f"--out needs a folder, but {nearest} is a file.")
-    for source in sources:
-        if source.is_dir() and folder.resolve().is_relative_to(source.resolve()):
-            raise InputError(
-                f"The results would become part of the table {source}. Choose another --out."
-            )
-        if source.resolve() in [(folder / name).resolve() for name in files]:
-            raise InputError(f"The results would overwrite {source}. Choose another --out.")
 
 
 def paragraph(lines: list[str]) -> None:

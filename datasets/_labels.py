@@ -57,10 +57,10 @@ def positions(labels: Iterable[str], known: Iterable[str]) -> np.ndarray:
     readers differ in which they give."""
     place = {text: index for index, text in enumerate(known)}
     wanted = list(labels)
-    if any(text not in place for text in wanted):
+    if any(text and text not in place for text in wanted):
         days = {_MIDNIGHT.sub("", text): index for text, index in place.items()}
         place = {text: place.get(_MIDNIGHT.sub("", text), -1) for text in wanted} | days | place
-    return np.array([place[text] for text in wanted], dtype=np.int64)
+    return np.array([place.get(text, -1) for text in wanted], dtype=np.int64)
 
 
 def as_levels(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from tables import SHOPS, TRUE_WEIGHTS, shops, tasks
 
 import taskgrove as tg
-from taskgrove._outputs import FILES
+from taskgrove._destinations import FILES
 
 TABLE = ("table.csv", "--target", "sales", "--task", "shop")
 FIT = ("fit", *TABLE, "--out", "out", "--quick")

@@ -79,7 +79,7 @@ def test_the_loops_stay_exact_as_they_close_their_gaps(monkeypatch):
 @pytest.mark.parametrize("size", [2, 10])
 def test_the_neighbour_search_finds_nearly_the_exact_tree(size, monkeypatch):
     rng, cluster = np.random.default_rng(size), np.arange(3001) % 6
-    points = 30 * cluster[:, None] + rng.normal(size=(3001, size))
+    points = 30 * 3.0 ** cluster[:, None] + rng.normal(size=(3001, size))
     edges, height = greedy_tree(points)
     monkeypatch.setattr(_greedy_loops, "MOST_EXACT", 4000)
     exact_edges, exact_height = greedy_tree(points)
