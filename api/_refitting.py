@@ -16,6 +16,7 @@ from taskgrove.inference._evidence import Summary, over_noise
 from taskgrove.inference._joints import Chains
 from taskgrove.inference._methods import Method
 from taskgrove.inference._progress import Progress
+from taskgrove.inference._summaries import FixedSites
 from taskgrove.models import Bickel
 from taskgrove.models._base import OFFSETS, POSITIVE_FIELDS
 from taskgrove.models._fields import is_zero
@@ -54,8 +55,8 @@ def refitted(
         return record_of(model, method, old.seed, table_for(model, data), progress, start=start)
 
     table = Table(old.without_rows(), old.schema, old.scaling, old.row_counts, old.target_squares)
-    summary = _saved_summary(old, model, method)
-    new = record_of(model, method, old.seed, table, progress, start=start, summary=summary)
+    rows = FixedSites(_saved_summary(old, model, method))
+    new = record_of(model, method, old.seed, table, progress, start=start, rows=rows)
     notes = about_the_rows(old.warnings)
     if table.problem.likelihood == "logistic":
         warn(_FROZEN)

@@ -9,7 +9,7 @@ from taskgrove.datasets._errors import InputError
 from taskgrove.datasets._limits import MOST_BYTES
 from taskgrove.datasets._scaling import Problem
 from taskgrove.datasets._schema import Rows
-from taskgrove.inference._evidence import Summariser, Summary
+from taskgrove.inference._evidence import Summariser
 from taskgrove.inference._progress import Progress, silent
 
 
@@ -23,10 +23,9 @@ class Job(NamedTuple):
     progress: Progress = silent
     warn: Callable[[str], None] = _ignore
     start: Mapping[str, np.ndarray] = {}  # an earlier fit's hyperparameters
-    summary: Summary | None = None  # in place of the rows, which a saved fit lacks
     task_column: str = "task"  # for messages
     unlabelled: Rows | None = None  # in standardised units, like the problem's
-    rows: Summariser | None = None  # in place of the problem's, where they are held elsewhere
+    rows: Summariser | None = None  # in place of the problem's, as on Dask or for a saved fit
 
     @property
     def every_row(self) -> Problem:

@@ -97,8 +97,6 @@ class EPSites:
 def summariser(job: Job) -> Summariser:
     if job.rows is not None:
         return job.rows
-    if job.summary is not None:
-        return FixedSites(job.summary)
     if job.problem.likelihood == "gaussian":
         return FixedSites(exact_summary(job.problem))
     return EPSites(job.problem)
