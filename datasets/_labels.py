@@ -42,14 +42,15 @@ def in_order(labels: Iterable[str]) -> tuple[str, ...]:
 def factorise(values: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
     """Each row's code, or -1 where it is empty, and the labels in order."""
     codes, distinct = pd.factorize(values)
-    spelled = [label(value) for value in np.asarray(distinct, dtype=_kept_type(distinct))]
+    spelled = [label(value) for value in to_spell(distinct)]
     labels = in_order(text for text in spelled if text)
     return positions([*spelled, ""], labels)[codes], labels
 
 
-def _kept_type(distinct: pd.Index) -> type | None:
+def to_spell(distinct: pd.Index) -> np.ndarray:
+    """The values, in the types that `label` should be given."""
     # Widening a float32 to a Python float would spell 0.1 as 0.10000000149011612.
-    return None if distinct.dtype == np.float32 else object
+    return np.asarray(distinct, None if distinct.dtype == np.float32 else object)
 
 
 def positions(labels: Iterable[str], known: Iterable[str]) -> np.ndarray:

@@ -15,18 +15,27 @@ def estimated_bytes(rows: int, tasks: int, weights: int, trees: int = 64) -> flo
     return 8.0 * weights * (7 * rows + (24 * tasks + rows / 32) * weights + 3 * trees * tasks)
 
 
+def too_wide(columns: Sequence[Column], weights: int) -> Column | None:
+    """The column to blame for the number of weights, if there is one."""
+    widest = max(columns, key=lambda column: column.width, default=Column(""))
+    return widest if widest.width > weights / 4 > 1 else None
+
+
+def too_many_levels(name: str, count: str) -> str:
+    return (
+        f"Column {name!r} has {count} levels, and each needs a weight. If it is an ID, leave it "
+        "out of the features; otherwise merge its rare levels."
+    )
+
+
 def check_size(rows: int, tasks: int, columns: Sequence[Column], task_column: str) -> None:
     weights = 1 + sum(column.width for column in columns)
     needed = estimated_bytes(rows, tasks, weights)
     if weights <= MOST_WEIGHTS and needed <= MOST_BYTES:
         return
 
-    widest = max(columns, key=lambda column: column.width, default=Column(""))
-    if widest.width > weights / 4 > 1:
-        cause = (
-            f"Column {widest.name!r} has {widest.width:,} levels, and each needs a weight. If it "
-            "is an ID, leave it out of the features; otherwise merge its rare levels."
-        )
+    if widest := too_wide(columns, weights):
+        cause = too_many_levels(widest.name, f"{widest.width:,}")
     elif tasks > rows / 2:
         cause = f"The task column {task_column!r} has {tasks:,} values. Is it an ID of rows?"
     else:

@@ -12,7 +12,13 @@ from taskgrove.datasets._columns import (
 from taskgrove.datasets._errors import InputError
 from taskgrove.datasets._frames import gap_sentence
 from taskgrove.datasets._labels import warn_of_lookalikes
-from taskgrove.datasets._limits import MOST_BYTES, MOST_WEIGHTS, estimated_bytes
+from taskgrove.datasets._limits import (
+    MOST_BYTES,
+    MOST_WEIGHTS,
+    estimated_bytes,
+    too_many_levels,
+    too_wide,
+)
 from taskgrove.datasets._missing import judge_gaps, no_labels
 from taskgrove.datasets._scaling import Scaling
 from taskgrove.datasets._schema import Schema
@@ -73,16 +79,9 @@ def _column(name: str, column: Contents) -> Column:
         if describe(seen.series(name), seen.counts).levels is None:
             return Column(name)
     if not tally.complete:
-        raise _too_large(_too_many_levels(name, f"over {tally.most:,}"))
+        raise _too_large(too_many_levels(name, f"over {tally.most:,}"))
     rows = np.array([tally.entries[level].rows for level in tally.labels])
     return Column(name, tally.labels, tuple((rows / rows.sum()).tolist()))
-
-
-def _too_many_levels(name: str, count: str) -> str:
-    return (
-        f"Column {name!r} has {count} levels, and each needs a weight. If it is an ID, leave it "
-        "out of the features; otherwise merge its rare levels."
-    )
 
 
 def _too_large(cause: str) -> InputError:
@@ -97,9 +96,8 @@ def _check_size(task_column: str, tasks: Tally, columns: tuple[Column, ...]) -> 
     fits = weights <= MOST_WEIGHTS and estimated_bytes(0, count, weights) <= MOST_BYTES
     if fits and tasks.complete:
         return
-    widest = max(columns, key=lambda column: column.width, default=Column(""))
-    if widest.width > weights / 4 > 1:
-        raise _too_large(_too_many_levels(widest.name, f"{widest.width:,}"))
+    if widest := too_wide(columns, weights):
+        raise _too_large(too_many_levels(widest.name, f"{widest.width:,}"))
     raise _too_large(
         f"It has {'over ' * (not tasks.complete)}{count:,} tasks of {weights:,} weights. Check "
         f"that the task column {task_column!r} is not an ID of rows, or use fewer features."

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove.datasets._columns import FIRST_SEEN
-from taskgrove.datasets._labels import in_order, label
+from taskgrove.datasets._labels import in_order, label, to_spell
 
 
 class Moments(NamedTuple):
@@ -77,7 +77,7 @@ class Tally(NamedTuple):
         codes, distinct = pd.factorize(values)
         # Codes are given in order, so each first stands where their running maximum reaches it.
         firsts = np.searchsorted(np.maximum.accumulate(codes), np.arange(min(len(distinct), most)))
-        kept = np.asarray(distinct[:most], None if distinct.dtype == np.float32 else object)
+        kept = to_spell(distinct[:most])
         counts = (np.bincount(codes, by)[:most].astype(int).tolist() for by in (None, labelled))
         entries: dict[str, Entry] = {}
         for value, row, *count in zip(kept, values.index[firsts], *counts, strict=True):

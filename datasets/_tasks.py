@@ -134,10 +134,8 @@ class Tasks:
             )
         codes = [] if categorical is None else _names(categorical)
         chosen = None if features is None else _names(features)
-        path, wanted = (
-            Path(path).expanduser(),
-            ([str(task), *codes], [str(target), *(chosen or [])]),
-        )
+        path = Path(path).expanduser()
+        wanted = [str(task), *codes], [str(target), *(chosen or [])]
         how: dict[str, Any] = {"sheet": sheet, "separator": separator, "decimal": decimal}
         if path.is_dir():
             from taskgrove.datasets._parquet_folders import folder_partitions, refuse_file_options
