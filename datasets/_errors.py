@@ -2,12 +2,16 @@
 
 import difflib
 import sys
+import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import SupportsInt
 
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+_JOINERS = "\u200c\u200d"  # part of the spelling in Persian, in Indic scripts and in emoji
+_SIGNS = {"\n": "↵", "\t": "⇥"}
 
 
 class InputError(ValueError):
@@ -43,10 +47,31 @@ def warn(message: str) -> None:
     warnings.warn(message, TaskgroveWarning, stacklevel=level)
 
 
+def quoted(name: object) -> str:
+    """A name in quotes, as its owner wrote it. Only what could steer a terminal, or could not be
+    seen at all, is shown by its code."""
+    text = "".join(map(_visible, str(name)))
+    if "'" not in text:
+        return f"'{text}'"
+    return f"“{text}”" if '"' in text else f'"{text}"'
+
+
+def _visible(character: str) -> str:
+    is_space = unicodedata.category(character) == "Zs"
+    if character.isprintable() or is_space or character in _JOINERS:
+        return character
+    return _SIGNS.get(character, f"<U+{ord(character):04X}>")
+
+
+def plural(count: SupportsInt, noun: str) -> str:
+    """A count with its noun: "1 row", "1,200 rows"."""
+    return f"1 {noun}" if int(count) == 1 else f"{int(count):,} {noun}s"
+
+
 def listing(items: Iterable[object], most: int = 5) -> str:
     """The first few items, with text in quotes, and a count of the rest."""
     values = list(items)
-    shown = ", ".join(repr(str(v)) if isinstance(v, str) else str(v) for v in values[:most])
+    shown = ", ".join(quoted(v) if isinstance(v, str) else str(v) for v in values[:most])
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 
@@ -55,7 +80,7 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
     known = {choice.casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(name.casefold(), known, n=1)
     if nearest:
-        return f"Did you mean {known[nearest[0]]!r}?"
+        return f"Did you mean {quoted(known[nearest[0]])}?"
     return f"Choose from {listing(known.values(), 12)}."
 
 
