@@ -1,5 +1,7 @@
 """The joint learner, against SciPy's SLSQP on every constraint written out."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import structured_cases as cases
@@ -52,6 +54,21 @@ def constraints(fit, inputs, golds, positives=(), negatives=()):
     return found + [(fit.c2, -companion(x), np.ones(len(companion(x)))) for x in negatives]
 
 
+def convex_problems(fit, inputs, golds, positives=(), negatives=()):
+    """`constraints`, once for each way of breaking the ties among the positives' best structures.
+
+    A local minimum is the optimum of them all.
+    """
+    others = constraints(fit, inputs, golds, [], negatives)
+    choices = []
+    for cost, negated, _ in constraints(fit, [], [], [], positives):
+        rows = np.unique(-negated, axis=0)
+        scores = rows @ point_of(fit)
+        tied = rows[scores > scores.max() - 1e-6]
+        choices.append([(cost, row[None], np.ones(1)) for row in tied])
+    return [[*others, *chosen] for chosen in product(*choices)]
+
+
 def objective(fit, examples):
     point, floor = point_of(fit), -np.inf if fit.loss == "logistic" else 0
     slacks = [max((margins - rows @ point).max(), floor) for _, rows, margins in examples]
@@ -85,10 +102,23 @@ def test_the_optimum_is_a_generic_solvers(loss, problem, use):
     data = {"structural": data[:2], "joint": data, "latent": [[], [], *data[2:]]}[use]
     settings = {"dictionary": {"unused": ["D", "N", "V"]}} if kind is Tagger else {}
     fit = kind(c1=0.4, c2=3.0, loss=loss, tolerance=1e-8, rounds=50, **settings).fit(*data)
-    examples = constraints(fit, *data)
-    point, value = optimum(loss, examples)
-    assert_allclose([objective(fit, examples), fit.objective[-1]], value, rtol=1e-6)
-    assert_allclose(point_of(fit), point, atol=2e-3)
+    check_optimum(fit, data)
+
+
+def check_optimum(fit, data):
+    for examples in convex_problems(fit, *data):
+        point, value = optimum(fit.loss, examples)
+        assert_allclose([objective(fit, examples), fit.objective[-1]], value, rtol=1e-6)
+        assert_allclose(point_of(fit), point, atol=2e-3)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_the_rounds_do_not_stop_at_a_tie(loss, seed):
+    """These negatives have their positives' words, whose weights cancel, so ties are common."""
+    data = [], [], cases.POSITIVES, cases.NEGATIVES
+    settings = {"dictionary": {"unused": ["D", "N", "V"]}, "tolerance": 1e-8, "rounds": 50}
+    check_optimum(Tagger(c1=0.4, c2=3.0, loss=loss, seed=seed, **settings).fit(*data), data)
 
 
 @given(
@@ -117,8 +147,7 @@ def test_several_rounds_each_lower_the_objective():
 
 def test_labels_that_only_start_the_fit_are_not_in_its_objective():
     fit = Aligner(c1=5.0, c2=3.0, joint=False, tolerance=1e-8, rounds=50).fit(*ALIGNMENTS[1:])
-    point, _ = optimum(fit.loss, constraints(fit, [], [], *ALIGNMENTS[3:]))
-    assert_allclose(point_of(fit), point, atol=2e-3)
+    check_optimum(fit, ([], [], *ALIGNMENTS[3:]))
 
 
 @pytest.mark.parametrize("loss", LOSSES)

@@ -86,6 +86,29 @@ class ConvexSolver:
     def _planes(self, planes: np.ndarray) -> sparse.csr_array:
         return plane_matrix(self._cache, len(self._weights))[planes]
 
+    def structures(self, positives: np.ndarray) -> sparse.csr_array:
+        """The plane of the structure at which each of these positives is fixed."""
+        return self._planes(self._cache.heads[positives])
+
+    def break_ties(
+        self, positives: np.ndarray, solved: sparse.csr_array, weights: np.ndarray, reach: float
+    ) -> bool:
+        """Move positives from the `solved` structures to others that tie. True if any moved.
+
+        A structure cannot win a tie both under a nudge to the weights and under its opposite.
+        `reach` is the nudge's size, as a share of the weights'.
+        """
+        active = np.flatnonzero(self._cache.alphas[self._cache.heads[positives]] > 0)
+        if not len(active):
+            return False
+        nudge = reach * weights.std() * self._rng.standard_normal(len(weights))
+        for nudged in (weights + nudge, weights - nudge):
+            self.search(positives[active], nudged)
+            change = self.structures(positives[active]) - solved[active]
+            if not np.allclose(change.data, 0):
+                return True
+        return False
+
     def solve(
         self,
         searched: np.ndarray,
@@ -100,7 +123,7 @@ class ConvexSolver:
         """
         rows, weights = np.concatenate([searched, fixed]), self._weights
         self._gather()  # the positives' planes have changed
-        pinned = self._planes(self._cache.heads[fixed])
+        pinned = self.structures(fixed)
         for sweep in range(MOST_SWEEPS):
             tick()
             if sweep:

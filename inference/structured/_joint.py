@@ -2,6 +2,9 @@
 
 A fixed structure scores no more than the best, so the convex objective lies above the true one, and
 touches it at the current weights. Whatever lowers the first therefore lowers the second.
+
+Where a positive's best structures tie, the true objective has a ridge, and the rounds can come to
+rest on it. So before they stop, the tie is broken the other way.
 """
 
 from functools import partial
@@ -55,9 +58,12 @@ def fit_jointly(
             if bound >= trace[-1]:
                 break
             weights = better
+            solved = solver.structures(positives)
             solver.search(positives, weights)
             trace.append(solver.objective(rows, weights))
-            if trace[-1] > bound * (1 - 1e-9):  # no positive has found a better structure
+            at_rest = trace[-1] > bound * (1 - 1e-9)  # no positive has found a better structure
+            # The weights are known only to the square root of the objective's tolerance.
+            if at_rest and not solver.break_ties(positives, solved, weights, tolerance**0.5):
                 break
     if gap > tolerance:
         warn(
