@@ -1,5 +1,6 @@
 """`Tree`: a rooted tree whose leaves are tasks."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
@@ -43,7 +44,8 @@ class Tree:
         """Read Newick text, such as `((a:0.2,b:0.2):0.8,c:1);`.
 
         Give every edge a length, or none: then levels are evenly spaced, and `rescaled`. A number
-        after a clade is its support, as a share or a percentage.
+        after a clade is its support, as a share or a percentage. It may stand in a comment, such
+        as `[95]` or `[&posterior=0.95]`, and of several, as in `80/95`, the lowest counts.
         """
         if not isinstance(text, str):
             raise InputError(f"Expected Newick text, not {type(text).__name__}.")
@@ -79,7 +81,7 @@ class Tree:
         above = {c: len(labels) + i for i, node in enumerate(inner) for c in node.children}
         parents = np.array([above[node] for node in ordered[:-1]])
         lengths = np.array([node.length for node in ordered[:-1]], float)
-        support = _read_support(inner)
+        support = _newick.read_support(inner)
 
         if np.isnan(lengths).all():
             levels = _shape.heights(Edges(parents, np.ones(len(parents))))
@@ -161,10 +163,29 @@ class Tree:
         inner = [node - leaves for node in tops[np.argsort(start[tops])] if node >= leaves]
         return [members[node] for node in inner if not self._support[node] < _BRANCH_SUPPORT]
 
+    def _spelled_as(self, tasks: Iterable[str]) -> Self:
+        """The same tree, with the tasks' spelling where a leaf has underscores for spaces.
+
+        A leaf that has exactly a task's name keeps it, and the leaves keep their order.
+        """
+        wanted = set(tasks)
+        unmatched = {_underscored(task): task for task in sorted(wanted - set(self._labels))}
+        names = [
+            leaf if leaf in wanted else unmatched.pop(_underscored(leaf), leaf)
+            for leaf in self._labels
+        ]
+        if tuple(names) == self._labels:
+            return self
+        if not any("_" in task for task in wanted):
+            # Then a leaf with no rows will also be asked for by a name with spaces.
+            spaced = [label(name.replace("_", " ")) or name for name in names]
+            names = spaced if len(set(spaced)) == len(names) else names
+        return self._of(names, self._edges, self._support)
+
     def _pruned(self, kept: Iterable[str]) -> Self:
         """The tree of these leaves alone, with the paths between them as they were."""
         wanted, leaves = set(kept), len(self._labels)
-        nodes = [_newick.Node(name) for name in self._labels]
+        nodes = [_newick.Node(name) for name in self._spelled_as(wanted).labels]
         nodes += [_newick.Node() for _ in self._support]
         for index, (parent, length) in enumerate(zip(*self._edges, strict=True)):
             if nodes[index].children or nodes[index].name in wanted:
@@ -193,13 +214,5 @@ class Tree:
         return f"<Tree: {len(self._labels):,} tasks, groups: {len(self.groups())}>"
 
 
-def _read_support(inner: list[_newick.Node]) -> np.ndarray:
-    def number(name: str | None) -> float:
-        try:
-            value = float(name or "nan")
-        except ValueError:
-            return np.nan
-        return value if 0 <= value <= 100 else np.nan
-
-    support = np.array([number(node.name) for node in inner])
-    return support / 100 if (support > 1).any() else support
+def _underscored(name: str) -> str:
+    return re.sub(r"\s", "_", name)

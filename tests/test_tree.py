@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from oracles import shared_lengths
 from scipy.cluster.hierarchy import linkage
 
-from taskgrove import InputError, Tree
+from taskgrove import InputError, TaskgroveWarning, Tree
 from taskgrove.datasets._labels import label
 from taskgrove.models import _shape
 from taskgrove.models._coalescent import ladder
@@ -63,6 +63,100 @@ def test_reads_comments_spaces_and_support():
     assert tree.clades() == {clade(["a b", "c_d"]): 0.95, clade("345"): 0.4}
 
 
+@pytest.mark.parametrize(
+    ("weak", "firm"),
+    [
+        ("12.5/31:1", "80/95:1"),
+        ("31/12.5:1", "95/80:1"),
+        ("40/0.125/31:1", "90/0.8/95:1"),
+        ("Node2/12.5/31:1", "Node1/80/95:1"),
+        ("-/12.5:1", "0.8/95:1"),
+        ("'12.5:g__Parus':1", "'80:f__Paridae':1"),
+        ("12.5%:1", '"80":1'),
+        (":1[12.5]", ":1[80]"),
+        ("[12.5/31]:1", "[80/95]:1"),
+        ("[&height=9,range={0.1,7},posterior=0.125]:1", "[&posterior=0.8]:[&rate=0.01]1"),
+        ('[&prob=1.25e-01,prob_stddev=0.0,prob(percent)="12"]:1[&length=1]', "[&prob=8e-1]:1"),
+        ('[&label="12.5/31",!color=#ff0000]:1', '[&label="80/95"]:1'),
+        (":1[&&NHX:S=tit:B=12.5:D=N]", "Paridae:1[&&NHX:B=80]"),
+        ("1:1[&&NHX:support=0.125]", "1:1[&&NHX:support=0.8]"),
+        ("'[q1=0.4;pp1=0.125;pp2=0.02]':1", "'[q1=0.7;pp1=0.8;pp2=0.1]':1"),
+        ("[&history=[1,2],posterior=0.125]:1", "[seen 2020/01]0.8:1"),
+    ],
+)
+def test_support_as_other_programs_write_it(weak, firm):
+    tree = Tree.from_newick(f"(((a:.01[3],b:.01,c:.01){weak},d:1){firm},e:1,f:1);")
+    assert tree.clades() == {clade("abc"): 0.125, clade("abcd"): 0.8}
+    assert clade("abc") not in tree.groups()
+    assert Tree.from_newick(tree.to_newick()) == tree
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ("40", "950", "marked '950'"),
+        ("80_95", "12_31", "marked '80_95', '12_31'"),
+        ("[0.3,0.2]", "[0.9,0.8]", "cannot be read as support"),
+        ("", "95", "no support for 1 clade of 2"),
+        ("[&posterior=high]", "[&posterior=0.9]", "no support for 1 clade of 2"),
+    ],
+)
+def test_support_that_is_unread_or_left_out_gets_a_warning(first, second, message):
+    with pytest.warns(TaskgroveWarning, match=message):
+        tree = Tree.from_newick(f"((a,b){first},(c,d){second},e);")
+    assert tree.clades()[clade("ab")] == 1
+
+
+def test_names_of_clades_and_an_outgroup_need_no_support():
+    assert set(Tree.from_newick("((a,b)Node_2,(c,d)Aves[&height=3])1000;").clades().values()) == {1}
+    assert Tree.from_newick("(((a,b)40,c),d);").clades() == {clade("ab"): 0.4, clade("abc"): 1}
+
+
+@pytest.mark.parametrize("mark", ["[&U]", "\ufeff[&W 1/2] [&u]\n"])
+def test_an_unrooted_tree_gets_a_warning(mark):
+    with pytest.warns(TaskgroveWarning, match="unrooted"):
+        assert Tree.from_newick(f"{mark}((a,b),c,d);") == Tree.from_newick("[&R]((a,b),c,d);")
+
+
+def test_quotes_and_apostrophes():
+    tree = Tree.from_newick("""("Parus major", "a, (b)" ,"5"" disk",3",O'Brien,'"c"',"d'e");""")
+    assert set(tree.labels) == {"Parus major", "a, (b)", '5" disk', '3"', "O'Brien", '"c"', "d'e"}
+
+
+@pytest.mark.parametrize("length", ["-1e-13", "-2.2E-16", "-0.0"])
+def test_a_length_that_is_zero_but_for_rounding(length):
+    tree = Tree.from_newick(f"((a:1,b:1):{length},c:1);")
+    assert tree.to_newick() == "((a:1.0,b:1.0):0.0,c:1.0);"
+
+
+@pytest.mark.parametrize("style", [{}, {"annotations_as_nhx": True}, {"preserve_spaces": True}])
+def test_we_read_what_another_library_writes(style):
+    text = "(('Parus major':1,'Parus minor':2):0.5,'Pica pica':3,'under_score':4);"
+    theirs = dendropy.Tree.get(data=text, schema="newick", rooting="force-rooted")
+    theirs.internal_nodes(exclude_seed_node=True)[0].annotations.add_new("posterior", 0.25)
+    names = [taxon.label for taxon in theirs.taxon_namespace]
+    written = theirs.as_string("newick", suppress_annotations=False, **style)
+    tree = Tree.from_newick(written)._spelled_as(names)
+    assert tree.clades() == {clade(["Parus major", "Parus minor"]): 0.25}
+    depths = dict(zip(tree.labels, _shape.depths(tree._edges), strict=False))
+    assert depths == {leaf.taxon.label: leaf.distance_from_root() for leaf in theirs.leaf_nodes()}
+
+
+@pytest.mark.parametrize(
+    ("text", "tasks", "leaves"),
+    [
+        ("(a_b,c_d,e_f);", ["a b", "c d"], ("a b", "c d", "e f")),
+        ("(a_b,c_d,e_f);", ["a_b", "c d"], ("a_b", "c d", "e_f")),
+        ("(a_b,c_d,e);", ["e"], ("a_b", "c_d", "e")),
+        ("(a_b_c,'d e');", ["a b_c", "d_e"], ("a b_c", "d_e")),
+        ("(a_b,c);", ["a b", "a_b"], ("a_b", "c")),
+        ("('a b',a_b,c_d);", ["a b", "c d"], ("a b", "a_b", "c d")),
+    ],
+)
+def test_underscores_stand_for_spaces_only_where_the_tasks_say_so(text, tasks, leaves):
+    assert Tree.from_newick(text)._spelled_as(tasks).labels == leaves
+
+
 def test_a_tree_without_lengths_is_level_with_mean_height_one():
     shared = shared_paths([Tree.from_newick("((a,b),c)")._edges])
     assert_allclose(shared, [[1.2, 0.6, 0], [0.6, 1.2, 0], [0, 0, 1.2]])
@@ -86,6 +180,9 @@ def test_a_deep_tree_needs_no_recursion():
         ("(New York,b);", "quote a name"),
         ("('a,b);", "no partner"),
         ("(a:-1,b:1);", "not negative"),
+        ("((a:1,b:1):-0.001,c:1);", "a clade has -0.001"),
+        ("#NEXUS\nbegin trees;\ntree one = (a,b);\nend;", "This is NEXUS"),
+        ("tree TREE1 = [&R] (a,b);", "This is NEXUS"),
         ("(a:nan,b:1);", "must be a number"),
         ("(a:1,b);", "Without one: 'b'"),
         ("(3,3.0);", "more than one leaf called '3'"),
