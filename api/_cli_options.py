@@ -12,6 +12,7 @@ import typer
 
 import taskgrove as tg
 from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._text_files import STDIN, read_text, user_path
 
 # The help spells out the tables of names, whose modules are slow to import. A test ties them.
 MODELS = (
@@ -35,15 +36,26 @@ def option(metavar: str, text: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=text)
 
 
+def at_home(path: Path | None) -> Path | None:
+    """A shell leaves the ~ of `--out=~/x` as it is."""
+    return None if path is None else user_path(path)
+
+
+def path_option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, callback=at_home)
+
+
 _TABLE = typer.Argument(
     metavar="TABLE",
-    help="A CSV, TSV, Excel or Parquet file; or for fit and predict, a Parquet folder.",
+    help="A CSV, TSV, Excel or Parquet file, or - for stdin; for fit and predict, also a Parquet "
+    "folder.",
+    callback=at_home,
 )
 _TARGET = option("COL", "The column to predict.", "--target")
 _TASK = option("COL", "The column that names each row's task.", "--task")
 
 Table = Annotated[Path, _TABLE]
-Out = Annotated[Path, option("DIR", "The folder for the results.")]
+Out = Annotated[Path, path_option("DIR", "The folder for the results.")]
 Features = Annotated[str | None, option("A,B", "The columns to use. Default: all.")]
 Model = Annotated[str, option("NAME", f"One of {', '.join(MODELS)}.")]
 Method = Annotated[str, option("NAME", f"One of {', '.join(METHODS)}.")]
@@ -59,6 +71,9 @@ Missing = Annotated[
 Sheet = Annotated[str | None, option("NAME", "A workbook's sheet. Default: the one that fits.")]
 Separator = Annotated[str | None, option("CHAR", "What stands between cells. Default: found.")]
 Decimal = Annotated[str | None, option("CHAR", "The decimal mark. Default: what the file proves.")]
+Encoding = Annotated[
+    str | None, option("NAME", "A text file's, such as cp1250. Default: Unicode, or else cp1252.")
+]
 NoiseSpread = Annotated[
     float, option("SD", "Gives each task its own noise, with this sd in logs. Try 0.3.")
 ]
@@ -68,7 +83,7 @@ Quick = Annotated[
 Scheduler = Annotated[
     str | None, option("ADDRESS", "A Dask scheduler, to do the work on its cluster.")
 ]
-KnownTree = Annotated[Path | None, option("FILE", "A known tree of the tasks, in Newick.")]
+KnownTree = Annotated[Path | None, path_option("FILE", "A known tree of the tasks, in Newick.")]
 Inputs = Annotated[
     str | None, option("HOW", "joint if the features guide the tree too, or tree if they alone do.")
 ]
@@ -85,7 +100,6 @@ def chosen_model(
     name: str, noise_spread: float, tree: Path | None = None, inputs: str | None = None
 ) -> Any:
     from taskgrove._refitting import with_priors
-    from taskgrove.datasets._tables import read_text
     from taskgrove.models._diffusing import Diffusing
     from taskgrove.models._names import model_named
 
@@ -116,6 +130,7 @@ class Source:
     sheet: Sheet = None
     separator: Separator = None
     decimal: Decimal = None
+    encoding: Encoding = None
 
     def given(self) -> dict[str, Any]:
         """The keywords for `Tasks.from_file` that do not hold their defaults."""
@@ -137,7 +152,8 @@ class Source:
         return tg.Tasks.from_file(self.table, **self.given())
 
     def code(self) -> str:
-        lines = [repr(str(self.table.resolve())), *(f"{k}={v!r}" for k, v in self.given().items())]
+        path = self.table if self.table == STDIN else self.table.resolve()
+        lines = [repr(str(path)), *(f"{k}={v!r}" for k, v in self.given().items())]
         return "data = tg.Tasks.from_file(\n" + "".join(f"    {line},\n" for line in lines) + ")"
 
 

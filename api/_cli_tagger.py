@@ -1,17 +1,27 @@
 """`taskgrove tagger`. As in `_cli`, each command imports what it needs."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from taskgrove._cli_options import CORPUS_FORMATS, TAGGED_OUTPUTS, Seed, names, option
+from taskgrove._cli_options import (
+    CORPUS_FORMATS,
+    TAGGED_OUTPUTS,
+    Encoding,
+    Seed,
+    names,
+    option,
+    path_option,
+)
 from taskgrove._files import writable
-from taskgrove.datasets._corpus import Corpus
+from taskgrove.datasets._corpus import SPLITS, Corpus, unspaced_letters
 from taskgrove.datasets._errors import InputError, listing, suggestion, warn
+from taskgrove.datasets._text_files import STDIN, user_path
 
 app = typer.Typer(
     help="Learn to tag text from a few labelled examples and many raw ones.",
@@ -33,6 +43,12 @@ def _read(path: Path, format: str | None, **how: Any) -> Corpus:
     counts = f"{len(corpus.sentences):,} sentences, {sum(map(len, corpus.sentences)):,} tokens"
     print(f"Read {path} as {corpus.format}: {counts}.", file=sys.stderr, flush=True)
     return corpus
+
+
+def _are_whole_words(tokens: Iterable[str]) -> bool:
+    """Whether tokens in scripts without spaces are words, rather than single letters."""
+    sizes = [size for size in map(unspaced_letters, tokens) if size]
+    return 10 * sum(size > 1 for size in sizes) > len(sizes)
 
 
 def _transition(text: str) -> tuple[str | None, ...]:
@@ -64,7 +80,7 @@ def _by_line(path: Path | None, corpus: Corpus | None) -> Iterator[None]:
 
 @app.command()
 def train(
-    out: Annotated[Path, option("FILE", "Where to save the tagger, such as tagger.npz.")],
+    out: Annotated[Path, path_option("FILE", "Where to save the tagger, such as tagger.npz.")],
     labelled: Annotated[
         Path | None, typer.Argument(metavar="LABELLED", help="Inline tags, columns or CoNLL-U.")
     ] = None,
@@ -88,18 +104,22 @@ def train(
     token_column: TokenColumn = None,
     tag_column: TagColumn = None,
     raw_token_column: Annotated[int | None, option("N", "The yes/no files' tokens.")] = None,
-    split: Annotated[str, option("HOW", "Split text at punctuation, or spaces.")] = "punctuation",
+    split: Annotated[str, option("HOW", f"One of {', '.join(SPLITS)}.")] = "punctuation",
     seed: Seed = 0,
+    encoding: Encoding = None,
 ) -> None:
     """Train a tagger, and save it."""
+    sources = [path for path in (labelled, positives, negatives, dictionary) if path]
+    if writable(out) in [user_path(path).resolve() for path in sources]:
+        raise InputError(f"--out would overwrite {out}, which is an input. Name another file.")
+    if sources.count(STDIN) > 1:
+        raise InputError("Only one file can be -, which is standard input.")
+    if labelled is None and not (positives and dictionary):
+        raise InputError("Name a labelled file, or give both --positives and --dictionary.")
+
     from taskgrove.datasets._corpora import read_dictionary
     from taskgrove.structured import Tagger
 
-    sources = [path for path in (labelled, positives, negatives, dictionary) if path]
-    if writable(out) in [path.expanduser().resolve() for path in sources]:
-        raise InputError(f"--out would overwrite {out}, which is an input. Name another file.")
-    if labelled is None and not (positives and dictionary):
-        raise InputError("Name a labelled file, or give both --positives and --dictionary.")
     tagger = Tagger(
         features or ("word" if method == "hmm" else "context"),
         method=method,
@@ -107,21 +127,22 @@ def train(
         c1=c1,
         c2=c2,
         rounds=rounds,
-        dictionary=read_dictionary(dictionary) if dictionary else None,
+        dictionary=read_dictionary(dictionary, encoding) if dictionary else None,
         forbidden=[_transition(text) for text in forbid or ()],
         longest_run=_longest_run(longest_run or []),
         seed=seed,
     )
     how = {"token_column": token_column, "tag_column": tag_column, "split": split}
-    corpus = _read(labelled, format, **how) if labelled else None
-    raw = {"labelled": False, "token_column": raw_token_column, "split": split}
+    corpus = _read(labelled, format, encoding=encoding, **how) if labelled else None
+    known = chain.from_iterable(corpus.sentences) if corpus else tagger.dictionary or ()
+    tagger._set(_split=split, _whole_words=_are_whole_words(known))
+    raw = {"labelled": False, "token_column": raw_token_column, "split": tagger._splitting(split)}
     yes, no = (
-        _read(path, raw_format, **raw).sentences if path else None
+        _read(path, raw_format, encoding=encoding, **raw).sentences if path else None
         for path in (positives, negatives)
     )
     with _by_line(labelled, corpus):
         tagger.fit(corpus.sentences if corpus else None, corpus.tags if corpus else None, yes, no)
-    tagger._set(_split=split)
     tagger.save(out)
     print(f"Learned {len(tagger.tags):,} tags: {listing(tagger.tags, 20)}.\nWrote {out}")
 
@@ -129,7 +150,7 @@ def train(
 @app.command()
 def predict(
     saved: Annotated[Path, typer.Argument(metavar="TAGGER", help="A file that `train` wrote.")],
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The text to tag.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The text to tag, or - for stdin.")],
     output: Annotated[str, option("NAME", f"One of {', '.join(TAGGED_OUTPUTS)}.")] = "columns",
     score: Annotated[
         bool, typer.Option("--score", help="Print only the accuracy against the file's own tags.")
@@ -138,6 +159,7 @@ def predict(
     token_column: TokenColumn = None,
     tag_column: TagColumn = None,
     split: Annotated[str | None, option("HOW", "Default: as in training.")] = None,
+    encoding: Encoding = None,
 ) -> None:
     """Print each token with its tag, in the file's order."""
     from taskgrove._tagged_text import WRITERS
@@ -147,7 +169,7 @@ def predict(
         raise InputError(f"There is no output {output!r}. {suggestion(output, WRITERS)}")
     tagger = Tagger.load(saved)
     how = {"token_column": token_column, "tag_column": tag_column, "labelled": score}
-    corpus = _read(file, format, split=split or tagger._split or "punctuation", **how)
+    corpus = _read(file, format, split=tagger._splitting(split), encoding=encoding, **how)
     if not (split or tagger._split) and corpus.format in ("inline", "text"):
         warn(
             "This tagger was trained on ready-made tokens, and the text is split at punctuation. "

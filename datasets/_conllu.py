@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from taskgrove.datasets._corpus import Line, Sentence, blocks
+from taskgrove.datasets._corpus import Line, Sentence, blocks, trimmed
 from taskgrove.datasets._errors import InputError
 
 _COLUMNS = 10
@@ -28,10 +28,8 @@ def conllu_sentences(
         tags = []
         rows = [(number, line) for number, line in block if not line.lstrip().startswith("#")]
         for number, line in rows:
-            cells, where = (
-                [cell.strip() for cell in line.strip().split("\t")],
-                f"{path}, line {number}",
-            )
+            cells = [trimmed(cell) for cell in line.strip().split("\t")]
+            where = f"{path}, line {number}"
             if len(cells) != _COLUMNS:
                 raise InputError(
                     f"{where}: CoNLL-U has {_COLUMNS} columns between tabs, not {len(cells)}."
@@ -45,7 +43,7 @@ def conllu_sentences(
                 )
             if not cells[token_at]:
                 raise InputError(f"{where}: the word is empty.")
-            if labelled and cells[tag_at] in ("", "_"):
+            if labelled and cells[tag_at].strip() in ("", "_"):
                 raise InputError(f"{where}: {cells[token_at]!r} has no tag in column {tag_at + 1}.")
             tokens.append(cells[token_at])
             tags.append(cells[tag_at])

@@ -5,10 +5,18 @@ from os import PathLike
 from pathlib import Path
 
 from taskgrove.datasets._conllu import conllu_sentences, looks_like_conllu
-from taskgrove.datasets._corpus import SPLITS, Corpus, Line, Sentence, numbered, tokenise
+from taskgrove.datasets._corpus import (
+    SPLITS,
+    Corpus,
+    Line,
+    Sentence,
+    is_unspaced_phrase,
+    numbered,
+    tokenise,
+)
 from taskgrove.datasets._errors import InputError, listing, suggestion, warn, whole_number
 from taskgrove.datasets._inline_tags import inline_sentences, looks_inline
-from taskgrove.datasets._tables import read_text
+from taskgrove.datasets._text_files import read_text, user_path
 from taskgrove.datasets._token_columns import column_sentences, looks_like_columns
 
 FORMATS = ("conllu", "columns", "inline", "text")
@@ -22,16 +30,20 @@ def read_corpus(
     token_column: int | None = None,
     tag_column: int | None = None,
     split: str = "punctuation",
+    encoding: str | None = None,
 ) -> Corpus:
     """Read sentences and their tags.
 
     Args:
+        path: A file, which may be compressed, or "-" for standard input.
         format: "conllu", "columns", "inline", or "text" with a sentence on each line. By default
             it is found from the content.
         labelled: If False, the file needs no tags, and any that it has are passed over.
         token_column: Counted from 1. The default is 1, or in CoNLL-U the form.
         tag_column: Needed if there are more than two columns. In CoNLL-U the default is UPOS.
-        split: How "inline" and "text" become tokens: at "spaces", or at "punctuation" as well.
+        split: How "inline" and "text" become tokens: "punctuation", "punctuation-only" or
+            "spaces", as in `tokenise`.
+        encoding: Such as "cp1250". By default UTF-8, UTF-16 or, with a warning, Windows-1252.
     """
     for name, value, choices in (("format", format or "text", FORMATS), ("split", split, SPLITS)):
         if value not in choices:
@@ -40,8 +52,9 @@ def read_corpus(
         None if column is None else whole_number(column, "A column's number", 1)
         for column in (token_column, tag_column)
     )
-    source = Path(path).expanduser()
-    lines = numbered(read_text(source).replace("\ufeff", ""))  # joined files have several marks
+    source = user_path(path)
+    text = read_text(source, encoding)
+    lines = numbered(text.replace("\ufeff", ""))  # joined files have several marks
     format = format or _format_of(source, lines, labelled, bool(token_at or tag_at))
     if format in ("conllu", "columns"):
         reader = conllu_sentences if format == "conllu" else column_sentences
@@ -59,6 +72,8 @@ def read_corpus(
     sentences, tags, starts, texts = map(list, zip(*found, strict=True))
     if labelled:
         _check_tags(source, found)
+    if format in ("inline", "text"):
+        _check_split(source, found, split)
     return Corpus(sentences, tags if labelled else [], starts, texts, format)
 
 
@@ -74,6 +89,20 @@ def _format_of(path: Path, lines: list[Line], labelled: bool, has_columns: bool)
     if looks_like_columns(lines):
         return "columns"
     return ("inline" if marked else "columns") if labelled else "text"
+
+
+def _check_split(path: Path, found: list[Sentence], split: str) -> None:
+    unsplit = [
+        sentence.line
+        for sentence in found
+        if " " not in sentence.text and any(map(is_unspaced_phrase, sentence.tokens))
+    ]
+    if split != "punctuation" and 2 * len(unsplit) > len(found):
+        warn(
+            f"{path}, line {unsplit[0]}, has no spaces between its words, so the split {split!r} "
+            "takes whole phrases for tokens. Put spaces between the words, or train on text "
+            "with inline tags and the split 'punctuation', which makes each letter a token."
+        )
 
 
 def _check_tags(path: Path, found: list[Sentence]) -> None:
@@ -96,12 +125,14 @@ def _check_tags(path: Path, found: list[Sentence]) -> None:
             )
 
 
-def read_dictionary(path: Path) -> dict[str, list[str]]:
+def read_dictionary(path: Path, encoding: str | None = None) -> dict[str, list[str]]:
     """Lines of a token and then its tags, between tabs or spaces. A token may recur."""
     found: dict[str, list[str]] = defaultdict(list)
-    for number, line in numbered(read_text(path)):
+    for number, line in numbered(read_text(path, encoding)):
         if line.strip():
-            token, *rest = line.strip().split("\t" if "\t" in line.strip() else None, 1)
+            entry = line.strip()
+            # Other spaces come last, since a token may hold a no-break one.
+            token, *rest = entry.split(next((gap for gap in "\t " if gap in entry), None), 1)
             if not rest:
                 raise InputError(f"{path}, line {number}: {token!r} needs its tags, after a tab.")
             if joined := [tag for tag in rest[0].split() if "," in tag and tag != ","]:

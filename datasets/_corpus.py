@@ -3,12 +3,23 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from taskgrove.datasets._errors import InputError
 
-SPLITS = ("punctuation", "spaces")
+SPLITS = ("punctuation", "punctuation-only", "spaces")
+PLAIN_SPACES = " \t\f\v"
 _JOINING = "-'’"
+_ZERO_WIDTH_SPACE = "\u200b"  # between words, in some Khmer and Thai
+_ATTACHED = "\u200c\u200d\uff9e\uff9f"  # the joiners, and half-width katakana's voicing marks
+# As their letters' Unicode names begin. Saved taggers rely on this list.
+_UNSPACED_SCRIPTS = (
+    *("CJK ", "IDEOGRAPHIC ", "BOPOMOFO ", "YI "),
+    *("HIRAGANA ", "KATAKANA", "HALFWIDTH KATAKANA", "HENTAIGANA "),
+    *("THAI ", "LAO ", "KHMER ", "MYANMAR ", "TAI ", "NEW TAI LUE "),
+    *("JAVANESE ", "BALINESE ", "BUGINESE "),
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,18 +71,62 @@ def blocks(lines: list[Line]) -> list[list[Line]]:
     return [block for block in found if block]
 
 
+def trimmed(cell: str) -> str:
+    """Without the spaces around it. A no-break or ideographic space may itself be a token."""
+    return cell.strip() or cell.strip(PLAIN_SPACES)
+
+
 def tokenise(text: str, split: str = "punctuation") -> list[str]:
-    """Split a text as `read_corpus` does: at "spaces", or at "punctuation" as well, where each mark
-    or symbol is a token, but for - and ' inside a word."""
+    """Split a text as `read_corpus` does.
+
+    Args:
+        split: With "punctuation", each mark or symbol is a token, but for - and ' inside a word,
+            and so is each letter of a script without spaces, such as Chinese, Japanese or Thai.
+            "punctuation-only" leaves those letters together. "spaces" splits at white space alone.
+
+    Returns:
+        The tokens, each spelled as in the text.
+    """
     if not isinstance(text, str) or split not in SPLITS:
         raise InputError(
             f"tokenise takes a text and one of {SPLITS}, not {text!r:.40} and {split!r}."
         )
+    words = text.split()
     if split == "spaces":
-        return text.split()
-    return [
-        token for word in text.split() for token in ([word] if word.isalnum() else _apart(word))
-    ]
+        return words
+    if split == "punctuation":
+        words = [piece for word in words for piece in _letters_apart(word)]
+    return [token for word in words for token in ([word] if word.isalnum() else _apart(word))]
+
+
+@cache
+def _is_unspaced(letter: str) -> bool:
+    is_letter = letter.isalpha() or unicodedata.category(letter) == "Nl"
+    return is_letter and unicodedata.name(letter, "").startswith(_UNSPACED_SCRIPTS)
+
+
+def unspaced_letters(text: str) -> int:
+    """How many letters belong to a script that puts no spaces between its words."""
+    return 0 if text.isascii() else sum(map(_is_unspaced, text))
+
+
+def is_unspaced_phrase(text: str) -> bool:
+    """Whether a text in such a script is too long for one word, or ends as a sentence does."""
+    letters = unspaced_letters(text)
+    return letters >= 6 or (letters >= 2 and unicodedata.category(text[-1]) == "Po")
+
+
+def _letters_apart(word: str) -> list[str]:
+    """Each letter of a script without spaces, with its marks, and the stretches between them."""
+    if not unspaced_letters(word):
+        return [word]
+    pieces = [""]
+    for letter in word.replace(_ZERO_WIDTH_SPACE, " "):
+        attached = unicodedata.category(letter)[0] == "M" or letter in _ATTACHED
+        if not attached and (_is_unspaced(letter) or unspaced_letters(pieces[-1][:1])):
+            pieces.append("")
+        pieces[-1] += letter
+    return " ".join(pieces).split()
 
 
 def _apart(word: str) -> list[str]:

@@ -1,13 +1,15 @@
 """The package's error and warning, and help with wording them."""
 
 import difflib
+import operator
 import sys
 import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import SupportsInt
+from reprlib import repr as brief
+from typing import Any, SupportsInt
 
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 _JOINERS = "\u200c\u200d"  # part of the spelling in Persian, in Indic scripts and in emoji
@@ -84,8 +86,9 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
     return f"Choose from {listing(known.values(), 12)}."
 
 
-def whole_number(value: object, name: str, least: int) -> int:
+def whole_number(value: Any, name: str, least: int) -> int:
     """Check a count or a seed."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return value.__index__()
+    with suppress(TypeError):  # an array has `__index__`, and refuses it unless it is one number
+        if not isinstance(value, bool) and operator.index(value) >= least:
+            return operator.index(value)
+    raise InputError(f"{name} must be a whole number of at least {least}, not {brief(value)}.")

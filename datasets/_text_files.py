@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 import re
 import sys
 import zipfile
@@ -15,6 +16,11 @@ _NAME_IT = "name it with encoding= (on the command line, --encoding)"
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 
 
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """With `~` for the home folder. A file that is only called `~old.csv` keeps its name."""
+    return Path(os.path.expanduser(path))
+
+
 def read_text(path: Path, encoding: str | None = None) -> str:
     return decoded(path, read_bytes(path), encoding)
 
@@ -24,7 +30,7 @@ def read_bytes(path: Path) -> bytes:
     from xopen import xopen
 
     try:
-        raw = sys.stdin.buffer.read() if path == STDIN else path.expanduser().read_bytes()
+        raw = sys.stdin.buffer.read() if path == STDIN else user_path(path).read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     try:

@@ -1,7 +1,10 @@
 """The readers of tagged text, and `taskgrove tagger`."""
 
 import csv
+import gzip
 import io
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +14,7 @@ from hypothesis import strategies as st
 
 import taskgrove as tg
 from taskgrove._tagged_text import as_columns, as_inline
+from taskgrove.datasets._corpora import read_dictionary
 from taskgrove.datasets._corpus import tokenise
 from taskgrove.structured import Corpus, Tagger, read_corpus
 
@@ -139,7 +143,7 @@ def test_a_bad_file_names_its_line(read, text, how, message):
         read(text, **how)
 
 
-@given(st.lists(st.text("ab<>&/;#=\"'- é", min_size=1).filter(str.strip), min_size=1), st.data())
+@given(st.lists(st.text("ab<>&/;#=\"'- é京", min_size=1).filter(str.strip), min_size=1), st.data())
 def test_what_is_written_reads_back(tmp_path_factory, texts, data):
     sentences, tag = (
         [tokenise(text, "punctuation") for text in texts],
@@ -209,6 +213,7 @@ def test_constraints_reach_the_saved_tagger(run, files):
         ((*TRAIN, "--positives", "absent.txt"), "Cannot read absent.txt"),
         ((*TRAIN[:4], "few.txt"), "would overwrite"),
         ((*TRAIN[:4], "absent/tagger.npz"), "there is no folder"),
+        ((*TRAIN, "--positives", "-", "--negatives", "-"), "Only one file can be -"),
         (("tagger", "train", "--out", "tagger.npz"), "Name a labelled file"),
         (("tagger", "predict", "few.txt", "raw.txt"), "not a saved taskgrove tagger"),
         ((*PREDICT, "raw.txt", "--output", "json"), "no output 'json'"),
@@ -245,3 +250,155 @@ def test_a_tagger_from_python_warns_that_its_split_is_unknown(run):
     Tagger().fit(SENTENCES, TAGS).save("t.npz")
     Path("raw.txt").write_text("It's 1992.\n")
     assert "--split spaces" in run("tagger", "predict", "t.npz", "raw.txt").err
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("小林去了北京。", "小 林 去 了 北 京 。"),
+        ("佐々木はiPhone15をコピー", "佐 々 木 は iPhone15 を コ ピ ー"),
+        ("二〇二四年3月𠮷田", "二 〇 二 四 年 3 月 𠮷 田"),
+        ("北京-Paris-Nord", "北 京 - Paris-Nord"),
+        ("か\u3099く葛\U000e0100ｶﾞｽ", "か\u3099 く 葛\U000e0100 ｶﾞ ｽ"),
+        ("ที่นี่๒๕๖๗", "ที่ นี่ ๒๕๖๗"),
+        ("ខ្ញុំ\u200bទៅ", "ខ្ ញុំ ទៅ"),
+        ("ລາວမြန်", "ລ າ ວ မြ န်"),
+        ("서울에 갔다", "서울에 갔다"),
+    ],
+)
+def test_each_letter_of_a_script_without_spaces_is_a_token(text, tokens):
+    assert tokenise(text) == tokens.split(" ")
+    assert tokenise(text, "spaces") == text.split(" ")
+
+
+def test_paragraphs_without_spaces_are_not_columns(read):
+    corpus = read("小林去了。\n他很高兴。\n\n阿美没有去上海\n", labelled=False)
+    assert (corpus.format, corpus.sentences[0]) == ("text", list("小林去了。"))
+    words = read("小林\n去了\n。\n\n中华人民共和国\n", labelled=False)
+    assert words.sentences == [["小林", "去了", "。"], ["中华人民共和国"]]
+    with pytest.raises(tg.InputError, match="whole phrases"):
+        read("a1\t小林去了北京。\na2\t他很高兴。\n", labelled=False)
+
+
+TRIPS = [(who, where) for who in ("小林", "阿美", "老周") for where in ("北京", "上海", "成都")]
+
+
+def test_fields_are_found_in_text_without_spaces(run):
+    marked = "".join(f"<who>{who}</who>去了<where>{where}</where>。\n" for who, where in TRIPS)
+    Path("few.txt").write_text(marked, "utf-8")
+    Path("raw.txt").write_text("".join(f"{who}去了{where}。\n" for who, where in TRIPS), "utf-8")
+    run(*TRAIN)
+    assert run(*PREDICT, "raw.txt", "--output", "inline").out == marked
+
+
+def test_a_tagger_that_learned_whole_words_keeps_them_whole(run):
+    columns = "".join(f"{who}\twho\n去了\tO\n{where}\twhere\n。\tO\n\n" for who, where in TRIPS)
+    Path("few.txt").write_text(columns, "utf-8")
+    Path("raw.txt").write_text("".join(f"{who} 去了 {where}。\n" for who, where in TRIPS), "utf-8")
+    run(*TRAIN, "--positives", "raw.txt")
+    assert "word=京 & O" not in Tagger.load("tagger.npz").weights
+    assert run(*PREDICT, "raw.txt").out == columns
+    Path("raw.txt").write_text("小林去了北京。\n", "utf-8")
+    assert "no spaces between its words" in run(*PREDICT, "raw.txt").err
+
+
+@pytest.mark.parametrize(
+    ("name", "tokens"),
+    [
+        ("tagger-1", ["小林去了北京", "。"]),  # saved from Python, with no split of its own
+        ("tagger-1-unspaced", ["小林去了北京", "。"]),
+        ("tagger-2", list("小林去了北京。")),
+    ],
+)
+@pytest.mark.parametrize("options", [(), ("--split", "punctuation")])
+def test_a_saved_tagger_splits_as_it_did(run, name, tokens, options):
+    saved = Path(__file__).parent / "saved" / f"{name}.npz"
+    Tagger.load(saved).save("again.npz")
+    Path("raw.txt").write_text("小林去了北京。\n", "utf-8")
+    for path in (str(saved), "again.npz"):
+        assert run("tagger", "predict", path, "raw.txt", *options).out.split()[::2] == tokens
+
+
+@pytest.mark.parametrize("gap", [" ", "\t"])
+@pytest.mark.parametrize("token", ["10\u00a0000", "10\u202f000", "山\u3000田", "\u00a0", "\u3000"])
+def test_a_token_may_hold_an_odd_space(read, token, gap):
+    text = f"de P\n{token} X\neuros\u00a0 N\n\n{token} X\nfini V\n".replace(" ", gap)
+    sentences = [["de", token, "euros"], [token, "fini"]]
+    assert (read(text).sentences, read(text).tags) == (sentences, [["P", "X", "N"], ["X", "V"]])
+    assert read(text, labelled=False).sentences == sentences
+    assert read(word(1, token, "X")).sentences == [[token]]
+
+
+def test_an_odd_space_may_stand_between_cells(read):
+    assert read("il\u00a0P\na\u3000V\n").tags == [["P", "V"]]
+    assert read("il P\na V\nfini\u00a0V\n").sentences == [["il", "a", "fini"]]
+    with pytest.raises(tg.InputError, match="line 3: the other lines have 2 columns"):
+        read("il P\na V\n10\u00a0000\n")
+
+
+def test_a_dictionarys_token_may_hold_an_odd_space(tmp_path):
+    (tmp_path / "words.txt").write_text("10\u00a0000 X N\nde\u00a0P\n", "utf-8")
+    assert read_dictionary(tmp_path / "words.txt") == {"10\u00a0000": ["X", "N"], "de": ["P"]}
+
+
+@pytest.mark.parametrize("gap", [" ", "\t"])
+@pytest.mark.parametrize(
+    "comment",
+    [
+        "# newpar",
+        "# newdoc\n# newpar\n# sent_id = 1",
+        "# newdoc id = a\n# newpar id=b",
+        "# sent_id=1\n#text=a b\n# text =",
+        "#begin document (a); part 000",
+        "# From the news\n# of last week\n# and checked twice\n# by two people",
+    ],
+)
+def test_comments_in_columns_are_passed_over(read, comment, gap):
+    first, second = COLUMNS.replace("\t", gap).split("\n\n")
+    text = f"{comment}\n{first}\n\n{comment}\n{second}"
+    assert (read(text).sentences, read(text).tags) == (SENTENCES, TAGS)
+    assert read(text, labelled=False).sentences == SENTENCES
+
+
+def test_a_token_may_start_as_a_comment_does(read):
+    assert read("# SYM\n#newpar X\n# #\n\n#tag X\n").sentences == [["#", "#newpar", "#"], ["#tag"]]
+    assert read("# SYM Case=Nom\na X _\n", tag_column=2).sentences == [["#", "a"]]
+    with pytest.raises(tg.InputError, match="line 1: the other lines have 2 columns"):
+        read("#tag\na X\nb X\n")
+    with pytest.warns(tg.TaskgroveWarning, match="line 1, is read as the token '#'"):
+        assert read("# intro\na X\n").tags == [["intro", "X"]]
+
+
+def test_another_encoding_compressed_and_piped(run, monkeypatch):
+    text = "Łódź\twhere\njest\tO\n\n"
+    Path("few.txt").write_bytes(gzip.compress(text.encode("cp1250")))
+    Path("words.txt").write_bytes("Poznań where\n".encode("cp1250"))
+    with pytest.warns(tg.TaskgroveWarning, match="Windows-1252"):
+        read_corpus("few.txt")
+    run(*TRAIN, "--positives", "few.txt", "--dictionary", "words.txt", "--encoding", "cp1250")
+    assert list(Tagger.load("tagger.npz").dictionary) == ["Poznań"]
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode("cp1250"))))
+    assert run(*PREDICT, "-", "--encoding", "cp1250").out == text
+
+
+def test_a_tilde_is_the_home_folder(run, files, monkeypatch):
+    Path("home").mkdir()
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(Path("home").resolve()))
+    run("tagger", "train", "few.txt", "--out=~/t.npz")
+    assert Path("home/t.npz").is_file()
+    assert "Accuracy" in run("tagger", "predict", "~/t.npz", "test.txt", "--score").out
+
+
+def test_output_that_is_cut_short_is_an_error(run, files):
+    pytest.importorskip("resource")
+    run(*TRAIN)
+    program = (
+        "import resource; from taskgrove._cli import main; "
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)); main()"
+    )
+    with Path("out.txt").open("wb") as out:
+        command = [sys.executable, "-B", "-u", "-c", program, *PREDICT, "raw.txt"]
+        done = subprocess.run(command, stdout=out, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, Path("out.txt").stat().st_size) == (2, 1000)
+    assert "the output" in done.stderr

@@ -197,10 +197,12 @@ def test_a_feature_function_is_asked_for_again(tmp_path):
         Tagger.load(path, _features.word)
 
 
-@pytest.mark.parametrize(("kind", "name"), [(Tagger, "tagger"), (Aligner, "aligner")])
-def test_files_of_format_1_still_open(kind, name):
-    fit = kind.load(ROOT / "tests" / "saved" / f"{name}-1.npz")
-    then = json.loads((ROOT / "tests" / "saved" / f"{name}-1.json").read_text("utf-8"))
+@pytest.mark.parametrize(
+    ("kind", "name"), [(Tagger, "tagger-1"), (Aligner, "aligner-1"), (Tagger, "tagger-2")]
+)
+def test_files_of_each_format_still_open(kind, name):
+    fit = kind.load(ROOT / "tests" / "saved" / f"{name}.npz")
+    then = json.loads((ROOT / "tests" / "saved" / f"{name}.json").read_text("utf-8"))
     assert fit.predict(then["inputs"]) == then["predictions"]
     assert_allclose(fit.decision_function(then["inputs"]), then["decisions"])
 
@@ -231,7 +233,7 @@ def test_other_files_are_refused(tagger, tmp_path):
         (workbook.getvalue(), "not a saved taskgrove tagger"),
         (changed(weights=np.array([Trap()])), "damaged"),
         (changed(weights=np.zeros(3)), "do not match its features"),
-        (changed({"format_version": 2}), "version 2, from a newer taskgrove"),
+        (changed({"format_version": 3}), "version 3, from a newer taskgrove"),
         (changed({"format": "taskgrove aligner"}), "holds a taskgrove aligner"),
     ]:
         path.write_bytes(content)

@@ -16,13 +16,13 @@ import numpy as np
 
 from taskgrove._files import write_atomically
 from taskgrove.datasets._errors import InputError, warn
-from taskgrove.datasets._tables import _read_bytes
+from taskgrove.datasets._text_files import user_path
 from taskgrove.inference import NUTS
 from taskgrove.inference.structured._problem import Solution
 from taskgrove.models.structured._vocabulary import Vocabulary
 from taskgrove.structured._estimator import Fitted
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FORMATS = {"sentences": "taskgrove tagger", "pairs": "taskgrove aligner"}
 _ZIP = b"PK\x03\x04"
 
@@ -47,6 +47,7 @@ def save(estimator: Any, path: Path) -> None:
         "features": list(structure.vocabulary.places),
         "companion": estimator._fitted.companion,
         "split": getattr(estimator, "_split", None),
+        "whole_words": getattr(estimator, "_whole_words", False),
     }
     text, content = np.frombuffer(json.dumps(header).encode(), np.uint8), io.BytesIO()
     arrays: Any = {"weights": solution.weights, "objective": solution.objective, **solution.draws}
@@ -55,10 +56,11 @@ def save(estimator: Any, path: Path) -> None:
 
 
 def _read(path: Path, wanted: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    content, foreign = (
-        _read_bytes(path.expanduser()),
-        InputError(f"{path} is not a saved {wanted}."),
-    )
+    try:
+        content = user_path(path).read_bytes()  # not `read_bytes`, which would unpack the archive
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    foreign = InputError(f"{path} is not a saved {wanted}.")
     if not _ZIP.startswith(content[:4]):
         raise foreign
     try:
@@ -80,7 +82,14 @@ def _read(path: Path, wanted: str) -> tuple[dict[str, Any], dict[str, np.ndarray
             f"{path} has format version {header['format_version']}, from a newer taskgrove. This "
             f"one reads up to version {FORMAT_VERSION}: upgrade it."
         )
-    return header, arrays
+    return _migrated(header), arrays
+
+
+def _migrated(header: dict[str, Any]) -> dict[str, Any]:
+    if header["format_version"] < 2:
+        # Its text was never split between the letters of a script without spaces.
+        return header | {"whole_words": True}
+    return header
 
 
 def _features(path: Path, stored: Any, given: Callable | None) -> Any:
@@ -113,7 +122,7 @@ def load(cls: Any, path: Path, features: Callable | None) -> Any:
         if not whole or weights.shape != (structure.size + 1,) or not np.isfinite(weights).all():
             raise ValueError("its weights do not match its features")
         fitted = Fitted(structure, Solution(weights, objective, arrays), header["companion"])
-        estimator._set(_state=fitted, _split=header["split"])
+        estimator._set(_state=fitted, _split=header["split"], _whole_words=header["whole_words"])
     except InputError:
         raise
     except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -43,6 +43,8 @@ class Tagger(SequenceEstimator):
     features: str | Callable = "word"
     longest_run: int | Mapping[str, int] | None = field(default=None, kw_only=True)
     _split: str | None = field(default=None, init=False, repr=False)  # the command line's
+    # Whether its tokens are whole words in scripts without spaces, which "punctuation" then keeps.
+    _whole_words: bool = field(default=False, init=False, repr=False)
 
     _FEATURES = TOKEN_FEATURES
     _METHODS = (*SequenceEstimator._METHODS, "hmm")
@@ -123,6 +125,11 @@ class Tagger(SequenceEstimator):
     def tags(self) -> tuple[str, ...]:
         """The tags of the labelled sentences and of the dictionary, sorted."""
         return self._fitted.structure.tags
+
+    def _splitting(self, asked: str | None) -> str:
+        """How to split text so that it has the tokens which this tagger knows."""
+        split = asked or self._split or "punctuation"
+        return "punctuation-only" if split == "punctuation" and self._whole_words else split
 
     def _input(self, x: Any, name: str) -> list[str]:
         return as_words(x, name)
