@@ -70,7 +70,8 @@ def rows_named(values: pd.Series, chosen: np.ndarray) -> str:
     if values.index.name == FIRST_SEEN:
         return f"{values.index[chosen][0]}, for one"
     noun = "line" if values.index.name == "line" else "row"
-    return f"{noun}{'s' * (int(chosen.sum()) > 1)} {listing(values.index[chosen])}"
+    places = listing(values.index[chosen])
+    return f"{noun}s {places}" if chosen.sum() > 1 else f"{noun} {places}"
 
 
 def gaps(values: pd.Series) -> np.ndarray:

@@ -42,8 +42,12 @@ _PERIODS = (
 _DATE = re.compile(rf"{_WEEKDAY}({'|'.join(_DAYS)})(,?[T ].*)?|{'|'.join(_PERIODS)}", re.IGNORECASE)
 
 
+def is_date(value: object) -> bool:
+    return isinstance(value, TIMES) or bool(_DATE.fullmatch(str(value)))
+
+
 def refuse_dates(values: pd.Series, levels: Sequence[str]) -> None:
-    written = sum(bool(_DATE.fullmatch(text)) for text in levels) > len(levels) / 2
+    written = sum(map(is_date, levels)) > len(levels) / 2
     if written or isinstance(values.iloc[0], TIMES):
         raise InputError(
             f"Column {values.name!r} holds dates or times, such as {levels[0]!r}. Turn it into a "

@@ -21,6 +21,8 @@ def delimited_rows(
     path: Path, text: str, wanted: Collection[str], separator: str | None
 ) -> tuple[str, Cells]:
     """The separator, and the rows by the line on which they start."""
+    # The limit is the whole process's, so it is only ever raised. Windows has no larger one.
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
     if separator is None:
         hint = _EXCEL_HINT.match(text)
         separator = hint[1] if hint else _separator(text, wanted)

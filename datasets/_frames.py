@@ -14,6 +14,7 @@ from taskgrove.datasets._limits import MOST_BYTES
 
 _FOREIGN = {
     ("polars", "DataFrame"),
+    ("polars", "LazyFrame"),
     *(("pyarrow", name) for name in ("Table", "RecordBatch", "Array", "ChunkedArray")),
 }
 
@@ -22,11 +23,12 @@ def as_pandas(value: Any) -> Any:
     """A frame or series of polars or pyarrow, as one of pandas. Anything else is left as it is."""
     kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(value).__mro__}
     if ("polars", "LazyFrame") in kinds:
-        return value.collect().to_pandas()
+        value = value.collect()
+    # Beside a null, whole numbers would become floats, in which long IDs merge.
     if ("polars", "Series") in kinds:
-        return value.to_pandas().rename(value.name or None)
+        return value.to_pandas(integer_object_nulls=True).rename(value.name or None)
     if kinds & _FOREIGN:
-        return value.to_pandas()
+        return value.to_pandas(integer_object_nulls=True)
     return value
 
 
@@ -72,7 +74,9 @@ def matrix_frame(X: Any) -> pd.DataFrame:
     array = _array(X)
     if array.ndim not in (1, 2):
         raise InputError(f"X must be (rows, features), but its shape is {array.shape}.")
-    frame = pd.DataFrame(array).infer_objects()
+    frame = pd.DataFrame(array)
+    if array.dtype == object:
+        frame = pd.DataFrame({name: _typed(cells) for name, cells in frame.items()}, frame.index)
     return frame.set_axis([f"x{index}" for index in range(frame.shape[1])], axis=1)
 
 
@@ -95,12 +99,20 @@ def vector(values: Any, name: str, frame: pd.DataFrame) -> pd.Series:
         array = _array(values)
         if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
             raise InputError(f"{name} must have one value a row, but its shape is {array.shape}.")
-        values = pd.Series(array.reshape(len(array))).infer_objects()
+        values = _typed(pd.Series(array.reshape(len(array))))
     if len(values) != len(frame):
         raise InputError(f"X has {len(frame):,} rows, but {name} has {len(values):,}.")
     return values.set_axis(frame.index)
 
 
+def _typed(cells: pd.Series) -> pd.Series:
+    """Objects in the type that they share, unless that would round long whole numbers."""
+    typed = cells.infer_objects()
+    return cells if typed.dtype == float and (typed.abs() >= 2**53).any() else typed
+
+
 def _array(values: Any) -> np.ndarray:
+    if np.ma.is_masked(values) and values.dtype.kind in "iu":
+        return np.where(values.mask, None, values.data.astype(object))
     # A list keeps its objects: left to NumPy, a NaN among text would become the text "nan".
     return np.asanyarray(values, dtype=object if isinstance(values, list | tuple) else None)

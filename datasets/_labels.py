@@ -12,7 +12,8 @@ from taskgrove.datasets._errors import warn
 
 _WHOLE_FLOAT = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
-_MIDNIGHT = re.compile(r"(?<=^\d{4}-\d\d-\d\d) 00:00:00([-+]\d\d:\d\d)?$")
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:?\d\d)?")
+_BOOLEANS = {"true": "True", "false": "False"}
 
 
 def label(value: object) -> str:
@@ -53,14 +54,23 @@ def to_spell(distinct: pd.Index) -> np.ndarray:
     return np.asarray(distinct, None if distinct.dtype == np.float32 else object)
 
 
+def plain_spelling(text: str) -> str:
+    """One spelling for the times and booleans that programs write in many. Midnight is a date."""
+    if _MOMENT.fullmatch(text):
+        with suppress(ValueError):
+            moment = pd.Timestamp(text)
+            return text[:10] if moment == moment.normalize() else str(moment)
+    return _BOOLEANS.get(text.lower(), text)
+
+
 def positions(labels: Iterable[str], known: Iterable[str]) -> np.ndarray:
-    """Where each label stands among the known ones, or -1. A date is also its midnight, since
-    readers differ in which they give."""
+    """Where each label stands among the known ones, or -1. One that is not there as it is written
+    may be there in its `plain_spelling`."""
     place = {text: index for index, text in enumerate(known)}
     wanted = list(labels)
     if any(text and text not in place for text in wanted):
-        days = {_MIDNIGHT.sub("", text): index for text, index in place.items()}
-        place = {text: place.get(_MIDNIGHT.sub("", text), -1) for text in wanted} | days | place
+        plain = {plain_spelling(text): index for text, index in place.items()} | place
+        place = {text: plain.get(plain_spelling(text), -1) for text in wanted} | place
     return np.array([place.get(text, -1) for text in wanted], dtype=np.int64)
 
 
@@ -71,6 +81,18 @@ def as_levels(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
         with suppress(TypeError):
             frame = frame.astype({name: np.float32} if half else {}).astype({name: "category"})
     return frame
+
+
+def warn_of_rounded_ids(column: str, values: Iterable[object]) -> None:
+    """Past 2⁵³, or 2²⁴ in single precision, a float no longer tells whole numbers apart."""
+    for value in values:
+        if isinstance(value, float | np.floating) and np.spacing(abs(value)) > 1:
+            warn(
+                f"Column {column!r} holds long IDs as floating-point numbers, such as "
+                f"{label(value)}, so their last digits are lost and different IDs may have merged. "
+                "Read the column as text, or as whole numbers (in pandas, dtype='Int64')."
+            )
+            return
 
 
 def warn_of_lookalikes(column: str, labels: Iterable[str]) -> None:

@@ -9,10 +9,11 @@ MOST_WEIGHTS = 1000
 MOST_BYTES = 8e9
 
 
-def estimated_bytes(rows: int, tasks: int, weights: int, trees: int = 64) -> float:
+def estimated_bytes(rows: int, tasks: int, weights: int, trees: int = 0) -> float:
     """A fit's working memory: copies of the rows, matrices for each node and each block of rows,
-    and each tree's means."""
-    return 8.0 * weights * (7 * rows + (24 * tasks + rows / 32) * weights + 3 * trees * tasks)
+    and each tree's means. With no trees it is the least that any model needs."""
+    matrices = (24 if trees else 12) * tasks + rows / 32
+    return 8.0 * weights * (7 * rows + matrices * weights + 3 * trees * tasks)
 
 
 def too_wide(columns: Sequence[Column], weights: int) -> Column | None:

@@ -1,5 +1,6 @@
 """Parquet files, whose columns come with their types."""
 
+import base64
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -8,8 +9,10 @@ from typing import Any
 
 import pandas as pd
 
+from taskgrove.datasets._dates import is_date
 from taskgrove.datasets._errors import InputError
 from taskgrove.datasets._headers import spellings
+from taskgrove.datasets._labels import as_levels
 
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
@@ -34,22 +37,49 @@ def parquet_frame(
 
     with parquet_errors(path):
         # Each thread reserves address space, which is scarce under a memory cap.
-        table = parquet.ParquetFile(pa.BufferReader(raw), pre_buffer=False).read(use_threads=False)
+        file = parquet.ParquetFile(pa.BufferReader(raw), pre_buffer=False)
+        table = file.read(use_threads=False)
+        categories = declared_categories(file)
     names = spellings([name.strip() for name in table.column_names], wanted)
     rest = rest or not set(wanted) <= set(names)
+    coded = [name for name, own in zip(names, table.column_names, strict=True) if own in categories]
     kept = [
-        series_of(column, name in labels).rename(name)
+        series_of(column, name in labels or name in coded).rename(name)
         for name, column in zip(names, table.columns, strict=True)
         if name in wanted or (rest and not UNNAMED_INDEX.fullmatch(name))
     ]
-    return pd.concat(kept, axis=1) if kept else pd.DataFrame()
+    return as_levels(pd.concat(kept, axis=1), coded) if kept else pd.DataFrame()
+
+
+def declared_categories(file: Any) -> set[str]:
+    """The columns that their writer held as categories or factors.
+
+    Parquet has no such type, and pyarrow gives back one of numbers as plain numbers. The writer's
+    own schema, which is kept in the footer, still says which they are.
+    """
+    import pyarrow as pa
+
+    stored = (file.metadata.metadata or {}).get(b"ARROW:schema")
+    schema = file.schema_arrow
+    if stored is not None:
+        schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored)))
+    described = (schema.pandas_metadata or {}).get("columns", ())
+    of_pandas = {each["field_name"] for each in described if each["pandas_type"] == "categorical"}
+    dictionaries = {field.name for field in schema if pa.types.is_dictionary(field.type)}
+    # A dictionary may be only a way to store a column, so it does not pass dates for levels.
+    return of_pandas | {name for name in dictionaries - of_pandas if not _holds_dates(file, name)}
+
+
+def _holds_dates(file: Any, name: str) -> bool:
+    first = next(file.iter_batches(100, columns=[name], use_threads=False), None)
+    values = [] if first is None else first.column(0).drop_null().to_pylist()
+    return sum(map(is_date, values)) > len(values) / 2
 
 
 def series_of(column: Any, is_label: bool) -> pd.Series:
     """A column, such that it is read as it would be from a CSV file."""
     from pyarrow import types
 
-    # A dictionary is only a way to store a column. As a category, it would pass dates for levels.
     if types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     values = column.to_pandas(integer_object_nulls=is_label, use_threads=False)

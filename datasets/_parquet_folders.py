@@ -13,8 +13,13 @@ from pyarrow import parquet, types
 
 from taskgrove.datasets._errors import InputError, listing
 from taskgrove.datasets._headers import spellings
-from taskgrove.datasets._labels import as_levels, in_order
-from taskgrove.datasets._parquet import UNNAMED_INDEX, parquet_errors, series_of
+from taskgrove.datasets._labels import as_levels, in_order, plain_spelling
+from taskgrove.datasets._parquet import (
+    UNNAMED_INDEX,
+    declared_categories,
+    parquet_errors,
+    series_of,
+)
 from taskgrove.datasets._partitions import Partitions, Sealed, dask_module
 
 _MOST_CELLS = 4_000_000  # in a partition, unless one row group has more
@@ -22,6 +27,10 @@ _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 # Their folders also hold the files of earlier versions, whose rows would be counted again.
 _LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+# What writers and file managers leave beside the data.
+_NOT_DATA = re.compile(
+    r"[._].*|desktop\.ini|(eh)?thumbs\.db|Icon\r|.*:Zone\.Identifier|.*_\$folder\$", re.IGNORECASE
+)
 
 
 class _File(NamedTuple):
@@ -30,6 +39,7 @@ class _File(NamedTuple):
     kinds: dict[str, str | None]  # of each column that it stores; None for one of nulls
     keys: dict[str, str | None]  # the other columns, which its folders give as name=value
     groups: list[int]  # the rows of each row group
+    categories: set[str]
 
     @property
     def columns(self) -> list[str]:
@@ -41,7 +51,7 @@ def _unreadable(error: OSError) -> None:
 
 
 def _paths(folder: Path) -> list[Path]:
-    """In natural order. Names that start with _ or . are the writer's own, such as _SUCCESS."""
+    """The files of data, in natural order."""
     found, seen = dict[str, Path](), dict[Path, Path]()
     for root, folders, files in os.walk(folder, onerror=_unreadable, followlinks=True):
         for log in _LOGS.keys() & folders:
@@ -50,7 +60,7 @@ def _paths(folder: Path) -> list[Path]:
                 "as plain Parquet, or pass a Dask frame of it to Tasks.from_dask."
             )
         folders[:] = [name for name in folders if name[0] not in "._" or "=" in name]
-        paths = [Path(root, name) for name in files if name[0] not in "._"]
+        paths = [Path(root, name) for name in files if not _NOT_DATA.fullmatch(name)]
         for path in (Path(root), *paths):
             if (other := seen.setdefault(path.resolve(), path)) != path:
                 raise InputError(f"{other} and {path} are the same, by a link. Remove one.")
@@ -79,6 +89,7 @@ def _file(folder: Path, path: Path) -> _File:
         raise InputError(f"{path} is not a file.{advice}")
     with parquet_errors(path, advice), parquet.ParquetFile(path) as file:
         fields, footer = file.schema_arrow, file.metadata
+        categories = {name.strip() for name in declared_categories(file)}
     names = [name.strip() for name in fields.names]
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{path} has several columns called {twice[0]!r}.")
@@ -90,9 +101,9 @@ def _file(folder: Path, path: Path) -> _File:
     within, keys = path.relative_to(folder), {}
     for key, _, value in (part.partition("=") for part in within.parts[:-1] if "=" in part):
         if (key := unquote(key).strip()) not in kinds:  # polars stores it in the files too
-            keys[key] = None if value == _NO_VALUE else unquote(value)
+            keys[key] = None if value == _NO_VALUE else plain_spelling(unquote(value))
     groups = [footer.row_group(number).num_rows for number in range(footer.num_row_groups)]
-    return _File(path.absolute(), within.as_posix(), kinds, keys, groups)
+    return _File(path.absolute(), within.as_posix(), kinds, keys, groups, categories)
 
 
 def _check_alike(folder: Path, files: list[_File], used: Collection[str]) -> None:
@@ -171,6 +182,9 @@ def folder_partitions(
     rest = rest or not set(wanted) <= set(spelled.values())
     used = {own: name for own, name in spelled.items() if rest or name in wanted}
     _check_alike(folder, files, used)
+    declared = [name for own, name in used.items() if any(own in f.categories for f in files)]
+    labels = [*labels, *declared]
+    categories = [*categories, *declared]
     amounts = {
         key
         for key, name in used.items()

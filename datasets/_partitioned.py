@@ -5,9 +5,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from taskgrove.datasets._errors import InputError, collected_warnings, listing
+from taskgrove.datasets._errors import InputError, collected_warnings, listing, plural
 from taskgrove.datasets._labels import factorise, positions
 from taskgrove.datasets._missing import check_missing
+from taskgrove.datasets._outliers import outlier_warnings
 from taskgrove.datasets._partitions import Partitions
 from taskgrove.datasets._scaling import Scaling
 from taskgrove.datasets._schema import Schema
@@ -91,6 +92,8 @@ class PartitionedTasks(Tasks):
         tasks = found.columns[schema.task_column].tally.entries
         self._row_counts = np.array([tasks[task].labelled for task in schema.tasks])
         self._length, self._constant = found.kept, np.array([x.constant for x in features], bool)
+        extremes = {name: found.columns[name].extremes for name in schema.amounts}
+        self._doubt(outlier_warnings(extremes, self._labelled_count))
         return self
 
     def __getattr__(self, name: str) -> Any:
@@ -118,7 +121,7 @@ class PartitionedTasks(Tasks):
 
     def __repr__(self) -> str:
         count = len(self._partitions.frames)
-        return f"{super().__repr__()[:-1]}; on Dask, in {count:,} partition{'s' * (count > 1)}>"
+        return f"{super().__repr__()[:-1]}; on Dask, in {plural(count, 'partition')}>"
 
 
 def require_memory(data: object, purpose: str, other_way: str = "") -> None:

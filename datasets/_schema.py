@@ -53,6 +53,12 @@ class Schema:
     def weight_names(self) -> tuple[str, ...]:
         return ("intercept", *feature_names(self.columns))
 
+    @property
+    def amounts(self) -> list[str]:
+        """The columns that are read as numbers, with the target if it is one."""
+        features = [column.name for column in self.columns if column.levels is None]
+        return features if self.target.classes else [self.target.name, *features]
+
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         parts = [column.encode(frame[column.name]) for column in self.columns]
         return np.hstack([np.empty((len(frame), 0)), *parts])

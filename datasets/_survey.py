@@ -12,6 +12,7 @@ from taskgrove.datasets._frames import select
 from taskgrove.datasets._headers import respell
 from taskgrove.datasets._limits import MOST_BYTES, MOST_WEIGHTS, estimated_bytes
 from taskgrove.datasets._missing import check_unlabelled
+from taskgrove.datasets._outliers import Extremes
 from taskgrove.datasets._partitions import Partitions, merged, named_in_errors
 from taskgrove.datasets._tallies import Moments, Tally
 
@@ -67,6 +68,7 @@ class Contents(NamedTuple):
     whole: bool  # whether no number has a fraction
     numbers: Moments
     labelled: Moments  # of the numbers in rows that have a target
+    extremes: Extremes  # likewise
 
     def merge(self, other: "Contents") -> "Contents":
         return Contents(
@@ -76,6 +78,7 @@ class Contents(NamedTuple):
             self.whole and other.whole,
             self.numbers.merge(other.numbers),
             self.labelled.merge(other.labelled),
+            self.extremes.merge(other.extremes),
         )
 
 
@@ -101,7 +104,8 @@ def _contents(values: pd.Series, labelled: np.ndarray, partition: str, most: int
         strays = Tally.of(values[~good], labelled[~good], partition, _MOST_STRAYS)
     every = Moments.of(amounts)
     known = every if labelled.all() else Moments.of(parsed[good & labelled])
-    return Contents({kind: partition}, tally, strays, whole, every, known)
+    extremes = Extremes.of(parsed[good & labelled])
+    return Contents({kind: partition}, tally, strays, whole, every, known, extremes)
 
 
 class Gap(NamedTuple):
@@ -113,7 +117,7 @@ class Gap(NamedTuple):
         return Gap(self.first, self.rows + other.rows, self.later + other.rows)
 
     def __str__(self) -> str:
-        return self.first + f", and {self.later:,} in later ones" * (self.later > 0)
+        return f"{self.first}, and {self.later:,} in later ones" if self.later else self.first
 
 
 class Survey(NamedTuple):

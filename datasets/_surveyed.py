@@ -11,7 +11,7 @@ from taskgrove.datasets._columns import (
 )
 from taskgrove.datasets._errors import InputError
 from taskgrove.datasets._frames import gap_sentence
-from taskgrove.datasets._labels import warn_of_lookalikes
+from taskgrove.datasets._labels import warn_of_lookalikes, warn_of_rounded_ids
 from taskgrove.datasets._limits import (
     MOST_BYTES,
     MOST_WEIGHTS,
@@ -44,10 +44,12 @@ def schema_of(found: Survey, request: Request, likelihood: str | None, positive:
     _check_size(task, found.columns[task].tally, columns)
 
     schema = Schema(kind, task, found.columns[task].tally.labels, columns, named=True)
-    warn_of_lookalikes(task, schema.tasks)
+    for name in (task, *(column.name for column in columns if column.levels is not None)):
+        tally = found.columns[name].tally
+        warn_of_lookalikes(name, tally.labels)
+        warn_of_rounded_ids(name, (entry.value for entry in tally.entries.values()))
     for column in columns:
         _warn_of_an_id(column, found.columns[column.name], found.kept)
-        warn_of_lookalikes(column.name, column.levels or ())
     return schema
 
 
@@ -98,8 +100,9 @@ def _check_size(task_column: str, tasks: Tally, columns: tuple[Column, ...]) -> 
         return
     if widest := too_wide(columns, weights):
         raise _too_large(too_many_levels(widest.name, f"{widest.width:,}"))
+    many = f"{count:,}" if tasks.complete else f"over {count:,}"
     raise _too_large(
-        f"It has {'over ' * (not tasks.complete)}{count:,} tasks of {weights:,} weights. Check "
+        f"It has {many} tasks of {weights:,} weights. Check "
         f"that the task column {task_column!r} is not an ID of rows, or use fewer features."
     )
 

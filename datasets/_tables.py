@@ -1,7 +1,5 @@
 """Tables in files, read without guessing at what is doubtful."""
 
-import codecs
-import contextlib
 from collections.abc import Collection
 from pathlib import Path
 
@@ -11,14 +9,12 @@ import pandas as pd
 from taskgrove.datasets._asides import without_notes, without_totals, without_units
 from taskgrove.datasets._delimited import delimited_rows
 from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._formats import is_parquet, is_workbook, refuse_other_formats
 from taskgrove.datasets._headers import respell, under_header
 from taskgrove.datasets._numerals import find_notation, typed
 from taskgrove.datasets._parquet import parquet_frame
+from taskgrove.datasets._text_files import decoded, read_bytes
 from taskgrove.datasets._workbooks import sheet_rows
-
-_WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_PARQUET = b"PAR1"
-_GZIP = b"\x1f\x8b"
 
 
 def read_table(
@@ -30,6 +26,7 @@ def read_table(
     sheet: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
     """A text file, a workbook or a Parquet file, indexed by line or row number.
 
@@ -38,18 +35,20 @@ def read_table(
     """
     if decimal not in (None, ".", ","):
         raise InputError(f"The decimal mark is '.' or ',', not {decimal!r}.")
-    raw, wanted = _read_bytes(path), [*labels, *names]
-    if sheet is not None and not raw.startswith(_WORKBOOK):
+    raw = read_bytes(path)
+    wanted = [*labels, *names]
+    if sheet is not None and not is_workbook(raw):
         raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}.")
-    if raw.startswith(_PARQUET):
+    if is_parquet(raw):
         return parquet_frame(path, raw, labels, wanted, rest)
-    if raw.startswith(_WORKBOOK):
+    if is_workbook(raw):
         separator = None
         source, rows = sheet_rows(path, raw, wanted, sheet)
         frame = under_header(source, rows, wanted, "row")
     else:
+        refuse_other_formats(path, raw)
         source = str(path)
-        separator, rows = delimited_rows(path, _decode(path, raw), wanted, separator)
+        separator, rows = delimited_rows(path, decoded(path, raw, encoding), wanted, separator)
         frame = under_header(source, rows, wanted, "line")
 
     frame = respell(frame, wanted)
@@ -65,28 +64,3 @@ def read_table(
     for place in amounts:
         frame.isetitem(place, typed(frame.iloc[:, place], notation))
     return frame.loc[:, named]
-
-
-def read_text(path: Path) -> str:
-    return _decode(path, _read_bytes(path))
-
-
-def _read_bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def _decode(path: Path, raw: bytes) -> str:
-    if raw.startswith(_GZIP):
-        raise InputError(f"{path} is a gzip file. Unpack it first.")
-    # Statistical detectors take some valid UTF-8 for Windows-1252, which garbles labels.
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if wide else ["utf-8-sig", "cp1252"]:
-        with contextlib.suppress(UnicodeDecodeError):
-            if "\0" not in (text := raw.decode(encoding)):
-                return text
-    raise InputError(
-        f"{path} is not text in a known encoding, or holds a NUL character. Save it in UTF-8."
-    )

@@ -3,14 +3,13 @@
 import os
 from collections.abc import Hashable, Sequence
 from numbers import Real
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from taskgrove.datasets._columns import describe, gaps, warn_of_an_id
-from taskgrove.datasets._errors import InputError, listing, whole_number
+from taskgrove.datasets._columns import describe, gaps, numbers, warn_of_an_id
+from taskgrove.datasets._errors import InputError, warn, whole_number
 from taskgrove.datasets._folds import random_ranks
 from taskgrove.datasets._frames import (
     as_pandas,
@@ -19,14 +18,22 @@ from taskgrove.datasets._frames import (
     select,
     vector,
 )
-from taskgrove.datasets._headers import respell
-from taskgrove.datasets._labels import as_levels, factorise, warn_of_lookalikes
+from taskgrove.datasets._labels import (
+    as_levels,
+    factorise,
+    to_spell,
+    warn_of_lookalikes,
+    warn_of_rounded_ids,
+)
 from taskgrove.datasets._limits import check_size
 from taskgrove.datasets._missing import usable_rows
+from taskgrove.datasets._outliers import Extremes, outlier_warnings
 from taskgrove.datasets._partitions import Partitions, dask_module, is_dask, with_only
+from taskgrove.datasets._roles import check_roles, column_names, in_roles
 from taskgrove.datasets._schema import Schema
 from taskgrove.datasets._tables import read_table
 from taskgrove.datasets._target import Target, describe_target
+from taskgrove.datasets._text_files import user_path
 
 
 class Tasks:
@@ -40,6 +47,7 @@ class Tasks:
     _X: np.ndarray
     _y: np.ndarray
     _task: np.ndarray
+    _doubts: tuple[str, ...] = ()  # warnings about the values, which a fit keeps
 
     def __init__(self, *_: object, **__: object) -> None:
         raise TypeError("Use Tasks.from_frame, Tasks.from_file or Tasks.from_arrays.")
@@ -73,7 +81,7 @@ class Tasks:
             raise InputError("This is a Dask frame. Use Tasks.from_dask, or compute it first.")
         if not isinstance(frame := as_pandas(frame), pd.DataFrame):
             raise InputError(f"Expected a pandas DataFrame, not {type(frame).__name__}.")
-        chosen = _in_roles(frame, target, task, features)
+        chosen = in_roles(frame, target, task, features)
         return cls._check(chosen, likelihood, positive, missing, named=True)
 
     @classmethod
@@ -98,7 +106,7 @@ class Tasks:
                 f"Expected a Dask DataFrame, not {type(frame).__name__}. For a frame in memory, "
                 "use Tasks.from_frame, and for a folder of Parquet files, Tasks.from_file."
             )
-        names = tuple(_in_roles(pd.DataFrame(columns=frame.columns), target, task, features))
+        names = tuple(in_roles(pd.DataFrame(columns=frame.columns), target, task, features))
         partitions = Partitions.of(with_only(frame, names))
         return _on_dask(partitions, names, features is None, likelihood, positive, missing)
 
@@ -114,36 +122,46 @@ class Tasks:
         sheet: str | None = None,
         separator: str | None = None,
         decimal: str | None = None,
+        encoding: str | None = None,
         likelihood: str | None = None,
         positive: object = None,
         missing: str = "error",
     ) -> Self:
         """Read a CSV, TSV, Excel or Parquet file. The other options are those of `from_frame`.
 
-        A folder of Parquet files is one table, whose rows stay on Dask, as with `from_dask`.
+        The file may be compressed, and "-" is the standard input. A folder of Parquet files is one
+        table, whose rows stay on Dask, as with `from_dask`.
 
         Args:
             categorical: Features to take for levels, though they look like numbers or dates.
             sheet: The name of a workbook's sheet. The default is the one that has the columns.
             separator: What stands between the cells of a text file. The default is to find it.
             decimal: "." or ",". The default is what the file's numbers prove.
+            encoding: A text file's, such as "cp1250". The default is UTF-8 or UTF-16, or else
+                Windows-1252, with a warning.
         """
         if not isinstance(path, str | os.PathLike):
             raise InputError(
                 f"Expected a path, not {type(path).__name__}. For a frame, use Tasks.from_frame."
             )
-        codes = [] if categorical is None else _names(categorical)
-        chosen = None if features is None else _names(features)
-        path = Path(path).expanduser()
+        codes = [] if categorical is None else column_names(categorical)
+        chosen = None if features is None else column_names(features)
+        check_roles(target, task)
+        path = user_path(path)
         wanted = [str(task), *codes], [str(target), *(chosen or [])]
-        how: dict[str, Any] = {"sheet": sheet, "separator": separator, "decimal": decimal}
+        how: dict[str, Any] = {
+            "sheet": sheet,
+            "separator": separator,
+            "decimal": decimal,
+            "encoding": encoding,
+        }
         if path.is_dir():
             from taskgrove.datasets._parquet_folders import folder_partitions, refuse_file_options
 
             refuse_file_options(path, **how)
             parts, columns = folder_partitions(path, *wanted, rest=chosen is None, categories=codes)
             select(header := pd.DataFrame(columns=columns), codes)
-            names = tuple(_in_roles(header, target, task, chosen))
+            names = tuple(in_roles(header, target, task, chosen))
             return _on_dask(parts, names, False, likelihood, positive, missing)
         frame = read_table(path, *wanted, rest=chosen is None, **how)
         frame = as_levels(frame, select(frame, codes).columns)
@@ -193,11 +211,22 @@ class Tasks:
         frame, labelled = usable_rows(frame, missing)
         target = describe_target(frame.iloc[labelled, 1], likelihood, positive)
         self = cls._encode(frame, target, named)
-        warn_of_lookalikes(self._schema.task_column, self.tasks)
-        for column in self._schema.columns:
+        schema = self._schema
+        levels = {each.name: each.levels for each in schema.columns if each.levels is not None}
+        for name, labels in {schema.task_column: schema.tasks, **levels}.items():
+            warn_of_lookalikes(name, labels)
+            warn_of_rounded_ids(name, to_spell(pd.factorize(frame[name])[1]))
+        for column in schema.columns:
             warn_of_an_id(frame[column.name], column)
-            warn_of_lookalikes(column.name, column.levels or ())
+        amounts = {name: numbers(frame[name][labelled]) for name in schema.amounts}
+        extremes = {name: Extremes.of(values) for name, values in amounts.items()}
+        self._doubt(outlier_warnings(extremes, self._labelled_count))
         return self
+
+    def _doubt(self, messages: tuple[str, ...]) -> None:
+        self._doubts = messages
+        for message in messages:
+            warn(message)
 
     @classmethod
     def _encode(cls, frame: pd.DataFrame, target: Target, named: bool) -> Self:
@@ -281,14 +310,16 @@ class Tasks:
         return self
 
     def _take(self, rows: np.ndarray) -> Self:
-        return self._encode(self._frame[rows], self._schema.target, self._schema.named)
+        part = self._encode(self._frame[rows], self._schema.target, self._schema.named)
+        part._doubts = self._doubts
+        return part
 
     def __len__(self) -> int:
         return len(self._y)
 
     def __repr__(self) -> str:
         unlabelled = len(self) - self._labelled_count
-        note = f" ({unlabelled:,} unlabelled)" * (unlabelled > 0)
+        note = f" ({unlabelled:,} unlabelled)" if unlabelled else ""
         return (
             f"<Tasks: {len(self):,} rows{note}, {len(self.tasks):,} tasks, "
             f"{len(self.features):,} features; {self._schema.target}>"
@@ -308,28 +339,3 @@ def _on_dask(
 
     request = Request(names, missing, every_column)
     return PartitionedTasks._of(partitions, request, likelihood, positive)
-
-
-def _in_roles(
-    frame: pd.DataFrame, target: Hashable, task: Hashable, features: Sequence[Hashable] | None
-) -> pd.DataFrame:
-    """The task, the target, and then the features."""
-    if not isinstance(target, Hashable) or not isinstance(task, Hashable):
-        raise InputError("target and task name columns. For values, use Tasks.from_arrays.")
-    roles = [str(task), str(target)]
-    chosen = [] if features is None else _names(features)
-    frame = respell(frame, [*roles, *chosen])
-    if features is None:
-        chosen = list(dict.fromkeys(name for name in frame.columns if name not in roles))
-    names = pd.Index([*roles, *chosen])
-    if names.has_duplicates:
-        raise InputError(
-            f"Column {listing(names[names.duplicated()])} is used twice. A column is the "
-            "target, or the task, or one feature."
-        )
-    return select(frame, names)
-
-
-def _names(names: Any) -> list[str]:
-    """The names of some columns, or of one."""
-    return [str(name) for name in ([names] if np.isscalar(names) else names)]
