@@ -1,4 +1,4 @@
-"""Priors and models as the Python that makes them."""
+"""Priors and models as the Python that makes them, and in a reader's words."""
 
 from dataclasses import fields
 from typing import Any
@@ -28,6 +28,28 @@ ARGUMENTS: dict[type, tuple[str, ...]] = {
     InverseWishart: ("df", "scale"),
 }
 _GAP = "..."  # for a prior that has no known spelling
+MEANINGS = {
+    "scale": "how far tasks differ",
+    "root_scale": "the size of what tasks share",
+    "noise": "the residual sd",
+    "noise_spread": "how far each task's noise strays",
+    "spread": "how far each weight's scale strays",
+    "level": "the typical size of a weight",
+    "level_spread": "how far each weight's level strays",
+    "concentration": "how readily tasks form new clusters",
+    "feature_concentration": "how readily a weight takes new values",
+    "correlation": "how the weights vary together",
+    "weight_correlation": "how a task's weights go together",
+    "covariance": "the whole prior on how tasks differ",
+    "inputs": "whether the features guide the tree",
+    "components": "the most clusters",
+    "tree": "the tree of tasks",
+}
+
+
+def in_words(field: str) -> str:
+    """A field for a reader, with its name in brackets: "how far tasks differ (scale)"."""
+    return f"{MEANINGS[field]} ({field})" if field in MEANINGS else field
 
 
 def described(value: Any) -> str:
@@ -41,6 +63,10 @@ def described(value: Any) -> str:
     return f"{type(value).__name__}({arguments})"
 
 
+def _rounded(number: float) -> str:
+    return f"{number:.0f}" if 100 <= abs(number) < 1e9 else f"{number:.3g}"
+
+
 def spelled(value: Any, *, code: bool = False) -> str:
     """A field's value. As `code`, it is exact, and names its module: `dist` or `tg.models`."""
     if value is None or isinstance(value, str | int):
@@ -50,7 +76,7 @@ def spelled(value: Any, *, code: bool = False) -> str:
     if isinstance(value, TextPrior | dist.Distribution) and type(value) not in ARGUMENTS:
         return _GAP if code else described(value)
     if type(value) not in ARGUMENTS:
-        return repr(float(value)) if code else f"{float(value):.3g}"
+        return repr(float(value)) if code else _rounded(float(value))
     parts = [getattr(value, name) for name in ARGUMENTS[type(value)]]
     arguments = ", ".join(spelled(part, code=code) for part in parts if parts != [None])
     module = "dist." if isinstance(value, dist.Distribution) else "tg.models."

@@ -1,9 +1,9 @@
 """`explore`: in a real browser, and its parts without one."""
 
 import http.client
+import json
 import os
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -14,8 +14,9 @@ import numpy as np
 import numpyro.distributions as dist
 import pytest
 from numpy.testing import assert_array_equal
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from tables import ODD_NAMES, odd_shops, shops, tasks
+from test_explore_page import PATIENCE, chromium, serving
 
 import taskgrove as tg
 from taskgrove._cli_options import Source
@@ -24,9 +25,6 @@ from taskgrove._explore._controls import controls, edited
 from taskgrove._explore._server import Server
 from taskgrove.models._names import MODELS
 from taskgrove.models._spelling import model_code
-
-PATIENCE = 300_000  # milliseconds
-QUIET = [f"--disable-{x}" for x in ("gpu", "quic", "background-networking", "component-update")]
 
 
 def settled(session, **request):
@@ -42,23 +40,14 @@ def served(tmp_path):
     odd_shops().to_csv(tmp_path / "it's.csv", index=False)
     source = Source(tmp_path / "it's.csv", "<i>$y$", "=shop")
     view = explorer(source.read(), source.code(), "yu", None, 0)
-    with Server(view._session, 0) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with serving(view) as server:
         yield server, view
-        server.shutdown()
-    view._session.stop()
 
 
 @pytest.fixture
 def page():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if path is None:
-        assert not os.environ.get("TASKGROVE_NEEDS_BROWSER"), "Chromium is not on the PATH"
-        pytest.skip("Chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=QUIET)
+    with chromium() as browser:
         yield browser.new_context(permissions=["clipboard-read", "clipboard-write"]).new_page()
-        browser.close()
 
 
 def test_in_a_browser(served, page):
@@ -96,7 +85,7 @@ def test_in_a_browser(served, page):
     assert all(now != before for now, before in zip(shown(), first, strict=True))
     assert shown("Pinned")[:3] == first[:3]
     expect(page.locator(".versus")).to_contain_text("Clearly worse than the pinned fit")
-    expect(page.get_by_label("Now", exact=True)).to_contain_text(repr(ODD_NAMES[0]))
+    expect(page.get_by_label("Now", exact=True)).to_contain_text(f"'{ODD_NAMES[0]}'")
 
     enter("scale: value", "-1")
     expect(page.get_by_role("alert")).to_contain_text("must be a number above 0")
@@ -197,6 +186,46 @@ def test_a_failed_fit_is_reported_and_the_session_goes_on():
     assert not settled(session, do="train", value=30.0)["error"]
     assert sum(view.pinned._record.row_counts) == sum(view.fit._record.row_counts) == 180
     assert isinstance(view.pinned.model, tg.models.LinearMultitask)
+
+
+def test_any_failure_is_a_message_by_its_control_and_is_undone(monkeypatch):
+    session = tg.explore(tasks(shops()), "yu")._session
+    good = settled(session)
+
+    def overflow(*_):
+        raise OverflowError("too large")
+
+    for name in ("_session.edited", "_trials.record_of", "_trials.to_uri"):
+        with monkeypatch.context() as patch:
+            patch.setattr(f"taskgrove._explore.{name}", overflow)
+            failed = settled(session, do="prior", field="noise", family="fixed", values=[2])
+        assert failed["error"].startswith("Could not change the residual sd (noise).")
+        assert "too large" in failed["error"]
+        assert failed["error_control"] == "noise"
+        assert failed["controls"] == good["controls"]
+    settled(session, do="model", value="pooled")
+    assert settled(session, do="model", value="yu")["controls"] == good["controls"]
+
+
+def test_a_prior_given_in_python_cannot_spoil_the_state():
+    model = tg.models.LinearMultitask(scale=dist.HalfNormal(np.inf))
+    scale, *_ = json.loads(json.dumps(controls(model, 3, "gaussian"), allow_nan=False))
+    assert (scale["family"], scale["parameters"]) == ("HalfNormal(inf)", [])
+    too_few = tg.models.LinearMultitask(covariance=tg.models.InverseWishart(1))
+    with pytest.raises(tg.InputError, match="df must be above 2"):
+        tg.explore(tasks(shops()), too_few)
+
+
+def test_under_a_covariance_only_controls_that_act_are_offered():
+    model = edited(MODELS["yu"](), 3, "covariance", "InverseWishart", None)
+    found = {each["field"]: each for each in controls(model, 3, "gaussian")}
+    assert {"scale", "spread"}.isdisjoint(found)
+    assert found["correlation"]["families"] == ["as covariance", "none"]
+    diagonal = edited(model, 3, "correlation", "none", None)
+    assert diagonal.correlation is None
+    assert (
+        edited(diagonal, 3, "correlation", "as covariance", None).correlation == model.correlation
+    )
 
 
 def test_the_view_stays_live_during_a_check_and_a_new_prior_stops_it(monkeypatch):

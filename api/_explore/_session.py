@@ -2,15 +2,19 @@
 
 The view sends requests, and gets the whole state in reply. It asks again while there is work in
 hand, which is all that a page's `fetch` and every kind of notebook have in common.
+
+A change that is refused, or whose fit fails, is undone. So once the work ends, the controls are
+always those of the fit on show.
 """
 
 import logging
 import threading
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from taskgrove._explore._controls import controls, edited
+from taskgrove._explore._controls import controls, edited, training_rows
 from taskgrove._explore._trials import Source, Split, Trial
 from taskgrove._fit import Fit
 from taskgrove._validation import validate
@@ -19,11 +23,13 @@ from taskgrove.inference import NUTS
 from taskgrove.inference._progress import Progress
 from taskgrove.models._base import Model
 from taskgrove.models._names import MODELS, model_named, name_of
+from taskgrove.models._spelling import in_words
 from taskgrove.reporting._picture import to_uri
 
 _SAMPLERS = {"short": NUTS(chains=2, warmup=250, draws=500), "long": NUTS()}
 _WAIT = 0.3  # seconds for which a reply is held back, in case the work ends
 _PATIENCE = 1.0  # seconds for which outdated work goes on, so that the figures follow a slider
+_SETTINGS = {"model": "the model", "train": "the training rows a task (train)"}
 
 
 class _Wanted(NamedTuple):
@@ -34,20 +40,33 @@ class _Wanted(NamedTuple):
     sampler: NUTS | None = None  # to check the fit with
 
 
+class _Message(NamedTuple):
+    text: str = ""
+    control: str | None = None  # beside which it belongs
+
+
 class _Outdated(Exception):
     """Ends work that is no longer wanted."""
 
 
 class Session:
     def __init__(self, source: Source, model: Model, train: float) -> None:
-        self._source, self._size = source, len(source.data.features) + 1
+        self._source = source
+        self._size = len(source.data.features) + 1
+        controls(model, self._size, source.data.likelihood)  # refuses a prior of the wrong size
         self._wanted = _Wanted(Split(source, train), model)
         self._models = {name_of(model): model}  # each keeps its priors while another is tried
-        self._changed, self._worker = threading.Condition(), ThreadPoolExecutor(1)
+        self._changed = threading.Condition()
+        self._worker = ThreadPoolExecutor(1)
         self._done: _Wanted | None = None
+        self._shown: _Wanted | None = None
+        self._touched: set[str | None] = set()  # the controls changed since the fit on show
         self._trials: dict[tuple[Split, int], Trial] = {}
         self._results: dict[str, Any] | None = None
-        self._version, self._stage, self._error, self._stopping = 0, "", "", False
+        self._version = _new_version()
+        self._stage = ""
+        self._error = _Message()
+        self._stopping = False
         self.fit: Fit | None = None
         self.pinned: Fit | None = None
 
@@ -55,10 +74,7 @@ class Session:
         """The results are left out if the request's `version` says that the view has them."""
         with self._changed:
             if request.get("do"):
-                try:
-                    self._wanted, self._error = self._after(request), ""
-                except InputError as error:
-                    self._error = str(error)
+                self._take(request)
             if self._busy and not self._stage and not self._stopping:
                 self._stage = "Fitting"
                 self._worker.submit(self._work)
@@ -78,6 +94,22 @@ class Session:
     def _busy(self) -> bool:
         return self._done is not self._wanted
 
+    def _take(self, request: dict[str, Any]) -> None:
+        action = request["do"]
+        control = str(request["field"]) if action == "prior" else None
+        if action in _SETTINGS:
+            control = action
+        try:
+            self._wanted = self._after(request)
+        except Exception as error:
+            self._error = _refusal(control, error)
+            return
+        if control or action == "reset":
+            self._touched.add(control)
+        # A message by a box stays until a setting changes.
+        if self._touched or self._error.control is None:
+            self._error = _Message()
+
     def _after(self, request: dict[str, Any]) -> _Wanted:
         wanted, value = self._wanted._replace(sampler=None), request.get("value")
         match request["do"]:
@@ -89,13 +121,11 @@ class Session:
                 parts = request["field"], request["family"], request.get("values")
                 model = edited(wanted.model, self._size, *parts)
             case "train":
-                train = int(value) if isinstance(value, float) and value.is_integer() else value
-                return wanted._replace(split=Split(self._source, train))  # type: ignore[arg-type]
+                return wanted._replace(split=Split(self._source, training_rows(value)))
             case "feature":
                 return self._wanted._replace(feature=str(value))
             case "pin":
-                shown = self.fit.model if self.fit and value else None
-                return self._wanted._replace(pinned=shown)
+                return self._wanted._replace(pinned=wanted.model if value else None)
             case "check":
                 return wanted._replace(sampler=_SAMPLERS.get(str(value)))
             case other:
@@ -113,9 +143,11 @@ class Session:
             "model": name_of(wanted.model),
             "controls": controls(wanted.model, self._size, data.likelihood),
             "train": float(wanted.split.train),
+            "feature": wanted.feature,
             "busy": self._stage if self._busy else "",
             "checking": self._busy and wanted.sampler is not None,
-            "error": self._error,
+            "error": self._error.text,
+            "error_control": self._error.control,
             "version": self._version,
             "results": None if version == self._version else self._results,
         }
@@ -127,22 +159,33 @@ class Session:
                     self._stage = ""
                     return
                 wanted = self._wanted
-            error = ""
+            failure = None
             try:
                 self._show(wanted)
             except _Outdated:
                 continue
-            except InputError as refusal:
-                error = str(refusal)
-            except Exception as failure:
-                logging.getLogger("taskgrove").exception("The fit failed.")
-                error = f"The fit failed: {type(failure).__name__}: {failure}"
+            except Exception as error:
+                failure = error
             with self._changed:
                 if wanted is self._wanted:
+                    if failure is not None:
+                        self._undo(failure)
                     # So that a later request, which keeps the rest, does not run the check again.
-                    self._wanted = self._done = wanted._replace(sampler=None)
-                    self._error = error or self._error
+                    self._wanted = self._done = self._wanted._replace(sampler=None)
                 self._changed.notify_all()
+
+    def _undo(self, failure: Exception) -> None:
+        """Go back to the settings of the fit on show, and say why."""
+        if self._shown is None or not self._touched:
+            self._error = _Message(_reason(failure))
+        else:
+            control = self._touched.pop() if len(self._touched) == 1 else None
+            self._error = _refusal(control, failure)
+        self._touched.clear()
+        if self._shown is not None:
+            del self._models[name_of(self._wanted.model)]
+            self._models[name_of(self._shown.model)] = self._shown.model
+            self._wanted = self._shown
 
     def _progress(self, wanted: _Wanted) -> Progress:
         due = time.monotonic() + _PATIENCE
@@ -184,24 +227,46 @@ class Session:
         split, model, pinned = wanted[:3]
         # A trial holds its model, so that no other can take the same id.
         models = {(split, id(each)): each for each in (model, pinned) if each is not None}
-        self._trials = {key: trial for key, trial in self._trials.items() if key in models}
         for key in [key for key in models if key not in self._trials]:
             progress("Fitting", 0, None)
             try:
                 self._trials[key] = split.trial(models[key], progress)
-            except InputError as error:
-                if models[key] is model:
+            except Exception as error:
+                if models[key] is model or isinstance(error, _Outdated):
                     raise
                 with self._changed:  # or it would spoil every later fit
                     self._wanted = self._wanted._replace(pinned=None)
-                    self._error = f"The pin was dropped. {error}"
+                    self._error = _Message(f"The pin was dropped. {_reason(error)}")
+                wanted = wanted._replace(pinned=None)
         now, other = self._trials[split, id(model)], self._trials.get((split, id(pinned)))
         results = split.results(now, other, wanted.feature, progress)
         with self._changed:
-            self._results, self._version = results, self._version + 1
+            self._trials = {key: trial for key, trial in self._trials.items() if key in models}
+            self._results = results
+            self._version = _new_version()
+            self._shown = wanted
+            if self._wanted.model is model and self._wanted.split is split:
+                self._touched.clear()
             self.fit, self.pinned = now.fit, other.fit if other else None
             self._changed.notify_all()
         return now
+
+
+def _new_version() -> str:
+    """Not a count, which a page left open would mistake for the same count of an earlier server."""
+    return uuid.uuid4().hex
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    logging.getLogger("taskgrove").error("The fit failed.", exc_info=error)
+    return f"The fit failed, perhaps on too extreme a value ({type(error).__name__}: {error})."
+
+
+def _refusal(control: str | None, error: Exception) -> _Message:
+    subject = "the settings" if control is None else _SETTINGS.get(control, in_words(control))
+    return _Message(f"Could not change {subject}. {_reason(error)}", control)
 
 
 def _known_tree(model: Model) -> dict[str, Any]:

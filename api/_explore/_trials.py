@@ -14,7 +14,7 @@ from taskgrove._running import record_of, table_for
 from taskgrove._scoring import Scores, loss_for, loss_title, score_table
 from taskgrove._summary import on_groups, on_intervals
 from taskgrove.datasets import Tasks
-from taskgrove.datasets._errors import collected_warnings
+from taskgrove.datasets._errors import InputError, collected_warnings
 from taskgrove.inference import EM
 from taskgrove.inference._progress import Progress
 from taskgrove.models._base import Model
@@ -62,6 +62,8 @@ class Split:
             fit = Fit(record_of(model, EM(), self.source.seed, table, progress), self.training)
             unit = float(np.nanstd(self.source.data.y))
             scores = score_table(fit, self.testing, self._loss, unit)
+        if not np.isfinite(scores.loss.mean()):
+            raise InputError("The held-out loss is not finite. Try a less extreme prior.")
         return Trial(fit, scores, time.perf_counter() - started)
 
     def _baseline(self, model: Model, progress: Progress) -> Scores:

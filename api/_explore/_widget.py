@@ -16,6 +16,8 @@ class View(AnyWidget):
         super().__init__()
 
         def answer(_: object, message: dict[str, Any], __: object) -> None:
-            self.send({"id": message["id"], "reply": session.reply(message["request"])})
+            request = message["request"]
+            reply = session.reply(request)
+            self.send({"id": message["id"], "reply": reply, "changed": "do" in request})
 
         self.on_msg(answer)

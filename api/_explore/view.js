@@ -13,63 +13,114 @@ const choice = (ariaLabel, names, chosen, onChange) =>
     { ariaLabel, onchange: (event) => onChange(event.target.value) },
     names.map((name) => new Option(name, name, false, name === chosen)),
   );
-const button = (text, onclick) => make("button", { type: "button", onclick }, text);
+const button = (text, onclick) => make("button", { type: "button", ariaLabel: text, onclick }, text);
 const paragraphs = (lines, className = "") => lines.map((line) => make("p", { className }, line));
 const figure = (alt, src) => make("img", { alt, src });
 
-// A number box beside a slider, which is in logs where its range is positive.
-function parameter(field, { name, value, low, high }, onChange) {
-  const [to, from] = low > 0 ? [Math.log, Math.exp] : [Number, Number];
-  const box = make("input", { type: "number", step: "any", value, ariaLabel: `${field}: ${name}` });
-  const ends = { min: to(low), max: to(high), step: (to(high) - to(low)) / 200 };
-  const slider = make("input", { type: "range", ...ends, ariaLabel: `Slide ${name} of ${field}` });
-  slider.value = to(value);
-  slider.oninput = () => {
-    box.value = Number(from(slider.valueAsNumber).toPrecision(2));
-    onChange();
-  };
-  box.onchange = () => {
-    slider.value = to(box.valueAsNumber);
-    onChange();
-  };
-  return { box, row: make("div", { className: "parameter" }, make("span", {}, name), slider, box) };
+// Even the same text, set again, is read out by a screen reader and ends a selection.
+function write(element, text) {
+  if (element.textContent !== text) element.textContent = text;
 }
 
-function control({ field, meaning, family, families, parameters }, send) {
+// Replace an element's children, and give the focus back to the control that had it.
+// They are made here, because making them may move that control.
+function refill(element, makeChildren) {
+  const focused = element.querySelector(":focus")?.ariaLabel;
+  element.replaceChildren(...makeChildren());
+  const labelled = [...element.querySelectorAll("[aria-label]")];
+  labelled.find((each) => each.ariaLabel === focused)?.focus({ preventScroll: true });
+}
+
+// Show or hide a button. One that is hidden hands the focus on.
+function reveal(element, visible, heir) {
+  if (!visible && element.matches(":focus")) heir.focus();
+  element.hidden = !visible;
+}
+
+// `show` sets its value, unless the user is partway through typing another.
+function numberBox(ariaLabel, step, onChange) {
+  const box = make("input", { type: "number", step, ariaLabel });
+  let typing = false;
+  box.oninput = () => (typing = true);
+  box.onblur = () => (typing = false);
+  box.onchange = () => {
+    typing = false;
+    onChange();
+  };
+  const show = (value) => {
+    if (!typing) box.value = value;
+  };
+  return { box, show };
+}
+
+// A number box beside a slider, which is in logs where its range is positive.
+function parameter(field, { name, low, high, whole }, onChange) {
+  const [to, from] = low > 0 && !whole ? [Math.log, Math.exp] : [Number, Number];
+  const number = numberBox(`${field}: ${name}`, whole ? 1 : "any", onChange);
+  const ends = { min: to(low), max: to(high), step: whole ? 1 : (to(high) - to(low)) / 200 };
+  const slider = make("input", { type: "range", ...ends, ariaLabel: `Slide ${name} of ${field}` });
+  const slid = () => Math.max(Number(from(slider.valueAsNumber).toPrecision(2)), low);
+  slider.oninput = () => {
+    number.box.value = slid();
+    onChange();
+  };
+  const show = (value) => {
+    number.show(value);
+    if (value !== slid()) slider.value = to(value);
+  };
+  const row = make("div", { className: "parameter" }, make("span", {}, name), slider, number.box);
+  return { box: number.box, row, show };
+}
+
+// Each part of the panel is an element, with a function that shows a state's values in it.
+function priorPart({ field, meaning, family, families, parameters }, send) {
   const change = () => {
     const values = inputs.map(({ box }) => box.valueAsNumber);
     send({ do: "prior", field, family, values });
   };
   const inputs = parameters.map((each) => parameter(field, each, change));
   const pick = (family) => send({ do: "prior", field, family });
-  const menu = families.length > 1 && choice(`${field}: family`, families, family, pick);
-  return make(
-    "div",
-    { className: "control" },
-    make("div", { className: "heading" }, make("code", {}, field), menu),
-    make("small", {}, meaning),
-    inputs.map(({ row }) => row),
-  );
+  const menu = choice(`${field}: family`, families, family, pick);
+  const heading = make("div", { className: "heading" }, make("code", {}, field));
+  if (families.length > 1) heading.append(menu);
+  const rows = inputs.map(({ row }) => row);
+  const element = make("div", { className: "control" }, heading, make("small", {}, meaning), rows);
+  const show = (state) => {
+    const control = state.controls.find((each) => each.field === field);
+    menu.value = family;
+    control.parameters.forEach(({ value }, place) => inputs[place].show(value));
+  };
+  return { element, show };
 }
 
-function settings(state, send) {
-  const ariaLabel = "Training rows a task";
-  const train = make("input", { type: "number", step: "any", value: state.train, ariaLabel });
-  train.onchange = () => send({ do: "train", value: train.valueAsNumber });
-  const models = choice("Model", state.models, state.model, (value) => send({ do: "model", value }));
-  return [
-    make("div", { className: "heading" }, make("b", {}, "Model"), models),
-    make("div", { className: "heading" }, make("b", {}, ariaLabel), train),
-    make("small", {}, "A count, or a share below 1. The rest are held out."),
-    make(
-      "div",
-      { className: "heading" },
-      make("b", {}, "Priors"),
-      button("Reset", () => send({ do: "reset" })),
-    ),
-    make("small", {}, "In standardised units."),
-    ...state.controls.map((each) => control(each, send)),
-  ];
+const headed = (name, input) => make("div", { className: "heading" }, make("b", {}, name), input);
+
+function modelPart({ models, model }, send) {
+  const menu = choice("Model", models, model, (value) => send({ do: "model", value }));
+  return { element: make("div", {}, headed("Model", menu)), show: () => (menu.value = model) };
+}
+
+function trainPart(send) {
+  const name = "Training rows a task";
+  const { box, show } = numberBox(name, "any", () => send({ do: "train", value: box.valueAsNumber }));
+  const hint = make("small", {}, "A count, or a share below 1. The rest are held out.");
+  return { element: make("div", {}, headed(name, box), hint), show: (state) => show(state.train) };
+}
+
+function resetPart(send) {
+  const reset = button("Reset", () => send({ do: "reset" }));
+  const hint = make("small", {}, "In standardised units. A spread is an sd in logs.");
+  return { element: make("div", {}, headed("Priors", reset), hint), show: () => {} };
+}
+
+// By the names that a state's `error_control` uses.
+function panelParts(state, send) {
+  return new Map([
+    ["model", modelPart(state, send)],
+    ["train", trainPart(send)],
+    ["reset", resetPart(send)],
+    ...state.controls.map((each) => [each.field, priorPart(each, send)]),
+  ]);
 }
 
 function card(name, side, loss, versus) {
@@ -94,10 +145,10 @@ function python(code) {
   const copy = button("Copy the Python", async () => {
     try {
       await navigator.clipboard.writeText(code);
-      copy.textContent = "Copied";
+      copy.textContent = copy.ariaLabel = "Copied";
     } catch {
       getSelection().selectAllChildren(block);
-      copy.textContent = "Selected: press Ctrl-C";
+      copy.textContent = copy.ariaLabel = "Selected: press Ctrl-C";
     }
   });
   return make("section", { className: "wide" }, copy, block);
@@ -105,7 +156,7 @@ function python(code) {
 
 const FIGURES = { prior: "Prior predictive", tree: "Tree", gains: "Gains" };
 
-function results({ now, pinned, versus, weights, features, feature, loss }, send) {
+function results({ now, pinned, versus, weights, loss }, menu) {
   const sides = Object.entries(versus ? { Now: now, Pinned: pinned } : { Now: now });
   const checks = sides.filter(([, side]) => side.check).map(([name, { check }]) =>
     make(
@@ -119,7 +170,6 @@ function results({ now, pinned, versus, weights, features, feature, loss }, send
     sides.map(([name, side]) =>
       make("div", { className: name.toLowerCase() }, figure(`${name}: ${FIGURES[key]}`, side.figures[key])),
     );
-  const menu = choice("Weight", features, feature, (value) => send({ do: "feature", value }));
   const forest = make("div", {}, make("label", {}, "Weight ", menu), figure("Weights", weights));
   const cards = sides.map(([name, side]) => card(name, side, loss, side === now && versus));
   // Beside a pinned fit, each figure stands next to its twin.
@@ -143,7 +193,9 @@ export function mount(root, ask) {
   const stop = button("Stop the check", () => send({ do: "check", value: null }));
   const [panel, board] = [make("div", { className: "panel" }), make("div", { className: "board" })];
   const bar = make("div", { className: "bar" }, pin, unpin, check, stop, length, status);
-  const main = make("div", { className: "main" }, make("div", { className: "top" }, bar, error), board);
+  const top = make("div", { className: "top" }, bar, error);
+  const main = make("div", { className: "main" }, top, board);
+  const weight = choice("Weight", [], "", (value) => send({ do: "feature", value }));
   const className = "taskgrove tex2jax_ignore mathjax_ignore";
   const view = make("div", { className }, make("header", {}, title, about), panel, main);
   view.dataset.lmSuppressShortcuts = true; // or JupyterLab takes keys for its own commands
@@ -157,67 +209,112 @@ export function mount(root, ask) {
   unpin.hidden = stop.hidden = true;
 
   const queue = [];
-  let [version, running, alive] = [null, false, true];
+  let parts = new Map();
+  let layout = null; // of the panel: its controls without their values
+  let settings = null; // that the controls show, or null once the user has changed one
+  let version = null; // of the results
+  let running = false;
+  let outdated = false; // whether to ask again
+  let alive = true;
 
-  function show(state, rebuild) {
-    [title.textContent, about.textContent] = [state.title, state.about];
-    status.textContent = state.busy ? `${state.busy}…` : "Up to date";
-    [error.textContent, error.hidden] = [state.error, !state.error];
-    [check.hidden, stop.hidden] = [state.checking, !state.checking];
-    board.ariaBusy = Boolean(state.busy) && !state.checking;
-    if (rebuild || !panel.hasChildNodes()) {
-      const focused = panel.querySelector(":focus")?.ariaLabel;
-      panel.replaceChildren(...settings(state, send));
-      [...panel.querySelectorAll("[aria-label]")].find((e) => e.ariaLabel === focused)?.focus();
+  function showSettings(state) {
+    const { model, train, controls, feature } = state;
+    const latest = JSON.stringify([model, train, controls, feature]);
+    if (latest === settings) return;
+    settings = latest;
+    // Only when the controls change: rebuilt under the pointer, a slider would be let go of.
+    const needed = JSON.stringify([model, controls], (key, value) => (key === "value" ? 0 : value));
+    if (needed !== layout) {
+      layout = needed;
+      parts = panelParts(state, send);
+      refill(panel, () => [...parts.values()].map(({ element }) => element));
     }
-    if (state.results) {
-      board.replaceChildren(...results(state.results, send));
-      unpin.hidden = !state.results.pinned;
-    }
-    version = state.version;
+    parts.forEach((part) => part.show(state));
+    weight.value = feature;
   }
 
-  // One request at a time, so that they arrive in order. Of a slider's values, only the last goes.
-  async function send(request) {
-    if (request.values && queue.at(-1)?.values && queue.at(-1).field === request.field) queue.pop();
-    queue.push(request);
-    if (request.do) status.textContent = "Working…";
+  function showResults(state) {
+    if (state.version === version) return;
+    version = state.version;
+    const features = state.results?.features ?? [];
+    // Results can be older than the menu's choice.
+    const chosen = queue.length ? weight.value : state.feature;
+    weight.replaceChildren(...features.map((name) => new Option(name, name)));
+    weight.value = features.includes(chosen) ? chosen : state.results?.feature;
+    refill(board, () => (state.results ? results(state.results, weight) : []));
+    reveal(unpin, Boolean(state.results?.pinned), pin);
+  }
+
+  function showError(text, control) {
+    const place = parts.get(control)?.element ?? top;
+    if (error.parentNode === place && error.textContent === text) return;
+    place.append(error);
+    error.textContent = text;
+    error.hidden = !text;
+    if (text && place.matches(":focus-within")) error.scrollIntoView({ block: "nearest" });
+  }
+
+  function show(state) {
+    write(title, state.title);
+    write(about, state.about);
+    showResults(state);
+    // While changes wait to be sent, the controls are newer than the state.
+    if (!queue.length) showSettings(state);
+    showError(state.error, state.error_control);
+    const busy = state.busy || (queue.length ? "Working" : "");
+    const idle = board.hasChildNodes() ? "Up to date" : "No fit";
+    write(status, busy ? `${busy}…` : idle);
+    board.ariaBusy = Boolean(busy) && !state.checking;
+    const [next, last] = state.checking ? [stop, check] : [check, stop];
+    next.hidden = false;
+    reveal(last, false, next);
+  }
+
+  // One request at a time, so that they arrive in order.
+  async function refresh() {
+    outdated = true;
     if (running) return;
     running = true;
     try {
-      for (let busy = false; alive && (busy || queue.length); ) {
-        const next = queue.shift() ?? {};
-        const state = await ask({ ...next, version });
-        // Only when the controls change: rebuilt under the pointer, a slider would be let go of.
-        const rebuild = ["model", "reset", "prior"].includes(next.do) && !next.values;
-        show(queue.length ? { ...state, busy: state.busy || "Working" } : state, rebuild);
-        busy = state.busy;
+      while (alive && (outdated || queue.length)) {
+        outdated = false;
+        const state = await ask({ ...queue.shift(), version });
+        show(state);
+        outdated ||= Boolean(state.busy);
       }
     } catch {
       queue.length = 0;
-      status.textContent = "Stopped";
-      [error.textContent, error.hidden] = ["taskgrove does not answer. Is it still running?", false];
+      write(status, "Stopped");
+      showError("taskgrove does not answer. Is it still running?");
     } finally {
       running = false;
     }
   }
 
-  send({});
-  return () => {
-    alive = false;
-  };
+  function send(request) {
+    // Of a slider's values, only the last goes.
+    if (request.values && queue.at(-1)?.values && queue.at(-1).field === request.field) queue.pop();
+    queue.push(request);
+    settings = null;
+    write(status, "Working…");
+    refresh();
+  }
+
+  refresh();
+  return { refresh, unmount: () => (alive = false) };
 }
 
 // The entry for notebooks, by anywidget's convention. One widget may be shown more than once.
 export default {
   render({ model, el }) {
     const waiting = new Map();
-    const receive = ({ id, reply }) => {
+    const receive = ({ id, reply, changed }) => {
+      if (changed && !waiting.has(id)) refresh(); // the change was made in another view
       waiting.get(id)?.(reply);
       waiting.delete(id);
     };
     model.on("msg:custom", receive);
-    const unmount = mount(el, (request) => {
+    const { refresh, unmount } = mount(el, (request) => {
       const id = `${Math.random()}`;
       return new Promise((resolve) => {
         waiting.set(id, resolve);
