@@ -16,7 +16,7 @@ from taskgrove._scoring import Scores
 from taskgrove._sensitivity import Sensitivity
 from taskgrove._training import training_problem
 from taskgrove.datasets import Tasks
-from taskgrove.datasets._errors import InputError, collected_warnings, suggestion
+from taskgrove.datasets._errors import InputError, collected_warnings, quoted, suggestion
 from taskgrove.datasets._folds import part
 from taskgrove.datasets._partitioned import require_memory
 from taskgrove.inference import _replicates
@@ -26,6 +26,7 @@ from taskgrove.models._names import zoo_name
 from taskgrove.reporting import _check_plots, _sharing_plots, _task_plots, _tree_plot
 from taskgrove.reporting._picture import Picture
 from taskgrove.reporting._style import thinned
+from taskgrove.reporting._text import short_names
 
 _PRIOR_DRAWS, _PRIOR_ROWS = 40, 2000
 _VAGUE = 2.5  # a weight's prior sd, in standardised units
@@ -33,7 +34,7 @@ _VAGUE = 2.5  # a weight's prior sd, in standardised units
 
 def weight_named(fit: Fit, name: object) -> str:
     if str(name) not in (names := fit._schema.weight_names):
-        raise InputError(f"There is no weight {name!r}. {suggestion(str(name), names)}")
+        raise InputError(f"There is no weight {quoted(name)}. {suggestion(str(name), names)}")
     return str(name)
 
 
@@ -59,7 +60,7 @@ def gains(comparison: Comparison, model: str | None) -> Picture:
         model = comparison.index[0] if comparison._sharer is None else comparison._sharer
     if model not in comparison.index:
         hint = suggestion(str(model), comparison.index)
-        raise InputError(f"The comparison has no model {model!r}. {hint}")
+        raise InputError(f"The comparison has no model {quoted(model)}. {hint}")
     return _task_plots.gains(comparison.per_task.loc[model], model)
 
 
@@ -78,7 +79,7 @@ def similarity(fit: Fit) -> Picture:
         meaning = "Prior correlation, averaged over the trees"
     else:
         order = leaves_list(linkage(squareform(1 - matrix.to_numpy(), checks=False), "average"))
-        meaning = "How often two share an atom"
+        meaning = "How often two tasks share a cluster"
     return _sharing_plots.similarity(matrix.iloc[order, order], meaning)
 
 
@@ -86,7 +87,9 @@ def weights(fit: Fit, name: str, pinned: Fit | None = None) -> Picture:
     other = None
     if pinned is not None and pinned._schema.tasks == fit._schema.tasks:
         other = pinned.weights[name], pinned.weights_sd[name]
-    return _task_plots.weights(fit.weights[name], fit.weights_sd[name], other)
+    names = fit._schema.weight_names
+    label = short_names(names)[names.index(name)]
+    return _task_plots.weights(label, fit.weights[name], fit.weights_sd[name], other)
 
 
 def shrinkage(fit: Fit, data: Tasks, names: Sequence[str]) -> Picture:

@@ -7,13 +7,16 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import gaussian_filter1d
 
+from taskgrove.datasets._errors import quoted
 from taskgrove.datasets._target import Target
 from taskgrove.reporting._picture import Picture
-from taskgrove.reporting._style import BAD, BAND, FAINT, GOOD, INK, name_rows, short, thinned
+from taskgrove.reporting._style import BAD, BAND, FAINT, GOOD, INK, name_rows, thinned
+from taskgrove.reporting._text import inches_of, short
 
 _SIZE = (4.8, 3.6)
 _MOST_DOTS = 20_000
 _BINS = 120
+_NAME = 1.6  # inches, for a name inside a caption
 
 
 def _bins(values: np.ndarray, least: int) -> list[np.ndarray]:
@@ -67,7 +70,7 @@ def residuals(y: np.ndarray, prediction: np.ndarray, target: Target, rows: str) 
         if target.classes is None:
             _dots(ax, prediction, errors)
         ax.errorbar(trend[0], trend[1], yerr=2 * sds, fmt="o-", color=BAD, ms=3, linewidth=1.2)
-        ax.set_xlabel(f"Predicted {short(target.name)}. Red is the local mean ± 2 se.")
+        ax.set_xlabel(f"Predicted {short(target.name, _NAME)}. Red is the local mean ± 2 se.")
         ax.set_ylabel("Observed less predicted")
 
     return Picture(f"Residuals on {rows}", _SIZE, draw)
@@ -94,7 +97,10 @@ def prior_predictive(y: np.ndarray, draws: Float[np.ndarray, "S N"], target: Tar
             top, key = 1.6 * seen.max(), f"{short(target.name)}. Black is the real table."
         else:
             ax.axvline(y.mean(), color=INK, linewidth=2)
-            top, key = 7, f"Probability of {short(target.positive)!r}. Black is its real share."
+            top = 7
+            key = (
+                f"Probability of {quoted(short(target.positive, _NAME))}. Black is its real share."
+            )
         ax.set(xlim=(low, high), ylim=(0, top), yticks=[])
         ax.spines["left"].set_visible(False)
         ax.set_xlabel(f"{key}\nEach green line is a table drawn from the priors.")
@@ -117,6 +123,7 @@ def trace(values: Float[np.ndarray, "chains steps"], what: str, step: str) -> Pi
 
 def shifts(moved: dict[str, np.ndarray]) -> Picture:
     """By the label of the priors, each weight's shift."""
+    names = [short(name, 4.5) for name in moved]
 
     def draw(ax: Axes) -> None:
         ax.axvspan(-1, 1, color=BAND, linewidth=0)
@@ -124,9 +131,9 @@ def shifts(moved: dict[str, np.ndarray]) -> Picture:
         rows = np.repeat(np.arange(len(moved)), len(x) // len(moved))
         _dots(ax, x, rows + np.random.default_rng(0).uniform(-0.28, 0.28, len(x)))
         reach = 1.1 * max(np.abs(x).max(), 1.1)
-        name_rows(ax, list(moved))
+        name_rows(ax, names)
         ax.set_xlim(-reach, reach)
         ax.set_xlabel("Each weight's shift, in posterior sds. The band is one sd.")
 
-    size = 4.6 + 0.065 * max(map(len, moved)), 1.2 + 0.45 * len(moved)
+    size = 4.6 + max(map(inches_of, names)), 1.2 + 0.45 * len(moved)
     return Picture("Sensitivity to the priors", size, draw, named_rows=True)

@@ -11,7 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from taskgrove.datasets._errors import InputError
-from taskgrove.reporting._style import INK, LightAxes, inches_of, lay_out, settings
+from taskgrove.reporting._style import INK, LightAxes, lay_out, settings
+from taskgrove.reporting._text import inches_of
+
+_TITLE_WIDTH = 1.2  # against the same text on an axis
 
 
 class Picture(NamedTuple):
@@ -31,10 +34,15 @@ class Picture(NamedTuple):
             ax.spines[["top", "right"]].set_visible(False)
             ax.tick_params(labelsize=9, labelcolor=INK)
             self.draw(ax)
-            ax.set_title(self.title, loc="left", y=1, size=10.5, weight="bold", parse_math=False)
+            self._entitle(ax)
             for axis in (ax.xaxis, ax.yaxis):
                 axis.label.set(size=9, color=INK, parse_math=False, usetex=False)
         return ax
+
+    def _entitle(self, ax: Axes, x: float = 0) -> None:
+        # Left to matplotlib, the title clears labels at the top, but takes time to place.
+        y = None if ax.xaxis.get_tick_params().get("labeltop") else 1
+        ax.set_title(self.title, loc="left", x=x, y=y, size=10.5, weight="bold", parse_math=False)
 
     def figure(self) -> Figure:
         figure = Figure(self.size, layout="constrained")
@@ -47,7 +55,10 @@ class Picture(NamedTuple):
     def quick_figure(self) -> Figure:
         """For a page. A layout engine would take most of the time, so the margins are
         estimated from the rows' names."""
-        figure, (width, height) = Figure(self.size), self.size
+        title_width = _TITLE_WIDTH * inches_of(self.title)
+        width = max(self.size[0], title_width + 0.2)
+        height = self.size[1]
+        figure = Figure((width, height))
         figure.set_layout_engine("none")
         ax = LightAxes(figure, (0, 0, 1, 1 - 0.95 / height))
         self.on(figure.add_axes(ax))
@@ -58,6 +69,8 @@ class Picture(NamedTuple):
         bottom = 0.48 + 0.15 * ax.get_xlabel().count("\n")
         spans = max(1 - (left + right) / width, 0.2), 1 - (bottom + 0.3) / height
         ax.set_position((left / width, bottom / height, *spans))
+        overhang = max(left + title_width + 0.1 - width, 0)
+        self._entitle(ax, x=-overhang / (spans[0] * width))
         return figure
 
 

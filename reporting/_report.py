@@ -5,12 +5,14 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 import jinja2
-import numpy as np
 import pandas as pd
 
+from taskgrove.datasets._errors import plural, quoted
 from taskgrove.datasets._labels import in_order
 from taskgrove.datasets._schema import Schema
 from taskgrove.models import Tree
+from taskgrove.models._spelling import MEANINGS
+from taskgrove.reporting._text import plain
 
 
 class Image(NamedTuple):
@@ -35,20 +37,13 @@ def _source(name: str) -> str:
     return (files("taskgrove.reporting") / f"{name}.html.jinja").read_text("utf-8")
 
 
-def _figure(value: float, digits: int = 3) -> str:
-    """Significant digits, without an exponent for the sizes that people read as they are."""
-    if np.isnan(value):
-        return "–"
-    text = f"{value:,.0f}" if 10**digits - 0.5 <= abs(value) < 1e9 else f"{value:z.{digits}g}"
-    return text.replace("-", "−")
-
-
 @cache
 def _templates() -> jinja2.Environment:
     found = jinja2.Environment(
         loader=jinja2.FunctionLoader(_source), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    found.filters.update(figure=_figure, whole="{:,}".format)
+    found.filters.update(figure=plain, whole="{:,}".format, quoted=quoted, plural=plural)
+    found.globals["meanings"] = MEANINGS
     return found
 
 

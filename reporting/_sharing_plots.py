@@ -8,12 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from taskgrove.reporting._picture import Picture
-from taskgrove.reporting._style import FAINT, GOOD, INK, inches_of, label, name_rows, spaced
+from taskgrove.reporting._style import FAINT, GOOD, INK, label, name_rows, spaced
+from taskgrove.reporting._text import inches_of, plain, short_names
 
 
 def losses(table: pd.DataFrame, margins: Sequence[float], loss_title: str) -> Picture:
     behind, half = table["difference"].to_numpy(), np.nan_to_num(margins)
-    names, reach = [str(name) for name in table.index], np.sort(behind + half)
+    names = short_names(table.index)
+    reach = np.sort(behind + half)
     # One hopeless model would hide the differences between the rest.
     limit = 1.3 * reach[-2] if len(reach) > 2 and reach[-1] > 6 * reach[-2] > 0 else np.inf
 
@@ -23,7 +25,8 @@ def losses(table: pd.DataFrame, margins: Sequence[float], loss_title: str) -> Pi
             zip(behind, half, table["distinct"], strict=True)
         ):
             if value - width > limit:
-                ax.text(limit, row, f"{value:.3g} ± {width:.2g} →", ha="right", va="center", size=9)
+                text = f"{plain(value)} ± {plain(width, 2)} →"
+                ax.text(limit, row, text, ha="right", va="center", size=9)
                 ax.update_datalim([(limit, row)])
             else:
                 ax.errorbar(value, row, xerr=width, fmt="o", color=INK if far else GOOD, ms=5)
@@ -40,7 +43,7 @@ def losses(table: pd.DataFrame, margins: Sequence[float], loss_title: str) -> Pi
 
 def similarity(matrix: pd.DataFrame, meaning: str) -> Picture:
     """The tasks are in the order to be shown."""
-    names = list(matrix.index)
+    names = short_names(matrix.index)
     side = float(np.clip(2 + 0.15 * len(names), 3.6, 8)) + max(map(inches_of, names))
 
     def draw(ax: Axes) -> None:
@@ -48,7 +51,8 @@ def similarity(matrix: pd.DataFrame, meaning: str) -> Picture:
         inches = min(ax.bbox.size) / ax.figure.dpi
         shown = spaced(len(names), inches)
         label(ax.yaxis, shown, [names[k] for k in shown], size=8)
-        label(ax.xaxis, shown, [names[k] for k in shown], size=8, rotation=90)
+        upright = {"rotation": 90, "rotation_mode": "anchor", "ha": "right", "va": "center"}
+        label(ax.xaxis, shown, [names[k] for k in shown], size=8, **upright)
         ax.spines[:].set_visible(False)
         bar = ax.figure.colorbar(image, ax=ax, shrink=0.6, aspect=28, pad=0.03)
         bar.set_label(meaning, size=9)
@@ -59,7 +63,9 @@ def similarity(matrix: pd.DataFrame, meaning: str) -> Picture:
 
 def shrinkage(alone: pd.DataFrame, shared: pd.DataFrame) -> Picture:
     """Both are tasks by the weights to be shown."""
-    names, sds = list(shared.columns), alone.std(ddof=0)
+    names = short_names(shared.columns)
+    tilted = max(map(inches_of, names)) > 1
+    sds = alone.std(ddof=0)
     units = sds.where(sds > 1e-9 * alone.abs().max(), np.inf)
     before, after = (((each - alone.mean()) / units).to_numpy() for each in (alone, shared))
 
@@ -72,9 +78,11 @@ def shrinkage(alone: pd.DataFrame, shared: pd.DataFrame) -> Picture:
         )
         ax.scatter(ends[:, 0], ends[:, 1], size, FAINT, linewidths=0, label="own rows only")
         ax.scatter(ends[:, 2], ends[:, 3], size, GOOD, linewidths=0, zorder=3, label="shared")
-        tilt = {"rotation": 25, "ha": "right"} if max(map(len, names)) > 12 else {}
+        tilt = {"rotation": 25, "ha": "right"} if tilted else {}
         label(ax.xaxis, np.arange(len(names)), names, **tilt)
         ax.set_ylabel("Distance from the average task,\nin sds of the separate fits")
         ax.legend(ncols=2, frameon=False, fontsize=9, loc="lower right", bbox_to_anchor=(1, 0.97))
 
-    return Picture("Shrinkage: a line for each task", (max(1.4 + 1.05 * len(names), 6), 3.9), draw)
+    margin = 0.4 * max(map(inches_of, names)) if tilted else 0
+    size = max(1.4 + 1.05 * len(names), 6) + margin, 3.9 + margin
+    return Picture("Shrinkage: a line for each task", size, draw)

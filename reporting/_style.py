@@ -1,7 +1,6 @@
 """What the pictures share: ink, fonts, and labels that stay text."""
 
 import io
-import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -14,11 +13,11 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from taskgrove.datasets._errors import warn
+from taskgrove.reporting._text import inches_of
 
 INK, FAINT = "#2b2f36", "#a9afb8"
 GOOD, BAD, BAND, PINNED = "#00876c", "#c4402f", "#dff0e9", "#d98200"
 _LINE = 0.125  # inches that a label needs
-LONGEST_LABEL = 40
 _WIDE_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Arial Unicode MS", "Microsoft YaHei")
 
 
@@ -51,26 +50,12 @@ def to_png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
-def short(name: str) -> str:
-    name = "".join(letter if letter.isprintable() else " " for letter in name)
-    if len(name) <= LONGEST_LABEL:
-        return name
-    half = LONGEST_LABEL // 2
-    return f"{name[: half - 1]}…{name[-half:]}"
-
-
-def inches_of(name: str) -> float:
-    """About the width of a name on an axis."""
-    wide = [unicodedata.east_asian_width(x) in "WF" or x in "MWmw@%" for x in short(name)]
-    return 0.08 * len(wide) + 0.05 * sum(wide)
-
-
 def thinned(count: int, most: int) -> np.ndarray:
     return np.arange(0, count, -(-count // most))
 
 
 def label(axis: mpl.axis.Axis, places: np.ndarray, names: Sequence[str], **style: Any) -> None:
-    axis.set_ticks(places, [short(name) for name in names], parse_math=False, **style)
+    axis.set_ticks(places, names, parse_math=False, **style)
 
 
 def spaced(count: int, inches: float, first: Iterable[int] = ()) -> np.ndarray:
@@ -91,7 +76,10 @@ class LightAxes(Axes):
 
 
 def name_rows(ax: Axes, names: Sequence[str], first: Iterable[int] = ()) -> dict[int, Text]:
-    """Name rows from the top, as many as fit, on the side of the axis's label."""
+    """Name rows from the top, as many as fit, on the side of the axis's label.
+
+    A user's names should come through `short_names`.
+    """
     shown = spaced(len(names), ax.bbox.height / ax.figure.dpi, first)
     chosen, size = [names[row] for row in shown], 8 if len(shown) > 12 else 9
     margin = max(0.6, 0.015 * len(names))
@@ -107,4 +95,4 @@ def name_rows(ax: Axes, names: Sequence[str], first: Iterable[int] = ()) -> dict
     x, side = (1.015, "left") if ax.yaxis.get_label_position() == "right" else (-0.015, "right")
     style: dict[str, Any] = {"size": size, "ha": side, "va": "center", "parse_math": False}
     place = ax.get_yaxis_transform()
-    return {row: ax.text(x, row, short(names[row]), transform=place, **style) for row in shown}
+    return {row: ax.text(x, row, names[row], transform=place, **style) for row in shown}

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from taskgrove.datasets._errors import quoted
 from taskgrove.datasets._schema import Schema
 from taskgrove.inference._summaries import members
 from taskgrove.reporting._picture import Picture
-from taskgrove.reporting._style import BAD, FAINT, GOOD, INK, PINNED, inches_of, name_rows, short
+from taskgrove.reporting._style import BAD, FAINT, GOOD, INK, PINNED, name_rows
+from taskgrove.reporting._text import inches_of, short, short_names
 
 _FEW = 36  # tasks, all of which can be named
 
@@ -42,17 +44,18 @@ def targets(y: np.ndarray, task: np.ndarray, schema: Schema) -> Picture:
         pull = 1.645**2 / counts  # Wilson's interval
         half = np.sqrt(pull * centre * (1 - centre) + pull**2 / 4)
         low, high = ((centre + pull / 2 + side * half) / (1 + pull) for side in (-1, 1))
-        key = f"Share of {short(schema.target.positive)!r}, with its 90% interval"
+        key = f"Share of {quoted(short(schema.target.positive))}, with its 90% interval"
     order = _order(centre)
+    names = short_names(schema.tasks)
 
     def draw(ax: Axes) -> None:
         ax.axvline(y.mean(), color=FAINT, linewidth=1)
         _intervals(ax, centre[order], low[order], high[order], INK)
-        name_rows(ax, [schema.tasks[k] for k in order])
+        name_rows(ax, [names[k] for k in order])
         ax.set_xlabel(key)
 
     return Picture(
-        f"{name} by {short(schema.task_column)}", _size(schema.tasks, 5.6), draw, named_rows=True
+        f"{name} by {short(schema.task_column)}", _size(names, 5.6), draw, named_rows=True
     )
 
 
@@ -61,39 +64,37 @@ def gains(table: pd.DataFrame, model: str) -> Picture:
     table = table.sort_values("gain", ascending=False)
     gain, margin = table["gain"].to_numpy(), 2 * table["se"].fillna(0).to_numpy()
     colours = np.select([table["helped"], table["hurt"]], [GOOD, BAD], "#7d8590")
+    names = short_names(table.index)
 
     def draw(ax: Axes) -> None:
         ax.axvline(0, color=INK, linewidth=0.8)
         _intervals(ax, gain, gain - margin, gain + margin, colours)
-        name_rows(ax, list(table.index), first=np.flatnonzero(table["hurt"])[::-1])
+        name_rows(ax, names, first=np.flatnonzero(table["hurt"])[::-1])
         ax.set_xlabel(
             "Held-out loss saved against fitting the task alone, ± 2 se.\n"
             "Green is a clear gain, and red a clear loss."
         )
 
-    return Picture(
-        f"Each task's gain from {short(model)}", _size(list(table.index)), draw, named_rows=True
-    )
+    return Picture(f"Each task's gain from {short(model)}", _size(names), draw, named_rows=True)
 
 
 def weights(
-    mean: pd.Series, sd: pd.Series, pinned: tuple[pd.Series, pd.Series] | None = None
+    name: str, mean: pd.Series, sd: pd.Series, pinned: tuple[pd.Series, pd.Series] | None = None
 ) -> Picture:
     order = mean.index[_order(mean.to_numpy())]
+    names = short_names(order)
 
     def draw(ax: Axes) -> None:
         layers = [("now", INK, mean, sd)] + ([("pinned", PINNED, *pinned)] if pinned else [])
-        for place, (name, colour, centre, spread) in enumerate(layers):
+        for place, (layer, colour, centre, spread) in enumerate(layers):
             centre, half = centre[order].to_numpy(), 1.645 * spread[order].to_numpy()
             offset = 0.36 * (place - 0.5) * bool(pinned)
-            _intervals(ax, centre, centre - half, centre + half, colour, offset, label=name)
+            _intervals(ax, centre, centre - half, centre + half, colour, offset, label=layer)
         low, high = ax.get_xlim()
         if low < 0 < high:
             ax.axvline(0, color=FAINT, linewidth=1, zorder=0)
-        name_rows(ax, list(order))
+        name_rows(ax, names)
         ax.locator_params(axis="x", nbins=5)
         ax.set_xlabel("Mean and 90% interval" + ".\nOrange is the pinned fit." * bool(pinned))
 
-    return Picture(
-        f"Weight of {short(str(mean.name))}", _size(list(order), 3.4), draw, named_rows=True
-    )
+    return Picture(f"Weight of {name}", _size(names, 3.4), draw, named_rows=True)

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from taskgrove.reporting._style import BAD, BAND, FAINT, INK, label, settings, thinned
+from taskgrove.reporting._text import inches_of, short_names
 
 _CLADE = "#7b4fb5"
 _MOST_LABELS = 14
@@ -33,7 +34,8 @@ def _by_feature(axes: Axes, values: pd.Series, band: tuple[float, float], ideal:
     axes.axvline(ideal, color=FAINT, linewidth=1)
     axes.scatter(values, heights, s=16, c=np.where(values.between(*band), INK, BAD), linewidths=0)
     shown = thinned(len(features), _MOST_LABELS)
-    label(axes.yaxis, shown, features[shown])
+    names = short_names(features)
+    label(axes.yaxis, shown, [names[place] for place in shown])
     axes.set_ylim(len(features) - 0.5, -0.5)
 
 
@@ -52,8 +54,9 @@ def _structure(axes: Axes, found: Comparison) -> None:
 
 def plot_validation(found: Comparison) -> Figure:
     count = 2 if found.similarities is None else 3
+    margin = max(map(inches_of, short_names(found.table.index.unique("feature"))))
     with mpl.rc_context(settings()):
-        figure = Figure((4.2 * count, 4.4), layout="constrained")
+        figure = Figure((4.0 * count + margin, 4.4), layout="constrained")
         means, sds, *rest = figure.subplots(1, count)
         _by_feature(means, found.table["z"], (-found.z_bound, found.z_bound), 0)
         means.set_title("Means: a dot for each task", loc="left")
