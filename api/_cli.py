@@ -3,7 +3,6 @@
 Each command imports what it needs, so that `--help` waits for neither JAX nor pandas.
 """
 
-import io
 import sys
 import warnings
 from pathlib import Path
@@ -16,7 +15,8 @@ from taskgrove import _cli_options as options
 from taskgrove import _cli_tagger
 from taskgrove._destinations import COMPARISON_FILES, VALIDATION_FILES, check_folder
 from taskgrove._helper import Helper
-from taskgrove._start import has_a_spare_core, start_quickly
+from taskgrove._start import has_a_spare_core, mends_the_cache, start_quickly
+from taskgrove._stdout import checked_stdout
 from taskgrove.datasets._errors import InputError
 
 app = typer.Typer(
@@ -57,7 +57,7 @@ def fit(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Fit a table, and write the fit, its weights, its tree and a report."""
-    with Helper(not quick and source.table.is_file() and has_a_spare_core()) as helper:
+    with Helper(not quick and not source.table.is_dir() and has_a_spare_core()) as helper:
         from taskgrove._schedulers import check_needs_scheduler, connected
 
         check_folder(out, [path for path in (source.table, tree) if path])
@@ -94,7 +94,9 @@ def compare(
     seed: options.Seed = 0,
     noise_spread: options.NoiseSpread = 0.0,
     inputs: options.Inputs = None,
-    out: Annotated[Path | None, options.option("DIR", "A folder for CSV files and plots.")] = None,
+    out: Annotated[
+        Path | None, options.path_option("DIR", "A folder for CSV files and plots.")
+    ] = None,
     jobs: Annotated[
         int | None, options.option("N", "How many folds to fit at once; -1 for one a core.")
     ] = None,
@@ -188,12 +190,15 @@ def validate(
 
 @app.command()
 def predict(
-    saved: Annotated[Path, typer.Argument(metavar="FIT", help="A fit.nc that `fit` wrote.")],
+    saved: Annotated[
+        Path, typer.Argument(metavar="FIT", help="A fit.nc, or the folder that `fit` wrote.")
+    ],
     table: options.Table,
     prob: Annotated[float, options.option("P", "The probability that an interval holds.")] = 0.9,
     sheet: options.Sheet = None,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
     scheduler: options.Scheduler = None,
 ) -> None:
     """Print each row's task, prediction and interval as CSV, in the table's order."""
@@ -202,7 +207,12 @@ def predict(
 
     check_needs_scheduler(table, scheduler)
     result = tg.load(saved)
-    how: dict[str, Any] = {"sheet": sheet, "separator": separator, "decimal": decimal}
+    how: dict[str, Any] = {
+        "sheet": sheet,
+        "separator": separator,
+        "decimal": decimal,
+        "encoding": encoding,
+    }
     with connected(scheduler) as client:
         if table.is_dir():
             sys.stdout.writelines(of_folder(result, table, prob, client, **how))
@@ -213,15 +223,21 @@ def predict(
         _note(f"Predicting the probability that {target!r} is {result.positive!r}.")
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    if not mends_the_cache(str(message)):
+        _note(f"Warning: {message}")
+
+
 def main() -> None:
     """Bad input ends with one message and status 2."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
     start_quickly()
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: _note(f"Warning: {message}")
+        warnings.showwarning = _show_warning
         try:
-            app(prog_name="taskgrove")
+            with checked_stdout():
+                app(prog_name="taskgrove")
+        except BrokenPipeError:  # whoever was reading has had enough
+            sys.exit(1)
         except InputError as error:
             _note(f"Error: {error}")
             sys.exit(2)

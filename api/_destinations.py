@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from taskgrove._files import try_writing_in, writable
 from taskgrove.datasets._errors import InputError
 
-FILES = ("fit.nc", "weights.csv", "tree.nwk", "tree.png", "report.html")
+FIT_FILE = "fit.nc"
+FILES = (FIT_FILE, "weights.csv", "tree.nwk", "tree.png", "report.html")
 VALIDATION_FILES = ("validation.csv", "validation.png")
 COMPARISON_FILES = ("comparison.csv", "gains.csv", "comparison.png", "gains.png")
 
@@ -15,6 +17,10 @@ def check_folder(folder: Path, sources: Iterable[Path] = (), files: Iterable[str
     nearest = next(path for path in (folder, *folder.resolve().parents) if path.exists())
     if not nearest.is_dir():
         raise InputError(f"--out needs a folder, but {nearest} is a file.")
+    try_writing_in(nearest)
+    for path in (folder / name for name in files):
+        if path.exists():
+            writable(path)
     for source in sources:
         if source.is_dir() and folder.resolve().is_relative_to(source.resolve()):
             raise InputError(

@@ -293,9 +293,9 @@ class Fit:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a netCDF file, which `taskgrove.load` reads. A failure leaves an old file whole."""
-        from taskgrove._storage import write_record
+        from taskgrove._storage import to_bytes
 
-        write_record(self._record, Path(path))
+        write_atomically(Path(path), to_bytes(self._record))
 
     def _repr_html_(self) -> str:
         from taskgrove._reports import notebook_html
@@ -312,7 +312,10 @@ class Fit:
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
-    """Read a fit that `Fit.save` wrote. The file is data, and reading it runs no code."""
+    """Read a fit that `Fit.save` wrote, or the one in a folder of `taskgrove fit`'s results.
+
+    The file is data, and reading it runs no code.
+    """
     from taskgrove._storage import read_record
 
     return Fit(read_record(Path(path)))

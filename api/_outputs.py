@@ -10,12 +10,12 @@ import pandas as pd
 
 from taskgrove._comparison import Comparison
 from taskgrove._destinations import COMPARISON_FILES, FILES, VALIDATION_FILES
-from taskgrove._files import write_atomically
+from taskgrove._files import write_atomically, write_together
 from taskgrove._fit import Fit
 from taskgrove._helper import Helper
 from taskgrove._validation import Validation
 from taskgrove.datasets import Tasks
-from taskgrove.datasets._errors import listing
+from taskgrove.datasets._errors import listing, quoted
 from taskgrove.datasets._labels import in_order
 from taskgrove.models._names import name_of
 
@@ -42,7 +42,11 @@ def to_csv(table: pd.DataFrame, task_column: str) -> str:
 
 def printable(text: str) -> str:
     """A name whose control characters cannot steer a terminal."""
-    return text if text.isprintable() else repr(text)
+    return text if text.isprintable() else quoted(text)
+
+
+def _in_a_list(name: str) -> str:
+    return quoted(name) if "," in name else printable(name)
 
 
 def paragraph(lines: list[str]) -> None:
@@ -52,7 +56,7 @@ def paragraph(lines: list[str]) -> None:
 
 def description(model: str, data: Tasks) -> str:
     rows = data._labelled_count
-    more = f", and {len(data) - rows:,} unlabelled rows" * (rows < len(data))
+    more = f", and {len(data) - rows:,} unlabelled rows" if rows < len(data) else ""
     return (
         f"Fitted {model} to {rows:,} rows in {len(data.tasks):,} tasks{more}.\n"
         f"Features: {listing(data.features, 12) or 'none'}; {data._schema.target}."
@@ -80,7 +84,7 @@ def group_lines(fit: Fit) -> list[str]:
         else f"Tentative groups of {task} (the tree's main branches; no clade stands out firmly):"
     ]
     for number, group in enumerate(groups[:_MOST_LISTED], 1):
-        members = [printable(name) for name in in_order(group)]
+        members = [_in_a_list(name) for name in in_order(group)]
         if len(members) > _MOST_LISTED:
             members[_MOST_LISTED:] = [f"and {len(members) - _MOST_LISTED:,} more"]
         note = f"  (support {support[group]:.2f})" if fit.tree._has_support else ""
@@ -105,17 +109,18 @@ def gain_lines(comparison: Comparison, task_column: str) -> list[str]:
 
 
 def write_fit(fit: Fit, folder: Path, tree: "Figure") -> None:
-    """All but the report."""
+    """All but the report. That of an earlier fit is removed."""
+    from taskgrove._storage import to_bytes
     from taskgrove.reporting._style import to_png
 
-    folder.mkdir(parents=True, exist_ok=True)
-    fit.save(folder / "fit.nc")
     contents = (
+        to_bytes(fit._record),
         to_csv(fit.weights, fit._schema.task_column).encode(),
         f"{fit._drawn_tree.to_newick()}\n".encode(),
         to_png(tree),
+        None,
     )
-    _write_all(folder, ("weights.csv", "tree.nwk", "tree.png"), contents)
+    _write_all(folder, FILES, contents)
 
 
 def write_report(
@@ -126,9 +131,6 @@ def write_report(
     from taskgrove._summary import on_sharing_in
 
     path = folder / "report.html"
-    if path.is_file() and not quick:
-        # If the checks are cut short, the report of another fit must not stay beside this one.
-        path.unlink()
     images = own_images(fit, fit._data, tree)  # first, so that the helper gets further
     try:
         checks = checks_for(fit, fit._data, quick, True, helper)
@@ -156,10 +158,9 @@ def write_comparison(comparison: Comparison, folder: Path) -> None:
     _write_all(folder, COMPARISON_FILES, contents)
 
 
-def _write_all(folder: Path, names: Iterable[str], contents: Iterable[bytes]) -> None:
+def _write_all(folder: Path, names: Iterable[str], contents: Iterable[bytes | None]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for name, content in zip(names, contents, strict=True):
-        write_atomically(folder / name, content)
+    write_together({folder / name: each for name, each in zip(names, contents, strict=True)})
 
 
 def write_validation(validation: Validation, folder: Path) -> None:

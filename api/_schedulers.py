@@ -8,6 +8,7 @@ from typing import Any
 
 from taskgrove.datasets._errors import InputError
 from taskgrove.datasets._partitions import dask_module
+from taskgrove.datasets._text_files import STDIN
 
 _PATIENCE = 10  # seconds, for the scheduler and then for a worker
 
@@ -55,7 +56,7 @@ def _check_cluster(client: Any, address: str) -> None:
 
 
 def check_needs_scheduler(table: Path, address: str | None) -> None:
-    if address is not None and table.is_file():
+    if address is not None and (table.is_file() or table == STDIN):
         raise InputError(
             f"--scheduler goes with a folder of Parquet files, and {table} is one file, which is "
             "read into memory. Leave the option out, or name its folder."

@@ -3,8 +3,10 @@
 import atexit
 import gc
 import os
+import re
 import sys
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -12,6 +14,7 @@ from platformdirs import user_cache_path
 from taskgrove.datasets._cores import cores
 
 _MOST_BYTES = 500_000_000
+_DAMAGED = re.compile(r"Error reading persistent compilation cache entry for '(?P<program>[^']+)'")
 
 
 def start_quickly() -> None:
@@ -44,8 +47,20 @@ def _keep_compiled_code() -> None:
     if os.access(folder, os.W_OK):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-        # A full disk or a damaged entry costs only a compilation.
-        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+        # A full disk costs only a compilation.
+        warnings.filterwarnings("ignore", "Error writing persistent compilation cache")
+
+
+def mends_the_cache(warning: str) -> bool:
+    """If JAX warns of a damaged entry, remove it. JAX writes over none, and would warn for ever."""
+    damaged = _DAMAGED.match(warning)
+    if damaged is None:
+        return False
+    for path in Path(os.environ.get("JAX_COMPILATION_CACHE_DIR", "")).glob("*-cache"):
+        if path.name.startswith(f"{damaged['program']}-"):
+            with suppress(OSError):
+                path.unlink()
+    return True
 
 
 def _trim(folder: Path) -> None:

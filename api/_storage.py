@@ -17,7 +17,7 @@ import h5netcdf
 import h5py
 import numpy as np
 
-from taskgrove._files import write_atomically
+from taskgrove._destinations import FIT_FILE
 from taskgrove._migrations import MIGRATIONS
 from taskgrove._record import Record
 from taskgrove._stored_models import model_from_json, model_to_json
@@ -27,6 +27,7 @@ from taskgrove.datasets._errors import InputError
 from taskgrove.datasets._scaling import Scaling
 from taskgrove.datasets._schema import Schema
 from taskgrove.datasets._target import Target
+from taskgrove.datasets._text_files import user_path
 from taskgrove.inference._methods import METHODS, method_name
 
 FORMAT_VERSION = 3
@@ -34,7 +35,7 @@ _FORMAT = "taskgrove fit"
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 
 
-def write_record(record: Record, path: Path) -> None:
+def to_bytes(record: Record) -> bytes:
     description, variables = posterior_to_stored(record.posterior)
     scaling, header = record.scaling, json.dumps(_header(record) | description)
     variables |= {
@@ -58,14 +59,16 @@ def write_record(record: Record, path: Path) -> None:
                 if dim not in file.dimensions:
                     file.dimensions[dim] = size
             file.create_variable(name, dims, data=np.asarray(values))
-    write_atomically(path, content.getvalue())
+    return content.getvalue()
 
 
 def read_record(path: Path) -> Record:
     import xarray as xr
 
+    if user_path(path).is_dir():
+        path = path / FIT_FILE
     try:
-        content = path.expanduser().read_bytes()
+        content = user_path(path).read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     foreign = InputError(f"{path} is not a saved taskgrove fit.")

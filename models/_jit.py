@@ -1,9 +1,27 @@
 """Compiling sequential loops with numba, once for arrays of every size."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
+
+
+class _MendingCache(FunctionCache):
+    """A damaged file or a full disk costs a compilation. numba's own cache fails for good."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # unpickling reports damage under many types
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):  # saving reads the index too
+            super().save_overload(sig, data)
 
 
 def kernel(function: Callable, **options: Any) -> Any:
@@ -13,7 +31,7 @@ def kernel(function: Callable, **options: Any) -> Any:
     """
     # Sums may be reordered, but -inf must keep its meaning.
     options |= {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # neither the package's folder nor the user's cache is writable
-        return numba.njit(**options)(function)
+    compiled: Any = numba.njit(**options)(function)
+    with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
+        compiled._cache = _MendingCache(function)  # as `cache=True` sets numba's own
+    return compiled
