@@ -9,7 +9,7 @@ import pandas as pd
 
 from taskgrove._cross_validation import HeldOut
 from taskgrove._scoring import SLIGHT_IN_A_TASK, loss_title
-from taskgrove.datasets._errors import listing
+from taskgrove.datasets._errors import listing, plural
 from taskgrove.inference._summaries import members
 
 
@@ -132,7 +132,7 @@ def on_sharing(held: HeldOut, label: str, alone: str) -> str:
 def on_tasks(table: pd.DataFrame) -> str:
     hurt, count = table[table["hurt"]].sort_values("gain"), len(table)
     line = (
-        f"Of {count:,} task{'s' * (count > 1)}, {int((table['gain'] > 0).sum()):,} gain, "
+        f"Of {plural(count, 'task')}, {int((table['gain'] > 0).sum()):,} gain, "
         f"{int(table['helped'].sum()):,} of them clearly"
     )
     if not len(hurt):

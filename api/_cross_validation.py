@@ -1,7 +1,7 @@
 """Fitting several models to the same folds, and scoring each on the rows that it never saw."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import NamedTuple
 
@@ -88,6 +88,13 @@ class Plan(NamedTuple):
 
 def _deal(data: Tasks, plan: Plan) -> tuple[np.ndarray, str]:
     """Each row's fold, or -1 where it is never held out, and the design in words."""
+    own_folds = isinstance(plan.folds, Iterable) or hasattr(plan.folds, "get_n_splits")
+    if own_folds and not isinstance(plan.folds, str) and getattr(plan.folds, "ndim", 1):
+        raise InputError(
+            "folds is how many folds to deal, such as 5. For folds of your own, pass "
+            "taskgrove.MultitaskRegressor or MultitaskClassifier to scikit-learn's "
+            "cross_validate, with cv=PredefinedSplit(folds) or any other splitter."
+        )
     count = whole_number(plan.folds, "folds", 2)
     rng = np.random.default_rng([whole_number(plan.seed, "seed", 0), 6])
     if not isinstance(plan.by, str) or plan.by not in _DESIGNS:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
-from taskgrove.datasets._errors import listing
+from taskgrove.datasets._errors import listing, plural
 from taskgrove.datasets._scaling import Problem
 from taskgrove.datasets._schema import Schema
 from taskgrove.inference._joints import Chains
@@ -19,6 +19,7 @@ from taskgrove.models._names import Story, zoo_name
 _ONE_ROW = "Every task has one row"
 _CONSTANT = "Features that never vary"
 _ONE_CLASS = "Tasks with one class only"
+_OUTLYING = "Column "
 _NOTABLE_SPREAD = 0.15  # of the tasks' residual sds, as a share of their mean
 
 
@@ -60,7 +61,7 @@ class Diagnostics:
                 f"divergences {self.divergences:,}, Pareto k at most {self.pareto_k:.2f}."
             )
         if self.method == "em":
-            headline = f"EM {outcome} in {rounds} round{'s' * (rounds > 1)}"
+            headline = f"EM {outcome} in {plural(rounds, 'round')}"
             return f"{headline}, with its objective at {self.objective[-1]:,.2f}."
         chosen = self.hyperparameters
         noise = f" and ρ = {chosen['noise']:.3g}" if "noise" in chosen else ""
@@ -75,7 +76,8 @@ class Diagnostics:
 
 def about_the_rows(warnings: tuple[str, ...]) -> list[str]:
     """Those that hold for any fit of the same table."""
-    return [text for text in warnings if text.startswith((_ONE_ROW, _CONSTANT, _ONE_CLASS))]
+    openings = (_ONE_ROW, _CONSTANT, _ONE_CLASS, _OUTLYING)
+    return [text for text in warnings if text.startswith(openings)]
 
 
 class Census(NamedTuple):

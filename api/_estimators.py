@@ -16,6 +16,7 @@ from taskgrove.datasets import Tasks
 from taskgrove.datasets._errors import InputError, listing, warn
 from taskgrove.datasets._frames import as_pandas, check_alignment, matrix_frame, select
 from taskgrove.datasets._headers import respell
+from taskgrove.datasets._roles import check_task_column
 from taskgrove.models._names import model_named
 
 _ONLY_TASK = "all"
@@ -69,6 +70,7 @@ class _Multitask(BaseEstimator):
             if named:
                 warn("task= names no column, so all rows are one task, and nothing is shared.")
             return None
+        check_task_column(self.task)
         if isinstance(self.task, Integral) and not (named and self.task in frame.columns):
             if not -count <= int(self.task) < count:
                 raise InputError(f"task={self.task} is no position among {count} columns.")
@@ -151,9 +153,10 @@ class MultitaskClassifier(ClassifierMixin, _Multitask):
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if (count := len(self.classes_)) != 2:
+            classes = "1 class" if count == 1 else f"{count:,} classes"
             raise InputError(
-                f"Only binary classification is supported. y has {count:,} "
-                f"class{'es' * (count > 1)}: {listing(self.classes_)}."
+                f"Only binary classification is supported. y has {classes}: "
+                f"{listing(self.classes_)}."
             )
         return self._fit(X, codes, "logistic")
 

@@ -79,7 +79,7 @@ def _plots_of_checks(fit: Fit, data: Tasks, checks: Checks) -> dict[str, list[Pi
 
 def _findings(fit: Fit, checks: Checks | None) -> Findings:
     ours = fields(fit.model) if zoo_name(fit.model) else ()
-    unused = ("noise", "noise_spread") * (fit.likelihood == "logistic")
+    unused = fit.model._idle_fields(fit.likelihood) if ours else []
     priors = {f.name: getattr(fit.model, f.name) for f in ours if f.name not in unused}
     return Findings(
         model=name_of(fit.model),

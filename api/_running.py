@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from taskgrove._diagnostics import Census, data_warnings, fit_warnings, noise_warnings
+from taskgrove._misfit import atom_warnings, collinearity_warnings, score_of
+from taskgrove._prior_conflicts import prior_warnings
 from taskgrove._progress import progress_display
 from taskgrove._record import Record
 from taskgrove.datasets import Tasks
@@ -22,7 +24,8 @@ from taskgrove.inference._partition_sites import PartitionedRows
 from taskgrove.inference._progress import Progress
 from taskgrove.inference._routines import check_pairing, run
 from taskgrove.models import Bickel, ScaleDiffusion, Tree
-from taskgrove.models._names import Story
+from taskgrove.models._base import Model
+from taskgrove.models._names import Story, zoo_name
 from taskgrove.models._shape import mean_merge_height
 
 
@@ -34,6 +37,7 @@ class Table(NamedTuple):
     target_squares: tuple[float, ...] | None
     unlabelled: Rows | None = None
     partitioned: PartitionedRows | None = None  # in place of the problem's rows
+    doubts: tuple[str, ...] = ()  # of which the user was warned when the table was read
 
 
 def table_for(model: Story, data: Tasks) -> Table:
@@ -46,7 +50,14 @@ def table_for(model: Story, data: Tasks) -> Table:
         problem = problem._replace(task=places[problem.task], num_tasks=len(tree.labels))
     counts = np.bincount(problem.task, minlength=problem.num_tasks)
     squares = np.bincount(problem.task, problem.y**2, problem.num_tasks)
-    table = Table(problem, schema, scaling, tuple(counts.tolist()), tuple(squares.tolist()))
+    table = Table(
+        problem,
+        schema,
+        scaling,
+        tuple(counts.tolist()),
+        tuple(squares.tolist()),
+        doubts=data._doubts,
+    )
     if (rest := ~data._labelled).any():
         return table._replace(
             unlabelled=Rows(scaling.design(data._X[rest]), places[data._task[rest]])
@@ -63,7 +74,9 @@ def _table_on_dask(model: Story, data: PartitionedTasks) -> Table:
     counts = tuple(np.bincount(places, data._row_counts, count).astype(int).tolist())
     unlabelled = Rows(X, problem.task) if data._labelled_count < len(data) else None
     rows = PartitionedRows(data, places, count)
-    return Table(problem, schema, data._reader.scaling, counts, None, unlabelled, rows)
+    return Table(
+        problem, schema, data._reader.scaling, counts, None, unlabelled, rows, data._doubts
+    )
 
 
 def _require_only_sites(model: Story, method: Method) -> None:
@@ -80,7 +93,7 @@ def record_of(
     model: Story, method: Method, seed: int, table: Table, progress: bool | Progress, **more: Any
 ) -> Record:
     """Run the routine. `more` holds the other fields of its `Job`."""
-    problem, schema, scaling, counts, squares, unlabelled, partitioned = table
+    problem, schema, scaling, counts, squares, unlabelled, partitioned, _ = table
     urgent, quiet = _unlabelled_notes(model, table)
     urgent += _tree_warnings(model, table)
     started = time.perf_counter()
@@ -105,11 +118,19 @@ def record_of(
         quiet += notes
         record = record._replace(checks=checks, posterior=posterior._replace(converged=converged))
     urgent += fit_warnings(census, record.posterior)
+    crowded: list[str] = []
+    if isinstance(model, Model) and zoo_name(model):
+        score = score_of(record, problem)
+        crowded = atom_warnings(record, score)
+        urgent += crowded + collinearity_warnings(record, score)
+        if not isinstance(method, PaperEM):
+            urgent += prior_warnings(model, record, census)
     for message in urgent:
         warn(message)
+    quiet += table.doubts
     if census is not None:
         quiet += data_warnings(census, schema, posterior)
-        if not isinstance(method, PaperEM):
+        if not isinstance(method, PaperEM) and not crowded:
             quiet += noise_warnings(model, census, schema, posterior)
     return record._replace(warnings=(*urgent, *quiet))
 

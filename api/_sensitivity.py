@@ -12,7 +12,7 @@ from taskgrove._progress import progress_display
 from taskgrove._refitting import refitted
 from taskgrove._training import needs_rows
 from taskgrove.datasets import Tasks
-from taskgrove.datasets._errors import InputError, collected_warnings, suggestion, warn
+from taskgrove.datasets._errors import InputError, collected_warnings, plural, suggestion, warn
 from taskgrove.datasets._partitioned import require_memory
 from taskgrove.inference import EM
 from taskgrove.inference._methods import Method
@@ -73,8 +73,8 @@ class Sensitivity:
         if "sharing" in counts:
             parts.append("whether sharing helps")
         for kind in ("group", "pair"):
-            if count := counts.get(kind, 0):
-                parts.append(f"{count:,} {kind}{'s' * (count > 1)} of tasks")
+            if kind in counts:
+                parts.append(f"{plural(counts[kind], kind)} of tasks")
         for kind in ("sign", "size"):
             if count := counts.get(kind, 0):
                 parts.append(f"the {kind} of {count:,} of the {weights:,} weights")

@@ -9,7 +9,7 @@ from taskgrove._cross_validation import HeldOut
 from taskgrove._fit import Fit
 from taskgrove._sensitivity import ALONE
 from taskgrove._unrelated import on_unrelated
-from taskgrove.datasets._errors import listing
+from taskgrove.datasets._errors import listing, quoted
 from taskgrove.datasets._labels import in_order
 from taskgrove.models._names import name_of
 
@@ -18,8 +18,10 @@ _TOGETHER = 0.8  # of the draws, in which two tasks share an atom
 
 
 def _named(groups: list[tuple[str, ...]]) -> str:
-    more = f"; and {len(groups) - _MOST_GROUPS:,} more" * (len(groups) > _MOST_GROUPS)
-    return "; ".join(f"({listing(group, 8)})" for group in groups[:_MOST_GROUPS]) + more
+    parts = [f"({listing(group, 8)})" for group in groups[:_MOST_GROUPS]]
+    if len(groups) > _MOST_GROUPS:
+        parts.append(f"and {len(groups) - _MOST_GROUPS:,} more")
+    return "; ".join(parts)
 
 
 def on_groups(fit: Fit) -> str:
@@ -35,7 +37,7 @@ def on_groups(fit: Fit) -> str:
             return f"These groups stand out: {named}."
         return f"No group stands out firmly. The tree's main branches are a hint: {named}."
     if fit._posterior.assignments is None:
-        return f"The model {name_of(fit.model)!r} does not look for groups."
+        return f"The model {quoted(name_of(fit.model))} does not look for groups."
     if len(tasks) > _MOST_CLUSTERED:
         return "There are too many tasks to list their clusters."
     count, labels = connected_components(fit.similarity.to_numpy() >= _TOGETHER)
@@ -54,8 +56,10 @@ def on_intervals(held: HeldOut, label: str) -> str:
         )
     inside = np.mean(np.abs(scores.quantile - 0.5) < 0.45)
     slack = max(2 * np.sqrt(0.09 / len(held.y)), 0.03)
-    judgement = "about right" if abs(inside - 0.9) <= slack else "too narrow"
-    judgement = "too wide" if inside > 0.9 + slack else judgement
+    excess = round(inside - 0.9, 9)
+    judgement = "too wide" if excess > 0 else "too narrow"
+    if abs(excess) <= slack:
+        judgement = "about right"
     return f"90% intervals hold {inside:.1%} of the held-out rows, so overall they are {judgement}."
 
 
@@ -64,7 +68,7 @@ def on_sharing_in(checks: Checks, own: str) -> list[str]:
     label = own if own != ALONE else str(table._sharer)
     lines = [on_sharing(held, label, ALONE), on_tasks(table.per_task.loc[label])]
     if better := [name for name in table.index if held.sign(name, own) > 0]:
-        lines.append(f"These predict clearly better than {own!r}: {listing(better)}.")
+        lines.append(f"These predict clearly better than {quoted(own)}: {listing(better)}.")
     return lines
 
 

@@ -1,6 +1,5 @@
 """`validate`: an EM fit beside MCMC on the same model."""
 
-import warnings
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,7 @@ from taskgrove._fitting import fit as fit_model
 from taskgrove._subsample import subsample as take_subsample
 from taskgrove._training import needs_rows
 from taskgrove.datasets import Tasks
-from taskgrove.datasets._errors import InputError, TaskgroveWarning, listing, whole_number
+from taskgrove.datasets._errors import InputError, collected_warnings, listing, whole_number
 from taskgrove.datasets._partitioned import require_memory
 from taskgrove.inference import EM, NUTS
 from taskgrove.inference._methods import method_name
@@ -160,7 +159,8 @@ class Validation:
         title = "No verdict: MCMC did not converge"
         if self.agrees is not None:
             title = f"{self._name} {outcomes[self.agrees]}"
-        title += " (on a subsample)" * bool(self.subsample)
+        if self.subsample:
+            title += " (on a subsample)"
         limits = self._bounds.z, self._bounds.r
         return plot_validation(
             Comparison(title, self._name, self.table, *limits, self.clades, similarities)
@@ -203,7 +203,6 @@ def validate(
     if subsample and (part := take_subsample(fit, data, seed)):
         data, model, kept = part
         fit = fit_model(data, model, fit.method, fit._record.seed, progress=progress)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", TaskgroveWarning)  # EM gave them, or the verdict will
+    with collected_warnings():  # EM gave them, or the verdict will
         mcmc = fit_model(data, model, sampler, seed, progress=progress)
     return Validation(fit, mcmc, kept)

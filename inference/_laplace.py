@@ -26,9 +26,11 @@ class Rows(NamedTuple):
 class LaplaceSites:
     """For Gaussian rows the expansion is exact."""
 
-    def __init__(self, tasks: Sequence[Rows], likelihood: str) -> None:
+    def __init__(
+        self, tasks: Sequence[Rows], likelihood: str, start: np.ndarray | None = None
+    ) -> None:
         self._tasks, self._exact = tasks, likelihood == "gaussian"
-        self._modes = np.zeros((len(tasks), tasks[0].X.shape[1]))
+        self._modes = np.zeros((len(tasks), tasks[0].X.shape[1])) if start is None else start
         self._expand()
 
     def _expand(self) -> None:

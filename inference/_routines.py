@@ -112,5 +112,8 @@ def _check_model(model: Model, method: Method, job: Job) -> None:
                 "the tree is a star" if model.inputs == "tree" else "they do not guide the tree"
             )
             job.warn(f"The tasks' inputs differ no more than by chance, so {outcome}.")
+    elif getattr(model, "tree", None) is not None:
+        trees = max(trees, 1)
     needed = estimated_bytes(len(problem.y), problem.num_tasks, job.size, trees)
-    check_memory(needed, "Use fewer trees, tasks or features.")
+    advice = "Use fewer trees, tasks or features, or a model that needs less, such as 'yu'."
+    check_memory(needed, advice if trees else "Use fewer tasks or features.")

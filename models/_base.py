@@ -94,6 +94,15 @@ class Model:
         """The tree that the story diffuses on, or None where it is latent."""
         return star(num_tasks)
 
+    def _idle_fields(self, likelihood: str) -> list[str]:
+        """Those that have no bearing on a fit."""
+        idle = ["noise", "noise_spread"] if likelihood == "logistic" else []
+        if getattr(self, "covariance", None) is not None:
+            idle += ["scale", "spread"]
+            if getattr(self, "correlation", None) is not None:  # None still makes Λ diagonal
+                idle.append("correlation")
+        return idle
+
     def _changed(self, *names: str) -> list[str]:
         """Those of these fields that do not hold their defaults."""
         defaults = {

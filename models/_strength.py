@@ -63,9 +63,7 @@ def stretched(prior: PositivePrior, by: float) -> PositivePrior:
 
 def adjustable(model: Model, likelihood: str) -> list[str]:
     """The fields that bear on a fit, and that have a strength."""
-    unused = ["noise", "noise_spread"] if likelihood == "logistic" else []
-    if getattr(model, "covariance", None) is not None:
-        unused += ["scale", "spread", "correlation"]
+    unused = model._idle_fields(likelihood)
     return [
         name
         for name, value in ((each.name, getattr(model, each.name)) for each in fields(model))
