@@ -17,7 +17,7 @@ from taskgrove._destinations import COMPARISON_FILES, VALIDATION_FILES, check_fo
 from taskgrove._helper import Helper
 from taskgrove._start import has_a_spare_core, mends_the_cache, start_quickly
 from taskgrove._stdout import checked_stdout
-from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._errors import InputError, quoted
 
 app = typer.Typer(
     help="Fit a model for each of many related tasks, and learn which should share strength.",
@@ -220,7 +220,7 @@ def predict(
             sys.stdout.write(of_file(result, table, prob, **how))
     if result.positive is not None:
         target = result._schema.target.name
-        _note(f"Predicting the probability that {target!r} is {result.positive!r}.")
+        _note(f"Predicting the probability that {quoted(target)} is {quoted(result.positive)}.")
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

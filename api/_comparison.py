@@ -9,7 +9,7 @@ import pandas as pd
 
 from taskgrove._cross_validation import HeldOut
 from taskgrove._scoring import SLIGHT_IN_A_TASK, loss_title
-from taskgrove.datasets._errors import listing, plural
+from taskgrove.datasets._errors import listing, plural, quoted
 from taskgrove.inference._summaries import members
 
 
@@ -103,10 +103,10 @@ def on_ranking(table: pd.DataFrame) -> list[str]:
     best, others = table.index[0], table.iloc[1:]
     close = list(others.index[~others["distinct"]])
     if not close:
-        return [f"{best!r} is clearly the best."] if len(others) else []
+        return [f"{quoted(best)} is clearly the best."] if len(others) else []
     lines = [
-        f"{best!r} has the lowest loss, but its lead over {listing(close, 12)} is too small to "
-        "trust."
+        f"{quoted(best)} has the lowest loss, but its lead over {listing(close, 12)} is too small "
+        "to trust."
     ]
     if worse := list(others.index[others["distinct"]]):
         lines[0] += f" It is clearly better than {listing(worse, 12)}."
@@ -123,7 +123,7 @@ def on_sharing(held: HeldOut, label: str, alone: str) -> str:
     if held.whole_tasks:
         baseline = "that of separate fits, which know nothing of a new task"
     return (
-        f"{verdicts[sign]}: the held-out loss of {label!r} is {amount} "
+        f"{verdicts[sign]}: the held-out loss of {quoted(label)} is {amount} "
         f"{'below' if gain.mean > 0 else 'above'} {baseline}"
         f"{'' if sign else ', which is too small to trust'}."
     )

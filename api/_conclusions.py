@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from taskgrove._fit import Fit
-from taskgrove.datasets._errors import listing
+from taskgrove.datasets._errors import listing, quoted
 from taskgrove.datasets._labels import in_order
 
 _CLEAR, _UNCLEAR = 1.96, 1.28  # in sds from zero: the ends of a 95% and of an 80% interval
@@ -48,7 +48,9 @@ def weight_changes(before: Fit, after: Fit) -> Iterator[Change]:
             for i, each in enumerate(z[:, k, j]):
                 sign = "positive" if each > 0 else "negative"
                 states[i] = f"{sign if abs(each) >= _CLEAR else 'of unclear sign'} ({states[i]})"
-        subject = f"the weight of {schema.weight_names[j]!r} in task {schema.tasks[k]!r}"
+        subject = (
+            f"the weight of {quoted(schema.weight_names[j])} in task {quoted(schema.tasks[k])}"
+        )
         yield Change("sign" if turned[k, j] else "size", subject, *states)
 
 
@@ -73,7 +75,9 @@ def pair_changes(before: Fit, after: Fit) -> Iterator[Change]:
         states = [
             f"{'alike' if s >= _ALIKE else 'apart'} (similarity {s:.2f})" for s in both[:, a, b]
         ]
-        yield Change("pair", f"the pair of tasks {tasks[a]!r} and {tasks[b]!r}", *states)
+        yield Change(
+            "pair", f"the pair of tasks {quoted(tasks[a])} and {quoted(tasks[b])}", *states
+        )
 
 
 def changes(before: Fit, after: Fit) -> list[Change]:

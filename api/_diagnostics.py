@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
-from taskgrove.datasets._errors import listing, plural
+from taskgrove.datasets._errors import listing, plural, quoted
 from taskgrove.datasets._scaling import Problem
 from taskgrove.datasets._schema import Schema
 from taskgrove.inference._joints import Chains
@@ -159,7 +159,7 @@ def noise_warnings(model: Story, census: Census, schema: Schema, posterior: Post
         return []
     ends = np.flatnonzero(large)[[means[large].argmin(), means[large].argmax()]]
     return [
-        f"The tasks differ in noise, from {schema.tasks[ends[0]]!r} (least) to "
-        f"{schema.tasks[ends[1]]!r} (most), so one shared level gives some of them wrong "
+        f"The tasks differ in noise, from {quoted(schema.tasks[ends[0]])} (least) to "
+        f"{quoted(schema.tasks[ends[1]])} (most), so one shared level gives some of them wrong "
         "intervals. Try noise_spread=0.3 (on the command line, --noise-spread 0.3)."
     ]

@@ -148,7 +148,7 @@ class Fit:
         if self._posterior.learned:
             return consensus(self._schema.tasks, self._trees())
         if isinstance(given := getattr(self.model, "tree", None), Tree):
-            return given
+            return given._spelled_as(self._schema.tasks)
         edges = self._trees()[0]
         inner = len(edges.parents) + 1 - len(self._schema.tasks)
         return Tree._of(self._schema.tasks, edges, np.full(inner, np.nan if inner > 1 else 1))

@@ -67,7 +67,7 @@ def refitted(
 def _saved_summary(old: Record, model: Story, method: Method) -> Summary:
     """The sites are all that `em` reads of the rows. For a continuous target they are exact."""
     joint, tree = old.posterior.joint, getattr(model, "tree", None)
-    other_tasks = tree is not None and tree.labels != old.schema.tasks
+    other_tasks = tree is not None and tree._spelled_as(old.schema.tasks).labels != old.schema.tasks
     reads_rows = isinstance(model, Bickel) or getattr(model, "inputs", None) or other_tasks
     if isinstance(joint, Chains) or not isinstance(method, EM) or reads_rows:
         raise needs_rows("This refit")

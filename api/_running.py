@@ -44,10 +44,8 @@ def table_for(model: Story, data: Tasks) -> Table:
     if isinstance(data, PartitionedTasks):
         return _table_on_dask(model, data)
     problem, scaling = standardise(data)
-    schema, places = data._schema, np.arange(len(data.tasks))
-    if isinstance(tree := getattr(model, "tree", None), Tree):
-        places, schema = _leaves_of(tree, schema.tasks), replace(schema, tasks=tree.labels)
-        problem = problem._replace(task=places[problem.task], num_tasks=len(tree.labels))
+    schema, places = _with_leaves(model, data._schema)
+    problem = problem._replace(task=places[problem.task], num_tasks=len(schema.tasks))
     counts = np.bincount(problem.task, minlength=problem.num_tasks)
     squares = np.bincount(problem.task, problem.y**2, problem.num_tasks)
     table = Table(
@@ -66,9 +64,7 @@ def table_for(model: Story, data: Tasks) -> Table:
 
 
 def _table_on_dask(model: Story, data: PartitionedTasks) -> Table:
-    schema, places = data._schema, np.arange(len(data.tasks))
-    if isinstance(tree := getattr(model, "tree", None), Tree):
-        places, schema = _leaves_of(tree, schema.tasks), replace(schema, tasks=tree.labels)
+    schema, places = _with_leaves(model, data._schema)
     count, X = len(schema.tasks), np.zeros((0, len(schema.weight_names)))
     problem = Problem(X, np.zeros(0, int), np.zeros(0), count, data.likelihood)
     counts = tuple(np.bincount(places, data._row_counts, count).astype(int).tolist())
@@ -135,15 +131,23 @@ def record_of(
     return record._replace(warnings=(*urgent, *quiet))
 
 
-def _leaves_of(tree: Tree, tasks: tuple[str, ...]) -> np.ndarray:
-    """The tree's leaves become the tasks. One with no rows is predicted from its relatives."""
-    places = positions(tasks, tree.labels)
+def _with_leaves(model: Story, schema: Schema) -> tuple[Schema, np.ndarray]:
+    """A known tree's leaves become the tasks, among which the table's own have these places.
+
+    A leaf with no rows is predicted from its relatives.
+    """
+    tasks = schema.tasks
+    tree = getattr(model, "tree", None)
+    if not isinstance(tree, Tree):
+        return schema, np.arange(len(tasks))
+    leaves = tree._spelled_as(tasks).labels
+    places = positions(tasks, leaves)
     if absent := [task for task, place in zip(tasks, places, strict=True) if place < 0]:
         raise InputError(
             f"The tree has no leaf for these tasks: {listing(absent)}. "
             f"Its leaves are {listing(tree.labels)}."
         )
-    return places
+    return replace(schema, tasks=leaves), places
 
 
 def _unlabelled_notes(model: Story, table: Table) -> tuple[list[str], list[str]]:
@@ -172,7 +176,7 @@ def _tree_warnings(model: Story, table: Table) -> list[str]:
     if not isinstance(tree := getattr(model, "tree", None), Tree):
         return found
     if empty := [
-        leaf for leaf, rows in zip(tree.labels, table.row_counts, strict=True) if not rows
+        leaf for leaf, rows in zip(table.schema.tasks, table.row_counts, strict=True) if not rows
     ]:
         kind = "rows" if table.unlabelled is None else "labels"
         found.append(

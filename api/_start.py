@@ -12,6 +12,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from taskgrove.datasets._cores import cores
+from taskgrove.datasets._text_files import user_path
 
 _MOST_BYTES = 500_000_000
 _DAMAGED = re.compile(r"Error reading persistent compilation cache entry for '(?P<program>[^']+)'")
@@ -38,7 +39,7 @@ def has_a_spare_core() -> bool:
 
 def _keep_compiled_code() -> None:
     home = os.environ.get("TASKGROVE_CACHE") or user_cache_path("taskgrove")
-    folder = Path(home).expanduser() / "compiled"
+    folder = user_path(home) / "compiled"
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         _trim(folder)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from taskgrove._outputs import as_text, to_csv
 from taskgrove.datasets._corpus import Corpus
-from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._errors import InputError, quoted
 from taskgrove.datasets._inline_tags import OUTSIDE, TAG
 
 
@@ -37,7 +37,9 @@ def as_columns(corpus: Corpus, tags: list[list[str]]) -> str:
 def as_inline(corpus: Corpus, tags: list[list[str]]) -> str:
     for tag in {tag for each in tags for tag in each}:
         if not (found := TAG.fullmatch(f"<{tag}>")) or found[1]:
-            raise InputError(f"The tag {tag!r} cannot stand between < and >. Use another --output.")
+            raise InputError(
+                f"The tag {quoted(tag)} cannot stand between < and >. Use another --output."
+            )
     return "".join(
         "".join(
             space

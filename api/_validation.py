@@ -11,7 +11,7 @@ from taskgrove._fitting import fit as fit_model
 from taskgrove._subsample import subsample as take_subsample
 from taskgrove._training import needs_rows
 from taskgrove.datasets import Tasks
-from taskgrove.datasets._errors import InputError, collected_warnings, listing, whole_number
+from taskgrove.datasets._errors import InputError, collected_warnings, listing, quoted, whole_number
 from taskgrove.datasets._partitioned import require_memory
 from taskgrove.inference import EM, NUTS
 from taskgrove.inference._methods import method_name
@@ -99,8 +99,8 @@ class Validation:
         )
         for (task, feature), row in table.iloc[np.argsort(-strain)[:_MOST_NAMED]].iterrows():
             lines.append(
-                f"  task {task!r}, {feature!r}: {name} {row['em_mean']:.3g} ± {row['em_sd']:.2g}, "
-                f"MCMC {row['mcmc_mean']:.3g} ± {row['mcmc_sd']:.2g}"
+                f"  task {quoted(task)}, {quoted(feature)}: {name} {row['em_mean']:.3g} ± "
+                f"{row['em_sd']:.2g}, MCMC {row['mcmc_mean']:.3g} ± {row['mcmc_sd']:.2g}"
             )
         if not self.agrees:
             lines.append(self._advice())
@@ -133,9 +133,9 @@ class Validation:
             ]
         else:
             lines = [
-                f"The {subject} differ, most for tasks {em.index[i]!r} and {em.index[j]!r}: their "
-                f"similarity is {em.iloc[i, j]:.2f} under {self._name} and {mcmc.iloc[i, j]:.2f} "
-                "under MCMC."
+                f"The {subject} differ, most for tasks {quoted(em.index[i])} and "
+                f"{quoted(em.index[j])}: their similarity is {em.iloc[i, j]:.2f} under "
+                f"{self._name} and {mcmc.iloc[i, j]:.2f} under MCMC."
             ]
         if self.clades is not None:
             apart = (self.clades["em"] - self.clades["mcmc"]).abs().to_numpy()

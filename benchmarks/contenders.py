@@ -14,6 +14,7 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -79,12 +80,12 @@ def gpboost() -> Fitter:
     return fit
 
 
-def mixed_lm() -> Fitter:
-    """A full covariance, by maximum likelihood."""
-    from statsmodels.regression.mixed_linear_model import MixedLM
+def mixed_lm(module: str, **options: str) -> Fitter:
+    """A full covariance, by maximum likelihood. mixedlm-rs has the interface of statsmodels."""
+    MixedLM = import_module(module).MixedLM
 
     def fit(rows: Rows) -> Predictor:
-        found = MixedLM(rows.y, rows.design, rows.task, rows.design).fit(reml=False, method="lbfgs")
+        found = MixedLM(rows.y, rows.design, rows.task, rows.design).fit(reml=False, **options)
         effects = np.stack([each for _, each in sorted(found.random_effects.items())])
         return partial(from_weights, found.fe_params + effects)
 
@@ -133,7 +134,8 @@ IN_PYTHON: dict[str, Callable[[], Fitter]] = {
     "taskgrove yu": partial(taskgrove, "LinearMultitask"),
     "taskgrove diagonal yu": partial(taskgrove, "LinearMultitask", correlation=None),
     "GPBoost": gpboost,
-    "MixedLM": mixed_lm,
+    "MixedLM": partial(mixed_lm, "statsmodels.regression.mixed_linear_model", method="lbfgs"),
+    "mixedlm-rs": partial(mixed_lm, "mixedlm_rs"),
     "NUTS": nuts,
 }
 

@@ -1,9 +1,9 @@
-"""taskgrove beside GPBoost, MixedLM, lme4 and NumPyro's NUTS, and how its time grows.
+"""taskgrove beside mixedlm-rs, GPBoost, MixedLM, lme4 and NumPyro's NUTS, and how its time grows.
 
     python benchmarks/speed.py [PART ...] [--data-dir DIR] [--out FILE.png] [--quick]
 
-The parts are landmine, gaussian, start, growth and memory. Each fit has a fresh process, and a peer
-that is not installed is skipped. Exits with 1 if a target is missed.
+The parts are landmine, gaussian, narrow, start, growth and memory. Each fit has a fresh process, and
+a peer that is not installed is skipped. Exits with 1 if a target is missed.
 """
 
 import argparse
@@ -80,12 +80,21 @@ def on_gaussian(options: argparse.Namespace) -> Iterator[Target]:
     tasks, size = (20, 3) if options.quick else (1000, 10)
     table, _ = clustered(np.full(tasks, 200), size)
     heading(f"Gaussian: {tasks:,} tasks of 200 rows, {size} weights; squared error")
-    names = OURS, YU, DIAGONAL, "GPBoost", "lme4", "MixedLM"
+    names = OURS, YU, DIAGONAL, "mixedlm-rs", "GPBoost", "lme4", "MixedLM"
     found = {name: timed(name, table, options.patience) for name in names}
     yield from faster(found, DIAGONAL, "GPBoost", 1)
     yield from faster(found, YU, "lme4", 10)
     yield from faster(found, YU, "MixedLM", 10)
     yield from faster(found, OURS, "GPBoost", 0.1)
+
+
+def on_narrow(options: argparse.Namespace) -> Iterator[Target]:
+    """Small tasks of two weights, where fixed costs rule."""
+    for tasks, rows in ((20, 20),) if options.quick else ((1000, 20), (20_000, 5)):
+        table, _ = clustered(np.full(tasks, rows), 2)
+        heading(f"Gaussian: {tasks:,} tasks of {rows} rows, 2 weights; squared error")
+        found = {name: timed(name, table, options.patience) for name in (YU, "mixedlm-rs")}
+        yield from faster(found, YU, "mixedlm-rs", 0.1)
 
 
 def on_start(options: argparse.Namespace) -> Iterator[Target]:
@@ -157,6 +166,7 @@ def on_memory(options: argparse.Namespace) -> Iterator[Target]:
 PARTS = {
     "landmine": on_landmine,
     "gaussian": on_gaussian,
+    "narrow": on_narrow,
     "start": on_start,
     "growth": on_growth,
     "memory": on_memory,

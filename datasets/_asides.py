@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove.datasets._columns import rows_named
-from taskgrove.datasets._errors import listing, warn
+from taskgrove.datasets._errors import listing, quoted, warn
 from taskgrove.datasets._numerals import is_number, parse
 
 _MOST_NOTES = 20
@@ -66,8 +66,8 @@ def without_totals(
             totals[rows] = True
         elif len(rows) == 1 and _SUMMARY.fullmatch(text):
             warn(
-                f"{source}: {frame.index.name} {frame.index[rows[0]]} is marked {text!r}, but is "
-                "read as data. Remove it if it sums up other rows."
+                f"{source}: {frame.index.name} {frame.index[rows[0]]} is marked {quoted(text)}, "
+                "but is read as data. Remove it if it sums up other rows."
             )
     if totals.any():
         warn(f"{source}: left out {_named(frame, totals)}, with totals of other rows.")

@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.api import types
 
 from taskgrove.datasets._dates import TIMES, refuse_dates
-from taskgrove.datasets._errors import InputError, listing, warn
+from taskgrove.datasets._errors import InputError, listing, quoted, warn
 from taskgrove.datasets._labels import factorise, positions
 
 _DRESSED_NUMBER = re.compile(r"[-+−(]?[$€£¥]? ?[-+−]?\d[\d.,'’\s]*([eE][-+]?\d+)? ?[%$€£¥)]?")
@@ -47,7 +47,7 @@ class Column:
             known = positions(map(str.casefold, labels), folded)
         if unseen := [text for text, place in zip(labels, known, strict=True) if place < 0]:
             warn(
-                f"Column {self.name!r} has levels not seen in training: {listing(unseen)}. "
+                f"Column {quoted(self.name)} has levels not seen in training: {listing(unseen)}. "
                 "Their rows get the average of the levels that were."
             )
         return np.vstack([np.eye(self.width), self.shares])[known[codes]]
@@ -82,7 +82,7 @@ def gaps(values: pd.Series) -> np.ndarray:
         codes, _ = factorise(values)
     except TypeError:
         raise InputError(
-            f"Column {values.name!r} holds lists or other containers. Give one value a cell."
+            f"Column {quoted(values.name)} holds lists or other containers. Give one value a cell."
         ) from None
     return (codes < 0) | values.isin([np.inf, -np.inf]).to_numpy()
 
@@ -98,7 +98,7 @@ def _unspelled(values: pd.Series) -> pd.Series:
 def parsed_numbers(values: pd.Series) -> np.ndarray:
     """Each cell as a number, or NaN."""
     if types.is_complex_dtype(values):
-        raise InputError(f"Column {values.name!r} holds complex numbers.")
+        raise InputError(f"Column {quoted(values.name)} holds complex numbers.")
     if types.is_numeric_dtype(values):
         return values.to_numpy(float, na_value=np.nan)
     codes, distinct = pd.factorize(values)
@@ -120,8 +120,8 @@ def numbers(values: pd.Series) -> np.ndarray:
     parsed = parsed_numbers(values)
     if (bad := ~np.isfinite(parsed)).any():
         raise InputError(
-            f"Column {values.name!r} should hold numbers, but has {listing(values[bad].unique())} "
-            f"in {rows_named(values, bad)}."
+            f"Column {quoted(values.name)} should hold numbers, but has "
+            f"{listing(values[bad].unique())} in {rows_named(values, bad)}."
         )
     return parsed
 
@@ -152,7 +152,9 @@ def warn_of_an_id(values: pd.Series, column: Column) -> None:
 
 def warn_of_distinct_levels(column: Column, rows: int) -> None:
     if column.width == rows > 20:
-        warn(f"Column {column.name!r} differs in every row, like an ID. It is better left out.")
+        warn(
+            f"Column {quoted(column.name)} differs in every row, like an ID. It is better left out."
+        )
 
 
 def warn_of_whole_numbers(
@@ -167,7 +169,7 @@ def warn_of_whole_numbers(
     if count > 20 and (unique or _ID_NAME.fullmatch(name)):
         many = f"{count:,}" if over is None else f"over {over:,}"
         warn(
-            f"Column {name!r} looks like an ID, with {many} different whole numbers, but "
+            f"Column {quoted(name)} looks like an ID, with {many} different whole numbers, but "
             "is read as an amount. If it is an ID, leave it out of the features."
         )
 
@@ -180,9 +182,9 @@ def _holds_numbers(values: pd.Series, levels: Sequence[str], counts: np.ndarray 
         if not isinstance(values.iloc[0], str) or (parsed % 1).any():
             return True
         warn(
-            f"Column {values.name!r} holds whole numbers written as text, such as {levels[0]!r}, "
-            "so they are taken for levels. Convert it to numbers if they are amounts, or to a "
-            "category to confirm."
+            f"Column {quoted(values.name)} holds whole numbers written as text, such as "
+            f"{quoted(levels[0])}, so they are taken for levels. Convert it to numbers if they are "
+            "amounts, or to a category to confirm."
         )
         return False
     dressed = sum(bool(_DRESSED_NUMBER.fullmatch(text)) for text in levels) > len(levels) / 2
@@ -190,8 +192,9 @@ def _holds_numbers(values: pd.Series, levels: Sequence[str], counts: np.ndarray 
     measured = max(units.values(), default=0) > max(len(levels) / 2, 10)
     if dressed or measured or np.average(good, weights=counts) > 0.5:
         raise InputError(
-            f"Column {values.name!r} looks numeric, but has {listing(values[~good].unique())} in "
-            f"{rows_named(values, ~good)}. Write plain numbers, such as 1234.5. If these are "
-            "levels, make the column a category (on the command line, name it in --categorical)."
+            f"Column {quoted(values.name)} looks numeric, but has "
+            f"{listing(values[~good].unique())} in {rows_named(values, ~good)}. Write plain "
+            "numbers, such as 1234.5. If these are levels, make the column a category (on the "
+            "command line, name it in --categorical)."
         )
     return False

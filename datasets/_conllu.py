@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from taskgrove.datasets._corpus import Line, Sentence, blocks, trimmed
-from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._errors import InputError, quoted
 
 _COLUMNS = 10
 _FORM, _UPOS = 2, 4
@@ -38,13 +38,15 @@ def conllu_sentences(
                 continue
             if cells[0] != str(len(tokens) + 1):
                 raise InputError(
-                    f"{where}: word {len(tokens) + 1} should come next, not {cells[0]!r}. "
+                    f"{where}: word {len(tokens) + 1} should come next, not {quoted(cells[0])}. "
                     "A blank line ends each sentence."
                 )
             if not cells[token_at]:
                 raise InputError(f"{where}: the word is empty.")
             if labelled and cells[tag_at].strip() in ("", "_"):
-                raise InputError(f"{where}: {cells[token_at]!r} has no tag in column {tag_at + 1}.")
+                raise InputError(
+                    f"{where}: {quoted(cells[token_at])} has no tag in column {tag_at + 1}."
+                )
             tokens.append(cells[token_at])
             tags.append(cells[tag_at])
         if tokens:

@@ -14,7 +14,7 @@ from taskgrove.datasets._corpus import (
     numbered,
     tokenise,
 )
-from taskgrove.datasets._errors import InputError, listing, suggestion, warn, whole_number
+from taskgrove.datasets._errors import InputError, listing, quoted, suggestion, warn, whole_number
 from taskgrove.datasets._inline_tags import inline_sentences, looks_inline
 from taskgrove.datasets._text_files import read_text, user_path
 from taskgrove.datasets._token_columns import column_sentences, looks_like_columns
@@ -134,10 +134,12 @@ def read_dictionary(path: Path, encoding: str | None = None) -> dict[str, list[s
             # Other spaces come last, since a token may hold a no-break one.
             token, *rest = entry.split(next((gap for gap in "\t " if gap in entry), None), 1)
             if not rest:
-                raise InputError(f"{path}, line {number}: {token!r} needs its tags, after a tab.")
+                raise InputError(
+                    f"{path}, line {number}: {quoted(token)} needs its tags, after a tab."
+                )
             if joined := [tag for tag in rest[0].split() if "," in tag and tag != ","]:
                 raise InputError(
-                    f"{path}, line {number}: put spaces between tags, not {joined[0]!r}."
+                    f"{path}, line {number}: put spaces between tags, not {quoted(joined[0])}."
                 )
             found[token.strip()] += rest[0].split()
     return dict(found)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._errors import InputError, quoted
 
 TIMES = (datetime.date, datetime.time, datetime.timedelta, pd.Period, np.datetime64)
 
@@ -50,7 +50,8 @@ def refuse_dates(values: pd.Series, levels: Sequence[str]) -> None:
     written = sum(map(is_date, levels)) > len(levels) / 2
     if written or isinstance(values.iloc[0], TIMES):
         raise InputError(
-            f"Column {values.name!r} holds dates or times, such as {levels[0]!r}. Turn it into a "
-            "number (days since a start, say), or leave it out of the features. For a weight for "
-            "each date, make it a category (on the command line, name it in --categorical)."
+            f"Column {quoted(values.name)} holds dates or times, such as {quoted(levels[0])}. Turn "
+            "it into a number (days since a start, say), or leave it out of the features. For a "
+            "weight for each date, make it a category (on the command line, name it in "
+            "--categorical)."
         )

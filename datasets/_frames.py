@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from taskgrove.datasets._columns import gaps, rows_named
-from taskgrove.datasets._errors import InputError, suggestion
+from taskgrove.datasets._errors import InputError, quoted, suggestion
 from taskgrove.datasets._limits import MOST_BYTES
 
 _FOREIGN = {
@@ -38,9 +38,9 @@ def select(frame: pd.DataFrame, names: Sequence[Hashable]) -> pd.DataFrame:
     wanted = [str(name) for name in names]
     for name in wanted:
         if name not in present:
-            raise InputError(f"The table has no column {name!r}. {suggestion(name, present)}")
+            raise InputError(f"The table has no column {quoted(name)}. {suggestion(name, present)}")
         if present.count(name) > 1:
-            raise InputError(f"The table has {present.count(name)} columns called {name!r}.")
+            raise InputError(f"The table has {present.count(name)} columns called {quoted(name)}.")
     return frame.iloc[:, [present.index(name) for name in wanted]].set_axis(wanted, axis=1)
 
 
@@ -56,7 +56,7 @@ def find_gaps(frame: pd.DataFrame) -> tuple[np.ndarray, str]:
 
 def gap_sentence(rows: dict[str, str]) -> str:
     """From the rows that each column lacks, in words."""
-    places = [f"column {name!r} ({where})" for name, where in rows.items()]
+    places = [f"column {quoted(name)} ({where})" for name, where in rows.items()]
     more = f", and {len(places) - 3} more columns" if len(places) > 3 else ""
     return f"Missing or infinite values in {', '.join(places[:3])}{more}."
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from taskgrove.datasets._errors import warn
+from taskgrove.datasets._errors import quoted, warn
 
 _WHOLE_FLOAT = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
@@ -88,7 +88,7 @@ def warn_of_rounded_ids(column: str, values: Iterable[object]) -> None:
     for value in values:
         if isinstance(value, float | np.floating) and np.spacing(abs(value)) > 1:
             warn(
-                f"Column {column!r} holds long IDs as floating-point numbers, such as "
+                f"Column {quoted(column)} holds long IDs as floating-point numbers, such as "
                 f"{label(value)}, so their last digits are lost and different IDs may have merged. "
                 "Read the column as text, or as whole numbers (in pandas, dtype='Int64')."
             )
@@ -102,5 +102,8 @@ def warn_of_lookalikes(column: str, labels: Iterable[str]) -> None:
         plain = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
         key = "".join(letter for letter in plain if letter.isprintable() and letter != " ")
         if seen.setdefault(key, text) != text:
-            warn(f"Column {column!r} has both {seen[key]!r} and {text!r}, which are kept apart.")
+            warn(
+                f"Column {quoted(column)} has both {seen[key]!r} and {text!r}, which are kept "
+                "apart."
+            )
             return

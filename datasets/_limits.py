@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from taskgrove.datasets._columns import Column
-from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._errors import InputError, quoted
 
 MOST_WEIGHTS = 1000
 MOST_BYTES = 8e9
@@ -24,8 +24,8 @@ def too_wide(columns: Sequence[Column], weights: int) -> Column | None:
 
 def too_many_levels(name: str, count: str) -> str:
     return (
-        f"Column {name!r} has {count} levels, and each needs a weight. If it is an ID, leave it "
-        "out of the features; otherwise merge its rare levels."
+        f"Column {quoted(name)} has {count} levels, and each needs a weight. If it is an ID, leave "
+        "it out of the features; otherwise merge its rare levels."
     )
 
 
@@ -38,7 +38,7 @@ def check_size(rows: int, tasks: int, columns: Sequence[Column], task_column: st
     if widest := too_wide(columns, weights):
         cause = too_many_levels(widest.name, f"{widest.width:,}")
     elif tasks > rows / 2:
-        cause = f"The task column {task_column!r} has {tasks:,} values. Is it an ID of rows?"
+        cause = f"The task column {quoted(task_column)} has {tasks:,} values. Is it an ID of rows?"
     else:
         cause = "Use fewer features (principal components, say), tasks or rows."
     raise InputError(

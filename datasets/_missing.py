@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove.datasets._columns import gaps, rows_named
-from taskgrove.datasets._errors import InputError, warn
+from taskgrove.datasets._errors import InputError, quoted, warn
 from taskgrove.datasets._frames import find_gaps
 
 
@@ -48,10 +48,10 @@ def judge_gaps(missing: object, incomplete: int, rows: int, where: str, only_tar
 def check_unlabelled(target: pd.Series) -> None:
     if (infinite := target.isin([np.inf, -np.inf]).to_numpy()).any():
         raise InputError(
-            f"The target {target.name!r} is infinite in {rows_named(target, infinite)}. To mark a "
-            "row as unlabelled, leave its target empty."
+            f"The target {quoted(target.name)} is infinite in {rows_named(target, infinite)}. To "
+            "mark a row as unlabelled, leave its target empty."
         )
 
 
 def no_labels(target: object) -> InputError:
-    return InputError(f"The target {target!r} is missing in every row: nothing to learn.")
+    return InputError(f"The target {quoted(target)} is missing in every row: nothing to learn.")

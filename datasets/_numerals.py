@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove.datasets._columns import rows_named
-from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._errors import InputError, quoted
 
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null"}
 _MISSING_NUMBER = {
@@ -138,4 +138,4 @@ def _doubtful(distinct: np.ndarray, good: np.ndarray, notation: Notation) -> np.
 def _first(cells: pd.Series, chosen: np.ndarray) -> str:
     place = int(chosen.argmax())
     where = rows_named(cells, np.arange(len(cells)) == place)
-    return f"Column {cells.name!r} has {cells.iloc[place]!r} in {where}"
+    return f"Column {quoted(cells.name)} has {quoted(cells.iloc[place])} in {where}"

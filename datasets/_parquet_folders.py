@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet, types
 
-from taskgrove.datasets._errors import InputError, listing
+from taskgrove.datasets._errors import InputError, listing, quoted
 from taskgrove.datasets._headers import spellings
 from taskgrove.datasets._labels import as_levels, in_order, plain_spelling
 from taskgrove.datasets._parquet import (
@@ -92,7 +92,7 @@ def _file(folder: Path, path: Path) -> _File:
         categories = {name.strip() for name in declared_categories(file)}
     names = [name.strip() for name in fields.names]
     if twice := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"{path} has several columns called {twice[0]!r}.")
+        raise InputError(f"{path} has several columns called {quoted(twice[0])}.")
     kinds = {
         name: _kind(kind)
         for name, kind in zip(names, fields.types, strict=True)
@@ -120,8 +120,8 @@ def _check_alike(folder: Path, files: list[_File], used: Collection[str]) -> Non
                 known, where = kinds.setdefault(name, (kind, file.name))
                 if known != kind:
                     raise InputError(
-                        f"The files in {folder} differ in column {name!r}: it holds {known} in "
-                        f"{where}, and {kind} in {file.name}."
+                        f"The files in {folder} differ in column {quoted(name)}: it holds {known} "
+                        f"in {where}, and {kind} in {file.name}."
                     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove.datasets._columns import Column, feature_names
-from taskgrove.datasets._errors import InputError, listing, warn
+from taskgrove.datasets._errors import InputError, listing, quoted, warn
 from taskgrove.datasets._frames import (
     as_pandas,
     check_alignment,
@@ -99,8 +99,9 @@ class Schema:
         has_column = self.task_column in map(str, getattr(table, "columns", ()))
         if has_column and label(task) not in self.tasks:
             raise InputError(
-                f"task={task!r} is no known task, and the table has a column {self.task_column!r}. "
-                "Leave task= out, or drop that column to predict for a new task."
+                f"task={task!r} is no known task, and the table has a column "
+                f"{quoted(self.task_column)}. Leave task= out, or drop that column to predict for "
+                "a new task."
             )
 
     def _features(self, table: Any) -> pd.DataFrame:

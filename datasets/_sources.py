@@ -9,6 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._text_files import user_path
 
 _RAW = "https://raw.githubusercontent.com"
 # By folder. A file's name takes the place of the braces.
@@ -36,7 +37,7 @@ def hashes() -> dict[str, str]:
 def cache_folder() -> Path:
     import pooch
 
-    return Path(os.environ.get("TASKGROVE_CACHE") or pooch.os_cache("taskgrove")).expanduser()
+    return user_path(os.environ.get("TASKGROVE_CACHE") or pooch.os_cache("taskgrove"))
 
 
 def _address(name: str) -> str:
@@ -108,7 +109,7 @@ def read_source(name: str, data_dir: str | os.PathLike[str] | None) -> bytes:
     if data_dir is not None:
         if not isinstance(data_dir, str | os.PathLike):
             raise InputError(f"data_dir must be a folder's path, not {data_dir!r}.")
-        if (content := _found(name, folder := Path(data_dir).expanduser())) is None:
+        if (content := _found(name, folder := user_path(data_dir))) is None:
             lack = f"has no {name}" if folder.is_dir() else "is not a folder"
             raise InputError(
                 f"{folder} {lack}. {_instructions(name, folder)}. Or name no folder, and it is "
@@ -116,5 +117,5 @@ def read_source(name: str, data_dir: str | os.PathLike[str] | None) -> bytes:
             )
         return content
     local = os.environ.get("TASKGROVE_DATA")
-    content = _found(name, Path(local).expanduser()) if local else None
+    content = _found(name, user_path(local)) if local else None
     return content or _found(name, cache_folder()) or _download(name, cache_folder())

@@ -9,7 +9,7 @@ from taskgrove.datasets._columns import (
     warn_of_distinct_levels,
     warn_of_whole_numbers,
 )
-from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._errors import InputError, quoted
 from taskgrove.datasets._frames import gap_sentence
 from taskgrove.datasets._labels import warn_of_lookalikes, warn_of_rounded_ids
 from taskgrove.datasets._limits import (
@@ -56,7 +56,7 @@ def schema_of(found: Survey, request: Request, likelihood: str | None, positive:
 def _refuse_two_spellings(name: str, column: Contents) -> None:
     if column.kinds.keys() >= NUMERIC:
         raise InputError(
-            f"Column {name!r} holds booleans in {column.kinds['boolean']}, and numbers in "
+            f"Column {quoted(name)} holds booleans in {column.kinds['boolean']}, and numbers in "
             f"{column.kinds['number']}. Give it one type, with astype."
         )
 
@@ -65,7 +65,9 @@ def _target(name: str, column: Contents, likelihood: str | None, positive: objec
     tally, values = column.tally, column.tally.series(name)
     binary = likelihood == "logistic" or (likelihood is None and positive is not None)
     if binary and not tally.complete:
-        raise InputError(f"A binary target has two values, but {name!r} has over {tally.most}.")
+        raise InputError(
+            f"A binary target has two values, but {quoted(name)} has over {tally.most}."
+        )
     target = describe_target(values, likelihood, positive, tally.counts)
     if target.classes is None:
         numbers(column.strays.series(name))
@@ -103,7 +105,7 @@ def _check_size(task_column: str, tasks: Tally, columns: tuple[Column, ...]) -> 
     many = f"{count:,}" if tasks.complete else f"over {count:,}"
     raise _too_large(
         f"It has {many} tasks of {weights:,} weights. Check "
-        f"that the task column {task_column!r} is not an ID of rows, or use fewer features."
+        f"that the task column {quoted(task_column)} is not an ID of rows, or use fewer features."
     )
 
 

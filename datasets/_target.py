@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.api import types
 
 from taskgrove.datasets._columns import numbers, rows_named
-from taskgrove.datasets._errors import InputError, listing, suggestion, warn
+from taskgrove.datasets._errors import InputError, listing, quoted, suggestion, warn
 from taskgrove.datasets._labels import factorise, label, positions
 
 LIKELIHOODS = ("gaussian", "logistic")
@@ -28,8 +28,8 @@ class Target:
         return None if self.classes is None else self.classes[1]
 
     def __str__(self) -> str:
-        kind = "continuous" if self.classes is None else f"positive class {self.positive!r}"
-        return f"target {self.name!r}, {kind}"
+        kind = "continuous" if self.classes is None else f"positive class {quoted(self.positive)}"
+        return f"target {quoted(self.name)}, {kind}"
 
     def encode(self, values: pd.Series) -> np.ndarray:
         if self.classes is None:
@@ -57,7 +57,9 @@ def describe_target(
     many = types.is_numeric_dtype(values) and values.nunique() > 2
     labels = () if many else factorise(values)[1]
     if len(labels) == 1:
-        raise InputError(f"The target {name!r} is {labels[0]!r} in every row: nothing to learn.")
+        raise InputError(
+            f"The target {quoted(name)} is {quoted(labels[0])} in every row: nothing to learn."
+        )
     if len(labels) == 2 and likelihood != "gaussian":
         return Target(name, _classes(name, labels, positive))
 
@@ -81,8 +83,8 @@ def _census(values: pd.Series, counts: np.ndarray | None) -> str:
     codes, labels = factorise(values)
     rarest = int(np.bincount(codes, counts).argmin())
     return (
-        f"{values.name!r} has {len(labels):,} values: {listing(labels)}. "
-        f"The rarest is {labels[rarest]!r}, in {rows_named(values, codes == rarest)}"
+        f"{quoted(values.name)} has {len(labels):,} values: {listing(labels)}. "
+        f"The rarest is {quoted(labels[rarest])}, in {rows_named(values, codes == rarest)}"
     )
 
 
@@ -92,8 +94,8 @@ def _classes(name: str, labels: tuple[str, ...], positive: object) -> tuple[str,
         chosen = label(positive)
         if chosen not in labels:
             raise InputError(
-                f"The positive class {chosen!r} is not a value of {name!r}, "
-                f"which has {low!r} and {high!r}."
+                f"The positive class {quoted(chosen)} is not a value of {quoted(name)}, "
+                f"which has {quoted(low)} and {quoted(high)}."
             )
     elif not (amounts := pd.to_numeric(pd.Series(labels), errors="coerce")).isna().any():
         chosen = labels[amounts.argmax()]
@@ -101,5 +103,8 @@ def _classes(name: str, labels: tuple[str, ...], positive: object) -> tuple[str,
         chosen = words[0]
     else:
         chosen = high
-        warn(f"The positive class of {name!r} is taken to be {high!r}. Set `positive` to choose.")
+        warn(
+            f"The positive class of {quoted(name)} is taken to be {quoted(high)}. Set `positive` "
+            "to choose."
+        )
     return (low, high) if chosen == high else (high, low)

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import python_calamine as calamine
 
-from taskgrove.datasets._errors import InputError, listing, suggestion
+from taskgrove.datasets._errors import InputError, listing, quoted, suggestion
 from taskgrove.datasets._headers import Cells, header_number, share_found, spellings
 
 # How much of each sheet is searched for the header.
@@ -36,8 +36,8 @@ def sheet_rows(
             "without."
         ) from None
     if not rows:
-        raise InputError(f"{path if sheet is None else f'{path}, sheet {sheet!r}'} is empty.")
-    return f"{path}, sheet {name!r}", rows
+        raise InputError(f"{path if sheet is None else f'{path}, sheet {quoted(sheet)}'} is empty.")
+    return f"{path}, sheet {quoted(name)}", rows
 
 
 def _with_the_columns(
@@ -92,7 +92,7 @@ def _names(path: Path, book: calamine.CalamineWorkbook, sheet: str | None) -> li
         return [s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible]
     names, name = [s.name for s in sheets], str(sheet)
     if name not in (spelled := spellings(names, [name])):
-        raise InputError(f"{path} has no sheet {name!r}. {suggestion(name, names)}")
+        raise InputError(f"{path} has no sheet {quoted(name)}. {suggestion(name, names)}")
     return [names[spelled.index(name)]]
 
 

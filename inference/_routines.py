@@ -2,7 +2,7 @@
 
 from functools import singledispatch
 
-from taskgrove.datasets._errors import InputError, listing
+from taskgrove.datasets._errors import InputError, listing, quoted
 from taskgrove.datasets._limits import estimated_bytes
 from taskgrove.inference._em_bickel import bickel_em
 from taskgrove.inference._em_mixtures import mixture_em
@@ -55,7 +55,7 @@ def check_pairing(model: Story, method: Method) -> None:
     if name in methods_for(model):
         return
     served = [each for each, story in MODELS.items() if name in methods_for(story())]
-    reason = f"The method {name!r} does not fit {name_of(model)!r}."
+    reason = f"The method {name!r} does not fit {quoted(name_of(model))}."
     if parents := [c for c in MODELS.values() if isinstance(model, c) and not zoo_name(model)]:
         reason = (
             f"{name_of(model)} overrides the story of {parents[0].__name__}, which {name} fits."
@@ -103,8 +103,8 @@ def _check_model(model: Model, method: Method, job: Job) -> None:
         if problem.num_tasks > MOST_LEAVES:
             raise InputError(
                 f"{problem.num_tasks:,} tasks are too many to learn a tree: the limit is "
-                f"{MOST_LEAVES:,}. Check that the task column {job.task_column!r} is not an ID, "
-                "or use the model 'yu'."
+                f"{MOST_LEAVES:,}. Check that the task column {quoted(job.task_column)} is not an "
+                "ID, or use the model 'yu'."
             )
         X, task, _, count, _ = job.every_row
         if model.inputs and not tell_tasks_apart(summarise_inputs(X, task, count)):

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from oracles import shared_lengths
 from scipy.cluster.hierarchy import linkage
 
+import taskgrove as tg
 from taskgrove import InputError, TaskgroveWarning, Tree
 from taskgrove.datasets._labels import label
 from taskgrove.models import _shape
@@ -235,3 +236,21 @@ def test_consensus_dissolves_a_clade_that_no_tree_holds():
     tree = consensus("abcd", [Tree.from_newick(text)._edges for text in texts])
     assert list(tree.clades().values()) == [0.5]
     assert _shape.mean_merge_height(tree._edges) == pytest.approx(1)
+
+
+def test_a_fit_finds_tasks_whose_leaves_have_underscores(tmp_path):
+    rng = np.random.default_rng(0)
+    birds = np.repeat(["Parus major", "Parus minor", "Pica pica"], 20)
+    data = tg.Tasks.from_arrays(rng.normal(size=(60, 2)), rng.normal(size=60), birds)
+    fits = [
+        tg.fit(data, tg.models.WeightDiffusion(tree=text))
+        for text in (
+            "((Parus_major,Parus_minor),Pica_pica);",
+            "(('Parus major','Parus minor'),'Pica pica');",
+        )
+    ]
+    fits[0].save(tmp_path / "fit.nc")
+    for fit in (fits[0], tg.load(tmp_path / "fit.nc").refit()):
+        assert fit.tree == fits[1].tree
+        assert list(fit.weights.index) == list(data.tasks)
+        np.testing.assert_allclose(fit.weights, fits[1].weights, atol=1e-3)

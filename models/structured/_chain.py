@@ -5,7 +5,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from taskgrove.datasets._errors import InputError
+from taskgrove.datasets._errors import InputError, quoted
 from taskgrove.models.structured._features import Tokens
 from taskgrove.models.structured._protocol import CompiledBatch, CompiledStructure, Rows
 from taskgrove.models.structured._viterbi import best_tags, count_tags
@@ -63,14 +63,15 @@ class Chain(CompiledStructure):
         """The constraint that these tags break, if any."""
         for token, k in zip(tokens, path, strict=True):
             if self._entries and self.masks[self.entry(token), k]:
-                return f"the dictionary does not allow {self.tags[k]!r} for {token!r}"
+                return f"the dictionary does not allow {quoted(self.tags[k])} for {quoted(token)}"
         names, edge = [*self.tags, None], len(self.tags)
         for j, k in pairwise([edge, *path, edge] if path and self.barred.any() else []):
             if self.barred[j, k]:
                 return f"the transition {(names[j], names[k])} is forbidden"
         for k, run in groupby(path if self.longest.any() else []):
             if 0 < self.longest[k] < (count := len(list(run))):
-                return f"{names[k]!r} runs for {count} tokens, and its limit is {self.longest[k]}"
+                tag = quoted(names[k])
+                return f"{tag} runs for {count} tokens, and its limit is {self.longest[k]}"
         return None
 
     def batch(self, inputs: Sequence, golds: Sequence = (), grow: bool = False) -> "ChainBatch":
