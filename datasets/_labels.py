@@ -63,14 +63,23 @@ def plain_spelling(text: str) -> str:
     return _BOOLEANS.get(text.lower(), text)
 
 
+def _in_utc(text: str) -> str:
+    """As Arrow writes a time with a zone in a folder's name."""
+    if _MOMENT.fullmatch(text):
+        with suppress(ValueError, TypeError):  # the second, if it has no zone
+            return plain_spelling(str(pd.Timestamp(text).tz_convert("UTC")))
+    return text
+
+
 def positions(labels: Iterable[str], known: Iterable[str]) -> np.ndarray:
     """Where each label stands among the known ones, or -1. One that is not there as it is written
-    may be there in its `plain_spelling`."""
+    may be there in its `plain_spelling`, or be the same moment in another time zone."""
     place = {text: index for index, text in enumerate(known)}
     wanted = list(labels)
-    if any(text and text not in place for text in wanted):
-        plain = {plain_spelling(text): index for text, index in place.items()} | place
-        place = {text: plain.get(plain_spelling(text), -1) for text in wanted} | place
+    for spelling in (plain_spelling, _in_utc):
+        if absent := [text for text in wanted if text and text not in place]:
+            other = {spelling(text): index for text, index in place.items()} | place
+            place |= {text: other[spelling(text)] for text in absent if spelling(text) in other}
     return np.array([place.get(text, -1) for text in wanted], dtype=np.int64)
 
 

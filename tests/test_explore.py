@@ -50,6 +50,7 @@ def page():
         yield browser.new_context(permissions=["clipboard-read", "clipboard-write"]).new_page()
 
 
+@pytest.mark.filterwarnings("ignore:The prior holds")
 def test_in_a_browser(served, page):
     (server, view), requested, problems = served, [], []
     page.on("request", lambda request: requested.append(request.url))

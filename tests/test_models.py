@@ -97,6 +97,8 @@ def test_spread_and_correlation_move_em():
     assert "correlation" not in hyperparameters(correlation=None)
 
 
+@pytest.mark.filterwarnings("ignore:The data overruled")
+@pytest.mark.filterwarnings("ignore:The prior holds")
 @pytest.mark.parametrize("name", ["scale", "root_scale", "noise"])
 @pytest.mark.parametrize("width", [1e-2, 1e-3, 1e-4])
 def test_a_prior_far_from_the_data_still_reaches_a_mode(name, width):
@@ -114,6 +116,7 @@ def test_a_known_tree_survives_being_a_pytree():
     assert jax.device_put(model).tree == model.tree
 
 
+@pytest.mark.filterwarnings("ignore:The data overruled")
 def test_a_bounded_prior_holds():
     assert 0.01 < hyperparameters(scale=dist.Uniform(0.01, 0.05))["scale"] < 0.05
 

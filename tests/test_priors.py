@@ -58,6 +58,8 @@ def size_of(result, site):
     return np.ptp(np.log(values), -1).mean() if site.endswith("s") else np.median(values)
 
 
+@pytest.mark.filterwarnings("ignore:The data overruled")
+@pytest.mark.filterwarnings("ignore:The prior holds")
 @pytest.mark.filterwarnings("ignore:MCMC did not converge")
 @pytest.mark.parametrize(
     ("name", "field", "method"),
@@ -71,6 +73,7 @@ def test_each_field_moves_each_method(name, field, method):
     assert not after.weights.equals(before.weights)
 
 
+@pytest.mark.filterwarnings("ignore:The tasks differ in more ways")
 def test_the_structural_fields_move_em():
     assert (
         fit(shops(), tg.models.DirichletMixture(components=2, noise=0.01))
@@ -117,6 +120,7 @@ def test_rough_prior_draws_follow_the_real_priors(float64):
         assert_allclose(quantiles(prior, levels), peer.ppf(levels), rtol=0.03)
 
 
+@pytest.mark.filterwarnings("ignore:The data overruled")
 def test_refit_is_the_fit_under_the_new_priors_and_leaves_the_old_one(fitted):
     before, prior = fitted.weights, dist.HalfNormal(0.02)
     result, fresh = fitted.refit(scale=prior), fit(shops(), WeightDiffusion(scale=prior))

@@ -136,6 +136,7 @@ def test_each_listed_prior_comes_back(family):
     assert again.log_prob(0.5) == prior.log_prob(0.5)
 
 
+@pytest.mark.filterwarnings("ignore:The prior holds")
 def test_a_known_tree_and_fixed_values_come_back(tmp_path):
     tree = "((a:1,b:1)0.9:1,c:1,d:1,e:1,f:1);"
     model = WeightDiffusion(scale=0.5, root_scale=1, noise=2, correlation=LKJ(4), tree=tree)

@@ -22,6 +22,7 @@ def test_a_stretched_prior_is_that_of_a_larger_value(family):
     assert_allclose(stretched(prior, 4).log_prob(4 * x), prior.log_prob(x) - np.log(4), atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:The data overruled")
 def test_a_folded_prior_is_varied_too():
     prior = dist.FoldedDistribution(dist.Normal(0.0, 0.02))
     found, expected = (

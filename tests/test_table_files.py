@@ -35,7 +35,9 @@ def read(tmp_path):
         CLEAN.replace("site,y", "SITE,Y"),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
-        CLEAN.encode("cp1252"),
+        pytest.param(
+            CLEAN.encode("cp1252"), marks=pytest.mark.filterwarnings("ignore:.*as Windows-1252")
+        ),
         CLEAN.replace(",", "  "),
         CLEAN.replace("\n", ",\n").replace("kind,", "kind"),
         CLEAN.replace("\n", ",,\n").replace("a,,", "a"),
