@@ -4,46 +4,46 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 from taskgrove import datasets
-from taskgrove.datasets._errors import InputError, TaskgroveWarning
-from taskgrove.datasets._lazy import lazy_names
+from taskgrove._core.errors import InputError, TaskgroveWarning
+from taskgrove._core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from taskgrove import inference, models, plots, structured
-    from taskgrove._comparing import compare
-    from taskgrove._comparison import Comparison
     from taskgrove._estimators import MultitaskClassifier, MultitaskRegressor
+    from taskgrove._evaluation.comparison import Comparison
+    from taskgrove._evaluation.contest import compare
+    from taskgrove._evaluation.prior_sensitivity import Sensitivity, sensitivity
+    from taskgrove._evaluation.validation import Validation, validate
     from taskgrove._explore import explore
-    from taskgrove._fit import Fit, load
-    from taskgrove._fitting import fit, prepare
-    from taskgrove._sensitivity import Sensitivity, sensitivity
-    from taskgrove._simulation import simulate
-    from taskgrove._validation import Validation, validate
+    from taskgrove._fit.fitting import fit, prepare
+    from taskgrove._fit.result import Fit, load
+    from taskgrove._fit.simulation import simulate
     from taskgrove.datasets import Tasks
     from taskgrove.models import Tree
 else:
     __getattr__, __dir__ = lazy_names(
         __name__,
         {
-            "Comparison": "_comparison",
-            "Fit": "_fit",
+            "Comparison": "_evaluation.comparison",
+            "Fit": "_fit.result",
             "MultitaskClassifier": "_estimators",
             "MultitaskRegressor": "_estimators",
-            "Sensitivity": "_sensitivity",
+            "Sensitivity": "_evaluation.prior_sensitivity",
             "Tasks": "datasets",
             "Tree": "models",
-            "Validation": "_validation",
-            "compare": "_comparing",
+            "Validation": "_evaluation.validation",
+            "compare": "_evaluation.contest",
             "explore": "_explore",
-            "fit": "_fitting",
+            "fit": "_fit.fitting",
             "inference": "inference",
-            "load": "_fit",
+            "load": "_fit.result",
             "models": "models",
             "plots": "plots",
-            "prepare": "_fitting",
-            "sensitivity": "_sensitivity",
-            "simulate": "_simulation",
+            "prepare": "_fit.fitting",
+            "sensitivity": "_evaluation.prior_sensitivity",
+            "simulate": "_fit.simulation",
             "structured": "structured",
-            "validate": "_validation",
+            "validate": "_evaluation.validation",
         },
     )
 

@@ -10,14 +10,14 @@ from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from taskgrove._core.errors import InputError, listing, warn
+from taskgrove._fit.refitting import with_priors
 from taskgrove._fitting import fit as fit_model
-from taskgrove._refitting import with_priors
 from taskgrove.datasets import Tasks
-from taskgrove.datasets._errors import InputError, listing, warn
-from taskgrove.datasets._frames import as_pandas, check_alignment, matrix_frame, select
-from taskgrove.datasets._headers import respell
-from taskgrove.datasets._roles import check_task_column
-from taskgrove.models._names import model_named
+from taskgrove.datasets._encoding.frames import as_pandas, check_alignment, matrix_frame, select
+from taskgrove.datasets._encoding.headers import respell
+from taskgrove.datasets._encoding.roles import check_task_column
+from taskgrove.models._zoo.names import model_named
 
 _ONLY_TASK = "all"
 

@@ -6,15 +6,15 @@ from typing import TypeVar
 import numpy as np
 from matplotlib.axes import Axes
 
-from taskgrove import _pictures
-from taskgrove._comparison import Comparison
-from taskgrove._fit import Fit
-from taskgrove._scoring import Scores, loss_for, score_table
-from taskgrove._sensitivity import Sensitivity
-from taskgrove._training import needs_rows
+from taskgrove._core.errors import InputError
+from taskgrove._evaluation.comparison import Comparison
+from taskgrove._evaluation.prior_sensitivity import Sensitivity
+from taskgrove._evaluation.scoring import Scores, loss_for, score_table
+from taskgrove._fit.result import Fit
+from taskgrove._report import pictures as _pictures
+from taskgrove._state.training import needs_rows
 from taskgrove.datasets import Tasks
-from taskgrove.datasets._errors import InputError
-from taskgrove.datasets._partitioned import require_memory
+from taskgrove.datasets._dask.table import require_memory
 
 __all__ = [
     "calibration",

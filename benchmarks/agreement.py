@@ -17,7 +17,7 @@ from simulation import TRUTHS, simulate
 
 import taskgrove as tg
 from taskgrove.inference import NUTS
-from taskgrove.models._names import MODELS
+from taskgrove.models._zoo.names import MODELS
 
 # The strict bounds need more draws, or Monte Carlo error alone would break them.
 SAMPLERS = {

@@ -26,7 +26,7 @@ FAMILIES = [("scale", family, None) for family in ("Gamma", "LogNormal", "HalfCa
 
 
 def main():
-    command = [sys.executable, "-c", "from taskgrove._cli import main; main()", "explore"]
+    command = [sys.executable, "-c", "from taskgrove._cli.commands import main; main()", "explore"]
     os.environ["JAX_COMPILATION_CACHE_DIR"] = ""  # so that the first fit compiles
     with subprocess.Popen([*command, "--no-browser"], stdout=subprocess.PIPE, text=True) as server:
         port, version = int(re.search(r":(\d+)/", server.stdout.readline())[1]), None

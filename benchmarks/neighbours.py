@@ -13,7 +13,7 @@ from contenders import loss
 from races import clustered
 
 import taskgrove as tg
-from taskgrove.inference import _greedy_loops
+from taskgrove.inference._tree_search import greedy_loops as _greedy_loops
 
 MOST_EXACT = _greedy_loops.MOST_EXACT
 

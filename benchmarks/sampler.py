@@ -13,11 +13,11 @@ from scipy.special import log_expit
 from scipy.stats import chisquare, norm
 
 import taskgrove as tg
-from taskgrove.datasets._scaling import Problem
-from taskgrove.inference._job import Job
+from taskgrove.datasets._encoding.scaling import Problem
+from taskgrove.inference._base.job import Job
 from taskgrove.inference._routines import run
-from taskgrove.models._names import MODELS
-from taskgrove.models._shape import heights
+from taskgrove.models._trees.shape import heights
+from taskgrove.models._zoo.names import MODELS
 
 TASKS, FEATURES, ROWS = 4, 1, 8
 KEPT, THINNING, BINS = 49, 6, 10

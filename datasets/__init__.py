@@ -2,16 +2,21 @@
 
 from typing import TYPE_CHECKING
 
-from taskgrove.datasets._lazy import lazy_names
+from taskgrove._core.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from taskgrove.datasets._loaders import load, load_frame
-    from taskgrove.datasets._tasks import Tasks
-    from taskgrove.datasets._texts import TextFeatures
+    from taskgrove.datasets._builtin.loaders import load, load_frame
+    from taskgrove.datasets._tasks.tasks import Tasks
+    from taskgrove.datasets._tasks.texts import TextFeatures
 else:
     __getattr__, __dir__ = lazy_names(
         __name__,
-        {"Tasks": "_tasks", "TextFeatures": "_texts", "load": "_loaders", "load_frame": "_loaders"},
+        {
+            "Tasks": "_tasks.tasks",
+            "TextFeatures": "_tasks.texts",
+            "load": "_builtin.loaders",
+            "load_frame": "_builtin.loaders",
+        },
     )
 
 __all__ = ["Tasks", "TextFeatures", "load", "load_frame"]

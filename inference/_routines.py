@@ -2,25 +2,25 @@
 
 from functools import singledispatch
 
-from taskgrove.datasets._errors import InputError, listing, quoted
-from taskgrove.datasets._limits import estimated_bytes
-from taskgrove.inference._em_bickel import bickel_em
-from taskgrove.inference._em_mixtures import mixture_em
-from taskgrove.inference._em_scales import scales_em
-from taskgrove.inference._em_weights import weights_em
-from taskgrove.inference._job import Job, check_memory
-from taskgrove.inference._methods import EM, NUTS, Method, method_name
-from taskgrove.inference._nuts import run_nuts
-from taskgrove.inference._paper import paper_em
-from taskgrove.inference._posterior import Posterior
-from taskgrove.inference._precision import numerics
+from taskgrove._core.errors import InputError, listing, quoted
+from taskgrove.datasets._encoding.limits import estimated_bytes
+from taskgrove.inference._base.job import Job, check_memory
+from taskgrove.inference._base.methods import EM, NUTS, Method, method_name
+from taskgrove.inference._base.posterior import Posterior
+from taskgrove.inference._em.bickel import bickel_em
+from taskgrove.inference._em.mixtures import mixture_em
+from taskgrove.inference._em.scales import scales_em
+from taskgrove.inference._em.weights import weights_em
+from taskgrove.inference._mcmc.nuts import run_nuts
+from taskgrove.inference._paper.tuning import paper_em
+from taskgrove.inference._runtime.precision import numerics
 from taskgrove.models import Bickel, ScaleDiffusion
-from taskgrove.models._base import MATRIX_FIELDS, Model
-from taskgrove.models._diffusing import Diffusing
-from taskgrove.models._fields import text_priors
-from taskgrove.models._inputs import summarise_inputs, tell_tasks_apart
-from taskgrove.models._names import MODELS, Story, name_of, zoo_name
-from taskgrove.models._stick_breaking import StickBreaking
+from taskgrove.models._inputs.summaries import summarise_inputs, tell_tasks_apart
+from taskgrove.models._priors.values import text_priors
+from taskgrove.models._zoo.base import MATRIX_FIELDS, Model
+from taskgrove.models._zoo.diffusing import Diffusing
+from taskgrove.models._zoo.names import MODELS, Story, name_of, zoo_name
+from taskgrove.models._zoo.stick_breaking import StickBreaking
 
 # The trees' consensus takes memory in the square of the tasks.
 MOST_LEAVES = 10_000

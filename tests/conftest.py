@@ -10,8 +10,8 @@ from hypothesis import settings
 from tables import shops
 
 import taskgrove as tg
-from taskgrove._cli import main
-from taskgrove.inference._compiling import make_room
+from taskgrove._cli.commands import main
+from taskgrove.inference._runtime.compiling import make_room
 
 # The tests spend their time compiling, and hardly any running what was compiled.
 jax.config.update("jax_disable_most_optimizations", True)

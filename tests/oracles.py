@@ -8,8 +8,8 @@ from scipy.special import log_expit, softmax
 from scipy.stats import norm
 
 import taskgrove as tg
-from taskgrove.datasets._scaling import Problem
-from taskgrove.inference._replicates import prior_draws
+from taskgrove.datasets._encoding.scaling import Problem
+from taskgrove.inference._predict.replicates import prior_draws
 
 
 def shared_lengths(parents, lengths, leaves):

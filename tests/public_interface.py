@@ -32,7 +32,7 @@ def public_objects():
     for suffix in MODULES:
         module = import_module(f"taskgrove{suffix}")
         found |= {f"taskgrove{suffix}.{name}": getattr(module, name) for name in module.__all__}
-    found["Fit.diagnostics()"] = import_module("taskgrove._diagnostics").Diagnostics
+    found["Fit.diagnostics()"] = import_module("taskgrove._state.diagnostics").Diagnostics
     found["explore()"] = import_module("taskgrove._explore").Explorer
     return found
 
@@ -89,7 +89,7 @@ def lines():
 
 
 def _application():
-    return import_module("taskgrove._cli").app
+    return import_module("taskgrove._cli.commands").app
 
 
 def listed():

@@ -13,7 +13,8 @@ from scipy.stats import norm
 from tables import SAMPLER, SHOPS, fit, shops, tasks
 
 import taskgrove as tg
-from taskgrove import InputError, TaskgroveWarning, _export
+from taskgrove import InputError, TaskgroveWarning
+from taskgrove._fit import exporting as _export
 
 
 def in_other_units():

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from tables import SHOPS, TRUE_WEIGHTS, shops, tasks
 
 import taskgrove as tg
-from taskgrove._destinations import FILES
+from taskgrove._cli.destinations import FILES
 
 TABLE = ("table.csv", "--target", "sales", "--task", "shop")
 FIT = ("fit", *TABLE, "--out", "out", "--quick")
@@ -102,7 +102,7 @@ def test_an_interrupted_check_leaves_no_report_of_another_fit(run, monkeypatch):
         raise KeyboardInterrupt
 
     run(*FIT, "--model", "pooled")
-    monkeypatch.setattr("taskgrove._reports.check", interrupt)
+    monkeypatch.setattr("taskgrove._report.pages.check", interrupt)
     run(*FIT[:-1], "--model", "yu", status=130)
     assert "yu by em" in repr(tg.load("out/fit.nc"))
     assert "The yu model" in Path("out/report.html").read_text("utf-8")

@@ -14,8 +14,8 @@ from sklearn.metrics import brier_score_loss, log_loss
 from tables import SHOPS, noisy_shops, shops, tasks
 
 import taskgrove as tg
-from taskgrove._cross_validation import Plan, _deal
-from taskgrove._scoring import paired
+from taskgrove._evaluation.cross_validation import Plan, _deal
+from taskgrove._evaluation.scoring import paired
 from taskgrove.models import Independent, LinearMultitask
 
 

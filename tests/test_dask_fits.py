@@ -19,8 +19,8 @@ from tables import LIKELIHOODS, fit, noisy_shops, shops, tasks
 
 import taskgrove as tg
 from taskgrove import InputError
-from taskgrove.datasets._errors import collected_warnings
-from taskgrove.inference import _partition_sites
+from taskgrove._core.errors import collected_warnings
+from taskgrove.inference._sites import on_dask as _partition_sites
 from taskgrove.models import LinearMultitask, WeightDiffusion
 
 

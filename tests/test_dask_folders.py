@@ -70,7 +70,7 @@ def test_a_folder_is_read_as_one_file_is(writer, categorical):
 
 
 def test_a_large_file_is_read_in_pieces_that_keep_their_row_numbers(monkeypatch):
-    monkeypatch.setattr("taskgrove.datasets._parquet_folders._MOST_CELLS", 400)
+    monkeypatch.setattr("taskgrove.datasets._dask.parquet_folders._MOST_CELLS", 400)
     Path("folder").mkdir()
     frame = shops()
     frame.loc[230, "size"] = np.nan
@@ -160,7 +160,7 @@ def test_the_command_lines_refusals(run, fitted, monkeypatch):
     assert "Choose another --out" in error(*fit, "folder/out")
     assert "only fit and predict" in error("compare", "folder", *COLUMNS)
     assert "is one file" in error("predict", "fit.nc", "table.csv", "--scheduler", "unused")
-    monkeypatch.setattr("taskgrove._schedulers._PATIENCE", 0.2)
+    monkeypatch.setattr("taskgrove._cli.schedulers._PATIENCE", 0.2)
     with socket.socket() as ours:  # bound, and not listening
         ours.bind(("127.0.0.1", 0))
         for address in (f"tcp://127.0.0.1:{ours.getsockname()[1]}", "", "nonsense://"):

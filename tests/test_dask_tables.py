@@ -12,8 +12,8 @@ from tables import shops, tasks
 
 import taskgrove as tg
 from taskgrove import InputError
-from taskgrove.datasets._errors import collected_warnings
-from taskgrove.datasets._scaling import scaling_of
+from taskgrove._core.errors import collected_warnings
+from taskgrove.datasets._encoding.scaling import scaling_of
 
 ROW = np.arange(240)
 NOISE = np.random.default_rng(1).normal(size=240)

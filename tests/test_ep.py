@@ -7,12 +7,12 @@ from numpy.testing import assert_allclose
 from scipy.special import log_expit, logsumexp
 from scipy.stats import multivariate_normal, norm
 
-from taskgrove.datasets._scaling import Problem
-from taskgrove.inference._diffusion import Diffusion, log_evidence, posterior
-from taskgrove.inference._ep import layout
-from taskgrove.inference._sigmoid import expected_sigmoid, tilted
-from taskgrove.inference._summaries import EPSites
-from taskgrove.models._edges import star
+from taskgrove.datasets._encoding.scaling import Problem
+from taskgrove.inference._gaussian.diffusion import Diffusion, log_evidence, posterior
+from taskgrove.inference._sites.ep import layout
+from taskgrove.inference._sites.in_memory import EPSites
+from taskgrove.models._likelihoods.sigmoid import expected_sigmoid, tilted
+from taskgrove.models._trees.edges import star
 
 pytestmark = pytest.mark.usefixtures("float64")
 

@@ -19,12 +19,12 @@ from tables import ODD_NAMES, odd_shops, shops, tasks
 from test_explore_page import PATIENCE, chromium, serving
 
 import taskgrove as tg
-from taskgrove._cli_options import Source
+from taskgrove._cli.options import Source
 from taskgrove._explore import explorer
-from taskgrove._explore._controls import controls, edited
-from taskgrove._explore._server import Server
-from taskgrove.models._names import MODELS
-from taskgrove.models._spelling import model_code
+from taskgrove._explore.controls import controls, edited
+from taskgrove._explore.server import Server
+from taskgrove.models._editing.spelling import model_code
+from taskgrove.models._zoo.names import MODELS
 
 
 def settled(session, **request):
@@ -143,7 +143,7 @@ def test_the_server_answers_only_its_own_page(served):
 @pytest.mark.skipif(os.name == "nt", reason="sends Ctrl-C as a signal")
 def test_the_command_opens_on_bikeshare_and_ends_on_ctrl_c():
     code = "import signal; signal.signal(2, signal.default_int_handler); "
-    code += "from taskgrove._cli import main; main()"
+    code += "from taskgrove._cli.commands import main; main()"
     command = [sys.executable, "-c", code, "explore", "--no-browser", "--model", "pooled"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         try:
@@ -237,7 +237,7 @@ def test_the_view_stays_live_during_a_check_and_a_new_prior_stops_it(monkeypatch
             started.set()
             progress("Sampling", 1, 2)
 
-    monkeypatch.setattr("taskgrove._explore._session.validate", endless)
+    monkeypatch.setattr("taskgrove._explore.session.validate", endless)
     session = tg.explore(tasks(shops()), "yu")._session
     assert session.reply({"do": "check", "value": "long"})["checking"]
     assert started.wait(PATIENCE / 1000)

@@ -10,8 +10,8 @@ from playwright.sync_api import expect, sync_playwright
 from tables import SHOPS, shops, tasks
 
 import taskgrove as tg
-from taskgrove._explore._server import Server
-from taskgrove._explore._trials import Split
+from taskgrove._explore.server import Server
+from taskgrove._explore.trials import Split
 
 PATIENCE = 300_000  # milliseconds
 QUIET = [f"--disable-{x}" for x in ("gpu", "quic", "background-networking", "component-update")]

@@ -160,7 +160,7 @@ def test_a_fit_that_stops_early_says_so():
 
 
 def test_a_long_fit_shows_progress_on_stderr(monkeypatch, capsys):
-    monkeypatch.setattr("taskgrove._progress._PATIENCE", 0)
+    monkeypatch.setattr("taskgrove._core.display._PATIENCE", 0)
     fit(shops(), progress=False)
     assert capsys.readouterr() == ("", "")
     fit(shops())

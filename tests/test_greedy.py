@@ -8,9 +8,9 @@ from scipy.cluster.hierarchy import cophenet
 from scipy.optimize import minimize_scalar
 from scipy.stats import norm
 
-from taskgrove.inference import _greedy_loops
-from taskgrove.inference._greedy import greedy_rate1
-from taskgrove.inference._greedy_loops import greedy_tree
+from taskgrove.inference._tree_search import greedy_loops as _greedy_loops
+from taskgrove.inference._tree_search.greedy import greedy_rate1
+from taskgrove.inference._tree_search.greedy_loops import greedy_tree
 
 
 def build(points, compiled=jax.jit(greedy_rate1)):  # noqa: B008

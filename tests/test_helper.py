@@ -8,9 +8,9 @@ import time
 import pytest
 from pandas.testing import assert_frame_equal
 
-from taskgrove import _cross_validation
-from taskgrove._checking import check, start_checking
-from taskgrove._helper import Helper
+from taskgrove._core.helper import Helper
+from taskgrove._evaluation import cross_validation as _cross_validation
+from taskgrove._report.checking import check, start_checking
 
 
 def until_it_ends(helper):

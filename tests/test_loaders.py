@@ -15,8 +15,10 @@ import pytest
 from scipy.io import savemat
 
 import taskgrove as tg
-from taskgrove import _cross_validation
-from taskgrove.datasets import TextFeatures, _public, _sources, load, load_frame
+from taskgrove._evaluation import cross_validation as _cross_validation
+from taskgrove.datasets import TextFeatures, load, load_frame
+from taskgrove.datasets._builtin import public as _public
+from taskgrove.datasets._builtin import sources as _sources
 
 MINES = "landmine/LandmineData.mat"
 

@@ -8,15 +8,15 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from oracles import dense_posterior, prior_covariance, shared_lengths
 
-from taskgrove.inference import _diffusion
-from taskgrove.inference._diffusion import Diffusion, joint_draws, log_evidence, posterior
-from taskgrove.inference._ensemble import binary_star
-from taskgrove.inference._evidence import Summary, TreeEvidence, value_and_slopes, value_of
-from taskgrove.inference._message_loops import upward
-from taskgrove.inference._messages import Site
-from taskgrove.models._base import Hyperparameters
-from taskgrove.models._edges import Edges, descend, star
-from taskgrove.models._paths import leaf_correlation, shared_paths
+from taskgrove.inference._gaussian import diffusion as _diffusion
+from taskgrove.inference._gaussian.diffusion import Diffusion, joint_draws, log_evidence, posterior
+from taskgrove.inference._gaussian.message_loops import upward
+from taskgrove.inference._gaussian.messages import Site
+from taskgrove.inference._mstep.evidence import Summary, TreeEvidence, value_and_slopes, value_of
+from taskgrove.inference._tree_search.ensemble import binary_star
+from taskgrove.models._trees.edges import Edges, descend, star
+from taskgrove.models._trees.paths import leaf_correlation, shared_paths
+from taskgrove.models._zoo.base import Hyperparameters
 
 evidence_and_gradient = jax.jit(jax.value_and_grad(log_evidence))
 SEEDS = st.integers(0, 2**32)

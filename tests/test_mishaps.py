@@ -12,10 +12,10 @@ from tables import shops, tasks
 from threadpoolctl import threadpool_info
 
 import taskgrove as tg
-from taskgrove import _files
-from taskgrove._destinations import FILES
+from taskgrove._cli.destinations import FILES
+from taskgrove._core import files as _files
 
-COMMAND = [sys.executable, "-c", "from taskgrove._cli import main; main()"]
+COMMAND = [sys.executable, "-c", "from taskgrove._cli.commands import main; main()"]
 FIT = ("fit", "table.csv", "--target", "sales", "--task", "shop", "--model", "pooled", "--quick")
 posix = pytest.mark.skipif(os.name != "posix", reason="it needs fork, or limits on a process")
 
@@ -61,7 +61,7 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 def test_a_damaged_numba_cache_mends_itself(tmp_path, monkeypatch, suffix):
     import numba
 
-    from taskgrove.models._jit import kernel
+    from taskgrove._core.jit import kernel
 
     def double(x):
         return 2 * x

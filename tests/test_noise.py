@@ -12,7 +12,7 @@ from tables import BRIEF, fit, noisy_shops, shops, tasks
 
 import taskgrove as tg
 from taskgrove.models import LinearMultitask, Pooled, WeightDiffusion
-from taskgrove.models._names import MODELS
+from taskgrove.models._zoo.names import MODELS
 
 YU = LinearMultitask(noise_spread=0.5)
 TRUTH = np.repeat([0.5, 1.5], 3)

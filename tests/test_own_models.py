@@ -14,10 +14,10 @@ from tables import BRIEF, LIKELIHOODS, SAMPLER, few_rows, fit, shops, tasks
 
 import taskgrove as tg
 from taskgrove import InputError, TaskgroveWarning
-from taskgrove.inference._target import Target
+from taskgrove.inference._mcmc.density import Target
 from taskgrove.models import Independent, WeightDiffusion
-from taskgrove.models._names import MODELS
-from taskgrove.models._paths import shared_paths
+from taskgrove.models._trees.paths import shared_paths
+from taskgrove.models._zoo.names import MODELS
 
 
 @dataclass(frozen=True)

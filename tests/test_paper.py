@@ -15,15 +15,16 @@ from tables import BRIEF, fit, shifted_shops, shops, tasks
 
 import taskgrove as tg
 from taskgrove import TaskgroveWarning
-from taskgrove.inference import HardEM, _paper_steps
-from taskgrove.inference._diffusion import Diffusion
-from taskgrove.inference._greedy import greedy_rate1
-from taskgrove.inference._holding_out import held_out_rows
-from taskgrove.inference._messages import Site
+from taskgrove.inference import HardEM
+from taskgrove.inference._base.holding_out import held_out_rows
+from taskgrove.inference._gaussian.diffusion import Diffusion
+from taskgrove.inference._gaussian.messages import Site
+from taskgrove.inference._paper import steps as _paper_steps
+from taskgrove.inference._tree_search.greedy import greedy_rate1
 from taskgrove.models import LKJ, InverseWishart, ScaleDiffusion, WeightDiffusion
-from taskgrove.models._edges import Edges
-from taskgrove.models._input_kernels import Belief, Inputs, log_likelihood
-from taskgrove.models._inputs import summarise_inputs
+from taskgrove.models._inputs.kernels import Belief, Inputs, log_likelihood
+from taskgrove.models._inputs.summaries import summarise_inputs
+from taskgrove.models._trees.edges import Edges
 
 MERGES = np.array([[0, 2, 0.2], [1, 4, 0.5], [3, 5, 1.4]])
 EDGES = Edges(np.array([4, 5, 4, 6, 5, 6]), np.array([0.2, 0.5, 0.2, 1.4, 0.3, 0.9]))

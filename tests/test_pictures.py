@@ -15,10 +15,10 @@ from test_report import report_of
 
 import taskgrove as tg
 from taskgrove import plots
-from taskgrove.models._names import MODELS
-from taskgrove.models._spelling import in_words, spelled
-from taskgrove.reporting._text import inches_of, plain, short_names
-from taskgrove.reporting._tree_plot import plot_tree
+from taskgrove.models._editing.spelling import in_words, spelled
+from taskgrove.models._zoo.names import MODELS
+from taskgrove.reporting._plots.text import inches_of, plain, short_names
+from taskgrove.reporting._plots.trees import plot_tree
 
 LONG = "Regional distribution centre of the north, shop {}, wholesale and retail division"
 

@@ -14,9 +14,9 @@ from tables import BRIEF, LIKELIHOODS, few_rows, fit, shops, tasks
 
 import taskgrove as tg
 from taskgrove import InputError, TaskgroveWarning
-from taskgrove.inference._scalars import quantiles
+from taskgrove.inference._mstep.scalars import quantiles
 from taskgrove.models import LKJ, Barnard, InverseWishart, ScaleDiffusion, WeightDiffusion
-from taskgrove.models._names import MODELS
+from taskgrove.models._zoo.names import MODELS
 
 # Each is of its default's family, so that it needs no compiling. The site shows the change.
 TIGHTER = {

@@ -20,7 +20,7 @@ from scipy.stats import chisquare, kstest
 from tables import BRIEF, LIKELIHOODS, few_rows, fit, shifted_shops, shops, tasks
 
 import taskgrove as tg
-from taskgrove.inference._target import Target
+from taskgrove.inference._mcmc.density import Target
 from taskgrove.models import (
     Barnard,
     DirichletMixture,

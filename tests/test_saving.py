@@ -18,8 +18,8 @@ from tables import fit, shops
 
 import taskgrove as tg
 from taskgrove import InputError
-from taskgrove._storage import FORMAT_VERSION
-from taskgrove._stored_models import model_from_json, model_to_json
+from taskgrove._storage.file import FORMAT_VERSION
+from taskgrove._storage.models import model_from_json, model_to_json
 from taskgrove.models import (
     LKJ,
     Barnard,
@@ -28,7 +28,7 @@ from taskgrove.models import (
     ScaleDiffusion,
     WeightDiffusion,
 )
-from taskgrove.models._spelling import ARGUMENTS
+from taskgrove.models._editing.spelling import ARGUMENTS
 
 SAVED = Path(__file__).parent / "saved"
 

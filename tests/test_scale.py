@@ -10,9 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tables import fit, shops
 
 import taskgrove as tg
-from taskgrove.datasets._cores import cores
-from taskgrove.inference import _diffusion, _ep, _evidence, _summaries
-from taskgrove.inference._threads import in_order
+from taskgrove._core.cpus import cores
+from taskgrove._core.threads import in_order
+from taskgrove.inference._gaussian import diffusion as _diffusion
+from taskgrove.inference._mstep import evidence as _evidence
+from taskgrove.inference._sites import ep as _ep
+from taskgrove.inference._sites import in_memory as _summaries
 
 
 def assert_same_fit(found, expected, sds):

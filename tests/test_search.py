@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from taskgrove.inference._search import Curvature, stride
+from taskgrove.inference._runtime.optimisers import Curvature, stride
 
 SEEDS = st.integers(0, 2**32)
 WIDE = np.array([[-9.0], [9.0]]) * np.ones(6)

@@ -7,10 +7,10 @@ from numpy.testing import assert_allclose
 from tables import fit, shops, tasks
 
 import taskgrove as tg
-from taskgrove._conclusions import changes
+from taskgrove._evaluation.conclusions import changes
 from taskgrove.models import LKJ, InverseWishart, LinearMultitask, WeightDiffusion
-from taskgrove.models._spelling import ARGUMENTS, model_code
-from taskgrove.models._strength import adjustable, loosened, stretched
+from taskgrove.models._editing.spelling import ARGUMENTS, model_code
+from taskgrove.models._editing.strength import adjustable, loosened, stretched
 
 FAMILIES = [cls for cls in ARGUMENTS if issubclass(cls, dist.Distribution)]
 

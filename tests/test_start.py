@@ -12,17 +12,19 @@ import pytest
 from tables import LIKELIHOODS, fit, shops, tasks
 
 import taskgrove as tg
-from taskgrove import _cli, _cli_options, _start
-from taskgrove._comparing import USUAL_MODELS
-from taskgrove._tagged_text import WRITERS
-from taskgrove.datasets._corpora import FORMATS
-from taskgrove.inference._methods import METHODS
-from taskgrove.models._names import MODELS
+from taskgrove._cli import commands as _cli
+from taskgrove._cli import options as _cli_options
+from taskgrove._cli.tagged_text import WRITERS
+from taskgrove._core import start as _start
+from taskgrove._evaluation.contest import USUAL_MODELS
+from taskgrove.datasets._corpora.reading import FORMATS
+from taskgrove.inference._base.methods import METHODS
+from taskgrove.models._zoo.names import MODELS
 
 
 def test_the_help_imports_no_numerical_library():
     code = (
-        "import atexit, sys; from taskgrove._cli import main; "
+        "import atexit, sys; from taskgrove._cli.commands import main; "
         "atexit.register(lambda: print(*sys.modules, file=sys.stderr)); main()"
     )
     done = subprocess.run(
@@ -76,7 +78,13 @@ def test_other_numbers_of_rows_and_tasks_compile_nothing(likelihood, caplog):
 
 def test_a_second_command_reuses_compiled_code_at_length(tmp_path):
     shops().to_csv(tmp_path / "table.csv", index=False)
-    command = [sys.executable, "-c", "from taskgrove._cli import main; main()", "fit", "table.csv"]
+    command = [
+        sys.executable,
+        "-c",
+        "from taskgrove._cli.commands import main; main()",
+        "fit",
+        "table.csv",
+    ]
     command += ["--target", "sales", "--task", "shop", "--quick", "--out"]
     settings = os.environ | {"TASKGROVE_CACHE": str(tmp_path)}
     del settings["JAX_COMPILATION_CACHE_DIR"]

@@ -12,9 +12,9 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from tables import LIKELIHOODS, fit, shifted_shops, shops, tasks
 
 import taskgrove as tg
-from taskgrove.inference._laplace import LaplaceSites, Rows
-from taskgrove.inference._messages import Gaussian, Site
-from taskgrove.inference._scale_sites import given_scale
+from taskgrove.inference._gaussian.messages import Gaussian, Site
+from taskgrove.inference._gaussian.scale_sites import given_scale
+from taskgrove.inference._sites.laplace import LaplaceSites, Rows
 from taskgrove.models import (
     FEDA,
     Barnard,
@@ -25,7 +25,7 @@ from taskgrove.models import (
     MatrixStickBreaking,
     ScaleDiffusion,
 )
-from taskgrove.models._matrix_priors import unit_diagonal
+from taskgrove.models._priors.matrices import unit_diagonal
 
 
 @pytest.mark.parametrize("size", [2, 5])

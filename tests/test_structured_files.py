@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import taskgrove as tg
-from taskgrove._tagged_text import as_columns, as_inline
-from taskgrove.datasets._corpora import read_dictionary
-from taskgrove.datasets._corpus import tokenise
+from taskgrove._cli.tagged_text import as_columns, as_inline
+from taskgrove.datasets._corpora.corpus import tokenise
+from taskgrove.datasets._corpora.reading import read_dictionary
 from taskgrove.structured import Corpus, Tagger, read_corpus
 
 SENTENCES = [["#", "Zoë", "&", "co"], ["It's", "1992", "."]]
@@ -394,7 +394,7 @@ def test_output_that_is_cut_short_is_an_error(run, files):
     pytest.importorskip("resource")
     run(*TRAIN)
     program = (
-        "import resource; from taskgrove._cli import main; "
+        "import resource; from taskgrove._cli.commands import main; "
         "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)); main()"
     )
     with Path("out.txt").open("wb") as out:

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import taskgrove as tg
-from taskgrove.models import _jit
+from taskgrove._core import jit as _jit
 from taskgrove.models.structured import _features
 from taskgrove.structured import Aligner, Tagger
 from taskgrove.structured._negatives import mismatched, shuffled

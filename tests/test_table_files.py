@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from taskgrove import InputError, TaskgroveWarning, Tasks
-from taskgrove.datasets._tables import read_table
+from taskgrove.datasets._readers.tables import read_table
 
 CLEAN = "site,y,x,kind\nZürich,1.5,10.25,a\nNA,2.25,-3,b\n03,3,1e3,a\n3,4.5,0.5,b\n"
 

@@ -17,7 +17,7 @@ from numpy.testing import assert_array_equal
 from pyarrow import parquet
 
 from taskgrove import InputError, TaskgroveWarning, Tasks
-from taskgrove.datasets._tables import read_table
+from taskgrove.datasets._readers.tables import read_table
 
 COLUMNS = {
     "site": [3, 3, 10, 10],
@@ -190,7 +190,7 @@ def test_an_id_column_is_refused_under_a_memory_cap(path):
     path.write_text("site,y,order\n" + "".join(f"{n % 9},{n % 7},A{n}\n" for n in range(50_000)))
     script = (
         "import resource; resource.setrlimit(resource.RLIMIT_AS, (2_000_000 * 1024,) * 2)\n"
-        "from taskgrove._cli import main; main()"
+        "from taskgrove._cli.commands import main; main()"
     )
     command = ["fit", path, "--target", "y", "--task", "site", "--out", path.parent / "out"]
     # BLAS reserves memory for each core, which would make the outcome depend on the machine.

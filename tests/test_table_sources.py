@@ -25,8 +25,8 @@ from tables import shops, tasks
 
 import taskgrove as tg
 from taskgrove import InputError, TaskgroveWarning, Tasks
-from taskgrove.datasets import _workbooks
-from taskgrove.datasets._text_files import decoded
+from taskgrove._core.text_files import decoded
+from taskgrove.datasets._readers import workbooks as _workbooks
 
 FRAME = pd.DataFrame({"site": ["Łódź", "Poznań"] * 3, "y": np.arange(6) / 4, "x": [1, 5, 2] * 2})
 CSV = FRAME.to_csv(index=False).encode()

@@ -9,11 +9,11 @@ from scipy.cluster.hierarchy import linkage
 
 import taskgrove as tg
 from taskgrove import InputError, TaskgroveWarning, Tree
-from taskgrove.datasets._labels import label
-from taskgrove.models import _shape
-from taskgrove.models._coalescent import ladder
-from taskgrove.models._consensus import consensus
-from taskgrove.models._paths import shared_paths
+from taskgrove.datasets._encoding.labels import label
+from taskgrove.models._trees import shape as _shape
+from taskgrove.models._trees.coalescent import ladder
+from taskgrove.models._trees.consensus import consensus
+from taskgrove.models._trees.paths import shared_paths
 
 NAMES = st.lists(st.text(min_size=1).map(label).filter(bool), min_size=2, max_size=8, unique=True)
 

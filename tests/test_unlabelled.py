@@ -9,7 +9,7 @@ from tables import BRIEF, SHOPS, TRUE_WEIGHTS, shops, tasks
 
 import taskgrove as tg
 from taskgrove.models import WeightDiffusion
-from taskgrove.models._names import MODELS
+from taskgrove.models._zoo.names import MODELS
 
 JOINT = WeightDiffusion(inputs="joint")
 

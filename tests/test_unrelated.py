@@ -7,11 +7,11 @@ from scipy.stats import multivariate_normal
 from tables import LIKELIHOODS, SHOPS
 
 import taskgrove as tg
-from taskgrove.inference._long_edges import grafted
-from taskgrove.inference._messages import Gaussian, Site
-from taskgrove.inference._relatedness import left_out, log_evidence
-from taskgrove.models._edges import Edges, stacked, unstacked
-from taskgrove.models._paths import shared_paths
+from taskgrove.inference._em.long_edges import grafted
+from taskgrove.inference._em.relatedness import left_out, log_evidence
+from taskgrove.inference._gaussian.messages import Gaussian, Site
+from taskgrove.models._trees.edges import Edges, stacked, unstacked
+from taskgrove.models._trees.paths import shared_paths
 
 SHARED = np.array([0.3, 1.5, -1.0])
 

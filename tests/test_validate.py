@@ -10,9 +10,11 @@ from simulation import simulate
 from tables import SAMPLER, fit, shops, tasks
 
 import taskgrove as tg
-from taskgrove import InputError, _agreement, _subsample
+from taskgrove import InputError
+from taskgrove._evaluation import agreement as _agreement
+from taskgrove._evaluation import subsampling as _subsample
 from taskgrove.models import WeightDiffusion
-from taskgrove.models._paths import shared_paths
+from taskgrove.models._trees.paths import shared_paths
 
 FIXED = {"scale": 1.5, "root_scale": 0.5, "spread": 0, "correlation": None}
 

@@ -8,11 +8,11 @@ import pytest
 from test_report import Page
 
 import taskgrove as tg
-from taskgrove._conclusions import Change
-from taskgrove._cross_validation import HeldOut
-from taskgrove._outputs import gain_lines, group_lines
-from taskgrove._scoring import Scores
-from taskgrove._summary import on_intervals
+from taskgrove._cli.outputs import gain_lines, group_lines
+from taskgrove._evaluation.conclusions import Change
+from taskgrove._evaluation.cross_validation import HeldOut
+from taskgrove._evaluation.scoring import Scores
+from taskgrove._report.answers import on_intervals
 
 pytestmark = pytest.mark.filterwarnings("ignore::taskgrove.TaskgroveWarning")
 
@@ -70,7 +70,9 @@ def test_every_verdict_of_a_random_table(tmp_path, seed, clusters, likelihood, m
 def test_each_kind_of_change_is_counted(fitted, monkeypatch, kind, one, two):
     for count, expected in ((1, one), (2, two)):
         found = [Change(kind, f"subject {number}", "so", "not") for number in range(count)]
-        monkeypatch.setattr("taskgrove._sensitivity.changes", lambda *_, found=found: found)
+        monkeypatch.setattr(
+            "taskgrove._evaluation.prior_sensitivity.changes", lambda *_, found=found: found
+        )
         verdict = tg.Sensitivity(fitted, {"other priors": fitted}, None).verdict
         assert f"depend on the priors: {expected}." in verdict
 
@@ -90,6 +92,6 @@ def test_the_report_lists_only_the_priors_that_bear_on_the_fit():
     frame = pd.DataFrame({"task": [0, 1, 2] * 8, "x": np.sin(range(24)), "z": np.cos(range(24))})
     data = tg.Tasks.from_frame(frame.assign(y=np.sqrt(range(24))), "y", "task")
     fit = tg.fit(data, tg.models.LinearMultitask(covariance=tg.models.InverseWishart()))
-    from taskgrove._reports import _findings
+    from taskgrove._report.pages import _findings
 
     assert set(_findings(fit, None).priors) == {"root_scale", "noise", "noise_spread", "covariance"}

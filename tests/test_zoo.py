@@ -10,8 +10,8 @@ from pandas.testing import assert_frame_equal
 from tables import BRIEF, LIKELIHOODS, SHOPS, TRUE_WEIGHTS, few_rows, fit, shops, tasks
 
 import taskgrove as tg
-from taskgrove.inference._methods import METHODS
-from taskgrove.models._names import MODELS
+from taskgrove.inference._base.methods import METHODS
+from taskgrove.models._zoo.names import MODELS
 
 PAIRINGS = [(name, "em") for name in MODELS]
 PAIRINGS += [(name, "nuts") for name in MODELS if name != "bickel"]

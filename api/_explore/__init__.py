@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from taskgrove._explore._session import Session
-from taskgrove._explore._trials import Source
-from taskgrove._fit import Fit
+from taskgrove._core.errors import InputError, whole_number
+from taskgrove._explore.session import Session
+from taskgrove._explore.trials import Source
+from taskgrove._fit.result import Fit
 from taskgrove.datasets import Tasks, load
-from taskgrove.datasets._errors import InputError, whole_number
-from taskgrove.datasets._partitioned import require_memory
-from taskgrove.datasets._scaling import require_tasks
+from taskgrove.datasets._dask.table import require_memory
+from taskgrove.datasets._encoding.scaling import require_tasks
 from taskgrove.inference import EM
 from taskgrove.inference._routines import check_pairing, check_priors
-from taskgrove.models._base import Model
-from taskgrove.models._names import MODELS, model_named, name_of
+from taskgrove.models._zoo.base import Model
+from taskgrove.models._zoo.names import MODELS, model_named, name_of
 
 _DEMO_ROWS, _USUAL_SHARE = 30, 0.8
 
@@ -36,14 +36,14 @@ class Explorer:
 
     def serve(self, port: int = 0, *, browser: bool = True) -> None:
         """Serve the page on 127.0.0.1 until interrupted. Port 0 is any free one."""
-        from taskgrove._explore._server import serve
+        from taskgrove._explore.server import serve
 
         serve(self._session, port, browser)
 
     def _display_(self) -> Any:
         """The widget, by the name that marimo looks for."""
         try:
-            from taskgrove._explore._widget import View
+            from taskgrove._explore.widget import View
         except ImportError as error:
             raise ImportError(
                 "A notebook needs the extra 'explore' to show this: in taskgrove's folder, "

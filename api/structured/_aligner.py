@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from taskgrove.datasets._errors import InputError, whole_number
+from taskgrove._core.errors import InputError, whole_number
 from taskgrove.models.structured._alignment import Alignment
 from taskgrove.models.structured._features import LINK_FEATURES
 from taskgrove.models.structured._vocabulary import Vocabulary

@@ -3,11 +3,11 @@
 import numpy as np
 from xarray import DataTree
 
-from taskgrove._mcmc_checks import _ESS, _R_HAT
-from taskgrove.datasets._errors import InputError, warn
-from taskgrove.reporting._arviz import to_datatree
-from taskgrove.reporting._convergence import worst_mixing
-from taskgrove.reporting._variables import Variables
+from taskgrove._core.errors import InputError, warn
+from taskgrove._state.mcmc_checks import _ESS, _R_HAT
+from taskgrove.reporting._arviz.convergence import worst_mixing
+from taskgrove.reporting._arviz.datatree import to_datatree
+from taskgrove.reporting._arviz.naming import Variables
 
 _DIMS = {"weights": ["weight"], "structures": ["labelled"], "y": ["example"]}
 

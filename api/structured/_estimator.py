@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from taskgrove.datasets._errors import InputError, listing, warn, whole_number
-from taskgrove.inference._progress import Progress
+from taskgrove._core.errors import InputError, listing, warn, whole_number
+from taskgrove._core.progress import Progress
 from taskgrove.inference.structured._joint import fit_jointly
 from taskgrove.inference.structured._losses import LOSSES
 from taskgrove.inference.structured._problem import Problem, Solution
-from taskgrove.models._fields import checked_number
+from taskgrove.models._priors.values import checked_number
 from taskgrove.structured._checks import as_flag, one_of
 
 # Later rounds lower the objective a little, but gained no accuracy on held-out data.

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from taskgrove._progress import progress_display
-from taskgrove.datasets._errors import InputError, listing
+from taskgrove._core.display import progress_display
+from taskgrove._core.errors import InputError, listing
 from taskgrove.models.structured._own_batch import OwnBatch
 from taskgrove.models.structured._protocol import Structure
 from taskgrove.structured._checks import as_list, same_number

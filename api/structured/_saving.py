@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from taskgrove._files import write_atomically
-from taskgrove.datasets._errors import InputError, warn
-from taskgrove.datasets._text_files import user_path
+from taskgrove._core.errors import InputError, warn
+from taskgrove._core.files import write_atomically
+from taskgrove._core.text_files import user_path
 from taskgrove.inference import NUTS
 from taskgrove.inference.structured._problem import Solution
 from taskgrove.models.structured._vocabulary import Vocabulary

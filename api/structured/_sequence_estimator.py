@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 from xarray import DataTree
 
-from taskgrove._progress import progress_display
-from taskgrove.datasets._errors import InputError
+from taskgrove._core.display import progress_display
+from taskgrove._core.errors import InputError
 from taskgrove.inference import NUTS
 from taskgrove.inference.structured._hmm import fit_hmm
 from taskgrove.inference.structured._problem import Problem
 from taskgrove.inference.structured._twin_fits import evidence, fit_mode, log_partitions, sample
-from taskgrove.models._fields import checked_prior
+from taskgrove.models._priors.values import checked_prior
 from taskgrove.models.structured._twin import twin
 from taskgrove.models.structured._vocabulary import Vocabulary
 from taskgrove.structured import _draws, _saving

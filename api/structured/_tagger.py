@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from taskgrove.datasets._errors import InputError, listing, warn, whole_number
+from taskgrove._core.errors import InputError, listing, warn, whole_number
 from taskgrove.models.structured._chain import Chain
 from taskgrove.models.structured._features import TOKEN_FEATURES
 from taskgrove.models.structured._vocabulary import Vocabulary

@@ -6,8 +6,8 @@ Then Z(x) is the sentence's probability, and the gradient of log Z is the E-step
 import jax
 import numpy as np
 
-from taskgrove.inference._precision import numerics
-from taskgrove.inference._progress import Progress
+from taskgrove._core.progress import Progress
+from taskgrove.inference._runtime.precision import numerics
 from taskgrove.inference.structured._problem import Problem, Solution
 from taskgrove.models.structured._chain_sums import ChainSums, chain_sums
 

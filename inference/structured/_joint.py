@@ -12,8 +12,8 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from taskgrove.datasets._errors import warn
-from taskgrove.inference._progress import Progress
+from taskgrove._core.errors import warn
+from taskgrove._core.progress import Progress
 from taskgrove.inference.structured._convex import MOST_SWEEPS, ConvexSolver
 from taskgrove.inference.structured._losses import LOSSES
 from taskgrove.inference.structured._problem import Problem, Solution

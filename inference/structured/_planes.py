@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taskgrove.models._jit import kernel
+from taskgrove._core.jit import kernel
 from taskgrove.models.structured._protocol import Rows
 
 SQUARED_HINGE, HINGE, LOGISTIC = range(3)

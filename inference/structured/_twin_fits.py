@@ -13,10 +13,10 @@ from numpyro import infer
 from numpyro.infer.util import log_density
 from scipy.optimize import OptimizeResult, minimize
 
-from taskgrove.datasets._errors import InputError, warn
-from taskgrove.inference._methods import NUTS
-from taskgrove.inference._precision import numerics
-from taskgrove.inference._progress import Progress
+from taskgrove._core.errors import InputError, warn
+from taskgrove._core.progress import Progress
+from taskgrove.inference._base.methods import NUTS
+from taskgrove.inference._runtime.precision import numerics
 from taskgrove.inference.structured._problem import Problem, Solution
 from taskgrove.models.structured._protocol import Entries
 from taskgrove.models.structured._twin import Evidence, sums_of, twin

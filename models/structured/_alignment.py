@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from taskgrove.datasets._errors import InputError
+from taskgrove._core.errors import InputError
 from taskgrove.models.structured._features import Features, Tokens
 from taskgrove.models.structured._monotone import Grids, best_links, count_links
 from taskgrove.models.structured._protocol import CompiledBatch, CompiledStructure, Rows

@@ -5,7 +5,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from taskgrove.datasets._errors import InputError, quoted
+from taskgrove._core.errors import InputError, quoted
 from taskgrove.models.structured._features import Tokens
 from taskgrove.models.structured._protocol import CompiledBatch, CompiledStructure, Rows
 from taskgrove.models.structured._viterbi import best_tags, count_tags

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taskgrove.models._jit import kernel
+from taskgrove._core.jit import kernel
 from taskgrove.models.structured._protocol import Rows
 
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from taskgrove.models._arrays import EitherArray
+from taskgrove._core.arrays import EitherArray
 
 
 @runtime_checkable

@@ -6,7 +6,7 @@ then K for each feature.
 
 import numpy as np
 
-from taskgrove.models._jit import kernel
+from taskgrove._core.jit import kernel
 from taskgrove.models.structured._protocol import Rows
 
 

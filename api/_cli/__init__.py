@@ -1,0 +1,1 @@
+"""The command line. Its names are imported at their first use."""

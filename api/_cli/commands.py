@@ -1,0 +1,246 @@
+"""The command line. Results go to stdout, and progress and warnings to stderr.
+
+Each command imports what it needs, so that `--help` waits for neither JAX nor pandas.
+"""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import taskgrove as tg
+from taskgrove._cli import options as options
+from taskgrove._cli import tagger as _cli_tagger
+from taskgrove._cli.destinations import COMPARISON_FILES, VALIDATION_FILES, check_folder
+from taskgrove._cli.stdout import checked_stdout
+from taskgrove._core.errors import InputError, quoted
+from taskgrove._core.helper import Helper
+from taskgrove._core.start import has_a_spare_core, mends_the_cache, start_quickly
+
+app = typer.Typer(
+    help="Fit a model for each of many related tasks, and learn which should share strength.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(_cli_tagger.app, name="tagger")
+
+
+def _note(message: object) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+@app.command()
+def demo(out: options.Out = Path("taskgrove-demo"), quick: options.Quick = False) -> None:
+    """Fit hourly bicycle rentals, and compare with the simpler models."""
+    with Helper(not quick and has_a_spare_core()) as helper:
+        from taskgrove._cli.demo import run_demo
+
+        run_demo(out, quick, helper)
+
+
+@app.command()
+@options.with_source
+def fit(
+    source: options.Source,
+    out: options.Out,
+    model: options.Model = "weight-diffusion",
+    method: options.Method = "em",
+    seed: options.Seed = 0,
+    noise_spread: options.NoiseSpread = 0.0,
+    tree: options.KnownTree = None,
+    inputs: options.Inputs = None,
+    quick: options.Quick = False,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Fit a table, and write the fit, its weights, its tree and a report."""
+    with Helper(not quick and not source.table.is_dir() and has_a_spare_core()) as helper:
+        from taskgrove._cli.schedulers import check_needs_scheduler, connected
+
+        check_folder(out, [path for path in (source.table, tree) if path])
+        check_needs_scheduler(source.table, scheduler)
+        # A bad file is refused before JAX is loaded, and a bad model before a folder is read.
+        data = None if source.table.is_dir() else source.read()
+        from taskgrove._cli.outputs import description, finish
+        from taskgrove._report.checking import start_checking
+
+        story = options.chosen_model(model, noise_spread, tree, inputs)
+        with connected(scheduler):
+            data = source.read() if data is None else data
+            start_checking(helper, data, story, method, seed)
+            result = tg.fit(data, story, method, seed)
+        print(description(model, data))
+        print(result.diagnostics)
+        finish(result, out, quick, {}, helper)
+
+
+@app.command()
+@options.with_source
+def compare(
+    source: options.Source,
+    models: Annotated[str, options.option("A,B", "The models' names.")] = ",".join(
+        options.USUAL_MODELS
+    ),
+    folds: Annotated[int, options.option("N", "How many folds.")] = 5,
+    by: Annotated[
+        str, options.option("HOW", "What to hold out: rows, whole tasks, or their labels.")
+    ] = "rows",
+    loss: Annotated[
+        str | None, options.option("NAME", "squared or log. Default: log for a binary target.")
+    ] = None,
+    seed: options.Seed = 0,
+    noise_spread: options.NoiseSpread = 0.0,
+    inputs: options.Inputs = None,
+    out: Annotated[
+        Path | None, options.path_option("DIR", "A folder for CSV files and plots.")
+    ] = None,
+    jobs: Annotated[
+        int | None, options.option("N", "How many folds to fit at once; -1 for one a core.")
+    ] = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Cross-validate models, and show each task's gain or loss against fitting it alone."""
+    from taskgrove._cli.outputs import gain_lines, paragraph, write_comparison
+    from taskgrove._cli.schedulers import joblib_on
+
+    if out is not None:
+        check_folder(out, [source.table], COMPARISON_FILES)
+    stories = {k: options.chosen_model(k, noise_spread) for k in options.names(models) or ()}
+    if inputs is not None:
+        # Beside the plain ones, to show what the inputs add. With no tree, the first is refused.
+        for name in [k for k in stories if hasattr(stories[k], "inputs")] or [*stories][:1]:
+            stories[f"{name}, inputs {inputs}"] = options.chosen_model(
+                name, noise_spread, None, inputs
+            )
+    data = source.read_file("compare")
+    with joblib_on(scheduler):
+        result = tg.compare(data, stories, folds=folds, by=by, loss=loss, seed=seed, n_jobs=jobs)
+    print(result)
+    paragraph(gain_lines(result, source.task))
+    if out is not None:
+        write_comparison(result, out)
+        print(f"\nWrote {', '.join(COMPARISON_FILES)} to {out}")
+
+
+@app.command()
+@options.with_source
+def explore(
+    source: options.OptionalSource,
+    model: options.Model = "weight-diffusion",
+    seed: options.Seed = 0,
+    noise_spread: options.NoiseSpread = 0.0,
+    tree: options.KnownTree = None,
+    port: Annotated[int, options.option("N", "The port. Default: any free one.")] = 0,
+    browser: Annotated[bool, typer.Option(help="Whether to open the page.")] = True,
+) -> None:
+    """Change priors in a local web page, and watch the fit follow. Without a table, bikeshare."""
+    from taskgrove._explore import explorer
+
+    story = options.chosen_model(model, noise_spread, tree)
+    if source.table is None and (given := source.given()):
+        raise InputError(f"--{next(iter(given))} goes with a table. Name its file first.")
+    if source.table is not None and None in (source.target, source.task):
+        raise InputError("A table needs both --target COL and --task COL.")
+    data, code = (
+        (None, "") if source.table is None else (source.read_file("explore"), source.code())
+    )
+    explorer(data, code, story, None, seed).serve(port, browser=browser)
+
+
+@app.command()
+@options.with_source
+def validate(
+    source: options.Source,
+    out: options.Out = Path("taskgrove-validation"),
+    model: options.Model = "weight-diffusion",
+    method: Annotated[
+        str, options.option("NAME", "The routine to check: em, laplace-em or hard-em.")
+    ] = "em",
+    seed: options.Seed = 0,
+    noise_spread: options.NoiseSpread = 0.0,
+    tree: options.KnownTree = None,
+    inputs: options.Inputs = None,
+    warmup: Annotated[int, options.option("N", "MCMC's tuning steps, a chain.")] = 500,
+    draws: Annotated[int, options.option("N", "MCMC's kept steps, a chain.")] = 1000,
+    target_accept: Annotated[float, options.option("P", "Raise it if draws diverge.")] = 0.9,
+    whole: Annotated[bool, typer.Option("--whole", help="Never take a subsample.")] = False,
+) -> None:
+    """Fit a table by EM and by MCMC, and say whether and where they differ."""
+    from taskgrove._cli.outputs import description, write_validation
+    from taskgrove.inference import NUTS
+    from taskgrove.inference._routines import check_pairing
+
+    check_folder(out, [path for path in (source.table, tree) if path], VALIDATION_FILES)
+    sampler = NUTS(warmup=warmup, draws=draws, target_accept=target_accept)
+    if method == "nuts":
+        raise InputError("--method names the routine to check: em, laplace-em or hard-em.")
+    story, data = (
+        options.chosen_model(model, noise_spread, tree, inputs),
+        source.read_file("validate"),
+    )
+    check_pairing(story, sampler)
+    result = tg.validate(tg.fit(data, story, method, seed), method=sampler, subsample=not whole)
+    write_validation(result, out)
+    print(description(model, data))
+    print(f"\n{result.verdict}\n\nWrote {', '.join(VALIDATION_FILES)} to {out}")
+
+
+@app.command()
+def predict(
+    saved: Annotated[
+        Path, typer.Argument(metavar="FIT", help="A fit.nc, or the folder that `fit` wrote.")
+    ],
+    table: options.Table,
+    prob: Annotated[float, options.option("P", "The probability that an interval holds.")] = 0.9,
+    sheet: options.Sheet = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Print each row's task, prediction and interval as CSV, in the table's order."""
+    from taskgrove._cli.predicted_csv import of_file, of_folder
+    from taskgrove._cli.schedulers import check_needs_scheduler, connected
+
+    check_needs_scheduler(table, scheduler)
+    result = tg.load(saved)
+    how: dict[str, Any] = {
+        "sheet": sheet,
+        "separator": separator,
+        "decimal": decimal,
+        "encoding": encoding,
+    }
+    with connected(scheduler) as client:
+        if table.is_dir():
+            sys.stdout.writelines(of_folder(result, table, prob, client, **how))
+        else:
+            sys.stdout.write(of_file(result, table, prob, **how))
+    if result.positive is not None:
+        target = result._schema.target.name
+        _note(f"Predicting the probability that {quoted(target)} is {quoted(result.positive)}.")
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    if not mends_the_cache(str(message)):
+        _note(f"Warning: {message}")
+
+
+def main() -> None:
+    """Bad input ends with one message and status 2."""
+    start_quickly()
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            with checked_stdout():
+                app(prog_name="taskgrove")
+        except BrokenPipeError:  # whoever was reading has had enough
+            sys.exit(1)
+        except InputError as error:
+            _note(f"Error: {error}")
+            sys.exit(2)
+        except OSError as error:
+            _note(f"Error: cannot use {error.filename or 'the output'}: {error.strerror}.")
+            sys.exit(2)

@@ -1,0 +1,35 @@
+"""`taskgrove demo`: the embedded table, under the usual models."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import taskgrove as tg
+from taskgrove._cli.destinations import check_folder
+from taskgrove._cli.outputs import finish
+from taskgrove._core.helper import Helper
+from taskgrove._evaluation.contest import USUAL_MODELS
+from taskgrove._report.checking import start_checking
+
+_ROWS = 30
+
+
+def run_demo(out: Path, quick: bool, helper: Helper) -> None:
+    check_folder(out)
+    train, test = tg.datasets.load("bikeshare").split(_ROWS)
+    start_checking(helper, train, tg.models.WeightDiffusion(), "em", 0)
+    fits = {}
+    for name in USUAL_MODELS:
+        print(f"Fitting {name}", file=sys.stderr, flush=True)
+        fits[name] = tg.fit(train, name)
+    errors = {k: float(np.sqrt(np.mean((f.predict(test) - test.y) ** 2))) for k, f in fits.items()}
+
+    print("\nBicycle rentals in Washington, DC (Fanaee-T and Gama 2013): one task for each hour.")
+    print(f"Trained on {_ROWS} rows an hour, and tested on the other {len(test):,}.\n")
+    print(f"{'Model':18}Held-out error (RMSE of log rentals)")
+    print(
+        *(f"{name:18}{errors[name]:.4f}" for name in sorted(errors, key=errors.__getitem__)),
+        sep="\n",
+    )
+    finish(fits["weight-diffusion"], out, quick, errors, helper)

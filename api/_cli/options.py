@@ -1,0 +1,179 @@
+"""The options that the commands share, and the table and model that they describe."""
+
+import csv
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import taskgrove as tg
+from taskgrove._core.errors import InputError
+from taskgrove._core.text_files import STDIN, read_text, user_path
+
+# The help spells out the tables of names, whose modules are slow to import. A test ties them.
+MODELS = (
+    "weight-diffusion",
+    "scale-diffusion",
+    "yu",
+    "xue",
+    "matrix-stick-breaking",
+    "independent",
+    "pooled",
+    "feda",
+    "bickel",
+)
+USUAL_MODELS = ("weight-diffusion", "yu", "independent", "pooled")
+METHODS = ("em", "nuts", "laplace-em", "hard-em")
+CORPUS_FORMATS = ("conllu", "columns", "inline", "text")
+TAGGED_OUTPUTS = ("columns", "inline", "csv")
+
+
+def option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text)
+
+
+def at_home(path: Path | None) -> Path | None:
+    """A shell leaves the ~ of `--out=~/x` as it is."""
+    return None if path is None else user_path(path)
+
+
+def path_option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, callback=at_home)
+
+
+_TABLE = typer.Argument(
+    metavar="TABLE",
+    help="A CSV, TSV, Excel or Parquet file, or - for stdin; for fit and predict, also a Parquet "
+    "folder.",
+    callback=at_home,
+)
+_TARGET = option("COL", "The column to predict.", "--target")
+_TASK = option("COL", "The column that names each row's task.", "--task")
+
+Table = Annotated[Path, _TABLE]
+Out = Annotated[Path, path_option("DIR", "The folder for the results.")]
+Features = Annotated[str | None, option("A,B", "The columns to use. Default: all.")]
+Model = Annotated[str, option("NAME", f"One of {', '.join(MODELS)}.")]
+Method = Annotated[str, option("NAME", f"One of {', '.join(METHODS)}.")]
+Seed = Annotated[int, option("N", "The same seed gives the same answer.")]
+Categorical = Annotated[str | None, option("A,B", "Features whose numbers are codes.")]
+Likelihood = Annotated[
+    str | None, option("NAME", "gaussian or logistic. Default: logistic for two values.")
+]
+Positive = Annotated[str | None, option("VALUE", "A binary target's positive class.")]
+Missing = Annotated[
+    str, option("HOW", "error; drop incomplete rows; or unlabelled, to keep those with no target.")
+]
+Sheet = Annotated[str | None, option("NAME", "A workbook's sheet. Default: the one that fits.")]
+Separator = Annotated[str | None, option("CHAR", "What stands between cells. Default: found.")]
+Decimal = Annotated[str | None, option("CHAR", "The decimal mark. Default: what the file proves.")]
+Encoding = Annotated[
+    str | None, option("NAME", "A text file's, such as cp1250. Default: Unicode, or else cp1252.")
+]
+NoiseSpread = Annotated[
+    float, option("SD", "Gives each task its own noise, with this sd in logs. Try 0.3.")
+]
+Quick = Annotated[
+    bool, typer.Option("--quick", help="Leave the baselines and other priors out of the report.")
+]
+Scheduler = Annotated[
+    str | None, option("ADDRESS", "A Dask scheduler, to do the work on its cluster.")
+]
+KnownTree = Annotated[Path | None, path_option("FILE", "A known tree of the tasks, in Newick.")]
+Inputs = Annotated[
+    str | None, option("HOW", "joint if the features guide the tree too, or tree if they alone do.")
+]
+
+
+def names(text: str | None) -> list[str] | None:
+    """Names between commas, where one that holds a comma is in double quotes."""
+    if text is None:
+        return None
+    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True)) if name]
+
+
+def chosen_model(
+    name: str, noise_spread: float, tree: Path | None = None, inputs: str | None = None
+) -> Any:
+    from taskgrove._fit.refitting import with_priors
+    from taskgrove.models._zoo.diffusing import Diffusing
+    from taskgrove.models._zoo.names import model_named
+
+    model = with_priors(model_named(name), {"noise_spread": noise_spread} if noise_spread else {})
+    if tree is None and inputs is None:
+        return model
+    if not isinstance(model, Diffusing):
+        flag = "--tree" if tree else "--inputs"
+        raise InputError(
+            f"{flag} goes with the model weight-diffusion or scale-diffusion, not {name}."
+        )
+    known = None if tree is None else tg.Tree.from_newick(read_text(tree)).rescaled()
+    return with_priors(model, {"tree": known, "inputs": inputs})
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table, and how to read it."""
+
+    table: Table
+    target: Annotated[str, _TARGET]
+    task: Annotated[str, _TASK]
+    features: Features = None
+    categorical: Categorical = None
+    likelihood: Likelihood = None
+    positive: Positive = None
+    missing: Missing = "error"
+    sheet: Sheet = None
+    separator: Separator = None
+    decimal: Decimal = None
+    encoding: Encoding = None
+
+    def given(self) -> dict[str, Any]:
+        """The keywords for `Tasks.from_file` that do not hold their defaults."""
+        values = vars(self) | {
+            "features": names(self.features),
+            "categorical": names(self.categorical),
+        }
+        return {k: v for k, v in values.items() if k != "table" and v != getattr(Source, k, None)}
+
+    def read_file(self, command: str) -> "tg.Tasks":
+        if self.table.is_dir():
+            raise InputError(
+                f"{command} needs the rows in memory, and {self.table} is a folder, which only fit "
+                "and predict read. Name one file, such as a sample of the rows."
+            )
+        return self.read()
+
+    def read(self) -> "tg.Tasks":
+        return tg.Tasks.from_file(self.table, **self.given())
+
+    def code(self) -> str:
+        path = self.table if self.table == STDIN else self.table.resolve()
+        lines = [repr(str(path)), *(f"{k}={v!r}" for k, v in self.given().items())]
+        return "data = tg.Tasks.from_file(\n" + "".join(f"    {line},\n" for line in lines) + ")"
+
+
+@dataclass(frozen=True)
+class OptionalSource(Source):
+    table: Annotated[Path | None, _TABLE] = None  # type: ignore[assignment]
+    target: Annotated[str | None, _TARGET] = None  # type: ignore[assignment]
+    task: Annotated[str | None, _TASK] = None  # type: ignore[assignment]
+
+
+def with_source(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of a command's first argument as options of its own."""
+    first, *rest = inspect.signature(command).parameters.values()
+    shared = inspect.signature(first.annotation).parameters
+
+    @functools.wraps(command)
+    def wrapper(**values: Any) -> None:
+        command(first.annotation(**{name: values.pop(name) for name in shared}), **values)
+
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*shared.values(), *rest)]
+    wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return wrapper

@@ -1,0 +1,1 @@
+"""Judging fits: on held-out rows, under other priors, and against MCMC."""

@@ -1,0 +1,106 @@
+"""When two fits of one model agree: the figures, and the bounds that they are held to."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from taskgrove._fit.result import Fit
+from taskgrove.models import ScaleDiffusion
+from taskgrove.models._trees.shape import clade_masks
+from taskgrove.models._zoo.base import SPREAD_FIELDS
+from taskgrove.models._zoo.stick_breaking import StickBreaking
+
+_MANY = 40  # weights, past which the extreme ones are let off
+_LEAST_SUPPORT = 0.2
+
+
+class Bounds(NamedTuple):
+    """z is a weight's difference in means over its MCMC sd, and r the ratio of its sds."""
+
+    setting: str
+    z: float
+    r: tuple[float, float]
+    rms_z: float = np.inf
+    median_r: tuple[float, float] = (0, np.inf)
+
+
+FIXED = Bounds("the tree and the hyperparameters fixed", 0.15, (0.8, 1.1))
+SAMPLED = Bounds("everything sampled", 1.0, (0.65, 1.35), 0.4, (0.9, 1.1))
+
+
+def bounds_for(mcmc: Fit) -> Bounds:
+    """The strict ones hold where nothing but the weights is left to sample."""
+    model, joint = mcmc.model, mcmc._posterior.joint
+    values: dict[str, Any] = getattr(joint, "values", {})
+    varies = any(np.ptp(v, axis=(0, 1)).any() for name, v in values.items() if name != "weights")
+    strays = any(getattr(model, name, 0) for name in SPREAD_FIELDS)
+    latent = varies or strays or isinstance(model, ScaleDiffusion | StickBreaking)
+    return SAMPLED if latent else FIXED
+
+
+def weight_table(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame:
+    parts = {
+        "em_mean": em.weights,
+        "mcmc_mean": mcmc.weights,
+        "em_sd": em.weights_sd,
+        "mcmc_sd": mcmc.weights_sd,
+    }
+    index = pd.MultiIndex.from_product(em.weights.axes, names=["task", "feature"])
+    table = pd.DataFrame({name: part.to_numpy().ravel() for name, part in parts.items()}, index)
+    table["z"] = (table["em_mean"] - table["mcmc_mean"]) / table["mcmc_sd"]
+    table["r"] = table["em_sd"] / table["mcmc_sd"]
+    table["agrees"] = (table["z"].abs() <= bounds.z) & table["r"].between(*bounds.r)
+    return table
+
+
+def figures(table: pd.DataFrame) -> dict[str, float]:
+    """With many weights, the 95th percentile stands for the extreme."""
+    z, r = table["z"].abs().to_numpy(), table["r"].to_numpy()
+    share = 0.95 if len(table) > _MANY else 1.0
+    return {
+        "rms_z": float(np.sqrt(np.mean(z**2))),
+        "high_z": float(np.quantile(z, share)),
+        "median_r": float(np.median(r)),
+        "low_r": float(np.quantile(r, 1 - share)),
+        "high_r": float(np.quantile(r, share)),
+    }
+
+
+def breaches(found: dict[str, float], bounds: Bounds) -> list[str]:
+    """Each bound that is broken, in plain words."""
+    (least, most), (low, high) = bounds.r, bounds.median_r
+    tests = {
+        f"a typical mean is {found['rms_z']:.2f} sds from MCMC's (the bound is {bounds.rms_z:g})": (
+            found["rms_z"] <= bounds.rms_z
+        ),
+        f"some means are {found['high_z']:.2f} sds from MCMC's (the bound is {bounds.z:g})": (
+            found["high_z"] <= bounds.z
+        ),
+        f"a typical interval is {found['median_r']:.2f} times as wide as MCMC's "
+        f"(the bounds are {low:g} and {high:g})": low <= found["median_r"] <= high,
+        f"some intervals are only {found['low_r']:.2f} times as wide (the bound is {least:g})": (
+            found["low_r"] >= least
+        ),
+        f"some intervals are {found['high_r']:.2f} times as wide (the bound is {most:g})": (
+            found["high_r"] <= most
+        ),
+    }
+    return [text for text, holds in tests.items() if not holds]
+
+
+def clade_table(em: Fit, mcmc: Fit) -> pd.DataFrame | None:
+    """Each side's support for the clades that either gives some, where MCMC sampled the tree."""
+    if not mcmc._posterior.learned:
+        return None
+    tasks, shares = em._schema.tasks, {}
+    for name, fit in (("em", em), ("mcmc", mcmc)):
+        trees = fit._trees()
+        counts = Counter(mask for tree in trees for mask in clade_masks(tree)[:-1])
+        shares[name] = {mask: count / len(trees) for mask, count in counts.items()}
+    masks = sorted({m for side in shares.values() for m, s in side.items() if s >= _LEAST_SUPPORT})
+    clades = [tuple(task for k, task in enumerate(tasks) if mask >> k & 1) for mask in masks]
+    columns = {name: [side.get(mask, 0.0) for mask in masks] for name, side in shares.items()}
+    table = pd.DataFrame(columns, pd.Index(clades, name="clade", tupleize_cols=False), dtype=float)
+    return table.sort_values("mcmc", ascending=False, kind="stable")

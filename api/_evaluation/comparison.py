@@ -1,0 +1,144 @@
+"""`Comparison`: held-out losses as a table, for each task, and in plain words."""
+
+import html
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from taskgrove._core.errors import listing, plural, quoted
+from taskgrove._evaluation.cross_validation import HeldOut
+from taskgrove._evaluation.scoring import SLIGHT_IN_A_TASK, loss_title
+from taskgrove.inference._sites.in_memory import members
+
+
+class Comparison(pd.DataFrame):
+    """What `taskgrove.compare` returns: a frame with a row for each model, best first.
+
+    Columns:
+        loss: The mean held-out loss.
+        difference, se: How much more than the best model's it is, and the paired standard error.
+        distinct: Whether that difference is large enough to trust.
+        gain, gain_se: How much less it is than that of fitting each task alone.
+        helped, hurt: How many tasks clearly gain, and clearly lose, against fitting them alone.
+
+    Attributes:
+        per_task: For each model and task: `rows`, `loss`, the loss `alone`, the `gain` and its
+            `se`, and whether the task is clearly `helped` or `hurt`.
+        verdict: All this in plain words.
+    """
+
+    _metadata = ["per_task", "_sentences", "_margins", "_loss_title", "_sharer"]  # noqa: RUF012
+    per_task: pd.DataFrame
+    _sentences: list[str]
+    _margins: dict[str, float]  # of each difference, at 95%
+    _loss_title: str
+    _sharer: str | None  # the best model that shares anything
+
+    @property
+    def _constructor(self) -> type:
+        return pd.DataFrame  # the verdict may not hold for a part of the table
+
+    @property
+    def verdict(self) -> str:
+        return "\n".join(self._sentences)
+
+    def __repr__(self) -> str:
+        return f"{self.to_string(float_format='{:.4f}'.format)}\n\n{self.verdict}"
+
+    def _repr_html_(self) -> str:
+        words = "".join(f"<p>{html.escape(line)}</p>" for line in self._sentences)
+        table = self.to_html(float_format="{:.4f}".format)
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}{words}</div>'
+
+
+def task_table(held: HeldOut, label: str, alone: str) -> pd.DataFrame:
+    own, base, found = held.scores[label].loss, held.scores[alone].loss, {}
+    least = SLIGHT_IN_A_TASK * held.size(alone)
+    for name, rows in zip(held.tasks, members(held.task, len(held.tasks)), strict=True):
+        if len(rows):
+            gain = held.gain(label, alone, rows)
+            sign, losses = gain.sign(least), (own[rows].mean(), base[rows].mean())
+            found[name] = len(rows), *losses, gain.mean, gain.se, sign > 0, sign < 0
+    columns = ["rows", "loss", "alone", "gain", "se", "helped", "hurt"]
+    return pd.DataFrame(list(found.values()), pd.Index(list(found), name="task"), columns)
+
+
+def comparison_of(held: HeldOut, alone: dict[str, str], sharing: Collection[str]) -> Comparison:
+    """`alone` gives each model to be shown the label of its separate fits. Those in `sharing` are
+    not themselves separate fits."""
+    labels = sorted(alone, key=lambda label: held.scores[label].loss.mean())
+    tasks = {label: task_table(held, label, alone[label]) for label in labels}
+    behind = {label: held.gain(labels[0], label) for label in labels}
+    rows: list[dict[str, Any]] = [
+        {
+            "loss": held.scores[label].loss.mean(),
+            "difference": behind[label].mean,
+            "se": behind[label].se,
+            "distinct": held.sign(labels[0], label) > 0,
+            "gain": (gain := held.gain(label, alone[label])).mean,
+            "gain_se": gain.se,
+            "helped": int(tasks[label]["helped"].sum()),
+            "hurt": int(tasks[label]["hurt"].sum()),
+        }
+        for label in labels
+    ]
+    result = Comparison(rows, pd.Index(labels, name="model"))
+    result.per_task = pd.concat(tasks, names=["model"])
+    result._margins = {label: each.margin for label, each in behind.items()}
+    result._loss_title = loss_title(held.loss, held.likelihood)
+    result._sentences = [
+        f"The loss is the {result._loss_title}, on {len(held.y):,} held-out rows ({held.design}).",
+        *on_ranking(result),
+    ]
+    result._sharer = next((label for label in labels if label in sharing), None)
+    if result._sharer is not None:
+        result._sentences.append(on_sharing(held, result._sharer, alone[result._sharer]))
+        result._sentences.append(on_tasks(tasks[result._sharer]))
+    return result
+
+
+def on_ranking(table: pd.DataFrame) -> list[str]:
+    best, others = table.index[0], table.iloc[1:]
+    close = list(others.index[~others["distinct"]])
+    if not close:
+        return [f"{quoted(best)} is clearly the best."] if len(others) else []
+    lines = [
+        f"{quoted(best)} has the lowest loss, but its lead over {listing(close, 12)} is too small "
+        "to trust."
+    ]
+    if worse := list(others.index[others["distinct"]]):
+        lines[0] += f" It is clearly better than {listing(worse, 12)}."
+    return lines
+
+
+def on_sharing(held: HeldOut, label: str, alone: str) -> str:
+    gain, sign, size = held.gain(label, alone), held.sign(label, alone), held.size(alone)
+    amount = f"{abs(gain.mean):.3f} ± {gain.se:.3f} a row"
+    if size not in (0, 1):
+        amount = f"{abs(gain.mean) / size:.1%} ± {gain.se / size:.1%}"
+    verdicts = {1: "Sharing helps", -1: "Sharing hurts", 0: "Sharing makes no clear difference"}
+    baseline = "that of fitting each task alone"
+    if held.whole_tasks:
+        baseline = "that of separate fits, which know nothing of a new task"
+    return (
+        f"{verdicts[sign]}: the held-out loss of {quoted(label)} is {amount} "
+        f"{'below' if gain.mean > 0 else 'above'} {baseline}"
+        f"{'' if sign else ', which is too small to trust'}."
+    )
+
+
+def on_tasks(table: pd.DataFrame) -> str:
+    hurt, count = table[table["hurt"]].sort_values("gain"), len(table)
+    line = (
+        f"Of {plural(count, 'task')}, {int((table['gain'] > 0).sum()):,} gain, "
+        f"{int(table['helped'].sum()):,} of them clearly"
+    )
+    if not len(hurt):
+        return f"{line}, and none clearly loses."
+    chance = np.round(0.025 * count, 1)
+    return (
+        f"{line}. These clearly lose (negative transfer): {listing(hurt.index, 8)}. If sharing did "
+        f"nothing, chance would put about {chance:g} on that list."
+    )

@@ -1,0 +1,85 @@
+"""What a reader would conclude from a fit, and which of those conclusions another fit overturns.
+
+Each has two thresholds, so that a figure that wavers around one of them is not a change.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from taskgrove._core.errors import listing, quoted
+from taskgrove._fit.result import Fit
+from taskgrove.datasets._encoding.labels import in_order
+
+_CLEAR, _UNCLEAR = 1.96, 1.28  # in sds from zero: the ends of a 95% and of an 80% interval
+_MOVED = 1.0  # in sds
+_WEAK_SUPPORT, _WEAK_GAP = 0.6, 2.0
+_ALIKE, _APART = 0.7, 0.3
+_MOST_PAIRED = 1000  # tasks
+
+
+class Change(NamedTuple):
+    kind: str
+    subject: str
+    before: str
+    after: str
+
+
+def shifts(before: Fit, after: Fit) -> np.ndarray:
+    """How far each weight moved, in the sds that it had before."""
+    return ((after.weights - before.weights) / before.weights_sd).fillna(0).to_numpy()
+
+
+def weight_changes(before: Fit, after: Fit) -> Iterator[Change]:
+    """Largest first."""
+    means, sds = (
+        np.stack([before.weights, after.weights]),
+        np.stack([before.weights_sd, after.weights_sd]),
+    )
+    z = means / np.maximum(sds, np.finfo(float).tiny)
+    firmer = np.abs(z).argmax(0)[None]
+    firm, other = np.take_along_axis(z, firmer, 0)[0], np.take_along_axis(z, 1 - firmer, 0)[0]
+    turned = (np.abs(firm) >= _CLEAR) & (other * np.sign(firm) < _UNCLEAR)
+    distances, schema = np.abs(shifts(before, after)), before._schema
+    for k, j in sorted(np.argwhere(turned | (distances > _MOVED)), key=lambda p: -distances[*p]):
+        states = [f"{means[i, k, j]:.3g} ± {sds[i, k, j]:.2g}" for i in (0, 1)]
+        if turned[k, j]:
+            for i, each in enumerate(z[:, k, j]):
+                sign = "positive" if each > 0 else "negative"
+                states[i] = f"{sign if abs(each) >= _CLEAR else 'of unclear sign'} ({states[i]})"
+        subject = (
+            f"the weight of {quoted(schema.weight_names[j])} in task {quoted(schema.tasks[k])}"
+        )
+        yield Change("sign" if turned[k, j] else "size", subject, *states)
+
+
+def group_changes(before: Fit, after: Fit) -> Iterator[Change]:
+    if before.tree is None or after.tree is None:
+        return
+    trees = before.tree, after.tree
+    firm = [tree.groups() for tree in trees]
+    loose = [tree._groups(_WEAK_SUPPORT, _WEAK_GAP) for tree in trees]
+    for group in dict.fromkeys([*firm[0], *firm[1]]):
+        if not all(group in each for each in loose):
+            states = ["a firm group" if group in each else "not a group" for each in firm]
+            yield Change("group", f"the set of tasks {listing(in_order(group), 8)}", *states)
+
+
+def pair_changes(before: Fit, after: Fit) -> Iterator[Change]:
+    tasks = before._schema.tasks
+    if len(tasks) > _MOST_PAIRED:
+        return
+    both = np.stack([before.similarity, after.similarity])
+    for a, b in np.argwhere(np.triu((both.max(0) >= _ALIKE) & (both.min(0) <= _APART))):
+        states = [
+            f"{'alike' if s >= _ALIKE else 'apart'} (similarity {s:.2f})" for s in both[:, a, b]
+        ]
+        yield Change(
+            "pair", f"the pair of tasks {quoted(tasks[a])} and {quoted(tasks[b])}", *states
+        )
+
+
+def changes(before: Fit, after: Fit) -> list[Change]:
+    kinds = group_changes, pair_changes, weight_changes
+    return [change for kind in kinds for change in kind(before, after)]

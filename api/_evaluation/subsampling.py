@@ -1,0 +1,66 @@
+"""A part of a table that is small enough for MCMC to take a few minutes."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from taskgrove._core.errors import InputError, listing
+from taskgrove._fit.result import Fit
+from taskgrove.datasets import Tasks
+from taskgrove.datasets._tables.folds import random_ranks
+from taskgrove.models import Tree
+
+_MOST_WEIGHTS = 12  # a task
+_MOST_IN_ALL = 90  # weights, over all tasks
+_MOST_TASKS = 24
+_MOST_VALUES = 12_000  # rows times weights
+
+
+def _strongest_columns(fit: Fit) -> list[str]:
+    """The columns of the largest effects that fit under the limit, in the table's order."""
+    columns = fit._schema.columns
+    effects = np.square(fit._posterior.weights.means.mean(0)).mean(0)[1:]
+    parts = np.split(effects, np.cumsum([column.width for column in columns])[:-1])
+    kept, room = [], _MOST_WEIGHTS - 1
+    for place in sorted(range(len(columns)), key=lambda place: -parts[place].mean()):
+        if columns[place].width <= room:
+            kept.append(place)
+            room -= columns[place].width
+    return [columns[place].name for place in sorted(kept)]
+
+
+def _fair_rows(task: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    """At most this many rows, which come off the largest tasks first."""
+    return np.sort(np.argsort(random_ranks(task, rng), kind="stable")[:most])
+
+
+def subsample(fit: Fit, data: Tasks, seed: int) -> tuple[Tasks, Any, str] | None:
+    """The smaller table, the model that goes with it, and what was kept. None if all will do."""
+    rng, schema = np.random.default_rng([seed, 4]), data._schema
+    names = _strongest_columns(fit)
+    size = 1 + sum(column.width for column in schema.columns if column.name in names)
+    count = min(len(data.tasks), _MOST_IN_ALL // size, _MOST_TASKS)
+    rows = np.flatnonzero(np.isin(data._task, rng.permutation(len(data.tasks))[:count]))
+    rows = rows[_fair_rows(data._task[rows], _MOST_VALUES // size, rng)]
+    few_leaves = len(fit._schema.tasks) <= _MOST_TASKS
+    if len(rows) == len(data) and len(names) == len(schema.columns) and few_leaves:
+        return None
+
+    frame = data._frame.iloc[rows][[schema.task_column, schema.target.name, *names]]
+    part = Tasks._encode(frame, schema.target, schema.named)
+    if len(np.unique(part.y[part._labelled])) < 2:
+        raise InputError(
+            "The subsample has one value of the target only. Try another seed, or subsample=False."
+        )
+    model = fit.model
+    if isinstance(tree := getattr(model, "tree", None), Tree):
+        model = replace(model, tree=tree._pruned(part.tasks))
+    kept = [
+        f"{len(part):,} of {len(data):,} rows",
+        f"{len(part.tasks):,} of {len(fit._schema.tasks):,} tasks",
+        f"{len(names):,} of {len(schema.columns):,} feature columns",
+    ]
+    if 0 < len(names) < len(schema.columns):
+        kept[-1] += f" (those of the largest effects: {listing(names, _MOST_WEIGHTS)})"
+    return part, model, f"{kept[0]}, {kept[1]} and {kept[2]}"

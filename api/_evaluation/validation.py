@@ -1,0 +1,215 @@
+"""`validate`: an EM fit beside MCMC on the same model."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from taskgrove._core.errors import InputError, collected_warnings, listing, quoted, whole_number
+from taskgrove._evaluation.agreement import (
+    FIXED,
+    bounds_for,
+    breaches,
+    clade_table,
+    figures,
+    weight_table,
+)
+from taskgrove._fit.result import Fit
+from taskgrove._fitting import fit as fit_model
+from taskgrove._state.training import needs_rows
+from taskgrove._subsample import subsample as take_subsample
+from taskgrove.datasets import Tasks
+from taskgrove.datasets._dask.table import require_memory
+from taskgrove.inference import EM, NUTS
+from taskgrove.inference._base.methods import method_name
+from taskgrove.inference._routines import check_pairing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_NOTABLE = 0.3  # a difference in support or similarity
+_MOST_NAMED = 3
+
+
+class Validation:
+    """What `taskgrove.validate` returns. Print it for the verdict.
+
+    Attributes:
+        agrees: Whether the weights are within the bounds. None if MCMC did not converge.
+        table: For each task and weight: both means and sds, `z` (the difference in means over
+            MCMC's sd), `r` (EM's sd over MCMC's), and whether that weight `agrees`.
+        figures: The summaries of z and r that the bounds apply to.
+        clades: Each clade's support under EM and its posterior probability under MCMC, or None
+            where the tree is not sampled.
+        seconds: The two run times, with any compilation.
+        subsample: What was kept, in words, or None if the whole table was used.
+        em, mcmc: The two fits.
+    """
+
+    def __init__(self, em: Fit, mcmc: Fit, subsample: str | None = None, /) -> None:
+        self.em, self.mcmc, self.subsample = em, mcmc, subsample
+        self._bounds = bounds_for(mcmc)
+        self.table = weight_table(em, mcmc, self._bounds)
+        self.figures = figures(self.table)
+        self.clades = clade_table(em, mcmc)
+        self.seconds = {"em": em._record.seconds, "mcmc": mcmc._record.seconds}
+        self._breaches = breaches(self.figures, self._bounds)
+        self.agrees = not self._breaches if mcmc.diagnostics.converged else None
+
+    @property
+    def _name(self) -> str:
+        return "EM" if isinstance(self.em.method, EM) else method_name(self.em.method)
+
+    @property
+    def _has_structure(self) -> bool:
+        return self.clades is not None or self.mcmc._posterior.assignments is not None
+
+    @cached_property
+    def verdict(self) -> str:
+        """Whether the two agree and where they differ, in plain words."""
+        if self.agrees is None:
+            lines = ["No verdict: MCMC did not converge."]
+            lines += [text for text in self.mcmc.diagnostics.warnings if " Try " in text]
+        else:
+            lines = [*self._on_weights(), *self._on_structure()]
+        if self.subsample:
+            lines.append(
+                f"The table is too large for NUTS, so both were fitted anew to a subsample: "
+                f"{self.subsample}. The verdict is about that subsample."
+            )
+        em, mcmc = (
+            "an unrecorded time" if s is None else f"{s:.1f} s" for s in self.seconds.values()
+        )
+        return "\n".join([*lines, f"{self._name} took {em} and MCMC {mcmc}, with any compilation."])
+
+    def _on_weights(self) -> list[str]:
+        found, table, name = self.figures, self.table, self._name
+        if self.agrees:
+            lines = [
+                f"{name} agrees with MCMC, with {self._bounds.setting}. A typical mean is "
+                f"{found['rms_z']:.2f} sds from MCMC's, and a typical interval is "
+                f"{found['median_r']:.2f} times as wide."
+            ]
+        else:
+            reasons = "; ".join(self._breaches)
+            lines = [f"{name} does not agree with MCMC, with {self._bounds.setting}: {reasons}."]
+
+        # How far each weight has gone towards its bounds.
+        least, most = np.log(self._bounds.r)
+        widths = np.log(table["r"])
+        strain = np.maximum.reduce(
+            [table["z"].abs() / self._bounds.z, widths / least, widths / most]
+        )
+        outside = int((~table["agrees"]).sum())
+        lines.append(
+            f"{outside:,} of {len(table):,} weights are out of bounds. The two differ most in:"
+        )
+        for (task, feature), row in table.iloc[np.argsort(-strain)[:_MOST_NAMED]].iterrows():
+            lines.append(
+                f"  task {quoted(task)}, {quoted(feature)}: {name} {row['em_mean']:.3g} ± "
+                f"{row['em_sd']:.2g}, MCMC {row['mcmc_mean']:.3g} ± {row['mcmc_sd']:.2g}"
+            )
+        if not self.agrees:
+            lines.append(self._advice())
+        return lines
+
+    def _advice(self) -> str:
+        if "edge_lengths" in self.em._posterior.hyperparameters:
+            return (
+                f"EM set {listing(self.em.unrelated or ())} apart as unrelated, and MCMC does "
+                "not, so the two differ in their model. To check EM, validate the other tasks."
+            )
+        if not isinstance(self.em.method, EM):
+            cause = "The paper's routines use its priors, and one tree. 'em' is usually nearer"
+        elif self._bounds is FIXED:
+            cause = "Some tasks' posteriors are far from Gaussian, as with very few rows of a class"
+        else:
+            cause = "EM holds hyperparameters at their mode, which matters if the rows say little"
+        return f"{cause}. For intervals that you must trust, use method='nuts'."
+
+    def _on_structure(self) -> list[str]:
+        if not self._has_structure:
+            return []
+        em, mcmc = self.em.similarity, self.mcmc.similarity
+        gaps = (em - mcmc).abs().to_numpy()
+        i, j = np.unravel_index(gaps.argmax(), gaps.shape)
+        subject = "clusters" if self.clades is None else "trees"
+        if gaps[i, j] < _NOTABLE:
+            lines = [
+                f"The {subject} are alike: no similarity differs by more than {gaps[i, j]:.2f}."
+            ]
+        else:
+            lines = [
+                f"The {subject} differ, most for tasks {quoted(em.index[i])} and "
+                f"{quoted(em.index[j])}: their similarity is {em.iloc[i, j]:.2f} under "
+                f"{self._name} and {mcmc.iloc[i, j]:.2f} under MCMC."
+            ]
+        if self.clades is not None:
+            apart = (self.clades["em"] - self.clades["mcmc"]).abs().to_numpy()
+            for place in np.argsort(-apart)[: min((apart >= _NOTABLE).sum(), _MOST_NAMED)]:
+                support, probability = self.clades.iloc[place]
+                lines.append(
+                    f"  The clade of {listing(self.clades.index[place], 8)} has support "
+                    f"{support:.2f} under {self._name}, and probability {probability:.2f} "
+                    "under MCMC."
+                )
+        return lines
+
+    def plot(self) -> "Figure":
+        """The means, the sds and any tree or clusters, side by side, as a matplotlib figure."""
+        from taskgrove.reporting._plots.validation import Comparison, plot_validation
+
+        similarities = None
+        if self._has_structure:
+            similarities = self.em.similarity.to_numpy(), self.mcmc.similarity.to_numpy()
+        outcomes = {True: "agrees with MCMC", False: "does not agree with MCMC"}
+        title = "No verdict: MCMC did not converge"
+        if self.agrees is not None:
+            title = f"{self._name} {outcomes[self.agrees]}"
+        if self.subsample:
+            title += " (on a subsample)"
+        limits = self._bounds.z, self._bounds.r
+        return plot_validation(
+            Comparison(title, self._name, self.table, *limits, self.clades, similarities)
+        )
+
+    def __repr__(self) -> str:
+        return self.verdict
+
+
+def validate(
+    fit: Fit,
+    data: Tasks | None = None,
+    *,
+    method: NUTS | None = None,
+    seed: int | None = None,
+    subsample: bool = True,
+    progress: bool = True,
+) -> Validation:
+    """Run MCMC on a fit's model, and compare the two, weight by weight and for the tree.
+
+    Args:
+        data: The training rows, which a loaded fit needs.
+        method: MCMC's settings.
+        seed: For MCMC and the subsample. The default is the fit's.
+        subsample: Whether a table too large for NUTS is cut down. Both are then fitted to the part.
+    """
+    if not isinstance(fit, Fit):
+        raise InputError(f"validate takes a Fit, from taskgrove.fit, not {type(fit).__name__}.")
+    if isinstance(fit.method, NUTS):
+        raise InputError("This fit is MCMC already. Read its diagnostics, or validate an EM fit.")
+    sampler, model, kept = NUTS() if method is None else method, fit.model, None
+    if not isinstance(sampler, NUTS):
+        raise InputError(f"method takes taskgrove.inference.NUTS(...), not {method!r}.")
+    check_pairing(model, sampler)
+    seed = fit._record.seed if seed is None else whole_number(seed, "seed", 0)
+    if (data := fit._training(data)) is None:
+        raise needs_rows("validate")
+    require_memory(data, "validate")
+
+    if subsample and (part := take_subsample(fit, data, seed)):
+        data, model, kept = part
+        fit = fit_model(data, model, fit.method, fit._record.seed, progress=progress)
+    with collected_warnings():  # EM gave them, or the verdict will
+        mcmc = fit_model(data, model, sampler, seed, progress=progress)
+    return Validation(fit, mcmc, kept)

@@ -1,0 +1,148 @@
+"""One setting of the controls: its fit, its held-out scores, its figures and its Python."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from taskgrove._core.errors import InputError, collected_warnings
+from taskgrove._core.progress import Progress
+from taskgrove._evaluation.comparison import on_sharing, on_tasks, task_table
+from taskgrove._evaluation.cross_validation import HeldOut, baseline_for
+from taskgrove._evaluation.scoring import Scores, loss_for, loss_title, score_table
+from taskgrove._fit.result import Fit
+from taskgrove._fit.running import record_of, table_for
+from taskgrove._report import pictures as _pictures
+from taskgrove._report.answers import on_groups, on_intervals
+from taskgrove.datasets import Tasks
+from taskgrove.inference import EM
+from taskgrove.models._editing.spelling import changed_fields, model_code, spelled
+from taskgrove.models._zoo.base import Model
+from taskgrove.models._zoo.names import Story, name_of
+from taskgrove.reporting._plots import by_task as _task_plots
+from taskgrove.reporting._plots.picture import Picture, to_uri
+
+_ALONE, _PINNED = "independent fits", "the pinned fit"
+_MOST_NAMES = 36  # in the tree
+
+
+class Source(NamedTuple):
+    data: Tasks
+    code: str  # that makes it
+    seed: int
+
+
+@dataclass(eq=False)
+class Trial:
+    fit: Fit
+    scores: Scores
+    seconds: float
+    figures: dict[str, str] = field(default_factory=dict)
+    check: dict[str, Any] | None = None  # against MCMC
+
+
+def _uri(picture: Picture) -> str:
+    return to_uri(picture.quick_figure())
+
+
+class Split:
+    """Training rows and held-out rows, on which any model can be tried."""
+
+    def __init__(self, source: Source, train: float) -> None:
+        self.source, self.train = source, train
+        with collected_warnings():  # they were given when the table was read
+            self.training, self.testing = source.data.split(train, source.seed)
+        self._loss = loss_for(source.data, None)
+        self._alone: dict[str, Scores] = {}  # by the kind of noise
+
+    def trial(self, model: Story, progress: Progress) -> Trial:
+        started, table = time.perf_counter(), table_for(model, self.training)
+        with collected_warnings():  # the diagnostics keep them
+            fit = Fit(record_of(model, EM(), self.source.seed, table, progress), self.training)
+            unit = float(np.nanstd(self.source.data.y))
+            scores = score_table(fit, self.testing, self._loss, unit)
+        if not np.isfinite(scores.loss.mean()):
+            raise InputError("The held-out loss is not finite. Try a less extreme prior.")
+        return Trial(fit, scores, time.perf_counter() - started)
+
+    def _baseline(self, model: Model, progress: Progress) -> Scores:
+        if (noise := spelled(model.noise_spread, code=True)) not in self._alone:
+            scores = self.trial(baseline_for(model).model, progress).scores
+            self._alone = dict([*self._alone.items()][-2:]) | {noise: scores}
+        return self._alone[noise]
+
+    def _held_out(self, scores: dict[str, Scores]) -> HeldOut:
+        rows = self.testing
+        return HeldOut(
+            rows.tasks, rows._task, rows.y, rows.likelihood, self._loss, False, "", scores
+        )
+
+    def _code(self, model: Model) -> str:
+        seed, story = self.source.seed, model_code(model)
+        lines = ["import numpyro.distributions as dist"] * ("dist." in story)
+        lines += ["import taskgrove as tg", "", self.source.code, f"model = {story}"]
+        lines.append(f"train, test = data.split({self.train!r}, seed={seed})")
+        lines.append(f"fit = tg.fit(train, model, seed={seed})  # or data, to use every row")
+        return "\n".join(lines)
+
+    def _side(self, trial: Trial, progress: Progress) -> dict[str, Any]:
+        fit, label = trial.fit, name_of(trial.fit.model)
+        held = self._held_out({label: trial.scores, _ALONE: self._baseline(fit.model, progress)})
+        tasks = task_table(held, label, _ALONE)
+        if not trial.figures:
+            progress("Drawing", 0, None)
+            with collected_warnings():
+                trial.figures = {
+                    "prior": _uri(_pictures.prior_predictive(fit, self.training)),
+                    "tree": _uri(_structure(fit)),
+                    "gains": _uri(_task_plots.gains(tasks, label)),
+                }
+        changed = [f"{name}={spelled(value)}" for name, value in changed_fields(fit.model).items()]
+        words = [on_sharing(held, label, _ALONE), on_tasks(tasks)]
+        if label == "independent":
+            words = ["This model shares nothing. Its gains are over its own default priors."]
+        return {
+            "label": f"{label}, {', '.join(changed) or 'default priors'}",
+            "loss": f"{trial.scores.loss.mean():.4f}",
+            "words": [*words, on_groups(fit), on_intervals(held, label)],
+            "warnings": list(fit.diagnostics.warnings),
+            "seconds": f"{trial.seconds:.2f}",
+            "figures": trial.figures,
+            "check": trial.check,
+            "code": self._code(fit.model),
+        }
+
+    def results(
+        self, now: Trial, pinned: Trial | None, feature: str, progress: Progress
+    ) -> dict[str, Any]:
+        """All that the page shows of them."""
+        other = None if pinned is None or pinned is now else pinned
+        names, versus = list(now.fit._schema.weight_names), None
+        if other is not None:
+            versus = _versus(self._held_out({"now": now.scores, _PINNED: other.scores}))
+        feature = feature if feature in names else names[0]
+        return {
+            "now": self._side(now, progress),
+            "pinned": None if pinned is None else self._side(pinned, progress),
+            "versus": versus,
+            "weights": _uri(_pictures.weights(now.fit, feature, other.fit if other else None)),
+            "features": names,
+            "feature": feature,
+            "loss": f"{loss_title(self._loss, now.fit.likelihood)}, on {len(self.testing):,} rows",
+        }
+
+
+def _structure(fit: Fit) -> Picture:
+    if fit._posterior.assignments is not None:
+        return _pictures.similarity(fit)
+    return _pictures.tree(fit, most=_MOST_NAMES)
+
+
+def _versus(held: HeldOut) -> str:
+    gain, sign = held.gain("now", _PINNED), held.sign("now", _PINNED)
+    verdict = {1: "Clearly better than", -1: "Clearly worse than", 0: "Too close to tell from"}[
+        sign
+    ]
+    se = f" ± {gain.se:.4f}" if np.isfinite(gain.se) else ""
+    return f"{verdict} {_PINNED}: the loss changes by {-gain.mean:+z.4f}{se}."

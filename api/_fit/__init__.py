@@ -1,0 +1,1 @@
+"""Making a fit, and `Fit`, the record as users hold it."""

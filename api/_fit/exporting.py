@@ -1,0 +1,111 @@
+"""A fit's draws, gathered for ArviZ."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from xarray import DataTree
+
+from taskgrove._core.errors import InputError
+from taskgrove._fit.prior_draws import prior_sample
+from taskgrove._state.record import Record
+from taskgrove._state.training import needs_rows
+from taskgrove.datasets._encoding.scaling import Problem
+from taskgrove.inference._base.job import check_memory
+from taskgrove.inference._base.joints import Chains
+from taskgrove.inference._base.methods import method_name
+from taskgrove.inference._mcmc.chains import flat
+from taskgrove.inference._predict import replicates as _replicates
+from taskgrove.models._zoo.names import TextModel, name_of
+from taskgrove.reporting._arviz.datatree import to_datatree
+from taskgrove.reporting._arviz.naming import variables
+
+_DRAWS = 1000
+_MOST_PREDICTIVE = 50_000_000  # values in a group that nobody asked for
+_NOTE = "Independent draws at fixed hyperparameters: R-hat and ESS say nothing about them."
+
+
+def _posterior_draws(record: Record, count: int | None, rng: np.random.Generator) -> Chains:
+    joint = record.posterior.joint
+    if isinstance(joint, Chains):
+        chains, length = joint.stats["lp"].shape
+        if count is not None and count > chains * length:
+            raise InputError(
+                f"MCMC made {chains * length:,} draws, so draws={count:,} is too many."
+            )
+        kept = np.linspace(0, length - 1, length if count is None else max(count // chains, 1))
+        return jax.tree.map(lambda draws: draws[:, kept.round().astype(int)], joint)
+
+    count = count or _DRAWS
+    check_memory(32.0 * count * joint.sites.shift.size, "Ask for fewer draws.")
+    weights, (precision, shift) = joint.draw(count, rng), joint.sites
+    by_task = weights.swapaxes(0, 1)
+    fit = ((shift[:, None] - by_task @ precision / 2) * by_task).sum((0, 2))
+    values, noise = {"weights": weights[None]}, record.posterior.noise
+    if "task_noise" in record.posterior.hyperparameters:
+        values["task_noise"] = np.tile(noise[:-1], (1, count, 1))
+    else:
+        values["noise"] = np.full((1, count), noise[0])
+    return Chains(values, {"site_log_likelihood": fit[None]})
+
+
+def _dealt(draws: Chains, chains: int, record: Record) -> Chains:
+    """Independent draws, dealt into several chains."""
+    if chains == 1:
+        return draws
+    if isinstance(record.posterior.joint, Chains):
+        raise InputError("chains= is for the independent draws of EM. MCMC keeps its own chains.")
+    if (count := draws.values["weights"].shape[1]) % chains:
+        raise InputError(f"{count:,} draws cannot be dealt evenly into {chains} chains.")
+    return jax.tree.map(lambda part: part.reshape(chains, -1, *part.shape[2:]), draws)
+
+
+class Wanted(NamedTuple):
+    """The optional groups and the layout, as `to_arviz` takes them."""
+
+    prior: bool
+    predictive: bool | None
+    log_likelihood: bool
+    chains: int
+
+
+def export(
+    record: Record, problem: Problem | None, count: int | None, seed: int, wanted: Wanted
+) -> DataTree:
+    (_, predictive, log_likelihood, chains), model, scaling = wanted, record.model, record.scaling
+    if problem is None and (log_likelihood or predictive):
+        raise needs_rows("The log likelihood" if log_likelihood else "A predictive group")
+    # The second word keeps these draws apart from those that grew the trees.
+    rng = np.random.default_rng([seed, 1])
+    values, stats = _dealt(_posterior_draws(record, count, rng), chains, record)
+    shape = values["weights"].shape[:2]
+    draws = {"posterior": values}
+    if wanted.prior and (prior := prior_sample(record, problem, count or _DRAWS, rng)):
+        draws["prior"] = {name: part[None] for name, part in prior.items()}
+
+    by_row, row_tasks = {}, None
+    if problem is not None:
+        size = shape[0] * shape[1] * len(problem.y)
+        if predictive is None:
+            predictive = size <= _MOST_PREDICTIVE and not isinstance(model, TextModel)
+        check_memory(24.0 * size * (log_likelihood + 2 * predictive), "Ask for fewer draws.")
+
+        def in_units(y: np.ndarray) -> np.ndarray:
+            if problem.likelihood == "logistic":
+                return y.astype(int)
+            return scaling.target_centre + scaling.target_unit * y
+
+        by_row["observed_data"] = in_units(problem.y)
+        row_tasks = np.array(record.schema.tasks)[problem.task]
+        for group, sites in draws.items() if predictive else ():
+            y = _replicates.replicate(model, jax.tree.map(flat, sites), problem, rng)
+            by_row[f"{group}_predictive"] = in_units(y).reshape(*sites["weights"].shape[:2], -1)
+        if log_likelihood:
+            terms = _replicates.log_likelihood(model, jax.tree.map(flat, values), problem)
+            by_row["log_likelihood"] = terms.reshape(*shape, -1) - np.log(scaling.target_unit)
+
+    attrs = {"model": name_of(model), "method": method_name(record.method)}
+    if not isinstance(record.posterior.joint, Chains):
+        attrs["note"] = _NOTE
+    named = {group: variables(sites, record.schema, scaling) for group, sites in draws.items()}
+    return to_datatree(named, stats, by_row, row_tasks, attrs)

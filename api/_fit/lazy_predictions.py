@@ -1,0 +1,82 @@
+"""Predictions for rows that stay on Dask, a partition at a time."""
+
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from taskgrove._core.errors import InputError, TaskgroveWarning, collected_warnings
+from taskgrove.datasets._dask.partitions import (
+    Sealed,
+    dask_module,
+    is_dask,
+    named_in_errors,
+    shared,
+    with_only,
+)
+from taskgrove.datasets._dask.survey import Request
+from taskgrove.datasets._dask.table import PartitionedTasks
+from taskgrove.datasets._encoding.schema import Schema
+
+Predictor = Callable[[pd.DataFrame, Any], np.ndarray]  # of rows, and any `task`
+_GIVEN = "(the task that was given)"
+
+
+def stays_on_dask(X: object) -> bool:
+    return isinstance(X, PartitionedTasks) or is_dask(X)
+
+
+def lazily(predict: Predictor, columns: list[str], schema: Schema, X: Any, task: Any) -> Any:
+    """A Dask frame with these columns, and the index and partitions of `X`."""
+    if not (task is None or np.isscalar(task) or (is_dask(X) and is_dask(task, "Series"))):
+        raise InputError(
+            "For rows on Dask, task= takes one label for all, or a Dask series of the same frame."
+        )
+    meta, known = pd.DataFrame(columns=columns, dtype=float), [c.name for c in schema.columns]
+    names = X._reader.request.names if isinstance(X, PartitionedTasks) else X.columns
+    with collected_warnings():  # an absent column is reported now, and not at the first compute
+        predict(pd.DataFrame(columns=list(names)), [] if is_dask(task, "Series") else task)
+    if isinstance(X, PartitionedTasks):
+        parts = X._partitions.map(_predict_usable, (predict, columns, X._reader.request, task))
+        return dask_module("dask.dataframe").from_delayed(parts, meta, verify_meta=False)
+    if is_dask(task, "Series"):
+        # Apart, Dask may merge the files of a frame and of its own column in different ways.
+        X, task = X.assign(**{_GIVEN: task}), None
+    return with_only(X, [schema.task_column, _GIVEN, *known]).map_partitions(
+        _predict_partition,
+        shared((predict, columns)),
+        task,
+        meta=meta.set_axis(X._meta.index),
+        enforce_metadata=False,
+    )
+
+
+def _predict_usable(
+    frame: pd.DataFrame, _: str, common: tuple[Predictor, list[str], Request, Any]
+) -> pd.DataFrame:
+    predict, columns, request, task = common
+    return _predicted(predict, columns, request.usable(frame)[0] if len(frame) else frame, task)
+
+
+def _predict_partition(
+    frame: pd.DataFrame, common: Sealed, task: Any, partition_info: Any = None
+) -> pd.DataFrame:
+    with named_in_errors(f"partition {partition_info['number']}"):
+        predict, columns = common.value
+        if _GIVEN in frame:
+            frame, task = frame.drop(columns=_GIVEN), frame[_GIVEN]
+        return _predicted(predict, columns, frame, task)
+
+
+def _predicted(
+    predict: Predictor, columns: list[str], frame: pd.DataFrame, task: Any
+) -> pd.DataFrame:
+    with collected_warnings() as messages:
+        values = predict(frame, task) if len(frame) else np.zeros((0, len(columns)))
+    for message in messages:
+        # On a cluster, an ordinary warning would stay in the worker's log.
+        getattr(sys.modules.get("distributed"), "warn", warnings.warn)(message, TaskgroveWarning)
+    return pd.DataFrame(values, frame.index, columns)

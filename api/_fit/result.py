@@ -1,0 +1,321 @@
+"""`Fit`: a fitted model, in the user's labels and units."""
+
+import os
+from functools import cached_property, partial
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from taskgrove._core.errors import InputError, whole_number
+from taskgrove._core.files import writable, write_atomically
+from taskgrove._fit.lazy_predictions import lazily, stays_on_dask
+from taskgrove._fit.refitting import refitted, with_priors
+from taskgrove._state.diagnostics import Diagnostics
+from taskgrove._state.record import Record
+from taskgrove._state.training import check_training, training_problem
+from taskgrove._state.unrelated import on_unrelated, unrelated_tasks
+from taskgrove.datasets import Tasks
+from taskgrove.datasets._dask.table import PartitionedTasks, needs_memory
+from taskgrove.inference._base.methods import Method, checked_method, method_name
+from taskgrove.inference._predict import predictive as _predictive
+from taskgrove.models import Tree
+from taskgrove.models._trees.consensus import consensus
+from taskgrove.models._trees.edges import Edges, star, unstacked
+from taskgrove.models._trees.paths import leaf_correlation
+from taskgrove.models._zoo.diffusing import Diffusing
+from taskgrove.models._zoo.names import name_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from xarray import DataTree
+
+# The similarity of this many tasks takes 0.8 GB.
+_MOST_SIMILAR = 10_000
+
+
+class Fit:
+    """What `taskgrove.fit` and `taskgrove.load` return."""
+
+    def __init__(self, _record: Record, _data: Tasks | None = None, /) -> None:
+        self._record, self._data = _record, _data
+        self._schema, self._scaling = _record.schema, _record.scaling
+        self._posterior = _record.posterior
+
+    @property
+    def model(self) -> Any:
+        """The model, with its priors."""
+        return self._record.model
+
+    @property
+    def method(self) -> Method:
+        """The routine, with its settings."""
+        return self._record.method
+
+    @property
+    def likelihood(self) -> str:
+        """Either "gaussian" or "logistic"."""
+        return self._schema.target.likelihood
+
+    @property
+    def positive(self) -> str | None:
+        """The class whose probability is predicted, for a binary target."""
+        return self._schema.target.positive
+
+    def predict(self, X: Any, task: Any = None) -> Any:
+        """The posterior mean of y, which for a binary target is P(positive class).
+
+        `X` is a frame, whose columns are found by name, or `Tasks`, or an array. `task` gives each
+        row's label, or one for all, where `X` has no task column. The result is an array, or for
+        rows on Dask a lazy Dask series.
+        """
+        if stays_on_dask(X):
+            predict = self._portable().predict
+            return lazily(predict, ["prediction"], self._schema, X, task)["prediction"]
+        design, codes = self._read(X, task)
+        return self._in_target_units(
+            _predictive.mean(self._posterior, design, codes, self.likelihood)
+        )
+
+    def predict_interval(self, X: Any, task: Any = None, *, prob: float = 0.9) -> Any:
+        """A central interval for each row, as an array of shape (rows, 2).
+
+        It is for a new y if the target is continuous, and for the probability if it is binary.
+        For rows on Dask, it is a lazy Dask frame with the columns `lower` and `upper`.
+        """
+        if not isinstance(prob, Real) or not 0 < prob < 1:
+            raise InputError(f"prob must lie between 0 and 1, such as 0.9, not {prob!r}.")
+        if stays_on_dask(X):
+            predict = partial(self._portable().predict_interval, prob=prob)
+            return lazily(predict, ["lower", "upper"], self._schema, X, task)
+        design, codes = self._read(X, task)
+        bounds = _predictive.interval(self._posterior, design, codes, self.likelihood, float(prob))
+        return self._in_target_units(bounds)
+
+    def _portable(self) -> "Fit":
+        """Only what prediction reads, to send to workers."""
+        unused: Any = None
+        posterior = self._posterior._replace(joint=unused, trees=unused)
+        return Fit(self._record._replace(model=unused, posterior=posterior))
+
+    def _read(self, X: Any, task: Any) -> tuple[np.ndarray, np.ndarray]:
+        rows = self._schema.read(X._frame if isinstance(X, Tasks) else X, task)
+        return self._scaling.design(rows.X), rows.task
+
+    def _in_target_units(self, values: np.ndarray) -> np.ndarray:
+        return self._scaling.target_centre + self._scaling.target_unit * values
+
+    @property
+    def weights(self) -> pd.DataFrame:
+        """The posterior means: tasks by the intercept and the features, in the user's units."""
+        return self._table(self._scaling.user_weights(self._posterior.weights.means.mean(0)))
+
+    @property
+    def weights_sd(self) -> pd.DataFrame:
+        """The posterior sd of each of `weights`."""
+        return self._table(self._scaling.user_sds(self._posterior.weights.total_covariance()))
+
+    @property
+    def noise(self) -> pd.Series | None:
+        """Each task's residual sd, in the target's units, or None for a binary target."""
+        if self.likelihood != "gaussian":
+            return None
+        sds = self._scaling.target_unit * np.atleast_2d(self._posterior.noise).mean(0)[:-1]
+        return pd.Series(sds, index=self._task_index(), name="noise")
+
+    def _task_index(self) -> pd.Index:
+        return pd.Index(self._schema.tasks, name="task")
+
+    def _table(self, values: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(values, self._task_index(), list(self._schema.weight_names))
+
+    @property
+    def tree(self) -> Tree | None:
+        """The consensus of the learned trees, or the one given. None for a model without a tree."""
+        given = isinstance(getattr(self.model, "tree", None), Tree)
+        has_tree = given or self._posterior.learned or isinstance(self.model, Diffusing)
+        return self._drawn_tree if has_tree else None
+
+    @property
+    def _finds_groups(self) -> bool:
+        return self.tree is not None or self._posterior.assignments is not None
+
+    @cached_property
+    def _drawn_tree(self) -> Tree:
+        """`tree`, or the star that stands for a model without one."""
+        if self._posterior.learned:
+            return consensus(self._schema.tasks, self._trees())
+        if isinstance(given := getattr(self.model, "tree", None), Tree):
+            return given._spelled_as(self._schema.tasks)
+        edges = self._trees()[0]
+        inner = len(edges.parents) + 1 - len(self._schema.tasks)
+        return Tree._of(self._schema.tasks, edges, np.full(inner, np.nan if inner > 1 else 1))
+
+    def _trees(self) -> list[Edges]:
+        """The learned trees, or else the one known tree."""
+        if self._posterior.trees:
+            return unstacked(self._posterior.trees)
+        given = getattr(self.model, "tree", None)
+        return [given._edges if isinstance(given, Tree) else star(len(self._schema.tasks))]
+
+    @property
+    def similarity(self) -> pd.DataFrame:
+        """Tasks by tasks: the prior correlation of their departures from the root, averaged over
+        the trees. It is steadier than any one tree. For a mixture, how often two share an atom."""
+        count, assignments = len(self._schema.tasks), self._posterior.assignments
+        if count > _MOST_SIMILAR:
+            raise InputError(f"similarity is limited to {_MOST_SIMILAR:,} tasks, not {count:,}.")
+        if assignments is None:
+            mean = leaf_correlation(self._trees())
+        else:
+            labels = assignments.swapaxes(0, 1).reshape(count, -1)
+            mean = np.stack([(labels == own).mean(1) for own in labels])
+        return pd.DataFrame(mean, self._task_index(), list(self._schema.tasks))
+
+    @cached_property
+    def unrelated(self) -> tuple[str, ...] | None:
+        """The tasks whose slopes clearly have nothing in common with any other's.
+
+        None where that is not checked: under "nuts", for a model that does not let tasks' weights
+        vary around shared ones, and with fewer than four tasks or no features.
+        """
+        return unrelated_tasks(self._record)
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """Whether the method converged, its figures, and any warnings. Print it."""
+        posterior, record = self._posterior, self._record
+        values = {name: value.copy() for name, value in posterior.hyperparameters.items()}
+        notes = record.warnings
+        if self.unrelated:
+            notes += (on_unrelated(record, self.unrelated),)
+        shared = posterior.converged, posterior.objective.copy(), values, notes
+        checks: dict[str, Any] = record.checks
+        return Diagnostics(*shared, method_name(record.method), **checks)
+
+    def _training(self, data: Tasks | None) -> Tasks | None:
+        if data is not None:
+            check_training(self._record, data)
+        return self._data if data is None else data
+
+    def refit(
+        self,
+        *,
+        data: Tasks | None = None,
+        method: str | Method | None = None,
+        progress: bool = True,
+        **priors: Any,
+    ) -> "Fit":
+        """A new fit with these of the model's fields swapped. `em` starts from this fit's mode.
+
+        Args:
+            data: The training rows again, for a loaded fit. Without them, `em` works from the
+                saved sums, which are exact for a continuous target.
+            method: Another method. The default is this fit's.
+        """
+        model, data = with_priors(self.model, priors), self._training(data)
+        routine = self.method if method is None else checked_method(method)
+        return Fit(refitted(self._record, model, routine, data, progress), data)
+
+    def to_arviz(
+        self,
+        *,
+        draws: int | None = None,
+        seed: int | None = None,
+        log_likelihood: bool = False,
+        predictive: bool | None = None,
+        prior: bool = True,
+        chains: int = 1,
+        data: Tasks | None = None,
+    ) -> "DataTree":
+        """The posterior, the prior, their predictives, the observed data and the sample stats.
+
+        `posterior["weights"]` has dims (chain, draw, task, feature), in the user's units.
+
+        Args:
+            draws: How many, over all chains. The default is all of MCMC's, or else 1,000
+                independent ones in one chain.
+            seed: The default is the fit's.
+            log_likelihood: Whether to add each row's, which `loo` and `compare` need.
+            predictive: Whether to add the two predictive groups. By default they are added unless
+                one would pass 50 million values.
+            prior: Whether to add the two prior groups, which take some seconds to compile.
+            chains: How many chains to deal independent draws into. A rank plot needs two.
+            data: The training rows again. Without them a loaded fit has no groups of rows.
+        """
+        from taskgrove._fit.exporting import Wanted, export
+
+        seed = self._record.seed if seed is None else whole_number(seed, "seed", 0)
+        count = None if draws is None else whole_number(draws, "draws", 1)
+        data = self._data if data is None else data
+        if isinstance(data, PartitionedTasks):
+            if log_likelihood or predictive:
+                raise needs_memory("The log likelihood" if log_likelihood else "A predictive group")
+            check_training(self._record, data)
+            data = None
+        problem = None if data is None else training_problem(self._record, data)
+        wanted = Wanted(prior, predictive, log_likelihood, whole_number(chains, "chains", 1))
+        return export(self._record, problem, count, seed, wanted)
+
+    def plot_tree(self) -> "Figure":
+        """The tree, with support, beside a heat map of the weights, as a matplotlib figure."""
+        from taskgrove.reporting._plots.trees import plot_tree
+
+        return plot_tree(self._drawn_tree, self._effects, self._schema)
+
+    @property
+    def _effects(self) -> np.ndarray:
+        """The weights of the standardised features, in the target's units."""
+        return self._scaling.target_unit * self._posterior.weights.means.mean(0)
+
+    def report(
+        self,
+        path: str | os.PathLike[str] = "report.html",
+        *,
+        data: Tasks | None = None,
+        quick: bool = False,
+        progress: bool = True,
+    ) -> None:
+        """Write one self-contained HTML file, which opens with a summary in plain words.
+
+        Args:
+            data: The training rows again, for a loaded fit.
+            quick: Whether to leave out the comparison with baselines and the check of the priors,
+                which take some thirty more fits.
+        """
+        from taskgrove._report.pages import checks_for, report_html
+
+        data, destination = self._training(data), writable(Path(path))
+        page = report_html(self, data, checks_for(self, data, quick, progress))
+        write_atomically(destination, page.encode())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a netCDF file, which `taskgrove.load` reads. A failure leaves an old file whole."""
+        from taskgrove._storage.file import to_bytes
+
+        write_atomically(Path(path), to_bytes(self._record))
+
+    def _repr_html_(self) -> str:
+        from taskgrove._report.pages import notebook_html
+
+        return notebook_html(self)
+
+    def __repr__(self) -> str:
+        schema = self._schema
+        return (
+            f"<Fit: {name_of(self.model)} by {method_name(self.method)}; "
+            f"{sum(self._record.row_counts):,} rows, "
+            f"{len(schema.tasks):,} tasks, {len(schema.weight_names):,} weights; {schema.target}>"
+        )
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a fit that `Fit.save` wrote, or the one in a folder of `taskgrove fit`'s results.
+
+    The file is data, and reading it runs no code.
+    """
+    from taskgrove._storage.file import read_record
+
+    return Fit(read_record(Path(path)))

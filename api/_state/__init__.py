@@ -1,0 +1,1 @@
+"""The record of a fit, and all that can be warned of in it."""

@@ -1,0 +1,93 @@
+"""Score tests: whether the rows ask for weights that the model would not give them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import chdtrc
+
+from taskgrove._core.errors import listing
+from taskgrove._state.record import Record
+from taskgrove.datasets._encoding.scaling import Problem
+from taskgrove.inference._base.joints import Chains
+from taskgrove.inference._mstep.evidence import over_noise
+from taskgrove.inference._sites.in_memory import members
+from taskgrove.inference._sites.laplace import LaplaceSites, Rows
+from taskgrove.models._zoo.stick_breaking import StickBreaking
+
+# Eigenvalues of the features' correlations. Below the first, columns are exactly collinear, as a
+# text column's levels are, and nothing is lost.
+_NEARLY_COLLINEAR = (1e-14, 1e-3)
+_CHANCE = 1e-3
+_LEAST_MISFIT = 1.5  # chi-square over its degrees of freedom
+
+
+class Score(NamedTuple):
+    """Each task's log likelihood at its posterior mean: the gradient, and minus the Hessian."""
+
+    gradient: Float[np.ndarray, "K D"]
+    information: Float[np.ndarray, "K D D"]
+
+
+def score_of(record: Record, problem: Problem) -> Score:
+    posterior = record.posterior
+    weights = posterior.weights.means.mean(0)
+    if isinstance(posterior.joint, Chains):
+        each = members(problem.task, problem.num_tasks)
+        tasks = [Rows(problem.X[rows], problem.y[rows], np.ones(len(rows))) for rows in each]
+        sites = LaplaceSites(tasks, problem.likelihood, weights).summary.sites
+        sites = over_noise(sites, posterior.noise.mean(0)[:-1] if posterior.noise.any() else None)
+    else:
+        sites = posterior.joint.sites
+    information = np.asarray(sites.precision)
+    return Score(sites.shift - np.einsum("kij,kj->ki", information, weights), information)
+
+
+def collinearity_warnings(record: Record, score: Score) -> list[str]:
+    """What tells a year from its square takes huge, opposite weights, which any prior shrinks."""
+    total = score.information.sum(0)
+    sds = np.sqrt(np.maximum(np.diagonal(total), 1e-12 * total[0, 0]))
+    sizes, axes = np.linalg.eigh(total / np.outer(sds, sds))
+    least, most = _NEARLY_COLLINEAR
+    involved = np.zeros(len(sds), bool)
+    for axis in axes.T[(least * len(sds) < sizes) & (sizes < most)]:
+        if _pulls_along(score, axis / sds):
+            involved |= np.abs(axis) > 0.2 * np.abs(axis).max()
+    if not involved.any():
+        return []
+    names = listing(np.array(record.schema.weight_names)[involved].tolist())
+    return [
+        f"The features {names} are nearly collinear. The target depends on how they differ, and "
+        "the fit has shrunk that away. Subtract a typical value from a column before taking its "
+        "powers or products, as in (year - 2020)**2, or put their difference in place of one."
+    ]
+
+
+def _pulls_along(score: Score, direction: np.ndarray) -> bool:
+    """All tasks together, or each in its own way."""
+    gradients = score.gradient @ direction
+    informations = direction @ score.information @ direction
+    if not informations.sum() > 0:
+        return False
+    together = chdtrc(1, gradients.sum() ** 2 / informations.sum())
+    told = informations > 1e-3 * informations.mean()
+    apart = chdtrc(told.sum(), np.sum(gradients[told] ** 2 / informations[told]))
+    return bool(together < _CHANCE or apart < _CHANCE**2)
+
+
+def atom_warnings(record: Record, score: Score) -> list[str]:
+    """Tasks that are forced to share an atom fit badly, which would pass for noise."""
+    model, tasks = record.model, len(score.gradient)
+    if not isinstance(model, StickBreaking) or (atoms := model._atom_count(tasks)) >= tasks:
+        return []
+    sizes, axes = np.linalg.eigh(score.information)
+    told = sizes > 1e-9 * sizes.max(1, keepdims=True)
+    along = np.einsum("ki,kij->kj", score.gradient, axes)
+    statistic = np.sum(along[told] ** 2 / sizes[told])
+    if statistic < _LEAST_MISFIT * told.sum() or chdtrc(told.sum(), statistic) > _CHANCE**2:
+        return []
+    return [
+        f"The tasks differ in more ways than this mixture's {atoms} clusters can hold, so some "
+        "fit badly, and any noise is overstated. Allow more with components= (up to "
+        f"{tasks:,}), or use 'weight-diffusion' or 'yu', in which each task has its own weights."
+    ]

@@ -1,0 +1,82 @@
+"""Priors that a user set, and that cannot be what was meant."""
+
+import numpy as np
+
+from taskgrove._core.errors import listing, quoted
+from taskgrove._state.diagnostics import Census
+from taskgrove._state.record import Record
+from taskgrove.inference._mstep.scalars import quantiles
+from taskgrove.inference._runtime.precision import numerics
+from taskgrove.models._zoo.base import Model
+
+_LARGEST_NOISE = 1.5  # the target's own sd is 1
+_LARGEST_SCALE = 5.0
+_NOISE_RATIO = 3.0  # between the noise and the residuals' sd
+_LEAST_SPARE_ROWS = 20  # beyond one for each weight, for the residuals to show the noise
+_SCALE_RATIO = 10.0  # between a weight's own scale and what the prior allows
+# What each field means, and the field that lets each weight stray from it.
+_STRAYING = {
+    "scale": ("how far tasks differ", "spread"),
+    "level": ("the size of a weight", "level_spread"),
+}
+
+
+def prior_warnings(model: Model, record: Record, census: Census | None) -> list[str]:
+    found = []
+    if model._changed("noise") and "noise" in record.posterior.hyperparameters:
+        found += _on_noise(record, census)
+    for field in model._changed(*_STRAYING):
+        found += _on_a_scale(model, field, record)
+    return found
+
+
+def _on_noise(record: Record, census: Census | None) -> list[str]:
+    noise = float(record.posterior.hyperparameters["noise"])
+    unit = record.scaling.target_unit
+    evidence = "that is more than the target varies at all" if noise > _LARGEST_NOISE else None
+    if census is not None:
+        weights = record.posterior.weights.means.mean(0)
+        rows = census.rows.sum()
+        squares = census.residual_sums(weights)[1].sum()
+        spare = rows - np.minimum(census.rows, weights.shape[1]).sum()
+        assumed = census.rows @ np.atleast_2d(record.posterior.noise**2).mean(0)[:-1] / rows
+        too_small = squares / rows > _NOISE_RATIO**2 * assumed
+        too_large = spare >= _LEAST_SPARE_ROWS and _NOISE_RATIO**2 * squares / spare < assumed
+        if too_small or too_large:
+            evidence = f"the residuals' is about {unit * np.sqrt(squares / rows):.3g}"
+    if evidence is None:
+        return []
+    return [
+        f"The prior holds the noise at {noise:.3g}, and priors are in standardised units: this "
+        f"means an sd of {noise * unit:.3g} in {quoted(record.schema.target.name)}, but "
+        f"{evidence}. For a prior in the table's units, divide it by the target's sd, {unit:.4g}."
+    ]
+
+
+def _on_a_scale(model: Model, field: str, record: Record) -> list[str]:
+    meaning, spread = _STRAYING[field]
+    with numerics():
+        least, most = quantiles(getattr(model, field), np.array([0.01, 0.99]))
+    if least > _LARGEST_SCALE:
+        return [
+            f"The prior holds {meaning} ({field}) at {least:.3g} or more. Priors are in "
+            "standardised units, where that is seldom above 1. If it was meant in the table's "
+            f"units, divide it by the target's sd, {record.scaling.target_unit:.4g}."
+        ]
+    if not getattr(model, spread, 0):
+        return []
+    own = record.posterior.hyperparameters[f"{field}s"]
+    overruled = own > _SCALE_RATIO * most
+    # A few weights that hardly vary are what the spread is for.
+    if np.median(own) < least / _SCALE_RATIO:
+        overruled |= own < least / _SCALE_RATIO
+    if not overruled.any():
+        return []
+    names = listing(np.array(record.schema.weight_names)[overruled].tolist(), 3)
+    values = listing([float(f"{value:.2g}") for value in own[overruled]], 3)
+    allowed = f"at {least:.2g}" if least == most else f"between {least:.2g} and {most:.2g}"
+    return [
+        f"The data overruled the prior on {meaning} ({field}), which put it {allowed}: for {names} "
+        f"it came to {values}, in standardised units. Each weight may stray from {field} by "
+        f"{spread}. To hold them all to it, set {spread}=0."
+    ]

@@ -1,0 +1,1 @@
+"""The saved fit, whose layout is in docs/reference/saved-fits.md."""

@@ -1,0 +1,156 @@
+"""The saved fit: a netCDF file, whose layout is in docs/saved-fits.md.
+
+Every released format must go on opening. To change it, raise the version, migrate the older ones
+in `_migrations`, and add a file to tests/saved/.
+"""
+
+import hashlib
+import io
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import h5netcdf
+import h5py
+import numpy as np
+
+from taskgrove._cli.destinations import FIT_FILE
+from taskgrove._core.errors import InputError
+from taskgrove._core.text_files import user_path
+from taskgrove._state.record import Record
+from taskgrove._storage.migrations import MIGRATIONS
+from taskgrove._storage.models import model_from_json, model_to_json
+from taskgrove._storage.posteriors import posterior_from_stored, posterior_to_stored
+from taskgrove.datasets._encoding.columns import Column
+from taskgrove.datasets._encoding.scaling import Scaling
+from taskgrove.datasets._encoding.schema import Schema
+from taskgrove.datasets._encoding.target import Target
+from taskgrove.inference._base.methods import METHODS, method_name
+
+FORMAT_VERSION = 3
+_FORMAT = "taskgrove fit"
+_HDF5 = b"\x89HDF\r\n\x1a\n"
+
+
+def to_bytes(record: Record) -> bytes:
+    description, variables = posterior_to_stored(record.posterior)
+    scaling, header = record.scaling, json.dumps(_header(record) | description)
+    variables |= {
+        "centre": (("weight",), np.append(scaling.target_centre, scaling.centre)),
+        "unit": (("weight",), np.append(scaling.target_unit, scaling.unit)),
+        "rows": (("task",), np.array(record.row_counts)),
+    }
+    attrs = {
+        "format": _FORMAT,
+        "format_version": FORMAT_VERSION,
+        "written_by": version("taskgrove"),
+        "header": header,
+        "sha256": _digest(header, {name: values for name, (_, values) in variables.items()}),
+    }
+    content = io.BytesIO()
+    # xarray would write the same, but takes a second to import itself and Dask.
+    with h5netcdf.File(content, "w") as file:
+        file.attrs.update(attrs)
+        for name, (dims, values) in variables.items():
+            for dim, size in zip(dims, np.shape(values), strict=True):
+                if dim not in file.dimensions:
+                    file.dimensions[dim] = size
+            file.create_variable(name, dims, data=np.asarray(values))
+    return content.getvalue()
+
+
+def read_record(path: Path) -> Record:
+    import xarray as xr
+
+    if user_path(path).is_dir():
+        path = path / FIT_FILE
+    try:
+        content = user_path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    foreign = InputError(f"{path} is not a saved taskgrove fit.")
+    damaged = InputError(f"{path} is damaged or cut short. Copy it again, or fit again.")
+    if not _HDF5.startswith(content[:8]):
+        raise foreign
+
+    try:
+        source = io.BytesIO(content)
+        with h5py.File(source) as raw:
+            list(raw.attrs)  # h5netcdf prints a traceback of its own if the root is damaged
+        with xr.open_dataset(source, engine="h5netcdf", decode_cf=False, phony_dims="sort") as file:
+            attrs = file.attrs
+            if str(attrs.get("format")) != _FORMAT:
+                raise foreign
+            if attrs["format_version"] > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format version {attrs['format_version']}, from a newer taskgrove. "
+                    f"This one reads up to version {FORMAT_VERSION}: upgrade it."
+                )
+            arrays = {str(name): values.to_numpy() for name, values in file.items()}
+        intact = _digest(attrs["header"], arrays) == attrs["sha256"] and attrs["format_version"] > 0
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # HDF5 reports damage under many types
+        raise damaged from error
+    if not intact:
+        raise damaged
+    try:
+        header = json.loads(attrs["header"])
+        for older in range(attrs["format_version"], FORMAT_VERSION):
+            MIGRATIONS[older](header, arrays)
+        return _record(header, arrays)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{path} holds something that this taskgrove does not know ({error}). If a newer one "
+            "saved it, upgrade."
+        ) from error
+
+
+def _digest(header: str, arrays: Mapping[str, Any]) -> str:
+    digest = hashlib.sha256(header.encode())
+    for name in sorted(arrays):
+        digest.update(f"{name}{np.shape(arrays[name])}".encode())
+        digest.update(np.ascontiguousarray(arrays[name], "<f8").tobytes())
+    return digest.hexdigest()
+
+
+def _header(record: Record) -> dict[str, Any]:
+    return {
+        "model": model_to_json(record.model),
+        "method": {"name": method_name(record.method), "fields": asdict(record.method)},
+        "seed": record.seed,
+        "schema": asdict(record.schema),
+        "warnings": record.warnings,
+        "checks": record.checks,
+        "target_squares": record.target_squares,
+        "seconds": record.seconds,
+    }
+
+
+def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
+    centre, unit = arrays["centre"], arrays["unit"]
+    return Record(
+        model=model_from_json(header["model"]),
+        method=METHODS[header["method"]["name"]](**header["method"]["fields"]),
+        seed=header["seed"],
+        schema=_schema(header["schema"]),
+        scaling=Scaling(centre[1:], unit[1:], float(centre[0]), float(unit[0])),
+        posterior=posterior_from_stored(header, arrays),
+        row_counts=tuple(arrays["rows"].tolist()),
+        warnings=tuple(header["warnings"]),
+        checks=header["checks"],
+        target_squares=header["target_squares"] and tuple(header["target_squares"]),
+        seconds=header["seconds"],
+    )
+
+
+def _schema(stored: dict[str, Any]) -> Schema:
+    def tuples(values: dict[str, Any]) -> dict[str, Any]:
+        return {k: tuple(v) if isinstance(v, list) else v for k, v in values.items()}
+
+    columns = tuple(Column(**tuples(column)) for column in stored["columns"])
+    target = Target(**tuples(stored["target"]))
+    return Schema(target, stored["task_column"], tuple(stored["tasks"]), columns, stored["named"])

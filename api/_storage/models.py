@@ -1,0 +1,62 @@
+"""Models as JSON. Only the classes in `ARGUMENTS` are ever built from a file."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from taskgrove.models import InverseWishart, Tree
+from taskgrove.models._editing.spelling import ARGUMENTS, described
+from taskgrove.models._priors.values import TextPrior
+from taskgrove.models._trees.edges import Edges
+from taskgrove.models._zoo.names import MODELS, Story, TextModel, name_of, zoo_name
+
+_BY_NAME = {cls.__name__: cls for cls in ARGUMENTS}
+
+
+def model_to_json(model: Story) -> dict[str, Any]:
+    name = zoo_name(model)
+    if name is None:
+        return {"text": name_of(model), "tree": _to_json(_known_tree(model))}
+    values = {each.name: getattr(model, each.name) for each in fields(MODELS[name])}
+    return {"name": name, "fields": {k: _to_json(v) for k, v in values.items()}}
+
+
+def _known_tree(model: Story) -> Tree | None:
+    tree = getattr(model, "tree", None)
+    return tree if isinstance(tree, Tree) else None
+
+
+def model_from_json(stored: dict[str, Any]) -> Story:
+    if "text" in stored:
+        return TextModel(stored["text"], _from_json(stored["tree"]))
+    return MODELS[stored["name"]](**{k: _from_json(v) for k, v in stored["fields"].items()})
+
+
+def _to_json(value: Any) -> Any:
+    if value is None or isinstance(value, float | int | str):
+        return value
+    if isinstance(value, Tree):
+        parents, lengths = (part.tolist() for part in value._edges)
+        support = [None if np.isnan(share) else share for share in value._support.tolist()]
+        return {"labels": value.labels, "parents": parents, "lengths": lengths, "support": support}
+    if type(value) not in ARGUMENTS:
+        return {"text": described(value)}
+    arguments = {name: getattr(value, name) for name in ARGUMENTS[type(value)]}
+    if not isinstance(value, InverseWishart):
+        arguments = {k: None if v is None else float(v) for k, v in arguments.items()}
+    return {
+        "class": type(value).__name__,
+        "arguments": {k: _to_json(v) for k, v in arguments.items()},
+    }
+
+
+def _from_json(stored: Any) -> Any:
+    if not isinstance(stored, dict):
+        return stored
+    if "text" in stored:
+        return TextPrior(stored["text"])
+    if "labels" in stored:
+        edges = Edges(stored["parents"], stored["lengths"])
+        return Tree._of(stored["labels"], edges, np.array(stored["support"], float))
+    return _BY_NAME[stored["class"]](**{k: _from_json(v) for k, v in stored["arguments"].items()})

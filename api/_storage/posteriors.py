@@ -1,0 +1,112 @@
+"""A `Posterior` as named arrays, and the JSON that says how to put them together."""
+
+from typing import Any
+
+import numpy as np
+
+from taskgrove.inference._base.joints import Chains, GivenAssignments, GivenScales, OnTrees
+from taskgrove.inference._base.posterior import Mixture, Posterior
+from taskgrove.inference._gaussian.diffusion import Diffusion
+from taskgrove.inference._gaussian.messages import Site
+from taskgrove.inference._mcmc.chains import flat
+from taskgrove.models._trees.edges import Edges
+
+Variables = dict[str, tuple[tuple[str, ...], Any]]
+
+_FORMS = {OnTrees: "trees", GivenScales: "scales", GivenAssignments: "atoms", Chains: "chains"}
+_MATRIX = ("weight", "weight2")
+
+
+def _numbered(prefix: str, values: dict[str, np.ndarray], *dims: str) -> Variables:
+    """By number, since a site's name may be any text."""
+    result: Variables = {}
+    for number, value in enumerate(values.values()):
+        own = [f"{prefix}_{number}_{axis}" for axis in range(value.ndim - len(dims))]
+        stored = value.astype(np.int8) if value.dtype == bool else value
+        result[f"{prefix}_{number}"] = ((*dims, *own), stored)
+    return result
+
+
+def _named(prefix: str, names: list[str], arrays: dict[str, Any]) -> dict[str, np.ndarray]:
+    return {name: arrays[f"{prefix}_{number}"] for number, name in enumerate(names)}
+
+
+def posterior_to_stored(posterior: Posterior) -> tuple[dict[str, Any], Variables]:
+    joint = posterior.joint
+    header = {
+        "form": _FORMS[type(joint)],
+        "converged": bool(posterior.converged),
+        "learned": posterior.learned,
+        "hyperparameters": list(posterior.hyperparameters),
+    }
+    variables = _numbered("hyper", posterior.hyperparameters) | {
+        "new_means": (("new_component", "weight"), posterior.new_task.means[:, 0]),
+        "new_covariance": (_MATRIX, posterior.new_task.covariance[0]),
+        "noise": (("component", "task_or_new")[-posterior.noise.ndim :], posterior.noise),
+        "objective": (("round",), posterior.objective),
+    }
+    if posterior.trees is not None:
+        for name, part in posterior.trees._asdict().items():
+            variables[f"tree_{name}"] = (("tree", "edge"), part)
+    if posterior.assignments is not None:
+        variables["assignments"] = (("partition", "task", "block"), posterior.assignments)
+    if isinstance(joint, Chains):
+        header |= {"sites": list(joint.values), "stats": list(joint.stats)}
+        variables |= _numbered("site", joint.values, "chain", "draw")
+        return header, variables | _numbered("stat", joint.stats, "chain", "draw")
+
+    variables |= {
+        "means": (("component", "task", "weight"), posterior.weights.means),
+        "covariance": (("task", *_MATRIX), posterior.weights.covariance),
+        "site_precision": (("task", *_MATRIX), joint.sites.precision),
+        "site_shift": (("task", "weight"), joint.sites.shift),
+    }
+    if isinstance(joint, GivenScales):
+        variables["log_sds"] = (("component", "task", "weight"), joint.log_sds)
+        variables["weight_factor"] = (_MATRIX, joint.weight_factor)
+    else:
+        variables["step_factor"] = (_MATRIX, joint.diffusion.step_factor)
+        variables["root_factor"] = (_MATRIX, joint.diffusion.root_factor)
+    if isinstance(joint, GivenAssignments):
+        variables["atoms"] = ((), joint.atoms)
+    if isinstance(joint, OnTrees):
+        variables |= {name: (("component", "edge"), p) for name, p in joint.trees._asdict().items()}
+        variables["scale_ratios"] = (("component", "weight"), joint.scale_ratios)
+    return header, variables
+
+
+def _joint(header: dict[str, Any], arrays: dict[str, Any]) -> Any:
+    form = {name: cls for cls, name in _FORMS.items()}[header["form"]]
+    if form is Chains:
+        stats = _named("stat", header["stats"], arrays)
+        stats["diverging"] = stats["diverging"].astype(bool)
+        return Chains(_named("site", header["sites"], arrays), stats)
+    sites = Site(arrays["site_precision"], arrays["site_shift"])
+    if form is GivenScales:
+        return GivenScales(sites, arrays["log_sds"], arrays["weight_factor"])
+    diffusion = Diffusion(sites, arrays["step_factor"], arrays["root_factor"])
+    if form is GivenAssignments:
+        return GivenAssignments(diffusion, arrays["assignments"], arrays["atoms"])
+    return OnTrees(diffusion, Edges(arrays["parents"], arrays["lengths"]), arrays["scale_ratios"])
+
+
+def posterior_from_stored(header: dict[str, Any], arrays: dict[str, Any]) -> Posterior:
+    joint, trees = _joint(header, arrays), None
+    if isinstance(joint, Chains):
+        weights = Mixture.of_draws(flat(joint.values["weights"]))
+    else:
+        weights = Mixture(arrays["means"], arrays["covariance"])
+    if "tree_parents" in arrays:
+        trees = Edges(arrays["tree_parents"], arrays["tree_lengths"])
+    return Posterior(
+        weights=weights,
+        new_task=Mixture(arrays["new_means"][:, None], arrays["new_covariance"][None]),
+        noise=arrays["noise"],
+        joint=joint,
+        trees=trees,
+        assignments=arrays.get("assignments"),
+        hyperparameters=_named("hyper", header["hyperparameters"], arrays),
+        objective=arrays["objective"],
+        converged=header["converged"],
+        learned=header["learned"],
+    )

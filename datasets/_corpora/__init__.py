@@ -1,0 +1,1 @@
+"""Files of sentences, for the tagger."""

@@ -1,0 +1,1 @@
+"""Tables whose rows stay on Dask. Dask itself is imported only when one is used."""

@@ -1,0 +1,145 @@
+"""From a survey to a schema and a scaling, by the rules and in the words of `Tasks.from_frame`."""
+
+import numpy as np
+
+from taskgrove._core.errors import InputError, quoted
+from taskgrove.datasets._dask.survey import NUMERIC, Contents, Request, Survey
+from taskgrove.datasets._dask.tallies import Moments, Tally
+from taskgrove.datasets._encoding.columns import (
+    Column,
+    describe,
+    numbers,
+    warn_of_distinct_levels,
+    warn_of_whole_numbers,
+)
+from taskgrove.datasets._encoding.frames import gap_sentence
+from taskgrove.datasets._encoding.labels import warn_of_lookalikes, warn_of_rounded_ids
+from taskgrove.datasets._encoding.limits import (
+    MOST_BYTES,
+    MOST_WEIGHTS,
+    estimated_bytes,
+    too_many_levels,
+    too_wide,
+)
+from taskgrove.datasets._encoding.missing import judge_gaps, no_labels
+from taskgrove.datasets._encoding.scaling import Scaling
+from taskgrove.datasets._encoding.schema import Schema
+from taskgrove.datasets._encoding.target import Target, describe_target
+
+
+def schema_of(found: Survey, request: Request, likelihood: str | None, positive: object) -> Schema:
+    task, target, *features = request.names
+    if not found.rows:
+        raise InputError("The table has no rows.")
+    if found.gaps:
+        where = gap_sentence({k: str(found.gaps[k]) for k in request.names if k in found.gaps})
+        only_target = found.gaps.keys() == {target}
+        judge_gaps(request.missing, found.rows - found.kept, found.rows, where, only_target)
+    if target not in found.columns:
+        raise no_labels(target)
+    for name in (task, target):
+        _refuse_two_spellings(name, found.columns[name])
+    kind = _target(target, found.columns[target], likelihood, positive)
+    columns = tuple(_column(name, found.columns[name]) for name in features)
+    _check_size(task, found.columns[task].tally, columns)
+
+    schema = Schema(kind, task, found.columns[task].tally.labels, columns, named=True)
+    for name in (task, *(column.name for column in columns if column.levels is not None)):
+        tally = found.columns[name].tally
+        warn_of_lookalikes(name, tally.labels)
+        warn_of_rounded_ids(name, (entry.value for entry in tally.entries.values()))
+    for column in columns:
+        _warn_of_an_id(column, found.columns[column.name], found.kept)
+    return schema
+
+
+def _refuse_two_spellings(name: str, column: Contents) -> None:
+    if column.kinds.keys() >= NUMERIC:
+        raise InputError(
+            f"Column {quoted(name)} holds booleans in {column.kinds['boolean']}, and numbers in "
+            f"{column.kinds['number']}. Give it one type, with astype."
+        )
+
+
+def _target(name: str, column: Contents, likelihood: str | None, positive: object) -> Target:
+    tally, values = column.tally, column.tally.series(name)
+    binary = likelihood == "logistic" or (likelihood is None and positive is not None)
+    if binary and not tally.complete:
+        raise InputError(
+            f"A binary target has two values, but {quoted(name)} has over {tally.most}."
+        )
+    target = describe_target(values, likelihood, positive, tally.counts)
+    if target.classes is None:
+        numbers(column.strays.series(name))
+    return target
+
+
+def _column(name: str, column: Contents) -> Column:
+    tally, strays = column.tally, column.strays
+    if column.kinds.keys() != {"category"}:
+        if column.kinds.keys() <= NUMERIC or not (strays.entries or column.whole):
+            return Column(name)
+        seen = tally._replace(entries=tally.entries | strays.entries | tally.entries)
+        if describe(seen.series(name), seen.counts).levels is None:
+            return Column(name)
+    if not tally.complete:
+        raise _too_large(too_many_levels(name, f"over {tally.most:,}"))
+    rows = np.array([tally.entries[level].rows for level in tally.labels])
+    return Column(name, tally.labels, tuple((rows / rows.sum()).tolist()))
+
+
+def _too_large(cause: str) -> InputError:
+    return InputError(
+        f"This table is too large, however few its rows: the limits are {MOST_WEIGHTS:,} weights, "
+        f"and {MOST_BYTES / 1e9:.0f} GB for the tasks' matrices. {cause}"
+    )
+
+
+def _check_size(task_column: str, tasks: Tally, columns: tuple[Column, ...]) -> None:
+    count, weights = len(tasks.entries), 1 + sum(column.width for column in columns)
+    fits = weights <= MOST_WEIGHTS and estimated_bytes(0, count, weights) <= MOST_BYTES
+    if fits and tasks.complete:
+        return
+    if widest := too_wide(columns, weights):
+        raise _too_large(too_many_levels(widest.name, f"{widest.width:,}"))
+    many = f"{count:,}" if tasks.complete else f"over {count:,}"
+    raise _too_large(
+        f"It has {many} tasks of {weights:,} weights. Check "
+        f"that the task column {quoted(task_column)} is not an ID of rows, or use fewer features."
+    )
+
+
+def _warn_of_an_id(column: Column, contents: Contents, rows: int) -> None:
+    if column.levels is not None:
+        warn_of_distinct_levels(column, rows)
+    elif contents.whole:
+        tally, span = contents.tally, contents.numbers.high - contents.numbers.low
+        # Past the tally's limit, a column in which no repeat was seen is taken to have none.
+        count = len(tally.entries) if tally.complete or tally.repeats else rows
+        warn_of_whole_numbers(
+            column.name, count, rows, span, None if tally.complete else tally.most
+        )
+
+
+def feature_moments(found: Survey, schema: Schema) -> list[Moments]:
+    """Of each encoded feature, over the rows that have a target."""
+    moments = []
+    for column in schema.columns:
+        contents = found.columns[column.name]
+        if column.levels is None:
+            moments.append(contents.labelled)
+            continue
+        counts = [contents.tally.entries[level].labelled for level in column.levels]
+        total = sum(counts)
+        for count in counts:
+            ones, zeros = Moments(count, 1, 0, 1, 1), Moments(total - count, 0, 0, 0, 0)
+            moments.append(zeros.merge(ones))
+    return moments
+
+
+def scaling_from(features: list[Moments], target: Moments, likelihood: str) -> Scaling:
+    pairs = np.array([each.centre_and_unit() for each in features], float)
+    centre, unit = pairs.reshape(-1, 2).T
+    return Scaling(
+        centre, unit, *target.centre_and_unit() if likelihood == "gaussian" else (0.0, 1.0)
+    )

@@ -1,0 +1,115 @@
+"""The names of a table's columns: matching them, and finding the row that holds them."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable
+from itertools import islice
+from statistics import mode
+from typing import Any
+
+import pandas as pd
+
+from taskgrove._core.errors import InputError, listing, warn
+
+Cells = dict[int, list[Any]]  # the rows that are not blank, by number; an empty cell is ""
+HEAD = 200  # the rows among which the header is looked for
+
+_NUMBER = re.compile(r"[-+]?[0-9][0-9.,]*")
+
+
+def plain(name: object) -> str:
+    """A name without its letter case and stray spaces."""
+    text = unicodedata.normalize("NFC", str(name)).replace("\ufeff", "").replace("\u200b", "")
+    return " ".join(text.casefold().split())
+
+
+def spellings(present: Iterable[object], wanted: Iterable[object]) -> list[str]:
+    """The present names, with each that can only mean one wanted name spelled as that."""
+    names, asked = [str(name) for name in present], {str(name) for name in wanted}
+    absent = asked.difference(names)
+    offers = Counter(plain(name) for name in names if name not in asked)
+    claims = Counter(map(plain, absent))
+    meant = {
+        plain(name): name for name in absent if offers[plain(name)] == claims[plain(name)] == 1
+    }
+    return [name if name in asked else meant.get(plain(name), name) for name in names]
+
+
+def respell(frame: pd.DataFrame, wanted: Iterable[object]) -> pd.DataFrame:
+    return frame.set_axis(spellings(frame.columns, wanted), axis=1)
+
+
+def share_found(cells: Iterable[object], wanted: Collection[str]) -> float:
+    """The share of the wanted names that are among a row's cells."""
+    names = set(map(plain, wanted))
+    return len(names.intersection(map(plain, cells))) / max(len(names), 1)
+
+
+def header_number(rows: Cells, wanted: Collection[str]) -> int:
+    """The fullest row that has the wanted names, or else the likeliest, to suggest names from."""
+    head = dict(islice(rows.items(), HEAD))
+    filled = {number: _filled(cells) for number, cells in head.items()}
+    found = {number: share_found(cells, wanted) for number, cells in head.items()}
+    if complete := [number for number in head if found[number] == 1]:
+        return max(complete, key=filled.__getitem__)
+    usual = mode(reversed(filled.values()))
+    return max(head, key=lambda n: (filled[n] >= usual - 1 and filled[n] > usual / 2, found[n]))
+
+
+def under_header(source: str, rows: Cells, wanted: Collection[str], noun: str) -> pd.DataFrame:
+    """The rows below the header, as they are written. `noun` is what the user calls a row."""
+    if not rows:
+        raise InputError(f"{source} is empty.")
+    first = header_number(rows, wanted)
+    header = rows[first]
+    names = [
+        str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in header
+    ]
+    body = {number: cells for number, cells in rows.items() if number > first}
+    if share_found(names, wanted) < 1 and wanted:
+        return pd.DataFrame(columns=[name for name in names if name])
+
+    if lost := [n for n in rows if n < first and _like_data(rows[n], header)]:
+        warn(f"{source}: left out {noun} {listing(lost)}, above the header on {noun} {first}.")
+    if repeats := [number for number, cells in body.items() if cells == header]:
+        raise InputError(f"{source}: {noun} {repeats[0]} repeats the header. Remove it.")
+    _check_lengths(source, body, names, first)
+    width = len(names)
+    cells = [row if len(row) == width else (row + [""] * width)[:width] for row in body.values()]
+    index = pd.Index(list(body), name=noun, dtype=int)
+    frame = pd.DataFrame(cells, index=index, columns=names, dtype=object)
+    # Spreadsheets pad a table with empty columns, and R and pandas put row numbers in front.
+    unnamed = [i + 1 for i, name in enumerate(names) if not name and (frame.iloc[:, i] != "").any()]
+    if unnamed:
+        warn(f"{source}: left out column {listing(unnamed)}, which has no name.")
+    return frame
+
+
+def _filled(cells: list[Any]) -> int:
+    return len(cells) - cells.count("")
+
+
+def _like_data(cells: list[Any], header: list[Any]) -> bool:
+    return _filled(cells) >= _filled(header) and any(_NUMBER.fullmatch(str(c)) for c in cells)
+
+
+def _check_lengths(source: str, body: Cells, names: list[str], first: int) -> None:
+    """A row of another length may have its cells under the wrong names."""
+    needed = max(place for place, name in enumerate(names, 1) if name)
+    lengths = {n: len(cells) for n, cells in body.items() if len(cells) > 1}
+    # Some programs end every row but the header with a separator.
+    even = len(set(lengths.values())) == 1
+    wrong = [n for n in lengths if lengths[n] > len(names) and (not even or any(body[n][needed:]))]
+    short = [n for n in lengths if lengths[n] < needed]
+    if wrong := wrong or (short if len(short) == len(lengths) else []):
+        raise InputError(
+            f"{source}: line {wrong[0]} has {lengths[wrong[0]]} cells, but the header on line "
+            f"{first} has {len(names)}. Give each column one name, and put quotes around a cell "
+            "that holds the separator."
+        )
+    if short:
+        warn(
+            f"{source}: line {listing(short)} has fewer cells than the header. The last cells are "
+            "taken to be empty."
+        )

@@ -1,0 +1,118 @@
+"""Labels of tasks, levels and classes. Each is kept as text, in one spelling."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from taskgrove._core.errors import quoted, warn
+
+_WHOLE_FLOAT = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:?\d\d)?")
+_BOOLEANS = {"true": "True", "false": "False"}
+
+
+def label(value: object) -> str:
+    """`3`, `3.0`, `"3"` and `"3.0"` are all `"3"`, while `"03"` stays itself."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    if isinstance(value, bytes):
+        value = value.decode("utf-8", "backslashreplace")
+    text = unicodedata.normalize("NFC", str(value).strip())
+    whole = _WHOLE_FLOAT.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def in_order(labels: Iterable[str]) -> tuple[str, ...]:
+    """The distinct labels as a person would sort them: 2 before 10, and `a2` before `a10`."""
+
+    def key(text: str) -> tuple[int, float, list[str | tuple[int, str]], str]:
+        if _NUMBER.fullmatch(text):
+            return 0, float(text), [], text
+        parts = re.split(r"([0-9]+)", text.casefold())
+        runs = [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else p for i, p in enumerate(parts)]
+        return 1, 0.0, runs, text
+
+    return tuple(sorted(set(labels), key=key))
+
+
+def factorise(values: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each row's code, or -1 where it is empty, and the labels in order."""
+    codes, distinct = pd.factorize(values)
+    spelled = [label(value) for value in to_spell(distinct)]
+    labels = in_order(text for text in spelled if text)
+    return positions([*spelled, ""], labels)[codes], labels
+
+
+def to_spell(distinct: pd.Index) -> np.ndarray:
+    """The values, in the types that `label` should be given."""
+    # Widening a float32 to a Python float would spell 0.1 as 0.10000000149011612.
+    return np.asarray(distinct, None if distinct.dtype == np.float32 else object)
+
+
+def plain_spelling(text: str) -> str:
+    """One spelling for the times and booleans that programs write in many. Midnight is a date."""
+    if _MOMENT.fullmatch(text):
+        with suppress(ValueError):
+            moment = pd.Timestamp(text)
+            return text[:10] if moment == moment.normalize() else str(moment)
+    return _BOOLEANS.get(text.lower(), text)
+
+
+def _in_utc(text: str) -> str:
+    """As Arrow writes a time with a zone in a folder's name."""
+    if _MOMENT.fullmatch(text):
+        with suppress(ValueError, TypeError):  # the second, if it has no zone
+            return plain_spelling(str(pd.Timestamp(text).tz_convert("UTC")))
+    return text
+
+
+def positions(labels: Iterable[str], known: Iterable[str]) -> np.ndarray:
+    """Where each label stands among the known ones, or -1. One that is not there as it is written
+    may be there in its `plain_spelling`, or be the same moment in another time zone."""
+    place = {text: index for index, text in enumerate(known)}
+    wanted = list(labels)
+    for spelling in (plain_spelling, _in_utc):
+        if absent := [text for text in wanted if text and text not in place]:
+            other = {spelling(text): index for text, index in place.items()} | place
+            place |= {text: other[spelling(text)] for text in absent if spelling(text) in other}
+    return np.array([place.get(text, -1) for text in wanted], dtype=np.int64)
+
+
+def as_levels(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """With these columns as categories. One of lists is left, to be refused by name later."""
+    for name in frame.columns.intersection(list(names)):
+        half = frame[name].dtype == np.float16  # which pandas cannot index
+        with suppress(TypeError):
+            frame = frame.astype({name: np.float32} if half else {}).astype({name: "category"})
+    return frame
+
+
+def warn_of_rounded_ids(column: str, values: Iterable[object]) -> None:
+    """Past 2⁵³, or 2²⁴ in single precision, a float no longer tells whole numbers apart."""
+    for value in values:
+        if isinstance(value, float | np.floating) and np.spacing(abs(value)) > 1:
+            warn(
+                f"Column {quoted(column)} holds long IDs as floating-point numbers, such as "
+                f"{label(value)}, so their last digits are lost and different IDs may have merged. "
+                "Read the column as text, or as whole numbers (in pandas, dtype='Int64')."
+            )
+            return
+
+
+def warn_of_lookalikes(column: str, labels: Iterable[str]) -> None:
+    """Labels that differ only in case, spacing or a full stop are kept apart, but may be a slip."""
+    seen: dict[str, str] = {}
+    for text in labels:
+        plain = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+        key = "".join(letter for letter in plain if letter.isprintable() and letter != " ")
+        if seen.setdefault(key, text) != text:
+            warn(
+                f"Column {quoted(column)} has both {seen[key]!r} and {text!r}, which are kept "
+                "apart."
+            )
+            return

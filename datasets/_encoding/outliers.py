@@ -1,0 +1,75 @@
+"""Values so far from the rest of their column that they are likely to be codes for missing.
+
+A column is standardised by its sd, so one 999999 leaves the other rows all but equal.
+"""
+
+import re
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from taskgrove._core.errors import plural, quoted
+
+_MOST_CODES = 3  # at each end of a column
+_CODE = re.compile(r"-9|-?(9{2,}(\.9+)?|9+[78]|8{2,}|7{3,})")
+# The least gap from the other values, as a multiple of their range.
+_GAP_TO_A_CODE = 2
+_GAP_TO_ANY_VALUE = 20
+_MOST_OUTLYING = 0.05  # of the rows, where the value is no usual code
+
+
+class Extremes(NamedTuple):
+    """A column's few least and greatest values, with the rows of each. Those of its parts merge."""
+
+    counts: dict[float, int]  # in order of value
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Extremes":
+        distinct, counts = np.unique(values, return_counts=True)
+        ends = _ends(len(distinct))
+        return cls(dict(zip(distinct[ends].tolist(), counts[ends].tolist(), strict=True)))
+
+    def merge(self, other: "Extremes") -> "Extremes":
+        values = sorted(self.counts.keys() | other.counts.keys())
+        kept = [values[place] for place in _ends(len(values))]
+        return Extremes({x: self.counts.get(x, 0) + other.counts.get(x, 0) for x in kept})
+
+    def outliers(self, rows: int) -> list[float]:
+        """The most values that can be taken from the ends, each far from all that remain."""
+        values = list(self.counts)
+        found: list[float] = []
+        for low, high in product(range(_MOST_CODES + 1), repeat=2):
+            rest = values[low : max(len(values) - high, 0)]
+            taken = [value for value in values if value not in rest]
+            if len(rest) > 1 and all(self._is_far(value, rest, rows) for value in taken):
+                found = max(found, taken, key=len)
+        return found
+
+    def _is_far(self, value: float, rest: list[float], rows: int) -> bool:
+        gap = max(rest[0] - value, value - rest[-1]) / (rest[-1] - rest[0])
+        if _CODE.fullmatch(f"{value:.12g}"):
+            return gap > _GAP_TO_A_CODE
+        return gap > _GAP_TO_ANY_VALUE and self.counts[value] <= _MOST_OUTLYING * rows
+
+
+def _ends(count: int) -> list[int]:
+    kept = min(_MOST_CODES + 1, count)
+    return sorted({*range(kept), *range(count - kept, count)})
+
+
+def outlier_warnings(columns: dict[str, Extremes], rows: int) -> tuple[str, ...]:
+    found = []
+    for name, extremes in columns.items():
+        if outliers := extremes.outliers(rows):
+            rest = [value for value in extremes.counts if value not in outliers]
+            shown = ", ".join(f"{value:.12g}" for value in outliers)
+            count = sum(extremes.counts[value] for value in outliers)
+            found.append(
+                f"Column {quoted(name)} has {shown} in {plural(count, 'row')}, far from its "
+                f"other values ({rest[0]:.4g} to {rest[-1]:.4g}), and those rows will rule the "
+                "fit. If that is a code for missing, make those cells empty and use "
+                "missing='drop' (on the command line, --missing drop). If it is real, take logs "
+                "or cap it."
+            )
+    return tuple(found)

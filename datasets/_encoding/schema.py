@@ -1,0 +1,119 @@
+"""What a fit remembers of its table, so that it can read new rows the same way."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from taskgrove._core.errors import InputError, listing, quoted, warn
+from taskgrove.datasets._encoding.columns import Column, feature_names
+from taskgrove.datasets._encoding.frames import (
+    as_pandas,
+    check_alignment,
+    find_gaps,
+    matrix_frame,
+    select,
+    vector,
+)
+from taskgrove.datasets._encoding.headers import respell
+from taskgrove.datasets._encoding.labels import factorise, label, positions
+from taskgrove.datasets._encoding.target import Target
+
+_TEXT_FEATURE = re.compile(r"text1_[0-9a-f]{6}")  # as `TextFeatures` names its first
+
+
+def _refuse_other_axes(wanted: list[str], given: Iterable[object]) -> None:
+    ours, theirs = (
+        {x for x in map(str, each) if _TEXT_FEATURE.fullmatch(x)} for each in (wanted, given)
+    )
+    if ours and theirs and not ours & theirs:
+        raise InputError(
+            "These rows' text features were learned from other texts than the fit's were. Use the "
+            "held-out rows of the same split, or train.text_features(texts)."
+        )
+
+
+class Rows(NamedTuple):
+    X: np.ndarray
+    task: np.ndarray  # -1 for a task not seen in training
+
+
+@dataclass(frozen=True)
+class Schema:
+    target: Target
+    task_column: str
+    tasks: tuple[str, ...]
+    columns: tuple[Column, ...]
+    named: bool  # whether the user named the columns
+
+    @property
+    def weight_names(self) -> tuple[str, ...]:
+        return ("intercept", *feature_names(self.columns))
+
+    @property
+    def amounts(self) -> list[str]:
+        """The columns that are read as numbers, with the target if it is one."""
+        features = [column.name for column in self.columns if column.levels is None]
+        return features if self.target.classes else [self.target.name, *features]
+
+    def encode(self, frame: pd.DataFrame) -> np.ndarray:
+        parts = [column.encode(frame[column.name]) for column in self.columns]
+        return np.hstack([np.empty((len(frame), 0)), *parts])
+
+    def read(self, table: Any, task: Any = None) -> Rows:
+        """New rows, from a frame or from an array with their `task` labels. They stay in the
+        user's units, without the intercept."""
+        check_alignment(X=table, task=task)
+        if isinstance(table := as_pandas(table), pd.DataFrame):
+            known_names = [self.task_column, self.target.name, *(c.name for c in self.columns)]
+            table = respell(table, known_names)
+        elif task is None:
+            raise InputError("Say which task each row belongs to, with task=labels.")
+        frame = self._features(table).copy()
+        if task is None:
+            labels = select(table, [self.task_column]).iloc[:, 0]
+        else:
+            if np.isscalar(task):
+                self._refuse_a_slip(table, task)
+                task = [task] * len(frame)
+            labels = vector(task, "task", frame)
+        frame[self.task_column] = labels.array
+        incomplete, where = find_gaps(frame)
+        if incomplete.any():
+            raise InputError(f"{where} Fill them in, or leave those rows out.")
+
+        codes, names = factorise(labels)
+        known = positions(names, self.tasks)
+        if unseen := [name for name, place in zip(names, known, strict=True) if place < 0]:
+            warn(
+                f"Tasks not seen in training: {listing(unseen)}. Their rows are predicted as for "
+                "a new task, from what all tasks share."
+            )
+        return Rows(self.encode(frame), known[codes])
+
+    def _refuse_a_slip(self, table: Any, task: object) -> None:
+        """A column's name or a probability, passed as `task`, would pass for a new task."""
+        has_column = self.task_column in map(str, getattr(table, "columns", ()))
+        if has_column and label(task) not in self.tasks:
+            raise InputError(
+                f"task={task!r} is no known task, and the table has a column "
+                f"{quoted(self.task_column)}. Leave task= out, or drop that column to predict for "
+                "a new task."
+            )
+
+    def _features(self, table: Any) -> pd.DataFrame:
+        names = [column.name for column in self.columns]
+        if isinstance(table, pd.DataFrame):
+            _refuse_other_axes(names, table.columns)
+            return select(table, names)
+        frame = matrix_frame(table)
+        if frame.shape[1] != len(names):
+            raise InputError(
+                f"X must be (rows, {len(names)}), as in training, but it is {frame.shape}."
+            )
+        if self.named and len(names) > 1:
+            warn(f"X has no column names, so its columns are taken to be {listing(names)}.")
+        return frame.set_axis(names, axis=1)

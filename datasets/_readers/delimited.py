@@ -1,0 +1,84 @@
+"""Delimited text, cut into cells."""
+
+import contextlib
+import csv
+import io
+import re
+from collections.abc import Collection
+from itertools import islice
+from pathlib import Path
+from statistics import mode
+
+from taskgrove._core.errors import InputError
+from taskgrove.datasets._encoding.headers import HEAD, Cells, header_number, share_found
+
+_SEPARATORS = ",;\t|"
+_SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*[\r\n]', re.IGNORECASE)
+
+
+def delimited_rows(
+    path: Path, text: str, wanted: Collection[str], separator: str | None
+) -> tuple[str, Cells]:
+    """The separator, and the rows by the line on which they start."""
+    # The limit is the whole process's, so it is only ever raised. Windows has no larger one.
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
+    if separator is None:
+        hint = _EXCEL_HINT.match(text)
+        separator = hint[1] if hint else _separator(text, wanted)
+    separator = _SPELLED.get(str(separator), str(separator))
+    if len(separator) != 1 or separator in '"\r\n':
+        raise InputError(f"The separator is one character, or 'tab', not {separator!r}.")
+    head = _head(text, separator)
+    first = header_number(head, wanted) if head else 1
+    with contextlib.suppress(InputError):
+        return separator, _rows(path, text, separator, first)
+    # To the csv module, a space after a closing quote is an error.
+    tidy = re.sub(rf'" +(?=[{re.escape(separator)}\r\n]|\Z)', '"', text)
+    return separator, _rows(path, tidy, separator, first)
+
+
+def _rows(path: Path, text: str, separator: str, first: int) -> Cells:
+    """The rows, read strictly from line `first` on: a title is free to misuse quotes."""
+    source = io.StringIO(text, newline="")
+    reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
+    rows: Cells = {}
+    while True:
+        line = reader.line_num + 1
+        try:
+            if any(cells := [cell.strip() for cell in next(reader)]):
+                rows[line] = cells
+        except StopIteration:
+            return rows
+        except csv.Error as error:
+            if reader.line_num >= first:
+                raise InputError(f"{path}, line {line}: {error}. Is a quote left open?") from None
+
+
+def _head(text: str, separator: str) -> Cells:
+    """The first rows, read leniently."""
+    source = io.StringIO(text[:1_000_000], newline="")
+    reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
+    rows, line = {}, 1
+    with contextlib.suppress(csv.Error):
+        for cells in islice(reader, HEAD):
+            if any(stripped := [cell.strip() for cell in cells]):
+                rows[line] = stripped
+            line = reader.line_num + 1
+    return rows
+
+
+def _separator(text: str, wanted: Collection[str]) -> str:
+    """The separator that finds the wanted names, and then cuts equal rows of the most cells."""
+
+    def merit(separator: str) -> tuple[float, bool, int]:
+        if not (rows := _head(text, separator)):
+            return 0, False, 0
+        first = header_number(rows, wanted)
+        usual = mode(len(cells) for line, cells in rows.items() if line >= first)
+        return share_found(rows[first], wanted), len(rows[first]) == usual > 1, usual
+
+    merits = {separator: merit(separator) for separator in _SEPARATORS}
+    best = max(merits, key=merits.__getitem__)
+    # Titles and names hold spaces too, so they separate only if nothing else does.
+    return " " if merits[best][:2] == (0, False) and merit(" ")[0] > 0 else best

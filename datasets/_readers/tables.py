@@ -1,0 +1,66 @@
+"""Tables in files, read without guessing at what is doubtful."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from taskgrove._core.errors import InputError
+from taskgrove._core.text_files import decoded, read_bytes
+from taskgrove.datasets._encoding.headers import respell, under_header
+from taskgrove.datasets._encoding.numerals import find_notation, typed
+from taskgrove.datasets._readers.asides import without_notes, without_totals, without_units
+from taskgrove.datasets._readers.delimited import delimited_rows
+from taskgrove.datasets._readers.formats import is_parquet, is_workbook, refuse_other_formats
+from taskgrove.datasets._readers.parquet import parquet_frame
+from taskgrove.datasets._readers.workbooks import sheet_rows
+
+
+def read_table(
+    path: Path,
+    labels: Collection[str] = (),
+    names: Collection[str] = (),
+    *,
+    rest: bool = True,
+    sheet: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """A text file, a workbook or a Parquet file, indexed by line or row number.
+
+    The columns in `labels`, of which the task is the first, stay as written. Those and `names` are
+    found in any letter case. Without `rest`, the other columns are left unexamined.
+    """
+    if decimal not in (None, ".", ","):
+        raise InputError(f"The decimal mark is '.' or ',', not {decimal!r}.")
+    raw = read_bytes(path)
+    wanted = [*labels, *names]
+    if sheet is not None and not is_workbook(raw):
+        raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}.")
+    if is_parquet(raw):
+        return parquet_frame(path, raw, labels, wanted, rest)
+    if is_workbook(raw):
+        separator = None
+        source, rows = sheet_rows(path, raw, wanted, sheet)
+        frame = under_header(source, rows, wanted, "row")
+    else:
+        refuse_other_formats(path, raw)
+        source = str(path)
+        separator, rows = delimited_rows(path, decoded(path, raw, encoding), wanted, separator)
+        frame = under_header(source, rows, wanted, "line")
+
+    frame = respell(frame, wanted)
+    if not set(wanted) <= set(frame.columns):
+        return frame  # the caller names the absent column, which matters more than any cell
+    named = frame.columns != ""
+    used = named & (rest | frame.columns.isin(wanted))
+    amounts = np.flatnonzero(used & ~frame.columns.isin(labels))
+    task = next(iter(labels), None)
+    frame = without_notes(source, without_units(source, frame, task), used)
+    notation = find_notation(frame.iloc[:, amounts], decimal, separator)
+    frame = without_totals(source, frame, amounts, notation.mark, task)
+    for place in amounts:
+        frame.isetitem(place, typed(frame.iloc[:, place], notation))
+    return frame.loc[:, named]

@@ -1,0 +1,1 @@
+"""`Tasks`, the table as users hold it."""

@@ -1,0 +1,85 @@
+"""Tasks whose rows are texts. The features are learned from rows, and so anew for each split."""
+
+import hashlib
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from taskgrove._core.errors import InputError, whole_number
+from taskgrove.datasets._tasks.tasks import Tasks
+
+_LEAST_TEXTS = 5  # that a term must be in
+
+
+class TextFeatures:
+    """TF-IDF of which terms a text has, reduced by truncated SVD.
+
+    Args:
+        training: The texts that give the terms, their weights and the axes.
+        dimensions: How many features to make.
+        bigrams: Whether pairs of neighbouring words are terms too.
+    """
+
+    def __init__(self, training: Any, dimensions: int = 50, *, bigrams: bool = False) -> None:
+        from sklearn.decomposition import TruncatedSVD
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        texts, dimensions = _checked(training), whole_number(dimensions, "dimensions", 1)
+        self._terms = TfidfVectorizer(
+            min_df=_LEAST_TEXTS, binary=True, ngram_range=(1, 2 if bigrams else 1)
+        )
+        try:
+            counts = self._terms.fit_transform(texts)
+        except ValueError:  # no term is common enough
+            counts = np.zeros((len(texts), 0))
+        if dimensions >= min(counts.shape):
+            raise InputError(
+                f"{dimensions} dimensions need more texts and terms than that, but there are "
+                f"{len(texts):,} training texts, and {counts.shape[1]:,} terms that are in "
+                f"{_LEAST_TEXTS} of them. Use more rows, or fewer dimensions."
+            )
+        self._axes = TruncatedSVD(dimensions, random_state=0).fit(counts)
+        # Other texts give other axes. The tag makes a fit refuse them, where it would misread them.
+        source = repr((dimensions, bool(bigrams), list(texts))).encode(errors="replace")
+        tag = hashlib.sha256(source).hexdigest()[:6]
+        self._names = [f"text{number}_{tag}" for number in range(1, dimensions + 1)]
+
+    def __call__(self, texts: Any) -> pd.DataFrame:
+        """The features of these texts, with their index if they have one."""
+        series = _checked(texts)
+        values = self._axes.transform(self._terms.transform(series))
+        return pd.DataFrame(values, series.index, self._names)
+
+
+def _checked(texts: Any) -> pd.Series:
+    series = pd.Series([texts] if isinstance(texts, str) else texts, dtype=object)
+    if not len(series):
+        raise InputError("There are no texts.")
+    for row, text in series.items():
+        if not isinstance(text, str):
+            raise InputError(f"Row {row!r} should be a text, but is {text!r}.")
+    return series
+
+
+class TextTasks(Tasks):
+    """`Tasks` that keep their texts."""
+
+    text_features: TextFeatures  # turns new texts into this table's columns
+    _texts: pd.DataFrame  # the task, the target and "text"
+
+    @classmethod
+    def _of(cls, texts: pd.DataFrame, features: TextFeatures) -> Self:
+        task, target = texts.columns[:2]
+        self = cls.from_frame(texts[[task, target]].join(features(texts["text"])), target, task)
+        self._texts, self.text_features = texts, features
+        return self
+
+    def _seen_from(self, training: np.ndarray) -> Self:
+        features = TextFeatures(self._texts["text"][training], len(self.features))
+        return self._of(self._texts, features)
+
+    def _take(self, rows: np.ndarray) -> Self:
+        part = super()._take(rows)
+        part._texts, part.text_features = self._texts[rows], self.text_features
+        return part

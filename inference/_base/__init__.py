@@ -1,0 +1,1 @@
+"""What every routine is given, and what it returns."""

@@ -1,0 +1,106 @@
+"""The routines' settings, and the table of their names."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from taskgrove._core.errors import InputError, listing, whole_number
+from taskgrove.models._priors.values import checked_number
+
+
+def _check(method: object, **least: int) -> None:
+    """The named fields are whole numbers, and the others are shares."""
+    for name, value in vars(method).items():
+        if name in least:
+            value = whole_number(value, name, least[name])
+        elif (value := checked_number(name, value)) >= 1:
+            raise InputError(f"{name} must lie between 0 and 1, not {value:g}.")
+        object.__setattr__(method, name, value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EM:
+    """Hyperparameters at their mode, and the weights averaged over an ensemble of trees.
+
+    Args:
+        trees: How many trees to grow, where the model learns its tree. One star joins each eight.
+            For a mixture, how many sets of assignments to draw.
+        rounds: How often each is regrown from a draw of the weights. For a mixture, how many
+            sweeps go by between checks of convergence.
+        max_iterations: The most rounds of the search for the hyperparameters.
+    """
+
+    trees: int = 64
+    rounds: int = 8
+    max_iterations: int = 200
+
+    def __post_init__(self) -> None:
+        _check(self, trees=1, rounds=1, max_iterations=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PaperEM:
+    iterations: int = 20
+    held_out: float = 0.1
+
+    def __post_init__(self) -> None:
+        _check(self, iterations=1)
+
+
+class LaplaceEM(PaperEM):
+    """The paper's routine: Laplace's approximation, and one Greedy-Rate1 tree on Gaussian leaves.
+
+    Args:
+        iterations: How many to run from the independent fits.
+        held_out: The share of the rows that chooses the iteration, σ and ρ.
+    """
+
+
+class HardEM(PaperEM):
+    """The paper's routine with point masses at the modes. Its settings are those of `LaplaceEM`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NUTS:
+    """NumPyro's NUTS, with Metropolis moves for a latent tree or for assignments.
+
+    Args:
+        chains: How many chains to run, in turn.
+        warmup: The steps of each chain that tune it, and are dropped.
+        draws: The steps of each chain that are kept.
+        target_accept: Nearer 1, the steps are shorter, and fewer diverge.
+        max_tree_depth: A trajectory stops at 2 to this power steps.
+    """
+
+    chains: int = 4
+    warmup: int = 500
+    draws: int = 1000
+    target_accept: float = 0.9
+    max_tree_depth: int = 10
+
+    def __post_init__(self) -> None:
+        _check(self, chains=1, warmup=1, draws=10, max_tree_depth=1)
+
+
+Method: TypeAlias = EM | LaplaceEM | HardEM | NUTS
+
+METHODS: dict[str, type[Method]] = {
+    "em": EM,
+    "nuts": NUTS,
+    "laplace-em": LaplaceEM,
+    "hard-em": HardEM,
+}
+
+
+def checked_method(method: object) -> Method:
+    if isinstance(method, str) and method in METHODS:
+        return METHODS[method]()
+    if isinstance(method, EM | LaplaceEM | HardEM | NUTS):
+        return method
+    raise InputError(
+        f"There is no method {method!r}. Use one of {listing(METHODS)}, or an instance of "
+        "EM, NUTS, LaplaceEM or HardEM from taskgrove.inference."
+    )
+
+
+def method_name(method: Method) -> str:
+    return next(name for name, cls in METHODS.items() if isinstance(method, cls))

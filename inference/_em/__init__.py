@@ -1,0 +1,1 @@
+"""The method `em`, with a routine for each kind of story."""

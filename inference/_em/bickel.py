@@ -1,0 +1,62 @@
+"""`em` for `Bickel`: weight every row for every task, and then fit ridge regressions."""
+
+import warnings
+
+import numpy as np
+from jaxtyping import Float
+
+from taskgrove.datasets._encoding.scaling import Problem
+from taskgrove.inference._base.holding_out import held_out_rows
+from taskgrove.inference._base.job import Job, check_memory
+from taskgrove.inference._base.methods import EM
+from taskgrove.inference._base.posterior import Mixture, Posterior
+from taskgrove.inference._em.weights import weights_em
+from taskgrove.inference._sites.laplace import LaplaceSites, Rows
+from taskgrove.models import Bickel
+
+_INVERSE_PENALTIES = np.logspace(-4, 2, 7)
+
+
+def task_probabilities(problem: Problem, rng: np.random.Generator) -> Float[np.ndarray, "N K"]:
+    """p(task | x), by a multinomial model whose penalty is chosen on a fifth of the rows."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    X, task, held = problem.X, problem.task, held_out_rows(problem.task, 0.2, rng)
+    if problem.num_tasks == 1:
+        return np.ones((len(X), 1))
+    classifier = LogisticRegression(max_iter=300, warm_start=True)
+
+    def probabilities(inverse_penalty: float, rows: np.ndarray | slice) -> np.ndarray:
+        # scikit-learn 1.10 brings alpha, in place of C.
+        newer = "alpha" in classifier.get_params()
+        penalty = {"alpha": 1 / inverse_penalty} if newer else {"C": inverse_penalty}
+        return classifier.set_params(**penalty).fit(X[rows], task[rows]).predict_proba(X)
+
+    def loss(inverse_penalty: float) -> float:
+        return -np.log(probabilities(inverse_penalty, ~held)[held, task[held]] + 1e-300).sum()
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # the held-out loss judges each fit
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        return probabilities(min(_INVERSE_PENALTIES, key=loss), slice(None))
+
+
+def bickel_em(model: Bickel, method: EM, job: Job) -> Posterior:
+    X, _, y, count, likelihood = job.problem
+    check_memory(
+        40.0 * len(job.every_row.y) * count, "Bickel weights every row for every task: use fewer."
+    )
+    job.progress("Weighting the rows", 0, None)
+    shares = task_probabilities(job.every_row, np.random.default_rng(job.seed))[: len(y)].T
+    # Only a task's relative weights matter, so p(task) drops out. They are scaled to add up to
+    # their effective number of rows, which keeps the intervals from claiming all the rows.
+    shares = np.maximum(shares, 1e-100)  # a task with no labels may be far from every labelled row
+    weights = shares * (shares.sum(1) / np.square(shares).sum(1))[:, None]
+    rows = LaplaceSites([Rows(X, y, each) for each in weights], likelihood)
+    result = weights_em(model._ridge(), method, job, rows)
+
+    # A new task is like one of the others, chosen at random.
+    tasks = Mixture(result.weights.means.swapaxes(0, 1), result.weights.covariance.mean(0)[None])
+    new_task = Mixture.of_one_task(tasks.means.mean(0)[0], tasks.total_covariance()[0])
+    return result._replace(new_task=new_task)

@@ -1,0 +1,94 @@
+"""An unrelated task hangs from the root by a long edge, and has no say in Λ or in the trees.
+
+The trees alone do not contain its harm: Λ is fitted on the star, and stretches to reach it.
+"""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Float
+
+from taskgrove.inference._em.relatedness import log_evidence, of_tasks, unrelated
+from taskgrove.inference._gaussian.diffusion import Diffusion, posterior
+from taskgrove.inference._gaussian.messages import Gaussian, Site
+from taskgrove.inference._mstep.evidence import Summariser, Summary, TreeEvidence, value_of
+from taskgrove.models._inputs.kernels import Belief, Inputs, pair_log_likelihood
+from taskgrove.models._trees.edges import Edges, stacked, star, unstacked
+from taskgrove.models._trees.shape import depths
+from taskgrove.models._zoo.base import Hyperparameters
+
+_LENGTHS = 2.0 ** np.arange(1, 21)
+
+
+def to_set_apart(
+    diffusion: Diffusion, inputs: Inputs | None, apart: Bool[np.ndarray, " K"]
+) -> Bool[np.ndarray, " K"]:
+    """The unrelated tasks among those not yet `apart`, unless a task with no labels needs one."""
+    found = np.zeros_like(apart)
+    if (flags := unrelated(of_tasks(diffusion, ~apart))) is not None:
+        found[~apart] = flags
+    if inputs is not None and found.any():
+        labelled = np.asarray(diffusion.sites.precision)[:, 0, 0] > 0
+        for task in np.flatnonzero(~labelled):
+            own = Belief(*(part[task] for part in inputs.leaves))
+            likeness = pair_log_likelihood(
+                own, inputs.leaves, jnp.asarray(inputs.shares), jnp.ones(())
+            )
+            found[np.where(labelled, likeness, -np.inf).argmax()] = False
+    return found
+
+
+class LongEdges:
+    """The E-step on a star in which each unrelated task's edge is as long as its rows ask."""
+
+    def __init__(self, rows: Summariser, apart: Bool[np.ndarray, " K"]) -> None:
+        self._rows, self._apart = rows, apart
+        self.edges = star(len(apart))._replace(lengths=np.where(apart, 64.0, 1))
+
+    def refresh(self, hyper: Hyperparameters) -> float:
+        def marginals(summary: Summary) -> Gaussian:
+            return posterior(summary.diffusion(hyper), self.edges)[0]
+
+        summary, lengths = self._rows.summary, np.ones(len(self._apart))
+        # The root as the other tasks alone would have it.
+        root = posterior(self._hushed(summary).diffusion(hyper), self.edges)[1]
+        steps = _LENGTHS[:, None, None] * (hyper.step_factor @ hyper.step_factor.T)
+        sites, leaf = summary.diffusion(hyper).sites, Gaussian(root.mean, root.covariance + steps)
+        for task in np.flatnonzero(self._apart):
+            own = Site(*(part[task] for part in sites))
+            lengths[task] = _LENGTHS[log_evidence(own, leaf).argmax()]
+        self.edges = self.edges._replace(lengths=lengths)
+        change, summary = self._rows.refresh(marginals), self._rows.summary
+
+        # Their residuals still tell of the noise.
+        mean, covariance = marginals(summary)
+        squares = summary.squares(mean, covariance + mean[:, :, None] * mean[:, None, :])
+        constant = np.where(self._apart & (summary.rows > 0), -squares / 2, summary.constant)
+        hushed = self._hushed(summary)._replace(constant=constant)
+        self.evidence = TreeEvidence(hushed, star(len(lengths)))
+        return change
+
+    def omitted(self, hyper: Hyperparameters) -> float:
+        """What the objective lacks of the evidence of all the rows."""
+        whole = TreeEvidence(self._rows.summary, self.edges)
+        return value_of(whole, hyper) - value_of(self.evidence, hyper)
+
+    def _hushed(self, summary: Summary) -> Summary:
+        return summary._replace(sites=Site(*((p.T * ~self._apart).T for p in summary.sites)))
+
+
+def grafted(
+    trees: Edges, apart: Bool[np.ndarray, " K"], lengths: Float[np.ndarray, " K"] | None
+) -> Edges:
+    """Trees of the other tasks, with these added at the root. Without `lengths`, they end level
+    with the other leaves, as a tree that is shown must."""
+    count, kept, result = len(apart), int((~apart).sum()), []
+    for tree in unstacked(trees):
+        parents = np.asarray(tree.parents) + count - kept
+        root = count + len(parents) + 1 - kept
+        above = np.full(count, root)
+        below = np.full(count, depths(tree)[0]) if lengths is None else lengths.copy()
+        above[~apart], below[~apart] = parents[:kept], tree.lengths[:kept]
+        result.append(
+            Edges(np.r_[above, parents[kept:], root], np.r_[below, tree.lengths[kept:], 0.0])
+        )
+    return stacked(result)

@@ -1,0 +1,168 @@
+"""`em` for the two mixtures: Monte Carlo EM on the tasks' sites.
+
+The sites come from a first fit in which every task has its own atom. Then Gibbs chains over the
+assignments are the E-step, and the M-step climbs their average log density.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from taskgrove._core.arrays import EitherArray
+from taskgrove._core.errors import InputError
+from taskgrove.inference._base.job import Job, require_finite
+from taskgrove.inference._base.joints import GivenAssignments, OnTrees
+from taskgrove.inference._base.methods import EM
+from taskgrove.inference._base.posterior import Mixture, Posterior, approximate_posterior
+from taskgrove.inference._em.assignments import Sticks, TaskChains, WeightChains
+from taskgrove.inference._em.weights import TreeExpectation
+from taskgrove.inference._gaussian.atoms import draw_atoms
+from taskgrove.inference._mstep.evidence import Summary, noise_term
+from taskgrove.inference._mstep.search import Search
+from taskgrove.inference._sites.in_memory import summariser
+from taskgrove.models import DirichletMixture
+from taskgrove.models._trees.edges import star
+from taskgrove.models._zoo.base import Hyperparameters
+from taskgrove.models._zoo.stick_breaking import StickBreaking
+
+_CHAINS = 16
+_LEAST_STAGES = 4
+_MOST_UNKNOWNS = 4000  # the atoms are one dense Gaussian
+
+
+class StickEvidence(NamedTuple):
+    """A stick taken a times and passed b times has probability α a! / Π (α + i), for i from b to
+    a + b. `factors[i]` counts the sticks with the factor α + i."""
+
+    sticks: float
+    factors: Float[np.ndarray, " I"]
+
+    @classmethod
+    def of(cls, sticks: Sticks, most: int) -> "StickEvidence":
+        first, last = sticks.passed.ravel(), (sticks.taken + sticks.passed).ravel()
+        changes = np.bincount(first, minlength=most + 2) - np.bincount(last + 1, minlength=most + 2)
+        return cls(len(first) / len(sticks.taken), changes.cumsum() / len(sticks.taken))
+
+
+class MixtureEvidence(NamedTuple):
+    """The chains' average log density, up to a constant. Unused atoms are integrated out."""
+
+    root_squares: Float[np.ndarray, " D"]
+    atom_squares: Float[np.ndarray, " D"]
+    atoms: Float[np.ndarray, " D"]
+    squares: Float[np.ndarray, " K"]
+    rows: Float[EitherArray, " K"]
+    sticks: tuple[StickEvidence, ...]
+
+    def log_evidence(self, hyper: Hyperparameters) -> Array:
+        root = noise_term(self.root_squares, 1, jnp.diagonal(hyper.root_factor))
+        atoms = noise_term(self.atom_squares, self.atoms, jnp.diagonal(hyper.step_factor))
+        total = root + atoms + noise_term(self.squares, self.rows, hyper.noise)
+        for (count, factors), alpha in zip(self.sticks, hyper.concentrations, strict=True):
+            total += count * jnp.log(alpha) - factors @ jnp.log(alpha + jnp.arange(len(factors)))
+        return total
+
+
+class _Sampler:
+    """The chains, and their latest draws of the root and of the atoms' offsets from it."""
+
+    def __init__(
+        self, model: StickBreaking, summary: Summary, hyper: Hyperparameters, job: Job
+    ) -> None:
+        self._summary, self._rng = summary, np.random.default_rng(job.seed)
+        tasks, self._count = job.problem.num_tasks, model._atom_count(job.problem.num_tasks)
+        # Some tasks' own weights are the first atoms, and each task takes the nearest.
+        draws = OnTrees.single(summary.diffusion(hyper), star(tasks)).draw(_CHAINS, self._rng)
+        seeds = np.stack([draw[self._rng.permutation(tasks)[: self._count]] for draw in draws])
+        gaps = np.square((draws[:, :, None] - seeds[:, None]) / np.diagonal(hyper.step_factor))
+        self.chains: TaskChains | WeightChains
+        if isinstance(model, DirichletMixture):
+            self.chains = TaskChains(gaps.sum(3, keepdims=True).argmin(2), self._count)
+        else:
+            self.chains = WeightChains(gaps.argmin(2), self._count)
+        self._draw_atoms(hyper)
+
+    def _draw_atoms(self, hyper: Hyperparameters) -> None:
+        diffusion, shape = self._summary.diffusion(hyper), (self._count + 1, len(hyper.step_factor))
+        drawn = [
+            draw_atoms(diffusion, assignments, self._rng.standard_normal(shape))
+            for assignments in self.chains.assignments
+        ]
+        self._root, self._offsets = map(np.stack, zip(*jax.device_get(drawn), strict=True))
+        require_finite(self._root, self._offsets)
+
+    def sweep(self, hyper: Hyperparameters) -> None:
+        diffusion, atoms = self._summary.diffusion(hyper), (self._root, self._offsets)
+        try:
+            self.chains.sweep(diffusion, atoms, hyper.concentrations, self._rng)
+        except np.linalg.LinAlgError:
+            require_finite(np.nan)
+        self._draw_atoms(hyper)
+
+    def _weights(self, assignments: np.ndarray) -> np.ndarray:
+        return self._root[:, None] + np.take_along_axis(self._offsets, assignments, 1)
+
+    def new_task(self, hyper: Hyperparameters) -> Float[np.ndarray, "C D"]:
+        return self._weights(self.chains.new_task(hyper.concentrations, self._rng)[:, None])[:, 0]
+
+    def evidence(self) -> MixtureEvidence:
+        assignments = self.chains.assignments
+        used = np.zeros(self._offsets.shape, bool)
+        np.put_along_axis(used, assignments, True, 1)
+        weights = self._weights(assignments).swapaxes(0, 1)
+        most = max(weights.shape[0], weights.shape[2])
+        return MixtureEvidence(
+            np.square(self._root).mean(0),
+            (used * self._offsets**2).sum(1).mean(0),
+            used.sum(1).mean(0),
+            self._summary.squares(weights.mean(1), weights.mT @ weights / _CHAINS),
+            self._summary.rows,
+            tuple(StickEvidence.of(sticks, most) for sticks in self.chains.sticks()),
+        )
+
+
+def _has_settled(trace: list[float], stage: int) -> bool:
+    """Whether the last stage's objective is above the one before by no more than its own noise."""
+    earlier, later = np.reshape(trace[-2 * stage :], (2, stage))
+    return bool(abs(later.mean() - earlier.mean()) < 0.5 + 2 * min(later.std(), earlier.std()))
+
+
+def mixture_em(model: StickBreaking, method: EM, job: Job) -> Posterior:
+    count = model._atom_count(job.problem.num_tasks)
+    if (count + 1) * job.size > _MOST_UNKNOWNS:
+        raise InputError(
+            f"{count:,} atoms of {job.size:,} weights are too many: the limit is "
+            f"{_MOST_UNKNOWNS:,} in all. Use fewer features, or a smaller components=."
+        )
+    rows, search = summariser(job), Search(model, job, steady=False)
+    search.run(TreeExpectation(rows, star(job.problem.num_tasks)), method.max_iterations, 1e-2)
+    sampler = _Sampler(model, rows.summary, search.point.hyper, job)
+
+    trace: list[float] = []
+    converged, stage = False, method.rounds
+    while not converged and len(trace) < method.max_iterations:
+        job.progress("Fitting the clusters", len(trace), None)
+        sampler.sweep(search.point.hyper)
+        trace.append(search.improve(sampler.evidence(), measure=len(trace) % stage == 0)[1])
+        if len(trace) >= _LEAST_STAGES * stage and len(trace) % stage == 0:
+            converged = _has_settled(trace, stage)
+
+    # The last M-step is on the average of many sweeps, which also supply the components.
+    hyper, kept, evidences, new_tasks = search.point.hyper, [], [], []
+    for _ in range(-(-method.trees // _CHAINS)):
+        for _ in range(2):
+            sampler.sweep(hyper)
+            evidences.append(sampler.evidence())
+            new_tasks += [sampler.new_task(hyper) for _ in range(16)]
+        kept.append(sampler.chains.assignments.copy())
+    trace.append(search.improve(jax.tree.map(lambda *parts: np.mean(parts, 0), *evidences))[1])
+
+    hyper, values, _ = search.point
+    assignments, new = np.concatenate(kept)[: method.trees], np.concatenate(new_tasks)
+    joint = GivenAssignments(rows.summary.diffusion(hyper), assignments, np.array(count))
+    new_task = Mixture.of_one_task(new.mean(0), np.atleast_2d(np.cov(new.T)))
+    result = approximate_posterior(joint, new_task, values, (np.array(trace), converged), job)
+    return result._replace(assignments=assignments)

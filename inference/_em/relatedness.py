@@ -1,0 +1,145 @@
+"""Tasks whose slopes have nothing in common with the others'. NumPy only, from the sites alone.
+
+Each task's rows are scored twice. *Related*, its weights are a step away from the other tasks'
+root, or from one of those tasks. *Unrelated*, its slopes are drawn around zero, or around the
+opposite of that root. The intercept is free in both: a task may have a level of its own.
+"""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.special import logsumexp
+
+from taskgrove.inference._gaussian.diffusion import Diffusion
+from taskgrove.inference._gaussian.messages import Gaussian, Site
+
+LEAST_TASKS = 3  # that are related
+# A true Bayes factor passes 100 K for any of K tasks at most once in 100. Choosing the suspects
+# from the same rows makes it some times as often.
+_ODDS = 100
+_SUSPECT, _FEW = -2.0, 50  # log odds, and tasks
+_EVEN_STEPS = 4.0 ** np.arange(-4, 0)  # multiples of the slopes' mean square
+_SIZES = 4.0 ** np.arange(-3, 3)  # likewise
+_STEPS_FROM_A_TASK = 4.0 ** np.arange(-2, 0)  # multiples of Λ
+_NEAREST = 8
+_LEAST_AGREEMENT = 0.5
+_FREE = 100.0  # the intercept's variance
+
+
+def log_evidence(sites: Site, prior: Gaussian) -> np.ndarray:
+    """log ∫ N(w; m, S) site(w) dw = h·m - m·J m/2 + r·(I + S J)⁻¹ S r/2 - log det(I + S J)/2,
+    for r = h - J m. Leading axes broadcast."""
+    (J, h), (m, S) = map(np.asarray, sites), map(np.asarray, prior)
+    r, M = h - (J @ m[..., None])[..., 0], np.eye(h.shape[-1]) + S @ J
+    step = np.linalg.solve(M, S @ r[..., None])[..., 0]
+    return ((h + r) * m + r * step).sum(-1) / 2 - np.linalg.slogdet(M)[1] / 2
+
+
+def _updated(prior: Gaussian, sites: Site) -> Gaussian:
+    (J, h), (m, S) = map(np.asarray, sites), map(np.asarray, prior)
+    inverse = np.linalg.inv(np.eye(h.shape[-1]) + S @ J)
+    return Gaussian((inverse @ (m[..., None] + S @ h[..., None]))[..., 0], inverse @ S)
+
+
+def left_out(
+    sites: Site, step: np.ndarray, root: Gaussian, heard: Any = True
+) -> tuple[Gaussian, np.ndarray]:
+    """On the star, for each task: the root given the other tasks, and their log evidence. Only
+    the tasks that are `heard` count among the others."""
+    J, h = ((np.asarray(part).T * heard).T for part in sites)
+    inverse = np.linalg.inv(np.eye(len(step)) + J @ step)
+    lifted = inverse @ J, (inverse @ h[..., None])[..., 0]
+    others = Site(*(part.sum(0) - part for part in lifted))
+    edges = log_evidence(Site(J, h), Gaussian(np.zeros(len(step)), step))
+    return _updated(root, others), edges.sum() - edges + log_evidence(others, root)
+
+
+def _agreement(own: Site, first: np.ndarray, second: np.ndarray) -> float:
+    """The correlation, over a task's rows, of two weight vectors' predictions."""
+    J = np.asarray(own.precision)
+    centred = J - np.outer(J[0], J[0]) / J[0, 0]
+    (a, shared), (_, b) = np.stack([first, second]) @ centred @ np.stack([first, second]).T
+    return shared / np.sqrt(a * b) if min(a, b) > 0 else 0.0
+
+
+def _log_mean(values: Any, axis: int | None = 0) -> np.ndarray:
+    return logsumexp(values, axis) - np.log(np.size(values, axis))
+
+
+def log_odds(diffusion: Diffusion, heard: Any = True) -> Float[np.ndarray, " K"]:
+    """Each task's log Bayes factor for unrelated against related. One below 1 is only a bound:
+    relatives are sought just for the tasks that the root does not explain."""
+    sites, size = Site(*map(np.asarray, diffusion.sites)), len(diffusion.step_factor)
+    step, prior = (np.asarray(f) @ np.asarray(f).T for f in diffusion[1:])
+    # A task that cancels the others also shrinks the root's prior, so that is widened.
+    root, first = Gaussian(np.zeros(size), prior + step), np.eye(size)[0]
+
+    def near(own: Site, centre: Gaussian, spread: np.ndarray) -> np.ndarray:
+        covariance = centre.covariance + spread + np.diag(_FREE * first)
+        return log_evidence(own, Gaussian(centre.mean, covariance))
+
+    fitted = left_out(sites, step, root, heard)
+    roots = fitted[0]
+    tasks = _updated(Gaussian(roots.mean, roots.covariance + step), sites)
+    squares = (tasks.mean**2 + np.diagonal(tasks.covariance, 0, 1, 2))[:, 1:].mean()
+    slopes, level = np.diag(squares * (1 - first)), np.diag(step[0, 0] * first)
+
+    # An unrelated task stretches Λ towards itself, so the other tasks choose the step anew.
+    steps = [step, step / 8, *(level + each * slopes for each in _EVEN_STEPS)]
+    same, opposite, chances = [], [], []
+    for each in steps:
+        centre, chance = fitted if each is step else left_out(sites, each, root, heard)
+        same.append(near(sites, centre, each))
+        opposite.append(near(sites, centre._replace(mean=centre.mean * (2 * first - 1)), each))
+        chances.append(chance)
+    related, flipped = (
+        logsumexp(np.add(each, chances), 0) - logsumexp(chances, 0) for each in (same, opposite)
+    )
+    zero = Gaussian(roots.mean * first, np.zeros((size, size)))
+    unrelated = _log_mean([_log_mean([near(sites, zero, s * slopes) for s in _SIZES]), flipped])
+
+    for task in np.flatnonzero(unrelated > related + 1):
+        own, centre = Site(*(x[task] for x in sites)), Gaussian(*(x[task] for x in roots))
+        gaps = np.square(tasks.mean - tasks.mean[task])[:, 1:].sum(1)
+        nearest = [other for other in np.argsort(gaps)[: _NEAREST + 1] if other != task]
+        kin = Gaussian(*(x[nearest] for x in tasks))
+        beside = _log_mean([near(own, kin, each * step) for each in _STEPS_FROM_A_TASK], None)
+        related[task] = np.logaddexp(related[task], beside)
+        # A task far out in the others' own direction, as with twice their slopes, is related.
+        if _agreement(own, tasks.mean[task], centre.mean) > _LEAST_AGREEMENT:
+            far = _log_mean([near(own, centre, s * slopes) for s in _SIZES])
+            related[task] = far if far > unrelated[task] else related[task]
+    return unrelated - related
+
+
+def of_tasks(diffusion: Diffusion, tasks: np.ndarray) -> Diffusion:
+    return diffusion._replace(sites=Site(*(np.asarray(part)[tasks] for part in diffusion.sites)))
+
+
+def _rescaled_to(diffusion: Diffusion, heard: Bool[np.ndarray, " K"]) -> Diffusion:
+    """Each weight's scale, multiplied by how far these tasks stray in it, over how far all do."""
+    step, prior = (np.asarray(f) @ np.asarray(f).T for f in diffusion[1:])
+    roots, _ = left_out(diffusion.sites, step, Gaussian(np.zeros(len(step)), prior + step), heard)
+    tasks = _updated(Gaussian(roots.mean, roots.covariance + step), diffusion.sites)
+    squares = np.square(tasks.mean - roots.mean) + np.diagonal(tasks.covariance, 0, 1, 2)
+    return diffusion.stretched(np.sqrt(squares[heard].mean(0) / squares.mean(0)))
+
+
+def unrelated(diffusion: Diffusion) -> Bool[np.ndarray, " K"] | None:
+    """None where there are no slopes, or too few tasks with rows for some to be the rule."""
+    precision = np.asarray(diffusion.sites.precision)
+    asked, found = np.flatnonzero(precision[:, 0, 0] > 0), np.zeros(len(precision), bool)
+    if precision.shape[1] < 2 or len(asked) <= LEAST_TASKS:
+        return None
+    diffusion, most = of_tasks(diffusion, asked), min(len(asked) - LEAST_TASKS, len(asked) // 3)
+    odds = log_odds(diffusion)
+    if len(asked) <= _FEW:
+        # Among few tasks, a suspect shapes the Λ that judges it, and two may hide each other.
+        chief, *next_in_line = np.argsort(-odds)[: min(most, 2)]
+        suspects = [chief, *(task for task in next_in_line if odds[task] > _SUSPECT)]
+        heard = ~np.isin(range(len(asked)), suspects)
+        odds[suspects] = log_odds(_rescaled_to(diffusion, heard), heard)[suspects]
+    clearest = np.argsort(-odds)[:most]
+    found[asked[clearest]] = odds[clearest] > np.log(_ODDS * len(asked))
+    return found

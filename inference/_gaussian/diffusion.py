@@ -1,0 +1,148 @@
+"""Tree messages in the weights' own coordinates: the evidence, its gradient and the posterior.
+
+Up to `MOST_ON_HOST` weights they are passed by `_message_loops`. With more, the matrices are large
+enough for JAX's LAPACK, or its GPU, to be the quicker.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Float
+from scipy.linalg.blas import dtrsm
+
+from taskgrove._core.arrays import EitherArray
+from taskgrove._core.cpus import cores
+from taskgrove.inference._gaussian import message_loops as loops
+from taskgrove.inference._gaussian import messages as _messages
+from taskgrove.inference._gaussian.messages import Gaussian, Site
+from taskgrove.models._trees.edges import Edges
+
+MOST_ON_HOST = 128
+_LEAST_SHARED = 50_000  # tasks times weights squared, below which threads only get in the way
+_THREADS_BYTES = 2e9
+
+
+class Diffusion(NamedTuple):
+    """All that the weights' posterior depends on, but for the tree."""
+
+    sites: Site
+    step_factor: Float[EitherArray, "D D"]
+    root_factor: Float[EitherArray, "D D"]
+
+    def whitened(self) -> tuple[Site, Float[Array, "D D"]]:
+        """The sites and the root's factor, where Λ is the identity."""
+        root_factor = solve_triangular(self.step_factor, self.root_factor, lower=True)
+        return _messages.whiten(self.sites, self.step_factor), root_factor
+
+    @property
+    def on_host(self) -> bool:
+        return len(self.step_factor) <= MOST_ON_HOST
+
+    @property
+    def threads(self) -> int:
+        """How many trees are worth working on at once."""
+        cells = self.sites.precision.size
+        if not self.on_host or cells < _LEAST_SHARED:
+            return 1
+        return min(cores(), int(_THREADS_BYTES / 80 / cells))
+
+    @np.errstate(all="ignore")  # as in compiled code, the caller looks for what is not finite
+    def whitened_on_host(self) -> tuple[Site, Float[np.ndarray, "D D"]]:
+        factor, sites = np.asarray(self.step_factor), Site(*map(np.asarray, self.sites))
+        return _messages.whiten(sites, factor), dtrsm(1.0, factor, self.root_factor, lower=True)
+
+    def stretched(self, ratios: Float[np.ndarray, " D"]) -> "Diffusion":
+        """The same, with each weight's scale multiplied by its ratio."""
+        return self._replace(step_factor=ratios[:, None] * np.asarray(self.step_factor))
+
+    def upward(self, edges: Edges) -> _messages.Messages:
+        sites, root_factor = self.whitened()
+        return _messages.upward(sites, edges, root_factor)
+
+
+def log_evidence(diffusion: Diffusion, edges: Edges) -> Float[Array, ""]:
+    """log ∫ p(w) Π site_k(w_k) dw. Its first derivatives are right, except in the edges' lengths.
+
+    The gradient in a site is E[w] for the shift and -E[w w'] / 2 for the precision. Supplying it
+    saves differentiating through the tree.
+    """
+    sites, root_factor = diffusion.whitened()
+    messages = _messages.upward(jax.lax.stop_gradient(sites), edges, root_factor)
+    mean, covariance = _messages.marginals(jax.lax.stop_gradient(messages))
+    second_moment = covariance + mean[:, :, None] * mean[:, None, :]
+    expected = (sites.shift * mean).sum() - (sites.precision * second_moment).sum() / 2
+    return messages.log_evidence + (expected - jax.lax.stop_gradient(expected))
+
+
+@jax.jit
+def _compiled_posterior(diffusion: Diffusion, edges: Edges) -> tuple[Gaussian, Gaussian]:
+    messages = diffusion.upward(edges)
+    return (
+        _messages.colour(_messages.marginals(messages), diffusion.step_factor),
+        _messages.colour(_messages.root_marginal(messages), diffusion.step_factor),
+    )
+
+
+@np.errstate(all="ignore")
+def posterior(diffusion: Diffusion, edges: Edges) -> tuple[Gaussian, Gaussian]:
+    """Each task's marginal, and the root's."""
+    if not diffusion.on_host:
+        return jax.device_get(_compiled_posterior(diffusion, edges))
+    sites, root_factor = diffusion.whitened_on_host()
+    means, covariances = loops.marginals(loops.upward(sites, edges, root_factor))
+    leaves, root = (
+        _messages.colour(Gaussian(means[at], covariances[at]), np.asarray(diffusion.step_factor))
+        for at in (slice(len(sites.shift)), -1)
+    )
+    return leaves, root
+
+
+@jax.jit
+def _compiled_draws(diffusion: Diffusion, edges: Edges, noise: Array) -> Array:
+    return jax.vmap(_messages.draw, (None, 0))(diffusion.upward(edges), noise)
+
+
+def whitened_draws(diffusion: Diffusion) -> Callable[[Edges, np.ndarray], np.ndarray]:
+    """A function like `joint_draws`, whose draws are whitened by Λ."""
+    if not diffusion.on_host:
+        return lambda edges, noise: np.asarray(_compiled_draws(diffusion, edges, noise))
+    sites, root_factor = diffusion.whitened_on_host()
+    leaves = slice(None), slice(len(sites.shift))
+    return lambda edges, noise: loops.draws(loops.upward(sites, edges, root_factor), noise)[leaves]
+
+
+@np.errstate(all="ignore")
+def joint_draws(
+    diffusion: Diffusion, edges: Edges, noise: Float[np.ndarray, "S E+1 D"]
+) -> Float[np.ndarray, "S K D"]:
+    return whitened_draws(diffusion)(edges, noise) @ np.asarray(diffusion.step_factor).T
+
+
+class Slopes(NamedTuple):
+    """Of the log evidence."""
+
+    step_factor: Float[np.ndarray, "D D"]
+    root_factor: Float[np.ndarray, "D D"]
+    log_sites: Float[np.ndarray, " K"]  # in a power to which each site is raised
+
+
+@np.errstate(all="ignore")
+def evidence_and_slopes(diffusion: Diffusion, edges: Edges) -> tuple[float, Slopes]:
+    """`log_evidence`, on the host. With w = L u and the root at R z, the slopes in L and R are
+    those of E[log site], at a fixed posterior of z and of the steps."""
+    sites, root_factor = diffusion.whitened_on_host()
+    (count, size), passed = sites.shift.shape, loops.upward(sites, edges, root_factor)
+    means, covariances = (part[:count] for part in loops.marginals(passed))
+    misfits = sites.shift - np.einsum("kij,kj->ki", sites.precision, means)
+    spread = sites.precision.reshape(-1, size).T @ covariances.reshape(-1, size)
+    traces = np.einsum("kij,kij->k", sites.precision, covariances)
+
+    z, at_root = loops.standard_root(passed), passed.at_root[:, :size] @ root_factor
+    root = np.outer(passed.at_root[:, size] - at_root @ z.mean, z.mean) - at_root @ z.covariance
+    step = misfits.T @ means - spread - root @ root_factor.T
+    step, root = (dtrsm(1.0, diffusion.step_factor, x, lower=True, trans_a=1) for x in (step, root))
+    log_sites = (np.einsum("ki,ki->k", sites.shift + misfits, means) - traces) / 2
+    return passed.log_evidence, Slopes(step, root, log_sites)

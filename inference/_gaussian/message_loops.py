@@ -1,0 +1,255 @@
+"""The messages of `_messages`, as loops on the host, in coordinates whitened by Λ.
+
+A tree is a long sequence of small steps. Here a step takes a microsecond, other threads may run
+meanwhile, and one compilation serves every size. A node's `lower` is the Cholesky factor of
+M = I + t J, with its diagonal inverted. The root's belongs to z, where the root is root_factor · z.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from numba import uint64  # an index that cannot be negative lets a loop be vectorised
+
+from taskgrove._core.jit import kernel
+from taskgrove.inference._gaussian.messages import Gaussian, Site
+from taskgrove.models._trees.edges import Edges
+
+
+class Passed(NamedTuple):
+    """What the upward pass leaves behind."""
+
+    log_evidence: float
+    lower: Float[np.ndarray, "E+1 D D"]
+    pulls: Float[np.ndarray, "E+1 D"]  # t h
+    at_root: Float[np.ndarray, "D D+1"]  # the sum of the messages there, as [J h]
+    parents: Int[np.ndarray, " E"]
+    lengths: Float[np.ndarray, " E"]
+    root_factor: Float[np.ndarray, "D D"]
+
+
+@kernel
+def _factor(site: np.ndarray, length: float, lower: np.ndarray) -> None:
+    size = len(lower)
+    for j in range(size):
+        rest = 1 + length * site[j, j]
+        for k in range(j):
+            rest -= lower[j, k] * lower[j, k]
+        lower[j, j] = inverse = 1 / np.sqrt(rest)
+        for i in range(uint64(j + 1), uint64(size)):
+            rest = length * site[j, i]
+            for k in range(j):
+                rest -= lower[i, k] * lower[j, k]
+            lower[i, j] = rest * inverse
+
+
+@kernel
+def _solve(lower: np.ndarray, block: np.ndarray) -> None:
+    """Multiply by M⁻¹, in place. Through M⁻¹ whole, a noiseless site would lose its digits."""
+    size, width = block.shape
+    for i in range(size):
+        for k in range(i):
+            multiple = lower[i, k]
+            for j in range(width):
+                block[i, j] -= multiple * block[k, j]
+        multiple = lower[i, i]
+        for j in range(width):
+            block[i, j] *= multiple
+    for back in range(size):
+        row = uint64(size - 1 - back)
+        multiple = lower[row, row]
+        for j in range(width):
+            block[row, j] *= multiple
+        for above in range(row):
+            multiple = lower[row, above]
+            for j in range(width):
+                block[above, j] -= multiple * block[row, j]
+
+
+@kernel
+def _on_z(site: np.ndarray, factor: np.ndarray) -> None:
+    """A site [J h] on factor · z becomes one on z, in place."""
+    size = len(factor)
+    half = np.zeros(site.shape)
+    for i in range(size):
+        for k in range(size):
+            multiple = factor[k, i]
+            for j in range(size + 1):
+                half[i, j] += multiple * site[k, j]
+    for i in range(size):
+        for j in range(size):
+            site[i, j] = 0
+        for k in range(size):
+            multiple = half[i, k]
+            for j in range(size):
+                site[i, j] += multiple * factor[k, j]
+        site[i, size] = half[i, size]
+
+
+@kernel
+def _climb(
+    precision: np.ndarray,
+    shift: np.ndarray,
+    parents: np.ndarray,
+    lengths: np.ndarray,
+    root_factor: np.ndarray,
+    lower: np.ndarray,
+    pulls: np.ndarray,
+    totals: np.ndarray,
+) -> float:
+    (leaves, size), root = shift.shape, len(parents)
+    site, evidence = np.zeros((size, totals.shape[2])), 0.0
+    for node in range(root + 1):
+        if node < leaves:
+            for i in range(size):
+                for j in range(size):
+                    site[i, j] = precision[node, i, j]
+                site[i, size] = shift[node, i]
+        else:
+            for i in range(size):
+                for j in range(size + 1):
+                    site[i, j] = totals[node - leaves, i, j]
+        if node == root:
+            _on_z(site, root_factor)
+        length = lengths[node] if node < root else 1.0
+        for i in range(size):
+            pulls[node, i] = length * site[i, size]
+        if length != 0:
+            _factor(site, length, lower[node])
+            _solve(lower[node], site)
+            for i in range(size):
+                evidence += pulls[node, i] * site[i, size] / 2 + np.log(lower[node, i, i])
+        if node < root:
+            parent = parents[node] - leaves
+            for i in range(size):
+                for j in range(site.shape[1]):
+                    totals[parent, i, j] += site[i, j]
+    return evidence
+
+
+def _width(size: int) -> int:
+    """Of a matrix with a vector beside it. Whole vector registers are quicker than a part."""
+    return size // 4 * 4 + 4
+
+
+def upward(sites: Site, edges: Edges, root_factor: Float[np.ndarray, "D D"]) -> Passed:
+    """Pass the leaves' sites up to a root whose prior is N(0, root_factor · root_factor')."""
+    parents, lengths = np.array(edges.parents, np.int64), np.array(edges.lengths, float)
+    (leaves, size), nodes = sites.shift.shape, len(parents) + 1
+    # The loops check no index.
+    fitting = sites.precision.shape, lengths.shape, root_factor.shape
+    if fitting != ((leaves, size, size), (nodes - 1,), (size, size)) or not _is_tree(
+        parents, leaves
+    ):
+        raise ValueError("The sites do not fit the tree.")
+    lower, pulls = np.empty((nodes, size, size)), np.empty((nodes, size))
+    totals, factor = np.zeros((nodes - leaves, size, _width(size))), _plain(root_factor)
+    evidence = _climb(*map(_plain, sites), parents, lengths, factor, lower, pulls, totals)
+    return Passed(evidence, lower, pulls, totals[-1, :, : size + 1], parents, lengths, factor)
+
+
+def _plain(values: np.ndarray) -> np.ndarray:
+    """numba would compile again for each other layout."""
+    return (
+        values
+        if values.flags.carray and values.dtype == float
+        else np.array(values, float, order="C")
+    )
+
+
+@kernel
+def _is_tree(parents: np.ndarray, leaves: int) -> bool:
+    misplaced = 0
+    for node in range(len(parents)):
+        misplaced += not max(node + 1, leaves) <= parents[node] <= len(parents)
+    return not misplaced and len(parents) >= leaves
+
+
+@kernel
+def _descend(
+    lower: np.ndarray,
+    pulls: np.ndarray,
+    parents: np.ndarray,
+    lengths: np.ndarray,
+    nodes: np.ndarray,
+) -> None:
+    """Each node's [covariance mean], from its parent's: M⁻¹ (P M⁻¹ + t I) and M⁻¹ (m + t h)."""
+    size, width = nodes.shape[1:]
+    half = np.zeros((size, width))
+    for node in range(len(parents) - 1, -1, -1):
+        parent, length = parents[node], lengths[node]
+        for i in range(size):
+            for j in range(width):
+                half[i, j] = nodes[node, i, j] = nodes[parent, i, j]
+        if length == 0:
+            continue
+        _solve(lower[node], half)
+        for i in range(size):
+            for j in range(size):
+                nodes[node, i, j] = half[j, i]
+            nodes[node, i, i] += length
+            nodes[node, i, size] += pulls[node, i]
+        _solve(lower[node], nodes[node])
+
+
+def standard_root(passed: Passed) -> Gaussian:
+    """The posterior of z."""
+    size = len(passed.root_factor)
+    block = np.eye(size, size + 1)
+    block[:, size] = passed.pulls[-1]
+    _solve(passed.lower[-1], block)
+    return Gaussian(block[:, size], block[:, :size])
+
+
+def marginals(passed: Passed) -> Gaussian:
+    """The posterior of every node."""
+    factor, (count, size) = passed.root_factor, passed.pulls.shape
+    nodes, (mean, covariance) = np.empty((count, size, _width(size))), standard_root(passed)
+    nodes[-1] = 0
+    nodes[-1, :, :size], nodes[-1, :, size] = factor @ covariance @ factor.T, factor @ mean
+    _descend(passed.lower, passed.pulls, passed.parents, passed.lengths, nodes)
+    return Gaussian(nodes[:, :, size], nodes[:, :, :size])
+
+
+@kernel
+def _draw(
+    lower: np.ndarray,
+    pulls: np.ndarray,
+    parents: np.ndarray,
+    lengths: np.ndarray,
+    root_factor: np.ndarray,
+    nodes: np.ndarray,
+) -> None:
+    """node = L'⁻¹ (L⁻¹ (parent + t h) + √t noise), in place of the noise."""
+    root, size = len(parents), len(root_factor)
+    value = np.zeros(size)
+    for draw in range(len(nodes)):
+        for node in range(root, -1, -1):
+            length = lengths[node] if node < root else 1.0
+            for i in range(size):
+                value[i] = pulls[node, i] + (nodes[draw, parents[node], i] if node < root else 0.0)
+            if length != 0:
+                for i in range(size):
+                    rest = value[i]
+                    for k in range(i):
+                        rest -= lower[node, i, k] * value[k]
+                    value[i] = rest * lower[node, i, i]
+                for i in range(size):
+                    value[i] += np.sqrt(length) * nodes[draw, node, i]
+                for i in range(size - 1, -1, -1):
+                    value[i] = known = value[i] * lower[node, i, i]
+                    for k in range(i):
+                        value[k] -= lower[node, i, k] * known
+            for i in range(size):
+                nodes[draw, node, i] = value[i] if node < root else 0.0
+                for k in range(size if node == root else 0):
+                    nodes[draw, node, i] += root_factor[i, k] * value[k]
+
+
+def draws(passed: Passed, noise: Float[np.ndarray, "S E+1 D"]) -> Float[np.ndarray, "S E+1 D"]:
+    """Joint draws of all the nodes, from one standard normal vector for each."""
+    nodes = np.array(noise, float, order="C")
+    if nodes.shape[1:] != passed.pulls.shape:
+        raise ValueError("The noise does not fit the tree.")
+    _draw(passed.lower, passed.pulls, passed.parents, passed.lengths, passed.root_factor, nodes)
+    return nodes

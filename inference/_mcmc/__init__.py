@@ -1,0 +1,1 @@
+"""The method `nuts`: NUTS on the continuous sites, and Metropolis moves on the discrete."""

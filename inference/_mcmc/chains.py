@@ -1,0 +1,58 @@
+"""From the draws of MCMC to a `Posterior`."""
+
+import numpy as np
+from jaxtyping import Float
+
+from taskgrove.inference._base.joints import Chains
+from taskgrove.inference._base.posterior import Mixture, Posterior
+from taskgrove.models._trees.edges import Edges
+
+_MOST_TREES = 1000  # for support and similarity, whose Monte Carlo error is then about 0.02
+_NOT_HYPERPARAMETERS = ("weights", "log_sds", "tree", "assignments")
+
+
+def flat(draws: np.ndarray) -> np.ndarray:
+    """One chain after another."""
+    return draws.reshape(draws.shape[0] * draws.shape[1], *draws.shape[2:])
+
+
+def _thinned(draws: np.ndarray) -> np.ndarray:
+    draws = flat(draws)
+    return draws[:: -(-len(draws) // _MOST_TREES)]
+
+
+def has_tree(values: dict[str, np.ndarray]) -> bool:
+    """Whether a site called `tree` holds merges of the tasks."""
+    tasks = values["weights"].shape[2]
+    return "tree" in values and values["tree"].shape[2:] == (tasks - 1, 3)
+
+
+def edges_of_merges(merges: Float[np.ndarray, "S K-1 3"]) -> Edges:
+    count, leaves = len(merges), merges.shape[1] + 1
+    parents = leaves + np.argsort(merges[:, :, :2].reshape(count, -1), 1) // 2
+    heights = np.hstack([np.zeros((count, leaves)), merges[:, :, 2]])
+    return Edges(parents, np.take_along_axis(heights, parents, 1) - heights[:, :-1])
+
+
+def posterior_of(chains: Chains, new_task: np.ndarray, noise: np.ndarray) -> Posterior:
+    """Its `converged` is left for the diagnostics to settle."""
+    values, assignments = chains.values, None
+    if "assignments" in values and values["assignments"].shape[2:3] == values["weights"].shape[2:3]:
+        assignments = _thinned(values["assignments"])
+        assignments = assignments.reshape(*assignments.shape[:2], -1)
+    return Posterior(
+        weights=Mixture.of_draws(flat(values["weights"])),
+        new_task=Mixture.of_draws(new_task),
+        noise=noise,
+        joint=chains,
+        trees=edges_of_merges(_thinned(values["tree"])) if has_tree(values) else None,
+        assignments=assignments,
+        hyperparameters={
+            name: np.asarray(np.median(flat(draws).astype(float), 0))
+            for name, draws in values.items()
+            if name not in _NOT_HYPERPARAMETERS
+        },
+        objective=chains.stats["lp"].mean(0),
+        converged=False,
+        learned=has_tree(values),
+    )

@@ -1,0 +1,128 @@
+"""The density that MCMC samples: the model's own, in the sampler's coordinates."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array
+from numpyro import handlers
+from numpyro.distributions import biject_to
+from numpyro.infer.util import log_density
+
+from taskgrove._core.errors import InputError, listing
+from taskgrove.inference._mcmc.geometry import Guides, Values, first_guides, gaussian_sites
+from taskgrove.inference._mcmc.moves import Position
+from taskgrove.models import Coalescent, ScaleDiffusion, WeightDiffusion
+from taskgrove.models._zoo.base import Hyperparameters
+from taskgrove.models._zoo.names import Story, zoo_name
+from taskgrove.models._zoo.stick_breaking import StickBreaking
+
+
+class Evaluation(NamedTuple):
+    log_density: Array  # with the Jacobians
+    lp: Array  # without
+    values: Values  # of the latent and the deterministic sites
+    hyper: Hyperparameters | None
+
+
+def _is_latent(site: dict[str, Any]) -> bool:
+    return site["type"] == "sample" and not site["is_observed"]
+
+
+class Target:
+    """A model with its arguments. Without y, the target is the prior."""
+
+    def __init__(self, model: Story, arguments: dict[str, Any]) -> None:
+        self.model: Any = model
+        self.arguments, self._ours = arguments, zoo_name(model) is not None
+        self._story = model
+        if self._ours and isinstance(model, StickBreaking):
+            self._story = model._with_assignments
+
+    def _run(self, story: Story | None = None) -> None:
+        story = story or self._story
+        if self.arguments.get("y") is not None:
+            return story(**self.arguments)
+        # A y that is not observed is left out of the density, so any value will do.
+        with handlers.block(hide=["y"]):
+            return story(**{**self.arguments, "y": jnp.zeros(len(self.arguments["X"]))})
+
+    def _survey(self, story: Story, key: Array) -> Position:
+        """How far from 0 each continuous site may start, and a draw of each discrete one."""
+        reaches: Values = {}
+        discrete: Values = {}
+
+        def choose(site: dict[str, Any]) -> Array | None:
+            if not _is_latent(site):
+                return None
+            name, prior = site["name"], site["fn"]
+            if prior.support.is_discrete:
+                if not self._ours and not (isinstance(prior, Coalescent) and not prior.batch_shape):
+                    raise InputError(
+                        f"NUTS cannot move the discrete site {listing([name])}. Sum it out, as "
+                        "DirichletMixture does. Only a tree from Coalescent may be left in."
+                    )
+                discrete[name] = prior.sample(jax.random.fold_in(key, len(discrete) + 1))
+                return discrete[name]
+            transform = biject_to(prior.support)
+            shape = transform.inverse_shape(prior.shape(site["kwargs"].get("sample_shape", ())))
+            # A large matrix of random entries is nearly singular.
+            reach = 0.5 / prior.shape()[-1] if len(prior.shape()) > len(shape) else 0.7
+            reaches[name] = jnp.full(shape, reach, float)
+            return transform(jnp.zeros(shape))
+
+        with handlers.block(), handlers.substitute(substitute_fn=choose):
+            self._run(story)
+        return Position(reaches, discrete)
+
+    def _can_be_guided(self, sites: Position, key: Array) -> bool:
+        """A subclass of a diffusion can, if it keeps all its parent's latent sites."""
+        parents = [c for c in (WeightDiffusion, ScaleDiffusion) if isinstance(self.model, c)]
+        if self._ours or not parents:
+            return self._ours
+        needed = self._survey(partial(parents[0].__call__, self.model), key)
+        return sites.discrete.keys() == needed.discrete.keys() and all(
+            name in sites.free and sites.free[name].shape == reach.shape
+            for name, reach in needed.free.items()
+        )
+
+    def start(self, key: Array) -> tuple[Position, Guides | None]:
+        """A random start: the discrete sites from their priors, and the rest near 0."""
+        sites = self._survey(self._story, key)
+        flat, unravel = ravel_pytree(sites.free)
+        free = unravel(flat * jax.random.uniform(key, flat.shape, flat.dtype, -1, 1))
+        guided = self._can_be_guided(sites, key)
+        return sites._replace(free=free), first_guides(
+            self.model, self.arguments
+        ) if guided else None
+
+    def evaluate(self, position: Position, guides: Guides | None) -> Evaluation:
+        given, log_jacobians, hyper = dict(position.discrete), [], None
+
+        def choose(site: dict[str, Any]) -> Array | None:
+            if not _is_latent(site):
+                return None
+            name = site["name"]
+            if name not in given:
+                transform, free = biject_to(site["fn"].support), position.free[name]
+                given[name] = transform(free)
+                log_jacobians.append(transform.log_abs_det_jacobian(free, given[name]).sum())
+            return given[name]
+
+        if guides is not None:
+            size, count = self.arguments["X"].shape[1], self.arguments["num_tasks"]
+            with handlers.block(), handlers.substitute(substitute_fn=choose):
+                hyper = self.model._hyperparameters(size, count, self.arguments["likelihood"])
+            values, log_jacobian = gaussian_sites(self.model, hyper, guides, *position)
+            given |= values
+            log_jacobians.append(log_jacobian)
+        with handlers.block():
+            lp, trace = log_density(
+                handlers.substitute(self._run, substitute_fn=choose), (), {}, {}
+            )
+        kept = {k: s for k, s in trace.items() if _is_latent(s) or s["type"] == "deterministic"}
+        values = {name: jnp.asarray(site["value"]) for name, site in kept.items()}
+        total = lp + sum(log_jacobians)
+        return Evaluation(jnp.where(jnp.isnan(total), -jnp.inf, total), lp, values, hyper)

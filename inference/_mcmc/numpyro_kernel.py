@@ -1,0 +1,78 @@
+"""`kernel`: the sampler of `nuts`, for NumPyro's own `MCMC`."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array
+from numpyro.infer.mcmc import MCMCKernel
+from numpyro.util import is_prng_key
+
+from taskgrove._core.errors import InputError
+from taskgrove.datasets._encoding.scaling import Problem
+from taskgrove.inference._base.binding import tree_and_inputs, with_fields
+from taskgrove.inference._base.methods import NUTS
+from taskgrove.inference._mcmc.density import Target
+from taskgrove.inference._mcmc.transition import State, Tuning, first_state, next_state
+from taskgrove.inference._routines import check_pairing
+from taskgrove.models._zoo.diffusing import Bound, Diffusing
+from taskgrove.models._zoo.names import Story, model_named
+
+
+class _Kernel(MCMCKernel):
+    sample_field = "z"
+    default_fields = ("z", "diverging")
+
+    def __init__(self, model: Story, settings: NUTS) -> None:
+        self.model, self._settings = model, settings
+        self._sample_fn: Any = None  # NumPyro reads this to tell whether `init` has run
+
+    def _target(self, args: tuple, kwargs: dict[str, Any]) -> Target:
+        arguments = dict(zip(("X", "task", "y"), args, strict=False)) | kwargs
+        model = self.model
+        if isinstance(model, Diffusing) and model.inputs:
+            problem = Problem._make(arguments.get(name) for name in Problem._fields)
+            with jax.ensure_compile_time_eval():
+                found = jax.tree.map(np.array, Bound(*tree_and_inputs(model, problem)))
+            model = with_fields(model, _bound=found)
+        return Target(model, arguments)
+
+    def init(
+        self,
+        rng_key: Array,
+        num_warmup: int,
+        init_params: Any,
+        model_args: tuple,
+        model_kwargs: dict[str, Any],
+    ) -> State:
+        if init_params is not None:
+            raise InputError("This kernel draws its own start, and takes no init_params.")
+        self._tuning = Tuning(
+            num_warmup, self._settings.target_accept, self._settings.max_tree_depth
+        )
+        self._sample_fn, target = self.sample, self._target(model_args, model_kwargs)
+
+        def start(key: Array) -> State:
+            return first_state(target, self._tuning, key)
+
+        return jax.jit(start if is_prng_key(rng_key) else jax.vmap(start))(rng_key)
+
+    def sample(self, state: State, model_args: tuple, model_kwargs: dict[str, Any]) -> State:
+        target = self._target(model_args, model_kwargs)
+
+        def step(now: State) -> State:
+            return next_state(target, self._tuning, now)
+
+        return (jax.vmap(step) if state.i.ndim else step)(state)
+
+
+def kernel(model: str | Story, *, target_accept: float = 0.9, max_tree_depth: int = 10) -> Any:
+    """The kernel to hand to NumPyro's `MCMC`, for any story, with its tree fixed or sampled.
+
+    Run it as `MCMC(kernel(model), ...).run(key, **taskgrove.prepare(data))`. It computes in the
+    precision that JAX is set to. With `y=None` it samples the prior.
+    """
+    story = model_named(model) if isinstance(model, str) else model
+    settings = NUTS(target_accept=target_accept, max_tree_depth=max_tree_depth)
+    check_pairing(story, settings)
+    return _Kernel(story, settings)

@@ -1,0 +1,138 @@
+"""`nuts`: run the chains, and make a `Posterior` of their draws."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from taskgrove.inference._base.binding import bound, tree_and_inputs
+from taskgrove.inference._base.job import Job, check_memory, require_finite
+from taskgrove.inference._base.joints import Chains
+from taskgrove.inference._base.methods import NUTS
+from taskgrove.inference._base.posterior import Posterior
+from taskgrove.inference._mcmc.chains import flat, posterior_of
+from taskgrove.inference._mcmc.density import Target
+from taskgrove.inference._mcmc.own_models import check_own_model, noise_draws
+from taskgrove.inference._mcmc.transition import State, Tuning, first_state, next_state
+from taskgrove.inference._runtime.compiling import compiled, compiled_once
+from taskgrove.models._trees.edges import stacked
+from taskgrove.models._zoo.base import Model
+from taskgrove.models._zoo.names import Story, zoo_name
+
+_BRIEF = 100  # steps of warm-up. So short a run is not worth the compiler's best.
+_NEW_TASK = "the weights of a new task"  # travels among the sites
+_STRIDE = 25  # steps between looks at the progress, and at Ctrl-C
+# A story's standard normal and exponential sites, which say nothing that the others do not.
+AUXILIARY = (
+    "root",
+    "steps",
+    "innovations",
+    "scale_offsets",
+    "level_offsets",
+    "noise_offsets",
+    "sticks",
+    "task_sticks",
+    "covariance",
+    "variances",
+)
+
+
+def _target(model: Story, rows: tuple, shape: tuple[int, str]) -> Target:
+    names = ("X", "task", "y", "num_tasks", "likelihood")
+    return Target(model, dict(zip(names, (*rows, *shape), strict=True)))
+
+
+def _begin(model: Story, rows: tuple, key: Any, shape: tuple[int, str], tuning: Tuning) -> State:
+    return first_state(_target(model, rows, shape), tuning, key)
+
+
+def _advance(
+    model: Story, rows: tuple, state: State, shape: tuple[int, str], tuning: Tuning
+) -> tuple[State, Chains]:
+    target, dropped = _target(model, rows, shape), AUXILIARY if zoo_name(model) else ()
+
+    def step(before: State, _: None) -> tuple[State, Chains]:
+        now = next_state(target, tuning, before)
+        values: dict[str, Any] = {
+            name: value for name, value in now.z.items() if name not in dropped
+        }
+        stats: dict[str, Any] = {
+            "diverging": now.diverging,
+            "n_steps": now.num_steps,
+            "acceptance_rate": now.accept_prob,
+            "energy": now.energy,
+            "lp": -now.potential_energy,
+            "step_size": before.adapt_state.step_size,
+        }
+        if now.new_task is not None:
+            values[_NEW_TASK] = now.new_task
+        return now, Chains(values, stats)
+
+    return jax.lax.scan(step, state, length=_STRIDE)
+
+
+def _steps(model: Story, tuning: Tuning, job: Job) -> list[Callable]:
+    """`_begin` and `_advance`, as functions of their key or state alone."""
+    X, task, y, *shape = job.problem
+    rows = jax.device_put((X.copy(), task.copy(), y.copy()))
+    settings: dict[str, Any] = {"shape": tuple(shape), "tuning": tuning}
+    plans = (_begin, True), (_advance, tuning.warmup <= _BRIEF and X.size < 2000)
+    if zoo_name(model):
+        return [
+            partial(compiled_once(f, *settings, hasty=h), model, rows, **settings) for f, h in plans
+        ]
+    # A user's model may read anything, so it is compiled anew, and sees the rows' real values.
+    rows = X.copy(), task.copy(), y.copy()
+    return [compiled(partial(f, model, rows, **settings), hasty=h) for f, h in plans]
+
+
+def _sample(model: Story, method: NUTS, job: Job) -> Chains:
+    tuning = Tuning(method.warmup, method.target_accept, method.max_tree_depth)
+    begin, advance = _steps(model, tuning, job)
+    seeds = np.random.SeedSequence(job.seed).generate_state(2 * method.chains)
+    states = tuple(begin(key) for key in seeds.reshape(-1, 2))
+    kept = sum(value.size for value in states[0].z.values()) * method.chains * method.draws
+    check_memory(24.0 * kept, "Use fewer draws, tasks or features, or the method 'em'.")
+
+    total, parts = method.warmup + method.draws, []
+    for done in range(0, total, _STRIDE):
+        job.progress("Warming up" if done < method.warmup else "Sampling", done, total)
+        # One chain at a time: in two threads, chains with large batches of matrices can hang.
+        states, draws = zip(*(jax.block_until_ready(advance(s)) for s in states), strict=True)
+        wanted = slice(max(method.warmup - done, 0), total - done)
+        parts.append(jax.tree.map(lambda *each, w=wanted: np.stack(each)[:, w].copy(), *draws))
+    return jax.tree.map(lambda *each: np.concatenate(each, 1), *parts)
+
+
+def _zoo_noise(chains: Chains, job: Job) -> Float[np.ndarray, "S K+1"]:
+    values, count = jax.tree.map(flat, chains.values), job.problem.num_tasks
+    shared = values.get("noise", np.zeros(len(values["weights"])))
+    if "task_noise" not in values:
+        return np.tile(shared[:, None], count + 1)
+    offsets = np.random.default_rng([job.seed, 5]).standard_normal(len(shared))
+    new = shared * np.exp(values["noise_spread"] * offsets)
+    return np.column_stack([values["task_noise"], new])
+
+
+def run_nuts(model: Story, method: NUTS, job: Job) -> Posterior:
+    known = None
+    if ours := zoo_name(model):
+        assert isinstance(model, Model)
+        known, inputs = tree_and_inputs(model, job.every_row)
+        model = jax.device_put(bound(model, job.size, known, inputs))
+    else:
+        check_own_model(model, job)
+    chains = _sample(model, method, job)
+    require_finite(chains.stats["lp"], chains.values["weights"])
+
+    weights, new_task = chains.values["weights"], chains.values.pop(_NEW_TASK, None)
+    if new_task is None or not ours:
+        # Nothing says how a user's model would make a new task, so it is like one of the others.
+        others = np.random.default_rng(job.seed).integers(weights.shape[2], size=weights.shape[:2])
+        new_task = np.take_along_axis(weights, others[..., None, None], 2)
+    noise = _zoo_noise(chains, job) if ours else noise_draws(model, chains, job)
+    result = posterior_of(chains, new_task.reshape(-1, 1, job.size), noise)
+    return result._replace(trees=stacked([known])) if known else result

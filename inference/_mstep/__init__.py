@@ -1,0 +1,1 @@
+"""The M-step: the mode of the hyperparameters, under the model's own priors."""

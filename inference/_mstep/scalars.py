@@ -1,0 +1,59 @@
+"""The priors on single numbers, compiled apart from the story.
+
+The story takes seconds to compile, and these a moment. Run with their values given, one story
+serves any family, or a fixed value, in each of their places.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from numpyro.distributions import biject_to
+
+from taskgrove.inference._base.binding import M, priors_only, with_fields
+from taskgrove.inference._mstep.objective import GRID, log_prior, nearest_allowed
+from taskgrove.inference._runtime.packing import Packed
+from taskgrove.models._likelihoods.observing import LEAST_NOISE
+from taskgrove.models._priors.values import PositivePrior, is_zero
+from taskgrove.models._zoo.base import POSITIVE_FIELDS
+
+
+def opened(model: M, size: int) -> tuple[M, dict[str, PositivePrior]]:
+    """The model with a stand-in for each such prior, and the real ones by site name."""
+    model, stand_in = priors_only(model, size), dist.Exponential(np.ones(()))
+    priors = {k: v for k, v in vars(model).items() if k in POSITIVE_FIELDS and not is_zero(v)}
+    changes: dict[str, Any] = dict.fromkeys(priors, stand_in)
+    if (wishart := vars(model).get("covariance")) is not None:
+        priors["scale"], changes["covariance"] = wishart.scale, with_fields(wishart, scale=stand_in)
+    return with_fields(model, **changes), priors
+
+
+@jax.jit
+def survey(prior: dist.Distribution, wanted: float) -> tuple:
+    """On the free scale, where to start and where the least noise lies. Then values on a grid,
+    with their log weights."""
+    floor = biject_to(prior.support).inv(jnp.asarray(LEAST_NOISE))
+    floor = jnp.where(jnp.isfinite(floor), floor, -jnp.inf)
+    return nearest_allowed(prior, wanted), floor, *log_prior(prior, jnp.linspace(*GRID))
+
+
+@jax.jit
+def terms(priors: Packed[list[dist.Distribution]], free: jax.Array) -> jax.Array:
+    """A row for each prior: its value, its term in the objective, and the slopes of those two."""
+
+    def row(prior: dist.Distribution, at: jax.Array) -> jax.Array:
+        found = jax.jvp(lambda x: log_prior(prior, x), (at,), (jnp.ones(()),))
+        return jnp.stack([*found[0], *found[1]])
+
+    return jnp.array(list(map(row, priors.opened(), free))).reshape(-1, 4)
+
+
+def quantiles(prior: PositivePrior, levels: np.ndarray) -> np.ndarray:
+    """To within the grid, which is 5% of a value."""
+    if not isinstance(prior, dist.Distribution):
+        return np.full(len(levels), float(prior))
+    *_, values, weights = jax.device_get(survey(prior, 1.0))
+    shares = np.cumsum(np.nan_to_num(np.exp(weights - np.nanmax(weights))))
+    return values[np.searchsorted(shares, levels * shares[-1])]

@@ -1,0 +1,205 @@
+"""Step 1 of `em`: the search for the hyperparameters' mode."""
+
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+
+from taskgrove.inference._base.job import Job, require_finite
+from taskgrove.inference._mstep.evidence import Evidence, value_and_slopes, value_of
+from taskgrove.inference._mstep.objective import Free, Point, Shape, point, reaches, slopes
+from taskgrove.inference._mstep.scalars import opened, survey, terms
+from taskgrove.inference._runtime.compiling import compiled_once
+from taskgrove.inference._runtime.optimisers import (
+    Curvature,
+    climb,
+    is_level,
+    laplace_draws,
+    leap,
+    natural_units,
+    stride,
+)
+from taskgrove.inference._runtime.packing import Packed, packed
+from taskgrove.models._priors.values import is_zero
+from taskgrove.models._zoo.base import OFFSETS, Hyperparameters, Model
+
+_T = TypeVar("_T")
+
+FIRST_SCALE = 0.4
+_SITE_TOLERANCE = 1e-3  # in sds of a row's f
+_SWEEPS = 4  # of EP, in a round
+_MOST_STALLS = 3
+_PATIENCE = 5  # rounds between two leaps
+
+
+class Expectation(Protocol):
+    """A story's E-step."""
+
+    @property
+    def evidence(self) -> Evidence: ...
+
+    def refresh(self, hyper: Hyperparameters) -> float:
+        """Bring the evidence closer to the rows, and say how far off it was."""
+        ...
+
+
+def _remembering(
+    method: Callable[["Search", np.ndarray], _T],
+) -> Callable[["Search", np.ndarray], _T]:
+    """The search often asks twice running about one point."""
+
+    def remembered(self: "Search", x: np.ndarray) -> _T:
+        if self._latest.get(method, (None,))[0] != x.tobytes():
+            self._latest[method] = x.tobytes(), method(self, x)
+        return self._latest[method][1]
+
+    return remembered
+
+
+class Search:
+    """The position is one vector of all the free hyperparameters. Where the evidence is `steady`,
+    one round learns the curvature for the next. Monte Carlo evidence is not."""
+
+    def __init__(self, model: Model, job: Job, *, steady: bool = True) -> None:
+        story, priors = opened(model, job.size)
+        self._model, self._job = jax.device_put(packed(story)), job
+        # With one noise for all, tables of any number of tasks can share compiled code.
+        tasks = 0 if is_zero(model.noise_spread) else job.problem.num_tasks
+        self._shape = Shape(job.size, tasks, job.problem.likelihood)
+        upper = dict(jax.device_get(reaches(story, self._shape)))
+        scalars = {name: priors[name] for name in upper if name in priors}
+        fixed = {k: v for k, v in scalars.items() if not isinstance(v, dist.Distribution)}
+        drawn = {name: prior for name, prior in scalars.items() if name not in fixed}
+        self._priors = jax.device_put(packed(list(drawn.values())))
+
+        lower = {name: -reach for name, reach in upper.items() if name not in fixed}
+        start = {name: np.zeros_like(value) for name, value in lower.items()}
+        for name, prior in drawn.items():
+            first, floor, *_ = survey(prior, float(job.start.get(name, FIRST_SCALE)))
+            lower[name] = floor if name == "noise" else lower[name]
+            start[name] = np.maximum(first, lower[name])
+        for name in set(OFFSETS.values()) & start.keys() & job.start.keys():
+            if start[name].shape == job.start[name].shape:  # a new tree may bring new tasks
+                start[name] = job.start[name]
+
+        # The story is given the fixed numbers too, in their places among the free ones.
+        self._given, position = packed(start | fixed), packed(start)
+        self._is_free = (
+            packed({**jax.tree.map(np.ones_like, start), **dict.fromkeys(fixed, 0)}).vector > 0
+        )
+        self._x, self._units = position.vector, np.ones(len(position.vector))
+        self._places = position.holding(np.arange(len(self._x))).opened()
+        self._curvature, self._steady = Curvature(len(self._x)), steady
+        self._scalars = np.array([self._places[name] for name in drawn], int)
+        self._bounds = np.stack(
+            [packed({k: each[k] for k in start}).vector for each in (lower, upper)]
+        )
+        self._latest: dict[Callable, tuple] = {}
+        self._story, self._slopes = (
+            compiled_once(f, "shape", hasty=False) for f in (point, slopes)
+        )
+
+    @_remembering
+    def _at(self, x: np.ndarray) -> tuple[Point, Packed[Free], np.ndarray]:
+        """The point, with the whole of its log prior; what the story was given; and the slopes of
+        each single number's value and of its term."""
+        found = np.array(terms(self._priors, x[self._scalars]))
+        values, vector = x.copy(), self._given.vector.copy()
+        values[self._scalars] = found[:, 0]
+        vector[self._is_free] = values
+        given = self._given.holding(vector)
+        at = self._story(given, self._model, shape=self._shape).opened()
+        return at._replace(log_prior=at.log_prior + found[:, 1].sum()), given, found[:, 2:]
+
+    def _spread_term(self, at: Point) -> tuple[float, float]:
+        """At the joint mode with its offsets, a free `noise_spread` would be far too large. This is
+        Laplace's term for integrating them out, and its slope: n rows give a log sd the
+        information 2n."""
+        if "noise_spread" not in self._places:
+            return 0.0, 0.0
+        spread, information = at.values["noise_spread"], 2 * np.asarray(self._evidence.rows)
+        slope = -(information * spread / (1 + information * spread**2)).sum()
+        return -np.log1p(information * spread**2).sum() / 2, slope
+
+    @_remembering
+    @np.errstate(invalid="ignore", over="ignore")  # the climb backs off from such a point
+    def _objective(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        at, given, scalars = self._at(x)
+        value, outer = value_and_slopes(self._evidence, at.hyper)
+        gradient = self._slopes(given, self._model, packed(outer), shape=self._shape)
+        term, slope = self._spread_term(at)
+        gradient = np.asarray(gradient)[self._is_free]
+        if slope:
+            gradient[self._places["noise_spread"]] += slope
+        gradient[self._scalars] = gradient[self._scalars] * scalars[:, 0] + scalars[:, 1]
+        return float(value + at.log_prior + term), gradient
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def _value(self, x: np.ndarray) -> float:
+        at = self._at(x)[0]
+        return float(value_of(self._evidence, at.hyper) + at.log_prior + self._spread_term(at)[0])
+
+    @property
+    def point(self) -> Point:
+        return jax.tree.map(np.array, self._at(self._x)[0])
+
+    def improve(self, evidence: Evidence, *, measure: bool = True) -> tuple[float, float]:
+        """An M-step, which first measures the curvature if asked. Returns the objective before
+        and after."""
+        self._evidence, self._latest = evidence, {}
+        before, _ = self._objective(self._x)
+        require_finite(before)
+        if measure:
+            parts = [places.ravel() for places in self._places.values()]
+            self._units = natural_units(self._objective, self._x, parts)
+        found = None
+        if self._steady:
+            found = stride(self._objective, self._x, self._bounds, self._units, self._curvature)
+        if found is None:
+            self._curvature = Curvature(len(self._x))
+            found = climb(self._objective, self._x, before, self._bounds, self._units)
+        self._x, after = found
+        return before, after
+
+    def run(
+        self, expectation: Expectation, most_rounds: int, tolerance: float = 1e-5
+    ) -> tuple[np.ndarray, bool]:
+        """Refresh the sites, and climb at fixed sites, until a round gains less than `tolerance`.
+        Returns the objective's trace, and whether it converged.
+
+        At EP's fixed point the gradient at fixed sites is the whole gradient, so the end is a mode.
+        """
+        trace: list[float] = []
+        stalls, sweeps, path = 0, _SWEEPS, [self._x]
+        for done in range(most_rounds):
+            self._job.progress("Fitting the scales", done, None)
+            hyper = self.point.hyper
+            for _ in range(sweeps):
+                if settled := expectation.refresh(hyper) < _SITE_TOLERANCE:
+                    break
+            measure = done < 2 or stalls > 0 or trace[-1] - trace[-2] > 1
+            before, after = self.improve(expectation.evidence, measure=measure)
+            trace += [after] if trace else [before, after]
+            if settled and after - before < tolerance:
+                if is_level(self._objective, self._x, self._bounds, self._units):
+                    return np.array(trace), True
+                if (stalls := stalls + 1) == _MOST_STALLS:
+                    break
+            path, sweeps = [*path, self._x], _SWEEPS
+            if len(path) > _PATIENCE and (ahead := leap(*path[-3:])) is not None:
+                self._x, sweeps = np.clip(ahead, *self._bounds), 8 * _SWEEPS
+                path = [self._x]
+        return np.array(trace), False
+
+    def scale_ratios(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Plausible values of each weight's scale, as multiples of its value at the mode."""
+        places, at_mode = self._places, self.point.values["scales"]
+        moving = [places[k].ravel() for k in ("scale", "scale_offsets", "variances") if k in places]
+        if "covariance" in places:
+            moving.append(places["covariance"][-len(at_mode) :])  # its factor's diagonal, in logs
+        draws = laplace_draws(
+            self._objective, self._value, self._x, np.concatenate(moving), count, rng
+        )
+        return np.stack([self._at(x)[0].values["scales"] / at_mode for x in draws])

@@ -1,0 +1,1 @@
+"""The paper's two routines, `laplace-em` and `hard-em`."""

@@ -1,0 +1,1 @@
+"""Predictions from a posterior, and new targets from any draws."""

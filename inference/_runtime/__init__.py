@@ -1,0 +1,1 @@
+"""Precision, compilation and optimisers. Nothing here knows of models."""

@@ -1,0 +1,171 @@
+"""Sites from rows that stay on Dask. Each partition sums up its own tasks, and those are added."""
+
+import zlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from taskgrove.datasets._dask.partitions import dask_module, merged
+from taskgrove.datasets._dask.table import Part, PartitionedTasks, Reader, changed
+from taskgrove.datasets._encoding.scaling import Problem
+from taskgrove.inference._gaussian.messages import Gaussian, Site
+from taskgrove.inference._mstep.evidence import Summariser, Summary
+from taskgrove.inference._sites import ep as _ep
+from taskgrove.inference._sites.in_memory import FixedSites, exact_summary
+
+
+class Sums(NamedTuple):
+    """What travels: some arrays, each with a line for each task that is `present`."""
+
+    present: np.ndarray
+    arrays: tuple[np.ndarray, ...]
+    constant: float = 0.0
+    change: float = 0.0
+
+
+def _add(first: Sums | None, second: Sums | None) -> Sums | None:
+    if first is None or second is None:
+        return first or second
+    present = np.union1d(first.present, second.present)
+    places = [np.searchsorted(present, each.present) for each in (first, second)]
+    arrays = _spread(first.arrays, places[0], len(present))
+    for total, more in zip(arrays, second.arrays, strict=True):
+        total[places[1]] += more
+    change = float(np.maximum(first.change, second.change))
+    return Sums(present, arrays, first.constant + second.constant, change)
+
+
+def _spread(arrays: Any, places: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
+    """The arrays' lines at these places, among lines of zeros."""
+    wide = tuple(np.zeros((count, *array.shape[1:])) for array in arrays)
+    for target, array in zip(wide, arrays, strict=True):
+        target[places] = array
+    return wide
+
+
+def _totals(part: Part, *values: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each task's number of rows, and its sum of each of the values."""
+    return tuple(np.bincount(part.task, each, len(part.present)) for each in (None, *values))
+
+
+def _gaussian_sums(frame: pd.DataFrame, _: str, reader: Reader) -> Sums | None:
+    if (part := reader.read(frame)) is None:
+        return None
+    summary = exact_summary(Problem(part.X, part.task, part.y, len(part.present), "gaussian"))
+    return Sums(part.present, (*_totals(part, part.y**2), *map(np.asarray, summary.sites)))
+
+
+def _residual_sums(frame: pd.DataFrame, _: str, common: tuple[Reader, np.ndarray]) -> Sums | None:
+    reader, weights = common
+    if (part := reader.read(frame)) is None:
+        return None
+    sizes = np.abs(part.y - np.einsum("nd,nd->n", part.X, weights[part.present][part.task]))
+    return Sums(part.present, _totals(part, sizes, sizes**2))
+
+
+class _Kept(NamedTuple):
+    """What a worker keeps of a partition between sweeps: its row sites, without the padding."""
+
+    rows: np.ndarray
+    damping: np.ndarray
+    checksum: int
+
+
+def _ep_sweep(
+    frame: pd.DataFrame, _: str, common: tuple[Reader, Gaussian | None], kept: Any
+) -> tuple[_Kept | None, Sums | None]:
+    """One sweep, or with no posterior, the first sites."""
+    reader, posterior = common
+    part = reader.read(frame)
+    if posterior is not None and (kept and kept.checksum) != (part and _checksum(part)):
+        raise changed("its rows, or their order, differ")
+    if part is None:
+        return None, None
+    count = len(part.present)
+    blocks = _ep.make_blocks(part.X, part.y, part.task, count)
+    real = blocks.sign != 0
+    if posterior is None:
+        rows = _ep.first_rows(blocks, count)
+        sites, constant, change = _ep.sum_rows(blocks, rows), 0.0, 0.0
+    else:
+        precision, shift, last_step = padded = np.zeros((3, *real.shape))
+        padded[:, real] = kept.rows
+        before = _ep.RowSites(precision, shift, last_step, kept.damping)
+        found = _ep.sweep(blocks, before, Gaussian(*(each[part.present] for each in posterior)))
+        rows, sites = found.rows, found.sites
+        constant, change = float(found.constant), float(found.change)
+    checksum = _checksum(part) if kept is None else kept.checksum
+    by_row = np.stack([np.asarray(each)[real] for each in rows[:3]])
+    arrays = (*_totals(part, part.y), *map(np.asarray, sites))
+    sums = Sums(part.present, arrays, constant, change)
+    return _Kept(by_row, np.asarray(rows.damping), checksum), sums
+
+
+def _checksum(part: Part) -> int:
+    return zlib.crc32(np.stack([part.X.sum(1), part.y, part.present[part.task]]).tobytes())
+
+
+class PartitionedRows:
+    """A table on Dask, as a fit sees it: its tasks stand at `places` among the fit's `count`."""
+
+    def __init__(self, data: PartitionedTasks, places: np.ndarray, count: int) -> None:
+        self.data, self.places, self._count = data, places, count
+
+    def totals(self, sums: Sums | None) -> tuple[np.ndarray, ...]:
+        """The arrays for all the fit's tasks. The first is their numbers of rows."""
+        known = self.data._row_counts
+        if sums is None or not np.array_equal(
+            _spread(sums.arrays[:1], sums.present, len(known))[0], known
+        ):
+            raise changed("its tasks have other numbers of rows")
+        return _spread(sums.arrays, self.places[sums.present], self._count)
+
+    def summarised(self) -> tuple[Summariser, np.ndarray]:
+        """The sites, and each task's sum of y²."""
+        data = self.data
+        if data.likelihood == "logistic":
+            swept = _PartitionedEP(self)
+            return swept, swept.positives
+        sums = data._sums or self._summed(_gaussian_sums, data._reader)
+        rows, squares, *sites = self.totals(sums)
+        data._sums = sums
+        return FixedSites(Summary(Site(*sites), -squares / 2, rows)), squares
+
+    def residual_sums(self, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each task's sums of its residuals' sizes, and of their squares."""
+        common = self.data._reader, weights[self.places]
+        return self.totals(self._summed(_residual_sums, common))[1:]
+
+    def _summed(self, work: Callable[..., Sums | None], common: object) -> Sums | None:
+        return merged(_add, self.data._partitions.map(work, common)).compute()
+
+
+class _PartitionedEP:
+    """Each sweep reads the partitions again. The row sites are results in Dask's graph, so those
+    that are lost with a worker are made again, by the same steps."""
+
+    def __init__(self, rows: PartitionedRows) -> None:
+        self._rows, self._sweeps = rows, 0
+        self._kept: list[Any] = [None] * len(rows.data._partitions.frames)
+        self._advance(None)
+
+    def refresh(self, marginals: Callable[[Summary], Gaussian]) -> float:
+        found = marginals(self.summary)
+        return self._advance(Gaussian(*(np.asarray(each)[self._rows.places] for each in found)))
+
+    def _advance(self, posterior: Gaussian | None) -> float:
+        dask, data = dask_module(), self._rows.data
+        self._sweeps += 1
+        # Later sweeps go first. Lost sites are then rebuilt one partition at a time, from one
+        # read, where sweep by sweep would hold all those partitions in memory at once.
+        with dask.annotate(priority=self._sweeps):
+            swept = data._partitions.map(_ep_sweep, (data._reader, posterior), self._kept)
+            kept, total = [each[0] for each in swept], merged(_add, [each[1] for each in swept])
+        total, *self._kept = dask.persist(total, *kept)
+        del swept, kept  # they hold the last sweep's sites on the workers
+        sums = total.compute()
+        _, self.positives, *sites = self._rows.totals(sums)
+        self.summary = Summary.of_logistic(Site(*sites), sums.constant)
+        return sums.change

@@ -1,0 +1,77 @@
+"""Step 2 of `em`: an ensemble of Greedy-Rate1 trees. A single one overfits."""
+
+from collections.abc import Callable
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+from taskgrove._core.threads import in_order
+from taskgrove.inference._base.job import Job
+from taskgrove.inference._base.joints import OnTrees
+from taskgrove.inference._base.methods import EM
+from taskgrove.inference._gaussian.diffusion import Diffusion, whitened_draws
+from taskgrove.inference._tree_search.greedy import greedy_rate1
+from taskgrove.inference._tree_search.greedy_loops import greedy_tree
+from taskgrove.models._inputs.kernels import Inputs
+from taskgrove.models._trees.edges import Edges, from_merges, stacked
+
+_TREES_A_STAR = 8
+
+
+@jax.jit
+def _guided_tree(points: Float[Array, "K D"], inputs: Inputs) -> tuple[Edges, Array]:
+    merges, mean_height = greedy_rate1(points, inputs=inputs)
+    return from_merges(merges), mean_height
+
+
+def binary_star(leaves: int) -> Edges:
+    """The star with inner edges of length zero, so that it shares the trees' compiled code."""
+    inner = leaves + np.arange(leaves - 1)
+    parents = np.concatenate([inner[:1], inner, inner[1:]])
+    return Edges(parents, (np.arange(len(parents)) < leaves).astype(float))
+
+
+@np.errstate(all="ignore")
+def _grow_tree(
+    diffusion: Diffusion, inputs: Inputs | None, noises: Float[np.ndarray, "rounds E+1 D"]
+) -> Edges:
+    """From the star, each tree is the Greedy-Rate1 tree of a joint draw given the one before."""
+    draw, edges = whitened_draws(diffusion), binary_star(len(diffusion.sites.shift))
+    for noise in noises:
+        (points,) = draw(edges, noise[None])
+        found = (
+            greedy_tree(points) if inputs is None else jax.device_get(_guided_tree(points, inputs))
+        )
+        # Λ was fitted on the star, where pairs merge at height 1. Left unscaled, the trees shrink
+        # from round to round, and the intervals with them.
+        edges = Edges(found[0].parents, found[0].lengths / found[1])
+    return edges
+
+
+def grow(
+    diffusion: Diffusion,
+    inputs: Inputs | None,
+    scale_ratios: Callable[[int, np.random.Generator], Float[np.ndarray, "C D"]],
+    method: EM,
+    job: Job,
+) -> OnTrees:
+    """Greedy trees make intervals too narrow, so two things temper them: each has its own draw of
+    the scales, and stars follow them."""
+    count, rng = method.trees + method.trees // _TREES_A_STAR, np.random.default_rng(job.seed)
+    (leaves, size), ratios = diffusion.sites.shift.shape, scale_ratios(count, rng)
+    starts = (
+        (
+            diffusion.stretched(ratio),
+            inputs,
+            rng.standard_normal((method.rounds, 2 * leaves - 1, size)),
+        )
+        for ratio in ratios[: method.trees]
+    )
+    # JAX's precision is set for this thread alone.
+    threads, trees = diffusion.threads if inputs is None else 1, []
+    for tree in in_order(lambda start: _grow_tree(*start), starts, threads):
+        trees.append(tree)
+        job.progress("Growing trees", len(trees), method.trees)
+    trees += [binary_star(leaves)] * (count - method.trees)
+    return OnTrees(diffusion, stacked(trees), ratios)

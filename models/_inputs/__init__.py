@@ -1,0 +1,1 @@
+"""The likelihood of the tasks' inputs on a tree, for `inputs=`."""

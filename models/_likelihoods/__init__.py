@@ -1,0 +1,1 @@
+"""How a row's target comes from its linear predictor. Each likelihood is one file."""

@@ -1,0 +1,118 @@
+"""Gaussian integrals of the logistic function, which EP and prediction both need.
+
+Gauss-Hermite quadrature fails on wide Gaussians. Instead, sigmoid(f) ≈ Σ p_i Φ(s_i f), whose
+integrals are closed forms.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.polynomial import chebyshev
+from scipy.special import erfcx, factorial
+
+from taskgrove._core.arrays import EitherArray
+from taskgrove._core.backend import namespace
+from taskgrove._core.jit import kernel
+
+# A least-squares fit of the error times e^(f/2), so that it holds into the tail.
+# The largest absolute error is 5e-6.
+_SLOPES = np.array(
+    [1.06511022264, 0.761720116059, 0.556063287392, 0.41339622984, 0.313167065472, 0.238197798067]
+)
+_SHARES = np.array(
+    [0.071578720482, 0.332625280148, 0.380993033412, 0.179513723025, 0.033797021673, 0.00149222126]
+)
+
+
+class Tilted(NamedTuple):
+    """log Z = log ∫ sigmoid(f) N(f; m, v) df, its slope in m, and minus its second derivative."""
+
+    log_normaliser: EitherArray
+    slope: EitherArray
+    curvature: EitherArray
+
+
+def _erfcx_series() -> np.ndarray:
+    """Of (1 + x) erfcx(x), as a polynomial in u = (x - 3) / (x + 3). It is good to 1e-11."""
+
+    def function(u: Any) -> Any:
+        x = 3 * (1 + u) / (1 - u)
+        return (1 + x) * erfcx(x)
+
+    return chebyshev.cheb2poly(chebyshev.chebinterpolate(function, 16))[::-1].copy()
+
+
+_ERFCX = _erfcx_series()
+_EXP = 1 / factorial(np.arange(11, -1, -1))
+
+
+def _probit(m: Any, exponent: Any, inverse_sd: Any, share: float) -> tuple:
+    """One probit's integral, its slope and minus its curvature, each over e^exponent.
+
+    It is all arithmetic, so that it serves JAX's arrays and a vectorised loop alike. With library
+    calls for exp and erfcx, a sweep would take twice as long.
+    """
+    z = m * inverse_sd
+    power = -z * z / 2 - exponent
+    small, bell = power * (power > -64) / 128, 0.0
+    for i in range(len(_EXP)):
+        bell = bell * small + _EXP[i]
+    for _ in range(7):
+        bell = bell * bell
+    bell = share * bell * (power > -64)
+
+    x, scaled = abs(z) * 0.5**0.5, 0.0
+    inverse = 1 / ((x + 3) * (x + 1))
+    u = (x - 3) * (x + 1) * inverse
+    for i in range(len(_ERFCX)):
+        scaled = scaled * u + _ERFCX[i]
+    tail, density = bell * scaled * (x + 3) * inverse / 2, bell * inverse_sd * (2 * np.pi) ** -0.5
+    return tail + (m >= 0) * (share - 2 * tail), density, density * z * inverse_sd
+
+
+_one_probit = kernel(_probit, inline="always")
+
+
+@kernel
+def _add_probits(
+    m: np.ndarray, variance: np.ndarray, exponent: np.ndarray, sums: np.ndarray
+) -> None:
+    for term in range(len(_SHARES)):
+        share, width = _SHARES[term], _SLOPES[term] ** -2
+        for i in range(len(m)):
+            inverse_sd = 1 / np.sqrt(variance[i] + width)
+            mass, first, second = _one_probit(m[i], exponent[i], inverse_sd, share)
+            sums[0, i] += mass
+            sums[1, i] += first
+            sums[2, i] += second
+
+
+def tilted(mean: EitherArray, variance: EitherArray) -> Tilted:
+    xp = namespace(mean)
+    # A probit's tail is too thin, so reflect: sigmoid(f) = e^f sigmoid(-f).
+    far = mean < -variance / 2
+    m = xp.where(far, -mean - variance, mean)
+    # Every term is divided by the widest probit's exponential, which may underflow alone.
+    exponent = xp.square(xp.minimum(m, 0)) / (variance + _SLOPES[-1] ** -2) / -2
+    if xp is np:
+        sums = np.zeros((3, *m.shape))
+        _add_probits(
+            *(np.array(x, float).ravel() for x in (m, variance, exponent)), sums.reshape(3, -1)
+        )
+    else:
+        terms = zip([(variance + slope**-2) ** -0.5 for slope in _SLOPES], _SHARES, strict=True)
+        sums = xp.array([_probit(m, exponent, *term) for term in terms]).sum(0)
+    mass, first, second = sums
+
+    slope = first / mass
+    return Tilted(
+        xp.log(mass) + exponent + far * (mean + variance / 2),
+        xp.where(far, 1 - slope, slope),
+        second / mass + slope**2,
+    )
+
+
+def expected_sigmoid(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """The normaliser of `tilted`, taken on the side where it is small, and so precise."""
+    smaller = np.exp(tilted(*np.broadcast_arrays(-np.abs(mean), variance)).log_normaliser)
+    return np.where(mean > 0, 1 - smaller, smaller)

@@ -1,0 +1,133 @@
+"""Priors on correlation and covariance matrices. Each learns its size from the data."""
+
+from dataclasses import dataclass
+from typing import Self, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpyro.distributions as dist
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Float
+from numpyro.distributions import constraints
+from numpyro.distributions.util import validate_sample
+from scipy.special import gammaln, multigammaln
+
+from taskgrove._core.arrays import EitherArray
+from taskgrove._core.errors import InputError
+from taskgrove.models._priors.values import (
+    PositivePrior,
+    checked_number,
+    checked_prior,
+    register_fields,
+)
+
+
+@dataclass(frozen=True)
+class LKJ:
+    """The LKJ prior on a correlation matrix C, with density det(C)^(eta - 1).
+
+    `eta=1` is uniform, and larger values pull towards no correlation. The default is 1 + 15 D,
+    for D weights: under a weaker prior the mode overfits.
+    """
+
+    eta: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.eta is not None:
+            object.__setattr__(self, "eta", checked_number("eta", self.eta))
+
+    def _sized(self, size: int) -> Self:
+        return type(self)(1.0 + 15 * size) if self.eta is None else self
+
+    def _distribution(self, size: int) -> dist.Distribution:
+        return dist.LKJ(size, self._sized(size).eta, validate_args=False)
+
+
+@dataclass(frozen=True)
+class Barnard:
+    """Barnard, McCulloch and Meng's prior, under which each correlation is uniform on (-1, 1).
+
+    It is the correlation matrix of an inverse-Wishart with D + 1 degrees of freedom.
+    """
+
+    def _sized(self, size: int) -> Self:
+        return self
+
+    def _distribution(self, size: int) -> dist.Distribution:
+        return MarginallyUniform(size)
+
+
+@dataclass(frozen=True)
+class InverseWishart:
+    """The prior Λ ~ inverse-Wishart(df, scale² I). The default `df` is D + 1, for D weights.
+
+    `scale` is the paper's σ: a number, or a distribution on the positive numbers.
+    """
+
+    df: float | None = None
+    scale: PositivePrior = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "scale", checked_prior("scale", self.scale))
+        if self.df is not None:
+            object.__setattr__(self, "df", checked_number("df", self.df))
+
+    def _sized(self, size: int) -> Self:
+        if self.df is None:
+            return type(self)(size + 1, self.scale)
+        if isinstance(self.df, float) and self.df <= size - 1:
+            raise InputError(f"With {size} weights, df must be above {size - 1}, not {self.df:g}.")
+        return self
+
+
+CorrelationPrior: TypeAlias = LKJ | Barnard | None
+
+register_fields(LKJ, ("eta",))
+register_fields(Barnard, ())
+register_fields(InverseWishart, ("df", "scale"))
+
+
+def unit_diagonal(matrix: Float[EitherArray, "... D D"]) -> Float[EitherArray, "... D D"]:
+    sds = matrix.diagonal(axis1=-2, axis2=-1) ** 0.5
+    return matrix / sds[..., None] / sds[..., None, :]
+
+
+def _determinant_and_precisions(matrix: Array) -> tuple[Array, Array]:
+    """The log determinant, and the diagonal of the inverse."""
+    lower = jnp.linalg.cholesky(matrix)
+    identity = jnp.broadcast_to(jnp.eye(matrix.shape[-1]), matrix.shape)
+    inverse = solve_triangular(lower, identity, lower=True)
+    return 2 * jnp.log(lower.diagonal(axis1=-2, axis2=-1)).sum(-1), jnp.square(inverse).sum(-2)
+
+
+class MarginallyUniform(dist.Distribution):
+    """p(R) ∝ det(R)^(D (D - 1) / 2 - 1) Π det(R without row and column i)^(-(D + 1) / 2)."""
+
+    support = constraints.corr_matrix
+    pytree_aux_fields = ("size",)
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        super().__init__(event_shape=(size, size), validate_args=False)
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        normals = jax.random.normal(key, (*sample_shape, self.size + 1, self.size))
+        inverse = jnp.linalg.inv(jnp.linalg.qr(normals, mode="r"))
+        return unit_diagonal(inverse @ inverse.mT)
+
+    @validate_sample
+    def log_prob(self, value: Array) -> Array:
+        # A minor's determinant is det(R) times an entry of the inverse's diagonal.
+        log_determinant, precisions = _determinant_and_precisions(value)
+        half = (self.size + 1) / 2
+        constant = self.size * gammaln(half) - multigammaln(half, self.size)
+        return constant - half * (2 * log_determinant + jnp.log(precisions).sum(-1))
+
+    def log_penalty(self, value: Array) -> Array:
+        """What a search for a mode uses, since the density is unbounded near singular matrices.
+
+        It adds one observation of scatter I. For data of scatter S, with equal entries on the
+        diagonal, the top is then the inverse-Wishart's mode I + S, rescaled to a unit diagonal.
+        """
+        log_determinant, precisions = _determinant_and_precisions(value)
+        return -(log_determinant + precisions.sum(-1)) / 2

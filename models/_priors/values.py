@@ -1,0 +1,95 @@
+"""What a model's fields may hold, and how they enter compiled code."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+
+from taskgrove._core.errors import InputError
+
+PositivePrior: TypeAlias = dist.Distribution | float
+
+
+@dataclass(frozen=True)
+class TextPrior:
+    """A prior that a saved fit could only describe."""
+
+    text: str
+
+
+def text_priors(model: Any) -> dict[str, str]:
+    """By field, the priors that can no longer be run."""
+    return {
+        name: leaf.text
+        for name, value in vars(model).items()
+        for leaf in (value, getattr(value, "scale", None))
+        if isinstance(leaf, TextPrior)
+    }
+
+
+def is_zero(value: Any) -> bool:
+    """Whether a field holds a plain 0, rather than a distribution or a traced value."""
+    return isinstance(value, float) and value == 0
+
+
+def register_fields(cls: type, names: tuple[str, ...], switches: tuple[str, ...] = ()) -> None:
+    """Make a frozen dataclass a pytree, so that new values in these fields compile nothing.
+
+    Any other field is static, and so is one of the `switches` while it is 0, which takes its sites
+    out of the story.
+    """
+
+    def flatten(instance: Any) -> tuple[list, tuple]:
+        values = vars(instance)
+        off = [name for name in switches if is_zero(values.get(name))]
+        present = tuple(name for name in names if name in values and name not in off)
+        static = tuple(item for item in values.items() if item[0] not in present)
+        return [values[name] for name in present], (present, static)
+
+    def rebuild(layout: tuple, values: Any) -> Any:
+        # Leaves may be tracers here, so the constructor and its checks are passed over.
+        present, static = layout
+        instance: Any = object.__new__(cls)
+        vars(instance).update([*static, *zip(present, values, strict=True)])
+        return instance
+
+    jax.tree_util.register_pytree_node(cls, flatten, rebuild)
+
+
+def checked_number(name: str, value: Any, *, zero: bool = False) -> float:
+    if getattr(value, "shape", None) == ():
+        value = value.item()
+    number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    if not number or value < 0 or (value == 0 and not zero):
+        raise InputError(f"{name} must be a number {'from' if zero else 'above'} 0, not {value!r}.")
+    return float(value)
+
+
+def checked_prior(name: str, prior: Any, *, zero: bool = False) -> PositivePrior:
+    if isinstance(prior, TextPrior):
+        return prior
+    if not isinstance(prior, dist.Distribution):
+        if np.ndim(prior) or not hasattr(prior, "__float__"):
+            raise InputError(
+                f"{name} takes a NumPyro distribution, such as dist.HalfNormal(1.0), or a number "
+                f"that fixes it, not {prior!r}."
+            )
+        return checked_number(name, prior, zero=zero)
+    support = prior.support
+    if prior.shape() or support.is_discrete or not getattr(support, "lower_bound", -1) >= 0:
+        raise InputError(
+            f"{name} needs a distribution of one positive, continuous number, but this "
+            f"{type(prior).__name__} has support {support} and shape {prior.shape()}."
+        )
+    return prior
+
+
+def same_prior(first: Any, second: Any) -> bool:
+    """Equality by value, which NumPyro's distributions lack."""
+    if type(first) is not type(second):
+        return False
+    return np.array_equal(jax.tree.leaves(first), jax.tree.leaves(second))

@@ -1,0 +1,1 @@
+"""Trees of tasks: as arrays, as Newick text, as a distribution, and as users hold them."""

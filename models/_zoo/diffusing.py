@@ -1,0 +1,100 @@
+"""What the stories with a full Λ share, and those with a tree."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpyro
+from jaxtyping import Array, Float
+
+from taskgrove._core.errors import InputError
+from taskgrove.models._inputs.kernels import Inputs, log_likelihood
+from taskgrove.models._inputs.summaries import summarise_inputs
+from taskgrove.models._priors.matrices import CorrelationPrior, InverseWishart
+from taskgrove.models._priors.sites import (
+    positive,
+    root_factor,
+    standard_normal,
+    step_factor,
+    wishart_factor,
+)
+from taskgrove.models._priors.values import PositivePrior
+from taskgrove.models._trees.coalescent import Coalescent
+from taskgrove.models._trees.edges import Edges, descend, from_merges, star
+from taskgrove.models._trees.tree import Tree
+from taskgrove.models._zoo.base import Hyperparameters, Model
+
+
+class Correlated(Model):
+    """Λ has priors on its scales and correlations, or else one on the whole matrix."""
+
+    scale: PositivePrior
+    root_scale: PositivePrior
+    spread: float
+    correlation: CorrelationPrior
+    covariance: InverseWishart | None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        rivals = ("scale", "spread") + ("correlation",) * (self.correlation is not None)
+        if self.covariance is not None and (clashing := self._changed(*rivals)):
+            raise InputError(
+                f"covariance= is the whole prior on Λ, so {' and '.join(clashing)} would be "
+                "ignored. Give one or the other; InverseWishart has a scale of its own."
+            )
+
+    def _factors(self, size: int) -> tuple[Float[Array, "D D"], Float[Array, "D D"]]:
+        """The factors of Λ and of the root's covariance."""
+        if self.covariance is None:
+            factor = step_factor(self.scale, self.spread, self.correlation, size)
+            return factor, root_factor(self.root_scale, size)
+        factor = wishart_factor(self.covariance, size, diagonal=self.correlation is None)
+        return factor, positive("root_scale", self.root_scale) * factor
+
+
+class Bound(NamedTuple):
+    """What compiled code cannot work out from a `Tree`, or from traced rows."""
+
+    edges: Edges | None
+    inputs: Inputs | None
+
+
+class Diffusing(Correlated):
+    """A vector diffuses down a tree of tasks."""
+
+    tree: Tree | str | None
+    inputs: str | None
+    _bound = Bound(None, None)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.tree, Tree | None):
+            object.__setattr__(self, "tree", Tree.from_newick(self.tree))
+        if not isinstance(self.inputs, str | None) or self.inputs not in (None, "joint", "tree"):
+            raise InputError(f"inputs takes 'joint', 'tree' or None, not {self.inputs!r}.")
+        if self.inputs and self.tree:
+            raise InputError("inputs= helps to find the tree, so it does not go with tree=.")
+
+    def _known_edges(self, num_tasks: int) -> Edges | None:
+        if self._bound.edges is not None:
+            return self._bound.edges
+        if not isinstance(self.tree, Tree):
+            return star(num_tasks) if num_tasks < 3 else None
+        if len(self.tree.labels) != num_tasks:
+            raise InputError(f"The tree has {len(self.tree.labels)} leaves, for {num_tasks} tasks.")
+        # Copies: JAX remembers an array's precision, and fails if it meets it again in the other.
+        return Edges(*(part.copy() for part in self.tree._edges))
+
+    def _diffuse(
+        self, hyper: Hyperparameters, X: Any, task: Any, num_tasks: int
+    ) -> Float[Array, "K D"]:
+        """Draw the tree and the root, and take a step along each edge. Returns the leaves."""
+        edges, size = self._known_edges(num_tasks), X.shape[1]
+        if edges is None:
+            merges = numpyro.sample("tree", Coalescent(num_tasks))
+            edges = from_merges(merges)
+            if self.inputs:
+                inputs = self._bound.inputs or summarise_inputs(X, task, num_tasks)
+                numpyro.factor("inputs", log_likelihood(inputs, merges))
+        root = hyper.root_factor @ standard_normal("root", size)
+        steps = standard_normal("steps", len(edges.lengths), size) @ hyper.step_factor.T
+        return descend(edges, root, jnp.sqrt(edges.lengths)[:, None] * steps)[:num_tasks]

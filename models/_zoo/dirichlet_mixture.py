@@ -1,0 +1,67 @@
+"""Xue, Liao, Carin and Krishnapuram's model: tasks in a cluster share one weight vector."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from jaxtyping import Array, Float
+
+from taskgrove.models._likelihoods.observing import check_rows, observe, target_distribution
+from taskgrove.models._priors.sites import SPREAD
+from taskgrove.models._priors.values import PositivePrior
+from taskgrove.models._zoo.base import Hyperparameters, default_prior, half_normal
+from taskgrove.models._zoo.stick_breaking import StickBreaking, beta_breaks
+
+
+@dataclass(frozen=True, kw_only=True)
+class DirichletMixture(StickBreaking):
+    """Each task takes one of H atoms, with probabilities from sticks v_h ~ Beta(1, α).
+
+    Args:
+        concentration: α. A larger one makes more clusters.
+        components: H, where the process is cut off. The default is the number of tasks, up to 20.
+
+    The other fields are those of `LinearMultitask`, and describe the atoms.
+    """
+
+    scale: PositivePrior = half_normal()
+    root_scale: PositivePrior = half_normal()
+    noise: PositivePrior = half_normal()
+    noise_spread: PositivePrior = 0.0
+    spread: float = SPREAD
+    concentration: PositivePrior = default_prior(dist.Gamma, 2.0, 1.0)
+    components: int | None = None
+
+    _MOST_COMPONENTS = 20
+    _CONCENTRATIONS = ("concentration",)
+
+    def __call__(
+        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
+    ) -> None:
+        if y is None:
+            return self._with_assignments(X, task, num_tasks=num_tasks, likelihood=likelihood)
+        check_rows(X, task, y, num_tasks)
+        # Given y, the assignments are summed out, so that plain NUTS can run. A uniform number for
+        # each task then picks its atom from their posterior.
+        hyper, count = (
+            self._hyperparameters(X.shape[1], num_tasks, likelihood),
+            self._atom_count(num_tasks),
+        )
+        atoms, log_shares = self._atoms(hyper, count), self._log_shares(hyper, num_tasks, count)
+        rows = target_distribution(atoms @ jnp.asarray(X).T, hyper.noise, task).log_prob(y)
+        fits = jax.ops.segment_sum(rows.T, jnp.asarray(task), num_tasks)
+        picks = numpyro.sample("picks", dist.Uniform().expand([num_tasks]).to_event(1))
+        passed = jnp.cumsum(jax.nn.softmax(log_shares + fits), 1)[:, :-1] < picks[:, None]
+        assignments = numpyro.deterministic("assignments", passed.sum(1))
+        summed = jax.nn.logsumexp(log_shares + fits, 1)
+        numpyro.factor("other_atoms", (summed - fits[jnp.arange(num_tasks), assignments]).sum())
+        observe(numpyro.deterministic("weights", atoms[assignments]), hyper.noise, X, task, y)
+
+    def _log_shares(
+        self, hyper: Hyperparameters, num_tasks: int, count: int
+    ) -> Float[Array, "K H"]:
+        breaks = beta_breaks("sticks", hyper.concentrations[0], count - 1)
+        return jnp.tile(breaks.log_shares(), (num_tasks, 1))

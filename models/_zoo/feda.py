@@ -1,0 +1,34 @@
+"""Daumé's frustratingly easy domain adaptation: a shared and an own copy of every feature."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpyro
+
+from taskgrove.models._likelihoods.observing import observe
+from taskgrove.models._priors.sites import positive, standard_normal
+from taskgrove.models._priors.values import PositivePrior
+from taskgrove.models._zoo.base import Hyperparameters, Model, half_normal
+
+
+@dataclass(frozen=True, kw_only=True)
+class FEDA(Model):
+    """w_k = shared + own_k, with every entry of both N(0, scale²): one ridge penalty for all."""
+
+    scale: PositivePrior = half_normal()
+    noise: PositivePrior = half_normal()
+    noise_spread: PositivePrior = 0.0
+
+    def __call__(
+        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
+    ) -> None:
+        size = X.shape[1]
+        hyper = self._hyperparameters(size, num_tasks, likelihood)
+        both = standard_normal("root", size) + standard_normal("steps", num_tasks, size)
+        weights = numpyro.deterministic("weights", both @ hyper.step_factor.T)
+        observe(weights, hyper.noise, X, task, y)
+
+    def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+        factor = positive("scale", self.scale) * jnp.eye(size)
+        return Hyperparameters(factor, factor, self._noise(num_tasks, likelihood))

@@ -1,0 +1,52 @@
+"""Dunson, Xue and Carin's matrix stick-breaking: tasks may share some weights and not others."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpyro.distributions as dist
+from jaxtyping import Array, Float
+
+from taskgrove.models._priors.sites import SPREAD
+from taskgrove.models._priors.values import PositivePrior
+from taskgrove.models._zoo.base import Hyperparameters, default_prior, half_normal
+from taskgrove.models._zoo.stick_breaking import Breaks, StickBreaking, beta_breaks
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatrixStickBreaking(StickBreaking):
+    """Weight j of task k takes one of H atoms, by the sticks U[k, h] · V[j, h].
+
+    Args:
+        concentration: α, where U ~ Beta(1, α). A larger one makes tasks share fewer weights.
+        feature_concentration: β, where V ~ Beta(1, β). A larger one gives a weight more values.
+        components: H, where the process is cut off. The default is the number of tasks, up to 10.
+
+    The other fields are those of `LinearMultitask`, and describe the atoms.
+    """
+
+    scale: PositivePrior = half_normal()
+    root_scale: PositivePrior = half_normal()
+    noise: PositivePrior = half_normal()
+    noise_spread: PositivePrior = 0.0
+    spread: float = SPREAD
+    concentration: PositivePrior = default_prior(dist.Gamma, 2.0, 2.0)
+    feature_concentration: PositivePrior = default_prior(dist.Gamma, 2.0, 2.0)
+    components: int | None = None
+
+    _MOST_COMPONENTS = 10
+    _CONCENTRATIONS = ("concentration", "feature_concentration")
+
+    def __call__(
+        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
+    ) -> None:
+        self._with_assignments(X, task, y, num_tasks=num_tasks, likelihood=likelihood)
+
+    def _log_shares(
+        self, hyper: Hyperparameters, num_tasks: int, count: int
+    ) -> Float[Array, "K D H"]:
+        alpha, beta = hyper.concentrations
+        u = beta_breaks("task_sticks", alpha, num_tasks, 1, count - 1)
+        v = beta_breaks("sticks", beta, len(hyper.step_factor), count - 1)
+        # 1 - U V = (1 - U) + U (1 - V)
+        return Breaks(u.taken + v.taken, jnp.logaddexp(u.left, u.taken + v.left)).log_shares()

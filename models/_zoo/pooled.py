@@ -1,0 +1,39 @@
+"""The baseline that shares everything."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpyro
+
+from taskgrove.models._likelihoods.observing import observe
+from taskgrove.models._priors.sites import root_factor, standard_normal
+from taskgrove.models._priors.values import PositivePrior
+from taskgrove.models._trees.edges import Edges, star
+from taskgrove.models._zoo.base import Hyperparameters, Model, half_normal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pooled(Model):
+    """One weight vector for all tasks: ridge regression that ignores the task column."""
+
+    root_scale: PositivePrior = half_normal()
+    noise: PositivePrior = half_normal()
+    noise_spread: PositivePrior = 0.0
+
+    def __call__(
+        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
+    ) -> None:
+        size = X.shape[1]
+        hyper = self._hyperparameters(size, num_tasks, likelihood)
+        root = hyper.root_factor @ standard_normal("root", size)
+        weights = numpyro.deterministic("weights", jnp.tile(root, (num_tasks, 1)))
+        observe(weights, hyper.noise, X, task, y)
+
+    def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+        # Edges of length zero make Λ irrelevant.
+        factor = root_factor(self.root_scale, size)
+        return Hyperparameters(jnp.eye(size), factor, self._noise(num_tasks, likelihood))
+
+    def _known_edges(self, num_tasks: int) -> Edges:
+        return star(num_tasks, length=0.0)

@@ -1,0 +1,80 @@
+"""What the two mixtures share: atoms around a root, and sticks that choose among them."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from jaxtyping import Array, Float, Int
+
+from taskgrove.models._likelihoods.observing import observe
+from taskgrove.models._priors.sites import positive, root_factor, standard_normal, step_factor
+from taskgrove.models._priors.values import PositivePrior
+from taskgrove.models._zoo.base import Hyperparameters, Model
+
+
+class Breaks(NamedTuple):
+    """The logs of the share of a stick that is taken, and of the share that is left."""
+
+    taken: Float[Array, "... H-1"]
+    left: Float[Array, "... H-1"]
+
+    def log_shares(self) -> Float[Array, "... H"]:
+        """The last atom takes all that is left."""
+        zero = jnp.zeros_like(self.left[..., :1])
+        before = jnp.concatenate([zero, jnp.cumsum(self.left, -1)], -1)
+        return before + jnp.concatenate([self.taken, zero], -1)
+
+
+def beta_breaks(name: str, concentration: Array, *shape: int) -> Breaks:
+    """Beta(1, α), as 1 - exp(-E / α) for an exponential E: under a small α, Beta rounds to 1."""
+    left = -numpyro.sample(name, dist.Exponential().expand(shape).to_event(len(shape)))
+    return Breaks(jnp.log(-jnp.expm1(left / concentration)), left / concentration)
+
+
+class StickBreaking(Model):
+    """Atoms are N(root, diagonal Λ), and each weight of each task comes from one of them."""
+
+    scale: PositivePrior
+    root_scale: PositivePrior
+    spread: float
+    components: int | None
+    _MOST_COMPONENTS: int
+    _CONCENTRATIONS: tuple[str, ...]
+
+    def _log_shares(self, hyper: Hyperparameters, num_tasks: int, count: int) -> Array:
+        """The log probability of each of `count` atoms, for each assignment."""
+        raise NotImplementedError
+
+    def _atom_count(self, num_tasks: int) -> int:
+        return self.components or max(min(num_tasks, self._MOST_COMPONENTS), 2)
+
+    def _atoms(self, hyper: Hyperparameters, count: int) -> Float[Array, "H D"]:
+        size = len(hyper.step_factor)
+        root = hyper.root_factor @ standard_normal("root", size)
+        return root + standard_normal("steps", count, size) @ hyper.step_factor.T
+
+    def _weights(self, hyper: Hyperparameters, num_tasks: int, count: int) -> Float[Array, "K D"]:
+        atoms, log_shares = self._atoms(hyper, count), self._log_shares(hyper, num_tasks, count)
+        choice = dist.CategoricalLogits(log_shares, validate_args=False)
+        return chosen(atoms, numpyro.sample("assignments", choice.to_event()))
+
+    def _with_assignments(
+        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
+    ) -> None:
+        hyper = self._hyperparameters(X.shape[1], num_tasks, likelihood)
+        weights = self._weights(hyper, num_tasks, self._atom_count(num_tasks))
+        observe(numpyro.deterministic("weights", weights), hyper.noise, X, task, y)
+
+    def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+        return Hyperparameters(
+            step_factor(self.scale, self.spread, None, size),
+            root_factor(self.root_scale, size),
+            self._noise(num_tasks, likelihood),
+            concentrations=tuple(positive(n, getattr(self, n)) for n in self._CONCENTRATIONS),
+        )
+
+
+def chosen(atoms: Float[Array, "H D"], assignments: Int[Array, "K ..."]) -> Float[Array, "K D"]:
+    """The weights, from one assignment for each task, or for each of its weights."""
+    return atoms[assignments.reshape(len(assignments), -1), jnp.arange(atoms.shape[1])]

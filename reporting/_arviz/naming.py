@@ -1,0 +1,76 @@
+"""A model's sites as the variables that ArviZ sees: in the user's units, with named dimensions,
+and with no constant entries, which would make R-hat and the plots fail."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from taskgrove.datasets._encoding.scaling import Scaling
+from taskgrove.datasets._encoding.schema import Schema
+from taskgrove.inference._mcmc.chains import has_tree
+
+_DIMS = {
+    "weights": ["task", "feature"],
+    "log_sds": ["task", "feature"],
+    "task_noise": ["task"],
+    "scales": ["feature"],
+    "levels": ["feature"],
+}
+
+
+class Variables(NamedTuple):
+    values: dict[str, np.ndarray]  # each starts with (chain, draw)
+    dims: dict[str, list[str]]
+    coords: dict[str, list[str]]
+
+
+def _is_correlation(draws: np.ndarray, size: int) -> bool:
+    square = draws.shape[2:] == (size, size)
+    return square and np.allclose(draws.diagonal(0, 2, 3), 1) and np.allclose(draws, draws.mT)
+
+
+def variables(sites: dict[str, np.ndarray], schema: Schema, scaling: Scaling) -> Variables:
+    names, tasks = schema.weight_names, schema.tasks
+    found = Variables({}, {}, {"task": list(tasks), "feature": list(names)})
+    sites = {"weights": scaling.user_weights(sites["weights"])} | {
+        name: draws for name, draws in sites.items() if name != "weights"
+    }
+    for name in sites.keys() & {"noise", "task_noise"}:
+        sites[name] = scaling.target_unit * sites[name]
+    if has_tree(sites):
+        # A tree's own numbers mean something else at each draw.
+        heights = sites.pop("tree")[..., 2]
+        sites |= {"tree_height": heights[..., -1], "tree_length": heights.sum(2) + heights[..., -1]}
+    if "assignments" in sites and sites["assignments"].shape[2:3] == (len(tasks),):
+        labels = np.sort(sites.pop("assignments"), 2)
+        counts = 1 + (np.diff(labels, axis=2) > 0).sum(2)
+        sites["clusters"] = counts.reshape(*counts.shape[:2], -1).mean(2)
+
+    sizes = {len(tasks): "task", len(names): "feature"} if len(tasks) != len(names) else {}
+    for site, draws in sites.items():
+        name, shape = site.replace("/", "."), draws.shape[2:]
+        dims = _DIMS.get(site, [])
+        if tuple(len(found.coords[dim]) for dim in dims) != shape:
+            dims = [sizes.get(n, f"{name}_dim_{i}") for i, n in enumerate(shape)]
+            dims = (
+                dims
+                if len(set(dims)) == len(dims)
+                else [f"{name}_dim_{i}" for i in range(len(shape))]
+            )
+        if _is_correlation(draws, len(names)) and site != "weights":
+            first, second = np.triu_indices(len(names), 1)
+            draws, dims = draws[:, :, first, second], ["pair"]
+            found.coords["pair"] = [
+                f"{names[i]} & {names[j]}" for i, j in zip(first, second, strict=True)
+            ]
+        varies = (draws != draws[:1, :1]).any((0, 1))
+        if site != "weights" and not varies.all():
+            # Such as the triangle of a Cholesky factor. The entries that do vary keep their places.
+            draws, dims = draws[:, :, varies], [f"{name}_entry"]
+            found.coords[dims[0]] = [", ".join(map(str, place)) for place in np.argwhere(varies)]
+        if draws.size:
+            name = (
+                f"{name}_" if name in ("chain", "draw", "task", "feature", "pair", "row") else name
+            )
+            found.values[name], found.dims[name] = draws, dims
+    return found

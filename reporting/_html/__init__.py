@@ -1,0 +1,1 @@
+"""The report, and a notebook's view of a fit."""

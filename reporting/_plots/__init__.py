@@ -1,0 +1,1 @@
+"""The pictures. Each takes arrays and frames, and knows nothing of a fit."""

@@ -1,0 +1,232 @@
+"""The tree, with support, beside a heat map of the weights."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from jaxtyping import Float
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.text import Text
+from matplotlib.ticker import FuncFormatter
+
+from taskgrove.datasets._encoding.schema import Schema
+from taskgrove.models import Tree
+from taskgrove.models._trees import shape as _shape
+from taskgrove.reporting._plots.picture import Picture
+from taskgrove.reporting._plots.style import FAINT, INK, label, name_rows, settings, thinned
+from taskgrove.reporting._plots.text import common_unit, inches_of, plain, short, short_names
+
+_GROUP_COLOURS = ("#00876c", "#7b4fb5", "#c77700", "#b03a82", "#5f7f1c", "#0b7fa0", "#8a5a3c")
+_MOST_LABELS = 220
+_MOST_NUMBERED = 40  # tasks, in the heat map
+_MOST_COLUMNS = 80  # that are named
+_REPEAT = 6.0  # inches of a tall heat map, after which its columns are named again
+
+
+def plot_tree(tree: Tree, effects: Float[np.ndarray, "K D"], schema: Schema) -> Figure:
+    """`effects` are the weights of standardised features, in the target's units."""
+    tasks, size = effects.shape
+    row = float(np.clip(6.5 / tasks, 0.125, 0.4))  # inches
+    map_width = float(np.clip((0.72 if tasks <= _MOST_NUMBERED else 0.26) * size, 2.4, 11))
+    names = short_names(tree.labels)
+    wider, taller = _column_margins(schema, map_width / size)
+    figure_size = (
+        5.8 + map_width + max(map(inches_of, names)) + wider,
+        2.0 + row * min(tasks, _MOST_LABELS) + taller,
+    )
+    with mpl.rc_context(settings()):
+        figure = Figure(figure_size, layout=ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.1))
+        left, right = figure.subplots(1, 2, width_ratios=(4.4, map_width))
+        font = min(10.0, 62 * row)
+        order, colours = tree._leaf_order(), _draw_tree(left, tree, font, row)
+        _draw_weights(right, effects[order], schema, font, map_width / size)
+
+        shown = thinned(tasks, _MOST_LABELS)
+        label(right.yaxis, shown, [names[leaf] for leaf in order[shown]], fontsize=font)
+        _colour_names(right.get_yticklabels(), [colours[leaf] for leaf in order[shown]])
+        left.set_ylim(right.get_ylim())
+        title = f"Tasks, by {short(schema.task_column)}"
+        left.set_title(title, loc="left", fontweight="bold", pad=10)
+        title = f"Weights for {short(schema.target.name)}"
+        right.set_title(title, loc="left", fontweight="bold", pad=10)
+    return figure
+
+
+def _size(names: list[str], width: float, most: int) -> tuple[float, float]:
+    return width + max(map(inches_of, names)), max(1.5 + 0.145 * min(len(names), most), 2.8)
+
+
+def tree_alone(tree: Tree, schema: Schema, most: int = _MOST_LABELS) -> Picture:
+    """It is given the height of up to `most` names."""
+    names = short_names(tree.labels)
+
+    def draw(ax: Axes) -> None:
+        row, order = ax.bbox.height / ax.figure.dpi / len(tree.labels), tree._leaf_order()
+        colours = _draw_tree(ax, tree, float(np.clip(66 * row, 7, 10)), row)
+        ax.yaxis.tick_right()
+        ax.yaxis.set_label_position("right")
+        texts = name_rows(ax, [names[leaf] for leaf in order])
+        _colour_names(texts.values(), [colours[order[row]] for row in texts])
+
+    return Picture(f"Tasks, by {short(schema.task_column)}", _size(names, 4.8, most), draw)
+
+
+def heat_map(tree: Tree, effects: Float[np.ndarray, "K D"], schema: Schema) -> Picture:
+    names = short_names(tree.labels)
+
+    def draw(ax: Axes) -> None:
+        order, (width, height) = tree._leaf_order(), np.divide(ax.bbox.size, ax.figure.dpi)
+        font = min(10.0, 70 * height / len(order))
+        _draw_weights(ax, effects[order], schema, font, 0.85 * width / effects.shape[1])
+        name_rows(ax, [names[leaf] for leaf in order])
+
+    map_width = float(np.clip(0.72 * effects.shape[1], 2.4, 11))
+    width, height = _size(names, 2.2 + map_width, _MOST_LABELS)
+    wider, taller = _column_margins(schema, map_width / effects.shape[1])
+    size = width + wider, height + taller
+    return Picture(f"Weights for {short(schema.target.name)}", size, draw)
+
+
+def _colour_names(texts: Iterable[Text], colours: list[str]) -> None:
+    for text, colour in zip(texts, colours, strict=True):
+        text.set(color=colour, fontweight="normal" if colour == INK else "bold")
+
+
+def _places(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's height, and its row: midway between its outermost children's."""
+    depth, leaves = _shape.depths(tree._edges), len(tree.labels)
+    low, high = np.full(len(depth), np.inf), np.full(len(depth), -np.inf)
+    low[:leaves] = high[:leaves] = _shape.spans(tree._edges)[0][:leaves]
+    for node, parent in enumerate(tree._edges.parents):
+        middle = (low[node] + high[node]) / 2
+        low[parent], high[parent] = min(low[parent], middle), max(high[parent], middle)
+    return depth.max() - depth, (low + high) / 2
+
+
+def _draw_tree(ax: Axes, tree: Tree, font: float, row: float) -> list[str]:
+    """Draw the tree, with `row` inches to a leaf, and return every node's colour."""
+    parents, leaves = np.asarray(tree._edges.parents), len(tree.labels)
+    (x, y), (start, stop) = _places(tree), _shape.spans(tree._edges)
+    reach, members = x.max() or 1.0, tree._members()
+    groups, firm = tree._shown_groups()
+    inks = dict(zip(groups, itertools.cycle(_GROUP_COLOURS)))
+    colours = [INK] * len(x)
+    for node in reversed(range(len(parents))):
+        colours[node] = colours[parents[node]]
+        if node >= leaves and members[node - leaves] in inks:
+            colours[node] = inks[members[node - leaves]]
+            if firm:
+                ends, edge = (start[node] - 0.42, stop[node] - 0.58), x[node] + 0.02 * reach
+                ax.fill_betweenx(ends, 0, edge, color=colours[node], alpha=0.13, linewidth=0)
+
+    support = np.append(np.zeros(leaves), np.nan_to_num(tree._support, nan=0.0))[:-1]
+    elbows = [[(x[p], y[p]), (x[p], y[n]), (x[n], y[n])] for n, p in enumerate(parents)]
+    ax.add_collection(LineCollection(elbows, colors=colours[:-1], linewidths=font / 6.5))
+    ax.hlines(y[:leaves], x[:leaves], 0, colors=FAINT, linestyles=":", linewidths=0.7)
+    for node in np.flatnonzero(support).tolist():
+        named = members[node - leaves] in inks
+        has_room = x[parents[node]] - x[node] > 0.07 * reach * font / 10
+        visible = stop[node] - start[node] > max(2 * leaves / _MOST_LABELS, 0.2 / row)
+        if visible and (named or has_room or support[node] >= 0.8):
+            ax.annotate(
+                f"{support[node]:.0%}",
+                (x[node], y[node]),
+                xytext=(-2, 1.5),
+                textcoords="offset points",
+                ha="right",
+                va="bottom",
+                fontsize=0.8 * font,
+                fontweight="bold" if named else "normal",
+                color=colours[node],
+                bbox={"facecolor": "white", "alpha": 0.7, "pad": 0.3, "linewidth": 0},
+            )
+
+    ax.set(xlim=(1.04 * reach, 0), yticks=[])
+    ax.spines[["left", "top", "right"]].set_visible(False)
+    key = ["Merge height: tasks that merge lower share more."]
+    if support.any():
+        key.append("Percentages are support: the share of trees with that group.")
+    if inks:
+        key.append(
+            f"Colours mark {'firm groups' if firm else 'the main branches: tentative groups'}."
+        )
+    ax.set_xlabel("\n".join(key), fontsize=8.5, linespacing=1.4)
+    return colours
+
+
+def _tilt(cell: float) -> float:
+    """Of the columns' names, in degrees, where a column is `cell` inches wide."""
+    return 35 if cell > 0.3 else 90
+
+
+def _column_margins(schema: Schema, cell: float) -> tuple[float, float]:
+    """The width and the height that long names of columns add to a figure."""
+    longest = max(map(inches_of, short_names(schema.weight_names)))
+    angle = np.radians(_tilt(cell))
+    return max(longest * np.cos(angle) - 1, 0), 2 * longest * np.sin(angle)
+
+
+def _name_columns(ax: Axes, schema: Schema, cell: float) -> None:
+    """At the foot and at the top, and on a tall map along the columns too."""
+    names = short_names(schema.weight_names)
+    shown = thinned(len(names), _MOST_COLUMNS)
+    ax.tick_params(axis="x", labeltop=True)
+    style: dict[str, Any] = {"rotation": _tilt(cell), "rotation_mode": "anchor"}
+    label(ax.xaxis, shown, [names[j] for j in shown], fontsize=9 if cell > 0.2 else 7, **style)
+    for tick in ax.xaxis.get_major_ticks():
+        tick.label1.set(ha="right", va="center")
+        tick.label2.set(ha="left", va="center")
+
+    # A name runs up the edge of its column, and must leave most of each cell to be seen.
+    if cell < 0.2:
+        return
+    stretches = round(ax.bbox.height / ax.figure.dpi / _REPEAT)
+    style = {"rotation": 90, "ha": "left", "va": "center", "size": 7, "in_layout": False}
+    style["bbox"] = {"facecolor": "white", "alpha": 0.8, "pad": 0.5, "linewidth": 0}
+    for height in np.linspace(0, 1, stretches + 1)[1:-1]:
+        for column, name in enumerate(names):
+            ax.text(column - 0.5, height, name, transform=ax.get_xaxis_transform(), **style)
+
+
+def _write_numbers(ax: Axes, values: np.ndarray, limit: float, font: float) -> None:
+    """Every cell has the same decimals: enough for two or three digits of `limit`."""
+    decimals = 0 if limit >= 100 else max(2, 1 - int(np.floor(np.log10(limit))))
+    style: dict[str, Any] = {"ha": "center", "va": "center", "size": 0.8 * font, "in_layout": False}
+    for (row, column), value in np.ndenumerate(values):
+        colour = "white" if abs(value) > 0.6 * limit else INK
+        ax.text(column, row, f"{value:z,.{decimals}f}".replace("-", "−"), color=colour, **style)
+
+
+def _draw_weights(ax: Axes, effects: np.ndarray, schema: Schema, font: float, cell: float) -> None:
+    limit = float(np.quantile(np.abs(effects), 0.99)) or 1.0
+    unit, unit_name = common_unit(limit)
+    image = ax.imshow(
+        effects, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest"
+    )
+    if cell > 0.55 and len(effects) <= _MOST_NUMBERED:
+        _write_numbers(ax, effects / unit, limit / unit, font)
+
+    _name_columns(ax, schema, cell)
+    ax.tick_params(length=0, pad=5)
+    ax.spines[:].set_visible(False)
+    if effects.shape[1] <= _MOST_COLUMNS:
+        ax.vlines(np.arange(effects.shape[1] - 1) + 0.5, *ax.get_ylim(), colors="white")
+
+    bar = ax.figure.colorbar(
+        image,
+        ax=ax,
+        shrink=min(1, 4.5 / ax.figure.bbox.height * ax.figure.dpi),
+        aspect=28,
+        pad=0.03,
+        anchor=(0, 1),
+        format=FuncFormatter(lambda value, _: plain(value / unit)),
+    )
+    outcome = "log odds" if schema.target.classes else "the target"
+    key = f"Change in {outcome}\nfor one sd of a feature"
+    bar.set_label(f"{key},\nin {unit_name}" if unit_name else key, fontsize=9)
+    bar.outline.set_visible(False)  # type: ignore[operator]
