@@ -10,14 +10,19 @@ from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from taskgrove._core.errors import InputError, listing, warn
-from taskgrove._fit.refitting import with_priors
-from taskgrove._fitting import fit as fit_model
-from taskgrove.datasets import Tasks
-from taskgrove.datasets._encoding.frames import as_pandas, check_alignment, matrix_frame, select
-from taskgrove.datasets._encoding.headers import respell
-from taskgrove.datasets._encoding.roles import check_task_column
-from taskgrove.models._zoo.names import model_named
+from taskgrove._core import InputError, listing, warn
+from taskgrove._fit import fit as fit_model
+from taskgrove.datasets._encoding import (
+    as_pandas,
+    check_alignment,
+    check_task_column,
+    matrix_frame,
+    respell,
+    select,
+)
+from taskgrove.datasets._tasks import Tasks
+from taskgrove.models._editing import with_priors
+from taskgrove.models._zoo import as_story
 
 _ONLY_TASK = "all"
 
@@ -41,7 +46,7 @@ class _Multitask(BaseEstimator):
         priors = {k.removeprefix("model__"): params.pop(k) for k in [*params] if "model__" in k}
         super().set_params(**params)
         if priors:
-            model = model_named(self.model) if isinstance(self.model, str) else self.model
+            model = as_story(self.model)
             self.model = with_priors(model, priors)
         return self
 

@@ -13,10 +13,11 @@ from scipy.special import log_expit
 from scipy.stats import chisquare, norm
 
 import taskgrove as tg
-from taskgrove.datasets._encoding.scaling import Problem
+from taskgrove.datasets._encoding.design import Design
 from taskgrove.inference._base.job import Job
 from taskgrove.inference._routines import run
 from taskgrove.models._trees.shape import heights
+from taskgrove.models._trees.tree import dendrogram_of
 from taskgrove.models._zoo.names import MODELS
 
 TASKS, FEATURES, ROWS = 4, 1, 8
@@ -24,14 +25,14 @@ KEPT, THINNING, BINS = 49, 6, 10
 SAMPLER = tg.inference.NUTS(chains=1, warmup=150, draws=KEPT * THINNING)
 
 
-def quantities(values, problem):
+def quantities(values, design):
     """Each is one number a draw. The log likelihood catches what the single sites may miss."""
     weights = values["weights"]
-    f = (weights[:, problem.task] * problem.X).sum(2)
-    if problem.likelihood == "logistic":
-        log_likelihood = log_expit((2 * problem.y - 1) * f)
+    f = (weights[:, design.task] * design.X).sum(2)
+    if design.likelihood == "logistic":
+        log_likelihood = log_expit((2 * design.y - 1) * f)
     else:
-        log_likelihood = norm.logpdf(problem.y, f, values["noise"][:, None])
+        log_likelihood = norm.logpdf(design.y, f, values["noise"][:, None])
     found = {
         "intercept": weights[:, 0, 0],
         "slope": weights[:, 1, 1],
@@ -46,16 +47,16 @@ def quantities(values, problem):
 def ranks(name, likelihood, seed):
     data, truth = tg.simulate(name, TASKS, FEATURES, ROWS, seed, likelihood=likelihood)
     X = np.column_stack([np.ones(len(data)), data.to_frame()[list(data.features)]])
-    problem = Problem(X, np.repeat(range(TASKS), ROWS), np.array(data.y), TASKS, likelihood)
-    chains = run(MODELS[name](), SAMPLER, Job(problem, seed)).joint
+    design = Design(X, np.repeat(range(TASKS), ROWS), np.array(data.y), TASKS, likelihood)
+    chains = run(MODELS[name](), SAMPLER, Job(design, seed)).joint
     draws = {site: values[0, ::THINNING] for site, values in chains.values.items()}
 
     tree = truth.pop("tree", None)
-    true = quantities({site: np.asarray(value)[None] for site, value in truth.items()}, problem)
-    drawn = quantities(draws, problem)
+    true = quantities({site: np.asarray(value)[None] for site, value in truth.items()}, design)
+    drawn = quantities(draws, design)
     if tree is not None:
         for label, which in (("first merge", min), ("tree height", max)):
-            true[label] = which(heights(tree._edges)[TASKS:])
+            true[label] = which(heights(dendrogram_of(tree).edges)[TASKS:])
             drawn[label] = np.array([which(merges[:, 2]) for merges in draws["tree"]])
     rng = np.random.default_rng(seed)  # for ties, as when two tasks share an atom
     found = {

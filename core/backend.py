@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.special
 from scipy.sparse import csc_array
 
 from taskgrove._core.arrays import EitherArray
@@ -28,3 +29,7 @@ def segment_sum(values: EitherArray, segments: EitherArray, count: int) -> Eithe
     places = np.ones(len(values)), segments, np.arange(len(values) + 1)
     flat = values.reshape(len(values), math.prod(values.shape[1:]))
     return (csc_array(places, (count, len(values))) @ flat).reshape(count, *values.shape[1:])
+
+
+def special_functions(array: EitherArray) -> Any:
+    return jax.scipy.special if isinstance(array, jax.Array) else scipy.special

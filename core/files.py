@@ -11,6 +11,8 @@ from pathlib import Path
 from taskgrove._core.errors import InputError
 from taskgrove._core.text_files import user_path
 
+FIT_FILE = "fit.nc"  # in a folder of results
+
 
 def writable(path: Path) -> Path:
     """Where the file would go. Ask before the work that is to fill it."""

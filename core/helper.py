@@ -5,66 +5,56 @@ the command does whatever it has not delivered, so its failure costs only time.
 """
 
 import os
-import pickle
-import subprocess
-import sys
-import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
+from importlib import import_module
 from typing import Any, Self
 
 from taskgrove._core.start import start_quickly
+
+# It may be killed at any moment, so it must write nothing to the cache of compiled code.
+_SETTINGS = {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "1e9"}
 
 
 class Helper:
     """Make it before the slow imports, so that the two processes import side by side."""
 
     def __init__(self, wanted: bool) -> None:
-        self.done: dict[int, Any] = {}  # by the job's number
-        self._process: subprocess.Popen[bytes] | None = None
-        self._talk: threading.Thread | None = None
+        self._jobs: dict[int, Future] = {}
+        self._pool: Any = None
         if not wanted:
             return
-        # It may be killed at any moment, so it must write nothing to the cache of compiled code.
-        settings = os.environ | {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "1e9"}
+        from joblib.externals.loky import ProcessPoolExecutor
+
+        # Or a user's pickle.py, beside their table, would be imported in place of Python's.
+        os.environ["PYTHONSAFEPATH"] = "1"
         with suppress(OSError):
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                env=settings,
-            )
+            pool = ProcessPoolExecutor(1, env=_SETTINGS)
+            pool.submit(_prepare)
+            self._pool = pool
 
     @property
     def running(self) -> bool:
-        return self._process is not None
+        return self._pool is not None
 
     def begin(self, function: Callable[..., Any], jobs: Sequence[tuple]) -> None:
         """The helper takes the jobs from the last, and the command should take them in order."""
-        if (process := self._process) is None:
-            return
-        orders = pickle.dumps((function, jobs[::-1]))
+        with suppress(RuntimeError):  # it has died
+            for number in reversed(range(len(jobs) if self.running else 0)):
+                self._jobs[number] = self._pool.submit(function, *jobs[number])
 
-        def talk() -> None:
-            assert process.stdin
-            assert process.stdout
-            with suppress(OSError, EOFError, pickle.UnpicklingError):
-                process.stdin.write(orders)
-                process.stdin.flush()
-                for number in reversed(range(len(jobs))):
-                    self.done[number] = pickle.load(process.stdout)
-
-        self._talk = threading.Thread(target=talk, daemon=True)
-        self._talk.start()
+    def result(self, number: int) -> Any:
+        """That job's, or None if it has not been delivered."""
+        job = self._jobs.get(number)
+        if job is None or not job.done() or job.exception():
+            return None
+        return job.result()
 
     def dismiss(self) -> None:
-        if (process := self._process) is not None:
-            process.kill()
-            if self._talk is not None:
-                self._talk.join()
-            with suppress(OSError), process:  # which closes the pipes
-                self._process = None
+        if self.running:
+            self._pool.shutdown(kill_workers=True)
+            self._pool = None
 
     def __enter__(self) -> Self:
         return self
@@ -73,17 +63,9 @@ class Helper:
         self.dismiss()
 
 
-def _serve() -> None:
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # so that nothing printed falls among the replies
+def _prepare() -> None:
+    """In the helper, while the command reads its table."""
+    for stream in (1, 2):  # the command alone speaks to the user, even of Ctrl-C
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     start_quickly()
-    import taskgrove._evaluation.cross_validation  # noqa: F401  (the slow imports, while the table is read)
-
-    function, jobs = pickle.load(sys.stdin.buffer)
-    for job in jobs:
-        pickle.dump(function(*job), replies)
-        replies.flush()
-
-
-if __name__ == "__main__":
-    _serve()
+    import_module("taskgrove._evaluation")

@@ -24,7 +24,7 @@ class _MendingCache(FunctionCache):
             super().save_overload(sig, data)
 
 
-def kernel(function: Callable, **options: Any) -> Any:
+def numba_kernel(function: Callable, **options: Any) -> Any:
     """Compile at the first call, and keep the result on disk wherever numba can write.
 
     numba notices a change only in the function's own file, so a kernel calls no kernel of another.
@@ -33,5 +33,5 @@ def kernel(function: Callable, **options: Any) -> Any:
     options |= {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
     compiled: Any = numba.njit(**options)(function)
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
-        compiled._cache = _MendingCache(function)  # as `cache=True` sets numba's own
+        compiled._cache = _MendingCache(function)  # noqa: SLF001  (as `cache=True` does)
     return compiled

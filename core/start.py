@@ -5,7 +5,6 @@ import gc
 import os
 import re
 import sys
-import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,7 +14,9 @@ from taskgrove._core.cpus import cores
 from taskgrove._core.text_files import user_path
 
 _MOST_BYTES = 500_000_000
-_DAMAGED = re.compile(r"Error reading persistent compilation cache entry for '(?P<program>[^']+)'")
+_TROUBLE = re.compile(
+    r"Error (?P<action>reading|writing) persistent compilation cache entry for '(?P<program>[^']+)'"
+)
 
 
 def start_quickly() -> None:
@@ -42,31 +43,30 @@ def _keep_compiled_code() -> None:
     folder = user_path(home) / "compiled"
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        _trim(folder)
     except OSError:
         return
     if os.access(folder, os.W_OK):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_MOST_BYTES))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-        # A full disk costs only a compilation.
-        warnings.filterwarnings("ignore", "Error writing persistent compilation cache")
 
 
 def mends_the_cache(warning: str) -> bool:
-    """If JAX warns of a damaged entry, remove it. JAX writes over none, and would warn for ever."""
-    damaged = _DAMAGED.match(warning)
-    if damaged is None:
+    """Whether this is JAX's warning of its cache, which costs only a compilation.
+
+    JAX writes over no damaged entry, and writes nothing at all beside an entry whose time of use is
+    missing. So those are removed.
+    """
+    trouble = _TROUBLE.match(warning)
+    if trouble is None:
         return False
     for path in Path(os.environ.get("JAX_COMPILATION_CACHE_DIR", "")).glob("*-cache"):
-        if path.name.startswith(f"{damaged['program']}-"):
+        if trouble["action"] == "reading":
+            spoilt = path.name.startswith(f"{trouble['program']}-")
+        else:
+            used = path.with_name(path.name.removesuffix("cache") + "atime")
+            spoilt = "-atime" in warning and not used.exists()
+        if spoilt:
             with suppress(OSError):
                 path.unlink()
     return True
-
-
-def _trim(folder: Path) -> None:
-    """Drop the oldest programs past the limit."""
-    files, total = [(path, path.stat()) for path in folder.glob("*-cache")], 0
-    for path, status in sorted(files, key=lambda each: -each[1].st_mtime):
-        if (total := total + status.st_size) > _MOST_BYTES:
-            path.unlink(missing_ok=True)

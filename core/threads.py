@@ -9,7 +9,7 @@ _T = TypeVar("_T")
 _R = TypeVar("_R")
 
 
-def in_order(function: Callable[[_T], _R], items: Iterable[_T], threads: int) -> Iterator[_R]:
+def threaded_map(function: Callable[[_T], _R], items: Iterable[_T], threads: int) -> Iterator[_R]:
     """`map`, with no more items under way than there are threads, plus one."""
     if threads < 2:
         yield from map(function, items)

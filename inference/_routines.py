@@ -1,69 +1,44 @@
 """Which routine fits which model."""
 
-from functools import singledispatch
+from collections.abc import Callable
 
-from taskgrove._core.errors import InputError, listing, quoted
-from taskgrove.datasets._encoding.limits import estimated_bytes
-from taskgrove.inference._base.job import Job, check_memory
-from taskgrove.inference._base.methods import EM, NUTS, Method, method_name
-from taskgrove.inference._base.posterior import Posterior
-from taskgrove.inference._em.bickel import bickel_em
-from taskgrove.inference._em.mixtures import mixture_em
-from taskgrove.inference._em.scales import scales_em
-from taskgrove.inference._em.weights import weights_em
-from taskgrove.inference._mcmc.nuts import run_nuts
-from taskgrove.inference._paper.tuning import paper_em
-from taskgrove.inference._runtime.precision import numerics
-from taskgrove.models import Bickel, ScaleDiffusion
-from taskgrove.models._inputs.summaries import summarise_inputs, tell_tasks_apart
-from taskgrove.models._priors.values import text_priors
-from taskgrove.models._zoo.base import MATRIX_FIELDS, Model
-from taskgrove.models._zoo.diffusing import Diffusing
-from taskgrove.models._zoo.names import MODELS, Story, name_of, zoo_name
-from taskgrove.models._zoo.stick_breaking import StickBreaking
+from taskgrove._core import InputError, quoted
+from taskgrove.datasets._encoding import estimated_bytes
+from taskgrove.inference._base import (
+    EM,
+    NUTS,
+    Job,
+    Method,
+    Posterior,
+    check_memory,
+    check_pairing,
+    check_priors,
+)
+from taskgrove.inference._em import bickel_em, mixture_em, scales_em, weights_em
+from taskgrove.inference._mcmc import run_nuts
+from taskgrove.inference._paper import paper_em
+from taskgrove.inference._runtime import numerics
+from taskgrove.models._inputs import summarise_inputs, tell_tasks_apart
+from taskgrove.models._priors import LKJ, fields_with_leaf
+from taskgrove.models._zoo import (
+    Diffusing,
+    Model,
+    Story,
+    given_tree,
+    known_edges,
+    reads_inputs,
+    traits_of,
+)
 
 # The trees' consensus takes memory in the square of the tasks.
 MOST_LEAVES = 10_000
-_PAPER_METHODS = {"weight-diffusion": ("laplace-em", "hard-em"), "scale-diffusion": ("hard-em",)}
-
-
-@singledispatch
-def _run_em(model: Model, method: EM, job: Job) -> Posterior:
-    """The stories that are not registered differ only in their tree and hyperparameters."""
-    return weights_em(model, method, job)
-
-
-_run_em.register(ScaleDiffusion, scales_em)
-_run_em.register(StickBreaking, mixture_em)
-_run_em.register(Bickel, bickel_em)
-
-
-def methods_for(model: Story) -> tuple[str, ...]:
-    name = zoo_name(model)
-    if name is None:
-        return ("nuts",)
-    return ("em",) if name == "bickel" else ("em", "nuts", *_PAPER_METHODS.get(name, ()))
-
-
-def check_pairing(model: Story, method: Method) -> None:
-    if isinstance(model, type) or not callable(model):
-        raise InputError(
-            f"{model!r} is not a model. Give an instance of a class in taskgrove.models, a "
-            f"NumPyro model of your own, or one of the names {listing(MODELS, 12)}."
-        )
-    name = method_name(method)
-    if name in methods_for(model):
-        return
-    served = [each for each, story in MODELS.items() if name in methods_for(story())]
-    reason = f"The method {name!r} does not fit {quoted(name_of(model))}."
-    if parents := [c for c in MODELS.values() if isinstance(model, c) and not zoo_name(model)]:
-        reason = (
-            f"{name_of(model)} overrides the story of {parents[0].__name__}, which {name} fits."
-        )
-    raise InputError(
-        f"{reason} For this model use {listing(methods_for(model))}. "
-        f"The method {name!r} serves {listing(served, 12)}."
-    )
+# By the name that a model's traits give.
+_EM_ROUTINES: dict[str, Callable[[Model, EM, Job], Posterior]] = {
+    "weights": weights_em,
+    "scales": scales_em,
+    "mixture": mixture_em,
+    "bickel": bickel_em,
+}
 
 
 def run(model: Story, method: Method, job: Job) -> Posterior:
@@ -75,45 +50,51 @@ def run(model: Story, method: Method, job: Job) -> Posterior:
             return run_nuts(model, method, job)
         assert isinstance(model, Model)
         if isinstance(method, EM):
-            return _run_em(model, method, job)
+            return _EM_ROUTINES[traits_of(model).em_routine](model, method, job)
         assert isinstance(model, Diffusing)
         return paper_em(model, method, job)
 
 
-def check_priors(model: Story) -> None:
-    for name, text in text_priors(model).items() if isinstance(model, Model) else ():
-        raise InputError(
-            f"The prior on {name} was saved only as text ({text}). To fit this model again, give "
-            f"the prior anew, as in fit.refit({name}=...)."
-        )
-
-
 def _check_model(model: Model, method: Method, job: Job) -> None:
     check_priors(model)
-    problem, trees = job.problem, 0
     if isinstance(method, EM):
-        for name in MATRIX_FIELDS:
-            if (getattr(getattr(model, name, None), "eta", None) or 1) < 1:
-                raise InputError(
-                    "LKJ with eta below 1 has no mode, which EM needs. Use 1 or more, or 'nuts'."
-                )
-        trees = method.trees * isinstance(model, StickBreaking | ScaleDiffusion)
-    if isinstance(model, Diffusing) and model._known_edges(problem.num_tasks) is None:
-        trees = getattr(method, "trees", 1)
-        if problem.num_tasks > MOST_LEAVES:
-            raise InputError(
-                f"{problem.num_tasks:,} tasks are too many to learn a tree: the limit is "
-                f"{MOST_LEAVES:,}. Check that the task column {quoted(job.task_column)} is not an "
-                "ID, or use the model 'yu'."
-            )
-        X, task, _, count, _ = job.every_row
-        if model.inputs and not tell_tasks_apart(summarise_inputs(X, task, count)):
-            outcome = (
-                "the tree is a star" if model.inputs == "tree" else "they do not guide the tree"
-            )
-            job.warn(f"The tasks' inputs differ no more than by chance, so {outcome}.")
-    elif getattr(model, "tree", None) is not None:
-        trees = max(trees, 1)
-    needed = estimated_bytes(len(problem.y), problem.num_tasks, job.size, trees)
+        _check_has_a_mode(model)
+    design = job.design
+    learns_tree = traits_of(model).has_tree and known_edges(model, design.num_tasks) is None
+    if learns_tree:
+        _check_can_learn_tree(model, job)
+
+    trees = _components(model, method, learns_tree)
+    needed = estimated_bytes(len(design), design.num_tasks, design.size, trees)
     advice = "Use fewer trees, tasks or features, or a model that needs less, such as 'yu'."
     check_memory(needed, advice if trees else "Use fewer tasks or features.")
+
+
+def _check_has_a_mode(model: Model) -> None:
+    for name in fields_with_leaf(model, "matrix"):
+        prior = getattr(model, name)
+        if isinstance(prior, LKJ) and prior.eta is not None and prior.eta < 1:
+            raise InputError(
+                "LKJ with eta below 1 has no mode, which EM needs. Use 1 or more, or 'nuts'."
+            )
+
+
+def _check_can_learn_tree(model: Model, job: Job) -> None:
+    count = job.design.num_tasks
+    if count > MOST_LEAVES:
+        raise InputError(
+            f"{count:,} tasks are too many to learn a tree: the limit is {MOST_LEAVES:,}. Check "
+            f"that the task column {quoted(job.task_column)} is not an ID, or use the model 'yu'."
+        )
+    use = reads_inputs(model)
+    if use and not tell_tasks_apart(summarise_inputs(job.every_row.X, job.every_row.task, count)):
+        outcome = "the tree is a star" if use == "tree" else "they do not guide the tree"
+        job.warn(f"The tasks' inputs differ no more than by chance, so {outcome}.")
+
+
+def _components(model: Model, method: Method, learns_tree: bool) -> int:
+    """How many trees, or sets of assignments, the fit will hold."""
+    traits = traits_of(model)
+    if isinstance(method, EM) and (learns_tree or traits.has_atoms or traits.diffuses_scales):
+        return method.trees
+    return int(learns_tree or given_tree(model) is not None)

@@ -8,8 +8,9 @@ from scipy.special import log_expit, softmax
 from scipy.stats import norm
 
 import taskgrove as tg
-from taskgrove.datasets._encoding.scaling import Problem
+from taskgrove.datasets._encoding.design import Design
 from taskgrove.inference._predict.replicates import prior_draws
+from taskgrove.models._zoo.base import known_edges
 
 
 def shared_lengths(parents, lengths, leaves):
@@ -70,8 +71,8 @@ def importance_check(fit, data, rounds=12):
     The figures compared are bounded, since some priors have no finite mean.
     """
     given, rng = tg.prepare(data), np.random.default_rng(0)
-    problem, known = Problem(**given), fit.model._known_edges(given["num_tasks"])
-    parts = [prior_draws(fit.model, known, problem, 1000, rng) for _ in range(rounds)]
+    design, known = Design(**given), known_edges(fit.model, given["num_tasks"])
+    parts = [prior_draws(fit.model, known, design, 1000, rng) for _ in range(rounds)]
     prior = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     chains = fit._posterior.joint.values
 

@@ -33,7 +33,7 @@ def public_objects():
         module = import_module(f"taskgrove{suffix}")
         found |= {f"taskgrove{suffix}.{name}": getattr(module, name) for name in module.__all__}
     found["Fit.diagnostics()"] = import_module("taskgrove._state.diagnostics").Diagnostics
-    found["explore()"] = import_module("taskgrove._explore").Explorer
+    found["explore()"] = import_module("taskgrove._explore.explorer").Explorer
     return found
 
 

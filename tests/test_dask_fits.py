@@ -20,6 +20,8 @@ from tables import LIKELIHOODS, fit, noisy_shops, shops, tasks
 import taskgrove as tg
 from taskgrove import InputError
 from taskgrove._core.errors import collected_warnings
+from taskgrove._fit.result import training_of
+from taskgrove.datasets._tasks.tasks import table_of, tasks_of
 from taskgrove.inference._sites import on_dask as _partition_sites
 from taskgrove.models import LinearMultitask, WeightDiffusion
 
@@ -181,7 +183,7 @@ def test_a_gaussian_fit_reads_the_rows_three_times_and_a_refit_once():
 
 def test_only_a_partitions_own_tasks_travel():
     data = on_dask(parts := cut(shops(rows=1000), 2000))
-    sums = _partition_sites._gaussian_sums(parts[0], "", data._reader)
+    sums = _partition_sites._gaussian_sums(parts[0], "", table_of(data).reader)
     assert sums.present.tolist() == [0, 1]
     assert len(pickle.dumps(sums)) < 1000
 
@@ -318,13 +320,13 @@ def test_what_needs_the_rows_says_so(lazy_fit):
     way_out = "needs the rows in memory.*a sample that fits"
     for name, call in NEEDS_ROWS.items():
         with pytest.raises(InputError, match=way_out) as error:
-            call(lazy_fit._data, lazy_fit)
+            call(tasks_of(training_of(lazy_fit)), lazy_fit)
         assert name in str(error.value)
     for plot in (tg.plots.calibration, tg.plots.residuals, tg.plots.prior_predictive):
         with pytest.raises(InputError, match=way_out):
             plot(lazy_fit)
     with pytest.raises(InputError, match=way_out):
-        tg.plots.data(lazy_fit._data)
+        tg.plots.data(tasks_of(training_of(lazy_fit)))
 
 
 def test_what_needs_only_fits_works_at_length(lazy_fit, fitted, tmp_path):

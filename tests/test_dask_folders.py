@@ -15,6 +15,7 @@ from tables import odd_shops, shops
 
 import taskgrove as tg
 from taskgrove import InputError
+from taskgrove.datasets._tasks.tasks import table_of
 
 COLUMNS = "--target", "sales", "--task", "shop"
 
@@ -64,8 +65,8 @@ def test_a_folder_is_read_as_one_file_is(writer, categorical):
     Path("folder/.part.0.parquet.crc").write_text("x")
     options = {"features": ["price", "year", "open", "colour"], "categorical": categorical}
     found, expected = read(**options), read("one.parquet", **options)
-    assert found._schema == expected._schema
-    assert_allclose(found._reader.scaling.centre, expected._X.mean(0))
+    assert table_of(found).schema == table_of(expected).schema
+    assert_allclose(table_of(found).reader.scaling.centre, table_of(expected).rows.X.mean(0))
     assert sorted(read().features) == sorted(read("one.parquet").features)
 
 

@@ -13,7 +13,7 @@ from tables import shops, tasks
 import taskgrove as tg
 from taskgrove import InputError
 from taskgrove._core.errors import collected_warnings
-from taskgrove.datasets._encoding.scaling import scaling_of
+from taskgrove.datasets._tasks.tasks import table_of
 
 ROW = np.arange(240)
 NOISE = np.random.default_rng(1).normal(size=240)
@@ -86,19 +86,19 @@ def test_a_table_is_read_as_in_memory(name):
         whole = tasks(dask_frame(parts).compute(), **options)
     with collected_warnings() as given:
         data = on_dask(parts, **options)
-    assert data._schema == whole._schema
+    assert table_of(data).schema == table_of(whole).schema
     assert len(data) == len(whole)
     assert repr(data).startswith(repr(whole)[:-1])
     assert list(map(gist, given)) == list(map(gist, expected))
-    found, known = data._reader.scaling, scaling_of(whole)
+    found, known = table_of(data).reader.scaling, table_of(whole).scaling
     assert_allclose(found.unit, known.unit, rtol=1e-7)
     assert_allclose((found.centre - known.centre) / known.unit, 0, atol=1e-6)
     assert_allclose(found[2:], known[2:], rtol=1e-7, atol=1e-12)
-    read = [part for part in map(data._reader.read, parts) if part]
-    X = known.design(whole._X[whole._labelled])
-    assert_allclose(np.vstack([part.X for part in read]), X, atol=1e-6)
-    task = np.hstack([part.present[part.task] for part in read])
-    assert task.tolist() == whole._task[whole._labelled].tolist()
+    read = [part for part in map(table_of(data).reader.read, parts) if part]
+    X = known.design(table_of(whole).rows.X[table_of(whole).rows.labelled])
+    assert_allclose(np.vstack([part.design.X for part in read]), X, atol=1e-6)
+    task = np.hstack([part.present[part.design.task] for part in read])
+    assert task.tolist() == table_of(whole).rows.task[table_of(whole).rows.labelled].tolist()
 
 
 REFUSED = {
@@ -167,7 +167,7 @@ def test_columns_with_more_values_than_are_counted():
 
 
 def test_the_size_limit_counts_tasks_and_not_rows(monkeypatch):
-    for module in ("_limits", "_survey", "_surveyed"):
+    for module in ("_encoding.limits", "_dask.survey", "_dask.decisions"):
         monkeypatch.setattr(f"taskgrove.datasets.{module}.MOST_BYTES", 100_000)
     long = shops(rows=500)
     with pytest.raises(InputError, match="too large"):

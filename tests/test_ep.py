@@ -7,11 +7,13 @@ from numpy.testing import assert_allclose
 from scipy.special import log_expit, logsumexp
 from scipy.stats import multivariate_normal, norm
 
-from taskgrove.datasets._encoding.scaling import Problem
+from taskgrove.datasets._encoding.design import Design
 from taskgrove.inference._gaussian.diffusion import Diffusion, log_evidence, posterior
 from taskgrove.inference._sites.ep import layout
 from taskgrove.inference._sites.in_memory import EPSites
-from taskgrove.models._likelihoods.sigmoid import expected_sigmoid, tilted
+from taskgrove.models._likelihoods.base import Forecast
+from taskgrove.models._likelihoods.logistic import Logistic
+from taskgrove.models._likelihoods.sigmoid import tilted_sigmoid
 from taskgrove.models._trees.edges import star
 
 pytestmark = pytest.mark.usefixtures("float64")
@@ -27,24 +29,27 @@ def on_grid(points, log_density, cell):
 @pytest.mark.parametrize("sd", [0.01, 0.3, 1, 3, 10, 100])
 def test_tilted_moments(sd):
     means = np.array([-3 * sd - 40, -3 * sd, -5, -1, 0, 0.5, 4, 2 * sd + 20])
-    log_mass, slope, curvature = jax.device_get(jax.jit(tilted)(means, np.full(8, sd**2)))
+    log_mass, slope, curvature = jax.device_get(jax.jit(tilted_sigmoid)(means, np.full(8, sd**2)))
     for i, m in enumerate(means):
         f, cell = np.linspace(m - 15 * sd, m + 15 * sd, 40001, retstep=True)
         exact, mean, variance = on_grid(f, log_expit(f) + norm.logpdf(f, m, sd), cell)
         assert log_mass[i] == pytest.approx(exact, abs=3e-4)
         assert m + sd**2 * slope[i] == pytest.approx(mean, abs=1e-3 * np.sqrt(variance))
         assert sd**2 - sd**4 * curvature[i] == pytest.approx(variance, rel=2e-3)
-        assert expected_sigmoid(m, sd**2) == pytest.approx(np.exp(exact), rel=3e-4, abs=0)
+        forecast = Forecast(np.array([[m]]), np.array([[sd**2]]), np.zeros((1, 1)))
+        assert Logistic().predictive_mean(forecast)[0] == pytest.approx(
+            np.exp(exact), rel=3e-4, abs=0
+        )
 
 
 def test_tilted_moments_are_finite_anywhere():
     mean, variance = np.meshgrid([-1e8, -5e5, -700, 0, 700, 1e8], [0, 1e-12, 1, 1e6])
-    assert np.isfinite(jax.jit(tilted)(mean, variance)).all()
+    assert np.isfinite(jax.jit(tilted_sigmoid)(mean, variance)).all()
 
 
 def run_ep(X, y, prior_sd):
     size = X.shape[1]
-    rows = EPSites(Problem(X, np.zeros(len(y), int), y, 1, "logistic"))
+    rows = EPSites(Design(X, np.zeros(len(y), int), y, 1, "logistic"))
     diffusion = Diffusion(rows.summary.sites, prior_sd * np.eye(size), np.zeros((size, size)))
 
     def marginals(summary):

@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from oracles import dense_posterior, prior_covariance, shared_lengths
 
+from taskgrove.inference._base.summary import Summary
 from taskgrove.inference._gaussian import diffusion as _diffusion
 from taskgrove.inference._gaussian.diffusion import Diffusion, joint_draws, log_evidence, posterior
 from taskgrove.inference._gaussian.message_loops import upward
 from taskgrove.inference._gaussian.messages import Site
-from taskgrove.inference._mstep.evidence import Summary, TreeEvidence, value_and_slopes, value_of
+from taskgrove.inference._mstep.evidence import TreeEvidence, value_and_gradient, value_of
 from taskgrove.inference._tree_search.ensemble import binary_star
 from taskgrove.models._trees.edges import Edges, descend, star
 from taskgrove.models._trees.paths import leaf_correlation, shared_paths
@@ -90,25 +91,25 @@ def test_gradient_matches_finite_differences_of_the_dense_evidence(seed):
     assert slope == pytest.approx((moved(1e-6) - moved(-1e-6)) / 2e-6, rel=1e-5, abs=1e-6)
 
 
-@pytest.mark.parametrize("noise_shape", [None, (), (7,)])
+@pytest.mark.parametrize("noise_shape", [(), (7,)])
 @given(seed=SEEDS, size=st.integers(1, 9))
 def test_the_loops_slopes_match_finite_differences_of_the_dense_evidence(noise_shape, seed, size):
     (sites, *factors), edges = random_problem(seed, 7, 3, size)
     _, *turns = random_problem(seed + 1, 7, 3, size)[0]
     rng = np.random.default_rng(seed)
-    constant, rows = -rng.exponential(size=7), rng.integers(9, size=7) * (noise_shape is not None)
-    noise, turn = (None, None) if noise_shape is None else rng.uniform(0.5, 2, (2, *noise_shape))
+    constant, rows = -rng.exponential(size=7), rng.integers(9, size=7)
+    noise, turn = rng.uniform(0.5, 2, (2, *noise_shape))
     hyper, direction = Hyperparameters(*factors, noise), Hyperparameters(*turns, turn)
 
     def moved(by):
         step, root, sds, *_ = jax.tree.map(lambda x, d: x + by * d, hyper, direction)
-        variance = np.broadcast_to(1.0 if sds is None else sds**2, 7)
+        variance = np.broadcast_to(sds**2, 7)
         scaled = Site(sites.precision / variance[:, None, None], sites.shift / variance[:, None])
         rest = constant / variance - rows * np.log(2 * np.pi * variance) / 2
         return dense(Diffusion(scaled, step, root), edges)[0] + rest.sum()
 
     evidence = TreeEvidence(Summary(sites, constant, rows), edges)
-    value, slopes = value_and_slopes(evidence, hyper)
+    value, slopes = value_and_gradient(evidence, hyper)
     assert [value, value_of(evidence, hyper)] == pytest.approx([moved(0)] * 2, abs=1e-8)
     slope = sum(jax.tree.leaves(jax.tree.map(np.vdot, slopes, direction)))
     assert slope == pytest.approx((moved(1e-6) - moved(-1e-6)) / 2e-6, rel=1e-5, abs=1e-5)

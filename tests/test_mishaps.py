@@ -46,7 +46,7 @@ import multiprocessing, taskgrove as tg
 data = tg.Tasks.from_arrays([1, 2, 3, 4, 5, 6], [1, 3, 2, 5, 4, 7], [0, 1] * 3)
 fit = tg.fit(data, "pooled")
 with multiprocessing.get_context("fork").Pool(1) as pool:
-    print(len(pool.apply_async(fit._portable().predict, [data]).get(120)))
+    print(len(pool.apply_async(tg.Fit(record_of(fit).portable()).predict, [data]).get(120)))
     try:
         pool.apply_async(tg.fit, [data, "yu"]).get(120)
     except tg.InputError as error:
@@ -61,17 +61,17 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 def test_a_damaged_numba_cache_mends_itself(tmp_path, monkeypatch, suffix):
     import numba
 
-    from taskgrove._core.jit import kernel
+    from taskgrove._core.jit import numba_kernel
 
     def double(x):
         return 2 * x
 
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    assert kernel(double)(2) == 4
+    assert numba_kernel(double)(2) == 4
     (damaged,) = tmp_path.rglob(f"*.{suffix}")
     damaged.write_bytes(damaged.read_bytes()[:30])
-    assert kernel(double)(3) == 6
-    again = kernel(double)
+    assert numba_kernel(double)(3) == 6
+    again = numba_kernel(double)
     assert again(4) == 8
     assert sum(again.stats.cache_hits.values()) == 1
 

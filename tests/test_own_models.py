@@ -14,9 +14,10 @@ from tables import BRIEF, LIKELIHOODS, SAMPLER, few_rows, fit, shops, tasks
 
 import taskgrove as tg
 from taskgrove import InputError, TaskgroveWarning
-from taskgrove.inference._mcmc.density import Target
+from taskgrove.datasets._encoding.target import Target
 from taskgrove.models import Independent, WeightDiffusion
 from taskgrove.models._trees.paths import shared_paths
+from taskgrove.models._trees.tree import dendrogram_of
 from taskgrove.models._zoo.names import MODELS
 
 
@@ -99,9 +100,9 @@ def test_a_subclass_is_sampled_and_predicted_by_its_own_story():
 
 def test_a_subclass_that_drops_a_site_keeps_its_own_coordinates():
     arguments = tg.prepare(tasks(few_rows()))
-    for model, guided in ((Rising(), True), (Rootless(), False)):
-        _, guides = jax.eval_shape(Target(model, arguments).start, jax.random.key(0))
-        assert (guides is not None) == guided
+    for model, reparameterised in ((Rising(), True), (Rootless(), False)):
+        _, surrogates = jax.eval_shape(Target(model, arguments).start, jax.random.key(0))
+        assert (surrogates is not None) == reparameterised
 
 
 def with_a_coin(X, task, y=None, **others):
@@ -147,7 +148,7 @@ def test_simulated_inputs_diffuse_on_the_tree():
     for seed in range(20):
         data, truth = tg.simulate(story, tasks=6, features=2, rows=2000, seed=seed)
         means = data.to_frame().groupby("task")[["x0", "x1"]].mean().to_numpy()
-        shared = shared_paths([truth["tree"]._edges]) + np.eye(6) / 2000
+        shared = shared_paths([dendrogram_of(truth["tree"]).edges]) + np.eye(6) / 2000
         gaps.append(np.linalg.solve(np.linalg.cholesky(shared), means))
     assert np.std(gaps) == pytest.approx(1, abs=0.15)
 

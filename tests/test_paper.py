@@ -15,8 +15,8 @@ from tables import BRIEF, fit, shifted_shops, shops, tasks
 
 import taskgrove as tg
 from taskgrove import TaskgroveWarning
+from taskgrove.datasets._tables.folds import held_out_rows
 from taskgrove.inference import HardEM
-from taskgrove.inference._base.holding_out import held_out_rows
 from taskgrove.inference._gaussian.diffusion import Diffusion
 from taskgrove.inference._gaussian.messages import Site
 from taskgrove.inference._paper import steps as _paper_steps

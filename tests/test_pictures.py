@@ -15,7 +15,9 @@ from test_report import report_of
 
 import taskgrove as tg
 from taskgrove import plots
+from taskgrove.datasets._tasks.tasks import table_of
 from taskgrove.models._editing.spelling import in_words, spelled
+from taskgrove.models._trees.tree import dendrogram_of
 from taskgrove.models._zoo.names import MODELS
 from taskgrove.reporting._plots.text import inches_of, plain, short_names
 from taskgrove.reporting._plots.trees import plot_tree
@@ -33,7 +35,9 @@ def heat_map_of(effects, task_names=None, features=("price", "size")):
     frame = pd.DataFrame({"shop": np.repeat(task_names, 2)})
     frame[["sales", *features]] = np.random.default_rng(0).normal(size=(len(frame), 3))
     star = ",".join(f"'{name}':1" for name in task_names)
-    figure = plot_tree(tg.Tree.from_newick(f"({star});"), effects, tasks(frame)._schema)
+    figure = plot_tree(
+        dendrogram_of(tg.Tree.from_newick(f"({star});")), effects, table_of(tasks(frame)).schema
+    )
     figure.draw_without_rendering()
     return figure.axes[1:]
 

@@ -20,7 +20,7 @@ from scipy.stats import chisquare, kstest
 from tables import BRIEF, LIKELIHOODS, few_rows, fit, shifted_shops, shops, tasks
 
 import taskgrove as tg
-from taskgrove.inference._mcmc.density import Target
+from taskgrove.inference._mcmc.density import LogDensity
 from taskgrove.models import (
     Barnard,
     DirichletMixture,
@@ -125,19 +125,21 @@ def test_on_four_tasks_it_matches_an_enumeration(likelihood):
 @pytest.mark.usefixtures("float64")
 @pytest.mark.parametrize("name", ["weight-diffusion", "scale-diffusion", "matrix-stick-breaking"])
 def test_the_change_of_variables_has_the_right_jacobian(name):
-    target = Target(tg.models._names.MODELS[name](), tg.prepare(tasks(few_rows())))
-    position, guides = jax.jit(target.start)(jax.random.key(0))
-    if guides.log_sds is not None:
-        guides = guides._replace(log_sds=guides.weights)
+    density = LogDensity(tg.models._names.MODELS[name](), tg.prepare(tasks(few_rows())))
+    position, surrogates = jax.jit(density.start)(jax.random.key(0))
+    if surrogates.log_sds is not None:
+        surrogates = surrogates._replace(log_sds=surrogates.weights)
     noise = {k: v for k, v in position.free.items() if k in ("root", "steps", "innovations")}
     flat, unravel = jax.flatten_util.ravel_pytree(noise)
 
-    def sites(x, guides):
-        found = target.evaluate(position._replace(free=position.free | unravel(x)), guides)
+    def sites(x, surrogates):
+        found = density.evaluate(position._replace(free=position.free | unravel(x)), surrogates)
         values = jax.flatten_util.ravel_pytree({k: found.values[k] for k in noise})[0]
         return values, found.log_density - found.lp
 
-    both = jax.jit(lambda: (jax.jacfwd(sites, has_aux=True)(flat, guides), sites(flat, None)[1]))
+    both = jax.jit(
+        lambda: (jax.jacfwd(sites, has_aux=True)(flat, surrogates), sites(flat, None)[1])
+    )
     (jacobian, claimed), of_the_rest = both()
     assert claimed - of_the_rest == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-8)
 

@@ -11,7 +11,8 @@ from tables import fit, shops
 
 import taskgrove as tg
 from taskgrove._core.cpus import cores
-from taskgrove._core.threads import in_order
+from taskgrove._core.threads import threaded_map
+from taskgrove.datasets._encoding.design import Design
 from taskgrove.inference._gaussian import diffusion as _diffusion
 from taskgrove.inference._mstep import evidence as _evidence
 from taskgrove.inference._sites import ep as _ep
@@ -73,14 +74,16 @@ def test_threads_work_at_once_and_take_only_what_they_need():
         return -item
 
     items = (taken.append(item) or item for item in range(9))
-    for done, result in enumerate(in_order(work, items, 3)):
+    for done, result in enumerate(threaded_map(work, items, 3)):
         assert result == -done
         assert len(taken) <= done + 4
 
 
 def test_one_large_task_does_not_pad_the_small_ones():
     task = np.repeat(np.arange(1000), [100_000] + [10] * 999)
-    blocks = _ep.make_blocks(np.ones((len(task), 1)), np.ones(len(task)), task, 1000)
+    blocks = _ep.make_blocks(
+        Design(np.ones((len(task), 1)), task, np.ones(len(task)), 1000, "logistic")
+    )
     assert blocks.X.size < 2 * len(task)
 
 

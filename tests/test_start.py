@@ -53,13 +53,28 @@ def test_every_public_name_is_found(package):
         _ = package.fits
 
 
-def test_the_cache_drops_its_oldest_programs(tmp_path, monkeypatch):
-    monkeypatch.setattr(_start, "_MOST_BYTES", 250)
-    for age, name in enumerate(["new-cache", "middle-cache", "old-cache", "notes.txt"]):
-        (tmp_path / name).write_bytes(bytes(100))
-        os.utime(tmp_path / name, (1000 - age, 1000 - age))
-    _start._trim(tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {"new-cache", "middle-cache", "notes.txt"}
+def test_the_cache_is_held_to_its_size(tmp_path):
+    code = (
+        "from taskgrove._core import start; start._MOST_BYTES = 20_000; start.start_quickly();"
+        "import jax; [jax.jit(lambda x: x**n + n)(1.0) for n in range(40)]"
+    )
+    settings = os.environ | {"TASKGROVE_CACHE": str(tmp_path)}
+    del settings["JAX_COMPILATION_CACHE_DIR"]
+    subprocess.run([sys.executable, "-c", code], env=settings, check=True)
+    sizes = [path.stat().st_size for path in (tmp_path / "compiled").glob("*-cache")]
+    assert 0 < len(sizes) < 40
+    assert sum(sizes) <= 20_000
+
+
+def test_entries_without_a_time_of_use_are_dropped_once_jax_trips_on_them(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path))
+    for name in ("old-cache", "new-cache", "new-atime", "notes.txt"):
+        (tmp_path / name).touch()
+    opening = "Error writing persistent compilation cache entry for 'jit_f': "
+    assert _start.mends_the_cache(f"{opening}OSError: No space left on device")
+    assert (tmp_path / "old-cache").exists()
+    assert _start.mends_the_cache(f"{opening}FileNotFoundError: '{tmp_path}/old-atime'")
+    assert {path.name for path in tmp_path.iterdir()} == {"new-cache", "new-atime", "notes.txt"}
 
 
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
@@ -95,7 +110,11 @@ def test_a_second_command_reuses_compiled_code_at_length(tmp_path):
         # NumPyro keeps a prior's fields in a set, so the two small programs that take priors vary.
         files = (tmp_path / "compiled").glob("*-cache")
         kept.append(
-            {p: p.stat().st_mtime_ns for p in files if not re.search("terms|survey", p.name)}
+            {
+                p: p.stat().st_mtime_ns
+                for p in files
+                if not re.search("scalar_terms|tabulated", p.name)
+            }
         )
     assert kept[0]
     assert kept[0] == kept[1]

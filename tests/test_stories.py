@@ -14,7 +14,7 @@ from tables import LIKELIHOODS, fit, shifted_shops, shops, tasks
 import taskgrove as tg
 from taskgrove.inference._gaussian.messages import Gaussian, Site
 from taskgrove.inference._gaussian.scale_sites import given_scale
-from taskgrove.inference._sites.laplace import LaplaceSites, Rows
+from taskgrove.inference._sites.laplace import LaplaceSites, TaskRows
 from taskgrove.models import (
     FEDA,
     Barnard,
@@ -25,27 +25,28 @@ from taskgrove.models import (
     MatrixStickBreaking,
     ScaleDiffusion,
 )
-from taskgrove.models._priors.matrices import unit_diagonal
+from taskgrove.models._likelihoods.logistic import Logistic
+from taskgrove.models._priors.matrices import correlation_distribution, unit_diagonal
 
 
 @pytest.mark.parametrize("size", [2, 5])
 def test_barnards_prior_has_uniform_marginals(size):
-    draws = np.asarray(Barnard()._distribution(size).sample(jax.random.key(0), (3000,)))
+    draws = np.asarray(correlation_distribution(Barnard(), size).sample(jax.random.key(0), (3000,)))
     for i, j in zip(*np.triu_indices(size, 1), strict=True):
         assert kstest(draws[:, i, j], "uniform", (-1, 2)).pvalue > 0.001
 
 
 @pytest.mark.usefixtures("float64")
 def test_barnards_density_is_the_corrected_formula_and_has_uniform_marginals():
-    assert Barnard()._distribution(2).log_prob(np.array([[1, 0.7], [0.7, 1]])) == pytest.approx(
-        -np.log(2)
-    )
+    assert correlation_distribution(Barnard(), 2).log_prob(
+        np.array([[1, 0.7], [0.7, 1]])
+    ) == pytest.approx(-np.log(2))
     entries = np.random.default_rng(0).uniform(-1, 1, (200_000, 3))
     matrices = np.column_stack([np.ones(len(entries)), entries])[
         :, [[0, 1, 2], [1, 0, 3], [2, 3, 0]]
     ]
     inside = np.linalg.det(matrices) > 0
-    density = np.exp(Barnard()._distribution(3).log_prob(matrices[inside]))
+    density = np.exp(correlation_distribution(Barnard(), 3).log_prob(matrices[inside]))
     paper = np.linalg.det(matrices[inside]) ** 2 / np.prod(1 - entries[inside] ** 2, 1) ** 2
     assert_allclose(density / paper, density[0] / paper[0], rtol=1e-5)
     # Away from ±1, where the density has poles that a Monte Carlo sum cannot integrate.
@@ -201,7 +202,7 @@ def test_ems_assignments_match_an_enumeration(story):
 def test_weighted_laplace_sites_give_the_weighted_ridge_mode():
     X, _, y, *_ = tg.prepare(tasks(shops("logistic"))).values()
     weights = np.random.default_rng(0).exponential(size=240)
-    rows = LaplaceSites([Rows(X, y, weights)], "logistic")
+    rows = LaplaceSites([TaskRows(X, y, weights)], Logistic())
 
     def marginals(summary):
         return Gaussian(*(p[None] for p in dense_posterior(0.1 * np.eye(3), *summary.sites)[1:]))

@@ -212,8 +212,10 @@ def test_a_users_structure_learns_what_the_built_in_one_does():
 )
 def test_a_structures_wrong_answers_are_caught(member, answer, message):
     names = [f"{a!r} to {b!r}" for a in "ab" for b in "xy"]
-    members = {"best": lambda *_: [0, 0, 1], member: lambda *_: answer}
+    rows_by_task = {"best": lambda *_: [0, 0, 1], member: lambda *_: answer}
     with pytest.raises(tg.InputError, match=message):
-        Learner(type("Wrong", (ByEnumeration,), members)(names)).fit(cases.PAIRS[:1], [[0, 0, 1]])
+        Learner(type("Wrong", (ByEnumeration,), rows_by_task)(names)).fit(
+            cases.PAIRS[:1], [[0, 0, 1]]
+        )
     with pytest.raises(tg.InputError, match="lacks 'size'"):
         Learner(ByEnumeration)

@@ -5,6 +5,7 @@ from numpy.testing import assert_array_equal
 
 from taskgrove import InputError, TaskgroveWarning, Tasks
 from taskgrove.datasets._readers.tables import read_table
+from taskgrove.datasets._tasks.tasks import table_of
 
 CLEAN = "site,y,x,kind\nZürich,1.5,10.25,a\nNA,2.25,-3,b\n03,3,1e3,a\n3,4.5,0.5,b\n"
 
@@ -63,7 +64,7 @@ def assert_clean(data):
     assert data.tasks == ("03", "3", "NA", "Zürich")
     assert data.features == ("x", "kind=a", "kind=b")
     assert list(data.y) == [1.5, 2.25, 3, 4.5]
-    assert list(data._X[:, 0]) == [10.25, -3, 1000, 0.5]
+    assert list(table_of(data).rows.X[:, 0]) == [10.25, -3, 1000, 0.5]
 
 
 @pytest.mark.parametrize(
@@ -133,7 +134,7 @@ def test_options(read):
         "site,y,Zip,day\na,1,01,2024-03\na,2,1,2024-04\nb,4,1,2024-03\n", categorical=["zip", "day"]
     )
     assert data.features == ("zip=01", "zip=1", "day=2024-03", "day=2024-04")
-    assert_array_equal(data._X[0], [1, 0, 1, 0])
+    assert_array_equal(table_of(data).rows.X[0], [1, 0, 1, 0])
     for options, message in [
         ({"separator": ";;"}, "one character"),
         ({"decimal": "comma"}, "decimal mark is"),

@@ -18,6 +18,7 @@ from pyarrow import parquet
 
 from taskgrove import InputError, TaskgroveWarning, Tasks
 from taskgrove.datasets._readers.tables import read_table
+from taskgrove.datasets._tasks.tasks import table_of
 
 COLUMNS = {
     "site": [3, 3, 10, 10],
@@ -59,10 +60,10 @@ def read(path, **options):
 
 
 def assert_clean(data):
-    assert (data.tasks, list(data._task)) == (("3", "10"), [0, 0, 1, 1])
+    assert (data.tasks, list(table_of(data).rows.task)) == (("3", "10"), [0, 0, 1, 1])
     assert data.features == ("x", "open=False", "open=True")
     assert list(data.y) == COLUMNS["y"]
-    assert_array_equal(data._X.T, [COLUMNS["x"], [0, 1, 1, 0], [1, 0, 0, 1]])
+    assert_array_equal(table_of(data).rows.X.T, [COLUMNS["x"], [0, 1, 1, 0], [1, 0, 0, 1]])
 
 
 @pytest.mark.parametrize("kind", ["csv", "excel", "parquet"])
@@ -94,7 +95,7 @@ class TestEachFormat:
         frame = pd.DataFrame(COLUMNS)
         data = Tasks.from_frame(frame, "y", "site")
         rows = read_table(save(frame, path, kind), ["site"], ["x", "open"], rest=False)
-        assert_array_equal(data._schema.read(rows).X, data._X)
+        assert_array_equal(table_of(data).schema.read(rows).X, table_of(data).rows.X)
 
     def test_a_file_cut_short(self, path, kind):
         path.write_bytes(save(pd.DataFrame(COLUMNS), path, kind).read_bytes()[:14])
@@ -171,8 +172,12 @@ def test_frames_of_other_libraries(make):
     table = make(COLUMNS | {"kind": list("abab")})
     data = Tasks.from_frame(table, "y", "site")
     assert (data.tasks, data.features) == (("3", "10"), ("x", "open", "kind=a", "kind=b"))
-    assert_array_equal(data._X.T, [COLUMNS["x"], [1, 0, 0, 1], [1, 0, 1, 0], [0, 1, 0, 1]])
-    np.testing.assert_equal(tuple(data._schema.read(table)), (data._X, [0, 0, 1, 1]))
+    assert_array_equal(
+        table_of(data).rows.X.T, [COLUMNS["x"], [1, 0, 0, 1], [1, 0, 1, 0], [0, 1, 0, 1]]
+    )
+    np.testing.assert_equal(
+        tuple(table_of(data).schema.read(table)), (table_of(data).rows.X, [0, 0, 1, 1])
+    )
 
 
 def test_polars_series():
@@ -180,7 +185,12 @@ def test_polars_series():
     y = pd.Series(COLUMNS["y"], index=[3, 2, 1, 0])
     data = Tasks.from_arrays(frame["x"], y, frame["site"].cast(str).cast(pl.Categorical))
     assert (data.tasks, data.features, list(data.y)) == (("3", "10"), ("x",), COLUMNS["y"])
-    assert list(data._schema.read(frame.select("x"), frame["site"].reverse()).task) == [1, 1, 0, 0]
+    assert list(table_of(data).schema.read(frame.select("x"), frame["site"].reverse()).task) == [
+        1,
+        1,
+        0,
+        0,
+    ]
     with pytest.raises(InputError, match=r"'y' \(row 1\)"):
         Tasks.from_arrays(frame.select("x"), pl.Series([1, None, 2, 3]), frame["site"])
 

@@ -27,6 +27,8 @@ import taskgrove as tg
 from taskgrove import InputError, TaskgroveWarning, Tasks
 from taskgrove._core.text_files import decoded
 from taskgrove.datasets._readers import workbooks as _workbooks
+from taskgrove.datasets._tasks.tasks import table_of
+from taskgrove.inference import _routines
 
 FRAME = pd.DataFrame({"site": ["Łódź", "Poznań"] * 3, "y": np.arange(6) / 4, "x": [1, 5, 2] * 2})
 CSV = FRAME.to_csv(index=False).encode()
@@ -49,10 +51,10 @@ def assert_clean(data):
     assert list(data.y) == list(FRAME["y"])
 
 
-def zipped(**members):
+def zipped(**rows_by_task):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
+        for name, content in rows_by_task.items():
             archive.writestr(name, content)
     return buffer.getvalue()
 
@@ -213,7 +215,7 @@ def test_partition_keys_match_the_same_values_in_a_frame(path, keys):
     frame.to_parquet(path, partition_cols=["site"])
     (path / "desktop.ini").write_text("[.ShellClassInfo]")
     (path / "Thumbs.db").write_bytes(b"\0")
-    assert list(read(path)._schema.read(frame).task) == [0, 1] * 3
+    assert list(table_of(read(path)).schema.read(frame).task) == [0, 1] * 3
 
 
 @pytest.mark.parametrize(
@@ -233,7 +235,7 @@ def test_a_code_for_missing_is_warned_of(column, cells, shown):
         data = tasks(frame)
     with pytest.warns(TaskgroveWarning, match=message):
         lazy = Tasks.from_dask(dask_frame(cut(frame, 50, 150)), "sales", "shop")
-    assert data._doubts == lazy._doubts
+    assert table_of(data).doubts == table_of(lazy).doubts
 
 
 def test_skewed_and_sparse_columns_are_not_warned_of():
@@ -244,7 +246,8 @@ def test_skewed_and_sparse_columns_are_not_warned_of():
         rng.choice([0, 1, 100], 240),
         rng.integers(0, 1000, 240),
     ]
-    assert Tasks.from_arrays(np.transpose(columns), rng.normal(size=240), [0] * 240)._doubts == ()
+    data = Tasks.from_arrays(np.transpose(columns), rng.normal(size=240), [0] * 240)
+    assert table_of(data).doubts == ()
 
 
 def test_lists_and_arrays_in_the_wrong_place_get_true_advice(path):
@@ -276,6 +279,6 @@ def test_the_memory_that_a_table_needs_depends_on_the_model(monkeypatch):
     def stop(*_):
         raise TimeoutError("past the checks")
 
-    monkeypatch.setattr("taskgrove.inference._routines._run_em", stop)
+    monkeypatch.setitem(_routines._EM_ROUTINES, "weights", stop)
     with pytest.raises(TimeoutError):
         tg.fit(wide, "pooled")

@@ -11,6 +11,7 @@ from tables import shops, tasks
 
 import taskgrove as tg
 from taskgrove import InputError, TaskgroveWarning, Tasks
+from taskgrove.datasets._tasks.tasks import table_of
 
 
 def labelled(labels):
@@ -121,7 +122,7 @@ def test_text_and_categories_are_one_hot():
     for values in (list("xyz") * 4, pd.Categorical([1, 2, 3] * 4)):
         data = with_column(values)
         assert data.features == tuple(f"extra={level}" for level in values[:3])
-        assert_array_equal(data._X, np.tile(np.eye(3), (4, 1)))
+        assert_array_equal(table_of(data).rows.X, np.tile(np.eye(3), (4, 1)))
 
 
 def test_numbers_stay_numbers_whatever_holds_them():
@@ -193,18 +194,21 @@ def test_a_name_may_differ_in_case_and_spaces_if_it_can_mean_one_column():
     frame = shops()
     data = tasks(frame.rename(columns={"shop": " Shop", "sales": "SALES"}))
     assert data.features == ("price", "size")
-    assert_array_equal(data._schema.read(frame.rename(columns=str.upper)).X, data._X)
+    assert_array_equal(
+        table_of(data).schema.read(frame.rename(columns=str.upper)).X, table_of(data).rows.X
+    )
     with pytest.raises(InputError, match="no column 'price'"):
-        data._schema.read(frame.rename(columns={"price": "Price"}).assign(PRICE=0))
+        table_of(data).schema.read(frame.rename(columns={"price": "Price"}).assign(PRICE=0))
     twins = tasks(frame.rename(columns={"price": "Sales"}))
     with pytest.raises(InputError, match="no column 'Sales'"):
-        twins._schema.read(frame)
+        table_of(twins).schema.read(frame)
 
 
 def test_true_and_false_are_known_in_any_case():
     data = with_column(["TRUE", "FALSE"] * 6)
     assert_array_equal(
-        data._schema.read(data.to_frame().assign(extra=[True, False] * 6)).X, data._X
+        table_of(data).schema.read(data.to_frame().assign(extra=[True, False] * 6)).X,
+        table_of(data).rows.X,
     )
 
 
@@ -291,5 +295,5 @@ def test_bikeshare():
 
 def test_bikeshare_is_the_prepared_table(data_dir):
     data, stored = tg.datasets.load("bikeshare"), np.load(data_dir / "prepared" / "bikeshare.npz")
-    assert_allclose(data._X, stored["X"], atol=1e-6)
+    assert_allclose(table_of(data).rows.X, stored["X"], atol=1e-6)
     assert_allclose(data.y, stored["y"], atol=1e-6)

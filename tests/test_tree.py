@@ -12,8 +12,9 @@ from taskgrove import InputError, TaskgroveWarning, Tree
 from taskgrove.datasets._encoding.labels import label
 from taskgrove.models._trees import shape as _shape
 from taskgrove.models._trees.coalescent import ladder
-from taskgrove.models._trees.consensus import consensus
+from taskgrove.models._trees.consensus import consensus_tree
 from taskgrove.models._trees.paths import shared_paths
+from taskgrove.models._trees.tree import dendrogram_of, tree_of
 
 NAMES = st.lists(st.text(min_size=1).map(label).filter(bool), min_size=2, max_size=8, unique=True)
 
@@ -51,7 +52,7 @@ def test_another_library_reads_our_newick():
     theirs = dendropy.Tree.get(data=tree.to_newick(), schema="newick")
     taxa = [theirs.taxon_namespace.get_taxon(name) for name in tree.labels]
     distance = theirs.phylogenetic_distance_matrix()
-    shared = shared_paths([tree._edges])
+    shared = shared_paths([dendrogram_of(tree).edges])
     assert_allclose(
         [[distance(a, b) for a in taxa] for b in taxa], 2 * (shared[0, 0] - shared), atol=1e-12
     )
@@ -137,9 +138,9 @@ def test_we_read_what_another_library_writes(style):
     theirs.internal_nodes(exclude_seed_node=True)[0].annotations.add_new("posterior", 0.25)
     names = [taxon.label for taxon in theirs.taxon_namespace]
     written = theirs.as_string("newick", suppress_annotations=False, **style)
-    tree = Tree.from_newick(written)._spelled_as(names)
+    tree = tree_of(dendrogram_of(Tree.from_newick(written)).spelled_as(names))
     assert tree.clades() == {clade(["Parus major", "Parus minor"]): 0.25}
-    depths = dict(zip(tree.labels, _shape.depths(tree._edges), strict=False))
+    depths = dict(zip(tree.labels, _shape.depths(dendrogram_of(tree).edges), strict=False))
     assert depths == {leaf.taxon.label: leaf.distance_from_root() for leaf in theirs.leaf_nodes()}
 
 
@@ -155,11 +156,11 @@ def test_we_read_what_another_library_writes(style):
     ],
 )
 def test_underscores_stand_for_spaces_only_where_the_tasks_say_so(text, tasks, leaves):
-    assert Tree.from_newick(text)._spelled_as(tasks).labels == leaves
+    assert dendrogram_of(Tree.from_newick(text)).spelled_as(tasks).labels == leaves
 
 
 def test_a_tree_without_lengths_is_level_with_mean_height_one():
-    shared = shared_paths([Tree.from_newick("((a,b),c)")._edges])
+    shared = shared_paths([dendrogram_of(Tree.from_newick("((a,b),c)")).edges])
     assert_allclose(shared, [[1.2, 0.6, 0], [0.6, 1.2, 0], [0, 0, 1.2]])
 
 
@@ -215,15 +216,17 @@ def test_a_group_needs_support_size_and_a_gap(text, groups):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_shared_paths(seed):
-    edges = random_tree(list("abcdefghi"), seed)._edges
+    edges = dendrogram_of(random_tree(list("abcdefghi"), seed)).edges
     assert_allclose(shared_paths([edges]), shared_lengths(*edges, 9))
 
 
 def test_consensus_counts_clades_and_averages_heights():
     texts = ["((a:0.4,b:0.4):0.9,c:1.3);"] * 3 + ["((a:0.4,c:0.4):0.9,b:1.3);"]
-    tree = consensus("abc", [Tree.from_newick(text)._edges for text in texts])
+    tree = tree_of(
+        consensus_tree("abc", [dendrogram_of(Tree.from_newick(text)).edges for text in texts])
+    )
     assert tree.clades() == {clade("ab"): 0.75}
-    assert_allclose(_shape.heights(tree._edges)[3:], [0.625, 1.1875])
+    assert_allclose(_shape.heights(dendrogram_of(tree).edges)[3:], [0.625, 1.1875])
 
 
 def test_consensus_dissolves_a_clade_that_no_tree_holds():
@@ -233,9 +236,11 @@ def test_consensus_dissolves_a_clade_that_no_tree_holds():
         for x, y in ("ab", "ba")
         for z, w in ("cd", "dc")
     ]
-    tree = consensus("abcd", [Tree.from_newick(text)._edges for text in texts])
+    tree = tree_of(
+        consensus_tree("abcd", [dendrogram_of(Tree.from_newick(text)).edges for text in texts])
+    )
     assert list(tree.clades().values()) == [0.5]
-    assert _shape.mean_merge_height(tree._edges) == pytest.approx(1)
+    assert _shape.mean_merge_height(dendrogram_of(tree).edges) == pytest.approx(1)
 
 
 def test_a_fit_finds_tasks_whose_leaves_have_underscores(tmp_path):

@@ -13,8 +13,11 @@ import taskgrove as tg
 from taskgrove import InputError
 from taskgrove._evaluation import agreement as _agreement
 from taskgrove._evaluation import subsampling as _subsample
+from taskgrove._fit.result import training_of
+from taskgrove.datasets._tasks.tasks import tasks_of
 from taskgrove.models import WeightDiffusion
 from taskgrove.models._trees.paths import shared_paths
+from taskgrove.models._trees.tree import dendrogram_of
 
 FIXED = {"scale": 1.5, "root_scale": 0.5, "spread": 0, "correlation": None}
 
@@ -48,7 +51,7 @@ def test_it_says_no_to_a_wrong_fit_and_where(checked):
     means[:, 4, 2] += 0.3
     weights = record.posterior.weights._replace(means=means)
     wrong = tg.Fit(record._replace(posterior=record.posterior._replace(weights=weights)))
-    found = tg.validate(wrong, checked.em._data, method=SAMPLER)
+    found = tg.validate(wrong, tasks_of(training_of(checked.em)), method=SAMPLER)
     assert found.agrees is False
     assert "does not agree" in found.verdict
     assert "most in:\n  task '4', 'x1'" in found.verdict
@@ -118,8 +121,8 @@ def test_a_large_table_is_subsampled_and_both_are_refitted(monkeypatch):
 
 def test_a_pruned_tree_keeps_its_paths():
     tree = tg.Tree.from_newick("(((a:1,b:2):3,c:1):0.5,(d:1,e:4):1,f:2);")
-    kept = shared_paths([tree._edges])[np.ix_([0, 2, 4], [0, 2, 4])]
-    assert_allclose(shared_paths([tree._pruned("ace")._edges]), kept)
+    kept = shared_paths([dendrogram_of(tree).edges])[np.ix_([0, 2, 4], [0, 2, 4])]
+    assert_allclose(shared_paths([dendrogram_of(tree).pruned("ace").edges]), kept)
 
 
 def test_what_cannot_be_validated(checked, fitted, tmp_path):

@@ -12,7 +12,7 @@ from taskgrove._cli.outputs import gain_lines, group_lines
 from taskgrove._evaluation.conclusions import Change
 from taskgrove._evaluation.cross_validation import HeldOut
 from taskgrove._evaluation.scoring import Scores
-from taskgrove._report.answers import on_intervals
+from taskgrove.models._likelihoods.gaussian import GaussianLikelihood
 
 pytestmark = pytest.mark.filterwarnings("ignore::taskgrove.TaskgroveWarning")
 
@@ -84,8 +84,8 @@ def test_each_kind_of_change_is_counted(fitted, monkeypatch, kind, one, two):
 def test_the_judgement_of_the_intervals(inside, judgement):
     quantile, zeros = np.where(np.arange(1000) < inside, 0.5, 0.99), np.zeros(1000)
     scores = {"model": Scores(zeros, zeros, quantile)}
-    held = HeldOut(("a",), zeros, zeros, "gaussian", "squared", False, "", scores)
-    assert on_intervals(held, "model").endswith(f"{judgement}.")
+    held = HeldOut(("a",), zeros, zeros, GaussianLikelihood(), "squared", False, "", scores)
+    assert held.on_calibration("model").endswith(f"{judgement}.")
 
 
 def test_the_report_lists_only_the_priors_that_bear_on_the_fit():

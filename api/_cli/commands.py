@@ -6,7 +6,7 @@ Each command imports what it needs, so that `--help` waits for neither JAX nor p
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -15,9 +15,14 @@ from taskgrove._cli import options as options
 from taskgrove._cli import tagger as _cli_tagger
 from taskgrove._cli.destinations import COMPARISON_FILES, VALIDATION_FILES, check_folder
 from taskgrove._cli.stdout import checked_stdout
-from taskgrove._core.errors import InputError, quoted
-from taskgrove._core.helper import Helper
-from taskgrove._core.start import has_a_spare_core, mends_the_cache, start_quickly
+from taskgrove._core import (
+    Helper,
+    InputError,
+    has_a_spare_core,
+    mends_the_cache,
+    quoted,
+    start_quickly,
+)
 
 app = typer.Typer(
     help="Fit a model for each of many related tasks, and learn which should share strength.",
@@ -65,12 +70,13 @@ def fit(
         # A bad file is refused before JAX is loaded, and a bad model before a folder is read.
         data = None if source.table.is_dir() else source.read()
         from taskgrove._cli.outputs import description, finish
-        from taskgrove._report.checking import start_checking
+        from taskgrove._report import start_checking
+        from taskgrove.datasets._tasks import table_of
 
         story = options.chosen_model(model, noise_spread, tree, inputs)
         with connected(scheduler):
             data = source.read() if data is None else data
-            start_checking(helper, data, story, method, seed)
+            start_checking(helper, table_of(data), story, method, seed)
             result = tg.fit(data, story, method, seed)
         print(description(model, data))
         print(result.diagnostics)
@@ -137,7 +143,7 @@ def explore(
     browser: Annotated[bool, typer.Option(help="Whether to open the page.")] = True,
 ) -> None:
     """Change priors in a local web page, and watch the fit follow. Without a table, bikeshare."""
-    from taskgrove._explore import explorer
+    from taskgrove._explore import explorer_for
 
     story = options.chosen_model(model, noise_spread, tree)
     if source.table is None and (given := source.given()):
@@ -147,7 +153,7 @@ def explore(
     data, code = (
         (None, "") if source.table is None else (source.read_file("explore"), source.code())
     )
-    explorer(data, code, story, None, seed).serve(port, browser=browser)
+    explorer_for(data, code, story, None, seed).serve(port, browser=browser)
 
 
 @app.command()
@@ -170,8 +176,7 @@ def validate(
 ) -> None:
     """Fit a table by EM and by MCMC, and say whether and where they differ."""
     from taskgrove._cli.outputs import description, write_validation
-    from taskgrove.inference import NUTS
-    from taskgrove.inference._routines import check_pairing
+    from taskgrove.inference._base import NUTS, check_pairing
 
     check_folder(out, [path for path in (source.table, tree) if path], VALIDATION_FILES)
     sampler = NUTS(warmup=warmup, draws=draws, target_accept=target_accept)
@@ -204,22 +209,19 @@ def predict(
     """Print each row's task, prediction and interval as CSV, in the table's order."""
     from taskgrove._cli.predicted_csv import of_file, of_folder
     from taskgrove._cli.schedulers import check_needs_scheduler, connected
+    from taskgrove._fit import record_of
+    from taskgrove.datasets._readers import FileOptions
 
     check_needs_scheduler(table, scheduler)
     result = tg.load(saved)
-    how: dict[str, Any] = {
-        "sheet": sheet,
-        "separator": separator,
-        "decimal": decimal,
-        "encoding": encoding,
-    }
+    how = FileOptions(sheet, separator, decimal, encoding)
     with connected(scheduler) as client:
         if table.is_dir():
-            sys.stdout.writelines(of_folder(result, table, prob, client, **how))
+            sys.stdout.writelines(of_folder(result, table, prob, client, how))
         else:
-            sys.stdout.write(of_file(result, table, prob, **how))
+            sys.stdout.write(of_file(result, table, prob, how))
     if result.positive is not None:
-        target = result._schema.target.name
+        target = record_of(result).schema.target.name
         _note(f"Predicting the probability that {quoted(target)} is {quoted(result.positive)}.")
 
 

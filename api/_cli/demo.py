@@ -8,9 +8,10 @@ import numpy as np
 import taskgrove as tg
 from taskgrove._cli.destinations import check_folder
 from taskgrove._cli.outputs import finish
-from taskgrove._core.helper import Helper
-from taskgrove._evaluation.contest import USUAL_MODELS
-from taskgrove._report.checking import start_checking
+from taskgrove._core import Helper
+from taskgrove._evaluation import USUAL_MODELS
+from taskgrove._report import start_checking
+from taskgrove.datasets._tasks import table_of
 
 _ROWS = 30
 
@@ -18,7 +19,7 @@ _ROWS = 30
 def run_demo(out: Path, quick: bool, helper: Helper) -> None:
     check_folder(out)
     train, test = tg.datasets.load("bikeshare").split(_ROWS)
-    start_checking(helper, train, tg.models.WeightDiffusion(), "em", 0)
+    start_checking(helper, table_of(train), tg.models.WeightDiffusion(), "em", 0)
     fits = {}
     for name in USUAL_MODELS:
         print(f"Fitting {name}", file=sys.stderr, flush=True)

@@ -3,10 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from taskgrove._core.errors import InputError
-from taskgrove._core.files import try_writing_in, writable
+from taskgrove._core import FIT_FILE, InputError, try_writing_in, writable
 
-FIT_FILE = "fit.nc"
 FILES = (FIT_FILE, "weights.csv", "tree.nwk", "tree.png", "report.html")
 VALIDATION_FILES = ("validation.csv", "validation.png")
 COMPARISON_FILES = ("comparison.csv", "gains.csv", "comparison.png", "gains.png")

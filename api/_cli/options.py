@@ -11,8 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import taskgrove as tg
-from taskgrove._core.errors import InputError
-from taskgrove._core.text_files import STDIN, read_text, user_path
+from taskgrove._core import STDIN, InputError, read_text, user_path
 
 # The help spells out the tables of names, whose modules are slow to import. A test ties them.
 MODELS = (
@@ -99,14 +98,13 @@ def names(text: str | None) -> list[str] | None:
 def chosen_model(
     name: str, noise_spread: float, tree: Path | None = None, inputs: str | None = None
 ) -> Any:
-    from taskgrove._fit.refitting import with_priors
-    from taskgrove.models._zoo.diffusing import Diffusing
-    from taskgrove.models._zoo.names import model_named
+    from taskgrove.models._editing import with_priors
+    from taskgrove.models._zoo import model_named, traits_of
 
     model = with_priors(model_named(name), {"noise_spread": noise_spread} if noise_spread else {})
     if tree is None and inputs is None:
         return model
-    if not isinstance(model, Diffusing):
+    if not traits_of(model).has_tree:
         flag = "--tree" if tree else "--inputs"
         raise InputError(
             f"{flag} goes with the model weight-diffusion or scale-diffusion, not {name}."

@@ -1,43 +1,25 @@
 """The files and the text that the command line writes."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
+from taskgrove._cli.csv_text import as_text, to_csv
 from taskgrove._cli.destinations import COMPARISON_FILES, FILES, VALIDATION_FILES
-from taskgrove._core.errors import listing, quoted
-from taskgrove._core.files import write_atomically, write_together
-from taskgrove._core.helper import Helper
-from taskgrove._evaluation.comparison import Comparison
-from taskgrove._evaluation.validation import Validation
-from taskgrove._fit.result import Fit
-from taskgrove.datasets import Tasks
-from taskgrove.datasets._encoding.labels import in_order
-from taskgrove.models._zoo.names import name_of
+from taskgrove._core import Helper, listing, quoted, write_atomically, write_together
+from taskgrove._evaluation import Comparison, Validation, first_line, notes_of
+from taskgrove._fit import Fit, record_of, training_of
+from taskgrove._report import gains_picture, losses_picture
+from taskgrove.datasets._encoding import in_order
+from taskgrove.datasets._tasks import Tasks, table_of
+from taskgrove.models._zoo import name_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_LISTED = 30
-_FORMULA = re.compile(r"[=+\-@\t\r]")
-_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
-
-
-def as_text(cell: str) -> str:
-    """A name that a spreadsheet will not run as a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
-
-
-def to_csv(table: pd.DataFrame, task_column: str) -> str:
-    """A table that is indexed by task."""
-    while task_column in table.columns:
-        task_column += " (task)"
-    safe = table.rename(index=as_text, columns=as_text)
-    return safe.to_csv(index_label=as_text(task_column), lineterminator="\n")
 
 
 def printable(text: str) -> str:
@@ -55,11 +37,12 @@ def paragraph(lines: list[str]) -> None:
 
 
 def description(model: str, data: Tasks) -> str:
-    rows = data._labelled_count
+    table = table_of(data)
+    rows = table.labelled_count
     more = f", and {len(data) - rows:,} unlabelled rows" if rows < len(data) else ""
     return (
         f"Fitted {model} to {rows:,} rows in {len(data.tasks):,} tasks{more}.\n"
-        f"Features: {listing(data.features, 12) or 'none'}; {data._schema.target}."
+        f"Features: {listing(data.features, 12) or 'none'}; {table.schema.target}."
     )
 
 
@@ -74,10 +57,10 @@ def finish(fit: Fit, folder: Path, quick: bool, errors: dict[str, float], helper
 def group_lines(fit: Fit) -> list[str]:
     if fit.tree is None:
         return []
-    groups, firm = fit.tree._shown_groups()
+    groups, firm = record_of(fit).dendrogram.shown_groups()
     if not groups:
         return ["No group of tasks stands out."]
-    support, task = fit.tree.clades(), printable(fit._schema.task_column)
+    support, task = fit.tree.clades(), printable(record_of(fit).schema.task_column)
     lines = [
         f"Groups of {task} that share strength:"
         if firm
@@ -87,18 +70,18 @@ def group_lines(fit: Fit) -> list[str]:
         members = [_in_a_list(name) for name in in_order(group)]
         if len(members) > _MOST_LISTED:
             members[_MOST_LISTED:] = [f"and {len(members) - _MOST_LISTED:,} more"]
-        note = f"  (support {support[group]:.2f})" if fit.tree._has_support else ""
+        note = f"  (support {support[group]:.2f})" if record_of(fit).dendrogram.has_support else ""
         lines.append(f"  {number}. {', '.join(members)}{note}")
     if len(groups) > _MOST_LISTED:
         lines.append(f"  and {len(groups) - _MOST_LISTED:,} more, in report.html")
-    if not fit.tree._has_support:
+    if not record_of(fit).dendrogram.has_support:
         lines.append("These come from a single tree, which says nothing of how firm they are.")
     return lines
 
 
 def gain_lines(comparison: Comparison, task_column: str) -> list[str]:
     """Each task's gain under the best model that shares. Of many, the two ends."""
-    if (label := comparison._sharer) is None:
+    if (label := notes_of(comparison).sharer) is None:
         return []
     table = comparison.per_task.loc[label].sort_values("gain", ascending=False)
     table[""] = np.select([table.pop("helped"), table.pop("hurt")], ["helped", "hurt"], "")
@@ -110,13 +93,13 @@ def gain_lines(comparison: Comparison, task_column: str) -> list[str]:
 
 def write_fit(fit: Fit, folder: Path, tree: "Figure") -> None:
     """All but the report. That of an earlier fit is removed."""
-    from taskgrove._storage.file import to_bytes
-    from taskgrove.reporting._plots.style import to_png
+    from taskgrove._storage import to_bytes
+    from taskgrove.reporting._plots import to_png
 
     contents = (
-        to_bytes(fit._record),
-        to_csv(fit.weights, fit._schema.task_column).encode(),
-        f"{fit._drawn_tree.to_newick()}\n".encode(),
+        to_bytes(record_of(fit)),
+        to_csv(fit.weights, record_of(fit).schema.task_column).encode(),
+        f"{record_of(fit).dendrogram.to_newick()}\n".encode(),
         to_png(tree),
         None,
     )
@@ -127,33 +110,31 @@ def write_report(
     fit: Fit, folder: Path, tree: "Figure", quick: bool, errors: dict[str, float], helper: Helper
 ) -> list[str]:
     """Returns what the checks found. `errors` are test errors by model, where there are any."""
-    from taskgrove._report.answers import on_sharing_in
-    from taskgrove._report.pages import checks_for, own_images, report_html
+    from taskgrove._report import checks_for, on_sharing_in, own_images, report_html
 
     path = folder / "report.html"
-    images = own_images(fit, fit._data, tree)  # first, so that the helper gets further
+    images = own_images(fit, training_of(fit), tree)  # first, so that the helper gets further
     try:
-        checks = checks_for(fit, fit._data, quick, True, helper)
+        checks = checks_for(fit, training_of(fit), quick, True, helper)
     except KeyboardInterrupt:
-        page = report_html(fit, fit._data, "They were interrupted.", errors, images)
+        page = report_html(fit, training_of(fit), "They were interrupted.", errors, images)
         write_atomically(path, page.encode())
         raise
     helper.dismiss()
-    write_atomically(path, report_html(fit, fit._data, checks, errors, images).encode())
+    write_atomically(path, report_html(fit, training_of(fit), checks, errors, images).encode())
     if isinstance(checks, str):
         return [] if quick else [f"The report has no comparison with baselines. {checks}"]
-    return [*on_sharing_in(checks, name_of(fit.model)), checks.sensitivity._headline]
+    return [*on_sharing_in(checks, name_of(fit.model)), first_line(checks.sensitivity)]
 
 
 def write_comparison(comparison: Comparison, folder: Path) -> None:
-    from taskgrove._report import pictures as _pictures
-    from taskgrove.reporting._plots.style import to_png
+    from taskgrove.reporting._plots import to_png
 
     contents = (
         to_csv(comparison, "model").encode(),
         to_csv(comparison.per_task.reset_index("model"), "task").encode(),
-        to_png(_pictures.losses(comparison).figure()),
-        to_png(_pictures.gains(comparison, None).figure()),
+        to_png(losses_picture(comparison).figure()),
+        to_png(gains_picture(comparison, None).figure()),
     )
     _write_all(folder, COMPARISON_FILES, contents)
 
@@ -164,7 +145,7 @@ def _write_all(folder: Path, names: Iterable[str], contents: Iterable[bytes | No
 
 
 def write_validation(validation: Validation, folder: Path) -> None:
-    from taskgrove.reporting._plots.style import to_png
+    from taskgrove.reporting._plots import to_png
 
     table = validation.table.reset_index("feature")
     table["feature"] = table["feature"].map(as_text)

@@ -6,18 +6,17 @@ from typing import Any
 
 import pandas as pd
 
-from taskgrove._cli.outputs import to_csv
-from taskgrove._core.cpus import cores
-from taskgrove._core.errors import collected_warnings, warn
-from taskgrove._fit.result import Fit
-from taskgrove.datasets._dask.partitions import dask_module
-from taskgrove.datasets._encoding.labels import factorise
-from taskgrove.datasets._readers.tables import read_table
+from taskgrove._cli.csv_text import to_csv
+from taskgrove._core import collected_warnings, cores, warn
+from taskgrove._fit import Fit, record_of
+from taskgrove.datasets._dask import dask_module
+from taskgrove.datasets._encoding import factorise
+from taskgrove.datasets._readers import FileOptions, read_table
 
 
 def _columns(fit: Fit) -> tuple[list[str], list[str]]:
     """Those of labels, and the features."""
-    schema = fit._schema
+    schema = record_of(fit).schema
     levelled = [column.name for column in schema.columns if column.levels is not None]
     return [schema.task_column, *levelled], [column.name for column in schema.columns]
 
@@ -26,15 +25,15 @@ def _csv(fit: Fit, frame: pd.DataFrame, prob: float) -> str:
     lower, upper = fit.predict_interval(frame, prob=prob).T
     with collected_warnings():  # they have just been given
         columns = {"prediction": fit.predict(frame), "lower": lower, "upper": upper}
-    name = fit._schema.task_column
+    name = record_of(fit).schema.task_column
     codes, labels = factorise(frame[name])
     cells = zip(frame[name], codes, strict=True)
     tasks = [cell if isinstance(cell, str) else labels[code] for cell, code in cells]
     return to_csv(pd.DataFrame(columns, index=tasks), name)
 
 
-def of_file(fit: Fit, path: Path, prob: float, **how: Any) -> str:
-    return _csv(fit, read_table(path, *_columns(fit), rest=False, **how), prob)
+def of_file(fit: Fit, path: Path, prob: float, how: FileOptions) -> str:
+    return _csv(fit, read_table(path, *_columns(fit), how, rest=False), prob)
 
 
 def _lines(frame: pd.DataFrame, _: str, common: tuple[Fit, float, str]) -> tuple[str, list[str]]:
@@ -43,14 +42,14 @@ def _lines(frame: pd.DataFrame, _: str, common: tuple[Fit, float, str]) -> tuple
         return _csv(fit, frame, prob).removeprefix(header), messages
 
 
-def of_folder(fit: Fit, folder: Path, prob: float, client: Any, **how: Any) -> Iterator[str]:
+def of_folder(fit: Fit, folder: Path, prob: float, client: Any, how: FileOptions) -> Iterator[str]:
     """A partition for each thread is in hand at a time."""
-    from taskgrove.datasets._dask.parquet_folders import folder_partitions, refuse_file_options
+    from taskgrove.datasets._dask import folder_partitions, refuse_file_options
 
-    refuse_file_options(folder, **how)
+    refuse_file_options(folder, how)
     partitions, names = folder_partitions(folder, *_columns(fit), rest=False)
     header = _csv(fit, pd.DataFrame(columns=names), prob)
-    parts = partitions.map(_lines, (fit._portable(), prob, header))
+    parts = partitions.map(_lines, (Fit(record_of(fit).portable()), prob, header))
     batch, given = (sum(client.nthreads().values()) if client else cores()) or 1, set()
     for start in range(0, len(parts), batch):
         for lines, messages in dask_module().compute(*parts[start : start + batch]):

@@ -6,9 +6,8 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
-from taskgrove._core.errors import InputError
-from taskgrove._core.text_files import STDIN
-from taskgrove.datasets._dask.partitions import dask_module
+from taskgrove._core import STDIN, InputError
+from taskgrove.datasets._dask import dask_module
 
 _PATIENCE = 10  # seconds, for the scheduler and then for a worker
 

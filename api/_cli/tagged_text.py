@@ -6,10 +6,9 @@ from xml.sax.saxutils import escape
 
 import pandas as pd
 
-from taskgrove._cli.outputs import as_text, to_csv
-from taskgrove._core.errors import InputError, quoted
-from taskgrove.datasets._corpora.corpus import Corpus
-from taskgrove.datasets._corpora.inline_tags import OUTSIDE, TAG
+from taskgrove._cli.csv_text import as_text, to_csv
+from taskgrove._core import InputError, quoted
+from taskgrove.datasets._corpora import OUTSIDE, TAG, Corpus
 
 
 def _fields(text: str, tokens: list[str], tags: list[str]) -> Iterator[tuple[str, str, str]]:

@@ -18,10 +18,8 @@ from taskgrove._cli.options import (
     option,
     path_option,
 )
-from taskgrove._core.errors import InputError, listing, suggestion, warn
-from taskgrove._core.files import writable
-from taskgrove._core.text_files import STDIN, user_path
-from taskgrove.datasets._corpora.corpus import SPLITS, Corpus, unspaced_letters
+from taskgrove._core import STDIN, InputError, listing, suggestion, user_path, warn, writable
+from taskgrove.datasets._corpora import SPLITS, Corpus, unspaced_letters
 
 app = typer.Typer(
     help="Learn to tag text from a few labelled examples and many raw ones.",
@@ -37,7 +35,7 @@ TagColumn = Annotated[int | None, option("N", "The column of the tags, from 1.")
 
 
 def _read(path: Path, format: str | None, **how: Any) -> Corpus:
-    from taskgrove.datasets._corpora.reading import read_corpus
+    from taskgrove.datasets._corpora import read_corpus
 
     corpus = read_corpus(path, format, **how)
     counts = f"{len(corpus.sentences):,} sentences, {sum(map(len, corpus.sentences)):,} tokens"
@@ -69,7 +67,7 @@ def _longest_run(texts: list[str]) -> int | dict[str, int] | None:
 @contextmanager
 def _by_line(path: Path | None, corpus: Corpus | None) -> Iterator[None]:
     """In a file, a sentence is known by its line."""
-    from taskgrove.structured._checks import ExampleError
+    from taskgrove.structured import ExampleError
 
     try:
         yield
@@ -117,8 +115,8 @@ def train(
     if labelled is None and not (positives and dictionary):
         raise InputError("Name a labelled file, or give both --positives and --dictionary.")
 
-    from taskgrove.datasets._corpora.reading import read_dictionary
-    from taskgrove.structured import Tagger
+    from taskgrove.datasets._corpora import read_dictionary
+    from taskgrove.structured import Tagger, remember_splitting, splitting_of
 
     tagger = Tagger(
         features or ("word" if method == "hmm" else "context"),
@@ -135,8 +133,12 @@ def train(
     how = {"token_column": token_column, "tag_column": tag_column, "split": split}
     corpus = _read(labelled, format, encoding=encoding, **how) if labelled else None
     known = chain.from_iterable(corpus.sentences) if corpus else tagger.dictionary or ()
-    tagger._set(_split=split, _whole_words=_are_whole_words(known))
-    raw = {"labelled": False, "token_column": raw_token_column, "split": tagger._splitting(split)}
+    remember_splitting(tagger, split, _are_whole_words(known))
+    raw = {
+        "labelled": False,
+        "token_column": raw_token_column,
+        "split": splitting_of(tagger, split),
+    }
     yes, no = (
         _read(path, raw_format, encoding=encoding, **raw).sentences if path else None
         for path in (positives, negatives)
@@ -163,14 +165,20 @@ def predict(
 ) -> None:
     """Print each token with its tag, in the file's order."""
     from taskgrove._cli.tagged_text import WRITERS
-    from taskgrove.structured import Tagger
+    from taskgrove.structured import Tagger, splitting_of
 
     if output not in WRITERS:
         raise InputError(f"There is no output {output!r}. {suggestion(output, WRITERS)}")
     tagger = Tagger.load(saved)
-    how = {"token_column": token_column, "tag_column": tag_column, "labelled": score}
-    corpus = _read(file, format, split=tagger._splitting(split), encoding=encoding, **how)
-    if not (split or tagger._split) and corpus.format in ("inline", "text"):
+    how: dict[str, Any] = {
+        "token_column": token_column,
+        "tag_column": tag_column,
+        "labelled": score,
+    }
+    chosen = splitting_of(tagger, split)
+    how["split"] = chosen or splitting_of(tagger, "punctuation")
+    corpus = _read(file, format, encoding=encoding, **how)
+    if chosen is None and corpus.format in ("inline", "text"):
         warn(
             "This tagger was trained on ready-made tokens, and the text is split at punctuation. "
             "If those were split otherwise, use --split spaces."

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from taskgrove._fit.result import Fit
-from taskgrove.models import ScaleDiffusion
-from taskgrove.models._trees.shape import clade_masks
-from taskgrove.models._zoo.base import SPREAD_FIELDS
-from taskgrove.models._zoo.stick_breaking import StickBreaking
+from taskgrove._fit import Fit, record_of
+from taskgrove.models._priors import fields_with_leaf
+from taskgrove.models._trees import clade_masks
+from taskgrove.models._zoo import traits_of
 
 _MANY = 40  # weights, past which the extreme ones are let off
 _LEAST_SUPPORT = 0.2
@@ -32,11 +31,11 @@ SAMPLED = Bounds("everything sampled", 1.0, (0.65, 1.35), 0.4, (0.9, 1.1))
 
 def bounds_for(mcmc: Fit) -> Bounds:
     """The strict ones hold where nothing but the weights is left to sample."""
-    model, joint = mcmc.model, mcmc._posterior.joint
+    model, joint = mcmc.model, record_of(mcmc).posterior.joint
     values: dict[str, Any] = getattr(joint, "values", {})
     varies = any(np.ptp(v, axis=(0, 1)).any() for name, v in values.items() if name != "weights")
-    strays = any(getattr(model, name, 0) for name in SPREAD_FIELDS)
-    latent = varies or strays or isinstance(model, ScaleDiffusion | StickBreaking)
+    strays = any(getattr(model, name) for name in fields_with_leaf(model, "number"))
+    latent = varies or strays or traits_of(model).diffuses_scales or traits_of(model).has_atoms
     return SAMPLED if latent else FIXED
 
 
@@ -92,11 +91,11 @@ def breaches(found: dict[str, float], bounds: Bounds) -> list[str]:
 
 def clade_table(em: Fit, mcmc: Fit) -> pd.DataFrame | None:
     """Each side's support for the clades that either gives some, where MCMC sampled the tree."""
-    if not mcmc._posterior.learned:
+    if not record_of(mcmc).posterior.learned:
         return None
-    tasks, shares = em._schema.tasks, {}
+    tasks, shares = record_of(em).schema.tasks, {}
     for name, fit in (("em", em), ("mcmc", mcmc)):
-        trees = fit._trees()
+        trees = record_of(fit).trees()
         counts = Counter(mask for tree in trees for mask in clade_masks(tree)[:-1])
         shares[name] = {mask: count / len(trees) for mask, count in counts.items()}
     masks = sorted({m for side in shares.values() for m, s in side.items() if s >= _LEAST_SUPPORT})

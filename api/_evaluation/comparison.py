@@ -2,15 +2,24 @@
 
 import html
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from taskgrove._core.errors import listing, plural, quoted
+from taskgrove._core import listing, plural, quoted
 from taskgrove._evaluation.cross_validation import HeldOut
-from taskgrove._evaluation.scoring import SLIGHT_IN_A_TASK, loss_title
-from taskgrove.inference._sites.in_memory import members
+from taskgrove._evaluation.scoring import SLIGHT_IN_A_TASK
+from taskgrove.datasets._encoding import rows_by_task
+
+
+class Notes(NamedTuple):
+    """What the plots and the report read of a comparison, besides its tables."""
+
+    sentences: list[str]
+    margins: dict[str, float]  # of each difference, at 95%
+    loss_title: str
+    sharer: str | None  # the best model that shares anything
 
 
 class Comparison(pd.DataFrame):
@@ -29,12 +38,9 @@ class Comparison(pd.DataFrame):
         verdict: All this in plain words.
     """
 
-    _metadata = ["per_task", "_sentences", "_margins", "_loss_title", "_sharer"]  # noqa: RUF012
+    _metadata = ["per_task", "_notes"]  # noqa: RUF012
     per_task: pd.DataFrame
-    _sentences: list[str]
-    _margins: dict[str, float]  # of each difference, at 95%
-    _loss_title: str
-    _sharer: str | None  # the best model that shares anything
+    _notes: Notes
 
     @property
     def _constructor(self) -> type:
@@ -42,21 +48,25 @@ class Comparison(pd.DataFrame):
 
     @property
     def verdict(self) -> str:
-        return "\n".join(self._sentences)
+        return "\n".join(self._notes.sentences)
 
     def __repr__(self) -> str:
         return f"{self.to_string(float_format='{:.4f}'.format)}\n\n{self.verdict}"
 
     def _repr_html_(self) -> str:
-        words = "".join(f"<p>{html.escape(line)}</p>" for line in self._sentences)
+        words = "".join(f"<p>{html.escape(line)}</p>" for line in self._notes.sentences)
         table = self.to_html(float_format="{:.4f}".format)
         return f'<div class="tex2jax_ignore mathjax_ignore">{table}{words}</div>'
+
+
+def notes_of(comparison: Comparison) -> Notes:
+    return comparison._notes  # noqa: SLF001
 
 
 def task_table(held: HeldOut, label: str, alone: str) -> pd.DataFrame:
     own, base, found = held.scores[label].loss, held.scores[alone].loss, {}
     least = SLIGHT_IN_A_TASK * held.size(alone)
-    for name, rows in zip(held.tasks, members(held.task, len(held.tasks)), strict=True):
+    for name, rows in zip(held.tasks, rows_by_task(held.task, len(held.tasks)), strict=True):
         if len(rows):
             gain = held.gain(label, alone, rows)
             sign, losses = gain.sign(least), (own[rows].mean(), base[rows].mean())
@@ -86,16 +96,17 @@ def comparison_of(held: HeldOut, alone: dict[str, str], sharing: Collection[str]
     ]
     result = Comparison(rows, pd.Index(labels, name="model"))
     result.per_task = pd.concat(tasks, names=["model"])
-    result._margins = {label: each.margin for label, each in behind.items()}
-    result._loss_title = loss_title(held.loss, held.likelihood)
-    result._sentences = [
-        f"The loss is the {result._loss_title}, on {len(held.y):,} held-out rows ({held.design}).",
+    title = held.likelihood.losses[held.loss]
+    sentences = [
+        f"The loss is the {title}, on {len(held.y):,} held-out rows ({held.design}).",
         *on_ranking(result),
     ]
-    result._sharer = next((label for label in labels if label in sharing), None)
-    if result._sharer is not None:
-        result._sentences.append(on_sharing(held, result._sharer, alone[result._sharer]))
-        result._sentences.append(on_tasks(tasks[result._sharer]))
+    sharer = next((label for label in labels if label in sharing), None)
+    if sharer is not None:
+        sentences.append(on_sharing(held, sharer, alone[sharer]))
+        sentences.append(on_tasks(tasks[sharer]))
+    margins = {label: each.margin for label, each in behind.items()}
+    result._notes = Notes(sentences, margins, title, sharer)  # noqa: SLF001
     return result
 
 

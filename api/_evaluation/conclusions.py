@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taskgrove._core.errors import listing, quoted
-from taskgrove._fit.result import Fit
-from taskgrove.datasets._encoding.labels import in_order
+from taskgrove._core import listing, quoted
+from taskgrove._fit import Fit, record_of
+from taskgrove.datasets._encoding import in_order
+from taskgrove.models._trees import dendrogram_of
 
 _CLEAR, _UNCLEAR = 1.96, 1.28  # in sds from zero: the ends of a 95% and of an 80% interval
 _MOVED = 1.0  # in sds
@@ -41,7 +42,7 @@ def weight_changes(before: Fit, after: Fit) -> Iterator[Change]:
     firmer = np.abs(z).argmax(0)[None]
     firm, other = np.take_along_axis(z, firmer, 0)[0], np.take_along_axis(z, 1 - firmer, 0)[0]
     turned = (np.abs(firm) >= _CLEAR) & (other * np.sign(firm) < _UNCLEAR)
-    distances, schema = np.abs(shifts(before, after)), before._schema
+    distances, schema = np.abs(shifts(before, after)), record_of(before).schema
     for k, j in sorted(np.argwhere(turned | (distances > _MOVED)), key=lambda p: -distances[*p]):
         states = [f"{means[i, k, j]:.3g} ± {sds[i, k, j]:.2g}" for i in (0, 1)]
         if turned[k, j]:
@@ -59,7 +60,7 @@ def group_changes(before: Fit, after: Fit) -> Iterator[Change]:
         return
     trees = before.tree, after.tree
     firm = [tree.groups() for tree in trees]
-    loose = [tree._groups(_WEAK_SUPPORT, _WEAK_GAP) for tree in trees]
+    loose = [dendrogram_of(tree).groups(_WEAK_SUPPORT, _WEAK_GAP) for tree in trees]
     for group in dict.fromkeys([*firm[0], *firm[1]]):
         if not all(group in each for each in loose):
             states = ["a firm group" if group in each else "not a group" for each in firm]
@@ -67,7 +68,7 @@ def group_changes(before: Fit, after: Fit) -> Iterator[Change]:
 
 
 def pair_changes(before: Fit, after: Fit) -> Iterator[Change]:
-    tasks = before._schema.tasks
+    tasks = record_of(before).schema.tasks
     if len(tasks) > _MOST_PAIRED:
         return
     both = np.stack([before.similarity, after.similarity])

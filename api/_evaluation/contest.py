@@ -3,20 +3,15 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from taskgrove._core.errors import InputError, listing
+from taskgrove._core import InputError, listing
 from taskgrove._evaluation.comparison import Comparison, comparison_of
 from taskgrove._evaluation.cross_validation import Candidate, Plan, baseline_for, cross_validate
-from taskgrove._fit.result import Fit
-from taskgrove.datasets import Tasks
-from taskgrove.datasets._dask.table import require_memory
-from taskgrove.datasets._encoding.scaling import require_tasks
-from taskgrove.inference import EM
-from taskgrove.inference._base.methods import checked_method, method_name
-from taskgrove.inference._routines import check_pairing, check_priors
-from taskgrove.models import Independent
-from taskgrove.models._editing.spelling import changed_fields
-from taskgrove.models._priors.values import same_prior
-from taskgrove.models._zoo.names import Story, model_named, name_of, zoo_name
+from taskgrove._fit import Fit
+from taskgrove.datasets._tasks import Tasks, table_of
+from taskgrove.inference._base import EM, check_pairing, check_priors, checked_method, method_name
+from taskgrove.models._editing import changed_fields
+from taskgrove.models._priors import same_prior
+from taskgrove.models._zoo import Independent, Story, as_story, name_of, traits_of
 
 USUAL_MODELS = ("weight-diffusion", "yu", "independent", "pooled")
 
@@ -27,9 +22,7 @@ def _candidate(entry: Any) -> Candidate:
     if isinstance(entry, tuple | list) and len(entry) != 2:
         raise InputError(f"Give a model, or a pair (model, method), not {len(entry)} things.")
     model, method = entry if isinstance(entry, tuple | list) else (entry, "em")
-    found = Candidate(
-        model_named(model) if isinstance(model, str) else model, checked_method(method)
-    )
+    found = Candidate(as_story(model), checked_method(method))
     check_pairing(*found)
     check_priors(found.model)
     return found
@@ -90,11 +83,10 @@ def compare(
         n_jobs: How many folds joblib fits at once, or -1 for one a core. The default is one, or
             what `joblib.parallel_config` says. The result is the same.
     """
-    require_tasks(data)
-    require_memory(data, "compare")
+    table = table_of(data).in_memory("compare")
     if not (candidates := _candidates(models)):
         raise InputError("Give at least one model to compare.")
-    sharing = [k for k, each in candidates.items() if zoo_name(each.model) != "independent"]
+    sharing = [k for k, each in candidates.items() if traits_of(each.model).shares]
     alone = {label: _baseline(each.model, candidates) for label, each in [*candidates.items()]}
-    held = cross_validate(data, candidates, Plan(folds, by, loss, seed), progress, n_jobs)
+    held = cross_validate(table, candidates, Plan(folds, by, loss, seed), progress, n_jobs)
     return comparison_of(held, alone, sharing)

@@ -3,24 +3,28 @@
 import sys
 from collections.abc import Iterable, Mapping
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logit
 
-from taskgrove._core.display import progress_display
-from taskgrove._core.errors import InputError, collected_warnings, listing, warn, whole_number
-from taskgrove._core.helper import Helper
-from taskgrove._core.progress import Progress, silent
+from taskgrove._core import (
+    Helper,
+    InputError,
+    Progress,
+    collected_warnings,
+    listing,
+    progress_display,
+    silent,
+    warn,
+    whole_number,
+)
 from taskgrove._evaluation.scoring import SLIGHT, Paired, Scores, loss_for, paired, score_fold
-from taskgrove._fit.result import Fit
-from taskgrove._fit.running import record_of, table_for
-from taskgrove.datasets import Tasks
-from taskgrove.datasets._tables.folds import folds_of_rows, folds_of_tasks, part, without_labels
-from taskgrove.inference._base.methods import EM, Method
-from taskgrove.models import Independent
-from taskgrove.models._zoo.base import Model
-from taskgrove.models._zoo.names import Story
+from taskgrove._fit import run_fit, setup_for
+from taskgrove.datasets._encoding import Rows, Schema
+from taskgrove.datasets._tables import LocalTable, folds_of_rows, folds_of_tasks
+from taskgrove.inference._base import EM, Method
+from taskgrove.models._likelihoods import Likelihood, likelihood_named
+from taskgrove.models._zoo import Independent, Model, Story
 
 _DESIGNS = {
     "rows": "within tasks",
@@ -46,11 +50,20 @@ class HeldOut(NamedTuple):
     tasks: tuple[str, ...]
     task: np.ndarray
     y: np.ndarray
-    likelihood: str
+    likelihood: Likelihood
     loss: str
     whole_tasks: bool
     design: str  # how the rows were held out, in words
     scores: dict[str, Scores]
+
+    @classmethod
+    def of(cls, schema: Schema, rows: Rows, *rest: Any) -> "HeldOut":
+        likelihood = likelihood_named(schema.target.likelihood)
+        return cls(schema.tasks, rows.task, rows.y, likelihood, *rest)
+
+    def on_calibration(self, label: str) -> str:
+        scores = self.scores[label]
+        return self.likelihood.on_calibration(self.y, scores.prediction, scores.quantile)
 
     def gain(self, label: str, over: str, rows: np.ndarray | None = None) -> Paired:
         """On all the rows, or on those of one task."""
@@ -58,17 +71,13 @@ class HeldOut(NamedTuple):
         own, other = self.scores[label], self.scores[over]
         clusters = self.task if self.whole_tasks and rows is None else None
         found = paired(other.loss[chosen] - own.loss[chosen], clusters)
-        if self.likelihood != "logistic":
-            return found
-        # Where a class is rare or absent, the rows' own scatter misses what it would have cost.
-        p, q = own.prediction[chosen], other.prediction[chosen]
-        swings, rate = logit(p) - logit(q) if self.loss == "log" else 2 * (p - q), (p + q) / 2
-        least = np.sqrt((rate * (1 - rate)) @ swings**2) / len(p)
+        predicted = own.prediction[chosen], other.prediction[chosen]
+        least = self.likelihood.least_error(*predicted, self.loss)
         return found._replace(se=float(np.maximum(found.se, least)))
 
     def size(self, label: str) -> float:
         """What a difference in loss is measured against. A log density has no natural zero."""
-        unbounded = self.loss == "log" and self.likelihood == "gaussian"
+        unbounded = self.loss == "log" and not self.likelihood.is_discrete
         return 1.0 if unbounded else float(self.scores[label].loss.mean())
 
     def sign(self, label: str, over: str) -> int:
@@ -86,10 +95,10 @@ class Plan(NamedTuple):
     used: int | None = None
 
 
-def _deal(data: Tasks, plan: Plan) -> tuple[np.ndarray, str]:
+def _deal(table: LocalTable, plan: Plan) -> tuple[np.ndarray, str]:
     """Each row's fold, or -1 where it is never held out, and the design in words."""
     own_folds = isinstance(plan.folds, Iterable) or hasattr(plan.folds, "get_n_splits")
-    if own_folds and not isinstance(plan.folds, str) and getattr(plan.folds, "ndim", 1):
+    if own_folds and not isinstance(plan.folds, str) and getattr(plan.folds, "shape", None) != ():
         raise InputError(
             "folds is how many folds to deal, such as 5. For folds of your own, pass "
             "taskgrove.MultitaskRegressor or MultitaskClassifier to scikit-learn's "
@@ -99,11 +108,11 @@ def _deal(data: Tasks, plan: Plan) -> tuple[np.ndarray, str]:
     rng = np.random.default_rng([whole_number(plan.seed, "seed", 0), 6])
     if not isinstance(plan.by, str) or plan.by not in _DESIGNS:
         raise InputError(f"by takes 'rows', 'tasks' or 'labels', not {plan.by!r}.")
-    if plan.by != "rows" and np.ptp(data._task[data._labelled]) == 0:
+    if plan.by != "rows" and np.ptp(table.rows.task[table.rows.labelled]) == 0:
         raise InputError(
             "Leaving whole tasks out needs two tasks or more with labels, and this table has one."
         )
-    folds = (folds_of_tasks if plan.by != "rows" else folds_of_rows)(data, count, rng)
+    folds = (folds_of_tasks if plan.by != "rows" else folds_of_rows)(table, count, rng)
     if folds.max() < 0:
         raise InputError(
             "Every task has one row, so no row can be held out within its task. Check that the "
@@ -115,12 +124,12 @@ def _deal(data: Tasks, plan: Plan) -> tuple[np.ndarray, str]:
     return folds, f"{folds.max() + 1}-fold cross-validation, {how}"
 
 
-def _held_rows(data: Tasks, folds: np.ndarray, fold: int) -> np.ndarray:
-    return np.flatnonzero((folds == fold) & data._labelled)
+def _held_rows(table: LocalTable, folds: np.ndarray, fold: int) -> np.ndarray:
+    return np.flatnonzero((folds == fold) & table.rows.labelled)
 
 
 def _try_fold(
-    data: Tasks,
+    table: LocalTable,
     folds: np.ndarray,
     fold: int,
     candidates: Mapping[str, Candidate],
@@ -128,22 +137,22 @@ def _try_fold(
     report: Progress = silent,
 ) -> dict[str, tuple[Scores, bool]]:
     """Each candidate's scores on one fold, and whether its fit converged."""
-    rows, found = _held_rows(data, folds, fold), dict[str, tuple[Scores, bool]]()
+    rows, found = _held_rows(table, folds, fold), dict[str, tuple[Scores, bool]]()
     total = (int(folds.max()) + 1) * len(candidates)
 
     def tick(*_: object) -> None:
         report("Cross-validating", fold * len(candidates) + len(found), total)
 
     with collected_warnings():
-        whole = data._seen_from(folds != fold)
+        whole = table.seen_from(folds != fold)
         if plan.by == "labels":
-            training = without_labels(whole, rows)
+            training = whole.without_labels(rows)
         else:
-            training = part(whole, np.flatnonzero(folds != fold))
+            training = whole.part(np.flatnonzero(folds != fold))
         for label, (model, method) in candidates.items():
-            fit = Fit(record_of(model, method, plan.seed, table_for(model, training), tick))
-            scores = score_fold(fit, whole, rows, loss_for(data, plan.loss))
-            found[label] = scores, fit._posterior.converged
+            record = run_fit(model, method, plan.seed, setup_for(model, training), tick)
+            scores = score_fold(record, whole, rows, loss_for(table.schema, plan.loss))
+            found[label] = scores, record.posterior.converged
     return found
 
 
@@ -161,29 +170,34 @@ def _workers(n_jobs: int | None) -> int:
 
 
 def _jobs(
-    data: Tasks, folds: np.ndarray, candidates: Mapping[str, Candidate], plan: Plan
-) -> list[tuple[Tasks, np.ndarray, int, Mapping[str, Candidate], Plan]]:
-    return [(data, folds, fold, candidates, plan) for fold in range(folds.max() + 1)]
+    table: LocalTable, folds: np.ndarray, candidates: Mapping[str, Candidate], plan: Plan
+) -> list[tuple[LocalTable, np.ndarray, int, Mapping[str, Candidate], Plan]]:
+    return [(table, folds, fold, candidates, plan) for fold in range(folds.max() + 1)]
 
 
-def start_on(helper: Helper, data: Tasks, candidates: Mapping[str, Candidate], plan: Plan) -> None:
+def start_on(
+    helper: Helper, table: LocalTable, candidates: Mapping[str, Candidate], plan: Plan
+) -> None:
     """Set it to work for a later `cross_validate`, which must have the same arguments."""
-    helper.begin(_try_fold, _jobs(data, _deal(data, plan)[0], candidates, plan))
+    helper.begin(_try_fold, _jobs(table, _deal(table, plan)[0], candidates, plan))
 
 
 def cross_validate(
-    data: Tasks,
+    table: LocalTable,
     candidates: Mapping[str, Candidate],
     plan: Plan,
     progress: bool | Progress,
     n_jobs: int | None = 1,
     helper: Helper | None = None,
 ) -> HeldOut:
-    loss, (folds, design) = loss_for(data, plan.loss), _deal(data, plan)
-    jobs, done = _jobs(data, folds, candidates, plan), helper.done if helper else {}
+    loss, (folds, design) = loss_for(table.schema, plan.loss), _deal(table, plan)
+    jobs = _jobs(table, folds, candidates, plan)
     with progress_display(progress) as report:
         if (workers := _workers(n_jobs)) == 1:
-            found = [done.get(fold) or _try_fold(*job, report) for fold, job in enumerate(jobs)]
+            found = [
+                (helper and helper.result(fold)) or _try_fold(*job, report)
+                for fold, job in enumerate(jobs)
+            ]
         else:
             import joblib
 
@@ -200,7 +214,6 @@ def cross_validate(
             f"In some folds, {listing(unsettled)} did not converge, which may flatter the others. "
             "Fit each to the whole table, and read its diagnostics."
         )
-    rows = np.concatenate([_held_rows(data, folds, fold) for fold in range(len(jobs))])
+    rows = np.concatenate([_held_rows(table, folds, fold) for fold in range(len(jobs))])
     scores = {k: Scores(*np.concatenate([each[k][0] for each in found], 1)) for k in candidates}
-    seen = data.tasks, data._task[rows], data.y[rows], data.likelihood
-    return HeldOut(*seen, loss, plan.by != "rows", design, scores)
+    return HeldOut.of(table.schema, table.rows.take(rows), loss, plan.by != "rows", design, scores)

@@ -5,9 +5,15 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from taskgrove._core.display import progress_display
-from taskgrove._core.errors import InputError, collected_warnings, plural, suggestion, warn
-from taskgrove._core.progress import Progress
+from taskgrove._core import (
+    InputError,
+    Progress,
+    collected_warnings,
+    plural,
+    progress_display,
+    suggestion,
+    warn,
+)
 from taskgrove._evaluation.conclusions import Change, changes, shifts
 from taskgrove._evaluation.cross_validation import (
     Candidate,
@@ -16,18 +22,16 @@ from taskgrove._evaluation.cross_validation import (
     baseline_for,
     cross_validate,
 )
-from taskgrove._fit.refitting import refitted
-from taskgrove._fit.result import Fit
-from taskgrove._state.training import needs_rows
-from taskgrove.datasets import Tasks
-from taskgrove.datasets._dask.table import require_memory
-from taskgrove.inference import EM
-from taskgrove.inference._base.methods import Method
-from taskgrove.inference._routines import check_priors
-from taskgrove.models._editing.strength import adjustable, loosened
-from taskgrove.models._priors.values import checked_number
-from taskgrove.models._zoo.base import Model
-from taskgrove.models._zoo.names import name_of, zoo_name
+from taskgrove._fit import Fit, record_of, refitted, training_of
+from taskgrove._state import needs_rows
+from taskgrove.datasets._encoding import Schema
+from taskgrove.datasets._tables import Table
+from taskgrove.datasets._tasks import Tasks
+from taskgrove.inference._base import EM, Method, check_priors
+from taskgrove.models._editing import adjustable, loosened
+from taskgrove.models._likelihoods import likelihood_named
+from taskgrove.models._priors import checked_number
+from taskgrove.models._zoo import Model, name_of, zoo_name
 
 FACTOR = 4.0
 ALONE = "independent"  # the baseline's label
@@ -106,6 +110,15 @@ class Sensitivity:
         return self.verdict
 
 
+def first_line(found: Sensitivity) -> str:
+    """Of its verdict, which sums up the rest."""
+    return found.verdict.splitlines()[0]
+
+
+def shifts_by_priors(found: Sensitivity) -> dict[str, np.ndarray]:
+    return {label: shifts(found._fit, other) for label, other in found.fits.items()}  # noqa: SLF001
+
+
 def _sharing_change(held: HeldOut | None, own: str, other: str) -> list[Change]:
     if held is None or own == ALONE:
         return []
@@ -118,10 +131,11 @@ def _sharing_change(held: HeldOut | None, own: str, other: str) -> list[Change]:
 
 
 def variations(
-    model: Model, data: Tasks, names: Iterable[str] | None, factor: float
+    model: Model, schema: Schema, names: Iterable[str] | None, factor: float
 ) -> dict[str, Model]:
     """All the priors moved together, or else each of those named by itself."""
-    size, known = len(data._schema.weight_names), adjustable(model, data.likelihood)
+    size = len(schema.weight_names)
+    known = adjustable(model, likelihood_named(schema.target.likelihood), size)
     sets = {"{} priors": known}
     if names is not None:
         chosen = known if names == "each" else [names] if isinstance(names, str) else list(names)
@@ -139,7 +153,7 @@ def variations(
 
 
 def refits(
-    fit: Fit, models: dict[str, Model], method: Method, data: Tasks, progress: bool | Progress
+    fit: Fit, models: dict[str, Model], method: Method, table: Table, progress: bool | Progress
 ) -> dict[str, Fit]:
     fits: dict[str, Fit] = {}
     with progress_display(progress) as report, collected_warnings():
@@ -148,7 +162,7 @@ def refits(
             report("Varying the priors", len(fits), len(models))
 
         for label, model in models.items():
-            fits[label] = Fit(refitted(fit._record, model, method, data, tick), data)
+            fits[label] = Fit(refitted(record_of(fit), model, method, table, tick), table)
     for label, other in fits.items():
         if not other.diagnostics.converged:
             warn(
@@ -190,13 +204,17 @@ def sensitivity(
     check_priors(fit.model)
     if (factor := checked_number("factor", factor)) <= 1:
         raise InputError(f"factor must be above 1, not {factor:g}.")
-    if (data := fit._training(data)) is None:
+    table = training_of(fit, data)
+    if table is None:
         raise needs_rows("sensitivity")
-    if folds is not None:
-        require_memory(data, "Scoring each prior on held-out rows", "Pass folds=None. ")
 
-    models, held = variations(fit.model, data, priors, factor), None
-    if folds is not None and np.bincount(data._task, data._labelled).max() > 1:
-        candidates = rivals(fit.model, fit.method, models)
-        held = cross_validate(data, candidates, Plan(folds, seed=fit._record.seed), progress)
-    return Sensitivity(fit, refits(fit, models, fit.method, data, progress), held)
+    models = variations(fit.model, table.schema, priors, factor)
+    held = None
+    if folds is not None:
+        local = table.in_memory("Scoring each prior on held-out rows", "Pass folds=None. ")
+        if table.row_counts.max() > 1:
+            candidates = rivals(fit.model, fit.method, models)
+            held = cross_validate(
+                local, candidates, Plan(folds, seed=record_of(fit).seed), progress
+            )
+    return Sensitivity(fit, refits(fit, models, fit.method, table, progress), held)

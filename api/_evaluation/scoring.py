@@ -1,34 +1,30 @@
 """Losses on held-out rows, and how far a difference between two of them can be trusted."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
-from taskgrove._core.errors import InputError, suggestion
-from taskgrove._fit.result import Fit
-from taskgrove.datasets import Tasks
-from taskgrove.datasets._encoding.labels import positions
-from taskgrove.inference._predict import predictive as _predictive
+from taskgrove._core import InputError, suggestion
+from taskgrove._state import Record
+from taskgrove.datasets._encoding import Rows, Schema, positions
+from taskgrove.datasets._tables import LocalTable
+from taskgrove.inference._predict import predictions
+from taskgrove.models._likelihoods import likelihood_named
 
-LOSSES = ("squared", "log")
 _LEVEL = 0.975  # of a two-sided test at 5%
 # Shares of a loss. Another seed can move it this much, and so evenly that a t-test would notice.
 SLIGHT, SLIGHT_IN_A_TASK = 0.005, 0.02
 
 
-def loss_for(data: Tasks, loss: str | None) -> str:
+def loss_for(schema: Schema, loss: str | None) -> str:
+    losses = likelihood_named(schema.target.likelihood).losses
     if loss is None:
-        return "log" if data.likelihood == "logistic" else "squared"
-    if loss not in LOSSES:
-        raise InputError(f"There is no loss {loss!r}. {suggestion(str(loss), LOSSES)}")
+        return next(iter(losses))
+    if not isinstance(loss, str) or loss not in losses:
+        raise InputError(f"There is no loss {loss!r}. {suggestion(str(loss), losses)}")
     return loss
-
-
-def loss_title(loss: str, likelihood: str) -> str:
-    if likelihood == "logistic":
-        return "log loss" if loss == "log" else "Brier score"
-    return "negative log density" if loss == "log" else "squared error over the target's variance"
 
 
 class Scores(NamedTuple):
@@ -39,35 +35,30 @@ class Scores(NamedTuple):
     quantile: np.ndarray  # of a continuous y, in its predictive distribution
 
 
-def score_fold(fit: Fit, data: Tasks, rows: np.ndarray, loss: str) -> Scores:
-    """`fit` was trained on another `part` of `data`."""
-    task = positions(data.tasks, fit._schema.tasks)[data._task[rows]]
-    X, unit = fit._scaling.design(data._X[rows]), float(np.nanstd(data.y))
-    return _score(fit, X, task, data.y[rows], loss, unit)
+def score_fold(record: Record, table: LocalTable, rows: np.ndarray, loss: str) -> Scores:
+    """The fit was trained on another `part` of the table."""
+    held = table.rows.take(rows)
+    task = positions(table.schema.tasks, record.schema.tasks)[held.task]
+    unit = record.likelihood.loss_unit(table.rows.y)
+    return _score(record, replace(held, task=task), loss, unit)
 
 
-def score_table(fit: Fit, data: Tasks, loss: str, unit: float) -> Scores:
-    """Of the labelled rows. A continuous target's losses are in this unit."""
-    if data._schema.target.classes != (known := fit._schema.target).classes:
-        raise InputError(f"The fit has {known}, but these rows have {data._schema.target}.")
-    X, task, y = (part[data._labelled] for part in (*fit._read(data, None), data.y))
-    return _score(fit, X, task, y, loss, unit)
+def score_table(record: Record, table: LocalTable, loss: str, unit: float) -> Scores:
+    """Of the labelled rows. Errors are in this unit."""
+    known, given = record.schema.target, table.schema.target
+    if given.classes != known.classes:
+        raise InputError(f"The fit has {known}, but these rows have {given}.")
+    rows = replace(record.schema.read(table.frame), y=table.rows.y)
+    return _score(record, rows.only_labelled(), loss, unit)
 
 
-def _score(
-    fit: Fit, X: np.ndarray, task: np.ndarray, y: np.ndarray, loss: str, unit: float
-) -> Scores:
-    scaling, posterior = fit._scaling, fit._posterior
-    mean = fit._in_target_units(_predictive.mean(posterior, X, task, fit.likelihood))
-    if fit.likelihood == "logistic":
-        losses = -np.log(np.where(y, mean, 1 - mean)) if loss == "log" else (y - mean) ** 2
-        return Scores(mean, losses, np.full(len(y), np.nan))
-    standard = (y - scaling.target_centre) / scaling.target_unit
-    quantile = _predictive.cdf(posterior, X, task, standard)
+def _score(record: Record, rows: Rows, loss: str, unit: float) -> Scores:
+    scaling = record.scaling
+    found = predictions(record.posterior, scaling.standardise(rows, record.schema))
+    mean = scaling.user_targets(found.mean)
     if loss == "log":
-        log_density = _predictive.log_density(posterior, X, task, standard)
-        return Scores(mean, np.log(scaling.target_unit / unit) - log_density, quantile)
-    return Scores(mean, ((y - mean) / unit) ** 2, quantile)
+        return Scores(mean, np.log(scaling.target_unit / unit) - found.log_density, found.quantile)
+    return Scores(mean, ((rows.y - mean) / unit) ** 2, found.quantile)
 
 
 class Paired(NamedTuple):

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from taskgrove._core.errors import InputError, listing
-from taskgrove._fit.result import Fit
-from taskgrove.datasets import Tasks
-from taskgrove.datasets._tables.folds import random_ranks
-from taskgrove.models import Tree
+from taskgrove._core import InputError, listing
+from taskgrove._fit import Fit, record_of
+from taskgrove.datasets._tables import LocalTable, encoded, random_ranks
+from taskgrove.models._trees import tree_of
+from taskgrove.models._zoo import given_tree
 
 _MOST_WEIGHTS = 12  # a task
 _MOST_IN_ALL = 90  # weights, over all tasks
@@ -19,8 +19,8 @@ _MOST_VALUES = 12_000  # rows times weights
 
 def _strongest_columns(fit: Fit) -> list[str]:
     """The columns of the largest effects that fit under the limit, in the table's order."""
-    columns = fit._schema.columns
-    effects = np.square(fit._posterior.weights.means.mean(0)).mean(0)[1:]
+    columns = record_of(fit).schema.columns
+    effects = np.square(record_of(fit).mean_weights).mean(0)[1:]
     parts = np.split(effects, np.cumsum([column.width for column in columns])[:-1])
     kept, room = [], _MOST_WEIGHTS - 1
     for place in sorted(range(len(columns)), key=lambda place: -parts[place].mean()):
@@ -35,30 +35,33 @@ def _fair_rows(task: np.ndarray, most: int, rng: np.random.Generator) -> np.ndar
     return np.sort(np.argsort(random_ranks(task, rng), kind="stable")[:most])
 
 
-def subsample(fit: Fit, data: Tasks, seed: int) -> tuple[Tasks, Any, str] | None:
+def subsample(fit: Fit, table: LocalTable, seed: int) -> tuple[LocalTable, Any, str] | None:
     """The smaller table, the model that goes with it, and what was kept. None if all will do."""
-    rng, schema = np.random.default_rng([seed, 4]), data._schema
+    rng, schema = np.random.default_rng([seed, 4]), table.schema
     names = _strongest_columns(fit)
     size = 1 + sum(column.width for column in schema.columns if column.name in names)
-    count = min(len(data.tasks), _MOST_IN_ALL // size, _MOST_TASKS)
-    rows = np.flatnonzero(np.isin(data._task, rng.permutation(len(data.tasks))[:count]))
-    rows = rows[_fair_rows(data._task[rows], _MOST_VALUES // size, rng)]
-    few_leaves = len(fit._schema.tasks) <= _MOST_TASKS
-    if len(rows) == len(data) and len(names) == len(schema.columns) and few_leaves:
+    count = min(len(table.schema.tasks), _MOST_IN_ALL // size, _MOST_TASKS)
+    rows = np.flatnonzero(
+        np.isin(table.rows.task, rng.permutation(len(table.schema.tasks))[:count])
+    )
+    rows = rows[_fair_rows(table.rows.task[rows], _MOST_VALUES // size, rng)]
+    few_leaves = len(record_of(fit).schema.tasks) <= _MOST_TASKS
+    if len(rows) == len(table) and len(names) == len(schema.columns) and few_leaves:
         return None
 
-    frame = data._frame.iloc[rows][[schema.task_column, schema.target.name, *names]]
-    part = Tasks._encode(frame, schema.target, schema.named)
-    if len(np.unique(part.y[part._labelled])) < 2:
+    frame = table.frame.iloc[rows][[schema.task_column, schema.target.name, *names]]
+    part = encoded(frame, schema.target, schema.named)
+    if len(np.unique(part.rows.only_labelled().y)) < 2:
         raise InputError(
             "The subsample has one value of the target only. Try another seed, or subsample=False."
         )
     model = fit.model
-    if isinstance(tree := getattr(model, "tree", None), Tree):
-        model = replace(model, tree=tree._pruned(part.tasks))
+    tree = given_tree(model)
+    if tree is not None:
+        model = replace(model, tree=tree_of(tree.pruned(part.schema.tasks)))
     kept = [
-        f"{len(part):,} of {len(data):,} rows",
-        f"{len(part.tasks):,} of {len(fit._schema.tasks):,} tasks",
+        f"{len(part):,} of {len(table):,} rows",
+        f"{len(part.schema.tasks):,} of {len(record_of(fit).schema.tasks):,} tasks",
         f"{len(names):,} of {len(schema.columns):,} feature columns",
     ]
     if 0 < len(names) < len(schema.columns):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from taskgrove._core.errors import InputError, collected_warnings, listing, quoted, whole_number
+from taskgrove._core import InputError, collected_warnings, listing, quoted, whole_number
 from taskgrove._evaluation.agreement import (
     FIXED,
     bounds_for,
@@ -14,15 +14,11 @@ from taskgrove._evaluation.agreement import (
     figures,
     weight_table,
 )
-from taskgrove._fit.result import Fit
-from taskgrove._fitting import fit as fit_model
-from taskgrove._state.training import needs_rows
-from taskgrove._subsample import subsample as take_subsample
-from taskgrove.datasets import Tasks
-from taskgrove.datasets._dask.table import require_memory
-from taskgrove.inference import EM, NUTS
-from taskgrove.inference._base.methods import method_name
-from taskgrove.inference._routines import check_pairing
+from taskgrove._evaluation.subsampling import subsample as take_subsample
+from taskgrove._fit import Fit, fit_table, record_of, training_of
+from taskgrove._state import needs_rows
+from taskgrove.datasets._tasks import Tasks
+from taskgrove.inference._base import EM, NUTS, check_pairing, method_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,7 +48,7 @@ class Validation:
         self.table = weight_table(em, mcmc, self._bounds)
         self.figures = figures(self.table)
         self.clades = clade_table(em, mcmc)
-        self.seconds = {"em": em._record.seconds, "mcmc": mcmc._record.seconds}
+        self.seconds = {"em": record_of(em).seconds, "mcmc": record_of(mcmc).seconds}
         self._breaches = breaches(self.figures, self._bounds)
         self.agrees = not self._breaches if mcmc.diagnostics.converged else None
 
@@ -62,7 +58,7 @@ class Validation:
 
     @property
     def _has_structure(self) -> bool:
-        return self.clades is not None or self.mcmc._posterior.assignments is not None
+        return self.clades is not None or record_of(self.mcmc).posterior.assignments is not None
 
     @cached_property
     def verdict(self) -> str:
@@ -114,7 +110,7 @@ class Validation:
         return lines
 
     def _advice(self) -> str:
-        if "edge_lengths" in self.em._posterior.hyperparameters:
+        if "edge_lengths" in record_of(self.em).posterior.hyperparameters:
             return (
                 f"EM set {listing(self.em.unrelated or ())} apart as unrelated, and MCMC does "
                 "not, so the two differ in their model. To check EM, validate the other tasks."
@@ -157,7 +153,7 @@ class Validation:
 
     def plot(self) -> "Figure":
         """The means, the sds and any tree or clusters, side by side, as a matplotlib figure."""
-        from taskgrove.reporting._plots.validation import Comparison, plot_validation
+        from taskgrove.reporting._plots import Agreement, plot_validation
 
         similarities = None
         if self._has_structure:
@@ -170,7 +166,7 @@ class Validation:
             title += " (on a subsample)"
         limits = self._bounds.z, self._bounds.r
         return plot_validation(
-            Comparison(title, self._name, self.table, *limits, self.clades, similarities)
+            Agreement(title, self._name, self.table, *limits, self.clades, similarities)
         )
 
     def __repr__(self) -> str:
@@ -202,14 +198,15 @@ def validate(
     if not isinstance(sampler, NUTS):
         raise InputError(f"method takes taskgrove.inference.NUTS(...), not {method!r}.")
     check_pairing(model, sampler)
-    seed = fit._record.seed if seed is None else whole_number(seed, "seed", 0)
-    if (data := fit._training(data)) is None:
+    seed = record_of(fit).seed if seed is None else whole_number(seed, "seed", 0)
+    training = training_of(fit, data)
+    if training is None:
         raise needs_rows("validate")
-    require_memory(data, "validate")
+    table = training.in_memory("validate")
 
-    if subsample and (part := take_subsample(fit, data, seed)):
-        data, model, kept = part
-        fit = fit_model(data, model, fit.method, fit._record.seed, progress=progress)
+    if subsample and (part := take_subsample(fit, table, seed)):
+        table, model, kept = part
+        fit = fit_table(table, model, fit.method, record_of(fit).seed, progress)
     with collected_warnings():  # EM gave them, or the verdict will
-        mcmc = fit_model(data, model, sampler, seed, progress=progress)
+        mcmc = fit_table(table, model, sampler, seed, progress)
     return Validation(fit, mcmc, kept)

@@ -2,18 +2,25 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import fields
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpyro.distributions as dist
 
-from taskgrove._core.errors import InputError, whole_number
-from taskgrove._fit.refitting import with_priors
-from taskgrove.models import LKJ, Barnard, InverseWishart
-from taskgrove.models._editing.spelling import ARGUMENTS, MEANINGS, spelled
-from taskgrove.models._priors.values import checked_number, is_zero
-from taskgrove.models._zoo.base import POSITIVE_FIELDS, SPREAD_FIELDS, Model
+from taskgrove._core import InputError, whole_number
+from taskgrove.models._editing import ARGUMENTS, spelled, with_priors
+from taskgrove.models._likelihoods import Likelihood
+from taskgrove.models._priors import (
+    CORRELATION_PRIOR,
+    LKJ,
+    Barnard,
+    InverseWishart,
+    checked_number,
+    is_zero,
+    sized,
+    specs_of,
+)
+from taskgrove.models._zoo import Model, active_specs
 
 # With many more, one fit holds the page for minutes, or uses up the memory.
 _MOST_COMPONENTS = 100
@@ -53,30 +60,33 @@ def _components(count: int) -> int:
     return count
 
 
-def _has_covariance(model: Model) -> bool:
-    return getattr(model, "covariance", None) is not None
+def _is_under_covariance(model: Model, field: str) -> bool:
+    """Whether it is a correlation whose prior another field gives."""
+    spec = specs_of(model)[field]
+    return spec.kind is CORRELATION_PRIOR and bool(getattr(model, spec.replaced_by or "", None))
 
 
 def _families(model: Model, field: str, size: int) -> dict[str, Family]:
-    if field == "noise_spread":
+    control = specs_of(model)[field].kind.control
+    if control == "optional spread":
         fixed = Family(float, (Parameter("value", 0.3, 0, 1.5),))
         return {"none": _constant(0.0), "fixed": fixed, **_DISTRIBUTIONS}
-    if field in POSITIVE_FIELDS:
+    if control == "positive":
         return {**_DISTRIBUTIONS, "fixed": Family(float, (Parameter("value", 0.5),))}
-    if field in SPREAD_FIELDS:
+    if control == "fixed spread":
         return {"fixed": Family(float, (Parameter("value", 0.7, 0, 2),))}
-    if field == "inputs":
+    if control == "inputs":
         return {"none": _constant(None), "joint": _constant("joint"), "tree": _constant("tree")}
-    if field == "components":
+    if control == "count":
         count = Family(_components, (Parameter("value", 5, 2, 40, whole=True),))
         return {"none": _constant(None), "fixed": count}
-    if field == "covariance":
+    if control == "covariance":
         parameters = Parameter("df", size + 1, size, 50 * size), Parameter("scale", 1.0)
         return {"none": _constant(None), "InverseWishart": Family(InverseWishart, parameters)}
-    if field == "correlation" and _has_covariance(model):
+    if _is_under_covariance(model, field):
         # The inverse-Wishart is the prior on the correlations too. They can only be turned off.
         return {"as covariance": _constant(LKJ()), "none": _constant(None)}
-    usual = LKJ()._sized(size).eta or 1.0
+    usual = sized(LKJ(), size).eta or 1.0
     lkj = Family(lambda eta: LKJ(None if eta == usual else eta), (Parameter("eta", usual, 1, 1e4),))
     return {"LKJ": lkj, "Barnard": Family(Barnard), "none": _constant(None)}
 
@@ -84,16 +94,16 @@ def _families(model: Model, field: str, size: int) -> dict[str, Family]:
 def _reading(model: Model, field: str, size: int) -> tuple[str, list[Any]]:
     """The family of a field's value, and its parameters."""
     value = getattr(model, field)
-    if value is None or (field == "noise_spread" and is_zero(value)):
+    if value is None or (specs_of(model)[field].kind.off_at_zero and is_zero(value)):
         return "none", []
-    if field == "correlation" and _has_covariance(model):
+    if _is_under_covariance(model, field):
         return "as covariance", []
     if isinstance(value, str):
         return value, []
     if isinstance(value, Real):
         return "fixed", [value]
-    sized = value._sized(size) if isinstance(value, LKJ | InverseWishart) else value
-    return type(value).__name__, [getattr(sized, name) for name in ARGUMENTS.get(type(value), ())]
+    prior = sized(value, size) if isinstance(value, LKJ | InverseWishart) else value
+    return type(value).__name__, [getattr(prior, name) for name in ARGUMENTS.get(type(value), ())]
 
 
 def _fits_a_box(value: Any) -> bool:
@@ -110,7 +120,7 @@ def _control(model: Model, field: str, size: int) -> dict[str, Any]:
     parameters = families[family].parameters if values else ()
     return {
         "field": field,
-        "meaning": MEANINGS[field].capitalize(),
+        "meaning": specs_of(model)[field].meaning.capitalize(),
         "family": family,
         "families": list(dict.fromkeys([*families, family])),
         "parameters": [
@@ -120,16 +130,14 @@ def _control(model: Model, field: str, size: int) -> dict[str, Any]:
     }
 
 
-def controls(model: Model, size: int, likelihood: str) -> list[dict[str, Any]]:
+def controls(model: Model, size: int, likelihood: Likelihood) -> list[dict[str, Any]]:
     """For each field that bears on the fit: its families, and the sliders of the present one."""
-    idle = {"tree"}
-    if likelihood == "logistic":
-        idle |= {"noise", "noise_spread"}
-    if _has_covariance(model):
-        idle |= {"scale", "spread"}
-    if getattr(model, "tree", None) is not None:
-        idle.add("inputs")
-    return [_control(model, each.name, size) for each in fields(model) if each.name not in idle]
+    active = active_specs(model, likelihood)
+    return [
+        _control(model, name, size)
+        for name, spec in specs_of(model).items()
+        if spec.kind.control and (name in active or _is_under_covariance(model, name))
+    ]
 
 
 def _number(value: Any, name: str) -> float:
@@ -159,15 +167,16 @@ def training_rows(value: Any) -> float:
 
 def edited(model: Model, size: int, field: str, family: str, values: list[Any] | None) -> Model:
     """Without values, the family's defaults."""
-    families = _families(model, field, size)
-    if field not in MEANINGS or family not in families:
+    spec = specs_of(model).get(field)
+    families = _families(model, field, size) if spec and spec.kind.control else {}
+    if family not in families:
         raise InputError(f"There is no prior {family!r} for {field!r}.")
     make, parameters = families[family]
     values = [each.default for each in parameters] if values is None else values
     prior = make(*(_checked(each, value) for each, value in zip(parameters, values, strict=True)))
     changes = {field: prior}
     if isinstance(prior, InverseWishart):
-        prior._sized(size)  # refuses too few degrees of freedom
+        sized(prior, size)  # refuses too few degrees of freedom
         usual: Any = type(model)()
         changes |= {"scale": usual.scale, "spread": usual.spread}
         changes["correlation"] = vars(model)["correlation"] and usual.correlation

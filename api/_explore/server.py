@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
 from typing import Any
 
-from taskgrove._core.errors import InputError, whole_number
+from taskgrove._core import InputError, whole_number
 from taskgrove._explore.session import Session
 
 _HOSTS = ("127.0.0.1", "localhost")

@@ -14,17 +14,16 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from taskgrove._core.errors import InputError, collected_warnings
-from taskgrove._core.progress import Progress
-from taskgrove._evaluation.validation import validate
+from taskgrove._core import InputError, Progress, collected_warnings
+from taskgrove._evaluation import validate
 from taskgrove._explore.controls import controls, edited, training_rows
 from taskgrove._explore.trials import Source, Split, Trial
-from taskgrove._fit.result import Fit
-from taskgrove.inference import NUTS
-from taskgrove.models._editing.spelling import in_words
-from taskgrove.models._zoo.base import Model
-from taskgrove.models._zoo.names import MODELS, model_named, name_of
-from taskgrove.reporting._plots.picture import to_uri
+from taskgrove._fit import Fit
+from taskgrove.inference._base import NUTS
+from taskgrove.models._editing import in_words
+from taskgrove.models._likelihoods import likelihood_named
+from taskgrove.models._zoo import MODELS, Model, model_named, name_of
+from taskgrove.reporting._plots import to_uri
 
 _SAMPLERS = {"short": NUTS(chains=2, warmup=250, draws=500), "long": NUTS()}
 _WAIT = 0.3  # seconds for which a reply is held back, in case the work ends
@@ -52,8 +51,9 @@ class _Outdated(Exception):
 class Session:
     def __init__(self, source: Source, model: Model, train: float) -> None:
         self._source = source
-        self._size = len(source.data.features) + 1
-        controls(model, self._size, source.data.likelihood)  # refuses a prior of the wrong size
+        self._size = len(source.table.schema.weight_names)
+        self._likelihood = likelihood_named(source.table.schema.target.likelihood)
+        controls(model, self._size, self._likelihood)  # refuses a prior of the wrong size
         self._wanted = _Wanted(Split(source, train), model)
         self._models = {name_of(model): model}  # each keeps its priors while another is tried
         self._changed = threading.Condition()
@@ -102,7 +102,7 @@ class Session:
         try:
             self._wanted = self._after(request)
         except Exception as error:
-            self._error = _refusal(control, error)
+            self._error = _refusal(self._wanted.model, control, error)
             return
         if control or action == "reset":
             self._touched.add(control)
@@ -134,14 +134,14 @@ class Session:
         return wanted._replace(model=model)
 
     def _state(self, version: object) -> dict[str, Any]:
-        wanted, data = self._wanted, self._source.data
-        schema = data._schema
+        wanted, table = self._wanted, self._source.table
+        schema = table.schema
         return {
             "title": f"{schema.target.name} by {schema.task_column}",
-            "about": f"{len(data):,} rows in {len(data.tasks):,} tasks; {schema.target}",
+            "about": f"{len(table):,} rows in {len(schema.tasks):,} tasks; {schema.target}",
             "models": list(MODELS),
             "model": name_of(wanted.model),
-            "controls": controls(wanted.model, self._size, data.likelihood),
+            "controls": controls(wanted.model, self._size, self._likelihood),
             "train": float(wanted.split.train),
             "feature": wanted.feature,
             "busy": self._stage if self._busy else "",
@@ -180,7 +180,7 @@ class Session:
             self._error = _Message(_reason(failure))
         else:
             control = self._touched.pop() if len(self._touched) == 1 else None
-            self._error = _refusal(control, failure)
+            self._error = _refusal(self._wanted.model, control, failure)
         self._touched.clear()
         if self._shown is not None:
             del self._models[name_of(self._wanted.model)]
@@ -264,8 +264,10 @@ def _reason(error: Exception) -> str:
     return f"The fit failed, perhaps on too extreme a value ({type(error).__name__}: {error})."
 
 
-def _refusal(control: str | None, error: Exception) -> _Message:
-    subject = "the settings" if control is None else _SETTINGS.get(control, in_words(control))
+def _refusal(model: Model, control: str | None, error: Exception) -> _Message:
+    subject = (
+        "the settings" if control is None else _SETTINGS.get(control, in_words(model, control))
+    )
     return _Message(f"Could not change {subject}. {_reason(error)}", control)
 
 

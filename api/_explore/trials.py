@@ -6,29 +6,38 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from taskgrove._core.errors import InputError, collected_warnings
-from taskgrove._core.progress import Progress
-from taskgrove._evaluation.comparison import on_sharing, on_tasks, task_table
-from taskgrove._evaluation.cross_validation import HeldOut, baseline_for
-from taskgrove._evaluation.scoring import Scores, loss_for, loss_title, score_table
-from taskgrove._fit.result import Fit
-from taskgrove._fit.running import record_of, table_for
-from taskgrove._report import pictures as _pictures
-from taskgrove._report.answers import on_groups, on_intervals
-from taskgrove.datasets import Tasks
-from taskgrove.inference import EM
-from taskgrove.models._editing.spelling import changed_fields, model_code, spelled
-from taskgrove.models._zoo.base import Model
-from taskgrove.models._zoo.names import Story, name_of
-from taskgrove.reporting._plots import by_task as _task_plots
-from taskgrove.reporting._plots.picture import Picture, to_uri
+from taskgrove._core import InputError, Progress, collected_warnings
+from taskgrove._evaluation import (
+    HeldOut,
+    Scores,
+    baseline_for,
+    loss_for,
+    on_sharing,
+    on_tasks,
+    score_table,
+    task_table,
+)
+from taskgrove._fit import Fit, fit_table, record_of
+from taskgrove._report import (
+    on_groups,
+    prior_predictive_picture,
+    similarity_picture,
+    tree_picture,
+    weights_picture,
+)
+from taskgrove.datasets._tables import LocalTable, split_within_tasks
+from taskgrove.inference._base import EM
+from taskgrove.models._editing import changed_fields, model_code, spelled
+from taskgrove.models._zoo import Model, Story, name_of, traits_of
+from taskgrove.reporting import _plots
+from taskgrove.reporting._plots import Picture, to_uri
 
 _ALONE, _PINNED = "independent fits", "the pinned fit"
 _MOST_NAMES = 36  # in the tree
 
 
 class Source(NamedTuple):
-    data: Tasks
+    table: LocalTable
     code: str  # that makes it
     seed: int
 
@@ -52,16 +61,17 @@ class Split:
     def __init__(self, source: Source, train: float) -> None:
         self.source, self.train = source, train
         with collected_warnings():  # they were given when the table was read
-            self.training, self.testing = source.data.split(train, source.seed)
-        self._loss = loss_for(source.data, None)
+            self.training, self.testing = split_within_tasks(source.table, train, source.seed)
+        self._loss = loss_for(source.table.schema, None)
         self._alone: dict[str, Scores] = {}  # by the kind of noise
 
     def trial(self, model: Story, progress: Progress) -> Trial:
-        started, table = time.perf_counter(), table_for(model, self.training)
+        started = time.perf_counter()
         with collected_warnings():  # the diagnostics keep them
-            fit = Fit(record_of(model, EM(), self.source.seed, table, progress), self.training)
-            unit = float(np.nanstd(self.source.data.y))
-            scores = score_table(fit, self.testing, self._loss, unit)
+            fit = fit_table(self.training, model, EM(), self.source.seed, progress)
+            record = record_of(fit)
+            unit = record.likelihood.loss_unit(self.source.table.rows.y)
+            scores = score_table(record, self.testing, self._loss, unit)
         if not np.isfinite(scores.loss.mean()):
             raise InputError("The held-out loss is not finite. Try a less extreme prior.")
         return Trial(fit, scores, time.perf_counter() - started)
@@ -73,14 +83,11 @@ class Split:
         return self._alone[noise]
 
     def _held_out(self, scores: dict[str, Scores]) -> HeldOut:
-        rows = self.testing
-        return HeldOut(
-            rows.tasks, rows._task, rows.y, rows.likelihood, self._loss, False, "", scores
-        )
+        return HeldOut.of(self.testing.schema, self.testing.rows, self._loss, False, "", scores)
 
     def _code(self, model: Model) -> str:
         seed, story = self.source.seed, model_code(model)
-        lines = ["import numpyro.distributions as dist"] * ("dist." in story)
+        lines = ["import numpyro.distributions as dist"] if "dist." in story else []
         lines += ["import taskgrove as tg", "", self.source.code, f"model = {story}"]
         lines.append(f"train, test = data.split({self.train!r}, seed={seed})")
         lines.append(f"fit = tg.fit(train, model, seed={seed})  # or data, to use every row")
@@ -94,18 +101,18 @@ class Split:
             progress("Drawing", 0, None)
             with collected_warnings():
                 trial.figures = {
-                    "prior": _uri(_pictures.prior_predictive(fit, self.training)),
+                    "prior": _uri(prior_predictive_picture(fit, self.training)),
                     "tree": _uri(_structure(fit)),
-                    "gains": _uri(_task_plots.gains(tasks, label)),
+                    "gains": _uri(_plots.gains(tasks, label)),
                 }
-        changed = [f"{name}={spelled(value)}" for name, value in changed_fields(fit.model).items()]
+        changes = [f"{name}={spelled(value)}" for name, value in changed_fields(fit.model).items()]
         words = [on_sharing(held, label, _ALONE), on_tasks(tasks)]
-        if label == "independent":
+        if not traits_of(fit.model).shares:
             words = ["This model shares nothing. Its gains are over its own default priors."]
         return {
-            "label": f"{label}, {', '.join(changed) or 'default priors'}",
+            "label": f"{label}, {', '.join(changes) or 'default priors'}",
             "loss": f"{trial.scores.loss.mean():.4f}",
-            "words": [*words, on_groups(fit), on_intervals(held, label)],
+            "words": [*words, on_groups(fit), held.on_calibration(label)],
             "warnings": list(fit.diagnostics.warnings),
             "seconds": f"{trial.seconds:.2f}",
             "figures": trial.figures,
@@ -118,25 +125,26 @@ class Split:
     ) -> dict[str, Any]:
         """All that the page shows of them."""
         other = None if pinned is None or pinned is now else pinned
-        names, versus = list(now.fit._schema.weight_names), None
+        names, versus = list(record_of(now.fit).schema.weight_names), None
         if other is not None:
             versus = _versus(self._held_out({"now": now.scores, _PINNED: other.scores}))
         feature = feature if feature in names else names[0]
+        title = record_of(now.fit).likelihood.losses[self._loss]
         return {
             "now": self._side(now, progress),
             "pinned": None if pinned is None else self._side(pinned, progress),
             "versus": versus,
-            "weights": _uri(_pictures.weights(now.fit, feature, other.fit if other else None)),
+            "weights": _uri(weights_picture(now.fit, feature, other.fit if other else None)),
             "features": names,
             "feature": feature,
-            "loss": f"{loss_title(self._loss, now.fit.likelihood)}, on {len(self.testing):,} rows",
+            "loss": f"{title}, on {len(self.testing):,} rows",
         }
 
 
 def _structure(fit: Fit) -> Picture:
-    if fit._posterior.assignments is not None:
-        return _pictures.similarity(fit)
-    return _pictures.tree(fit, most=_MOST_NAMES)
+    if record_of(fit).posterior.assignments is not None:
+        return similarity_picture(fit)
+    return tree_picture(fit, most=_MOST_NAMES)
 
 
 def _versus(held: HeldOut) -> str:

@@ -6,19 +6,14 @@ import jax
 import numpy as np
 from xarray import DataTree
 
-from taskgrove._core.errors import InputError
-from taskgrove._fit.prior_draws import prior_sample
-from taskgrove._state.record import Record
-from taskgrove._state.training import needs_rows
-from taskgrove.datasets._encoding.scaling import Problem
-from taskgrove.inference._base.job import check_memory
-from taskgrove.inference._base.joints import Chains
-from taskgrove.inference._base.methods import method_name
-from taskgrove.inference._mcmc.chains import flat
-from taskgrove.inference._predict import replicates as _replicates
-from taskgrove.models._zoo.names import TextModel, name_of
-from taskgrove.reporting._arviz.datatree import to_datatree
-from taskgrove.reporting._arviz.naming import variables
+from taskgrove._core import InputError
+from taskgrove._fit.prior_sampling import prior_sample
+from taskgrove._state import Record, needs_rows
+from taskgrove.datasets._encoding import Design
+from taskgrove.inference._base import Chains, check_memory, flat, method_name
+from taskgrove.inference._predict import replicate, row_log_likelihoods
+from taskgrove.models._zoo import TextModel, name_of
+from taskgrove.reporting._arviz import to_datatree, variables
 
 _DRAWS = 1000
 _MOST_PREDICTIVE = 50_000_000  # values in a group that nobody asked for
@@ -70,38 +65,36 @@ class Wanted(NamedTuple):
 
 
 def export(
-    record: Record, problem: Problem | None, count: int | None, seed: int, wanted: Wanted
+    record: Record, design: Design | None, count: int | None, seed: int, wanted: Wanted
 ) -> DataTree:
     (_, predictive, log_likelihood, chains), model, scaling = wanted, record.model, record.scaling
-    if problem is None and (log_likelihood or predictive):
+    if design is None and (log_likelihood or predictive):
         raise needs_rows("The log likelihood" if log_likelihood else "A predictive group")
     # The second word keeps these draws apart from those that grew the trees.
     rng = np.random.default_rng([seed, 1])
     values, stats = _dealt(_posterior_draws(record, count, rng), chains, record)
     shape = values["weights"].shape[:2]
     draws = {"posterior": values}
-    if wanted.prior and (prior := prior_sample(record, problem, count or _DRAWS, rng)):
+    if wanted.prior and (prior := prior_sample(record, design, count or _DRAWS, rng)):
         draws["prior"] = {name: part[None] for name, part in prior.items()}
 
     by_row, row_tasks = {}, None
-    if problem is not None:
-        size = shape[0] * shape[1] * len(problem.y)
+    if design is not None:
+        size = shape[0] * shape[1] * len(design.y)
         if predictive is None:
             predictive = size <= _MOST_PREDICTIVE and not isinstance(model, TextModel)
         check_memory(24.0 * size * (log_likelihood + 2 * predictive), "Ask for fewer draws.")
 
         def in_units(y: np.ndarray) -> np.ndarray:
-            if problem.likelihood == "logistic":
-                return y.astype(int)
-            return scaling.target_centre + scaling.target_unit * y
+            return scaling.user_targets(y).astype(int if record.likelihood.is_discrete else float)
 
-        by_row["observed_data"] = in_units(problem.y)
-        row_tasks = np.array(record.schema.tasks)[problem.task]
+        by_row["observed_data"] = in_units(design.y)
+        row_tasks = np.array(record.schema.tasks)[design.task]
         for group, sites in draws.items() if predictive else ():
-            y = _replicates.replicate(model, jax.tree.map(flat, sites), problem, rng)
+            y = replicate(model, jax.tree.map(flat, sites), design, rng)
             by_row[f"{group}_predictive"] = in_units(y).reshape(*sites["weights"].shape[:2], -1)
         if log_likelihood:
-            terms = _replicates.log_likelihood(model, jax.tree.map(flat, values), problem)
+            terms = row_log_likelihoods(model, jax.tree.map(flat, values), design)
             by_row["log_likelihood"] = terms.reshape(*shape, -1) - np.log(scaling.target_unit)
 
     attrs = {"model": name_of(model), "method": method_name(record.method)}

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from taskgrove._core.errors import warn, whole_number
+from taskgrove._core import Progress, warn, whole_number
 from taskgrove._fit.result import Fit
-from taskgrove._fit.running import record_of, table_for
-from taskgrove.datasets import Tasks
-from taskgrove.datasets._dask.table import require_memory
-from taskgrove.datasets._encoding.scaling import require_tasks, standardise
-from taskgrove.inference._base.methods import Method, checked_method
-from taskgrove.models._zoo.names import Story, model_named
+from taskgrove._fit.running import run_fit
+from taskgrove._fit.setup import setup_for
+from taskgrove.datasets._tables import Table
+from taskgrove.datasets._tasks import Tasks, table_of
+from taskgrove.inference._base import Method, checked_method
+from taskgrove.models._zoo import Story, as_story
 
 
 def fit(
@@ -30,9 +30,15 @@ def fit(
         seed: The same seed gives the same answer.
         progress: Whether a fit that takes more than a few seconds shows progress on stderr.
     """
-    story = model_named(model) if isinstance(model, str) else model
-    table, routine = table_for(story, data), checked_method(method)
-    return Fit(record_of(story, routine, whole_number(seed, "seed", 0), table, progress), data)
+    story = as_story(model)
+    table = table_of(data)
+    return fit_table(table, story, checked_method(method), whole_number(seed, "seed", 0), progress)
+
+
+def fit_table(
+    table: Table, model: Story, method: Method, seed: int, progress: bool | Progress
+) -> Fit:
+    return Fit(run_fit(model, method, seed, setup_for(model, table), progress), table)
 
 
 def prepare(data: Tasks) -> dict[str, Any]:
@@ -41,8 +47,7 @@ def prepare(data: Tasks) -> dict[str, Any]:
     X starts with a column of ones, and `task` holds positions in `data.tasks`. Unlabelled rows are
     left out, with a warning.
     """
-    require_tasks(data)
-    require_memory(data, "prepare")
-    if not data._labelled.all():
+    table = table_of(data).in_memory("prepare")
+    if not table.rows.labelled.all():
         warn("A model's arguments hold the labelled rows only. taskgrove.fit uses the others too.")
-    return standardise(data)[0]._asdict()
+    return table.design().arguments()

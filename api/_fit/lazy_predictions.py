@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from taskgrove._core.errors import InputError, TaskgroveWarning, collected_warnings
-from taskgrove.datasets._dask.partitions import (
+from taskgrove._core import InputError, TaskgroveWarning, collected_warnings
+from taskgrove.datasets._dask import (
+    DaskTable,
+    Request,
     Sealed,
     dask_module,
     is_dask,
@@ -17,16 +19,20 @@ from taskgrove.datasets._dask.partitions import (
     shared,
     with_only,
 )
-from taskgrove.datasets._dask.survey import Request
-from taskgrove.datasets._dask.table import PartitionedTasks
-from taskgrove.datasets._encoding.schema import Schema
+from taskgrove.datasets._encoding import Schema
+from taskgrove.datasets._tasks import Tasks, table_of
 
 Predictor = Callable[[pd.DataFrame, Any], np.ndarray]  # of rows, and any `task`
 _GIVEN = "(the task that was given)"
 
 
 def stays_on_dask(X: object) -> bool:
-    return isinstance(X, PartitionedTasks) or is_dask(X)
+    return _dask_table(X) is not None or is_dask(X)
+
+
+def _dask_table(X: object) -> DaskTable | None:
+    table = table_of(X) if isinstance(X, Tasks) else None
+    return table if isinstance(table, DaskTable) else None
 
 
 def lazily(predict: Predictor, columns: list[str], schema: Schema, X: Any, task: Any) -> Any:
@@ -36,11 +42,13 @@ def lazily(predict: Predictor, columns: list[str], schema: Schema, X: Any, task:
             "For rows on Dask, task= takes one label for all, or a Dask series of the same frame."
         )
     meta, known = pd.DataFrame(columns=columns, dtype=float), [c.name for c in schema.columns]
-    names = X._reader.request.names if isinstance(X, PartitionedTasks) else X.columns
+    table = _dask_table(X)
+    names = X.columns if table is None else table.reader.request.names
     with collected_warnings():  # an absent column is reported now, and not at the first compute
         predict(pd.DataFrame(columns=list(names)), [] if is_dask(task, "Series") else task)
-    if isinstance(X, PartitionedTasks):
-        parts = X._partitions.map(_predict_usable, (predict, columns, X._reader.request, task))
+    if table is not None:
+        common = predict, columns, table.reader.request, task
+        parts = table.partitions.map(_predict_usable, common)
         return dask_module("dask.dataframe").from_delayed(parts, meta, verify_meta=False)
     if is_dask(task, "Series"):
         # Apart, Dask may merge the files of a frame and of its own column in different ways.
@@ -49,7 +57,7 @@ def lazily(predict: Predictor, columns: list[str], schema: Schema, X: Any, task:
         _predict_partition,
         shared((predict, columns)),
         task,
-        meta=meta.set_axis(X._meta.index),
+        meta=meta.set_axis(X._meta.index),  # noqa: SLF001  (Dask documents it)
         enforce_metadata=False,
     )
 

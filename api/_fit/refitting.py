@@ -1,26 +1,17 @@
 """The same table under other priors."""
 
-from dataclasses import fields, is_dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from taskgrove._core.errors import InputError, suggestion, warn
-from taskgrove._core.progress import Progress
-from taskgrove._fit.running import Table, record_of, table_for
-from taskgrove._state.diagnostics import about_the_rows
-from taskgrove._state.record import Record
-from taskgrove._state.training import needs_rows
-from taskgrove.datasets import Tasks
-from taskgrove.inference import EM
-from taskgrove.inference._base.joints import Chains
-from taskgrove.inference._base.methods import Method
-from taskgrove.inference._mstep.evidence import Summary, over_noise
-from taskgrove.inference._sites.in_memory import FixedSites
-from taskgrove.models import Bickel
-from taskgrove.models._priors.values import is_zero
-from taskgrove.models._zoo.base import OFFSETS, POSITIVE_FIELDS
-from taskgrove.models._zoo.names import Story, TextModel, name_of
+from taskgrove._core import Progress, warn
+from taskgrove._fit.running import run_fit
+from taskgrove._fit.setup import Setup, setup_for
+from taskgrove._state import Record, about_the_rows, needs_rows
+from taskgrove.datasets._tables import Table
+from taskgrove.inference._base import EM, Chains, FixedSites, Method, Summary, over_noise
+from taskgrove.models._priors import fields_with_leaf, is_zero, specs_of
+from taskgrove.models._zoo import Story, given_tree, reads_inputs, traits_of
 
 _FROZEN = (
     "This refit keeps the saved fit's Gaussian summary of each task's rows, which is close only "
@@ -28,51 +19,42 @@ _FROZEN = (
 )
 
 
-def with_priors(model: Any, priors: dict[str, Any]) -> Story:
-    if isinstance(model, TextModel):
-        model()
-    if not priors:
-        return model
-    title = name_of(model)
-    if not is_dataclass(model) or isinstance(model, type):
-        raise InputError(f"{title} is no dataclass, so it has no fields to swap.")
-    names = [each.name for each in fields(model)]
-    for name in priors.keys() - names:
-        raise InputError(f"{title!r} has no field {name!r}. {suggestion(name, names)}")
-    return replace(model, **priors)  # type: ignore[return-value]
-
-
 def refitted(
-    old: Record, model: Story, method: Method, data: Tasks | None, progress: bool | Progress
+    old: Record, model: Story, method: Method, table: Table | None, progress: bool | Progress
 ) -> Record:
-    values = old.posterior.hyperparameters
-    start = {name: values[name] for name in POSITIVE_FIELDS if name in values}
-    for field, site in OFFSETS.items():
-        # The offsets are in units of the spread.
-        if site in values and getattr(model, field, 0) == getattr(old.model, field, 0):
-            start[site] = values[site]
-    if data is not None:
-        return record_of(model, method, old.seed, table_for(model, data), progress, start=start)
+    start = _warm_start(old, model)
+    if table is not None:
+        return run_fit(model, method, old.seed, setup_for(model, table), progress, start=start)
 
-    table = Table(old.without_rows(), old.schema, old.scaling, old.row_counts, old.target_squares)
+    setup = Setup(old.without_rows(), old.schema, old.scaling, old.row_counts, old.target_squares)
     rows = FixedSites(_saved_summary(old, model, method))
-    new = record_of(model, method, old.seed, table, progress, start=start, rows=rows)
+    new = run_fit(model, method, old.seed, setup, progress, start=start, rows=rows)
     notes = about_the_rows(old.warnings)
-    if table.problem.likelihood == "logistic":
+    if not old.likelihood.is_conjugate:
         warn(_FROZEN)
         notes.insert(0, _FROZEN)
-    return new._replace(warnings=(*new.warnings, *notes))
+    return replace(new, warnings=(*new.warnings, *notes))
+
+
+def _warm_start(old: Record, model: Story) -> dict[str, np.ndarray]:
+    values = old.posterior.hyperparameters
+    sites = fields_with_leaf(model, "scalar")
+    for name, spec in specs_of(model).items():
+        # The offsets are in units of the spread.
+        if spec.offsets and getattr(model, name) == getattr(old.model, name):
+            sites.append(spec.offsets)
+    return {site: values[site] for site in sites if site in values}
 
 
 def _saved_summary(old: Record, model: Story, method: Method) -> Summary:
     """The sites are all that `em` reads of the rows. For a continuous target they are exact."""
-    joint, tree = old.posterior.joint, getattr(model, "tree", None)
-    other_tasks = tree is not None and tree._spelled_as(old.schema.tasks).labels != old.schema.tasks
-    reads_rows = isinstance(model, Bickel) or getattr(model, "inputs", None) or other_tasks
+    joint, tree = old.posterior.joint, given_tree(model)
+    other_tasks = tree is not None and tree.spelled_as(old.schema.tasks).labels != old.schema.tasks
+    reads_rows = traits_of(model).borrows_rows or reads_inputs(model) or other_tasks
     if isinstance(joint, Chains) or not isinstance(method, EM) or reads_rows:
         raise needs_rows("This refit")
-    if old.schema.target.likelihood == "logistic":
-        return Summary.of_logistic(joint.sites)
+    if not old.likelihood.is_conjugate:
+        return Summary.of_sites(joint.sites)
     if old.target_squares is None:
         raise needs_rows("Refitting a file of format version 1")
     rows, squares = np.array(old.row_counts, float), np.array(old.target_squares)

@@ -9,24 +9,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from taskgrove._core.errors import InputError, whole_number
-from taskgrove._core.files import writable, write_atomically
+from taskgrove._core import InputError, whole_number, writable, write_atomically
 from taskgrove._fit.lazy_predictions import lazily, stays_on_dask
-from taskgrove._fit.refitting import refitted, with_priors
-from taskgrove._state.diagnostics import Diagnostics
-from taskgrove._state.record import Record
-from taskgrove._state.training import check_training, training_problem
-from taskgrove._state.unrelated import on_unrelated, unrelated_tasks
-from taskgrove.datasets import Tasks
-from taskgrove.datasets._dask.table import PartitionedTasks, needs_memory
-from taskgrove.inference._base.methods import Method, checked_method, method_name
-from taskgrove.inference._predict import predictive as _predictive
-from taskgrove.models import Tree
-from taskgrove.models._trees.consensus import consensus
-from taskgrove.models._trees.edges import Edges, star, unstacked
-from taskgrove.models._trees.paths import leaf_correlation
-from taskgrove.models._zoo.diffusing import Diffusing
-from taskgrove.models._zoo.names import name_of
+from taskgrove._fit.refitting import refitted
+from taskgrove._state import (
+    Diagnostics,
+    Record,
+    on_unrelated,
+    training_design,
+    training_places,
+    unrelated_tasks,
+)
+from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._tables import LocalTable, Table
+from taskgrove.datasets._tasks import Tasks, table_of
+from taskgrove.inference._base import Method, checked_method, method_name
+from taskgrove.inference._predict import predictive_interval, predictive_mean
+from taskgrove.models._editing import with_priors
+from taskgrove.models._trees import Tree, leaf_correlation, tree_of
+from taskgrove.models._zoo import name_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,8 +40,9 @@ _MOST_SIMILAR = 10_000
 class Fit:
     """What `taskgrove.fit` and `taskgrove.load` return."""
 
-    def __init__(self, _record: Record, _data: Tasks | None = None, /) -> None:
-        self._record, self._data = _record, _data
+    def __init__(self, _record: Record, _table: Table | None = None, /) -> None:
+        self._record = _record
+        self._training = _table
         self._schema, self._scaling = _record.schema, _record.scaling
         self._posterior = _record.posterior
 
@@ -72,12 +74,9 @@ class Fit:
         rows on Dask a lazy Dask series.
         """
         if stays_on_dask(X):
-            predict = self._portable().predict
+            predict = Fit(self._record.portable()).predict
             return lazily(predict, ["prediction"], self._schema, X, task)["prediction"]
-        design, codes = self._read(X, task)
-        return self._in_target_units(
-            _predictive.mean(self._posterior, design, codes, self.likelihood)
-        )
+        return self._scaling.user_targets(predictive_mean(self._posterior, self._read(X, task)))
 
     def predict_interval(self, X: Any, task: Any = None, *, prob: float = 0.9) -> Any:
         """A central interval for each row, as an array of shape (rows, 2).
@@ -88,39 +87,30 @@ class Fit:
         if not isinstance(prob, Real) or not 0 < prob < 1:
             raise InputError(f"prob must lie between 0 and 1, such as 0.9, not {prob!r}.")
         if stays_on_dask(X):
-            predict = partial(self._portable().predict_interval, prob=prob)
+            predict = partial(Fit(self._record.portable()).predict_interval, prob=prob)
             return lazily(predict, ["lower", "upper"], self._schema, X, task)
-        design, codes = self._read(X, task)
-        bounds = _predictive.interval(self._posterior, design, codes, self.likelihood, float(prob))
-        return self._in_target_units(bounds)
+        bounds = predictive_interval(self._posterior, self._read(X, task), float(prob))
+        return self._scaling.user_targets(bounds)
 
-    def _portable(self) -> "Fit":
-        """Only what prediction reads, to send to workers."""
-        unused: Any = None
-        posterior = self._posterior._replace(joint=unused, trees=unused)
-        return Fit(self._record._replace(model=unused, posterior=posterior))
-
-    def _read(self, X: Any, task: Any) -> tuple[np.ndarray, np.ndarray]:
-        rows = self._schema.read(X._frame if isinstance(X, Tasks) else X, task)
-        return self._scaling.design(rows.X), rows.task
-
-    def _in_target_units(self, values: np.ndarray) -> np.ndarray:
-        return self._scaling.target_centre + self._scaling.target_unit * values
+    def _read(self, X: Any, task: Any) -> Design:
+        if isinstance(X, Tasks):
+            X = table_of(X).in_memory("This").frame
+        return self._record.read(X, task)
 
     @property
     def weights(self) -> pd.DataFrame:
         """The posterior means: tasks by the intercept and the features, in the user's units."""
-        return self._table(self._scaling.user_weights(self._posterior.weights.means.mean(0)))
+        return self._by_weight(self._scaling.user_weights(self._record.mean_weights))
 
     @property
     def weights_sd(self) -> pd.DataFrame:
         """The posterior sd of each of `weights`."""
-        return self._table(self._scaling.user_sds(self._posterior.weights.total_covariance()))
+        return self._by_weight(self._scaling.user_sds(self._posterior.weights.total_covariance()))
 
     @property
     def noise(self) -> pd.Series | None:
         """Each task's residual sd, in the target's units, or None for a binary target."""
-        if self.likelihood != "gaussian":
+        if not self._record.likelihood.has_noise:
             return None
         sds = self._scaling.target_unit * np.atleast_2d(self._posterior.noise).mean(0)[:-1]
         return pd.Series(sds, index=self._task_index(), name="noise")
@@ -128,37 +118,13 @@ class Fit:
     def _task_index(self) -> pd.Index:
         return pd.Index(self._schema.tasks, name="task")
 
-    def _table(self, values: np.ndarray) -> pd.DataFrame:
+    def _by_weight(self, values: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(values, self._task_index(), list(self._schema.weight_names))
 
     @property
     def tree(self) -> Tree | None:
         """The consensus of the learned trees, or the one given. None for a model without a tree."""
-        given = isinstance(getattr(self.model, "tree", None), Tree)
-        has_tree = given or self._posterior.learned or isinstance(self.model, Diffusing)
-        return self._drawn_tree if has_tree else None
-
-    @property
-    def _finds_groups(self) -> bool:
-        return self.tree is not None or self._posterior.assignments is not None
-
-    @cached_property
-    def _drawn_tree(self) -> Tree:
-        """`tree`, or the star that stands for a model without one."""
-        if self._posterior.learned:
-            return consensus(self._schema.tasks, self._trees())
-        if isinstance(given := getattr(self.model, "tree", None), Tree):
-            return given._spelled_as(self._schema.tasks)
-        edges = self._trees()[0]
-        inner = len(edges.parents) + 1 - len(self._schema.tasks)
-        return Tree._of(self._schema.tasks, edges, np.full(inner, np.nan if inner > 1 else 1))
-
-    def _trees(self) -> list[Edges]:
-        """The learned trees, or else the one known tree."""
-        if self._posterior.trees:
-            return unstacked(self._posterior.trees)
-        given = getattr(self.model, "tree", None)
-        return [given._edges if isinstance(given, Tree) else star(len(self._schema.tasks))]
+        return tree_of(self._record.dendrogram) if self._record.has_tree else None
 
     @property
     def similarity(self) -> pd.DataFrame:
@@ -168,7 +134,7 @@ class Fit:
         if count > _MOST_SIMILAR:
             raise InputError(f"similarity is limited to {_MOST_SIMILAR:,} tasks, not {count:,}.")
         if assignments is None:
-            mean = leaf_correlation(self._trees())
+            mean = leaf_correlation(self._record.trees())
         else:
             labels = assignments.swapaxes(0, 1).reshape(count, -1)
             mean = np.stack([(labels == own).mean(1) for own in labels])
@@ -195,11 +161,6 @@ class Fit:
         checks: dict[str, Any] = record.checks
         return Diagnostics(*shared, method_name(record.method), **checks)
 
-    def _training(self, data: Tasks | None) -> Tasks | None:
-        if data is not None:
-            check_training(self._record, data)
-        return self._data if data is None else data
-
     def refit(
         self,
         *,
@@ -215,9 +176,10 @@ class Fit:
                 saved sums, which are exact for a continuous target.
             method: Another method. The default is this fit's.
         """
-        model, data = with_priors(self.model, priors), self._training(data)
+        model = with_priors(self.model, priors)
+        table = training_of(self, data)
         routine = self.method if method is None else checked_method(method)
-        return Fit(refitted(self._record, model, routine, data, progress), data)
+        return Fit(refitted(self._record, model, routine, table, progress), table)
 
     def to_arviz(
         self,
@@ -249,26 +211,18 @@ class Fit:
 
         seed = self._record.seed if seed is None else whole_number(seed, "seed", 0)
         count = None if draws is None else whole_number(draws, "draws", 1)
-        data = self._data if data is None else data
-        if isinstance(data, PartitionedTasks):
-            if log_likelihood or predictive:
-                raise needs_memory("The log likelihood" if log_likelihood else "A predictive group")
-            check_training(self._record, data)
-            data = None
-        problem = None if data is None else training_problem(self._record, data)
+        table = training_of(self, data)
+        if table is not None and (log_likelihood or predictive):
+            table.in_memory("The log likelihood" if log_likelihood else "A predictive group")
+        design = training_design(self._record, table) if isinstance(table, LocalTable) else None
         wanted = Wanted(prior, predictive, log_likelihood, whole_number(chains, "chains", 1))
-        return export(self._record, problem, count, seed, wanted)
+        return export(self._record, design, count, seed, wanted)
 
     def plot_tree(self) -> "Figure":
         """The tree, with support, beside a heat map of the weights, as a matplotlib figure."""
-        from taskgrove.reporting._plots.trees import plot_tree
+        from taskgrove.reporting._plots import plot_tree
 
-        return plot_tree(self._drawn_tree, self._effects, self._schema)
-
-    @property
-    def _effects(self) -> np.ndarray:
-        """The weights of the standardised features, in the target's units."""
-        return self._scaling.target_unit * self._posterior.weights.means.mean(0)
+        return plot_tree(self._record.dendrogram, self._record.effects, self._schema)
 
     def report(
         self,
@@ -285,20 +239,21 @@ class Fit:
             quick: Whether to leave out the comparison with baselines and the check of the priors,
                 which take some thirty more fits.
         """
-        from taskgrove._report.pages import checks_for, report_html
+        from taskgrove._report import checks_for, report_html
 
-        data, destination = self._training(data), writable(Path(path))
-        page = report_html(self, data, checks_for(self, data, quick, progress))
+        table = training_of(self, data)
+        destination = writable(Path(path))
+        page = report_html(self, table, checks_for(self, table, quick, progress))
         write_atomically(destination, page.encode())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a netCDF file, which `taskgrove.load` reads. A failure leaves an old file whole."""
-        from taskgrove._storage.file import to_bytes
+        from taskgrove._storage import to_bytes
 
         write_atomically(Path(path), to_bytes(self._record))
 
     def _repr_html_(self) -> str:
-        from taskgrove._report.pages import notebook_html
+        from taskgrove._report import notebook_html
 
         return notebook_html(self)
 
@@ -311,11 +266,23 @@ class Fit:
         )
 
 
+def record_of(fit: Fit) -> Record:
+    return fit._record  # noqa: SLF001
+
+
+def training_of(fit: Fit, data: Tasks | None = None) -> Table | None:
+    """The fit's own rows, which a loaded one lacks, or these if they are the same."""
+    if data is None:
+        return fit._training  # noqa: SLF001
+    training_places(record_of(fit), table_of(data))
+    return table_of(data)
+
+
 def load(path: str | os.PathLike[str]) -> Fit:
     """Read a fit that `Fit.save` wrote, or the one in a folder of `taskgrove fit`'s results.
 
     The file is data, and reading it runs no code.
     """
-    from taskgrove._storage.file import read_record
+    from taskgrove._storage import read_record
 
     return Fit(read_record(Path(path)))

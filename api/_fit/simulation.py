@@ -5,20 +5,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from taskgrove._core.errors import InputError, whole_number
-from taskgrove.datasets import Tasks
-from taskgrove.datasets._encoding.limits import estimated_bytes
-from taskgrove.datasets._encoding.scaling import Problem
-from taskgrove.datasets._encoding.target import Target, check_likelihood
-from taskgrove.inference import NUTS
-from taskgrove.inference._base.job import check_memory
-from taskgrove.inference._mcmc.chains import has_tree
-from taskgrove.inference._predict.replicates import prior_draws, replicate
-from taskgrove.inference._routines import check_pairing, check_priors
-from taskgrove.models import Bickel, Tree
-from taskgrove.models._trees.paths import shared_paths
-from taskgrove.models._zoo.base import Model
-from taskgrove.models._zoo.names import Story, model_named, zoo_name
+from taskgrove._core import InputError, whole_number
+from taskgrove.datasets._encoding import Design, Target, check_likelihood, estimated_bytes
+from taskgrove.datasets._tables import encoded
+from taskgrove.datasets._tasks import Tasks, tasks_of
+from taskgrove.inference._base import NUTS, check_memory, check_pairing, check_priors, has_tree_site
+from taskgrove.inference._predict import prior_draws, replicate
+from taskgrove.models._likelihoods import likelihood_named
+from taskgrove.models._trees import Tree, dendrogram_of, shared_paths
+from taskgrove.models._zoo import (
+    Model,
+    Story,
+    as_story,
+    known_edges,
+    reads_inputs,
+    traits_of,
+    zoo_name,
+)
 
 
 def _labels(model: Story, tasks: int | None) -> tuple[str, ...]:
@@ -48,9 +51,10 @@ def simulate(
         tasks: The default is 8, or the leaves of the model's known tree.
         rows: For each task.
     """
-    story = model_named(model) if isinstance(model, str) else model
-    if isinstance(story, Bickel):
-        raise InputError("Bickel has no generative story, so there is nothing to simulate from.")
+    story = as_story(model)
+    if not traits_of(story).has_story:
+        name = type(story).__name__
+        raise InputError(f"{name} has no generative story, so there is nothing to simulate from.")
     check_pairing(story, NUTS())
     check_priors(story)
     check_likelihood(likelihood)
@@ -60,32 +64,31 @@ def simulate(
 
     task = np.repeat(np.arange(len(labels)), rows)
     X = np.column_stack([np.ones(len(task)), rng.standard_normal((len(task), size - 1))])
-    problem = Problem(X, task, np.zeros(len(task)), len(labels), likelihood)
+    design = Design(X, task, np.zeros(len(task)), len(labels), likelihood)
     known = (
-        story._known_edges(len(labels)) if isinstance(story, Model) and zoo_name(story) else None
+        known_edges(story, len(labels)) if isinstance(story, Model) and zoo_name(story) else None
     )
-    draws = prior_draws(story, known, problem, 1, rng)
+    draws = prior_draws(story, known, design, 1, rng)
     if "weights" not in draws or draws["weights"].shape != (1, len(labels), size):
         raise InputError("The model needs a site called 'weights', of shape (tasks, features + 1).")
 
     truth: dict[str, Any] = {name: value[0] for name, value in draws.items()}
-    if has_tree({name: value[None] for name, value in draws.items()}):
+    if has_tree_site({name: value[None] for name, value in draws.items()}):
         truth["tree"] = Tree.from_merges(truth["tree"], labels)
-        if zoo_name(story) and getattr(story, "inputs", None):
-            factor = np.linalg.cholesky(shared_paths([truth["tree"]._edges]))
-            problem.X[:, 1:] += (factor @ rng.standard_normal((len(labels), size - 1)))[task]
+        if zoo_name(story) and reads_inputs(story):
+            factor = np.linalg.cholesky(shared_paths([dendrogram_of(truth["tree"]).edges]))
+            design.X[:, 1:] += (factor @ rng.standard_normal((len(labels), size - 1)))[task]
     elif isinstance(tree := getattr(story, "tree", None), Tree):
         truth["tree"] = tree
 
-    y = replicate(story, draws, problem, rng)[0]
+    y = replicate(story, draws, design, rng)[0]
     if not np.isfinite(y).all():
         raise InputError("The prior drew weights too large to compute with. Use firmer priors.")
-    columns = {f"x{j}": column for j, column in enumerate(problem.X.T[1:])}
-    y = y.astype(int if likelihood == "logistic" else float)
+    columns = {f"x{j}": column for j, column in enumerate(design.X.T[1:])}
+    y = y.astype(int if likelihood_named(likelihood).is_discrete else float)
     frame = pd.DataFrame({"task": np.array(labels)[task], "y": y, **columns})
     # Built directly, since a draw may well have one class only, which a user's table may not.
-    target = Target("y", ("0", "1") if likelihood == "logistic" else None)
-    data = Tasks._encode(frame, target, named=False)
+    data = tasks_of(encoded(frame, Target.simulated(likelihood), named=False))
     index = pd.Index(labels, name="task")
     truth["weights"] = pd.DataFrame(truth["weights"], index, ["intercept", *columns])
     return data, truth

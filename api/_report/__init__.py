@@ -1,1 +1,47 @@
 """From a fit to its report: the further fits, the sentences and the pictures."""
+
+from taskgrove._report.answers import on_groups, on_sharing_in
+from taskgrove._report.checking import start_checking
+from taskgrove._report.pages import checks_for, notebook_html, own_images, report_html
+from taskgrove._report.pictures import (
+    calibration_picture,
+    convergence_picture,
+    gains_picture,
+    heat_map_picture,
+    leading_weights,
+    losses_picture,
+    prior_predictive_picture,
+    residuals_picture,
+    sensitivity_picture,
+    shrinkage_picture,
+    similarity_picture,
+    targets_picture,
+    tree_picture,
+    weight_named,
+    weights_picture,
+)
+
+__all__ = [
+    "calibration_picture",
+    "checks_for",
+    "convergence_picture",
+    "gains_picture",
+    "heat_map_picture",
+    "leading_weights",
+    "losses_picture",
+    "notebook_html",
+    "on_groups",
+    "on_sharing_in",
+    "own_images",
+    "prior_predictive_picture",
+    "report_html",
+    "residuals_picture",
+    "sensitivity_picture",
+    "shrinkage_picture",
+    "similarity_picture",
+    "start_checking",
+    "targets_picture",
+    "tree_picture",
+    "weight_named",
+    "weights_picture",
+]

@@ -3,15 +3,13 @@
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from taskgrove._core.errors import listing, quoted
-from taskgrove._evaluation.comparison import on_sharing, on_tasks
-from taskgrove._evaluation.cross_validation import HeldOut
-from taskgrove._evaluation.prior_sensitivity import ALONE
-from taskgrove._fit.result import Fit
+from taskgrove._core import listing, quoted
+from taskgrove._evaluation import ALONE, HeldOut, first_line, notes_of, on_sharing, on_tasks
+from taskgrove._fit import Fit, record_of
 from taskgrove._report.checking import Checks
-from taskgrove._state.unrelated import on_unrelated
-from taskgrove.datasets._encoding.labels import in_order
-from taskgrove.models._zoo.names import name_of
+from taskgrove._state import headline, on_unrelated
+from taskgrove.datasets._encoding import in_order
+from taskgrove.models._zoo import name_of
 
 _MOST_GROUPS, _MOST_CLUSTERED = 4, 2000
 _TOGETHER = 0.8  # of the draws, in which two tasks share an atom
@@ -25,18 +23,18 @@ def _named(groups: list[tuple[str, ...]]) -> str:
 
 
 def on_groups(fit: Fit) -> str:
-    tasks = np.array(fit._schema.tasks)
+    tasks = np.array(record_of(fit).schema.tasks)
     if fit.tree is not None:
-        groups, firm = fit.tree._shown_groups()
+        groups, firm = record_of(fit).dendrogram.shown_groups()
         named = _named([in_order(group) for group in groups])
         if not groups:
             return "No group of tasks stands out."
-        if not fit.tree._has_support:
+        if not record_of(fit).dendrogram.has_support:
             return f"One tree says nothing of how firm its groups are. They are {named}."
         if firm:
             return f"These groups stand out: {named}."
         return f"No group stands out firmly. The tree's main branches are a hint: {named}."
-    if fit._posterior.assignments is None:
+    if record_of(fit).posterior.assignments is None:
         return f"The model {quoted(name_of(fit.model))} does not look for groups."
     if len(tasks) > _MOST_CLUSTERED:
         return "There are too many tasks to list their clusters."
@@ -47,25 +45,9 @@ def on_groups(fit: Fit) -> str:
     return "No two tasks usually share a cluster."
 
 
-def on_intervals(held: HeldOut, label: str) -> str:
-    scores = held.scores[label]
-    if held.likelihood == "logistic":
-        return (
-            f"The mean predicted probability on held-out rows is {scores.prediction.mean():.1%}, "
-            f"and {held.y.mean():.1%} of them are positive."
-        )
-    inside = np.mean(np.abs(scores.quantile - 0.5) < 0.45)
-    slack = max(2 * np.sqrt(0.09 / len(held.y)), 0.03)
-    excess = round(inside - 0.9, 9)
-    judgement = "too wide" if excess > 0 else "too narrow"
-    if abs(excess) <= slack:
-        judgement = "about right"
-    return f"90% intervals hold {inside:.1%} of the held-out rows, so overall they are {judgement}."
-
-
 def on_sharing_in(checks: Checks, own: str) -> list[str]:
     held, table = checks.held, checks.comparison
-    label = own if own != ALONE else str(table._sharer)
+    label = own if own != ALONE else str(notes_of(table).sharer)
     lines = [on_sharing(held, label, ALONE), on_tasks(table.per_task.loc[label])]
     if better := [name for name in table.index if held.sign(name, own) > 0]:
         lines.append(f"These predict clearly better than {quoted(own)}: {listing(better)}.")
@@ -83,20 +65,20 @@ def _on_structure(held: HeldOut, own: str) -> str:
 def summary(fit: Fit, checks: Checks | None) -> dict[str, list[str]]:
     """Sentences by question."""
     own, groups = name_of(fit.model), [on_groups(fit)]
-    trust = [fit.diagnostics._headline(), *fit._record.warnings]
+    trust = [headline(fit.diagnostics), *record_of(fit).warnings]
     found = {"Which tasks go together?": groups}
     # MCMC has no sites to ask, but the checks hold the same model's fit by EM.
-    odd = checks.sensitivity._fit.unrelated if checks and fit.unrelated is None else fit.unrelated
+    odd = checks.by_em.unrelated if checks and fit.unrelated is None else fit.unrelated
     if odd is not None:
         none = "No task clearly stands apart from all the others."
-        found["Is any task unrelated?"] = [on_unrelated(fit._record, odd) if odd else none]
+        found["Is any task unrelated?"] = [on_unrelated(record_of(fit), odd) if odd else none]
     if checks is None:
         return found | {"Can the fit be trusted?": trust}
-    if fit._finds_groups:
+    if record_of(fit).finds_groups:
         groups.append(_on_structure(checks.held, own))
     return {
         "Does sharing help?": on_sharing_in(checks, own),
         **found,
-        "Does the answer depend on the priors?": [checks.sensitivity._headline],
-        "Can the fit be trusted?": [on_intervals(checks.held, own), *trust],
+        "Does the answer depend on the priors?": [first_line(checks.sensitivity)],
+        "Can the fit be trusted?": [checks.held.on_calibration(own), *trust],
     }

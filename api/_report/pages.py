@@ -1,22 +1,32 @@
 """Gathering what report.html and a notebook show of a fit."""
 
-from dataclasses import fields
 from typing import Any
 
 from matplotlib.figure import Figure
 
-from taskgrove._core.errors import InputError
-from taskgrove._core.helper import Helper
-from taskgrove._fit.result import Fit
-from taskgrove._report import pictures as _pictures
+from taskgrove._core import Helper, InputError
+from taskgrove._fit import Fit, record_of
 from taskgrove._report.answers import summary
 from taskgrove._report.checking import Checks, check
-from taskgrove.datasets import Tasks
-from taskgrove.datasets._dask.table import PartitionedTasks
-from taskgrove.models._editing.spelling import spelled
-from taskgrove.models._zoo.names import name_of, zoo_name
-from taskgrove.reporting._html.pages import Findings, Image, render
-from taskgrove.reporting._plots.picture import Picture, to_uri
+from taskgrove._report.pictures import (
+    calibration_picture,
+    convergence_picture,
+    gains_picture,
+    leading_weights,
+    losses_picture,
+    residuals_picture,
+    sensitivity_picture,
+    shrinkage_picture,
+    similarity_picture,
+    targets_picture,
+    weights_picture,
+)
+from taskgrove.datasets._tables import LocalTable, Table
+from taskgrove.models._editing import spelled
+from taskgrove.models._priors import CORRELATION_PRIOR
+from taskgrove.models._zoo import active_specs, name_of, traits_of, zoo_name
+from taskgrove.reporting._html import Findings, Image, render
+from taskgrove.reporting._plots import Picture, to_uri
 
 _MOST_WEIGHTS = 6  # that get a plot each
 _MOST_SIMILAR = 1000
@@ -24,19 +34,19 @@ Images = dict[str, list[Image]]  # by section
 
 
 def checks_for(
-    fit: Fit, data: Tasks | None, quick: bool, progress: bool, helper: Helper | None = None
+    fit: Fit, table: Table | None, quick: bool, progress: bool, helper: Helper | None = None
 ) -> Checks | str:
     """The checks, or why there are none."""
     if quick:
         return "This is a quick report."
-    if data is None:
+    if table is None:
         return "A saved fit holds no rows, and none were given as data=."
-    if isinstance(data, PartitionedTasks):
+    if not isinstance(table, LocalTable):
         return "They need the rows in memory, and this table's stay on Dask."
     if not zoo_name(fit.model):
         return "They are made by EM, which cannot fit a model of your own."
     try:
-        return check(fit, data, progress, helper)
+        return check(fit, table, progress, helper)
     except InputError as error:
         return str(error)
 
@@ -48,72 +58,80 @@ def _drawn(pictures: dict[str, list[Picture]]) -> Images:
     }
 
 
-def _in_memory(data: Tasks | None) -> Tasks | None:
-    return None if isinstance(data, PartitionedTasks) else data
+def _in_memory(table: Table | None) -> LocalTable | None:
+    return table if isinstance(table, LocalTable) else None
 
 
-def own_images(fit: Fit, data: Tasks | None, tree: Figure) -> Images:
+def own_images(fit: Fit, table: Table | None, tree: Figure) -> Images:
     """Those that need no checks."""
-    names, rows = _pictures.leading_weights(fit, _MOST_WEIGHTS), _in_memory(data)
+    names, rows = leading_weights(fit, _MOST_WEIGHTS), _in_memory(table)
     found = {
-        "data": [] if rows is None else [_pictures.targets(rows)],
-        "weights": [_pictures.weights(fit, name) for name in names],
-        "diagnostics": [_pictures.convergence(fit)],
+        "data": [] if rows is None else [targets_picture(rows)],
+        "weights": [weights_picture(fit, name) for name in names],
+        "diagnostics": [convergence_picture(fit)],
     }
-    if fit._finds_groups and 2 < len(fit._schema.tasks) <= _MOST_SIMILAR:
-        found["similarity"] = [_pictures.similarity(fit)]
+    if record_of(fit).finds_groups and 2 < len(record_of(fit).schema.tasks) <= _MOST_SIMILAR:
+        found["similarity"] = [similarity_picture(fit)]
     return _drawn(found) | {"tree": [Image("The tree of tasks beside their weights", to_uri(tree))]}
 
 
-def _plots_of_checks(fit: Fit, data: Tasks, checks: Checks) -> dict[str, list[Picture]]:
-    names, own = _pictures.leading_weights(fit, _MOST_WEIGHTS), name_of(fit.model)
-    held, table, sharer = checks.held, checks.comparison, None if own == "independent" else own
+def _plots_of_checks(fit: Fit, table: LocalTable, checks: Checks) -> dict[str, list[Picture]]:
+    names, own = leading_weights(fit, _MOST_WEIGHTS), name_of(fit.model)
+    held, comparison, sharer = (
+        checks.held,
+        checks.comparison,
+        own if traits_of(fit.model).shares else None,
+    )
     rows = held.y, held.scores[own], "held-out rows"
     return {
-        "comparison": [_pictures.losses(table), _pictures.gains(table, sharer)],
-        "shrinkage": [_pictures.shrinkage(fit, data, names)],
-        "calibration": [_pictures.calibration(fit, *rows), _pictures.residuals(fit, *rows)],
-        "sensitivity": [_pictures.sensitivity(checks.sensitivity)],
+        "comparison": [losses_picture(comparison), gains_picture(comparison, sharer)],
+        "shrinkage": [shrinkage_picture(fit, table, names)],
+        "calibration": [calibration_picture(fit, *rows), residuals_picture(fit, *rows)],
+        "sensitivity": [sensitivity_picture(checks.sensitivity)],
     }
 
 
 def _findings(fit: Fit, checks: Checks | None) -> Findings:
-    ours = fields(fit.model) if zoo_name(fit.model) else ()
-    unused = fit.model._idle_fields(fit.likelihood) if ours else []
-    priors = {f.name: getattr(fit.model, f.name) for f in ours if f.name not in unused}
+    record = record_of(fit)
+    specs = active_specs(fit.model, record.likelihood) if zoo_name(fit.model) else {}
+    values = {name: getattr(fit.model, name) for name in specs}
+    # For a correlation, None is a choice. For the others it is the lack of one.
+    shown = [k for k, v in values.items() if v is not None or specs[k].kind is CORRELATION_PRIOR]
     return Findings(
         model=name_of(fit.model),
         method=fit.diagnostics.method,
-        priors={k: spelled(v) for k, v in priors.items() if v is not None or "correlation" in k},
-        schema=fit._schema,
-        row_counts=fit._record.row_counts,
+        priors={name: spelled(values[name]) for name in shown},
+        meanings={name: specs[name].meaning for name in shown},
+        schema=record.schema,
+        row_counts=record.row_counts,
         weights=fit.weights,
         weights_sd=fit.weights_sd,
         noise=fit.noise,
-        tree=fit.tree,
+        tree=record.dendrogram if record.has_tree else None,
         summary=summary(fit, checks),
     )
 
 
 def report_html(
     fit: Fit,
-    data: Tasks | None,
+    table: Table | None,
     checks: Checks | str,
     errors: dict[str, float] | None = None,
     images: Images | None = None,
 ) -> str:
-    """`errors` are by model, on rows that are not in `data`. `images` are the fit's own."""
-    made, data = None if isinstance(checks, str) else checks, _in_memory(data)
-    images = images or own_images(fit, data, fit.plot_tree())
-    if made is not None and data is not None:
-        images = images | _drawn(_plots_of_checks(fit, data, made))
+    """`errors` are by model, on rows that are not in `table`. `images` are the fit's own."""
+    made = None if isinstance(checks, str) else checks
+    table = _in_memory(table)
+    images = images or own_images(fit, table, fit.plot_tree())
+    if made is not None and table is not None:
+        images = images | _drawn(_plots_of_checks(fit, table, made))
     more: dict[str, Any] = {
         "images": images,
         "errors": errors,
         "unchecked": checks if made is None else None,
         "comparison": None if made is None else made.comparison,
         "sensitivity": None if made is None else made.sensitivity,
-        "columns": None if data is None else data._frame.iloc[:, 1:],
+        "columns": None if table is None else table.frame.iloc[:, 1:],
         "diagnostics": str(fit.diagnostics).splitlines(),
     }
     return render("report", _findings(fit, made), **more)

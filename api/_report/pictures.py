@@ -5,139 +5,131 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
-from scipy.special import expit
 
-from taskgrove._core.errors import InputError, collected_warnings, quoted, suggestion
-from taskgrove._evaluation.comparison import Comparison
-from taskgrove._evaluation.conclusions import shifts
-from taskgrove._evaluation.prior_sensitivity import Sensitivity
-from taskgrove._evaluation.scoring import Scores
-from taskgrove._fit.prior_draws import prior_sample
-from taskgrove._fit.result import Fit
-from taskgrove._fitting import fit as fit_model
-from taskgrove._state.training import training_problem
-from taskgrove.datasets import Tasks
-from taskgrove.datasets._dask.table import require_memory
-from taskgrove.datasets._tables.folds import part
-from taskgrove.inference._base.joints import Chains
-from taskgrove.inference._predict import replicates as _replicates
-from taskgrove.models import Independent
-from taskgrove.models._zoo.names import zoo_name
-from taskgrove.reporting._plots import by_task as _task_plots
-from taskgrove.reporting._plots import checks as _check_plots
-from taskgrove.reporting._plots import sharing as _sharing_plots
-from taskgrove.reporting._plots import trees as _tree_plot
-from taskgrove.reporting._plots.picture import Picture
-from taskgrove.reporting._plots.style import thinned
-from taskgrove.reporting._plots.text import short_names
+from taskgrove._core import InputError, collected_warnings, quoted, suggestion
+from taskgrove._evaluation import (
+    Comparison,
+    Scores,
+    Sensitivity,
+    notes_of,
+    shifts_by_priors,
+)
+from taskgrove._fit import Fit, fit_table, prior_sample, record_of
+from taskgrove._state import training_design
+from taskgrove.datasets._tables import LocalTable, Table
+from taskgrove.inference._base import EM, Chains
+from taskgrove.inference._predict import linear_predictors, replicate
+from taskgrove.models._zoo import Independent, zoo_name
+from taskgrove.reporting import _plots
+from taskgrove.reporting._plots import Picture, short_names, thinned
 
 _PRIOR_DRAWS, _PRIOR_ROWS = 40, 2000
 _VAGUE = 2.5  # a weight's prior sd, in standardised units
 
 
 def weight_named(fit: Fit, name: object) -> str:
-    if str(name) not in (names := fit._schema.weight_names):
+    if str(name) not in (names := record_of(fit).schema.weight_names):
         raise InputError(f"There is no weight {quoted(name)}. {suggestion(str(name), names)}")
     return str(name)
 
 
 def leading_weights(fit: Fit, most: int) -> list[str]:
     """The intercept, and then the features of the largest effects."""
-    sizes = np.square(fit._effects[:, 1:]).mean(0)
-    return [fit._schema.weight_names[j] for j in [0, *1 + np.argsort(-sizes)][:most]]
+    sizes = np.square(record_of(fit).effects[:, 1:]).mean(0)
+    return [record_of(fit).schema.weight_names[j] for j in [0, *1 + np.argsort(-sizes)][:most]]
 
 
-def targets(data: Tasks) -> Picture:
-    require_memory(data, "This plot")
-    labelled = part(data, np.flatnonzero(data._labelled))
-    return _task_plots.targets(labelled.y, labelled._task, labelled._schema)
+def targets_picture(table: LocalTable) -> Picture:
+    labelled = table.part(np.flatnonzero(table.rows.labelled))
+    return _plots.targets(labelled.rows.y, labelled.rows.task, labelled.schema)
 
 
-def losses(comparison: Comparison) -> Picture:
-    margins = [comparison._margins[label] for label in comparison.index]
-    return _sharing_plots.losses(comparison, margins, comparison._loss_title)
+def losses_picture(comparison: Comparison) -> Picture:
+    margins = [notes_of(comparison).margins[label] for label in comparison.index]
+    return _plots.losses(comparison, margins, notes_of(comparison).loss_title)
 
 
-def gains(comparison: Comparison, model: str | None) -> Picture:
+def gains_picture(comparison: Comparison, model: str | None) -> Picture:
     if model is None:
-        model = comparison.index[0] if comparison._sharer is None else comparison._sharer
+        sharer = notes_of(comparison).sharer
+        model = str(comparison.index[0]) if sharer is None else sharer
     if model not in comparison.index:
         hint = suggestion(str(model), comparison.index)
         raise InputError(f"The comparison has no model {quoted(model)}. {hint}")
-    return _task_plots.gains(comparison.per_task.loc[model], model)
+    return _plots.gains(comparison.per_task.loc[model], model)
 
 
-def tree(fit: Fit, **limits: int) -> Picture:
-    return _tree_plot.tree_alone(fit._drawn_tree, fit._schema, **limits)
+def tree_picture(fit: Fit, **limits: int) -> Picture:
+    return _plots.tree_alone(record_of(fit).dendrogram, record_of(fit).schema, **limits)
 
 
-def heat_map(fit: Fit) -> Picture:
-    return _tree_plot.heat_map(fit._drawn_tree, fit._effects, fit._schema)
+def heat_map_picture(fit: Fit) -> Picture:
+    return _plots.heat_map(record_of(fit).dendrogram, record_of(fit).effects, record_of(fit).schema)
 
 
-def similarity(fit: Fit) -> Picture:
+def similarity_picture(fit: Fit) -> Picture:
     matrix = fit.similarity
-    if fit._posterior.assignments is None or len(matrix) < 2:
-        order = fit._drawn_tree._leaf_order()
+    if record_of(fit).posterior.assignments is None or len(matrix) < 2:
+        order = record_of(fit).dendrogram.leaf_order()
         meaning = "Prior correlation, averaged over the trees"
     else:
         order = leaves_list(linkage(squareform(1 - matrix.to_numpy(), checks=False), "average"))
         meaning = "How often two tasks share a cluster"
-    return _sharing_plots.similarity(matrix.iloc[order, order], meaning)
+    return _plots.similarity(matrix.iloc[order, order], meaning)
 
 
-def weights(fit: Fit, name: str, pinned: Fit | None = None) -> Picture:
+def weights_picture(fit: Fit, name: str, pinned: Fit | None = None) -> Picture:
     other = None
-    if pinned is not None and pinned._schema.tasks == fit._schema.tasks:
+    if pinned is not None and record_of(pinned).schema.tasks == record_of(fit).schema.tasks:
         other = pinned.weights[name], pinned.weights_sd[name]
-    names = fit._schema.weight_names
+    names = record_of(fit).schema.weight_names
     label = short_names(names)[names.index(name)]
-    return _task_plots.weights(label, fit.weights[name], fit.weights_sd[name], other)
+    return _plots.weights(label, fit.weights[name], fit.weights_sd[name], other)
 
 
-def shrinkage(fit: Fit, data: Tasks, names: Sequence[str]) -> Picture:
+def shrinkage_picture(fit: Fit, table: Table, names: Sequence[str]) -> Picture:
     # With learned penalties the separate fits would be shrunk too, towards zero.
     with collected_warnings():
-        alone = fit_model(data, Independent(scale=_VAGUE, spread=0), progress=False)
-    before = alone.weights.loc[np.array(alone._record.row_counts) > 0, list(names)]
-    return _sharing_plots.shrinkage(before, fit.weights.loc[before.index, list(names)])
+        alone = fit_table(table, Independent(scale=_VAGUE, spread=0), EM(), 0, progress=False)
+    before = alone.weights.loc[np.array(record_of(alone).row_counts) > 0, list(names)]
+    return _plots.shrinkage(before, fit.weights.loc[before.index, list(names)])
 
 
-def calibration(fit: Fit, y: np.ndarray, scores: Scores, rows: str) -> Picture:
-    if fit.likelihood == "logistic":
-        return _check_plots.reliability(y, scores.prediction, rows)
-    return _check_plots.coverage(scores.quantile, rows)
+def calibration_picture(fit: Fit, y: np.ndarray, scores: Scores, rows: str) -> Picture:
+    if record_of(fit).schema.target.is_binary:
+        return _plots.reliability(y, scores.prediction, rows)
+    return _plots.coverage(scores.quantile, rows)
 
 
-def residuals(fit: Fit, y: np.ndarray, scores: Scores, rows: str) -> Picture:
-    return _check_plots.residuals(y, scores.prediction, fit._schema.target, rows)
+def residuals_picture(fit: Fit, y: np.ndarray, scores: Scores, rows: str) -> Picture:
+    return _plots.residuals(y, scores.prediction, record_of(fit).schema.target, rows)
 
 
-def prior_predictive(fit: Fit, data: Tasks) -> Picture:
-    require_memory(data, "This plot")
-    problem = training_problem(fit._record, data)
+def prior_predictive_picture(fit: Fit, table: LocalTable) -> Picture:
+    record = record_of(fit)
+    design = training_design(record, table)
     # The same random numbers for any priors, so that a change shows as a change.
-    rng = np.random.default_rng([fit._record.seed, 1])
+    rng = np.random.default_rng([record.seed, 1])
     if zoo_name(fit.model):
-        rows = thinned(len(problem.y), _PRIOR_ROWS)
-        problem = problem._replace(X=problem.X[rows], task=problem.task[rows], y=problem.y[rows])
-    if (draws := prior_sample(fit._record, problem, _PRIOR_DRAWS, rng, rough=True)) is None:
+        design = design.take(thinned(len(design), _PRIOR_ROWS))
+    draws = prior_sample(record, design, _PRIOR_DRAWS, rng, rough=True)
+    if draws is None:
         raise InputError("The priors of this fit cannot be drawn from.")
-    if fit.likelihood == "logistic":
-        values = expit(_replicates.linear_predictors(draws, problem))
+    if record.schema.target.is_binary:  # whose draws would all be 0 or 1
+        values = record.likelihood.mean(linear_predictors(draws, design))
     else:
-        values = fit._in_target_units(_replicates.replicate(fit.model, draws, problem, rng))
-    return _check_plots.prior_predictive(data.y[data._labelled], values, fit._schema.target)
+        values = record.scaling.user_targets(replicate(fit.model, draws, design, rng))
+    return _plots.prior_predictive(table.rows.only_labelled().y, values, record.schema.target)
 
 
-def convergence(fit: Fit) -> Picture:
-    if isinstance(joint := fit._posterior.joint, Chains):
-        return _check_plots.trace(joint.stats["lp"], "Log density", "Draw. A line for each chain.")
+def convergence_picture(fit: Fit) -> Picture:
+    if isinstance(joint := record_of(fit).posterior.joint, Chains):
+        return _plots.trace(joint.stats["lp"], "Log density", "Draw. A line for each chain.")
     found = fit.diagnostics
     if found.method == "em":
-        return _check_plots.trace(found.objective[None], "Log evidence + log prior", "Round")
-    return _check_plots.trace(found.objective[None], "Held-out log likelihood", "Iteration")
+        return _plots.trace(found.objective[None], "Log evidence + log prior", "Round")
+    return _plots.trace(found.objective[None], "Held-out log likelihood", "Iteration")
 
 
-def sensitivity(found: Sensitivity) -> Picture:
-    return _check_plots.shifts({k: shifts(found._fit, other) for k, other in found.fits.items()})
+def sensitivity_picture(found: Sensitivity) -> Picture:
+    return _plots.shifts(shifts_by_priors(found))

@@ -1,1 +1,39 @@
 """The record of a fit, and all that can be warned of in it."""
+
+from taskgrove._state.diagnostics import Diagnostics, headline
+from taskgrove._state.fit_warnings import (
+    Census,
+    about_the_rows,
+    convergence_warnings,
+    data_warnings,
+    noise_warnings,
+)
+from taskgrove._state.mcmc_checks import ESS_LIMITS, R_HAT_LIMITS, check_chains
+from taskgrove._state.misfit import atom_warnings, collinearity_warnings, score_of
+from taskgrove._state.prior_conflicts import prior_warnings
+from taskgrove._state.record import Record
+from taskgrove._state.training import needs_rows, training_design, training_places
+from taskgrove._state.unrelated import on_unrelated, unrelated_tasks
+
+__all__ = [
+    "ESS_LIMITS",
+    "R_HAT_LIMITS",
+    "Census",
+    "Diagnostics",
+    "Record",
+    "about_the_rows",
+    "atom_warnings",
+    "check_chains",
+    "collinearity_warnings",
+    "convergence_warnings",
+    "data_warnings",
+    "headline",
+    "needs_rows",
+    "noise_warnings",
+    "on_unrelated",
+    "prior_warnings",
+    "score_of",
+    "training_design",
+    "training_places",
+    "unrelated_tasks",
+]

@@ -6,14 +6,12 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import chdtrc
 
-from taskgrove._core.errors import listing
+from taskgrove._core import listing
 from taskgrove._state.record import Record
-from taskgrove.datasets._encoding.scaling import Problem
-from taskgrove.inference._base.joints import Chains
-from taskgrove.inference._mstep.evidence import over_noise
-from taskgrove.inference._sites.in_memory import members
-from taskgrove.inference._sites.laplace import LaplaceSites, Rows
-from taskgrove.models._zoo.stick_breaking import StickBreaking
+from taskgrove.datasets._encoding import Design
+from taskgrove.inference._base import Chains, over_noise
+from taskgrove.inference._sites import LaplaceSites, task_rows
+from taskgrove.models._zoo import atom_count, traits_of
 
 # Eigenvalues of the features' correlations. Below the first, columns are exactly collinear, as a
 # text column's levels are, and nothing is lost.
@@ -29,14 +27,13 @@ class Score(NamedTuple):
     information: Float[np.ndarray, "K D D"]
 
 
-def score_of(record: Record, problem: Problem) -> Score:
+def score_of(record: Record, design: Design) -> Score:
     posterior = record.posterior
-    weights = posterior.weights.means.mean(0)
+    weights = record.mean_weights
     if isinstance(posterior.joint, Chains):
-        each = members(problem.task, problem.num_tasks)
-        tasks = [Rows(problem.X[rows], problem.y[rows], np.ones(len(rows))) for rows in each]
-        sites = LaplaceSites(tasks, problem.likelihood, weights).summary.sites
-        sites = over_noise(sites, posterior.noise.mean(0)[:-1] if posterior.noise.any() else None)
+        sites = LaplaceSites(task_rows(design), record.likelihood, weights).summary.sites
+        if record.likelihood.has_noise:
+            sites = over_noise(sites, posterior.noise.mean(0)[:-1])
     else:
         sites = posterior.joint.sites
     information = np.asarray(sites.precision)
@@ -78,7 +75,7 @@ def _pulls_along(score: Score, direction: np.ndarray) -> bool:
 def atom_warnings(record: Record, score: Score) -> list[str]:
     """Tasks that are forced to share an atom fit badly, which would pass for noise."""
     model, tasks = record.model, len(score.gradient)
-    if not isinstance(model, StickBreaking) or (atoms := model._atom_count(tasks)) >= tasks:
+    if not traits_of(model).has_atoms or (atoms := atom_count(model, tasks)) >= tasks:
         return []
     sizes, axes = np.linalg.eigh(score.information)
     told = sizes > 1e-9 * sizes.max(1, keepdims=True)

@@ -2,30 +2,27 @@
 
 import numpy as np
 
-from taskgrove._core.errors import listing, quoted
-from taskgrove._state.diagnostics import Census
+from taskgrove._core import listing, quoted
+from taskgrove._state.fit_warnings import Census
 from taskgrove._state.record import Record
-from taskgrove.inference._mstep.scalars import quantiles
-from taskgrove.inference._runtime.precision import numerics
-from taskgrove.models._zoo.base import Model
+from taskgrove.inference._mstep import quantiles
+from taskgrove.inference._runtime import numerics
+from taskgrove.models._priors import specs_of
+from taskgrove.models._zoo import Model, changed
 
 _LARGEST_NOISE = 1.5  # the target's own sd is 1
 _LARGEST_SCALE = 5.0
 _NOISE_RATIO = 3.0  # between the noise and the residuals' sd
 _LEAST_SPARE_ROWS = 20  # beyond one for each weight, for the residuals to show the noise
 _SCALE_RATIO = 10.0  # between a weight's own scale and what the prior allows
-# What each field means, and the field that lets each weight stray from it.
-_STRAYING = {
-    "scale": ("how far tasks differ", "spread"),
-    "level": ("the size of a weight", "level_spread"),
-}
 
 
 def prior_warnings(model: Model, record: Record, census: Census | None) -> list[str]:
     found = []
-    if model._changed("noise") and "noise" in record.posterior.hyperparameters:
+    if changed(model, "noise") and "noise" in record.posterior.hyperparameters:
         found += _on_noise(record, census)
-    for field in model._changed(*_STRAYING):
+    straying = [name for name, spec in specs_of(model).items() if spec.strays_by]
+    for field in changed(model, *straying):
         found += _on_a_scale(model, field, record)
     return found
 
@@ -35,7 +32,7 @@ def _on_noise(record: Record, census: Census | None) -> list[str]:
     unit = record.scaling.target_unit
     evidence = "that is more than the target varies at all" if noise > _LARGEST_NOISE else None
     if census is not None:
-        weights = record.posterior.weights.means.mean(0)
+        weights = record.mean_weights
         rows = census.rows.sum()
         squares = census.residual_sums(weights)[1].sum()
         spare = rows - np.minimum(census.rows, weights.shape[1]).sum()
@@ -54,7 +51,8 @@ def _on_noise(record: Record, census: Census | None) -> list[str]:
 
 
 def _on_a_scale(model: Model, field: str, record: Record) -> list[str]:
-    meaning, spread = _STRAYING[field]
+    spec = specs_of(model)[field]
+    meaning, spread = spec.meaning, str(spec.strays_by)
     with numerics():
         least, most = quantiles(getattr(model, field), np.array([0.01, 0.99]))
     if least > _LARGEST_SCALE:

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from taskgrove._core.errors import InputError
+from taskgrove._core import InputError
 from taskgrove._state.record import Record
-from taskgrove.datasets import Tasks
-from taskgrove.datasets._dask.table import PartitionedTasks
-from taskgrove.datasets._encoding.labels import positions
-from taskgrove.datasets._encoding.scaling import Problem, Scaling, standardise
+from taskgrove.datasets._encoding import Design, Scaling, positions
+from taskgrove.datasets._tables import LocalTable, Table
+from taskgrove.models._zoo import given_tree
 
 
 def needs_rows(purpose: str) -> InputError:
@@ -16,32 +15,23 @@ def needs_rows(purpose: str) -> InputError:
     )
 
 
-def training_problem(record: Record, data: Tasks) -> Problem:
+def training_design(record: Record, table: LocalTable) -> Design:
     """The rows as the fit saw them."""
-    problem, scaling = standardise(data)
-    places = _places(record, data, scaling, np.bincount(problem.task, minlength=len(data.tasks)))
-    return problem._replace(task=places[problem.task], num_tasks=len(record.schema.tasks))
+    return table.design().renumbered(training_places(record, table), len(record.schema.tasks))
 
 
-def check_training(record: Record, data: Tasks) -> None:
-    if isinstance(data, PartitionedTasks):
-        _places(record, data, data._reader.scaling, data._row_counts)
-    else:
-        training_problem(record, data)
-
-
-def _places(record: Record, data: Tasks, scaling: Scaling, rows: np.ndarray) -> np.ndarray:
+def training_places(record: Record, table: Table) -> np.ndarray:
     """Of the table's tasks among the fit's. Other rows are refused: every figure would be wrong."""
-    schema, given = record.schema, data._schema
+    schema, given = record.schema, table.schema
     places = positions(given.tasks, schema.tasks)
-    counts = np.bincount(np.maximum(places, 0), rows, len(schema.tasks))
+    counts = np.bincount(np.maximum(places, 0), table.row_counts, len(schema.tasks))
     # Only a known tree has tasks that the table lacks. Any other would be one with no labels.
-    lacks_a_task = len(places) < len(schema.tasks) and not getattr(record.model, "tree", None)
+    lacks_a_task = len(places) < len(schema.tasks) and not given_tree(record.model)
     if (given.target, given.weight_names) != (schema.target, schema.weight_names):
         difference = "its target or its features differ"
     elif (places < 0).any() or tuple(counts) != record.row_counts or lacks_a_task:
         difference = "its tasks or their numbers of rows differ"
-    elif not _same_scaling(scaling, record.scaling):
+    elif not _same_scaling(table.scaling, record.scaling):
         difference = "its values differ"
     else:
         return places

@@ -2,20 +2,18 @@
 
 import numpy as np
 
-from taskgrove._core.errors import listing
+from taskgrove._core import listing
 from taskgrove._state.record import Record
-from taskgrove.inference._base.joints import GivenAssignments, OnTrees
-from taskgrove.inference._em.relatedness import unrelated
-from taskgrove.inference._runtime.precision import numerics
-from taskgrove.models._zoo.names import zoo_name
-
-_SHARING_WEIGHTS = ("weight-diffusion", "yu", "feda", "xue", "matrix-stick-breaking")
+from taskgrove.inference._base import GivenAssignments, OnTrees
+from taskgrove.inference._em import unrelated
+from taskgrove.inference._runtime import numerics
+from taskgrove.models._zoo import traits_of
 
 
 def unrelated_tasks(record: Record) -> tuple[str, ...] | None:
     """None where the question does not arise, or the fit holds no sites."""
     joint, values = record.posterior.joint, record.posterior.hyperparameters
-    if zoo_name(record.model) not in _SHARING_WEIGHTS:
+    if not traits_of(record.model).has_common_weights:
         return None
     if not isinstance(joint, OnTrees | GivenAssignments):
         return None

@@ -1,14 +1,13 @@
-"""The saved fit: a netCDF file, whose layout is in docs/saved-fits.md.
+"""The saved fit: a netCDF file.
 
 Every released format must go on opening. To change it, raise the version, migrate the older ones
-in `_migrations`, and add a file to tests/saved/.
+in `migrations`, and add a file to tests/saved/.
 """
 
 import hashlib
 import io
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -17,20 +16,20 @@ import h5netcdf
 import h5py
 import numpy as np
 
-from taskgrove._cli.destinations import FIT_FILE
-from taskgrove._core.errors import InputError
-from taskgrove._core.text_files import user_path
-from taskgrove._state.record import Record
+from taskgrove._core import FIT_FILE, InputError, user_path
+from taskgrove._state import Record
 from taskgrove._storage.migrations import MIGRATIONS
-from taskgrove._storage.models import model_from_json, model_to_json
+from taskgrove._storage.models import (
+    method_from_json,
+    method_to_json,
+    model_from_json,
+    model_to_json,
+)
 from taskgrove._storage.posteriors import posterior_from_stored, posterior_to_stored
-from taskgrove.datasets._encoding.columns import Column
-from taskgrove.datasets._encoding.scaling import Scaling
-from taskgrove.datasets._encoding.schema import Schema
-from taskgrove.datasets._encoding.target import Target
-from taskgrove.inference._base.methods import METHODS, method_name
+from taskgrove._storage.schemas import schema_from_json, schema_to_json
+from taskgrove.datasets._encoding import Scaling
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _FORMAT = "taskgrove fit"
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 
@@ -120,9 +119,9 @@ def _digest(header: str, arrays: Mapping[str, Any]) -> str:
 def _header(record: Record) -> dict[str, Any]:
     return {
         "model": model_to_json(record.model),
-        "method": {"name": method_name(record.method), "fields": asdict(record.method)},
+        "method": method_to_json(record.method),
         "seed": record.seed,
-        "schema": asdict(record.schema),
+        "schema": schema_to_json(record.schema),
         "warnings": record.warnings,
         "checks": record.checks,
         "target_squares": record.target_squares,
@@ -134,9 +133,9 @@ def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
     centre, unit = arrays["centre"], arrays["unit"]
     return Record(
         model=model_from_json(header["model"]),
-        method=METHODS[header["method"]["name"]](**header["method"]["fields"]),
+        method=method_from_json(header["method"]),
         seed=header["seed"],
-        schema=_schema(header["schema"]),
+        schema=schema_from_json(header["schema"]),
         scaling=Scaling(centre[1:], unit[1:], float(centre[0]), float(unit[0])),
         posterior=posterior_from_stored(header, arrays),
         row_counts=tuple(arrays["rows"].tolist()),
@@ -145,12 +144,3 @@ def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
         target_squares=header["target_squares"] and tuple(header["target_squares"]),
         seconds=header["seconds"],
     )
-
-
-def _schema(stored: dict[str, Any]) -> Schema:
-    def tuples(values: dict[str, Any]) -> dict[str, Any]:
-        return {k: tuple(v) if isinstance(v, list) else v for k, v in values.items()}
-
-    columns = tuple(Column(**tuples(column)) for column in stored["columns"])
-    target = Target(**tuples(stored["target"]))
-    return Schema(target, stored["task_column"], tuple(stored["tasks"]), columns, stored["named"])

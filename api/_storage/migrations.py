@@ -23,4 +23,10 @@ def _from_2(header: dict[str, Any], arrays: dict[str, Any]) -> None:
     header["target_squares"] = None if mean is None else [mean * float(arrays["rows"].sum())]
 
 
-MIGRATIONS = {1: _from_1, 2: _from_2}
+def _from_3(header: dict[str, Any], arrays: dict[str, Any]) -> None:
+    """Version 3 had one likelihood for each kind of target, and so did not name it."""
+    target = header["schema"]["target"]
+    target["likelihood"] = "gaussian" if target["classes"] is None else "logistic"
+
+
+MIGRATIONS = {1: _from_1, 2: _from_2, 3: _from_3}

@@ -1,17 +1,28 @@
-"""Models as JSON. Only the classes in `ARGUMENTS` are ever built from a file."""
+"""Models and methods as JSON, under their public names, which never change.
+
+Only the classes in `ARGUMENTS` are ever built from a file.
+"""
 
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
-from taskgrove.models import InverseWishart, Tree
-from taskgrove.models._editing.spelling import ARGUMENTS, described
-from taskgrove.models._priors.values import TextPrior
-from taskgrove.models._trees.edges import Edges
-from taskgrove.models._zoo.names import MODELS, Story, TextModel, name_of, zoo_name
+from taskgrove.inference._base import METHODS, Method, method_name
+from taskgrove.models._editing import ARGUMENTS, described
+from taskgrove.models._priors import InverseWishart, TextPrior
+from taskgrove.models._trees import Dendrogram, Edges, Tree, dendrogram_of, tree_of
+from taskgrove.models._zoo import MODELS, Story, TextModel, name_of, zoo_name
 
 _BY_NAME = {cls.__name__: cls for cls in ARGUMENTS}
+
+
+def method_to_json(method: Method) -> dict[str, Any]:
+    return {"name": method_name(method), "fields": dict(vars(method))}
+
+
+def method_from_json(stored: dict[str, Any]) -> Method:
+    return METHODS[stored["name"]](**stored["fields"])
 
 
 def model_to_json(model: Story) -> dict[str, Any]:
@@ -37,8 +48,9 @@ def _to_json(value: Any) -> Any:
     if value is None or isinstance(value, float | int | str):
         return value
     if isinstance(value, Tree):
-        parents, lengths = (part.tolist() for part in value._edges)
-        support = [None if np.isnan(share) else share for share in value._support.tolist()]
+        tree = dendrogram_of(value)
+        parents, lengths = (part.tolist() for part in tree.edges)
+        support = [None if np.isnan(share) else share for share in tree.support.tolist()]
         return {"labels": value.labels, "parents": parents, "lengths": lengths, "support": support}
     if type(value) not in ARGUMENTS:
         return {"text": described(value)}
@@ -58,5 +70,5 @@ def _from_json(stored: Any) -> Any:
         return TextPrior(stored["text"])
     if "labels" in stored:
         edges = Edges(stored["parents"], stored["lengths"])
-        return Tree._of(stored["labels"], edges, np.array(stored["support"], float))
+        return tree_of(Dendrogram.of(stored["labels"], edges, np.array(stored["support"], float)))
     return _BY_NAME[stored["class"]](**{k: _from_json(v) for k, v in stored["arguments"].items()})

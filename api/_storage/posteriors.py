@@ -4,22 +4,27 @@ from typing import Any
 
 import numpy as np
 
-from taskgrove.inference._base.joints import Chains, GivenAssignments, GivenScales, OnTrees
-from taskgrove.inference._base.posterior import Mixture, Posterior
-from taskgrove.inference._gaussian.diffusion import Diffusion
-from taskgrove.inference._gaussian.messages import Site
-from taskgrove.inference._mcmc.chains import flat
-from taskgrove.models._trees.edges import Edges
+from taskgrove.inference._base import (
+    Chains,
+    GivenAssignments,
+    GivenScales,
+    Mixture,
+    OnTrees,
+    Posterior,
+    flat,
+)
+from taskgrove.inference._gaussian import Diffusion, Site
+from taskgrove.models._trees import Edges
 
-Variables = dict[str, tuple[tuple[str, ...], Any]]
+StoredArrays = dict[str, tuple[tuple[str, ...], Any]]
 
 _FORMS = {OnTrees: "trees", GivenScales: "scales", GivenAssignments: "atoms", Chains: "chains"}
 _MATRIX = ("weight", "weight2")
 
 
-def _numbered(prefix: str, values: dict[str, np.ndarray], *dims: str) -> Variables:
+def _numbered(prefix: str, values: dict[str, np.ndarray], *dims: str) -> StoredArrays:
     """By number, since a site's name may be any text."""
-    result: Variables = {}
+    result: StoredArrays = {}
     for number, value in enumerate(values.values()):
         own = [f"{prefix}_{number}_{axis}" for axis in range(value.ndim - len(dims))]
         stored = value.astype(np.int8) if value.dtype == bool else value
@@ -31,7 +36,7 @@ def _named(prefix: str, names: list[str], arrays: dict[str, Any]) -> dict[str, n
     return {name: arrays[f"{prefix}_{number}"] for number, name in enumerate(names)}
 
 
-def posterior_to_stored(posterior: Posterior) -> tuple[dict[str, Any], Variables]:
+def posterior_to_stored(posterior: Posterior) -> tuple[dict[str, Any], StoredArrays]:
     joint = posterior.joint
     header = {
         "form": _FORMS[type(joint)],
@@ -46,8 +51,8 @@ def posterior_to_stored(posterior: Posterior) -> tuple[dict[str, Any], Variables
         "objective": (("round",), posterior.objective),
     }
     if posterior.trees is not None:
-        for name, part in posterior.trees._asdict().items():
-            variables[f"tree_{name}"] = (("tree", "edge"), part)
+        variables["tree_parents"] = (("tree", "edge"), posterior.trees.parents)
+        variables["tree_lengths"] = (("tree", "edge"), posterior.trees.lengths)
     if posterior.assignments is not None:
         variables["assignments"] = (("partition", "task", "block"), posterior.assignments)
     if isinstance(joint, Chains):
@@ -70,7 +75,8 @@ def posterior_to_stored(posterior: Posterior) -> tuple[dict[str, Any], Variables
     if isinstance(joint, GivenAssignments):
         variables["atoms"] = ((), joint.atoms)
     if isinstance(joint, OnTrees):
-        variables |= {name: (("component", "edge"), p) for name, p in joint.trees._asdict().items()}
+        variables["parents"] = (("component", "edge"), joint.trees.parents)
+        variables["lengths"] = (("component", "edge"), joint.trees.lengths)
         variables["scale_ratios"] = (("component", "weight"), joint.scale_ratios)
     return header, variables
 

@@ -1,10 +1,16 @@
 """Structured prediction from a few labelled structures and many yes/no examples (J-LIS)."""
 
-from taskgrove.datasets._corpora.corpus import Corpus, tokenise
-from taskgrove.datasets._corpora.reading import read_corpus
-from taskgrove.models.structured._protocol import Structure
+from taskgrove.datasets._corpora import Corpus, read_corpus, tokenise
+from taskgrove.models.structured import Structure
 from taskgrove.structured._aligner import Aligner
+
+# For the command line. They are not in `__all__`, and so not public.
+from taskgrove.structured._checks import ExampleError  # noqa: F401
 from taskgrove.structured._learner import Learner
-from taskgrove.structured._tagger import Tagger
+from taskgrove.structured._tagger import (
+    Tagger,
+    remember_splitting,  # noqa: F401
+    splitting_of,  # noqa: F401
+)
 
 __all__ = ["Aligner", "Corpus", "Learner", "Structure", "Tagger", "read_corpus", "tokenise"]

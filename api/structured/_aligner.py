@@ -6,11 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from taskgrove._core.errors import InputError, whole_number
-from taskgrove.models.structured._alignment import Alignment
-from taskgrove.models.structured._features import LINK_FEATURES
-from taskgrove.models.structured._vocabulary import Vocabulary
+from taskgrove._core import InputError, whole_number
+from taskgrove.models.structured import LINK_FEATURES, Alignment, Vocabulary
 from taskgrove.structured._checks import as_flag, as_forbidden, as_list, as_words, example_error
+from taskgrove.structured._estimator import set_fields
 from taskgrove.structured._negatives import mismatched, swaps
 from taskgrove.structured._sequence_estimator import SequenceEstimator
 
@@ -42,9 +41,11 @@ class Aligner(SequenceEstimator):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(forbidden=as_forbidden(self.forbidden, str), skips=as_flag(self.skips, "skips"))
+        set_fields(
+            self, forbidden=as_forbidden(self.forbidden, str), skips=as_flag(self.skips, "skips")
+        )
         if self.longest_run is not None:
-            self._set(longest_run=whole_number(self.longest_run, "longest_run", 1))
+            set_fields(self, longest_run=whole_number(self.longest_run, "longest_run", 1))
 
     def fit(
         self,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from taskgrove._core.errors import InputError, suggestion
+from taskgrove._core import InputError, suggestion
 
 
 class ExampleError(InputError):

@@ -3,11 +3,9 @@
 import numpy as np
 from xarray import DataTree
 
-from taskgrove._core.errors import InputError, warn
-from taskgrove._state.mcmc_checks import _ESS, _R_HAT
-from taskgrove.reporting._arviz.convergence import worst_mixing
-from taskgrove.reporting._arviz.datatree import to_datatree
-from taskgrove.reporting._arviz.naming import Variables
+from taskgrove._core import InputError, warn
+from taskgrove._state import ESS_LIMITS, R_HAT_LIMITS
+from taskgrove.reporting._arviz import Variables, to_datatree, worst_mixing
 
 _DIMS = {"weights": ["weight"], "structures": ["labelled"], "y": ["example"]}
 
@@ -27,7 +25,7 @@ def to_arviz(draws: dict[str, np.ndarray], names: list[str]) -> DataTree:
 
 def check_mixing(draws: dict[str, np.ndarray], names: list[str]) -> None:
     r_hat, size = worst_mixing(_group(draws, "posterior", names))
-    if r_hat.value > _R_HAT[1] or size.value < _ESS[1]:
+    if r_hat.value > R_HAT_LIMITS[1] or size.value < ESS_LIMITS[1]:
         warn(
             f"The chains have not converged: R-hat is {r_hat.value:.2f} for {r_hat.where}, and the "
             f"effective sample size {size.value:.0f} for {size.where}. Take more draws. With few "

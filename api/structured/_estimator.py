@@ -5,12 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from taskgrove._core.errors import InputError, listing, warn, whole_number
-from taskgrove._core.progress import Progress
-from taskgrove.inference.structured._joint import fit_jointly
-from taskgrove.inference.structured._losses import LOSSES
-from taskgrove.inference.structured._problem import Problem, Solution
-from taskgrove.models._priors.values import checked_number
+from taskgrove._core import InputError, Progress, listing, warn, whole_number
+from taskgrove.inference.structured import LOSSES, Problem, Solution, fit_jointly
+from taskgrove.models._priors import checked_number
 from taskgrove.structured._checks import as_flag, one_of
 
 # Later rounds lower the objective a little, but gained no accuracy on held-out data.
@@ -40,19 +37,16 @@ class Estimator:
     def __post_init__(self) -> None:
         for name in ("c1", "c2", "tolerance"):
             if (value := getattr(self, name)) is not None or name == "tolerance":
-                self._set(**{name: checked_number(name, value)})
+                set_fields(self, **{name: checked_number(name, value)})
         if self.tolerance >= 1:
             raise InputError(f"tolerance must lie between 0 and 1, not {self.tolerance:g}.")
-        self._set(
+        set_fields(
+            self,
             loss=one_of(self.loss, "loss", LOSSES),
             rounds=None if self.rounds is None else whole_number(self.rounds, "rounds", 1),
             joint=as_flag(self.joint, "joint"),
             seed=whole_number(self.seed, "seed", 0),
         )
-
-    def _set(self, **values: Any) -> None:
-        for name, value in values.items():
-            object.__setattr__(self, name, value)
 
     @property
     def _fitted(self) -> Fitted:
@@ -90,6 +84,12 @@ class Estimator:
             )
         empty = np.where(scores > -np.inf, 0.0, -np.inf)
         return np.where(lengths > 0, scores / np.where(lengths > 0, lengths, 1) + self.bias, empty)
+
+
+def set_fields(estimator: Estimator, **values: Any) -> None:
+    """The settings are frozen to users, and not to the package."""
+    for name, value in values.items():
+        object.__setattr__(estimator, name, value)
 
 
 def posed(batch: Any, labelled: int, positives: int, origins: list[int] | None = None) -> Problem:

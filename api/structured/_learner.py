@@ -6,12 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from taskgrove._core.display import progress_display
-from taskgrove._core.errors import InputError, listing
-from taskgrove.models.structured._own_batch import OwnBatch
-from taskgrove.models.structured._protocol import Structure
+from taskgrove._core import InputError, listing, progress_display
+from taskgrove.models.structured import OwnBatch, Structure
 from taskgrove.structured._checks import as_list, same_number
-from taskgrove.structured._estimator import Estimator, Fitted, has_both_kinds, posed
+from taskgrove.structured._estimator import Estimator, Fitted, has_both_kinds, posed, set_fields
 
 _MEMBERS = ("size", "length", "features", "best", "best_with_loss")
 
@@ -51,7 +49,9 @@ class Learner(Estimator):
         problem = posed(OwnBatch(self.structure, labelled + yes + no, golds), len(golds), len(yes))
         companion = has_both_kinds(problem)
         with progress_display(progress) as report:
-            self._set(_state=Fitted(self.structure, self._jlis(problem, 1.0, report), companion))
+            set_fields(
+                self, _state=Fitted(self.structure, self._jlis(problem, 1.0, report), companion)
+            )
         return self
 
     @property

@@ -14,13 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from taskgrove._core.errors import InputError, warn
-from taskgrove._core.files import write_atomically
-from taskgrove._core.text_files import user_path
-from taskgrove.inference import NUTS
-from taskgrove.inference.structured._problem import Solution
-from taskgrove.models.structured._vocabulary import Vocabulary
-from taskgrove.structured._estimator import Fitted
+from taskgrove._core import InputError, user_path, warn, write_atomically
+from taskgrove.inference._base import NUTS
+from taskgrove.inference.structured import Solution
+from taskgrove.models.structured import Vocabulary
+from taskgrove.structured._estimator import Fitted, set_fields
 
 FORMAT_VERSION = 2
 _FORMATS = {"sentences": "taskgrove tagger", "pairs": "taskgrove aligner"}
@@ -31,21 +29,22 @@ def _name_of(function: Callable) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
-def save(estimator: Any, path: Path) -> None:
-    structure, solution = estimator._fitted.structure, estimator._fitted.solution
+def save(estimator: Any, fitted: Fitted, inputs: str, path: Path) -> None:
+    """`inputs` is what the estimator calls them."""
+    structure, solution = fitted.structure, fitted.solution
     settings = {f.name: getattr(estimator, f.name) for f in fields(estimator) if f.init}
     if callable(estimator.features):
         settings["features"] = {"function": _name_of(estimator.features)}
     if isinstance(estimator.method, NUTS):
         settings["method"] = asdict(estimator.method)
     header = {
-        "format": _FORMATS[estimator._NAMES[0]],
+        "format": _FORMATS[inputs],
         "format_version": FORMAT_VERSION,
         "written_by": version("taskgrove"),
         "settings": settings,
         "tags": getattr(structure, "tags", ()),
         "features": list(structure.vocabulary.places),
-        "companion": estimator._fitted.companion,
+        "companion": fitted.companion,
         "split": getattr(estimator, "_split", None),
         "whole_words": getattr(estimator, "_whole_words", False),
     }
@@ -107,8 +106,8 @@ def _features(path: Path, stored: Any, given: Callable | None) -> Any:
     return given
 
 
-def load(cls: Any, path: Path, features: Callable | None) -> Any:
-    header, arrays = _read(path, _FORMATS[cls._NAMES[0]])
+def load(cls: Any, inputs: str, path: Path, features: Callable | None) -> Any:
+    header, arrays = _read(path, _FORMATS[inputs])
     try:
         settings = header["settings"]
         settings["features"] = _features(path, settings["features"], features)
@@ -122,7 +121,9 @@ def load(cls: Any, path: Path, features: Callable | None) -> Any:
         if not whole or weights.shape != (structure.size + 1,) or not np.isfinite(weights).all():
             raise ValueError("its weights do not match its features")
         fitted = Fitted(structure, Solution(weights, objective, arrays), header["companion"])
-        estimator._set(_state=fitted, _split=header["split"], _whole_words=header["whole_words"])
+        set_fields(
+            estimator, _state=fitted, _split=header["split"], _whole_words=header["whole_words"]
+        )
     except InputError:
         raise
     except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -12,21 +12,26 @@ import numpy as np
 import pandas as pd
 from xarray import DataTree
 
-from taskgrove._core.display import progress_display
-from taskgrove._core.errors import InputError
-from taskgrove.inference import NUTS
-from taskgrove.inference.structured._hmm import fit_hmm
-from taskgrove.inference.structured._problem import Problem
-from taskgrove.inference.structured._twin_fits import evidence, fit_mode, log_partitions, sample
-from taskgrove.models._priors.values import checked_prior
-from taskgrove.models.structured._twin import twin
-from taskgrove.models.structured._vocabulary import Vocabulary
+from taskgrove._core import InputError, progress_display
+from taskgrove.inference._base import NUTS
+from taskgrove.inference.structured import (
+    Problem,
+    evidence,
+    fit_hmm,
+    fit_mode,
+    log_partitions,
+    sample,
+)
+from taskgrove.models._priors import checked_prior
+from taskgrove.models.structured import Vocabulary, twin
 from taskgrove.structured import _draws, _saving
 from taskgrove.structured._checks import as_dictionary, as_list, example_error, one_of, same_number
-from taskgrove.structured._estimator import Estimator, Fitted, has_both_kinds, posed
+from taskgrove.structured._estimator import Estimator, Fitted, has_both_kinds, posed, set_fields
 
 _TWIN_C1, _TWIN_C2, _CONTRASTIVE_C2 = 10.0, 0.2, 1.0
 _EM_ROUNDS = 20
+
+SEQUENCE_METHODS = ("jlis", "map", "nuts", "contrastive")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +42,7 @@ class SequenceEstimator(Estimator, ABC):
     forbidden: Collection[tuple] = field(default=(), kw_only=True)
 
     _FEATURES: ClassVar[dict[str, Callable]]
-    _METHODS: ClassVar[tuple[str, ...]] = ("jlis", "map", "nuts", "contrastive")
+    _METHODS: ClassVar[tuple[str, ...]] = SEQUENCE_METHODS
     _NAMES: ClassVar[tuple[str, str]]  # of the inputs and of their structures
 
     def __post_init__(self) -> None:
@@ -46,7 +51,7 @@ class SequenceEstimator(Estimator, ABC):
             one_of(self.features, "feature set", self._FEATURES)
         if not isinstance(self.method, NUTS):
             one_of(self.method, "method", self._METHODS)
-        self._set(dictionary=as_dictionary(self.dictionary))
+        set_fields(self, dictionary=as_dictionary(self.dictionary))
 
     @abstractmethod
     def _input(self, x: Any, name: str) -> Any:
@@ -131,7 +136,7 @@ class SequenceEstimator(Estimator, ABC):
             else:
                 method = self.method if isinstance(self.method, NUTS) else NUTS()
                 solution = sample(problem, *self._twin_costs(), method, self.seed, report)
-        self._set(_state=Fitted(structure, solution, companion))
+        set_fields(self, _state=Fitted(structure, solution, companion))
         if solution.draws:
             _draws.check_mixing(solution.draws, structure.weight_names())
         return self
@@ -174,9 +179,9 @@ class SequenceEstimator(Estimator, ABC):
 
     def save(self, path: str | PathLike) -> None:
         """Write a NumPy .npz file that holds no pickle. A failure leaves any old file whole."""
-        _saving.save(self, Path(path))
+        _saving.save(self, self._fitted, self._NAMES[0], Path(path))
 
     @classmethod
     def load(cls, path: str | PathLike, features: Callable | None = None) -> Self:
         """Read what `save` wrote. A feature function is never saved, so pass it again."""
-        return _saving.load(cls, Path(path), features)
+        return _saving.load(cls, cls._NAMES[0], Path(path), features)

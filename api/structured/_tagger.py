@@ -6,13 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from taskgrove._core.errors import InputError, listing, warn, whole_number
-from taskgrove.models.structured._chain import Chain
-from taskgrove.models.structured._features import TOKEN_FEATURES
-from taskgrove.models.structured._vocabulary import Vocabulary
+from taskgrove._core import InputError, listing, warn, whole_number
+from taskgrove.models.structured import TOKEN_FEATURES, Chain, Vocabulary
 from taskgrove.structured._checks import as_forbidden, as_words, example_error
+from taskgrove.structured._estimator import set_fields
 from taskgrove.structured._negatives import shuffled, swaps
-from taskgrove.structured._sequence_estimator import SequenceEstimator
+from taskgrove.structured._sequence_estimator import SEQUENCE_METHODS, SequenceEstimator
 
 Sentences = Iterable[Sequence[str]]
 
@@ -47,17 +46,19 @@ class Tagger(SequenceEstimator):
     _whole_words: bool = field(default=False, init=False, repr=False)
 
     _FEATURES = TOKEN_FEATURES
-    _METHODS = (*SequenceEstimator._METHODS, "hmm")
+    _METHODS = (*SEQUENCE_METHODS, "hmm")
     _NAMES = ("sentences", "tags")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(forbidden=as_forbidden(self.forbidden, str | None))
+        set_fields(self, forbidden=as_forbidden(self.forbidden, str | None))
         if isinstance(runs := self.longest_run, Mapping):
             as_words(list(runs), "longest_run's keys")
-            self._set(longest_run={k: whole_number(n, "longest_run", 1) for k, n in runs.items()})
+            set_fields(
+                self, longest_run={k: whole_number(n, "longest_run", 1) for k, n in runs.items()}
+            )
         elif runs is not None:
-            self._set(longest_run=whole_number(runs, "longest_run", 1))
+            set_fields(self, longest_run=whole_number(runs, "longest_run", 1))
         if self.method == "hmm" and self.features != "word":
             raise InputError("An HMM gives each word one probability: it needs features='word'.")
 
@@ -126,11 +127,6 @@ class Tagger(SequenceEstimator):
         """The tags of the labelled sentences and of the dictionary, sorted."""
         return self._fitted.structure.tags
 
-    def _splitting(self, asked: str | None) -> str:
-        """How to split text so that it has the tokens which this tagger knows."""
-        split = asked or self._split or "punctuation"
-        return "punctuation-only" if split == "punctuation" and self._whole_words else split
-
     def _input(self, x: Any, name: str) -> list[str]:
         return as_words(x, name)
 
@@ -168,3 +164,15 @@ class Tagger(SequenceEstimator):
 
     def _neighbours(self, x: Any, rng: np.random.Generator) -> list:
         return swaps(x, rng)
+
+
+def remember_splitting(tagger: Tagger, split: str, whole_words: bool) -> None:
+    set_fields(tagger, _split=split, _whole_words=whole_words)
+
+
+def splitting_of(tagger: Tagger, asked: str | None) -> str | None:
+    """How to split text so that it has the tokens which this tagger knows. None if it was trained
+    on ready-made tokens, and nothing was asked."""
+    split = asked or tagger._split  # noqa: SLF001
+    keeps_words = tagger._whole_words  # noqa: SLF001
+    return "punctuation-only" if split == "punctuation" and keeps_words else split

@@ -7,12 +7,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from taskgrove._core.errors import InputError, suggestion
+from taskgrove._core import InputError, suggestion
 from taskgrove.datasets._builtin import public as _public
 from taskgrove.datasets._builtin.sources import read_source
-from taskgrove.datasets._encoding.labels import label
-from taskgrove.datasets._tasks.tasks import Tasks
-from taskgrove.datasets._tasks.texts import TextFeatures, TextTasks
+from taskgrove.datasets._encoding import label
+from taskgrove.datasets._tasks import Tasks, text_tasks
 
 _READERS = {
     "bikeshare": _public.bikeshare,
@@ -69,8 +68,7 @@ def load(
     """
     frame = load_frame(name, data_dir, tasks=tasks)
     if "text" in frame:
-        features = TextFeatures(frame["text"], 50 if dimensions is None else dimensions)
-        return TextTasks._of(frame, features)
+        return text_tasks(frame, 50 if dimensions is None else dimensions)
     if dimensions is not None:
         raise InputError(f"dimensions= goes with texts, and {name} has none.")
     return Tasks.from_frame(frame, target=frame.columns[1], task=frame.columns[0])

@@ -8,8 +8,7 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
-from taskgrove._core.errors import InputError
-from taskgrove._core.text_files import user_path
+from taskgrove._core import InputError, user_path
 
 _RAW = "https://raw.githubusercontent.com"
 # By folder. A file's name takes the place of the braces.

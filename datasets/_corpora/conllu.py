@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from taskgrove._core.errors import InputError, quoted
+from taskgrove._core import InputError, quoted
 from taskgrove.datasets._corpora.corpus import Line, Sentence, blocks, trimmed
 
 _COLUMNS = 10

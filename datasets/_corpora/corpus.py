@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from taskgrove._core.errors import InputError
+from taskgrove._core import InputError
 
 SPLITS = ("punctuation", "punctuation-only", "spaces")
 PLAIN_SPACES = " \t\f\v"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.sax.saxutils import unescape
 
-from taskgrove._core.errors import InputError
+from taskgrove._core import InputError
 from taskgrove.datasets._corpora.corpus import Line, Sentence, tokenise
 
 OUTSIDE = "O"
@@ -45,7 +45,7 @@ def _records(path: Path, lines: list[Line], closed: set[str]) -> list[list[Line]
 
 def _pieces(path: Path, record: list[Line], closed: set[str]) -> Iterator[tuple[str, str]]:
     """Each stretch of text, and its field."""
-    field, opened = None, 0
+    field, with_placeholders = None, 0
     for number, line in record:
         where, start = f"{path}, line {number}", 0
         for odd in _CLOSING.finditer(line):
@@ -64,12 +64,12 @@ def _pieces(path: Path, record: list[Line], closed: set[str]) -> Iterator[tuple[
                 raise InputError(f"{where}: {tag[0]} comes before <{field}> is closed.")
             if slash and not field:
                 raise InputError(f"{where}: {tag[0]} closes a field that is not open.")
-            field, opened = None if slash else name, number
+            field, with_placeholders = None if slash else name, number
         yield f"{line[start:]} ", field or OUTSIDE
     if field:
         raise InputError(
-            f"{path}, line {opened}: <{field}> is never closed. An example is one line, unless a "
-            "line such as <NEW> comes before each. In text, write < as &lt;."
+            f"{path}, line {with_placeholders}: <{field}> is never closed. An example is one line, "
+            "unless a line such as <NEW> comes before each. In text, write < as &lt;."
         )
 
 

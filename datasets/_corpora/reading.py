@@ -4,8 +4,16 @@ from collections import defaultdict
 from os import PathLike
 from pathlib import Path
 
-from taskgrove._core.errors import InputError, listing, quoted, suggestion, warn, whole_number
-from taskgrove._core.text_files import read_text, user_path
+from taskgrove._core import (
+    InputError,
+    listing,
+    quoted,
+    read_text,
+    suggestion,
+    user_path,
+    warn,
+    whole_number,
+)
 from taskgrove.datasets._corpora.conllu import conllu_sentences, looks_like_conllu
 from taskgrove.datasets._corpora.corpus import (
     SPLITS,

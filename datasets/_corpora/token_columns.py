@@ -7,7 +7,7 @@ from itertools import dropwhile
 from pathlib import Path
 from statistics import mode
 
-from taskgrove._core.errors import InputError, quoted, warn
+from taskgrove._core import InputError, quoted, warn
 from taskgrove.datasets._corpora.corpus import (
     PLAIN_SPACES,
     Line,

@@ -2,44 +2,48 @@
 
 import numpy as np
 
-from taskgrove._core.errors import InputError, quoted
-from taskgrove.datasets._dask.survey import NUMERIC, Contents, Request, Survey
+from taskgrove._core import InputError, quoted
+from taskgrove.datasets._dask.survey import NUMERIC, Contents, Survey
 from taskgrove.datasets._dask.tallies import Moments, Tally
-from taskgrove.datasets._encoding.columns import (
-    Column,
-    describe,
-    numbers,
-    warn_of_distinct_levels,
-    warn_of_whole_numbers,
-)
-from taskgrove.datasets._encoding.frames import gap_sentence
-from taskgrove.datasets._encoding.labels import warn_of_lookalikes, warn_of_rounded_ids
-from taskgrove.datasets._encoding.limits import (
+from taskgrove.datasets._encoding import (
+    BINARY,
     MOST_BYTES,
     MOST_WEIGHTS,
+    TARGET_KINDS,
+    Column,
+    Roles,
+    Scaling,
+    Schema,
+    Target,
+    describe,
+    describe_target,
     estimated_bytes,
+    gap_sentence,
+    judge_gaps,
+    no_labels,
+    numbers,
     too_many_levels,
     too_wide,
+    warn_of_distinct_levels,
+    warn_of_lookalikes,
+    warn_of_rounded_ids,
+    warn_of_whole_numbers,
 )
-from taskgrove.datasets._encoding.missing import judge_gaps, no_labels
-from taskgrove.datasets._encoding.scaling import Scaling
-from taskgrove.datasets._encoding.schema import Schema
-from taskgrove.datasets._encoding.target import Target, describe_target
 
 
-def schema_of(found: Survey, request: Request, likelihood: str | None, positive: object) -> Schema:
-    task, target, *features = request.names
+def schema_of(found: Survey, roles: Roles) -> Schema:
+    task, target, *features = roles.names
     if not found.rows:
         raise InputError("The table has no rows.")
     if found.gaps:
-        where = gap_sentence({k: str(found.gaps[k]) for k in request.names if k in found.gaps})
+        where = gap_sentence({k: str(found.gaps[k]) for k in roles.names if k in found.gaps})
         only_target = found.gaps.keys() == {target}
-        judge_gaps(request.missing, found.rows - found.kept, found.rows, where, only_target)
+        judge_gaps(roles.missing, found.rows - found.kept, found.rows, where, only_target)
     if target not in found.columns:
         raise no_labels(target)
     for name in (task, target):
         _refuse_two_spellings(name, found.columns[name])
-    kind = _target(target, found.columns[target], likelihood, positive)
+    kind = _target(found.columns[target], roles)
     columns = tuple(_column(name, found.columns[name]) for name in features)
     _check_size(task, found.columns[task].tally, columns)
 
@@ -61,15 +65,18 @@ def _refuse_two_spellings(name: str, column: Contents) -> None:
         )
 
 
-def _target(name: str, column: Contents, likelihood: str | None, positive: object) -> Target:
-    tally, values = column.tally, column.tally.series(name)
-    binary = likelihood == "logistic" or (likelihood is None and positive is not None)
+def _target(column: Contents, roles: Roles) -> Target:
+    name, tally = roles.target, column.tally
+    if roles.likelihood is None:
+        binary = roles.positive is not None
+    else:
+        binary = TARGET_KINDS[roles.likelihood] == BINARY
     if binary and not tally.complete:
         raise InputError(
             f"A binary target has two values, but {quoted(name)} has over {tally.most}."
         )
-    target = describe_target(values, likelihood, positive, tally.counts)
-    if target.classes is None:
+    target = describe_target(tally.series(name), roles.likelihood, roles.positive, tally.counts)
+    if not target.is_binary:
         numbers(column.strays.series(name))
     return target
 
@@ -137,9 +144,8 @@ def feature_moments(found: Survey, schema: Schema) -> list[Moments]:
     return moments
 
 
-def scaling_from(features: list[Moments], target: Moments, likelihood: str) -> Scaling:
+def scaling_from(features: list[Moments], y: Moments, target: Target) -> Scaling:
     pairs = np.array([each.centre_and_unit() for each in features], float)
     centre, unit = pairs.reshape(-1, 2).T
-    return Scaling(
-        centre, unit, *target.centre_and_unit() if likelihood == "gaussian" else (0.0, 1.0)
-    )
+    target_centre, target_unit = (0.0, 1.0) if target.is_binary else y.centre_and_unit()
+    return Scaling(centre, unit, target_centre, target_unit)

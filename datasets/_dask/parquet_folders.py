@@ -11,12 +11,12 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet, types
 
-from taskgrove._core.errors import InputError, listing, quoted
+from taskgrove._core import InputError, listing, quoted
 from taskgrove.datasets._dask.partitions import Partitions, Sealed, dask_module
-from taskgrove.datasets._encoding.headers import spellings
-from taskgrove.datasets._encoding.labels import as_levels, in_order, plain_spelling
-from taskgrove.datasets._readers.parquet import (
+from taskgrove.datasets._encoding import as_levels, in_order, plain_spelling, spellings
+from taskgrove.datasets._readers import (
     UNNAMED_INDEX,
+    FileOptions,
     declared_categories,
     parquet_errors,
     series_of,
@@ -196,7 +196,7 @@ def folder_partitions(
     return Partitions(frames, [file.name for file, _ in pieces]), list(used.values())
 
 
-def refuse_file_options(folder: Path, **options: object) -> None:
-    for name, value in options.items():
+def refuse_file_options(folder: Path, options: FileOptions) -> None:
+    for name, value in options._asdict().items():
         if value is not None:
             raise InputError(f"{folder} is a folder of Parquet files, which have no {name}.")

@@ -8,8 +8,8 @@ from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
-from taskgrove._core.errors import InputError
-from taskgrove.datasets._encoding.headers import spellings
+from taskgrove._core import InputError
+from taskgrove.datasets._encoding import spellings
 
 _T = TypeVar("_T")
 _FAN_IN = 8

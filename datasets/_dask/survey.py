@@ -6,15 +6,22 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from taskgrove._core.errors import InputError, listing
+from taskgrove._core import InputError, listing
 from taskgrove.datasets._dask.partitions import Partitions, merged, named_in_errors
 from taskgrove.datasets._dask.tallies import Moments, Tally
-from taskgrove.datasets._encoding.columns import gaps, parsed_numbers, rows_named
-from taskgrove.datasets._encoding.frames import select
-from taskgrove.datasets._encoding.headers import respell
-from taskgrove.datasets._encoding.limits import MOST_BYTES, MOST_WEIGHTS, estimated_bytes
-from taskgrove.datasets._encoding.missing import check_unlabelled
-from taskgrove.datasets._encoding.outliers import Extremes
+from taskgrove.datasets._encoding import (
+    MOST_BYTES,
+    MOST_WEIGHTS,
+    Extremes,
+    Roles,
+    check_unlabelled,
+    estimated_bytes,
+    gaps,
+    parsed_numbers,
+    respell,
+    rows_named,
+    select,
+)
 
 _MOST_LEVELS = 2 * MOST_WEIGHTS
 _MOST_CLASSES = 20
@@ -25,10 +32,13 @@ NUMERIC = frozenset({"number", "boolean"})
 class Request(NamedTuple):
     """Which columns and rows to use."""
 
-    names: tuple[str, ...]  # the task, the target, and then the features
-    missing: str
+    roles: Roles  # with the features named
     every_column: bool  # whether the features are all the others
     tallied: frozenset[str] = frozenset()  # features that may be levels, though some are numbers
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.roles.names
 
     def columns(self, frame: pd.DataFrame) -> pd.DataFrame:
         frame = respell(frame, self.names)
@@ -40,9 +50,9 @@ class Request(NamedTuple):
     def gaps(self, frame: pd.DataFrame) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """The gaps that spoil a row, for each column that has any, and which rows have a target."""
         found = {name: gaps(frame[name]) for name in self.names}
-        labelled = ~found[self.names[1]]
-        if self.missing == "unlabelled":
-            del found[self.names[1]]
+        labelled = ~found[self.roles.target]
+        if self.roles.missing == "unlabelled":
+            del found[self.roles.target]
         return {name: where for name, where in found.items() if where.any()}, labelled
 
     def usable(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
@@ -152,7 +162,7 @@ def _survey(frame: pd.DataFrame, partition: str, request: Request) -> Survey:
 def _survey_rows(whole: pd.DataFrame, partition: str, request: Request) -> Survey:
     whole, (task, target, *features) = request.columns(whole), request.names
     spoilt, labelled = request.gaps(whole)
-    if request.missing == "unlabelled":
+    if request.roles.missing == "unlabelled":
         check_unlabelled(whole[target])
     holes = {
         name: Gap(f"{rows_named(whole[name], where)} of {partition}", int(where.sum()))

@@ -1,21 +1,26 @@
-"""`Tasks` whose rows stay on Dask. They hold the way to read the rows, and none of them."""
+"""A table whose rows stay on Dask. It holds the way to read the rows, and none of them."""
 
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
 
-from taskgrove._core.errors import InputError, collected_warnings, listing, plural
+from taskgrove._core import InputError, collected_warnings, listing, plural, warn
 from taskgrove.datasets._dask.decisions import feature_moments, scaling_from, schema_of
-from taskgrove.datasets._dask.partitions import Partitions
+from taskgrove.datasets._dask.partitions import Partitions, dask_module, is_dask, with_only
 from taskgrove.datasets._dask.survey import Request, survey
-from taskgrove.datasets._encoding.labels import factorise, positions
-from taskgrove.datasets._encoding.missing import check_missing
-from taskgrove.datasets._encoding.outliers import outlier_warnings
-from taskgrove.datasets._encoding.scaling import Scaling
-from taskgrove.datasets._encoding.schema import Schema
-from taskgrove.datasets._encoding.target import check_likelihood
-from taskgrove.datasets._tasks.tasks import Tasks
+from taskgrove.datasets._encoding import (
+    Design,
+    Roles,
+    Rows,
+    Scaling,
+    Schema,
+    factorise,
+    outlier_warnings,
+    positions,
+)
+from taskgrove.datasets._tables import Table
 
 
 def needs_memory(purpose: str, other_way: str = "") -> InputError:
@@ -27,7 +32,7 @@ def needs_memory(purpose: str, other_way: str = "") -> InputError:
     )
 
 
-def changed(how: str) -> InputError:
+def table_changed(how: str) -> InputError:
     return InputError(
         f"The table changed after it was first read: {how}. It is read several times, and must "
         "give the same rows in the same order. If it is sampled or shuffled, write it to Parquet "
@@ -38,9 +43,7 @@ def changed(how: str) -> InputError:
 class Part(NamedTuple):
     """A partition's labelled rows, in standardised units."""
 
-    X: np.ndarray
-    y: np.ndarray
-    task: np.ndarray  # places in `present`
+    design: Design  # whose tasks are places in `present`
     present: np.ndarray  # places among all the tasks, in order
 
 
@@ -53,77 +56,71 @@ class Reader(NamedTuple):
         """None where there are no labelled rows."""
         if not len(frame):
             return None
-        (frame, labelled), schema, scaling = self.request.usable(frame), self.schema, self.scaling
+        frame, labelled = self.request.usable(frame)
+        schema = self.schema
         if not labelled.any():
             return None
         frame = frame if labelled.all() else frame[labelled]
         task, labels = factorise(frame[schema.task_column])
         present = positions(labels, schema.tasks)
         if (present < 0).any():
-            raise changed(f"it has new tasks, {listing(np.array(labels)[present < 0])}")
+            raise table_changed(f"it has new tasks, {listing(np.array(labels)[present < 0])}")
         with collected_warnings() as new_levels:
             X, y = schema.encode(frame), schema.target.encode(frame[schema.target.name])
-        if new_levels or (schema.target.classes and (y < 0).any()):
-            raise changed("it has new levels or classes")
-        y = (y - scaling.target_centre) / scaling.target_unit
-        return Part(scaling.design(X), y, task, present)
+        if new_levels or (schema.target.is_binary and (y < 0).any()):
+            raise table_changed("it has new levels or classes")
+        design = self.scaling.standardise(Rows(X, task, y), schema)
+        return Part(replace(design, num_tasks=len(present)), present)
 
 
-class PartitionedTasks(Tasks):
-    _partitions: Partitions
-    _reader: Reader
-    _length: int
-    _row_counts: np.ndarray  # each task's labelled rows
-    _constant: np.ndarray  # which features never vary
-    _sums: Any = None  # of Gaussian rows, which the first fit keeps for the others
+class DaskTable(Table):
+    """It is surveyed in one pass. `roles` names its features, which may be `every_column` else."""
 
-    @classmethod
-    def _of(
-        cls, partitions: Partitions, request: Request, likelihood: str | None, positive: object
-    ) -> Self:
-        check_missing(request.missing)
-        if likelihood is not None:
-            check_likelihood(likelihood)
-        self, found = object.__new__(cls), survey(partitions, request)
-        self._schema = schema = schema_of(found, request, likelihood, positive)
-        features, target = feature_moments(found, schema), found.columns[schema.target.name]
-        scaling = scaling_from(features, target.labelled, self.likelihood)
-        self._partitions, self._reader = partitions, Reader(request, schema, scaling)
-        tasks = found.columns[schema.task_column].tally.entries
+    def __init__(self, partitions: Partitions, roles: Roles, *, every_column: bool) -> None:
+        request = Request(roles, every_column)
+        found = survey(partitions, request)
+        self.schema = schema = schema_of(found, roles)
+        features = feature_moments(found, schema)
+        scaling = scaling_from(features, found.columns[roles.target].labelled, schema.target)
+        self.partitions = partitions
+        self.reader = Reader(request, schema, scaling)
+        self.constant = np.array([each.constant for each in features], bool)  # by feature
+        self.exact_sums: Any = None  # which the first fit keeps for the others
+
+        tasks = found.columns[roles.task].tally.entries
         self._row_counts = np.array([tasks[task].labelled for task in schema.tasks])
-        self._length, self._constant = found.kept, np.array([x.constant for x in features], bool)
+        self._length = found.kept
         extremes = {name: found.columns[name].extremes for name in schema.amounts}
-        self._doubt(outlier_warnings(extremes, self._labelled_count))
-        return self
-
-    def __getattr__(self, name: str) -> Any:
-        """Whatever reaches for the rows is told why there are none."""
-        if name in ("_frame", "_X", "_y", "_task"):
-            raise needs_memory("This")
-        raise AttributeError(f"'Tasks' object has no attribute {name!r}")
-
-    @property
-    def y(self) -> np.ndarray:
-        raise needs_memory("y", "Take the column from the Dask frame. ")
-
-    def to_frame(self) -> pd.DataFrame:
-        raise needs_memory("to_frame", "Use the Dask frame itself. ")
-
-    def split(self, train: float, seed: int = 0) -> tuple[Self, Self]:
-        raise needs_memory("split", "Split the Dask frame first, with its random_split. ")
-
-    @property
-    def _labelled_count(self) -> int:
-        return int(self._row_counts.sum())
+        self.doubts = outlier_warnings(extremes, self.labelled_count)
+        for message in self.doubts:
+            warn(message)
 
     def __len__(self) -> int:
         return self._length
 
-    def __repr__(self) -> str:
-        count = len(self._partitions.frames)
-        return f"{super().__repr__()[:-1]}; on Dask, in {plural(count, 'partition')}>"
+    @property
+    def scaling(self) -> Scaling:
+        return self.reader.scaling
 
+    @property
+    def row_counts(self) -> np.ndarray:
+        return self._row_counts
 
-def require_memory(data: object, purpose: str, other_way: str = "") -> None:
-    if isinstance(data, PartitionedTasks):
+    def in_memory(self, purpose: str, other_way: str = "") -> NoReturn:
         raise needs_memory(purpose, other_way)
+
+    def description(self) -> str:
+        count = len(self.partitions.frames)
+        return f"{super().description()}; on Dask, in {plural(count, 'partition')}"
+
+
+def frame_table(frame: Any, roles: Roles) -> DaskTable:
+    dask_module("dask.dataframe")
+    if not is_dask(frame):
+        raise InputError(
+            f"Expected a Dask DataFrame, not {type(frame).__name__}. For a frame in memory, "
+            "use Tasks.from_frame, and for a folder of Parquet files, Tasks.from_file."
+        )
+    named = roles.among(frame.columns)
+    partitions = Partitions.of(with_only(frame, named.names))
+    return DaskTable(partitions, named, every_column=roles.features is None)

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from taskgrove.datasets._encoding.columns import FIRST_SEEN
-from taskgrove.datasets._encoding.labels import in_order, label, to_spell
+from taskgrove.datasets._encoding import FIRST_SEEN, in_order, label, to_spell
 
 
 class Moments(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from taskgrove._core.errors import InputError, listing, quoted, warn
+from taskgrove._core import InputError, listing, quoted, warn
 from taskgrove.datasets._encoding.dates import TIMES, refuse_dates
 from taskgrove.datasets._encoding.labels import factorise, positions
 

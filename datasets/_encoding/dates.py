@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from taskgrove._core.errors import InputError, quoted
+from taskgrove._core import InputError, quoted
 
 TIMES = (datetime.date, datetime.time, datetime.timedelta, pd.Period, np.datetime64)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from taskgrove._core.errors import InputError, quoted, suggestion
+from taskgrove._core import InputError, quoted, suggestion
 from taskgrove.datasets._encoding.columns import gaps, rows_named
 from taskgrove.datasets._encoding.limits import MOST_BYTES
 
@@ -113,6 +113,6 @@ def _typed(cells: pd.Series) -> pd.Series:
 
 def _array(values: Any) -> np.ndarray:
     if np.ma.is_masked(values) and values.dtype.kind in "iu":
-        return np.where(values.mask, None, values.data.astype(object))
+        return np.where(values.mask, np.array(None), values.data.astype(object))
     # A list keeps its objects: left to NumPy, a NaN among text would become the text "nan".
     return np.asanyarray(values, dtype=object if isinstance(values, list | tuple) else None)

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from taskgrove._core.errors import InputError, listing, warn
+from taskgrove._core import InputError, listing, warn
 
 Cells = dict[int, list[Any]]  # the rows that are not blank, by number; an empty cell is ""
 HEAD = 200  # the rows among which the header is looked for

@@ -4,11 +4,12 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from taskgrove._core.errors import quoted, warn
+from taskgrove._core import quoted, warn
 
 _WHOLE_FLOAT = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
@@ -92,10 +93,10 @@ def as_levels(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     return frame
 
 
-def warn_of_rounded_ids(column: str, values: Iterable[object]) -> None:
+def warn_of_rounded_ids(column: str, values: Iterable[Any]) -> None:
     """Past 2⁵³, or 2²⁴ in single precision, a float no longer tells whole numbers apart."""
     for value in values:
-        if isinstance(value, float | np.floating) and np.spacing(abs(value)) > 1:
+        if isinstance(value, float | np.floating) and np.spacing(np.abs(value)) > 1:
             warn(
                 f"Column {quoted(column)} holds long IDs as floating-point numbers, such as "
                 f"{label(value)}, so their last digits are lost and different IDs may have merged. "

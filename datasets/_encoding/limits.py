@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from taskgrove._core.errors import InputError, quoted
+from taskgrove._core import InputError, quoted
 from taskgrove.datasets._encoding.columns import Column
 
 MOST_WEIGHTS = 1000

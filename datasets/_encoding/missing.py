@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from taskgrove._core.errors import InputError, quoted, warn
+from taskgrove._core import InputError, quoted, warn
 from taskgrove.datasets._encoding.columns import gaps, rows_named
 from taskgrove.datasets._encoding.frames import find_gaps
 
@@ -15,7 +15,6 @@ def check_missing(missing: object) -> None:
 
 def usable_rows(frame: pd.DataFrame, missing: object) -> tuple[pd.DataFrame, np.ndarray]:
     """The rows to keep, and which of them have a target. That is the frame's second column."""
-    check_missing(missing)
     target, others = frame.iloc[:, 1], frame.drop(columns=frame.columns[1])
     incomplete, where = find_gaps(others if missing == "unlabelled" else frame)
     if incomplete.any():

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from taskgrove._core.errors import InputError, quoted
+from taskgrove._core import InputError, quoted
 from taskgrove.datasets._encoding.columns import rows_named
 
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null"}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taskgrove._core.errors import plural, quoted
+from taskgrove._core import plural, quoted
 
 _MOST_CODES = 3  # at each end of a column
 _CODE = re.compile(r"-9|-?(9{2,}(\.9+)?|9+[78]|8{2,}|7{3,})")

@@ -1,14 +1,65 @@
 """Which column is the target, which the task, and which are the features."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any, TypeGuard
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 import pandas as pd
 
-from taskgrove._core.errors import InputError, listing
+from taskgrove._core import InputError, listing
 from taskgrove.datasets._encoding.frames import select
 from taskgrove.datasets._encoding.headers import respell
+from taskgrove.datasets._encoding.missing import check_missing
+from taskgrove.datasets._encoding.target import check_likelihood
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Which column does what, and how the target and any gaps are read."""
+
+    target: str
+    task: str
+    features: tuple[str, ...] | None = None  # None for all the other columns
+    likelihood: str | None = None
+    positive: object = None
+    missing: str = "error"
+
+    def __post_init__(self) -> None:
+        check_missing(self.missing)
+        if self.likelihood is not None:
+            check_likelihood(self.likelihood)
+
+    @classmethod
+    def of(cls, target: Hashable, task: Hashable, features: Any, **options: Any) -> Self:
+        """From a user's arguments."""
+        _check_names(target, task)
+        chosen = None if features is None else tuple(column_names(features))
+        return cls(str(target), str(task), chosen, **options)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The task, the target, and then the features."""
+        return (self.task, self.target, *(self.features or ()))
+
+    def columns_of(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """In the order of `names`."""
+        frame = respell(frame, self.names)
+        names = pd.Index(self.names)
+        if self.features is None:
+            others = dict.fromkeys(name for name in frame.columns if name not in self.names)
+            names = pd.Index([*self.names, *others])
+        if names.has_duplicates:
+            raise InputError(
+                f"Column {listing(names[names.duplicated()])} is used twice. A column is the "
+                "target, or the task, or one feature."
+            )
+        return select(frame, names)
+
+    def among(self, columns: Iterable[Hashable]) -> Self:
+        """The same roles, with the features named, in a table of these columns."""
+        found = self.columns_of(pd.DataFrame(columns=list(columns)))
+        return replace(self, features=tuple(found.columns[2:]))
 
 
 def check_task_column(task: object) -> None:
@@ -21,7 +72,7 @@ def check_task_column(task: object) -> None:
         )
 
 
-def check_roles(target: object, task: object) -> None:
+def _check_names(target: object, task: object) -> None:
     check_task_column(task)
     if _is_list_of_names(target):
         raise InputError(
@@ -37,25 +88,6 @@ def _is_list_of_names(value: object) -> TypeGuard[list[str]]:
     if not isinstance(value, list) or not all(isinstance(each, str) for each in value):
         return False
     return len(set(value)) == len(value) < 20
-
-
-def in_roles(
-    frame: pd.DataFrame, target: Hashable, task: Hashable, features: Sequence[Hashable] | None
-) -> pd.DataFrame:
-    """The task, the target, and then the features."""
-    check_roles(target, task)
-    roles = [str(task), str(target)]
-    chosen = [] if features is None else column_names(features)
-    frame = respell(frame, [*roles, *chosen])
-    if features is None:
-        chosen = list(dict.fromkeys(name for name in frame.columns if name not in roles))
-    names = pd.Index([*roles, *chosen])
-    if names.has_duplicates:
-        raise InputError(
-            f"Column {listing(names[names.duplicated()])} is used twice. A column is the "
-            "target, or the task, or one feature."
-        )
-    return select(frame, names)
 
 
 def column_names(names: Any) -> list[str]:

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taskgrove._core.errors import InputError
-from taskgrove.datasets._tasks.tasks import Tasks
+from taskgrove.datasets._encoding.design import Design, Rows
+from taskgrove.datasets._encoding.schema import Schema
+from taskgrove.datasets._encoding.target import Target
 
 
 class Scaling(NamedTuple):
@@ -16,9 +17,14 @@ class Scaling(NamedTuple):
     target_centre: float
     target_unit: float
 
-    def design(self, X: np.ndarray) -> np.ndarray:
-        """Standardised rows, with a first column of ones for the intercept."""
-        return np.column_stack([np.ones(len(X)), (X - self.centre) / self.unit])
+    def standardise(self, rows: Rows, schema: Schema) -> Design:
+        X = np.column_stack([np.ones(len(rows)), (rows.X - self.centre) / self.unit])
+        y = (rows.y - self.target_centre) / self.target_unit
+        return Design(X, rows.task.copy(), y, len(schema.tasks), schema.target.likelihood)
+
+    def user_targets(self, values: np.ndarray) -> np.ndarray:
+        """Standardised values of the target, in the user's units."""
+        return self.target_centre + self.target_unit * values
 
     def _loadings(self) -> tuple[np.ndarray, np.ndarray]:
         """The intercept at x = 0 in terms of the standardised weights, and each weight's unit."""
@@ -52,39 +58,7 @@ def _centre_and_unit(values: np.ndarray) -> tuple[float, float]:
     return size * shrunk.mean(), (high - low) / 2 if two_values else size * shrunk.std()
 
 
-def _labelled_rows(data: Tasks, values: np.ndarray) -> np.ndarray:
-    return values if data._labelled.all() else values[data._labelled]
-
-
-def scaling_of(data: Tasks) -> Scaling:
-    X, y = _labelled_rows(data, data._X), _labelled_rows(data, data.y)
-    centre, unit = np.reshape([_centre_and_unit(column) for column in X.T], (-1, 2)).T
-    target = _centre_and_unit(y) if data.likelihood == "gaussian" else (0.0, 1.0)
-    return Scaling(centre, unit, float(target[0]), float(target[1]))
-
-
-class Problem(NamedTuple):
-    """A model's arguments, in standardised units."""
-
-    X: np.ndarray
-    task: np.ndarray
-    y: np.ndarray
-    num_tasks: int
-    likelihood: str
-
-
-def require_tasks(data: object) -> None:
-    if not isinstance(data, Tasks):
-        raise InputError(
-            f"Expected Tasks, not {type(data).__name__}. Make them with "
-            "Tasks.from_frame(frame, target=..., task=...) or Tasks.from_arrays(X, y, task)."
-        )
-
-
-def standardise(data: Tasks) -> tuple[Problem, Scaling]:
-    """The labelled rows. A task that has none keeps its place."""
-    require_tasks(data)
-    scaling = scaling_of(data)
-    X, task, y = (_labelled_rows(data, part) for part in (data._X, data._task, data.y))
-    y = (y - scaling.target_centre) / scaling.target_unit
-    return Problem(scaling.design(X), task.copy(), y, len(data.tasks), data.likelihood), scaling
+def scaling_of(labelled: Rows, target: Target) -> Scaling:
+    centre, unit = np.reshape([_centre_and_unit(column) for column in labelled.X.T], (-1, 2)).T
+    target_centre, target_unit = (0.0, 1.0) if target.is_binary else _centre_and_unit(labelled.y)
+    return Scaling(centre, unit, float(target_centre), float(target_unit))

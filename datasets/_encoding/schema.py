@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from taskgrove._core.errors import InputError, listing, quoted, warn
+from taskgrove._core import InputError, listing, quoted, warn
 from taskgrove.datasets._encoding.columns import Column, feature_names
+from taskgrove.datasets._encoding.design import Rows
 from taskgrove.datasets._encoding.frames import (
     as_pandas,
     check_alignment,
@@ -36,11 +37,6 @@ def _refuse_other_axes(wanted: list[str], given: Iterable[object]) -> None:
         )
 
 
-class Rows(NamedTuple):
-    X: np.ndarray
-    task: np.ndarray  # -1 for a task not seen in training
-
-
 @dataclass(frozen=True)
 class Schema:
     target: Target
@@ -57,7 +53,7 @@ class Schema:
     def amounts(self) -> list[str]:
         """The columns that are read as numbers, with the target if it is one."""
         features = [column.name for column in self.columns if column.levels is None]
-        return features if self.target.classes else [self.target.name, *features]
+        return features if self.target.is_binary else [self.target.name, *features]
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         parts = [column.encode(frame[column.name]) for column in self.columns]
@@ -92,7 +88,7 @@ class Schema:
                 f"Tasks not seen in training: {listing(unseen)}. Their rows are predicted as for "
                 "a new task, from what all tasks share."
             )
-        return Rows(self.encode(frame), known[codes])
+        return Rows(self.encode(frame), known[codes], np.full(len(frame), np.nan))
 
     def _refuse_a_slip(self, table: Any, task: object) -> None:
         """A column's name or a probability, passed as `task`, would pass for a new task."""

@@ -1,27 +1,37 @@
 """The target column: continuous or binary, and which class is positive."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from taskgrove._core.errors import InputError, listing, quoted, suggestion, warn
+from taskgrove._core import InputError, listing, quoted, suggestion, warn
 from taskgrove.datasets._encoding.columns import numbers, rows_named
 from taskgrove.datasets._encoding.labels import factorise, label, positions
 
-LIKELIHOODS = ("gaussian", "logistic")
+CONTINUOUS = "continuous"
+BINARY = "binary"
+# How each likelihood's target is read. That is needed before the models, and so JAX, are imported.
+TARGET_KINDS = {"gaussian": CONTINUOUS, "logistic": BINARY}
 _POSITIVE_WORDS = {"yes", "y", "true", "t", "positive", "pos", "+", "+1", "success", "pass", "on"}
 
 
 @dataclass(frozen=True)
 class Target:
     name: str
+    likelihood: str
     classes: tuple[str, str] | None = None  # negative, then positive
 
+    @classmethod
+    def simulated(cls, likelihood: str) -> Self:
+        """That of a table which is drawn from a model."""
+        return cls("y", likelihood, ("0", "1") if TARGET_KINDS[likelihood] == BINARY else None)
+
     @property
-    def likelihood(self) -> str:
-        return "gaussian" if self.classes is None else "logistic"
+    def is_binary(self) -> bool:
+        return self.classes is not None
 
     @property
     def positive(self) -> str | None:
@@ -39,8 +49,8 @@ class Target:
 
 
 def check_likelihood(likelihood: object) -> None:
-    if likelihood not in LIKELIHOODS:
-        hint = suggestion(str(likelihood), LIKELIHOODS)
+    if not isinstance(likelihood, str) or likelihood not in TARGET_KINDS:
+        hint = suggestion(str(likelihood), TARGET_KINDS)
         raise InputError(f"There is no likelihood {likelihood!r}. {hint}")
 
 
@@ -52,19 +62,18 @@ def describe_target(
     `counts` are the rows of each value, where each is given once.
     """
     name = str(values.name)
-    if likelihood is not None:
-        check_likelihood(likelihood)
+    kind = None if likelihood is None else TARGET_KINDS[likelihood]
     many = types.is_numeric_dtype(values) and values.nunique() > 2
     labels = () if many else factorise(values)[1]
     if len(labels) == 1:
         raise InputError(
             f"The target {quoted(name)} is {quoted(labels[0])} in every row: nothing to learn."
         )
-    if len(labels) == 2 and likelihood != "gaussian":
-        return Target(name, _classes(name, labels, positive))
+    if len(labels) == 2 and kind != CONTINUOUS:
+        return Target(name, likelihood or "logistic", _classes(name, labels, positive))
 
-    if likelihood == "logistic" or positive is not None:
-        if likelihood == "gaussian":
+    if kind == BINARY or positive is not None:
+        if kind == CONTINUOUS:
             raise InputError("A positive class goes with the logistic likelihood only.")
         raise InputError(f"A binary target has two values, but {_census(values, counts)}.")
     if 2 < len(labels) <= 10 and pd.to_numeric(pd.Series(labels), errors="coerce").isna().all():
@@ -76,7 +85,7 @@ def describe_target(
             f"{_census(values, counts)}. Correct the strays, or confirm with the likelihood "
             "'gaussian'."
         )
-    return Target(name)
+    return Target(name, likelihood or "gaussian")
 
 
 def _census(values: pd.Series, counts: np.ndarray | None) -> str:

@@ -1,1 +1,18 @@
 """Tables in files: delimited text, workbooks and Parquet."""
+
+from taskgrove.datasets._readers.parquet import (
+    UNNAMED_INDEX,
+    declared_categories,
+    parquet_errors,
+    series_of,
+)
+from taskgrove.datasets._readers.tables import FileOptions, read_table
+
+__all__ = [
+    "UNNAMED_INDEX",
+    "FileOptions",
+    "declared_categories",
+    "parquet_errors",
+    "read_table",
+    "series_of",
+]

@@ -6,9 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from taskgrove._core.errors import listing, quoted, warn
-from taskgrove.datasets._encoding.columns import rows_named
-from taskgrove.datasets._encoding.numerals import is_number, parse
+from taskgrove._core import listing, quoted, warn
+from taskgrove.datasets._encoding import is_number, parse, rows_named
 
 _MOST_NOTES = 20
 _TOTAL = r"(grand |sub[- ]?)?total(s|e|es)?|sum|summe|gesamt|insgesamt|totaal|overall"

@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 from statistics import mode
 
-from taskgrove._core.errors import InputError
-from taskgrove.datasets._encoding.headers import HEAD, Cells, header_number, share_found
+from taskgrove._core import InputError
+from taskgrove.datasets._encoding import HEAD, Cells, header_number, share_found
 
 _SEPARATORS = ",;\t|"
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from taskgrove._core.errors import InputError
+from taskgrove._core import InputError
 
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # What each is called, how it starts, and what reads it.

@@ -9,10 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from taskgrove._core.errors import InputError
-from taskgrove.datasets._encoding.dates import is_date
-from taskgrove.datasets._encoding.headers import spellings
-from taskgrove.datasets._encoding.labels import as_levels
+from taskgrove._core import InputError
+from taskgrove.datasets._encoding import as_levels, is_date, spellings
 
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from taskgrove._core.errors import InputError
-from taskgrove._core.text_files import decoded, read_bytes
-from taskgrove.datasets._encoding.headers import respell, under_header
-from taskgrove.datasets._encoding.numerals import find_notation, typed
+from taskgrove._core import InputError, decoded, read_bytes
+from taskgrove.datasets._encoding import find_notation, respell, typed, under_header
 from taskgrove.datasets._readers.asides import without_notes, without_totals, without_units
 from taskgrove.datasets._readers.delimited import delimited_rows
 from taskgrove.datasets._readers.formats import is_parquet, is_workbook, refuse_other_formats
@@ -17,22 +16,29 @@ from taskgrove.datasets._readers.parquet import parquet_frame
 from taskgrove.datasets._readers.workbooks import sheet_rows
 
 
+class FileOptions(NamedTuple):
+    """What a user may say of a file that does not settle it itself."""
+
+    sheet: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+
+
 def read_table(
     path: Path,
     labels: Collection[str] = (),
     names: Collection[str] = (),
+    options: FileOptions | None = None,
     *,
     rest: bool = True,
-    sheet: str | None = None,
-    separator: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
 ) -> pd.DataFrame:
     """A text file, a workbook or a Parquet file, indexed by line or row number.
 
     The columns in `labels`, of which the task is the first, stay as written. Those and `names` are
     found in any letter case. Without `rest`, the other columns are left unexamined.
     """
+    sheet, separator, decimal, encoding = options or FileOptions()
     if decimal not in (None, ".", ","):
         raise InputError(f"The decimal mark is '.' or ',', not {decimal!r}.")
     raw = read_bytes(path)

@@ -1,1 +1,23 @@
 """A checked table, as the rest of the package sees it, and its folds."""
+
+from taskgrove.datasets._tables.checking import checked_table
+from taskgrove.datasets._tables.folds import (
+    folds_of_rows,
+    folds_of_tasks,
+    held_out_rows,
+    random_ranks,
+    split_within_tasks,
+)
+from taskgrove.datasets._tables.table import LocalTable, Table, encoded
+
+__all__ = [
+    "LocalTable",
+    "Table",
+    "checked_table",
+    "encoded",
+    "folds_of_rows",
+    "folds_of_tasks",
+    "held_out_rows",
+    "random_ranks",
+    "split_within_tasks",
+]

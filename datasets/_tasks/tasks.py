@@ -2,38 +2,26 @@
 
 import os
 from collections.abc import Hashable, Sequence
-from numbers import Real
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from taskgrove._core.errors import InputError, warn, whole_number
-from taskgrove._core.text_files import user_path
-from taskgrove.datasets._dask.partitions import Partitions, dask_module, is_dask, with_only
-from taskgrove.datasets._encoding.columns import describe, gaps, numbers, warn_of_an_id
-from taskgrove.datasets._encoding.frames import (
+from taskgrove._core import InputError, user_path
+from taskgrove.datasets._dask import DaskTable, frame_table, is_dask
+from taskgrove.datasets._encoding import (
+    Roles,
+    as_levels,
     as_pandas,
     check_alignment,
+    column_names,
     matrix_frame,
     select,
     vector,
 )
-from taskgrove.datasets._encoding.labels import (
-    as_levels,
-    factorise,
-    to_spell,
-    warn_of_lookalikes,
-    warn_of_rounded_ids,
-)
-from taskgrove.datasets._encoding.limits import check_size
-from taskgrove.datasets._encoding.missing import usable_rows
-from taskgrove.datasets._encoding.outliers import Extremes, outlier_warnings
-from taskgrove.datasets._encoding.roles import check_roles, column_names, in_roles
-from taskgrove.datasets._encoding.schema import Schema
-from taskgrove.datasets._encoding.target import Target, describe_target
-from taskgrove.datasets._readers.tables import read_table
-from taskgrove.datasets._tables.folds import random_ranks
+from taskgrove.datasets._readers import FileOptions, read_table
+from taskgrove.datasets._tables import Table, checked_table, split_within_tasks
 
 
 class Tasks:
@@ -42,12 +30,7 @@ class Tasks:
     Make one with `Tasks.from_frame`, `Tasks.from_file`, `Tasks.from_arrays` or `Tasks.from_dask`.
     """
 
-    _frame: pd.DataFrame
-    _schema: Schema
-    _X: np.ndarray
-    _y: np.ndarray
-    _task: np.ndarray
-    _doubts: tuple[str, ...] = ()  # warnings about the values, which a fit keeps
+    _table: Table
 
     def __init__(self, *_: object, **__: object) -> None:
         raise TypeError("Use Tasks.from_frame, Tasks.from_file or Tasks.from_arrays.")
@@ -81,8 +64,10 @@ class Tasks:
             raise InputError("This is a Dask frame. Use Tasks.from_dask, or compute it first.")
         if not isinstance(frame := as_pandas(frame), pd.DataFrame):
             raise InputError(f"Expected a pandas DataFrame, not {type(frame).__name__}.")
-        chosen = in_roles(frame, target, task, features)
-        return cls._check(chosen, likelihood, positive, missing, named=True)
+        roles = Roles.of(
+            target, task, features, likelihood=likelihood, positive=positive, missing=missing
+        )
+        return cls._holding(checked_table(frame, roles))
 
     @classmethod
     def from_dask(
@@ -95,20 +80,15 @@ class Tasks:
         likelihood: str | None = None,
         positive: object = None,
         missing: str = "error",
-    ) -> "Tasks":
+    ) -> Self:
         """Read a Dask DataFrame as `from_frame` would read its rows, which stay with the workers.
 
         This takes one pass over the partitions, and a fit takes more. It needs the extra `dask`.
         """
-        dask_module("dask.dataframe")
-        if not is_dask(frame):
-            raise InputError(
-                f"Expected a Dask DataFrame, not {type(frame).__name__}. For a frame in memory, "
-                "use Tasks.from_frame, and for a folder of Parquet files, Tasks.from_file."
-            )
-        names = tuple(in_roles(pd.DataFrame(columns=frame.columns), target, task, features))
-        partitions = Partitions.of(with_only(frame, names))
-        return _on_dask(partitions, names, features is None, likelihood, positive, missing)
+        roles = Roles.of(
+            target, task, features, likelihood=likelihood, positive=positive, missing=missing
+        )
+        return cls._holding(frame_table(frame, roles))
 
     @classmethod
     def from_file(
@@ -144,33 +124,12 @@ class Tasks:
             raise InputError(
                 f"Expected a path, not {type(path).__name__}. For a frame, use Tasks.from_frame."
             )
-        codes = [] if categorical is None else column_names(categorical)
-        chosen = None if features is None else column_names(features)
-        check_roles(target, task)
-        path = user_path(path)
-        wanted = [str(task), *codes], [str(target), *(chosen or [])]
-        how: dict[str, Any] = {
-            "sheet": sheet,
-            "separator": separator,
-            "decimal": decimal,
-            "encoding": encoding,
-        }
-        if path.is_dir():
-            from taskgrove.datasets._dask.parquet_folders import (
-                folder_partitions,
-                refuse_file_options,
-            )
-
-            refuse_file_options(path, **how)
-            parts, columns = folder_partitions(path, *wanted, rest=chosen is None, categories=codes)
-            select(header := pd.DataFrame(columns=columns), codes)
-            names = tuple(in_roles(header, target, task, chosen))
-            return _on_dask(parts, names, False, likelihood, positive, missing)
-        frame = read_table(path, *wanted, rest=chosen is None, **how)
-        frame = as_levels(frame, select(frame, codes).columns)
-        return cls.from_frame(
-            frame, target, task, chosen, likelihood=likelihood, positive=positive, missing=missing
+        roles = Roles.of(
+            target, task, features, likelihood=likelihood, positive=positive, missing=missing
         )
+        codes = [] if categorical is None else column_names(categorical)
+        options = FileOptions(sheet, separator, decimal, encoding)
+        return cls._holding(_table_at(user_path(path), roles, codes, options))
 
     @classmethod
     def from_arrays(
@@ -197,96 +156,50 @@ class Tasks:
             while name in frame.columns:
                 name += "_"
             frame.insert(0, name, vector(values, role, frame).array)
-        return cls._check(frame, likelihood, positive, missing, named=named)
-
-    @classmethod
-    def _check(
-        cls,
-        frame: pd.DataFrame,
-        likelihood: str | None,
-        positive: object,
-        missing: str,
-        named: bool,
-    ) -> Self:
-        """Read a frame whose columns are the task, the target, and then the features."""
-        if not len(frame):
-            raise InputError("The table has no rows.")
-        frame, labelled = usable_rows(frame, missing)
-        target = describe_target(frame.iloc[labelled, 1], likelihood, positive)
-        self = cls._encode(frame, target, named)
-        schema = self._schema
-        levels = {each.name: each.levels for each in schema.columns if each.levels is not None}
-        for name, labels in {schema.task_column: schema.tasks, **levels}.items():
-            warn_of_lookalikes(name, labels)
-            warn_of_rounded_ids(name, to_spell(pd.factorize(frame[name])[1]))
-        for column in schema.columns:
-            warn_of_an_id(frame[column.name], column)
-        amounts = {name: numbers(frame[name][labelled]) for name in schema.amounts}
-        extremes = {name: Extremes.of(values) for name, values in amounts.items()}
-        self._doubt(outlier_warnings(extremes, self._labelled_count))
-        return self
-
-    def _doubt(self, messages: tuple[str, ...]) -> None:
-        self._doubts = messages
-        for message in messages:
-            warn(message)
-
-    @classmethod
-    def _encode(cls, frame: pd.DataFrame, target: Target, named: bool) -> Self:
-        self = object.__new__(cls)
-        task_column, _, *features = frame.columns
-        self._task, labels = factorise(frame[task_column])
-        labelled = ~gaps(frame[target.name])
-        self._y = np.full(len(frame), np.nan)
-        self._y[labelled] = target.encode(frame[target.name][labelled])
-        columns = tuple(describe(frame[name]) for name in features)
-        check_size(len(frame), len(labels), columns, task_column)
-        self._schema = Schema(target, task_column, labels, columns, named)
-        self._X = self._schema.encode(frame)
-        # Each column's kind is settled here, so that a part of the rows is read the same way.
-        self._frame = frame.astype(
-            {c.name: float if c.levels is None else "category" for c in columns}
+        roles = Roles(
+            frame.columns[1],
+            frame.columns[0],
+            likelihood=likelihood,
+            positive=positive,
+            missing=missing,
         )
-        self._y.flags.writeable = False
+        return cls._holding(checked_table(frame, roles, named=named))
+
+    @classmethod
+    def _holding(cls, table: Table) -> Self:
+        self = object.__new__(cls)
+        self._table = table
         return self
 
     @property
     def tasks(self) -> tuple[str, ...]:
         """The task labels, as text, in order."""
-        return self._schema.tasks
+        return self._table.schema.tasks
 
     @property
     def features(self) -> tuple[str, ...]:
         """The features, with a name `column=level` for each level of a text column."""
-        return self._schema.weight_names[1:]
+        return self._table.schema.weight_names[1:]
 
     @property
     def likelihood(self) -> str:
         """Either "gaussian" or "logistic"."""
-        return self._schema.target.likelihood
+        return self._table.schema.target.likelihood
 
     @property
     def positive(self) -> str | None:
         """The positive class of a binary target."""
-        return self._schema.target.positive
+        return self._table.schema.target.positive
 
     @property
     def y(self) -> np.ndarray:
         """The target. A binary one is 1 for the positive class and 0 for the other. An unlabelled
         row has NaN."""
-        return self._y
-
-    @property
-    def _labelled(self) -> np.ndarray:
-        return ~np.isnan(self._y)
-
-    @property
-    def _labelled_count(self) -> int:
-        return int(self._labelled.sum())
+        return self._table.in_memory("y", "Take the column from the Dask frame. ").rows.y
 
     def to_frame(self) -> pd.DataFrame:
         """The rows: the task, the target and the feature columns."""
-        return self._frame.copy()
+        return self._table.in_memory("to_frame", "Use the Dask frame itself. ").frame.copy()
 
     def split(self, train: float, seed: int = 0) -> tuple[Self, Self]:
         """Split each task at random into training rows and held-out rows.
@@ -295,50 +208,45 @@ class Tasks:
         with fewer rows gives all it has, and every task gives at least one. Unlabelled rows are
         not counted, and all go with the training rows.
         """
-        task = self._task[self._labelled]
-        counts = np.bincount(task)
-        if isinstance(train, Real) and 0 < train < 1:
-            kept = np.maximum(np.round(train * counts), 1)
-        else:
-            kept = np.full(len(counts), whole_number(train, "train, if not a share,", 1))
-        rng, chosen = np.random.default_rng(whole_number(seed, "seed", 0)), ~self._labelled
-        chosen[self._labelled] = random_ranks(task, rng) < kept[task]
-        if chosen.all():
-            raise InputError(f"train={train} leaves no row to hold out.")
-        whole = self._seen_from(chosen)
-        return whole._take(chosen), whole._take(~chosen)
-
-    def _seen_from(self, training: np.ndarray) -> Self:
-        """The same rows, with any features that are learned from rows learned from these alone."""
-        return self
-
-    def _take(self, rows: np.ndarray) -> Self:
-        part = self._encode(self._frame[rows], self._schema.target, self._schema.named)
-        part._doubts = self._doubts
-        return part
+        table = self._table.in_memory(
+            "split", "Split the Dask frame first, with its random_split. "
+        )
+        training, held_out = split_within_tasks(table, train, seed)
+        return self._holding(training), self._holding(held_out)
 
     def __len__(self) -> int:
-        return len(self._y)
+        return len(self._table)
 
     def __repr__(self) -> str:
-        unlabelled = len(self) - self._labelled_count
-        note = f" ({unlabelled:,} unlabelled)" if unlabelled else ""
-        return (
-            f"<Tasks: {len(self):,} rows{note}, {len(self.tasks):,} tasks, "
-            f"{len(self.features):,} features; {self._schema.target}>"
+        return f"<Tasks: {self._table.description()}>"
+
+
+def _table_at(path: Path, roles: Roles, codes: list[str], options: FileOptions) -> Table:
+    """A file's, or a folder's. `codes` are the features to take for levels."""
+    labels = [roles.task, *codes]
+    others = [roles.target, *(roles.features or ())]
+    rest = roles.features is None
+    if path.is_dir():
+        from taskgrove.datasets._dask import folder_partitions, refuse_file_options  # slow
+
+        refuse_file_options(path, options)
+        partitions, columns = folder_partitions(path, labels, others, rest=rest, categories=codes)
+        select(pd.DataFrame(columns=columns), codes)
+        return DaskTable(partitions, roles.among(columns), every_column=False)
+    frame = read_table(path, labels, others, options, rest=rest)
+    return checked_table(as_levels(frame, select(frame, codes).columns), roles)
+
+
+def table_of(data: object) -> Table:
+    """What a user's `Tasks` hold."""
+    if not isinstance(data, Tasks):
+        raise InputError(
+            f"Expected Tasks, not {type(data).__name__}. Make them with "
+            "Tasks.from_frame(frame, target=..., task=...) or Tasks.from_arrays(X, y, task)."
         )
+    return data._table  # noqa: SLF001
 
 
-def _on_dask(
-    partitions: Partitions,
-    names: tuple[str, ...],
-    every_column: bool,
-    likelihood: str | None,
-    positive: object,
-    missing: str,
-) -> Any:
-    from taskgrove.datasets._dask.survey import Request
-    from taskgrove.datasets._dask.table import PartitionedTasks
-
-    request = Request(names, missing, every_column)
-    return PartitionedTasks._of(partitions, request, likelihood, positive)
+def tasks_of(table: Table, kind: type[Tasks] = Tasks) -> Tasks:
+    """A table as users hold it."""
+    return kind._holding(table)  # noqa: SLF001

@@ -1,13 +1,16 @@
 """Tasks whose rows are texts. The features are learned from rows, and so anew for each split."""
 
 import hashlib
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from taskgrove._core.errors import InputError, whole_number
-from taskgrove.datasets._tasks.tasks import Tasks
+from taskgrove._core import InputError, whole_number
+from taskgrove.datasets._encoding import Roles
+from taskgrove.datasets._tables import LocalTable, checked_table
+from taskgrove.datasets._tasks.tasks import Tasks, tasks_of
 
 _LEAST_TEXTS = 5  # that a term must be in
 
@@ -62,24 +65,39 @@ def _checked(texts: Any) -> pd.Series:
     return series
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TextTable(LocalTable):
+    texts: pd.DataFrame  # the task, the target and "text"
+    text_features: TextFeatures
+
+    @classmethod
+    def of(cls, texts: pd.DataFrame, dimensions: int, training: np.ndarray | slice) -> Self:
+        """With features learned from the `training` rows."""
+        features = TextFeatures(texts["text"][training], dimensions)
+        task, target = texts.columns[:2]
+        frame = texts[[task, target]].join(features(texts["text"]))
+        table = checked_table(frame, Roles(target, task))
+        return cls(
+            table.schema, table.frame, table.rows, table.doubts, texts=texts, text_features=features
+        )
+
+    def seen_from(self, training: np.ndarray) -> Self:
+        return self.of(self.texts, len(self.schema.columns), training)
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(super().take(rows), texts=self.texts[rows])
+
+
 class TextTasks(Tasks):
     """`Tasks` that keep their texts."""
 
-    text_features: TextFeatures  # turns new texts into this table's columns
-    _texts: pd.DataFrame  # the task, the target and "text"
+    _table: TextTable
 
-    @classmethod
-    def _of(cls, texts: pd.DataFrame, features: TextFeatures) -> Self:
-        task, target = texts.columns[:2]
-        self = cls.from_frame(texts[[task, target]].join(features(texts["text"])), target, task)
-        self._texts, self.text_features = texts, features
-        return self
+    @property
+    def text_features(self) -> TextFeatures:
+        """What turns new texts into this table's columns."""
+        return self._table.text_features
 
-    def _seen_from(self, training: np.ndarray) -> Self:
-        features = TextFeatures(self._texts["text"][training], len(self.features))
-        return self._of(self._texts, features)
 
-    def _take(self, rows: np.ndarray) -> Self:
-        part = super()._take(rows)
-        part._texts, part.text_features = self._texts[rows], self.text_features
-        return part
+def text_tasks(texts: pd.DataFrame, dimensions: int) -> Tasks:
+    return tasks_of(TextTable.of(texts, dimensions, slice(None)), TextTasks)

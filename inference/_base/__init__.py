@@ -1,1 +1,68 @@
 """What every routine is given, and what it returns."""
+
+from taskgrove.inference._base.binding import bound, priors_only, with_fields
+from taskgrove.inference._base.job import Job, check_memory, require_finite
+from taskgrove.inference._base.joints import (
+    Approximation,
+    Chains,
+    GivenAssignments,
+    GivenScales,
+    OnTrees,
+    flat,
+    has_tree_site,
+)
+from taskgrove.inference._base.methods import (
+    EM,
+    METHODS,
+    NUTS,
+    HardEM,
+    LaplaceEM,
+    Method,
+    PaperEM,
+    checked_method,
+    method_name,
+)
+from taskgrove.inference._base.pairing import check_pairing, check_priors
+from taskgrove.inference._base.posterior import Mixture, Posterior, approximate_posterior
+from taskgrove.inference._base.summary import (
+    FixedSites,
+    Summariser,
+    Summary,
+    noise_term,
+    over_noise,
+)
+
+__all__ = [
+    "EM",
+    "METHODS",
+    "NUTS",
+    "Approximation",
+    "Chains",
+    "FixedSites",
+    "GivenAssignments",
+    "GivenScales",
+    "HardEM",
+    "Job",
+    "LaplaceEM",
+    "Method",
+    "Mixture",
+    "OnTrees",
+    "PaperEM",
+    "Posterior",
+    "Summariser",
+    "Summary",
+    "approximate_posterior",
+    "bound",
+    "check_memory",
+    "check_pairing",
+    "check_priors",
+    "checked_method",
+    "flat",
+    "has_tree_site",
+    "method_name",
+    "noise_term",
+    "over_noise",
+    "priors_only",
+    "require_finite",
+    "with_fields",
+]

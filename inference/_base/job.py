@@ -5,12 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taskgrove._core.errors import InputError
-from taskgrove._core.progress import Progress, silent
-from taskgrove.datasets._encoding.limits import MOST_BYTES
-from taskgrove.datasets._encoding.scaling import Problem
-from taskgrove.datasets._encoding.schema import Rows
-from taskgrove.inference._mstep.evidence import Summariser
+from taskgrove._core import InputError, Progress, silent
+from taskgrove.datasets._encoding import MOST_BYTES, Design
+from taskgrove.inference._base.summary import Summariser
+from taskgrove.models._likelihoods import Likelihood, likelihood_named
 
 
 def _ignore(message: str) -> None:
@@ -18,31 +16,28 @@ def _ignore(message: str) -> None:
 
 
 class Job(NamedTuple):
-    problem: Problem
+    design: Design
     seed: int
     progress: Progress = silent
     warn: Callable[[str], None] = _ignore
     start: Mapping[str, np.ndarray] = {}  # an earlier fit's hyperparameters
     task_column: str = "task"  # for messages
-    unlabelled: Rows | None = None  # in standardised units, like the problem's
-    rows: Summariser | None = None  # in place of the problem's, as on Dask or for a saved fit
+    unlabelled: Design | None = None
+    rows: Summariser | None = None  # in place of the design's, as on Dask or for a saved fit
 
     @property
-    def every_row(self) -> Problem:
-        """The problem with the unlabelled rows after its own, and NaN for their y."""
-        if self.unlabelled is None:
-            return self.problem
-        known, more = self.problem, self.unlabelled
-        return known._replace(
-            X=np.vstack([known.X, more.X]),
-            task=np.append(known.task, more.task),
-            y=np.append(known.y, np.full(len(more.task), np.nan)),
-        )
+    def likelihood(self) -> Likelihood:
+        return likelihood_named(self.design.likelihood)
+
+    @property
+    def every_row(self) -> Design:
+        """The labelled rows, and then the others."""
+        return self.design if self.unlabelled is None else self.design.joined(self.unlabelled)
 
     @property
     def size(self) -> int:
         """The number of weights a task."""
-        return self.problem.X.shape[1]
+        return self.design.size
 
 
 def check_memory(needed: float, advice: str) -> None:

@@ -11,13 +11,19 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from taskgrove._core.arrays import EitherArray
-from taskgrove._core.threads import in_order
-from taskgrove.inference._gaussian.atoms import draw_atoms, weight_marginals
-from taskgrove.inference._gaussian.diffusion import Diffusion, joint_draws, posterior
-from taskgrove.inference._gaussian.messages import Gaussian, Site, condition
-from taskgrove.inference._runtime.precision import numerics
-from taskgrove.models._trees.edges import Edges, stacked, unstacked
+from taskgrove._core import EitherArray, threaded_map
+from taskgrove.inference._gaussian import (
+    Diffusion,
+    Gaussian,
+    Site,
+    condition,
+    draw_atoms,
+    joint_draws,
+    posterior,
+    weight_marginals,
+)
+from taskgrove.inference._runtime import numerics
+from taskgrove.models._trees import Edges, stacked, unstacked
 
 
 def _evenly(
@@ -53,7 +59,7 @@ class OnTrees(NamedTuple):
         each = zip(
             map(self.diffusion.stretched, self.scale_ratios), unstacked(self.trees), strict=True
         )
-        return in_order(lambda pair: posterior(*pair)[0], each, self.diffusion.threads)
+        return threaded_map(lambda pair: posterior(*pair)[0], each, self.diffusion.threads)
 
     def draw_from(self, component: int, noise: Float[np.ndarray, "S E+1 D"]) -> np.ndarray:
         edges = Edges(*(part[component] for part in self.trees))
@@ -142,3 +148,14 @@ class Chains(NamedTuple):
 
 
 Approximation: TypeAlias = OnTrees | GivenScales | GivenAssignments
+
+
+def flat(draws: np.ndarray) -> np.ndarray:
+    """One chain after another."""
+    return draws.reshape(draws.shape[0] * draws.shape[1], *draws.shape[2:])
+
+
+def has_tree_site(values: dict[str, np.ndarray]) -> bool:
+    """Whether a site called `tree` holds merges of the tasks."""
+    tasks = values["weights"].shape[2]
+    return "tree" in values and values["tree"].shape[2:] == (tasks - 1, 3)

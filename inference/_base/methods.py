@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from taskgrove._core.errors import InputError, listing, whole_number
-from taskgrove.models._priors.values import checked_number
+from taskgrove._core import InputError, listing, whole_number
+from taskgrove.models._priors import checked_number
 
 
 def _check(method: object, **least: int) -> None:

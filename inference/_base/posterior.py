@@ -8,8 +8,8 @@ from jaxtyping import Float, Int
 
 from taskgrove.inference._base.job import Job, require_finite
 from taskgrove.inference._base.joints import Approximation, Chains
-from taskgrove.inference._gaussian.messages import Site
-from taskgrove.models._trees.edges import Edges
+from taskgrove.inference._gaussian import Site
+from taskgrove.models._trees import Edges
 
 
 class Mixture(NamedTuple):
@@ -38,7 +38,7 @@ class Mixture(NamedTuple):
 class Posterior(NamedTuple):
     weights: Mixture
     new_task: Mixture  # of one task, which was not seen in training
-    noise: Float[np.ndarray, "*C K+1"]  # each task's and then the new one's; 0 for the logistic
+    noise: Float[np.ndarray, "*C K+1"]  # each task's and then the new one's; 0 where there is none
     joint: Approximation | Chains
     trees: Edges | None  # stacked: those that were learned, or else the one that was known
     assignments: Int[np.ndarray, "C K B"] | None  # of a mixture

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import betaln
 
-from taskgrove.inference._gaussian.diffusion import Diffusion
+from taskgrove.inference._gaussian import Diffusion
 
 
 class Sticks(NamedTuple):

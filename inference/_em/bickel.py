@@ -5,25 +5,23 @@ import warnings
 import numpy as np
 from jaxtyping import Float
 
-from taskgrove.datasets._encoding.scaling import Problem
-from taskgrove.inference._base.holding_out import held_out_rows
-from taskgrove.inference._base.job import Job, check_memory
-from taskgrove.inference._base.methods import EM
-from taskgrove.inference._base.posterior import Mixture, Posterior
+from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._tables import held_out_rows
+from taskgrove.inference._base import EM, Job, Mixture, Posterior, check_memory
 from taskgrove.inference._em.weights import weights_em
-from taskgrove.inference._sites.laplace import LaplaceSites, Rows
-from taskgrove.models import Bickel
+from taskgrove.inference._sites import LaplaceSites, TaskRows
+from taskgrove.models._zoo import Model, ridge_of
 
 _INVERSE_PENALTIES = np.logspace(-4, 2, 7)
 
 
-def task_probabilities(problem: Problem, rng: np.random.Generator) -> Float[np.ndarray, "N K"]:
+def task_probabilities(design: Design, rng: np.random.Generator) -> Float[np.ndarray, "N K"]:
     """p(task | x), by a multinomial model whose penalty is chosen on a fifth of the rows."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
-    X, task, held = problem.X, problem.task, held_out_rows(problem.task, 0.2, rng)
-    if problem.num_tasks == 1:
+    X, task, held = design.X, design.task, held_out_rows(design.task, 0.2, rng)
+    if design.num_tasks == 1:
         return np.ones((len(X), 1))
     classifier = LogisticRegression(max_iter=300, warm_start=True)
 
@@ -42,19 +40,20 @@ def task_probabilities(problem: Problem, rng: np.random.Generator) -> Float[np.n
         return probabilities(min(_INVERSE_PENALTIES, key=loss), slice(None))
 
 
-def bickel_em(model: Bickel, method: EM, job: Job) -> Posterior:
-    X, _, y, count, likelihood = job.problem
+def bickel_em(model: Model, method: EM, job: Job) -> Posterior:
+    design = job.design
     check_memory(
-        40.0 * len(job.every_row.y) * count, "Bickel weights every row for every task: use fewer."
+        40.0 * len(job.every_row) * design.num_tasks,
+        "Bickel weights every row for every task: use fewer.",
     )
     job.progress("Weighting the rows", 0, None)
-    shares = task_probabilities(job.every_row, np.random.default_rng(job.seed))[: len(y)].T
+    shares = task_probabilities(job.every_row, np.random.default_rng(job.seed))[: len(design)].T
     # Only a task's relative weights matter, so p(task) drops out. They are scaled to add up to
     # their effective number of rows, which keeps the intervals from claiming all the rows.
     shares = np.maximum(shares, 1e-100)  # a task with no labels may be far from every labelled row
     weights = shares * (shares.sum(1) / np.square(shares).sum(1))[:, None]
-    rows = LaplaceSites([Rows(X, y, each) for each in weights], likelihood)
-    result = weights_em(model._ridge(), method, job, rows)
+    rows = LaplaceSites([TaskRows(design.X, design.y, each) for each in weights], job.likelihood)
+    result = weights_em(ridge_of(model), method, job, rows)
 
     # A new task is like one of the others, chosen at random.
     tasks = Mixture(result.weights.means.swapaxes(0, 1), result.weights.covariance.mean(0)[None])

@@ -7,14 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
+from taskgrove.inference._base import Summariser, Summary
 from taskgrove.inference._em.relatedness import log_evidence, of_tasks, unrelated
-from taskgrove.inference._gaussian.diffusion import Diffusion, posterior
-from taskgrove.inference._gaussian.messages import Gaussian, Site
-from taskgrove.inference._mstep.evidence import Summariser, Summary, TreeEvidence, value_of
-from taskgrove.models._inputs.kernels import Belief, Inputs, pair_log_likelihood
-from taskgrove.models._trees.edges import Edges, stacked, star, unstacked
-from taskgrove.models._trees.shape import depths
-from taskgrove.models._zoo.base import Hyperparameters
+from taskgrove.inference._gaussian import Diffusion, Gaussian, Site, posterior
+from taskgrove.inference._mstep import TreeEvidence, value_of
+from taskgrove.models._inputs import Belief, Inputs, pair_log_likelihood
+from taskgrove.models._trees import Edges, depths, stacked, star, unstacked
+from taskgrove.models._zoo import Hyperparameters
 
 _LENGTHS = 2.0 ** np.arange(1, 21)
 
@@ -50,7 +49,7 @@ class LongEdges:
 
         summary, lengths = self._rows.summary, np.ones(len(self._apart))
         # The root as the other tasks alone would have it.
-        root = posterior(self._hushed(summary).diffusion(hyper), self.edges)[1]
+        root = posterior(self._without_unrelated(summary).diffusion(hyper), self.edges)[1]
         steps = _LENGTHS[:, None, None] * (hyper.step_factor @ hyper.step_factor.T)
         sites, leaf = summary.diffusion(hyper).sites, Gaussian(root.mean, root.covariance + steps)
         for task in np.flatnonzero(self._apart):
@@ -63,8 +62,8 @@ class LongEdges:
         mean, covariance = marginals(summary)
         squares = summary.squares(mean, covariance + mean[:, :, None] * mean[:, None, :])
         constant = np.where(self._apart & (summary.rows > 0), -squares / 2, summary.constant)
-        hushed = self._hushed(summary)._replace(constant=constant)
-        self.evidence = TreeEvidence(hushed, star(len(lengths)))
+        related = self._without_unrelated(summary)._replace(constant=constant)
+        self.evidence = TreeEvidence(related, star(len(lengths)))
         return change
 
     def omitted(self, hyper: Hyperparameters) -> float:
@@ -72,7 +71,7 @@ class LongEdges:
         whole = TreeEvidence(self._rows.summary, self.edges)
         return value_of(whole, hyper) - value_of(self.evidence, hyper)
 
-    def _hushed(self, summary: Summary) -> Summary:
+    def _without_unrelated(self, summary: Summary) -> Summary:
         return summary._replace(sites=Site(*((p.T * ~self._apart).T for p in summary.sites)))
 
 

@@ -1,7 +1,7 @@
 """`em` for the two mixtures: Monte Carlo EM on the tasks' sites.
 
 The sites come from a first fit in which every task has its own atom. Then Gibbs chains over the
-assignments are the E-step, and the M-step climbs their average log density.
+assignments are the E-step, and the M-step raises their average log density.
 """
 
 from typing import NamedTuple
@@ -11,22 +11,26 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from taskgrove._core.arrays import EitherArray
-from taskgrove._core.errors import InputError
-from taskgrove.inference._base.job import Job, require_finite
-from taskgrove.inference._base.joints import GivenAssignments, OnTrees
-from taskgrove.inference._base.methods import EM
-from taskgrove.inference._base.posterior import Mixture, Posterior, approximate_posterior
+from taskgrove._core import EitherArray, InputError
+from taskgrove.inference._base import (
+    EM,
+    GivenAssignments,
+    Job,
+    Mixture,
+    OnTrees,
+    Posterior,
+    Summary,
+    approximate_posterior,
+    noise_term,
+    require_finite,
+)
 from taskgrove.inference._em.assignments import Sticks, TaskChains, WeightChains
 from taskgrove.inference._em.weights import TreeExpectation
-from taskgrove.inference._gaussian.atoms import draw_atoms
-from taskgrove.inference._mstep.evidence import Summary, noise_term
-from taskgrove.inference._mstep.search import Search
-from taskgrove.inference._sites.in_memory import summariser
-from taskgrove.models import DirichletMixture
-from taskgrove.models._trees.edges import star
-from taskgrove.models._zoo.base import Hyperparameters
-from taskgrove.models._zoo.stick_breaking import StickBreaking
+from taskgrove.inference._gaussian import draw_atoms
+from taskgrove.inference._mstep import Search
+from taskgrove.inference._sites import summariser
+from taskgrove.models._trees import star
+from taskgrove.models._zoo import Hyperparameters, Model, atom_count, traits_of
 
 _CHAINS = 16
 _LEAST_STAGES = 4
@@ -57,6 +61,10 @@ class MixtureEvidence(NamedTuple):
     rows: Float[EitherArray, " K"]
     sticks: tuple[StickEvidence, ...]
 
+    @property
+    def covers(self) -> tuple[str, ...]:
+        return ("step_factor", "root_factor", "noise", "concentrations")
+
     def log_evidence(self, hyper: Hyperparameters) -> Array:
         root = noise_term(self.root_squares, 1, jnp.diagonal(hyper.root_factor))
         atoms = noise_term(self.atom_squares, self.atoms, jnp.diagonal(hyper.step_factor))
@@ -69,17 +77,15 @@ class MixtureEvidence(NamedTuple):
 class _Sampler:
     """The chains, and their latest draws of the root and of the atoms' offsets from it."""
 
-    def __init__(
-        self, model: StickBreaking, summary: Summary, hyper: Hyperparameters, job: Job
-    ) -> None:
+    def __init__(self, model: Model, summary: Summary, hyper: Hyperparameters, job: Job) -> None:
         self._summary, self._rng = summary, np.random.default_rng(job.seed)
-        tasks, self._count = job.problem.num_tasks, model._atom_count(job.problem.num_tasks)
+        tasks, self._count = job.design.num_tasks, atom_count(model, job.design.num_tasks)
         # Some tasks' own weights are the first atoms, and each task takes the nearest.
         draws = OnTrees.single(summary.diffusion(hyper), star(tasks)).draw(_CHAINS, self._rng)
         seeds = np.stack([draw[self._rng.permutation(tasks)[: self._count]] for draw in draws])
         gaps = np.square((draws[:, :, None] - seeds[:, None]) / np.diagonal(hyper.step_factor))
         self.chains: TaskChains | WeightChains
-        if isinstance(model, DirichletMixture):
+        if traits_of(model).assigns == "tasks":
             self.chains = TaskChains(gaps.sum(3, keepdims=True).argmin(2), self._count)
         else:
             self.chains = WeightChains(gaps.argmin(2), self._count)
@@ -130,15 +136,15 @@ def _has_settled(trace: list[float], stage: int) -> bool:
     return bool(abs(later.mean() - earlier.mean()) < 0.5 + 2 * min(later.std(), earlier.std()))
 
 
-def mixture_em(model: StickBreaking, method: EM, job: Job) -> Posterior:
-    count = model._atom_count(job.problem.num_tasks)
+def mixture_em(model: Model, method: EM, job: Job) -> Posterior:
+    count = atom_count(model, job.design.num_tasks)
     if (count + 1) * job.size > _MOST_UNKNOWNS:
         raise InputError(
             f"{count:,} atoms of {job.size:,} weights are too many: the limit is "
             f"{_MOST_UNKNOWNS:,} in all. Use fewer features, or a smaller components=."
         )
     rows, search = summariser(job), Search(model, job, steady=False)
-    search.run(TreeExpectation(rows, star(job.problem.num_tasks)), method.max_iterations, 1e-2)
+    search.run(TreeExpectation(rows, star(job.design.num_tasks)), method.max_iterations, 1e-2)
     sampler = _Sampler(model, rows.summary, search.point.hyper, job)
 
     trace: list[float] = []

@@ -11,8 +11,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.special import logsumexp
 
-from taskgrove.inference._gaussian.diffusion import Diffusion
-from taskgrove.inference._gaussian.messages import Gaussian, Site
+from taskgrove.inference._gaussian import Diffusion, Gaussian, Site
 
 LEAST_TASKS = 3  # that are related
 # A true Bayes factor passes 100 K for any of K tasks at most once in 100. Choosing the suspects
@@ -43,11 +42,11 @@ def _updated(prior: Gaussian, sites: Site) -> Gaussian:
 
 
 def left_out(
-    sites: Site, step: np.ndarray, root: Gaussian, heard: Any = True
+    sites: Site, step: np.ndarray, root: Gaussian, counted: Any = True
 ) -> tuple[Gaussian, np.ndarray]:
     """On the star, for each task: the root given the other tasks, and their log evidence. Only
-    the tasks that are `heard` count among the others."""
-    J, h = ((np.asarray(part).T * heard).T for part in sites)
+    the tasks that are `counted` count among the others."""
+    J, h = ((np.asarray(part).T * counted).T for part in sites)
     inverse = np.linalg.inv(np.eye(len(step)) + J @ step)
     lifted = inverse @ J, (inverse @ h[..., None])[..., 0]
     others = Site(*(part.sum(0) - part for part in lifted))
@@ -67,7 +66,7 @@ def _log_mean(values: Any, axis: int | None = 0) -> np.ndarray:
     return logsumexp(values, axis) - np.log(np.size(values, axis))
 
 
-def log_odds(diffusion: Diffusion, heard: Any = True) -> Float[np.ndarray, " K"]:
+def log_odds(diffusion: Diffusion, counted: Any = True) -> Float[np.ndarray, " K"]:
     """Each task's log Bayes factor for unrelated against related. One below 1 is only a bound:
     relatives are sought just for the tasks that the root does not explain."""
     sites, size = Site(*map(np.asarray, diffusion.sites)), len(diffusion.step_factor)
@@ -79,7 +78,7 @@ def log_odds(diffusion: Diffusion, heard: Any = True) -> Float[np.ndarray, " K"]
         covariance = centre.covariance + spread + np.diag(_FREE * first)
         return log_evidence(own, Gaussian(centre.mean, covariance))
 
-    fitted = left_out(sites, step, root, heard)
+    fitted = left_out(sites, step, root, counted)
     roots = fitted[0]
     tasks = _updated(Gaussian(roots.mean, roots.covariance + step), sites)
     squares = (tasks.mean**2 + np.diagonal(tasks.covariance, 0, 1, 2))[:, 1:].mean()
@@ -89,7 +88,7 @@ def log_odds(diffusion: Diffusion, heard: Any = True) -> Float[np.ndarray, " K"]
     steps = [step, step / 8, *(level + each * slopes for each in _EVEN_STEPS)]
     same, opposite, chances = [], [], []
     for each in steps:
-        centre, chance = fitted if each is step else left_out(sites, each, root, heard)
+        centre, chance = fitted if each is step else left_out(sites, each, root, counted)
         same.append(near(sites, centre, each))
         opposite.append(near(sites, centre._replace(mean=centre.mean * (2 * first - 1)), each))
         chances.append(chance)
@@ -117,13 +116,13 @@ def of_tasks(diffusion: Diffusion, tasks: np.ndarray) -> Diffusion:
     return diffusion._replace(sites=Site(*(np.asarray(part)[tasks] for part in diffusion.sites)))
 
 
-def _rescaled_to(diffusion: Diffusion, heard: Bool[np.ndarray, " K"]) -> Diffusion:
+def _rescaled_to(diffusion: Diffusion, counted: Bool[np.ndarray, " K"]) -> Diffusion:
     """Each weight's scale, multiplied by how far these tasks stray in it, over how far all do."""
     step, prior = (np.asarray(f) @ np.asarray(f).T for f in diffusion[1:])
-    roots, _ = left_out(diffusion.sites, step, Gaussian(np.zeros(len(step)), prior + step), heard)
+    roots, _ = left_out(diffusion.sites, step, Gaussian(np.zeros(len(step)), prior + step), counted)
     tasks = _updated(Gaussian(roots.mean, roots.covariance + step), diffusion.sites)
     squares = np.square(tasks.mean - roots.mean) + np.diagonal(tasks.covariance, 0, 1, 2)
-    return diffusion.stretched(np.sqrt(squares[heard].mean(0) / squares.mean(0)))
+    return diffusion.stretched(np.sqrt(squares[counted].mean(0) / squares.mean(0)))
 
 
 def unrelated(diffusion: Diffusion) -> Bool[np.ndarray, " K"] | None:
@@ -138,8 +137,8 @@ def unrelated(diffusion: Diffusion) -> Bool[np.ndarray, " K"] | None:
         # Among few tasks, a suspect shapes the Λ that judges it, and two may hide each other.
         chief, *next_in_line = np.argsort(-odds)[: min(most, 2)]
         suspects = [chief, *(task for task in next_in_line if odds[task] > _SUSPECT)]
-        heard = ~np.isin(range(len(asked)), suspects)
-        odds[suspects] = log_odds(_rescaled_to(diffusion, heard), heard)[suspects]
+        counted = ~np.isin(range(len(asked)), suspects)
+        odds[suspects] = log_odds(_rescaled_to(diffusion, counted), counted)[suspects]
     clearest = np.argsort(-odds)[:most]
     found[asked[clearest]] = odds[clearest] > np.log(_ODDS * len(asked))
     return found

@@ -1,4 +1,4 @@
-"""`em` for `ScaleDiffusion`: the plan of `_em_weights`, run on the log sds s.
+"""`em` for `ScaleDiffusion`: the plan of `weights`, run on the log sds s.
 
 The weights are integrated out of a Gaussian site on each task's s. That site is the expansion of
 the task's evidence, averaged over a few fixed draws from the present posterior of s.
@@ -12,23 +12,35 @@ import numpy as np
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float
 
-from taskgrove._core.arrays import EitherArray
-from taskgrove.inference._base.binding import tree_and_inputs
-from taskgrove.inference._base.job import Job
-from taskgrove.inference._base.joints import GivenScales, OnTrees
-from taskgrove.inference._base.methods import EM
-from taskgrove.inference._base.posterior import Mixture, Posterior, approximate_posterior
+from taskgrove._core import EitherArray
+from taskgrove.inference._base import (
+    EM,
+    GivenScales,
+    Job,
+    Mixture,
+    Posterior,
+    Summariser,
+    Summary,
+    approximate_posterior,
+    noise_term,
+    over_noise,
+)
 from taskgrove.inference._em.weights import new_leaf, with_trees
-from taskgrove.inference._gaussian.diffusion import Diffusion, log_evidence, posterior
-from taskgrove.inference._gaussian.messages import Gaussian, Site
-from taskgrove.inference._gaussian.scale_sites import about, expansion, given_scale
-from taskgrove.inference._mstep.evidence import Summariser, Summary, noise_term, over_noise
-from taskgrove.inference._mstep.search import Search
-from taskgrove.inference._sites.in_memory import summariser
-from taskgrove.inference._tree_search.ensemble import grow
-from taskgrove.models import ScaleDiffusion
-from taskgrove.models._trees.edges import Edges, star
-from taskgrove.models._zoo.base import Hyperparameters
+from taskgrove.inference._gaussian import (
+    Diffusion,
+    Gaussian,
+    Site,
+    about,
+    expansion,
+    given_scale,
+    log_evidence,
+    posterior,
+)
+from taskgrove.inference._mstep import Search
+from taskgrove.inference._sites import summariser
+from taskgrove.inference._tree_search import tree_source
+from taskgrove.models._trees import Edges, star
+from taskgrove.models._zoo import Hyperparameters, Model
 
 _PAIRS = 4  # of opposite draws of s
 _DAMPING = 0.7
@@ -50,6 +62,10 @@ class ScaleEvidence(NamedTuple):
     rows: Float[EitherArray, " K"]
     constant: Array | float = 0.0
     edges: Edges | None = None
+
+    @property
+    def covers(self) -> tuple[str, ...]:
+        return ("step_factor", "root_factor", "noise", "levels", "weight_factor")
 
     def weight_terms(self, hyper: Hyperparameters) -> Array:
         factor, count = hyper.weight_factor, len(self.sites.shift)
@@ -87,7 +103,7 @@ def _expect(
 
     given, outer = jax.tree.map(lambda part: part.mean(0), jax.lax.map(at, draws))
     wanted = jax.vmap(expansion)(given, log_sds.mean)
-    # Far from the top, the expansion is nearly flat and would ask for a leap.
+    # Far from the top, the expansion is nearly flat and would ask for a huge step.
     old_slope = sites.shift - jnp.einsum("kij,kj->ki", sites.precision, log_sds.mean)
     variance = jnp.diagonal(log_sds.covariance, axis1=1, axis2=2)
     growth = jnp.diagonal(wanted.precision - sites.precision, axis1=1, axis2=2)
@@ -130,19 +146,16 @@ class ScaleExpectation:
         return max(np.abs(steps).max(), self._rows.refresh(lambda _: weights))
 
 
-def scales_em(model: ScaleDiffusion, method: EM, job: Job) -> Posterior:
-    known, inputs = tree_and_inputs(model, job.every_row)
-    edges = known or star(job.problem.num_tasks)
+def scales_em(model: Model, method: EM, job: Job) -> Posterior:
+    source = tree_source(model, method, job)
+    edges = source.known or star(job.design.num_tasks)
     rows, search = summariser(job), Search(model, job)
     expectation = ScaleExpectation(rows, edges, search.point.hyper)
     outcome = search.run(expectation, method.max_iterations, _TOLERANCE)
     hyper, values, _ = search.point
     diffusion = expectation.diffusion(hyper)
-    if known:
-        trees, chosen = OnTrees.single(diffusion, edges), [0] * method.trees
-    else:
-        trees = grow(diffusion, inputs, search.scale_ratios, method, job)
-        chosen = list(range(len(trees.scale_ratios)))
+    trees, learned = source.forest(diffusion, search.scale_ratios)
+    chosen = list(range(trees.components)) if learned else [0] * method.trees
 
     shape = (len(chosen), trees.trees.parents.shape[1] + 1, job.size)
     noises = np.random.default_rng([job.seed, 2]).standard_normal(shape)
@@ -151,7 +164,7 @@ def scales_em(model: ScaleDiffusion, method: EM, job: Job) -> Posterior:
     joint = GivenScales(over_noise(rows.summary.sites, hyper.noise), log_sds, hyper.weight_factor)
     new_task = new_weights(new_leaf(diffusion, edges), hyper.levels, hyper.weight_factor)
     result = approximate_posterior(joint, new_task, values, outcome, job)
-    return with_trees(result, trees.trees, 0 if known else method.trees)
+    return with_trees(result, trees.trees, learned)
 
 
 def new_weights(leaf: Mixture, levels: np.ndarray, weight_factor: np.ndarray) -> Mixture:

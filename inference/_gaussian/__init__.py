@@ -1,1 +1,36 @@
 """Exact Gaussian inference, given each task's site: on a tree, on atoms, or given scales."""
+
+from taskgrove.inference._gaussian.atoms import draw_atoms, draw_unknowns, weight_marginals
+from taskgrove.inference._gaussian.diffusion import (
+    MOST_ON_HOST,
+    Diffusion,
+    evidence_and_gradient,
+    joint_draws,
+    log_evidence,
+    log_evidence_on_host,
+    posterior,
+    whitened_draws,
+)
+from taskgrove.inference._gaussian.messages import Gaussian, Site, condition, draw_nodes
+from taskgrove.inference._gaussian.scale_sites import about, expansion, given_scale
+
+__all__ = [
+    "MOST_ON_HOST",
+    "Diffusion",
+    "Gaussian",
+    "Site",
+    "about",
+    "condition",
+    "draw_atoms",
+    "draw_nodes",
+    "draw_unknowns",
+    "evidence_and_gradient",
+    "expansion",
+    "given_scale",
+    "joint_draws",
+    "log_evidence",
+    "log_evidence_on_host",
+    "posterior",
+    "weight_marginals",
+    "whitened_draws",
+]

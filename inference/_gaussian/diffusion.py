@@ -1,6 +1,6 @@
 """Tree messages in the weights' own coordinates: the evidence, its gradient and the posterior.
 
-Up to `MOST_ON_HOST` weights they are passed by `_message_loops`. With more, the matrices are large
+Up to `MOST_ON_HOST` weights they are passed by `message_loops`. With more, the matrices are large
 enough for JAX's LAPACK, or its GPU, to be the quicker.
 """
 
@@ -13,12 +13,11 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 from scipy.linalg.blas import dtrsm
 
-from taskgrove._core.arrays import EitherArray
-from taskgrove._core.cpus import cores
+from taskgrove._core import EitherArray, cores
 from taskgrove.inference._gaussian import message_loops as loops
 from taskgrove.inference._gaussian import messages as _messages
 from taskgrove.inference._gaussian.messages import Gaussian, Site
-from taskgrove.models._trees.edges import Edges
+from taskgrove.models._trees import Edges
 
 MOST_ON_HOST = 128
 _LEAST_SHARED = 50_000  # tasks times weights squared, below which threads only get in the way
@@ -121,7 +120,13 @@ def joint_draws(
     return whitened_draws(diffusion)(edges, noise) @ np.asarray(diffusion.step_factor).T
 
 
-class Slopes(NamedTuple):
+@np.errstate(all="ignore")
+def log_evidence_on_host(diffusion: Diffusion, edges: Edges) -> float:
+    sites, root_factor = diffusion.whitened_on_host()
+    return loops.upward(sites, edges, root_factor).log_evidence
+
+
+class Gradient(NamedTuple):
     """Of the log evidence."""
 
     step_factor: Float[np.ndarray, "D D"]
@@ -130,7 +135,7 @@ class Slopes(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def evidence_and_slopes(diffusion: Diffusion, edges: Edges) -> tuple[float, Slopes]:
+def evidence_and_gradient(diffusion: Diffusion, edges: Edges) -> tuple[float, Gradient]:
     """`log_evidence`, on the host. With w = L u and the root at R z, the slopes in L and R are
     those of E[log site], at a fixed posterior of z and of the steps."""
     sites, root_factor = diffusion.whitened_on_host()
@@ -145,4 +150,4 @@ def evidence_and_slopes(diffusion: Diffusion, edges: Edges) -> tuple[float, Slop
     step = misfits.T @ means - spread - root @ root_factor.T
     step, root = (dtrsm(1.0, diffusion.step_factor, x, lower=True, trans_a=1) for x in (step, root))
     log_sites = (np.einsum("ki,ki->k", sites.shift + misfits, means) - traces) / 2
-    return passed.log_evidence, Slopes(step, root, log_sites)
+    return passed.log_evidence, Gradient(step, root, log_sites)

@@ -1,4 +1,4 @@
-"""The messages of `_messages`, as loops on the host, in coordinates whitened by Λ.
+"""The messages of `messages`, as loops on the host, in coordinates whitened by Λ.
 
 A tree is a long sequence of small steps. Here a step takes a microsecond, other threads may run
 meanwhile, and one compilation serves every size. A node's `lower` is the Cholesky factor of
@@ -11,9 +11,9 @@ import numpy as np
 from jaxtyping import Float, Int
 from numba import uint64  # an index that cannot be negative lets a loop be vectorised
 
-from taskgrove._core.jit import kernel
+from taskgrove._core import numba_kernel
 from taskgrove.inference._gaussian.messages import Gaussian, Site
-from taskgrove.models._trees.edges import Edges
+from taskgrove.models._trees import Edges
 
 
 class Passed(NamedTuple):
@@ -28,7 +28,7 @@ class Passed(NamedTuple):
     root_factor: Float[np.ndarray, "D D"]
 
 
-@kernel
+@numba_kernel
 def _factor(site: np.ndarray, length: float, lower: np.ndarray) -> None:
     size = len(lower)
     for j in range(size):
@@ -43,7 +43,7 @@ def _factor(site: np.ndarray, length: float, lower: np.ndarray) -> None:
             lower[i, j] = rest * inverse
 
 
-@kernel
+@numba_kernel
 def _solve(lower: np.ndarray, block: np.ndarray) -> None:
     """Multiply by M⁻¹, in place. Through M⁻¹ whole, a noiseless site would lose its digits."""
     size, width = block.shape
@@ -66,7 +66,7 @@ def _solve(lower: np.ndarray, block: np.ndarray) -> None:
                 block[above, j] -= multiple * block[row, j]
 
 
-@kernel
+@numba_kernel
 def _on_z(site: np.ndarray, factor: np.ndarray) -> None:
     """A site [J h] on factor · z becomes one on z, in place."""
     size = len(factor)
@@ -86,8 +86,8 @@ def _on_z(site: np.ndarray, factor: np.ndarray) -> None:
         site[i, size] = half[i, size]
 
 
-@kernel
-def _climb(
+@numba_kernel
+def _pass_up(
     precision: np.ndarray,
     shift: np.ndarray,
     parents: np.ndarray,
@@ -144,7 +144,7 @@ def upward(sites: Site, edges: Edges, root_factor: Float[np.ndarray, "D D"]) -> 
         raise ValueError("The sites do not fit the tree.")
     lower, pulls = np.empty((nodes, size, size)), np.empty((nodes, size))
     totals, factor = np.zeros((nodes - leaves, size, _width(size))), _plain(root_factor)
-    evidence = _climb(*map(_plain, sites), parents, lengths, factor, lower, pulls, totals)
+    evidence = _pass_up(*map(_plain, sites), parents, lengths, factor, lower, pulls, totals)
     return Passed(evidence, lower, pulls, totals[-1, :, : size + 1], parents, lengths, factor)
 
 
@@ -157,7 +157,7 @@ def _plain(values: np.ndarray) -> np.ndarray:
     )
 
 
-@kernel
+@numba_kernel
 def _is_tree(parents: np.ndarray, leaves: int) -> bool:
     misplaced = 0
     for node in range(len(parents)):
@@ -165,8 +165,8 @@ def _is_tree(parents: np.ndarray, leaves: int) -> bool:
     return not misplaced and len(parents) >= leaves
 
 
-@kernel
-def _descend(
+@numba_kernel
+def _pass_down(
     lower: np.ndarray,
     pulls: np.ndarray,
     parents: np.ndarray,
@@ -207,11 +207,11 @@ def marginals(passed: Passed) -> Gaussian:
     nodes, (mean, covariance) = np.empty((count, size, _width(size))), standard_root(passed)
     nodes[-1] = 0
     nodes[-1, :, :size], nodes[-1, :, size] = factor @ covariance @ factor.T, factor @ mean
-    _descend(passed.lower, passed.pulls, passed.parents, passed.lengths, nodes)
+    _pass_down(passed.lower, passed.pulls, passed.parents, passed.lengths, nodes)
     return Gaussian(nodes[:, :, size], nodes[:, :, :size])
 
 
-@kernel
+@numba_kernel
 def _draw(
     lower: np.ndarray,
     pulls: np.ndarray,

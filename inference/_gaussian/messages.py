@@ -11,8 +11,8 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
-from taskgrove._core.arrays import EitherArray
-from taskgrove.models._trees.edges import Edges
+from taskgrove._core import EitherArray
+from taskgrove.models._trees import Edges
 
 
 class Site(NamedTuple):
@@ -90,13 +90,13 @@ def upward(sites: Site, edges: Edges, root_factor: Float[Array, "D D"]) -> Messa
         lambda part: jax.ops.segment_sum(part, parents[:count], inner_count + 1), messages
     )
 
-    def climb(totals: Site, node: Array) -> tuple[Site, Any]:
+    def pass_up(totals: Site, node: Array) -> tuple[Site, Any]:
         message, conditional, evidence = _lift(_at(totals, node), lengths[count + node])
         parent = parents[count + node]
         totals = jax.tree.map(lambda total, part: total.at[parent].add(part), totals, message)
         return totals, (message, conditional, evidence)
 
-    totals, (lifted, inner, inner_evidence) = jax.lax.scan(climb, totals, jnp.arange(inner_count))
+    totals, (lifted, inner, inner_evidence) = jax.lax.scan(pass_up, totals, jnp.arange(inner_count))
     root, root_evidence = condition(_at(totals, -1), root_factor)
     return Messages(
         leaf_evidence.sum() + inner_evidence.sum() + root_evidence,

@@ -3,28 +3,16 @@
 import numpy as np
 from jaxtyping import Float
 
-from taskgrove.inference._base.joints import Chains
-from taskgrove.inference._base.posterior import Mixture, Posterior
-from taskgrove.models._trees.edges import Edges
+from taskgrove.inference._base import Chains, Mixture, Posterior, flat, has_tree_site
+from taskgrove.models._trees import Edges
 
 _MOST_TREES = 1000  # for support and similarity, whose Monte Carlo error is then about 0.02
 _NOT_HYPERPARAMETERS = ("weights", "log_sds", "tree", "assignments")
 
 
-def flat(draws: np.ndarray) -> np.ndarray:
-    """One chain after another."""
-    return draws.reshape(draws.shape[0] * draws.shape[1], *draws.shape[2:])
-
-
 def _thinned(draws: np.ndarray) -> np.ndarray:
     draws = flat(draws)
     return draws[:: -(-len(draws) // _MOST_TREES)]
-
-
-def has_tree(values: dict[str, np.ndarray]) -> bool:
-    """Whether a site called `tree` holds merges of the tasks."""
-    tasks = values["weights"].shape[2]
-    return "tree" in values and values["tree"].shape[2:] == (tasks - 1, 3)
 
 
 def edges_of_merges(merges: Float[np.ndarray, "S K-1 3"]) -> Edges:
@@ -45,7 +33,7 @@ def posterior_of(chains: Chains, new_task: np.ndarray, noise: np.ndarray) -> Pos
         new_task=Mixture.of_draws(new_task),
         noise=noise,
         joint=chains,
-        trees=edges_of_merges(_thinned(values["tree"])) if has_tree(values) else None,
+        trees=edges_of_merges(_thinned(values["tree"])) if has_tree_site(values) else None,
         assignments=assignments,
         hyperparameters={
             name: np.asarray(np.median(flat(draws).astype(float), 0))
@@ -54,5 +42,5 @@ def posterior_of(chains: Chains, new_task: np.ndarray, noise: np.ndarray) -> Pos
         },
         objective=chains.stats["lp"].mean(0),
         converged=False,
-        learned=has_tree(values),
+        learned=has_tree_site(values),
     )

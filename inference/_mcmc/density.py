@@ -11,13 +11,19 @@ from numpyro import handlers
 from numpyro.distributions import biject_to
 from numpyro.infer.util import log_density
 
-from taskgrove._core.errors import InputError, listing
-from taskgrove.inference._mcmc.geometry import Guides, Values, first_guides, gaussian_sites
+from taskgrove._core import InputError, listing
+from taskgrove.inference._mcmc.geometry import Surrogates, Values, first_surrogates, gaussian_sites
 from taskgrove.inference._mcmc.moves import Position
-from taskgrove.models import Coalescent, ScaleDiffusion, WeightDiffusion
-from taskgrove.models._zoo.base import Hyperparameters
-from taskgrove.models._zoo.names import Story, zoo_name
-from taskgrove.models._zoo.stick_breaking import StickBreaking
+from taskgrove.models._trees import Coalescent
+from taskgrove.models._zoo import (
+    MODELS,
+    Hyperparameters,
+    Story,
+    hyperparameters_of,
+    story_with_assignments,
+    traits_of,
+    zoo_name,
+)
 
 
 class Evaluation(NamedTuple):
@@ -31,15 +37,15 @@ def _is_latent(site: dict[str, Any]) -> bool:
     return site["type"] == "sample" and not site["is_observed"]
 
 
-class Target:
+class LogDensity:
     """A model with its arguments. Without y, the target is the prior."""
 
     def __init__(self, model: Story, arguments: dict[str, Any]) -> None:
         self.model: Any = model
         self.arguments, self._ours = arguments, zoo_name(model) is not None
         self._story = model
-        if self._ours and isinstance(model, StickBreaking):
-            self._story = model._with_assignments
+        if self._ours and traits_of(model).has_atoms:
+            self._story = story_with_assignments(model)
 
     def _run(self, story: Story | None = None) -> None:
         story = story or self._story
@@ -49,7 +55,7 @@ class Target:
         with handlers.block(hide=["y"]):
             return story(**{**self.arguments, "y": jnp.zeros(len(self.arguments["X"]))})
 
-    def _survey(self, story: Story, key: Array) -> Position:
+    def _latent_sites(self, story: Story, key: Array) -> Position:
         """How far from 0 each continuous site may start, and a draw of each discrete one."""
         reaches: Values = {}
         discrete: Values = {}
@@ -77,28 +83,27 @@ class Target:
             self._run(story)
         return Position(reaches, discrete)
 
-    def _can_be_guided(self, sites: Position, key: Array) -> bool:
+    def _can_be_reparameterised(self, sites: Position, key: Array) -> bool:
         """A subclass of a diffusion can, if it keeps all its parent's latent sites."""
-        parents = [c for c in (WeightDiffusion, ScaleDiffusion) if isinstance(self.model, c)]
-        if self._ours or not parents:
+        parents = [each for each in MODELS.values() if isinstance(self.model, each)]
+        if self._ours or not parents or not traits_of(self.model).has_tree:
             return self._ours
-        needed = self._survey(partial(parents[0].__call__, self.model), key)
+        needed = self._latent_sites(partial(parents[0].__call__, self.model), key)
         return sites.discrete.keys() == needed.discrete.keys() and all(
             name in sites.free and sites.free[name].shape == reach.shape
             for name, reach in needed.free.items()
         )
 
-    def start(self, key: Array) -> tuple[Position, Guides | None]:
+    def start(self, key: Array) -> tuple[Position, Surrogates | None]:
         """A random start: the discrete sites from their priors, and the rest near 0."""
-        sites = self._survey(self._story, key)
+        sites = self._latent_sites(self._story, key)
         flat, unravel = ravel_pytree(sites.free)
         free = unravel(flat * jax.random.uniform(key, flat.shape, flat.dtype, -1, 1))
-        guided = self._can_be_guided(sites, key)
-        return sites._replace(free=free), first_guides(
-            self.model, self.arguments
-        ) if guided else None
+        reparameterised = self._can_be_reparameterised(sites, key)
+        surrogates = first_surrogates(self.model, self.arguments) if reparameterised else None
+        return sites._replace(free=free), surrogates
 
-    def evaluate(self, position: Position, guides: Guides | None) -> Evaluation:
+    def evaluate(self, position: Position, surrogates: Surrogates | None) -> Evaluation:
         given, log_jacobians, hyper = dict(position.discrete), [], None
 
         def choose(site: dict[str, Any]) -> Array | None:
@@ -111,11 +116,11 @@ class Target:
                 log_jacobians.append(transform.log_abs_det_jacobian(free, given[name]).sum())
             return given[name]
 
-        if guides is not None:
+        if surrogates is not None:
             size, count = self.arguments["X"].shape[1], self.arguments["num_tasks"]
             with handlers.block(), handlers.substitute(substitute_fn=choose):
-                hyper = self.model._hyperparameters(size, count, self.arguments["likelihood"])
-            values, log_jacobian = gaussian_sites(self.model, hyper, guides, *position)
+                hyper = hyperparameters_of(self.model, size, count, self.arguments["likelihood"])
+            values, log_jacobian = gaussian_sites(self.model, hyper, surrogates, *position)
             given |= values
             log_jacobians.append(log_jacobian)
         with handlers.block():

@@ -3,7 +3,7 @@
 A story draws standard normal `root`, `steps` and `innovations`. Given the rest, and Gaussian sites
 in place of the rows, these have a Gaussian posterior. The sampler moves the standard normal noise
 that a draw from that posterior is made of. For Gaussian rows the noise is then independent of
-everything else, as if the weights were integrated out; for logistic rows it nearly is.
+everything else, as if the weights were integrated out; for other rows it nearly is.
 
 This is only a change of variables. The density stays the story's own, times the Jacobian, so a
 poor site slows the chain and cannot bias it.
@@ -16,20 +16,25 @@ import jax.numpy as jnp
 from jaxtyping import Array
 from numpyro import handlers
 
-from taskgrove.inference._gaussian.atoms import draw_unknowns
-from taskgrove.inference._gaussian.diffusion import Diffusion
-from taskgrove.inference._gaussian.messages import Site, condition, draw_nodes
-from taskgrove.inference._gaussian.scale_sites import about, expansion, given_scale
-from taskgrove.inference._mstep.evidence import over_noise
-from taskgrove.models import ScaleDiffusion
-from taskgrove.models._trees.edges import Edges, descend, from_merges
-from taskgrove.models._zoo.base import Hyperparameters, Model
-from taskgrove.models._zoo.stick_breaking import StickBreaking
+from taskgrove.inference._base import over_noise
+from taskgrove.inference._gaussian import (
+    Diffusion,
+    Site,
+    about,
+    condition,
+    draw_nodes,
+    draw_unknowns,
+    expansion,
+    given_scale,
+)
+from taskgrove.models._likelihoods import likelihood_named
+from taskgrove.models._trees import Edges, descend, from_merges
+from taskgrove.models._zoo import Hyperparameters, Model, known_edges, one_tasks_weights, traits_of
 
 Values = dict[str, Array]
 
 
-class Guides(NamedTuple):
+class Surrogates(NamedTuple):
     """The sites that stand in for the rows."""
 
     weights: Site  # at a noise of 1
@@ -41,12 +46,10 @@ def row_sites(arguments: dict[str, Any], weights: Array) -> Site:
     X, task, y = (arguments.get(name) for name in ("X", "task", "y"))
     if y is None:
         return Site(jnp.zeros((*weights.shape, weights.shape[1])), jnp.zeros_like(weights))
-    X, task, shift = jnp.asarray(X), jnp.asarray(task), jnp.asarray(y)
-    curvature = jnp.ones(len(X))
-    if arguments["likelihood"] == "logistic":
-        f = (X * weights[task]).sum(1)
-        curvature = jax.nn.sigmoid(f) * jax.nn.sigmoid(-f)
-        shift = shift - jax.nn.sigmoid(f) + curvature * f
+    X, task = jnp.asarray(X), jnp.asarray(task)
+    f = (X * weights[task]).sum(1)
+    _, slope, curvature = likelihood_named(arguments["likelihood"]).expansion(jnp.asarray(y), f)
+    shift = slope + curvature * f
 
     def by_task(multiples: Array) -> Array:
         return jax.ops.segment_sum(X * multiples[:, None], task, len(weights))
@@ -55,22 +58,26 @@ def row_sites(arguments: dict[str, Any], weights: Array) -> Site:
     return Site(jax.lax.map(by_task, X.T * curvature).swapaxes(0, 1), by_task(shift))
 
 
-def first_guides(model: Model, arguments: dict[str, Any]) -> Guides:
+def first_surrogates(model: Model, arguments: dict[str, Any]) -> Surrogates:
     zeros = jnp.zeros((arguments["num_tasks"], arguments["X"].shape[1]))
     sites = row_sites(arguments, zeros)
     flat = jax.tree.map(jnp.zeros_like, sites)
-    return Guides(sites, flat if isinstance(model, ScaleDiffusion) else None)
+    return Surrogates(sites, flat if traits_of(model).diffuses_scales else None)
 
 
-def better_guides(
-    guides: Guides, hyper: Hyperparameters, values: Values, arguments: dict[str, Any], rate: Array
-) -> Guides:
+def updated_surrogates(
+    surrogates: Surrogates,
+    hyper: Hyperparameters,
+    values: Values,
+    arguments: dict[str, Any],
+    rate: Array,
+) -> Surrogates:
     """A running average of the expansions at the chain's draws."""
-    weights, log_sds = guides
-    if arguments["likelihood"] == "logistic":
+    weights, log_sds = surrogates
+    if not likelihood_named(arguments["likelihood"]).is_conjugate:
         weights = row_sites(arguments, values["weights"])
     if log_sds is not None and "log_sds" in values:
-        sites, at = over_noise(guides.weights, hyper.noise), values["log_sds"]
+        sites, at = over_noise(surrogates.weights, hyper.noise), values["log_sds"]
         given = jax.vmap(given_scale, (0, 0, None))(sites, at, hyper.weight_factor)
         # Far below the top, the slope and curvature are so large that no average would forget them.
         fisher = jnp.diagonal(given.fisher, axis1=1, axis2=2)
@@ -78,8 +85,8 @@ def better_guides(
         log_sds = jax.vmap(expansion)(tamed, at)
     return jax.tree.map(
         lambda old, new: jnp.where(jnp.isfinite(new).all(), old + rate * (new - old), old),
-        guides,
-        Guides(weights, log_sds),
+        surrogates,
+        Surrogates(weights, log_sds),
     )
 
 
@@ -88,7 +95,7 @@ def _log_diagonal(factors: Array) -> Array:
 
 
 def edges_of(model: Model, values: Values, num_tasks: int) -> Edges:
-    return model._known_edges(num_tasks) or from_merges(values["tree"])
+    return known_edges(model, num_tasks) or from_merges(values["tree"])
 
 
 def _on_tree(diffusion: Diffusion, edges: Edges, free: Values) -> tuple[Values, Array, Array]:
@@ -110,20 +117,20 @@ def _on_tree(diffusion: Diffusion, edges: Edges, free: Values) -> tuple[Values, 
 
 
 def gaussian_sites(
-    model: Model, hyper: Hyperparameters, guides: Guides, free: Values, discrete: Values
+    model: Model, hyper: Hyperparameters, surrogates: Surrogates, free: Values, discrete: Values
 ) -> tuple[Values, Array]:
     """The story's standard normal sites, from the sampler's noise, and the log Jacobian."""
-    sites = over_noise(guides.weights, hyper.noise)
+    sites = over_noise(surrogates.weights, hyper.noise)
     diffusion = Diffusion(sites, hyper.step_factor, hyper.root_factor)
-    if isinstance(model, StickBreaking):
+    if traits_of(model).has_atoms:
         noise = jnp.vstack([free["root"], free["steps"]])
         unknowns, log_jacobian = draw_unknowns(diffusion, discrete["assignments"], noise)
         return {"root": unknowns[0], "steps": unknowns[1:]}, log_jacobian
 
     edges = edges_of(model, discrete, len(sites.shift))
-    if guides.log_sds is None:
+    if surrogates.log_sds is None:
         return _on_tree(diffusion, edges, free)[:2]
-    diffusion = diffusion._replace(sites=about(guides.log_sds, hyper.levels))
+    diffusion = diffusion._replace(sites=about(surrogates.log_sds, hyper.levels))
     values, log_jacobian, leaves = _on_tree(diffusion, edges, free)
     factors = hyper.levels * jnp.exp(leaves)[:, :, None] * hyper.weight_factor
     given, _ = jax.vmap(condition)(sites, factors)
@@ -135,10 +142,10 @@ def new_task(model: Model, hyper: Hyperparameters, values: Values, key: Array) -
     """A draw of the weights of one more task. In a tree it hangs from the root, as far as the
     others do."""
     count, size = values["weights"].shape
-    if isinstance(model, StickBreaking):
+    if traits_of(model).has_atoms:
         shared = {name: values[name] for name in ("root", "steps", "sticks")}
         with handlers.block(), handlers.seed(rng_seed=key), handlers.substitute(data=shared):
-            return model._weights(hyper, 1, len(values["steps"]))[0]
+            return one_tasks_weights(model, hyper, len(values["steps"]))
     edges, noise = edges_of(model, values, count), jax.random.normal(key, (2, size))
     depth = descend(edges, jnp.zeros(1), jnp.asarray(edges.lengths)[:, None])[:count].mean()
     root = hyper.root_factor @ values.get("root", jnp.zeros(size))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from taskgrove.models._trees.edges import from_merges
+from taskgrove.models._trees import from_merges
 
 UNIFORMS = 6  # for one proposal
 _TREE_MOVES = 4  # for each task, between two steps of NUTS
@@ -52,10 +52,12 @@ def _regraft(merges: Merges, uniforms: Array) -> tuple[Merges, Int[Array, " N"],
     height = heights[pruned] + (heights[joint] - heights[pruned]) * jnp.exp(step)
     there, slides = lineages(height), uniforms[2] < 0.3
     anywhere = jnp.argmax(there.cumsum() > _pick(uniforms[3], there.sum()))
-    target = jnp.where(slides, sibling, anywhere)
+    density = jnp.where(slides, sibling, anywhere)
     log_factor = step + jnp.where(slides, 0, jnp.log(there.sum() / lineages(heights[joint]).sum()))
 
-    parents = jnp.where(nodes == joint, parents[target], jnp.where(nodes == target, joint, parents))
+    parents = jnp.where(
+        nodes == joint, parents[density], jnp.where(nodes == density, joint, parents)
+    )
     heights = jnp.where(nodes == joint, height, heights[:-1])
     order = jnp.concatenate([nodes[:leaves], leaves + jnp.argsort(heights[leaves:])])
     # Sorting by their parents' heights puts the children in pairs, merge by merge.
@@ -63,17 +65,17 @@ def _regraft(merges: Merges, uniforms: Array) -> tuple[Merges, Int[Array, " N"],
     proposal = jnp.column_stack([children, heights[order[leaves:]]]).astype(merges.dtype)
 
     # Rounding can tie two heights, and then a child might not come before its parent.
-    valid = there[target] & (jnp.diff(proposal[:, 2], prepend=0) > 0).all()
+    valid = there[density] & (jnp.diff(proposal[:, 2], prepend=0) > 0).all()
     return jnp.where(valid, proposal, merges), order, jnp.where(valid, log_factor, -jnp.inf)
 
 
 def _move_tree(
-    free: dict[str, Array], merges: Merges, uniforms: Array, guided: bool
+    free: dict[str, Array], merges: Merges, uniforms: Array, reparameterised: bool
 ) -> tuple[Merges, Array]:
     """Regraft, or now and then stretch all the heights by one number. Edits `free`."""
     grafted, order, log_factor = _regraft(merges, uniforms)
     stretches, step = uniforms[4] < 0.15, _step(uniforms[1]) / 2
-    if guided:
+    if reparameterised:
         # Each node keeps its noise. The rows fix scale² × height, so a stretch moves both.
         noise = jnp.vstack([free["steps"], free["root"]])
         noise = jnp.where(stretches, noise, noise[order])
@@ -118,11 +120,13 @@ def move_count(position: Position, name: str) -> int:
     return min(value.size * len(position.free["steps"]), _MOST_MOVES)
 
 
-def propose(position: Position, name: str, uniforms: Array, guided: bool) -> tuple[Position, Array]:
-    """A move of one site. `guided` says whether the coordinates are those of `_geometry`."""
+def propose(
+    position: Position, name: str, uniforms: Array, reparameterised: bool
+) -> tuple[Position, Array]:
+    """A move of one site. If `reparameterised`, the coordinates are those of `geometry`."""
     free, value, log_factor = dict(position.free), position.discrete[name], jnp.zeros(())
     if _is_tree(value):
-        value, log_factor = _move_tree(free, value, uniforms, guided)
+        value, log_factor = _move_tree(free, value, uniforms, reparameterised)
     else:
         value = _move_assignments(free, value, uniforms)
     return Position(free, {**position.discrete, name: value}), log_factor

@@ -1,5 +1,6 @@
 """`kernel`: the sampler of `nuts`, for NumPyro's own `MCMC`."""
 
+from dataclasses import fields
 from typing import Any
 
 import jax
@@ -8,15 +9,13 @@ from jaxtyping import Array
 from numpyro.infer.mcmc import MCMCKernel
 from numpyro.util import is_prng_key
 
-from taskgrove._core.errors import InputError
-from taskgrove.datasets._encoding.scaling import Problem
-from taskgrove.inference._base.binding import tree_and_inputs, with_fields
-from taskgrove.inference._base.methods import NUTS
-from taskgrove.inference._mcmc.density import Target
+from taskgrove._core import InputError
+from taskgrove.datasets._encoding import Design
+from taskgrove.inference._base import NUTS, check_pairing, with_fields
+from taskgrove.inference._mcmc.density import LogDensity
 from taskgrove.inference._mcmc.transition import State, Tuning, first_state, next_state
-from taskgrove.inference._routines import check_pairing
-from taskgrove.models._zoo.diffusing import Bound, Diffusing
-from taskgrove.models._zoo.names import Story, model_named
+from taskgrove.inference._tree_search import tree_and_inputs
+from taskgrove.models._zoo import Bound, Model, Story, as_story, reads_inputs, traits_of
 
 
 class _Kernel(MCMCKernel):
@@ -27,15 +26,15 @@ class _Kernel(MCMCKernel):
         self.model, self._settings = model, settings
         self._sample_fn: Any = None  # NumPyro reads this to tell whether `init` has run
 
-    def _target(self, args: tuple, kwargs: dict[str, Any]) -> Target:
+    def _density(self, args: tuple, kwargs: dict[str, Any]) -> LogDensity:
         arguments = dict(zip(("X", "task", "y"), args, strict=False)) | kwargs
         model = self.model
-        if isinstance(model, Diffusing) and model.inputs:
-            problem = Problem._make(arguments.get(name) for name in Problem._fields)
+        if isinstance(model, Model) and traits_of(model).has_tree and reads_inputs(model):
+            design = Design(**{each.name: arguments.get(each.name) for each in fields(Design)})  # type: ignore[arg-type]
             with jax.ensure_compile_time_eval():
-                found = jax.tree.map(np.array, Bound(*tree_and_inputs(model, problem)))
+                found = jax.tree.map(np.array, Bound(*tree_and_inputs(model, design)))
             model = with_fields(model, _bound=found)
-        return Target(model, arguments)
+        return LogDensity(model, arguments)
 
     def init(
         self,
@@ -50,18 +49,18 @@ class _Kernel(MCMCKernel):
         self._tuning = Tuning(
             num_warmup, self._settings.target_accept, self._settings.max_tree_depth
         )
-        self._sample_fn, target = self.sample, self._target(model_args, model_kwargs)
+        self._sample_fn, density = self.sample, self._density(model_args, model_kwargs)
 
         def start(key: Array) -> State:
-            return first_state(target, self._tuning, key)
+            return first_state(density, self._tuning, key)
 
         return jax.jit(start if is_prng_key(rng_key) else jax.vmap(start))(rng_key)
 
     def sample(self, state: State, model_args: tuple, model_kwargs: dict[str, Any]) -> State:
-        target = self._target(model_args, model_kwargs)
+        density = self._density(model_args, model_kwargs)
 
         def step(now: State) -> State:
-            return next_state(target, self._tuning, now)
+            return next_state(density, self._tuning, now)
 
         return (jax.vmap(step) if state.i.ndim else step)(state)
 
@@ -72,7 +71,7 @@ def kernel(model: str | Story, *, target_accept: float = 0.9, max_tree_depth: in
     Run it as `MCMC(kernel(model), ...).run(key, **taskgrove.prepare(data))`. It computes in the
     precision that JAX is set to. With `y=None` it samples the prior.
     """
-    story = model_named(model) if isinstance(model, str) else model
+    story = as_story(model)
     settings = NUTS(target_accept=target_accept, max_tree_depth=max_tree_depth)
     check_pairing(story, settings)
     return _Kernel(story, settings)

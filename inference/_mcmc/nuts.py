@@ -8,23 +8,28 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from taskgrove.inference._base.binding import bound, tree_and_inputs
-from taskgrove.inference._base.job import Job, check_memory, require_finite
-from taskgrove.inference._base.joints import Chains
-from taskgrove.inference._base.methods import NUTS
-from taskgrove.inference._base.posterior import Posterior
-from taskgrove.inference._mcmc.chains import flat, posterior_of
-from taskgrove.inference._mcmc.density import Target
+from taskgrove.inference._base import (
+    NUTS,
+    Chains,
+    Job,
+    Posterior,
+    bound,
+    check_memory,
+    flat,
+    require_finite,
+)
+from taskgrove.inference._mcmc.chains import posterior_of
+from taskgrove.inference._mcmc.density import LogDensity
 from taskgrove.inference._mcmc.own_models import check_own_model, noise_draws
 from taskgrove.inference._mcmc.transition import State, Tuning, first_state, next_state
-from taskgrove.inference._runtime.compiling import compiled, compiled_once
-from taskgrove.models._trees.edges import stacked
-from taskgrove.models._zoo.base import Model
-from taskgrove.models._zoo.names import Story, zoo_name
+from taskgrove.inference._runtime import compiled, compiled_once
+from taskgrove.inference._tree_search import tree_and_inputs
+from taskgrove.models._trees import stacked
+from taskgrove.models._zoo import Model, Story, zoo_name
 
 _BRIEF = 100  # steps of warm-up. So short a run is not worth the compiler's best.
 _NEW_TASK = "the weights of a new task"  # travels among the sites
-_STRIDE = 25  # steps between looks at the progress, and at Ctrl-C
+_STEPS_A_CALL = 25  # steps between looks at the progress, and at Ctrl-C
 # A story's standard normal and exponential sites, which say nothing that the others do not.
 AUXILIARY = (
     "root",
@@ -40,22 +45,22 @@ AUXILIARY = (
 )
 
 
-def _target(model: Story, rows: tuple, shape: tuple[int, str]) -> Target:
-    names = ("X", "task", "y", "num_tasks", "likelihood")
-    return Target(model, dict(zip(names, (*rows, *shape), strict=True)))
+def _density(model: Story, rows: dict, shape: tuple[int, str]) -> LogDensity:
+    num_tasks, likelihood = shape
+    return LogDensity(model, rows | {"num_tasks": num_tasks, "likelihood": likelihood})
 
 
-def _begin(model: Story, rows: tuple, key: Any, shape: tuple[int, str], tuning: Tuning) -> State:
-    return first_state(_target(model, rows, shape), tuning, key)
+def _begin(model: Story, rows: dict, key: Any, shape: tuple[int, str], tuning: Tuning) -> State:
+    return first_state(_density(model, rows, shape), tuning, key)
 
 
 def _advance(
-    model: Story, rows: tuple, state: State, shape: tuple[int, str], tuning: Tuning
+    model: Story, rows: dict, state: State, shape: tuple[int, str], tuning: Tuning
 ) -> tuple[State, Chains]:
-    target, dropped = _target(model, rows, shape), AUXILIARY if zoo_name(model) else ()
+    density, dropped = _density(model, rows, shape), AUXILIARY if zoo_name(model) else ()
 
     def step(before: State, _: None) -> tuple[State, Chains]:
-        now = next_state(target, tuning, before)
+        now = next_state(density, tuning, before)
         values: dict[str, Any] = {
             name: value for name, value in now.z.items() if name not in dropped
         }
@@ -71,22 +76,27 @@ def _advance(
             values[_NEW_TASK] = now.new_task
         return now, Chains(values, stats)
 
-    return jax.lax.scan(step, state, length=_STRIDE)
+    return jax.lax.scan(step, state, length=_STEPS_A_CALL)
 
 
 def _steps(model: Story, tuning: Tuning, job: Job) -> list[Callable]:
     """`_begin` and `_advance`, as functions of their key or state alone."""
-    X, task, y, *shape = job.problem
-    rows = jax.device_put((X.copy(), task.copy(), y.copy()))
-    settings: dict[str, Any] = {"shape": tuple(shape), "tuning": tuning}
-    plans = (_begin, True), (_advance, tuning.warmup <= _BRIEF and X.size < 2000)
+    rows = job.design.arguments()
+    shape = rows.pop("num_tasks"), rows.pop("likelihood")
+    settings: dict[str, Any] = {"shape": shape, "tuning": tuning}
+    is_long = tuning.warmup > _BRIEF or job.design.X.size >= 2000
+    optimised = {_begin: False, _advance: is_long}
     if zoo_name(model):
+        rows = jax.device_put(rows)
         return [
-            partial(compiled_once(f, *settings, hasty=h), model, rows, **settings) for f, h in plans
+            partial(compiled_once(step, *settings, optimised=wanted), model, rows, **settings)
+            for step, wanted in optimised.items()
         ]
     # A user's model may read anything, so it is compiled anew, and sees the rows' real values.
-    rows = X.copy(), task.copy(), y.copy()
-    return [compiled(partial(f, model, rows, **settings), hasty=h) for f, h in plans]
+    return [
+        compiled(partial(step, model, rows, **settings), optimised=wanted)
+        for step, wanted in optimised.items()
+    ]
 
 
 def _sample(model: Story, method: NUTS, job: Job) -> Chains:
@@ -98,7 +108,7 @@ def _sample(model: Story, method: NUTS, job: Job) -> Chains:
     check_memory(24.0 * kept, "Use fewer draws, tasks or features, or the method 'em'.")
 
     total, parts = method.warmup + method.draws, []
-    for done in range(0, total, _STRIDE):
+    for done in range(0, total, _STEPS_A_CALL):
         job.progress("Warming up" if done < method.warmup else "Sampling", done, total)
         # One chain at a time: in two threads, chains with large batches of matrices can hang.
         states, draws = zip(*(jax.block_until_ready(advance(s)) for s in states), strict=True)
@@ -108,7 +118,7 @@ def _sample(model: Story, method: NUTS, job: Job) -> Chains:
 
 
 def _zoo_noise(chains: Chains, job: Job) -> Float[np.ndarray, "S K+1"]:
-    values, count = jax.tree.map(flat, chains.values), job.problem.num_tasks
+    values, count = jax.tree.map(flat, chains.values), job.design.num_tasks
     shared = values.get("noise", np.zeros(len(values["weights"])))
     if "task_noise" not in values:
         return np.tile(shared[:, None], count + 1)

@@ -10,8 +10,8 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 from numpyro.infer import hmc_util
 
-from taskgrove.inference._mcmc.density import Evaluation, Target
-from taskgrove.inference._mcmc.geometry import Guides, Values, better_guides, new_task
+from taskgrove.inference._mcmc.density import Evaluation, LogDensity
+from taskgrove.inference._mcmc.geometry import Surrogates, Values, new_task, updated_surrogates
 from taskgrove.inference._mcmc.moves import UNIFORMS, Position, move_count, propose
 
 
@@ -36,7 +36,7 @@ class State(NamedTuple):
     potential_energy: Array  # minus the model's log density at z
     new_task: Array | None
     position: Position
-    guides: Guides | None
+    surrogates: Surrogates | None
     adapt_state: hmc_util.HMCAdaptState
     rng_key: Array
 
@@ -45,13 +45,13 @@ def _zeros(shapes: Any) -> Any:
     return jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), shapes)
 
 
-def first_state(target: Target, tuning: Tuning, key: Array) -> State:
+def first_state(density: LogDensity, tuning: Tuning, key: Array) -> State:
     keys = jax.random.split(key, 3)
-    position, guides = target.start(keys[0])
+    position, surrogates = density.start(keys[0])
     flat, _ = ravel_pytree(position.free)
     # The rows pin the noise far more tightly than anything else, which at equal masses would
     # shorten every step until the first adaptation.
-    rows = len(target.arguments["X"]) * (target.arguments.get("y") is not None)
+    rows = len(density.arguments["X"]) * (density.arguments.get("y") is not None)
     variances, _ = ravel_pytree(
         {
             k: jnp.full_like(v, 1 / (1 + rows / 20 * (k == "noise")))
@@ -60,11 +60,11 @@ def first_state(target: Target, tuning: Tuning, key: Array) -> State:
     )
     adapt = tuning.adapter()[0]((flat,), keys[1], jnp.asarray(0.1, flat.dtype), variances)
     # Only the shapes of z are needed before the first step.
-    z = _zeros(jax.eval_shape(target.evaluate, position, guides).values)
-    new = None if guides is None else jnp.zeros_like(z["weights"][0])
+    z = _zeros(jax.eval_shape(density.evaluate, position, surrogates).values)
+    new = None if surrogates is None else jnp.zeros_like(z["weights"][0])
     zero, count = jnp.zeros((), flat.dtype), jnp.zeros((), int)
     state = State(
-        count, z, count > 0, count, zero, zero, zero, new, position, guides, adapt, keys[2]
+        count, z, count > 0, count, zero, zero, zero, new, position, surrogates, adapt, keys[2]
     )
     return _firmly_typed(state)
 
@@ -100,12 +100,14 @@ def _trajectory(
     return jax.lax.fori_loop(0, 2, again, first)
 
 
-def _nuts(target: Target, tuning: Tuning, state: State, key: Array) -> State:
+def _nuts(density: LogDensity, tuning: Tuning, state: State, key: Array) -> State:
     (flat, unravel), adapt = ravel_pytree(state.position.free), state.adapt_state
 
     @jax.jit
     def potential(x: Array) -> Array:
-        return -target.evaluate(state.position._replace(free=unravel(x)), state.guides).log_density
+        return -density.evaluate(
+            state.position._replace(free=unravel(x)), state.surrogates
+        ).log_density
 
     path = _trajectory(potential, flat, adapt, tuning.max_tree_depth, key)
     accept = path.sum_accept_probs / path.num_proposals
@@ -128,22 +130,22 @@ def _choose(taken: Array, new: Any, old: Any) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(taken, a, b), new, old)
 
 
-def _metropolis(target: Target, state: State, key: Array) -> tuple[Position, Evaluation]:
+def _metropolis(density: LogDensity, state: State, key: Array) -> tuple[Position, Evaluation]:
     """Move the discrete sites, and evaluate the model where they end."""
-    position, guides, evaluate = state.position, state.guides, jax.jit(target.evaluate)
+    position, surrogates, evaluate = state.position, state.surrogates, jax.jit(density.evaluate)
     if not position.discrete:
-        return position, evaluate(position, guides)
+        return position, evaluate(position, surrogates)
 
     def move(name: str, now: Any, row: tuple[Array, Array]) -> tuple[Any, None]:
         turn, uniforms = row
-        proposal, log_factor = propose(now[0], name, uniforms, guides is not None)
+        proposal, log_factor = propose(now[0], name, uniforms, surrogates is not None)
         # The first turn only evaluates, which saves compiling the model once more.
         proposal = _choose(turn == 0, now[0], proposal)
-        there = evaluate(proposal, guides)
+        there = evaluate(proposal, surrogates)
         gain = there.log_density - now[1].log_density + log_factor
         return _choose((turn == 0) | (jnp.log(uniforms[-1]) < gain), (proposal, there), now), None
 
-    now = position, _zeros(jax.eval_shape(evaluate, position, guides))
+    now = position, _zeros(jax.eval_shape(evaluate, position, surrogates))
     for number, name in enumerate(position.discrete):
         turns = jnp.arange(move_count(position, name) + 1)
         uniforms = jax.random.uniform(jax.random.fold_in(key, number), (len(turns), UNIFORMS))
@@ -151,17 +153,19 @@ def _metropolis(target: Target, state: State, key: Array) -> tuple[Position, Eva
     return now
 
 
-def next_state(target: Target, tuning: Tuning, state: State) -> State:
+def next_state(density: LogDensity, tuning: Tuning, state: State) -> State:
     keys = jax.random.split(state.rng_key, 4)
     if sum(value.size for value in state.position.free.values()):
-        state = _nuts(target, tuning, state, keys[0])
-    position, found = _metropolis(target, state, keys[1])
-    guides, new = state.guides, None
-    if guides is not None and found.hyper is not None:
-        new = new_task(target.model, found.hyper, found.values, keys[2])
+        state = _nuts(density, tuning, state, keys[0])
+    position, found = _metropolis(density, state, keys[1])
+    surrogates, new = state.surrogates, None
+    if surrogates is not None and found.hyper is not None:
+        new = new_task(density.model, found.hyper, found.values, keys[2])
         # They stop changing halfway through the warm-up, so that the step size can settle.
         rate = jnp.maximum(2 / (state.i + 4), 0.02).astype(new.dtype)
-        improved = partial(better_guides, guides, found.hyper, found.values, target.arguments, rate)
-        guides = jax.lax.cond(state.i < tuning.warmup // 2, improved, lambda: state.guides)
+        improved = partial(
+            updated_surrogates, surrogates, found.hyper, found.values, density.arguments, rate
+        )
+        surrogates = jax.lax.cond(state.i < tuning.warmup // 2, improved, lambda: state.surrogates)
     state = state._replace(i=state.i + 1, z=found.values, potential_energy=-found.lp, new_task=new)
-    return _firmly_typed(state._replace(position=position, guides=guides, rng_key=keys[3]))
+    return _firmly_typed(state._replace(position=position, surrogates=surrogates, rng_key=keys[3]))

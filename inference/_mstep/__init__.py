@@ -1,1 +1,16 @@
 """The M-step: the mode of the hyperparameters, under the model's own priors."""
+
+from taskgrove.inference._mstep.evidence import TreeEvidence, value_of
+from taskgrove.inference._mstep.objective import log_prior, nearest_allowed
+from taskgrove.inference._mstep.scalars import quantiles, with_placeholders
+from taskgrove.inference._mstep.search import Search
+
+__all__ = [
+    "Search",
+    "TreeEvidence",
+    "log_prior",
+    "nearest_allowed",
+    "quantiles",
+    "value_of",
+    "with_placeholders",
+]

@@ -1,7 +1,7 @@
 """The prior's part of EM's objective, log evidence + log prior, from the model's own story.
 
 It is compiled apart from the evidence, and so serves any number of rows and tasks. The priors on
-single numbers are added outside, from `_scalars`, so here their values are given.
+single numbers are added outside, from `scalars`, so here their values are given.
 """
 
 from collections.abc import Callable
@@ -14,18 +14,18 @@ from jaxtyping import Array, Float
 from numpyro import handlers
 from numpyro.distributions import biject_to, constraints
 
-from taskgrove._core.arrays import EitherArray
-from taskgrove.inference._runtime.packing import Packed, packed
-from taskgrove.models._likelihoods.observing import LEAST_NOISE
-from taskgrove.models._priors.matrices import MarginallyUniform
-from taskgrove.models._zoo.base import Hyperparameters, Model
+from taskgrove._core import EitherArray
+from taskgrove.inference._runtime import Packed, packed
+from taskgrove.models._likelihoods import LEAST_NOISE
+from taskgrove.models._priors import MarginallyUniform
+from taskgrove.models._zoo import Hyperparameters, Model, hyperparameters_of
 
 GRID = (-30, 30, 1201)  # of a single number, on its free scale
 
 Free = dict[str, Any]  # each array on an unbounded scale, and each single number as it is
 
 
-class Shape(NamedTuple):
+class StoryShape(NamedTuple):
     """What the hyperparameters' shapes depend on."""
 
     size: int
@@ -42,7 +42,7 @@ class Point(NamedTuple):
 
 
 def _run(
-    model: Model, shape: Shape, choose: Callable[[str, Any], Array]
+    model: Model, shape: StoryShape, choose: Callable[[str, Any], Array]
 ) -> tuple[Hyperparameters, dict[str, Any]]:
     """Run the model's hyperparameter lines, with `choose(name, prior)` in place of each draw."""
 
@@ -50,7 +50,7 @@ def _run(
         return choose(site["name"], site["fn"]) if site["type"] == "sample" else None
 
     with handlers.trace() as sites, handlers.substitute(substitute_fn=substitute):
-        return model._hyperparameters(*shape), sites
+        return hyperparameters_of(model, *shape), sites
 
 
 def log_prior(prior: Any, free: Array) -> tuple[Array, Array]:
@@ -75,7 +75,7 @@ def nearest_allowed(prior: Any, wanted: Any) -> Array:
 
 
 @partial(jax.jit, static_argnames="shape")
-def reaches(model: Model, shape: Shape) -> Free:
+def free_bounds(model: Model, shape: StoryShape) -> Free:
     """Each hyperparameter in its free shape, filled with how far from 0 it may go."""
     found = {}
 
@@ -91,7 +91,7 @@ def reaches(model: Model, shape: Shape) -> Free:
 
 
 @partial(jax.jit, static_argnames="shape")  # so that the story is traced once for both its uses
-def _point(free: Free, model: Model, shape: Shape) -> Point:
+def _point(free: Free, model: Model, shape: StoryShape) -> Point:
     terms = []
 
     def choose(name: str, prior: Any) -> Array:
@@ -103,7 +103,7 @@ def _point(free: Free, model: Model, shape: Shape) -> Point:
 
     hyper, trace = _run(model, shape, choose)
     values = {name: site["value"] for name, site in trace.items()}
-    if hyper.noise is not None and not hyper.noise.ndim:
+    if "noise" in values and not hyper.noise.ndim:
         # At the bound itself, `maximum` would halve the gradient.
         floored = jnp.maximum(hyper.noise, LEAST_NOISE)
         values["noise"] = hyper.noise + jax.lax.stop_gradient(floored - hyper.noise)
@@ -111,17 +111,17 @@ def _point(free: Free, model: Model, shape: Shape) -> Point:
     return Point(hyper, values, sum(terms, jnp.zeros(())))
 
 
-def point(free: Packed[Free], model: Packed[Model], shape: Shape) -> Packed[Point]:
-    return packed(_point(free.opened(), model.opened(), shape))
+def packed_point(free: Packed[Free], model: Packed[Model], shape: StoryShape) -> Packed[Point]:
+    return packed(_point(free.unpacked(), model.unpacked(), shape))
 
 
-def slopes(
-    free: Packed[Free], model: Packed[Model], outer: Packed[Hyperparameters], shape: Shape
+def objective_gradient(
+    free: Packed[Free], model: Packed[Model], outer: Packed[Hyperparameters], shape: StoryShape
 ) -> Array:
     """The objective's gradient in `free`, given that of the log evidence in the hyperparameters."""
 
     def linearised(vector: Array) -> Array:
-        at = _point(free.holding(vector).opened(), model.opened(), shape)
+        at = _point(free.holding(vector).unpacked(), model.unpacked(), shape)
         return packed(at.hyper).vector @ outer.vector + at.log_prior
 
     return jax.grad(linearised)(free.vector)

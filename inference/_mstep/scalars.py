@@ -12,18 +12,18 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import biject_to
 
-from taskgrove.inference._base.binding import M, priors_only, with_fields
+from taskgrove.inference._base import priors_only, with_fields
 from taskgrove.inference._mstep.objective import GRID, log_prior, nearest_allowed
-from taskgrove.inference._runtime.packing import Packed
-from taskgrove.models._likelihoods.observing import LEAST_NOISE
-from taskgrove.models._priors.values import PositivePrior, is_zero
-from taskgrove.models._zoo.base import POSITIVE_FIELDS
+from taskgrove.inference._runtime import Packed
+from taskgrove.models._likelihoods import LEAST_NOISE
+from taskgrove.models._priors import PositivePrior, fields_with_leaf
+from taskgrove.models._zoo import Model
 
 
-def opened(model: M, size: int) -> tuple[M, dict[str, PositivePrior]]:
+def with_placeholders(model: Model, size: int) -> tuple[Model, dict[str, PositivePrior]]:
     """The model with a stand-in for each such prior, and the real ones by site name."""
     model, stand_in = priors_only(model, size), dist.Exponential(np.ones(()))
-    priors = {k: v for k, v in vars(model).items() if k in POSITIVE_FIELDS and not is_zero(v)}
+    priors = {name: getattr(model, name) for name in fields_with_leaf(model, "scalar")}
     changes: dict[str, Any] = dict.fromkeys(priors, stand_in)
     if (wishart := vars(model).get("covariance")) is not None:
         priors["scale"], changes["covariance"] = wishart.scale, with_fields(wishart, scale=stand_in)
@@ -31,7 +31,7 @@ def opened(model: M, size: int) -> tuple[M, dict[str, PositivePrior]]:
 
 
 @jax.jit
-def survey(prior: dist.Distribution, wanted: float) -> tuple:
+def tabulated(prior: dist.Distribution, wanted: float) -> tuple:
     """On the free scale, where to start and where the least noise lies. Then values on a grid,
     with their log weights."""
     floor = biject_to(prior.support).inv(jnp.asarray(LEAST_NOISE))
@@ -40,20 +40,20 @@ def survey(prior: dist.Distribution, wanted: float) -> tuple:
 
 
 @jax.jit
-def terms(priors: Packed[list[dist.Distribution]], free: jax.Array) -> jax.Array:
+def scalar_terms(priors: Packed[list[dist.Distribution]], free: jax.Array) -> jax.Array:
     """A row for each prior: its value, its term in the objective, and the slopes of those two."""
 
     def row(prior: dist.Distribution, at: jax.Array) -> jax.Array:
         found = jax.jvp(lambda x: log_prior(prior, x), (at,), (jnp.ones(()),))
         return jnp.stack([*found[0], *found[1]])
 
-    return jnp.array(list(map(row, priors.opened(), free))).reshape(-1, 4)
+    return jnp.array(list(map(row, priors.unpacked(), free))).reshape(-1, 4)
 
 
 def quantiles(prior: PositivePrior, levels: np.ndarray) -> np.ndarray:
     """To within the grid, which is 5% of a value."""
     if not isinstance(prior, dist.Distribution):
         return np.full(len(levels), float(prior))
-    *_, values, weights = jax.device_get(survey(prior, 1.0))
+    *_, values, weights = jax.device_get(tabulated(prior, 1.0))
     shares = np.cumsum(np.nan_to_num(np.exp(weights - np.nanmax(weights))))
     return values[np.searchsorted(shares, levels * shares[-1])]

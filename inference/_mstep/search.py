@@ -7,23 +7,31 @@ import jax
 import numpy as np
 import numpyro.distributions as dist
 
-from taskgrove.inference._base.job import Job, require_finite
-from taskgrove.inference._mstep.evidence import Evidence, value_and_slopes, value_of
-from taskgrove.inference._mstep.objective import Free, Point, Shape, point, reaches, slopes
-from taskgrove.inference._mstep.scalars import opened, survey, terms
-from taskgrove.inference._runtime.compiling import compiled_once
-from taskgrove.inference._runtime.optimisers import (
-    Curvature,
-    climb,
-    is_level,
-    laplace_draws,
-    leap,
-    natural_units,
-    stride,
+from taskgrove.inference._base import Job, require_finite
+from taskgrove.inference._mstep.evidence import Evidence, value_and_gradient, value_of
+from taskgrove.inference._mstep.objective import (
+    Free,
+    Point,
+    StoryShape,
+    free_bounds,
+    objective_gradient,
+    packed_point,
 )
-from taskgrove.inference._runtime.packing import Packed, packed
-from taskgrove.models._priors.values import is_zero
-from taskgrove.models._zoo.base import OFFSETS, Hyperparameters, Model
+from taskgrove.inference._mstep.scalars import scalar_terms, tabulated, with_placeholders
+from taskgrove.inference._runtime import (
+    InverseHessian,
+    Packed,
+    aitken_extrapolation,
+    compiled_once,
+    is_stationary,
+    laplace_draws,
+    lbfgs_ascent,
+    packed,
+    preconditioner,
+    quasi_newton_ascent,
+)
+from taskgrove.models._priors import is_zero, specs_of
+from taskgrove.models._zoo import Hyperparameters, Model, active_specs
 
 _T = TypeVar("_T")
 
@@ -31,7 +39,7 @@ FIRST_SCALE = 0.4
 _SITE_TOLERANCE = 1e-3  # in sds of a row's f
 _SWEEPS = 4  # of EP, in a round
 _MOST_STALLS = 3
-_PATIENCE = 5  # rounds between two leaps
+_PATIENCE = 5  # rounds between two extrapolations
 
 
 class Expectation(Protocol):
@@ -58,17 +66,24 @@ def _remembering(
     return remembered
 
 
+def _check_all_are_sites(model: Model, absent: set[str], job: Job) -> None:
+    """A prior that the story draws only after its hyperparameters would never be learned."""
+    for name in absent & active_specs(model, job.likelihood).keys():
+        raise NotImplementedError(f"{name} is not among the hyperparameters, so has no gradient.")
+
+
 class Search:
     """The position is one vector of all the free hyperparameters. Where the evidence is `steady`,
     one round learns the curvature for the next. Monte Carlo evidence is not."""
 
     def __init__(self, model: Model, job: Job, *, steady: bool = True) -> None:
-        story, priors = opened(model, job.size)
+        story, priors = with_placeholders(model, job.size)
         self._model, self._job = jax.device_put(packed(story)), job
         # With one noise for all, tables of any number of tasks can share compiled code.
-        tasks = 0 if is_zero(model.noise_spread) else job.problem.num_tasks
-        self._shape = Shape(job.size, tasks, job.problem.likelihood)
-        upper = dict(jax.device_get(reaches(story, self._shape)))
+        tasks = 0 if is_zero(model.noise_spread) else job.design.num_tasks
+        self._shape = StoryShape(job.size, tasks, job.design.likelihood)
+        upper = dict(jax.device_get(free_bounds(story, self._shape)))
+        _check_all_are_sites(model, priors.keys() - upper.keys(), job)
         scalars = {name: priors[name] for name in upper if name in priors}
         fixed = {k: v for k, v in scalars.items() if not isinstance(v, dist.Distribution)}
         drawn = {name: prior for name, prior in scalars.items() if name not in fixed}
@@ -77,10 +92,11 @@ class Search:
         lower = {name: -reach for name, reach in upper.items() if name not in fixed}
         start = {name: np.zeros_like(value) for name, value in lower.items()}
         for name, prior in drawn.items():
-            first, floor, *_ = survey(prior, float(job.start.get(name, FIRST_SCALE)))
+            first, floor, *_ = tabulated(prior, float(job.start.get(name, FIRST_SCALE)))
             lower[name] = floor if name == "noise" else lower[name]
             start[name] = np.maximum(first, lower[name])
-        for name in set(OFFSETS.values()) & start.keys() & job.start.keys():
+        offsets = {spec.offsets for spec in specs_of(model).values() if spec.offsets}
+        for name in offsets & start.keys() & job.start.keys():
             if start[name].shape == job.start[name].shape:  # a new tree may bring new tasks
                 start[name] = job.start[name]
 
@@ -90,27 +106,27 @@ class Search:
             packed({**jax.tree.map(np.ones_like, start), **dict.fromkeys(fixed, 0)}).vector > 0
         )
         self._x, self._units = position.vector, np.ones(len(position.vector))
-        self._places = position.holding(np.arange(len(self._x))).opened()
-        self._curvature, self._steady = Curvature(len(self._x)), steady
+        self._places = position.holding(np.arange(len(self._x))).unpacked()
+        self._curvature, self._steady = InverseHessian(len(self._x)), steady
         self._scalars = np.array([self._places[name] for name in drawn], int)
         self._bounds = np.stack(
             [packed({k: each[k] for k in start}).vector for each in (lower, upper)]
         )
         self._latest: dict[Callable, tuple] = {}
-        self._story, self._slopes = (
-            compiled_once(f, "shape", hasty=False) for f in (point, slopes)
+        self._story, self._gradient = (
+            compiled_once(f, "shape", optimised=True) for f in (packed_point, objective_gradient)
         )
 
     @_remembering
     def _at(self, x: np.ndarray) -> tuple[Point, Packed[Free], np.ndarray]:
         """The point, with the whole of its log prior; what the story was given; and the slopes of
         each single number's value and of its term."""
-        found = np.array(terms(self._priors, x[self._scalars]))
+        found = np.array(scalar_terms(self._priors, x[self._scalars]))
         values, vector = x.copy(), self._given.vector.copy()
         values[self._scalars] = found[:, 0]
         vector[self._is_free] = values
         given = self._given.holding(vector)
-        at = self._story(given, self._model, shape=self._shape).opened()
+        at = self._story(given, self._model, shape=self._shape).unpacked()
         return at._replace(log_prior=at.log_prior + found[:, 1].sum()), given, found[:, 2:]
 
     def _spread_term(self, at: Point) -> tuple[float, float]:
@@ -124,11 +140,11 @@ class Search:
         return -np.log1p(information * spread**2).sum() / 2, slope
 
     @_remembering
-    @np.errstate(invalid="ignore", over="ignore")  # the climb backs off from such a point
+    @np.errstate(invalid="ignore", over="ignore")  # the line search backs off from such a point
     def _objective(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         at, given, scalars = self._at(x)
-        value, outer = value_and_slopes(self._evidence, at.hyper)
-        gradient = self._slopes(given, self._model, packed(outer), shape=self._shape)
+        value, outer = value_and_gradient(self._evidence, at.hyper)
+        gradient = self._gradient(given, self._model, packed(outer), shape=self._shape)
         term, slope = self._spread_term(at)
         gradient = np.asarray(gradient)[self._is_free]
         if slope:
@@ -153,20 +169,23 @@ class Search:
         require_finite(before)
         if measure:
             parts = [places.ravel() for places in self._places.values()]
-            self._units = natural_units(self._objective, self._x, parts)
+            self._units = preconditioner(self._objective, self._x, parts)
         found = None
         if self._steady:
-            found = stride(self._objective, self._x, self._bounds, self._units, self._curvature)
+            found = quasi_newton_ascent(
+                self._objective, self._x, self._bounds, self._units, self._curvature
+            )
         if found is None:
-            self._curvature = Curvature(len(self._x))
-            found = climb(self._objective, self._x, before, self._bounds, self._units)
+            self._curvature = InverseHessian(len(self._x))
+            found = lbfgs_ascent(self._objective, self._x, before, self._bounds, self._units)
         self._x, after = found
         return before, after
 
     def run(
         self, expectation: Expectation, most_rounds: int, tolerance: float = 1e-5
     ) -> tuple[np.ndarray, bool]:
-        """Refresh the sites, and climb at fixed sites, until a round gains less than `tolerance`.
+        """Refresh the sites, and maximise at fixed sites, until a round gains under `tolerance`.
+
         Returns the objective's trace, and whether it converged.
 
         At EP's fixed point the gradient at fixed sites is the whole gradient, so the end is a mode.
@@ -183,12 +202,12 @@ class Search:
             before, after = self.improve(expectation.evidence, measure=measure)
             trace += [after] if trace else [before, after]
             if settled and after - before < tolerance:
-                if is_level(self._objective, self._x, self._bounds, self._units):
+                if is_stationary(self._objective, self._x, self._bounds, self._units):
                     return np.array(trace), True
                 if (stalls := stalls + 1) == _MOST_STALLS:
                     break
             path, sweeps = [*path, self._x], _SWEEPS
-            if len(path) > _PATIENCE and (ahead := leap(*path[-3:])) is not None:
+            if len(path) > _PATIENCE and (ahead := aitken_extrapolation(*path[-3:])) is not None:
                 self._x, sweeps = np.clip(ahead, *self._bounds), 8 * _SWEEPS
                 path = [self._x]
         return np.array(trace), False

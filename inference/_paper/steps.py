@@ -10,15 +10,13 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy.linalg import solve_triangular
 
-from taskgrove.inference._gaussian.diffusion import Diffusion, log_evidence, posterior
-from taskgrove.inference._gaussian.messages import Gaussian, Site
-from taskgrove.inference._mstep.evidence import Summary, over_noise
-from taskgrove.inference._sites.laplace import LaplaceSites
-from taskgrove.inference._tree_search.ensemble import binary_star
-from taskgrove.inference._tree_search.greedy import greedy_rate1
-from taskgrove.models._inputs.kernels import Inputs
-from taskgrove.models._priors.matrices import unit_diagonal
-from taskgrove.models._trees.edges import Edges, from_merges
+from taskgrove.inference._base import Summary, over_noise
+from taskgrove.inference._gaussian import Diffusion, Gaussian, Site, log_evidence, posterior
+from taskgrove.inference._sites import LaplaceSites
+from taskgrove.inference._tree_search import binary_star, greedy_rate1
+from taskgrove.models._inputs import Inputs
+from taskgrove.models._priors import unit_diagonal
+from taskgrove.models._trees import Edges, from_merges
 
 _RIDGE = 1e-4  # on a whitened site, which may be singular
 _LEAST_LENGTH = 1e-12
@@ -27,7 +25,7 @@ _LEAST_LOG_SD = -30.0
 
 class Setting(NamedTuple):
     sigma: float
-    noise: float | None
+    noise: float
     df: float  # ν
     diagonal: bool  # of Λ
     correlated: bool  # whether ScaleDiffusion has an R

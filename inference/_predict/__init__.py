@@ -1,1 +1,25 @@
 """Predictions from a posterior, and new targets from any draws."""
+
+from taskgrove.inference._predict.predictive import (
+    predictions,
+    predictive_interval,
+    predictive_mean,
+)
+from taskgrove.inference._predict.replicates import (
+    Draws,
+    linear_predictors,
+    prior_draws,
+    replicate,
+    row_log_likelihoods,
+)
+
+__all__ = [
+    "Draws",
+    "linear_predictors",
+    "predictions",
+    "predictive_interval",
+    "predictive_mean",
+    "prior_draws",
+    "replicate",
+    "row_log_likelihoods",
+]

@@ -11,20 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 from numpyro import handlers
-from scipy.special import expit, log_expit
 
-from taskgrove.datasets._encoding.scaling import Problem
-from taskgrove.inference._base.binding import bound
-from taskgrove.inference._mcmc.nuts import AUXILIARY
-from taskgrove.inference._mcmc.own_models import arguments_of, new_targets, over_draws
-from taskgrove.inference._mstep.scalars import opened, quantiles
-from taskgrove.inference._runtime.compiling import compiled, compiled_once
-from taskgrove.inference._runtime.precision import numerics
-from taskgrove.inference._sites.in_memory import members
-from taskgrove.models import Bickel
-from taskgrove.models._trees.edges import Edges
-from taskgrove.models._zoo.base import POSITIVE_FIELDS, Model
-from taskgrove.models._zoo.names import Story, zoo_name
+from taskgrove.datasets._encoding import Design, rows_by_task
+from taskgrove.inference._base import bound
+from taskgrove.inference._mcmc import AUXILIARY, new_targets, over_draws
+from taskgrove.inference._mstep import quantiles, with_placeholders
+from taskgrove.inference._runtime import compiled, compiled_once, numerics
+from taskgrove.models._likelihoods import likelihood_named
+from taskgrove.models._priors import fields_with_leaf, specs_of
+from taskgrove.models._trees import Edges
+from taskgrove.models._zoo import Model, Story, ridge_of, traits_of, zoo_name
 
 Draws = dict[str, np.ndarray]
 _LARGEST_MATRIX = 60  # draws of larger correlation matrices would dwarf those of the weights
@@ -54,77 +50,70 @@ def _forward(
 def _zoo_prior(
     model: Model, keys: Any, given: Draws, num_tasks: int, size: int, likelihood: str
 ) -> Draws:
-    one_row = Problem(np.zeros((1, size)), np.zeros(1, int), np.zeros(1), num_tasks, likelihood)
-    matrices = ("correlation", "weight_correlation") * (size > _LARGEST_MATRIX)
-    return _forward(model, one_row._asdict(), ("y", *AUXILIARY, *matrices), keys, given)
+    one_row = Design(np.zeros((1, size)), np.zeros(1, int), np.zeros(1), num_tasks, likelihood)
+    matrices = fields_with_leaf(model, "matrix") if size > _LARGEST_MATRIX else []
+    return _forward(model, one_row.arguments(), ("y", *AUXILIARY, *matrices), keys, given)
 
 
 def prior_draws(
     model: Story,
     known: Edges | None,
-    problem: Problem,
+    design: Design,
     count: int,
     rng: np.random.Generator,
     *,
     rough: bool = False,
 ) -> Draws:
-    """Only a user's model reads the problem's rows. `known` is the tree, where it is not latent.
+    """Only a user's model reads the design's rows. `known` is the tree, where it is not latent.
 
     `rough` draws are for a picture. They take each single number from a grid, so that a new family
     of prior does not compile the story anew.
     """
-    size, keys, given = problem.X.shape[1], _keys(count, rng), {}
+    size, keys, given = design.X.shape[1], _keys(count, rng), {}
     with numerics():
         if isinstance(model, Model) and zoo_name(model):
-            story = model._ridge() if isinstance(model, Bickel) else model
+            story = ridge_of(model) if traits_of(model).borrows_rows else model
             if rough:
-                story, priors = opened(story, size)
-                levels = dict(
-                    zip(POSITIVE_FIELDS, rng.random((len(POSITIVE_FIELDS), count)), strict=True)
-                )
+                story, priors = with_placeholders(story, size)
+                levels = {name: rng.random(count) for name in specs_of(story)}
                 given = {name: quantiles(prior, levels[name]) for name, prior in priors.items()}
             forward = compiled_once(_zoo_prior, "num_tasks", "size", "likelihood")
-            shape = problem.num_tasks, size, problem.likelihood
+            shape = design.num_tasks, size, design.likelihood
             draws = forward(bound(story, size, known, None), keys, given, *shape)
         else:
-            draws = compiled(partial(_forward, model, arguments_of(problem), ("y",)))(keys, given)
+            draws = compiled(partial(_forward, model, design.arguments(), ("y",)))(keys, given)
         return jax.tree.map(np.array, draws)
 
 
-def linear_predictors(draws: Draws, problem: Problem) -> Float[np.ndarray, "S N"]:
-    f = np.empty((len(draws["weights"]), len(problem.task)))
-    for task, rows in enumerate(members(problem.task, problem.num_tasks)):
-        f[:, rows] = draws["weights"][:, task] @ problem.X[rows].T
+def linear_predictors(draws: Draws, design: Design) -> Float[np.ndarray, "S N"]:
+    f = np.empty((len(draws["weights"]), len(design.task)))
+    for task, rows in enumerate(rows_by_task(design.task, design.num_tasks)):
+        f[:, rows] = draws["weights"][:, task] @ design.X[rows].T
     return f
 
 
-def _row_noise(draws: Draws, problem: Problem) -> Float[np.ndarray, "S N_or_1"]:
-    return (
-        draws["task_noise"][:, problem.task] if "task_noise" in draws else draws["noise"][:, None]
-    )
+def _row_noise(draws: Draws, design: Design) -> Float[np.ndarray, "S_or_1 N_or_1"]:
+    if "task_noise" in draws:
+        return draws["task_noise"][:, design.task]
+    return draws.get("noise", np.ones(1))[:, None]
 
 
 def replicate(
-    model: Story, draws: Draws, problem: Problem, rng: np.random.Generator
+    model: Story, draws: Draws, design: Design, rng: np.random.Generator
 ) -> Float[np.ndarray, "S N"]:
     """A new y for every row, from each draw."""
     if not zoo_name(model):
         keys = _keys(len(draws["weights"]), rng)
         with numerics():
-            return new_targets(model, draws, problem, keys)
-    f = linear_predictors(draws, problem)
-    if problem.likelihood == "logistic":
-        return rng.random(f.shape) < expit(f)
-    return f + _row_noise(draws, problem) * rng.standard_normal(f.shape)
+            return new_targets(model, draws, design, keys)
+    f = linear_predictors(draws, design)
+    return likelihood_named(design.likelihood).sample(f, _row_noise(draws, design), rng)
 
 
-def log_likelihood(model: Story, draws: Draws, problem: Problem) -> Float[np.ndarray, "S N"]:
+def row_log_likelihoods(model: Story, draws: Draws, design: Design) -> Float[np.ndarray, "S N"]:
     if not zoo_name(model):
-        observed = problem.y.copy()
+        observed = design.y.copy()
         with numerics():
-            return over_draws(model, draws, problem, lambda y: y.log_prob(observed))
-    f = linear_predictors(draws, problem)
-    if problem.likelihood == "logistic":
-        return log_expit((2 * problem.y - 1) * f)
-    noise = _row_noise(draws, problem)
-    return -np.square((problem.y - f) / noise) / 2 - np.log(noise * np.sqrt(2 * np.pi))
+            return over_draws(model, draws, design, lambda y: y.log_prob(observed))
+    f = linear_predictors(draws, design)
+    return likelihood_named(design.likelihood).log_density(design.y, f, _row_noise(draws, design))

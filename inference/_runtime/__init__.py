@@ -1,1 +1,29 @@
 """Precision, compilation and optimisers. Nothing here knows of models."""
+
+from taskgrove.inference._runtime.compiling import compiled, compiled_once
+from taskgrove.inference._runtime.optimisers import (
+    InverseHessian,
+    aitken_extrapolation,
+    is_stationary,
+    laplace_draws,
+    lbfgs_ascent,
+    preconditioner,
+    quasi_newton_ascent,
+)
+from taskgrove.inference._runtime.packing import Packed, packed
+from taskgrove.inference._runtime.precision import numerics
+
+__all__ = [
+    "InverseHessian",
+    "Packed",
+    "aitken_extrapolation",
+    "compiled",
+    "compiled_once",
+    "is_stationary",
+    "laplace_draws",
+    "lbfgs_ascent",
+    "numerics",
+    "packed",
+    "preconditioner",
+    "quasi_newton_ascent",
+]

@@ -11,7 +11,7 @@ import jax
 # On a CPU, the older code generator is quicker at both compiling and running small steps.
 _ALWAYS = {"xla_cpu_use_fusion_emitters": False}
 # This halves both the compiler's time and the program's speed.
-_HASTY = {"xla_backend_optimization_level": 0}
+_UNOPTIMISED = {"xla_backend_optimization_level": 0}
 
 
 @cache
@@ -24,9 +24,11 @@ def _is_known(name: str, value: Any) -> bool:
     return True
 
 
-def compiled(function: Callable, *static: str, hasty: bool = True) -> Callable:
+def compiled(function: Callable, *static: str, optimised: bool = False) -> Callable:
     """`jax.jit`, with these static arguments."""
-    wanted = (_ALWAYS | _HASTY if hasty else _ALWAYS) if jax.default_backend() == "cpu" else {}
+    wanted = (
+        (_ALWAYS if optimised else _ALWAYS | _UNOPTIMISED) if jax.default_backend() == "cpu" else {}
+    )
     options: Any = {name: value for name, value in wanted.items() if _is_known(name, value)}
     return jax.jit(function, static_argnames=static, compiler_options=options or None)
 

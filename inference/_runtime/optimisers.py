@@ -1,4 +1,4 @@
-"""Climbing and probing a smooth function of one vector. Nothing here knows of models."""
+"""Maximising and probing a smooth function of one vector. Nothing here knows of models."""
 
 from collections.abc import Callable, Iterator
 
@@ -8,38 +8,38 @@ from scipy.optimize import Bounds, OptimizeResult, minimize
 
 Function = Callable[[np.ndarray], tuple[float, np.ndarray]]  # the value and the gradient
 
-_STEPS = 40  # of L-BFGS, in one climb
-_REACH = 2.0  # far from the top, an unchecked step can land where nothing is finite
-_NUDGE = 1e-3
+_STEPS = 40  # of L-BFGS, in one ascent
+_LONGEST_STEP = 2.0  # far from the maximum, an unchecked step can land where nothing is finite
+_FINITE_DIFFERENCE = 1e-3
 _MEMORY = 60  # steps
 _LEFT_OVER = 1e-3
 
 
-def _slope_change(function: Function, x: np.ndarray, parts: list) -> list[np.ndarray]:
-    """Minus the gradient's rate of change, as each part of x is nudged in turn."""
+def _hessian_products(function: Function, x: np.ndarray, parts: list) -> list[np.ndarray]:
+    """Minus the gradient's rate of change, as each part of x is shifted in turn."""
     _, gradient = function(x)
     changes = []
     for part in parts:
-        nudged = x.copy()
-        nudged[part] += _NUDGE
-        changes.append((gradient - function(nudged)[1]) / _NUDGE)
+        shifted = x.copy()
+        shifted[part] += _FINITE_DIFFERENCE
+        changes.append((gradient - function(shifted)[1]) / _FINITE_DIFFERENCE)
     return changes
 
 
-def natural_units(function: Function, x: np.ndarray, parts: list[np.ndarray]) -> np.ndarray:
+def preconditioner(function: Function, x: np.ndarray, parts: list[np.ndarray]) -> np.ndarray:
     """One over the root of each part's curvature. L-BFGS is slow to learn a wide range of them."""
     units = np.ones(len(x))
-    for part, change in zip(parts, _slope_change(function, x, parts), strict=True):
+    for part, change in zip(parts, _hessian_products(function, x, parts), strict=True):
         units[part] = 1 / np.sqrt(np.fmax(np.abs(change[part].mean()), 1))
     return units
 
 
-def _reach(x: np.ndarray, bounds: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """The least and the greatest step of one climb, in `units`. `bounds` has two rows."""
-    return np.clip(bounds - x, -_REACH, _REACH) / units
+def _step_bounds(x: np.ndarray, bounds: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """The least and the greatest step of one ascent, in `units`. `bounds` has two rows."""
+    return np.clip(bounds - x, -_LONGEST_STEP, _LONGEST_STEP) / units
 
 
-def climb(
+def lbfgs_ascent(
     function: Function, x: np.ndarray, value: float, bounds: np.ndarray, units: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Some steps of L-BFGS from x, where the function has `value`, to a point that is no worse."""
@@ -59,16 +59,16 @@ def climb(
             np.zeros_like(x),
             jac=True,
             method="L-BFGS-B",
-            bounds=Bounds(*_reach(x, bounds, units)),
+            bounds=Bounds(*_step_bounds(x, bounds, units)),
             options={"maxiter": _STEPS, "ftol": 1e-8, "gtol": 1e-5, "maxcor": 20},
         )
     return best.x, best.fun
 
 
-class Curvature:
+class InverseHessian:
     """What the latest steps have shown of the curvature, as L-BFGS keeps it.
 
-    SciPy's would forget it between two climbs, and take most of each to learn it again.
+    SciPy's would forget it between two ascents, and take most of each to learn it again.
     """
 
     def __init__(self, size: int) -> None:
@@ -90,13 +90,13 @@ class Curvature:
         return inner + dtrsv(products, first - Y @ inner, trans=1) @ S
 
 
-def stride(
-    function: Function, x: np.ndarray, bounds: np.ndarray, units: np.ndarray, known: Curvature
+def quasi_newton_ascent(
+    function: Function, x: np.ndarray, bounds: np.ndarray, units: np.ndarray, known: InverseHessian
 ) -> tuple[np.ndarray, float] | None:
-    """Like `climb`, in far fewer steps, until all but a small share of the gain has been made.
+    """Like `lbfgs_ascent`, in far fewer steps, until all but a small share of the gain is made.
     None where that takes care: at a bound, or where the function is far from quadratic."""
     (value, gradient), gained = function(x), 0.0
-    least, most = x + _reach(x, bounds, np.ones(()))
+    least, most = x + _step_bounds(x, bounds, np.ones(()))
     for _ in range(_STEPS):
         step = known.ascent(gradient, units)
         if not gradient @ step > max(_LEFT_OVER * gained, 1e-9):
@@ -106,20 +106,22 @@ def stride(
         for _ in range(3):
             if ((x + step < least) | (x + step > most)).any():
                 return (x, value) if gained > 1 else None
-            found, slopes = function(x + step)
-            if not (np.isfinite(found) and np.isfinite(slopes).all()):
+            found, new_gradient = function(x + step)
+            if not (np.isfinite(found) and np.isfinite(new_gradient).all()):
                 return None
-            known.learn(step, gradient - slopes)
+            known.learn(step, gradient - new_gradient)
             if found > value:
                 break
             step = step / 4
         else:
             return None
-        x, value, gradient, gained = x + step, found, slopes, gained + found - value
+        x, value, gradient, gained = x + step, found, new_gradient, gained + found - value
     return x, value
 
 
-def leap(first: np.ndarray, second: np.ndarray, third: np.ndarray) -> np.ndarray | None:
+def aitken_extrapolation(
+    first: np.ndarray, second: np.ndarray, third: np.ndarray
+) -> np.ndarray | None:
     """Aitken's guess at where three points are heading, if they creep along one line.
 
     On separable rows the sites follow the scales, so each round moves only a little of the way.
@@ -132,9 +134,9 @@ def leap(first: np.ndarray, second: np.ndarray, third: np.ndarray) -> np.ndarray
     return third + step * min(rate / (1 - rate), 0.5 / np.abs(step).max())
 
 
-def is_level(function: Function, x: np.ndarray, bounds: np.ndarray, units: np.ndarray) -> bool:
-    """Whether x is a top, rather than a place where the search has stalled."""
-    step = np.clip(units * function(x)[1], *_reach(x, bounds, units))
+def is_stationary(function: Function, x: np.ndarray, bounds: np.ndarray, units: np.ndarray) -> bool:
+    """Whether x is a maximum, rather than a place where the search has stalled."""
+    step = np.clip(units * function(x)[1], *_step_bounds(x, bounds, units))
     return bool(np.all(np.abs(step) < 0.3))
 
 
@@ -151,7 +153,7 @@ def laplace_draws(
     They come in opposite pairs, which steadies an average. Where the density falls faster than
     the Gaussian's, as it does above a weakly known log scale, a draw is pulled in to match.
     """
-    curvature = np.nan_to_num(_slope_change(function, mode, list(moving)))[:, moving]
+    curvature = np.nan_to_num(_hessian_products(function, mode, list(moving)))[:, moving]
     sizes, axes = np.linalg.eigh((curvature + curvature.T) / 2)
     # The symmetric root, since eigenvectors alone may turn on a rounding error.
     root = axes / np.sqrt(np.maximum(sizes, 0.25)) @ axes.T

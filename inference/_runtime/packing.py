@@ -21,7 +21,7 @@ class Packed(Generic[_T]):
     def holding(self, vector: Any) -> "Packed[_T]":
         return Packed(vector, self.structure, self.shapes)
 
-    def opened(self) -> _T:
+    def unpacked(self) -> _T:
         traced = isinstance(self.vector, jax.core.Tracer)
         vector, leaves, end = self.vector if traced else np.array(self.vector), [], 0
         for shape in self.shapes:

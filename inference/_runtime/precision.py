@@ -12,7 +12,7 @@ import jax
 import scipy.linalg  # noqa: F401  (JAX borrows SciPy's LAPACK, which must be loaded to be limited)
 from threadpoolctl import ThreadpoolController
 
-from taskgrove._core.errors import InputError
+from taskgrove._core import InputError
 from taskgrove.inference._runtime.compiling import make_room
 
 _thread_pools = cache(ThreadpoolController)

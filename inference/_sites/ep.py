@@ -1,14 +1,14 @@
-"""Expectation propagation for logistic rows: one scalar site a row, all updated at once."""
+"""Expectation propagation: one scalar site a row, all updated at once."""
 
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from taskgrove._core.arrays import EitherArray
-from taskgrove._core.backend import has_accelerator, namespace, segment_sum
-from taskgrove.inference._gaussian.messages import Gaussian, Site
-from taskgrove.models._likelihoods.sigmoid import tilted
+from taskgrove._core import EitherArray, has_accelerator, namespace, segment_sum
+from taskgrove.datasets._encoding import Design
+from taskgrove.inference._gaussian import Gaussian, Site
+from taskgrove.models._likelihoods import Likelihood
 
 _FIRST_DAMPING = 0.7
 _LEAST_DAMPING = 0.05
@@ -18,7 +18,8 @@ class Blocks(NamedTuple):
     """Rows in equal blocks, each of one task, so that a sweep is a few batched products."""
 
     X: Float[EitherArray, "B R D"]
-    sign: Float[EitherArray, "B R"]  # +1 or -1, and 0 for padding
+    y: Float[EitherArray, "B R"]
+    real: Float[EitherArray, "B R"]  # 1 for a row, and 0 for padding
     task: Int[EitherArray, " B"]
 
 
@@ -58,18 +59,19 @@ def _bucket(count: int) -> int:
     return -(-count // step) * step
 
 
-def make_blocks(X: np.ndarray, y: np.ndarray, task: np.ndarray, num_tasks: int) -> Blocks:
-    size = 64 if len(y) >= 64 * num_tasks else 16
-    rows, owner = layout(task, num_tasks, size)
-    real = rows >= 0
-    return Blocks(X[rows] * real[..., None], (2 * y[rows] - 1) * real, owner)
+def make_blocks(design: Design) -> Blocks:
+    size = 64 if len(design) >= 64 * design.num_tasks else 16
+    rows, owner = layout(design.task, design.num_tasks, size)
+    real = (rows >= 0).astype(float)
+    return Blocks(design.X[rows] * real[..., None], design.y[rows], real, owner)
 
 
-def first_rows(blocks: Blocks, num_tasks: int) -> RowSites:
+def first_rows(likelihood: Likelihood, blocks: Blocks, num_tasks: int) -> RowSites:
     """The second-order expansion of the log likelihood at f = 0."""
-    sign = np.asarray(blocks.sign)
+    zeros = np.zeros_like(blocks.real)
+    _, slope, curvature = likelihood.expansion(blocks.y, zeros)
     damping = np.full(num_tasks, _FIRST_DAMPING)
-    return RowSites(np.abs(sign) / 4, sign / 2, np.zeros_like(sign), damping)
+    return RowSites(curvature * blocks.real, slope * blocks.real, zeros, damping)
 
 
 def sum_rows(blocks: Blocks, rows: RowSites) -> Site:
@@ -81,20 +83,20 @@ def sum_rows(blocks: Blocks, rows: RowSites) -> Site:
 
 
 @np.errstate(all="ignore")  # as in compiled code, the caller looks for what is not finite
-def sweep(blocks: Blocks, rows: RowSites, posterior: Gaussian) -> Sweep:
+def sweep(likelihood: Likelihood, blocks: Blocks, rows: RowSites, posterior: Gaussian) -> Sweep:
     """One damped update of every row, given each task's posterior under the present sites."""
-    X, sign, task = blocks
+    X, y, real, task = blocks
     xp = namespace(X)
     mean = (X @ posterior.mean[task, :, None])[..., 0]
     variance = xp.maximum(xp.einsum("bri,bri->br", X @ posterior.covariance[task], X), 0)
 
     remainder = xp.maximum(1 - rows.precision * variance, 1e-12)
     m, v = (mean - variance * rows.shift) / remainder, variance / remainder
-    log_normaliser, slope, curvature = tilted(sign * m, v)
-    curvature = xp.maximum(curvature, 0) * xp.abs(sign)
+    log_normaliser, slope, curvature = likelihood.tilted(y, m, v)
+    curvature = xp.maximum(curvature, 0) * real
     remainder = xp.maximum(1 - v * curvature, 1e-12)
     precision_step = curvature / remainder - rows.precision
-    shift_step = (sign * slope + m * curvature) / remainder - rows.shift
+    shift_step = (real * slope + m * curvature) / remainder - rows.shift
 
     # A large task with one class overshoots to and fro, so each reversal shortens its steps.
     step = (shift_step - mean * precision_step) * xp.sqrt(variance)
@@ -108,7 +110,7 @@ def sweep(blocks: Blocks, rows: RowSites, posterior: Gaussian) -> Sweep:
     # Each site is scaled so that, times its cavity, it has the mass that the true factor has.
     widening = 1 + precision * v
     site_mass = ((2 * m + shift * v) * shift - precision * m * m) / widening - xp.log(widening)
-    constant = (xp.abs(sign) * (log_normaliser - site_mass / 2)).sum()
+    constant = (real * (log_normaliser - site_mass / 2)).sum()
     change = xp.maximum(xp.abs(step), xp.abs(precision_step) * variance).max()
     updated = RowSites(precision, shift, step, damping)
     return Sweep(updated, sum_rows(blocks, updated), constant, change)

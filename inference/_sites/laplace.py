@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from scipy.special import expit, log_expit
 
-from taskgrove.inference._gaussian.messages import Gaussian, Site
-from taskgrove.inference._mstep.evidence import Summary
+from taskgrove.datasets._encoding import Design, rows_by_task
+from taskgrove.inference._base import Summary
+from taskgrove.inference._gaussian import Gaussian, Site
+from taskgrove.models._likelihoods import Likelihood
 
-_LONGEST_STEP = 2.0  # in a row's log odds. Beyond that, Newton's method can overshoot for ever.
+_LONGEST_STEP = 2.0  # in a row's f. Beyond that, Newton's method can overshoot for ever.
 _TOLERANCE = 1e-6
 _MOST_STEPS = 100
 
 
-class Rows(NamedTuple):
+class TaskRows(NamedTuple):
     """The rows that one task is fitted to."""
 
     X: Float[np.ndarray, "N D"]
@@ -23,29 +24,31 @@ class Rows(NamedTuple):
     weights: Float[np.ndarray, " N"]
 
 
+def task_rows(design: Design) -> list[TaskRows]:
+    """Each task's own rows, at full weight."""
+    each = rows_by_task(design.task, design.num_tasks)
+    return [TaskRows(design.X[rows], design.y[rows], np.ones(len(rows))) for rows in each]
+
+
 class LaplaceSites:
     """For Gaussian rows the expansion is exact."""
 
     def __init__(
-        self, tasks: Sequence[Rows], likelihood: str, start: np.ndarray | None = None
+        self, tasks: Sequence[TaskRows], likelihood: Likelihood, start: np.ndarray | None = None
     ) -> None:
-        self._tasks, self._exact = tasks, likelihood == "gaussian"
+        self._tasks = tasks
+        self._likelihood = likelihood
         self._modes = np.zeros((len(tasks), tasks[0].X.shape[1])) if start is None else start
         self._expand()
 
     def _expand(self) -> None:
         precisions, shifts, constants, counts = [], [], [], []
         for (X, y, weights), mode in zip(self._tasks, self._modes, strict=True):
-            if self._exact:
-                curvature, shift = np.ones(len(y)), y
-                constants.append(-weights @ y**2 / 2)
-            else:
-                f = X @ mode
-                curvature = expit(f) * expit(-f)
-                shift = y - expit(f) + curvature * f
-                at_mode = log_expit((2 * y - 1) * f)
-                constants.append(weights @ (at_mode - shift * f + curvature * f**2 / 2))
-            counts.append(weights.sum() * self._exact)
+            f = X @ mode
+            at_mode, slope, curvature = self._likelihood.expansion(y, f)
+            shift = slope + curvature * f
+            constants.append(weights @ (at_mode - shift * f + curvature * f**2 / 2))
+            counts.append(weights.sum() if self._likelihood.has_noise else 0)
             precisions.append(X.T * (weights * curvature) @ X)
             shifts.append((weights * shift) @ X)
         sites = Site(np.stack(precisions), np.stack(shifts))
@@ -53,7 +56,7 @@ class LaplaceSites:
 
     def refresh(self, marginals: Callable[[Summary], Gaussian]) -> float:
         """One step of Newton's method."""
-        if self._exact:
+        if self._likelihood.is_conjugate:
             return 0.0
         steps = np.asarray(marginals(self.summary).mean) - self._modes
         pairs = zip(self._tasks, steps, strict=True)

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from taskgrove.datasets._dask.partitions import dask_module, merged
-from taskgrove.datasets._dask.table import Part, PartitionedTasks, Reader, changed
-from taskgrove.datasets._encoding.scaling import Problem
-from taskgrove.inference._gaussian.messages import Gaussian, Site
-from taskgrove.inference._mstep.evidence import Summariser, Summary
+from taskgrove.datasets._dask import DaskTable, Part, Reader, dask_module, merged, table_changed
+from taskgrove.inference._base import FixedSites, Summariser, Summary
+from taskgrove.inference._gaussian import Gaussian, Site
 from taskgrove.inference._sites import ep as _ep
-from taskgrove.inference._sites.in_memory import FixedSites, exact_summary
+from taskgrove.inference._sites.in_memory import exact_summary
+from taskgrove.models._likelihoods import likelihood_named
 
 
 class Sums(NamedTuple):
@@ -47,21 +46,21 @@ def _spread(arrays: Any, places: np.ndarray, count: int) -> tuple[np.ndarray, ..
 
 def _totals(part: Part, *values: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each task's number of rows, and its sum of each of the values."""
-    return tuple(np.bincount(part.task, each, len(part.present)) for each in (None, *values))
+    return tuple(part.design.totals(each) for each in (None, *values))
 
 
-def _gaussian_sums(frame: pd.DataFrame, _: str, reader: Reader) -> Sums | None:
+def _exact_sums(frame: pd.DataFrame, _: str, reader: Reader) -> Sums | None:
     if (part := reader.read(frame)) is None:
         return None
-    summary = exact_summary(Problem(part.X, part.task, part.y, len(part.present), "gaussian"))
-    return Sums(part.present, (*_totals(part, part.y**2), *map(np.asarray, summary.sites)))
+    summary = exact_summary(part.design)
+    return Sums(part.present, (*_totals(part, part.design.y**2), *map(np.asarray, summary.sites)))
 
 
 def _residual_sums(frame: pd.DataFrame, _: str, common: tuple[Reader, np.ndarray]) -> Sums | None:
     reader, weights = common
     if (part := reader.read(frame)) is None:
         return None
-    sizes = np.abs(part.y - np.einsum("nd,nd->n", part.X, weights[part.present][part.task]))
+    sizes = np.abs(part.design.residuals(weights[part.present]))
     return Sums(part.present, _totals(part, sizes, sizes**2))
 
 
@@ -80,66 +79,68 @@ def _ep_sweep(
     reader, posterior = common
     part = reader.read(frame)
     if posterior is not None and (kept and kept.checksum) != (part and _checksum(part)):
-        raise changed("its rows, or their order, differ")
+        raise table_changed("its rows, or their order, differ")
     if part is None:
         return None, None
-    count = len(part.present)
-    blocks = _ep.make_blocks(part.X, part.y, part.task, count)
-    real = blocks.sign != 0
+    likelihood = likelihood_named(part.design.likelihood)
+    blocks = _ep.make_blocks(part.design)
+    real = blocks.real > 0
     if posterior is None:
-        rows = _ep.first_rows(blocks, count)
+        rows = _ep.first_rows(likelihood, blocks, len(part.present))
         sites, constant, change = _ep.sum_rows(blocks, rows), 0.0, 0.0
     else:
         precision, shift, last_step = padded = np.zeros((3, *real.shape))
         padded[:, real] = kept.rows
         before = _ep.RowSites(precision, shift, last_step, kept.damping)
-        found = _ep.sweep(blocks, before, Gaussian(*(each[part.present] for each in posterior)))
+        own = Gaussian(*(each[part.present] for each in posterior))
+        found = _ep.sweep(likelihood, blocks, before, own)
         rows, sites = found.rows, found.sites
         constant, change = float(found.constant), float(found.change)
     checksum = _checksum(part) if kept is None else kept.checksum
     by_row = np.stack([np.asarray(each)[real] for each in rows[:3]])
-    arrays = (*_totals(part, part.y), *map(np.asarray, sites))
+    arrays = (*_totals(part, part.design.y**2), *map(np.asarray, sites))
     sums = Sums(part.present, arrays, constant, change)
     return _Kept(by_row, np.asarray(rows.damping), checksum), sums
 
 
 def _checksum(part: Part) -> int:
-    return zlib.crc32(np.stack([part.X.sum(1), part.y, part.present[part.task]]).tobytes())
+    design = part.design
+    return zlib.crc32(np.stack([design.X.sum(1), design.y, part.present[design.task]]).tobytes())
 
 
 class PartitionedRows:
     """A table on Dask, as a fit sees it: its tasks stand at `places` among the fit's `count`."""
 
-    def __init__(self, data: PartitionedTasks, places: np.ndarray, count: int) -> None:
-        self.data, self.places, self._count = data, places, count
+    def __init__(self, table: DaskTable, places: np.ndarray, count: int) -> None:
+        self.table, self.places, self._count = table, places, count
 
     def totals(self, sums: Sums | None) -> tuple[np.ndarray, ...]:
         """The arrays for all the fit's tasks. The first is their numbers of rows."""
-        known = self.data._row_counts
+        known = self.table.row_counts
         if sums is None or not np.array_equal(
             _spread(sums.arrays[:1], sums.present, len(known))[0], known
         ):
-            raise changed("its tasks have other numbers of rows")
+            raise table_changed("its tasks have other numbers of rows")
         return _spread(sums.arrays, self.places[sums.present], self._count)
 
     def summarised(self) -> tuple[Summariser, np.ndarray]:
         """The sites, and each task's sum of y²."""
-        data = self.data
-        if data.likelihood == "logistic":
+        table = self.table
+        if not likelihood_named(table.schema.target.likelihood).is_conjugate:
             swept = _PartitionedEP(self)
-            return swept, swept.positives
-        sums = data._sums or self._summed(_gaussian_sums, data._reader)
+            return swept, swept.squares
+        sums = table.exact_sums or self._summed(_exact_sums, table.reader)
         rows, squares, *sites = self.totals(sums)
-        data._sums = sums
+        table.exact_sums = sums
         return FixedSites(Summary(Site(*sites), -squares / 2, rows)), squares
 
     def residual_sums(self, weights: np.ndarray) -> tuple[np.ndarray, ...]:
         """Each task's sums of its residuals' sizes, and of their squares."""
-        common = self.data._reader, weights[self.places]
+        common = self.table.reader, weights[self.places]
         return self.totals(self._summed(_residual_sums, common))[1:]
 
     def _summed(self, work: Callable[..., Sums | None], common: object) -> Sums | None:
-        return merged(_add, self.data._partitions.map(work, common)).compute()
+        return merged(_add, self.table.partitions.map(work, common)).compute()
 
 
 class _PartitionedEP:
@@ -148,7 +149,7 @@ class _PartitionedEP:
 
     def __init__(self, rows: PartitionedRows) -> None:
         self._rows, self._sweeps = rows, 0
-        self._kept: list[Any] = [None] * len(rows.data._partitions.frames)
+        self._kept: list[Any] = [None] * len(rows.table.partitions.frames)
         self._advance(None)
 
     def refresh(self, marginals: Callable[[Summary], Gaussian]) -> float:
@@ -156,16 +157,16 @@ class _PartitionedEP:
         return self._advance(Gaussian(*(np.asarray(each)[self._rows.places] for each in found)))
 
     def _advance(self, posterior: Gaussian | None) -> float:
-        dask, data = dask_module(), self._rows.data
+        dask, table = dask_module(), self._rows.table
         self._sweeps += 1
         # Later sweeps go first. Lost sites are then rebuilt one partition at a time, from one
         # read, where sweep by sweep would hold all those partitions in memory at once.
         with dask.annotate(priority=self._sweeps):
-            swept = data._partitions.map(_ep_sweep, (data._reader, posterior), self._kept)
+            swept = table.partitions.map(_ep_sweep, (table.reader, posterior), self._kept)
             kept, total = [each[0] for each in swept], merged(_add, [each[1] for each in swept])
         total, *self._kept = dask.persist(total, *kept)
         del swept, kept  # they hold the last sweep's sites on the workers
         sums = total.compute()
-        _, self.positives, *sites = self._rows.totals(sums)
-        self.summary = Summary.of_logistic(Site(*sites), sums.constant)
+        _, self.squares, *sites = self._rows.totals(sums)
+        self.summary = Summary.of_sites(Site(*sites), sums.constant)
         return sums.change

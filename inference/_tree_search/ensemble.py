@@ -6,15 +6,13 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from taskgrove._core.threads import in_order
-from taskgrove.inference._base.job import Job
-from taskgrove.inference._base.joints import OnTrees
-from taskgrove.inference._base.methods import EM
-from taskgrove.inference._gaussian.diffusion import Diffusion, whitened_draws
+from taskgrove._core import threaded_map
+from taskgrove.inference._base import EM, Job, OnTrees
+from taskgrove.inference._gaussian import Diffusion, whitened_draws
 from taskgrove.inference._tree_search.greedy import greedy_rate1
 from taskgrove.inference._tree_search.greedy_loops import greedy_tree
-from taskgrove.models._inputs.kernels import Inputs
-from taskgrove.models._trees.edges import Edges, from_merges, stacked
+from taskgrove.models._inputs import Inputs
+from taskgrove.models._trees import Edges, from_merges, stacked
 
 _TREES_A_STAR = 8
 
@@ -70,7 +68,7 @@ def grow(
     )
     # JAX's precision is set for this thread alone.
     threads, trees = diffusion.threads if inputs is None else 1, []
-    for tree in in_order(lambda start: _grow_tree(*start), starts, threads):
+    for tree in threaded_map(lambda start: _grow_tree(*start), starts, threads):
         trees.append(tree)
         job.progress("Growing trees", len(trees), method.trees)
     trees += [binary_star(leaves)] * (count - method.trees)

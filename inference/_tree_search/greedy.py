@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from taskgrove.models._inputs.kernels import Belief, Inputs, join, pair_log_likelihood
+from taskgrove.models._inputs import Belief, Inputs, join, pair_log_likelihood
 
 # Identical points merge at height 0, where a variance of 0 would be divided by.
 _SMALLEST_VARIANCE = 1e-12

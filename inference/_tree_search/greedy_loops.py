@@ -1,6 +1,6 @@
 """Greedy-Rate1 on points, as loops on the host, in time close to linear in the points.
 
-Up to `MOST_EXACT` nodes, each one seeks its partner among all the others, as in `_greedy`. More are
+Up to `MOST_EXACT` nodes, each one seeks its partner among all the others, as in `greedy`. More are
 cut into cells by random planes, in several ways, and a node looks only into its own cells. The cuts
 are made anew whenever half the nodes have merged, so the top of the tree is always exact.
 """
@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from taskgrove._core.jit import kernel
-from taskgrove.models._trees.edges import Edges
+from taskgrove._core import numba_kernel
+from taskgrove.models._trees import Edges
 
 MOST_EXACT = 1024
 _WAYS, _CELL = 4, 256  # and the most nodes in a cell
@@ -48,7 +48,7 @@ def _cells(points: Float[np.ndarray, "N D"]) -> Int[np.ndarray, "ways cells size
     return members
 
 
-@kernel
+@numba_kernel
 def _find_partner(
     slot: int, cells: np.ndarray, homes: np.ndarray, members: np.ndarray, squares: np.ndarray
 ) -> tuple[int, float]:
@@ -81,7 +81,7 @@ def _find_partner(
     return partner, (least + lead) / 2
 
 
-@kernel
+@numba_kernel
 def _rank(winners: np.ndarray, soonest: np.ndarray, slot: int, height: float) -> None:
     """Set a slot's height in a tournament, whose entry 1 is the lowest slot."""
     soonest[slot], game = height, (len(soonest) + slot) // 2
@@ -91,7 +91,7 @@ def _rank(winners: np.ndarray, soonest: np.ndarray, slot: int, height: float) ->
         game //= 2
 
 
-@kernel
+@numba_kernel
 def _place(nodes: _Nodes, node: int, slot: int, cells: np.ndarray, homes: np.ndarray) -> None:
     """Put a node in a slot's cells. Node -1 empties the slot: nothing is infinitely far away."""
     size = nodes.mean.shape[1]
@@ -102,7 +102,7 @@ def _place(nodes: _Nodes, node: int, slot: int, cells: np.ndarray, homes: np.nda
         cells[way, cell, size, place] = nodes.height[node] - nodes.variance[node]
 
 
-@kernel
+@numba_kernel
 def _join(nodes: _Nodes, left: int, right: int, node: int, height: float) -> None:
     a = max(nodes.variance[left] + height - nodes.height[left], _SMALLEST_VARIANCE)
     b = max(nodes.variance[right] + height - nodes.height[right], _SMALLEST_VARIANCE)
@@ -114,7 +114,7 @@ def _join(nodes: _Nodes, left: int, right: int, node: int, height: float) -> Non
     nodes.parent[left] = nodes.parent[right] = node
 
 
-@kernel
+@numba_kernel
 def _merge(nodes: _Nodes, held: np.ndarray, members: np.ndarray, first: int, end: int) -> None:
     """Make the nodes from `first` up to `end`. `held` is each slot's node, and a parent takes the
     slot of one child."""

@@ -9,7 +9,7 @@ from taskgrove.inference.structured._losses import Loss
 from taskgrove.inference.structured._planes import add_planes, descend, live_planes
 from taskgrove.inference.structured._pool import empty_cache, plane_matrix, with_room
 from taskgrove.inference.structured._problem import Problem
-from taskgrove.models.structured._protocol import Rows
+from taskgrove.models.structured import Rows
 
 MOST_SWEEPS = 2000
 _GROUPS = 8  # the weights move between the groups of a sweep, so later searches find more

@@ -6,10 +6,10 @@ Then Z(x) is the sentence's probability, and the gradient of log Z is the E-step
 import jax
 import numpy as np
 
-from taskgrove._core.progress import Progress
-from taskgrove.inference._runtime.precision import numerics
+from taskgrove._core import Progress
+from taskgrove.inference._runtime import numerics
 from taskgrove.inference.structured._problem import Problem, Solution
-from taskgrove.models.structured._chain_sums import ChainSums, chain_sums
+from taskgrove.models.structured import ChainSums, chain_sums
 
 _PSEUDO_COUNT = 0.1
 

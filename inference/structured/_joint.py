@@ -12,12 +12,11 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from taskgrove._core.errors import warn
-from taskgrove._core.progress import Progress
+from taskgrove._core import Progress, warn
 from taskgrove.inference.structured._convex import MOST_SWEEPS, ConvexSolver
 from taskgrove.inference.structured._losses import LOSSES
 from taskgrove.inference.structured._problem import Problem, Solution
-from taskgrove.models.structured._protocol import Rows
+from taskgrove.models.structured import Rows
 
 _GUESSES = 32
 

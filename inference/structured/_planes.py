@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taskgrove._core.jit import kernel
-from taskgrove.models.structured._protocol import Rows
+from taskgrove._core import numba_kernel
+from taskgrove.models.structured import Rows
 
 SQUARED_HINGE, HINGE, LOGISTIC = range(3)
 _PATIENCE = 12  # visits at α = 0, after which a plane is dropped
@@ -35,7 +35,7 @@ class Cache(NamedTuple):
     idle: np.ndarray
 
 
-@kernel
+@numba_kernel
 def _dot(planes: Rows, p: int, vector: np.ndarray) -> float:
     total = 0.0
     for f in range(np.uint64(planes.starts[p]), np.uint64(planes.starts[p + 1])):
@@ -43,13 +43,13 @@ def _dot(planes: Rows, p: int, vector: np.ndarray) -> float:
     return total
 
 
-@kernel
+@numba_kernel
 def _add(planes: Rows, p: int, amount: float, vector: np.ndarray) -> None:
     for f in range(np.uint64(planes.starts[p]), np.uint64(planes.starts[p + 1])):
         vector[np.uint32(planes.places[f])] += amount * planes.values[f]
 
 
-@kernel
+@numba_kernel
 def _collect(source: Rows, p: int, scratch: np.ndarray, planes: Rows, end: int) -> int:
     """Move what `scratch` holds at a row's places to the end of the pool."""
     for f in range(source.starts[p], source.starts[p + 1]):
@@ -61,7 +61,7 @@ def _collect(source: Rows, p: int, scratch: np.ndarray, planes: Rows, end: int) 
     return end
 
 
-@kernel
+@numba_kernel
 def add_planes(
     cache: Cache,
     rows: np.ndarray,
@@ -115,7 +115,7 @@ def add_planes(
             cache.used[0] += 1
 
 
-@kernel
+@numba_kernel
 def _step(loss: int, cost: float, total: float, slack: float, square: float) -> float:
     """The best change in one α, were it free to go below 0."""
     if loss == SQUARED_HINGE:
@@ -137,7 +137,7 @@ def _step(loss: int, cost: float, total: float, slack: float, square: float) -> 
     return cost * share - total
 
 
-@kernel
+@numba_kernel
 def descend(
     cache: Cache,
     rows: np.ndarray,
@@ -195,7 +195,7 @@ def descend(
             alphas[down] -= change
 
 
-@kernel
+@numba_kernel
 def live_planes(cache: Cache) -> tuple[np.ndarray, np.ndarray]:
     """The planes that have not been dropped, and their examples, in order of example."""
     found, owners, count = np.empty(cache.used[0], np.int64), np.empty(cache.used[0], np.int64), 0

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from taskgrove.inference.structured._planes import Cache, live_planes
-from taskgrove.models.structured._protocol import Rows
+from taskgrove.models.structured import Rows
 
 
 def empty_cache(examples: int, planes: int = 0, entries: int = 0) -> Cache:

@@ -13,13 +13,11 @@ from numpyro import infer
 from numpyro.infer.util import log_density
 from scipy.optimize import OptimizeResult, minimize
 
-from taskgrove._core.errors import InputError, warn
-from taskgrove._core.progress import Progress
-from taskgrove.inference._base.methods import NUTS
-from taskgrove.inference._runtime.precision import numerics
+from taskgrove._core import InputError, Progress, warn
+from taskgrove.inference._base import NUTS
+from taskgrove.inference._runtime import numerics
 from taskgrove.inference.structured._problem import Problem, Solution
-from taskgrove.models.structured._protocol import Entries
-from taskgrove.models.structured._twin import Evidence, sums_of, twin
+from taskgrove.models.structured import Entries, Evidence, sums_of, twin
 
 MOST_SAMPLED = 20_000
 _MOST_STEPS = 1000
@@ -29,11 +27,13 @@ def evidence(problem: Problem) -> Evidence:
     batch, labelled, positives, negatives, origins = problem
     examples, neighbourhoods = np.concatenate([positives, negatives]), None
     if origins is not None and len(positives):
-        members = {row: [place] for place, row in enumerate(positives)}
+        rows_by_task = {row: [place] for place, row in enumerate(positives)}
         for place, origin in enumerate(origins, len(positives)):
-            members[origin].append(place)
-        most = max(map(len, members.values()))
-        neighbourhoods = np.array([each + [-1] * (most - len(each)) for each in members.values()])
+            rows_by_task[origin].append(place)
+        most = max(map(len, rows_by_task.values()))
+        neighbourhoods = np.array(
+            [each + [-1] * (most - len(each)) for each in rows_by_task.values()]
+        )
     return Evidence(
         sums_of(batch, np.concatenate([labelled, examples])),
         Entries.of(batch.gold_features().matrix(batch.size)[labelled]),

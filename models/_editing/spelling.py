@@ -5,10 +5,9 @@ from typing import Any
 
 import numpyro.distributions as dist
 
-from taskgrove.models._priors.matrices import LKJ, Barnard, InverseWishart
-from taskgrove.models._priors.values import TextPrior
-from taskgrove.models._trees.tree import Tree
-from taskgrove.models._zoo.base import Model
+from taskgrove.models._priors import LKJ, Barnard, InverseWishart, TextPrior, specs_of
+from taskgrove.models._trees import Tree
+from taskgrove.models._zoo import Model, changed
 
 # Arguments are named, because the order of a distribution's pytree leaves varies by process.
 ARGUMENTS: dict[type, tuple[str, ...]] = {
@@ -28,28 +27,12 @@ ARGUMENTS: dict[type, tuple[str, ...]] = {
     InverseWishart: ("df", "scale"),
 }
 _GAP = "..."  # for a prior that has no known spelling
-MEANINGS = {
-    "scale": "how far tasks differ",
-    "root_scale": "the size of what tasks share",
-    "noise": "the residual sd",
-    "noise_spread": "how far each task's noise strays",
-    "spread": "how far each weight's scale strays",
-    "level": "the typical size of a weight",
-    "level_spread": "how far each weight's level strays",
-    "concentration": "how readily tasks form new clusters",
-    "feature_concentration": "how readily a weight takes new values",
-    "correlation": "how the weights vary together",
-    "weight_correlation": "how a task's weights go together",
-    "covariance": "the whole prior on how tasks differ",
-    "inputs": "whether the features guide the tree",
-    "components": "the most clusters",
-    "tree": "the tree of tasks",
-}
 
 
-def in_words(field: str) -> str:
+def in_words(model: Model, field: str) -> str:
     """A field for a reader, with its name in brackets: "how far tasks differ (scale)"."""
-    return f"{MEANINGS[field]} ({field})" if field in MEANINGS else field
+    spec = specs_of(model).get(field)
+    return field if spec is None else f"{spec.meaning} ({field})"
 
 
 def described(value: Any) -> str:
@@ -80,21 +63,21 @@ def spelled(value: Any, *, code: bool = False) -> str:
     parts = [getattr(value, name) for name in ARGUMENTS[type(value)]]
     arguments = ", ".join(spelled(part, code=code) for part in parts if parts != [None])
     module = "dist." if isinstance(value, dist.Distribution) else "tg.models."
-    return f"{module * code}{type(value).__name__}({arguments})"
+    return f"{module if code else ''}{type(value).__name__}({arguments})"
 
 
 def changed_fields(model: Model) -> dict[str, Any]:
     """Those that do not hold their defaults."""
-    return {k: getattr(model, k) for k in model._changed(*(each.name for each in fields(model)))}
+    return {k: getattr(model, k) for k in changed(model, *(each.name for each in fields(model)))}
 
 
 def model_code(model: Model) -> str:
     lines = []
     for name, value in changed_fields(model).items():
         text = spelled(value, code=True)
-        lacking = _GAP in text and not isinstance(value, Tree)
-        lines.append(
-            f"    {name}={text}," + "  # put your own prior in place of the dots" * lacking
-        )
+        line = f"    {name}={text},"
+        if _GAP in text and not isinstance(value, Tree):
+            line += "  # put your own prior in place of the dots"
+        lines.append(line)
     opening = f"tg.models.{type(model).__name__}("
     return "\n".join([opening, *lines, ")"]) if lines else f"{opening})"

@@ -1,4 +1,4 @@
-"""Each task's inputs, summed up for the kernels of `_input_kernels`.
+"""Each task's inputs, summed up for the kernels of `kernels`.
 
 How much a column varies within and between tasks is estimated here, once, on the star.
 """
@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from scipy.special import chdtri, fdtri, logsumexp
 
-from taskgrove._core.errors import InputError
+from taskgrove._core import InputError
 from taskgrove.models._inputs.kernels import Belief, Inputs
 
 # A column that differs between tasks no more than chance allows says nothing about the tree.

@@ -9,21 +9,19 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Array, Float
 
-from taskgrove._core.errors import InputError
-from taskgrove.datasets._encoding.target import check_likelihood
-from taskgrove.models._priors.sites import positive, standard_normal
-from taskgrove.models._priors.values import PositivePrior, is_zero
+from taskgrove._core import InputError
+from taskgrove.models._likelihoods.names import likelihood_named
+from taskgrove.models._priors import PositivePrior, is_zero, positive, standard_normal
 
 LEAST_NOISE = 1e-4
 
 
 def noise_level(
     prior: PositivePrior, spread: PositivePrior, num_tasks: int, likelihood: str
-) -> Float[Array, "*K"] | None:
-    """The paper's ρ, or one for each task. A logistic likelihood has none."""
-    check_likelihood(likelihood)
-    if likelihood != "gaussian":
-        return None
+) -> Float[Array, "*K"]:
+    """The paper's ρ, or one for each task. It is 1 under a likelihood that has no noise."""
+    if not likelihood_named(likelihood).has_noise:
+        return jnp.ones(())
     shared = positive("noise", prior)
     if is_zero(spread):
         return shared
@@ -32,10 +30,9 @@ def noise_level(
     return numpyro.deterministic("task_noise", jnp.hypot(shared * jnp.exp(logs), LEAST_NOISE))
 
 
-def target_distribution(f: Array, noise: Array | None, task: Any) -> dist.Distribution:
-    if noise is None:
-        return dist.BernoulliLogits(f)
-    return dist.Normal(f, noise[jnp.asarray(task)] if jnp.ndim(noise) else noise)
+def target_distribution(f: Array, noise: Array, task: Any, likelihood: str) -> dist.Distribution:
+    by_row = noise[jnp.asarray(task)] if jnp.ndim(noise) else noise
+    return likelihood_named(likelihood).distribution(f, by_row)
 
 
 def check_rows(X: Any, task: Any, y: Any, num_tasks: int) -> None:
@@ -49,10 +46,12 @@ def check_rows(X: Any, task: Any, y: Any, num_tasks: int) -> None:
             raise InputError(f"task must hold whole numbers from 0 to {num_tasks - 1}.")
 
 
-def observe(weights: Float[Array, "K D"], noise: Array | None, X: Any, task: Any, y: Any) -> None:
+def observe(
+    weights: Float[Array, "K D"], noise: Array, X: Any, task: Any, y: Any, likelihood: str
+) -> None:
     check_rows(X, task, y, len(weights))
     # A traced code cannot be checked. Out of range, JAX would give it another task's weights.
     own = jnp.asarray(weights).at[jnp.asarray(task)].get(mode="fill", wrap_negative_indices=False)
     with numpyro.plate("row", len(X)):
         f = (jnp.asarray(X) * own).sum(-1)
-        numpyro.sample("y", target_distribution(f, noise, task), obs=y)
+        numpyro.sample("y", target_distribution(f, noise, task, likelihood), obs=y)

@@ -4,15 +4,14 @@ Gauss-Hermite quadrature fails on wide Gaussians. Instead, sigmoid(f) ≈ Σ p_i
 integrals are closed forms.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
 from scipy.special import erfcx, factorial
 
-from taskgrove._core.arrays import EitherArray
-from taskgrove._core.backend import namespace
-from taskgrove._core.jit import kernel
+from taskgrove._core import EitherArray, namespace, numba_kernel
+from taskgrove.models._likelihoods.base import Expansion
 
 # A least-squares fit of the error times e^(f/2), so that it holds into the tail.
 # The largest absolute error is 5e-6.
@@ -22,14 +21,6 @@ _SLOPES = np.array(
 _SHARES = np.array(
     [0.071578720482, 0.332625280148, 0.380993033412, 0.179513723025, 0.033797021673, 0.00149222126]
 )
-
-
-class Tilted(NamedTuple):
-    """log Z = log ∫ sigmoid(f) N(f; m, v) df, its slope in m, and minus its second derivative."""
-
-    log_normaliser: EitherArray
-    slope: EitherArray
-    curvature: EitherArray
 
 
 def _erfcx_series() -> np.ndarray:
@@ -70,10 +61,10 @@ def _probit(m: Any, exponent: Any, inverse_sd: Any, share: float) -> tuple:
     return tail + (m >= 0) * (share - 2 * tail), density, density * z * inverse_sd
 
 
-_one_probit = kernel(_probit, inline="always")
+_one_probit = numba_kernel(_probit, inline="always")
 
 
-@kernel
+@numba_kernel
 def _add_probits(
     m: np.ndarray, variance: np.ndarray, exponent: np.ndarray, sums: np.ndarray
 ) -> None:
@@ -87,7 +78,8 @@ def _add_probits(
             sums[2, i] += second
 
 
-def tilted(mean: EitherArray, variance: EitherArray) -> Tilted:
+def tilted_sigmoid(mean: EitherArray, variance: EitherArray) -> Expansion:
+    """Of log ∫ sigmoid(f) N(f; mean, variance) df, in the mean."""
     xp = namespace(mean)
     # A probit's tail is too thin, so reflect: sigmoid(f) = e^f sigmoid(-f).
     far = mean < -variance / 2
@@ -105,14 +97,8 @@ def tilted(mean: EitherArray, variance: EitherArray) -> Tilted:
     mass, first, second = sums
 
     slope = first / mass
-    return Tilted(
+    return Expansion(
         xp.log(mass) + exponent + far * (mean + variance / 2),
         xp.where(far, 1 - slope, slope),
         second / mass + slope**2,
     )
-
-
-def expected_sigmoid(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """The normaliser of `tilted`, taken on the side where it is small, and so precise."""
-    smaller = np.exp(tilted(*np.broadcast_arrays(-np.abs(mean), variance)).log_normaliser)
-    return np.where(mean > 0, 1 - smaller, smaller)

@@ -1,7 +1,7 @@
 """Priors on correlation and covariance matrices. Each learns its size from the data."""
 
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,7 @@ from numpyro.distributions import constraints
 from numpyro.distributions.util import validate_sample
 from scipy.special import gammaln, multigammaln
 
-from taskgrove._core.arrays import EitherArray
-from taskgrove._core.errors import InputError
+from taskgrove._core import EitherArray, InputError
 from taskgrove.models._priors.values import (
     PositivePrior,
     checked_number,
@@ -36,12 +35,6 @@ class LKJ:
         if self.eta is not None:
             object.__setattr__(self, "eta", checked_number("eta", self.eta))
 
-    def _sized(self, size: int) -> Self:
-        return type(self)(1.0 + 15 * size) if self.eta is None else self
-
-    def _distribution(self, size: int) -> dist.Distribution:
-        return dist.LKJ(size, self._sized(size).eta, validate_args=False)
-
 
 @dataclass(frozen=True)
 class Barnard:
@@ -49,12 +42,6 @@ class Barnard:
 
     It is the correlation matrix of an inverse-Wishart with D + 1 degrees of freedom.
     """
-
-    def _sized(self, size: int) -> Self:
-        return self
-
-    def _distribution(self, size: int) -> dist.Distribution:
-        return MarginallyUniform(size)
 
 
 @dataclass(frozen=True)
@@ -72,19 +59,30 @@ class InverseWishart:
         if self.df is not None:
             object.__setattr__(self, "df", checked_number("df", self.df))
 
-    def _sized(self, size: int) -> Self:
-        if self.df is None:
-            return type(self)(size + 1, self.scale)
-        if isinstance(self.df, float) and self.df <= size - 1:
-            raise InputError(f"With {size} weights, df must be above {size - 1}, not {self.df:g}.")
-        return self
-
 
 CorrelationPrior: TypeAlias = LKJ | Barnard | None
 
-register_fields(LKJ, ("eta",))
-register_fields(Barnard, ())
-register_fields(InverseWishart, ("df", "scale"))
+register_fields(LKJ, lambda _: ("eta",))
+register_fields(Barnard, lambda _: ())
+register_fields(InverseWishart, lambda _: ("df", "scale"))
+
+
+def sized(prior: LKJ | Barnard | InverseWishart, size: int) -> Any:
+    """The prior for this many weights, with its default filled in."""
+    if isinstance(prior, LKJ) and prior.eta is None:
+        return LKJ(1.0 + 15 * size)
+    if isinstance(prior, InverseWishart):
+        if prior.df is None:
+            return InverseWishart(size + 1, prior.scale)
+        if isinstance(prior.df, float) and prior.df <= size - 1:
+            raise InputError(f"With {size} weights, df must be above {size - 1}, not {prior.df:g}.")
+    return prior
+
+
+def correlation_distribution(prior: LKJ | Barnard, size: int) -> dist.Distribution:
+    if isinstance(prior, Barnard):
+        return MarginallyUniform(size)
+    return dist.LKJ(size, sized(prior, size).eta, validate_args=False)
 
 
 def unit_diagonal(matrix: Float[EitherArray, "... D D"]) -> Float[EitherArray, "... D D"]:

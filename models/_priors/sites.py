@@ -7,10 +7,15 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Array, Float
 
-from taskgrove.models._priors.matrices import CorrelationPrior, InverseWishart, unit_diagonal
+from taskgrove.models._priors.matrices import (
+    CorrelationPrior,
+    InverseWishart,
+    correlation_distribution,
+    sized,
+    unit_diagonal,
+)
 from taskgrove.models._priors.values import PositivePrior
 
-SPREAD = 0.7
 # Tasks usually differ far more in level than in slope.
 _INTERCEPT_SPREAD = 4.0
 _ROOT_INTERCEPT_VARIANCE = 10.0
@@ -29,7 +34,7 @@ def standard_normal(name: str, *shape: int) -> Array:
 def correlation_factor(name: str, prior: CorrelationPrior, size: int) -> Float[Array, "D D"]:
     if prior is None or size == 1:
         return jnp.eye(size)
-    return jnp.linalg.cholesky(numpyro.sample(name, prior._distribution(size)))
+    return jnp.linalg.cholesky(numpyro.sample(name, correlation_distribution(prior, size)))
 
 
 def straying(name: str, prior: PositivePrior, spread: float, size: int) -> Float[Array, " D"]:
@@ -52,7 +57,7 @@ def step_factor(
 
 def wishart_factor(prior: InverseWishart, size: int, diagonal: bool) -> Float[Array, "D D"]:
     """The Cholesky factor of Λ ~ inverse-Wishart, or of that matrix's diagonal alone."""
-    df, scale = prior._sized(size).df, positive("scale", prior.scale)
+    df, scale = sized(prior, size).df, positive("scale", prior.scale)
     assert df is not None
     if diagonal or size == 1:
         marginal = dist.InverseGamma((df - size + 1) / 2, 0.5, validate_args=False)

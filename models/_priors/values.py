@@ -1,6 +1,7 @@
 """What a model's fields may hold, and how they enter compiled code."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeAlias
@@ -9,7 +10,7 @@ import jax
 import numpy as np
 import numpyro.distributions as dist
 
-from taskgrove._core.errors import InputError
+from taskgrove._core import InputError
 
 PositivePrior: TypeAlias = dist.Distribution | float
 
@@ -36,17 +37,15 @@ def is_zero(value: Any) -> bool:
     return isinstance(value, float) and value == 0
 
 
-def register_fields(cls: type, names: tuple[str, ...], switches: tuple[str, ...] = ()) -> None:
-    """Make a frozen dataclass a pytree, so that new values in these fields compile nothing.
+def register_fields(cls: type, traced: Callable[[Any], tuple[str, ...]]) -> None:
+    """Make a frozen dataclass a pytree, so that new values in some fields compile nothing.
 
-    Any other field is static, and so is one of the `switches` while it is 0, which takes its sites
-    out of the story.
+    `traced` names those of an instance. Its other fields are static.
     """
 
     def flatten(instance: Any) -> tuple[list, tuple]:
         values = vars(instance)
-        off = [name for name in switches if is_zero(values.get(name))]
-        present = tuple(name for name in names if name in values and name not in off)
+        present = tuple(name for name in traced(instance) if name in values)
         static = tuple(item for item in values.items() if item[0] not in present)
         return [values[name] for name in present], (present, static)
 

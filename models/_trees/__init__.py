@@ -1,1 +1,30 @@
 """Trees of tasks: as arrays, as Newick text, as a distribution, and as users hold them."""
+
+from taskgrove.models._trees.coalescent import Coalescent
+from taskgrove.models._trees.consensus import consensus_tree
+from taskgrove.models._trees.dendrogram import Dendrogram
+from taskgrove.models._trees.edges import Edges, descend, from_merges, stacked, star, unstacked
+from taskgrove.models._trees.paths import leaf_correlation, shared_paths
+from taskgrove.models._trees.shape import clade_masks, depths, mean_merge_height, spans
+from taskgrove.models._trees.tree import Tree, dendrogram_of, tree_of
+
+__all__ = [
+    "Coalescent",
+    "Dendrogram",
+    "Edges",
+    "Tree",
+    "clade_masks",
+    "consensus_tree",
+    "dendrogram_of",
+    "depths",
+    "descend",
+    "from_merges",
+    "leaf_correlation",
+    "mean_merge_height",
+    "shared_paths",
+    "spans",
+    "stacked",
+    "star",
+    "tree_of",
+    "unstacked",
+]

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 from numpyro.distributions import Distribution, constraints
 from numpyro.distributions.util import validate_sample
 
-from taskgrove._core.errors import whole_number
+from taskgrove._core import whole_number
 
 
 class _Merges(constraints.ParameterFreeConstraint):

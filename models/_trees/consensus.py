@@ -7,10 +7,10 @@ import numpy as np
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
+from taskgrove.models._trees.dendrogram import Dendrogram
 from taskgrove.models._trees.edges import Edges
 from taskgrove.models._trees.paths import shared_paths
 from taskgrove.models._trees.shape import clade_masks
-from taskgrove.models._trees.tree import Tree
 
 
 def _merge_heights(trees: Sequence[Edges]) -> np.ndarray:
@@ -18,7 +18,7 @@ def _merge_heights(trees: Sequence[Edges]) -> np.ndarray:
     return np.maximum(shared[0, 0] - squareform(shared, checks=False), 0)
 
 
-def consensus(labels: Sequence[str], trees: Sequence[Edges]) -> Tree:
+def consensus_tree(labels: Sequence[str], trees: Sequence[Edges]) -> Dendrogram:
     """Average linkage on each pair's mean merge height, with each clade's share of the trees.
 
     It is nearer the truth than the most typical of the trees, and varies less with the seed. A
@@ -39,6 +39,6 @@ def consensus(labels: Sequence[str], trees: Sequence[Edges]) -> Tree:
         if not kept[parents[node]]:
             parents[node] = parents[parents[node]]
     edges = Edges((np.cumsum(kept) - 1)[parents], heights[parents] - heights[:-1])
-    return Tree._of(
+    return Dendrogram.of(
         labels, Edges(*(part[kept[:-1]] for part in edges)), support[support > 0]
     ).rescaled()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taskgrove._core.errors import InputError, listing, plural, quoted, warn
+from taskgrove._core import InputError, listing, plural, quoted, warn
 
 _TOKEN = re.compile(
     r"""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-from taskgrove._core.jit import kernel
+from taskgrove._core import numba_kernel
 from taskgrove.models._trees.edges import Edges
 from taskgrove.models._trees.shape import depths, leaf_count
 
@@ -49,7 +49,10 @@ def _add_up(
 
 
 # The trees may come from a file.
-_line_up, _add_up = kernel(_line_up, boundscheck=True), kernel(_add_up, boundscheck=True)
+_line_up, _add_up = (
+    numba_kernel(_line_up, boundscheck=True),
+    numba_kernel(_add_up, boundscheck=True),
+)
 
 
 def _mean(trees: Sequence[Edges], depth: np.ndarray, units: np.ndarray) -> np.ndarray:

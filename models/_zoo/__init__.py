@@ -1,1 +1,71 @@
 """The generative stories, one a file, with what they share and the table of their names."""
+
+from taskgrove.models._zoo.base import (
+    Hyperparameters,
+    Model,
+    active_specs,
+    changed,
+    hyperparameters_of,
+    known_edges,
+)
+from taskgrove.models._zoo.bickel import Bickel, ridge_of
+from taskgrove.models._zoo.diffusing import Bound, Diffusing
+from taskgrove.models._zoo.dirichlet_mixture import DirichletMixture
+from taskgrove.models._zoo.feda import FEDA
+from taskgrove.models._zoo.independent import Independent
+from taskgrove.models._zoo.linear_multitask import LinearMultitask
+from taskgrove.models._zoo.matrix_stick_breaking import MatrixStickBreaking
+from taskgrove.models._zoo.names import (
+    MODELS,
+    Story,
+    TextModel,
+    as_story,
+    given_tree,
+    model_named,
+    name_of,
+    reads_inputs,
+    traits_of,
+    zoo_name,
+)
+from taskgrove.models._zoo.pooled import Pooled
+from taskgrove.models._zoo.scale_diffusion import ScaleDiffusion
+from taskgrove.models._zoo.stick_breaking import (
+    atom_count,
+    one_tasks_weights,
+    story_with_assignments,
+)
+from taskgrove.models._zoo.weight_diffusion import WeightDiffusion
+
+__all__ = [
+    "FEDA",
+    "MODELS",
+    "Bickel",
+    "Bound",
+    "Diffusing",
+    "DirichletMixture",
+    "Hyperparameters",
+    "Independent",
+    "LinearMultitask",
+    "MatrixStickBreaking",
+    "Model",
+    "Pooled",
+    "ScaleDiffusion",
+    "Story",
+    "TextModel",
+    "WeightDiffusion",
+    "active_specs",
+    "as_story",
+    "atom_count",
+    "changed",
+    "given_tree",
+    "hyperparameters_of",
+    "known_edges",
+    "model_named",
+    "name_of",
+    "one_tasks_weights",
+    "reads_inputs",
+    "ridge_of",
+    "story_with_assignments",
+    "traits_of",
+    "zoo_name",
+]

@@ -1,41 +1,22 @@
 """What every model shares: checked fields, and a place in compiled code as a pytree."""
 
-from dataclasses import MISSING, field, fields
+from dataclasses import MISSING, dataclass, fields
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-import numpyro.distributions as dist
 from jaxtyping import Float
 
-from taskgrove._core.arrays import EitherArray
-from taskgrove._core.errors import InputError, whole_number
-from taskgrove.models._likelihoods.observing import noise_level
-from taskgrove.models._priors.matrices import LKJ, Barnard, InverseWishart
-from taskgrove.models._priors.values import (
+from taskgrove._core import EitherArray
+from taskgrove.models._likelihoods import Likelihood, noise_level
+from taskgrove.models._priors import (
+    CORRELATION_PRIOR,
     PositivePrior,
-    checked_number,
-    checked_prior,
+    Spec,
+    fields_with_leaf,
     register_fields,
     same_prior,
+    specs_of,
 )
-from taskgrove.models._trees.edges import Edges, star
-
-POSITIVE_FIELDS = (
-    "scale",
-    "root_scale",
-    "noise",
-    "noise_spread",
-    "level",
-    "concentration",
-    "feature_concentration",
-)
-SPREAD_FIELDS = ("spread", "level_spread")
-# The sites that are in units of a spread.
-OFFSETS = {
-    "spread": "scale_offsets",
-    "level_spread": "level_offsets",
-    "noise_spread": "noise_offsets",
-}
-MATRIX_FIELDS = ("correlation", "weight_correlation", "covariance")
+from taskgrove.models._trees import Edges, star
 
 
 class Hyperparameters(NamedTuple):
@@ -43,19 +24,29 @@ class Hyperparameters(NamedTuple):
 
     step_factor: Float[EitherArray, "D D"]  # of Λ
     root_factor: Float[EitherArray, "D D"]
-    noise: Float[EitherArray, "*K"] | None  # shared, or each task's
+    noise: Float[EitherArray, "*K"]  # shared, or each task's; 1 under a likelihood that has none
     levels: Float[EitherArray, " D"] = None  # None unless the log sds diffuse
     weight_factor: Float[EitherArray, "D D"] = None  # of R, likewise
     concentrations: tuple[EitherArray, ...] = ()  # where sticks are broken
 
 
-def default_prior(family: type, *arguments: float) -> Any:
-    """A field whose default is made late, so that importing starts no device."""
-    return field(default_factory=lambda: family(*arguments))
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What a model declares of itself, so that nothing need ask which class it is."""
 
+    methods: tuple[str, ...] = ("em", "nuts")
+    em_routine: str = "weights"
+    has_story: bool = True  # whether tables can be drawn from it
+    has_tree: bool = False
+    diffuses_scales: bool = False  # rather than the weights themselves
+    assigns: str | None = None  # "tasks" or "weights", to a mixture's atoms
+    shares: bool = True  # anything at all, besides the priors
+    has_common_weights: bool = False  # around which the tasks' own vary
+    borrows_rows: bool = False  # whether a task is fitted to the others' rows too
 
-def half_normal(scale: float = 1.0) -> Any:
-    return default_prior(dist.HalfNormal, scale)
+    @property
+    def has_atoms(self) -> bool:
+        return self.assigns is not None
 
 
 class Model:
@@ -70,13 +61,14 @@ class Model:
         noise: PositivePrior
         noise_spread: PositivePrior
 
+    _traits: ClassVar[Traits] = Traits()
+
     def __init_subclass__(cls) -> None:
-        leaves = (*POSITIVE_FIELDS, *MATRIX_FIELDS, *SPREAD_FIELDS, "_bound")
-        register_fields(cls, leaves, switches=("noise_spread",))
+        register_fields(cls, _traced_fields)
 
     def __post_init__(self) -> None:
-        for name in (each.name for each in fields(self)):
-            object.__setattr__(self, name, _checked(name, getattr(self, name)))
+        for name, spec in specs_of(self).items():
+            object.__setattr__(self, name, spec.kind.check(name, getattr(self, name)))
 
     def __call__(
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
@@ -87,43 +79,58 @@ class Model:
         """The first lines of the story. EM runs these same lines to get its priors."""
         raise NotImplementedError
 
-    def _noise(self, num_tasks: int, likelihood: str) -> Float[EitherArray, "*K"] | None:
+    def _noise(self, num_tasks: int, likelihood: str) -> Float[EitherArray, "*K"]:
         return noise_level(self.noise, self.noise_spread, num_tasks, likelihood)
 
     def _known_edges(self, num_tasks: int) -> Edges | None:
         """The tree that the story diffuses on, or None where it is latent."""
         return star(num_tasks)
 
-    def _idle_fields(self, likelihood: str) -> list[str]:
-        """Those that have no bearing on a fit."""
-        idle = ["noise", "noise_spread"] if likelihood == "logistic" else []
-        if getattr(self, "covariance", None) is not None:
-            idle += ["scale", "spread"]
-            if getattr(self, "correlation", None) is not None:  # None still makes Λ diagonal
-                idle.append("correlation")
-        return idle
 
-    def _changed(self, *names: str) -> list[str]:
-        """Those of these fields that do not hold their defaults."""
-        defaults = {
-            each.name: each.default if each.default_factory is MISSING else each.default_factory()
-            for each in fields(self)
-            if each.name in names
-        }
-        return [name for name in defaults if not same_prior(getattr(self, name), defaults[name])]
+def _traced_fields(model: Model) -> tuple[str, ...]:
+    return (*fields_with_leaf(model, "scalar", "matrix", "number"), "_bound")
 
 
-def _checked(name: str, value: Any) -> Any:
-    if name in POSITIVE_FIELDS:
-        return checked_prior(name, value, zero=name == "noise_spread")
-    if name in SPREAD_FIELDS:
-        return checked_number(name, value, zero=True)
-    if name == "components" and value is not None:
-        return whole_number(value, name, 2)
-    if name == "covariance" and not isinstance(value, InverseWishart | None):
-        raise InputError(f"covariance takes taskgrove.models.InverseWishart(), not {value!r}.")
-    if name in MATRIX_FIELDS[:2] and not isinstance(value, LKJ | Barnard | None):
-        raise InputError(
-            f"{name} takes taskgrove.models.LKJ(eta) or Barnard(), or None for none, not {value!r}."
-        )
-    return value
+# A model's hooks are private, so that users see only its fields. These reach them.
+
+
+def hyperparameters_of(model: Model, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+    return model._hyperparameters(size, num_tasks, likelihood)  # noqa: SLF001
+
+
+def known_edges(model: Model, num_tasks: int) -> Edges | None:
+    return model._known_edges(num_tasks)  # noqa: SLF001
+
+
+def declared_traits(model: Model) -> Traits:
+    return model._traits  # noqa: SLF001
+
+
+def active_specs(model: Model, likelihood: Likelihood) -> dict[str, Spec]:
+    """Of the fields that bear on a fit."""
+    replaced = replaced_fields(model)
+    return {
+        name: spec
+        for name, spec in specs_of(model).items()
+        if name not in replaced and (likelihood.has_noise or not spec.needs_noise)
+    }
+
+
+def replaced_fields(model: Model) -> list[str]:
+    """Those whose place another field has taken. None still turns correlations off."""
+    return [
+        name
+        for name, spec in specs_of(model).items()
+        if spec.replaced_by and getattr(model, spec.replaced_by, None) is not None
+        if getattr(model, name) is not None or spec.kind is not CORRELATION_PRIOR
+    ]
+
+
+def changed(model: Model, *names: str) -> list[str]:
+    """Those of these fields that do not hold their defaults."""
+    defaults = {
+        each.name: each.default if each.default_factory is MISSING else each.default_factory()
+        for each in fields(model)
+        if each.name in names
+    }
+    return [name for name in defaults if not same_prior(getattr(model, name), defaults[name])]

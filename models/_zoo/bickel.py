@@ -3,10 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-from taskgrove._core.errors import InputError
-from taskgrove.models._priors.sites import SPREAD
-from taskgrove.models._priors.values import PositivePrior
-from taskgrove.models._zoo.base import Model, half_normal
+from taskgrove._core import InputError
+from taskgrove.models._priors import (
+    DEFAULT_SPREAD,
+    NOISE,
+    SCALE,
+    SPREAD,
+    PositivePrior,
+    half_normal,
+)
+from taskgrove.models._zoo.base import Model, Traits
 from taskgrove.models._zoo.independent import Independent
 
 
@@ -17,17 +23,21 @@ class Bickel(Model):
     The fields are those of `Independent`, and give the ridge penalties of these fits.
     """
 
-    scale: PositivePrior = half_normal()
-    noise: PositivePrior = half_normal()
-    spread: float = SPREAD
+    scale: PositivePrior = SCALE.field(half_normal())
+    noise: PositivePrior = NOISE.field(half_normal())
+    spread: float = SPREAD.field(DEFAULT_SPREAD)
 
     # No field: each task is fitted to every task's rows, so none has a noise of its own.
     noise_spread = 0.0
+
+    _traits = Traits(methods=("em",), em_routine="bickel", has_story=False, borrows_rows=True)
 
     def __call__(
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
     ) -> None:
         raise InputError("Bickel has no generative story. Fit it with taskgrove.fit, by 'em'.")
 
-    def _ridge(self) -> Independent:
-        return Independent(scale=self.scale, noise=self.noise, spread=self.spread)
+
+def ridge_of(model: Any) -> Independent:
+    """The story of each task's weighted fit."""
+    return Independent(scale=model.scale, noise=model.noise, spread=model.spread)

@@ -6,22 +6,29 @@ import jax.numpy as jnp
 import numpyro
 from jaxtyping import Array, Float
 
-from taskgrove._core.errors import InputError
-from taskgrove.models._inputs.kernels import Inputs, log_likelihood
-from taskgrove.models._inputs.summaries import summarise_inputs
-from taskgrove.models._priors.matrices import CorrelationPrior, InverseWishart
-from taskgrove.models._priors.sites import (
+from taskgrove._core import InputError
+from taskgrove.models._inputs import Inputs, log_likelihood, summarise_inputs
+from taskgrove.models._priors import (
+    CorrelationPrior,
+    InverseWishart,
+    PositivePrior,
     positive,
     root_factor,
+    specs_of,
     standard_normal,
     step_factor,
     wishart_factor,
 )
-from taskgrove.models._priors.values import PositivePrior
-from taskgrove.models._trees.coalescent import Coalescent
-from taskgrove.models._trees.edges import Edges, descend, from_merges, star
-from taskgrove.models._trees.tree import Tree
-from taskgrove.models._zoo.base import Hyperparameters, Model
+from taskgrove.models._trees import (
+    Coalescent,
+    Edges,
+    Tree,
+    dendrogram_of,
+    descend,
+    from_merges,
+    star,
+)
+from taskgrove.models._zoo.base import Hyperparameters, Model, changed, replaced_fields
 
 
 class Correlated(Model):
@@ -35,8 +42,9 @@ class Correlated(Model):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        rivals = ("scale", "spread") + ("correlation",) * (self.correlation is not None)
-        if self.covariance is not None and (clashing := self._changed(*rivals)):
+        specs = specs_of(self)
+        replaced = [x for x in replaced_fields(self) if specs[x].replaced_by == "covariance"]
+        if clashing := changed(self, *replaced):
             raise InputError(
                 f"covariance= is the whole prior on Λ, so {' and '.join(clashing)} would be "
                 "ignored. Give one or the other; InverseWishart has a scale of its own."
@@ -67,10 +75,6 @@ class Diffusing(Correlated):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.tree, Tree | None):
-            object.__setattr__(self, "tree", Tree.from_newick(self.tree))
-        if not isinstance(self.inputs, str | None) or self.inputs not in (None, "joint", "tree"):
-            raise InputError(f"inputs takes 'joint', 'tree' or None, not {self.inputs!r}.")
         if self.inputs and self.tree:
             raise InputError("inputs= helps to find the tree, so it does not go with tree=.")
 
@@ -82,7 +86,7 @@ class Diffusing(Correlated):
         if len(self.tree.labels) != num_tasks:
             raise InputError(f"The tree has {len(self.tree.labels)} leaves, for {num_tasks} tasks.")
         # Copies: JAX remembers an array's precision, and fails if it meets it again in the other.
-        return Edges(*(part.copy() for part in self.tree._edges))
+        return Edges(*(part.copy() for part in dendrogram_of(self.tree).edges))
 
     def _diffuse(
         self, hyper: Hyperparameters, X: Any, task: Any, num_tasks: int

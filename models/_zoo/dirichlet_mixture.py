@@ -1,6 +1,7 @@
 """Xue, Liao, Carin and Krishnapuram's model: tasks in a cluster share one weight vector."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,10 +10,20 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Array, Float
 
-from taskgrove.models._likelihoods.observing import check_rows, observe, target_distribution
-from taskgrove.models._priors.sites import SPREAD
-from taskgrove.models._priors.values import PositivePrior
-from taskgrove.models._zoo.base import Hyperparameters, default_prior, half_normal
+from taskgrove.models._likelihoods import check_rows, observe, target_distribution
+from taskgrove.models._priors import (
+    COMPONENTS,
+    CONCENTRATION,
+    DEFAULT_SPREAD,
+    NOISE,
+    NOISE_SPREAD,
+    ROOT_SCALE,
+    SCALE,
+    SPREAD,
+    PositivePrior,
+    half_normal,
+)
+from taskgrove.models._zoo.base import Hyperparameters, Traits
 from taskgrove.models._zoo.stick_breaking import StickBreaking, beta_breaks
 
 
@@ -27,16 +38,18 @@ class DirichletMixture(StickBreaking):
     The other fields are those of `LinearMultitask`, and describe the atoms.
     """
 
-    scale: PositivePrior = half_normal()
-    root_scale: PositivePrior = half_normal()
-    noise: PositivePrior = half_normal()
-    noise_spread: PositivePrior = 0.0
-    spread: float = SPREAD
-    concentration: PositivePrior = default_prior(dist.Gamma, 2.0, 1.0)
-    components: int | None = None
+    scale: PositivePrior = SCALE.field(half_normal())
+    root_scale: PositivePrior = ROOT_SCALE.field(half_normal())
+    noise: PositivePrior = NOISE.field(half_normal())
+    noise_spread: PositivePrior = NOISE_SPREAD.field(0.0)
+    spread: float = SPREAD.field(DEFAULT_SPREAD)
+    concentration: PositivePrior = CONCENTRATION.field(partial(dist.Gamma, 2.0, 1.0))
+    components: int | None = COMPONENTS.field(None)
 
     _MOST_COMPONENTS = 20
     _CONCENTRATIONS = ("concentration",)
+
+    _traits = Traits(em_routine="mixture", assigns="tasks", has_common_weights=True)
 
     def __call__(
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
@@ -51,14 +64,23 @@ class DirichletMixture(StickBreaking):
             self._atom_count(num_tasks),
         )
         atoms, log_shares = self._atoms(hyper, count), self._log_shares(hyper, num_tasks, count)
-        rows = target_distribution(atoms @ jnp.asarray(X).T, hyper.noise, task).log_prob(y)
+        rows = target_distribution(
+            atoms @ jnp.asarray(X).T, hyper.noise, task, likelihood
+        ).log_prob(y)
         fits = jax.ops.segment_sum(rows.T, jnp.asarray(task), num_tasks)
         picks = numpyro.sample("picks", dist.Uniform().expand([num_tasks]).to_event(1))
         passed = jnp.cumsum(jax.nn.softmax(log_shares + fits), 1)[:, :-1] < picks[:, None]
         assignments = numpyro.deterministic("assignments", passed.sum(1))
         summed = jax.nn.logsumexp(log_shares + fits, 1)
         numpyro.factor("other_atoms", (summed - fits[jnp.arange(num_tasks), assignments]).sum())
-        observe(numpyro.deterministic("weights", atoms[assignments]), hyper.noise, X, task, y)
+        observe(
+            numpyro.deterministic("weights", atoms[assignments]),
+            hyper.noise,
+            X,
+            task,
+            y,
+            likelihood,
+        )
 
     def _log_shares(
         self, hyper: Hyperparameters, num_tasks: int, count: int

@@ -6,19 +6,28 @@ from typing import Any
 import jax.numpy as jnp
 import numpyro
 
-from taskgrove.models._likelihoods.observing import observe
-from taskgrove.models._priors.sites import positive, standard_normal
-from taskgrove.models._priors.values import PositivePrior
-from taskgrove.models._zoo.base import Hyperparameters, Model, half_normal
+from taskgrove.models._likelihoods import observe
+from taskgrove.models._priors import (
+    NOISE,
+    NOISE_SPREAD,
+    SCALE,
+    PositivePrior,
+    half_normal,
+    positive,
+    standard_normal,
+)
+from taskgrove.models._zoo.base import Hyperparameters, Model, Traits
 
 
 @dataclass(frozen=True, kw_only=True)
 class FEDA(Model):
     """w_k = shared + own_k, with every entry of both N(0, scale²): one ridge penalty for all."""
 
-    scale: PositivePrior = half_normal()
-    noise: PositivePrior = half_normal()
-    noise_spread: PositivePrior = 0.0
+    scale: PositivePrior = SCALE.field(half_normal())
+    noise: PositivePrior = NOISE.field(half_normal())
+    noise_spread: PositivePrior = NOISE_SPREAD.field(0.0)
+
+    _traits = Traits(has_common_weights=True)
 
     def __call__(
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
@@ -27,7 +36,7 @@ class FEDA(Model):
         hyper = self._hyperparameters(size, num_tasks, likelihood)
         both = standard_normal("root", size) + standard_normal("steps", num_tasks, size)
         weights = numpyro.deterministic("weights", both @ hyper.step_factor.T)
-        observe(weights, hyper.noise, X, task, y)
+        observe(weights, hyper.noise, X, task, y, likelihood)
 
     def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         factor = positive("scale", self.scale) * jnp.eye(size)

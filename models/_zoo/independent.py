@@ -6,20 +6,31 @@ from typing import Any
 import jax.numpy as jnp
 import numpyro
 
-from taskgrove.models._likelihoods.observing import observe
-from taskgrove.models._priors.sites import SPREAD, standard_normal, step_factor
-from taskgrove.models._priors.values import PositivePrior
-from taskgrove.models._zoo.base import Hyperparameters, Model, half_normal
+from taskgrove.models._likelihoods import observe
+from taskgrove.models._priors import (
+    DEFAULT_SPREAD,
+    NOISE,
+    NOISE_SPREAD,
+    SCALE,
+    SPREAD,
+    PositivePrior,
+    half_normal,
+    standard_normal,
+    step_factor,
+)
+from taskgrove.models._zoo.base import Hyperparameters, Model, Traits
 
 
 @dataclass(frozen=True, kw_only=True)
 class Independent(Model):
     """w_k ~ N(0, diag(scales²)): ridge regression for each task, with one set of penalties."""
 
-    scale: PositivePrior = half_normal()
-    noise: PositivePrior = half_normal()
-    noise_spread: PositivePrior = 0.0
-    spread: float = SPREAD
+    scale: PositivePrior = SCALE.field(half_normal())
+    noise: PositivePrior = NOISE.field(half_normal())
+    noise_spread: PositivePrior = NOISE_SPREAD.field(0.0)
+    spread: float = SPREAD.field(DEFAULT_SPREAD)
+
+    _traits = Traits(shares=False)
 
     def __call__(
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
@@ -28,7 +39,7 @@ class Independent(Model):
         hyper = self._hyperparameters(size, num_tasks, likelihood)
         steps = standard_normal("steps", num_tasks, size)
         weights = numpyro.deterministic("weights", steps @ hyper.step_factor.T)
-        observe(weights, hyper.noise, X, task, y)
+        observe(weights, hyper.noise, X, task, y, likelihood)
 
     def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         factor = step_factor(self.scale, self.spread, None, size)

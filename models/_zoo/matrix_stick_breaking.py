@@ -1,16 +1,31 @@
 """Dunson, Xue and Carin's matrix stick-breaking: tasks may share some weights and not others."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jaxtyping import Array, Float
 
-from taskgrove.models._priors.sites import SPREAD
-from taskgrove.models._priors.values import PositivePrior
-from taskgrove.models._zoo.base import Hyperparameters, default_prior, half_normal
+from taskgrove.models._priors import (
+    COMPONENTS,
+    CONCENTRATION,
+    DEFAULT_SPREAD,
+    NOISE,
+    NOISE_SPREAD,
+    POSITIVE,
+    ROOT_SCALE,
+    SCALE,
+    SPREAD,
+    PositivePrior,
+    Spec,
+    half_normal,
+)
+from taskgrove.models._zoo.base import Hyperparameters, Traits
 from taskgrove.models._zoo.stick_breaking import Breaks, StickBreaking, beta_breaks
+
+_FEATURE_CONCENTRATION = Spec(POSITIVE, "how readily a weight takes new values")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,17 +40,21 @@ class MatrixStickBreaking(StickBreaking):
     The other fields are those of `LinearMultitask`, and describe the atoms.
     """
 
-    scale: PositivePrior = half_normal()
-    root_scale: PositivePrior = half_normal()
-    noise: PositivePrior = half_normal()
-    noise_spread: PositivePrior = 0.0
-    spread: float = SPREAD
-    concentration: PositivePrior = default_prior(dist.Gamma, 2.0, 2.0)
-    feature_concentration: PositivePrior = default_prior(dist.Gamma, 2.0, 2.0)
-    components: int | None = None
+    scale: PositivePrior = SCALE.field(half_normal())
+    root_scale: PositivePrior = ROOT_SCALE.field(half_normal())
+    noise: PositivePrior = NOISE.field(half_normal())
+    noise_spread: PositivePrior = NOISE_SPREAD.field(0.0)
+    spread: float = SPREAD.field(DEFAULT_SPREAD)
+    concentration: PositivePrior = CONCENTRATION.field(partial(dist.Gamma, 2.0, 2.0))
+    feature_concentration: PositivePrior = _FEATURE_CONCENTRATION.field(
+        partial(dist.Gamma, 2.0, 2.0)
+    )
+    components: int | None = COMPONENTS.field(None)
 
     _MOST_COMPONENTS = 10
     _CONCENTRATIONS = ("concentration", "feature_concentration")
+
+    _traits = Traits(em_routine="mixture", assigns="weights", has_common_weights=True)
 
     def __call__(
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str

@@ -1,12 +1,12 @@
 """The table of model names, and what tells a model in it from one that a user wrote."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from taskgrove._core.errors import InputError, suggestion
-from taskgrove.models._trees.tree import Tree
-from taskgrove.models._zoo.base import Model
+from taskgrove._core import InputError, suggestion
+from taskgrove.models._trees import Dendrogram, Tree, dendrogram_of
+from taskgrove.models._zoo.base import Model, Traits, declared_traits
 from taskgrove.models._zoo.bickel import Bickel
 from taskgrove.models._zoo.dirichlet_mixture import DirichletMixture
 from taskgrove.models._zoo.feda import FEDA
@@ -46,6 +46,10 @@ class TextModel:
         )
 
 
+def as_story(model: str | Story) -> Story:
+    return model_named(model) if isinstance(model, str) else model
+
+
 def model_named(name: str) -> Model:
     if name not in MODELS:
         raise InputError(f"There is no model {name!r}. {suggestion(name, MODELS)}")
@@ -61,6 +65,26 @@ def zoo_name(model: Story) -> str | None:
             if all(getattr(type(model), n) is getattr(story, n) for n in lines):
                 return name
     return None
+
+
+def traits_of(model: Story) -> Traits:
+    """Only `nuts` can fit a story that a user wrote, or rewrote."""
+    if not isinstance(model, Model):
+        return Traits(methods=("nuts",))
+    if zoo_name(model):
+        return declared_traits(model)
+    return replace(declared_traits(model), methods=("nuts",), shares=True, has_common_weights=False)
+
+
+def given_tree(model: Story) -> Dendrogram | None:
+    """The known tree that the user gave it."""
+    tree = getattr(model, "tree", None)
+    return dendrogram_of(tree) if isinstance(tree, Tree) else None
+
+
+def reads_inputs(model: Story) -> str | None:
+    """Its field `inputs`, where it has one."""
+    return getattr(model, "inputs", None)
 
 
 def name_of(model: Story) -> str:

@@ -6,20 +6,27 @@ from typing import Any
 import jax.numpy as jnp
 import numpyro
 
-from taskgrove.models._likelihoods.observing import observe
-from taskgrove.models._priors.sites import root_factor, standard_normal
-from taskgrove.models._priors.values import PositivePrior
-from taskgrove.models._trees.edges import Edges, star
-from taskgrove.models._zoo.base import Hyperparameters, Model, half_normal
+from taskgrove.models._likelihoods import observe
+from taskgrove.models._priors import (
+    NOISE,
+    NOISE_SPREAD,
+    ROOT_SCALE,
+    PositivePrior,
+    half_normal,
+    root_factor,
+    standard_normal,
+)
+from taskgrove.models._trees import Edges, star
+from taskgrove.models._zoo.base import Hyperparameters, Model
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pooled(Model):
     """One weight vector for all tasks: ridge regression that ignores the task column."""
 
-    root_scale: PositivePrior = half_normal()
-    noise: PositivePrior = half_normal()
-    noise_spread: PositivePrior = 0.0
+    root_scale: PositivePrior = ROOT_SCALE.field(half_normal())
+    noise: PositivePrior = NOISE.field(half_normal())
+    noise_spread: PositivePrior = NOISE_SPREAD.field(0.0)
 
     def __call__(
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
@@ -28,7 +35,7 @@ class Pooled(Model):
         hyper = self._hyperparameters(size, num_tasks, likelihood)
         root = hyper.root_factor @ standard_normal("root", size)
         weights = numpyro.deterministic("weights", jnp.tile(root, (num_tasks, 1)))
-        observe(weights, hyper.noise, X, task, y)
+        observe(weights, hyper.noise, X, task, y, likelihood)
 
     def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         # Edges of length zero make Λ irrelevant.

@@ -6,13 +6,38 @@ from typing import Any
 import jax.numpy as jnp
 import numpyro
 
-from taskgrove.models._likelihoods.observing import observe
-from taskgrove.models._priors.matrices import LKJ, CorrelationPrior, InverseWishart
-from taskgrove.models._priors.sites import SPREAD, correlation_factor, standard_normal, straying
-from taskgrove.models._priors.values import PositivePrior
-from taskgrove.models._trees.tree import Tree
-from taskgrove.models._zoo.base import Hyperparameters, half_normal
+from taskgrove.models._likelihoods import observe
+from taskgrove.models._priors import (
+    CORRELATION,
+    CORRELATION_PRIOR,
+    COVARIANCE,
+    DEFAULT_SPREAD,
+    FIXED_SPREAD,
+    INPUTS,
+    LKJ,
+    NOISE,
+    NOISE_SPREAD,
+    POSITIVE,
+    ROOT_SCALE,
+    SCALE,
+    SPREAD,
+    TREE,
+    CorrelationPrior,
+    InverseWishart,
+    PositivePrior,
+    Spec,
+    correlation_factor,
+    half_normal,
+    standard_normal,
+    straying,
+)
+from taskgrove.models._trees import Tree
+from taskgrove.models._zoo.base import Hyperparameters, Traits
 from taskgrove.models._zoo.diffusing import Diffusing
+
+_LEVEL = Spec(POSITIVE, "the typical size of a weight", strays_by="level_spread")
+_LEVEL_SPREAD = Spec(FIXED_SPREAD, "how far each weight's level strays", offsets="level_offsets")
+_WEIGHT_CORRELATION = Spec(CORRELATION_PRIOR, "how a task's weights go together")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,18 +54,22 @@ class ScaleDiffusion(Diffusing):
     The other fields are those of `WeightDiffusion`, and describe the steps of s.
     """
 
-    level: PositivePrior = half_normal()
-    level_spread: float = SPREAD
-    scale: PositivePrior = half_normal(0.5)
-    root_scale: PositivePrior = half_normal(0.25)
-    noise: PositivePrior = half_normal()
-    noise_spread: PositivePrior = 0.0
-    spread: float = 0.0
-    correlation: CorrelationPrior = LKJ()
-    covariance: InverseWishart | None = None
-    weight_correlation: CorrelationPrior = LKJ(10)
-    tree: Tree | str | None = None
-    inputs: str | None = None
+    level: PositivePrior = _LEVEL.field(half_normal())
+    level_spread: float = _LEVEL_SPREAD.field(DEFAULT_SPREAD)
+    scale: PositivePrior = SCALE.field(half_normal(0.5))
+    root_scale: PositivePrior = ROOT_SCALE.field(half_normal(0.25))
+    noise: PositivePrior = NOISE.field(half_normal())
+    noise_spread: PositivePrior = NOISE_SPREAD.field(0.0)
+    spread: float = SPREAD.field(0.0)
+    correlation: CorrelationPrior = CORRELATION.field(LKJ())
+    covariance: InverseWishart | None = COVARIANCE.field(None)
+    weight_correlation: CorrelationPrior = _WEIGHT_CORRELATION.field(LKJ(10))
+    tree: Tree | str | None = TREE.field(None)
+    inputs: str | None = INPUTS.field(None)
+
+    _traits = Traits(
+        methods=("em", "nuts", "hard-em"), em_routine="scales", has_tree=True, diffuses_scales=True
+    )
 
     def __call__(
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
@@ -50,7 +79,9 @@ class ScaleDiffusion(Diffusing):
         log_sds = jnp.log(hyper.levels) + self._diffuse(hyper, X, task, num_tasks)
         sds = jnp.exp(numpyro.deterministic("log_sds", log_sds))
         standard = standard_normal("innovations", num_tasks, size) @ hyper.weight_factor.T
-        observe(numpyro.deterministic("weights", sds * standard), hyper.noise, X, task, y)
+        observe(
+            numpyro.deterministic("weights", sds * standard), hyper.noise, X, task, y, likelihood
+        )
 
     def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         return Hyperparameters(

@@ -1,5 +1,6 @@
 """What the two mixtures share: atoms around a root, and sticks that choose among them."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -7,9 +8,14 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Array, Float, Int
 
-from taskgrove.models._likelihoods.observing import observe
-from taskgrove.models._priors.sites import positive, root_factor, standard_normal, step_factor
-from taskgrove.models._priors.values import PositivePrior
+from taskgrove.models._likelihoods import observe
+from taskgrove.models._priors import (
+    PositivePrior,
+    positive,
+    root_factor,
+    standard_normal,
+    step_factor,
+)
 from taskgrove.models._zoo.base import Hyperparameters, Model
 
 
@@ -64,7 +70,7 @@ class StickBreaking(Model):
     ) -> None:
         hyper = self._hyperparameters(X.shape[1], num_tasks, likelihood)
         weights = self._weights(hyper, num_tasks, self._atom_count(num_tasks))
-        observe(numpyro.deterministic("weights", weights), hyper.noise, X, task, y)
+        observe(numpyro.deterministic("weights", weights), hyper.noise, X, task, y, likelihood)
 
     def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         return Hyperparameters(
@@ -78,3 +84,16 @@ class StickBreaking(Model):
 def chosen(atoms: Float[Array, "H D"], assignments: Int[Array, "K ..."]) -> Float[Array, "K D"]:
     """The weights, from one assignment for each task, or for each of its weights."""
     return atoms[assignments.reshape(len(assignments), -1), jnp.arange(atoms.shape[1])]
+
+
+def atom_count(model: Any, num_tasks: int) -> int:
+    return model._atom_count(num_tasks)  # noqa: SLF001
+
+
+def story_with_assignments(model: Any) -> Callable[..., None]:
+    """The mixture's story with its assignments as a site, even where they could be summed out."""
+    return model._with_assignments  # noqa: SLF001
+
+
+def one_tasks_weights(model: Any, hyper: Hyperparameters, count: int) -> Float[Array, " D"]:
+    return model._weights(hyper, 1, count)[0]  # noqa: SLF001

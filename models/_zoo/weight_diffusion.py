@@ -5,12 +5,26 @@ from typing import Any
 
 import numpyro
 
-from taskgrove.models._likelihoods.observing import observe
-from taskgrove.models._priors.matrices import LKJ, CorrelationPrior, InverseWishart
-from taskgrove.models._priors.sites import SPREAD
-from taskgrove.models._priors.values import PositivePrior
-from taskgrove.models._trees.tree import Tree
-from taskgrove.models._zoo.base import Hyperparameters, half_normal
+from taskgrove.models._likelihoods import observe
+from taskgrove.models._priors import (
+    CORRELATION,
+    COVARIANCE,
+    DEFAULT_SPREAD,
+    INPUTS,
+    LKJ,
+    NOISE,
+    NOISE_SPREAD,
+    ROOT_SCALE,
+    SCALE,
+    SPREAD,
+    TREE,
+    CorrelationPrior,
+    InverseWishart,
+    PositivePrior,
+    half_normal,
+)
+from taskgrove.models._trees import Tree
+from taskgrove.models._zoo.base import Hyperparameters, Traits
 from taskgrove.models._zoo.diffusing import Diffusing
 
 
@@ -33,22 +47,26 @@ class WeightDiffusion(Diffusing):
             from the inputs alone.
     """
 
-    scale: PositivePrior = half_normal()
-    root_scale: PositivePrior = half_normal()
-    noise: PositivePrior = half_normal()
-    noise_spread: PositivePrior = 0.0
-    spread: float = SPREAD
-    correlation: CorrelationPrior = LKJ()
-    covariance: InverseWishart | None = None
-    tree: Tree | str | None = None
-    inputs: str | None = None
+    scale: PositivePrior = SCALE.field(half_normal())
+    root_scale: PositivePrior = ROOT_SCALE.field(half_normal())
+    noise: PositivePrior = NOISE.field(half_normal())
+    noise_spread: PositivePrior = NOISE_SPREAD.field(0.0)
+    spread: float = SPREAD.field(DEFAULT_SPREAD)
+    correlation: CorrelationPrior = CORRELATION.field(LKJ())
+    covariance: InverseWishart | None = COVARIANCE.field(None)
+    tree: Tree | str | None = TREE.field(None)
+    inputs: str | None = INPUTS.field(None)
+
+    _traits = Traits(
+        methods=("em", "nuts", "laplace-em", "hard-em"), has_tree=True, has_common_weights=True
+    )
 
     def __call__(
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
     ) -> None:
         hyper = self._hyperparameters(X.shape[1], num_tasks, likelihood)
         weights = numpyro.deterministic("weights", self._diffuse(hyper, X, task, num_tasks))
-        observe(weights, hyper.noise, X, task, y)
+        observe(weights, hyper.noise, X, task, y, likelihood)
 
     def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         return Hyperparameters(*self._factors(size), self._noise(num_tasks, likelihood))

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from taskgrove._core.errors import InputError
+from taskgrove._core import InputError
 from taskgrove.models.structured._features import Features, Tokens
 from taskgrove.models.structured._monotone import Grids, best_links, count_links
 from taskgrove.models.structured._protocol import CompiledBatch, CompiledStructure, Rows
@@ -112,7 +112,7 @@ class AlignmentBatch(CompiledBatch):
         self.grids, self.longest = grids, kind.longest
 
     def _solve(self, weights: np.ndarray, rows: np.ndarray, gold: np.ndarray) -> np.ndarray:
-        return best_links(weights, rows, self.offsets, self.grids, self.longest, gold, self._path)
+        return best_links(weights, rows, self.offsets, self.grids, self.longest, gold, self.path)
 
     def _count(self, rows: np.ndarray, path: np.ndarray) -> tuple[Rows, np.ndarray]:
         return count_links(rows, self.offsets, self.grids, self._gold, path)

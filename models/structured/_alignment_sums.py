@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from taskgrove._core.arrays import EitherArray
+from taskgrove._core import EitherArray
 from taskgrove.models.structured._alignment import AlignmentBatch
 from taskgrove.models.structured._protocol import Entries
 

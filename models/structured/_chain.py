@@ -5,7 +5,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from taskgrove._core.errors import InputError, quoted
+from taskgrove._core import InputError, quoted
 from taskgrove.models.structured._features import Tokens
 from taskgrove.models.structured._protocol import CompiledBatch, CompiledStructure, Rows
 from taskgrove.models.structured._viterbi import best_tags, count_tags
@@ -93,7 +93,7 @@ class ChainBatch(CompiledBatch):
 
     def _solve(self, weights: np.ndarray, rows: np.ndarray, gold: np.ndarray) -> np.ndarray:
         rules = self.entries, self.chain.masks, self.chain.barred, self.chain.longest
-        return best_tags(weights, rows, self.offsets, self.tokens, *rules, gold, self._path)
+        return best_tags(weights, rows, self.offsets, self.tokens, *rules, gold, self.path)
 
     def _count(self, rows: np.ndarray, path: np.ndarray) -> tuple[Rows, np.ndarray]:
         return count_tags(rows, self.offsets, self.tokens, len(self.chain.tags), self._gold, path)

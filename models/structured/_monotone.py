@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taskgrove._core.jit import kernel
+from taskgrove._core import numba_kernel
 from taskgrove.models.structured._protocol import Rows
 
 
@@ -18,7 +18,7 @@ class Grids(NamedTuple):
     parts: Rows
 
 
-@kernel
+@numba_kernel
 def best_links(
     weights: np.ndarray,
     rows: np.ndarray,
@@ -57,7 +57,7 @@ def best_links(
     return scores
 
 
-@kernel
+@numba_kernel
 def count_links(
     rows: np.ndarray, offsets: np.ndarray, grids: Grids, gold: np.ndarray, path: np.ndarray
 ) -> tuple[Rows, np.ndarray]:

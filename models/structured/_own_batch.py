@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from taskgrove._core.errors import InputError, whole_number
+from taskgrove._core import InputError, whole_number
 from taskgrove.models.structured._protocol import Rows, Structure
 
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from taskgrove._core.arrays import EitherArray
+from taskgrove._core import EitherArray
 
 
 @runtime_checkable
@@ -88,12 +88,12 @@ class CompiledBatch(ABC):
         self.size, self.lengths, self.labelled = size, np.array(lengths, np.int64), len(golds)
         self.offsets = np.append(0, np.cumsum(self.lengths))
         self._no_gold = np.full(self.offsets[-1], -1)
-        self._gold, self._path = self._no_gold.copy(), np.zeros_like(self._no_gold)
+        self._gold, self.path = self._no_gold.copy(), np.zeros_like(self._no_gold)
         self._gold[: self.offsets[self.labelled]] = [label for gold in golds for label in gold]
 
     @abstractmethod
     def _solve(self, weights: np.ndarray, rows: np.ndarray, gold: np.ndarray) -> np.ndarray:
-        """Write the best structures to `_path`, and return their scores, with Δ."""
+        """Write the best structures to `path`, and return their scores, with Δ."""
 
     @abstractmethod
     def _count(self, rows: np.ndarray, path: np.ndarray) -> tuple[Rows, np.ndarray]:
@@ -101,7 +101,7 @@ class CompiledBatch(ABC):
 
     def _paths(self, scores: np.ndarray) -> list[Any]:
         spans = zip(self.offsets, self.offsets[1:], scores, strict=False)
-        return [self._path[a:b].tolist() if score > -np.inf else None for a, b, score in spans]
+        return [self.path[a:b].tolist() if score > -np.inf else None for a, b, score in spans]
 
     def decode(self, weights: np.ndarray) -> tuple[list[Any], np.ndarray]:
         scores = self._solve(weights, np.arange(len(self.lengths)), self._no_gold)
@@ -109,7 +109,7 @@ class CompiledBatch(ABC):
 
     def search(self, weights: np.ndarray, rows: np.ndarray) -> tuple[Rows, np.ndarray]:
         self._solve(weights, rows, self._gold)
-        return self._count(rows, self._path)
+        return self._count(rows, self.path)
 
     def gold_features(self) -> Rows:
         return self._count(np.arange(self.labelled), self._gold)[0]
@@ -141,4 +141,4 @@ class CompiledStructure(ABC):
     def best_with_loss(self, x: Any, weights: np.ndarray, gold: Any) -> tuple[Any, float]:
         batch = self.batch([x], [gold])
         _, losses = batch.search(weights, np.arange(1))
-        return batch._path.tolist(), float(losses[0])
+        return batch.path.tolist(), float(losses[0])

@@ -15,7 +15,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from taskgrove._core.arrays import EitherArray
+from taskgrove._core import EitherArray
 from taskgrove.models.structured._alignment import AlignmentBatch
 from taskgrove.models.structured._alignment_sums import AlignmentSums, alignment_sums
 from taskgrove.models.structured._chain import ChainBatch

@@ -6,11 +6,11 @@ then K for each feature.
 
 import numpy as np
 
-from taskgrove._core.jit import kernel
+from taskgrove._core import numba_kernel
 from taskgrove.models.structured._protocol import Rows
 
 
-@kernel
+@numba_kernel
 def best_tags(
     weights: np.ndarray,
     rows: np.ndarray,
@@ -85,7 +85,7 @@ def best_tags(
     return scores
 
 
-@kernel
+@numba_kernel
 def count_tags(
     rows: np.ndarray, offsets: np.ndarray, tokens: Rows, K: int, gold: np.ndarray, path: np.ndarray
 ) -> tuple[Rows, np.ndarray]:

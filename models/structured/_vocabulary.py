@@ -6,7 +6,7 @@ from numbers import Real
 
 import numpy as np
 
-from taskgrove._core.errors import InputError
+from taskgrove._core import InputError
 from taskgrove.models.structured._features import Features
 from taskgrove.models.structured._protocol import Rows
 

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taskgrove.datasets._encoding.scaling import Scaling
-from taskgrove.datasets._encoding.schema import Schema
-from taskgrove.inference._mcmc.chains import has_tree
+from taskgrove.datasets._encoding import Scaling, Schema
+from taskgrove.inference._base import has_tree_site
 
 _DIMS = {
     "weights": ["task", "feature"],
@@ -37,7 +36,7 @@ def variables(sites: dict[str, np.ndarray], schema: Schema, scaling: Scaling) ->
     }
     for name in sites.keys() & {"noise", "task_noise"}:
         sites[name] = scaling.target_unit * sites[name]
-    if has_tree(sites):
+    if has_tree_site(sites):
         # A tree's own numbers mean something else at each draw.
         heights = sites.pop("tree")[..., 2]
         sites |= {"tree_height": heights[..., -1], "tree_length": heights.sum(2) + heights[..., -1]}

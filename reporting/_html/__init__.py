@@ -1,1 +1,5 @@
 """The report, and a notebook's view of a fit."""
+
+from taskgrove.reporting._html.pages import Findings, Image, render
+
+__all__ = ["Findings", "Image", "render"]

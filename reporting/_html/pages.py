@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import jinja2
 import pandas as pd
 
-from taskgrove._core.errors import plural, quoted
-from taskgrove.datasets._encoding.labels import in_order
-from taskgrove.datasets._encoding.schema import Schema
-from taskgrove.models import Tree
-from taskgrove.models._editing.spelling import MEANINGS
-from taskgrove.reporting._plots.text import plain
+from taskgrove._core import plural, quoted
+from taskgrove.datasets._encoding import Schema, in_order
+from taskgrove.models._likelihoods import likelihood_named
+from taskgrove.models._trees import Dendrogram
+from taskgrove.reporting._plots import plain
 
 
 class Image(NamedTuple):
@@ -24,12 +23,13 @@ class Findings(NamedTuple):
     model: str
     method: str
     priors: dict[str, str]
+    meanings: dict[str, str]  # of those fields
     schema: Schema
     row_counts: tuple[int, ...]
     weights: pd.DataFrame
     weights_sd: pd.DataFrame
     noise: pd.Series | None
-    tree: Tree | None
+    tree: Dendrogram | None
     summary: dict[str, list[str]]  # sentences, by question
 
 
@@ -43,14 +43,13 @@ def _templates() -> jinja2.Environment:
         loader=jinja2.FunctionLoader(_source), autoescape=True, undefined=jinja2.StrictUndefined
     )
     found.filters.update(figure=plain, whole="{:,}".format, quoted=quoted, plural=plural)
-    found.globals["meanings"] = MEANINGS
     return found
 
 
 def render(page: str, findings: Findings, **more: Any) -> str:
     tree, noise = findings.tree, findings.noise
     support = tree.clades() if tree else {}
-    groups, firm = tree._shown_groups() if tree else ([], False)
+    groups, firm = tree.shown_groups() if tree else ([], False)
     return (
         _templates()
         .get_template(page)
@@ -58,7 +57,8 @@ def render(page: str, findings: Findings, **more: Any) -> str:
             findings._asdict(),
             groups=[(in_order(group), support[group]) for group in groups],
             firm=firm,
-            has_support=tree is not None and tree._has_support,
+            likelihood=likelihood_named(findings.schema.target.likelihood),
+            has_support=tree is not None and tree.has_support,
             own_noise=noise is not None and noise.nunique() > 1,
             **more,
         )

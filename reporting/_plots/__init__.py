@@ -1,1 +1,43 @@
 """The pictures. Each takes arrays and frames, and knows nothing of a fit."""
+
+from taskgrove.reporting._plots.by_task import gains, targets, weights
+from taskgrove.reporting._plots.checks import (
+    coverage,
+    prior_predictive,
+    reliability,
+    residuals,
+    shifts,
+    trace,
+)
+from taskgrove.reporting._plots.picture import Picture, to_uri
+from taskgrove.reporting._plots.sharing import losses, shrinkage, similarity
+from taskgrove.reporting._plots.style import thinned, to_png
+from taskgrove.reporting._plots.text import plain, short_names
+from taskgrove.reporting._plots.trees import heat_map, plot_tree, tree_alone
+from taskgrove.reporting._plots.validation import Agreement, plot_validation
+
+__all__ = [
+    "Agreement",
+    "Picture",
+    "coverage",
+    "gains",
+    "heat_map",
+    "losses",
+    "plain",
+    "plot_tree",
+    "plot_validation",
+    "prior_predictive",
+    "reliability",
+    "residuals",
+    "shifts",
+    "short_names",
+    "shrinkage",
+    "similarity",
+    "targets",
+    "thinned",
+    "to_png",
+    "to_uri",
+    "trace",
+    "tree_alone",
+    "weights",
+]

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from taskgrove._core.errors import quoted
-from taskgrove.datasets._encoding.schema import Schema
-from taskgrove.inference._sites.in_memory import members
+from taskgrove._core import quoted
+from taskgrove.datasets._encoding import Schema, rows_by_task
 from taskgrove.reporting._plots.picture import Picture
 from taskgrove.reporting._plots.style import BAD, FAINT, GOOD, INK, PINNED, name_rows
 from taskgrove.reporting._plots.text import inches_of, short, short_names
@@ -35,7 +34,10 @@ def _intervals(
 
 
 def targets(y: np.ndarray, task: np.ndarray, schema: Schema) -> Picture:
-    groups, name = [y[rows] for rows in members(task, len(schema.tasks))], short(schema.target.name)
+    groups, name = (
+        [y[rows] for rows in rows_by_task(task, len(schema.tasks))],
+        short(schema.target.name),
+    )
     if schema.target.positive is None:
         low, centre, high = np.transpose([np.quantile(g, [0.1, 0.5, 0.9]) for g in groups])
         key = f"{name}: the median, and the middle 80% of the rows"

@@ -7,8 +7,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import gaussian_filter1d
 
-from taskgrove._core.errors import quoted
-from taskgrove.datasets._encoding.target import Target
+from taskgrove._core import quoted
+from taskgrove.datasets._encoding import Target
 from taskgrove.reporting._plots.picture import Picture
 from taskgrove.reporting._plots.style import BAD, BAND, FAINT, GOOD, INK, name_rows, thinned
 from taskgrove.reporting._plots.text import inches_of, short
@@ -67,7 +67,7 @@ def residuals(y: np.ndarray, prediction: np.ndarray, target: Target, rows: str) 
 
     def draw(ax: Axes) -> None:
         ax.axhline(0, color=FAINT, linewidth=1)
-        if target.classes is None:
+        if not target.is_binary:
             _dots(ax, prediction, errors)
         ax.errorbar(trend[0], trend[1], yerr=2 * sds, fmt="o-", color=BAD, ms=3, linewidth=1.2)
         ax.set_xlabel(f"Predicted {short(target.name, _NAME)}. Red is the local mean ± 2 se.")
@@ -85,7 +85,7 @@ def _densities(values: np.ndarray, low: float, high: float) -> tuple[np.ndarray,
 
 def prior_predictive(y: np.ndarray, draws: Float[np.ndarray, "S N"], target: Target) -> Picture:
     """For a binary target, the draws are probabilities."""
-    low, high = (0, 1) if target.classes else y.mean() + 8 * (y.std() or 1) * np.array([-1, 1])
+    low, high = (0, 1) if target.is_binary else y.mean() + 8 * (y.std() or 1) * np.array([-1, 1])
     x, curves = _densities(draws, low, high)
 
     def draw(ax: Axes) -> None:

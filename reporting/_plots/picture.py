@@ -10,7 +10,7 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from taskgrove._core.errors import InputError
+from taskgrove._core import InputError
 from taskgrove.reporting._plots.style import INK, LightAxes, lay_out, settings
 from taskgrove.reporting._plots.text import inches_of
 

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from taskgrove._core.errors import warn
+from taskgrove._core import warn
 from taskgrove.reporting._plots.text import inches_of
 
 INK, FAINT = "#2b2f36", "#a9afb8"

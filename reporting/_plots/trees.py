@@ -14,9 +14,9 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter
 
-from taskgrove.datasets._encoding.schema import Schema
-from taskgrove.models import Tree
-from taskgrove.models._trees import shape as _shape
+from taskgrove.datasets._encoding import Schema
+from taskgrove.models._likelihoods import likelihood_named
+from taskgrove.models._trees import Dendrogram, depths, spans
 from taskgrove.reporting._plots.picture import Picture
 from taskgrove.reporting._plots.style import FAINT, INK, label, name_rows, settings, thinned
 from taskgrove.reporting._plots.text import common_unit, inches_of, plain, short, short_names
@@ -28,7 +28,7 @@ _MOST_COLUMNS = 80  # that are named
 _REPEAT = 6.0  # inches of a tall heat map, after which its columns are named again
 
 
-def plot_tree(tree: Tree, effects: Float[np.ndarray, "K D"], schema: Schema) -> Figure:
+def plot_tree(tree: Dendrogram, effects: Float[np.ndarray, "K D"], schema: Schema) -> Figure:
     """`effects` are the weights of standardised features, in the target's units."""
     tasks, size = effects.shape
     row = float(np.clip(6.5 / tasks, 0.125, 0.4))  # inches
@@ -43,7 +43,7 @@ def plot_tree(tree: Tree, effects: Float[np.ndarray, "K D"], schema: Schema) -> 
         figure = Figure(figure_size, layout=ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.1))
         left, right = figure.subplots(1, 2, width_ratios=(4.4, map_width))
         font = min(10.0, 62 * row)
-        order, colours = tree._leaf_order(), _draw_tree(left, tree, font, row)
+        order, colours = tree.leaf_order(), _draw_tree(left, tree, font, row)
         _draw_weights(right, effects[order], schema, font, map_width / size)
 
         shown = thinned(tasks, _MOST_LABELS)
@@ -61,12 +61,12 @@ def _size(names: list[str], width: float, most: int) -> tuple[float, float]:
     return width + max(map(inches_of, names)), max(1.5 + 0.145 * min(len(names), most), 2.8)
 
 
-def tree_alone(tree: Tree, schema: Schema, most: int = _MOST_LABELS) -> Picture:
+def tree_alone(tree: Dendrogram, schema: Schema, most: int = _MOST_LABELS) -> Picture:
     """It is given the height of up to `most` names."""
     names = short_names(tree.labels)
 
     def draw(ax: Axes) -> None:
-        row, order = ax.bbox.height / ax.figure.dpi / len(tree.labels), tree._leaf_order()
+        row, order = ax.bbox.height / ax.figure.dpi / len(tree.labels), tree.leaf_order()
         colours = _draw_tree(ax, tree, float(np.clip(66 * row, 7, 10)), row)
         ax.yaxis.tick_right()
         ax.yaxis.set_label_position("right")
@@ -76,11 +76,11 @@ def tree_alone(tree: Tree, schema: Schema, most: int = _MOST_LABELS) -> Picture:
     return Picture(f"Tasks, by {short(schema.task_column)}", _size(names, 4.8, most), draw)
 
 
-def heat_map(tree: Tree, effects: Float[np.ndarray, "K D"], schema: Schema) -> Picture:
+def heat_map(tree: Dendrogram, effects: Float[np.ndarray, "K D"], schema: Schema) -> Picture:
     names = short_names(tree.labels)
 
     def draw(ax: Axes) -> None:
-        order, (width, height) = tree._leaf_order(), np.divide(ax.bbox.size, ax.figure.dpi)
+        order, (width, height) = tree.leaf_order(), np.divide(ax.bbox.size, ax.figure.dpi)
         font = min(10.0, 70 * height / len(order))
         _draw_weights(ax, effects[order], schema, font, 0.85 * width / effects.shape[1])
         name_rows(ax, [names[leaf] for leaf in order])
@@ -97,23 +97,23 @@ def _colour_names(texts: Iterable[Text], colours: list[str]) -> None:
         text.set(color=colour, fontweight="normal" if colour == INK else "bold")
 
 
-def _places(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+def _places(tree: Dendrogram) -> tuple[np.ndarray, np.ndarray]:
     """Each node's height, and its row: midway between its outermost children's."""
-    depth, leaves = _shape.depths(tree._edges), len(tree.labels)
+    depth, leaves = depths(tree.edges), len(tree.labels)
     low, high = np.full(len(depth), np.inf), np.full(len(depth), -np.inf)
-    low[:leaves] = high[:leaves] = _shape.spans(tree._edges)[0][:leaves]
-    for node, parent in enumerate(tree._edges.parents):
+    low[:leaves] = high[:leaves] = spans(tree.edges)[0][:leaves]
+    for node, parent in enumerate(tree.edges.parents):
         middle = (low[node] + high[node]) / 2
         low[parent], high[parent] = min(low[parent], middle), max(high[parent], middle)
     return depth.max() - depth, (low + high) / 2
 
 
-def _draw_tree(ax: Axes, tree: Tree, font: float, row: float) -> list[str]:
+def _draw_tree(ax: Axes, tree: Dendrogram, font: float, row: float) -> list[str]:
     """Draw the tree, with `row` inches to a leaf, and return every node's colour."""
-    parents, leaves = np.asarray(tree._edges.parents), len(tree.labels)
-    (x, y), (start, stop) = _places(tree), _shape.spans(tree._edges)
-    reach, members = x.max() or 1.0, tree._members()
-    groups, firm = tree._shown_groups()
+    parents, leaves = np.asarray(tree.edges.parents), len(tree.labels)
+    (x, y), (start, stop) = _places(tree), spans(tree.edges)
+    reach, members = x.max() or 1.0, tree.members()
+    groups, firm = tree.shown_groups()
     inks = dict(zip(groups, itertools.cycle(_GROUP_COLOURS)))
     colours = [INK] * len(x)
     for node in reversed(range(len(parents))):
@@ -124,7 +124,7 @@ def _draw_tree(ax: Axes, tree: Tree, font: float, row: float) -> list[str]:
                 ends, edge = (start[node] - 0.42, stop[node] - 0.58), x[node] + 0.02 * reach
                 ax.fill_betweenx(ends, 0, edge, color=colours[node], alpha=0.13, linewidth=0)
 
-    support = np.append(np.zeros(leaves), np.nan_to_num(tree._support, nan=0.0))[:-1]
+    support = np.append(np.zeros(leaves), np.nan_to_num(tree.support, nan=0.0))[:-1]
     elbows = [[(x[p], y[p]), (x[p], y[n]), (x[n], y[n])] for n, p in enumerate(parents)]
     ax.add_collection(LineCollection(elbows, colors=colours[:-1], linewidths=font / 6.5))
     ax.hlines(y[:leaves], x[:leaves], 0, colors=FAINT, linestyles=":", linewidths=0.7)
@@ -226,7 +226,7 @@ def _draw_weights(ax: Axes, effects: np.ndarray, schema: Schema, font: float, ce
         anchor=(0, 1),
         format=FuncFormatter(lambda value, _: plain(value / unit)),
     )
-    outcome = "log odds" if schema.target.classes else "the target"
+    outcome = likelihood_named(schema.target.likelihood).predictor_unit
     key = f"Change in {outcome}\nfor one sd of a feature"
     bar.set_label(f"{key},\nin {unit_name}" if unit_name else key, fontsize=9)
     bar.outline.set_visible(False)  # type: ignore[operator]

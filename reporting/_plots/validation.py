@@ -15,7 +15,7 @@ _CLADE = "#7b4fb5"
 _MOST_LABELS = 14
 
 
-class Comparison(NamedTuple):
+class Agreement(NamedTuple):
     title: str
     name: str  # of the routine that is checked
     table: pd.DataFrame
@@ -39,7 +39,7 @@ def _by_feature(axes: Axes, values: pd.Series, band: tuple[float, float], ideal:
     axes.set_ylim(len(features) - 0.5, -0.5)
 
 
-def _structure(axes: Axes, found: Comparison) -> None:
+def _structure(axes: Axes, found: Agreement) -> None:
     assert found.similarities is not None
     em, mcmc = (matrix[np.triu_indices(len(matrix), 1)] for matrix in found.similarities)
     axes.plot([0, 1], [0, 1], color=FAINT, linewidth=1, zorder=0)
@@ -52,7 +52,7 @@ def _structure(axes: Axes, found: Comparison) -> None:
     axes.legend(frameon=False, fontsize=9, handletextpad=0.1)
 
 
-def plot_validation(found: Comparison) -> Figure:
+def plot_validation(found: Agreement) -> Figure:
     count = 2 if found.similarities is None else 3
     margin = max(map(inches_of, short_names(found.table.index.unique("feature"))))
     with mpl.rc_context(settings()):

@@ -1,8 +1,7 @@
-"""The same priors, made weaker or stronger."""
+"""The prior of a value that is some times as large."""
 
 import math
 from collections.abc import Callable
-from dataclasses import fields, replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -10,9 +9,7 @@ import numpyro.distributions as dist
 from jaxtyping import Array
 from numpyro.distributions import constraints
 
-from taskgrove.models._priors.matrices import LKJ, InverseWishart
-from taskgrove.models._priors.values import PositivePrior, is_zero
-from taskgrove.models._zoo.base import MATRIX_FIELDS, POSITIVE_FIELDS, SPREAD_FIELDS, Model
+from taskgrove.models._priors.values import PositivePrior
 
 # Within its family, a prior needs no new compilation, and can be saved.
 _STRETCHES: dict[type, Callable[[Any, float], tuple]] = {
@@ -59,30 +56,3 @@ def stretched(prior: PositivePrior, by: float) -> PositivePrior:
     if type(prior) in _STRETCHES:
         return type(prior)(*map(float, _STRETCHES[type(prior)](prior, by)))
     return Stretched(prior, by)
-
-
-def adjustable(model: Model, likelihood: str) -> list[str]:
-    """The fields that bear on a fit, and that have a strength."""
-    unused = model._idle_fields(likelihood)
-    return [
-        name
-        for name, value in ((each.name, getattr(model, each.name)) for each in fields(model))
-        if name not in unused and not is_zero(value)
-        if name in POSITIVE_FIELDS + SPREAD_FIELDS
-        or (name in MATRIX_FIELDS and isinstance(value, LKJ | InverseWishart))
-    ]
-
-
-def loosened(model: Model, names: list[str], by: float, size: int) -> Model:
-    """Weaker priors for `by` above 1, and stronger ones below. There are `size` weights."""
-
-    def loosen(name: str, value: Any) -> Any:
-        if isinstance(value, LKJ):
-            eta = value._sized(size).eta or 1.0
-            return LKJ(max(eta / by, min(eta, 1.0)))  # below 1, it would favour strong correlations
-        if isinstance(value, InverseWishart):
-            return replace(value, scale=stretched(value.scale, by))
-        # A spread is an sd in logs already.
-        return stretched(value, math.sqrt(by) if name.endswith("spread") else by)
-
-    return replace(model, **{name: loosen(name, getattr(model, name)) for name in names})

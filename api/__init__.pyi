@@ -1,0 +1,35 @@
+from . import datasets, inference, models, plots, structured
+from ._core import InputError, TaskgroveWarning
+from ._estimators import MultitaskClassifier, MultitaskRegressor
+from ._evaluation import Comparison, Sensitivity, Validation, compare, sensitivity, validate
+from ._explore import explore
+from ._fit import Fit, fit, load, prepare, simulate
+from .datasets import Tasks
+from .models import Tree
+
+__version__: str
+__all__ = [
+    "Comparison",
+    "Fit",
+    "InputError",
+    "MultitaskClassifier",
+    "MultitaskRegressor",
+    "Sensitivity",
+    "TaskgroveWarning",
+    "Tasks",
+    "Tree",
+    "Validation",
+    "compare",
+    "datasets",
+    "explore",
+    "fit",
+    "inference",
+    "load",
+    "models",
+    "plots",
+    "prepare",
+    "sensitivity",
+    "simulate",
+    "structured",
+    "validate",
+]

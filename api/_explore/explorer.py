@@ -1,0 +1,93 @@
+"""`explore`: one live view of a model's priors, in a browser or in a notebook."""
+
+from typing import Any
+
+from taskgrove._core import InputError, whole_number
+from taskgrove._explore.session import Session
+from taskgrove._explore.trials import Source
+from taskgrove._fit import Fit
+from taskgrove.datasets._builtin import load
+from taskgrove.datasets._tasks import Tasks, table_of
+from taskgrove.inference._base import EM, check_pairing, check_priors
+from taskgrove.models._zoo import MODELS, Model, as_story, name_of
+
+_DEMO_ROWS, _USUAL_SHARE = 30, 0.8
+
+
+class Explorer:
+    """What `taskgrove.explore` returns. A notebook shows it, and `serve` opens it in a browser."""
+
+    def __init__(self, session: Session, /) -> None:
+        self._session = session
+        self._widget: Any = None
+
+    @property
+    def fit(self) -> Fit | None:
+        """The fit on show, of the training rows alone. None until there is one."""
+        return self._session.fit
+
+    @property
+    def pinned(self) -> Fit | None:
+        """The pinned fit."""
+        return self._session.pinned
+
+    def serve(self, port: int = 0, *, browser: bool = True) -> None:
+        """Serve the page on 127.0.0.1 until interrupted. Port 0 is any free one."""
+        from taskgrove._explore.server import serve
+
+        serve(self._session, port, browser)
+
+    def _display_(self) -> Any:
+        """The widget, by the name that marimo looks for."""
+        try:
+            from taskgrove._explore.widget import View
+        except ImportError as error:
+            raise ImportError(
+                "A notebook needs the extra 'explore' to show this: in taskgrove's folder, "
+                "pip install '.[explore]'. Without it, call .serve() to use a browser."
+            ) from error
+        self._widget = self._widget or View(self._session)
+        return self._widget
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        return self._display_()._repr_mimebundle_(**options)
+
+    def __repr__(self) -> str:
+        return "<Explorer: show it in a notebook, or call .serve() to open it in a browser>"
+
+
+def explorer_for(
+    data: Tasks | None, code: str, model: str | Model, train: float | None, seed: int
+) -> Explorer:
+    """`code` is the Python that makes `data`."""
+    if train is None:
+        train = _DEMO_ROWS if data is None else _USUAL_SHARE
+    if data is None:
+        data, code = load("bikeshare"), 'data = tg.datasets.load("bikeshare")'
+    table = table_of(data).in_memory("explore")
+    story = as_story(model)
+    check_pairing(story, EM())
+    check_priors(story)
+    if not isinstance(story, Model) or type(story) not in MODELS.values():
+        raise InputError(
+            f"explore takes a class of taskgrove.models, not a subclass of {name_of(story)}."
+        )
+    return Explorer(Session(Source(table, code, whole_number(seed, "seed", 0)), story, train))
+
+
+def explore(
+    data: Tasks | None = None,
+    model: str | Model = "weight-diffusion",
+    *,
+    train: float | None = None,
+    seed: int = 0,
+) -> Explorer:
+    """Change priors and watch the fit follow.
+
+    Args:
+        data: The default is bikeshare.
+        model: The one to start from.
+        train: The training rows a task, as for `Tasks.split`. The rest are held out. The default
+            is a share of 0.8, or 30 rows of bikeshare.
+    """
+    return explorer_for(data, "# data is the Tasks that you explored.", model, train, seed)

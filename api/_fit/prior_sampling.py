@@ -1,0 +1,35 @@
+"""Draws from a fit's priors."""
+
+import numpy as np
+
+from taskgrove._core import warn
+from taskgrove._state import Record
+from taskgrove.datasets._encoding import Design
+from taskgrove.inference._predict import Draws, prior_draws
+from taskgrove.models._priors import text_priors
+from taskgrove.models._trees import unstacked
+from taskgrove.models._zoo import Model, TextModel, known_edges, reads_inputs, zoo_name
+
+
+def prior_sample(
+    record: Record,
+    design: Design | None,
+    count: int,
+    rng: np.random.Generator,
+    rough: bool = False,
+) -> Draws | None:
+    """None where the model cannot be run."""
+    model, posterior = record.model, record.posterior
+    if isinstance(model, TextModel) or (isinstance(model, Model) and text_priors(model)):
+        return None
+    design = record.without_rows() if design is None else design
+    known = None
+    if isinstance(model, Model) and zoo_name(model):
+        known = known_edges(model, design.num_tasks)
+        if reads_inputs(model) == "tree" and posterior.trees:
+            known = unstacked(posterior.trees)[0]
+    try:
+        return prior_draws(model, known, design, count, rng, rough=rough)
+    except NotImplementedError:
+        warn("The prior groups are left out, because a prior of this model cannot be drawn from.")
+        return None

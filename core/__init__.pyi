@@ -1,0 +1,59 @@
+from .arrays import EitherArray
+from .backend import has_accelerator, namespace, segment_sum, special_functions
+from .cpus import cores
+from .display import progress_display
+from .errors import (
+    InputError,
+    TaskgroveWarning,
+    collected_warnings,
+    listing,
+    plural,
+    quoted,
+    suggestion,
+    warn,
+    whole_number,
+)
+from .files import FIT_FILE, try_writing_in, writable, write_atomically, write_together
+from .helper import Helper
+from .jit import numba_kernel
+from .progress import Progress, silent
+from .start import has_a_spare_core, mends_the_cache, start_quickly
+from .text_files import STDIN, decoded, read_bytes, read_text, user_path
+from .threads import threaded_map
+
+__all__ = [
+    "FIT_FILE",
+    "STDIN",
+    "EitherArray",
+    "Helper",
+    "InputError",
+    "Progress",
+    "TaskgroveWarning",
+    "collected_warnings",
+    "cores",
+    "decoded",
+    "has_a_spare_core",
+    "has_accelerator",
+    "listing",
+    "mends_the_cache",
+    "namespace",
+    "numba_kernel",
+    "plural",
+    "progress_display",
+    "quoted",
+    "read_bytes",
+    "read_text",
+    "segment_sum",
+    "silent",
+    "special_functions",
+    "start_quickly",
+    "suggestion",
+    "threaded_map",
+    "try_writing_in",
+    "user_path",
+    "warn",
+    "whole_number",
+    "writable",
+    "write_atomically",
+    "write_together",
+]

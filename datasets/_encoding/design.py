@@ -1,0 +1,81 @@
+"""Rows as arrays: in the user's units, and in the standardised ones that a model sees."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Each field here has a line for each row, and so follows `take` and `joined`."""
+
+    X: Float[np.ndarray, "N D"]
+    task: Int[np.ndarray, " N"]  # -1 for a task not seen in training
+    y: Float[np.ndarray, " N"]  # NaN where it is not known
+
+    def __len__(self) -> int:
+        return len(self.task)
+
+    @property
+    def labelled(self) -> Bool[np.ndarray, " N"]:
+        return ~np.isnan(self.y)
+
+    def _by_row(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(Rows)}
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Those at these places, or under this mask."""
+        return replace(self, **{name: part[rows] for name, part in self._by_row().items()})
+
+    def only_labelled(self) -> Self:
+        return self if self.labelled.all() else self.take(self.labelled)
+
+    def joined(self, other: Self) -> Self:
+        """These rows, and then the others."""
+        parts = {
+            name: np.concatenate([part, getattr(other, name)])
+            for name, part in self._by_row().items()
+        }
+        return replace(self, **parts)
+
+
+@dataclass(frozen=True, eq=False)
+class Design(Rows):
+    """Standardised rows, whose X starts with a column of ones for the intercept."""
+
+    num_tasks: int
+    likelihood: str
+
+    @classmethod
+    def empty(cls, size: int, num_tasks: int, likelihood: str) -> Self:
+        """The shape alone, for a fit that has sums in place of its rows."""
+        return cls(np.zeros((0, size)), np.zeros(0, int), np.zeros(0), num_tasks, likelihood)
+
+    @property
+    def size(self) -> int:
+        """The number of weights a task."""
+        return self.X.shape[1]
+
+    def renumbered(self, places: np.ndarray, num_tasks: int) -> Self:
+        """The same rows, with their tasks at these places among `num_tasks`."""
+        return replace(self, task=places[self.task], num_tasks=num_tasks)
+
+    def totals(self, values: np.ndarray | None = None) -> np.ndarray:
+        """Each task's sum of these values, or its number of rows."""
+        return np.bincount(self.task, values, self.num_tasks)
+
+    def residuals(self, weights: Float[np.ndarray, "K D"]) -> Float[np.ndarray, " N"]:
+        return self.y - np.einsum("nd,nd->n", self.X, weights[self.task])
+
+    def arguments(self) -> dict[str, Any]:
+        """For a model. They are copies, since JAX remembers an array's first precision."""
+        arrays = {name: part.copy() for name, part in self._by_row().items()}
+        return arrays | {"num_tasks": self.num_tasks, "likelihood": self.likelihood}
+
+
+def rows_by_task(task: np.ndarray, num_tasks: int) -> list[np.ndarray]:
+    """Each task's row numbers."""
+    ends = np.cumsum(np.bincount(task, minlength=num_tasks))
+    return np.split(np.argsort(task, kind="stable"), ends[:-1])

@@ -1,0 +1,127 @@
+"""What every table has, wherever its rows are, and the table that holds them in memory."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from taskgrove.datasets._encoding import (
+    Design,
+    Rows,
+    Scaling,
+    Schema,
+    Target,
+    check_size,
+    describe,
+    factorise,
+    gaps,
+    scaling_of,
+)
+
+
+class Table(ABC):
+    schema: Schema
+    doubts: tuple[str, ...]  # warnings about the values, which a fit keeps
+
+    @abstractmethod
+    def __len__(self) -> int:
+        """With the unlabelled rows."""
+
+    @property
+    @abstractmethod
+    def scaling(self) -> Scaling:
+        """That of the labelled rows."""
+
+    @property
+    @abstractmethod
+    def row_counts(self) -> np.ndarray:
+        """Each task's number of labelled rows."""
+
+    @abstractmethod
+    def in_memory(self, purpose: str, other_way: str = "") -> "LocalTable":
+        """This table, if it holds its rows. Otherwise an error says what needed them."""
+
+    @property
+    def labelled_count(self) -> int:
+        return int(self.row_counts.sum())
+
+    def description(self) -> str:
+        unlabelled = len(self) - self.labelled_count
+        note = f" ({unlabelled:,} unlabelled)" if unlabelled else ""
+        features = len(self.schema.weight_names) - 1
+        return (
+            f"{len(self):,} rows{note}, {len(self.schema.tasks):,} tasks, "
+            f"{features:,} features; {self.schema.target}"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class LocalTable(Table):
+    schema: Schema
+    frame: pd.DataFrame  # the task, the target, and then the features
+    rows: Rows
+    doubts: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        return scaling_of(self.rows.only_labelled(), self.schema.target)
+
+    @property
+    def row_counts(self) -> np.ndarray:
+        return np.bincount(self.rows.task[self.rows.labelled], minlength=len(self.schema.tasks))
+
+    def in_memory(self, purpose: str, other_way: str = "") -> Self:
+        return self
+
+    def design(self) -> Design:
+        """The labelled rows. A task that has none keeps its place."""
+        return self.scaling.standardise(self.rows.only_labelled(), self.schema)
+
+    def seen_from(self, training: np.ndarray) -> Self:
+        """The same rows, with any features that are learned from rows learned from these alone."""
+        return self
+
+    def take(self, rows: np.ndarray) -> Self:
+        """These rows, as if they were all: with their own tasks and levels."""
+        found = encoded(self.frame[rows], self.schema.target, self.schema.named)
+        return replace(self, schema=found.schema, frame=found.frame, rows=found.rows)
+
+    def part(self, rows: np.ndarray) -> Self:
+        """These rows, with the levels of the whole, so that folds share compiled code."""
+        chosen = self.rows.take(rows)
+        present, task = np.unique(chosen.task, return_inverse=True)
+        schema = replace(self.schema, tasks=tuple(self.schema.tasks[k] for k in present))
+        frame = self.frame.iloc[rows]
+        return replace(self, schema=schema, frame=frame, rows=replace(chosen, task=task))
+
+    def without_labels(self, rows: np.ndarray) -> Self:
+        """All the rows, with these unlabelled."""
+        hidden = np.isin(np.arange(len(self)), rows)
+        frame = self.frame.copy()
+        frame.isetitem(1, frame.iloc[:, 1].astype(object).mask(hidden))
+        y = np.where(hidden, np.nan, self.rows.y)
+        return replace(self, frame=frame, rows=replace(self.rows, y=y))
+
+
+def encoded(frame: pd.DataFrame, target: Target, named: bool) -> LocalTable:
+    """A frame of the task, the target and the features, which has been checked for gaps."""
+    task_column, _, *features = frame.columns
+    task, labels = factorise(frame[task_column])
+    labelled = ~gaps(frame[target.name])
+    y = np.full(len(frame), np.nan)
+    y[labelled] = target.encode(frame[target.name][labelled])
+    y.flags.writeable = False
+
+    columns = tuple(describe(frame[name]) for name in features)
+    check_size(len(frame), len(labels), columns, task_column)
+    schema = Schema(target, task_column, labels, columns, named)
+    rows = Rows(schema.encode(frame), task, y)
+    # Each column's kind is settled here, so that a part of the rows is read the same way.
+    kinds = {each.name: float if each.levels is None else "category" for each in columns}
+    return LocalTable(schema, frame.astype(kinds), rows)

@@ -1,0 +1,35 @@
+"""Whether a method can fit a model."""
+
+from taskgrove._core import InputError, listing, quoted
+from taskgrove.inference._base.methods import Method, method_name
+from taskgrove.models._priors import text_priors
+from taskgrove.models._zoo import MODELS, Model, Story, name_of, traits_of, zoo_name
+
+
+def check_pairing(model: Story, method: Method) -> None:
+    if isinstance(model, type) or not callable(model):
+        raise InputError(
+            f"{model!r} is not a model. Give an instance of a class in taskgrove.models, a "
+            f"NumPyro model of your own, or one of the names {listing(MODELS, 12)}."
+        )
+    name = method_name(method)
+    if name in traits_of(model).methods:
+        return
+    served = [each for each, story in MODELS.items() if name in traits_of(story()).methods]
+    reason = f"The method {name!r} does not fit {quoted(name_of(model))}."
+    if parents := [c for c in MODELS.values() if isinstance(model, c) and not zoo_name(model)]:
+        reason = (
+            f"{name_of(model)} overrides the story of {parents[0].__name__}, which {name} fits."
+        )
+    raise InputError(
+        f"{reason} For this model use {listing(traits_of(model).methods)}. "
+        f"The method {name!r} serves {listing(served, 12)}."
+    )
+
+
+def check_priors(model: Story) -> None:
+    for name, text in text_priors(model).items() if isinstance(model, Model) else ():
+        raise InputError(
+            f"The prior on {name} was saved only as text ({text}). To fit this model again, give "
+            f"the prior anew, as in fit.refit({name}=...)."
+        )

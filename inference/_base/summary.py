@@ -1,0 +1,65 @@
+"""All that EM reads of the rows: a Gaussian site for each task."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from taskgrove._core import EitherArray
+from taskgrove.inference._gaussian import Diffusion, Gaussian, Site
+from taskgrove.models._zoo import Hyperparameters
+
+
+def over_noise(sites: Site, noise: Any) -> Site:
+    """`noise` is one sd, or each task's."""
+    variance = noise[:, None] ** 2 if np.ndim(noise) else np.ones((1, 1)) * noise**2
+    return Site(sites.precision / variance[..., None], sites.shift / variance)
+
+
+def noise_term(squares: Any, rows: Any, noise: Array) -> Array:
+    """The log likelihood of sets of rows, whose residuals have these sums of squares."""
+    return jnp.sum(-squares / 2 / noise**2 - rows * jnp.log(noise * jnp.sqrt(2 * jnp.pi)))
+
+
+class Summary(NamedTuple):
+    """A task's log likelihood at a noise of ρ is (log site + constant) / ρ² - rows log(ρ √2π).
+
+    Under a likelihood that has no noise, ρ is 1,
+    `rows` is 0, and only the sum of the constants means anything.
+    """
+
+    sites: Site
+    constant: Float[EitherArray, " K"]
+    rows: Float[EitherArray, " K"]
+
+    @classmethod
+    def of_sites(cls, sites: Site, constant: float = 0.0) -> "Summary":
+        count = len(sites.shift)
+        return cls(sites, np.full(count, constant / count), np.zeros(count))
+
+    def squares(self, means: Any, second_moments: Any) -> Any:
+        """Each task's expected sum of squared residuals, when its weights have these moments."""
+        fitted = (self.sites.precision * second_moments).sum((1, 2))
+        return fitted - 2 * (self.sites.shift * means).sum(1) - 2 * self.constant
+
+    def diffusion(self, hyper: Hyperparameters) -> Diffusion:
+        return Diffusion(over_noise(self.sites, hyper.noise), hyper.step_factor, hyper.root_factor)
+
+
+class Summariser(Protocol):
+    summary: Summary
+
+    def refresh(self, marginals: Callable[[Summary], Gaussian]) -> float:
+        """Bring the sites closer to the rows, given a way to find each task's posterior, and say
+        how far off they were."""
+        ...
+
+
+class FixedSites:
+    def __init__(self, summary: Summary) -> None:
+        self.summary = summary
+
+    def refresh(self, marginals: Callable[[Summary], Gaussian]) -> float:
+        return 0.0

@@ -1,0 +1,39 @@
+"""The same model under other priors: swapped, or made weaker or stronger."""
+
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
+
+from taskgrove._core import InputError, suggestion
+from taskgrove.models._likelihoods import Likelihood
+from taskgrove.models._priors import specs_of
+from taskgrove.models._zoo import Model, Story, TextModel, active_specs, name_of
+
+
+def with_priors(model: Any, priors: dict[str, Any]) -> Story:
+    if isinstance(model, TextModel):
+        model()
+    if not priors:
+        return model
+    title = name_of(model)
+    if not is_dataclass(model) or isinstance(model, type):
+        raise InputError(f"{title} is no dataclass, so it has no fields to swap.")
+    names = [each.name for each in fields(model)]
+    for name in priors.keys() - names:
+        raise InputError(f"{title!r} has no field {name!r}. {suggestion(name, names)}")
+    return replace(model, **priors)  # type: ignore[return-value]
+
+
+def adjustable(model: Model, likelihood: Likelihood, size: int) -> list[str]:
+    """The fields that bear on a fit, and that have a strength."""
+    return [
+        name
+        for name, spec in active_specs(model, likelihood).items()
+        if spec.kind.loosen(getattr(model, name), 1.0, size) is not None
+    ]
+
+
+def loosened(model: Model, names: list[str], by: float, size: int) -> Model:
+    """Weaker priors for `by` above 1, and stronger ones below. There are `size` weights."""
+    specs = specs_of(model)
+    changes = {name: specs[name].kind.loosen(getattr(model, name), by, size) for name in names}
+    return replace(model, **changes)

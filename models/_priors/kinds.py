@@ -1,0 +1,84 @@
+"""The kinds of value that a model's field may take: how each is checked, compiled and loosened."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from taskgrove._core import InputError, whole_number
+from taskgrove.models._priors.matrices import LKJ, Barnard, CorrelationPrior, InverseWishart, sized
+from taskgrove.models._priors.stretching import stretched
+from taskgrove.models._priors.values import PositivePrior, checked_number, checked_prior, is_zero
+from taskgrove.models._trees import Tree
+
+
+class Kind(NamedTuple):
+    check: Callable[[str, Any], Any]  # of the field's name and a user's value
+    control: str | None  # the explore page's, if it has one
+    # "scalar" is a prior on one positive number, or that number, and has a site of the field's
+    # name. That, "matrix" and "number" are leaves in compiled code. None is static there.
+    leaf: str | None = None
+    # The value that allows `by` times as much, for `size` weights, or None if it has no strength.
+    loosen: Callable[[Any, float, int], Any] = lambda value, by, size: None
+    off_at_zero: bool = False  # whether 0 takes its sites out of the story
+
+
+def _checked_correlation(name: str, value: Any) -> CorrelationPrior:
+    if not isinstance(value, LKJ | Barnard | None):
+        raise InputError(
+            f"{name} takes taskgrove.models.LKJ(eta) or Barnard(), or None for none, not {value!r}."
+        )
+    return value
+
+
+def _checked_covariance(name: str, value: Any) -> InverseWishart | None:
+    if not isinstance(value, InverseWishart | None):
+        raise InputError(f"{name} takes taskgrove.models.InverseWishart(), not {value!r}.")
+    return value
+
+
+def _checked_count(name: str, value: Any) -> int | None:
+    return None if value is None else whole_number(value, name, 2)
+
+
+def _checked_tree(name: str, value: Any) -> Tree | None:
+    return value if isinstance(value, Tree | None) else Tree.from_newick(value)
+
+
+def _checked_inputs(name: str, value: Any) -> str | None:
+    if not isinstance(value, str | None) or value not in (None, "joint", "tree"):
+        raise InputError(f"{name} takes 'joint', 'tree' or None, not {value!r}.")
+    return value
+
+
+def _looser_scale(prior: PositivePrior, by: float, size: int) -> PositivePrior:
+    return stretched(prior, by)
+
+
+def _looser_spread(prior: PositivePrior, by: float, size: int) -> PositivePrior | None:
+    # A spread is an sd in logs already.
+    return None if is_zero(prior) else stretched(prior, math.sqrt(by))
+
+
+def _looser_correlation(prior: CorrelationPrior, by: float, size: int) -> LKJ | None:
+    if not isinstance(prior, LKJ):
+        return None
+    eta = sized(prior, size).eta or 1.0
+    return LKJ(max(eta / by, min(eta, 1.0)))  # below 1, it would favour strong correlations
+
+
+def _looser_covariance(prior: InverseWishart | None, by: float, size: int) -> Any:
+    return prior and replace(prior, scale=stretched(prior.scale, by))
+
+
+POSITIVE = Kind(checked_prior, "positive", "scalar", _looser_scale)
+FIXED_SPREAD = Kind(partial(checked_number, zero=True), "fixed spread", "number", _looser_spread)
+OPTIONAL_SPREAD = Kind(
+    partial(checked_prior, zero=True), "optional spread", "scalar", _looser_spread, off_at_zero=True
+)
+CORRELATION_PRIOR = Kind(_checked_correlation, "correlation", "matrix", _looser_correlation)
+COVARIANCE_PRIOR = Kind(_checked_covariance, "covariance", "matrix", _looser_covariance)
+COUNT = Kind(_checked_count, "count")
+KNOWN_TREE = Kind(_checked_tree, None)
+USE_OF_INPUTS = Kind(_checked_inputs, "inputs")
