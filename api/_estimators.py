@@ -90,7 +90,8 @@ class _Multitask(BaseEstimator):
 
     def _fit(self, X: Any, y: np.ndarray, likelihood: str) -> Self:
         frame = self._frame(X, training=True)
-        self._columns, self._named = list(frame.columns), isinstance(as_pandas(X), pd.DataFrame)
+        self._columns = list(frame.columns)
+        self._named = isinstance(as_pandas(X), pd.DataFrame)
         self._place = self._task_place(frame, self._named)
         features, labels = self._parts(frame)
         data = Tasks.from_arrays(features, y, labels, likelihood=likelihood)
@@ -157,7 +158,8 @@ class MultitaskClassifier(ClassifierMixin, _Multitask):
         y = self._target(X, y, dtype=None)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
-        if (count := len(self.classes_)) != 2:
+        count = len(self.classes_)
+        if count != 2:
             classes = "1 class" if count == 1 else f"{count:,} classes"
             raise InputError(
                 f"Only binary classification is supported. y has {classes}: "

@@ -41,12 +41,14 @@ def collected_warnings() -> Iterator[list[str]]:
 
 def warn(message: str) -> None:
     """Warn from the line that called into the package."""
-    if (messages := _collected.get()) is not None:
+    messages = _collected.get()
+    if messages is not None:
         return messages.append(message)
     level = 1
     frame = sys._getframe()  # noqa: SLF001  (documented, despite its name)
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "taskgrove":
-        level, frame = level + 1, frame.f_back
+        level = level + 1
+        frame = frame.f_back
     warnings.warn(message, TaskgroveWarning, stacklevel=level)
 
 

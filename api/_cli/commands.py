@@ -182,10 +182,8 @@ def validate(
     sampler = NUTS(warmup=warmup, draws=draws, target_accept=target_accept)
     if method == "nuts":
         raise InputError("--method names the routine to check: em, laplace-em or hard-em.")
-    story, data = (
-        options.chosen_model(model, noise_spread, tree, inputs),
-        source.read_file("validate"),
-    )
+    story = options.chosen_model(model, noise_spread, tree, inputs)
+    data = source.read_file("validate")
     check_pairing(story, sampler)
     result = tg.validate(tg.fit(data, story, method, seed), method=sampler, subsample=not whole)
     write_validation(result, out)

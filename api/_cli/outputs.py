@@ -60,7 +60,8 @@ def group_lines(fit: Fit) -> list[str]:
     groups, firm = record_of(fit).dendrogram.shown_groups()
     if not groups:
         return ["No group of tasks stands out."]
-    support, task = fit.tree.clades(), printable(record_of(fit).schema.task_column)
+    support = fit.tree.clades()
+    task = printable(record_of(fit).schema.task_column)
     lines = [
         f"Groups of {task} that share strength:"
         if firm
@@ -81,7 +82,8 @@ def group_lines(fit: Fit) -> list[str]:
 
 def gain_lines(comparison: Comparison, task_column: str) -> list[str]:
     """Each task's gain under the best model that shares. Of many, the two ends."""
-    if (label := notes_of(comparison).sharer) is None:
+    label = notes_of(comparison).sharer
+    if label is None:
         return []
     table = comparison.per_task.loc[label].sort_values("gain", ascending=False)
     table[""] = np.select([table.pop("helped"), table.pop("hurt")], ["helped", "hurt"], "")

@@ -50,7 +50,8 @@ def of_folder(fit: Fit, folder: Path, prob: float, client: Any, how: FileOptions
     partitions, names = folder_partitions(folder, *_columns(fit), rest=False)
     header = _csv(fit, pd.DataFrame(columns=names), prob)
     parts = partitions.map(_lines, (Fit(record_of(fit).portable()), prob, header))
-    batch, given = (sum(client.nthreads().values()) if client else cores()) or 1, set()
+    batch = (sum(client.nthreads().values()) if client else cores()) or 1
+    given = set()
     for start in range(0, len(parts), batch):
         for lines, messages in dask_module().compute(*parts[start : start + batch]):
             for message in messages:

@@ -15,10 +15,12 @@ def _fields(text: str, tokens: list[str], tags: list[str]) -> Iterator[tuple[str
     """Each run of one tag, as the space before it, the tag, and the text as it was written."""
     end = 0
     for tag, run in groupby(zip(tokens, tags, strict=True), lambda pair: pair[1]):
-        before, start = end, None
+        before = end
+        start = None
         for token, _ in run:
             place = text.index(token, end)
-            start, end = place if start is None else start, place + len(token)
+            start = place if start is None else start
+            end = place + len(token)
         yield text[before:start], tag, text[start:end]
 
 
@@ -35,7 +37,8 @@ def as_columns(corpus: Corpus, tags: list[list[str]]) -> str:
 
 def as_inline(corpus: Corpus, tags: list[list[str]]) -> str:
     for tag in {tag for each in tags for tag in each}:
-        if not (found := TAG.fullmatch(f"<{tag}>")) or found[1]:
+        found = TAG.fullmatch(f"<{tag}>")
+        if not found or found[1]:
             raise InputError(
                 f"The tag {quoted(tag)} cannot stand between < and >. Use another --output."
             )

@@ -50,7 +50,8 @@ def _are_whole_words(tokens: Iterable[str]) -> bool:
 
 
 def _transition(text: str) -> tuple[str | None, ...]:
-    if len(pair := names(text) or []) != 2:
+    pair = names(text) or []
+    if len(pair) != 2:
         raise InputError(f"--forbid takes two tags with a comma between, not {text!r}.")
     return None if pair[0] == "(start)" else pair[0], None if pair[1] == "(end)" else pair[1]
 
@@ -191,7 +192,8 @@ def predict(
     pairs = [
         pair for each in zip(tags, corpus.tags, strict=True) for pair in zip(*each, strict=True)
     ]
-    if unknown := sorted({gold for _, gold in pairs} - set(tagger.tags)):
+    unknown = sorted({gold for _, gold in pairs} - set(tagger.tags))
+    if unknown:
         warn(f"The tagger never learned {listing(unknown)}, so those tokens count as wrong.")
     right = sum(found == gold for found, gold in pairs)
     print(f"Accuracy: {right / len(pairs):.2%} ({right:,} of {len(pairs):,} tokens)")

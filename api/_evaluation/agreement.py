@@ -31,7 +31,8 @@ SAMPLED = Bounds("everything sampled", 1.0, (0.65, 1.35), 0.4, (0.9, 1.1))
 
 def bounds_for(mcmc: Fit) -> Bounds:
     """The strict ones hold where nothing but the weights is left to sample."""
-    model, joint = mcmc.model, record_of(mcmc).posterior.joint
+    model = mcmc.model
+    joint = record_of(mcmc).posterior.joint
     values: dict[str, Any] = getattr(joint, "values", {})
     varies = any(np.ptp(v, axis=(0, 1)).any() for name, v in values.items() if name != "weights")
     strays = any(getattr(model, name) for name in fields_with_leaf(model, "number"))
@@ -56,7 +57,8 @@ def weight_table(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame:
 
 def figures(table: pd.DataFrame) -> dict[str, float]:
     """With many weights, the 95th percentile stands for the extreme."""
-    z, r = table["z"].abs().to_numpy(), table["r"].to_numpy()
+    z = table["z"].abs().to_numpy()
+    r = table["r"].to_numpy()
     share = 0.95 if len(table) > _MANY else 1.0
     return {
         "rms_z": float(np.sqrt(np.mean(z**2))),
@@ -69,7 +71,8 @@ def figures(table: pd.DataFrame) -> dict[str, float]:
 
 def breaches(found: dict[str, float], bounds: Bounds) -> list[str]:
     """Each bound that is broken, in plain words."""
-    (least, most), (low, high) = bounds.r, bounds.median_r
+    least, most = bounds.r
+    low, high = bounds.median_r
     tests = {
         f"a typical mean is {found['rms_z']:.2f} sds from MCMC's (the bound is {bounds.rms_z:g})": (
             found["rms_z"] <= bounds.rms_z
@@ -93,7 +96,8 @@ def clade_table(em: Fit, mcmc: Fit) -> pd.DataFrame | None:
     """Each side's support for the clades that either gives some, where MCMC sampled the tree."""
     if not record_of(mcmc).posterior.learned:
         return None
-    tasks, shares = record_of(em).schema.tasks, {}
+    tasks = record_of(em).schema.tasks
+    shares = {}
     for name, fit in (("em", em), ("mcmc", mcmc)):
         trees = record_of(fit).trees()
         counts = Counter(mask for tree in trees for mask in clade_masks(tree)[:-1])

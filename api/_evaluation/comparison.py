@@ -64,12 +64,15 @@ def notes_of(comparison: Comparison) -> Notes:
 
 
 def task_table(held: HeldOut, label: str, alone: str) -> pd.DataFrame:
-    own, base, found = held.scores[label].loss, held.scores[alone].loss, {}
+    own = held.scores[label].loss
+    base = held.scores[alone].loss
+    found = {}
     least = SLIGHT_IN_A_TASK * held.size(alone)
     for name, rows in zip(held.tasks, rows_by_task(held.task, len(held.tasks)), strict=True):
         if len(rows):
             gain = held.gain(label, alone, rows)
-            sign, losses = gain.sign(least), (own[rows].mean(), base[rows].mean())
+            sign = gain.sign(least)
+            losses = (own[rows].mean(), base[rows].mean())
             found[name] = len(rows), *losses, gain.mean, gain.se, sign > 0, sign < 0
     columns = ["rows", "loss", "alone", "gain", "se", "helped", "hurt"]
     return pd.DataFrame(list(found.values()), pd.Index(list(found), name="task"), columns)
@@ -111,7 +114,8 @@ def comparison_of(held: HeldOut, alone: dict[str, str], sharing: Collection[str]
 
 
 def on_ranking(table: pd.DataFrame) -> list[str]:
-    best, others = table.index[0], table.iloc[1:]
+    best = table.index[0]
+    others = table.iloc[1:]
     close = list(others.index[~others["distinct"]])
     if not close:
         return [f"{quoted(best)} is clearly the best."] if len(others) else []
@@ -119,13 +123,16 @@ def on_ranking(table: pd.DataFrame) -> list[str]:
         f"{quoted(best)} has the lowest loss, but its lead over {listing(close, 12)} is too small "
         "to trust."
     ]
-    if worse := list(others.index[others["distinct"]]):
+    worse = list(others.index[others["distinct"]])
+    if worse:
         lines[0] += f" It is clearly better than {listing(worse, 12)}."
     return lines
 
 
 def on_sharing(held: HeldOut, label: str, alone: str) -> str:
-    gain, sign, size = held.gain(label, alone), held.sign(label, alone), held.size(alone)
+    gain = held.gain(label, alone)
+    sign = held.sign(label, alone)
+    size = held.size(alone)
     amount = f"{abs(gain.mean):.3f} ± {gain.se:.3f} a row"
     if size not in (0, 1):
         amount = f"{abs(gain.mean) / size:.1%} ± {gain.se / size:.1%}"
@@ -141,7 +148,8 @@ def on_sharing(held: HeldOut, label: str, alone: str) -> str:
 
 
 def on_tasks(table: pd.DataFrame) -> str:
-    hurt, count = table[table["hurt"]].sort_values("gain"), len(table)
+    hurt = table[table["hurt"]].sort_values("gain")
+    count = len(table)
     line = (
         f"Of {plural(count, 'task')}, {int((table['gain'] > 0).sum()):,} gain, "
         f"{int(table['helped'].sum()):,} of them clearly"

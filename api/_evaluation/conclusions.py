@@ -15,8 +15,10 @@ from taskgrove.models._trees import dendrogram_of
 
 _CLEAR, _UNCLEAR = 1.96, 1.28  # in sds from zero: the ends of a 95% and of an 80% interval
 _MOVED = 1.0  # in sds
-_WEAK_SUPPORT, _WEAK_GAP = 0.6, 2.0
-_ALIKE, _APART = 0.7, 0.3
+_WEAK_SUPPORT = 0.6
+_WEAK_GAP = 2.0
+_ALIKE = 0.7
+_APART = 0.3
 _MOST_PAIRED = 1000  # tasks
 
 
@@ -34,15 +36,15 @@ def shifts(before: Fit, after: Fit) -> np.ndarray:
 
 def weight_changes(before: Fit, after: Fit) -> Iterator[Change]:
     """Largest first."""
-    means, sds = (
-        np.stack([before.weights, after.weights]),
-        np.stack([before.weights_sd, after.weights_sd]),
-    )
+    means = np.stack([before.weights, after.weights])
+    sds = np.stack([before.weights_sd, after.weights_sd])
     z = means / np.maximum(sds, np.finfo(float).tiny)
     firmer = np.abs(z).argmax(0)[None]
-    firm, other = np.take_along_axis(z, firmer, 0)[0], np.take_along_axis(z, 1 - firmer, 0)[0]
+    firm = np.take_along_axis(z, firmer, 0)[0]
+    other = np.take_along_axis(z, 1 - firmer, 0)[0]
     turned = (np.abs(firm) >= _CLEAR) & (other * np.sign(firm) < _UNCLEAR)
-    distances, schema = np.abs(shifts(before, after)), record_of(before).schema
+    distances = np.abs(shifts(before, after))
+    schema = record_of(before).schema
     for k, j in sorted(np.argwhere(turned | (distances > _MOVED)), key=lambda p: -distances[*p]):
         states = [f"{means[i, k, j]:.3g} ± {sds[i, k, j]:.2g}" for i in (0, 1)]
         if turned[k, j]:

@@ -84,7 +84,8 @@ def compare(
             what `joblib.parallel_config` says. The result is the same.
     """
     table = table_of(data).in_memory("compare")
-    if not (candidates := _candidates(models)):
+    candidates = _candidates(models)
+    if not candidates:
         raise InputError("Give at least one model to compare.")
     sharing = [k for k, each in candidates.items() if traits_of(each.model).shares]
     alone = {label: _baseline(each.model, candidates) for label, each in [*candidates.items()]}

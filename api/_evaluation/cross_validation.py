@@ -68,7 +68,8 @@ class HeldOut(NamedTuple):
     def gain(self, label: str, over: str, rows: np.ndarray | None = None) -> Paired:
         """On all the rows, or on those of one task."""
         chosen = slice(None) if rows is None else rows
-        own, other = self.scores[label], self.scores[over]
+        own = self.scores[label]
+        other = self.scores[over]
         clusters = self.task if self.whole_tasks and rows is None else None
         found = paired(other.loss[chosen] - own.loss[chosen], clusters)
         predicted = own.prediction[chosen], other.prediction[chosen]
@@ -137,7 +138,8 @@ def _try_fold(
     report: Progress = silent,
 ) -> dict[str, tuple[Scores, bool]]:
     """Each candidate's scores on one fold, and whether its fit converged."""
-    rows, found = _held_rows(table, folds, fold), dict[str, tuple[Scores, bool]]()
+    rows = _held_rows(table, folds, fold)
+    found = dict[str, tuple[Scores, bool]]()
     total = (int(folds.max()) + 1) * len(candidates)
 
     def tick(*_: object) -> None:
@@ -190,10 +192,12 @@ def cross_validate(
     n_jobs: int | None = 1,
     helper: Helper | None = None,
 ) -> HeldOut:
-    loss, (folds, design) = loss_for(table.schema, plan.loss), _deal(table, plan)
+    loss = loss_for(table.schema, plan.loss)
+    folds, design = _deal(table, plan)
     jobs = _jobs(table, folds, candidates, plan)
     with progress_display(progress) as report:
-        if (workers := _workers(n_jobs)) == 1:
+        workers = _workers(n_jobs)
+        if workers == 1:
             found = [
                 (helper and helper.result(fold)) or _try_fold(*job, report)
                 for fold, job in enumerate(jobs)

@@ -52,7 +52,9 @@ class Sensitivity:
     """
 
     def __init__(self, fit: Fit, fits: dict[str, Fit], held: HeldOut | None, /) -> None:
-        self.fits, self._fit, own = fits, fit, name_of(fit.model)
+        self.fits = fits
+        self._fit = fit
+        own = name_of(fit.model)
         self._scored = held is not None and own != ALONE
         found = {
             label: [*_sharing_change(held, own, label), *changes(fit, other)]
@@ -79,14 +81,16 @@ class Sensitivity:
         if self.robust:
             return f"No conclusion changes under weaker or stronger priors. {moved}"
         counts = self.changes.drop_duplicates("subject")["kind"].value_counts()
-        weights, parts = self._fit.weights.size, []
+        weights = self._fit.weights.size
+        parts = []
         if "sharing" in counts:
             parts.append("whether sharing helps")
         for kind in ("group", "pair"):
             if kind in counts:
                 parts.append(f"{plural(counts[kind], kind)} of tasks")
         for kind in ("sign", "size"):
-            if count := counts.get(kind, 0):
+            count = counts.get(kind, 0)
+            if count:
                 parts.append(f"the {kind} of {count:,} of the {weights:,} weights")
         kept = ["whether sharing helps"] if self._scored and "sharing" not in counts else []
         if self._fit.tree is not None and not {"group", "pair"} & set(counts.index):
@@ -173,7 +177,8 @@ def refits(
 
 def rivals(own: Model, method: Method, models: dict[str, Model]) -> dict[str, Candidate]:
     """A fit's own model, its variations, and separate fits, all for `em`."""
-    em, stories = method if isinstance(method, EM) else EM(), {name_of(own): own, **models}
+    em = method if isinstance(method, EM) else EM()
+    stories = {name_of(own): own, **models}
     return {ALONE: baseline_for(own)} | {k: Candidate(m, em) for k, m in stories.items()}
 
 
@@ -202,7 +207,8 @@ def sensitivity(
             f"The priors of {name_of(fit.model)} are not known here. Vary them with fit.refit."
         )
     check_priors(fit.model)
-    if (factor := checked_number("factor", factor)) <= 1:
+    factor = checked_number("factor", factor)
+    if factor <= 1:
         raise InputError(f"factor must be above 1, not {factor:g}.")
     table = training_of(fit, data)
     if table is None:

@@ -45,7 +45,8 @@ def score_fold(record: Record, table: LocalTable, rows: np.ndarray, loss: str) -
 
 def score_table(record: Record, table: LocalTable, loss: str, unit: float) -> Scores:
     """Of the labelled rows. Errors are in this unit."""
-    known, given = record.schema.target, table.schema.target
+    known = record.schema.target
+    given = table.schema.target
     if given.classes != known.classes:
         raise InputError(f"The fit has {known}, but these rows have {given}.")
     rows = replace(record.schema.read(table.frame), y=table.rows.y)

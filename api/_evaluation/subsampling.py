@@ -22,7 +22,8 @@ def _strongest_columns(fit: Fit) -> list[str]:
     columns = record_of(fit).schema.columns
     effects = np.square(record_of(fit).mean_weights).mean(0)[1:]
     parts = np.split(effects, np.cumsum([column.width for column in columns])[:-1])
-    kept, room = [], _MOST_WEIGHTS - 1
+    kept = []
+    room = _MOST_WEIGHTS - 1
     for place in sorted(range(len(columns)), key=lambda place: -parts[place].mean()):
         if columns[place].width <= room:
             kept.append(place)
@@ -37,7 +38,8 @@ def _fair_rows(task: np.ndarray, most: int, rng: np.random.Generator) -> np.ndar
 
 def subsample(fit: Fit, table: LocalTable, seed: int) -> tuple[LocalTable, Any, str] | None:
     """The smaller table, the model that goes with it, and what was kept. None if all will do."""
-    rng, schema = np.random.default_rng([seed, 4]), table.schema
+    rng = np.random.default_rng([seed, 4])
+    schema = table.schema
     names = _strongest_columns(fit)
     size = 1 + sum(column.width for column in schema.columns if column.name in names)
     count = min(len(table.schema.tasks), _MOST_IN_ALL // size, _MOST_TASKS)

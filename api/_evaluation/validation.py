@@ -43,7 +43,9 @@ class Validation:
     """
 
     def __init__(self, em: Fit, mcmc: Fit, subsample: str | None = None, /) -> None:
-        self.em, self.mcmc, self.subsample = em, mcmc, subsample
+        self.em = em
+        self.mcmc = mcmc
+        self.subsample = subsample
         self._bounds = bounds_for(mcmc)
         self.table = weight_table(em, mcmc, self._bounds)
         self.figures = figures(self.table)
@@ -79,7 +81,9 @@ class Validation:
         return "\n".join([*lines, f"{self._name} took {em} and MCMC {mcmc}, with any compilation."])
 
     def _on_weights(self) -> list[str]:
-        found, table, name = self.figures, self.table, self._name
+        found = self.figures
+        table = self.table
+        name = self._name
         if self.agrees:
             lines = [
                 f"{name} agrees with MCMC, with {self._bounds.setting}. A typical mean is "
@@ -126,7 +130,8 @@ class Validation:
     def _on_structure(self) -> list[str]:
         if not self._has_structure:
             return []
-        em, mcmc = self.em.similarity, self.mcmc.similarity
+        em = self.em.similarity
+        mcmc = self.mcmc.similarity
         gaps = (em - mcmc).abs().to_numpy()
         i, j = np.unravel_index(gaps.argmax(), gaps.shape)
         subject = "clusters" if self.clades is None else "trees"
@@ -194,7 +199,9 @@ def validate(
         raise InputError(f"validate takes a Fit, from taskgrove.fit, not {type(fit).__name__}.")
     if isinstance(fit.method, NUTS):
         raise InputError("This fit is MCMC already. Read its diagnostics, or validate an EM fit.")
-    sampler, model, kept = NUTS() if method is None else method, fit.model, None
+    sampler = NUTS() if method is None else method
+    model = fit.model
+    kept = None
     if not isinstance(sampler, NUTS):
         raise InputError(f"method takes taskgrove.inference.NUTS(...), not {method!r}.")
     check_pairing(model, sampler)

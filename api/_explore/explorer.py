@@ -11,7 +11,8 @@ from taskgrove.datasets._tasks import Tasks, table_of
 from taskgrove.inference._base import EM, check_pairing, check_priors
 from taskgrove.models._zoo import MODELS, Model, as_story, name_of
 
-_DEMO_ROWS, _USUAL_SHARE = 30, 0.8
+_DEMO_ROWS = 30
+_USUAL_SHARE = 0.8
 
 
 class Explorer:
@@ -63,7 +64,8 @@ def explorer_for(
     if train is None:
         train = _DEMO_ROWS if data is None else _USUAL_SHARE
     if data is None:
-        data, code = load("bikeshare"), 'data = tg.datasets.load("bikeshare")'
+        data = load("bikeshare")
+        code = 'data = tg.datasets.load("bikeshare")'
     table = table_of(data).in_memory("explore")
     story = as_story(model)
     check_pairing(story, EM())

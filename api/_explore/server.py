@@ -49,7 +49,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         if not self._is_ours():
             return
-        if (path := self.path.partition("?")[0]) not in _FILES:
+        path = self.path.partition("?")[0]
+        if path not in _FILES:
             return self.send_error(HTTPStatus.NOT_FOUND)
         name, kind = _FILES[path]
         self._send((files("taskgrove._explore") / name).read_bytes(), kind)

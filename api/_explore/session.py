@@ -111,7 +111,8 @@ class Session:
             self._error = _Message()
 
     def _after(self, request: dict[str, Any]) -> _Wanted:
-        wanted, value = self._wanted._replace(sampler=None), request.get("value")
+        wanted = self._wanted._replace(sampler=None)
+        value = request.get("value")
         match request["do"]:
             case "model":
                 model = self._models.get(str(value)) or model_named(str(value))
@@ -134,7 +135,8 @@ class Session:
         return wanted._replace(model=model)
 
     def _state(self, version: object) -> dict[str, Any]:
-        wanted, table = self._wanted, self._source.table
+        wanted = self._wanted
+        table = self._source.table
         schema = table.schema
         return {
             "title": f"{schema.target.name} by {schema.task_column}",
@@ -212,8 +214,10 @@ class Session:
             """A pin or another weight need not wait for the chains."""
             nonlocal shown
             progress(stage, done, total)
-            if (latest := self._wanted) is not shown and latest.sampler is wanted.sampler:
-                self._publish(shown := latest, progress)
+            latest = self._wanted
+            if latest is not shown and latest.sampler is wanted.sampler:
+                shown = latest
+                self._publish(shown, progress)
 
         follow("Compiling the sampler", 0, None)
         with collected_warnings():
@@ -238,7 +242,8 @@ class Session:
                     self._wanted = self._wanted._replace(pinned=None)
                     self._error = _Message(f"The pin was dropped. {_reason(error)}")
                 wanted = wanted._replace(pinned=None)
-        now, other = self._trials[split, id(model)], self._trials.get((split, id(pinned)))
+        now = self._trials[split, id(model)]
+        other = self._trials.get((split, id(pinned)))
         results = split.results(now, other, wanted.feature, progress)
         with self._changed:
             self._trials = {key: trial for key, trial in self._trials.items() if key in models}
@@ -247,7 +252,8 @@ class Session:
             self._shown = wanted
             if self._wanted.model is model and self._wanted.split is split:
                 self._touched.clear()
-            self.fit, self.pinned = now.fit, other.fit if other else None
+            self.fit = now.fit
+            self.pinned = other.fit if other else None
             self._changed.notify_all()
         return now
 

@@ -32,7 +32,8 @@ from taskgrove.models._zoo import Model, Story, name_of, traits_of
 from taskgrove.reporting import _plots
 from taskgrove.reporting._plots import Picture, to_uri
 
-_ALONE, _PINNED = "independent fits", "the pinned fit"
+_ALONE = "independent fits"
+_PINNED = "the pinned fit"
 _MOST_NAMES = 36  # in the tree
 
 
@@ -59,7 +60,8 @@ class Split:
     """Training rows and held-out rows, on which any model can be tried."""
 
     def __init__(self, source: Source, train: float) -> None:
-        self.source, self.train = source, train
+        self.source = source
+        self.train = train
         with collected_warnings():  # they were given when the table was read
             self.training, self.testing = split_within_tasks(source.table, train, source.seed)
         self._loss = loss_for(source.table.schema, None)
@@ -77,7 +79,8 @@ class Split:
         return Trial(fit, scores, time.perf_counter() - started)
 
     def _baseline(self, model: Model, progress: Progress) -> Scores:
-        if (noise := spelled(model.noise_spread, code=True)) not in self._alone:
+        noise = spelled(model.noise_spread, code=True)
+        if noise not in self._alone:
             scores = self.trial(baseline_for(model).model, progress).scores
             self._alone = dict([*self._alone.items()][-2:]) | {noise: scores}
         return self._alone[noise]
@@ -86,7 +89,8 @@ class Split:
         return HeldOut.of(self.testing.schema, self.testing.rows, self._loss, False, "", scores)
 
     def _code(self, model: Model) -> str:
-        seed, story = self.source.seed, model_code(model)
+        seed = self.source.seed
+        story = model_code(model)
         lines = ["import numpyro.distributions as dist"] if "dist." in story else []
         lines += ["import taskgrove as tg", "", self.source.code, f"model = {story}"]
         lines.append(f"train, test = data.split({self.train!r}, seed={seed})")
@@ -94,7 +98,8 @@ class Split:
         return "\n".join(lines)
 
     def _side(self, trial: Trial, progress: Progress) -> dict[str, Any]:
-        fit, label = trial.fit, name_of(trial.fit.model)
+        fit = trial.fit
+        label = name_of(trial.fit.model)
         held = self._held_out({label: trial.scores, _ALONE: self._baseline(fit.model, progress)})
         tasks = task_table(held, label, _ALONE)
         if not trial.figures:
@@ -125,7 +130,8 @@ class Split:
     ) -> dict[str, Any]:
         """All that the page shows of them."""
         other = None if pinned is None or pinned is now else pinned
-        names, versus = list(record_of(now.fit).schema.weight_names), None
+        names = list(record_of(now.fit).schema.weight_names)
+        versus = None
         if other is not None:
             versus = _versus(self._held_out({"now": now.scores, _PINNED: other.scores}))
         feature = feature if feature in names else names[0]
@@ -148,7 +154,8 @@ def _structure(fit: Fit) -> Picture:
 
 
 def _versus(held: HeldOut) -> str:
-    gain, sign = held.gain("now", _PINNED), held.sign("now", _PINNED)
+    gain = held.gain("now", _PINNED)
+    sign = held.sign("now", _PINNED)
     verdict = {1: "Clearly better than", -1: "Clearly worse than", 0: "Too close to tell from"}[
         sign
     ]

@@ -33,10 +33,12 @@ def _posterior_draws(record: Record, count: int | None, rng: np.random.Generator
 
     count = count or _DRAWS
     check_memory(32.0 * count * joint.sites.shift.size, "Ask for fewer draws.")
-    weights, (precision, shift) = joint.draw(count, rng), joint.sites
+    weights = joint.draw(count, rng)
+    precision, shift = joint.sites
     by_task = weights.swapaxes(0, 1)
     fit = ((shift[:, None] - by_task @ precision / 2) * by_task).sum((0, 2))
-    values, noise = {"weights": weights[None]}, record.posterior.noise
+    values = {"weights": weights[None]}
+    noise = record.posterior.noise
     if "task_noise" in record.posterior.hyperparameters:
         values["task_noise"] = np.tile(noise[:-1], (1, count, 1))
     else:
@@ -50,7 +52,8 @@ def _dealt(draws: Chains, chains: int, record: Record) -> Chains:
         return draws
     if isinstance(record.posterior.joint, Chains):
         raise InputError("chains= is for the independent draws of EM. MCMC keeps its own chains.")
-    if (count := draws.values["weights"].shape[1]) % chains:
+    count = draws.values["weights"].shape[1]
+    if count % chains:
         raise InputError(f"{count:,} draws cannot be dealt evenly into {chains} chains.")
     return jax.tree.map(lambda part: part.reshape(chains, -1, *part.shape[2:]), draws)
 
@@ -67,7 +70,9 @@ class Wanted(NamedTuple):
 def export(
     record: Record, design: Design | None, count: int | None, seed: int, wanted: Wanted
 ) -> DataTree:
-    (_, predictive, log_likelihood, chains), model, scaling = wanted, record.model, record.scaling
+    _, predictive, log_likelihood, chains = wanted
+    model = record.model
+    scaling = record.scaling
     if design is None and (log_likelihood or predictive):
         raise needs_rows("The log likelihood" if log_likelihood else "A predictive group")
     # The second word keeps these draws apart from those that grew the trees.
@@ -78,7 +83,8 @@ def export(
     if wanted.prior and (prior := prior_sample(record, design, count or _DRAWS, rng)):
         draws["prior"] = {name: part[None] for name, part in prior.items()}
 
-    by_row, row_tasks = {}, None
+    by_row = {}
+    row_tasks = None
     if design is not None:
         size = shape[0] * shape[1] * len(design.y)
         if predictive is None:

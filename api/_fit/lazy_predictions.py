@@ -41,7 +41,8 @@ def lazily(predict: Predictor, columns: list[str], schema: Schema, X: Any, task:
         raise InputError(
             "For rows on Dask, task= takes one label for all, or a Dask series of the same frame."
         )
-    meta, known = pd.DataFrame(columns=columns, dtype=float), [c.name for c in schema.columns]
+    meta = pd.DataFrame(columns=columns, dtype=float)
+    known = [c.name for c in schema.columns]
     table = _dask_table(X)
     names = X.columns if table is None else table.reader.request.names
     with collected_warnings():  # an absent column is reported now, and not at the first compute
@@ -52,7 +53,8 @@ def lazily(predict: Predictor, columns: list[str], schema: Schema, X: Any, task:
         return dask_module("dask.dataframe").from_delayed(parts, meta, verify_meta=False)
     if is_dask(task, "Series"):
         # Apart, Dask may merge the files of a frame and of its own column in different ways.
-        X, task = X.assign(**{_GIVEN: task}), None
+        X = X.assign(**{_GIVEN: task})
+        task = None
     return with_only(X, [schema.task_column, _GIVEN, *known]).map_partitions(
         _predict_partition,
         shared((predict, columns)),

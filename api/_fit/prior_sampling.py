@@ -19,7 +19,8 @@ def prior_sample(
     rough: bool = False,
 ) -> Draws | None:
     """None where the model cannot be run."""
-    model, posterior = record.model, record.posterior
+    model = record.model
+    posterior = record.posterior
     if isinstance(model, TextModel) or (isinstance(model, Model) and text_priors(model)):
         return None
     design = record.without_rows() if design is None else design

@@ -48,7 +48,8 @@ def _warm_start(old: Record, model: Story) -> dict[str, np.ndarray]:
 
 def _saved_summary(old: Record, model: Story, method: Method) -> Summary:
     """The sites are all that `em` reads of the rows. For a continuous target they are exact."""
-    joint, tree = old.posterior.joint, given_tree(model)
+    joint = old.posterior.joint
+    tree = given_tree(model)
     other_tasks = tree is not None and tree.spelled_as(old.schema.tasks).labels != old.schema.tasks
     reads_rows = traits_of(model).borrows_rows or reads_inputs(model) or other_tasks
     if isinstance(joint, Chains) or not isinstance(method, EM) or reads_rows:
@@ -57,7 +58,8 @@ def _saved_summary(old: Record, model: Story, method: Method) -> Summary:
         return Summary.of_sites(joint.sites)
     if old.target_squares is None:
         raise needs_rows("Refitting a file of format version 1")
-    rows, squares = np.array(old.row_counts, float), np.array(old.target_squares)
+    rows = np.array(old.row_counts, float)
+    squares = np.array(old.target_squares)
     if len(squares) != len(rows):
         if not is_zero(getattr(model, "noise_spread", 0.0)):
             raise needs_rows("noise_spread= on a file of format version 2")

@@ -43,7 +43,8 @@ class Fit:
     def __init__(self, _record: Record, _table: Table | None = None, /) -> None:
         self._record = _record
         self._training = _table
-        self._schema, self._scaling = _record.schema, _record.scaling
+        self._schema = _record.schema
+        self._scaling = _record.scaling
         self._posterior = _record.posterior
 
     @property
@@ -130,7 +131,8 @@ class Fit:
     def similarity(self) -> pd.DataFrame:
         """Tasks by tasks: the prior correlation of their departures from the root, averaged over
         the trees. It is steadier than any one tree. For a mixture, how often two share an atom."""
-        count, assignments = len(self._schema.tasks), self._posterior.assignments
+        count = len(self._schema.tasks)
+        assignments = self._posterior.assignments
         if count > _MOST_SIMILAR:
             raise InputError(f"similarity is limited to {_MOST_SIMILAR:,} tasks, not {count:,}.")
         if assignments is None:
@@ -152,7 +154,8 @@ class Fit:
     @property
     def diagnostics(self) -> Diagnostics:
         """Whether the method converged, its figures, and any warnings. Print it."""
-        posterior, record = self._posterior, self._record
+        posterior = self._posterior
+        record = self._record
         values = {name: value.copy() for name, value in posterior.hyperparameters.items()}
         notes = record.warnings
         if self.unrelated:

@@ -56,7 +56,8 @@ def _with_leaves(model: Story, schema: Schema) -> tuple[Schema, np.ndarray]:
         return schema, np.arange(len(tasks))
     leaves = tree.spelled_as(tasks).labels
     places = positions(tasks, leaves)
-    if absent := [task for task, place in zip(tasks, places, strict=True) if place < 0]:
+    absent = [task for task, place in zip(tasks, places, strict=True) if place < 0]
+    if absent:
         raise InputError(
             f"The tree has no leaf for these tasks: {listing(absent)}. "
             f"Its leaves are {listing(tree.labels)}."
@@ -66,7 +67,8 @@ def _with_leaves(model: Story, schema: Schema) -> tuple[Schema, np.ndarray]:
 
 def unlabelled_notes(model: Story, setup: Setup) -> tuple[list[str], list[str]]:
     """What to tell at once of the tasks with no labels, and what to keep for the diagnostics."""
-    tasks, inputs = setup.schema.tasks, reads_inputs(model)
+    tasks = setup.schema.tasks
+    inputs = reads_inputs(model)
     bare = listing(task for task, rows in zip(tasks, setup.row_counts, strict=True) if not rows)
     if not bare or given_tree(model):
         return [], []
@@ -90,15 +92,17 @@ def tree_warnings(model: Story, setup: Setup) -> list[str]:
     tree = given_tree(model)
     if tree is None:
         return found
-    if empty := [
+    empty = [
         leaf for leaf, rows in zip(setup.schema.tasks, setup.row_counts, strict=True) if not rows
-    ]:
+    ]
+    if empty:
         kind = "rows" if setup.unlabelled is None else "labels"
         found.append(
             f"Leaves of the tree with no {kind}: {listing(empty)}. Their weights come from their "
             "place in the tree alone."
         )
-    if not 0.1 <= (height := mean_merge_height(tree.edges)) <= 10 and height > 0:
+    height = mean_merge_height(tree.edges)
+    if not 0.1 <= height <= 10 and height > 0:
         found.append(
             f"Pairs of tasks merge at a mean height of {height:.3g} in this tree, and the default "
             "priors expect about 1. Pass tree.rescaled(), or set the prior on scale to match."

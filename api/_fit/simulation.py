@@ -26,7 +26,8 @@ from taskgrove.models._zoo import (
 
 def _labels(model: Story, tasks: int | None) -> tuple[str, ...]:
     count = None if tasks is None else whole_number(tasks, "tasks", 1)
-    if not isinstance(tree := getattr(model, "tree", None), Tree):
+    tree = getattr(model, "tree", None)
+    if not isinstance(tree, Tree):
         return tuple(map(str, range(count or 8)))
     if count not in (None, len(tree.labels)):
         raise InputError(f"The tree has {len(tree.labels)} leaves, for {count} tasks.")
@@ -58,8 +59,10 @@ def simulate(
     check_pairing(story, NUTS())
     check_priors(story)
     check_likelihood(likelihood)
-    labels, rng = _labels(story, tasks), np.random.default_rng([whole_number(seed, "seed", 0), 3])
-    size, rows = whole_number(features, "features", 0) + 1, whole_number(rows, "rows", 1)
+    labels = _labels(story, tasks)
+    rng = np.random.default_rng([whole_number(seed, "seed", 0), 3])
+    size = whole_number(features, "features", 0) + 1
+    rows = whole_number(rows, "rows", 1)
     check_memory(estimated_bytes(len(labels) * rows, len(labels), size), "Ask for a smaller table.")
 
     task = np.repeat(np.arange(len(labels)), rows)

@@ -11,7 +11,8 @@ from taskgrove._state import headline, on_unrelated
 from taskgrove.datasets._encoding import in_order
 from taskgrove.models._zoo import name_of
 
-_MOST_GROUPS, _MOST_CLUSTERED = 4, 2000
+_MOST_GROUPS = 4
+_MOST_CLUSTERED = 2000
 _TOGETHER = 0.8  # of the draws, in which two tasks share an atom
 
 
@@ -40,16 +41,19 @@ def on_groups(fit: Fit) -> str:
         return "There are too many tasks to list their clusters."
     count, labels = connected_components(fit.similarity.to_numpy() >= _TOGETHER)
     clusters = sorted((tuple(tasks[labels == c]) for c in range(count)), key=len, reverse=True)
-    if clusters := [cluster for cluster in clusters if len(cluster) > 1]:
+    clusters = [cluster for cluster in clusters if len(cluster) > 1]
+    if clusters:
         return f"These tasks usually share a cluster: {_named(clusters)}."
     return "No two tasks usually share a cluster."
 
 
 def on_sharing_in(checks: Checks, own: str) -> list[str]:
-    held, table = checks.held, checks.comparison
+    held = checks.held
+    table = checks.comparison
     label = own if own != ALONE else str(notes_of(table).sharer)
     lines = [on_sharing(held, label, ALONE), on_tasks(table.per_task.loc[label])]
-    if better := [name for name in table.index if held.sign(name, own) > 0]:
+    better = [name for name in table.index if held.sign(name, own) > 0]
+    if better:
         lines.append(f"These predict clearly better than {quoted(own)}: {listing(better)}.")
     return lines
 
@@ -64,7 +68,8 @@ def _on_structure(held: HeldOut, own: str) -> str:
 
 def summary(fit: Fit, checks: Checks | None) -> dict[str, list[str]]:
     """Sentences by question."""
-    own, groups = name_of(fit.model), [on_groups(fit)]
+    own = name_of(fit.model)
+    groups = [on_groups(fit)]
     trust = [headline(fit.diagnostics), *record_of(fit).warnings]
     found = {"Which tasks go together?": groups}
     # MCMC has no sites to ask, but the checks hold the same model's fit by EM.

@@ -64,7 +64,8 @@ def _in_memory(table: Table | None) -> LocalTable | None:
 
 def own_images(fit: Fit, table: Table | None, tree: Figure) -> Images:
     """Those that need no checks."""
-    names, rows = leading_weights(fit, _MOST_WEIGHTS), _in_memory(table)
+    names = leading_weights(fit, _MOST_WEIGHTS)
+    rows = _in_memory(table)
     found = {
         "data": [] if rows is None else [targets_picture(rows)],
         "weights": [weights_picture(fit, name) for name in names],
@@ -76,12 +77,11 @@ def own_images(fit: Fit, table: Table | None, tree: Figure) -> Images:
 
 
 def _plots_of_checks(fit: Fit, table: LocalTable, checks: Checks) -> dict[str, list[Picture]]:
-    names, own = leading_weights(fit, _MOST_WEIGHTS), name_of(fit.model)
-    held, comparison, sharer = (
-        checks.held,
-        checks.comparison,
-        own if traits_of(fit.model).shares else None,
-    )
+    names = leading_weights(fit, _MOST_WEIGHTS)
+    own = name_of(fit.model)
+    held = checks.held
+    comparison = checks.comparison
+    sharer = own if traits_of(fit.model).shares else None
     rows = held.y, held.scores[own], "held-out rows"
     return {
         "comparison": [losses_picture(comparison), gains_picture(comparison, sharer)],

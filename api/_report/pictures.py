@@ -23,7 +23,8 @@ from taskgrove.models._zoo import Independent, zoo_name
 from taskgrove.reporting import _plots
 from taskgrove.reporting._plots import Picture, short_names, thinned
 
-_PRIOR_DRAWS, _PRIOR_ROWS = 40, 2000
+_PRIOR_DRAWS = 40
+_PRIOR_ROWS = 2000
 _VAGUE = 2.5  # a weight's prior sd, in standardised units
 
 
@@ -123,7 +124,8 @@ def prior_predictive_picture(fit: Fit, table: LocalTable) -> Picture:
 
 
 def convergence_picture(fit: Fit) -> Picture:
-    if isinstance(joint := record_of(fit).posterior.joint, Chains):
+    joint = record_of(fit).posterior.joint
+    if isinstance(joint, Chains):
         return _plots.trace(joint.stats["lp"], "Log density", "Draw. A line for each chain.")
     found = fit.diagnostics
     if found.method == "em":

@@ -86,14 +86,17 @@ def data_warnings(census: Census, schema: Schema, posterior: Posterior) -> list[
 
 def noise_warnings(model: Story, census: Census, schema: Schema, posterior: Posterior) -> list[str]:
     """Levene's test of one noise for all, on the tasks whose residuals the fit has not shrunk."""
-    rows, likelihood = census.rows, likelihood_named(schema.target.likelihood)
+    rows = census.rows
+    likelihood = likelihood_named(schema.target.likelihood)
     shared = zoo_name(model) and is_zero(vars(model).get("noise_spread"))
     large = rows >= 3 * len(schema.weight_names) + 2
     exact = posterior.noise.max() < 10 * LEAST_NOISE
     if not likelihood.has_noise or not shared or large.sum() < 2 or exact:
         return []
     sizes, squares = census.residual_sums(posterior.weights.means.mean(0))
-    means, rows, tasks = sizes / np.maximum(rows, 1), rows[large], int(large.sum())
+    means = sizes / np.maximum(rows, 1)
+    rows = rows[large]
+    tasks = int(large.sum())
     within = max((squares - sizes * means)[large].sum(), 0) / (rows.sum() - tasks)
     centre = sizes[large].sum() / rows.sum()
     between = rows @ np.square(means[large] - centre) / (tasks - 1)

@@ -19,7 +19,8 @@ _MOST_VALUES = 5_000_000  # of the log likelihood, at one time
 
 
 def _pareto_ks(record: Record, chains: Chains, design: Design) -> np.ndarray:
-    draws, count = jax.tree.map(flat, chains.values), len(design.y)
+    draws = jax.tree.map(flat, chains.values)
+    count = len(design.y)
     # A user's model may have a site for each row, so it gets all the rows at once.
     pieces = 1 + count * len(draws["weights"]) // _MOST_VALUES if zoo_name(record.model) else 1
     ks = []
@@ -30,11 +31,13 @@ def _pareto_ks(record: Record, chains: Chains, design: Design) -> np.ndarray:
 
 def check_chains(record: Record, design: Design) -> tuple[dict[str, float], list[str], bool]:
     """The figures, the warnings, and whether the chains have converged."""
-    chains, method = record.posterior.joint, record.method
+    chains = record.posterior.joint
+    method = record.method
     assert isinstance(chains, Chains)
     assert isinstance(method, NUTS)
     r_hat, ess = _arviz.worst_mixing(_arviz.variables(chains.values, record.schema, record.scaling))
-    divergent, ks = chains.stats["diverging"], _pareto_ks(record, chains, design)
+    divergent = chains.stats["diverging"]
+    ks = _pareto_ks(record, chains, design)
     longer = f"NUTS(warmup={2 * method.warmup}, draws={4 * method.draws})"
 
     found = []
@@ -55,7 +58,8 @@ def check_chains(record: Record, design: Design) -> tuple[dict[str, float], list
             f"below {ESS_LIMITS[0]}, so its figures are noisy. Try {longer}."
         )
     limit = min(1 - 1 / np.log10(divergent.size), 0.7)
-    if len(heavy := np.flatnonzero(ks > limit)):
+    heavy = np.flatnonzero(ks > limit)
+    if len(heavy):
         tasks = listing(record.schema.tasks[task] for task in np.unique(design.task[heavy]))
         found.append(
             f"Pareto k is above {limit:.2g} for {len(heavy):,} of {len(ks):,} rows (at positions "

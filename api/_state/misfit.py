@@ -74,7 +74,8 @@ def _pulls_along(score: Score, direction: np.ndarray) -> bool:
 
 def atom_warnings(record: Record, score: Score) -> list[str]:
     """Tasks that are forced to share an atom fit badly, which would pass for noise."""
-    model, tasks = record.model, len(score.gradient)
+    model = record.model
+    tasks = len(score.gradient)
     if not traits_of(model).has_atoms or (atoms := atom_count(model, tasks)) >= tasks:
         return []
     sizes, axes = np.linalg.eigh(score.information)

@@ -52,7 +52,8 @@ def _on_noise(record: Record, census: Census | None) -> list[str]:
 
 def _on_a_scale(model: Model, field: str, record: Record) -> list[str]:
     spec = specs_of(model)[field]
-    meaning, spread = spec.meaning, str(spec.strays_by)
+    meaning = spec.meaning
+    spread = str(spec.strays_by)
     with numerics():
         least, most = quantiles(getattr(model, field), np.array([0.01, 0.99]))
     if least > _LARGEST_SCALE:

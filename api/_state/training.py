@@ -22,7 +22,8 @@ def training_design(record: Record, table: LocalTable) -> Design:
 
 def training_places(record: Record, table: Table) -> np.ndarray:
     """Of the table's tasks among the fit's. Other rows are refused: every figure would be wrong."""
-    schema, given = record.schema, table.schema
+    schema = record.schema
+    given = table.schema
     places = positions(given.tasks, schema.tasks)
     counts = np.bincount(np.maximum(places, 0), table.row_counts, len(schema.tasks))
     # Only a known tree has tasks that the table lacks. Any other would be one with no labels.
@@ -40,5 +41,6 @@ def training_places(record: Record, table: Table) -> np.ndarray:
 
 def _same_scaling(found: Scaling, known: Scaling) -> bool:
     units = np.hstack([known.unit, known.unit, known.target_unit, known.target_unit])
-    first, second = np.hstack(found), np.hstack(known)
+    first = np.hstack(found)
+    second = np.hstack(known)
     return bool(np.all(np.abs(first - second) <= 1e-7 * units + 1e-12 * np.abs(second)))

@@ -12,7 +12,8 @@ from taskgrove.models._zoo import traits_of
 
 def unrelated_tasks(record: Record) -> tuple[str, ...] | None:
     """None where the question does not arise, or the fit holds no sites."""
-    joint, values = record.posterior.joint, record.posterior.hyperparameters
+    joint = record.posterior.joint
+    values = record.posterior.hyperparameters
     if not traits_of(record.model).has_common_weights:
         return None
     if not isinstance(joint, OnTrees | GivenAssignments):

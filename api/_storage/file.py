@@ -36,7 +36,8 @@ _HDF5 = b"\x89HDF\r\n\x1a\n"
 
 def to_bytes(record: Record) -> bytes:
     description, variables = posterior_to_stored(record.posterior)
-    scaling, header = record.scaling, json.dumps(_header(record) | description)
+    scaling = record.scaling
+    header = json.dumps(_header(record) | description)
     variables |= {
         "centre": (("weight",), np.append(scaling.target_centre, scaling.centre)),
         "unit": (("weight",), np.append(scaling.target_unit, scaling.unit)),
@@ -130,7 +131,8 @@ def _header(record: Record) -> dict[str, Any]:
 
 
 def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
-    centre, unit = arrays["centre"], arrays["unit"]
+    centre = arrays["centre"]
+    unit = arrays["unit"]
     return Record(
         model=model_from_json(header["model"]),
         method=method_from_json(header["method"]),

@@ -97,7 +97,8 @@ def _joint(header: dict[str, Any], arrays: dict[str, Any]) -> Any:
 
 
 def posterior_from_stored(header: dict[str, Any], arrays: dict[str, Any]) -> Posterior:
-    joint, trees = _joint(header, arrays), None
+    joint = _joint(header, arrays)
+    trees = None
     if isinstance(joint, Chains):
         weights = Mixture.of_draws(flat(joint.values["weights"]))
     else:

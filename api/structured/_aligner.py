@@ -94,7 +94,8 @@ class Aligner(SequenceEstimator):
         return self._twin((pairs, alignments, positives, negatives), scale)
 
     def _input(self, x: Any, name: str) -> tuple[list[str], list[str]]:
-        if len(sides := as_list(x, name, "source tokens and target tokens")) != 2:
+        sides = as_list(x, name, "source tokens and target tokens")
+        if len(sides) != 2:
             raise InputError(f"{name} must be (source tokens, target tokens), not {x!r:.60}.")
         return as_words(sides[0], f"{name}[0]"), as_words(sides[1], f"{name}[1]")
 

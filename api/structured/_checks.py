@@ -17,7 +17,8 @@ class ExampleError(InputError):
 
 def example_error(name: str, place: int, cause: str, advice: str = "") -> ExampleError:
     error = ExampleError(f"{name}[{place}]: {cause}. {advice}".strip())
-    error.place, error.cause = place, cause
+    error.place = place
+    error.cause = cause
     return error
 
 

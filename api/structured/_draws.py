@@ -31,5 +31,6 @@ def check_mixing(draws: dict[str, np.ndarray], names: list[str]) -> None:
             f"effective sample size {size.value:.0f} for {size.where}. Take more draws. With few "
             "labelled examples, the posterior may also have several modes."
         )
-    if divergent := int(draws["sample_stats/diverging"].sum()):
+    divergent = int(draws["sample_stats/diverging"].sum())
+    if divergent:
         warn(f"{divergent:,} draws diverged. Raise NUTS's target_accept.")

@@ -36,7 +36,8 @@ class Estimator:
 
     def __post_init__(self) -> None:
         for name in ("c1", "c2", "tolerance"):
-            if (value := getattr(self, name)) is not None or name == "tolerance":
+            value = getattr(self, name)
+            if value is not None or name == "tolerance":
                 set_fields(self, **{name: checked_number(name, value)})
         if self.tolerance >= 1:
             raise InputError(f"tolerance must lie between 0 and 1, not {self.tolerance:g}.")
@@ -95,11 +96,13 @@ def set_fields(estimator: Estimator, **values: Any) -> None:
 def posed(batch: Any, labelled: int, positives: int, origins: list[int] | None = None) -> Problem:
     """Sort a batch's rows into their parts. What is empty or has no structure teaches nothing."""
     possible = batch.decode(np.zeros(batch.size))[1] > -np.inf
-    usable, ends = possible & (batch.lengths > 0), [labelled, labelled + positives]
+    usable = possible & (batch.lengths > 0)
+    ends = [labelled, labelled + positives]
     parts = np.split(np.arange(len(usable)), ends)
     if not possible[parts[0]].all():
         raise InputError(f"Labelled example {possible.argmin()} has no structure at all.")
-    if len(lost := np.flatnonzero(~possible[parts[1]])):
+    lost = np.flatnonzero(~possible[parts[1]])
+    if len(lost):
         warn(
             f"{len(lost):,} of the {positives:,} positives have no structure that the constraints "
             f"allow, and are left out: those at {listing(lost)}."
@@ -117,7 +120,8 @@ def posed(batch: Any, labelled: int, positives: int, origins: list[int] | None =
 
 def has_both_kinds(problem: Problem) -> bool:
     """Whether there is a yes/no task to learn. Half of one gets a warning."""
-    yes, no = len(problem.positives), len(problem.negatives)
+    yes = len(problem.positives)
+    no = len(problem.negatives)
     if bool(yes) != bool(no):
         given, absent = ("positives", "negatives") if yes else ("negatives", "positives")
         warn(f"There are {given} but no usable {absent}, and one kind alone teaches little.")

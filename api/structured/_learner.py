@@ -22,7 +22,8 @@ class Learner(Estimator):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if absent := [name for name in _MEMBERS if not hasattr(self.structure, name)]:
+        absent = [name for name in _MEMBERS if not hasattr(self.structure, name)]
+        if absent:
             raise InputError(f"{self.structure!r} is not a structure: it lacks {listing(absent)}.")
         if isinstance(self.structure, type):
             raise InputError(f"Pass an instance of {self.structure.__name__}, not the class.")
@@ -37,15 +38,11 @@ class Learner(Estimator):
         progress: bool = True,
     ) -> Self:
         """Learn from labelled inputs, from yes/no examples, or from both."""
-        labelled, golds = (
-            as_list(inputs, "inputs", "inputs"),
-            as_list(structures, "structures", "structures"),
-        )
+        labelled = as_list(inputs, "inputs", "inputs")
+        golds = as_list(structures, "structures", "structures")
         same_number(labelled, golds, ("inputs", "structures"))
-        yes, no = (
-            as_list(() if positives is None else positives, "positives", "inputs"),
-            as_list(() if negatives is None else negatives, "negatives", "inputs"),
-        )
+        yes = as_list(() if positives is None else positives, "positives", "inputs")
+        no = as_list(() if negatives is None else negatives, "negatives", "inputs")
         problem = posed(OwnBatch(self.structure, labelled + yes + no, golds), len(golds), len(yes))
         companion = has_both_kinds(problem)
         with progress_display(progress) as report:

@@ -19,14 +19,17 @@ def shuffled(tokens: list[str], rng: np.random.Generator) -> list[str] | None:
 
 def mismatched(pairs: list[tuple], rng: np.random.Generator) -> list[tuple]:
     """Each source with another pair's target of the same length, or else its own, shuffled."""
-    true, targets, found = {(*map(tuple, pair),) for pair in pairs}, defaultdict(list), []
+    true = {(*map(tuple, pair),) for pair in pairs}
+    targets = defaultdict(list)
+    found = []
     for _, target in pairs:
         targets[len(target)].append(target)
     for source, target in pairs:
         alike = targets[len(target)]
         others = (alike[k] for k in rng.integers(len(alike), size=_TRIES))
         wrong = (other for other in others if (tuple(source), tuple(other)) not in true)
-        if other := next(wrong, None) or shuffled(target, rng):
+        other = next(wrong, None) or shuffled(target, rng)
+        if other:
             found.append((source, other))
     return found
 

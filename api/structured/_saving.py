@@ -31,7 +31,8 @@ def _name_of(function: Callable) -> str:
 
 def save(estimator: Any, fitted: Fitted, inputs: str, path: Path) -> None:
     """`inputs` is what the estimator calls them."""
-    structure, solution = fitted.structure, fitted.solution
+    structure = fitted.structure
+    solution = fitted.solution
     settings = {f.name: getattr(estimator, f.name) for f in fields(estimator) if f.init}
     if callable(estimator.features):
         settings["features"] = {"function": _name_of(estimator.features)}
@@ -48,7 +49,8 @@ def save(estimator: Any, fitted: Fitted, inputs: str, path: Path) -> None:
         "split": getattr(estimator, "_split", None),
         "whole_words": getattr(estimator, "_whole_words", False),
     }
-    text, content = np.frombuffer(json.dumps(header).encode(), np.uint8), io.BytesIO()
+    text = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    content = io.BytesIO()
     arrays: Any = {"weights": solution.weights, "objective": solution.objective, **solution.draws}
     np.savez_compressed(content, header=text, **arrays)
     write_atomically(path, content.getvalue())
@@ -71,7 +73,8 @@ def _read(path: Path, wanted: str) -> tuple[dict[str, Any], dict[str, np.ndarray
         raise InputError(f"{path} is damaged or cut short. Copy it again, or fit again.") from error
     try:
         header = json.loads(arrays.pop("header").tobytes())
-        kind, newer = header["format"], header["format_version"] > FORMAT_VERSION
+        kind = header["format"]
+        newer = header["format_version"] > FORMAT_VERSION
     except (AttributeError, KeyError, TypeError, ValueError):
         raise foreign from None
     if kind != wanted:
@@ -115,7 +118,8 @@ def load(cls: Any, inputs: str, path: Path, features: Callable | None) -> Any:
             settings["method"] = NUTS(**settings["method"])
         estimator = cls(**settings)
         structure = estimator._structure(Vocabulary(header["features"]), header["tags"])
-        weights, objective = arrays.pop("weights").astype(float), arrays.pop("objective")
+        weights = arrays.pop("weights").astype(float)
+        objective = arrays.pop("objective")
         # The compiled code checks no bounds.
         whole = len(header["features"]) == len(structure.vocabulary.places)
         if not whole or weights.shape != (structure.size + 1,) or not np.isfinite(weights).all():

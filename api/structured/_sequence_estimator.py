@@ -28,7 +28,9 @@ from taskgrove.structured import _draws, _saving
 from taskgrove.structured._checks import as_dictionary, as_list, example_error, one_of, same_number
 from taskgrove.structured._estimator import Estimator, Fitted, has_both_kinds, posed, set_fields
 
-_TWIN_C1, _TWIN_C2, _CONTRASTIVE_C2 = 10.0, 0.2, 1.0
+_TWIN_C1 = 10.0
+_TWIN_C2 = 0.2
+_CONTRASTIVE_C2 = 1.0
 _EM_ROUNDS = 20
 
 SEQUENCE_METHODS = ("jlis", "map", "nuts", "contrastive")
@@ -84,7 +86,8 @@ class SequenceEstimator(Estimator, ABC):
 
     def _pairs(self, inputs: Any, outputs: Any) -> tuple[list, list[list]]:
         name = self._NAMES[1]
-        xs, hs = self._inputs(inputs, self._NAMES[0]), as_list(outputs, name, "lists")
+        xs = self._inputs(inputs, self._NAMES[0])
+        hs = as_list(outputs, name, "lists")
         same_number(xs, hs, self._NAMES)
         return xs, [self._output(h, xs[n], f"{name}[{n}]") for n, h in enumerate(hs)]
 
@@ -95,11 +98,13 @@ class SequenceEstimator(Estimator, ABC):
         labelled, labels = self._pairs(*given)
         structure, golds = self._labelled(labels)
         for place, (x, gold) in enumerate(zip(labelled, golds, strict=True)):
-            if fault := structure.fault(x, gold):
+            fault = structure.fault(x, gold)
+            if fault:
                 raise example_error(self._NAMES[1], place, fault)
 
         yes = self._inputs(() if positives is None else positives, "positives")
-        rng, origins = np.random.default_rng(self.seed), None
+        rng = np.random.default_rng(self.seed)
+        origins = None
         if self.method in ("contrastive", "hmm"):
             if negatives is not None:
                 raise InputError(f"The method {self.method!r} cannot use negatives.")
@@ -142,7 +147,8 @@ class SequenceEstimator(Estimator, ABC):
         return self
 
     def _twin(self, data: tuple, scale: Any) -> Callable[[], None]:
-        (structure, problem), (c1, c2) = self._pose(*data), self._twin_costs()
+        structure, problem = self._pose(*data)
+        c1, c2 = self._twin_costs()
         prior = c1**0.5 if scale is None else checked_prior("scale", scale)
         return partial(twin, evidence(problem), structure.size, prior, c2 / c1)
 

@@ -52,7 +52,8 @@ class Tagger(SequenceEstimator):
     def __post_init__(self) -> None:
         super().__post_init__()
         set_fields(self, forbidden=as_forbidden(self.forbidden, str | None))
-        if isinstance(runs := self.longest_run, Mapping):
+        runs = self.longest_run
+        if isinstance(runs, Mapping):
             as_words(list(runs), "longest_run's keys")
             set_fields(
                 self, longest_run={k: whole_number(n, "longest_run", 1) for k, n in runs.items()}
@@ -81,7 +82,8 @@ class Tagger(SequenceEstimator):
 
     def predict(self, sentences: Sentences) -> list[list[str]]:
         """Each sentence's best tags."""
-        (checked, paths), names = self._decode(sentences), self.tags
+        checked, paths = self._decode(sentences)
+        names = self.tags
         if None in paths:
             place = paths.index(None)
             cause = f"the constraints allow no tags for {' '.join(checked[place])!r:.80}"
@@ -131,7 +133,8 @@ class Tagger(SequenceEstimator):
         return as_words(x, name)
 
     def _output(self, h: Any, x: Any, name: str) -> list[str]:
-        if len(tags := as_words(h, name)) != len(x):
+        tags = as_words(h, name)
+        if len(tags) != len(x):
             raise InputError(
                 f"{name} has {len(tags)} tags for the {len(x)} tokens of its sentence, which "
                 f"starts {' '.join(x[:8])!r}."
@@ -139,7 +142,8 @@ class Tagger(SequenceEstimator):
         return tags
 
     def _structure(self, vocabulary: Vocabulary, labels: Iterable[str]) -> Chain:
-        tags, runs = list(labels), self.longest_run
+        tags = list(labels)
+        runs = self.longest_run
         limits = runs if isinstance(runs, Mapping) else dict.fromkeys(tags, runs or 0)
         rules = self.dictionary or {}, set(self.forbidden), limits
         return Chain(tags, self._describe, vocabulary, *rules)
@@ -154,7 +158,8 @@ class Tagger(SequenceEstimator):
             )
         named = {tag for pair in self.forbidden for tag in pair if tag is not None}
         named |= set(self.longest_run) if isinstance(self.longest_run, Mapping) else set()
-        if unknown := sorted(named - set(tags)):
+        unknown = sorted(named - set(tags))
+        if unknown:
             warn(f"The constraints name {listing(unknown)}, but the tags are {listing(tags, 20)}.")
         places = {tag: place for place, tag in enumerate(tags)}
         return self._structure(Vocabulary(), tags), [[places[t] for t in each] for each in outputs]

@@ -84,7 +84,8 @@ def school(read: Read) -> pd.DataFrame:
 
 def computer_survey(read: Read) -> pd.DataFrame:
     stored = _matlab(read("computer_survey/conjointAnalysisComputerBuyers.mat"))
-    without_ones, ratings = stored["designMarix"][:, 1:], stored["likeBuy"]
+    without_ones = stored["designMarix"][:, 1:]
+    ratings = stored["likeBuy"]
     return _stacked("person", "rating", [without_ones] * len(ratings), ratings)
 
 
@@ -119,7 +120,8 @@ def newsgroups(read: Read) -> pd.DataFrame:
     posts = {}
     with tarfile.open(fileobj=io.BytesIO(read("20newsgroups/20news-bydate.tar.gz"))) as archive:
         for member in archive:
-            if (file := archive.extractfile(member)) is not None:
+            file = archive.extractfile(member)
+            if file is not None:
                 part, group, number = member.name.split("/")[-3:]
                 # A header can name the group.
                 _, *body = re.split(r"\r?\n\r?\n", file.read().decode("latin-1"), maxsplit=1)

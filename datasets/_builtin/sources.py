@@ -84,7 +84,8 @@ def _instructions(name: str, folder: Path) -> str:
 def _download(name: str, folder: Path) -> bytes:
     import pooch
 
-    path, downloader = folder / name, pooch.HTTPDownloader(timeout=_PATIENCE)
+    path = folder / name
+    downloader = pooch.HTTPDownloader(timeout=_PATIENCE)
     try:
         # pooch moves the file into place only once its hash is right.
         pooch.retrieve(_address(name), hashes()[name], path.name, path.parent, None, downloader)
@@ -108,7 +109,8 @@ def read_source(name: str, data_dir: str | os.PathLike[str] | None) -> bytes:
     if data_dir is not None:
         if not isinstance(data_dir, str | os.PathLike):
             raise InputError(f"data_dir must be a folder's path, not {data_dir!r}.")
-        if (content := _found(name, folder := user_path(data_dir))) is None:
+        content = _found(name, folder := user_path(data_dir))
+        if content is None:
             lack = f"has no {name}" if folder.is_dir() else "is not a folder"
             raise InputError(
                 f"{folder} {lack}. {_instructions(name, folder)}. Or name no folder, and it is "

@@ -8,7 +8,8 @@ from taskgrove._core import InputError, quoted
 from taskgrove.datasets._corpora.corpus import Line, Sentence, blocks, trimmed
 
 _COLUMNS = 10
-_FORM, _UPOS = 2, 4
+_FORM = 2
+_UPOS = 4
 _NO_WORD = re.compile(r"\d+[-.]\d+")  # a range of words, or an empty node
 
 
@@ -20,7 +21,8 @@ def looks_like_conllu(lines: list[Line]) -> bool:
 def conllu_sentences(
     path: Path, lines: list[Line], labelled: bool, token_column: int | None, tag_column: int | None
 ) -> Iterator[Sentence]:
-    token_at, tag_at = (token_column or _FORM) - 1, (tag_column or _UPOS) - 1
+    token_at = (token_column or _FORM) - 1
+    tag_at = (tag_column or _UPOS) - 1
     if max(token_at, tag_at) >= _COLUMNS:
         raise InputError(f"{path} is CoNLL-U, which has only {_COLUMNS} columns.")
     for block in blocks(lines):

@@ -26,7 +26,8 @@ def _records(path: Path, lines: list[Line], closed: set[str]) -> list[list[Line]
         tag = TAG.fullmatch(line.strip())
         return tag is not None and tag[2] not in closed
 
-    if not (markers := [(number, line.strip()) for number, line in lines if is_marker(line)]):
+    markers = [(number, line.strip()) for number, line in lines if is_marker(line)]
+    if not markers:
         return [[line] for line in lines]
     filled = [number for number, line in lines if line.strip()]
     if markers[0][0] != filled[0] or (len(markers) == 1 and len(filled) > 2):
@@ -45,9 +46,11 @@ def _records(path: Path, lines: list[Line], closed: set[str]) -> list[list[Line]
 
 def _pieces(path: Path, record: list[Line], closed: set[str]) -> Iterator[tuple[str, str]]:
     """Each stretch of text, and its field."""
-    field, with_placeholders = None, 0
+    field = None
+    with_placeholders = 0
     for number, line in record:
-        where, start = f"{path}, line {number}", 0
+        where = f"{path}, line {number}"
+        start = 0
         for odd in _CLOSING.finditer(line):
             if not TAG.fullmatch(odd[0]):
                 raise InputError(
@@ -59,12 +62,14 @@ def _pieces(path: Path, record: list[Line], closed: set[str]) -> Iterator[tuple[
                 raise InputError(f"{where}: a tag holds only its name, unlike {odd[0]}.")
         for tag in TAG.finditer(line):
             yield line[start : tag.start()], field or OUTSIDE
-            start, (slash, name) = tag.end(), tag.groups()
+            start = tag.end()
+            slash, name = tag.groups()
             if field and tag[0] != f"</{field}>":
                 raise InputError(f"{where}: {tag[0]} comes before <{field}> is closed.")
             if slash and not field:
                 raise InputError(f"{where}: {tag[0]} closes a field that is not open.")
-            field, with_placeholders = None if slash else name, number
+            field = None if slash else name
+            with_placeholders = number
         yield f"{line[start:]} ", field or OUTSIDE
     if field:
         raise InputError(
@@ -78,7 +83,8 @@ def inline_sentences(
 ) -> Iterator[Sentence]:
     closed = {name for _, line in lines for slash, name in TAG.findall(line) if slash}
     for record in _records(path, lines, closed):
-        if not (filled := [(number, line) for number, line in record if line.strip()]):
+        filled = [(number, line) for number, line in record if line.strip()]
+        if not filled:
             continue
         if labelled and not any(TAG.search(x) or _CLOSING.search(x) for _, x in filled):
             raise InputError(

@@ -145,7 +145,8 @@ def read_dictionary(path: Path, encoding: str | None = None) -> dict[str, list[s
                 raise InputError(
                     f"{path}, line {number}: {quoted(token)} needs its tags, after a tab."
                 )
-            if joined := [tag for tag in rest[0].split() if "," in tag and tag != ","]:
+            joined = [tag for tag in rest[0].split() if "," in tag and tag != ","]
+            if joined:
                 raise InputError(
                     f"{path}, line {number}: put spaces between tags, not {quoted(joined[0])}."
                 )

@@ -113,13 +113,15 @@ def looks_like_columns(lines: list[Line]) -> bool:
 def column_sentences(
     path: Path, lines: list[Line], labelled: bool, token_column: int | None, tag_column: int | None
 ) -> Iterator[Sentence]:
-    if not (found := _rows(lines)):
+    found = _rows(lines)
+    if not found:
         return
     number, names = found[0][0]
     if {n.casefold() for n in names} & _TOKEN_NAMES and {n.casefold() for n in names} & _TAG_NAMES:
         lower = [name.casefold() for name in names]
         token_column = token_column or 1 + min(map(lower.index, _TOKEN_NAMES & {*lower}))
-        if len(tagged := _TAG_NAMES & {*lower}) == 1:
+        tagged = _TAG_NAMES & {*lower}
+        if len(tagged) == 1:
             tag_column = tag_column or 1 + lower.index(tagged.pop())
         warn(f"{path}, line {number}, is taken for a header, and left out.")
         found = [block for block in (found[0][1:], *found[1:]) if block]

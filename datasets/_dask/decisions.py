@@ -66,7 +66,8 @@ def _refuse_two_spellings(name: str, column: Contents) -> None:
 
 
 def _target(column: Contents, roles: Roles) -> Target:
-    name, tally = roles.target, column.tally
+    name = roles.target
+    tally = column.tally
     if roles.likelihood is None:
         binary = roles.positive is not None
     else:
@@ -82,7 +83,8 @@ def _target(column: Contents, roles: Roles) -> Target:
 
 
 def _column(name: str, column: Contents) -> Column:
-    tally, strays = column.tally, column.strays
+    tally = column.tally
+    strays = column.strays
     if column.kinds.keys() != {"category"}:
         if column.kinds.keys() <= NUMERIC or not (strays.entries or column.whole):
             return Column(name)
@@ -103,11 +105,13 @@ def _too_large(cause: str) -> InputError:
 
 
 def _check_size(task_column: str, tasks: Tally, columns: tuple[Column, ...]) -> None:
-    count, weights = len(tasks.entries), 1 + sum(column.width for column in columns)
+    count = len(tasks.entries)
+    weights = 1 + sum(column.width for column in columns)
     fits = weights <= MOST_WEIGHTS and estimated_bytes(0, count, weights) <= MOST_BYTES
     if fits and tasks.complete:
         return
-    if widest := too_wide(columns, weights):
+    widest = too_wide(columns, weights)
+    if widest:
         raise _too_large(too_many_levels(widest.name, f"{widest.width:,}"))
     many = f"{count:,}" if tasks.complete else f"over {count:,}"
     raise _too_large(
@@ -120,7 +124,8 @@ def _warn_of_an_id(column: Column, contents: Contents, rows: int) -> None:
     if column.levels is not None:
         warn_of_distinct_levels(column, rows)
     elif contents.whole:
-        tally, span = contents.tally, contents.numbers.high - contents.numbers.low
+        tally = contents.tally
+        span = contents.numbers.high - contents.numbers.low
         # Past the tally's limit, a column in which no repeat was seen is taken to have none.
         count = len(tally.entries) if tally.complete or tally.repeats else rows
         warn_of_whole_numbers(
@@ -139,7 +144,8 @@ def feature_moments(found: Survey, schema: Schema) -> list[Moments]:
         counts = [contents.tally.entries[level].labelled for level in column.levels]
         total = sum(counts)
         for count in counts:
-            ones, zeros = Moments(count, 1, 0, 1, 1), Moments(total - count, 0, 0, 0, 0)
+            ones = Moments(count, 1, 0, 1, 1)
+            zeros = Moments(total - count, 0, 0, 0, 0)
             moments.append(zeros.merge(ones))
     return moments
 

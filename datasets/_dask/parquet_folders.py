@@ -52,7 +52,8 @@ def _unreadable(error: OSError) -> None:
 
 def _paths(folder: Path) -> list[Path]:
     """The files of data, in natural order."""
-    found, seen = dict[str, Path](), dict[Path, Path]()
+    found = dict[str, Path]()
+    seen = dict[Path, Path]()
     for root, folders, files in os.walk(folder, onerror=_unreadable, followlinks=True):
         for log in _LOGS.keys() & folders:
             raise InputError(
@@ -62,7 +63,8 @@ def _paths(folder: Path) -> list[Path]:
         folders[:] = [name for name in folders if name[0] not in "._" or "=" in name]
         paths = [Path(root, name) for name in files if not _NOT_DATA.fullmatch(name)]
         for path in (Path(root), *paths):
-            if (other := seen.setdefault(path.resolve(), path)) != path:
+            other = seen.setdefault(path.resolve(), path)
+            if other != path:
                 raise InputError(f"{other} and {path} are the same, by a link. Remove one.")
         found |= {path.relative_to(folder).as_posix(): path for path in paths}
     if not found:
@@ -88,29 +90,35 @@ def _file(folder: Path, path: Path) -> _File:
     if not path.is_file():
         raise InputError(f"{path} is not a file.{advice}")
     with parquet_errors(path, advice), parquet.ParquetFile(path) as file:
-        fields, footer = file.schema_arrow, file.metadata
+        fields = file.schema_arrow
+        footer = file.metadata
         categories = {name.strip() for name in declared_categories(file)}
     names = [name.strip() for name in fields.names]
-    if twice := [name for name in names if names.count(name) > 1]:
+    twice = [name for name in names if names.count(name) > 1]
+    if twice:
         raise InputError(f"{path} has several columns called {quoted(twice[0])}.")
     kinds = {
         name: _kind(kind)
         for name, kind in zip(names, fields.types, strict=True)
         if not UNNAMED_INDEX.fullmatch(name)
     }
-    within, keys = path.relative_to(folder), {}
+    within = path.relative_to(folder)
+    keys = {}
     for key, _, value in (part.partition("=") for part in within.parts[:-1] if "=" in part):
-        if (key := unquote(key).strip()) not in kinds:  # polars stores it in the files too
+        key = unquote(key).strip()
+        if key not in kinds:  # polars stores it in the files too
             keys[key] = None if value == _NO_VALUE else plain_spelling(unquote(value))
     groups = [footer.row_group(number).num_rows for number in range(footer.num_row_groups)]
     return _File(path.absolute(), within.as_posix(), kinds, keys, groups, categories)
 
 
 def _check_alike(folder: Path, files: list[_File], used: Collection[str]) -> None:
-    first, kinds = files[0], dict[str, tuple[str, str]]()
+    first = files[0]
+    kinds = dict[str, tuple[str, str]]()
     for file in files:
         for one, other in ((first, file), (file, first)):
-            if extra := [name for name in one.columns if name not in other.columns]:
+            extra = [name for name in one.columns if name not in other.columns]
+            if extra:
                 raise InputError(
                     f"The files in {folder} differ in their columns: {one.name} has "
                     f"{listing(extra)}, and {other.name} has not."
@@ -134,11 +142,13 @@ class _Reading(NamedTuple):
 
 def _runs(file: _File, width: int) -> Iterator[range]:
     """The row groups of each of a file's partitions."""
-    start, rows = 0, 0
+    start = 0
+    rows = 0
     for number, more in enumerate(file.groups):
         if rows and (rows + more) * width > _MOST_CELLS:
             yield range(start, number)
-            start, rows = number, 0
+            start = number
+            rows = 0
         rows += more
     yield range(start, len(file.groups))
 
@@ -177,7 +187,8 @@ def folder_partitions(
     categories: Collection[str] = (),
 ) -> tuple[Partitions, list[str]]:
     """The partitions, in the files' order, and their columns. The arguments are `read_table`'s."""
-    files, wanted = [_file(folder, path) for path in _paths(folder)], [*labels, *names]
+    files = [_file(folder, path) for path in _paths(folder)]
+    wanted = [*labels, *names]
     spelled = dict(zip(files[0].columns, spellings(files[0].columns, wanted), strict=True))
     rest = rest or not set(wanted) <= set(spelled.values())
     used = {own: name for own, name in spelled.items() if rest or name in wanted}
@@ -190,7 +201,8 @@ def folder_partitions(
         for key, name in used.items()
         if name not in labels and all(_NUMBER.fullmatch(f.keys.get(key) or "0") for f in files)
     }
-    reading, read = _Reading(used, labels, categories, amounts), dask_module().delayed(_read)
+    reading = _Reading(used, labels, categories, amounts)
+    read = dask_module().delayed(_read)
     pieces = [(file, groups) for file in files for groups in _runs(file, len(used))]
     frames = [read(Sealed((*piece, reading))) for piece in pieces]
     return Partitions(frames, [file.name for file, _ in pieces]), list(used.values())

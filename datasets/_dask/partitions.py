@@ -69,7 +69,8 @@ class Partitions(NamedTuple):
 
     def map(self, work: Callable[..., Any], common: object, *each: Sequence[Any]) -> list[Any]:
         """`work(frame, name, common, *own)` for each partition, delayed."""
-        call, box = dask_module().delayed(_call), shared(common)
+        call = dask_module().delayed(_call)
+        box = shared(common)
         title = f"{work.__name__.strip('_')}-{uuid4().hex}"
         return [
             call(work, box, *own, dask_key_name=(title, number))

@@ -57,7 +57,8 @@ class Request(NamedTuple):
 
     def usable(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
         """A partition's rows that are kept, and which of them have a target."""
-        return _without(frame := self.columns(frame), *self.gaps(frame))
+        frame = self.columns(frame)
+        return _without(frame, *self.gaps(frame))
 
 
 def _without(
@@ -102,7 +103,8 @@ def _kind(values: pd.Series) -> str:
 
 def _contents(values: pd.Series, labelled: np.ndarray, partition: str, most: int) -> Contents:
     """With `most` at 0, the labels are counted only where they may be levels or IDs."""
-    kind, parsed = _kind(values), parsed_numbers(values)
+    kind = _kind(values)
+    parsed = parsed_numbers(values)
     good = np.isfinite(parsed)
     amounts = parsed[good]
     whole = bool((amounts == np.floor(amounts)).all())
@@ -160,7 +162,8 @@ def _survey(frame: pd.DataFrame, partition: str, request: Request) -> Survey:
 
 
 def _survey_rows(whole: pd.DataFrame, partition: str, request: Request) -> Survey:
-    whole, (task, target, *features) = request.columns(whole), request.names
+    whole = request.columns(whole)
+    task, target, *features = request.names
     spoilt, labelled = request.gaps(whole)
     if request.roles.missing == "unlabelled":
         check_unlabelled(whole[target])

@@ -66,7 +66,8 @@ class Reader(NamedTuple):
         if (present < 0).any():
             raise table_changed(f"it has new tasks, {listing(np.array(labels)[present < 0])}")
         with collected_warnings() as new_levels:
-            X, y = schema.encode(frame), schema.target.encode(frame[schema.target.name])
+            X = schema.encode(frame)
+            y = schema.target.encode(frame[schema.target.name])
         if new_levels or (schema.target.is_binary and (y < 0).any()):
             raise table_changed("it has new levels or classes")
         design = self.scaling.standardise(Rows(X, task, y), schema)

@@ -23,17 +23,24 @@ class Moments(NamedTuple):
     def of(cls, values: np.ndarray) -> "Moments":
         if not len(values):
             return cls()
-        low, high = float(values.min()), float(values.max())
-        middle, reach = low / 2 + high / 2, high / 2 - low / 2 or 1.0
-        shrunk, between = (values - middle) / reach, ((values > low) & (values < high)).any()
-        mean, sd = middle + reach * float(shrunk.mean()), reach * float(shrunk.std())
+        low = float(values.min())
+        high = float(values.max())
+        middle = low / 2 + high / 2
+        reach = high / 2 - low / 2 or 1.0
+        shrunk = (values - middle) / reach
+        between = ((values > low) & (values < high)).any()
+        mean = middle + reach * float(shrunk.mean())
+        sd = reach * float(shrunk.std())
         return cls(len(values), mean, sd, low, high, bool(between))
 
     def merge(self, other: "Moments") -> "Moments":
         if not self.rows or not other.rows:
             return self if self.rows else other
-        rows, ends = self.rows + other.rows, {self.low, self.high, other.low, other.high}
-        own, share, half_gap = self.rows / rows, other.rows / rows, other.mean / 2 - self.mean / 2
+        rows = self.rows + other.rows
+        ends = {self.low, self.high, other.low, other.high}
+        own = self.rows / rows
+        share = other.rows / rows
+        half_gap = other.mean / 2 - self.mean / 2
         apart = 2 * math.sqrt(own * share) * half_gap
         sd = math.hypot(math.sqrt(own) * self.sd, math.sqrt(share) * other.sd, apart)
         mean = self.mean + share * half_gap + share * half_gap
@@ -108,6 +115,7 @@ class Tally(NamedTuple):
 
 
 def _add(entries: dict[str, Entry], text: str, entry: Entry) -> None:
-    if (old := entries.get(text)) is not None:
+    old = entries.get(text)
+    if old is not None:
         entry = old._replace(rows=old.rows + entry.rows, labelled=old.labelled + entry.labelled)
     entries[text] = entry

@@ -43,9 +43,11 @@ class Column:
         codes, labels = factorise(values)
         known = positions(labels, self.levels)
         # Excel writes TRUE, pandas True and polars true.
-        if sorted(folded := [level.casefold() for level in self.levels]) == list(_BOOLEANS):
+        folded = [level.casefold() for level in self.levels]
+        if sorted(folded) == list(_BOOLEANS):
             known = positions(map(str.casefold, labels), folded)
-        if unseen := [text for text, place in zip(labels, known, strict=True) if place < 0]:
+        unseen = [text for text, place in zip(labels, known, strict=True) if place < 0]
+        if unseen:
             warn(
                 f"Column {quoted(self.name)} has levels not seen in training: {listing(unseen)}. "
                 "Their rows get the average of the levels that were."
@@ -118,7 +120,8 @@ def _number(value: object) -> float:
 def numbers(values: pd.Series) -> np.ndarray:
     """A column that must hold finite numbers."""
     parsed = parsed_numbers(values)
-    if (bad := ~np.isfinite(parsed)).any():
+    bad = ~np.isfinite(parsed)
+    if bad.any():
         raise InputError(
             f"Column {quoted(values.name)} should hold numbers, but has "
             f"{listing(values[bad].unique())} in {rows_named(values, bad)}."

@@ -46,9 +46,11 @@ def select(frame: pd.DataFrame, names: Sequence[Hashable]) -> pd.DataFrame:
 
 def find_gaps(frame: pd.DataFrame) -> tuple[np.ndarray, str]:
     """Which rows have a missing or infinite value, and a sentence on where."""
-    anywhere, places = np.zeros(len(frame), bool), {}
+    anywhere = np.zeros(len(frame), bool)
+    places = {}
     for name, values in frame.items():
-        if (found := gaps(values)).any():
+        found = gaps(values)
+        if found.any():
             anywhere |= found
             places[name] = rows_named(values, found)
     return anywhere, gap_sentence(places)
@@ -93,7 +95,8 @@ def check_alignment(**parts: Any) -> None:
 
 def vector(values: Any, name: str, frame: pd.DataFrame) -> pd.Series:
     """One value for each row of a frame, by position."""
-    if isinstance(values := as_pandas(values), pd.DataFrame) and values.shape[1] == 1:
+    values = as_pandas(values)
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if not isinstance(values, pd.Series):
         array = _array(values)

@@ -26,7 +26,8 @@ def plain(name: object) -> str:
 
 def spellings(present: Iterable[object], wanted: Iterable[object]) -> list[str]:
     """The present names, with each that can only mean one wanted name spelled as that."""
-    names, asked = [str(name) for name in present], {str(name) for name in wanted}
+    names = [str(name) for name in present]
+    asked = {str(name) for name in wanted}
     absent = asked.difference(names)
     offers = Counter(plain(name) for name in names if name not in asked)
     claims = Counter(map(plain, absent))
@@ -51,7 +52,8 @@ def header_number(rows: Cells, wanted: Collection[str]) -> int:
     head = dict(islice(rows.items(), HEAD))
     filled = {number: _filled(cells) for number, cells in head.items()}
     found = {number: share_found(cells, wanted) for number, cells in head.items()}
-    if complete := [number for number in head if found[number] == 1]:
+    complete = [number for number in head if found[number] == 1]
+    if complete:
         return max(complete, key=filled.__getitem__)
     usual = mode(reversed(filled.values()))
     return max(head, key=lambda n: (filled[n] >= usual - 1 and filled[n] > usual / 2, found[n]))
@@ -70,9 +72,11 @@ def under_header(source: str, rows: Cells, wanted: Collection[str], noun: str) -
     if share_found(names, wanted) < 1 and wanted:
         return pd.DataFrame(columns=[name for name in names if name])
 
-    if lost := [n for n in rows if n < first and _like_data(rows[n], header)]:
+    lost = [n for n in rows if n < first and _like_data(rows[n], header)]
+    if lost:
         warn(f"{source}: left out {noun} {listing(lost)}, above the header on {noun} {first}.")
-    if repeats := [number for number, cells in body.items() if cells == header]:
+    repeats = [number for number, cells in body.items() if cells == header]
+    if repeats:
         raise InputError(f"{source}: {noun} {repeats[0]} repeats the header. Remove it.")
     _check_lengths(source, body, names, first)
     width = len(names)
@@ -102,7 +106,8 @@ def _check_lengths(source: str, body: Cells, names: list[str], first: int) -> No
     even = len(set(lengths.values())) == 1
     wrong = [n for n in lengths if lengths[n] > len(names) and (not even or any(body[n][needed:]))]
     short = [n for n in lengths if lengths[n] < needed]
-    if wrong := wrong or (short if len(short) == len(lengths) else []):
+    wrong = wrong or (short if len(short) == len(lengths) else [])
+    if wrong:
         raise InputError(
             f"{source}: line {wrong[0]} has {lengths[wrong[0]]} cells, but the header on line "
             f"{first} has {len(names)}. Give each column one name, and put quotes around a cell "

@@ -78,7 +78,8 @@ def positions(labels: Iterable[str], known: Iterable[str]) -> np.ndarray:
     place = {text: index for index, text in enumerate(known)}
     wanted = list(labels)
     for spelling in (plain_spelling, _in_utc):
-        if absent := [text for text in wanted if text and text not in place]:
+        absent = [text for text in wanted if text and text not in place]
+        if absent:
             other = {spelling(text): index for text, index in place.items()} | place
             place |= {text: other[spelling(text)] for text in absent if spelling(text) in other}
     return np.array([place.get(text, -1) for text in wanted], dtype=np.int64)

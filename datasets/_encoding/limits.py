@@ -35,7 +35,8 @@ def check_size(rows: int, tasks: int, columns: Sequence[Column], task_column: st
     if weights <= MOST_WEIGHTS and needed <= MOST_BYTES:
         return
 
-    if widest := too_wide(columns, weights):
+    widest = too_wide(columns, weights)
+    if widest:
         cause = too_many_levels(widest.name, f"{widest.width:,}")
     elif tasks > rows / 2:
         cause = f"The task column {quoted(task_column)} has {tasks:,} values. Is it an ID of rows?"

@@ -15,7 +15,8 @@ def check_missing(missing: object) -> None:
 
 def usable_rows(frame: pd.DataFrame, missing: object) -> tuple[pd.DataFrame, np.ndarray]:
     """The rows to keep, and which of them have a target. That is the frame's second column."""
-    target, others = frame.iloc[:, 1], frame.drop(columns=frame.columns[1])
+    target = frame.iloc[:, 1]
+    others = frame.drop(columns=frame.columns[1])
     incomplete, where = find_gaps(others if missing == "unlabelled" else frame)
     if incomplete.any():
         only_target = missing == "error" and not find_gaps(others)[0].any()
@@ -23,7 +24,8 @@ def usable_rows(frame: pd.DataFrame, missing: object) -> tuple[pd.DataFrame, np.
     if missing != "unlabelled":
         return frame[~incomplete].copy(), np.ones((~incomplete).sum(), bool)
     check_unlabelled(target)
-    if (unlabelled := gaps(target)).all():
+    unlabelled = gaps(target)
+    if unlabelled.all():
         raise no_labels(target.name)
     return frame.copy(), ~unlabelled
 
@@ -45,7 +47,8 @@ def judge_gaps(missing: object, incomplete: int, rows: int, where: str, only_tar
 
 
 def check_unlabelled(target: pd.Series) -> None:
-    if (infinite := target.isin([np.inf, -np.inf]).to_numpy()).any():
+    infinite = target.isin([np.inf, -np.inf]).to_numpy()
+    if infinite.any():
         raise InputError(
             f"The target {quoted(target.name)} is infinite in {rows_named(target, infinite)}. To "
             "mark a row as unlabelled, leave its target empty."

@@ -87,7 +87,8 @@ def typed(cells: pd.Series, notation: Notation) -> pd.Series:
             "Write all numbers one way. If these are levels, name the column in categorical= (on "
             "the command line, --categorical)."
         )
-    if (doubtful := _doubtful(distinct, good, notation)).any():
+    doubtful = _doubtful(distinct, good, notation)
+    if doubtful.any():
         raise InputError(
             f"{_first(cells, doubtful[codes])}, where the mark may stand for decimals or for "
             "thousands. Say which is the decimal mark, with decimal=',' or decimal='.' (on the "
@@ -106,7 +107,8 @@ def _number(cell: object, mark: str) -> float:
     text = cell if cell.isascii() else cell.translate(_ASCII)
     if _PLAIN[mark].fullmatch(text):
         return float(text.replace(mark, "."))
-    if grouped := _GROUPED[mark].fullmatch(text):
+    grouped = _GROUPED[mark].fullmatch(text)
+    if grouped:
         return float(text.replace(grouped[1], "").replace(mark, "."))
     return np.nan
 

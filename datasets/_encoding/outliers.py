@@ -61,7 +61,8 @@ def _ends(count: int) -> list[int]:
 def outlier_warnings(columns: dict[str, Extremes], rows: int) -> tuple[str, ...]:
     found = []
     for name, extremes in columns.items():
-        if outliers := extremes.outliers(rows):
+        outliers = extremes.outliers(rows)
+        if outliers:
             rest = [value for value in extremes.counts if value not in outliers]
             shown = ", ".join(f"{value:.12g}" for value in outliers)
             count = sum(extremes.counts[value] for value in outliers)

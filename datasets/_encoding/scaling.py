@@ -47,7 +47,8 @@ class Scaling(NamedTuple):
 
 def _centre_and_unit(values: np.ndarray) -> tuple[float, float]:
     values = np.ascontiguousarray(values)  # a column is read several times
-    low, high = values.min(), values.max()
+    low = values.min()
+    high = values.max()
     size = max(abs(low), abs(high)) or 1.0
     if high - low <= 4 * np.spacing(size):
         return low, size

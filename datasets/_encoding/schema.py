@@ -63,7 +63,8 @@ class Schema:
         """New rows, from a frame or from an array with their `task` labels. They stay in the
         user's units, without the intercept."""
         check_alignment(X=table, task=task)
-        if isinstance(table := as_pandas(table), pd.DataFrame):
+        table = as_pandas(table)
+        if isinstance(table, pd.DataFrame):
             known_names = [self.task_column, self.target.name, *(c.name for c in self.columns)]
             table = respell(table, known_names)
         elif task is None:
@@ -83,7 +84,8 @@ class Schema:
 
         codes, names = factorise(labels)
         known = positions(names, self.tasks)
-        if unseen := [name for name, place in zip(names, known, strict=True) if place < 0]:
+        unseen = [name for name, place in zip(names, known, strict=True) if place < 0]
+        if unseen:
             warn(
                 f"Tasks not seen in training: {listing(unseen)}. Their rows are predicted as for "
                 "a new task, from what all tasks share."

@@ -31,14 +31,16 @@ def without_units(source: str, frame: pd.DataFrame, task: str | None) -> pd.Data
 
 def without_notes(source: str, frame: pd.DataFrame, used: np.ndarray) -> pd.DataFrame:
     """Leave out the last rows that hold one new piece of text, and so cannot be data."""
-    cells, end = frame.to_numpy(), len(frame)
+    cells = frame.to_numpy()
+    end = len(frame)
     while end > max(1, len(frame) - _MOST_NOTES):
         filled = cells[end - 1] != ""
         *above, text = cells[:end, filled.argmax()]
         if filled.sum() > 1 or filled[used].all() or is_number(text) or text in above:
             break
         end -= 1
-    if (notes := np.arange(len(frame)) >= end).any():
+    notes = np.arange(len(frame)) >= end
+    if notes.any():
         texts = listing(cells[notes][cells[notes] != ""], 2)
         warn(f"{source}: left out {_named(frame, notes)}, a note under the table: {texts}.")
     return frame.iloc[:end]
@@ -48,7 +50,8 @@ def without_totals(
     source: str, frame: pd.DataFrame, amounts: np.ndarray, mark: str, task: str | None
 ) -> pd.DataFrame:
     """Leave out the rows that sum up others. The numbers decide: a task may be called Total."""
-    if not (suspects := _suspects(frame, task)):
+    suspects = _suspects(frame, task)
+    if not suspects:
         return frame.copy()
     marked = np.unique(np.concatenate(list(suspects.values())))
     values = parse(frame.iloc[:, amounts].to_numpy().ravel(), mark).reshape(len(frame), -1)
@@ -78,12 +81,14 @@ def _suspects(frame: pd.DataFrame, task: str | None) -> dict[str, list[int]]:
     found: dict[str, list[int]] = {}
     for column in frame.to_numpy().T:
         texts = (cell for cell in pd.unique(column) if isinstance(cell, str))
-        if words := {t for t in texts if _SUMMARY.fullmatch(t) or _SUBTOTAL.fullmatch(t)}:
+        words = {t for t in texts if _SUMMARY.fullmatch(t) or _SUBTOTAL.fullmatch(t)}
+        if words:
             for row, cell in enumerate(column):
                 if cell in words:
                     found.setdefault(cell, []).append(row)
     # A total in any other language still stands last, under a task that is seen nowhere else.
-    tasks, last = frame.loc[:, frame.columns == task].to_numpy(), len(frame) - 1
+    tasks = frame.loc[:, frame.columns == task].to_numpy()
+    last = len(frame) - 1
     unmarked = not any(last in rows for rows in found.values())
     if last >= 5 and unmarked and (tasks[:-1] != tasks[-1]).all():
         found[""] = [last]

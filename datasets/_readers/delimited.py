@@ -46,7 +46,8 @@ def _rows(path: Path, text: str, separator: str, first: int) -> Cells:
     while True:
         line = reader.line_num + 1
         try:
-            if any(cells := [cell.strip() for cell in next(reader)]):
+            cells = [cell.strip() for cell in next(reader)]
+            if any(cells):
                 rows[line] = cells
         except StopIteration:
             return rows
@@ -59,10 +60,12 @@ def _head(text: str, separator: str) -> Cells:
     """The first rows, read leniently."""
     source = io.StringIO(text[:1_000_000], newline="")
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
-    rows, line = {}, 1
+    rows = {}
+    line = 1
     with contextlib.suppress(csv.Error):
         for cells in islice(reader, HEAD):
-            if any(stripped := [cell.strip() for cell in cells]):
+            stripped = [cell.strip() for cell in cells]
+            if any(stripped):
                 rows[line] = stripped
             line = reader.line_num + 1
     return rows
@@ -72,7 +75,8 @@ def _separator(text: str, wanted: Collection[str]) -> str:
     """The separator that finds the wanted names, and then cuts equal rows of the most cells."""
 
     def merit(separator: str) -> tuple[float, bool, int]:
-        if not (rows := _head(text, separator)):
+        rows = _head(text, separator)
+        if not rows:
             return 0, False, 0
         first = header_number(rows, wanted)
         usual = mode(len(cells) for line, cells in rows.items() if line >= first)

@@ -51,7 +51,8 @@ def _with_the_columns(
         for name, rows in sheets.items()
         if rows
     }
-    if len(complete := [name for name in found if found[name] == 1]) > 1:
+    complete = [name for name in found if found[name] == 1]
+    if len(complete) > 1:
         raise InputError(
             f"{path} has these columns on several sheets: {listing(complete)}. Choose one with "
             "sheet= (on the command line, --sheet)."
@@ -90,8 +91,10 @@ def _names(path: Path, book: calamine.CalamineWorkbook, sheet: str | None) -> li
     sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
     if sheet is None:
         return [s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible]
-    names, name = [s.name for s in sheets], str(sheet)
-    if name not in (spelled := spellings(names, [name])):
+    names = [s.name for s in sheets]
+    name = str(sheet)
+    spelled = spellings(names, [name])
+    if name not in spelled:
         raise InputError(f"{path} has no sheet {quoted(name)}. {suggestion(name, names)}")
     return [names[spelled.index(name)]]
 

@@ -10,7 +10,8 @@ from taskgrove.datasets._tables.table import LocalTable
 
 def random_ranks(task: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each row's place, from 0, in a random order of its task's rows."""
-    order, counts = np.lexsort((rng.random(len(task)), task)), np.bincount(task)
+    order = np.lexsort((rng.random(len(task)), task))
+    counts = np.bincount(task)
     return np.argsort(order) - (np.cumsum(counts) - counts)[task]
 
 
@@ -31,10 +32,8 @@ def folds_of_rows(table: LocalTable, count: int, rng: np.random.Generator) -> np
 
 def folds_of_tasks(table: LocalTable, count: int, rng: np.random.Generator) -> np.ndarray:
     """Each row's fold, which is -1 in a task with no labels."""
-    folds, scored = (
-        np.full(len(table.schema.tasks), -1),
-        np.unique(table.rows.task[table.rows.labelled]),
-    )
+    folds = np.full(len(table.schema.tasks), -1)
+    scored = np.unique(table.rows.task[table.rows.labelled])
     folds[scored] = rng.permutation(len(scored)) % count
     return folds[table.rows.task]
 

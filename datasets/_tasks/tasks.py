@@ -62,7 +62,8 @@ class Tasks:
             raise InputError("Expected a DataFrame, not a path. For a file, use Tasks.from_file.")
         if is_dask(frame):
             raise InputError("This is a Dask frame. Use Tasks.from_dask, or compute it first.")
-        if not isinstance(frame := as_pandas(frame), pd.DataFrame):
+        frame = as_pandas(frame)
+        if not isinstance(frame, pd.DataFrame):
             raise InputError(f"Expected a pandas DataFrame, not {type(frame).__name__}.")
         roles = Roles.of(
             target, task, features, likelihood=likelihood, positive=positive, missing=missing
@@ -148,7 +149,8 @@ class Tasks:
         `from_frame`.
         """
         check_alignment(X=X, y=y, task=task)
-        named = isinstance(X := as_pandas(X), pd.DataFrame | pd.Series)
+        X = as_pandas(X)
+        named = isinstance(X, pd.DataFrame | pd.Series)
         frame = matrix_frame(X)
         frame = select(frame, frame.columns).copy()
         for role, values in (("y", y), ("task", task)):

@@ -28,7 +28,8 @@ class TextFeatures:
         from sklearn.decomposition import TruncatedSVD
         from sklearn.feature_extraction.text import TfidfVectorizer
 
-        texts, dimensions = _checked(training), whole_number(dimensions, "dimensions", 1)
+        texts = _checked(training)
+        dimensions = whole_number(dimensions, "dimensions", 1)
         self._terms = TfidfVectorizer(
             min_df=_LEAST_TEXTS, binary=True, ngram_range=(1, 2 if bigrams else 1)
         )

@@ -133,7 +133,8 @@ class GivenAssignments(NamedTuple):
         size = len(self.diffusion.step_factor)
 
         def draw(component: int, n: int) -> np.ndarray:
-            noise, chosen = rng.standard_normal((n, int(self.atoms) + 1, size)), self.assignments
+            noise = rng.standard_normal((n, int(self.atoms) + 1, size))
+            chosen = self.assignments
             root, offsets = jax.device_get(draw_atoms(self.diffusion, chosen[component], noise))
             return root[:, None] + offsets[:, chosen[component], np.arange(size)]
 

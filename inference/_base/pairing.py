@@ -17,7 +17,8 @@ def check_pairing(model: Story, method: Method) -> None:
         return
     served = [each for each, story in MODELS.items() if name in traits_of(story()).methods]
     reason = f"The method {name!r} does not fit {quoted(name_of(model))}."
-    if parents := [c for c in MODELS.values() if isinstance(model, c) and not zoo_name(model)]:
+    parents = [c for c in MODELS.values() if isinstance(model, c) and not zoo_name(model)]
+    if parents:
         reason = (
             f"{name_of(model)} overrides the story of {parents[0].__name__}, which {name} fits."
         )

@@ -53,7 +53,8 @@ class TaskChains:
     """One assignment a task, for `DirichletMixture`. The atoms and sticks are integrated out."""
 
     def __init__(self, assignments: Int[np.ndarray, "C K D"], count: int) -> None:
-        self.assignments, self._count = assignments[:, :, :1].copy(), count
+        self.assignments = assignments[:, :, :1].copy()
+        self._count = count
 
     def _marks(self) -> np.ndarray:
         return self.assignments == np.arange(self._count)
@@ -68,12 +69,15 @@ class TaskChains:
         concentrations: tuple[float, ...],
         rng: np.random.Generator,
     ) -> None:
-        (alpha,), scales, root = concentrations, np.diagonal(diffusion.step_factor), atoms[0]
+        (alpha,) = concentrations
+        scales = np.diagonal(diffusion.step_factor)
+        root = atoms[0]
         precision, shift = diffusion.sites
         shifts = (shift - np.einsum("kij,cj->cki", precision, root)) * scales
         precision = precision * np.outer(scales, scales)
 
-        marks, chains = self._marks(), np.arange(len(root))
+        marks = self._marks()
+        chains = np.arange(len(root))
         sizes = marks.sum(1)
         precisions = np.tensordot(marks.astype(float), precision, (1, 0))
         sums = marks.swapaxes(1, 2) @ shifts
@@ -87,14 +91,16 @@ class TaskChains:
             evidence[own] = _cluster_evidence(precisions[own], sums[own])
 
             alone = _cluster_evidence(precision[task], shifts[:, task])
-            joined, used = np.tile(alone[:, None], self._count), np.nonzero(sizes)
+            joined = np.tile(alone[:, None], self._count)
+            used = np.nonzero(sizes)
             joined[used] = _cluster_evidence(
                 precisions[used] + precision[task], sums[used] + shifts[used[0], task]
             )
             taken, passed = _sticks_of(sizes)
             prior = log_shares((1 + taken) / (1 + alpha + taken + passed))
             own = chains, choose(prior + joined - evidence, rng)
-            self.assignments[:, task, 0], evidence[own] = own[1], joined[own]
+            self.assignments[:, task, 0] = own[1]
+            evidence[own] = joined[own]
             sizes[own] += 1
             precisions[own] += precision[task]
             sums[own] += shifts[:, task]
@@ -124,12 +130,14 @@ class WeightChains:
     """
 
     def __init__(self, assignments: Int[np.ndarray, "C K D"], count: int) -> None:
-        self.assignments, self._count = assignments, count
+        self.assignments = assignments
+        self._count = count
         passed = self._places()[1]
         self._count_coins(passed, np.zeros_like(passed))
 
     def _places(self) -> tuple[np.ndarray, np.ndarray]:
-        labels, sticks = self.assignments[..., None], np.arange(self._count - 1)
+        labels = self.assignments[..., None]
+        sticks = np.arange(self._count - 1)
         return labels == sticks, labels > sticks
 
     def _count_coins(self, u_tails: np.ndarray, v_tails: np.ndarray) -> None:
@@ -149,18 +157,22 @@ class WeightChains:
         concentrations: tuple[float, ...],
         rng: np.random.Generator,
     ) -> None:
-        (precision, shift), scales = diffusion.sites, np.diagonal(diffusion.step_factor)
-        root, offsets = atoms[0], atoms[1].copy()
+        precision, shift = diffusion.sites
+        scales = np.diagonal(diffusion.step_factor)
+        root = atoms[0]
+        offsets = atoms[1].copy()
         chains = np.arange(len(root))[:, None]
         weights = root[:, None] + np.take_along_axis(offsets, self.assignments, 1)
         for _ in range(4):  # these cost little beside the joint draw of the atoms
             u, v = (s.draw(c, rng) for s, c in zip(self._sticks, concentrations, strict=True))
-            u, v = u[:, :, None], v[:, None]
+            u = u[:, :, None]
+            v = v[:, None]
             priors = log_shares(u * v)
             for j, scale in enumerate(scales):
                 # Given its other weights, a task has a scalar site on this one's offset.
                 weights[:, :, j] = root[:, None, j]
-                own, slope = precision[:, j, j], shift[:, j] - (weights * precision[:, j]).sum(2)
+                own = precision[:, j, j]
+                slope = shift[:, j] - (weights * precision[:, j]).sum(2)
                 values = offsets[:, None, :, j]
                 fits = slope[..., None] * values - own[:, None] * values**2 / 2
                 labels = self.assignments[:, :, j] = choose(priors[:, :, j] + fits, rng)

@@ -20,7 +20,9 @@ def task_probabilities(design: Design, rng: np.random.Generator) -> Float[np.nda
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
-    X, task, held = design.X, design.task, held_out_rows(design.task, 0.2, rng)
+    X = design.X
+    task = design.task
+    held = held_out_rows(design.task, 0.2, rng)
     if design.num_tasks == 1:
         return np.ones((len(X), 1))
     classifier = LogisticRegression(max_iter=300, warm_start=True)

@@ -23,7 +23,8 @@ def to_set_apart(
 ) -> Bool[np.ndarray, " K"]:
     """The unrelated tasks among those not yet `apart`, unless a task with no labels needs one."""
     found = np.zeros_like(apart)
-    if (flags := unrelated(of_tasks(diffusion, ~apart))) is not None:
+    flags = unrelated(of_tasks(diffusion, ~apart))
+    if flags is not None:
         found[~apart] = flags
     if inputs is not None and found.any():
         labelled = np.asarray(diffusion.sites.precision)[:, 0, 0] > 0
@@ -40,23 +41,27 @@ class LongEdges:
     """The E-step on a star in which each unrelated task's edge is as long as its rows ask."""
 
     def __init__(self, rows: Summariser, apart: Bool[np.ndarray, " K"]) -> None:
-        self._rows, self._apart = rows, apart
+        self._rows = rows
+        self._apart = apart
         self.edges = star(len(apart))._replace(lengths=np.where(apart, 64.0, 1))
 
     def refresh(self, hyper: Hyperparameters) -> float:
         def marginals(summary: Summary) -> Gaussian:
             return posterior(summary.diffusion(hyper), self.edges)[0]
 
-        summary, lengths = self._rows.summary, np.ones(len(self._apart))
+        summary = self._rows.summary
+        lengths = np.ones(len(self._apart))
         # The root as the other tasks alone would have it.
         root = posterior(self._without_unrelated(summary).diffusion(hyper), self.edges)[1]
         steps = _LENGTHS[:, None, None] * (hyper.step_factor @ hyper.step_factor.T)
-        sites, leaf = summary.diffusion(hyper).sites, Gaussian(root.mean, root.covariance + steps)
+        sites = summary.diffusion(hyper).sites
+        leaf = Gaussian(root.mean, root.covariance + steps)
         for task in np.flatnonzero(self._apart):
             own = Site(*(part[task] for part in sites))
             lengths[task] = _LENGTHS[log_evidence(own, leaf).argmax()]
         self.edges = self.edges._replace(lengths=lengths)
-        change, summary = self._rows.refresh(marginals), self._rows.summary
+        change = self._rows.refresh(marginals)
+        summary = self._rows.summary
 
         # Their residuals still tell of the noise.
         mean, covariance = marginals(summary)
@@ -80,13 +85,16 @@ def grafted(
 ) -> Edges:
     """Trees of the other tasks, with these added at the root. Without `lengths`, they end level
     with the other leaves, as a tree that is shown must."""
-    count, kept, result = len(apart), int((~apart).sum()), []
+    count = len(apart)
+    kept = int((~apart).sum())
+    result = []
     for tree in unstacked(trees):
         parents = np.asarray(tree.parents) + count - kept
         root = count + len(parents) + 1 - kept
         above = np.full(count, root)
         below = np.full(count, depths(tree)[0]) if lengths is None else lengths.copy()
-        above[~apart], below[~apart] = parents[:kept], tree.lengths[:kept]
+        above[~apart] = parents[:kept]
+        below[~apart] = tree.lengths[:kept]
         result.append(
             Edges(np.r_[above, parents[kept:], root], np.r_[below, tree.lengths[kept:], 0.0])
         )

@@ -46,7 +46,8 @@ class StickEvidence(NamedTuple):
 
     @classmethod
     def of(cls, sticks: Sticks, most: int) -> "StickEvidence":
-        first, last = sticks.passed.ravel(), (sticks.taken + sticks.passed).ravel()
+        first = sticks.passed.ravel()
+        last = (sticks.taken + sticks.passed).ravel()
         changes = np.bincount(first, minlength=most + 2) - np.bincount(last + 1, minlength=most + 2)
         return cls(len(first) / len(sticks.taken), changes.cumsum() / len(sticks.taken))
 
@@ -78,8 +79,10 @@ class _Sampler:
     """The chains, and their latest draws of the root and of the atoms' offsets from it."""
 
     def __init__(self, model: Model, summary: Summary, hyper: Hyperparameters, job: Job) -> None:
-        self._summary, self._rng = summary, np.random.default_rng(job.seed)
-        tasks, self._count = job.design.num_tasks, atom_count(model, job.design.num_tasks)
+        self._summary = summary
+        self._rng = np.random.default_rng(job.seed)
+        tasks = job.design.num_tasks
+        self._count = atom_count(model, job.design.num_tasks)
         # Some tasks' own weights are the first atoms, and each task takes the nearest.
         draws = OnTrees.single(summary.diffusion(hyper), star(tasks)).draw(_CHAINS, self._rng)
         seeds = np.stack([draw[self._rng.permutation(tasks)[: self._count]] for draw in draws])
@@ -92,7 +95,8 @@ class _Sampler:
         self._draw_atoms(hyper)
 
     def _draw_atoms(self, hyper: Hyperparameters) -> None:
-        diffusion, shape = self._summary.diffusion(hyper), (self._count + 1, len(hyper.step_factor))
+        diffusion = self._summary.diffusion(hyper)
+        shape = (self._count + 1, len(hyper.step_factor))
         drawn = [
             draw_atoms(diffusion, assignments, self._rng.standard_normal(shape))
             for assignments in self.chains.assignments
@@ -101,7 +105,8 @@ class _Sampler:
         require_finite(self._root, self._offsets)
 
     def sweep(self, hyper: Hyperparameters) -> None:
-        diffusion, atoms = self._summary.diffusion(hyper), (self._root, self._offsets)
+        diffusion = self._summary.diffusion(hyper)
+        atoms = (self._root, self._offsets)
         try:
             self.chains.sweep(diffusion, atoms, hyper.concentrations, self._rng)
         except np.linalg.LinAlgError:
@@ -143,12 +148,14 @@ def mixture_em(model: Model, method: EM, job: Job) -> Posterior:
             f"{count:,} atoms of {job.size:,} weights are too many: the limit is "
             f"{_MOST_UNKNOWNS:,} in all. Use fewer features, or a smaller components=."
         )
-    rows, search = summariser(job), Search(model, job, steady=False)
+    rows = summariser(job)
+    search = Search(model, job, steady=False)
     search.run(TreeExpectation(rows, star(job.design.num_tasks)), method.max_iterations, 1e-2)
     sampler = _Sampler(model, rows.summary, search.point.hyper, job)
 
     trace: list[float] = []
-    converged, stage = False, method.rounds
+    converged = False
+    stage = method.rounds
     while not converged and len(trace) < method.max_iterations:
         job.progress("Fitting the clusters", len(trace), None)
         sampler.sweep(search.point.hyper)
@@ -157,7 +164,10 @@ def mixture_em(model: Model, method: EM, job: Job) -> Posterior:
             converged = _has_settled(trace, stage)
 
     # The last M-step is on the average of many sweeps, which also supply the components.
-    hyper, kept, evidences, new_tasks = search.point.hyper, [], [], []
+    hyper = search.point.hyper
+    kept = []
+    evidences = []
+    new_tasks = []
     for _ in range(-(-method.trees // _CHAINS)):
         for _ in range(2):
             sampler.sweep(hyper)
@@ -167,7 +177,8 @@ def mixture_em(model: Model, method: EM, job: Job) -> Posterior:
     trace.append(search.improve(jax.tree.map(lambda *parts: np.mean(parts, 0), *evidences))[1])
 
     hyper, values, _ = search.point
-    assignments, new = np.concatenate(kept)[: method.trees], np.concatenate(new_tasks)
+    assignments = np.concatenate(kept)[: method.trees]
+    new = np.concatenate(new_tasks)
     joint = GivenAssignments(rows.summary.diffusion(hyper), assignments, np.array(count))
     new_task = Mixture.of_one_task(new.mean(0), np.atleast_2d(np.cov(new.T)))
     result = approximate_posterior(joint, new_task, values, (np.array(trace), converged), job)

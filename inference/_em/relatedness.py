@@ -29,14 +29,17 @@ _FREE = 100.0  # the intercept's variance
 def log_evidence(sites: Site, prior: Gaussian) -> np.ndarray:
     """log ∫ N(w; m, S) site(w) dw = h·m - m·J m/2 + r·(I + S J)⁻¹ S r/2 - log det(I + S J)/2,
     for r = h - J m. Leading axes broadcast."""
-    (J, h), (m, S) = map(np.asarray, sites), map(np.asarray, prior)
-    r, M = h - (J @ m[..., None])[..., 0], np.eye(h.shape[-1]) + S @ J
+    J, h = map(np.asarray, sites)
+    m, S = map(np.asarray, prior)
+    r = h - (J @ m[..., None])[..., 0]
+    M = np.eye(h.shape[-1]) + S @ J
     step = np.linalg.solve(M, S @ r[..., None])[..., 0]
     return ((h + r) * m + r * step).sum(-1) / 2 - np.linalg.slogdet(M)[1] / 2
 
 
 def _updated(prior: Gaussian, sites: Site) -> Gaussian:
-    (J, h), (m, S) = map(np.asarray, sites), map(np.asarray, prior)
+    J, h = map(np.asarray, sites)
+    m, S = map(np.asarray, prior)
     inverse = np.linalg.inv(np.eye(h.shape[-1]) + S @ J)
     return Gaussian((inverse @ (m[..., None] + S @ h[..., None]))[..., 0], inverse @ S)
 
@@ -69,10 +72,12 @@ def _log_mean(values: Any, axis: int | None = 0) -> np.ndarray:
 def log_odds(diffusion: Diffusion, counted: Any = True) -> Float[np.ndarray, " K"]:
     """Each task's log Bayes factor for unrelated against related. One below 1 is only a bound:
     relatives are sought just for the tasks that the root does not explain."""
-    sites, size = Site(*map(np.asarray, diffusion.sites)), len(diffusion.step_factor)
+    sites = Site(*map(np.asarray, diffusion.sites))
+    size = len(diffusion.step_factor)
     step, prior = (np.asarray(f) @ np.asarray(f).T for f in diffusion[1:])
     # A task that cancels the others also shrinks the root's prior, so that is widened.
-    root, first = Gaussian(np.zeros(size), prior + step), np.eye(size)[0]
+    root = Gaussian(np.zeros(size), prior + step)
+    first = np.eye(size)[0]
 
     def near(own: Site, centre: Gaussian, spread: np.ndarray) -> np.ndarray:
         covariance = centre.covariance + spread + np.diag(_FREE * first)
@@ -82,11 +87,14 @@ def log_odds(diffusion: Diffusion, counted: Any = True) -> Float[np.ndarray, " K
     roots = fitted[0]
     tasks = _updated(Gaussian(roots.mean, roots.covariance + step), sites)
     squares = (tasks.mean**2 + np.diagonal(tasks.covariance, 0, 1, 2))[:, 1:].mean()
-    slopes, level = np.diag(squares * (1 - first)), np.diag(step[0, 0] * first)
+    slopes = np.diag(squares * (1 - first))
+    level = np.diag(step[0, 0] * first)
 
     # An unrelated task stretches Λ towards itself, so the other tasks choose the step anew.
     steps = [step, step / 8, *(level + each * slopes for each in _EVEN_STEPS)]
-    same, opposite, chances = [], [], []
+    same = []
+    opposite = []
+    chances = []
     for each in steps:
         centre, chance = fitted if each is step else left_out(sites, each, root, counted)
         same.append(near(sites, centre, each))
@@ -99,7 +107,8 @@ def log_odds(diffusion: Diffusion, counted: Any = True) -> Float[np.ndarray, " K
     unrelated = _log_mean([_log_mean([near(sites, zero, s * slopes) for s in _SIZES]), flipped])
 
     for task in np.flatnonzero(unrelated > related + 1):
-        own, centre = Site(*(x[task] for x in sites)), Gaussian(*(x[task] for x in roots))
+        own = Site(*(x[task] for x in sites))
+        centre = Gaussian(*(x[task] for x in roots))
         gaps = np.square(tasks.mean - tasks.mean[task])[:, 1:].sum(1)
         nearest = [other for other in np.argsort(gaps)[: _NEAREST + 1] if other != task]
         kin = Gaussian(*(x[nearest] for x in tasks))
@@ -128,10 +137,12 @@ def _rescaled_to(diffusion: Diffusion, counted: Bool[np.ndarray, " K"]) -> Diffu
 def unrelated(diffusion: Diffusion) -> Bool[np.ndarray, " K"] | None:
     """None where there are no slopes, or too few tasks with rows for some to be the rule."""
     precision = np.asarray(diffusion.sites.precision)
-    asked, found = np.flatnonzero(precision[:, 0, 0] > 0), np.zeros(len(precision), bool)
+    asked = np.flatnonzero(precision[:, 0, 0] > 0)
+    found = np.zeros(len(precision), bool)
     if precision.shape[1] < 2 or len(asked) <= LEAST_TASKS:
         return None
-    diffusion, most = of_tasks(diffusion, asked), min(len(asked) - LEAST_TASKS, len(asked) // 3)
+    diffusion = of_tasks(diffusion, asked)
+    most = min(len(asked) - LEAST_TASKS, len(asked) // 3)
     odds = log_odds(diffusion)
     if len(asked) <= _FEW:
         # Among few tasks, a suspect shapes the Λ that judges it, and two may hide each other.

@@ -68,7 +68,8 @@ class ScaleEvidence(NamedTuple):
         return ("step_factor", "root_factor", "noise", "levels", "weight_factor")
 
     def weight_terms(self, hyper: Hyperparameters) -> Array:
-        factor, count = hyper.weight_factor, len(self.sites.shift)
+        factor = hyper.weight_factor
+        count = len(self.sites.shift)
         spread = jnp.trace(cho_solve((factor, True), self.scatter)) / 2
         log_root = jnp.log(jnp.diagonal(factor)).sum()
         return noise_term(self.squares, self.rows, hyper.noise) - spread - count * log_root
@@ -122,12 +123,14 @@ def _expect(
 
 class ScaleExpectation:
     def __init__(self, rows: Summariser, edges: Edges, hyper: Hyperparameters) -> None:
-        self._rows, self._edges = rows, edges
+        self._rows = rows
+        self._edges = edges
         count, size = rows.summary.sites.shift.shape
         # At first, each s is held near the level.
         precision = np.tile(2 * np.eye(size), (count, 1, 1))
         self._sites = Site(precision, np.full((count, size), 2 * np.log(hyper.levels)))
-        self._damping, self._steps = np.full(count, _DAMPING), np.zeros((count, size))
+        self._damping = np.full(count, _DAMPING)
+        self._steps = np.zeros((count, size))
         halves = np.random.default_rng(0).standard_normal((_PAIRS, count, size))
         self._noise = np.concatenate([halves, -halves]) / np.sqrt(np.mean(halves**2, 0))
 
@@ -141,15 +144,18 @@ class ScaleExpectation:
         evidence, weights, steps = jax.device_get(found)
         # As in EP, each reversal shortens a task's steps.
         factors = np.where((steps * self._steps).sum(1) < 0, 0.7, 1.05)
-        self._damping, self._steps = np.clip(self._damping * factors, 0.05, _DAMPING), steps
-        self.evidence, self._sites = evidence._replace(edges=self._edges), evidence.sites
+        self._damping = np.clip(self._damping * factors, 0.05, _DAMPING)
+        self._steps = steps
+        self.evidence = evidence._replace(edges=self._edges)
+        self._sites = evidence.sites
         return max(np.abs(steps).max(), self._rows.refresh(lambda _: weights))
 
 
 def scales_em(model: Model, method: EM, job: Job) -> Posterior:
     source = tree_source(model, method, job)
     edges = source.known or star(job.design.num_tasks)
-    rows, search = summariser(job), Search(model, job)
+    rows = summariser(job)
+    search = Search(model, job)
     expectation = ScaleExpectation(rows, edges, search.point.hyper)
     outcome = search.run(expectation, method.max_iterations, _TOLERANCE)
     hyper, values, _ = search.point

@@ -25,7 +25,8 @@ class TreeExpectation:
     """The E-step on one tree. Only the sites need it, since the weights are integrated out."""
 
     def __init__(self, rows: Summariser, edges: Edges) -> None:
-        self._rows, self._edges = rows, edges
+        self._rows = rows
+        self._edges = edges
 
     @property
     def evidence(self) -> TreeEvidence:
@@ -69,7 +70,8 @@ def _with_long_edges(
             break
         apart = apart | more
 
-    others, outcome = of_tasks(diffusion, ~apart), (trace + expectation.omitted(hyper), converged)
+    others = of_tasks(diffusion, ~apart)
+    outcome = (trace + expectation.omitted(hyper), converged)
     grown, learned = source.of_tasks(~apart).forest(others, search.scale_ratios)
     values["edge_lengths"] = lengths = np.asarray(expectation.edges.lengths)
     joint = OnTrees(diffusion, grafted(grown.trees, apart, lengths), grown.scale_ratios)

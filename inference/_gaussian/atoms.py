@@ -20,7 +20,8 @@ def _loadings(diffusion: Diffusion, assignments: Assignments, count: int) -> Flo
     """w[k, j] = Σ_h loadings[k, j, h] · unknowns[h, j]."""
     shape = diffusion.sites.shift.shape
     chosen = jnp.broadcast_to(assignments.reshape(shape[0], -1), shape)
-    root, steps = jnp.diagonal(diffusion.root_factor), jnp.diagonal(diffusion.step_factor)
+    root = jnp.diagonal(diffusion.root_factor)
+    steps = jnp.diagonal(diffusion.step_factor)
     on_atoms = steps[:, None] * jax.nn.one_hot(chosen, count, dtype=steps.dtype)
     return jnp.concatenate([jnp.broadcast_to(root, shape)[..., None], on_atoms], 2)
 
@@ -49,7 +50,8 @@ def draw_atoms(
 ) -> tuple[Array, Array]:
     """Draws of the root, and of the atoms' offsets from it."""
     draws, _ = draw_unknowns(diffusion, assignments, noise)
-    root, steps = draws[..., 0, :], draws[..., 1:, :]
+    root = draws[..., 0, :]
+    steps = draws[..., 1:, :]
     return root @ diffusion.root_factor.T, steps @ diffusion.step_factor.T
 
 
@@ -59,7 +61,8 @@ def weight_marginals(diffusion: Diffusion, assignments: Assignments, count: int)
     lower, half = _factorise(diffusion, loadings)
     inverse = solve_triangular(lower, jnp.eye(len(half)), lower=True)
     shape = (count + 1, loadings.shape[1])
-    mean, covariance = (half @ inverse).reshape(shape), (inverse.T @ inverse).reshape(shape * 2)
+    mean = (half @ inverse).reshape(shape)
+    covariance = (inverse.T @ inverse).reshape(shape * 2)
     return Gaussian(
         jnp.einsum("kjh,hj->kj", loadings, mean),
         jnp.einsum("kjh,hjgl,klg->kjl", loadings, covariance, loadings),

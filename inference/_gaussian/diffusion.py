@@ -50,7 +50,8 @@ class Diffusion(NamedTuple):
 
     @np.errstate(all="ignore")  # as in compiled code, the caller looks for what is not finite
     def whitened_on_host(self) -> tuple[Site, Float[np.ndarray, "D D"]]:
-        factor, sites = np.asarray(self.step_factor), Site(*map(np.asarray, self.sites))
+        factor = np.asarray(self.step_factor)
+        sites = Site(*map(np.asarray, self.sites))
         return _messages.whiten(sites, factor), dtrsm(1.0, factor, self.root_factor, lower=True)
 
     def stretched(self, ratios: Float[np.ndarray, " D"]) -> "Diffusion":
@@ -139,13 +140,15 @@ def evidence_and_gradient(diffusion: Diffusion, edges: Edges) -> tuple[float, Gr
     """`log_evidence`, on the host. With w = L u and the root at R z, the slopes in L and R are
     those of E[log site], at a fixed posterior of z and of the steps."""
     sites, root_factor = diffusion.whitened_on_host()
-    (count, size), passed = sites.shift.shape, loops.upward(sites, edges, root_factor)
+    count, size = sites.shift.shape
+    passed = loops.upward(sites, edges, root_factor)
     means, covariances = (part[:count] for part in loops.marginals(passed))
     misfits = sites.shift - np.einsum("kij,kj->ki", sites.precision, means)
     spread = sites.precision.reshape(-1, size).T @ covariances.reshape(-1, size)
     traces = np.einsum("kij,kij->k", sites.precision, covariances)
 
-    z, at_root = loops.standard_root(passed), passed.at_root[:, :size] @ root_factor
+    z = loops.standard_root(passed)
+    at_root = passed.at_root[:, :size] @ root_factor
     root = np.outer(passed.at_root[:, size] - at_root @ z.mean, z.mean) - at_root @ z.covariance
     step = misfits.T @ means - spread - root @ root_factor.T
     step, root = (dtrsm(1.0, diffusion.step_factor, x, lower=True, trans_a=1) for x in (step, root))

@@ -97,8 +97,10 @@ def _pass_up(
     pulls: np.ndarray,
     totals: np.ndarray,
 ) -> float:
-    (leaves, size), root = shift.shape, len(parents)
-    site, evidence = np.zeros((size, totals.shape[2])), 0.0
+    leaves, size = shift.shape
+    root = len(parents)
+    site = np.zeros((size, totals.shape[2]))
+    evidence = 0.0
     for node in range(root + 1):
         if node < leaves:
             for i in range(size):
@@ -134,16 +136,20 @@ def _width(size: int) -> int:
 
 def upward(sites: Site, edges: Edges, root_factor: Float[np.ndarray, "D D"]) -> Passed:
     """Pass the leaves' sites up to a root whose prior is N(0, root_factor · root_factor')."""
-    parents, lengths = np.array(edges.parents, np.int64), np.array(edges.lengths, float)
-    (leaves, size), nodes = sites.shift.shape, len(parents) + 1
+    parents = np.array(edges.parents, np.int64)
+    lengths = np.array(edges.lengths, float)
+    leaves, size = sites.shift.shape
+    nodes = len(parents) + 1
     # The loops check no index.
     fitting = sites.precision.shape, lengths.shape, root_factor.shape
     if fitting != ((leaves, size, size), (nodes - 1,), (size, size)) or not _is_tree(
         parents, leaves
     ):
         raise ValueError("The sites do not fit the tree.")
-    lower, pulls = np.empty((nodes, size, size)), np.empty((nodes, size))
-    totals, factor = np.zeros((nodes - leaves, size, _width(size))), _plain(root_factor)
+    lower = np.empty((nodes, size, size))
+    pulls = np.empty((nodes, size))
+    totals = np.zeros((nodes - leaves, size, _width(size)))
+    factor = _plain(root_factor)
     evidence = _pass_up(*map(_plain, sites), parents, lengths, factor, lower, pulls, totals)
     return Passed(evidence, lower, pulls, totals[-1, :, : size + 1], parents, lengths, factor)
 
@@ -177,7 +183,8 @@ def _pass_down(
     size, width = nodes.shape[1:]
     half = np.zeros((size, width))
     for node in range(len(parents) - 1, -1, -1):
-        parent, length = parents[node], lengths[node]
+        parent = parents[node]
+        length = lengths[node]
         for i in range(size):
             for j in range(width):
                 half[i, j] = nodes[node, i, j] = nodes[parent, i, j]
@@ -203,10 +210,13 @@ def standard_root(passed: Passed) -> Gaussian:
 
 def marginals(passed: Passed) -> Gaussian:
     """The posterior of every node."""
-    factor, (count, size) = passed.root_factor, passed.pulls.shape
-    nodes, (mean, covariance) = np.empty((count, size, _width(size))), standard_root(passed)
+    factor = passed.root_factor
+    count, size = passed.pulls.shape
+    nodes = np.empty((count, size, _width(size)))
+    mean, covariance = standard_root(passed)
     nodes[-1] = 0
-    nodes[-1, :, :size], nodes[-1, :, size] = factor @ covariance @ factor.T, factor @ mean
+    nodes[-1, :, :size] = factor @ covariance @ factor.T
+    nodes[-1, :, size] = factor @ mean
     _pass_down(passed.lower, passed.pulls, passed.parents, passed.lengths, nodes)
     return Gaussian(nodes[:, :, size], nodes[:, :, :size])
 
@@ -221,7 +231,8 @@ def _draw(
     nodes: np.ndarray,
 ) -> None:
     """node = L'⁻¹ (L⁻¹ (parent + t h) + √t noise), in place of the noise."""
-    root, size = len(parents), len(root_factor)
+    root = len(parents)
+    size = len(root_factor)
     value = np.zeros(size)
     for draw in range(len(nodes)):
         for node in range(root, -1, -1):

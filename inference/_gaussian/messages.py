@@ -82,7 +82,8 @@ def _lift(site: Site, length: Array) -> tuple[Site, Conditional, Array]:
 def upward(sites: Site, edges: Edges, root_factor: Float[Array, "D D"]) -> Messages:
     """Pass the leaves' sites up to a root whose prior is N(0, root_factor · root_factor')."""
     count = len(sites.shift)
-    parents, lengths = jnp.asarray(edges.parents) - count, jnp.asarray(edges.lengths)
+    parents = jnp.asarray(edges.parents) - count
+    lengths = jnp.asarray(edges.lengths)
     inner_count = len(parents) - count
 
     messages, leaves, leaf_evidence = jax.vmap(_lift)(sites, lengths[:count])
@@ -149,7 +150,8 @@ def _draw(node: Conditional, parent: Array, noise: Array) -> Array:
 
 def draw_nodes(messages: Messages, noise: Float[Array, "E+1 D"]) -> Float[Array, "E+1 D"]:
     """A joint draw of all the nodes, from one standard normal vector for each."""
-    count, size = len(messages.leaf_parents), len(messages.inner_parents) + 1
+    count = len(messages.leaf_parents)
+    size = len(messages.inner_parents) + 1
     root = _draw(messages.root, jnp.zeros_like(noise[-1]), noise[-1])
 
     def step(nodes: Array, row: tuple[Array, Array, Conditional]) -> tuple[Array, None]:

@@ -25,7 +25,8 @@ def given_scale(site: Site, log_sds: Array, weight_factor: Array) -> GivenScale:
     sds = jnp.exp(log_sds)
     posterior, log_evidence = condition(site, sds[:, None] * weight_factor)
     root = posterior.factor @ weight_factor.T
-    mean, covariance = posterior.offset @ root, root.T @ root
+    mean = posterior.offset @ root
+    covariance = root.T @ root
 
     # In terms of z, whose prior is R, and with P = (R + J⁻¹)⁻¹:
     prior = weight_factor @ weight_factor.T

@@ -16,7 +16,8 @@ def _thinned(draws: np.ndarray) -> np.ndarray:
 
 
 def edges_of_merges(merges: Float[np.ndarray, "S K-1 3"]) -> Edges:
-    count, leaves = len(merges), merges.shape[1] + 1
+    count = len(merges)
+    leaves = merges.shape[1] + 1
     parents = leaves + np.argsort(merges[:, :, :2].reshape(count, -1), 1) // 2
     heights = np.hstack([np.zeros((count, leaves)), merges[:, :, 2]])
     return Edges(parents, np.take_along_axis(heights, parents, 1) - heights[:, :-1])
@@ -24,7 +25,8 @@ def edges_of_merges(merges: Float[np.ndarray, "S K-1 3"]) -> Edges:
 
 def posterior_of(chains: Chains, new_task: np.ndarray, noise: np.ndarray) -> Posterior:
     """Its `converged` is left for the diagnostics to settle."""
-    values, assignments = chains.values, None
+    values = chains.values
+    assignments = None
     if "assignments" in values and values["assignments"].shape[2:3] == values["weights"].shape[2:3]:
         assignments = _thinned(values["assignments"])
         assignments = assignments.reshape(*assignments.shape[:2], -1)

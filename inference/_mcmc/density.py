@@ -42,7 +42,8 @@ class LogDensity:
 
     def __init__(self, model: Story, arguments: dict[str, Any]) -> None:
         self.model: Any = model
-        self.arguments, self._ours = arguments, zoo_name(model) is not None
+        self.arguments = arguments
+        self._ours = zoo_name(model) is not None
         self._story = model
         if self._ours and traits_of(model).has_atoms:
             self._story = story_with_assignments(model)
@@ -63,7 +64,8 @@ class LogDensity:
         def choose(site: dict[str, Any]) -> Array | None:
             if not _is_latent(site):
                 return None
-            name, prior = site["name"], site["fn"]
+            name = site["name"]
+            prior = site["fn"]
             if prior.support.is_discrete:
                 if not self._ours and not (isinstance(prior, Coalescent) and not prior.batch_shape):
                     raise InputError(
@@ -104,20 +106,24 @@ class LogDensity:
         return sites._replace(free=free), surrogates
 
     def evaluate(self, position: Position, surrogates: Surrogates | None) -> Evaluation:
-        given, log_jacobians, hyper = dict(position.discrete), [], None
+        given = dict(position.discrete)
+        log_jacobians = []
+        hyper = None
 
         def choose(site: dict[str, Any]) -> Array | None:
             if not _is_latent(site):
                 return None
             name = site["name"]
             if name not in given:
-                transform, free = biject_to(site["fn"].support), position.free[name]
+                transform = biject_to(site["fn"].support)
+                free = position.free[name]
                 given[name] = transform(free)
                 log_jacobians.append(transform.log_abs_det_jacobian(free, given[name]).sum())
             return given[name]
 
         if surrogates is not None:
-            size, count = self.arguments["X"].shape[1], self.arguments["num_tasks"]
+            size = self.arguments["X"].shape[1]
+            count = self.arguments["num_tasks"]
             with handlers.block(), handlers.substitute(substitute_fn=choose):
                 hyper = hyperparameters_of(self.model, size, count, self.arguments["likelihood"])
             values, log_jacobian = gaussian_sites(self.model, hyper, surrogates, *position)

@@ -46,7 +46,8 @@ def row_sites(arguments: dict[str, Any], weights: Array) -> Site:
     X, task, y = (arguments.get(name) for name in ("X", "task", "y"))
     if y is None:
         return Site(jnp.zeros((*weights.shape, weights.shape[1])), jnp.zeros_like(weights))
-    X, task = jnp.asarray(X), jnp.asarray(task)
+    X = jnp.asarray(X)
+    task = jnp.asarray(task)
     f = (X * weights[task]).sum(1)
     _, slope, curvature = likelihood_named(arguments["likelihood"]).expansion(jnp.asarray(y), f)
     shift = slope + curvature * f
@@ -77,7 +78,8 @@ def updated_surrogates(
     if not likelihood_named(arguments["likelihood"]).is_conjugate:
         weights = row_sites(arguments, values["weights"])
     if log_sds is not None and "log_sds" in values:
-        sites, at = over_noise(surrogates.weights, hyper.noise), values["log_sds"]
+        sites = over_noise(surrogates.weights, hyper.noise)
+        at = values["log_sds"]
         given = jax.vmap(given_scale, (0, 0, None))(sites, at, hyper.weight_factor)
         # Far below the top, the slope and curvature are so large that no average would forget them.
         fisher = jnp.diagonal(given.fisher, axis1=1, axis2=2)
@@ -100,13 +102,15 @@ def edges_of(model: Model, values: Values, num_tasks: int) -> Edges:
 
 def _on_tree(diffusion: Diffusion, edges: Edges, free: Values) -> tuple[Values, Array, Array]:
     """The root and the steps, the log Jacobian, and the leaves. A story may lack either site."""
-    size, lengths = len(diffusion.step_factor), jnp.asarray(edges.lengths)[:, None]
+    size = len(diffusion.step_factor)
+    lengths = jnp.asarray(edges.lengths)[:, None]
     root_noise = free.get("root", jnp.zeros(size))
     step_noise = free.get("steps", jnp.zeros((len(lengths), size)))
     messages = diffusion.upward(edges)
     nodes = draw_nodes(messages, jnp.vstack([step_noise, root_noise]))
     # (node - parent) / √t, in a form that loses no digits on a short edge far from zero.
-    (precision, shift), above = messages.lifted, nodes[jnp.asarray(edges.parents)]
+    precision, shift = messages.lifted
+    above = nodes[jnp.asarray(edges.parents)]
     factors = jnp.concatenate([messages.leaves.factor, messages.inner.factor])
     pull = jnp.sqrt(lengths) * (shift - (precision * above[:, None]).sum(2))
     steps = pull + (step_noise[:, :, None] * factors).sum(1)
@@ -146,7 +150,8 @@ def new_task(model: Model, hyper: Hyperparameters, values: Values, key: Array) -
         shared = {name: values[name] for name in ("root", "steps", "sticks")}
         with handlers.block(), handlers.seed(rng_seed=key), handlers.substitute(data=shared):
             return one_tasks_weights(model, hyper, len(values["steps"]))
-    edges, noise = edges_of(model, values, count), jax.random.normal(key, (2, size))
+    edges = edges_of(model, values, count)
+    noise = jax.random.normal(key, (2, size))
     depth = descend(edges, jnp.zeros(1), jnp.asarray(edges.lengths)[:, None])[:count].mean()
     root = hyper.root_factor @ values.get("root", jnp.zeros(size))
     leaf = root + jnp.sqrt(depth) * hyper.step_factor @ noise[0]

@@ -35,7 +35,8 @@ def _regraft(merges: Merges, uniforms: Array) -> tuple[Merges, Int[Array, " N"],
     """Prune a subtree, and hang it back at a new height: on the same lineage, which slides a node,
     or on any lineage that is there. Also returns the old number of each new node."""
     leaves = len(merges) + 1
-    nodes, above_all = jnp.arange(2 * leaves - 1), 2 * leaves - 1
+    nodes = jnp.arange(2 * leaves - 1)
+    above_all = 2 * leaves - 1
     parents = jnp.append(from_merges(merges).parents, above_all)
     heights = jnp.concatenate([jnp.zeros(leaves), merges[:, 2], jnp.array([jnp.inf])])
 
@@ -50,7 +51,8 @@ def _regraft(merges: Merges, uniforms: Array) -> tuple[Merges, Int[Array, " N"],
 
     step = _step(uniforms[1])
     height = heights[pruned] + (heights[joint] - heights[pruned]) * jnp.exp(step)
-    there, slides = lineages(height), uniforms[2] < 0.3
+    there = lineages(height)
+    slides = uniforms[2] < 0.3
     anywhere = jnp.argmax(there.cumsum() > _pick(uniforms[3], there.sum()))
     density = jnp.where(slides, sibling, anywhere)
     log_factor = step + jnp.where(slides, 0, jnp.log(there.sum() / lineages(heights[joint]).sum()))
@@ -74,7 +76,8 @@ def _move_tree(
 ) -> tuple[Merges, Array]:
     """Regraft, or now and then stretch all the heights by one number. Edits `free`."""
     grafted, order, log_factor = _regraft(merges, uniforms)
-    stretches, step = uniforms[4] < 0.15, _step(uniforms[1]) / 2
+    stretches = uniforms[4] < 0.15
+    step = _step(uniforms[1]) / 2
     if reparameterised:
         # Each node keeps its noise. The rows fix scale² × height, so a stretch moves both.
         noise = jnp.vstack([free["steps"], free["root"]])
@@ -91,14 +94,18 @@ def _move_tree(
 def _move_assignments(free: dict[str, Array], assignments: Array, uniforms: Array) -> Array:
     """Give one assignment another atom, or now and then swap two neighbouring atoms in one column,
     with their sticks. Both are symmetric. Edits `free`."""
-    table, count = assignments.reshape(len(assignments), -1), len(free["steps"])
-    task, column = _pick(uniforms[0], len(table)), _pick(uniforms[1], table.shape[1])
-    label, swaps = _pick(uniforms[2], count - 1), uniforms[3] < 0.25
+    table = assignments.reshape(len(assignments), -1)
+    count = len(free["steps"])
+    task = _pick(uniforms[0], len(table))
+    column = _pick(uniforms[1], table.shape[1])
+    label = _pick(uniforms[2], count - 1)
+    swaps = uniforms[3] < 0.25
     in_column = jnp.arange(table.shape[1]) == column
     moved = jnp.where(jnp.arange(len(table))[:, None] == task, (table + 1 + label) % count, table)
     swapped = table + (table == label) - (table == label + 1)
 
-    sticks, places = free["sticks"].reshape(-1, count - 1), jnp.arange(count - 1)
+    sticks = free["sticks"].reshape(-1, count - 1)
+    places = jnp.arange(count - 1)
     traded = sticks[:, places + (places == label) - (places == label + 1)]
     # The last atom has no stick to trade, so its neighbour's takes a long step instead.
     stepped = sticks + (places == label) * 2 * _step(uniforms[4])
@@ -124,7 +131,9 @@ def propose(
     position: Position, name: str, uniforms: Array, reparameterised: bool
 ) -> tuple[Position, Array]:
     """A move of one site. If `reparameterised`, the coordinates are those of `geometry`."""
-    free, value, log_factor = dict(position.free), position.discrete[name], jnp.zeros(())
+    free = dict(position.free)
+    value = position.discrete[name]
+    log_factor = jnp.zeros(())
     if _is_tree(value):
         value, log_factor = _move_tree(free, value, uniforms, reparameterised)
     else:

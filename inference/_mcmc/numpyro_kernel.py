@@ -23,7 +23,8 @@ class _Kernel(MCMCKernel):
     default_fields = ("z", "diverging")
 
     def __init__(self, model: Story, settings: NUTS) -> None:
-        self.model, self._settings = model, settings
+        self.model = model
+        self._settings = settings
         self._sample_fn: Any = None  # NumPyro reads this to tell whether `init` has run
 
     def _density(self, args: tuple, kwargs: dict[str, Any]) -> LogDensity:

@@ -57,7 +57,8 @@ def _begin(model: Story, rows: dict, key: Any, shape: tuple[int, str], tuning: T
 def _advance(
     model: Story, rows: dict, state: State, shape: tuple[int, str], tuning: Tuning
 ) -> tuple[State, Chains]:
-    density, dropped = _density(model, rows, shape), AUXILIARY if zoo_name(model) else ()
+    density = _density(model, rows, shape)
+    dropped = AUXILIARY if zoo_name(model) else ()
 
     def step(before: State, _: None) -> tuple[State, Chains]:
         now = next_state(density, tuning, before)
@@ -107,7 +108,8 @@ def _sample(model: Story, method: NUTS, job: Job) -> Chains:
     kept = sum(value.size for value in states[0].z.values()) * method.chains * method.draws
     check_memory(24.0 * kept, "Use fewer draws, tasks or features, or the method 'em'.")
 
-    total, parts = method.warmup + method.draws, []
+    total = method.warmup + method.draws
+    parts = []
     for done in range(0, total, _STEPS_A_CALL):
         job.progress("Warming up" if done < method.warmup else "Sampling", done, total)
         # One chain at a time: in two threads, chains with large batches of matrices can hang.
@@ -118,7 +120,8 @@ def _sample(model: Story, method: NUTS, job: Job) -> Chains:
 
 
 def _zoo_noise(chains: Chains, job: Job) -> Float[np.ndarray, "S K+1"]:
-    values, count = jax.tree.map(flat, chains.values), job.design.num_tasks
+    values = jax.tree.map(flat, chains.values)
+    count = job.design.num_tasks
     shared = values.get("noise", np.zeros(len(values["weights"])))
     if "task_noise" not in values:
         return np.tile(shared[:, None], count + 1)
@@ -129,7 +132,8 @@ def _zoo_noise(chains: Chains, job: Job) -> Float[np.ndarray, "S K+1"]:
 
 def run_nuts(model: Story, method: NUTS, job: Job) -> Posterior:
     known = None
-    if ours := zoo_name(model):
+    ours = zoo_name(model)
+    if ours:
         assert isinstance(model, Model)
         known, inputs = tree_and_inputs(model, job.every_row)
         model = jax.device_put(bound(model, job.size, known, inputs))
@@ -138,7 +142,8 @@ def run_nuts(model: Story, method: NUTS, job: Job) -> Posterior:
     chains = _sample(model, method, job)
     require_finite(chains.stats["lp"], chains.values["weights"])
 
-    weights, new_task = chains.values["weights"], chains.values.pop(_NEW_TASK, None)
+    weights = chains.values["weights"]
+    new_task = chains.values.pop(_NEW_TASK, None)
     if new_task is None or not ours:
         # Nothing says how a user's model would make a new task, so it is like one of the others.
         others = np.random.default_rng(job.seed).integers(weights.shape[2], size=weights.shape[:2])

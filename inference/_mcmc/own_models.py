@@ -63,7 +63,8 @@ def _family(target: dist.Distribution) -> dist.Distribution:
 
 def check_own_model(model: Story, job: Job) -> None:
     """A fit predicts from `weights` alone, so refuse a model for which that would be wrong."""
-    design, name = job.design, name_of(model)
+    design = job.design
+    name = name_of(model)
     try:
         inspect.signature(model).bind(**design.arguments())
     except TypeError as error:
@@ -128,7 +129,8 @@ def check_own_model(model: Story, job: Job) -> None:
 
 def noise_draws(model: Story, chains: Chains, job: Job) -> Float[np.ndarray, "S K+1"]:
     """Each task's sd of y. A new task, or one without rows, gets their root mean square."""
-    design, values = job.design, jax.tree.map(flat, chains.values)
+    design = job.design
+    values = jax.tree.map(flat, chains.values)
     noise = np.zeros((len(values["weights"]), design.num_tasks + 1))
     if job.likelihood.has_noise:
         tasks, firsts = np.unique(design.task, return_index=True)

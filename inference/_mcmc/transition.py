@@ -62,7 +62,8 @@ def first_state(density: LogDensity, tuning: Tuning, key: Array) -> State:
     # Only the shapes of z are needed before the first step.
     z = _zeros(jax.eval_shape(density.evaluate, position, surrogates).values)
     new = None if surrogates is None else jnp.zeros_like(z["weights"][0])
-    zero, count = jnp.zeros((), flat.dtype), jnp.zeros((), int)
+    zero = jnp.zeros((), flat.dtype)
+    count = jnp.zeros((), int)
     state = State(
         count, z, count > 0, count, zero, zero, zero, new, position, surrogates, adapt, keys[2]
     )
@@ -77,7 +78,8 @@ def _firmly_typed(state: State) -> State:
 def _trajectory(
     potential: Callable[[Array], Array], x: Array, adapt: Any, depth: int, key: Array
 ) -> hmc_util.TreeInfo:
-    keys, kinetic = jax.random.split(key), hmc_util.euclidean_kinetic_energy
+    keys = jax.random.split(key)
+    kinetic = hmc_util.euclidean_kinetic_energy
     _, leapfrog = hmc_util.velocity_verlet(potential, kinetic)
     momentum = adapt.mass_matrix_sqrt * jax.random.normal(keys[0], x.shape, x.dtype)
 
@@ -86,7 +88,8 @@ def _trajectory(
     # the model a second time.
     def build(turn: Array, energy: Array, slope: Array) -> hmc_util.TreeInfo:
         start = hmc_util.IntegratorState(x, momentum, energy, slope)
-        masses, length = adapt.inverse_mass_matrix, turn * adapt.step_size
+        masses = adapt.inverse_mass_matrix
+        length = turn * adapt.step_size
         depths = jnp.where(turn, depth, 1), depth
         return hmc_util.build_tree(
             leapfrog, kinetic, start, masses, length, keys[1], 1000.0, depths
@@ -101,7 +104,8 @@ def _trajectory(
 
 
 def _nuts(density: LogDensity, tuning: Tuning, state: State, key: Array) -> State:
-    (flat, unravel), adapt = ravel_pytree(state.position.free), state.adapt_state
+    flat, unravel = ravel_pytree(state.position.free)
+    adapt = state.adapt_state
 
     @jax.jit
     def potential(x: Array) -> Array:
@@ -132,7 +136,9 @@ def _choose(taken: Array, new: Any, old: Any) -> Any:
 
 def _metropolis(density: LogDensity, state: State, key: Array) -> tuple[Position, Evaluation]:
     """Move the discrete sites, and evaluate the model where they end."""
-    position, surrogates, evaluate = state.position, state.surrogates, jax.jit(density.evaluate)
+    position = state.position
+    surrogates = state.surrogates
+    evaluate = jax.jit(density.evaluate)
     if not position.discrete:
         return position, evaluate(position, surrogates)
 
@@ -158,7 +164,8 @@ def next_state(density: LogDensity, tuning: Tuning, state: State) -> State:
     if sum(value.size for value in state.position.free.values()):
         state = _nuts(density, tuning, state, keys[0])
     position, found = _metropolis(density, state, keys[1])
-    surrogates, new = state.surrogates, None
+    surrogates = state.surrogates
+    new = None
     if surrogates is not None and found.hyper is not None:
         new = new_task(density.model, found.hyper, found.values, keys[2])
         # They stop changing halfway through the warm-up, so that the step size can settle.

@@ -86,7 +86,8 @@ def value_and_gradient(evidence: Evidence, hyper: Hyperparameters) -> tuple[floa
     _check_covered(evidence, hyper)
     if not _on_host(evidence):
         return jax.device_get(_differentiated(evidence, hyper))
-    summary, noise = evidence.summary, hyper.noise
+    summary = evidence.summary
+    noise = hyper.noise
     value, found = evidence_and_gradient(summary.diffusion(hyper), evidence.edges)
     by_task = (-2 * (found.log_sites + summary.constant / noise**2) - summary.rows) / noise
     gradient = Hyperparameters(

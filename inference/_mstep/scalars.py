@@ -22,11 +22,14 @@ from taskgrove.models._zoo import Model
 
 def with_placeholders(model: Model, size: int) -> tuple[Model, dict[str, PositivePrior]]:
     """The model with a stand-in for each such prior, and the real ones by site name."""
-    model, stand_in = priors_only(model, size), dist.Exponential(np.ones(()))
+    model = priors_only(model, size)
+    stand_in = dist.Exponential(np.ones(()))
     priors = {name: getattr(model, name) for name in fields_with_leaf(model, "scalar")}
     changes: dict[str, Any] = dict.fromkeys(priors, stand_in)
-    if (wishart := vars(model).get("covariance")) is not None:
-        priors["scale"], changes["covariance"] = wishart.scale, with_fields(wishart, scale=stand_in)
+    wishart = vars(model).get("covariance")
+    if wishart is not None:
+        priors["scale"] = wishart.scale
+        changes["covariance"] = with_fields(wishart, scale=stand_in)
     return with_fields(model, **changes), priors
 
 

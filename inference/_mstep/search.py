@@ -78,7 +78,8 @@ class Search:
 
     def __init__(self, model: Model, job: Job, *, steady: bool = True) -> None:
         story, priors = with_placeholders(model, job.size)
-        self._model, self._job = jax.device_put(packed(story)), job
+        self._model = jax.device_put(packed(story))
+        self._job = job
         # With one noise for all, tables of any number of tasks can share compiled code.
         tasks = 0 if is_zero(model.noise_spread) else job.design.num_tasks
         self._shape = StoryShape(job.size, tasks, job.design.likelihood)
@@ -101,13 +102,16 @@ class Search:
                 start[name] = job.start[name]
 
         # The story is given the fixed numbers too, in their places among the free ones.
-        self._given, position = packed(start | fixed), packed(start)
+        self._given = packed(start | fixed)
+        position = packed(start)
         self._is_free = (
             packed({**jax.tree.map(np.ones_like, start), **dict.fromkeys(fixed, 0)}).vector > 0
         )
-        self._x, self._units = position.vector, np.ones(len(position.vector))
+        self._x = position.vector
+        self._units = np.ones(len(position.vector))
         self._places = position.holding(np.arange(len(self._x))).unpacked()
-        self._curvature, self._steady = InverseHessian(len(self._x)), steady
+        self._curvature = InverseHessian(len(self._x))
+        self._steady = steady
         self._scalars = np.array([self._places[name] for name in drawn], int)
         self._bounds = np.stack(
             [packed({k: each[k] for k in start}).vector for each in (lower, upper)]
@@ -122,7 +126,8 @@ class Search:
         """The point, with the whole of its log prior; what the story was given; and the slopes of
         each single number's value and of its term."""
         found = np.array(scalar_terms(self._priors, x[self._scalars]))
-        values, vector = x.copy(), self._given.vector.copy()
+        values = x.copy()
+        vector = self._given.vector.copy()
         values[self._scalars] = found[:, 0]
         vector[self._is_free] = values
         given = self._given.holding(vector)
@@ -135,7 +140,8 @@ class Search:
         information 2n."""
         if "noise_spread" not in self._places:
             return 0.0, 0.0
-        spread, information = at.values["noise_spread"], 2 * np.asarray(self._evidence.rows)
+        spread = at.values["noise_spread"]
+        information = 2 * np.asarray(self._evidence.rows)
         slope = -(information * spread / (1 + information * spread**2)).sum()
         return -np.log1p(information * spread**2).sum() / 2, slope
 
@@ -164,7 +170,8 @@ class Search:
     def improve(self, evidence: Evidence, *, measure: bool = True) -> tuple[float, float]:
         """An M-step, which first measures the curvature if asked. Returns the objective before
         and after."""
-        self._evidence, self._latest = evidence, {}
+        self._evidence = evidence
+        self._latest = {}
         before, _ = self._objective(self._x)
         require_finite(before)
         if measure:
@@ -191,12 +198,15 @@ class Search:
         At EP's fixed point the gradient at fixed sites is the whole gradient, so the end is a mode.
         """
         trace: list[float] = []
-        stalls, sweeps, path = 0, _SWEEPS, [self._x]
+        stalls = 0
+        sweeps = _SWEEPS
+        path = [self._x]
         for done in range(most_rounds):
             self._job.progress("Fitting the scales", done, None)
             hyper = self.point.hyper
             for _ in range(sweeps):
-                if settled := expectation.refresh(hyper) < _SITE_TOLERANCE:
+                settled = expectation.refresh(hyper) < _SITE_TOLERANCE
+                if settled:
                     break
             measure = done < 2 or stalls > 0 or trace[-1] - trace[-2] > 1
             before, after = self.improve(expectation.evidence, measure=measure)
@@ -204,17 +214,21 @@ class Search:
             if settled and after - before < tolerance:
                 if is_stationary(self._objective, self._x, self._bounds, self._units):
                     return np.array(trace), True
-                if (stalls := stalls + 1) == _MOST_STALLS:
+                stalls = stalls + 1
+                if stalls == _MOST_STALLS:
                     break
-            path, sweeps = [*path, self._x], _SWEEPS
+            path = [*path, self._x]
+            sweeps = _SWEEPS
             if len(path) > _PATIENCE and (ahead := aitken_extrapolation(*path[-3:])) is not None:
-                self._x, sweeps = np.clip(ahead, *self._bounds), 8 * _SWEEPS
+                self._x = np.clip(ahead, *self._bounds)
+                sweeps = 8 * _SWEEPS
                 path = [self._x]
         return np.array(trace), False
 
     def scale_ratios(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Plausible values of each weight's scale, as multiples of its value at the mode."""
-        places, at_mode = self._places, self.point.values["scales"]
+        places = self._places
+        at_mode = self.point.values["scales"]
         moving = [places[k].ravel() for k in ("scale", "scale_offsets", "variances") if k in places]
         if "covariance" in places:
             moving.append(places["covariance"][-len(at_mode) :])  # its factor's diagonal, in logs

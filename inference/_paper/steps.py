@@ -86,7 +86,8 @@ def contrast_scatter(points: dict[int, np.ndarray], edges: Edges) -> Float[np.nd
     variance s Λ."""
     beliefs = {leaf: (point, 0.0) for leaf, point in points.items()}
     scatter = np.zeros((len(next(iter(points.values()))),) * 2)
-    parents, lengths = edges.parents.tolist(), edges.lengths.tolist()
+    parents = edges.parents.tolist()
+    lengths = edges.lengths.tolist()
     for node, (parent, length) in enumerate(zip(parents, lengths, strict=True)):
         if node not in beliefs:
             continue
@@ -128,9 +129,11 @@ def expected_scatter(diffusion: Diffusion, edges: Edges) -> Float[Array, "D D"]:
 
 def _laplace_step(summary: Summary, before: Estimate, setting: Setting) -> Estimate:
     """The tree of the sites, and Λ on it. Posteriors would count the prior twice."""
-    diffusion, edges = before.diffusion(summary, setting), setting.known
+    diffusion = before.diffusion(summary, setting)
+    edges = setting.known
     if edges is None:
-        (precision, shift), factor = diffusion.sites, diffusion.step_factor
+        precision, shift = diffusion.sites
+        factor = diffusion.step_factor
         covariances = np.linalg.inv(factor.T @ precision @ factor + _RIDGE * np.eye(len(factor)))
         means = np.einsum("kij,kj->ki", covariances, shift @ factor)
         edges = jax.device_get(_tree(means, covariances, setting.inputs))
@@ -140,7 +143,8 @@ def _laplace_step(summary: Summary, before: Estimate, setting: Setting) -> Estim
 
 def log_sd_sites(weights: np.ndarray, log_sds: np.ndarray, correlation: np.ndarray) -> Site:
     """The expansion of -Σ s - z'R⁻¹z / 2 at s, for z = w e^-s, with its curvature kept positive."""
-    z, inverse = weights * np.exp(-log_sds), np.linalg.inv(correlation)
+    z = weights * np.exp(-log_sds)
+    inverse = np.linalg.inv(correlation)
     pull = z * (z @ inverse)
     precision = z[:, :, None] * inverse * z[:, None, :]
     precision += np.maximum(pull, 0)[:, :, None] * np.eye(len(inverse))
@@ -151,7 +155,8 @@ def _log_sd_modes(weights: np.ndarray, before: Estimate, setting: Setting) -> np
     """Newton's method on the tree, whose root is N(log σ, I)."""
     assert before.log_sds is not None
     assert before.correlation is not None
-    log_sds, level = before.log_sds, np.log(setting.sigma)
+    log_sds = before.log_sds
+    level = np.log(setting.sigma)
     factors = np.linalg.cholesky(before.covariance), np.eye(weights.shape[1])
     for _ in range(100):
         expanded = log_sd_sites(weights, log_sds, before.correlation)
@@ -166,7 +171,8 @@ def _log_sd_modes(weights: np.ndarray, before: Estimate, setting: Setting) -> np
 
 
 def _scale_step(weights: np.ndarray, before: Estimate, setting: Setting) -> Estimate:
-    log_sds, correlation = _log_sd_modes(weights, before, setting), np.eye(weights.shape[1])
+    log_sds = _log_sd_modes(weights, before, setting)
+    correlation = np.eye(weights.shape[1])
     if setting.correlated:
         z = weights * np.exp(-log_sds)
         correlation = unit_diagonal(correlation + z.T @ z)

@@ -66,7 +66,8 @@ def _candidates(prior: PositivePrior, spacing: float) -> _Candidates:
 
 def _grid_ascent(score: Callable[[Place], float], start: Place, sizes: Place) -> Place:
     """Walk uphill on a grid, along each axis in turn, until neither gains."""
-    place, last = start, None
+    place = start
+    last = None
     while place != last:
         last = place
         for step in ((0, -1), (0, 1), (-1, 0), (1, 0)):
@@ -106,7 +107,8 @@ def _warn_of_unused_priors(model: Diffusing, job: Job) -> None:
 
 def paper_em(model: Diffusing, method: PaperEM, job: Job) -> Posterior:
     _warn_of_unused_priors(model, job)
-    design, priors = job.design, priors_only(model, job.size)
+    design = job.design
+    priors = priors_only(model, job.size)
     wishart = priors.covariance
     sigmas = _candidates(wishart.scale if wishart else priors.scale, _SPACINGS[0])
     noises = _candidates(priors.noise if job.likelihood.has_noise else 1.0, _SPACINGS[1])
@@ -123,7 +125,8 @@ def paper_em(model: Diffusing, method: PaperEM, job: Job) -> Posterior:
     held = held_out_rows(design.task, method.held_out, np.random.default_rng(job.seed))
     if not held.any():
         job.warn("There are too few rows to hold any out, so the priors alone chose σ and ρ.")
-    training, testing = task_rows(design.take(~held)), task_rows(design.take(held))
+    training = task_rows(design.take(~held))
+    testing = task_rows(design.take(held))
 
     def setting_at(place: Place) -> Setting:
         noise = max(float(noises.values[place[1]]), LEAST_NOISE)
@@ -133,7 +136,9 @@ def paper_em(model: Diffusing, method: PaperEM, job: Job) -> Posterior:
     def trial(place: Place, count: int) -> tuple[np.ndarray, int, Estimate]:
         """Each iteration's held-out log likelihood, and the best iteration, of `count`."""
         job.progress("Trying σ and ρ", trial.cache_info().currsize, None)
-        setting, scores, estimates = setting_at(place), [], []
+        setting = setting_at(place)
+        scores = []
+        estimates = []
         steps = iterations(LaplaceSites(training, job.likelihood), setting, kind)
         try:
             for estimate, weights in islice(steps, count + 1):
@@ -149,7 +154,8 @@ def paper_em(model: Diffusing, method: PaperEM, job: Job) -> Posterior:
         return scores[best] + sigmas.log_priors[place[0]] + noises.log_priors[place[1]]
 
     # Independent fits are cheap, and show where to begin.
-    place, sizes = (sigmas.middle, noises.middle), (len(sigmas.values), len(noises.values))
+    place = (sigmas.middle, noises.middle)
+    sizes = (len(sigmas.values), len(noises.values))
     for count in (0, method.iterations):
         place = _grid_ascent(partial(score, count=count), place, sizes)
     scores, best, estimate = trial(place, method.iterations)
@@ -179,7 +185,8 @@ def _on_all_rows(
         joint = OnTrees.single(diffusion, estimate.edges)
         new_task = new_leaf(diffusion, estimate.edges)
     else:
-        sites, sds = over_noise(rows.summary.sites, setting.noise), np.exp(estimate.log_sds)
+        sites = over_noise(rows.summary.sites, setting.noise)
+        sds = np.exp(estimate.log_sds)
         joint = GivenScales(sites, estimate.log_sds[None], np.linalg.cholesky(estimate.correlation))
         moments = sds.T @ sds / len(sds) * estimate.correlation
         new_task = Mixture.of_one_task(np.zeros(job.size), moments)

@@ -69,7 +69,9 @@ def prior_draws(
     `rough` draws are for a picture. They take each single number from a grid, so that a new family
     of prior does not compile the story anew.
     """
-    size, keys, given = design.X.shape[1], _keys(count, rng), {}
+    size = design.X.shape[1]
+    keys = _keys(count, rng)
+    given = {}
     with numerics():
         if isinstance(model, Model) and zoo_name(model):
             story = ridge_of(model) if traits_of(model).borrows_rows else model

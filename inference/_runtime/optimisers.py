@@ -76,15 +76,18 @@ class InverseHessian:
 
     def learn(self, step: np.ndarray, fall: np.ndarray) -> None:
         """`fall` is the gradient before the step, minus that after."""
-        if (size := step @ fall) > 1e-12:
+        size = step @ fall
+        if size > 1e-12:
             self._steps = np.vstack([self._steps[1 - _MEMORY :], step / np.sqrt(size)])
             self._changes = np.vstack([self._changes[1 - _MEMORY :], fall / np.sqrt(size)])
 
     def ascent(self, gradient: np.ndarray, units: np.ndarray) -> np.ndarray:
         """The quasi-Newton step, in the compact form of Byrd, Nocedal and Schnabel (1994)."""
-        if not len(S := self._steps):
+        S = self._steps
+        if not len(S):
             return units**2 * gradient / max(np.linalg.norm(units * gradient), 1)
-        Y, products = self._changes, S @ self._changes.T
+        Y = self._changes
+        products = S @ self._changes.T
         first = dtrsv(products, S @ gradient)
         inner = units**2 * (gradient - first @ Y) / np.square(units * Y).sum(1).mean()
         return inner + dtrsv(products, first - Y @ inner, trans=1) @ S
@@ -95,7 +98,8 @@ def quasi_newton_ascent(
 ) -> tuple[np.ndarray, float] | None:
     """Like `lbfgs_ascent`, in far fewer steps, until all but a small share of the gain is made.
     None where that takes care: at a bound, or where the function is far from quadratic."""
-    (value, gradient), gained = function(x), 0.0
+    value, gradient = function(x)
+    gained = 0.0
     least, most = x + _step_bounds(x, bounds, np.ones(()))
     for _ in range(_STEPS):
         step = known.ascent(gradient, units)
@@ -126,7 +130,8 @@ def aitken_extrapolation(
 
     On separable rows the sites follow the scales, so each round moves only a little of the way.
     """
-    before, step = second - first, third - second
+    before = second - first
+    step = third - second
     sizes = np.linalg.norm(before), np.linalg.norm(step)
     if not sizes[1] > 0.7 * sizes[0] or not before @ step > 0.98 * sizes[0] * sizes[1]:
         return None

@@ -23,9 +23,12 @@ class Packed(Generic[_T]):
 
     def unpacked(self) -> _T:
         traced = isinstance(self.vector, jax.core.Tracer)
-        vector, leaves, end = self.vector if traced else np.array(self.vector), [], 0
+        vector = self.vector if traced else np.array(self.vector)
+        leaves = []
+        end = 0
         for shape in self.shapes:
-            start, end = end, end + math.prod(shape)
+            start = end
+            end = end + math.prod(shape)
             leaves.append(vector[start:end].reshape(shape))
         return jax.tree.unflatten(self.structure, leaves)
 

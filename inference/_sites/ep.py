@@ -76,7 +76,8 @@ def first_rows(likelihood: Likelihood, blocks: Blocks, num_tasks: int) -> RowSit
 
 def sum_rows(blocks: Blocks, rows: RowSites) -> Site:
     """Each task's site on its weights."""
-    X, count = blocks.X, len(rows.damping)
+    X = blocks.X
+    count = len(rows.damping)
     precision = (X * rows.precision[..., None]).mT @ X
     shift = (rows.shift[:, None] @ X)[:, 0]
     return Site(*(segment_sum(part, blocks.task, count) for part in (precision, shift)))
@@ -91,7 +92,8 @@ def sweep(likelihood: Likelihood, blocks: Blocks, rows: RowSites, posterior: Gau
     variance = xp.maximum(xp.einsum("bri,bri->br", X @ posterior.covariance[task], X), 0)
 
     remainder = xp.maximum(1 - rows.precision * variance, 1e-12)
-    m, v = (mean - variance * rows.shift) / remainder, variance / remainder
+    m = (mean - variance * rows.shift) / remainder
+    v = variance / remainder
     log_normaliser, slope, curvature = likelihood.tilted(y, m, v)
     curvature = xp.maximum(curvature, 0) * real
     remainder = xp.maximum(1 - v * curvature, 1e-12)

@@ -21,7 +21,8 @@ _compiled = cache(jax.jit)
 
 def exact_summary(design: Design) -> Summary:
     """Gaussian rows: J = X'X and h = X'y, at a noise of 1."""
-    X, y = design.X, design.y
+    X = design.X
+    y = design.y
     each = rows_by_task(design.task, design.num_tasks)
     sites = Site(
         np.stack([X[rows].T @ X[rows] for rows in each]),
@@ -43,7 +44,8 @@ class EPSites:
     arrays stay in its core's cache. A GPU takes them all at once."""
 
     def __init__(self, design: Design) -> None:
-        self._count, self._size = design.num_tasks, design.size
+        self._count = design.num_tasks
+        self._size = design.size
         self._likelihood = likelihood_named(design.likelihood)
         order = np.argsort(design.task, kind="stable")
         on_device = has_accelerator()

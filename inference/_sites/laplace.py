@@ -42,7 +42,10 @@ class LaplaceSites:
         self._expand()
 
     def _expand(self) -> None:
-        precisions, shifts, constants, counts = [], [], [], []
+        precisions = []
+        shifts = []
+        constants = []
+        counts = []
         for (X, y, weights), mode in zip(self._tasks, self._modes, strict=True):
             f = X @ mode
             at_mode, slope, curvature = self._likelihood.expansion(y, f)

@@ -50,7 +50,8 @@ def _totals(part: Part, *values: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def _exact_sums(frame: pd.DataFrame, _: str, reader: Reader) -> Sums | None:
-    if (part := reader.read(frame)) is None:
+    part = reader.read(frame)
+    if part is None:
         return None
     summary = exact_summary(part.design)
     return Sums(part.present, (*_totals(part, part.design.y**2), *map(np.asarray, summary.sites)))
@@ -58,7 +59,8 @@ def _exact_sums(frame: pd.DataFrame, _: str, reader: Reader) -> Sums | None:
 
 def _residual_sums(frame: pd.DataFrame, _: str, common: tuple[Reader, np.ndarray]) -> Sums | None:
     reader, weights = common
-    if (part := reader.read(frame)) is None:
+    part = reader.read(frame)
+    if part is None:
         return None
     sizes = np.abs(part.design.residuals(weights[part.present]))
     return Sums(part.present, _totals(part, sizes, sizes**2))
@@ -87,15 +89,19 @@ def _ep_sweep(
     real = blocks.real > 0
     if posterior is None:
         rows = _ep.first_rows(likelihood, blocks, len(part.present))
-        sites, constant, change = _ep.sum_rows(blocks, rows), 0.0, 0.0
+        sites = _ep.sum_rows(blocks, rows)
+        constant = 0.0
+        change = 0.0
     else:
         precision, shift, last_step = padded = np.zeros((3, *real.shape))
         padded[:, real] = kept.rows
         before = _ep.RowSites(precision, shift, last_step, kept.damping)
         own = Gaussian(*(each[part.present] for each in posterior))
         found = _ep.sweep(likelihood, blocks, before, own)
-        rows, sites = found.rows, found.sites
-        constant, change = float(found.constant), float(found.change)
+        rows = found.rows
+        sites = found.sites
+        constant = float(found.constant)
+        change = float(found.change)
     checksum = _checksum(part) if kept is None else kept.checksum
     by_row = np.stack([np.asarray(each)[real] for each in rows[:3]])
     arrays = (*_totals(part, part.design.y**2), *map(np.asarray, sites))
@@ -112,7 +118,9 @@ class PartitionedRows:
     """A table on Dask, as a fit sees it: its tasks stand at `places` among the fit's `count`."""
 
     def __init__(self, table: DaskTable, places: np.ndarray, count: int) -> None:
-        self.table, self.places, self._count = table, places, count
+        self.table = table
+        self.places = places
+        self._count = count
 
     def totals(self, sums: Sums | None) -> tuple[np.ndarray, ...]:
         """The arrays for all the fit's tasks. The first is their numbers of rows."""
@@ -148,7 +156,8 @@ class _PartitionedEP:
     that are lost with a worker are made again, by the same steps."""
 
     def __init__(self, rows: PartitionedRows) -> None:
-        self._rows, self._sweeps = rows, 0
+        self._rows = rows
+        self._sweeps = 0
         self._kept: list[Any] = [None] * len(rows.table.partitions.frames)
         self._advance(None)
 
@@ -157,13 +166,15 @@ class _PartitionedEP:
         return self._advance(Gaussian(*(np.asarray(each)[self._rows.places] for each in found)))
 
     def _advance(self, posterior: Gaussian | None) -> float:
-        dask, table = dask_module(), self._rows.table
+        dask = dask_module()
+        table = self._rows.table
         self._sweeps += 1
         # Later sweeps go first. Lost sites are then rebuilt one partition at a time, from one
         # read, where sweep by sweep would hold all those partitions in memory at once.
         with dask.annotate(priority=self._sweeps):
             swept = table.partitions.map(_ep_sweep, (table.reader, posterior), self._kept)
-            kept, total = [each[0] for each in swept], merged(_add, [each[1] for each in swept])
+            kept = [each[0] for each in swept]
+            total = merged(_add, [each[1] for each in swept])
         total, *self._kept = dask.persist(total, *kept)
         del swept, kept  # they hold the last sweep's sites on the workers
         sums = total.compute()

@@ -35,7 +35,8 @@ def _grow_tree(
     diffusion: Diffusion, inputs: Inputs | None, noises: Float[np.ndarray, "rounds E+1 D"]
 ) -> Edges:
     """From the star, each tree is the Greedy-Rate1 tree of a joint draw given the one before."""
-    draw, edges = whitened_draws(diffusion), binary_star(len(diffusion.sites.shift))
+    draw = whitened_draws(diffusion)
+    edges = binary_star(len(diffusion.sites.shift))
     for noise in noises:
         (points,) = draw(edges, noise[None])
         found = (
@@ -56,8 +57,10 @@ def grow(
 ) -> OnTrees:
     """Greedy trees make intervals too narrow, so two things temper them: each has its own draw of
     the scales, and stars follow them."""
-    count, rng = method.trees + method.trees // _TREES_A_STAR, np.random.default_rng(job.seed)
-    (leaves, size), ratios = diffusion.sites.shift.shape, scale_ratios(count, rng)
+    count = method.trees + method.trees // _TREES_A_STAR
+    rng = np.random.default_rng(job.seed)
+    leaves, size = diffusion.sites.shift.shape
+    ratios = scale_ratios(count, rng)
     starts = (
         (
             diffusion.stretched(ratio),
@@ -67,7 +70,8 @@ def grow(
         for ratio in ratios[: method.trees]
     )
     # JAX's precision is set for this thread alone.
-    threads, trees = diffusion.threads if inputs is None else 1, []
+    threads = diffusion.threads if inputs is None else 1
+    trees = []
     for tree in threaded_map(lambda start: _grow_tree(*start), starts, threads):
         trees.append(tree)
         job.progress("Growing trees", len(trees), method.trees)

@@ -41,26 +41,34 @@ class _Forest(NamedTuple):
 
 def _best_positive(score: Callable[[Array], Array]) -> Array:
     """The top of a function of one positive number: two grids in logs, and then a parabola."""
-    centre, reach = jnp.asarray(-3.0), 11.0
+    centre = jnp.asarray(-3.0)
+    reach = 11.0
     for _ in range(2):
         grid = centre + reach * jnp.linspace(-1, 1, _GRID)
         scores = score(jnp.exp(grid))
         best = jnp.clip(jnp.argmax(scores), 1, _GRID - 2)
-        centre, reach = grid[best], 2 * reach / (_GRID - 1)
-    below, top, above = scores[best - 1], scores[best], scores[best + 1]
+        centre = grid[best]
+        reach = 2 * reach / (_GRID - 1)
+    below = scores[best - 1]
+    top = scores[best]
+    above = scores[best + 1]
     turn = (above - below) / 2 / jnp.maximum(2 * top - above - below, 1e-30)
     return jnp.exp(centre + reach * jnp.clip(turn, -1, 1))
 
 
 def _merge_height(left: _Node, right: _Node, shares: Array | None) -> Array:
     """The t that maximises -t + log N(m_l - m_r; 0, V_l + V_r + u I), with u = 2t - t_l - t_r."""
-    gap, variances = left.mean - right.mean, left.variance + right.variance
+    gap = left.mean - right.mean
+    variances = left.variance + right.variance
     size = len(gap)
     if variances.ndim:
         variances, axes = jnp.linalg.eigh(variances)
-        squares, each = jnp.square(gap @ axes), 1
+        squares = jnp.square(gap @ axes)
+        each = 1
     else:
-        variances, squares, each = variances[None], jnp.square(gap).sum(keepdims=True), size
+        variances = variances[None]
+        squares = jnp.square(gap).sum(keepdims=True)
+        each = size
         if shares is None:
             total = 2 * squares[0] / (jnp.sqrt(size**2 + 4 * squares[0]) + size)
             return (total - variances[0] + left.height + right.height) / 2
@@ -84,7 +92,8 @@ def _parent(left: _Node, right: _Node, height: Array, shares: Array | None) -> _
         belief = join(left.belief, right.belief, shares, lengths)
     if left.variance.ndim:
         identity = jnp.eye(len(left.mean))
-        a, b = left.variance + lengths[0] * identity, right.variance + lengths[1] * identity
+        a = left.variance + lengths[0] * identity
+        b = right.variance + lengths[1] * identity
         gain = jnp.linalg.solve(a + b, a).T
         return _Node(left.mean + gain @ (right.mean - left.mean), gain @ b, height, belief)
     a = jnp.maximum(left.variance + lengths[0], _SMALLEST_VARIANCE)
@@ -145,7 +154,8 @@ def greedy_rate1(
     memory.
     """
     count = len(points)
-    slots, zeros = jnp.arange(count), jnp.zeros(count)
+    slots = jnp.arange(count)
+    zeros = jnp.zeros(count)
     beliefs, shares = jax.tree.map(jnp.asarray, inputs) or (None, None)
     leaves = _Node(points, zeros if covariances is None else covariances, zeros, beliefs)
     # Every entry starts stale and lowest.

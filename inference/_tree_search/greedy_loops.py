@@ -57,15 +57,21 @@ def _find_partner(
     A cell's rows are its members' coordinates, and then their leads t - v. At squared distance d,
     a pair merges at (s + both leads) / 2, where s² + D s = d.
     """
-    size, width = cells.shape[2] - 1, cells.shape[3]
-    partner, least, lead = slot, np.inf, 0.0
+    size = cells.shape[2] - 1
+    width = cells.shape[3]
+    partner = slot
+    least = np.inf
+    lead = 0.0
     for way in range(len(cells)):
-        cell, place = homes[way, slot, 0], homes[way, slot, 1]
-        own, lead = cells[way, cell], cells[way, cell, size, place]
+        cell = homes[way, slot, 0]
+        place = homes[way, slot, 1]
+        own = cells[way, cell]
+        lead = cells[way, cell, size, place]
         for j in range(width):
             squares[j] = 0
         for i in range(0, size - 1, 2):
-            x, y = own[i, place], own[i + 1, place]
+            x = own[i, place]
+            y = own[i + 1, place]
             for j in range(width):
                 squares[j] += (own[i, j] - x) ** 2 + (own[i + 1, j] - y) ** 2
         if size % 2:
@@ -77,7 +83,8 @@ def _find_partner(
             room = max(least - own[size, j], 0.0)
             if squares[j] < room * (room + size):
                 step = 2 * squares[j] / (np.sqrt(size * size + 4 * squares[j]) + size)
-                partner, least = members[way, cell, j], step + own[size, j]
+                partner = members[way, cell, j]
+                least = step + own[size, j]
     return partner, (least + lead) / 2
 
 
@@ -86,7 +93,8 @@ def _rank(winners: np.ndarray, soonest: np.ndarray, slot: int, height: float) ->
     """Set a slot's height in a tournament, whose entry 1 is the lowest slot."""
     soonest[slot], game = height, (len(soonest) + slot) // 2
     while game:
-        left, right = winners[2 * game], winners[2 * game + 1]
+        left = winners[2 * game]
+        right = winners[2 * game + 1]
         winners[game] = left if soonest[left] <= soonest[right] else right
         game //= 2
 
@@ -96,7 +104,8 @@ def _place(nodes: _Nodes, node: int, slot: int, cells: np.ndarray, homes: np.nda
     """Put a node in a slot's cells. Node -1 empties the slot: nothing is infinitely far away."""
     size = nodes.mean.shape[1]
     for way in range(len(cells)):
-        cell, place = homes[way, slot, 0], homes[way, slot, 1]
+        cell = homes[way, slot, 0]
+        place = homes[way, slot, 1]
         for i in range(size):
             cells[way, cell, i, place] = nodes.mean[node, i] if node >= 0 else np.inf
         cells[way, cell, size, place] = nodes.height[node] - nodes.variance[node]
@@ -108,7 +117,8 @@ def _join(nodes: _Nodes, left: int, right: int, node: int, height: float) -> Non
     b = max(nodes.variance[right] + height - nodes.height[right], _SMALLEST_VARIANCE)
     for i in range(nodes.mean.shape[1]):
         nodes.mean[node, i] = (b * nodes.mean[left, i] + a * nodes.mean[right, i]) / (a + b)
-    nodes.variance[node], nodes.height[node] = a * b / (a + b), height
+    nodes.variance[node] = a * b / (a + b)
+    nodes.height[node] = height
     nodes.leaves[node] = nodes.leaves[left] + nodes.leaves[right]
     nodes.pairs[node] = nodes.leaves[left] * nodes.leaves[right]
     nodes.parent[left] = nodes.parent[right] = node
@@ -118,22 +128,28 @@ def _join(nodes: _Nodes, left: int, right: int, node: int, height: float) -> Non
 def _merge(nodes: _Nodes, held: np.ndarray, members: np.ndarray, first: int, end: int) -> None:
     """Make the nodes from `first` up to `end`. `held` is each slot's node, and a parent takes the
     slot of one child."""
-    count, (ways, many, width) = len(held), members.shape
+    count = len(held)
+    ways, many, width = members.shape
     cells = np.zeros((ways, many, nodes.mean.shape[1] + 1, width))
-    homes, squares = np.zeros((ways, count + 1, 2), np.int64), np.zeros(width)
+    homes = np.zeros((ways, count + 1, 2), np.int64)
+    squares = np.zeros(width)
     for way in range(ways):
         for cell in range(many):
             for place in range(width):
                 slot = members[way, cell, place]
-                homes[way, slot, 0], homes[way, slot, 1] = cell, place
+                homes[way, slot, 0] = cell
+                homes[way, slot, 1] = place
                 if slot == count:
                     cells[way, cell, 0, place] = np.inf
 
     # Each slot's partner, and the node that was there. Every entry starts stale and lowest.
-    partners, expected = np.zeros(count, np.int64), np.zeros(count, np.int64)
-    soonest, winners = np.zeros(count), np.zeros(2 * count, np.int64)
+    partners = np.zeros(count, np.int64)
+    expected = np.zeros(count, np.int64)
+    soonest = np.zeros(count)
+    winners = np.zeros(2 * count, np.int64)
     for slot in range(count):
-        winners[count + slot], expected[slot] = slot, -2
+        winners[count + slot] = slot
+        expected[slot] = -2
         _place(nodes, held[slot], slot, cells, homes)
     for slot in range(count):
         _rank(winners, soonest, slot, -np.inf)
@@ -145,9 +161,12 @@ def _merge(nodes: _Nodes, held: np.ndarray, members: np.ndarray, first: int, end
             partners[slot], height = _find_partner(slot, cells, homes, members, squares)
             expected[slot] = held[partners[slot]]
             _rank(winners, soonest, slot, height)
-        left, right = winners[1], partners[winners[1]]
+        left = winners[1]
+        right = partners[winners[1]]
         _join(nodes, held[left], held[right], node, max(soonest[left], nodes.height[node - 1]))
-        held[left], held[right], expected[left] = node, -1, -2
+        held[left] = node
+        held[right] = -1
+        expected[left] = -2
         _place(nodes, node, left, cells, homes)
         _place(nodes, held[right], right, cells, homes)
         _rank(winners, soonest, left, -np.inf)
@@ -157,19 +176,23 @@ def _merge(nodes: _Nodes, held: np.ndarray, members: np.ndarray, first: int, end
 def greedy_tree(points: Float[np.ndarray, "K D"]) -> tuple[Edges, float]:
     """The tree, and its mean merge height over pairs of leaves. Points that are too large to
     square, or NaN, give a height of NaN."""
-    (count, size), total = points.shape, 2 * len(points) - 1
+    count, size = points.shape
+    total = 2 * len(points) - 1
     if not np.abs(points).max() < 1e100:
         return greedy_tree(np.zeros(points.shape))[0], np.nan
     variance, height, leaves, pairs = np.zeros((4, total))
     nodes = _Nodes(
         np.empty((total, size)), variance, height, leaves, np.zeros(total, np.int64), pairs
     )
-    nodes.mean[:count], leaves[:count] = points, 1
-    held, made = np.arange(count), count
+    nodes.mean[:count] = points
+    leaves[:count] = 1
+    held = np.arange(count)
+    made = count
     while (count := len(held)) > 1:
         end = total if count <= _FEW else made + count // 2
         members = _cells(nodes.mean[held])
         _merge(nodes, held, members, made, end)
-        held, made = held[held >= 0], end
+        held = held[held >= 0]
+        made = end
     parents = nodes.parent[:-1]
     return Edges(parents, height[parents] - height[:-1]), float(pairs @ height / pairs.sum())

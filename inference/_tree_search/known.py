@@ -13,7 +13,8 @@ from taskgrove.models._zoo import Model, known_edges, reads_inputs
 
 def tree_and_inputs(model: Model, design: Design) -> tuple[Edges | None, Inputs | None]:
     """The tree where it is known or comes from the inputs. Otherwise, any inputs that guide it."""
-    edges, kind = known_edges(model, design.num_tasks), reads_inputs(model)
+    edges = known_edges(model, design.num_tasks)
+    kind = reads_inputs(model)
     if edges is not None or kind is None:
         return edges, None
     inputs = summarise_inputs(design.X, design.task, design.num_tasks)

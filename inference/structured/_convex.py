@@ -23,11 +23,15 @@ class ConvexSolver:
     def __init__(
         self, problem: Problem, c1: float, c2: float, loss: Loss, rng: np.random.Generator
     ) -> None:
-        self._batch, self._loss, self._rng = problem.batch, loss, rng
-        self._golds, self._lengths = problem.batch.gold_features(), problem.batch.lengths * 1.0
+        self._batch = problem.batch
+        self._loss = loss
+        self._rng = rng
+        self._golds = problem.batch.gold_features()
+        self._lengths = problem.batch.lengths * 1.0
         self._gold_sizes = np.diff(self._golds.starts)
         self._signs, self._slacks, self._spent = np.zeros((3, len(self._lengths)))
-        self._signs[problem.positives], self._signs[problem.negatives] = 1, -1
+        self._signs[problem.positives] = 1
+        self._signs[problem.negatives] = -1
         self._costs = np.where(self._signs == 0, c1, c2)
         self._cache = empty_cache(len(self._lengths))
         self._weights, self._scratch = np.zeros((2, problem.batch.size + 1))
@@ -58,7 +62,8 @@ class ConvexSolver:
     def _penalties(self) -> tuple[np.ndarray, float]:
         """Each example's C ℓ*(A / C), and the dual objective."""
         live, owners = live_planes(self._cache)
-        alphas, weights = self._cache.alphas[live], self._weights
+        alphas = self._cache.alphas[live]
+        weights = self._weights
         totals = np.bincount(owners, alphas, len(self._costs))
         penalties = self._costs * self._loss.conjugate(totals / self._costs)
         dual = alphas @ self._cache.margins[live] - weights @ weights / 2 - penalties.sum()
@@ -69,15 +74,20 @@ class ConvexSolver:
 
         Coordinate descent creeps along a narrow valley, and this saves about a third of its time.
         """
-        cache, (live, owners) = self._cache, live_planes(self._cache)
-        before, alphas, weights = self._penalties()[1], cache.alphas[live], self._weights.copy()
+        cache = self._cache
+        live, owners = live_planes(self._cache)
+        before = self._penalties()[1]
+        alphas = cache.alphas[live]
+        weights = self._weights.copy()
         ahead = (alphas + _MOMENTUM * (alphas - cache.earlier[live])).clip(0)
         totals = np.bincount(owners, ahead, len(self._costs))
         ahead /= np.maximum(totals / (self._loss.steepest * self._costs), 1)[owners]
-        cache.earlier[live], cache.alphas[live] = alphas, ahead
+        cache.earlier[live] = alphas
+        cache.alphas[live] = ahead
         self._gather()
         if self._penalties()[1] < before:
-            cache.alphas[live], self._weights[:] = alphas, weights
+            cache.alphas[live] = alphas
+            self._weights[:] = weights
 
     def _gather(self) -> None:
         alphas = self._cache.alphas[: self._cache.used[0]]
@@ -121,7 +131,8 @@ class ConvexSolver:
 
         Weights that do no better than `ceiling` are of no use, so they earn a tighter tolerance.
         """
-        rows, weights = np.concatenate([searched, fixed]), self._weights
+        rows = np.concatenate([searched, fixed])
+        weights = self._weights
         self._gather()  # the positives' planes have changed
         pinned = self.structures(fixed)
         for sweep in range(MOST_SWEEPS):

@@ -22,10 +22,8 @@ def _log_likelihood(weights: jax.Array, sums: ChainSums) -> jax.Array:
 
 def _log_shares(counts: np.ndarray, K: int) -> np.ndarray:
     """The M-step. What has no count gets a pseudo-count's share, but adds nothing to the total."""
-    steps, words = (
-        counts[: (K + 1) ** 2].reshape(K + 1, K + 1),
-        counts[(K + 1) ** 2 :].reshape(-1, K),
-    )
+    steps = counts[: (K + 1) ** 2].reshape(K + 1, K + 1)
+    words = counts[(K + 1) ** 2 :].reshape(-1, K)
     totals = np.append(np.repeat(steps.sum(1), K + 1), np.tile(words.sum(0), len(words)))
     return np.log(
         counts.clip(_PSEUDO_COUNT) / totals.clip(_PSEUDO_COUNT * len(words) * (totals == 0))
@@ -34,7 +32,8 @@ def _log_shares(counts: np.ndarray, K: int) -> np.ndarray:
 
 def fit_hmm(problem: Problem, rounds: int, progress: Progress) -> Solution:
     """The objective is the negative log likelihood, with the pseudo-counts as further data."""
-    batch, K = problem.batch, len(problem.batch.chain.tags)
+    batch = problem.batch
+    K = len(problem.batch.chain.tags)
     seen = batch.gold_features().matrix(batch.size).sum(0)
     with numerics():
         rows = np.concatenate([problem.labelled, problem.positives])
@@ -47,7 +46,8 @@ def fit_hmm(problem: Problem, rounds: int, progress: Progress) -> Solution:
         if not len(problem.positives):
             return Solution(np.append(weights, 0), np.array([-known @ weights]), {})
 
-        sums, trace = jax.device_put(chain_sums(batch, problem.positives)), []
+        sums = jax.device_put(chain_sums(batch, problem.positives))
+        trace = []
         if not len(problem.labelled):
             weights = _log_shares(known + np.asarray(even), K)
         for done in range(rounds + 1):

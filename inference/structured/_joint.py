@@ -33,9 +33,14 @@ def fit_jointly(
     rng: np.random.Generator,
     progress: Progress,
 ) -> Solution:
-    labelled, positives, negatives = problem.labelled, problem.positives, problem.negatives
+    labelled = problem.labelled
+    positives = problem.positives
+    negatives = problem.negatives
     new_solver = partial(ConvexSolver, problem, c1, c2, LOSSES[loss], rng)
-    solver, weights, trace, gap = new_solver(), np.zeros(problem.batch.size + 1), [], 0.0
+    solver = new_solver()
+    weights = np.zeros(problem.batch.size + 1)
+    trace = []
+    gap = 0.0
     if len(labelled):
         tick = partial(progress, "Structural SVM", 0, 1)
         weights, value, gap = solver.solve(labelled, labelled[:0], tolerance, np.inf, tick)

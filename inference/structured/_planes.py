@@ -55,7 +55,8 @@ def _collect(source: Rows, p: int, scratch: np.ndarray, planes: Rows, end: int) 
     for f in range(source.starts[p], source.starts[p + 1]):
         place = source.places[f]
         if abs(scratch[place]) > _TINY:
-            planes.places[end], planes.values[end] = place, scratch[place]
+            planes.places[end] = place
+            planes.values[end] = scratch[place]
             end += 1
         scratch[place] = 0.0
     return end
@@ -83,7 +84,8 @@ def add_planes(
     """
     planes = cache.planes
     for n, row in enumerate(rows):
-        p, sign = cache.used[0], signs[row]
+        p = cache.used[0]
+        sign = signs[row]
         end = planes.starts[p]
         if sign == 0:
             _add(golds, row, 1.0, scratch)
@@ -91,13 +93,16 @@ def add_planes(
             end = _collect(golds, row, scratch, planes, end)
         else:
             _add(found, n, sign / lengths[row], scratch)
-            planes.places[end], planes.values[end] = len(weights) - 1, sign
+            planes.places[end] = len(weights) - 1
+            planes.values[end] = sign
             end += 1
         planes.starts[p + 1] = end = _collect(found, n, scratch, planes, end)
         cache.margins[p] = 1.0 if sign else losses[n]
         slacks[row] = cache.margins[p] - _dot(planes, p, weights)
 
-        top, spent[row], q = floor, 0.0, cache.heads[row]
+        top = floor
+        spent[row] = 0.0
+        q = cache.heads[row]
         while q >= 0:
             slack = cache.margins[q] - _dot(planes, q, weights)
             top = max(top, slack)
@@ -107,11 +112,16 @@ def add_planes(
             cache.squares[p] = 0.0
             for f in range(planes.starts[p], end):
                 cache.squares[p] += planes.values[f] ** 2
-            cache.alphas[p], cache.idle[p], cache.links[p] = 0.0, 0, cache.heads[row]
+            cache.alphas[p] = 0.0
+            cache.idle[p] = 0
+            cache.links[p] = cache.heads[row]
             if sign > 0 and cache.links[p] >= 0:
-                old, cache.links[p] = cache.links[p], -1
-                cache.alphas[p], cache.alphas[old] = cache.alphas[old], 0.0
-            cache.heads[row], cache.earlier[p] = p, cache.alphas[p]
+                old = cache.links[p]
+                cache.links[p] = -1
+                cache.alphas[p] = cache.alphas[old]
+                cache.alphas[old] = 0.0
+            cache.heads[row] = p
+            cache.earlier[p] = cache.alphas[p]
             cache.used[0] += 1
 
 
@@ -123,8 +133,10 @@ def _step(loss: int, cost: float, total: float, slack: float, square: float) -> 
     if loss == HINGE:
         return min(slack / max(square, _TINY), cost - total)
     # The new slack t solves t = slack - square (C sigmoid(t) - A): Newton's method, in a bracket.
-    low, high = slack - square * (cost - total), slack + square * total
-    t, share = slack, 0.5
+    low = slack - square * (cost - total)
+    high = slack + square * total
+    t = slack
+    share = 0.5
     for _ in range(100):
         share = 0.5 + 0.5 * math.tanh(t / 2)
         excess = t - slack + square * (cost * share - total)
@@ -152,15 +164,21 @@ def descend(
     The second leaves A as it is. The hinge needs that once A is at its bound, and the other losses
     gain by it, because an example's planes are much alike.
     """
-    planes, alphas = cache.planes, cache.alphas
+    planes = cache.planes
+    alphas = cache.alphas
     for row in rows:
-        total, p = 0.0, cache.heads[row]
+        total = 0.0
+        p = cache.heads[row]
         while p >= 0:
             total += alphas[p]
             p = cache.links[p]
 
-        up, down, most, least = -1, -1, -np.inf, np.inf
-        p, previous = cache.heads[row], -1
+        up = -1
+        down = -1
+        most = -np.inf
+        least = np.inf
+        p = cache.heads[row]
+        previous = -1
         while p >= 0:
             slack = cache.margins[p] - _dot(planes, p, weights)
             change = max(_step(loss, costs[row], total, slack, cache.squares[p]), -alphas[p])
@@ -173,9 +191,11 @@ def descend(
             if cache.idle[p] <= _PATIENCE:
                 previous = p
                 if slack > most:
-                    up, most = p, slack
+                    up = p
+                    most = slack
                 if slack < least and alphas[p] > 0:
-                    down, least = p, slack
+                    down = p
+                    least = slack
             elif previous < 0:
                 cache.heads[row] = cache.links[p]
             else:
@@ -198,10 +218,13 @@ def descend(
 @numba_kernel
 def live_planes(cache: Cache) -> tuple[np.ndarray, np.ndarray]:
     """The planes that have not been dropped, and their examples, in order of example."""
-    found, owners, count = np.empty(cache.used[0], np.int64), np.empty(cache.used[0], np.int64), 0
+    found = np.empty(cache.used[0], np.int64)
+    owners = np.empty(cache.used[0], np.int64)
+    count = 0
     for row, p in enumerate(cache.heads):
         while p >= 0:
-            found[count], owners[count] = p, row
+            found[count] = p
+            owners[count] = row
             count += 1
             p = cache.links[p]
     return found[:count], owners[:count]

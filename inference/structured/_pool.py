@@ -27,7 +27,8 @@ def with_room(cache: Cache, planes: int, entries: int, width: int) -> Cache:
     ):
         return cache
     live, owners = live_planes(cache)
-    kept, count = plane_matrix(cache, width)[live], len(live)
+    kept = plane_matrix(cache, width)[live]
+    count = len(live)
     larger = empty_cache(len(cache.heads), 3 * (count + planes), 3 * (kept.nnz + entries))
     for new, old in zip(larger.planes, (kept.indptr, kept.indices, kept.data), strict=True):
         new[: len(old)] = old

@@ -25,7 +25,8 @@ _MOST_STEPS = 1000
 
 def evidence(problem: Problem) -> Evidence:
     batch, labelled, positives, negatives, origins = problem
-    examples, neighbourhoods = np.concatenate([positives, negatives]), None
+    examples = np.concatenate([positives, negatives])
+    neighbourhoods = None
     if origins is not None and len(positives):
         rows_by_task = {row: [place] for place, row in enumerate(positives)}
         for place, origin in enumerate(origins, len(positives)):
@@ -84,7 +85,8 @@ def fit_mode(
 def sample(
     problem: Problem, c1: float, c2: float, method: NUTS, seed: int, progress: Progress
 ) -> Solution:
-    if (size := problem.batch.size) > MOST_SAMPLED:
+    size = problem.batch.size
+    if size > MOST_SAMPLED:
         raise InputError(
             f"NUTS suits small problems: this has {size:,} weights, and the limit is "
             f"{MOST_SAMPLED:,}. Use fewer examples or features, or the method 'map'."

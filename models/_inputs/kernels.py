@@ -38,7 +38,8 @@ def pair_log_likelihood(left: Belief, right: Belief, shares: Array, path: Array)
 
 def join(left: Belief, right: Belief, shares: Array, lengths: tuple[Array, Array]) -> Belief:
     """The belief at the parent of two nodes."""
-    a, b = left.variance + lengths[0], right.variance + lengths[1]
+    a = left.variance + lengths[0]
+    b = right.variance + lengths[1]
     first, second = (
         -jnp.expm1(-length) + jnp.exp(-length) * node.levels + 1e-15
         for node, length in zip((left, right), lengths, strict=True)
@@ -49,7 +50,8 @@ def join(left: Belief, right: Belief, shares: Array, lengths: tuple[Array, Array
 
 def log_likelihood(inputs: Inputs, merges: Float[Array, "K-1 3"]) -> Float[Array, ""]:
     """log p(X | tree), up to a constant. The means at the root have a flat prior."""
-    count, shares = len(merges) + 1, jnp.asarray(inputs.shares)
+    count = len(merges) + 1
+    shares = jnp.asarray(inputs.shares)
     heights = jnp.concatenate([jnp.zeros(count), merges[:, 2]])
 
     def merge(nodes: Belief, node: Array) -> tuple[Belief, Array]:

@@ -28,7 +28,8 @@ def summarise_inputs(X: Any, task: Any, num_tasks: int) -> Inputs:
         means[:, c], variances[:, c] = _task_means(values, task, num_tasks)
 
     width = max((marks.shape[1] for marks in discrete), default=0)
-    levels, shares = np.ones((num_tasks, len(discrete), width)), np.zeros((len(discrete), width))
+    levels = np.ones((num_tasks, len(discrete), width))
+    shares = np.zeros((len(discrete), width))
     for g, marks in enumerate(discrete):
         counts = np.zeros((num_tasks, marks.shape[1]))
         np.add.at(counts, task, marks)
@@ -46,14 +47,19 @@ def _columns(X: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
 
     A column of two values is discrete. A run of them with just one high in each row is one column.
     """
-    low, high = X.min(0, initial=np.inf), X.max(0, initial=-np.inf)
-    varies, marks = high - low > 1e-9, high == X
+    low = X.min(0, initial=np.inf)
+    high = X.max(0, initial=-np.inf)
+    varies = high - low > 1e-9
+    marks = high == X
     two_valued = varies & (marks | (low == X)).all(0)
-    discrete, start = [], 0
+    discrete = []
+    start = 0
     while start < X.shape[1]:
-        stop, taken = start, np.zeros(len(X), bool)
+        stop = start
+        taken = np.zeros(len(X), bool)
         while stop < X.shape[1] and two_valued[stop] and not (taken & marks[:, stop]).any():
-            taken, stop = taken | marks[:, stop], stop + 1
+            taken = taken | marks[:, stop]
+            stop = stop + 1
         if stop > start and taken.all():
             discrete.append(marks[:, start:stop])
             start = stop
@@ -68,7 +74,8 @@ def _task_means(values: np.ndarray, task: np.ndarray, count: int) -> tuple[Any, 
     """Each task's mean and its sampling variance, in units of the sd between tasks."""
     rows = np.bincount(task, minlength=count)
     means = np.bincount(task, values - values.mean(), count) / np.maximum(rows, 1)
-    tasks, total = np.count_nonzero(rows), len(values)
+    tasks = np.count_nonzero(rows)
+    total = len(values)
     if tasks < 2:
         return 0.0, _SILENT
     within = np.square(values - values.mean() - means[task]).sum() / max(total - tasks, 1)

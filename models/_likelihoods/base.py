@@ -114,12 +114,14 @@ class Likelihood(ABC):
 def _quantile(means: Float[np.ndarray, "N C"], sds: np.ndarray, level: float) -> np.ndarray:
     """A quantile of each row's equal mixture of Gaussians."""
     # It lies between the least and the greatest of the components' own quantiles.
-    each, unit = means + ndtri(level) * sds, sds.mean(1, keepdims=True)
+    each = means + ndtri(level) * sds
+    unit = sds.mean(1, keepdims=True)
     least = each.min(1, keepdims=True)
     reach = ((each - least) / unit).max(1)
     if not reach.any():
         return least[:, 0]
-    offsets, widths = (means - least) / unit, sds / unit
+    offsets = (means - least) / unit
+    widths = sds / unit
 
     def excess(x: np.ndarray, row: np.ndarray) -> np.ndarray:
         return ndtr((x[:, None] - offsets[row]) / widths[row]).mean(1) - level

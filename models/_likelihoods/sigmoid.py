@@ -45,19 +45,22 @@ def _probit(m: Any, exponent: Any, inverse_sd: Any, share: float) -> tuple:
     """
     z = m * inverse_sd
     power = -z * z / 2 - exponent
-    small, bell = power * (power > -64) / 128, 0.0
+    small = power * (power > -64) / 128
+    bell = 0.0
     for i in range(len(_EXP)):
         bell = bell * small + _EXP[i]
     for _ in range(7):
         bell = bell * bell
     bell = share * bell * (power > -64)
 
-    x, scaled = abs(z) * 0.5**0.5, 0.0
+    x = abs(z) * 0.5**0.5
+    scaled = 0.0
     inverse = 1 / ((x + 3) * (x + 1))
     u = (x - 3) * (x + 1) * inverse
     for i in range(len(_ERFCX)):
         scaled = scaled * u + _ERFCX[i]
-    tail, density = bell * scaled * (x + 3) * inverse / 2, bell * inverse_sd * (2 * np.pi) ** -0.5
+    tail = bell * scaled * (x + 3) * inverse / 2
+    density = bell * inverse_sd * (2 * np.pi) ** -0.5
     return tail + (m >= 0) * (share - 2 * tail), density, density * z * inverse_sd
 
 
@@ -69,7 +72,8 @@ def _add_probits(
     m: np.ndarray, variance: np.ndarray, exponent: np.ndarray, sums: np.ndarray
 ) -> None:
     for term in range(len(_SHARES)):
-        share, width = _SHARES[term], _SLOPES[term] ** -2
+        share = _SHARES[term]
+        width = _SLOPES[term] ** -2
         for i in range(len(m)):
             inverse_sd = 1 / np.sqrt(variance[i] + width)
             mass, first, second = _one_probit(m[i], exponent[i], inverse_sd, share)

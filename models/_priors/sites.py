@@ -57,7 +57,8 @@ def step_factor(
 
 def wishart_factor(prior: InverseWishart, size: int, diagonal: bool) -> Float[Array, "D D"]:
     """The Cholesky factor of Λ ~ inverse-Wishart, or of that matrix's diagonal alone."""
-    df, scale = sized(prior, size).df, positive("scale", prior.scale)
+    df = sized(prior, size).df
+    scale = positive("scale", prior.scale)
     assert df is not None
     if diagonal or size == 1:
         marginal = dist.InverseGamma((df - size + 1) / 2, 0.5, validate_args=False)

@@ -32,7 +32,8 @@ class Stretched(dist.Distribution):
     pytree_data_fields = ("base_dist", "by")
 
     def __init__(self, base_dist: dist.Distribution, by: float) -> None:
-        self.base_dist, self.by = base_dist, by
+        self.base_dist = base_dist
+        self.by = by
         super().__init__(validate_args=False)
 
     @property

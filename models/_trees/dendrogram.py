@@ -34,10 +34,12 @@ class Dendrogram:
     @classmethod
     def from_nodes(cls, nodes: list[_newick.Node]) -> Self:
         names = Counter(label(node.name) for node in nodes if not node.children)
-        if repeated := [name for name, count in names.items() if count > 1]:
+        repeated = [name for name, count in names.items() if count > 1]
+        if repeated:
             raise InputError(f"The tree has more than one leaf called {listing(repeated)}.")
         leaves = {label(node.name): node for node in nodes if not node.children}
-        labels, inner = in_order(leaves), [node for node in nodes if node.children]
+        labels = in_order(leaves)
+        inner = [node for node in nodes if node.children]
         ordered = [*(leaves[name] for name in labels), *inner]
         above = {c: len(labels) + i for i, node in enumerate(inner) for c in node.children}
         parents = np.array([above[node] for node in ordered[:-1]])
@@ -74,7 +76,8 @@ class Dendrogram:
         self, support: float = _GROUP_SUPPORT, gap: float = _GROUP_GAP
     ) -> list[frozenset[str]]:
         """As `Tree.groups` describes."""
-        heights, leaves = _shape.heights(self.edges), len(self.labels)
+        heights = _shape.heights(self.edges)
+        leaves = len(self.labels)
         found = [
             clade
             for node, clade in enumerate(self.members()[:-1], leaves)
@@ -98,9 +101,11 @@ class Dendrogram:
 
         They describe a tree that has no groups, and are no more than a hint.
         """
-        heights, leaves = _shape.heights(self.edges), len(self.labels)
+        heights = _shape.heights(self.edges)
+        leaves = len(self.labels)
         low = heights < (1 - 1e-9) * _shape.mean_merge_height(self.edges)
-        members, (start, _) = self.members(), _shape.spans(self.edges)
+        members = self.members()
+        start, _ = _shape.spans(self.edges)
         tops = np.flatnonzero(low[:-1] & ~low[self.edges.parents])
         inner = [node - leaves for node in tops[np.argsort(start[tops])] if node >= leaves]
         return [members[node] for node in inner if not self.support[node] < _BRANCH_SUPPORT]
@@ -126,7 +131,8 @@ class Dendrogram:
 
     def pruned(self, kept: Iterable[str]) -> Self:
         """The tree of these leaves alone, with the paths between them as they were."""
-        wanted, leaves = set(kept), len(self.labels)
+        wanted = set(kept)
+        leaves = len(self.labels)
         nodes = [_newick.Node(name) for name in self.spelled_as(wanted).labels]
         nodes += [_newick.Node() for _ in self.support]
         for index, (parent, length) in enumerate(zip(*self.edges, strict=True)):

@@ -48,5 +48,6 @@ def descend(edges: Edges, root: Float[Array, " D"], steps: Float[Array, "E D"]) 
     above = jnp.append(parents, len(parents))
     # Pointer doubling: log2(E) vector operations in place of a loop over the edges.
     for _ in range(max(len(parents) - 1, 0).bit_length()):
-        values, above = values + values[above], above[above]
+        values = values + values[above]
+        above = above[above]
     return values + root

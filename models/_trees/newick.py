@@ -122,7 +122,9 @@ def parse(text: str) -> list[Node]:
 
 
 def _nodes(tokens: list[_Token], text: str) -> list[Node]:
-    node, open_nodes, finished = Node(), [], []
+    node = Node()
+    open_nodes = []
+    finished = []
     remaining = iter(tokens)
     for token, position, comments in remaining:
         bare = node.name is None and node.length is None

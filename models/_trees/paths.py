@@ -13,7 +13,8 @@ from taskgrove.models._trees.shape import depths, leaf_count
 def _line_up(parents: np.ndarray, depth: np.ndarray, places: np.ndarray, forks: np.ndarray) -> None:
     """Each leaf's place in a row in which every clade is together, and the depth at which each
     place forks from the one before it."""
-    sizes, ends = np.zeros(len(depth), np.int64), np.zeros(len(depth), np.int64)
+    sizes = np.zeros(len(depth), np.int64)
+    ends = np.zeros(len(depth), np.int64)
     starts = np.zeros(len(depth), np.int64)
     for node in range(len(parents)):
         sizes[node] += node < len(places)
@@ -32,7 +33,8 @@ def _add_up(
     places: np.ndarray, forks: np.ndarray, depth: np.ndarray, units: np.ndarray, total: np.ndarray
 ) -> None:
     """Two leaves share their path down to the shallowest fork between them."""
-    leaves, shared = len(total), np.zeros(len(total))
+    leaves = len(total)
+    shared = np.zeros(len(total))
     for leaf in range(leaves):
         for tree in range(len(places)):
             place = places[tree, leaf]
@@ -56,7 +58,8 @@ _line_up, _add_up = (
 
 
 def _mean(trees: Sequence[Edges], depth: np.ndarray, units: np.ndarray) -> np.ndarray:
-    places, forks = np.zeros(units.shape, np.int64), np.zeros(units.shape)
+    places = np.zeros(units.shape, np.int64)
+    forks = np.zeros(units.shape)
     for parents, *rest in zip(
         np.array([t.parents for t in trees], np.int64), depth, places, forks, strict=True
     ):

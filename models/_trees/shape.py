@@ -31,7 +31,8 @@ def spans(edges: Edges) -> tuple[np.ndarray, np.ndarray]:
 
     Of two siblings, the one whose leaves have the lower mean number comes first.
     """
-    nodes, leaves = len(edges.parents) + 1, leaf_count(edges)
+    nodes = len(edges.parents) + 1
+    leaves = leaf_count(edges)
     size = (np.arange(nodes) < leaves).astype(int)
     total = size * np.arange(nodes)
     children: list[list[int]] = [[] for _ in range(nodes)]

@@ -44,7 +44,8 @@ class Tree:
     def from_merges(cls, merges: Any, labels: Iterable[object]) -> Self:
         """Label a draw from `Coalescent`, or a linkage matrix from SciPy."""
         nodes = [_newick.Node(label(name)) for name in labels]
-        leaves, rows = len(nodes), np.asarray(merges, float)
+        leaves = len(nodes)
+        rows = np.asarray(merges, float)
         if rows.ndim != 2 or len(rows) != leaves - 1 or rows.shape[1] < 3 or leaves < 2:
             raise InputError(f"{leaves} labels need merges of shape ({leaves - 1}, 3).")
         heights = np.append(np.zeros(leaves), rows[:, 2])

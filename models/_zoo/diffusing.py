@@ -44,7 +44,8 @@ class Correlated(Model):
         super().__post_init__()
         specs = specs_of(self)
         replaced = [x for x in replaced_fields(self) if specs[x].replaced_by == "covariance"]
-        if clashing := changed(self, *replaced):
+        clashing = changed(self, *replaced)
+        if clashing:
             raise InputError(
                 f"covariance= is the whole prior on Λ, so {' and '.join(clashing)} would be "
                 "ignored. Give one or the other; InverseWishart has a scale of its own."
@@ -92,7 +93,8 @@ class Diffusing(Correlated):
         self, hyper: Hyperparameters, X: Any, task: Any, num_tasks: int
     ) -> Float[Array, "K D"]:
         """Draw the tree and the root, and take a step along each edge. Returns the leaves."""
-        edges, size = self._known_edges(num_tasks), X.shape[1]
+        edges = self._known_edges(num_tasks)
+        size = X.shape[1]
         if edges is None:
             merges = numpyro.sample("tree", Coalescent(num_tasks))
             edges = from_merges(merges)

@@ -59,11 +59,10 @@ class DirichletMixture(StickBreaking):
         check_rows(X, task, y, num_tasks)
         # Given y, the assignments are summed out, so that plain NUTS can run. A uniform number for
         # each task then picks its atom from their posterior.
-        hyper, count = (
-            self._hyperparameters(X.shape[1], num_tasks, likelihood),
-            self._atom_count(num_tasks),
-        )
-        atoms, log_shares = self._atoms(hyper, count), self._log_shares(hyper, num_tasks, count)
+        hyper = self._hyperparameters(X.shape[1], num_tasks, likelihood)
+        count = self._atom_count(num_tasks)
+        atoms = self._atoms(hyper, count)
+        log_shares = self._log_shares(hyper, num_tasks, count)
         rows = target_distribution(
             atoms @ jnp.asarray(X).T, hyper.noise, task, likelihood
         ).log_prob(y)

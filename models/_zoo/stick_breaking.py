@@ -61,7 +61,8 @@ class StickBreaking(Model):
         return root + standard_normal("steps", count, size) @ hyper.step_factor.T
 
     def _weights(self, hyper: Hyperparameters, num_tasks: int, count: int) -> Float[Array, "K D"]:
-        atoms, log_shares = self._atoms(hyper, count), self._log_shares(hyper, num_tasks, count)
+        atoms = self._atoms(hyper, count)
+        log_shares = self._log_shares(hyper, num_tasks, count)
         choice = dist.CategoricalLogits(log_shares, validate_args=False)
         return chosen(atoms, numpyro.sample("assignments", choice.to_event()))
 

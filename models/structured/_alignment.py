@@ -29,9 +29,12 @@ class Alignment(CompiledStructure):
         longest_run: int | None,
         skips: bool,
     ) -> None:
-        self.describe, self.vocabulary, self.skips = describe, vocabulary, skips
+        self.describe = describe
+        self.vocabulary = vocabulary
+        self.skips = skips
         self.longest = min(longest_run or _UNLIMITED, _UNLIMITED)
-        self._dictionary, self._forbidden = dictionary, forbidden
+        self._dictionary = dictionary
+        self._forbidden = forbidden
 
     @property
     def size(self) -> int:
@@ -61,7 +64,8 @@ class Alignment(CompiledStructure):
     def fault(self, pair: Pair, path: Sequence[int]) -> str | None:
         """The constraint that these positions break, if any."""
         source, target = pair
-        if outside := [i for i in path if not 0 <= i < len(source)]:
+        outside = [i for i in path if not 0 <= i < len(source)]
+        if outside:
             return (
                 f"it has position {outside[0]} in a source of {len(source)} tokens, whose "
                 "positions count from 0"
@@ -81,7 +85,9 @@ class Alignment(CompiledStructure):
 
     def _parts(self, pair: Pair, allowed: list[bool]) -> Iterator[Features]:
         source, target = pair
-        n, m, shortest = len(source), len(target), int(not self.skips)
+        n = len(source)
+        m = len(target)
+        shortest = int(not self.skips)
         for i in range(n):
             # The tokens before i, and those after, need room for their own runs.
             low = max(i * shortest, m - (n - i) * self.longest)
@@ -109,7 +115,8 @@ class Alignment(CompiledStructure):
 class AlignmentBatch(CompiledBatch):
     def __init__(self, kind: Alignment, inputs: Sequence, golds: Sequence, grids: Grids) -> None:
         super().__init__(kind.size, [len(target) for _, target in inputs], golds)
-        self.grids, self.longest = grids, kind.longest
+        self.grids = grids
+        self.longest = kind.longest
 
     def _solve(self, weights: np.ndarray, rows: np.ndarray, gold: np.ndarray) -> np.ndarray:
         return best_links(weights, rows, self.offsets, self.grids, self.longest, gold, self.path)

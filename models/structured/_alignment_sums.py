@@ -44,11 +44,14 @@ class AlignmentSums(NamedTuple):
 
 
 def alignment_sums(batch: AlignmentBatch, rows: np.ndarray) -> AlignmentSums:
-    grids, lengths = batch.grids, batch.lengths[rows]
+    grids = batch.grids
+    lengths = batch.lengths[rows]
     sources = grids.sources[rows]
     allowed = np.zeros((sources.max(), len(rows), lengths.max() + 1), bool)
     allowed[..., -1] = True  # padding is skipped, at no cost
-    cells, parts, longest = [], [], 1
+    cells = []
+    parts = []
+    longest = 1
     for pair, (row, n, m) in enumerate(zip(rows, sources, lengths, strict=True)):
         i, j = np.divmod(np.arange(n * (m + 1)), m + 1)
         place = i, np.full_like(i, pair), np.where(j == m, lengths.max(), j)

@@ -32,7 +32,9 @@ class Chain(CompiledStructure):
                 f"There are {len(tags):,} different tags, and the limit is {MOST_TAGS:,}. Are the "
                 "tokens and the tags the right way round?"
             )
-        self.tags, self.describe, self.vocabulary = tuple(tags), describe, vocabulary
+        self.tags = tuple(tags)
+        self.describe = describe
+        self.vocabulary = vocabulary
         self.longest = np.array([min(longest_run.get(tag, 0), 2**31) for tag in tags], np.int64)
         states = [*tags, None]
         self.barred = np.array(
@@ -64,7 +66,8 @@ class Chain(CompiledStructure):
         for token, k in zip(tokens, path, strict=True):
             if self._entries and self.masks[self.entry(token), k]:
                 return f"the dictionary does not allow {quoted(self.tags[k])} for {quoted(token)}"
-        names, edge = [*self.tags, None], len(self.tags)
+        names = [*self.tags, None]
+        edge = len(self.tags)
         for j, k in pairwise([edge, *path, edge] if path and self.barred.any() else []):
             if self.barred[j, k]:
                 return f"the transition {(names[j], names[k])} is forbidden"
@@ -88,7 +91,8 @@ class Chain(CompiledStructure):
 class ChainBatch(CompiledBatch):
     def __init__(self, chain: Chain, inputs: Sequence, golds: Sequence, features: Rows) -> None:
         super().__init__(chain.size, [len(tokens) for tokens in inputs], golds)
-        self.chain, self.tokens = chain, features
+        self.chain = chain
+        self.tokens = features
         self.entries = np.array([chain.entry(t) for tokens in inputs for t in tokens], np.int64)
 
     def _solve(self, weights: np.ndarray, rows: np.ndarray, gold: np.ndarray) -> np.ndarray:

@@ -29,7 +29,8 @@ class ChainSums(NamedTuple):
     ends: EitherArray  # (2, sentences): the step and lane of each one's last token
 
     def log_partition(self, weights: jax.Array) -> jax.Array:
-        (kinds, K), (rows, places, values) = self.allowed.shape, self.features
+        kinds, K = self.allowed.shape
+        rows, places, values = self.features
         blocks = weights[(K + 1) ** 2 :].reshape(-1, K)
         scores = jax.ops.segment_sum(blocks[places] * values[:, None], rows, kinds)
         own, own_shift = _exponentiate(scores, self.allowed, 1)
@@ -78,7 +79,8 @@ def _pack(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def chain_sums(batch: ChainBatch, rows: np.ndarray) -> ChainSums:
     """Each of these rows must have a token, and a structure."""
-    lengths, (starts, places, values) = batch.lengths[rows], batch.tokens
+    lengths = batch.lengths[rows]
+    starts, places, values = batch.tokens
     owners = np.repeat(np.arange(len(rows)), lengths)
     positions = np.arange(len(owners)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
     tokens = batch.offsets[rows][owners] + positions

@@ -50,7 +50,8 @@ def pair(source: Tokens, target: Tokens, i: int, j: int) -> Features:
 
 def pair_context(source: Tokens, target: Tokens, i: int, j: int) -> Features:
     (link,) = pair(source, target, i, j)
-    before, after = target[j - 1] if j else None, target[j + 1] if j + 1 < len(target) else None
+    before = target[j - 1] if j else None
+    after = target[j + 1] if j + 1 < len(target) else None
     return link, f"{link} after {before!r}", f"{link} before {after!r}"
 
 

@@ -28,11 +28,15 @@ def best_links(
     gold: np.ndarray,
     path: np.ndarray,
 ) -> np.ndarray:
-    scores, parts = np.zeros(len(rows)), grids.parts
+    scores = np.zeros(len(rows))
+    parts = grids.parts
     for place, row in enumerate(rows):
-        first, n, m = offsets[row], grids.sources[row], offsets[row + 1] - offsets[row]
+        first = offsets[row]
+        n = grids.sources[row]
+        m = offsets[row + 1] - offsets[row]
         # The best score of the first j target tokens from the first i sources, and its last run.
-        top, run = np.empty((n + 1, m + 1)), np.zeros((n + 1, m + 1), np.int64)
+        top = np.empty((n + 1, m + 1))
+        run = np.zeros((n + 1, m + 1), np.int64)
         own = np.empty(m + 1)
         for j in range(m + 1):
             top[0, j] = -np.inf if j else 0.0
@@ -44,12 +48,15 @@ def best_links(
                 for f in range(parts.starts[part], parts.starts[part + 1]):
                     own[j] += weights[parts.places[f]] * parts.values[f]
             for j in range(m + 1):
-                top[i + 1, j], inside = top[i, j] + own[m], 0.0
+                top[i + 1, j] = top[i, j] + own[m]
+                inside = 0.0
                 for back in range(1, min(longest, j) + 1):
                     inside += own[j - back]
                     if top[i, j - back] + inside > top[i + 1, j]:
-                        top[i + 1, j], run[i + 1, j] = top[i, j - back] + inside, back
-        scores[place], j = top[n, m], m
+                        top[i + 1, j] = top[i, j - back] + inside
+                        run[i + 1, j] = back
+        scores[place] = top[n, m]
+        j = m
         for i in range(n, 0, -1):
             for _ in range(run[i, j]):
                 j -= 1
@@ -62,21 +69,28 @@ def count_links(
     rows: np.ndarray, offsets: np.ndarray, grids: Grids, gold: np.ndarray, path: np.ndarray
 ) -> tuple[Rows, np.ndarray]:
     """Φ of each alignment, and its Hamming loss."""
-    parts, total = grids.parts, 0
+    parts = grids.parts
+    total = 0
     for row in rows:
         total += parts.starts[grids.firsts[row + 1]] - parts.starts[grids.firsts[row]]
-    starts, losses = np.zeros(len(rows) + 1, np.int64), np.zeros(len(rows))
-    places, values, used = np.empty(total, np.int32), np.empty(total), 0
+    starts = np.zeros(len(rows) + 1, np.int64)
+    losses = np.zeros(len(rows))
+    places = np.empty(total, np.int32)
+    values = np.empty(total)
+    used = 0
     for place, row in enumerate(rows):
-        first, m = offsets[row], offsets[row + 1] - offsets[row]
+        first = offsets[row]
+        m = offsets[row + 1] - offsets[row]
         for i in range(grids.sources[row]):
             linked = False
             for j in range(m + 1):
                 if (path[first + j] == i) if j < m else not linked:
-                    linked, part = True, grids.firsts[row] + i * (m + 1) + j
+                    linked = True
+                    part = grids.firsts[row] + i * (m + 1) + j
                     losses[place] += j < m and gold[first + j] >= 0 and gold[first + j] != i
                     for f in range(parts.starts[part], parts.starts[part + 1]):
-                        places[used], values[used] = parts.places[f], parts.values[f]
+                        places[used] = parts.places[f]
+                        values[used] = parts.values[f]
                         used += 1
         starts[place + 1] = used
     return Rows(starts, places[:used], values[:used]), losses

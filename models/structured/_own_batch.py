@@ -11,7 +11,9 @@ from taskgrove.models.structured._protocol import Rows, Structure
 
 class OwnBatch:
     def __init__(self, structure: Structure, inputs: Sequence, golds: Sequence = ()) -> None:
-        self._structure, self._inputs, self._golds = structure, inputs, golds
+        self._structure = structure
+        self._inputs = inputs
+        self._golds = golds
         self.size = whole_number(structure.size, "The structure's size", 1)
         self.lengths = np.array([structure.length(x) for x in inputs], float)
         if not (np.isfinite(self.lengths) & (self.lengths >= 0)).all():
@@ -20,7 +22,8 @@ class OwnBatch:
     def _sparse(self, row: int, h: Any) -> tuple[np.ndarray, np.ndarray]:
         found = self._structure.features(self._inputs[row], h)
         if isinstance(found, Mapping):
-            places, values = np.array(list(found) or np.arange(0)), np.array(list(found.values()))
+            places = np.array(list(found) or np.arange(0))
+            values = np.array(list(found.values()))
         else:
             values = np.asarray(found)
             places = np.arange(self.size)
@@ -50,7 +53,9 @@ class OwnBatch:
         return found, scores
 
     def search(self, weights: np.ndarray, rows: np.ndarray) -> tuple[Rows, np.ndarray]:
-        weights, found, losses = _read_only(weights), [], np.zeros(len(rows))
+        weights = _read_only(weights)
+        found = []
+        losses = np.zeros(len(rows))
         for k, row in enumerate(rows):
             x = self._inputs[row]
             if row < len(self._golds):

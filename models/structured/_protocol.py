@@ -85,7 +85,9 @@ class CompiledBatch(ABC):
     """A batch whose structures are one whole number for each token, all kept in one array."""
 
     def __init__(self, size: int, lengths: Sequence[int], golds: Sequence[Sequence[int]]) -> None:
-        self.size, self.lengths, self.labelled = size, np.array(lengths, np.int64), len(golds)
+        self.size = size
+        self.lengths = np.array(lengths, np.int64)
+        self.labelled = len(golds)
         self.offsets = np.append(0, np.cumsum(self.lengths))
         self._no_gold = np.full(self.offsets[-1], -1)
         self._gold, self.path = self._no_gold.copy(), np.zeros_like(self._no_gold)

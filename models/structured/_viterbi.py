@@ -27,11 +27,13 @@ def best_tags(
 
     `masks[entries[token]]` and `barred` are 0 where a tag or a transition is allowed, else -inf.
     """
-    K, most = len(longest), 0
+    K = len(longest)
+    most = 0
     for row in rows:
         most = max(most, offsets[row + 1] - offsets[row])
     blocks = weights[(K + 1) ** 2 :].reshape(-1, K)
-    step, stay = np.empty((K + 1, K + 1)), np.empty(K)
+    step = np.empty((K + 1, K + 1))
+    stay = np.empty(K)
     for j in range(K + 1):
         for k in range(K + 1):
             step[j, k] = weights[j * (K + 1) + k] + barred[j, k]
@@ -41,41 +43,52 @@ def best_tags(
             step[k, k] = -np.inf
 
     # The best score before a run of k that starts at t, and after one that ends there.
-    before, after = np.empty((most, K)), np.empty((most, K))
-    own, run = np.empty((most, K)), np.empty((most, K), np.int64)
+    before = np.empty((most, K))
+    after = np.empty((most, K))
+    own = np.empty((most, K))
+    run = np.empty((most, K), np.int64)
     scores = np.zeros(len(rows))
     for n, row in enumerate(rows):
-        first, length = offsets[row], offsets[row + 1] - offsets[row]
+        first = offsets[row]
+        length = offsets[row + 1] - offsets[row]
         for t in range(length):
             token = first + t
-            entry, right = np.uint64(entries[token]), gold[token]
+            entry = np.uint64(entries[token])
+            right = gold[token]
             for k in range(K):
                 own[t, k] = masks[entry, k] + ((right >= 0) & (right != k))
                 before[t, k] = -np.inf if t else step[K, k]
             for f in range(tokens.starts[token], tokens.starts[token + 1]):
-                place, value = np.uint32(tokens.places[f]), tokens.values[f]
+                place = np.uint32(tokens.places[f])
+                value = tokens.values[f]
                 for k in range(K):
                     own[t, k] += value * blocks[place, k]
             for j in range(K if t else 0):
                 so_far = after[t - 1, j]
                 if so_far > -np.inf:
                     for k in range(K):
-                        score, rival = so_far + step[j, k], before[t, k]
+                        score = so_far + step[j, k]
+                        rival = before[t, k]
                         before[t, k] = score if score > rival else rival
             for k in range(K):
                 inside = own[t, k]
-                after[t, k], run[t, k] = before[t, k] + inside, 1
+                after[t, k] = before[t, k] + inside
+                run[t, k] = 1
                 for back in range(1, min(longest[k], t + 1)):
                     inside += stay[k] + own[t - back, k]
                     if before[t - back, k] + inside > after[t, k]:
-                        after[t, k], run[t, k] = before[t - back, k] + inside, back + 1
+                        after[t, k] = before[t - back, k] + inside
+                        run[t, k] = back + 1
 
-        t, following = length - 1, K
+        t = length - 1
+        following = K
         while t >= 0:
-            tag, top = 0, -np.inf
+            tag = 0
+            top = -np.inf
             for k in range(K):
                 if after[t, k] + step[k, following] > top:
-                    tag, top = k, after[t, k] + step[k, following]
+                    tag = k
+                    top = after[t, k] + step[k, following]
             if following == K:
                 scores[n] = top
             for _ in range(run[t, tag]):
@@ -92,23 +105,29 @@ def count_tags(
     """Φ of each path, and its Hamming loss."""
     total = 0
     for row in rows:
-        first, last = offsets[row], offsets[row + 1]
+        first = offsets[row]
+        last = offsets[row + 1]
         total += tokens.starts[last] - tokens.starts[first] + last - first + 1
-    starts, losses = np.zeros(len(rows) + 1, np.int64), np.zeros(len(rows))
-    places, values, used = np.empty(total, np.int32), np.empty(total), 0
+    starts = np.zeros(len(rows) + 1, np.int64)
+    losses = np.zeros(len(rows))
+    places = np.empty(total, np.int32)
+    values = np.empty(total)
+    used = 0
     for n, row in enumerate(rows):
         previous = K
         for token in range(offsets[row], offsets[row + 1]):
             tag = path[token]
             losses[n] += gold[token] >= 0 and gold[token] != tag
-            places[used], values[used] = previous * (K + 1) + tag, 1.0
+            places[used] = previous * (K + 1) + tag
+            values[used] = 1.0
             used += 1
             for f in range(tokens.starts[token], tokens.starts[token + 1]):
                 places[used] = (K + 1) ** 2 + tokens.places[f] * K + tag
                 values[used] = tokens.values[f]
                 used += 1
             previous = tag
-        places[used], values[used] = previous * (K + 1) + K, previous != K
+        places[used] = previous * (K + 1) + K
+        values[used] = previous != K
         used += 1
         starts[n + 1] = used
     return Rows(starts, places, values), losses

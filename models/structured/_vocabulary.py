@@ -20,7 +20,8 @@ class Vocabulary:
     def encode(self, parts: Iterable[Features], grow: bool) -> Rows:
         """One row for each part: a token, or a link between two."""
         names: list[str] = []
-        starts, valued = [0], {}
+        starts = [0]
+        valued = {}
         for part in parts:
             if type(part) is not tuple and type(part) is not list:
                 for name, value in _with_values(part):
@@ -37,7 +38,8 @@ class Vocabulary:
         if grow:
             for name in dict.fromkeys(names):
                 known.setdefault(name, len(known))
-        places, values = np.array([known.get(name, -1) for name in names]), np.ones(len(names))
+        places = np.array([known.get(name, -1) for name in names])
+        values = np.ones(len(names))
         values[list(valued)] = list(valued.values())
         kept = (places >= 0) & (values != 0)
         return Rows.of(np.append(0, np.cumsum(kept))[starts], places[kept], values[kept])

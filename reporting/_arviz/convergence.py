@@ -33,7 +33,8 @@ def _worst(found: Variables, scores: dict[str, np.ndarray], sign: int) -> Worst:
 def worst_mixing(found: Variables) -> tuple[Worst, Worst]:
     """The largest rank-normalised R-hat, and the smallest bulk ESS."""
     axes = {"chain_axis": 0, "draw_axis": 1}
-    r_hats, sizes = {}, {}
+    r_hats = {}
+    sizes = {}
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         for name, draws in found.values.items():
@@ -47,7 +48,8 @@ def worst_mixing(found: Variables) -> tuple[Worst, Worst]:
                     array_stats.rhat(draws.astype(float), method="split", **axes)
                 )
             # A model may pin some weights. If none moves, the chain is stuck.
-            if (moves := np.ptp(draws.astype(float), axis=(0, 1)) > 0).any():
+            moves = np.ptp(draws.astype(float), axis=(0, 1)) > 0
+            if moves.any():
                 sizes[name] = np.where(moves, sizes[name], np.inf)
                 r_hats[name] = np.where(moves, r_hats[name], 0)
     return _worst(found, r_hats, 1), _worst(found, sizes, -1)

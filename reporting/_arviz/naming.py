@@ -29,7 +29,8 @@ def _is_correlation(draws: np.ndarray, size: int) -> bool:
 
 
 def variables(sites: dict[str, np.ndarray], schema: Schema, scaling: Scaling) -> Variables:
-    names, tasks = schema.weight_names, schema.tasks
+    names = schema.weight_names
+    tasks = schema.tasks
     found = Variables({}, {}, {"task": list(tasks), "feature": list(names)})
     sites = {"weights": scaling.user_weights(sites["weights"])} | {
         name: draws for name, draws in sites.items() if name != "weights"
@@ -47,7 +48,8 @@ def variables(sites: dict[str, np.ndarray], schema: Schema, scaling: Scaling) ->
 
     sizes = {len(tasks): "task", len(names): "feature"} if len(tasks) != len(names) else {}
     for site, draws in sites.items():
-        name, shape = site.replace("/", "."), draws.shape[2:]
+        name = site.replace("/", ".")
+        shape = draws.shape[2:]
         dims = _DIMS.get(site, [])
         if tuple(len(found.coords[dim]) for dim in dims) != shape:
             dims = [sizes.get(n, f"{name}_dim_{i}") for i, n in enumerate(shape)]
@@ -58,18 +60,21 @@ def variables(sites: dict[str, np.ndarray], schema: Schema, scaling: Scaling) ->
             )
         if _is_correlation(draws, len(names)) and site != "weights":
             first, second = np.triu_indices(len(names), 1)
-            draws, dims = draws[:, :, first, second], ["pair"]
+            draws = draws[:, :, first, second]
+            dims = ["pair"]
             found.coords["pair"] = [
                 f"{names[i]} & {names[j]}" for i, j in zip(first, second, strict=True)
             ]
         varies = (draws != draws[:1, :1]).any((0, 1))
         if site != "weights" and not varies.all():
             # Such as the triangle of a Cholesky factor. The entries that do vary keep their places.
-            draws, dims = draws[:, :, varies], [f"{name}_entry"]
+            draws = draws[:, :, varies]
+            dims = [f"{name}_entry"]
             found.coords[dims[0]] = [", ".join(map(str, place)) for place in np.argwhere(varies)]
         if draws.size:
             name = (
                 f"{name}_" if name in ("chain", "draw", "task", "feature", "pair", "row") else name
             )
-            found.values[name], found.dims[name] = draws, dims
+            found.values[name] = draws
+            found.dims[name] = dims
     return found

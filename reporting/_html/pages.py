@@ -47,7 +47,8 @@ def _templates() -> jinja2.Environment:
 
 
 def render(page: str, findings: Findings, **more: Any) -> str:
-    tree, noise = findings.tree, findings.noise
+    tree = findings.tree
+    noise = findings.noise
     support = tree.clades() if tree else {}
     groups, firm = tree.shown_groups() if tree else ([], False)
     return (

@@ -28,16 +28,15 @@ def _order(values: np.ndarray) -> np.ndarray:
 def _intervals(
     ax: Axes, centre: Any, low: Any, high: Any, colour: Any, offset: float = 0, **dots: Any
 ) -> None:
-    rows, crowd = np.arange(len(centre)) + offset, min(_FEW / len(centre), 1)
+    rows = np.arange(len(centre)) + offset
+    crowd = min(_FEW / len(centre), 1)
     ax.hlines(rows, low, high, colors=colour, linewidth=max(1.3 * crowd**0.5, 0.3), alpha=0.65)
     ax.scatter(centre, rows, s=max(16 * crowd, 3), c=colour, linewidths=0, zorder=3, **dots)
 
 
 def targets(y: np.ndarray, task: np.ndarray, schema: Schema) -> Picture:
-    groups, name = (
-        [y[rows] for rows in rows_by_task(task, len(schema.tasks))],
-        short(schema.target.name),
-    )
+    groups = [y[rows] for rows in rows_by_task(task, len(schema.tasks))]
+    name = short(schema.target.name)
     if schema.target.positive is None:
         low, centre, high = np.transpose([np.quantile(g, [0.1, 0.5, 0.9]) for g in groups])
         key = f"{name}: the median, and the middle 80% of the rows"
@@ -64,7 +63,8 @@ def targets(y: np.ndarray, task: np.ndarray, schema: Schema) -> Picture:
 def gains(table: pd.DataFrame, model: str) -> Picture:
     """`table` is one model's part of `Comparison.per_task`."""
     table = table.sort_values("gain", ascending=False)
-    gain, margin = table["gain"].to_numpy(), 2 * table["se"].fillna(0).to_numpy()
+    gain = table["gain"].to_numpy()
+    margin = 2 * table["se"].fillna(0).to_numpy()
     colours = np.select([table["helped"], table["hurt"]], [GOOD, BAD], "#7d8590")
     names = short_names(table.index)
 
@@ -89,7 +89,8 @@ def weights(
     def draw(ax: Axes) -> None:
         layers = [("now", INK, mean, sd)] + ([("pinned", PINNED, *pinned)] if pinned else [])
         for place, (layer, colour, centre, spread) in enumerate(layers):
-            centre, half = centre[order].to_numpy(), 1.645 * spread[order].to_numpy()
+            centre = centre[order].to_numpy()
+            half = 1.645 * spread[order].to_numpy()
             offset = 0.36 * (place - 0.5) * bool(pinned)
             _intervals(ax, centre, centre - half, centre + half, colour, offset, label=layer)
         low, high = ax.get_xlim()

@@ -25,7 +25,8 @@ def _bins(values: np.ndarray, least: int) -> list[np.ndarray]:
 
 
 def _dots(ax: Axes, x: np.ndarray, y: np.ndarray) -> None:
-    kept, alpha = thinned(len(x), _MOST_DOTS), float(np.clip(400 / len(x), 0.12, 0.6))
+    kept = thinned(len(x), _MOST_DOTS)
+    alpha = float(np.clip(400 / len(x), 0.12, 0.6))
     ax.scatter(x[kept], y[kept], 7, INK, alpha=alpha, linewidths=0, rasterized=len(x) > 300)
 
 
@@ -61,7 +62,8 @@ def coverage(quantile: np.ndarray, rows: str) -> Picture:
 
 
 def residuals(y: np.ndarray, prediction: np.ndarray, target: Target, rows: str) -> Picture:
-    errors, groups = y - prediction, _bins(prediction, 20)
+    errors = y - prediction
+    groups = _bins(prediction, 20)
     trend = np.transpose([(prediction[g].mean(), errors[g].mean()) for g in groups])
     sds = np.array([errors[g].std() / np.sqrt(len(g)) for g in groups])
 
@@ -94,7 +96,8 @@ def prior_predictive(y: np.ndarray, draws: Float[np.ndarray, "S N"], target: Tar
         if target.positive is None:
             seen = _densities(y[None], low, high)[1][0]
             ax.plot(x, seen, color=INK, linewidth=2)
-            top, key = 1.6 * seen.max(), f"{short(target.name)}. Black is the real table."
+            top = 1.6 * seen.max()
+            key = f"{short(target.name)}. Black is the real table."
         else:
             ax.axvline(y.mean(), color=INK, linewidth=2)
             top = 7

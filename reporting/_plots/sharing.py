@@ -13,7 +13,8 @@ from taskgrove.reporting._plots.text import inches_of, plain, short_names
 
 
 def losses(table: pd.DataFrame, margins: Sequence[float], loss_title: str) -> Picture:
-    behind, half = table["difference"].to_numpy(), np.nan_to_num(margins)
+    behind = table["difference"].to_numpy()
+    half = np.nan_to_num(margins)
     names = short_names(table.index)
     reach = np.sort(behind + half)
     # One hopeless model would hide the differences between the rest.
@@ -72,7 +73,8 @@ def shrinkage(alone: pd.DataFrame, shared: pd.DataFrame) -> Picture:
     def draw(ax: Axes) -> None:
         places = np.broadcast_to(np.arange(len(names)), before.shape).ravel()
         ends = np.stack([places - 0.3, before.ravel(), places + 0.3, after.ravel()], 1)
-        alpha, size = float(np.clip(14 / len(before), 0.06, 0.5)), 12 if len(before) < 60 else 4
+        alpha = float(np.clip(14 / len(before), 0.06, 0.5))
+        size = 12 if len(before) < 60 else 4
         ax.add_collection(
             LineCollection(list(ends.reshape(-1, 2, 2)), color=INK, alpha=alpha, lw=0.7)
         )

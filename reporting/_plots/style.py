@@ -33,7 +33,8 @@ def settings() -> Any:
 
 def lay_out(figure: Figure) -> None:
     """Fix the layout. Left to `savefig`, it would be found at each saving, by drawing all twice."""
-    if (engine := figure.get_layout_engine()) is not None:
+    engine = figure.get_layout_engine()
+    if engine is not None:
         engine.execute(figure)
         with mpl.rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
             figure.set_layout_engine(None)
@@ -60,7 +61,8 @@ def label(axis: mpl.axis.Axis, places: np.ndarray, names: Sequence[str], **style
 
 def spaced(count: int, inches: float, first: Iterable[int] = ()) -> np.ndarray:
     """As many of `count` rows as can be named in that space, beginning with those in `first`."""
-    step, free = int(np.ceil(count * _LINE / max(inches, _LINE))), np.ones(count, bool)
+    step = int(np.ceil(count * _LINE / max(inches, _LINE)))
+    free = np.ones(count, bool)
     chosen = []
     for row in (*first, 0, count - 1, *range(count)):
         if free[row]:
@@ -81,7 +83,8 @@ def name_rows(ax: Axes, names: Sequence[str], first: Iterable[int] = ()) -> dict
     A user's names should come through `short_names`.
     """
     shown = spaced(len(names), ax.bbox.height / ax.figure.dpi, first)
-    chosen, size = [names[row] for row in shown], 8 if len(shown) > 12 else 9
+    chosen = [names[row] for row in shown]
+    size = 8 if len(shown) > 12 else 9
     margin = max(0.6, 0.015 * len(names))
     ax.set_ylim(len(names) - 1 + margin, -margin)
     if len(shown) < len(names):
@@ -90,7 +93,8 @@ def name_rows(ax: Axes, names: Sequence[str], first: Iterable[int] = ()) -> dict
         label(ax.yaxis, shown, chosen, size=size)
         return dict(zip(shown, ax.get_yticklabels(), strict=True))
 
-    ax.names, ax.yaxis.labelpad = chosen, 10 + 72 * max(map(inches_of, chosen))
+    ax.names = chosen
+    ax.yaxis.labelpad = 10 + 72 * max(map(inches_of, chosen))
     ax.set_yticks([])
     x, side = (1.015, "left") if ax.yaxis.get_label_position() == "right" else (-0.015, "right")
     style: dict[str, Any] = {"size": size, "ha": side, "va": "center", "parse_math": False}

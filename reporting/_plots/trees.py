@@ -43,7 +43,8 @@ def plot_tree(tree: Dendrogram, effects: Float[np.ndarray, "K D"], schema: Schem
         figure = Figure(figure_size, layout=ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.1))
         left, right = figure.subplots(1, 2, width_ratios=(4.4, map_width))
         font = min(10.0, 62 * row)
-        order, colours = tree.leaf_order(), _draw_tree(left, tree, font, row)
+        order = tree.leaf_order()
+        colours = _draw_tree(left, tree, font, row)
         _draw_weights(right, effects[order], schema, font, map_width / size)
 
         shown = thinned(tasks, _MOST_LABELS)
@@ -66,7 +67,8 @@ def tree_alone(tree: Dendrogram, schema: Schema, most: int = _MOST_LABELS) -> Pi
     names = short_names(tree.labels)
 
     def draw(ax: Axes) -> None:
-        row, order = ax.bbox.height / ax.figure.dpi / len(tree.labels), tree.leaf_order()
+        row = ax.bbox.height / ax.figure.dpi / len(tree.labels)
+        order = tree.leaf_order()
         colours = _draw_tree(ax, tree, float(np.clip(66 * row, 7, 10)), row)
         ax.yaxis.tick_right()
         ax.yaxis.set_label_position("right")
@@ -80,7 +82,8 @@ def heat_map(tree: Dendrogram, effects: Float[np.ndarray, "K D"], schema: Schema
     names = short_names(tree.labels)
 
     def draw(ax: Axes) -> None:
-        order, (width, height) = tree.leaf_order(), np.divide(ax.bbox.size, ax.figure.dpi)
+        order = tree.leaf_order()
+        width, height = np.divide(ax.bbox.size, ax.figure.dpi)
         font = min(10.0, 70 * height / len(order))
         _draw_weights(ax, effects[order], schema, font, 0.85 * width / effects.shape[1])
         name_rows(ax, [names[leaf] for leaf in order])
@@ -99,20 +102,26 @@ def _colour_names(texts: Iterable[Text], colours: list[str]) -> None:
 
 def _places(tree: Dendrogram) -> tuple[np.ndarray, np.ndarray]:
     """Each node's height, and its row: midway between its outermost children's."""
-    depth, leaves = depths(tree.edges), len(tree.labels)
-    low, high = np.full(len(depth), np.inf), np.full(len(depth), -np.inf)
+    depth = depths(tree.edges)
+    leaves = len(tree.labels)
+    low = np.full(len(depth), np.inf)
+    high = np.full(len(depth), -np.inf)
     low[:leaves] = high[:leaves] = spans(tree.edges)[0][:leaves]
     for node, parent in enumerate(tree.edges.parents):
         middle = (low[node] + high[node]) / 2
-        low[parent], high[parent] = min(low[parent], middle), max(high[parent], middle)
+        low[parent] = min(low[parent], middle)
+        high[parent] = max(high[parent], middle)
     return depth.max() - depth, (low + high) / 2
 
 
 def _draw_tree(ax: Axes, tree: Dendrogram, font: float, row: float) -> list[str]:
     """Draw the tree, with `row` inches to a leaf, and return every node's colour."""
-    parents, leaves = np.asarray(tree.edges.parents), len(tree.labels)
-    (x, y), (start, stop) = _places(tree), spans(tree.edges)
-    reach, members = x.max() or 1.0, tree.members()
+    parents = np.asarray(tree.edges.parents)
+    leaves = len(tree.labels)
+    x, y = _places(tree)
+    start, stop = spans(tree.edges)
+    reach = x.max() or 1.0
+    members = tree.members()
     groups, firm = tree.shown_groups()
     inks = dict(zip(groups, itertools.cycle(_GROUP_COLOURS)))
     colours = [INK] * len(x)
@@ -121,7 +130,8 @@ def _draw_tree(ax: Axes, tree: Dendrogram, font: float, row: float) -> list[str]
         if node >= leaves and members[node - leaves] in inks:
             colours[node] = inks[members[node - leaves]]
             if firm:
-                ends, edge = (start[node] - 0.42, stop[node] - 0.58), x[node] + 0.02 * reach
+                ends = (start[node] - 0.42, stop[node] - 0.58)
+                edge = x[node] + 0.02 * reach
                 ax.fill_betweenx(ends, 0, edge, color=colours[node], alpha=0.13, linewidth=0)
 
     support = np.append(np.zeros(leaves), np.nan_to_num(tree.support, nan=0.0))[:-1]
