@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from test_report import Page
+from report_pages import Page
 
 import taskgrove as tg
 from taskgrove._cli.outputs import gain_lines, group_lines

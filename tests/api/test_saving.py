@@ -30,7 +30,7 @@ from taskgrove.models import (
 )
 from taskgrove.models._editing.spelling import ARGUMENTS
 
-SAVED = Path(__file__).parent / "saved"
+SAVED = Path(__file__).parents[1] / "saved"
 
 
 @pytest.fixture

@@ -74,6 +74,7 @@ def test_each_field_moves_each_method(name, field, method):
 
 
 @pytest.mark.filterwarnings("ignore:The tasks differ in more ways")
+@pytest.mark.filterwarnings("ignore:The prior holds")
 def test_the_structural_fields_move_em():
     assert (
         fit(shops(), tg.models.DirichletMixture(components=2, noise=0.01))

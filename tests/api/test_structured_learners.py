@@ -21,7 +21,7 @@ from taskgrove.models.structured import _features
 from taskgrove.structured import Aligner, Tagger
 from taskgrove.structured._negatives import mismatched, shuffled
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 LABELLED, ALIGNED = (cases.SENTENCES, cases.TAGS), (cases.PAIRS, cases.ALIGNMENTS)
 
 

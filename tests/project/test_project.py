@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 LAYERS = ["datasets", "models", "inference", "reporting"]
 # The others need the public data sets, and test_experiments.py runs them.
 SELF_CONTAINED = [

@@ -13,15 +13,15 @@ import threading
 import numpy as np
 import numpyro.distributions as dist
 import pytest
+from browsing import PATIENCE, chromium, serving
 from numpy.testing import assert_array_equal
 from playwright.sync_api import expect
 from tables import ODD_NAMES, odd_shops, shops, tasks
-from test_explore_page import PATIENCE, chromium, serving
 
 import taskgrove as tg
 from taskgrove._cli.options import Source
-from taskgrove._explore import explorer
 from taskgrove._explore.controls import controls, edited
+from taskgrove._explore.explorer import explorer_for
 from taskgrove._explore.server import Server
 from taskgrove.models._editing.spelling import model_code
 from taskgrove.models._likelihoods.gaussian import GaussianLikelihood
@@ -40,7 +40,7 @@ def served(tmp_path):
     """A server on the table of odd names, read as the command line reads it."""
     odd_shops().to_csv(tmp_path / "it's.csv", index=False)
     source = Source(tmp_path / "it's.csv", "<i>$y$", "=shop")
-    view = explorer(source.read(), source.code(), "yu", None, 0)
+    view = explorer_for(source.read(), source.code(), "yu", None, 0)
     with serving(view) as server:
         yield server, view
 

@@ -19,7 +19,7 @@ from tables import fit, shops, tasks
 
 import taskgrove as tg
 from taskgrove.models import LKJ, Independent, LinearMultitask, Pooled, WeightDiffusion
-from taskgrove.plots import tree
+from taskgrove.models._trees.tree import dendrogram_of
 
 NEWICK = "(((a:0.1,b:0.3):0,c:0.2):0.9,(d:0.5,e:0.5,f:0):0.7);"
 FIXED = {"scale": 0.6, "root_scale": 0.5, "spread": 0, "correlation": None}
@@ -99,7 +99,7 @@ def test_a_known_tree_gives_the_dense_posterior_in_the_users_units():
     frame[["sales", "price"]] = frame[["sales", "price"]] * [30, 0.01] + [100, 5]
     model = WeightDiffusion(tree=NEWICK, noise=0.3, **FIXED)
     result, given = fit(frame, model), tg.prepare(tasks(frame))
-    shared = shared_lengths(*model.dendrogram_of(tree).edges, 6)
+    shared = shared_lengths(*dendrogram_of(model.tree).edges, 6)
     prior = prior_covariance(shared, 0.36 * np.eye(3), 0.25 * np.diag([10, 1, 1]))
     _, mean, covariance = dense_regression(prior, given["X"], given["task"], given["y"], 0.3)
 

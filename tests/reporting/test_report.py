@@ -1,11 +1,8 @@
 """report.html, a notebook's view of a fit, and the plots."""
 
-import base64
 import csv
 import itertools
-from html.parser import HTMLParser
 from pathlib import Path
-from xml.etree import ElementTree
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -13,37 +10,11 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from report_pages import Page, report_of
 from tables import ODD_NAMES, SHOPS, fit, odd_shops, shops, tasks
 
 import taskgrove as tg
 from taskgrove import plots
-
-
-class Page(HTMLParser):
-    """Its tags, its text, and the text in each picture. Nothing may come from elsewhere."""
-
-    def __init__(self, text):
-        super().__init__()
-        self.tags, self.texts, self.pictures = set(), [], {}
-        self.feed(text)
-        self.words = " ".join(" ".join(self.texts).split())
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.add(tag)
-        attrs = dict(attrs)
-        assert "href" not in attrs
-        if "src" in attrs:
-            svg = base64.b64decode(attrs["src"].removeprefix("data:image/svg+xml;base64,"))
-            texts = ElementTree.fromstring(svg).iter("{http://www.w3.org/2000/svg}text")
-            self.pictures[attrs["alt"]] = {each.text for each in texts}
-
-    def handle_data(self, data):
-        self.texts.append(data)
-
-
-def report_of(result, tmp_path, **options):
-    result.report(tmp_path / "report.html", **options)
-    return Page((tmp_path / "report.html").read_text("utf-8"))
 
 
 def test_the_report_gives_the_librarys_own_findings(tmp_path):

@@ -11,7 +11,7 @@ import pytest
 
 from taskgrove.structured import Aligner, Tagger, read_corpus
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture

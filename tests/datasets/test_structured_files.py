@@ -312,7 +312,7 @@ def test_a_tagger_that_learned_whole_words_keeps_them_whole(run):
 )
 @pytest.mark.parametrize("options", [(), ("--split", "punctuation")])
 def test_a_saved_tagger_splits_as_it_did(run, name, tokens, options):
-    saved = Path(__file__).parent / "saved" / f"{name}.npz"
+    saved = Path(__file__).parents[1] / "saved" / f"{name}.npz"
     Tagger.load(saved).save("again.npz")
     Path("raw.txt").write_text("小林去了北京。\n", "utf-8")
     for path in (str(saved), "again.npz"):

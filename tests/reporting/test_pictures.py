@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from report_pages import report_of
 from tables import SHOPS, fit, shops, tasks
-from test_report import report_of
 
 import taskgrove as tg
 from taskgrove import plots
