@@ -23,6 +23,23 @@ settings.register_profile("quick", max_examples=30, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+SLOWER_TIERS = {"slow", "mcmc", "dask", "browser"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--everything", action="store_true", help="Run the slower tiers too.")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Only the quick tier runs, unless more is asked for: by the flag, by -m, or by name."""
+    named = any("::" in argument for argument in config.args)
+    if config.getoption("everything") or config.getoption("markexpr") or named:
+        return
+    slower = {item for item in items if SLOWER_TIERS & {mark.name for mark in item.iter_markers()}}
+    config.hook.pytest_deselected(items=list(slower))
+    items[:] = [item for item in items if item not in slower]
+
+
 @pytest.fixture(autouse=True, scope="module")
 def room_to_compile():
     """Between files, so that the package need not do it inside a test that counts compilations."""

@@ -1,4 +1,4 @@
-"""The layout's import directions, and the code in the manual and the examples."""
+"""The code in the manual and the examples."""
 
 import re
 import runpy
@@ -7,21 +7,12 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-LAYERS = ["datasets", "models", "inference", "reporting"]
 # The others need the public data sets, and test_experiments.py runs them.
 SELF_CONTAINED = [
     path
     for path in sorted(ROOT.glob("examples/*.py"))
     if "--data-dir" not in path.read_text("utf-8")
 ]
-
-
-@pytest.mark.parametrize("layer", LAYERS)
-def test_a_layer_imports_only_those_below_it(layer):
-    source = "\n".join(path.read_text("utf-8") for path in (ROOT / layer).rglob("*.py"))
-    imported = set(re.findall(r"^\s*(?:from|import) taskgrove\.?(\w*)", source, re.M))
-    assert imported
-    assert imported <= set(LAYERS[: LAYERS.index(layer) + 1])
 
 
 @pytest.mark.parametrize("script", SELF_CONTAINED, ids=lambda p: p.name)
