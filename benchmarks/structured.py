@@ -2,9 +2,9 @@
 
     python benchmarks/structured.py DATA_DIR
 
-DATA_DIR is laid out as docs/structured-results.md says. A time is the least of three fits,
-and includes making the features. Exits with 1 if the SVM is slower in CPU time, or more than 0.5
-points less accurate.
+DATA_DIR is laid out as docs/how-it-works/structured-results.md says. A time is the least of three
+fits, and includes making the features. Exits with 1 if the SVM is slower in CPU time, or more than
+0.5 points less accurate.
 """
 
 import sys

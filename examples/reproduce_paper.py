@@ -2,7 +2,7 @@
 
     python examples/reproduce_paper.py [--data-dir DIR] [--out DIR] [--jobs N] [--quick]
 
-Run it again to go on after a stop. docs/experiments.md has the design and the results.
+Run it again to go on after a stop. docs/how-it-works/experiments.md has the design and results.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python examples/slides/run.py --data-dir DIR [--quick] [--picture FILE] [EXPERIMENT ...]
 
-docs/structured-results.md says what DIR holds, and where to get it.
+docs/how-it-works/structured-results.md says what DIR holds, and where to get it.
 """
 
 import argparse
