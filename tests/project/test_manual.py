@@ -1,0 +1,42 @@
+"""What a strict build of the manual cannot check."""
+
+import re
+from inspect import ismodule
+from pathlib import Path
+from pkgutil import resolve_name
+
+import pytest
+from public_interface import public_objects
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs_and_finds_what_it_says(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tutorial = (ROOT / "docs" / "tutorial.md").read_text("utf-8")
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", tutorial, re.S):
+        exec(block, names)
+
+    assert {path.name for path in tmp_path.iterdir()} == {"tree.png", "report.html", "fit.nc"}
+    working_day = names["again"].weights["workingday"]
+    assert working_day["3"] < 0 < working_day["8"]
+    assert 0.85 < names["covered"].mean() < 0.95
+    assert set(names["comparison"].index[:2]) == {"weight-diffusion", "yu"}
+
+
+def test_the_readmes_relative_links_point_to_files():
+    links = re.findall(r"\]\(([^)#]+)[^)]*\)", (ROOT / "README.md").read_text("utf-8"))
+    relative = [link for link in links if "://" not in link]
+    assert relative
+    assert [link for link in relative if not (ROOT / link).is_file()] == []
+
+
+def test_the_api_reference_has_everything_public():
+    pages = "\n".join(path.read_text("utf-8") for path in ROOT.glob("docs/reference/api/*.md"))
+    shown = [resolve_name(name) for name in re.findall(r"^::: (\S+)", pages, re.M)]
+    absent = [
+        name for name, value in public_objects().items() if not (ismodule(value) or value in shown)
+    ]
+    assert absent == []
