@@ -42,7 +42,14 @@ class _Multitask(BaseEstimator):
         self.random_state = random_state
 
     def set_params(self, **params: Any) -> Self:
-        """As usual, and `model__scale` and the like swap the model's priors."""
+        """Set parameters, as for any scikit-learn estimator.
+
+        Args:
+            **params: New values by name. `model__scale` and the like swap the model's priors.
+
+        Returns:
+            This estimator.
+        """
         priors = {k.removeprefix("model__"): params.pop(k) for k in [*params] if "model__" in k}
         super().set_params(**params)
         if priors:
@@ -114,7 +121,15 @@ class _Multitask(BaseEstimator):
         return self._parts(self._frame(X, training=False))
 
     def predict_interval(self, X: Any, prob: float = 0.9) -> np.ndarray:
-        """Shape (rows, 2): for a new y, or for the probability of `classes_[1]`."""
+        """A central interval for a new y or, in a classifier, the probability of `classes_[1]`.
+
+        Args:
+            X: The rows, as a frame or an array, with the same columns as in `fit`.
+            prob: The probability that the interval holds, between 0 and 1.
+
+        Returns:
+            The lower and upper ends, as an array of shape (rows, 2).
+        """
         rows = self._rows(X)
         return self.fit_.predict_interval(*rows, prob=prob)
 
@@ -124,29 +139,72 @@ class _Multitask(BaseEstimator):
 
 
 class MultitaskRegressor(RegressorMixin, _Multitask):
-    """A linear model for each task, sharing strength as `model` says.
+    """A scikit-learn regressor: a linear model for each task, sharing strength as `model` says.
 
     Args:
         task: The column of X that says which task a row belongs to, by name or by position. With
             None, all rows are one task.
-        model, method: As for `taskgrove.fit`.
-        random_state: The seed.
+        model: A model's name, such as "weight-diffusion" or "yu", or an object from
+            `taskgrove.models`.
+        method: "em", "nuts", "laplace-em" or "hard-em", or an object from `taskgrove.inference`.
+        random_state: The seed, or a NumPy `RandomState` or None to draw one.
 
     Attributes:
         fit_: The `taskgrove.Fit`, with its weights, tree and diagnostics.
+
+    Examples:
+        >>> import taskgrove as tg
+        >>> frame = tg.datasets.load_frame("bikeshare", tasks=[8, 12, 17])
+        >>> X = frame.drop(columns="log_bikers")
+        >>> y = frame["log_bikers"]
+        >>> regressor = tg.MultitaskRegressor(task="hr", model="yu").fit(X, y)
+        >>> regressor.predict(X).shape
+        (1092,)
+        >>> list(regressor.fit_.weights.index)
+        ['8', '12', '17']
     """
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Fit a linear model for each task.
+
+        Args:
+            X: The features and the task column, as a frame or an array.
+            y: The target, with one number a row.
+
+        Returns:
+            This estimator, fitted.
+        """
         return self._fit(X, self._target(X, y, dtype=float, ensure_min_samples=2), "gaussian")
 
     def predict(self, X: Any) -> np.ndarray:
+        """Predict the target.
+
+        Args:
+            X: The rows, as a frame or an array, with the same columns as in `fit`.
+
+        Returns:
+            The posterior mean of y for each row.
+        """
         return self._mean(X)
 
 
 class MultitaskClassifier(ClassifierMixin, _Multitask):
-    """A logistic model of two classes for each task. The rest is as for `MultitaskRegressor`.
+    """A scikit-learn classifier of two classes: a logistic model for each task.
 
-    In `fit_`, the positive class "1" stands for `classes_[1]`.
+    The tasks share strength as `model` says.
+
+    Args:
+        task: The column of X that says which task a row belongs to, by name or by position. With
+            None, all rows are one task.
+        model: A model's name, such as "weight-diffusion" or "yu", or an object from
+            `taskgrove.models`.
+        method: "em", "nuts", "laplace-em" or "hard-em", or an object from `taskgrove.inference`.
+        random_state: The seed, or a NumPy `RandomState` or None to draw one.
+
+    Attributes:
+        classes_: The two classes, sorted.
+        fit_: The `taskgrove.Fit`, with its weights, tree and diagnostics. Its positive class "1"
+            stands for `classes_[1]`.
     """
 
     def __sklearn_tags__(self) -> Any:
@@ -155,6 +213,18 @@ class MultitaskClassifier(ClassifierMixin, _Multitask):
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Fit a logistic model for each task.
+
+        Args:
+            X: The features and the task column, as a frame or an array.
+            y: Each row's class.
+
+        Returns:
+            This estimator, fitted.
+
+        Raises:
+            InputError: If y does not have exactly two classes.
+        """
         y = self._target(X, y, dtype=None)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
@@ -168,9 +238,25 @@ class MultitaskClassifier(ClassifierMixin, _Multitask):
         return self._fit(X, codes, "logistic")
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Predict the probability of each class.
+
+        Args:
+            X: The rows, as a frame or an array, with the same columns as in `fit`.
+
+        Returns:
+            An array of shape (rows, 2), with its columns in the order of `classes_`.
+        """
         positive = self._mean(X)
         return np.column_stack([1 - positive, positive])
 
     def predict(self, X: Any) -> np.ndarray:
+        """Predict the class.
+
+        Args:
+            X: The rows, as a frame or an array, with the same columns as in `fit`.
+
+        Returns:
+            The more probable of `classes_` for each row.
+        """
         chosen = self.predict_proba(X).argmax(1)
         return self.classes_[chosen]

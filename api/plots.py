@@ -79,37 +79,96 @@ def _scored(fit: Fit, data: Tasks | None) -> tuple[np.ndarray, Scores, str]:
 
 
 def data(data: Tasks, *, ax: Axes | None = None) -> Axes:
-    """The target in each task."""
+    """The target in each task.
+
+    Args:
+        data: The rows, which must be in memory.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
     return targets_picture(table_of(_checked(data, Tasks)).in_memory("This plot")).on(ax)
 
 
 def comparison(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
-    """Each model's held-out loss above the best one's."""
+    """Each model's held-out loss above the best one's.
+
+    Args:
+        comparison: What `taskgrove.compare` returned.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
     return losses_picture(_checked(comparison, Comparison)).on(ax)
 
 
 def gains(comparison: Comparison, model: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """Each task's gain or loss against fitting it alone, by default under the best other model."""
+    """Each task's gain or loss against fitting it alone.
+
+    Args:
+        comparison: What `taskgrove.compare` returned.
+        model: The label of a model in the comparison. The default is the best one that shares
+            anything.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
     return gains_picture(_checked(comparison, Comparison), model).on(ax)
 
 
 def tree(fit: Fit, *, ax: Axes | None = None) -> Axes:
-    """The tree, with support. A star, for a model without one."""
+    """The tree, with support. A star, for a model without one.
+
+    Args:
+        fit: What `taskgrove.fit` or `taskgrove.load` returned.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
     return tree_picture(_checked(fit, Fit)).on(ax)
 
 
 def heat_map(fit: Fit, *, ax: Axes | None = None) -> Axes:
-    """All the weights on one scale, with the tasks in the tree's order."""
+    """All the weights on one scale, with the tasks in the tree's order.
+
+    Args:
+        fit: What `taskgrove.fit` or `taskgrove.load` returned.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
     return heat_map_picture(_checked(fit, Fit)).on(ax)
 
 
 def similarity(fit: Fit, *, ax: Axes | None = None) -> Axes:
-    """`fit.similarity`, with like tasks together."""
+    """`fit.similarity`, with like tasks together.
+
+    Args:
+        fit: What `taskgrove.fit` or `taskgrove.load` returned.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
     return similarity_picture(_checked(fit, Fit)).on(ax)
 
 
 def weights(fit: Fit, feature: str = "intercept", *, ax: Axes | None = None) -> Axes:
-    """One weight in each task, with its 90% interval: the mean ± 1.645 sds."""
+    """One weight in each task, with its 90% interval: the mean ± 1.645 sds.
+
+    Args:
+        fit: What `taskgrove.fit` or `taskgrove.load` returned.
+        feature: The weight's name, which is a column of `fit.weights`.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
     return weights_picture(fit, weight_named(_checked(fit, Fit), feature)).on(ax)
 
 
@@ -120,8 +179,18 @@ def shrinkage(
     data: Tasks | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """How sharing moved each task's weights from a fit to its own rows under a vague prior, by
-    default for the six leading weights. A loaded fit needs its training rows, as `data`."""
+    """How sharing moved each task's weights from a fit to its own rows under a vague prior.
+
+    Args:
+        fit: What `taskgrove.fit` or `taskgrove.load` returned.
+        features: The weights to show. The default is up to six: the intercept, and the features of
+            the largest effects.
+        data: The training rows, which a loaded fit needs.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
     rows = _training(fit, data)
     chosen = [features] if isinstance(features, str) else features
     names = [weight_named(fit, f) for f in chosen or leading_weights(fit, 6)]
@@ -129,26 +198,68 @@ def shrinkage(
 
 
 def calibration(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) -> Axes:
-    """Predicted probabilities, or intervals, against what happened in `data`. Give held-out rows:
-    the default is the training rows, which flatter the fit."""
+    """Predicted probabilities, or intervals, against what happened.
+
+    Args:
+        fit: What `taskgrove.fit` or `taskgrove.load` returned.
+        data: Held-out rows. The default is the training rows, which flatter the fit.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
     return calibration_picture(fit, *_scored(fit, data)).on(ax)
 
 
 def residuals(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) -> Axes:
-    """Errors against predictions, on the same rows as `calibration`."""
+    """Errors against predictions.
+
+    Args:
+        fit: What `taskgrove.fit` or `taskgrove.load` returned.
+        data: Held-out rows. The default is the training rows, which flatter the fit.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
     return residuals_picture(fit, *_scored(fit, data)).on(ax)
 
 
 def prior_predictive(fit: Fit, *, data: Tasks | None = None, ax: Axes | None = None) -> Axes:
-    """Targets drawn from the priors, beside the real ones."""
+    """Targets drawn from the priors, beside the real ones. For a binary target, probabilities.
+
+    Args:
+        fit: What `taskgrove.fit` or `taskgrove.load` returned.
+        data: The training rows, which a loaded fit needs.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
     return prior_predictive_picture(fit, _training(fit, data).in_memory("This plot")).on(ax)
 
 
 def convergence(fit: Fit, *, ax: Axes | None = None) -> Axes:
-    """The objective round by round, or each chain's log density."""
+    """The objective round by round, or each chain's log density.
+
+    Args:
+        fit: What `taskgrove.fit` or `taskgrove.load` returned.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
     return convergence_picture(_checked(fit, Fit)).on(ax)
 
 
 def sensitivity(sensitivity: Sensitivity, *, ax: Axes | None = None) -> Axes:
-    """How far each weight moves under each set of priors."""
+    """How far each weight moves under each set of priors.
+
+    Args:
+        sensitivity: What `taskgrove.sensitivity` returned.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
     return sensitivity_picture(_checked(sensitivity, Sensitivity)).on(ax)

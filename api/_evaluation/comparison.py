@@ -25,17 +25,18 @@ class Notes(NamedTuple):
 class Comparison(pd.DataFrame):
     """What `taskgrove.compare` returns: a frame with a row for each model, best first.
 
-    Columns:
-        loss: The mean held-out loss.
-        difference, se: How much more than the best model's it is, and the paired standard error.
-        distinct: Whether that difference is large enough to trust.
-        gain, gain_se: How much less it is than that of fitting each task alone.
-        helped, hurt: How many tasks clearly gain, and clearly lose, against fitting them alone.
+    Its columns are:
+
+    - `loss`: The mean held-out loss.
+    - `difference`, `se`: How much more than the best model's it is, and the paired standard error.
+    - `distinct`: Whether that difference is large enough to trust.
+    - `gain`, `gain_se`: How much less the loss is than that of fitting each task alone, and the
+      standard error.
+    - `helped`, `hurt`: How many tasks clearly gain, and clearly lose, against fitting them alone.
 
     Attributes:
         per_task: For each model and task: `rows`, `loss`, the loss `alone`, the `gain` and its
             `se`, and whether the task is clearly `helped` or `hurt`.
-        verdict: All this in plain words.
     """
 
     _metadata = ["per_task", "_notes"]  # noqa: RUF012
@@ -48,6 +49,7 @@ class Comparison(pd.DataFrame):
 
     @property
     def verdict(self) -> str:
+        """Which model is best, whether sharing helps, and which tasks it hurts, in plain words."""
         return "\n".join(self._notes.sentences)
 
     def __repr__(self) -> str:

@@ -73,15 +73,30 @@ def compare(
     """Cross-validate models on the same folds, and set each against fitting every task alone.
 
     Args:
+        data: The rows, which must be in memory.
         models: A list, or a dict by label, of models, their names, pairs (model, method) or fits.
+        folds: How many folds.
         by: "rows" holds out a part of every task. "tasks" holds out whole tasks, and so scores
-            predictions for a task that was never seen. "labels" holds out whole tasks' targets,
-            and keeps their inputs for a model with `inputs`.
+            predictions for a task that was never seen. "labels" holds out whole tasks' targets, and
+            keeps their inputs for a model with `inputs`.
         loss: "squared" or "log". The default is squared for a continuous target, and log for a
             binary one. Only the log loss rewards the right width of interval.
         seed: For the folds and the fits.
         n_jobs: How many folds joblib fits at once, or -1 for one a core. The default is one, or
             what `joblib.parallel_config` says. The result is the same.
+        progress: Whether work that takes more than a few seconds shows progress on stderr.
+
+    Returns:
+        A frame with a row for each model, best first, and a `verdict` in plain words.
+
+    Examples:
+        >>> import taskgrove as tg
+        >>> data = tg.datasets.load("bikeshare", tasks=[8, 12, 17])
+        >>> result = tg.compare(data, ["yu", "pooled"], folds=2)
+        >>> list(result.index)
+        ['yu', 'pooled']
+        >>> bool(result.loc["pooled", "distinct"])
+        True
     """
     table = table_of(data).in_memory("compare")
     candidates = _candidates(models)

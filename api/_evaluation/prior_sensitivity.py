@@ -194,11 +194,25 @@ def sensitivity(
     """Refit under weaker and stronger priors, and list the conclusions that change.
 
     Args:
+        fit: A fit of one of the models in `taskgrove.models`.
         data: The training rows, which a loaded fit needs.
         priors: Fields to vary one at a time, or "each". By default all move together.
         factor: A weaker prior allows values this many times as large, and a stronger one as small.
         folds: Of the cross-validation, by `em`, that says whether sharing still helps. None skips
             it.
+        progress: Whether work that takes more than a few seconds shows progress on stderr.
+
+    Returns:
+        The conclusions that change, the refits, and a `verdict` in plain words.
+
+    Examples:
+        >>> import taskgrove as tg
+        >>> data = tg.datasets.load("bikeshare", tasks=[8, 12, 17])
+        >>> result = tg.sensitivity(tg.fit(data, "yu"), priors=["scale"], folds=None)
+        >>> list(result.fits)
+        ['a weaker prior on scale', 'a stronger prior on scale']
+        >>> result.robust
+        True
     """
     if not isinstance(fit, Fit):
         raise InputError(f"sensitivity takes a Fit, from taskgrove.fit, not {type(fit).__name__}.")

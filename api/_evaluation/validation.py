@@ -39,7 +39,8 @@ class Validation:
             where the tree is not sampled.
         seconds: The two run times, with any compilation.
         subsample: What was kept, in words, or None if the whole table was used.
-        em, mcmc: The two fits.
+        em: The fit that was checked, or its like on the subsample.
+        mcmc: The fit by MCMC.
     """
 
     def __init__(self, em: Fit, mcmc: Fit, subsample: str | None = None, /) -> None:
@@ -157,7 +158,11 @@ class Validation:
         return lines
 
     def plot(self) -> "Figure":
-        """The means, the sds and any tree or clusters, side by side, as a matplotlib figure."""
+        """Draw the two fits' means, sds and any tree or clusters, side by side.
+
+        Returns:
+            A matplotlib figure.
+        """
         from taskgrove.reporting._plots import Agreement, plot_validation
 
         similarities = None
@@ -190,10 +195,25 @@ def validate(
     """Run MCMC on a fit's model, and compare the two, weight by weight and for the tree.
 
     Args:
+        fit: A fit by any method but "nuts".
         data: The training rows, which a loaded fit needs.
-        method: MCMC's settings.
+        method: MCMC's settings. The default is `taskgrove.inference.NUTS()`.
         seed: For MCMC and the subsample. The default is the fit's.
         subsample: Whether a table too large for NUTS is cut down. Both are then fitted to the part.
+        progress: Whether work that takes more than a few seconds shows progress on stderr.
+
+    Returns:
+        The two fits side by side, whether they agree, and a `verdict` in plain words.
+
+    Examples:
+        >>> import taskgrove as tg
+        >>> data = tg.datasets.load("bikeshare", tasks=[8, 12, 17])
+        >>> short = tg.inference.NUTS(chains=2, warmup=200, draws=200)
+        >>> check = tg.validate(tg.fit(data, "yu"), method=short)
+        >>> len(check.table)  # three tasks of seven weights
+        21
+        >>> bool(check.table["z"].abs().max() < 1)
+        True
     """
     if not isinstance(fit, Fit):
         raise InputError(f"validate takes a Fit, from taskgrove.fit, not {type(fit).__name__}.")

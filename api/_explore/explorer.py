@@ -29,11 +29,16 @@ class Explorer:
 
     @property
     def pinned(self) -> Fit | None:
-        """The pinned fit."""
+        """The fit that is pinned beside the one on show, or None."""
         return self._session.pinned
 
     def serve(self, port: int = 0, *, browser: bool = True) -> None:
-        """Serve the page on 127.0.0.1 until interrupted. Port 0 is any free one."""
+        """Serve the page on 127.0.0.1 until interrupted.
+
+        Args:
+            port: The port to listen on, or 0 for any free one.
+            browser: Whether to open the page in a browser. Its address is printed either way.
+        """
         from taskgrove._explore.server import serve
 
         serve(self._session, port, browser)
@@ -87,9 +92,13 @@ def explore(
     """Change priors and watch the fit follow.
 
     Args:
-        data: The default is bikeshare.
-        model: The one to start from.
-        train: The training rows a task, as for `Tasks.split`. The rest are held out. The default
-            is a share of 0.8, or 30 rows of bikeshare.
+        data: The rows to fit. The default is the data set "bikeshare".
+        model: The model to start from: a name, or an object from `taskgrove.models`.
+        train: The training rows a task, as for `Tasks.split`. The rest are held out. The default is
+            a share of 0.8, or 30 rows of bikeshare.
+        seed: For the split and the fits.
+
+    Returns:
+        The view. A notebook shows it, and its `serve` opens it in a browser.
     """
     return explorer_for(data, "# data is the Tasks that you explored.", model, train, seed)

@@ -23,12 +23,33 @@ def fit(
     """Fit one model for each task, sharing strength as the model says.
 
     Args:
+        data: The training rows.
         model: "weight-diffusion", "scale-diffusion", "yu", "xue", "matrix-stick-breaking",
             "independent", "pooled", "feda" or "bickel"; an object from `taskgrove.models`; or, for
             "nuts", a NumPyro model of your own.
         method: "em", "nuts", "laplace-em" or "hard-em", or an object from `taskgrove.inference`.
         seed: The same seed gives the same answer.
         progress: Whether a fit that takes more than a few seconds shows progress on stderr.
+
+    Returns:
+        The fitted model, with its weights, predictions and diagnostics.
+
+    Raises:
+        InputError: If the method cannot fit the model, or the fit would not fit in memory.
+
+    Examples:
+        >>> import taskgrove as tg
+        >>> data = tg.datasets.load("bikeshare", tasks=[8, 12, 17])
+        >>> fit = tg.fit(data, "yu")
+        >>> fit
+        <Fit: yu by em; 1,092 rows, 3 tasks, 7 weights; ...>
+        >>> list(fit.weights.columns)
+        ['intercept', 'workingday', 'temp', 'hum', 'windspeed', 'rain', 'day']
+
+        More people ride at eight on a working day, and fewer at noon:
+
+        >>> (fit.weights["workingday"] > 0).to_dict()
+        {'8': True, '12': False, '17': True}
     """
     story = as_story(model)
     table = table_of(data)
@@ -44,8 +65,23 @@ def fit_table(
 def prepare(data: Tasks) -> dict[str, Any]:
     """A model's arguments, in standardised units, for NumPyro: `mcmc.run(key, **prepare(data))`.
 
-    X starts with a column of ones, and `task` holds positions in `data.tasks`. Unlabelled rows are
-    left out, with a warning.
+    Unlabelled rows are left out, with a warning.
+
+    Args:
+        data: The rows, which must be in memory.
+
+    Returns:
+        A dict of `X`, `task`, `y`, `num_tasks` and `likelihood`. `X` starts with a column of ones,
+            and `task` holds positions in `data.tasks`.
+
+    Examples:
+        >>> import taskgrove as tg
+        >>> data = tg.datasets.load("bikeshare", tasks=[8, 12, 17])
+        >>> arguments = tg.prepare(data)
+        >>> sorted(arguments)
+        ['X', 'likelihood', 'num_tasks', 'task', 'y']
+        >>> arguments["X"].shape, arguments["num_tasks"]
+        ((1092, 7), 3)
     """
     table = table_of(data).in_memory("prepare")
     if not table.rows.labelled.all():

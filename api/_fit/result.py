@@ -38,7 +38,7 @@ _MOST_SIMILAR = 10_000
 
 
 class Fit:
-    """What `taskgrove.fit` and `taskgrove.load` return."""
+    """A fitted model, in your labels and units. `taskgrove.fit` and `taskgrove.load` return one."""
 
     def __init__(self, _record: Record, _table: Table | None = None, /) -> None:
         self._record = _record
@@ -64,15 +64,35 @@ class Fit:
 
     @property
     def positive(self) -> str | None:
-        """The class whose probability is predicted, for a binary target."""
+        """The class whose probability is predicted, or None for a continuous target."""
         return self._schema.target.positive
 
     def predict(self, X: Any, task: Any = None) -> Any:
         """The posterior mean of y, which for a binary target is P(positive class).
 
-        `X` is a frame, whose columns are found by name, or `Tasks`, or an array. `task` gives each
-        row's label, or one for all, where `X` has no task column. The result is an array, or for
-        rows on Dask a lazy Dask series.
+        A task that was not seen in training gets a warning, and the prediction for a new task.
+
+        Args:
+            X: The rows: a frame, whose columns are found by name; `Tasks`; or an array, with its
+                columns in the training order.
+            task: Each row's label, or one for all, where `X` has no task column.
+
+        Returns:
+            An array with one value a row, or for rows on Dask a lazy Dask series.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> data = tg.datasets.load("bikeshare", tasks=[8, 12, 17])
+            >>> train, test = data.split(300)
+            >>> fit = tg.fit(train, "yu")
+            >>> fit.predict(test).shape
+            (192,)
+
+            The same rows, as if they were all of one task:
+
+            >>> features = test.to_frame()[list(test.features)]
+            >>> fit.predict(features, task=17).shape
+            (192,)
         """
         if stays_on_dask(X):
             predict = Fit(self._record.portable()).predict
@@ -80,10 +100,28 @@ class Fit:
         return self._scaling.user_targets(predictive_mean(self._posterior, self._read(X, task)))
 
     def predict_interval(self, X: Any, task: Any = None, *, prob: float = 0.9) -> Any:
-        """A central interval for each row, as an array of shape (rows, 2).
+        """A central interval for each row.
 
         It is for a new y if the target is continuous, and for the probability if it is binary.
-        For rows on Dask, it is a lazy Dask frame with the columns `lower` and `upper`.
+
+        Args:
+            X: The rows: a frame, whose columns are found by name; `Tasks`; or an array, with its
+                columns in the training order.
+            task: Each row's label, or one for all, where `X` has no task column.
+            prob: The probability that the interval holds, between 0 and 1.
+
+        Returns:
+            The lower and upper ends, as an array of shape (rows, 2). For rows on Dask, a lazy Dask
+                frame with the columns `lower` and `upper`.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> data = tg.datasets.load("bikeshare", tasks=[8, 12, 17])
+            >>> train, test = data.split(300)
+            >>> lower, upper = tg.fit(train, "yu").predict_interval(test, prob=0.9).T
+            >>> covered = (lower < test.y) & (test.y < upper)
+            >>> bool(covered.mean() > 0.8)
+            True
         """
         if not isinstance(prob, Real) or not 0 < prob < 1:
             raise InputError(f"prob must lie between 0 and 1, such as 0.9, not {prob!r}.")
@@ -129,8 +167,14 @@ class Fit:
 
     @property
     def similarity(self) -> pd.DataFrame:
-        """Tasks by tasks: the prior correlation of their departures from the root, averaged over
-        the trees. It is steadier than any one tree. For a mixture, how often two share an atom."""
+        """How alike the tasks are, as a frame of tasks by tasks.
+
+        It is the prior correlation of their departures from the root, averaged over the trees, and
+        is steadier than any one tree. For a mixture, it is how often two share an atom.
+
+        Raises:
+            InputError: If there are more than 10,000 tasks.
+        """
         count = len(self._schema.tasks)
         assignments = self._posterior.assignments
         if count > _MOST_SIMILAR:
@@ -175,9 +219,27 @@ class Fit:
         """A new fit with these of the model's fields swapped. `em` starts from this fit's mode.
 
         Args:
-            data: The training rows again, for a loaded fit. Without them, `em` works from the
-                saved sums, which are exact for a continuous target.
+            data: The training rows again, for a loaded fit. Without them, `em` works from the saved
+                sums, which are exact for a continuous target.
             method: Another method. The default is this fit's.
+            progress: Whether work that takes more than a few seconds shows progress on stderr.
+            **priors: New values for the model's fields, such as `scale=0.1`.
+
+        Returns:
+            The new fit. This one is unchanged.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> data = tg.datasets.load("bikeshare", tasks=[8, 12, 17])
+            >>> fit = tg.fit(data, "yu")
+            >>> tight = fit.refit(scale=0.01, spread=0)
+            >>> tight.model.scale
+            0.01
+
+            The tasks now differ less:
+
+            >>> bool(tight.weights["workingday"].std() < fit.weights["workingday"].std())
+            True
         """
         model = with_priors(self.model, priors)
         table = training_of(self, data)
@@ -197,18 +259,20 @@ class Fit:
     ) -> "DataTree":
         """The posterior, the prior, their predictives, the observed data and the sample stats.
 
-        `posterior["weights"]` has dims (chain, draw, task, feature), in the user's units.
-
         Args:
             draws: How many, over all chains. The default is all of MCMC's, or else 1,000
                 independent ones in one chain.
-            seed: The default is the fit's.
+            seed: For the draws. The default is the fit's.
             log_likelihood: Whether to add each row's, which `loo` and `compare` need.
             predictive: Whether to add the two predictive groups. By default they are added unless
                 one would pass 50 million values.
             prior: Whether to add the two prior groups, which take some seconds to compile.
             chains: How many chains to deal independent draws into. A rank plot needs two.
             data: The training rows again. Without them a loaded fit has no groups of rows.
+
+        Returns:
+            The groups, for ArviZ. `posterior["weights"]` has dims (chain, draw, task, feature), in
+                the table's units.
         """
         from taskgrove._fit.exporting import Wanted, export
 
@@ -222,7 +286,11 @@ class Fit:
         return export(self._record, design, count, seed, wanted)
 
     def plot_tree(self) -> "Figure":
-        """The tree, with support, beside a heat map of the weights, as a matplotlib figure."""
+        """Draw the tree, with support, beside a heat map of the weights.
+
+        Returns:
+            A matplotlib figure.
+        """
         from taskgrove.reporting._plots import plot_tree
 
         return plot_tree(self._record.dendrogram, self._record.effects, self._schema)
@@ -238,9 +306,11 @@ class Fit:
         """Write one self-contained HTML file, which opens with a summary in plain words.
 
         Args:
+            path: The file to write.
             data: The training rows again, for a loaded fit.
             quick: Whether to leave out the comparison with baselines and the check of the priors,
                 which take some thirty more fits.
+            progress: Whether work that takes more than a few seconds shows progress on stderr.
         """
         from taskgrove._report import checks_for, report_html
 
@@ -250,7 +320,18 @@ class Fit:
         write_atomically(destination, page.encode())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a netCDF file, which `taskgrove.load` reads. A failure leaves an old file whole."""
+        """Write a netCDF file, which `taskgrove.load` reads. It holds no training rows.
+
+        Args:
+            path: The file to write. A failure leaves an old file whole.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> data = tg.datasets.load("bikeshare", tasks=[8, 12, 17])
+            >>> tg.fit(data, "yu").save("fit.nc")
+            >>> tg.load("fit.nc").weights.shape
+            (3, 7)
+        """
         from taskgrove._storage import to_bytes
 
         write_atomically(Path(path), to_bytes(self._record))
@@ -285,6 +366,25 @@ def load(path: str | os.PathLike[str]) -> Fit:
     """Read a fit that `Fit.save` wrote, or the one in a folder of `taskgrove fit`'s results.
 
     The file is data, and reading it runs no code.
+
+    Args:
+        path: The file, or the folder.
+
+    Returns:
+        The fit, which predicts as the saved one did. It holds no training rows, so what needs them
+            takes them again as `data=`.
+
+    Raises:
+        InputError: If the file is damaged, is not a fit, or is of a newer format.
+
+    Examples:
+        >>> import taskgrove as tg
+        >>> data = tg.datasets.load("bikeshare", tasks=[8, 12, 17])
+        >>> fit = tg.fit(data, "yu")
+        >>> fit.save("fit.nc")
+        >>> loaded = tg.load("fit.nc")
+        >>> bool((loaded.predict(data) == fit.predict(data)).all())
+        True
     """
     from taskgrove._storage import read_record
 

@@ -43,14 +43,33 @@ def simulate(
     *,
     likelihood: str = "gaussian",
 ) -> tuple[Tasks, dict[str, Any]]:
-    """Draw a table from the prior. Returns it, and the true values by site name.
+    """Draw a table from a model's prior, with the truth behind it.
 
-    Of these, "weights" is a frame like `fit.weights`, and "tree" is a `Tree`. The features are
-    standard normal. Under `inputs=`, each task's mean features diffuse on the tree as well.
+    The features are standard normal. Under `inputs=`, each task's mean features diffuse on the tree
+    as well.
 
     Args:
-        tasks: The default is 8, or the leaves of the model's known tree.
-        rows: For each task.
+        model: A name, an object from `taskgrove.models`, or a NumPyro model of your own.
+        tasks: How many tasks. The default is 8, or the leaves of the model's known tree.
+        features: How many features, besides the intercept.
+        rows: How many rows each task has.
+        seed: The same seed gives the same table.
+        likelihood: "gaussian" for a continuous target, or "logistic" for a binary one.
+
+    Returns:
+        The table, and the true values by site name. Of these, "weights" is a frame like
+            `fit.weights`, and "tree", where the model has one, is a `Tree`.
+
+    Raises:
+        InputError: If the model has no generative story, as "bickel" has none.
+
+    Examples:
+        >>> import taskgrove as tg
+        >>> data, truth = tg.simulate("yu", tasks=4, features=2, rows=10)
+        >>> len(data), data.tasks, data.features
+        (40, ('0', '1', '2', '3'), ('x0', 'x1'))
+        >>> truth["weights"].shape
+        (4, 3)
     """
     story = as_story(model)
     if not traits_of(story).has_story:

@@ -9,10 +9,12 @@ from taskgrove._core import plural
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnostics:
-    """What suits the method. The last four figures are None but for `nuts`: other methods' draws
-    are independent draws of an approximation, about which they would say nothing.
+    """How a fit went, as `Fit.diagnostics` gives it. Print it for a summary in plain words.
 
-    Attributes:
+    The last four figures are None but for `nuts`: other methods' draws are independent draws of an
+    approximation, about which they would say nothing.
+
+    Args:
         converged: Whether the search for the hyperparameters settled, or the chains agree.
         objective: For `em`, log evidence + log prior, at the start and after each round. For the
             paper's routines, each iteration's held-out log likelihood. For `nuts`, each draw's log

@@ -19,17 +19,25 @@ Alignments = Iterable[Sequence[int]]
 
 @dataclass(frozen=True, eq=False)
 class Aligner(SequenceEstimator):
-    """For each token of a target, the source token that it comes from, in the same order.
+    """For each target token, the source token that it comes from, in the same order.
 
     Args:
-        features: "pair", "context", or a function of (source, target, i, j) that describes the
-            link from `source[i]` to `target[j]`.
+        features: "pair", "context", or a function of (source, target, i, j) that describes the link
+            from `source[i]` to `target[j]`.
+        c1: The weight of the aligned pairs' loss. 1 by default, and 10 for the twin.
+        c2: The weight of the yes/no examples' loss. By default 1 for "pair" and 0.1 for other
+            features; 0.2 for the twin; 1 for "contrastive".
+        loss: "squared-hinge", "hinge" or "logistic", for "jlis".
+        rounds: The most rounds of "jlis". The default is 3.
+        tolerance: The duality gap at which a convex problem is solved, as a share of its objective.
+        joint: If False, the aligned pairs only give "jlis" its starting weights.
+        seed: The same seed gives the same answer.
+        method: "jlis"; "map" or "nuts" (or a `taskgrove.inference.NUTS`) for the probabilistic
+            twin; or the baseline "contrastive".
         dictionary: The target tokens that a source token may give. One not listed may give any.
         forbidden: Pairs (source token, target token) that are never linked.
         longest_run: The most target tokens that one source token gives.
         skips: Whether a source token may give none, as a silent letter does.
-
-    The other settings are those of `Tagger`, without the method "hmm".
     """
 
     features: str | Callable = "pair"
@@ -59,13 +67,29 @@ class Aligner(SequenceEstimator):
         """Learn from aligned pairs, from true pairs without alignments, or from both.
 
         Args:
+            pairs: The aligned pairs, each as (source tokens, target tokens).
             alignments: For each target token, its source position, from 0.
+            positives: True pairs without alignments.
             negatives: False pairs. By default each positive's source gets another's target.
+            progress: Whether work that takes more than a few seconds shows progress on stderr.
+
+        Returns:
+            This aligner, fitted.
         """
         return self._fit((pairs, alignments, positives, negatives), progress)
 
     def predict(self, pairs: Pairs) -> list[list[int]]:
-        """For each target token, its source position, from 0."""
+        """Align pairs.
+
+        Args:
+            pairs: The pairs, each as (source tokens, target tokens).
+
+        Returns:
+            For each target token of each pair, its source position, from 0.
+
+        Raises:
+            InputError: If a pair cannot be aligned.
+        """
         checked, paths = self._decode(pairs)
         if None in paths:
             place = paths.index(None)
@@ -74,11 +98,26 @@ class Aligner(SequenceEstimator):
         return paths
 
     def decision_function(self, pairs: Pairs) -> np.ndarray:
-        """The companion task: above 0 is a true pair. One that cannot be aligned gets -inf."""
+        """Score pairs on the yes/no task of whether they are true pairs.
+
+        Args:
+            pairs: The pairs, each as (source tokens, target tokens).
+
+        Returns:
+            A score for each, where above 0 is a true pair. One that cannot be aligned gets -inf.
+        """
         return self._decide(pairs)
 
     def score(self, pairs: Pairs, alignments: Alignments) -> float:
-        """The share of target tokens that get the right position."""
+        """The accuracy on aligned pairs.
+
+        Args:
+            pairs: The pairs, each as (source tokens, target tokens).
+            alignments: For each target token of each pair, its source position, from 0.
+
+        Returns:
+            The share of target tokens that get the right position.
+        """
         return self._accuracy(pairs, alignments, self.predict)
 
     def twin(
@@ -90,7 +129,18 @@ class Aligner(SequenceEstimator):
         *,
         scale: Any = None,
     ) -> Callable[[], None]:
-        """The probabilistic twin, as for `Tagger.twin`."""
+        """The probabilistic twin on these examples, which sums where J-LIS maximises.
+
+        Args:
+            pairs: The aligned pairs, each as (source tokens, target tokens).
+            alignments: For each target token of each pair, its source position, from 0.
+            positives: True pairs without alignments.
+            negatives: False pairs. By default each positive's source gets another's target.
+            scale: The sd of the weights' prior, or a distribution for it. The default is √c1.
+
+        Returns:
+            A NumPyro model that takes no arguments.
+        """
         return self._twin((pairs, alignments, positives, negatives), scale)
 
     def _input(self, x: Any, name: str) -> tuple[list[str], list[str]]:

@@ -61,7 +61,7 @@ class Estimator:
 
     @property
     def bias(self) -> float:
-        """The companion task's own weight."""
+        """The yes/no task's own weight, which `decision_function` adds to each score."""
         return float(self._fitted.solution.weights[-1])
 
     @property

@@ -16,7 +16,18 @@ _MEMBERS = ("size", "length", "features", "best", "best_with_loss")
 
 @dataclass(frozen=True, eq=False)
 class Learner(Estimator):
-    """Learn any `Structure`. `c1` and `c2` default to 1; the other settings are as for `Tagger`."""
+    """Learn a `Structure` of your own by J-LIS, from labelled inputs and yes/no examples.
+
+    Args:
+        structure: An object with the members of `Structure`.
+        c1: The weight of the labelled inputs' loss. The default is 1.
+        c2: The weight of the yes/no examples' loss. The default is 1.
+        loss: "squared-hinge", "hinge" or "logistic".
+        rounds: The most rounds over the positives' structures. The default is 3.
+        tolerance: The duality gap at which a convex problem is solved, as a share of its objective.
+        joint: If False, the labelled inputs only give the starting weights.
+        seed: The same seed gives the same answer.
+    """
 
     structure: Structure
 
@@ -37,7 +48,18 @@ class Learner(Estimator):
         negatives: Iterable | None = None,
         progress: bool = True,
     ) -> Self:
-        """Learn from labelled inputs, from yes/no examples, or from both."""
+        """Learn from labelled inputs, from yes/no examples, or from both.
+
+        Args:
+            inputs: The labelled inputs.
+            structures: Each one's true structure.
+            positives: Inputs that have a good structure, which is not given.
+            negatives: Inputs that have no good structure. None are made by default.
+            progress: Whether work that takes more than a few seconds shows progress on stderr.
+
+        Returns:
+            This learner, fitted.
+        """
         labelled = as_list(inputs, "inputs", "inputs")
         golds = as_list(structures, "structures", "structures")
         same_number(labelled, golds, ("inputs", "structures"))
@@ -57,10 +79,24 @@ class Learner(Estimator):
         return self._weights.copy()
 
     def predict(self, inputs: Iterable) -> list[Any]:
-        """Each input's best structure, or None where it has none."""
+        """Find the inputs' structures.
+
+        Args:
+            inputs: The inputs, in the form that the structure takes.
+
+        Returns:
+            Each input's best structure, or None where it has none.
+        """
         return [self.structure.best(x, self.weights) for x in as_list(inputs, "inputs", "inputs")]
 
     def decision_function(self, inputs: Iterable) -> np.ndarray:
-        """The companion task: above 0 is yes, and an input with no structure gets -inf."""
+        """Score inputs on the yes/no task.
+
+        Args:
+            inputs: The inputs, in the form that the structure takes.
+
+        Returns:
+            A score for each, where above 0 is yes. An input with no structure gets -inf.
+        """
         batch = OwnBatch(self.structure, as_list(inputs, "inputs", "inputs"))
         return self._decisions(batch.decode(self._weights)[1], batch.lengths)

@@ -180,14 +180,35 @@ class SequenceEstimator(Estimator, ABC):
         )
 
     def to_arviz(self) -> DataTree:
-        """The draws of the method "nuts", their statistics, and each example's log likelihood."""
+        """The draws of the method "nuts", for ArviZ.
+
+        Returns:
+            The draws of `weights` and `bias`, the sampler's statistics, and each example's log
+                likelihood.
+
+        Raises:
+            InputError: If the fit was by another method.
+        """
         return _draws.to_arviz(self._fitted.solution.draws, self._fitted.structure.weight_names())
 
     def save(self, path: str | PathLike) -> None:
-        """Write a NumPy .npz file that holds no pickle. A failure leaves any old file whole."""
+        """Write a NumPy .npz file that holds no pickle, which `load` reads.
+
+        Args:
+            path: The file to write. A failure leaves any old file whole.
+        """
         _saving.save(self, self._fitted, self._NAMES[0], Path(path))
 
     @classmethod
     def load(cls, path: str | PathLike, features: Callable | None = None) -> Self:
-        """Read what `save` wrote. A feature function is never saved, so pass it again."""
+        """Read what `save` wrote.
+
+        Args:
+            path: The file.
+            features: The feature function, if the saved one had your own. A function is never
+                saved.
+
+        Returns:
+            The fitted tagger or aligner.
+        """
         return _saving.load(cls, cls._NAMES[0], Path(path), features)

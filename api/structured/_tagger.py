@@ -26,17 +26,26 @@ class Tagger(SequenceEstimator):
         c1: The weight of the labelled sentences' loss. 1 by default, and 10 for the twin.
         c2: The weight of the yes/no examples' loss. By default 1 for "word" and 0.1 for other
             features; 0.2 for the twin; 1 for "contrastive".
-        method: "jlis"; "map" or "nuts" (or a `taskgrove.inference.NUTS`) for the probabilistic
-            twin; or the baselines "contrastive" and "hmm".
         loss: "squared-hinge", "hinge" or "logistic", for "jlis".
         rounds: The most rounds of "jlis" (3 by default), or the rounds of EM for "hmm" (20).
         tolerance: The duality gap at which a convex problem is solved, as a share of its objective.
         joint: If False, the labelled sentences only give "jlis" its starting weights.
+        seed: The same seed gives the same answer.
+        method: "jlis"; "map" or "nuts" (or a `taskgrove.inference.NUTS`) for the probabilistic
+            twin; or the baselines "contrastive" and "hmm".
         dictionary: The tags that a token may take. It is looked up as written, and then in lower
             case. A token that is not listed may take any.
         forbidden: Pairs (tag, next tag) that never occur. None stands for the start or the end.
         longest_run: The most tokens in a row with one tag: a number, or one for each of some tags.
-        seed: The same seed gives the same answer.
+
+    Examples:
+        >>> import taskgrove as tg
+        >>> sentences = ["Cau Refinement 1992".split(), "Shapiro Fast Aliasing 1997".split()]
+        >>> tags = ["author title date".split(), "author title title date".split()]
+        >>> raw = ["Landi Pointer Analysis 1990".split(), "Ryder Aliasing 1991".split()]
+        >>> tagger = tg.structured.Tagger("context").fit(sentences, tags, positives=raw)
+        >>> tagger.predict(["Horwitz Slicing 1988".split()])
+        [['author', 'title', 'date']]
     """
 
     features: str | Callable = "word"
@@ -75,13 +84,29 @@ class Tagger(SequenceEstimator):
         """Learn from labelled sentences, from well-formed ones without tags, or from both.
 
         Args:
+            sentences: The labelled sentences, each as a list of tokens.
+            tags: Each sentence's tags, with one for each token.
+            positives: Well-formed sentences without tags.
             negatives: Ill-formed sentences. The default is a shuffle of each positive.
             progress: Whether a fit that takes more than a few seconds shows progress on stderr.
+
+        Returns:
+            This tagger, fitted.
         """
         return self._fit((sentences, tags, positives, negatives), progress)
 
     def predict(self, sentences: Sentences) -> list[list[str]]:
-        """Each sentence's best tags."""
+        """Tag sentences.
+
+        Args:
+            sentences: The sentences, each as a list of tokens.
+
+        Returns:
+            Each sentence's best tags, with one for each token.
+
+        Raises:
+            InputError: If the constraints allow no tags for a sentence.
+        """
         checked, paths = self._decode(sentences)
         names = self.tags
         if None in paths:
@@ -91,8 +116,15 @@ class Tagger(SequenceEstimator):
         return [[names[k] for k in path] for path in paths]
 
     def decision_function(self, sentences: Sentences) -> np.ndarray:
-        """The companion task: above 0 is well-formed. An empty sentence gets 0, and one that the
-        constraints allow no tags gets -inf."""
+        """Score sentences on the yes/no task of whether they are well-formed.
+
+        Args:
+            sentences: The sentences, each as a list of tokens.
+
+        Returns:
+            A score for each, where above 0 is well-formed. An empty sentence gets 0, and one that
+                the constraints allow no tags gets -inf.
+        """
         checked = self._inputs(sentences, "sentences")
         scores = self._decide(checked)
         if self.method == "hmm":
@@ -105,7 +137,15 @@ class Tagger(SequenceEstimator):
         return scores
 
     def score(self, sentences: Sentences, tags: Sentences) -> float:
-        """The share of tokens that get the right tag."""
+        """The accuracy on labelled sentences.
+
+        Args:
+            sentences: The sentences, each as a list of tokens.
+            tags: Each sentence's tags, with one for each token.
+
+        Returns:
+            The share of tokens that get the right tag.
+        """
         return self._accuracy(sentences, tags, self.predict)
 
     def twin(
@@ -117,10 +157,17 @@ class Tagger(SequenceEstimator):
         *,
         scale: Any = None,
     ) -> Callable[[], None]:
-        """The probabilistic twin on these examples: a NumPyro model that takes no arguments.
+        """The probabilistic twin on these examples, which sums over tags where J-LIS maximises.
 
         Args:
+            sentences: The labelled sentences, each as a list of tokens.
+            tags: Each sentence's tags, with one for each token.
+            positives: Well-formed sentences without tags.
+            negatives: Ill-formed sentences. The default is a shuffle of each positive.
             scale: The sd of the weights' prior, or a distribution for it. The default is √c1.
+
+        Returns:
+            A NumPyro model that takes no arguments.
         """
         return self._twin((sentences, tags, positives, negatives), scale)
 

@@ -30,9 +30,17 @@ def load_frame(
     *,
     tasks: Sequence[object] | None = None,
 ) -> pd.DataFrame:
-    """A data set's rows: the task, the target, and then the features or a column "text".
+    """A data set's rows, by name, as a pandas frame.
 
-    The arguments are those of `load`.
+    Args:
+        name: "bikeshare", which comes with the package, or "landmine", "sentiment", "newsgroups",
+            "school" or "computer_survey".
+        data_dir: The folder that holds the files. Without it they are looked for in
+            $TASKGROVE_DATA, and otherwise downloaded to a cache.
+        tasks: The tasks to keep. The default is all.
+
+    Returns:
+        The task, the target, and then the features or a column "text".
     """
     if not isinstance(name, str) or (name := _OTHER_NAMES.get(name, name)) not in _READERS:
         raise InputError(f"There is no data set {name!r}. {suggestion(str(name), _READERS)}")
@@ -63,8 +71,20 @@ def load(
         data_dir: The folder that holds the files. Without it they are looked for in
             $TASKGROVE_DATA, and otherwise downloaded to a cache.
         tasks: The tasks to keep. The default is all.
-        dimensions: How many features a text becomes. The default is 50. `split` and `compare`
-            learn them anew, from their training rows alone.
+        dimensions: How many features a text becomes. The default is 50. `split` and `compare` learn
+            them anew, from their training rows alone.
+
+    Returns:
+        The rows, ready to fit. Those of texts also have `text_features`, which turns new texts into
+            the same columns.
+
+    Examples:
+        >>> import taskgrove as tg
+        >>> data = tg.datasets.load("bikeshare")
+        >>> len(data), len(data.tasks)
+        (8645, 24)
+        >>> data.features
+        ('workingday', 'temp', 'hum', 'windspeed', 'rain', 'day')
     """
     frame = load_frame(name, data_dir, tasks=tasks)
     if "text" in frame:

@@ -24,9 +24,9 @@ _UNSPACED_SCRIPTS = (
 
 @dataclass(frozen=True, repr=False)
 class Corpus:
-    """The sentences of a file.
+    """The sentences of a file, as `read_corpus` returns them.
 
-    Attributes:
+    Args:
         sentences: Each one's tokens.
         tags: Each one's tags, or nothing if the file was read with `labelled=False`.
         lines: The line on which each starts.
@@ -80,12 +80,20 @@ def tokenise(text: str, split: str = "punctuation") -> list[str]:
     """Split a text as `read_corpus` does.
 
     Args:
+        text: The text to split.
         split: With "punctuation", each mark or symbol is a token, but for - and ' inside a word,
             and so is each letter of a script without spaces, such as Chinese, Japanese or Thai.
             "punctuation-only" leaves those letters together. "spaces" splits at white space alone.
 
     Returns:
         The tokens, each spelled as in the text.
+
+    Examples:
+        >>> import taskgrove as tg
+        >>> tg.structured.tokenise("A. Cau, well-known (1992)")
+        ['A', '.', 'Cau', ',', 'well-known', '(', '1992', ')']
+        >>> tg.structured.tokenise("A. Cau, well-known (1992)", split="spaces")
+        ['A.', 'Cau,', 'well-known', '(1992)']
     """
     if not isinstance(text, str) or split not in SPLITS:
         raise InputError(

@@ -44,14 +44,18 @@ def read_corpus(
 
     Args:
         path: A file, which may be compressed, or "-" for standard input.
-        format: "conllu", "columns", "inline", or "text" with a sentence on each line. By default
-            it is found from the content.
+        format: "conllu", "columns", "inline", or "text" with a sentence on each line. By default it
+            is found from the content.
         labelled: If False, the file needs no tags, and any that it has are passed over.
-        token_column: Counted from 1. The default is 1, or in CoNLL-U the form.
-        tag_column: Needed if there are more than two columns. In CoNLL-U the default is UPOS.
-        split: How "inline" and "text" become tokens: "punctuation", "punctuation-only" or
-            "spaces", as in `tokenise`.
+        token_column: The tokens' column, counted from 1. The default is 1, or in CoNLL-U the form.
+        tag_column: The tags' column, which is needed if there are more than two. In CoNLL-U the
+            default is UPOS.
+        split: How "inline" and "text" become tokens: "punctuation", "punctuation-only" or "spaces",
+            as in `tokenise`.
         encoding: Such as "cp1250". By default UTF-8, UTF-16 or, with a warning, Windows-1252.
+
+    Returns:
+        The sentences, with their tags and the lines on which they start.
     """
     for name, value, choices in (("format", format or "text", FORMATS), ("split", split, SPLITS)):
         if value not in choices:

@@ -50,13 +50,37 @@ class Tasks:
         """Read a frame of pandas, polars or pyarrow.
 
         Args:
+            frame: The table, with a row for each observation.
             target: The column to predict.
             task: The column that says which task a row belongs to.
             features: The columns to predict from. The default is all the others.
             likelihood: "gaussian" or "logistic". The default is logistic for two values.
             positive: The class whose probability is predicted.
-            missing: "error"; "drop" to drop rows with a missing or infinite value; or
-                "unlabelled" to keep rows that lack only their target, for a model with `inputs`.
+            missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
+                to keep rows that lack only their target, for a model with `inputs`.
+
+        Returns:
+            The rows, checked.
+
+        Raises:
+            InputError: If a column is absent, or its values cannot be used. The message says which.
+
+        Examples:
+            >>> import pandas as pd
+            >>> import taskgrove as tg
+            >>> frame = pd.DataFrame(
+            ...     {
+            ...         "shop": ["north", "north", "south", "south"],
+            ...         "price": [1.0, 1.5, 1.2, 2.0],
+            ...         "sky": ["sun", "rain", "rain", "sun"],
+            ...         "sales": [30.0, 22.0, 41.0, 35.0],
+            ...     }
+            ... )
+            >>> data = tg.Tasks.from_frame(frame, target="sales", task="shop")
+            >>> data.tasks
+            ('north', 'south')
+            >>> data.features
+            ('price', 'sky=rain', 'sky=sun')
         """
         if isinstance(frame, str | os.PathLike):
             raise InputError("Expected a DataFrame, not a path. For a file, use Tasks.from_file.")
@@ -85,6 +109,19 @@ class Tasks:
         """Read a Dask DataFrame as `from_frame` would read its rows, which stay with the workers.
 
         This takes one pass over the partitions, and a fit takes more. It needs the extra `dask`.
+
+        Args:
+            frame: The Dask DataFrame.
+            target: The column to predict.
+            task: The column that says which task a row belongs to.
+            features: The columns to predict from. The default is all the others.
+            likelihood: "gaussian" or "logistic". The default is logistic for two values.
+            positive: The class whose probability is predicted.
+            missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
+                to keep rows that lack only their target, for a model with `inputs`.
+
+        Returns:
+            The rows, checked, and still on Dask.
         """
         roles = Roles.of(
             target, task, features, likelihood=likelihood, positive=positive, missing=missing
@@ -108,18 +145,38 @@ class Tasks:
         positive: object = None,
         missing: str = "error",
     ) -> Self:
-        """Read a CSV, TSV, Excel or Parquet file. The other options are those of `from_frame`.
-
-        The file may be compressed, and "-" is the standard input. A folder of Parquet files is one
-        table, whose rows stay on Dask, as with `from_dask`.
+        """Read a CSV, TSV, Excel or Parquet file.
 
         Args:
+            path: The file, which may be compressed, or "-" for the standard input. A folder of
+                Parquet files is one table, whose rows stay on Dask, as with `from_dask`.
+            target: The column to predict.
+            task: The column that says which task a row belongs to.
+            features: The columns to predict from. The default is all the others.
             categorical: Features to take for levels, though they look like numbers or dates.
             sheet: The name of a workbook's sheet. The default is the one that has the columns.
             separator: What stands between the cells of a text file. The default is to find it.
             decimal: "." or ",". The default is what the file's numbers prove.
             encoding: A text file's, such as "cp1250". The default is UTF-8 or UTF-16, or else
                 Windows-1252, with a warning.
+            likelihood: "gaussian" or "logistic". The default is logistic for two values.
+            positive: The class whose probability is predicted.
+            missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
+                to keep rows that lack only their target, for a model with `inputs`.
+
+        Returns:
+            The rows, checked.
+
+        Raises:
+            InputError: If the file cannot be read, a column is absent, or its values cannot be
+                used.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> tg.datasets.load_frame("bikeshare").to_csv("bikes.csv", index=False)
+            >>> data = tg.Tasks.from_file("bikes.csv", "log_bikers", "hr", features=["temp", "hum"])
+            >>> len(data), len(data.tasks), data.features
+            (8645, 24, ('temp', 'hum'))
         """
         if not isinstance(path, str | os.PathLike):
             raise InputError(
@@ -143,10 +200,29 @@ class Tasks:
         positive: object = None,
         missing: str = "error",
     ) -> Self:
-        """Read X of shape (rows, features), with one target value and one task label a row.
+        """Read features, targets and task labels that are held apart.
 
-        The features are called x0, x1 and so on, unless X is a frame. The options are those of
-        `from_frame`.
+        Args:
+            X: The features, of shape (rows, features). They are called x0, x1 and so on, unless X
+                is a frame.
+            y: The target, with one value a row.
+            task: Each row's task label.
+            likelihood: "gaussian" or "logistic". The default is logistic for two values.
+            positive: The class whose probability is predicted.
+            missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
+                to keep rows that lack only their target, for a model with `inputs`.
+
+        Returns:
+            The rows, checked.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> X = [[0.1, 2.0], [0.4, 1.5], [0.3, 0.5], [0.9, 1.0]]
+            >>> data = tg.Tasks.from_arrays(X, y=[0, 1, 1, 0], task=["a", "a", "b", "b"])
+            >>> data.features
+            ('x0', 'x1')
+            >>> data.likelihood, data.positive
+            ('logistic', '1')
         """
         check_alignment(X=X, y=y, task=task)
         X = as_pandas(X)
@@ -190,25 +266,50 @@ class Tasks:
 
     @property
     def positive(self) -> str | None:
-        """The positive class of a binary target."""
+        """The positive class of a binary target, or None for a continuous one."""
         return self._table.schema.target.positive
 
     @property
     def y(self) -> np.ndarray:
-        """The target. A binary one is 1 for the positive class and 0 for the other. An unlabelled
-        row has NaN."""
+        """The target, with NaN for an unlabelled row.
+
+        A binary one is 1 for the positive class and 0 for the other.
+        """
         return self._table.in_memory("y", "Take the column from the Dask frame. ").rows.y
 
     def to_frame(self) -> pd.DataFrame:
-        """The rows: the task, the target and the feature columns."""
+        """The rows, as a pandas frame.
+
+        Returns:
+            A copy of the task, the target and the feature columns.
+
+        Raises:
+            InputError: If the rows are on Dask.
+        """
         return self._table.in_memory("to_frame", "Use the Dask frame itself. ").frame.copy()
 
     def split(self, train: float, seed: int = 0) -> tuple[Self, Self]:
         """Split each task at random into training rows and held-out rows.
 
-        `train` is the training rows a task: a whole number, or a share between 0 and 1. A task
-        with fewer rows gives all it has, and every task gives at least one. Unlabelled rows are
-        not counted, and all go with the training rows.
+        Unlabelled rows are not counted, and all go with the training rows.
+
+        Args:
+            train: The training rows a task: a whole number, or a share between 0 and 1. A task with
+                fewer rows gives all it has, and every task gives at least one.
+            seed: The same seed gives the same split.
+
+        Returns:
+            The training rows, and the held-out rows.
+
+        Raises:
+            InputError: If no row is left to hold out, or the rows are on Dask.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> data = tg.datasets.load("bikeshare", tasks=[8, 12, 17])
+            >>> train, test = data.split(30)
+            >>> len(train), len(test)
+            (90, 1002)
         """
         table = self._table.in_memory(
             "split", "Split the Dask frame first, with its random_split. "

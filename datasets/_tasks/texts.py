@@ -18,10 +18,15 @@ _LEAST_TEXTS = 5  # that a term must be in
 class TextFeatures:
     """TF-IDF of which terms a text has, reduced by truncated SVD.
 
+    Call it on texts to get their features. A term counts if it is in five training texts or more.
+
     Args:
         training: The texts that give the terms, their weights and the axes.
         dimensions: How many features to make.
         bigrams: Whether pairs of neighbouring words are terms too.
+
+    Raises:
+        InputError: If there are not more training texts and terms than `dimensions`.
     """
 
     def __init__(self, training: Any, dimensions: int = 50, *, bigrams: bool = False) -> None:
@@ -50,7 +55,14 @@ class TextFeatures:
         self._names = [f"text{number}_{tag}" for number in range(1, dimensions + 1)]
 
     def __call__(self, texts: Any) -> pd.DataFrame:
-        """The features of these texts, with their index if they have one."""
+        """Turn texts into features.
+
+        Args:
+            texts: One text, or several.
+
+        Returns:
+            A frame with a row for each text, and their index if they have one.
+        """
         series = _checked(texts)
         values = self._axes.transform(self._terms.transform(series))
         return pd.DataFrame(values, series.index, self._names)

@@ -56,7 +56,12 @@ class LaplaceEM(PaperEM):
 
 
 class HardEM(PaperEM):
-    """The paper's routine with point masses at the modes. Its settings are those of `LaplaceEM`."""
+    """The paper's routine with point masses at the modes, and one Greedy-Rate1 tree on them.
+
+    Args:
+        iterations: How many to run from the independent fits.
+        held_out: The share of the rows that chooses the iteration, σ and ρ.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -71,6 +71,14 @@ def kernel(model: str | Story, *, target_accept: float = 0.9, max_tree_depth: in
 
     Run it as `MCMC(kernel(model), ...).run(key, **taskgrove.prepare(data))`. It computes in the
     precision that JAX is set to. With `y=None` it samples the prior.
+
+    Args:
+        model: A name, an object from `taskgrove.models`, or a NumPyro model of your own.
+        target_accept: Nearer 1, the steps are shorter, and fewer diverge.
+        max_tree_depth: A trajectory stops at 2 to this power steps.
+
+    Returns:
+        A NumPyro `MCMCKernel`. It draws its own start, and so takes no `init_params`.
     """
     story = as_story(model)
     settings = NUTS(target_accept=target_accept, max_tree_depth=max_tree_depth)

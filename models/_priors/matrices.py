@@ -25,8 +25,9 @@ from taskgrove.models._priors.values import (
 class LKJ:
     """The LKJ prior on a correlation matrix C, with density det(C)^(eta - 1).
 
-    `eta=1` is uniform, and larger values pull towards no correlation. The default is 1 + 15 D,
-    for D weights: under a weaker prior the mode overfits.
+    Args:
+        eta: 1 is uniform, and larger values pull towards no correlation. The default is 1 + 15 D,
+            for D weights: under a weaker prior the mode overfits. `em` needs 1 or more.
     """
 
     eta: float | None = None
@@ -46,9 +47,11 @@ class Barnard:
 
 @dataclass(frozen=True)
 class InverseWishart:
-    """The prior Λ ~ inverse-Wishart(df, scale² I). The default `df` is D + 1, for D weights.
+    """The prior Λ ~ inverse-Wishart(df, scale² I).
 
-    `scale` is the paper's σ: a number, or a distribution on the positive numbers.
+    Args:
+        df: The degrees of freedom, which must be above D - 1 for D weights. The default is D + 1.
+        scale: The paper's σ: a number, or a distribution on the positive numbers.
     """
 
     df: float | None = None

@@ -41,10 +41,16 @@ def ladder(heights: Float[np.ndarray, " K-1"]) -> Float[np.ndarray, "K-1 3"]:
 
 
 class Coalescent(Distribution):
-    """With n lineages left, a uniform pair merges after an Exponential(n (n - 1) / 2) wait.
+    """Kingman's coalescent, as a NumPyro distribution over binary trees.
 
-    A value has shape (leaves - 1, 3). Its row i is (left, right, height), and makes node
-    `leaves + i`, as in SciPy's linkage matrices. `Tree.from_merges` gives it labels.
+    With n lineages left, a uniform pair merges after an Exponential(n (n - 1) / 2) wait.
+
+    A value has shape (leaves - 1, 3). Its row i is (left, right, height), and makes node `leaves +
+    i`, as in SciPy's linkage matrices. `Tree.from_merges` gives it labels.
+
+    Args:
+        leaves: How many leaves a tree has, which is at least 2.
+        validate_args: Whether `log_prob` checks that a value is a tree. The default is NumPyro's.
     """
 
     support = _Merges()
@@ -60,6 +66,15 @@ class Coalescent(Distribution):
         return lineages * (lineages - 1) / 2
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        """Draw trees.
+
+        Args:
+            key: A JAX random key.
+            sample_shape: The shape of the batch of trees. The default is one tree.
+
+        Returns:
+            Their merges, of shape `(*sample_shape, leaves - 1, 3)`.
+        """
         keys = jax.random.split(key, int(np.prod(sample_shape)))
         return jax.vmap(self._sample_one)(keys).reshape(*sample_shape, *self.event_shape)
 
@@ -83,4 +98,12 @@ class Coalescent(Distribution):
     @validate_sample
     def log_prob(self, value: Array) -> Array:
         # Each wait's rate cancels against the uniform choice among as many pairs.
+        """The log density of trees' pairings and heights.
+
+        Args:
+            value: Their merges, of shape `(..., leaves - 1, 3)`.
+
+        Returns:
+            One number for each tree.
+        """
         return -(jnp.diff(value[..., 2], prepend=0) * self._rates).sum(-1)

@@ -35,6 +35,20 @@ class Tree:
         Give every edge a length, or none: then levels are evenly spaced, and `rescaled`. A number
         after a clade is its support, as a share or a percentage. It may stand in a comment, such
         as `[95]` or `[&posterior=0.95]`, and of several, as in `80/95`, the lowest counts.
+
+        Args:
+            text: The tree, with a task's label at each leaf.
+
+        Returns:
+            The tree, which a model takes as `tree=`.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> tree = tg.Tree.from_newick("((a:0.2,b:0.2)95:0.8,c:1);")
+            >>> tree.labels
+            ('a', 'b', 'c')
+            >>> [(sorted(clade), support) for clade, support in tree.clades().items()]
+            [(['a', 'b'], 0.95)]
         """
         if not isinstance(text, str):
             raise InputError(f"Expected Newick text, not {type(text).__name__}.")
@@ -42,7 +56,16 @@ class Tree:
 
     @classmethod
     def from_merges(cls, merges: Any, labels: Iterable[object]) -> Self:
-        """Label a draw from `Coalescent`, or a linkage matrix from SciPy."""
+        """Label a draw from `Coalescent`, or a linkage matrix from SciPy.
+
+        Args:
+            merges: A row (left, right, height) for each merge. Row i makes node `leaves + i`, and
+                any further columns are ignored.
+            labels: The tasks at the leaves, which are nodes 0, 1 and so on.
+
+        Returns:
+            The binary tree of those merges.
+        """
         nodes = [_newick.Node(label(name)) for name in labels]
         leaves = len(nodes)
         rows = np.asarray(merges, float)
@@ -66,11 +89,19 @@ class Tree:
         return self._dendrogram.labels
 
     def rescaled(self) -> Self:
-        """The same tree with a mean merge height of 1, which is what the default priors expect."""
+        """Rescale to a mean merge height of 1, which is what the default priors expect.
+
+        Returns:
+            A new tree, of the same shape.
+        """
         return self._holding(self._dendrogram.rescaled())
 
     def to_newick(self) -> str:
-        """Newick text with lengths, and each clade's support as its name."""
+        """Write the tree as Newick text.
+
+        Returns:
+            The text, with lengths, and each clade's support as its name.
+        """
         return self._dendrogram.to_newick()
 
     def clades(self) -> dict[frozenset[str], float]:
@@ -78,6 +109,9 @@ class Tree:
 
         Support is the share of a fit's trees that hold the clade. Under `nuts` that is its
         posterior probability; under `em` it measures stability. In a tree without any, it is 1.
+
+        Returns:
+            Each clade's support, by the set of its tasks' labels.
         """
         return self._dendrogram.clades()
 
@@ -86,6 +120,9 @@ class Tree:
 
         A group has support of 0.8 or more, three tasks or more, and a parent at least three times
         as high as itself.
+
+        Returns:
+            Each group, as the set of its tasks' labels. There may be none.
         """
         return self._dendrogram.groups()
 

@@ -18,9 +18,15 @@ from taskgrove.models._zoo.independent import Independent
 
 @dataclass(frozen=True, kw_only=True)
 class Bickel(Model):
-    """Each task is fitted to all the rows, weighted by p(task | x) / p(task).
+    """The model "bickel": each task is fitted to all the rows, weighted by p(task | x) / p(task).
 
-    The fields are those of `Independent`, and give the ridge penalties of these fits.
+    The fields give the ridge penalties of these fits, in standardised units. There is no generative
+    story, so only `em` fits it.
+
+    Args:
+        scale: The size of the weights. A distribution on the positive numbers, or a fixed number.
+        noise: The residual sd of a continuous target.
+        spread: How far each weight's own scale strays from `scale`, as an sd in logs.
     """
 
     scale: PositivePrior = SCALE.field(half_normal())

@@ -29,13 +29,20 @@ from taskgrove.models._zoo.stick_breaking import StickBreaking, beta_breaks
 
 @dataclass(frozen=True, kw_only=True)
 class DirichletMixture(StickBreaking):
-    """Each task takes one of H atoms, with probabilities from sticks v_h ~ Beta(1, α).
+    """The model "xue": tasks in a cluster share one weight vector, which is called an atom.
+
+    Each task takes one of H atoms, with probabilities from sticks v_h ~ Beta(1, α). The atoms are
+    N(root, diag(scales²)). Priors are in standardised units.
 
     Args:
+        scale: How far atoms differ. A distribution on the positive numbers, or a fixed number.
+        root_scale: The size of the weights that the atoms have in common.
+        noise: The residual sd of a continuous target.
+        noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
+            number, or a distribution to learn it. At 0, all tasks have the same.
+        spread: How far each weight's own scale strays from `scale`, as an sd in logs.
         concentration: α. A larger one makes more clusters.
         components: H, where the process is cut off. The default is the number of tasks, up to 20.
-
-    The other fields are those of `LinearMultitask`, and describe the atoms.
     """
 
     scale: PositivePrior = SCALE.field(half_normal())

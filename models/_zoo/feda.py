@@ -21,7 +21,16 @@ from taskgrove.models._zoo.base import Hyperparameters, Model, Traits
 
 @dataclass(frozen=True, kw_only=True)
 class FEDA(Model):
-    """w_k = shared + own_k, with every entry of both N(0, scale²): one ridge penalty for all."""
+    """The model "feda": a shared and an own copy of every weight, under one ridge penalty.
+
+    w_k = shared + own_k, with every entry of both N(0, scale²). Priors are in standardised units.
+
+    Args:
+        scale: The size of both parts. A distribution on the positive numbers, or a fixed number.
+        noise: The residual sd of a continuous target.
+        noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
+            number, or a distribution to learn it. At 0, all tasks have the same.
+    """
 
     scale: PositivePrior = SCALE.field(half_normal())
     noise: PositivePrior = NOISE.field(half_normal())

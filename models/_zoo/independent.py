@@ -23,7 +23,17 @@ from taskgrove.models._zoo.base import Hyperparameters, Model, Traits
 
 @dataclass(frozen=True, kw_only=True)
 class Independent(Model):
-    """w_k ~ N(0, diag(scales²)): ridge regression for each task, with one set of penalties."""
+    """The model "independent": ridge regression for each task, with one set of penalties.
+
+    w_k ~ N(0, diag(scales²)). Priors are in standardised units.
+
+    Args:
+        scale: The size of the weights. A distribution on the positive numbers, or a fixed number.
+        noise: The residual sd of a continuous target.
+        noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
+            number, or a distribution to learn it. At 0, all tasks have the same.
+        spread: How far each weight's own scale strays from `scale`, as an sd in logs.
+    """
 
     scale: PositivePrior = SCALE.field(half_normal())
     noise: PositivePrior = NOISE.field(half_normal())

@@ -28,7 +28,22 @@ from taskgrove.models._zoo.diffusing import Correlated
 
 @dataclass(frozen=True, kw_only=True)
 class LinearMultitask(Correlated):
-    """w_k ~ N(root, Λ): `WeightDiffusion` on a star tree, with the same priors."""
+    """The model "yu": every task strays from one shared mean.
+
+    w_k ~ N(root, Λ), which is `WeightDiffusion` on a star tree, with the same priors. They are in
+    standardised units.
+
+    Args:
+        scale: How far tasks differ. A distribution on the positive numbers, or a fixed number.
+        root_scale: The size of the weights that the tasks have in common.
+        noise: The residual sd of a continuous target.
+        noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
+            number, or a distribution to learn it. At 0, all tasks have the same.
+        spread: How far each weight's own scale strays from `scale`, as an sd in logs.
+        correlation: The prior on Λ's correlations, or None for a diagonal Λ.
+        covariance: An `InverseWishart` prior on Λ, in place of `scale`, `spread` and `LKJ`. The
+            root is then N(0, root_scale² Λ).
+    """
 
     scale: PositivePrior = SCALE.field(half_normal())
     root_scale: PositivePrior = ROOT_SCALE.field(half_normal())

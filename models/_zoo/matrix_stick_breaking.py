@@ -30,14 +30,21 @@ _FEATURE_CONCENTRATION = Spec(POSITIVE, "how readily a weight takes new values")
 
 @dataclass(frozen=True, kw_only=True)
 class MatrixStickBreaking(StickBreaking):
-    """Weight j of task k takes one of H atoms, by the sticks U[k, h] · V[j, h].
+    """The model "matrix-stick-breaking": tasks may share some weights and not others.
+
+    Weight j of task k takes its value from one of H atoms, by the sticks `U[k, h] · V[j, h]`. The
+    atoms are N(root, diag(scales²)). Priors are in standardised units.
 
     Args:
+        scale: How far atoms differ. A distribution on the positive numbers, or a fixed number.
+        root_scale: The size of the weights that the atoms have in common.
+        noise: The residual sd of a continuous target.
+        noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
+            number, or a distribution to learn it. At 0, all tasks have the same.
+        spread: How far each weight's own scale strays from `scale`, as an sd in logs.
         concentration: α, where U ~ Beta(1, α). A larger one makes tasks share fewer weights.
         feature_concentration: β, where V ~ Beta(1, β). A larger one gives a weight more values.
         components: H, where the process is cut off. The default is the number of tasks, up to 10.
-
-    The other fields are those of `LinearMultitask`, and describe the atoms.
     """
 
     scale: PositivePrior = SCALE.field(half_normal())

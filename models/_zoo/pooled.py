@@ -22,7 +22,17 @@ from taskgrove.models._zoo.base import Hyperparameters, Model
 
 @dataclass(frozen=True, kw_only=True)
 class Pooled(Model):
-    """One weight vector for all tasks: ridge regression that ignores the task column."""
+    """The model "pooled": ridge regression that ignores the task column.
+
+    All tasks have one weight vector. Priors are in standardised units.
+
+    Args:
+        root_scale: The size of the weights. A distribution on the positive numbers, or a fixed
+            number.
+        noise: The residual sd of a continuous target.
+        noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
+            number, or a distribution to learn it. At 0, all tasks have the same.
+    """
 
     root_scale: PositivePrior = ROOT_SCALE.field(half_normal())
     noise: PositivePrior = NOISE.field(half_normal())

@@ -42,16 +42,28 @@ _WEIGHT_CORRELATION = Spec(CORRELATION_PRIOR, "how a task's weights go together"
 
 @dataclass(frozen=True, kw_only=True)
 class ScaleDiffusion(Diffusing):
-    """Log sds s diffuse down a tree of tasks, and w_k ~ N(0, diag(e^s_k) R diag(e^s_k)).
+    """The model "scale-diffusion": tasks share which weights are large, and not their values.
+
+    Log sds s diffuse down a tree of tasks, by N(0, t Λ) along an edge of length t, and w_k ~ N(0,
+    diag(e^s_k) R diag(e^s_k)). Priors are in standardised units.
 
     Args:
-        level: The typical size of a weight.
+        level: The typical size of a weight. A distribution on the positive numbers, or a fixed
+            number.
         level_spread: How far each weight's own level strays from `level`, as an sd in logs.
-        root_scale: The sd of the root's s, around the logs of those levels.
         scale: How far tasks differ in s.
+        root_scale: The sd of the root's s, around the logs of those levels.
+        noise: The residual sd of a continuous target.
+        noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
+            number, or a distribution to learn it. At 0, all tasks have the same.
+        spread: How far the scale of each entry of s strays from `scale`, as an sd in logs.
+        correlation: The prior on Λ's correlations, or None for a diagonal Λ.
+        covariance: An `InverseWishart` prior on Λ, in place of `scale`, `spread` and the `LKJ` of
+            `correlation`.
         weight_correlation: The prior on R, or None for uncorrelated weights.
-
-    The other fields are those of `WeightDiffusion`, and describe the steps of s.
+        tree: A known tree, or its Newick text. By default it is drawn from the coalescent.
+        inputs: "joint" if the tasks' inputs diffuse on the same tree, or "tree" to take the tree
+            from the inputs alone.
     """
 
     level: PositivePrior = _LEVEL.field(half_normal())

@@ -30,7 +30,10 @@ from taskgrove.models._zoo.diffusing import Diffusing
 
 @dataclass(frozen=True, kw_only=True)
 class WeightDiffusion(Diffusing):
-    """The root's weights are Normal, and move by N(0, t Λ) along an edge of length t.
+    """The model "weight-diffusion": tasks share their weights, down a tree.
+
+    The root's weights are Normal, and move by N(0, t Λ) along an edge of length t. Priors are in
+    standardised units.
 
     Args:
         scale: How far tasks differ. A distribution on the positive numbers, or a fixed number.
@@ -45,6 +48,15 @@ class WeightDiffusion(Diffusing):
         tree: A known tree, or its Newick text. By default it is drawn from the coalescent.
         inputs: "joint" if the tasks' inputs diffuse on the same tree, or "tree" to take the tree
             from the inputs alone.
+
+    Examples:
+        >>> import numpyro.distributions as dist
+        >>> import taskgrove as tg
+        >>> data = tg.datasets.load("bikeshare", tasks=[8, 12, 17])
+        >>> model = tg.models.WeightDiffusion(scale=dist.HalfNormal(0.5), tree="((8,17),12);")
+        >>> fit = tg.fit(data, model)
+        >>> [sorted(clade) for clade in fit.tree.clades()]
+        [['17', '8']]
     """
 
     scale: PositivePrior = SCALE.field(half_normal())

@@ -20,16 +20,48 @@ class Structure(Protocol):
         """The number of weights."""
 
     def length(self, x: Any) -> float:
-        """What the companion task divides the score by, such as the number of tokens."""
+        """What the yes/no task divides the score by.
+
+        Args:
+            x: An input.
+
+        Returns:
+            The input's length, such as its number of tokens.
+        """
 
     def features(self, x: Any, h: Any) -> Mapping[int, float] | np.ndarray:
-        """Φ(x, h), as `size` numbers, or as a mapping from the places of those that are not 0."""
+        """The features Φ(x, h).
+
+        Args:
+            x: An input.
+            h: A structure for that input.
+
+        Returns:
+            Φ as `size` numbers, or as a mapping from the places of those that are not 0.
+        """
 
     def best(self, x: Any, weights: np.ndarray) -> Any:
-        """The h of the highest score, or None if x has no structure."""
+        """Find an input's best structure.
+
+        Args:
+            x: An input.
+            weights: The weights, as `size` numbers.
+
+        Returns:
+            The h of the highest score, or None if x has no structure.
+        """
 
     def best_with_loss(self, x: Any, weights: np.ndarray, gold: Any) -> tuple[Any, float]:
-        """The h of the highest score plus Δ(h, gold), and that Δ."""
+        """Find the best structure when its loss Δ(h, gold) is added to its score.
+
+        Args:
+            x: An input.
+            weights: The weights, as `size` numbers.
+            gold: The input's true structure.
+
+        Returns:
+            The h of the highest score plus Δ(h, gold), and that Δ.
+        """
 
 
 class Rows(NamedTuple):
