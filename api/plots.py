@@ -10,6 +10,7 @@ from taskgrove._core import InputError
 from taskgrove._evaluation import Comparison, Scores, Sensitivity, loss_for, score_table
 from taskgrove._fit import Fit, record_of, training_of
 from taskgrove._report import (
+    alike_picture,
     calibration_picture,
     convergence_picture,
     gains_picture,
@@ -31,6 +32,7 @@ from taskgrove.datasets._tables import Table
 from taskgrove.datasets._tasks import Tasks, table_of
 
 __all__ = [
+    "alike",
     "calibration",
     "comparison",
     "convergence",
@@ -156,6 +158,19 @@ def similarity(fit: Fit, *, ax: Axes | None = None) -> Axes:
         The axes.
     """
     return similarity_picture(_checked(fit, Fit)).on(ax)
+
+
+def alike(fit: Fit, *, ax: Axes | None = None) -> Axes:
+    """`fit.alike`, with like tasks together.
+
+    Args:
+        fit: What `taskgrove.fit` returned.
+        ax: Where to draw. The default is a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
+    return alike_picture(_checked(fit, Fit)).on(ax)
 
 
 def weights(fit: Fit, feature: str = "intercept", *, ax: Axes | None = None) -> Axes:

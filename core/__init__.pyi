@@ -13,6 +13,7 @@ from .errors import (
     warn,
     whole_number,
 )
+from .figures import power_of_ten, written_out
 from .files import FIT_FILE, try_writing_in, writable, write_atomically, write_together
 from .helper import Helper
 from .jit import numba_kernel
@@ -39,6 +40,7 @@ __all__ = [
     "namespace",
     "numba_kernel",
     "plural",
+    "power_of_ten",
     "progress_display",
     "quoted",
     "read_bytes",
@@ -56,4 +58,5 @@ __all__ = [
     "writable",
     "write_atomically",
     "write_together",
+    "written_out",
 ]

@@ -1,15 +1,31 @@
 """Compiling sequential loops with numba, once for arrays of every size."""
 
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.extending import is_jitted
+
+
+def _source_files(function: Any) -> set[str]:
+    """Its own, and those of the kernels that it calls."""
+    named = (function.__globals__.get(name) for name in function.__code__.co_names)
+    called = [each.py_func for each in named if is_jitted(each) and each.py_func is not function]
+    return {function.__code__.co_filename}.union(*map(_source_files, called))
 
 
 class _MendingCache(FunctionCache):
     """A damaged file or a full disk costs a compilation. numba's own cache fails for good."""
+
+    def _index_key(self, sig: Any, codegen: Any) -> tuple:
+        # numba notices a change only in the function's own file.
+        files = sorted(_source_files(self._py_func))
+        sources = b"".join(Path(file).read_bytes() for file in files)
+        return (*super()._index_key(sig, codegen), zlib.crc32(sources))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
@@ -25,10 +41,7 @@ class _MendingCache(FunctionCache):
 
 
 def numba_kernel(function: Callable, **options: Any) -> Any:
-    """Compile at the first call, and keep the result on disk wherever numba can write.
-
-    numba notices a change only in the function's own file, so a kernel calls no kernel of another.
-    """
+    """Compile at the first call, and keep the result on disk wherever numba can write."""
     # Sums may be reordered, but -inf must keep its meaning.
     options |= {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
     compiled: Any = numba.njit(**options)(function)

@@ -101,3 +101,35 @@ def importance_check(fit, data, rounds=12):
     batches = np.array([part.mean(0) for part in np.array_split(found, 20)])
     variance = shares**2 @ (figures(prior) - expected) ** 2 + batches.var(0, ddof=1) / 20
     assert np.abs((batches.mean(0) - expected) / np.sqrt(variance + 1e-12)).max() < 5
+
+
+def histories(lineages):
+    """Every order in which the lineages can merge, as the list of the clades made."""
+    if len(lineages) == 1:
+        yield []
+    for a, b in itertools.combinations(lineages, 2):
+        rest = [each for each in lineages if each not in (a, b)]
+        yield from ([a | b, *later] for later in histories([*rest, a | b]))
+
+
+def every_tree(nodes):
+    """The 18 histories of four tasks, each on an equal-mass grid of its three waits. Returns each
+    tree's topology, and the paths that its leaves share."""
+    grid = -np.log((np.arange(nodes) + 0.5) / nodes)
+    heights = np.cumsum(np.array(list(itertools.product(grid, repeat=3))) / [6, 3, 1], 1)
+    topologies, shared = [], []
+    for history in histories([frozenset([k]) for k in range(4)]):
+        merged = np.zeros((len(heights), 4, 4))
+        for i, j in itertools.permutations(range(4), 2):
+            merged[:, i, j] = heights[:, next(n for n, c in enumerate(history) if {i, j} <= c)]
+        topologies += [frozenset(history[:2])] * len(heights)
+        shared.append(heights[:, 2, None, None] - merged)
+    return np.array(topologies), np.concatenate(shared)
+
+
+def exact_gaussian(covariances, task, y):
+    total = covariances[:, task][:, :, task] + 0.6**2 * np.eye(len(y))
+    gain = np.linalg.solve(total, covariances[:, task]).swapaxes(1, 2)
+    shares = softmax(-(np.linalg.solve(total, y) @ y + np.linalg.slogdet(total)[1]) / 2)
+    variances = np.diagonal(covariances - gain @ covariances[:, task], axis1=1, axis2=2)
+    return shares, shares @ (gain @ y), shares @ (variances + (gain @ y) ** 2)

@@ -58,6 +58,9 @@ def fit(
     noise_spread: options.NoiseSpread = 0.0,
     tree: options.KnownTree = None,
     inputs: options.Inputs = None,
+    tree_share: options.TreeShare = None,
+    tree_search: options.TreeSearch = "sample",
+    sweeps: options.Sweeps = None,
     quick: options.Quick = False,
     scheduler: options.Scheduler = None,
 ) -> None:
@@ -73,11 +76,12 @@ def fit(
         from taskgrove._report import start_checking
         from taskgrove.datasets._tasks import table_of
 
-        story = options.chosen_model(model, noise_spread, tree, inputs)
+        story = options.chosen_model(model, noise_spread, tree, inputs, tree_share)
+        routine = options.chosen_method(method, tree_search, sweeps)
         with connected(scheduler):
             data = source.read() if data is None else data
-            start_checking(helper, table_of(data), story, method, seed)
-            result = tg.fit(data, story, method, seed)
+            start_checking(helper, table_of(data), story, routine, seed)
+            result = tg.fit(data, story, routine, seed)
         print(description(model, data))
         print(result.diagnostics)
         finish(result, out, quick, {}, helper)
@@ -139,13 +143,14 @@ def explore(
     seed: options.Seed = 0,
     noise_spread: options.NoiseSpread = 0.0,
     tree: options.KnownTree = None,
+    tree_share: options.TreeShare = None,
     port: Annotated[int, options.option("N", "The port. Default: any free one.")] = 0,
     browser: Annotated[bool, typer.Option(help="Whether to open the page.")] = True,
 ) -> None:
     """Change priors in a local web page, and watch the fit follow. Without a table, bikeshare."""
     from taskgrove._explore import explorer_for
 
-    story = options.chosen_model(model, noise_spread, tree)
+    story = options.chosen_model(model, noise_spread, tree, None, tree_share)
     if source.table is None and (given := source.given()):
         raise InputError(f"--{next(iter(given))} goes with a table. Name its file first.")
     if source.table is not None and None in (source.target, source.task):
@@ -169,6 +174,9 @@ def validate(
     noise_spread: options.NoiseSpread = 0.0,
     tree: options.KnownTree = None,
     inputs: options.Inputs = None,
+    tree_share: options.TreeShare = None,
+    tree_search: options.TreeSearch = "sample",
+    sweeps: options.Sweeps = None,
     warmup: Annotated[int, options.option("N", "MCMC's tuning steps, a chain.")] = 500,
     draws: Annotated[int, options.option("N", "MCMC's kept steps, a chain.")] = 1000,
     target_accept: Annotated[float, options.option("P", "Raise it if draws diverge.")] = 0.9,
@@ -182,10 +190,11 @@ def validate(
     sampler = NUTS(warmup=warmup, draws=draws, target_accept=target_accept)
     if method == "nuts":
         raise InputError("--method names the routine to check: em, laplace-em or hard-em.")
-    story = options.chosen_model(model, noise_spread, tree, inputs)
+    story = options.chosen_model(model, noise_spread, tree, inputs, tree_share)
+    routine = options.chosen_method(method, tree_search, sweeps)
     data = source.read_file("validate")
     check_pairing(story, sampler)
-    result = tg.validate(tg.fit(data, story, method, seed), method=sampler, subsample=not whole)
+    result = tg.validate(tg.fit(data, story, routine, seed), method=sampler, subsample=not whole)
     write_validation(result, out)
     print(description(model, data))
     print(f"\n{result.verdict}\n\nWrote {', '.join(VALIDATION_FILES)} to {out}")

@@ -13,7 +13,7 @@ from taskgrove._evaluation import USUAL_MODELS
 from taskgrove._report import start_checking
 from taskgrove.datasets._tasks import table_of
 
-_ROWS = 30
+_ROWS = 200
 
 
 def run_demo(out: Path, quick: bool, helper: Helper) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from taskgrove._core import FIT_FILE, InputError, try_writing_in, writable
 
-FILES = (FIT_FILE, "weights.csv", "tree.nwk", "tree.png", "report.html")
+FILES = (FIT_FILE, "weights.csv", "groups.csv", "tree.nwk", "tree.png", "report.html")
 VALIDATION_FILES = ("validation.csv", "validation.png")
 COMPARISON_FILES = ("comparison.csv", "gains.csv", "comparison.png", "gains.png")
 

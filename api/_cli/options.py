@@ -88,6 +88,14 @@ Inputs = Annotated[
 ]
 
 
+TreeShare = Annotated[
+    str | None,
+    option("SHARE", "How much follows the tree: 0 to 1, or learn. Default: learn; 1 for --tree."),
+]
+TreeSearch = Annotated[str, option("HOW", "How em finds its trees: sample, or greedy.")]
+Sweeps = Annotated[int | None, option("N", "The tree sampler's length. Default: by the size.")]
+
+
 def names(text: str | None) -> list[str] | None:
     """Names between commas, where one that holds a comma is in double quotes."""
     if text is None:
@@ -96,12 +104,18 @@ def names(text: str | None) -> list[str] | None:
 
 
 def chosen_model(
-    name: str, noise_spread: float, tree: Path | None = None, inputs: str | None = None
+    name: str,
+    noise_spread: float,
+    tree: Path | None = None,
+    inputs: str | None = None,
+    tree_share: str | None = None,
 ) -> Any:
     from taskgrove.models._editing import with_priors
     from taskgrove.models._zoo import model_named, traits_of
 
     model = with_priors(model_named(name), {"noise_spread": noise_spread} if noise_spread else {})
+    if tree_share is not None:
+        model = with_priors(model, {"tree_share": _share(tree_share)})
     if tree is None and inputs is None:
         return model
     if not traits_of(model).has_tree:
@@ -111,6 +125,26 @@ def chosen_model(
         )
     known = None if tree is None else tg.Tree.from_newick(read_text(tree)).rescaled()
     return with_priors(model, {"tree": known, "inputs": inputs})
+
+
+def _share(text: str) -> Any:
+    from taskgrove.models._zoo import broad_share
+
+    try:
+        return broad_share() if text == "learn" else float(text)
+    except ValueError:
+        raise InputError(
+            f"--tree-share takes a number from 0 to 1, or learn, not {text!r}."
+        ) from None
+
+
+def chosen_method(name: str, tree_search: str, sweeps: int | None) -> Any:
+    from taskgrove.inference._base import EM, checked_method
+
+    settings = EM(tree_search=tree_search, sweeps=sweeps)
+    if name != "em" and settings != EM():
+        raise InputError(f"--tree-search and --sweeps go with the method em, not {name}.")
+    return settings if name == "em" else checked_method(name)
 
 
 @dataclass(frozen=True)

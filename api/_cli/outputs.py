@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from taskgrove._cli.csv_text import as_text, to_csv
 from taskgrove._cli.destinations import COMPARISON_FILES, FILES, VALIDATION_FILES
@@ -12,7 +13,14 @@ from taskgrove._core import Helper, listing, quoted, write_atomically, write_tog
 from taskgrove._evaluation import Comparison, Validation, first_line, notes_of
 from taskgrove._fit import Fit, record_of, training_of
 from taskgrove._report import gains_picture, losses_picture
-from taskgrove.datasets._encoding import in_order
+from taskgrove._state import (
+    Record,
+    caveats_on_groups,
+    certainty_of,
+    described_groups,
+    on_a_group,
+    on_lack_of_groups,
+)
 from taskgrove.datasets._tasks import Tasks, table_of
 from taskgrove.models._zoo import name_of
 
@@ -55,29 +63,32 @@ def finish(fit: Fit, folder: Path, quick: bool, errors: dict[str, float], helper
 
 
 def group_lines(fit: Fit) -> list[str]:
-    if fit.tree is None:
-        return []
-    groups, firm = record_of(fit).dendrogram.shown_groups()
+    record = record_of(fit)
+    groups = described_groups(record)
     if not groups:
-        return ["No group of tasks stands out."]
-    support = fit.tree.clades()
-    task = printable(record_of(fit).schema.task_column)
-    lines = [
-        f"Groups of {task} that share strength:"
-        if firm
-        else f"Tentative groups of {task} (the tree's main branches; no clade stands out firmly):"
-    ]
+        return [on_lack_of_groups(record)] if record.finds_groups else []
+    lines = [f"Groups of {printable(record.schema.task_column)} that go together:"]
     for number, group in enumerate(groups[:_MOST_LISTED], 1):
-        members = [_in_a_list(name) for name in in_order(group)]
+        members = [_in_a_list(name) for name in group.tasks]
         if len(members) > _MOST_LISTED:
             members[_MOST_LISTED:] = [f"and {len(members) - _MOST_LISTED:,} more"]
-        note = f"  (support {support[group]:.2f})" if record_of(fit).dendrogram.has_support else ""
-        lines.append(f"  {number}. {', '.join(members)}{note}")
+        lines += [f"  {number}. {', '.join(members)}", f"     {on_a_group(record, group)}"]
     if len(groups) > _MOST_LISTED:
-        lines.append(f"  and {len(groups) - _MOST_LISTED:,} more, in report.html")
-    if not record_of(fit).dendrogram.has_support:
-        lines.append("These come from a single tree, which says nothing of how firm they are.")
-    return lines
+        lines.append(f"  and {len(groups) - _MOST_LISTED:,} more, in groups.csv")
+    return [*lines, *caveats_on_groups(record)]
+
+
+def _group_table(record: Record) -> pd.DataFrame:
+    """A row for each task. Those in no group have empty cells."""
+    certainty = certainty_of(record)
+    rows = {
+        task: (number, round(membership, 3) if certainty else None, "; ".join(group.distinctions))
+        for number, group in enumerate(described_groups(record), 1)
+        for task, membership in zip(group.tasks, group.memberships, strict=True)
+    }
+    cells = [rows.get(task, (None, None, None)) for task in record.schema.tasks]
+    columns = ["group", certainty or "probability", "what sets it apart"]
+    return pd.DataFrame(cells, list(record.schema.tasks), columns, dtype=object)
 
 
 def gain_lines(comparison: Comparison, task_column: str) -> list[str]:
@@ -101,6 +112,7 @@ def write_fit(fit: Fit, folder: Path, tree: "Figure") -> None:
     contents = (
         to_bytes(record_of(fit)),
         to_csv(fit.weights, record_of(fit).schema.task_column).encode(),
+        to_csv(_group_table(record_of(fit)), record_of(fit).schema.task_column).encode(),
         f"{record_of(fit).dendrogram.to_newick()}\n".encode(),
         to_png(tree),
         None,

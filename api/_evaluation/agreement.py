@@ -107,3 +107,12 @@ def clade_table(em: Fit, mcmc: Fit) -> pd.DataFrame | None:
     columns = {name: [side.get(mask, 0.0) for mask in masks] for name, side in shares.items()}
     table = pd.DataFrame(columns, pd.Index(clades, name="clade", tupleize_cols=False), dtype=float)
     return table.sort_values("mcmc", ascending=False, kind="stable")
+
+
+def pair_table(em: Fit, mcmc: Fit) -> pd.DataFrame:
+    """Each side's probability that two tasks are alike."""
+    tasks = np.array(record_of(em).schema.tasks)
+    pairs = np.triu_indices(len(tasks), 1)
+    index = pd.MultiIndex.from_arrays([tasks[side] for side in pairs], names=["task", "other"])
+    columns = {"em": record_of(em).alike[pairs], "mcmc": record_of(mcmc).alike[pairs]}
+    return pd.DataFrame(columns, index)

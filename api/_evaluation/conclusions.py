@@ -10,13 +10,12 @@ import numpy as np
 
 from taskgrove._core import listing, quoted
 from taskgrove._fit import Fit, record_of
-from taskgrove.datasets._encoding import in_order
-from taskgrove.models._trees import dendrogram_of
+from taskgrove._state import can_list_groups
+from taskgrove.models._trees import probability_within
 
 _CLEAR, _UNCLEAR = 1.96, 1.28  # in sds from zero: the ends of a 95% and of an 80% interval
 _MOVED = 1.0  # in sds
-_WEAK_SUPPORT = 0.6
-_WEAK_GAP = 2.0
+_LOOSE = 0.45  # how often a group's tasks are alike, below which it has gone
 _ALIKE = 0.7
 _APART = 0.3
 _MOST_PAIRED = 1000  # tasks
@@ -58,15 +57,18 @@ def weight_changes(before: Fit, after: Fit) -> Iterator[Change]:
 
 
 def group_changes(before: Fit, after: Fit) -> Iterator[Change]:
-    if before.tree is None or after.tree is None:
+    records = record_of(before), record_of(after)
+    if not all(map(can_list_groups, records)):
         return
-    trees = before.tree, after.tree
-    firm = [tree.groups() for tree in trees]
-    loose = [dendrogram_of(tree).groups(_WEAK_SUPPORT, _WEAK_GAP) for tree in trees]
-    for group in dict.fromkeys([*firm[0], *firm[1]]):
-        if not all(group in each for each in loose):
-            states = ["a firm group" if group in each else "not a group" for each in firm]
-            yield Change("group", f"the set of tasks {listing(in_order(group), 8)}", *states)
+    for tasks in dict.fromkeys(tuple(group) for each in records for group in each.groups):
+        chances = [probability_within(each.alike, np.array(tasks)).mean() for each in records]
+        if min(chances) < _LOOSE:
+            states = [
+                f"{'a group' if chance >= _LOOSE else 'not a group'} ({chance:.0%} alike)"
+                for chance in chances
+            ]
+            names = listing((records[0].schema.tasks[k] for k in tasks), 8)
+            yield Change("group", f"the set of tasks {names}", *states)
 
 
 def pair_changes(before: Fit, after: Fit) -> Iterator[Change]:

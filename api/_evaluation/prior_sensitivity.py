@@ -93,7 +93,7 @@ class Sensitivity:
             if count:
                 parts.append(f"the {kind} of {count:,} of the {weights:,} weights")
         kept = ["whether sharing helps"] if self._scored and "sharing" not in counts else []
-        if self._fit.tree is not None and not {"group", "pair"} & set(counts.index):
+        if record_of(self._fit).finds_groups and not {"group", "pair"} & set(counts.index):
             kept.append("which tasks go together")
         rest = f" These do not: {'; '.join(kept)}." if kept else ""
         return f"These conclusions depend on the priors: {'; '.join(parts)}.{rest} {moved}"

@@ -12,6 +12,7 @@ from taskgrove._evaluation.agreement import (
     breaches,
     clade_table,
     figures,
+    pair_table,
     weight_table,
 )
 from taskgrove._evaluation.subsampling import subsample as take_subsample
@@ -51,6 +52,7 @@ class Validation:
         self.table = weight_table(em, mcmc, self._bounds)
         self.figures = figures(self.table)
         self.clades = clade_table(em, mcmc)
+        self.alike = pair_table(em, mcmc) if self._has_structure else None
         self.seconds = {"em": record_of(em).seconds, "mcmc": record_of(mcmc).seconds}
         self._breaches = breaches(self.figures, self._bounds)
         self.agrees = not self._breaches if mcmc.diagnostics.converged else None
@@ -137,15 +139,14 @@ class Validation:
         i, j = np.unravel_index(gaps.argmax(), gaps.shape)
         subject = "clusters" if self.clades is None else "trees"
         if gaps[i, j] < _NOTABLE:
-            lines = [
-                f"The {subject} are alike: no similarity differs by more than {gaps[i, j]:.2f}."
-            ]
+            lines = [f"The {subject} agree: no similarity differs by more than {gaps[i, j]:.2f}."]
         else:
             lines = [
                 f"The {subject} differ, most for tasks {quoted(em.index[i])} and "
                 f"{quoted(em.index[j])}: their similarity is {em.iloc[i, j]:.2f} under "
                 f"{self._name} and {mcmc.iloc[i, j]:.2f} under MCMC."
             ]
+        lines.append(self._on_alike())
         if self.clades is not None:
             apart = (self.clades["em"] - self.clades["mcmc"]).abs().to_numpy()
             for place in np.argsort(-apart)[: min((apart >= _NOTABLE).sum(), _MOST_NAMED)]:
@@ -156,6 +157,24 @@ class Validation:
                     "under MCMC."
                 )
         return lines
+
+    def _on_alike(self) -> str:
+        assert self.alike is not None
+        gaps = (self.alike["em"] - self.alike["mcmc"]).abs()
+        same = "the same" if set(self.em.groups) == set(self.mcmc.groups) else "not the same"
+        if not self.em.groups and not self.mcmc.groups:
+            same = "none in both"
+        if gaps.empty or gaps.max() < _NOTABLE:
+            return (
+                f"The groups are {same}, and no probability that two tasks are alike differs by "
+                f"more than {np.max(gaps.to_numpy(), initial=0):.2f}."
+            )
+        em, mcmc = self.alike.loc[gaps.idxmax()]
+        first, second = map(quoted, gaps.idxmax())
+        return (
+            f"The groups are {same}. Tasks {first} and {second} are alike with probability "
+            f"{em:.2f} under {self._name}, and {mcmc:.2f} under MCMC."
+        )
 
     def plot(self) -> "Figure":
         """Draw the two fits' means, sds and any tree or clusters, side by side.
@@ -220,7 +239,7 @@ def validate(
     if isinstance(fit.method, NUTS):
         raise InputError("This fit is MCMC already. Read its diagnostics, or validate an EM fit.")
     sampler = NUTS() if method is None else method
-    model = fit.model
+    model = record_of(fit).fitted_story
     kept = None
     if not isinstance(sampler, NUTS):
         raise InputError(f"method takes taskgrove.inference.NUTS(...), not {method!r}.")

@@ -13,6 +13,7 @@ from taskgrove.models._likelihoods import Likelihood
 from taskgrove.models._priors import (
     CORRELATION_PRIOR,
     LKJ,
+    SHARE,
     Barnard,
     InverseWishart,
     checked_number,
@@ -75,6 +76,10 @@ def _families(model: Model, field: str, size: int) -> dict[str, Family]:
         return {**_DISTRIBUTIONS, "fixed": Family(float, (Parameter("value", 0.5),))}
     if control == "fixed spread":
         return {"fixed": Family(float, (Parameter("value", 0.7, 0, 2),))}
+    if control == "share":
+        beta = Parameter("concentration1", 1.0, 0.1, 50), Parameter("concentration0", 1.0, 0.1, 50)
+        fixed = Family(float, (Parameter("value", 0.5, 0, 1),))
+        return {"default": _constant(None), "Beta": Family(dist.Beta, beta), "fixed": fixed}
     if control == "inputs":
         return {"none": _constant(None), "joint": _constant("joint"), "tree": _constant("tree")}
     if control == "count":
@@ -94,6 +99,8 @@ def _families(model: Model, field: str, size: int) -> dict[str, Family]:
 def _reading(model: Model, field: str, size: int) -> tuple[str, list[Any]]:
     """The family of a field's value, and its parameters."""
     value = getattr(model, field)
+    if value is None and specs_of(model)[field].kind is SHARE:
+        return "default", []
     if value is None or (specs_of(model)[field].kind.off_at_zero and is_zero(value)):
         return "none", []
     if _is_under_covariance(model, field):

@@ -25,6 +25,7 @@ from taskgrove._report import (
     tree_picture,
     weights_picture,
 )
+from taskgrove._state import on_tree_share
 from taskgrove.datasets._tables import LocalTable, split_within_tasks
 from taskgrove.inference._base import EM
 from taskgrove.models._editing import changed_fields, model_code, spelled
@@ -117,7 +118,12 @@ class Split:
         return {
             "label": f"{label}, {', '.join(changes) or 'default priors'}",
             "loss": f"{trial.scores.loss.mean():.4f}",
-            "words": [*words, on_groups(fit), held.on_calibration(label)],
+            "words": [
+                *words,
+                *on_groups(fit),
+                *on_tree_share(fit.diagnostics),
+                held.on_calibration(label),
+            ],
             "warnings": list(fit.diagnostics.warnings),
             "seconds": f"{trial.seconds:.2f}",
             "figures": trial.figures,

@@ -19,7 +19,7 @@ def prior_sample(
     rough: bool = False,
 ) -> Draws | None:
     """None where the model cannot be run."""
-    model = record.model
+    model = record.fitted_story
     posterior = record.posterior
     if isinstance(model, TextModel) or (isinstance(model, Model) and text_priors(model)):
         return None

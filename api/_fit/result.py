@@ -15,7 +15,10 @@ from taskgrove._fit.refitting import refitted
 from taskgrove._state import (
     Diagnostics,
     Record,
+    check_pairs,
+    marked_groups,
     on_unrelated,
+    sampler_warnings,
     training_design,
     training_places,
     unrelated_tasks,
@@ -32,9 +35,6 @@ from taskgrove.models._zoo import name_of
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from xarray import DataTree
-
-# The similarity of this many tasks takes 0.8 GB.
-_MOST_SIMILAR = 10_000
 
 
 class Fit:
@@ -175,16 +175,36 @@ class Fit:
         Raises:
             InputError: If there are more than 10,000 tasks.
         """
-        count = len(self._schema.tasks)
-        assignments = self._posterior.assignments
-        if count > _MOST_SIMILAR:
-            raise InputError(f"similarity is limited to {_MOST_SIMILAR:,} tasks, not {count:,}.")
-        if assignments is None:
-            mean = leaf_correlation(self._record.trees())
-        else:
-            labels = assignments.swapaxes(0, 1).reshape(count, -1)
-            mean = np.stack([(labels == own).mean(1) for own in labels])
+        check_pairs(len(self._schema.tasks), "similarity")
+        if self._posterior.assignments is not None:
+            return self.alike
+        mean = leaf_correlation(self._record.trees())
         return pd.DataFrame(mean, self._task_index(), list(self._schema.tasks))
+
+    @property
+    def alike(self) -> pd.DataFrame:
+        """Tasks by tasks: the probability that two are alike.
+
+        On a tree, they are alike if they are under half as far apart as the average pair. In a
+        mixture, they are alike if they share an atom.
+        """
+        return pd.DataFrame(
+            self._record.alike, self._task_index(), list(self._schema.tasks), copy=True
+        )
+
+    @property
+    def groups(self) -> list[frozenset[str]]:
+        """The sets of tasks that go together, largest first. It is empty if there are none.
+
+        Two of a group's tasks are `alike` with a mean probability of 0.75 or more, or 0.95 if it
+        has only those two. No task is in two groups.
+        """
+        tasks = self._schema.tasks
+        return [frozenset(tasks[k] for k in group) for group in self._record.groups]
+
+    @cached_property
+    def _sampler_warnings(self) -> list[str]:
+        return sampler_warnings(self._record)
 
     @cached_property
     def unrelated(self) -> tuple[str, ...] | None:
@@ -201,12 +221,15 @@ class Fit:
         posterior = self._posterior
         record = self._record
         values = {name: value.copy() for name, value in posterior.hyperparameters.items()}
-        notes = record.warnings
+        notes = (*record.warnings, *self._sampler_warnings)
         if self.unrelated:
             notes += (on_unrelated(record, self.unrelated),)
         shared = posterior.converged, posterior.objective.copy(), values, notes
+        share: Any = None
+        if posterior.tree_shares is not None:
+            share = tuple(np.quantile(posterior.tree_shares, [0.05, 0.5, 0.95]).tolist())
         checks: dict[str, Any] = record.checks
-        return Diagnostics(*shared, method_name(record.method), **checks)
+        return Diagnostics(*shared, method_name(record.method), **checks, tree_share=share)
 
     def refit(
         self,
@@ -293,7 +316,8 @@ class Fit:
         """
         from taskgrove.reporting._plots import plot_tree
 
-        return plot_tree(self._record.dendrogram, self._record.effects, self._schema)
+        record = self._record
+        return plot_tree(record.dendrogram, marked_groups(record), record.effects, self._schema)
 
     def report(
         self,

@@ -4,6 +4,7 @@ from taskgrove._report.answers import on_groups, on_sharing_in
 from taskgrove._report.checking import start_checking
 from taskgrove._report.pages import checks_for, notebook_html, own_images, report_html
 from taskgrove._report.pictures import (
+    alike_picture,
     calibration_picture,
     convergence_picture,
     gains_picture,
@@ -22,6 +23,7 @@ from taskgrove._report.pictures import (
 )
 
 __all__ = [
+    "alike_picture",
     "calibration_picture",
     "checks_for",
     "convergence_picture",

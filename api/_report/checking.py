@@ -49,7 +49,9 @@ def _trial(
     return models, candidates, Plan(seed=seed, used=used)
 
 
-def start_checking(helper: Helper, table: Table, model: Story, method: str, seed: int) -> None:
+def start_checking(
+    helper: Helper, table: Table, model: Story, method: str | Method, seed: int
+) -> None:
     """Ahead of the fit that `check` will be given, and which will report any bad input."""
     with suppress(InputError):
         if helper.running and isinstance(model, Model) and isinstance(table, LocalTable):

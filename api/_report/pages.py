@@ -9,6 +9,7 @@ from taskgrove._fit import Fit, record_of
 from taskgrove._report.answers import summary
 from taskgrove._report.checking import Checks, check
 from taskgrove._report.pictures import (
+    alike_picture,
     calibration_picture,
     convergence_picture,
     gains_picture,
@@ -17,10 +18,10 @@ from taskgrove._report.pictures import (
     residuals_picture,
     sensitivity_picture,
     shrinkage_picture,
-    similarity_picture,
     targets_picture,
     weights_picture,
 )
+from taskgrove._state import caveats_on_groups, described_groups, on_a_group, on_lack_of_groups
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.models._editing import spelled
 from taskgrove.models._priors import CORRELATION_PRIOR
@@ -72,7 +73,7 @@ def own_images(fit: Fit, table: Table | None, tree: Figure) -> Images:
         "diagnostics": [convergence_picture(fit)],
     }
     if record_of(fit).finds_groups and 2 < len(record_of(fit).schema.tasks) <= _MOST_SIMILAR:
-        found["similarity"] = [similarity_picture(fit)]
+        found["similarity"] = [alike_picture(fit)]
     return _drawn(found) | {"tree": [Image("The tree of tasks beside their weights", to_uri(tree))]}
 
 
@@ -97,6 +98,7 @@ def _findings(fit: Fit, checks: Checks | None) -> Findings:
     values = {name: getattr(fit.model, name) for name in specs}
     # For a correlation, None is a choice. For the others it is the lack of one.
     shown = [k for k, v in values.items() if v is not None or specs[k].kind is CORRELATION_PRIOR]
+    groups = described_groups(record)
     return Findings(
         model=name_of(fit.model),
         method=fit.diagnostics.method,
@@ -107,7 +109,9 @@ def _findings(fit: Fit, checks: Checks | None) -> Findings:
         weights=fit.weights,
         weights_sd=fit.weights_sd,
         noise=fit.noise,
-        tree=record.dendrogram if record.has_tree else None,
+        has_tree=record.has_tree,
+        groups=[(group.tasks, on_a_group(record, group)) for group in groups],
+        on_groups=caveats_on_groups(record) if groups else [on_lack_of_groups(record)],
         summary=summary(fit, checks),
     )
 

@@ -15,7 +15,7 @@ from taskgrove._evaluation import (
     shifts_by_priors,
 )
 from taskgrove._fit import Fit, fit_table, prior_sample, record_of
-from taskgrove._state import training_design
+from taskgrove._state import marked_groups, training_design
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.inference._base import EM, Chains
 from taskgrove.inference._predict import linear_predictors, replicate
@@ -61,7 +61,8 @@ def gains_picture(comparison: Comparison, model: str | None) -> Picture:
 
 
 def tree_picture(fit: Fit, **limits: int) -> Picture:
-    return _plots.tree_alone(record_of(fit).dendrogram, record_of(fit).schema, **limits)
+    record = record_of(fit)
+    return _plots.tree_alone(record.dendrogram, marked_groups(record), record.schema, **limits)
 
 
 def heat_map_picture(fit: Fit) -> Picture:
@@ -69,10 +70,18 @@ def heat_map_picture(fit: Fit) -> Picture:
 
 
 def similarity_picture(fit: Fit) -> Picture:
-    matrix = fit.similarity
+    if record_of(fit).posterior.assignments is not None:
+        return alike_picture(fit)
+    order = record_of(fit).dendrogram.leaf_order()
+    meaning = "Prior correlation, averaged over the trees"
+    return _plots.similarity(fit.similarity.iloc[order, order], meaning)
+
+
+def alike_picture(fit: Fit) -> Picture:
+    matrix = fit.alike
     if record_of(fit).posterior.assignments is None or len(matrix) < 2:
         order = record_of(fit).dendrogram.leaf_order()
-        meaning = "Prior correlation, averaged over the trees"
+        meaning = "How often two tasks are alike"
     else:
         order = leaves_list(linkage(squareform(1 - matrix.to_numpy(), checks=False), "average"))
         meaning = "How often two tasks share a cluster"

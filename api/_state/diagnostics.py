@@ -37,9 +37,11 @@ class Diagnostics:
     r_hat: float | None = None
     ess: float | None = None
     pareto_k: float | None = None
+    tree_share: tuple[float, float, float] | None = None
 
     def __repr__(self) -> str:
-        return "\n".join([headline(self), *(f"Warning: {warning}" for warning in self.warnings)])
+        warnings = (f"Warning: {warning}" for warning in self.warnings)
+        return "\n".join([headline(self), *on_tree_share(self), *warnings])
 
 
 def headline(found: Diagnostics) -> str:
@@ -59,3 +61,19 @@ def headline(found: Diagnostics) -> str:
         f"{found.method} kept iteration {chosen['iteration']:g} of {rounds}, with σ = "
         f"{chosen['scale']:.3g}{noise} in standardised units."
     )
+
+
+def on_tree_share(found: Diagnostics) -> list[str]:
+    if found.tree_share is None:
+        return []
+    lower, median, upper = found.tree_share
+    if upper < 0.5:
+        meaning = "most of it is each task's own"
+    elif lower > 0.5:
+        meaning = "most of it is shared with relatives"
+    else:
+        meaning = "the rows do not settle whether that is most of it"
+    return [
+        f"Of how the tasks differ, {median:.0%} follows the tree (90% interval {lower:.0%} to "
+        f"{upper:.0%}), so {meaning}."
+    ]

@@ -5,13 +5,31 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
+from taskgrove._core import InputError
 from taskgrove.datasets._encoding import Design, Scaling, Schema
-from taskgrove.inference._base import Method, Posterior
+from taskgrove.inference._base import NUTS, Method, Posterior
+from taskgrove.inference._tree_search import samples_trees
 from taskgrove.models._likelihoods import Likelihood, likelihood_named
-from taskgrove.models._trees import Dendrogram, Edges, consensus_tree, star, unstacked
-from taskgrove.models._zoo import Story, given_tree, traits_of
+from taskgrove.models._trees import (
+    Dendrogram,
+    Edges,
+    co_occurrence,
+    consensus_tree,
+    groups_among,
+    partition_of,
+    star,
+    unstacked,
+)
+from taskgrove.models._zoo import Story, given_tree, traits_of, zoo_name
+
+MOST_PAIRED = 10_000  # tasks, whose matrix takes 0.8 GB
+
+
+def check_pairs(count: int, name: str) -> None:
+    if count > MOST_PAIRED:
+        raise InputError(f"{name} is limited to {MOST_PAIRED:,} tasks, not {count:,}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +89,32 @@ class Record:
         edges = self.trees()[0]
         inner = len(edges.parents) + 1 - len(tasks)
         return Dendrogram.of(tasks, edges, np.full(inner, np.nan if inner > 1 else 1))
+
+    @property
+    def fitted_story(self) -> Story:
+        """The model, with the tree's share at 1 where the routine took the default to mean that."""
+        model: Any = self.model
+        by_default = zoo_name(model) and getattr(model, "tree_share", 1.0) is None
+        if not by_default or isinstance(self.method, NUTS) or samples_trees(model, self.method):
+            return model
+        return replace(model, tree_share=1.0)
+
+    def partitions(self) -> Int[np.ndarray, "K S"]:
+        """Each task's label in each draw. Those that share one are alike."""
+        assignments = self.posterior.assignments
+        if assignments is None:
+            return np.column_stack([partition_of(tree) for tree in self.trees()])
+        return assignments.swapaxes(0, 1).reshape(len(self.schema.tasks), -1)
+
+    @cached_property
+    def alike(self) -> Float[np.ndarray, "K K"]:
+        check_pairs(len(self.schema.tasks), "alike")
+        return co_occurrence(self.partitions())
+
+    @cached_property
+    def groups(self) -> list[np.ndarray]:
+        """Each one's tasks, by their places."""
+        return groups_among(self.alike) if self.finds_groups else []
 
     def read(self, X: Any, task: Any = None) -> Design:
         """New rows, as `Schema.read` takes them."""

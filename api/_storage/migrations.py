@@ -24,7 +24,22 @@ def _from_2(header: dict[str, Any], arrays: dict[str, Any]) -> None:
 
 
 def _from_3(header: dict[str, Any], arrays: dict[str, Any]) -> None:
-    """Version 3 had one likelihood for each kind of target, and so did not name it."""
+    """Version 3 had one likelihood for each kind of target, and so did not name it.
+
+    Its defaults are written out where they have changed, so that a refit is of the same model.
+    """
+    model, method = header["model"], header["method"]
+    priors = model.get("fields", {})
+    if model.get("name") == "weight-diffusion":
+        priors["tree_share"] = 1.0
+        if method["name"] == "em":
+            method["fields"]["tree_search"] = "greedy"
+    reads_priors = method["name"] in ("em", "nuts")
+    for name in ("correlation", "weight_correlation") if reads_priors else ():
+        is_default = priors.get(name) == {"class": "LKJ", "arguments": {"eta": None}}
+        if is_default and not (name == "correlation" and priors.get("covariance")):
+            priors[name]["arguments"]["eta"] = 1.0 + 15 * len(arrays["unit"])
+
     target = header["schema"]["target"]
     target["likelihood"] = "gaussian" if target["classes"] is None else "logistic"
 

@@ -53,6 +53,8 @@ def posterior_to_stored(posterior: Posterior) -> tuple[dict[str, Any], StoredArr
     if posterior.trees is not None:
         variables["tree_parents"] = (("tree", "edge"), posterior.trees.parents)
         variables["tree_lengths"] = (("tree", "edge"), posterior.trees.lengths)
+    if posterior.tree_shares is not None:
+        variables["tree_shares"] = (("share_chain", "share_draw"), posterior.tree_shares)
     if posterior.assignments is not None:
         variables["assignments"] = (("partition", "task", "block"), posterior.assignments)
     if isinstance(joint, Chains):
@@ -116,4 +118,5 @@ def posterior_from_stored(header: dict[str, Any], arrays: dict[str, Any]) -> Pos
         objective=arrays["objective"],
         converged=header["converged"],
         learned=header["learned"],
+        tree_shares=arrays.get("tree_shares"),
     )

@@ -55,6 +55,25 @@ class Schema:
         features = [column.name for column in self.columns if column.levels is None]
         return features if self.target.is_binary else [self.target.name, *features]
 
+    def contrasts(self) -> tuple[tuple[str, ...], np.ndarray]:
+        """The terms that mean something alone, and a row of loadings on the weights for each.
+
+        They are the features that are numbers, and each level but the first, less that first.
+        """
+        names = self.weight_names
+        loadings = np.eye(len(names))
+        kept = []
+        start = 1
+        for column in self.columns:
+            if column.levels is None:
+                kept.append(start)
+            else:
+                others = list(range(start + 1, start + column.width))
+                loadings[others, start] = -1
+                kept += others
+            start += column.width
+        return tuple(names[place] for place in kept), loadings[kept]
+
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         parts = [column.encode(frame[column.name]) for column in self.columns]
         return np.hstack([np.empty((len(frame), 0)), *parts])

@@ -7,14 +7,16 @@ from taskgrove._core import InputError, listing, whole_number
 from taskgrove.models._priors import checked_number
 
 
-def _check(method: object, **least: int) -> None:
-    """The named fields are whole numbers, and the others are shares."""
-    for name, value in vars(method).items():
-        if name in least:
-            value = whole_number(value, name, least[name])
-        elif (value := checked_number(name, value)) >= 1:
-            raise InputError(f"{name} must lie between 0 and 1, not {value:g}.")
-        object.__setattr__(method, name, value)
+def _check_counts(method: object, **least: int) -> None:
+    for name in least:
+        object.__setattr__(method, name, whole_number(getattr(method, name), name, least[name]))
+
+
+def _check_share(method: object, name: str) -> None:
+    value = checked_number(name, getattr(method, name))
+    if value >= 1:
+        raise InputError(f"{name} must lie between 0 and 1, not {value:g}.")
+    object.__setattr__(method, name, value)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,9 +34,15 @@ class EM:
     trees: int = 64
     rounds: int = 8
     max_iterations: int = 200
+    tree_search: str = "sample"
+    sweeps: int | None = None
 
     def __post_init__(self) -> None:
-        _check(self, trees=1, rounds=1, max_iterations=1)
+        _check_counts(self, trees=1, rounds=1, max_iterations=1)
+        if self.sweeps is not None:
+            _check_counts(self, sweeps=1)
+        if self.tree_search not in ("sample", "greedy"):
+            raise InputError(f"tree_search takes 'sample' or 'greedy', not {self.tree_search!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +51,8 @@ class PaperEM:
     held_out: float = 0.1
 
     def __post_init__(self) -> None:
-        _check(self, iterations=1)
+        _check_counts(self, iterations=1)
+        _check_share(self, "held_out")
 
 
 class LaplaceEM(PaperEM):
@@ -83,7 +92,8 @@ class NUTS:
     max_tree_depth: int = 10
 
     def __post_init__(self) -> None:
-        _check(self, chains=1, warmup=1, draws=10, max_tree_depth=1)
+        _check_counts(self, chains=1, warmup=1, draws=10, max_tree_depth=1)
+        _check_share(self, "target_accept")
 
 
 Method: TypeAlias = EM | LaplaceEM | HardEM | NUTS

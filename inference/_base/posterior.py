@@ -46,6 +46,7 @@ class Posterior(NamedTuple):
     objective: np.ndarray
     converged: bool
     learned: bool = False  # whether `trees` are a sample, whose clades have a support
+    tree_shares: Float[np.ndarray, "chains draws"] | None = None  # where the share is learned
 
 
 def mixture_of(joint: Approximation, job: Job) -> Mixture:

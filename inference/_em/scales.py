@@ -160,8 +160,9 @@ def scales_em(model: Model, method: EM, job: Job) -> Posterior:
     outcome = search.run(expectation, method.max_iterations, _TOLERANCE)
     hyper, values, _ = search.point
     diffusion = expectation.diffusion(hyper)
-    trees, learned = source.forest(diffusion, search.scale_ratios)
-    chosen = list(range(trees.components)) if learned else [0] * method.trees
+    forest = source.forest(diffusion, search)
+    trees = forest.joint
+    chosen = list(range(trees.components)) if forest.learned else [0] * method.trees
 
     shape = (len(chosen), trees.trees.parents.shape[1] + 1, job.size)
     noises = np.random.default_rng([job.seed, 2]).standard_normal(shape)
@@ -170,7 +171,7 @@ def scales_em(model: Model, method: EM, job: Job) -> Posterior:
     joint = GivenScales(over_noise(rows.summary.sites, hyper.noise), log_sds, hyper.weight_factor)
     new_task = new_weights(new_leaf(diffusion, edges), hyper.levels, hyper.weight_factor)
     result = approximate_posterior(joint, new_task, values, outcome, job)
-    return with_trees(result, trees.trees, learned)
+    return with_trees(result, forest)
 
 
 def new_weights(leaf: Mixture, levels: np.ndarray, weight_factor: np.ndarray) -> Mixture:

@@ -16,7 +16,7 @@ from taskgrove.inference._em.relatedness import of_tasks
 from taskgrove.inference._gaussian import Diffusion, posterior
 from taskgrove.inference._mstep import Search, TreeEvidence
 from taskgrove.inference._sites import summariser
-from taskgrove.inference._tree_search import TreeSource, tree_source
+from taskgrove.inference._tree_search import Forest, TreeSource, tree_source
 from taskgrove.models._trees import Edges, depths, star
 from taskgrove.models._zoo import Hyperparameters, Model
 
@@ -51,9 +51,9 @@ def weights_em(model: Model, method: EM, job: Job, rows: Summariser | None = Non
         if apart.any():
             return _with_long_edges(rows, search, apart, source, method, job)
 
-    joint, learned = source.forest(diffusion, search.scale_ratios)
-    result = approximate_posterior(joint, new_leaf(diffusion, edges), values, outcome, job)
-    return with_trees(result, joint.trees, learned)
+    forest = source.forest(diffusion, search)
+    result = approximate_posterior(forest.joint, new_leaf(diffusion, edges), values, outcome, job)
+    return with_trees(result, forest)
 
 
 def _with_long_edges(
@@ -72,18 +72,25 @@ def _with_long_edges(
 
     others = of_tasks(diffusion, ~apart)
     outcome = (trace + expectation.omitted(hyper), converged)
-    grown, learned = source.of_tasks(~apart).forest(others, search.scale_ratios)
+    forest = source.of_tasks(~apart).forest(others, search)
+    grown = forest.joint
     values["edge_lengths"] = lengths = np.asarray(expectation.edges.lengths)
     joint = OnTrees(diffusion, grafted(grown.trees, apart, lengths), grown.scale_ratios)
     new_task = new_leaf(others, star(int((~apart).sum())))
     result = approximate_posterior(joint, new_task, values, outcome, job)
-    return with_trees(result, grafted(grown.trees, apart, None), learned)
+    return with_trees(result, forest._replace(shown=grafted(forest.shown, apart, None)))
 
 
-def with_trees(result: Posterior, trees: Edges, learned: int) -> Posterior:
-    """With those that were learned, or else the one that was known."""
-    shown = Edges(*(part[: learned or 1] for part in trees))
-    return result._replace(trees=shown, learned=learned > 0)
+def with_trees(result: Posterior, forest: Forest) -> Posterior:
+    values = result.hyperparameters
+    if forest.shares is not None:
+        values = values | {"tree_share": np.array(np.median(forest.shares))}
+    return result._replace(
+        trees=forest.shown,
+        learned=forest.learned,
+        tree_shares=forest.shares,
+        hyperparameters=values,
+    )
 
 
 def new_leaf(diffusion: Diffusion, edges: Edges) -> Mixture:

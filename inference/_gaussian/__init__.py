@@ -5,12 +5,13 @@ from taskgrove.inference._gaussian.diffusion import (
     MOST_ON_HOST,
     Diffusion,
     evidence_and_gradient,
+    evidence_of,
     joint_draws,
     log_evidence,
-    log_evidence_on_host,
     posterior,
     whitened_draws,
 )
+from taskgrove.inference._gaussian.message_loops import lift, padded_width, to_standard_root
 from taskgrove.inference._gaussian.messages import Gaussian, Site, condition, draw_nodes
 from taskgrove.inference._gaussian.scale_sites import about, expansion, given_scale
 
@@ -25,12 +26,15 @@ __all__ = [
     "draw_nodes",
     "draw_unknowns",
     "evidence_and_gradient",
+    "evidence_of",
     "expansion",
     "given_scale",
     "joint_draws",
+    "lift",
     "log_evidence",
-    "log_evidence_on_host",
+    "padded_width",
     "posterior",
+    "to_standard_root",
     "weight_marginals",
     "whitened_draws",
 ]

@@ -121,8 +121,16 @@ def joint_draws(
     return whitened_draws(diffusion)(edges, noise) @ np.asarray(diffusion.step_factor).T
 
 
+@jax.jit
+def _compiled_evidence(diffusion: Diffusion, edges: Edges) -> Array:
+    return diffusion.upward(edges).log_evidence
+
+
 @np.errstate(all="ignore")
-def log_evidence_on_host(diffusion: Diffusion, edges: Edges) -> float:
+def evidence_of(diffusion: Diffusion, edges: Edges) -> float:
+    """`log_evidence`, outside compiled code."""
+    if not diffusion.on_host:
+        return float(_compiled_evidence(diffusion, edges))
     sites, root_factor = diffusion.whitened_on_host()
     return loops.upward(sites, edges, root_factor).log_evidence
 

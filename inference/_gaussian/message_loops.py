@@ -67,7 +67,7 @@ def _solve(lower: np.ndarray, block: np.ndarray) -> None:
 
 
 @numba_kernel
-def _on_z(site: np.ndarray, factor: np.ndarray) -> None:
+def to_standard_root(site: np.ndarray, factor: np.ndarray) -> None:
     """A site [J h] on factor · z becomes one on z, in place."""
     size = len(factor)
     half = np.zeros(site.shape)
@@ -84,6 +84,21 @@ def _on_z(site: np.ndarray, factor: np.ndarray) -> None:
             for j in range(size):
                 site[i, j] += multiple * factor[k, j]
         site[i, size] = half[i, size]
+
+
+@numba_kernel
+def lift(site: np.ndarray, length: float, lower: np.ndarray, pull: np.ndarray) -> float:
+    """Send a site [J h] up an edge, in place, and return the edge's term of the log evidence."""
+    size = len(lower)
+    evidence = 0.0
+    for i in range(size):
+        pull[i] = length * site[i, size]
+    if length != 0:
+        _factor(site, length, lower)
+        _solve(lower, site)
+        for i in range(size):
+            evidence += pull[i] * site[i, size] / 2 + np.log(lower[i, i])
+    return evidence
 
 
 @numba_kernel
@@ -112,15 +127,9 @@ def _pass_up(
                 for j in range(size + 1):
                     site[i, j] = totals[node - leaves, i, j]
         if node == root:
-            _on_z(site, root_factor)
+            to_standard_root(site, root_factor)
         length = lengths[node] if node < root else 1.0
-        for i in range(size):
-            pulls[node, i] = length * site[i, size]
-        if length != 0:
-            _factor(site, length, lower[node])
-            _solve(lower[node], site)
-            for i in range(size):
-                evidence += pulls[node, i] * site[i, size] / 2 + np.log(lower[node, i, i])
+        evidence += lift(site, length, lower[node], pulls[node])
         if node < root:
             parent = parents[node] - leaves
             for i in range(size):
@@ -129,7 +138,7 @@ def _pass_up(
     return evidence
 
 
-def _width(size: int) -> int:
+def padded_width(size: int) -> int:
     """Of a matrix with a vector beside it. Whole vector registers are quicker than a part."""
     return size // 4 * 4 + 4
 
@@ -148,7 +157,7 @@ def upward(sites: Site, edges: Edges, root_factor: Float[np.ndarray, "D D"]) -> 
         raise ValueError("The sites do not fit the tree.")
     lower = np.empty((nodes, size, size))
     pulls = np.empty((nodes, size))
-    totals = np.zeros((nodes - leaves, size, _width(size)))
+    totals = np.zeros((nodes - leaves, size, padded_width(size)))
     factor = _plain(root_factor)
     evidence = _pass_up(*map(_plain, sites), parents, lengths, factor, lower, pulls, totals)
     return Passed(evidence, lower, pulls, totals[-1, :, : size + 1], parents, lengths, factor)
@@ -212,7 +221,7 @@ def marginals(passed: Passed) -> Gaussian:
     """The posterior of every node."""
     factor = passed.root_factor
     count, size = passed.pulls.shape
-    nodes = np.empty((count, size, _width(size)))
+    nodes = np.empty((count, size, padded_width(size)))
     mean, covariance = standard_root(passed)
     nodes[-1] = 0
     nodes[-1, :, :size] = factor @ covariance @ factor.T

@@ -12,7 +12,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
 from taskgrove._core import EitherArray
-from taskgrove.models._trees import Edges
+from taskgrove.models._trees import Edges, step_sds
 
 
 class Site(NamedTuple):
@@ -145,7 +145,7 @@ def marginals(messages: Messages) -> Gaussian:
 
 
 def _draw(node: Conditional, parent: Array, noise: Array) -> Array:
-    return (node.factor @ parent + node.offset + jnp.sqrt(node.length) * noise) @ node.factor
+    return (node.factor @ parent + node.offset + step_sds(node.length) * noise) @ node.factor
 
 
 def draw_nodes(messages: Messages, noise: Float[Array, "E+1 D"]) -> Float[Array, "E+1 D"]:

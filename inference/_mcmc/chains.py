@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import Float
 
 from taskgrove.inference._base import Chains, Mixture, Posterior, flat, has_tree_site
-from taskgrove.models._trees import Edges
+from taskgrove.models._trees import Edges, depths, unstacked, with_variances
 
 _MOST_TREES = 1000  # for support and similarity, whose Monte Carlo error is then about 0.02
 _NOT_HYPERPARAMETERS = ("weights", "log_sds", "tree", "assignments")
@@ -46,3 +46,17 @@ def posterior_of(chains: Chains, new_task: np.ndarray, noise: np.ndarray) -> Pos
         converged=False,
         learned=has_tree_site(values),
     )
+
+
+def with_tree_share(result: Posterior, chains: Chains) -> Posterior:
+    """With the trees on which the weights diffused, where those carry only a share."""
+    shares = chains.values.get("tree_share")
+    if shares is None or shares.ndim != 2 or result.trees is None:
+        return result
+    leaves = result.weights.means.shape[1]
+    is_drawn = bool(np.ptp(shares))
+    kept = _thinned(shares)[:, None] if result.learned or is_drawn else shares[:1, :1]
+    units = np.ones(leaves) if result.learned else depths(unstacked(result.trees)[0])[:leaves]
+    parents, lengths = with_variances(result.trees, kept, 1 - kept, units)
+    trees = Edges(np.broadcast_to(parents, lengths.shape).copy(), lengths)
+    return result._replace(trees=trees, tree_shares=shares if is_drawn else None)

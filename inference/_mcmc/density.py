@@ -19,6 +19,7 @@ from taskgrove.models._zoo import (
     MODELS,
     Hyperparameters,
     Story,
+    draw_tree_share,
     hyperparameters_of,
     story_with_assignments,
     traits_of,
@@ -126,6 +127,7 @@ class LogDensity:
             count = self.arguments["num_tasks"]
             with handlers.block(), handlers.substitute(substitute_fn=choose):
                 hyper = hyperparameters_of(self.model, size, count, self.arguments["likelihood"])
+                hyper = hyper._replace(tree_share=draw_tree_share(self.model, count))
             values, log_jacobian = gaussian_sites(self.model, hyper, surrogates, *position)
             given |= values
             log_jacobians.append(log_jacobian)

@@ -28,8 +28,15 @@ from taskgrove.inference._gaussian import (
     given_scale,
 )
 from taskgrove.models._likelihoods import likelihood_named
-from taskgrove.models._trees import Edges, descend, from_merges
-from taskgrove.models._zoo import Hyperparameters, Model, known_edges, one_tasks_weights, traits_of
+from taskgrove.models._trees import Edges, descend, from_merges, step_sds
+from taskgrove.models._zoo import (
+    Hyperparameters,
+    Model,
+    known_edges,
+    one_tasks_weights,
+    shared_edges,
+    traits_of,
+)
 
 Values = dict[str, Array]
 
@@ -96,8 +103,9 @@ def _log_diagonal(factors: Array) -> Array:
     return jnp.log(jnp.diagonal(factors, axis1=-2, axis2=-1)).sum()
 
 
-def edges_of(model: Model, values: Values, num_tasks: int) -> Edges:
-    return known_edges(model, num_tasks) or from_merges(values["tree"])
+def edges_of(model: Model, hyper: Hyperparameters, values: Values, num_tasks: int) -> Edges:
+    edges = known_edges(model, num_tasks) or from_merges(values["tree"])
+    return shared_edges(model, edges, hyper.tree_share, num_tasks)
 
 
 def _on_tree(diffusion: Diffusion, edges: Edges, free: Values) -> tuple[Values, Array, Array]:
@@ -112,7 +120,7 @@ def _on_tree(diffusion: Diffusion, edges: Edges, free: Values) -> tuple[Values, 
     precision, shift = messages.lifted
     above = nodes[jnp.asarray(edges.parents)]
     factors = jnp.concatenate([messages.leaves.factor, messages.inner.factor])
-    pull = jnp.sqrt(lengths) * (shift - (precision * above[:, None]).sum(2))
+    pull = step_sds(lengths) * (shift - (precision * above[:, None]).sum(2))
     steps = pull + (step_noise[:, :, None] * factors).sum(1)
     standard = messages.standard_root
     values = {"root": (standard.offset + root_noise) @ standard.factor, "steps": steps}
@@ -131,7 +139,7 @@ def gaussian_sites(
         unknowns, log_jacobian = draw_unknowns(diffusion, discrete["assignments"], noise)
         return {"root": unknowns[0], "steps": unknowns[1:]}, log_jacobian
 
-    edges = edges_of(model, discrete, len(sites.shift))
+    edges = edges_of(model, hyper, discrete, len(sites.shift))
     if surrogates.log_sds is None:
         return _on_tree(diffusion, edges, free)[:2]
     diffusion = diffusion._replace(sites=about(surrogates.log_sds, hyper.levels))
@@ -150,7 +158,7 @@ def new_task(model: Model, hyper: Hyperparameters, values: Values, key: Array) -
         shared = {name: values[name] for name in ("root", "steps", "sticks")}
         with handlers.block(), handlers.seed(rng_seed=key), handlers.substitute(data=shared):
             return one_tasks_weights(model, hyper, len(values["steps"]))
-    edges = edges_of(model, values, count)
+    edges = edges_of(model, hyper, values, count)
     noise = jax.random.normal(key, (2, size))
     depth = descend(edges, jnp.zeros(1), jnp.asarray(edges.lengths)[:, None])[:count].mean()
     root = hyper.root_factor @ values.get("root", jnp.zeros(size))

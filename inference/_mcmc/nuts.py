@@ -18,14 +18,14 @@ from taskgrove.inference._base import (
     flat,
     require_finite,
 )
-from taskgrove.inference._mcmc.chains import posterior_of
+from taskgrove.inference._mcmc.chains import posterior_of, with_tree_share
 from taskgrove.inference._mcmc.density import LogDensity
 from taskgrove.inference._mcmc.own_models import check_own_model, noise_draws
 from taskgrove.inference._mcmc.transition import State, Tuning, first_state, next_state
 from taskgrove.inference._runtime import compiled, compiled_once
 from taskgrove.inference._tree_search import tree_and_inputs
 from taskgrove.models._trees import stacked
-from taskgrove.models._zoo import Model, Story, zoo_name
+from taskgrove.models._zoo import Model, Story, traits_of, zoo_name
 
 _BRIEF = 100  # steps of warm-up. So short a run is not worth the compiler's best.
 _NEW_TASK = "the weights of a new task"  # travels among the sites
@@ -150,4 +150,5 @@ def run_nuts(model: Story, method: NUTS, job: Job) -> Posterior:
         new_task = np.take_along_axis(weights, others[..., None, None], 2)
     noise = _zoo_noise(chains, job) if ours else noise_draws(model, chains, job)
     result = posterior_of(chains, new_task.reshape(-1, 1, job.size), noise)
-    return result._replace(trees=stacked([known])) if known else result
+    result = result._replace(trees=stacked([known])) if known else result
+    return with_tree_share(result, chains) if traits_of(model).has_tree else result

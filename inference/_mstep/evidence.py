@@ -12,8 +12,8 @@ from taskgrove.inference._base import Summary, noise_term
 from taskgrove.inference._gaussian import (
     MOST_ON_HOST,
     evidence_and_gradient,
+    evidence_of,
     log_evidence,
-    log_evidence_on_host,
 )
 from taskgrove.models._trees import Edges
 from taskgrove.models._zoo import Hyperparameters
@@ -77,7 +77,7 @@ def value_of(evidence: Evidence, hyper: Hyperparameters) -> float:
     """The log evidence, outside compiled code."""
     if not _on_host(evidence):
         return float(_differentiated(evidence, hyper)[0])
-    on_tree = log_evidence_on_host(evidence.summary.diffusion(hyper), evidence.edges)
+    on_tree = evidence_of(evidence.summary.diffusion(hyper), evidence.edges)
     return on_tree + _rows_term(evidence.summary, hyper.noise)
 
 

@@ -26,6 +26,7 @@ def with_placeholders(model: Model, size: int) -> tuple[Model, dict[str, Positiv
     stand_in = dist.Exponential(np.ones(()))
     priors = {name: getattr(model, name) for name in fields_with_leaf(model, "scalar")}
     changes: dict[str, Any] = dict.fromkeys(priors, stand_in)
+    changes |= dict.fromkeys(fields_with_leaf(model, "share"))  # which the M-step does not read
     wishart = vars(model).get("covariance")
     if wishart is not None:
         priors["scale"] = wishart.scale

@@ -30,7 +30,7 @@ from taskgrove.inference._runtime import (
     preconditioner,
     quasi_newton_ascent,
 )
-from taskgrove.models._priors import is_zero, specs_of
+from taskgrove.models._priors import PositivePrior, is_zero, specs_of
 from taskgrove.models._zoo import Hyperparameters, Model, active_specs
 
 _T = TypeVar("_T")
@@ -80,6 +80,7 @@ class Search:
         story, priors = with_placeholders(model, job.size)
         self._model = jax.device_put(packed(story))
         self._job = job
+        self._scale_prior = priors.get("scale", 1.0)
         # With one noise for all, tables of any number of tasks can share compiled code.
         tasks = 0 if is_zero(model.noise_spread) else job.design.num_tasks
         self._shape = StoryShape(job.size, tasks, job.design.likelihood)
@@ -224,6 +225,9 @@ class Search:
                 sweeps = 8 * _SWEEPS
                 path = [self._x]
         return np.array(trace), False
+
+    def scale(self) -> tuple[PositivePrior, float]:
+        return self._scale_prior, float(self.point.values["scale"])
 
     def scale_ratios(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Plausible values of each weight's scale, as multiples of its value at the mode."""

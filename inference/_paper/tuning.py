@@ -94,6 +94,8 @@ def _log_likelihood(
 
 def _warn_of_unused_priors(model: Diffusing, job: Job) -> None:
     unused = changed(model, "root_scale", "spread", "level", "level_spread", "noise_spread")
+    if getattr(model, "tree_share", None) not in (None, 1.0):
+        unused.append("tree_share")
     if model.correlation is not None:
         unused += changed(model, "correlation")
     if isinstance(getattr(model, "weight_correlation", None), LKJ):

@@ -1,33 +1,48 @@
 """One interface for getting trees, once step 1 of `em` has found the hyperparameters."""
 
-from collections.abc import Callable
-from typing import NamedTuple, NoReturn, Protocol, TypeAlias
+from typing import NamedTuple, NoReturn, Protocol
 
 import jax
 import numpy as np
+import numpyro.distributions as dist
 from jaxtyping import Bool, Float
 
-from taskgrove.inference._base import EM, Job, OnTrees
+from taskgrove._core import InputError
+from taskgrove.inference._base import EM, Job, Method, OnTrees
 from taskgrove.inference._gaussian import Diffusion
 from taskgrove.inference._tree_search.ensemble import grow
 from taskgrove.inference._tree_search.known import tree_and_inputs
+from taskgrove.inference._tree_search.sampler import TreeDraw, sample_share, sample_trees
+from taskgrove.inference._tree_search.share import share_prior
 from taskgrove.models._inputs import Inputs
-from taskgrove.models._trees import Edges
-from taskgrove.models._zoo import Model
+from taskgrove.models._priors import PositivePrior, specs_of
+from taskgrove.models._trees import Edges, depths, stacked, with_variances
+from taskgrove.models._zoo import Model, Story, broad_share, reads_inputs
 
-# Plausible values of each weight's scale, as multiples of the mode: so many, from these numbers.
-ScaleRatios: TypeAlias = Callable[[int, np.random.Generator], Float[np.ndarray, "C D"]]
+
+class Mode(Protocol):
+    """What step 1 found, besides the sites and Λ."""
+
+    def scale_ratios(self, count: int, rng: np.random.Generator) -> Float[np.ndarray, "C D"]:
+        """Plausible values of each weight's scale, as multiples of its value at the mode."""
+        ...
+
+    def scale(self) -> tuple[PositivePrior, float]:
+        """The prior on the scale of all of Λ, and that scale at the mode."""
+        ...
 
 
 class Forest(NamedTuple):
-    joint: OnTrees
-    learned: int  # how many of its trees, from the first, are a sample. With none, it has one tree
+    joint: OnTrees  # over which the weights are averaged
+    shown: Edges  # stacked: a sample of trees, or else the one that was known
+    learned: bool
+    shares: Float[np.ndarray, "chains draws"] | None = None  # of the tree's share, if it is learned
 
 
 class TreeSource(Protocol):
     @property
     def known(self) -> Edges | None:
-        """The tree, if there is none to learn. Otherwise step 1 runs on the star."""
+        """The tree for step 1, if there is none to learn. Otherwise that runs on the star."""
         ...
 
     @property
@@ -35,7 +50,7 @@ class TreeSource(Protocol):
         """Any that guide the trees."""
         ...
 
-    def forest(self, diffusion: Diffusion, scale_ratios: ScaleRatios) -> Forest: ...
+    def forest(self, diffusion: Diffusion, mode: Mode) -> Forest: ...
 
     def of_tasks(self, kept: Bool[np.ndarray, " K"]) -> "TreeSource":
         """The same source, for some of the tasks."""
@@ -43,11 +58,28 @@ class TreeSource(Protocol):
 
 
 class KnownTree(NamedTuple):
-    known: Edges
+    edges: Edges
+    share: PositivePrior
+    method: EM
+    job: Job
     inputs: None = None
 
-    def forest(self, diffusion: Diffusion, scale_ratios: ScaleRatios) -> Forest:
-        return Forest(OnTrees.single(diffusion, self.known), learned=0)
+    @property
+    def known(self) -> Edges:
+        first = share_prior(self.share, 1.0, 1.0).first_share
+        return with_variances(self.edges, first, 1 - first, self._units)
+
+    @property
+    def _units(self) -> np.ndarray:
+        return depths(self.edges)[: self.job.design.num_tasks]
+
+    def forest(self, diffusion: Diffusion, mode: Mode) -> Forest:
+        if not isinstance(self.share, dist.Distribution):
+            joint = OnTrees.single(diffusion, self.known)
+            return Forest(joint, joint.trees, learned=False)
+        prior = share_prior(self.share, *mode.scale())
+        chains = sample_share(diffusion, self.edges, prior, self.method.trees, self.job)
+        return _forest_of(chains, self._units, diffusion, None, self.method)._replace(learned=False)
 
     def of_tasks(self, kept: np.ndarray) -> NoReturn:
         raise NotImplementedError("No task is taken out of a known tree.")
@@ -55,13 +87,17 @@ class KnownTree(NamedTuple):
 
 class GreedyEnsemble(NamedTuple):
     inputs: Inputs | None
+    share: float
     method: EM
     job: Job
     known: None = None
 
-    def forest(self, diffusion: Diffusion, scale_ratios: ScaleRatios) -> Forest:
-        joint = grow(diffusion, self.inputs, scale_ratios, self.method, self.job)
-        return Forest(joint, learned=self.method.trees)
+    def forest(self, diffusion: Diffusion, mode: Mode) -> Forest:
+        joint = grow(diffusion, self.inputs, mode.scale_ratios, self.method, self.job)
+        units = np.ones(len(diffusion.sites.shift))
+        trees = with_variances(joint.trees, self.share, 1 - self.share, units)
+        grown = Edges(*(part[: self.method.trees] for part in trees))
+        return Forest(joint._replace(trees=trees), grown, learned=True)
 
     def of_tasks(self, kept: np.ndarray) -> "GreedyEnsemble":
         if self.inputs is None:
@@ -70,6 +106,59 @@ class GreedyEnsemble(NamedTuple):
         return self._replace(inputs=self.inputs._replace(leaves=leaves))
 
 
+class SampledTrees(NamedTuple):
+    share: PositivePrior
+    method: EM
+    job: Job
+    known: None = None
+    inputs: None = None
+
+    def forest(self, diffusion: Diffusion, mode: Mode) -> Forest:
+        prior = share_prior(self.share, *mode.scale())
+        chains = sample_trees(diffusion, prior, self.method, self.job)
+        ratios = mode.scale_ratios(self.method.trees, np.random.default_rng(self.job.seed))
+        units = np.ones(len(diffusion.sites.shift))
+        forest = _forest_of(chains, units, diffusion, ratios, self.method)
+        return forest if len(prior.share) else forest._replace(shares=None)
+
+    def of_tasks(self, kept: np.ndarray) -> "SampledTrees":
+        return self
+
+
+def _forest_of(
+    chains: list[list[TreeDraw]],
+    units: np.ndarray,
+    diffusion: Diffusion,
+    ratios: np.ndarray | None,
+    method: EM,
+) -> Forest:
+    draws = [draw for chain in chains for draw in chain]
+    places = np.linspace(0, len(draws) - 1, method.trees).round().astype(int)
+    chosen = [with_variances(draws[i].edges, *draws[i].variances, units) for i in places]
+    if ratios is None:
+        ratios = np.ones((method.trees, len(diffusion.step_factor)))
+    shown = [with_variances(each.edges, each.share, 1 - each.share, units) for each in draws]
+    shares = np.array([[draw.share for draw in chain] for chain in chains])
+    return Forest(OnTrees(diffusion, stacked(chosen), ratios), stacked(shown), True, shares)
+
+
+def samples_trees(model: Story, method: Method) -> bool:
+    """Whether `em` samples this model's tree, if that is not known, rather than growing it."""
+    asked = isinstance(method, EM) and method.tree_search == "sample"
+    return asked and "tree_share" in specs_of(model) and not reads_inputs(model)
+
+
 def tree_source(model: Model, method: EM, job: Job) -> TreeSource:
     known, inputs = tree_and_inputs(model, job.every_row)
-    return GreedyEnsemble(inputs, method, job) if known is None else KnownTree(known)
+    given = getattr(model, "tree_share", None)
+    if known is not None:
+        return KnownTree(known, 1.0 if given is None else given, method, job)
+    if samples_trees(model, method):
+        return SampledTrees(broad_share() if given is None else given, method, job)
+    if isinstance(given, dist.Distribution):
+        cause = "inputs='joint'" if inputs else "tree_search='greedy'"
+        raise InputError(
+            f"With {cause}, em grows greedy trees, from which tree_share cannot be learned. Give "
+            "tree_share a number, or use the method 'nuts'."
+        )
+    return GreedyEnsemble(inputs, 1.0 if given is None else given, method, job)

@@ -1,6 +1,6 @@
 """What a model's fields may hold, and how they become NumPyro sites."""
 
-from taskgrove.models._priors.kinds import CORRELATION_PRIOR, FIXED_SPREAD, POSITIVE
+from taskgrove.models._priors.kinds import CORRELATION_PRIOR, FIXED_SPREAD, POSITIVE, SHARE
 from taskgrove.models._priors.matrices import (
     LKJ,
     Barnard,
@@ -63,6 +63,7 @@ __all__ = [
     "POSITIVE",
     "ROOT_SCALE",
     "SCALE",
+    "SHARE",
     "SPREAD",
     "TREE",
     "Barnard",

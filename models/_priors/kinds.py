@@ -2,14 +2,23 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpyro.distributions as dist
+
 from taskgrove._core import InputError, whole_number
 from taskgrove.models._priors.matrices import LKJ, Barnard, CorrelationPrior, InverseWishart, sized
 from taskgrove.models._priors.stretching import stretched
-from taskgrove.models._priors.values import PositivePrior, checked_number, checked_prior, is_zero
+from taskgrove.models._priors.values import (
+    PositivePrior,
+    TextPrior,
+    checked_number,
+    checked_prior,
+    is_zero,
+)
 from taskgrove.models._trees import Tree
 
 
@@ -17,7 +26,7 @@ class Kind(NamedTuple):
     check: Callable[[str, Any], Any]  # of the field's name and a user's value
     control: str | None  # the explore page's, if it has one
     # "scalar" is a prior on one positive number, or that number, and has a site of the field's
-    # name. That, "matrix" and "number" are leaves in compiled code. None is static there.
+    # name. That, "matrix", "number" and "share" are leaves in compiled code. None is static there.
     leaf: str | None = None
     # The value that allows `by` times as much, for `size` weights, or None if it has no strength.
     loosen: Callable[[Any, float, int], Any] = lambda value, by, size: None
@@ -52,6 +61,29 @@ def _checked_inputs(name: str, value: Any) -> str | None:
     return value
 
 
+def _checked_share(name: str, value: Any) -> PositivePrior | None:
+    if value is None or isinstance(value, TextPrior):
+        return value
+    if isinstance(value, dist.Distribution):
+        support = value.support
+        ends = getattr(support, "lower_bound", -1), getattr(support, "upper_bound", 2)
+        if value.shape() or support.is_discrete or not 0 <= ends[0] < ends[1] <= 1:
+            raise InputError(
+                f"{name} needs a distribution of one number between 0 and 1, such as "
+                f"dist.Beta(1, 1), but this {type(value).__name__} has support {support} and "
+                f"shape {value.shape()}."
+            )
+        return value
+    with suppress(InputError):
+        share = checked_number(name, value, zero=True)
+        if share <= 1:
+            return share
+    raise InputError(
+        f"{name} must be a number from 0 to 1, or a distribution such as dist.Beta(1, 1), not "
+        f"{value!r}. At 0 the tree is not used, and at 1 it carries all of how tasks differ."
+    )
+
+
 def _looser_scale(prior: PositivePrior, by: float, size: int) -> PositivePrior:
     return stretched(prior, by)
 
@@ -79,6 +111,7 @@ OPTIONAL_SPREAD = Kind(
 )
 CORRELATION_PRIOR = Kind(_checked_correlation, "correlation", "matrix", _looser_correlation)
 COVARIANCE_PRIOR = Kind(_checked_covariance, "covariance", "matrix", _looser_covariance)
+SHARE = Kind(_checked_share, "share", "share")
 COUNT = Kind(_checked_count, "count")
 KNOWN_TREE = Kind(_checked_tree, None)
 USE_OF_INPUTS = Kind(_checked_inputs, "inputs")

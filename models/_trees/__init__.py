@@ -1,9 +1,24 @@
 """Trees of tasks: as arrays, as Newick text, as a distribution, and as users hold them."""
 
+from taskgrove.models._trees.alike import (
+    co_occurrence,
+    groups_among,
+    partition_of,
+    probability_within,
+)
 from taskgrove.models._trees.coalescent import Coalescent
 from taskgrove.models._trees.consensus import consensus_tree
 from taskgrove.models._trees.dendrogram import Dendrogram
-from taskgrove.models._trees.edges import Edges, descend, from_merges, stacked, star, unstacked
+from taskgrove.models._trees.edges import (
+    Edges,
+    descend,
+    from_merges,
+    stacked,
+    star,
+    step_sds,
+    unstacked,
+    with_variances,
+)
 from taskgrove.models._trees.paths import leaf_correlation, shared_paths
 from taskgrove.models._trees.shape import clade_masks, depths, mean_merge_height, spans
 from taskgrove.models._trees.tree import Tree, dendrogram_of, tree_of
@@ -14,17 +29,23 @@ __all__ = [
     "Edges",
     "Tree",
     "clade_masks",
+    "co_occurrence",
     "consensus_tree",
     "dendrogram_of",
     "depths",
     "descend",
     "from_merges",
+    "groups_among",
     "leaf_correlation",
     "mean_merge_height",
+    "partition_of",
+    "probability_within",
     "shared_paths",
     "spans",
     "stacked",
     "star",
+    "step_sds",
     "tree_of",
     "unstacked",
+    "with_variances",
 ]

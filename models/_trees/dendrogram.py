@@ -18,7 +18,6 @@ from taskgrove.models._trees.edges import Edges
 _GROUP_SUPPORT = 0.8
 _GROUP_SIZE = 3
 _GROUP_GAP = 3.0
-_BRANCH_SUPPORT = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,43 +71,22 @@ class Dendrogram:
         support = np.nan_to_num(self.support, nan=1.0)
         return {clade: float(support[i]) for i, clade in enumerate(self.members()[:-1])}
 
-    def groups(
-        self, support: float = _GROUP_SUPPORT, gap: float = _GROUP_GAP
-    ) -> list[frozenset[str]]:
+    def groups(self) -> list[frozenset[str]]:
         """As `Tree.groups` describes."""
         heights = _shape.heights(self.edges)
         leaves = len(self.labels)
         found = [
             clade
             for node, clade in enumerate(self.members()[:-1], leaves)
-            if not self.support[node - leaves] < support
+            if not self.support[node - leaves] < _GROUP_SUPPORT
             and len(clade) >= _GROUP_SIZE
-            and 0 < heights[self.edges.parents[node]] >= gap * heights[node]
+            and 0 < heights[self.edges.parents[node]] >= _GROUP_GAP * heights[node]
         ]
         return sorted(found, key=lambda clade: (-len(clade), min(clade)))
 
     @property
     def has_support(self) -> bool:
         return not np.isnan(self.support[:-1]).all()
-
-    def shown_groups(self) -> tuple[list[frozenset[str]], bool]:
-        """The groups or else the main branches, and whether they are firm groups."""
-        groups = self.groups()
-        return groups or self.branches(), bool(groups)
-
-    def branches(self) -> list[frozenset[str]]:
-        """The largest clades that merge lower than the average pair does, from top to bottom.
-
-        They describe a tree that has no groups, and are no more than a hint.
-        """
-        heights = _shape.heights(self.edges)
-        leaves = len(self.labels)
-        low = heights < (1 - 1e-9) * _shape.mean_merge_height(self.edges)
-        members = self.members()
-        start, _ = _shape.spans(self.edges)
-        tops = np.flatnonzero(low[:-1] & ~low[self.edges.parents])
-        inner = [node - leaves for node in tops[np.argsort(start[tops])] if node >= leaves]
-        return [members[node] for node in inner if not self.support[node] < _BRANCH_SUPPORT]
 
     def spelled_as(self, tasks: Iterable[str]) -> Self:
         """The same tree, with the tasks' spelling where a leaf has underscores for spaces.

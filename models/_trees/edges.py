@@ -1,10 +1,12 @@
 """A tree as arrays, which is how compiled code sees it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
+
+from taskgrove._core import EitherArray, namespace
 
 
 class Edges(NamedTuple):
@@ -51,3 +53,19 @@ def descend(edges: Edges, root: Float[Array, " D"], steps: Float[Array, "E D"]) 
         values = values + values[above]
         above = above[above]
     return values + root
+
+
+def step_sds(lengths: Array | np.ndarray) -> Array:
+    """The square roots of edges' lengths, with a gradient of 0, and not NaN, at a length of 0."""
+    return jnp.where(lengths > 0, jnp.sqrt(jnp.where(lengths > 0, lengths, 1)), 0)
+
+
+def with_variances(edges: Edges, on_tree: Any, own: Any, leaf_units: EitherArray) -> Edges:
+    """Every edge `on_tree` times as long, and each leaf's longer by `own` times its unit.
+
+    With λ and 1 - λ, the tree carries a share λ of how the leaves vary. That is Pagel's λ where
+    each leaf's unit is its depth.
+    """
+    xp = namespace(leaf_units)
+    inner = xp.zeros(edges.lengths.shape[-1] - len(leaf_units))
+    return Edges(edges.parents, on_tree * edges.lengths + own * xp.concatenate([leaf_units, inner]))

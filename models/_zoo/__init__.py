@@ -9,7 +9,13 @@ from taskgrove.models._zoo.base import (
     known_edges,
 )
 from taskgrove.models._zoo.bickel import Bickel, ridge_of
-from taskgrove.models._zoo.diffusing import Bound, Diffusing
+from taskgrove.models._zoo.diffusing import (
+    Bound,
+    Diffusing,
+    broad_share,
+    draw_tree_share,
+    shared_edges,
+)
 from taskgrove.models._zoo.dirichlet_mixture import DirichletMixture
 from taskgrove.models._zoo.feda import FEDA
 from taskgrove.models._zoo.independent import Independent
@@ -56,7 +62,9 @@ __all__ = [
     "active_specs",
     "as_story",
     "atom_count",
+    "broad_share",
     "changed",
+    "draw_tree_share",
     "given_tree",
     "hyperparameters_of",
     "known_edges",
@@ -65,6 +73,7 @@ __all__ = [
     "one_tasks_weights",
     "reads_inputs",
     "ridge_of",
+    "shared_edges",
     "story_with_assignments",
     "traits_of",
     "zoo_name",

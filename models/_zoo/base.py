@@ -28,6 +28,7 @@ class Hyperparameters(NamedTuple):
     levels: Float[EitherArray, " D"] = None  # None unless the log sds diffuse
     weight_factor: Float[EitherArray, "D D"] = None  # of R, likewise
     concentrations: tuple[EitherArray, ...] = ()  # where sticks are broken
+    tree_share: Float[EitherArray, ""] = None  # in MCMC. EM samples it with its trees
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +89,7 @@ class Model:
 
 
 def _traced_fields(model: Model) -> tuple[str, ...]:
-    return (*fields_with_leaf(model, "scalar", "matrix", "number"), "_bound")
+    return (*fields_with_leaf(model, "scalar", "matrix", "number", "share"), "_bound")
 
 
 # A model's hooks are private, so that users see only its fields. These reach them.

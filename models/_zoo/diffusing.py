@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpyro
+import numpyro.distributions as dist
 from jaxtyping import Array, Float
 
 from taskgrove._core import InputError
@@ -27,8 +28,10 @@ from taskgrove.models._trees import (
     descend,
     from_merges,
     star,
+    step_sds,
+    with_variances,
 )
-from taskgrove.models._zoo.base import Hyperparameters, Model, changed, replaced_fields
+from taskgrove.models._zoo.base import Hyperparameters, Model, changed, known_edges, replaced_fields
 
 
 class Correlated(Model):
@@ -101,6 +104,43 @@ class Diffusing(Correlated):
             if self.inputs:
                 inputs = self._bound.inputs or summarise_inputs(X, task, num_tasks)
                 numpyro.factor("inputs", log_likelihood(inputs, merges))
+        edges = shared_edges(self, edges, draw_tree_share(self, num_tasks), num_tasks)
         root = hyper.root_factor @ standard_normal("root", size)
         steps = standard_normal("steps", len(edges.lengths), size) @ hyper.step_factor.T
-        return descend(edges, root, jnp.sqrt(edges.lengths)[:, None] * steps)[:num_tasks]
+        return descend(edges, root, step_sds(edges.lengths)[:, None] * steps)[:num_tasks]
+
+
+def broad_share() -> dist.Distribution:
+    return dist.Beta(1.0, 1.0)
+
+
+def _tree_share_prior(model: Model, num_tasks: int) -> PositivePrior | None:
+    """The prior on the tree's share λ, or None where the tree carries all.
+
+    Unless it is given, it is learned just where the tree is, from the targets alone.
+    """
+    if "tree_share" not in specs_of(model):
+        return None
+    given = vars(model)["tree_share"]
+    if given is None and known_edges(model, num_tasks) is None and not vars(model)["inputs"]:
+        return broad_share()
+    return given
+
+
+def draw_tree_share(model: Model, num_tasks: int) -> Array | None:
+    prior = _tree_share_prior(model, num_tasks)
+    return None if prior is None else positive("tree_share", prior)
+
+
+def shared_edges(model: Model, edges: Edges, share: Array | None, num_tasks: int) -> Edges:
+    """The tree on which the weights diffuse, when this one carries a share of their variance.
+
+    The rest is each task's own. On a known tree that keeps each leaf's depth, as Pagel's λ does.
+    On a coalescent it keeps the mean height at which two tasks merge, which is 1.
+    """
+    if share is None:
+        return edges
+    units = jnp.ones(num_tasks)
+    if known_edges(model, num_tasks) is not None:
+        units = descend(edges, jnp.zeros(1), jnp.asarray(edges.lengths)[:, None])[:num_tasks, 0]
+    return with_variances(edges, share, 1 - share, units)

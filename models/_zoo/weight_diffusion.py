@@ -16,16 +16,20 @@ from taskgrove.models._priors import (
     NOISE_SPREAD,
     ROOT_SCALE,
     SCALE,
+    SHARE,
     SPREAD,
     TREE,
     CorrelationPrior,
     InverseWishart,
     PositivePrior,
+    Spec,
     half_normal,
 )
 from taskgrove.models._trees import Tree
 from taskgrove.models._zoo.base import Hyperparameters, Traits
 from taskgrove.models._zoo.diffusing import Diffusing
+
+_TREE_SHARE = Spec(SHARE, "how much of the tasks' variation follows the tree")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +72,7 @@ class WeightDiffusion(Diffusing):
     covariance: InverseWishart | None = COVARIANCE.field(None)
     tree: Tree | str | None = TREE.field(None)
     inputs: str | None = INPUTS.field(None)
+    tree_share: PositivePrior | None = _TREE_SHARE.field(None)
 
     _traits = Traits(
         methods=("em", "nuts", "laplace-em", "hard-em"), has_tree=True, has_common_weights=True

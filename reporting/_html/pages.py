@@ -7,11 +7,9 @@ from typing import Any, NamedTuple
 import jinja2
 import pandas as pd
 
-from taskgrove._core import plural, quoted
-from taskgrove.datasets._encoding import Schema, in_order
+from taskgrove._core import plural, quoted, written_out
+from taskgrove.datasets._encoding import Schema
 from taskgrove.models._likelihoods import likelihood_named
-from taskgrove.models._trees import Dendrogram
-from taskgrove.reporting._plots import plain
 
 
 class Image(NamedTuple):
@@ -29,7 +27,9 @@ class Findings(NamedTuple):
     weights: pd.DataFrame
     weights_sd: pd.DataFrame
     noise: pd.Series | None
-    tree: Dendrogram | None
+    has_tree: bool
+    groups: list[tuple[tuple[str, ...], str]]  # each one's tasks, and a line about it
+    on_groups: list[str]  # what else there is to say of them
     summary: dict[str, list[str]]  # sentences, by question
 
 
@@ -42,24 +42,18 @@ def _templates() -> jinja2.Environment:
     found = jinja2.Environment(
         loader=jinja2.FunctionLoader(_source), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    found.filters.update(figure=plain, whole="{:,}".format, quoted=quoted, plural=plural)
+    found.filters.update(figure=written_out, whole="{:,}".format, quoted=quoted, plural=plural)
     return found
 
 
 def render(page: str, findings: Findings, **more: Any) -> str:
-    tree = findings.tree
     noise = findings.noise
-    support = tree.clades() if tree else {}
-    groups, firm = tree.shown_groups() if tree else ([], False)
     return (
         _templates()
         .get_template(page)
         .render(
             findings._asdict(),
-            groups=[(in_order(group), support[group]) for group in groups],
-            firm=firm,
             likelihood=likelihood_named(findings.schema.target.likelihood),
-            has_support=tree is not None and tree.has_support,
             own_noise=noise is not None and noise.nunique() > 1,
             **more,
         )

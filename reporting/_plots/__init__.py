@@ -12,7 +12,7 @@ from taskgrove.reporting._plots.checks import (
 from taskgrove.reporting._plots.picture import Picture, to_uri
 from taskgrove.reporting._plots.sharing import losses, shrinkage, similarity
 from taskgrove.reporting._plots.style import thinned, to_png
-from taskgrove.reporting._plots.text import plain, short_names
+from taskgrove.reporting._plots.text import short_names
 from taskgrove.reporting._plots.trees import heat_map, plot_tree, tree_alone
 from taskgrove.reporting._plots.validation import Agreement, plot_validation
 
@@ -23,7 +23,6 @@ __all__ = [
     "gains",
     "heat_map",
     "losses",
-    "plain",
     "plot_tree",
     "plot_validation",
     "prior_predictive",

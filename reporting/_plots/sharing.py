@@ -7,9 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from taskgrove._core import written_out
 from taskgrove.reporting._plots.picture import Picture
 from taskgrove.reporting._plots.style import FAINT, GOOD, INK, label, name_rows, spaced
-from taskgrove.reporting._plots.text import inches_of, plain, short_names
+from taskgrove.reporting._plots.text import inches_of, short_names
 
 
 def losses(table: pd.DataFrame, margins: Sequence[float], loss_title: str) -> Picture:
@@ -26,7 +27,7 @@ def losses(table: pd.DataFrame, margins: Sequence[float], loss_title: str) -> Pi
             zip(behind, half, table["distinct"], strict=True)
         ):
             if value - width > limit:
-                text = f"{plain(value)} ± {plain(width, 2)} →"
+                text = f"{written_out(value)} ± {written_out(width, 2)} →"
                 ax.text(limit, row, text, ha="right", va="center", size=9)
                 ax.update_datalim([(limit, row)])
             else:

@@ -8,8 +8,9 @@ from itertools import takewhile
 
 import numpy as np
 
+from taskgrove._core import power_of_ten
+
 _WIDEST = 2.4  # inches that a name may take: some 30 Latin letters
-_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _SIGNS = {"\n": "↵", "\t": "⇥"}
 _UNITS = {-9: "billionths", -6: "millionths", 6: "millions", 9: "billions", 12: "trillions"}
 
@@ -85,29 +86,9 @@ def short_names(names: Iterable[object]) -> list[str]:
     return [labels[text] for text in texts]
 
 
-def _power_of_ten(power: int) -> str:
-    return f"10{str(power).translate(_SUPERSCRIPTS)}"
-
-
-def plain(value: float, digits: int = 3) -> str:
-    """Significant digits, written out. Only a number too long to read gets a power of ten."""
-    if np.isnan(value):
-        return "–"
-    if np.isinf(value):
-        text = "∞" if value > 0 else "-∞"
-    elif value and not 1e-6 <= abs(value) < 1e12:
-        mantissa, power = f"{value:.{digits - 1}e}".split("e")
-        text = f"{float(mantissa):g} × {_power_of_ten(int(power))}"
-    elif abs(value) >= 10**digits - 0.5:
-        text = f"{value:,.0f}"
-    else:
-        text = np.format_float_positional(float(f"{value:z.{digits}g}"), trim="-")
-    return text.replace("-", "−")
-
-
 def common_unit(largest: float) -> tuple[float, str]:
     """A unit in which numbers up to this size are short, and its name, which is empty for 1."""
     if largest == 0 or 1e-3 <= largest < 1e6:
         return 1.0, ""
     power = 3 * int(np.floor(np.log10(largest) / 3))
-    return 10.0**power, _UNITS.get(power, f"units of {_power_of_ten(power)}")
+    return 10.0**power, _UNITS.get(power, f"units of {power_of_ten(power)}")

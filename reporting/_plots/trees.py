@@ -1,8 +1,7 @@
 """The tree, with support, beside a heat map of the weights."""
 
-import itertools
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import matplotlib as mpl
 import numpy as np
@@ -14,12 +13,13 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter
 
+from taskgrove._core import written_out
 from taskgrove.datasets._encoding import Schema
 from taskgrove.models._likelihoods import likelihood_named
 from taskgrove.models._trees import Dendrogram, depths, spans
 from taskgrove.reporting._plots.picture import Picture
 from taskgrove.reporting._plots.style import FAINT, INK, label, name_rows, settings, thinned
-from taskgrove.reporting._plots.text import common_unit, inches_of, plain, short, short_names
+from taskgrove.reporting._plots.text import common_unit, inches_of, short, short_names
 
 _GROUP_COLOURS = ("#00876c", "#7b4fb5", "#c77700", "#b03a82", "#5f7f1c", "#0b7fa0", "#8a5a3c")
 _MOST_LABELS = 220
@@ -28,7 +28,12 @@ _MOST_COLUMNS = 80  # that are named
 _REPEAT = 6.0  # inches of a tall heat map, after which its columns are named again
 
 
-def plot_tree(tree: Dendrogram, effects: Float[np.ndarray, "K D"], schema: Schema) -> Figure:
+Groups: TypeAlias = dict[frozenset[str], str]  # each with its label
+
+
+def plot_tree(
+    tree: Dendrogram, groups: Groups, effects: Float[np.ndarray, "K D"], schema: Schema
+) -> Figure:
     """`effects` are the weights of standardised features, in the target's units."""
     tasks, size = effects.shape
     row = float(np.clip(6.5 / tasks, 0.125, 0.4))  # inches
@@ -44,7 +49,7 @@ def plot_tree(tree: Dendrogram, effects: Float[np.ndarray, "K D"], schema: Schem
         left, right = figure.subplots(1, 2, width_ratios=(4.4, map_width))
         font = min(10.0, 62 * row)
         order = tree.leaf_order()
-        colours = _draw_tree(left, tree, font, row)
+        colours = _draw_tree(left, tree, groups, font, row)
         _draw_weights(right, effects[order], schema, font, map_width / size)
 
         shown = thinned(tasks, _MOST_LABELS)
@@ -62,14 +67,16 @@ def _size(names: list[str], width: float, most: int) -> tuple[float, float]:
     return width + max(map(inches_of, names)), max(1.5 + 0.145 * min(len(names), most), 2.8)
 
 
-def tree_alone(tree: Dendrogram, schema: Schema, most: int = _MOST_LABELS) -> Picture:
+def tree_alone(
+    tree: Dendrogram, groups: Groups, schema: Schema, most: int = _MOST_LABELS
+) -> Picture:
     """It is given the height of up to `most` names."""
     names = short_names(tree.labels)
 
     def draw(ax: Axes) -> None:
         row = ax.bbox.height / ax.figure.dpi / len(tree.labels)
         order = tree.leaf_order()
-        colours = _draw_tree(ax, tree, float(np.clip(66 * row, 7, 10)), row)
+        colours = _draw_tree(ax, tree, groups, float(np.clip(66 * row, 7, 10)), row)
         ax.yaxis.tick_right()
         ax.yaxis.set_label_position("right")
         texts = name_rows(ax, [names[leaf] for leaf in order])
@@ -114,57 +121,64 @@ def _places(tree: Dendrogram) -> tuple[np.ndarray, np.ndarray]:
     return depth.max() - depth, (low + high) / 2
 
 
-def _draw_tree(ax: Axes, tree: Dendrogram, font: float, row: float) -> list[str]:
+def _owners(tree: Dendrogram, groups: Groups) -> np.ndarray:
+    """For each node, the number of the group that holds all its leaves, or -1."""
+    numbers = {task: number for number, group in enumerate(groups) for task in group}
+    owners = {leaf: numbers.get(task, -1) for leaf, task in enumerate(tree.labels)}
+    for node, parent in enumerate(tree.edges.parents.tolist()):
+        if owners.setdefault(parent, owners[node]) != owners[node]:
+            owners[parent] = -1
+    return np.array([owners[node] for node in range(len(owners))])
+
+
+def _note(ax: Axes, text: str, place: tuple[float, float], **style: Any) -> None:
+    """Above the edge that leads to a node."""
+    box = {"facecolor": "white", "alpha": 0.7, "pad": 0.3, "linewidth": 0}
+    style |= {"textcoords": "offset points", "ha": "right", "va": "bottom", "bbox": box}
+    ax.annotate(text, place, xytext=(-2, 1.5), **style)
+
+
+def _draw_tree(ax: Axes, tree: Dendrogram, groups: Groups, font: float, row: float) -> list[str]:
     """Draw the tree, with `row` inches to a leaf, and return every node's colour."""
     parents = np.asarray(tree.edges.parents)
     leaves = len(tree.labels)
     x, y = _places(tree)
     start, stop = spans(tree.edges)
     reach = x.max() or 1.0
-    members = tree.members()
-    groups, firm = tree.shown_groups()
-    inks = dict(zip(groups, itertools.cycle(_GROUP_COLOURS)))
-    colours = [INK] * len(x)
-    for node in reversed(range(len(parents))):
-        colours[node] = colours[parents[node]]
-        if node >= leaves and members[node - leaves] in inks:
-            colours[node] = inks[members[node - leaves]]
-            if firm:
-                ends = (start[node] - 0.42, stop[node] - 0.58)
-                edge = x[node] + 0.02 * reach
-                ax.fill_betweenx(ends, 0, edge, color=colours[node], alpha=0.13, linewidth=0)
-
-    support = np.append(np.zeros(leaves), np.nan_to_num(tree.support, nan=0.0))[:-1]
+    owners = _owners(tree, groups)
+    colours = [INK if k < 0 else _GROUP_COLOURS[k % len(_GROUP_COLOURS)] for k in owners]
     elbows = [[(x[p], y[p]), (x[p], y[n]), (x[n], y[n])] for n, p in enumerate(parents)]
     ax.add_collection(LineCollection(elbows, colors=colours[:-1], linewidths=font / 6.5))
     ax.hlines(y[:leaves], x[:leaves], 0, colors=FAINT, linestyles=":", linewidths=0.7)
-    for node in np.flatnonzero(support).tolist():
-        named = members[node - leaves] in inks
-        has_room = x[parents[node]] - x[node] > 0.07 * reach * font / 10
-        visible = stop[node] - start[node] > max(2 * leaves / _MOST_LABELS, 0.2 / row)
-        if visible and (named or has_room or support[node] >= 0.8):
-            ax.annotate(
-                f"{support[node]:.0%}",
-                (x[node], y[node]),
-                xytext=(-2, 1.5),
-                textcoords="offset points",
-                ha="right",
-                va="bottom",
-                fontsize=0.8 * font,
-                fontweight="bold" if named else "normal",
-                color=colours[node],
-                bbox={"facecolor": "white", "alpha": 0.7, "pad": 0.3, "linewidth": 0},
-            )
+    visible = stop - start > max(2 * leaves / _MOST_LABELS, 0.2 / row)
+
+    # A group need not be one clade. Each of its branches is shaded, and the largest is labelled.
+    tops = np.flatnonzero((owners[:-1] >= 0) & (owners[parents] < 0))
+    titles = dict(enumerate(groups.values()))
+    for node in sorted(tops, key=lambda node: start[node] - stop[node]):
+        ends = (start[node] - 0.42, stop[node] - 0.58)
+        edge = x[node] + 0.02 * reach
+        ax.fill_betweenx(ends, 0, edge, color=colours[node], alpha=0.13, linewidth=0)
+        title = titles.pop(owners[node], None)
+        if title and visible[node]:
+            style = {"fontsize": 0.85 * font, "fontweight": "bold", "color": colours[node]}
+            _note(ax, title, (x[node], y[node]), **style)
+
+    support = np.append(np.zeros(leaves), np.nan_to_num(tree.support, nan=0.0))
+    has_room = x[parents] - x[:-1] > 0.07 * reach * font / 10
+    supported = (support[:-1] >= 0.5) & has_room & visible[:-1] & (owners[:-1] < 0)
+    for node in np.flatnonzero(supported):
+        _note(ax, f"{support[node]:.0%}", (x[node], y[node]), fontsize=0.8 * font, color=INK)
 
     ax.set(xlim=(1.04 * reach, 0), yticks=[])
     ax.spines[["left", "top", "right"]].set_visible(False)
     key = ["Merge height: tasks that merge lower share more."]
-    if support.any():
-        key.append("Percentages are support: the share of trees with that group.")
-    if inks:
-        key.append(
-            f"Colours mark {'firm groups' if firm else 'the main branches: tentative groups'}."
-        )
+    if any(title.endswith("%") for title in groups.values()):
+        key.append("A group's percentage is how often two of its tasks are alike.")
+    elif not groups and support.any():
+        key.append("No group of tasks stands out.")
+    if supported.any():
+        key.append("A branch's percentage is the share of the trees that have it.")
     ax.set_xlabel("\n".join(key), fontsize=8.5, linespacing=1.4)
     return colours
 
@@ -234,7 +248,7 @@ def _draw_weights(ax: Axes, effects: np.ndarray, schema: Schema, font: float, ce
         aspect=28,
         pad=0.03,
         anchor=(0, 1),
-        format=FuncFormatter(lambda value, _: plain(value / unit)),
+        format=FuncFormatter(lambda value, _: written_out(value / unit)),
     )
     outcome = likelihood_named(schema.target.likelihood).predictor_unit
     key = f"Change in {outcome}\nfor one sd of a feature"

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from numpyro.handlers import seed, substitute, trace
 from numpyro.infer import MCMC, NUTS
 from numpyro.infer.util import log_density
-from oracles import importance_check
+from oracles import every_tree, exact_gaussian, importance_check
 from scipy.special import log_expit, logsumexp, softmax
 from scipy.stats import chisquare, kstest
 from tables import BRIEF, LIKELIHOODS, few_rows, fit, shifted_shops, shops, tasks
@@ -28,6 +28,7 @@ from taskgrove.models import (
     LinearMultitask,
     WeightDiffusion,
 )
+from taskgrove.models._zoo.names import MODELS
 
 FIXED = {"scale": 0.9, "root_scale": 0.3, "noise": 0.6, "spread": 0, "correlation": None}
 
@@ -53,38 +54,6 @@ def test_with_no_data_the_kernel_returns_the_coalescent():
     assert not mcmc.get_extra_fields()["diverging"].any()
 
 
-def histories(lineages):
-    """Every order in which the lineages can merge, as the list of the clades made."""
-    if len(lineages) == 1:
-        yield []
-    for a, b in itertools.combinations(lineages, 2):
-        rest = [each for each in lineages if each not in (a, b)]
-        yield from ([a | b, *later] for later in histories([*rest, a | b]))
-
-
-def every_tree(nodes):
-    """The 18 histories of four tasks, each on an equal-mass grid of its three waits. Returns each
-    tree's topology, and the paths that its leaves share."""
-    grid = -np.log((np.arange(nodes) + 0.5) / nodes)
-    heights = np.cumsum(np.array(list(itertools.product(grid, repeat=3))) / [6, 3, 1], 1)
-    topologies, shared = [], []
-    for history in histories([frozenset([k]) for k in range(4)]):
-        merged = np.zeros((len(heights), 4, 4))
-        for i, j in itertools.permutations(range(4), 2):
-            merged[:, i, j] = heights[:, next(n for n, c in enumerate(history) if {i, j} <= c)]
-        topologies += [frozenset(history[:2])] * len(heights)
-        shared.append(heights[:, 2, None, None] - merged)
-    return np.array(topologies), np.concatenate(shared)
-
-
-def exact_gaussian(covariances, task, y):
-    total = covariances[:, task][:, :, task] + 0.6**2 * np.eye(len(y))
-    gain = np.linalg.solve(total, covariances[:, task]).swapaxes(1, 2)
-    shares = softmax(-(np.linalg.solve(total, y) @ y + np.linalg.slogdet(total)[1]) / 2)
-    variances = np.diagonal(covariances - gain @ covariances[:, task], axis1=1, axis2=2)
-    return shares, shares @ (gain @ y), shares @ (variances + (gain @ y) ** 2)
-
-
 def exact_logistic(covariances, task, y):
     normals = np.random.default_rng(0).normal(size=(len(covariances), 4, 40))
     weights = np.linalg.cholesky(covariances) @ normals
@@ -100,7 +69,9 @@ def test_on_four_tasks_it_matches_an_enumeration(likelihood):
     else:
         task, y = np.repeat(range(4), 8), (np.arange(8) < np.c_[[7, 8, 1, 3]]).ravel()
     data = tg.Tasks.from_frame(pd.DataFrame({"y": y, "task": task}), "y", "task")
-    result = tg.fit(data, WeightDiffusion(**FIXED), tg.inference.NUTS(warmup=100, draws=1500))
+    result = tg.fit(
+        data, WeightDiffusion(**FIXED, tree_share=1), tg.inference.NUTS(warmup=100, draws=1500)
+    )
 
     topologies, shared = every_tree(14)
     exact = exact_gaussian if likelihood == "gaussian" else exact_logistic
@@ -125,7 +96,7 @@ def test_on_four_tasks_it_matches_an_enumeration(likelihood):
 @pytest.mark.usefixtures("float64")
 @pytest.mark.parametrize("name", ["weight-diffusion", "scale-diffusion", "matrix-stick-breaking"])
 def test_the_change_of_variables_has_the_right_jacobian(name):
-    density = LogDensity(tg.models._names.MODELS[name](), tg.prepare(tasks(few_rows())))
+    density = LogDensity(MODELS[name](), tg.prepare(tasks(few_rows())))
     position, surrogates = jax.jit(density.start)(jax.random.key(0))
     if surrogates.log_sds is not None:
         surrogates = surrogates._replace(log_sds=surrogates.weights)

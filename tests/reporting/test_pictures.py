@@ -15,11 +15,12 @@ from tables import SHOPS, fit, shops, tasks
 
 import taskgrove as tg
 from taskgrove import plots
+from taskgrove._core.figures import written_out
 from taskgrove.datasets._tasks.tasks import table_of
 from taskgrove.models._editing.spelling import in_words, spelled
 from taskgrove.models._trees.tree import dendrogram_of
 from taskgrove.models._zoo.names import MODELS
-from taskgrove.reporting._plots.text import inches_of, plain, short_names
+from taskgrove.reporting._plots.text import inches_of, short_names
 from taskgrove.reporting._plots.trees import plot_tree
 
 LONG = "Regional distribution centre of the north, shop {}, wholesale and retail division"
@@ -78,7 +79,7 @@ def test_the_heat_maps_numbers_are_plain_and_true(size, unit, name):
     ],
 )
 def test_a_tables_numbers_are_plain(value, text):
-    assert plain(value) == text
+    assert written_out(value) == text
 
 
 def test_a_priors_numbers_are_plain():

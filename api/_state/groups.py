@@ -1,0 +1,164 @@
+"""A fit's groups of tasks, and what sets each apart, in plain words."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from taskgrove._core import quoted, written_out
+from taskgrove._state.record import MOST_PAIRED, Record
+from taskgrove.inference._base import NUTS
+from taskgrove.inference._tree_search import samples_trees
+from taskgrove.models._trees import probability_within
+from taskgrove.models._zoo import given_tree, name_of
+
+_MOST_TERMS = 2  # that are named for one group
+_CLEAR = 2.0  # sds
+_NOTABLE_RATIO = 1.5
+_NEGLIGIBLE = 0.15  # of the other side's effect
+
+
+class Group(NamedTuple):
+    tasks: tuple[str, ...]
+    memberships: np.ndarray  # each task's mean probability of being like another of them
+    distinctions: list[str]
+
+    @property
+    def probability(self) -> float:
+        """That two of its tasks are alike, on average."""
+        return float(self.memberships.mean())
+
+
+class _Terms(NamedTuple):
+    """The level at the average row, and then the contrasts, in the user's units."""
+
+    names: tuple[str, ...]
+    means: Float[np.ndarray, "C K T"]
+    variances: Float[np.ndarray, "K T"]
+    units: Float[np.ndarray, " T"]  # a typical step in each, which puts them on one scale
+
+    def average(self, tasks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Over these tasks: its mean, and its variance. Tasks of a group are far from independent,
+        so the latter allows for half as many."""
+        each = self.means[:, tasks].mean(1)
+        return each.mean(0), each.var(0) + self.variances[tasks].mean(0) / max(len(tasks) / 2, 1)
+
+
+def _terms(record: Record) -> _Terms:
+    names, contrasts = record.schema.contrasts()
+    units = np.append(1, record.scaling.unit)
+    loadings = np.vstack([np.eye(1, len(units)), contrasts / units]) * record.scaling.target_unit
+    means, covariance = record.posterior.weights
+    variances = np.einsum("ti,kij,tj->kt", loadings, covariance, loadings, optimize=True)
+    return _Terms(
+        ("", *names), means @ loadings.T, variances, np.append(1, (contrasts > 0) @ units)
+    )
+
+
+def _on_level(record: Record, gap: float) -> str:
+    likelihood = record.likelihood
+    unit = "" if likelihood.has_identity_link else f" in {likelihood.predictor_unit}"
+    direction = "higher" if gap > 0 else "lower"
+    return (
+        f"{quoted(record.schema.target.name)} is {written_out(abs(gap), 2)} {direction} here{unit}"
+    )
+
+
+def _on_slope(name: str, effects: np.ndarray, sds: np.ndarray) -> str:
+    """Each pair is the group's, and then the other tasks'."""
+    here, elsewhere = effects
+    sizes = np.abs(effects)
+    matters, matters_elsewhere = (sizes > _CLEAR * sds) & (sizes > _NEGLIGIBLE * sizes[::-1])
+    if not matters:
+        verdict = "hardly matters here" if matters_elsewhere else "differs here"
+    elif not matters_elsewhere:
+        verdict = "matters here, and hardly elsewhere"
+    elif here * elsewhere < 0:
+        verdict = "has the opposite effect here"
+    elif here / elsewhere >= _NOTABLE_RATIO:
+        verdict = f"matters {written_out(here / elsewhere, 2)} times as much here"
+    elif elsewhere / here >= _NOTABLE_RATIO:
+        verdict = f"matters only {here / elsewhere:.0%} as much here"
+    else:
+        verdict = f"matters {'more' if sizes[0] > sizes[1] else 'less'} here"
+    return f"{quoted(name)} {verdict} ({written_out(here, 2)} against {written_out(elsewhere, 2)})"
+
+
+def _distinctions(record: Record, terms: _Terms, tasks: np.ndarray) -> list[str]:
+    """The largest of the clear differences between these tasks and the others."""
+    others = np.setdiff1d(np.arange(len(record.schema.tasks)), tasks)
+    means, variances = np.stack([terms.average(tasks), terms.average(others)], 1)
+    gaps = means[0] - means[1]
+    clear = np.flatnonzero(np.abs(gaps) > _CLEAR * np.sqrt(variances.sum(0)))
+    chosen = sorted(clear, key=lambda term: -abs(gaps[term]) * terms.units[term])[:_MOST_TERMS]
+    return [
+        _on_slope(terms.names[term], means[:, term], np.sqrt(variances[:, term]))
+        if term
+        else _on_level(record, gaps[term])
+        for term in chosen
+    ]
+
+
+def can_list_groups(record: Record) -> bool:
+    return record.finds_groups and len(record.schema.tasks) <= MOST_PAIRED
+
+
+def described_groups(record: Record) -> list[Group]:
+    if not can_list_groups(record) or not record.groups:
+        return []
+    terms = _terms(record)
+    return [
+        Group(
+            tuple(record.schema.tasks[k] for k in tasks),
+            probability_within(record.alike, tasks),
+            _distinctions(record, terms, tasks),
+        )
+        for tasks in record.groups
+    ]
+
+
+def certainty_of(record: Record) -> str | None:
+    """What the share of a fit's draws that hold a group may be called. None for one tree."""
+    posterior = record.posterior
+    if posterior.assignments is not None or posterior.tree_shares is not None:
+        return "probability"
+    if not posterior.learned:
+        return None
+    is_sampled = isinstance(record.method, NUTS) or samples_trees(record.model, record.method)
+    return "probability" if is_sampled else "stability"
+
+
+def on_a_group(record: Record, group: Group) -> str:
+    """How firm it is, and what sets it apart."""
+    certainty = certainty_of(record)
+    firmness = f"{certainty.capitalize()} {group.probability:.0%}. " if certainty else ""
+    apart = "; ".join(group.distinctions) or "no one weight clearly sets it apart"
+    return f"{firmness}Beside the other tasks, {apart}."
+
+
+def on_lack_of_groups(record: Record) -> str:
+    if not record.finds_groups:
+        return f"The model {quoted(name_of(record.model))} does not look for groups."
+    if not can_list_groups(record):
+        return "There are too many tasks to list their groups."
+    return "No group of tasks stands out."
+
+
+def caveats_on_groups(record: Record) -> list[str]:
+    if given_tree(record.model) is not None:
+        return ["These groups are branches of the tree that was given, and were not learned."]
+    return {
+        None: ["These come from a single tree, which says nothing of how firm they are."],
+        "stability": ["These come from greedy trees, which can find groups in noise."],
+        "probability": [],
+    }[certainty_of(record)]
+
+
+def marked_groups(record: Record) -> dict[frozenset[str], str]:
+    """Each group, with its label in a picture."""
+    certain = certainty_of(record) is not None
+    return {
+        frozenset(group.tasks): f"Group {number}"
+        + (f": {group.probability:.0%}" if certain else "")
+        for number, group in enumerate(described_groups(record), 1)
+    }

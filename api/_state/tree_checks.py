@@ -1,0 +1,43 @@
+"""Whether the two chains of `em`'s tree sampler agree."""
+
+import numpy as np
+
+from taskgrove._state.record import Record
+from taskgrove.inference._base import EM
+from taskgrove.inference._tree_search import default_sweeps, samples_trees
+from taskgrove.models._trees import co_occurrence
+
+_SHARE_GAP = 0.3  # between the chains' mean shares
+_MOST_TASKS = 400  # whose pairs are compared
+_SURE = 0.85  # that two tasks are alike, or that they are not
+_DISPUTED_SHARE = 0.1  # of the pairs that a chain is sure are alike
+
+
+def _disputes(record: Record) -> list[str]:
+    found = []
+    shares = record.posterior.tree_shares
+    if shares is not None and np.ptp(shares.mean(1)) > _SHARE_GAP:
+        first, second = shares.mean(1)
+        found.append(f"the tree's share ({first:.0%} against {second:.0%})")
+    labels = record.partitions()[:: -(-len(record.schema.tasks) // _MOST_TASKS)]
+    alike = np.stack([co_occurrence(half) for half in np.split(labels, 2, axis=1)])
+    sure = np.triu(alike.max(0) >= _SURE, 1)
+    if (sure & (alike.min(0) <= 1 - _SURE)).sum() > _DISPUTED_SHARE * max(sure.sum(), 10):
+        found.append("which tasks are alike")
+    return found
+
+
+def sampler_warnings(record: Record) -> list[str]:
+    method = record.method
+    if not (record.posterior.learned and samples_trees(record.model, method)):
+        return []
+    disputes = _disputes(record)
+    if not disputes:
+        return []
+    assert isinstance(method, EM)
+    sweeps = 4 * (method.sweeps or default_sweeps(*record.mean_weights.shape))
+    return [
+        f"The tree sampler's two chains disagree on {' and on '.join(disputes)}, so the groups may "
+        f"change with the seed. Run them for longer, with method=taskgrove.inference.EM(sweeps="
+        f"{sweeps}) (on the command line, --sweeps {sweeps})."
+    ]

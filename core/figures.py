@@ -1,0 +1,26 @@
+"""Numbers as a reader would write them. This imports nothing slow."""
+
+import math
+from decimal import Decimal
+
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def power_of_ten(power: int) -> str:
+    return f"10{str(power).translate(_SUPERSCRIPTS)}"
+
+
+def written_out(value: float, digits: int = 3) -> str:
+    """Significant digits, written out. Only a number too long to read gets a power of ten."""
+    if math.isnan(value):
+        return "–"
+    if math.isinf(value):
+        text = "∞" if value > 0 else "-∞"
+    elif value and not 1e-6 <= abs(value) < 1e12:
+        mantissa, power = f"{value:.{digits - 1}e}".split("e")
+        text = f"{float(mantissa):g} × {power_of_ten(int(power))}"
+    elif abs(value) >= 10**digits - 0.5:
+        text = f"{value:,.0f}"
+    else:
+        text = format(Decimal(f"{value:z.{digits}g}"), "f")
+    return text.replace("-", "−")

@@ -1,0 +1,132 @@
+"""Step 2 of `em`: trees from their posterior, given step 1's sites and hyperparameters."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from taskgrove._core import cores, threaded_map
+from taskgrove.inference._base import EM, Job
+from taskgrove.inference._gaussian import Diffusion, evidence_of, whitened_draws
+from taskgrove.inference._tree_search.greedy_loops import greedy_tree
+from taskgrove.inference._tree_search.regrafting import UNIFORMS, regraft, send_all, tree_state
+from taskgrove.inference._tree_search.share import (
+    SHARE_UNIFORMS,
+    SharePrior,
+    move_share,
+    propose_variances,
+)
+from taskgrove.models._trees import Edges, depths, star, with_variances
+
+_CHAINS = 2
+_MOVES_A_TASK = 3  # in a sweep
+_SHARE_MOVES = 6  # likewise
+_SWEEPS = (24, 240)  # the least and the most, by default
+_BUDGET = 2.5e8  # of a chain, in multiplications
+_BURN_IN = 1 / 3
+_FEW = 256  # tasks, up to which more trees are kept for support than for the weights
+
+
+class TreeDraw(NamedTuple):
+    edges: Edges  # of the coalescent tree
+    variances: Float[np.ndarray, " 2"]  # m λ and m (1 - λ)
+
+    @property
+    def share(self) -> float:
+        return float(self.variances[0] / self.variances.sum())
+
+
+def default_sweeps(tasks: int, size: int) -> int:
+    """By the work that a sweep takes, and never by the clock, so that a seed settles the result."""
+    nodes = _MOVES_A_TASK * tasks * 4 * np.log(tasks)
+    return int(np.clip(_BUDGET * np.sqrt(tasks / 16) / (nodes * (size + 4) ** 3), *_SWEEPS))
+
+
+class Chain:
+    """It starts at the Greedy-Rate1 tree of a draw of the weights on the star."""
+
+    def __init__(self, diffusion: Diffusion, prior: SharePrior, rng: np.random.Generator) -> None:
+        leaves, size = diffusion.sites.shift.shape
+        noise = rng.standard_normal((1, leaves + 1, size))
+        with np.errstate(all="ignore"):
+            (points,) = whitened_draws(diffusion)(star(leaves), noise)
+            greedy, _ = greedy_tree(points)
+        # Its own heights are those of noisy points, and far from what the prior expects.
+        expected = 2 / np.arange(leaves - 1, 0, -1) - 2 / leaves
+        self._tree = tree_state(*diffusion.whitened_on_host(), greedy.parents, expected)
+        self._tree.variances[:] = prior.first_variances()
+        send_all(self._tree)
+        self._prior = prior
+        self._rng = rng
+
+    def sweep(self) -> TreeDraw:
+        tree = self._tree
+        moves = _MOVES_A_TASK * len(tree.sites)
+        regraft(tree, self._rng.random((moves, UNIFORMS)))
+        move_share(tree, self._prior, self._rng.random((_SHARE_MOVES, SHARE_UNIFORMS)))
+
+        order = np.argsort(tree.height, kind="stable")
+        parents = np.argsort(order)[tree.parent[order[:-1]]]
+        heights = tree.height[order]
+        return TreeDraw(Edges(parents, heights[parents] - heights[:-1]), tree.variances.copy())
+
+
+def sample_trees(
+    diffusion: Diffusion, prior: SharePrior, method: EM, job: Job
+) -> list[list[TreeDraw]]:
+    """Each chain's draws, after its burn-in, evenly thinned."""
+    leaves, size = diffusion.sites.shift.shape
+    sweeps = method.sweeps or default_sweeps(leaves, size)
+    wanted = -(-method.trees * (4 if leaves <= _FEW else 1) // _CHAINS)
+    kept = set(np.linspace(sweeps - 1, int(_BURN_IN * sweeps), wanted).round().astype(int))
+    chains = [
+        Chain(diffusion, prior, np.random.default_rng([job.seed, 7, c])) for c in range(_CHAINS)
+    ]
+    draws: list[list[TreeDraw]] = [[] for _ in chains]
+
+    def advance(number: int, numbers: range) -> None:
+        for sweep in numbers:
+            draw = chains[number].sweep()
+            if sweep in kept:
+                draws[number].append(draw)
+
+    # Between two looks at the progress, and at Ctrl-C.
+    stretch = max(default_sweeps(leaves, size) // 12, 1) if sweeps * leaves > 10_000 else 60
+    for done in range(0, sweeps, stretch):
+        job.progress("Sampling trees", done, sweeps)
+        numbers = range(done, min(done + stretch, sweeps))
+        list(threaded_map(partial(advance, numbers=numbers), range(_CHAINS), min(cores(), _CHAINS)))
+    return draws
+
+
+def sample_share(
+    diffusion: Diffusion, edges: Edges, prior: SharePrior, count: int, job: Job
+) -> list[list[TreeDraw]]:
+    """The same for a known tree, on which only λ and m move."""
+    leaves = len(diffusion.sites.shift)
+    own = depths(edges)[:leaves]
+    each = -(-count // _CHAINS)
+    burn_in = 8
+
+    def log_evidence(variances: np.ndarray) -> float:
+        return evidence_of(diffusion, with_variances(edges, *variances, own))
+
+    draws = []
+    for number in range(_CHAINS):
+        rng = np.random.default_rng([job.seed, 7, number])
+        variances = prior.first_variances()
+        now = log_evidence(variances)
+        chain = []
+        for sweep in range(burn_in + each):
+            job.progress(
+                "Sampling the tree's share", number * each + max(sweep - burn_in, 0), count
+            )
+            for uniforms in rng.random((2 * _SHARE_MOVES, SHARE_UNIFORMS)):
+                proposal, log_ratio = propose_variances(prior, variances, uniforms)
+                there = log_evidence(proposal)
+                if np.log1p(-uniforms[3]) < log_ratio + there - now:
+                    variances, now = proposal, there
+            chain.append(TreeDraw(edges, variances))
+        draws.append(chain[burn_in:])
+    return draws

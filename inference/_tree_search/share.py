@@ -1,0 +1,106 @@
+"""Metropolis moves on the tree's share λ, and on one multiplier m of Λ.
+
+An edge's variance is m λ times its length, and each leaf has m (1 - λ) on top. The rows pin these
+two nearly apart, so the moves change one or the other, in logs.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jaxtyping import Array, Float
+from scipy.special import expit, log_expit
+
+from taskgrove._core import numba_kernel
+from taskgrove.inference._runtime import numerics
+from taskgrove.inference._tree_search.regrafting import TreeState, send_all, take_all_back
+from taskgrove.models._priors import PositivePrior
+
+SHARE_UNIFORMS = 4  # for one move
+_REACH = 12.0  # of logit λ and of log m
+_GRID = np.linspace(-_REACH, _REACH, 2401)
+
+
+class SharePrior(NamedTuple):
+    """Log densities on a grid of logit λ, and of log m. One that is fixed has none."""
+
+    share: Float[np.ndarray, " G"]
+    multiplier: Float[np.ndarray, " G"]
+    first_share: float
+
+    def first_variances(self) -> Float[np.ndarray, " 2"]:
+        return np.array([self.first_share, 1 - self.first_share])
+
+
+@jax.jit
+def _log_densities(prior: dist.Distribution, values: Array) -> Array:
+    return jnp.where(prior.support(values), prior.log_prob(values), -jnp.inf)
+
+
+def _tabulated(prior: dist.Distribution, values: np.ndarray) -> np.ndarray:
+    in_float64 = jax.tree.map(lambda leaf: np.array(leaf, float), prior)
+    with numerics():
+        found = np.asarray(_log_densities(in_float64, values))
+    # The floor is finite, so that it can be interpolated.
+    return np.maximum(np.nan_to_num(found, nan=-np.inf), -1e12)
+
+
+def share_prior(share: PositivePrior, scale: PositivePrior, scale_at_mode: float) -> SharePrior:
+    """From the model's own priors. √m multiplies `scale`, so a fixed scale has no multiplier."""
+    multiplier = np.zeros(0)
+    if isinstance(scale, dist.Distribution):
+        multiplier = _tabulated(scale, scale_at_mode * np.exp(_GRID / 2)) + _GRID / 2
+    if not isinstance(share, dist.Distribution):
+        return SharePrior(np.zeros(0), multiplier, float(share))
+    logits = _tabulated(share, expit(_GRID)) + log_expit(_GRID) + log_expit(-_GRID)
+    mass = np.cumsum(np.exp(logits - logits.max()))
+    median = _GRID[np.searchsorted(mass, mass[-1] / 2)]
+    return SharePrior(logits, multiplier, float(expit(median)))
+
+
+@numba_kernel
+def _interpolated(table: np.ndarray, x: float) -> float:
+    if len(table) == 0:
+        return 0.0
+    if not abs(x) < _REACH:
+        return -np.inf
+    place = (x + _REACH) / (2 * _REACH) * (len(table) - 1)
+    below = int(place)
+    return table[below] + (place - below) * (table[below + 1] - table[below])
+
+
+@numba_kernel
+def _log_prior(prior: SharePrior, variances: np.ndarray) -> float:
+    of_share = _interpolated(prior.share, np.log(variances[0] / variances[1]))
+    return of_share + _interpolated(prior.multiplier, np.log(variances[0] + variances[1]))
+
+
+@numba_kernel
+def propose_variances(
+    prior: SharePrior, variances: np.ndarray, uniforms: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """New variances, and the log of the prior's ratio. The move is symmetric in logit λ, log m."""
+    # Its sizes range so widely that none needs tuning.
+    step = (2 * uniforms[0] - 1) * 3 * np.exp(-3.5 * uniforms[1])
+    proposal = variances.copy()
+    if len(prior.share) and len(prior.multiplier) and uniforms[2] < 0.7:
+        proposal[int(uniforms[2] < 0.35)] *= np.exp(step)
+    elif len(prior.share):
+        proposal[0] *= np.exp(step)
+        proposal *= variances.sum() / proposal.sum()
+    elif len(prior.multiplier):
+        proposal *= np.exp(step)
+    return proposal, _log_prior(prior, proposal) - _log_prior(prior, variances)
+
+
+@numba_kernel
+def move_share(tree: TreeState, prior: SharePrior, uniforms: Float[np.ndarray, "moves 4"]) -> None:
+    for move in range(len(uniforms)):
+        before = tree.variances.copy()
+        proposal, log_ratio = propose_variances(prior, before, uniforms[move])
+        tree.variances[0], tree.variances[1] = proposal[0], proposal[1]
+        if not np.log1p(-uniforms[move, 3]) < log_ratio + send_all(tree):
+            take_all_back(tree)
+            tree.variances[0], tree.variances[1] = before[0], before[1]
