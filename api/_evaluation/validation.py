@@ -38,6 +38,8 @@ class Validation:
         figures: The summaries of z and r that the bounds apply to.
         clades: Each clade's support under EM and its posterior probability under MCMC, or None
             where the tree is not sampled.
+        alike: For each pair of tasks, the probability that they are alike under EM and under MCMC,
+            or None for a model with no groups.
         seconds: The two run times, with any compilation.
         subsample: What was kept, in words, or None if the whole table was used.
         em: The fit that was checked, or its like on the subsample.

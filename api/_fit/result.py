@@ -30,7 +30,7 @@ from taskgrove.inference._base import Method, checked_method, method_name
 from taskgrove.inference._predict import predictive_interval, predictive_mean
 from taskgrove.models._editing import with_priors
 from taskgrove.models._trees import Tree, leaf_correlation, tree_of
-from taskgrove.models._zoo import name_of
+from taskgrove.models._zoo import given_tree, name_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -160,10 +160,14 @@ class Fit:
     def _by_weight(self, values: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(values, self._task_index(), list(self._schema.weight_names))
 
-    @property
+    @cached_property
     def tree(self) -> Tree | None:
         """The consensus of the learned trees, or the one given. None for a model without a tree."""
-        return tree_of(self._record.dendrogram) if self._record.has_tree else None
+        record = self._record
+        if not record.has_tree:
+            return None
+        is_given = record.dendrogram is given_tree(self.model)
+        return self.model.tree if is_given else tree_of(record.dendrogram)
 
     @property
     def similarity(self) -> pd.DataFrame:

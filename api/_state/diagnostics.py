@@ -11,8 +11,8 @@ from taskgrove._core import plural
 class Diagnostics:
     """How a fit went, as `Fit.diagnostics` gives it. Print it for a summary in plain words.
 
-    The last four figures are None but for `nuts`: other methods' draws are independent draws of an
-    approximation, about which they would say nothing.
+    The four figures of MCMC are None but for `nuts`: other methods' draws are independent draws of
+    an approximation, about which they would say nothing.
 
     Args:
         converged: Whether the search for the hyperparameters settled, or the chains agree.
@@ -26,6 +26,7 @@ class Diagnostics:
         r_hat: The largest R-hat.
         ess: The smallest bulk effective sample size.
         pareto_k: The largest Pareto k of any row, in leave-one-out importance sampling.
+        tree_share: Where it is learned, its 5%, 50% and 95% points.
     """
 
     converged: bool

@@ -1,4 +1,4 @@
-"""A saved tagger or aligner: a NumPy .npz file, whose layout is in docs/structured-files.md.
+"""A saved tagger or aligner: a NumPy .npz file, as docs/reference/structured-files.md lays out.
 
 Every released format must go on opening. To change it, raise the version, migrate the older ones
 here, and add files to tests/saved/.

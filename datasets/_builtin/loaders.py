@@ -63,7 +63,7 @@ def load(
     tasks: Sequence[object] | None = None,
     dimensions: int | None = None,
 ) -> Tasks:
-    """A data set, by name. docs/datasets.md describes and credits each.
+    """A data set, by name. The manual's page "Data sets" describes and credits each.
 
     Args:
         name: "bikeshare", which comes with the package, or "landmine", "sentiment", "newsgroups",

@@ -21,14 +21,19 @@ def _check_share(method: object, name: str) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class EM:
-    """Hyperparameters at their mode, and the weights averaged over an ensemble of trees.
+    """Hyperparameters at their mode, and the weights averaged over a sample of trees.
 
     Args:
-        trees: How many trees to grow, where the model learns its tree. One star joins each eight.
-            For a mixture, how many sets of assignments to draw.
-        rounds: How often each is regrown from a draw of the weights. For a mixture, how many
-            sweeps go by between checks of convergence.
+        trees: How many trees to average over, where the model learns its tree. For a mixture, how
+            many sets of assignments to draw.
+        rounds: How often each greedy tree is regrown from a draw of the weights. For a mixture, how
+            many sweeps go by between checks of convergence.
         max_iterations: The most rounds of the search for the hyperparameters.
+        tree_search: "sample" draws trees from their posterior. "greedy" grows an ensemble of
+            Greedy-Rate1 trees, with one star for each eight, as is always done for
+            "scale-diffusion" and under `inputs=`.
+        sweeps: The length of each of the tree sampler's two chains. The default is 24 to 240, by
+            the numbers of tasks and weights.
     """
 
     trees: int = 64

@@ -1,5 +1,7 @@
-"""One iteration after another of the paper's routines, at given σ and ρ. docs/paper.md has the
-formulas, with their corrections."""
+"""One iteration after another of the paper's routines, at given σ and ρ.
+
+docs/how-it-works/paper.md has the formulas, with their corrections.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple

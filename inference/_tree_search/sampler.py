@@ -108,6 +108,7 @@ def sample_share(
     own = depths(edges)[:leaves]
     each = -(-count // _CHAINS)
     burn_in = 8
+    weights = diffusion.sites.shift.size
 
     def log_evidence(variances: np.ndarray) -> float:
         return evidence_of(diffusion, with_variances(edges, *variances, own))
@@ -123,7 +124,7 @@ def sample_share(
                 "Sampling the tree's share", number * each + max(sweep - burn_in, 0), count
             )
             for uniforms in rng.random((2 * _SHARE_MOVES, SHARE_UNIFORMS)):
-                proposal, log_ratio = propose_variances(prior, variances, uniforms)
+                proposal, log_ratio = propose_variances(prior, variances, weights, uniforms)
                 there = log_evidence(proposal)
                 if np.log1p(-uniforms[3]) < log_ratio + there - now:
                     variances, now = proposal, there

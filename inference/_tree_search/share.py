@@ -19,6 +19,7 @@ from taskgrove.inference._tree_search.regrafting import TreeState, send_all, tak
 from taskgrove.models._priors import PositivePrior
 
 SHARE_UNIFORMS = 4  # for one move
+_LONGEST_STEP = 4.0
 _REACH = 12.0  # of logit λ and of log m
 _GRID = np.linspace(-_REACH, _REACH, 2401)
 
@@ -79,11 +80,12 @@ def _log_prior(prior: SharePrior, variances: np.ndarray) -> float:
 
 @numba_kernel
 def propose_variances(
-    prior: SharePrior, variances: np.ndarray, uniforms: np.ndarray
+    prior: SharePrior, variances: np.ndarray, weights: int, uniforms: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """New variances, and the log of the prior's ratio. The move is symmetric in logit λ, log m."""
-    # Its sizes range so widely that none needs tuning.
-    step = (2 * uniforms[0] - 1) * 3 * np.exp(-3.5 * uniforms[1])
+    # Its sizes range from the prior's reach to the least that so many weights could pin a
+    # variance to, so none needs tuning.
+    step = (2 * uniforms[0] - 1) * _LONGEST_STEP * weights ** (-uniforms[1] / 2)
     proposal = variances.copy()
     if len(prior.share) and len(prior.multiplier) and uniforms[2] < 0.7:
         proposal[int(uniforms[2] < 0.35)] *= np.exp(step)
@@ -97,9 +99,10 @@ def propose_variances(
 
 @numba_kernel
 def move_share(tree: TreeState, prior: SharePrior, uniforms: Float[np.ndarray, "moves 4"]) -> None:
+    weights = tree.sites.shape[0] * tree.sites.shape[1]
     for move in range(len(uniforms)):
         before = tree.variances.copy()
-        proposal, log_ratio = propose_variances(prior, before, uniforms[move])
+        proposal, log_ratio = propose_variances(prior, before, weights, uniforms[move])
         tree.variances[0], tree.variances[1] = proposal[0], proposal[1]
         if not np.log1p(-uniforms[move, 3]) < log_ratio + send_all(tree):
             take_all_back(tree)

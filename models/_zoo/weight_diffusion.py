@@ -52,6 +52,9 @@ class WeightDiffusion(Diffusing):
         tree: A known tree, or its Newick text. By default it is drawn from the coalescent.
         inputs: "joint" if the tasks' inputs diffuse on the same tree, or "tree" to take the tree
             from the inputs alone.
+        tree_share: How much of the tasks' variation follows the tree: a number from 0 to 1, or a
+            distribution on that range. By default it is learned under Beta(1, 1), but is 1 for a
+            known tree, under `inputs=` and with greedy trees. 1 is the paper's story.
 
     Examples:
         >>> import numpyro.distributions as dist

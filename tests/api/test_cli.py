@@ -33,7 +33,7 @@ def test_the_installed_demo(tmp_path):
 
     out = tmp_path / "taskgrove-demo"
     assert sorted(path.name for path in out.iterdir()) == sorted(FILES)
-    _, test = tg.datasets.load("bikeshare").split(30)
+    _, test = tg.datasets.load("bikeshare").split(200)
     error = np.sqrt(np.mean((tg.load(out / "fit.nc").predict(test) - test.y) ** 2))
     assert errors["weight-diffusion"] == round(error, 4)
     assert f"{error:.4f}" in (out / "report.html").read_text("utf-8")

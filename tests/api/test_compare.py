@@ -16,12 +16,13 @@ from tables import SHOPS, noisy_shops, shops, tasks
 import taskgrove as tg
 from taskgrove._evaluation.cross_validation import Plan, _deal
 from taskgrove._evaluation.scoring import paired
+from taskgrove.datasets._tasks import table_of
 from taskgrove.models import Independent, LinearMultitask
 
 
 def by_hand(frame, model, by="rows"):
     """Each row's prediction and 90% interval, from a fit to the other folds."""
-    folds, found = _deal(tasks(frame), Plan(by=by))[0], np.empty((len(frame), 3))
+    folds, found = _deal(table_of(tasks(frame)), Plan(by=by))[0], np.empty((len(frame), 3))
     for fold in range(5):
         result, rows = tg.fit(tasks(frame[folds != fold]), model), frame[folds == fold]
         found[folds == fold] = np.c_[result.predict(rows), result.predict_interval(rows)]
@@ -147,7 +148,7 @@ def test_a_lone_row_and_a_rare_level_stay_usable():
 def test_folds_are_even_and_never_take_a_whole_task(task, count):
     task = np.array(task)
     data = tg.Tasks.from_arrays(np.empty((len(task), 0)), np.arange(len(task)) / 3, task)
-    folds = _deal(data, Plan(count))[0]
+    folds = _deal(table_of(data), Plan(count))[0]
     assert ((folds < 0) == (np.bincount(task)[task] == 1)).all()
     for rows in (folds >= 0, *(task == k for k in set(task[folds >= 0]))):
         assert np.ptp(np.bincount(folds[rows], minlength=count)) <= 1

@@ -197,7 +197,7 @@ def test_any_failure_is_a_message_by_its_control_and_is_undone(monkeypatch):
     def overflow(*_):
         raise OverflowError("too large")
 
-    for name in ("_session.edited", "_trials.record_of", "_trials.to_uri"):
+    for name in ("session.edited", "trials.record_of", "trials.to_uri"):
         with monkeypatch.context() as patch:
             patch.setattr(f"taskgrove._explore.{name}", overflow)
             failed = settled(session, do="prior", field="noise", family="fixed", values=[2])

@@ -91,7 +91,9 @@ def test_the_prior_that_decides_is_found():
 def test_a_lost_group_and_a_parted_pair_are_changes(fitted):
     other = fitted.refit(tree="((a:0.1,d:0.1):0.9,(b:0.1,e:0.1):0.9,(c:0.1,f:0.1):0.9);")
     found = {change.subject: change for change in changes(fitted, other)}
-    assert found["the set of tasks 'a', 'b', 'c'"][2:] == ("a firm group", "not a group")
+    before, after = found["the set of tasks 'a', 'b', 'c'"][2:]
+    assert before.startswith("a group (9")
+    assert after == "not a group (0% alike)"
     assert found["the pair of tasks 'a' and 'd'"].after == "alike (similarity 0.90)"
 
 

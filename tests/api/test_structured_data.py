@@ -87,7 +87,7 @@ def test_the_slides_command_at_length(corpora, data_dir, tmp_path, monkeypatch, 
 
 def test_the_manuals_python_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    manual, names = (ROOT / "docs" / "structured.md").read_text("utf-8"), {}
+    manual, names = (ROOT / "docs" / "how-to" / "structured.md").read_text("utf-8"), {}
     exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], names)
     assert Tagger.load("tagger.npz").predict(names["new"]) == [
         ["author", "author", "title", "date"]

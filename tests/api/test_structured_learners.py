@@ -247,7 +247,7 @@ def test_a_kernel_is_cached_where_it_can_be_and_runs_where_it_cannot():
 
     assert Path(best_tags.stats.cache_path).is_dir()
     # numba has nowhere to cache a function without a file, just as on a read-only machine.
-    assert _jit.kernel(eval("lambda x: x + 1"))(1) == 2
+    assert _jit.numba_kernel(eval("lambda x: x + 1"))(1) == 2
 
 
 def test_arrays_series_and_huge_limits_mean_what_plain_ones_do():

@@ -50,7 +50,7 @@ def test_it_says_no_to_a_wrong_fit_and_where(checked):
     means = record.posterior.weights.means.copy()
     means[:, 4, 2] += 0.3
     weights = record.posterior.weights._replace(means=means)
-    wrong = tg.Fit(record._replace(posterior=record.posterior._replace(weights=weights)))
+    wrong = tg.Fit(replace(record, posterior=record.posterior._replace(weights=weights)))
     found = tg.validate(wrong, tasks_of(training_of(checked.em)), method=SAMPLER)
     assert found.agrees is False
     assert "does not agree" in found.verdict

@@ -43,6 +43,7 @@ def test_fits_in_threads():
 def test_a_forked_pool_predicts_but_refuses_to_fit():
     code = """
 import multiprocessing, taskgrove as tg
+from taskgrove._fit import record_of
 data = tg.Tasks.from_arrays([1, 2, 3, 4, 5, 6], [1, 3, 2, 5, 4, 7], [0, 1] * 3)
 fit = tg.fit(data, "pooled")
 with multiprocessing.get_context("fork").Pool(1) as pool:
@@ -78,15 +79,16 @@ def test_a_damaged_numba_cache_mends_itself(tmp_path, monkeypatch, suffix):
 
 def test_a_damaged_jax_cache_mends_itself(tmp_path, monkeypatch):
     code = """
-from taskgrove import _cli
+import sys
+from taskgrove._cli import commands
 
-@_cli.app.command()
+@commands.app.command()
 def add():
     import jax
     print(jax.jit(lambda x: x + 1)(1))
 
-_cli.sys.argv[1:] = ["add"]
-_cli.main()
+sys.argv[1:] = ["add"]
+commands.main()
 """
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
     python(code, TASKGROVE_CACHE=str(tmp_path))
@@ -137,7 +139,7 @@ def test_out_is_tried_before_the_fit(run, monkeypatch):
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, PermissionError])
-@pytest.mark.parametrize("step", range(8))
+@pytest.mark.parametrize("step", range(2 * len(FILES) - 2))
 def test_files_of_two_fits_never_stand_side_by_side(tmp_path, monkeypatch, failure, step):
     paths = [tmp_path / name for name in FILES]
     for path in paths:
@@ -153,5 +155,6 @@ def test_files_of_two_fits_never_stand_side_by_side(tmp_path, monkeypatch, failu
     monkeypatch.setattr(os, "replace", failing)
     with pytest.raises(failure, match="denied" if failure is KeyboardInterrupt else "has it open"):
         _files.write_together(dict.fromkeys(paths[:-1], b"new") | {paths[-1]: None})
+    count = len(FILES)
     left = [path.read_text() for path in tmp_path.iterdir()]
-    assert left == (["old"] * 5 if step < 5 else ["new"] * (step - 4))
+    assert left == (["old"] * count if step < count else ["new"] * (step - count + 1))

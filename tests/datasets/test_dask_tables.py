@@ -93,9 +93,9 @@ def test_a_table_is_read_as_in_memory(name):
     found, known = table_of(data).reader.scaling, table_of(whole).scaling
     assert_allclose(found.unit, known.unit, rtol=1e-7)
     assert_allclose((found.centre - known.centre) / known.unit, 0, atol=1e-6)
-    assert_allclose(found[2:], known[2:], rtol=1e-7, atol=1e-12)
+    assert_allclose(found[2:4], known[2:4], rtol=1e-7, atol=1e-12)
     read = [part for part in map(table_of(data).reader.read, parts) if part]
-    X = known.design(table_of(whole).rows.X[table_of(whole).rows.labelled])
+    X = table_of(whole).design().X
     assert_allclose(np.vstack([part.design.X for part in read]), X, atol=1e-6)
     task = np.hstack([part.present[part.design.task] for part in read])
     assert task.tolist() == table_of(whole).rows.task[table_of(whole).rows.labelled].tolist()

@@ -95,7 +95,7 @@ def test_the_numbers_say_whether_a_row_is_a_total(read):
 
 def test_a_short_row_lacks_its_last_cells(read):
     with pytest.warns(TaskgroveWarning, match="line 6 has fewer cells"):
-        assert read(CLEAN + "b,1,2\n", features=["x"])._X[-1, 0] == 2
+        assert table_of(read(CLEAN + "b,1,2\n", features=["x"])).rows.X[-1, 0] == 2
     with pytest.warns(TaskgroveWarning), pytest.raises(InputError, match=r"'kind' \(line 6\)"):
         read(CLEAN + "b,1,2\n")
 
@@ -113,7 +113,7 @@ def test_a_short_row_lacks_its_last_cells(read):
 )
 def test_the_decimal_mark_is_proved_or_given(read, cells, options, expected):
     rows = "".join(f"a;{n};{cell}\n" for n, cell in enumerate(cells))
-    assert list(read("site;y;x\n" + rows, **options)._X[:, 0]) == expected
+    assert list(table_of(read("site;y;x\n" + rows, **options)).rows.X[:, 0]) == expected
 
 
 @pytest.mark.parametrize("word", ["", "NULL", "n.a.", "#DIV/0!", "–", "missing", "\\N"])

@@ -175,9 +175,8 @@ def test_frames_of_other_libraries(make):
     assert_array_equal(
         table_of(data).rows.X.T, [COLUMNS["x"], [1, 0, 0, 1], [1, 0, 1, 0], [0, 1, 0, 1]]
     )
-    np.testing.assert_equal(
-        tuple(table_of(data).schema.read(table)), (table_of(data).rows.X, [0, 0, 1, 1])
-    )
+    rows = table_of(data).schema.read(table)
+    np.testing.assert_equal((rows.X, rows.task), (table_of(data).rows.X, [0, 0, 1, 1]))
 
 
 def test_polars_series():

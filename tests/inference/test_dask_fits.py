@@ -151,7 +151,7 @@ class Killer(SchedulerPlugin):
     ("likelihood", "work", "number"),
     [
         ("logistic", "ep_sweep", 23),
-        pytest.param("gaussian", "gaussian_sums", 2, id="gaussian at_length"),
+        ("gaussian", "exact_sums", 2),
     ],
 )
 def test_losing_a_worker_changes_nothing(cluster, client, likelihood, work, number):
@@ -183,7 +183,7 @@ def test_a_gaussian_fit_reads_the_rows_three_times_and_a_refit_once():
 
 def test_only_a_partitions_own_tasks_travel():
     data = on_dask(parts := cut(shops(rows=1000), 2000))
-    sums = _partition_sites._gaussian_sums(parts[0], "", table_of(data).reader)
+    sums = _partition_sites._exact_sums(parts[0], "", table_of(data).reader)
     assert sums.present.tolist() == [0, 1]
     assert len(pickle.dumps(sums)) < 1000
 

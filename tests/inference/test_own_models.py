@@ -14,7 +14,7 @@ from tables import BRIEF, LIKELIHOODS, SAMPLER, few_rows, fit, shops, tasks
 
 import taskgrove as tg
 from taskgrove import InputError, TaskgroveWarning
-from taskgrove.datasets._encoding.target import Target
+from taskgrove.inference._mcmc.density import LogDensity
 from taskgrove.models import Independent, WeightDiffusion
 from taskgrove.models._trees.paths import shared_paths
 from taskgrove.models._trees.tree import dendrogram_of
@@ -101,7 +101,7 @@ def test_a_subclass_is_sampled_and_predicted_by_its_own_story():
 def test_a_subclass_that_drops_a_site_keeps_its_own_coordinates():
     arguments = tg.prepare(tasks(few_rows()))
     for model, reparameterised in ((Rising(), True), (Rootless(), False)):
-        _, surrogates = jax.eval_shape(Target(model, arguments).start, jax.random.key(0))
+        _, surrogates = jax.eval_shape(LogDensity(model, arguments).start, jax.random.key(0))
         assert (surrogates is not None) == reparameterised
 
 

@@ -124,7 +124,7 @@ def test_on_a_known_tree_it_is_pagels_lambda():
     logs = [multivariate_normal.logpdf(given["y"], cov=c) for c in pagels_covariances(given, grid)]
     fixed = tg.fit(data, WeightDiffusion(**FIXED, tree=NEWICK, tree_share=grid[60]))
     offsets = dist.SoftLaplace(0.0, 2 / np.pi).log_prob(np.zeros(3)).sum()
-    assert fixed.diagnostics.objective[-1] == pytest.approx(logs[60] + offsets, abs=1e-4)
+    assert fixed.diagnostics.objective[-1] == pytest.approx(logs[60] + float(offsets), abs=1e-4)
 
     model = WeightDiffusion(**FIXED, tree=NEWICK, tree_share=dist.Beta(1.0, 1.0))
     learned = tg.fit(data, model, EM(trees=600))

@@ -32,7 +32,7 @@ TIGHTER = {
     "weight_correlation": (lambda: LKJ(1e4), "weight_correlation"),
 }
 # These change the story's shape, and have tests of their own.
-STRUCTURAL = ("tree", "inputs", "components", "covariance", "noise_spread")
+STRUCTURAL = ("tree", "inputs", "components", "covariance", "noise_spread", "tree_share")
 FIELDS = [(n, f.name) for n, cls in MODELS.items() for f in fields(cls) if f.name not in STRUCTURAL]
 
 
@@ -109,7 +109,7 @@ def test_a_new_family_or_a_fixed_value_does_not_compile_the_story(fitted, caplog
     with jax.log_compiles():
         fitted.refit(scale=dist.Weibull(1.0, 2.0), root_scale=0.5, noise=dist.Uniform(0.1, 2))
     compiled = set(re.findall(r"Compiling (?:jit\()?(\w+)", caplog.text))
-    assert compiled & {"terms", "point", "slopes"} == {"terms"}
+    assert compiled & {"scalar_terms", "packed_point", "objective_gradient"} == {"scalar_terms"}
 
 
 def test_rough_prior_draws_follow_the_real_priors(float64):

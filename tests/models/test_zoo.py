@@ -11,6 +11,7 @@ from tables import BRIEF, LIKELIHOODS, SHOPS, TRUE_WEIGHTS, few_rows, fit, shops
 
 import taskgrove as tg
 from taskgrove.inference._base.methods import METHODS
+from taskgrove.models._zoo import traits_of
 from taskgrove.models._zoo.names import MODELS
 
 PAIRINGS = [(name, "em") for name in MODELS]
@@ -82,7 +83,7 @@ def test_fits_predicts_saves_converts_and_repeats(name, method, likelihood, tmp_
 @pytest.mark.parametrize("name", MODELS)
 def test_any_other_pairing_lists_those_that_work(name, method):
     if (name, method) in PAIRINGS:
-        assert method in tg.inference._routines.methods_for(MODELS[name]())
+        assert method in traits_of(MODELS[name]()).methods
         return
     with pytest.raises(
         tg.InputError, match=f"does not fit '{name}'. For this model use 'em'.*serves"

@@ -37,7 +37,7 @@ def heat_map_of(effects, task_names=None, features=("price", "size")):
     frame[["sales", *features]] = np.random.default_rng(0).normal(size=(len(frame), 3))
     star = ",".join(f"'{name}':1" for name in task_names)
     figure = plot_tree(
-        dendrogram_of(tg.Tree.from_newick(f"({star});")), effects, table_of(tasks(frame)).schema
+        dendrogram_of(tg.Tree.from_newick(f"({star});")), {}, effects, table_of(tasks(frame)).schema
     )
     figure.draw_without_rendering()
     return figure.axes[1:]
@@ -128,7 +128,7 @@ def test_names_that_differ_get_short_labels_that_differ(parts):
 
 def test_the_report_shows_names_as_written_and_lists_them_in_quotes(tmp_path):
     names = ("Smith, Jones", "Smith", "it's", r"C:\new", "two\nlines", "<b>$東京$")
-    frame = shops("logistic").replace(dict(zip(SHOPS, names, strict=True)))
+    frame = shops("logistic", rows=200).replace(dict(zip(SHOPS, names, strict=True)))
     frame["sales"] = frame["sales"].map({0: "no", 1: r"a\b"})
     frame["size"] = np.where(frame["size"] > 0, "large, new", "small")
     page = report_of(tg.fit(tasks(frame, positive=r"a\b")), tmp_path, quick=True)
@@ -142,4 +142,4 @@ def test_the_report_shows_names_as_written_and_lists_them_in_quotes(tmp_path):
 @pytest.mark.parametrize("model", MODELS.values())
 def test_every_field_has_a_readers_words(model):
     for field in fields(model):
-        assert re.fullmatch(rf"[a-z' ]+ \({field.name}\)", in_words(field.name))
+        assert re.fullmatch(rf"[a-z' ]+ \({field.name}\)", in_words(model(), field.name))

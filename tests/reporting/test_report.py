@@ -36,7 +36,8 @@ def test_a_report_says_what_it_leaves_out(fitted, tmp_path):
     fitted.save(tmp_path / "fit.nc")
     page = report_of(tg.load(tmp_path / "fit.nc"), tmp_path)
     assert "left out. A saved fit holds no rows" in page.words
-    assert "These groups stand out: ('a', 'b', 'c'); ('d', 'e', 'f')" in page.words
+    assert "Group 1 is 'a', 'b', 'c'. Probability" in page.words
+    assert "Group 2 is 'd', 'e', 'f'. Probability" in page.words
     with pytest.warns(tg.TaskgroveWarning, match="Every task has one row"):
         lone = fit(shops(rows=1), "independent")
     assert "left out. Every task has one row" in report_of(lone, tmp_path).words
