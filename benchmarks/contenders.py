@@ -48,13 +48,14 @@ def from_weights(weights: np.ndarray, rows: Rows) -> np.ndarray:
     return (1 + np.tanh(f / 2)) / 2 if rows.binary else f
 
 
-def taskgrove(name: str, **fields: Any) -> Fitter:
+def taskgrove(name: str, tree_search: str = "sample", **fields: Any) -> Fitter:
     import taskgrove as tg
 
     model, fit_tasks = getattr(tg.models, name)(**fields), tg.fit
+    method = tg.inference.EM(tree_search=tree_search)
 
     def fit(rows: Rows) -> Predictor:
-        found = fit_tasks(tg.Tasks.from_arrays(*rows), model, progress=False)
+        found = fit_tasks(tg.Tasks.from_arrays(*rows), model, method, progress=False)
         return lambda new: found.predict(new.X, task=new.task)
 
     return fit
@@ -131,6 +132,7 @@ def nuts() -> Fitter:
 
 IN_PYTHON: dict[str, Callable[[], Fitter]] = {
     "taskgrove": partial(taskgrove, "WeightDiffusion"),
+    "taskgrove greedy": partial(taskgrove, "WeightDiffusion", "greedy"),
     "taskgrove yu": partial(taskgrove, "LinearMultitask"),
     "taskgrove diagonal yu": partial(taskgrove, "LinearMultitask", correlation=None),
     "GPBoost": gpboost,

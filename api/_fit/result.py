@@ -200,8 +200,8 @@ class Fit:
     def groups(self) -> list[frozenset[str]]:
         """The sets of tasks that go together, largest first. It is empty if there are none.
 
-        Two of a group's tasks are `alike` with a mean probability of 0.75 or more, or 0.95 if it
-        has only those two. No task is in two groups.
+        They are the clusters of `alike`, by average linkage, that hold together with a probability
+        of 0.7, or 0.95 for a pair. No task is in two groups.
         """
         tasks = self._schema.tasks
         return [frozenset(tasks[k] for k in group) for group in self._record.groups]

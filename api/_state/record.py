@@ -21,6 +21,7 @@ from taskgrove.models._trees import (
     partition_of,
     star,
     unstacked,
+    with_near_groups_joined,
 )
 from taskgrove.models._zoo import Story, given_tree, traits_of, zoo_name
 
@@ -114,7 +115,10 @@ class Record:
     @cached_property
     def groups(self) -> list[np.ndarray]:
         """Each one's tasks, by their places."""
-        return groups_among(self.alike) if self.finds_groups else []
+        if not self.finds_groups:
+            return []
+        found = groups_among(self.alike)
+        return with_near_groups_joined(found, self.alike, self.trees()) if self.has_tree else found
 
     def read(self, X: Any, task: Any = None) -> Design:
         """New rows, as `Schema.read` takes them."""

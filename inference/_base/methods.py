@@ -32,7 +32,7 @@ class EM:
         tree_search: "sample" draws trees from their posterior. "greedy" grows an ensemble of
             Greedy-Rate1 trees, with one star for each eight, as is always done for
             "scale-diffusion" and under `inputs=`.
-        sweeps: The length of each of the tree sampler's two chains. The default is 24 to 240, by
+        sweeps: The length of each of the tree sampler's two chains. The default is 24 to 200, by
             the numbers of tasks and weights.
     """
 

@@ -22,10 +22,10 @@ from taskgrove.models._trees import Edges, depths, star, with_variances
 _CHAINS = 2
 _MOVES_A_TASK = 3  # in a sweep
 _SHARE_MOVES = 6  # likewise
-_SWEEPS = (24, 240)  # the least and the most, by default
-_BUDGET = 2.5e8  # of a chain, in multiplications
+_SWEEPS = (24, 200)  # the least and the most, by default
+_BUDGET = 5e4  # of a chain, for each task
 _BURN_IN = 1 / 3
-_FEW = 256  # tasks, up to which more trees are kept for support than for the weights
+_FEW = 256  # tasks, up to which the chains are at full length, and more of their trees are kept
 
 
 class TreeDraw(NamedTuple):
@@ -39,8 +39,8 @@ class TreeDraw(NamedTuple):
 
 def default_sweeps(tasks: int, size: int) -> int:
     """By the work that a sweep takes, and never by the clock, so that a seed settles the result."""
-    nodes = _MOVES_A_TASK * tasks * 4 * np.log(tasks)
-    return int(np.clip(_BUDGET * np.sqrt(tasks / 16) / (nodes * (size + 4) ** 3), *_SWEEPS))
+    of_a_message = (size + 4) ** 2.5
+    return int(np.clip(_BUDGET / of_a_message * min(np.sqrt(_FEW / tasks), 1), *_SWEEPS))
 
 
 class Chain:
@@ -60,12 +60,14 @@ class Chain:
         self._prior = prior
         self._rng = rng
 
-    def sweep(self) -> TreeDraw:
+    def sweep(self) -> None:
         tree = self._tree
         moves = _MOVES_A_TASK * len(tree.sites)
         regraft(tree, self._rng.random((moves, UNIFORMS)))
         move_share(tree, self._prior, self._rng.random((_SHARE_MOVES, SHARE_UNIFORMS)))
 
+    def draw(self) -> TreeDraw:
+        tree = self._tree
         order = np.argsort(tree.height, kind="stable")
         parents = np.argsort(order)[tree.parent[order[:-1]]]
         heights = tree.height[order]
@@ -87,9 +89,9 @@ def sample_trees(
 
     def advance(number: int, numbers: range) -> None:
         for sweep in numbers:
-            draw = chains[number].sweep()
+            chains[number].sweep()
             if sweep in kept:
-                draws[number].append(draw)
+                draws[number].append(chains[number].draw())
 
     # Between two looks at the progress, and at Ctrl-C.
     stretch = max(default_sweeps(leaves, size) // 12, 1) if sweeps * leaves > 10_000 else 60

@@ -5,6 +5,7 @@ from taskgrove.models._trees.alike import (
     groups_among,
     partition_of,
     probability_within,
+    with_near_groups_joined,
 )
 from taskgrove.models._trees.coalescent import Coalescent
 from taskgrove.models._trees.consensus import consensus_tree
@@ -47,5 +48,6 @@ __all__ = [
     "step_sds",
     "tree_of",
     "unstacked",
+    "with_near_groups_joined",
     "with_variances",
 ]

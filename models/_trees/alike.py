@@ -6,10 +6,13 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
 from taskgrove.models._trees.edges import Edges
+from taskgrove.models._trees.paths import shared_paths
 from taskgrove.models._trees.shape import heights, leaf_count, mean_merge_height
 
-_LEAST_PROBABILITY = 0.75  # that two of a group's tasks are alike, on average
+_LEAST_PROBABILITY = 0.7  # that a task is like the rest of its group, on average
 _LEAST_OF_A_PAIR = 0.95  # since among many pairs, some are close by chance
+_MAYBE_ALIKE = 0.25  # between two groups
+_NEAR = 0.4  # their distance, over that to the next group
 
 
 def partition_of(edges: Edges) -> Int[np.ndarray, " K"]:
@@ -39,7 +42,50 @@ def groups_among(alike: Float[np.ndarray, "K K"]) -> list[np.ndarray]:
         for tasks in found
         if len(tasks) < len(alike) and (len(tasks) > 2 or alike[*tasks] >= _LEAST_OF_A_PAIR)
     ]
-    return sorted(kept, key=lambda tasks: (-len(tasks), tasks[0]))
+    return _largest_first(kept)
+
+
+def _largest_first(groups: list[np.ndarray]) -> list[np.ndarray]:
+    return sorted(groups, key=lambda tasks: (-len(tasks), tasks[0]))
+
+
+def _between(groups: list[np.ndarray], values: Float[np.ndarray, "K K"]) -> np.ndarray:
+    """The mean over the pairs that two groups make."""
+    sizes = np.array([len(tasks) for tasks in groups])
+    order = np.concatenate(groups)
+    starts = np.cumsum(sizes) - sizes
+    sums = np.add.reduceat(np.add.reduceat(values[np.ix_(order, order)], starts, 0), starts, 1)
+    return sums / np.outer(sizes, sizes)
+
+
+def with_near_groups_joined(
+    groups: list[np.ndarray], alike: Float[np.ndarray, "K K"], trees: list[Edges]
+) -> list[np.ndarray]:
+    """Two groups that may be alike, and are far nearer each other than any other group, are one.
+
+    Where tasks are of few kinds, most pairs are close, so the mean distance is short. The test of
+    being alike is then strict enough to part a kind.
+    """
+    distances = None
+    while len(groups) > 2:
+        may_be_alike = np.triu(_between(groups, alike) > _MAYBE_ALIKE, 1)
+        if not may_be_alike.any():
+            break
+        if distances is None:
+            shared = shared_paths(trees)
+            distances = shared.diagonal() + shared.diagonal()[:, None] - 2 * shared
+        apart = _between(groups, distances)
+        near = [
+            (first, second)
+            for first, second in np.argwhere(may_be_alike)
+            if apart[first, second]
+            < _NEAR * np.delete(apart[[first, second]].mean(0), [first, second]).min()
+        ]
+        if not near:
+            break
+        both = np.sort(np.concatenate([groups[place] for place in near[0]]))
+        groups = [both, *(each for place, each in enumerate(groups) if place not in near[0])]
+    return _largest_first(groups)
 
 
 def probability_within(alike: Float[np.ndarray, "K K"], tasks: np.ndarray) -> np.ndarray:

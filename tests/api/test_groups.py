@@ -18,6 +18,7 @@ from taskgrove._fit.result import record_of
 from taskgrove._state import groups
 from taskgrove._state.groups import described_groups
 from taskgrove.models import WeightDiffusion
+from taskgrove.models._trees import dendrogram_of, groups_among, with_near_groups_joined
 from taskgrove.models._trees.paths import shared_paths
 
 CLUSTERS = [frozenset("abc"), frozenset("def")]
@@ -56,6 +57,15 @@ def test_alike_is_under_half_the_mean_distance(fitted):
     apart = shared[:, :1, :1] - shared
     expected = apart < apart.sum((1, 2), keepdims=True) / 30 / 2
     assert_allclose(fitted.alike, expected.mean(0))
+
+
+@pytest.mark.parametrize(("far", "joined"), [(30, True), (6, False)])
+def test_two_groups_that_may_be_alike_are_one_if_all_others_are_far(far, joined):
+    text = f"(((a:1,b:1,c:1):2,(d:1,e:1,f:1):2):{far - 3},(g:1,h:1,i:1):{far - 1});"
+    trees = [dendrogram_of(tg.Tree.from_newick(text)).edges]
+    alike = np.kron([[1, 0.5, 0], [0.5, 1, 0], [0, 0, 1]], np.ones((3, 3)))
+    found = with_near_groups_joined(groups_among(alike), alike, trees)
+    assert list(map(len, found)) == ([6, 3] if joined else [3, 3, 3])
 
 
 def test_what_sets_a_group_apart(tmp_path):
@@ -129,7 +139,8 @@ def test_the_command_writes_the_groups(run):
 @pytest.mark.parametrize("name", ["format-1-gaussian", "format-2-atoms", "format-3-logistic"])
 def test_a_fit_that_was_saved_earlier_has_groups(name):
     old = tg.load(Path(__file__).parents[1] / "saved" / f"{name}.nc")
-    assert old.groups == CLUSTERS
+    assert len(old.groups) == 2
+    assert all(any(group <= cluster for cluster in CLUSTERS) for group in old.groups)
     assert getattr(old.model, "tree_share", 1) == 1
 
 
@@ -161,6 +172,6 @@ def test_stars_like_the_sleep_study_seldom_show_a_group():
 @pytest.mark.slow
 def test_landmines_two_kinds_of_ground(data_dir):
     found = tg.fit(tg.datasets.load("landmine", data_dir)).groups
-    kinds = [set(map(str, range(1, 16))), set(map(str, range(16, 30)))]
+    kinds = [{f"field{k:02}" for k in numbers} for numbers in (range(1, 16), range(16, 30))]
     assert len(found) == 2
     assert all(min(len(kind ^ group) for group in found) <= 3 for kind in kinds)

@@ -49,7 +49,7 @@ def test_the_help_spells_out_the_real_names_and_defaults():
 def test_every_public_name_is_found(package):
     assert set(package.__all__) <= set(dir(package))
     assert all(getattr(package, name) is not None for name in package.__all__)
-    with pytest.raises(AttributeError, match="no attribute 'fits'"):
+    with pytest.raises(AttributeError, match="attribute fits"):
         _ = package.fits
 
 
@@ -107,13 +107,13 @@ def test_a_second_command_reuses_compiled_code_at_length(tmp_path):
     for out in ("first", "second"):
         settings["PYTHONHASHSEED"] = str(len(out))
         subprocess.run([*command, out], cwd=tmp_path, env=settings, check=True)
-        # NumPyro keeps a prior's fields in a set, so the two small programs that take priors vary.
+        # NumPyro keeps a prior's fields in a set, so the small programs that take priors vary.
         files = (tmp_path / "compiled").glob("*-cache")
         kept.append(
             {
                 p: p.stat().st_mtime_ns
                 for p in files
-                if not re.search("scalar_terms|tabulated", p.name)
+                if not re.search("scalar_terms|tabulated|log_densities", p.name)
             }
         )
     assert kept[0]

@@ -70,12 +70,18 @@ def test_on_four_tasks_it_matches_an_enumeration(share):
         assert drawn.mean() == pytest.approx(mass @ np.repeat(grid, len(shared)), abs=0.015)
 
 
+def after_sweeps(chain, count):
+    for _ in range(count):
+        chain.sweep()
+    return chain.draw()
+
+
 @pytest.mark.parametrize("leaves", [4, 9])
 def test_with_no_rows_it_returns_the_prior(leaves):
     silent = Site(np.zeros((leaves, 2, 2)), np.zeros((leaves, 2)))
     prior = share_prior(dist.Beta(2.0, 3.0), dist.HalfNormal(1.5), 0.4)
     chain = Chain(Diffusion(silent, np.eye(2), np.eye(2)), prior, np.random.default_rng(0))
-    draws = [chain.sweep() for _ in range(12_000)][::15]
+    draws = [after_sweeps(chain, 50) for _ in range(800)]
 
     waits = np.diff([heights(each.edges)[leaves - 1 :] for each in draws])
     lineages = np.arange(leaves, 1, -1)
@@ -100,8 +106,7 @@ def test_the_messages_that_it_keeps_are_those_of_its_tree(seed, leaves, size):
     sites = Site(X.mT @ X, (rng.normal(size=(leaves, 1, 2)) @ X)[:, 0])
     diffusion = Diffusion(sites, np.tril(rng.random((size, size))) + np.eye(size), np.eye(size))
     chain = Chain(diffusion, share_prior(broad_share(), dist.HalfNormal(), 1.0), rng)
-    for _ in range(3):
-        edges, variances = chain.sweep()
+    edges, variances = after_sweeps(chain, 3)
     tree = chain._tree
     kept = tree.terms[tree.side, np.arange(2 * leaves - 1)].sum()
     whole = with_variances(edges, *variances, np.ones(leaves))

@@ -53,7 +53,7 @@ def probit():
 EACH = pytest.mark.parametrize(
     "likelihood", [*LIKELIHOODS.values(), Probit()], ids=lambda each: each.name
 )
-F = np.linspace(-3, 3, 7)
+F = np.linspace(-3, 3.2, 7)  # without 0, where NumPyro's Bernoulli has a false gradient
 ONE = np.ones(())
 
 
