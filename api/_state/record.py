@@ -15,13 +15,13 @@ from taskgrove.models._likelihoods import Likelihood, likelihood_named
 from taskgrove.models._trees import (
     Dendrogram,
     Edges,
+    as_two_kinds,
     co_occurrence,
     consensus_tree,
     groups_among,
     partition_of,
     star,
     unstacked,
-    with_near_groups_joined,
 )
 from taskgrove.models._zoo import Story, given_tree, traits_of, zoo_name
 
@@ -118,7 +118,7 @@ class Record:
         if not self.finds_groups:
             return []
         found = groups_among(self.alike)
-        return with_near_groups_joined(found, self.alike, self.trees()) if self.has_tree else found
+        return as_two_kinds(found, self.alike, self.trees()) if self.has_tree else found
 
     def read(self, X: Any, task: Any = None) -> Design:
         """New rows, as `Schema.read` takes them."""

@@ -37,10 +37,20 @@ def to_set_apart(
     return found
 
 
-class LongEdges:
-    """The E-step on a star in which each unrelated task's edge is as long as its rows ask."""
+def _log_prior(root: Gaussian, step_factor: np.ndarray) -> np.ndarray:
+    """Of `_LENGTHS`. It is exponential, and expects a step as large as the slopes themselves."""
+    variances = np.square(step_factor[1:]).sum()
+    return -_LENGTHS * variances / (np.square(root.mean[1:]).sum() + variances)
 
-    def __init__(self, rows: Summariser, apart: Bool[np.ndarray, " K"]) -> None:
+
+class LongEdges:
+    """The E-step on a star in which each unrelated task's edge is as long as its rows ask.
+
+    If those lengths are `tempered`, they have a prior, so that a few rows cannot ask for any.
+    """
+
+    def __init__(self, rows: Summariser, apart: Bool[np.ndarray, " K"], tempered: bool) -> None:
+        self._tempered = tempered
         self._rows = rows
         self._apart = apart
         self.edges = star(len(apart))._replace(lengths=np.where(apart, 64.0, 1))
@@ -56,9 +66,10 @@ class LongEdges:
         steps = _LENGTHS[:, None, None] * (hyper.step_factor @ hyper.step_factor.T)
         sites = summary.diffusion(hyper).sites
         leaf = Gaussian(root.mean, root.covariance + steps)
+        log_prior = _log_prior(root, hyper.step_factor) if self._tempered else 0
         for task in np.flatnonzero(self._apart):
             own = Site(*(part[task] for part in sites))
-            lengths[task] = _LENGTHS[log_evidence(own, leaf).argmax()]
+            lengths[task] = _LENGTHS[np.argmax(log_evidence(own, leaf) + log_prior)]
         self.edges = self.edges._replace(lengths=lengths)
         change = self._rows.refresh(marginals)
         summary = self._rows.summary

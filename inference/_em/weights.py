@@ -61,7 +61,7 @@ def _with_long_edges(
 ) -> Posterior:
     """Both steps again, with the unrelated tasks `apart`. One of them can hide another."""
     while True:
-        expectation = LongEdges(rows, apart)
+        expectation = LongEdges(rows, apart, tempered=method.tree_search == "sample")
         trace, converged = search.run(expectation, method.max_iterations)
         hyper, values, _ = search.point
         diffusion = rows.summary.diffusion(hyper)

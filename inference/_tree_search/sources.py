@@ -154,7 +154,8 @@ def tree_source(model: Model, method: EM, job: Job) -> TreeSource:
     if known is not None:
         return KnownTree(known, 1.0 if given is None else given, method, job)
     if samples_trees(model, method):
-        return SampledTrees(broad_share() if given is None else given, method, job)
+        share = broad_share(job.design.num_tasks) if given is None else given
+        return SampledTrees(share, method, job)
     if isinstance(given, dist.Distribution):
         cause = "inputs='joint'" if inputs else "tree_search='greedy'"
         raise InputError(

@@ -27,7 +27,7 @@ class LKJ:
 
     Args:
         eta: 1 is uniform, and larger values pull towards no correlation. For D weights the default
-            is 1 + D min(D² / 4, 15): the more there are, the more a weak prior's mode overfits.
+            is 1 + D min(D³ / 8, 15): the more there are, the more a weak prior's mode overfits.
             `em` needs 1 or more.
     """
 
@@ -74,7 +74,7 @@ register_fields(InverseWishart, lambda _: ("df", "scale"))
 def sized(prior: LKJ | Barnard | InverseWishart, size: int) -> Any:
     """The prior for this many weights, with its default filled in."""
     if isinstance(prior, LKJ) and prior.eta is None:
-        return LKJ(1.0 + size * min(size**2 / 4, 15))
+        return LKJ(1.0 + size * min((size / 2) ** 3, 15))
     if isinstance(prior, InverseWishart):
         if prior.df is None:
             return InverseWishart(size + 1, prior.scale)

@@ -1,11 +1,11 @@
 """Trees of tasks: as arrays, as Newick text, as a distribution, and as users hold them."""
 
 from taskgrove.models._trees.alike import (
+    as_two_kinds,
     co_occurrence,
     groups_among,
     partition_of,
     probability_within,
-    with_near_groups_joined,
 )
 from taskgrove.models._trees.coalescent import Coalescent
 from taskgrove.models._trees.consensus import consensus_tree
@@ -29,6 +29,7 @@ __all__ = [
     "Dendrogram",
     "Edges",
     "Tree",
+    "as_two_kinds",
     "clade_masks",
     "co_occurrence",
     "consensus_tree",
@@ -48,6 +49,5 @@ __all__ = [
     "step_sds",
     "tree_of",
     "unstacked",
-    "with_near_groups_joined",
     "with_variances",
 ]

@@ -3,6 +3,7 @@
 import numpy as np
 from jaxtyping import Float, Int
 from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
 from taskgrove.models._trees.edges import Edges
@@ -12,7 +13,8 @@ from taskgrove.models._trees.shape import heights, leaf_count, mean_merge_height
 _LEAST_PROBABILITY = 0.7  # that a task is like the rest of its group, on average
 _LEAST_OF_A_PAIR = 0.95  # since among many pairs, some are close by chance
 _MAYBE_ALIKE = 0.25  # between two groups
-_NEAR = 0.4  # their distance, over that to the next group
+_NEAR = 0.4  # the distance within a kind, over that between kinds
+_NEARLY_ALL = 0.85
 
 
 def partition_of(edges: Edges) -> Int[np.ndarray, " K"]:
@@ -58,34 +60,26 @@ def _between(groups: list[np.ndarray], values: Float[np.ndarray, "K K"]) -> np.n
     return sums / np.outer(sizes, sizes)
 
 
-def with_near_groups_joined(
+def as_two_kinds(
     groups: list[np.ndarray], alike: Float[np.ndarray, "K K"], trees: list[Edges]
 ) -> list[np.ndarray]:
-    """Two groups that may be alike, and are far nearer each other than any other group, are one.
+    """The groups joined into two, if nearly all the tasks are of two kinds, far apart.
 
-    Where tasks are of few kinds, most pairs are close, so the mean distance is short. The test of
-    being alike is then strict enough to part a kind.
+    Half of all pairs are then of one kind, so the mean distance is short, and the test of being
+    alike is strict enough to part a kind.
     """
-    distances = None
-    while len(groups) > 2:
-        may_be_alike = np.triu(_between(groups, alike) > _MAYBE_ALIKE, 1)
-        if not may_be_alike.any():
-            break
-        if distances is None:
-            shared = shared_paths(trees)
-            distances = shared.diagonal() + shared.diagonal()[:, None] - 2 * shared
-        apart = _between(groups, distances)
-        near = [
-            (first, second)
-            for first, second in np.argwhere(may_be_alike)
-            if apart[first, second]
-            < _NEAR * np.delete(apart[[first, second]].mean(0), [first, second]).min()
-        ]
-        if not near:
-            break
-        both = np.sort(np.concatenate([groups[place] for place in near[0]]))
-        groups = [both, *(each for place, each in enumerate(groups) if place not in near[0])]
-    return _largest_first(groups)
+    if len(groups) < 3 or sum(map(len, groups)) < _NEARLY_ALL * len(alike):
+        return groups
+    count, kinds = connected_components(_between(groups, alike) > _MAYBE_ALIKE)
+    if count != 2:
+        return groups
+    shared = shared_paths(trees)
+    apart = _between(groups, shared.diagonal() + shared.diagonal()[:, None] - 2 * shared)
+    same = kinds == kinds[:, None]
+    if apart[same].max() > _NEAR * apart[~same].min():
+        return groups
+    members = ([groups[place] for place in np.flatnonzero(kinds == kind)] for kind in range(2))
+    return _largest_first([np.sort(np.concatenate(each)) for each in members])
 
 
 def probability_within(alike: Float[np.ndarray, "K K"], tasks: np.ndarray) -> np.ndarray:

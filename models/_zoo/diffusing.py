@@ -110,8 +110,9 @@ class Diffusing(Correlated):
         return descend(edges, root, step_sds(edges.lengths)[:, None] * steps)[:num_tasks]
 
 
-def broad_share() -> dist.Distribution:
-    return dist.Beta(1.0, 1.0)
+def broad_share(num_tasks: int = 0) -> dist.Distribution:
+    """Uniform for few tasks. Among many, a tree finds more ways to fit the quirks of real rows."""
+    return dist.Beta(1.0, min(max(num_tasks / 24, 1.0), 3.0))
 
 
 def _tree_share_prior(model: Model, num_tasks: int) -> PositivePrior | None:
@@ -123,7 +124,7 @@ def _tree_share_prior(model: Model, num_tasks: int) -> PositivePrior | None:
         return None
     given = vars(model)["tree_share"]
     if given is None and known_edges(model, num_tasks) is None and not vars(model)["inputs"]:
-        return broad_share()
+        return broad_share(num_tasks)
     return given
 
 

@@ -53,7 +53,7 @@ class WeightDiffusion(Diffusing):
         inputs: "joint" if the tasks' inputs diffuse on the same tree, or "tree" to take the tree
             from the inputs alone.
         tree_share: How much of the tasks' variation follows the tree: a number from 0 to 1, or a
-            distribution on that range. By default it is learned under Beta(1, 1), but is 1 for a
+            distribution on that range. By default it is learned under a broad prior, but is 1 for a
             known tree, under `inputs=` and with greedy trees. 1 is the paper's story.
 
     Examples:

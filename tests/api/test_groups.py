@@ -18,7 +18,7 @@ from taskgrove._fit.result import record_of
 from taskgrove._state import groups
 from taskgrove._state.groups import described_groups
 from taskgrove.models import WeightDiffusion
-from taskgrove.models._trees import dendrogram_of, groups_among, with_near_groups_joined
+from taskgrove.models._trees import as_two_kinds, dendrogram_of, groups_among
 from taskgrove.models._trees.paths import shared_paths
 
 CLUSTERS = [frozenset("abc"), frozenset("def")]
@@ -60,11 +60,11 @@ def test_alike_is_under_half_the_mean_distance(fitted):
 
 
 @pytest.mark.parametrize(("far", "joined"), [(30, True), (6, False)])
-def test_two_groups_that_may_be_alike_are_one_if_all_others_are_far(far, joined):
+def test_groups_that_may_be_alike_are_one_kind_if_the_other_kind_is_far(far, joined):
     text = f"(((a:1,b:1,c:1):2,(d:1,e:1,f:1):2):{far - 3},(g:1,h:1,i:1):{far - 1});"
     trees = [dendrogram_of(tg.Tree.from_newick(text)).edges]
     alike = np.kron([[1, 0.5, 0], [0.5, 1, 0], [0, 0, 1]], np.ones((3, 3)))
-    found = with_near_groups_joined(groups_among(alike), alike, trees)
+    found = as_two_kinds(groups_among(alike), alike, trees)
     assert list(map(len, found)) == ([6, 3] if joined else [3, 3, 3])
 
 
