@@ -24,14 +24,26 @@ settings.load_profile("quick")
 
 
 SLOWER_TIERS = {"slow", "mcmc", "dask", "browser"}
+TIER_OF_FIXTURE = {"browser": "browser", "page": "browser", "cluster": "dask", "checked": "mcmc"}
 
 
 def pytest_addoption(parser):
     parser.addoption("--everything", action="store_true", help="Run the slower tiers too.")
 
 
+def implied_tiers(item):
+    """By the fixtures that it uses, or a parameter "nuts"."""
+    tiers = {TIER_OF_FIXTURE[name] for name in TIER_OF_FIXTURE.keys() & item.fixturenames}
+    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return tiers | {"mcmc" for value in values if isinstance(value, str) and value == "nuts"}
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     """Only the quick tier runs, unless more is asked for: by the flag, by -m, or by name."""
+    for item in items:
+        for tier in implied_tiers(item):
+            item.add_marker(tier)
     named = any("::" in argument for argument in config.args)
     if config.getoption("everything") or config.getoption("markexpr") or named:
         return

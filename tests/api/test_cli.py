@@ -20,6 +20,7 @@ TABLE = ("table.csv", "--target", "sales", "--task", "shop")
 FIT = ("fit", *TABLE, "--out", "out", "--quick")
 
 
+@pytest.mark.slow
 def test_the_installed_demo(tmp_path):
     command = Path(sys.executable).with_name("taskgrove")
     done = subprocess.run(
@@ -108,6 +109,7 @@ def test_an_interrupted_check_leaves_no_report_of_another_fit(run, monkeypatch):
     assert "The yu model" in Path("out/report.html").read_text("utf-8")
 
 
+@pytest.mark.mcmc
 def test_validate(run):
     shops().rename(columns={"price": "=price"}).to_csv("table.csv", index=False)
     printed = run("validate", *FIT[1:-1], "--warmup", "250", "--draws", "200").out

@@ -142,6 +142,7 @@ def test_the_server_answers_only_its_own_page(served):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="sends Ctrl-C as a signal")
+@pytest.mark.slow
 def test_the_command_opens_on_bikeshare_and_ends_on_ctrl_c():
     code = "import signal; signal.signal(2, signal.default_int_handler); "
     code += "from taskgrove._cli.commands import main; main()"

@@ -30,6 +30,7 @@ def test_a_year_beside_its_square(likelihood):
     fit(curved(likelihood, origin=0, bend=0), "yu")  # nothing is lost, so nothing is said
 
 
+@pytest.mark.mcmc
 def test_a_year_beside_its_square_under_nuts():
     with pytest.warns(TaskgroveWarning) as caught:
         fit(curved("gaussian", origin=0), "pooled", BRIEF)

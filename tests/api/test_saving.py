@@ -49,6 +49,7 @@ def test_a_loaded_fit_is_whole(fitted, path):
 
 
 @pytest.mark.filterwarnings("ignore:Tasks not seen")
+@pytest.mark.slow
 def test_a_new_process_predicts_identically(fitted, path):
     frame = shops(seed=1).replace("f", "unseen")
     frame.to_pickle(path.with_name("rows.pickle"))
@@ -188,6 +189,7 @@ def test_every_format_version_still_opens(version, kind):
 
 @pytest.mark.filterwarnings("ignore::taskgrove.TaskgroveWarning")
 @pytest.mark.parametrize("form", ["scales", "atoms", "chains"])
+@pytest.mark.slow
 def test_the_other_forms_of_version_2_still_open(form):
     loaded, rows = (
         tg.load(SAVED / f"format-2-{form}.nc"),

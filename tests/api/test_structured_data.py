@@ -47,9 +47,8 @@ def test_alignment_needs_few_labels_or_none(corpora, data_dir):
         ("parts_of_speech", "affix", (200, "tokens"), 1),
     ],
 )
-def test_jlis_beats_the_structural_svm_at_length(
-    corpora, data_dir, name, features, labelled, least
-):
+@pytest.mark.slow
+def test_jlis_beats_the_structural_svm(corpora, data_dir, name, features, labelled, least):
     task, gains = getattr(corpora, name)(data_dir), []
     for seed in range(10):
         few, tagger = corpora.draw(task.pool, seed, *labelled), Tagger(features, seed=seed)
@@ -58,6 +57,7 @@ def test_jlis_beats_the_structural_svm_at_length(
     assert np.mean(gains) >= least
 
 
+@pytest.mark.slow
 def test_the_svm_is_as_accurate_as_crfsuite(corpora, data_dir):
     pytest.importorskip("pycrfsuite")
     benchmark = runpy.run_path(str(ROOT / "benchmarks" / "structured.py"))
@@ -67,7 +67,8 @@ def test_the_svm_is_as_accurate_as_crfsuite(corpora, data_dir):
     assert ours >= theirs - 0.5
 
 
-def test_the_slides_command_at_length(corpora, data_dir, tmp_path, monkeypatch, capsys):
+@pytest.mark.slow
+def test_the_slides_command(corpora, data_dir, tmp_path, monkeypatch, capsys):
     picture, own = tmp_path / "curves.png", data_dir / "cora" / "tagged_references.txt"
     options = ["--data-dir", data_dir, "--picture", picture, "--advertisements", own]
     monkeypatch.setattr(sys, "argv", ["run.py", "--quick", *map(str, options)])

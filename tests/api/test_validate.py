@@ -68,6 +68,7 @@ def test_it_names_the_clades_of_a_wrong_tree(checked):
     assert found.clades["em"].to_dict()[first, last] == 1
 
 
+@pytest.mark.mcmc
 def test_the_strict_bounds_pass_ep_and_refuse_laplace():
     frame = shops("logistic")
     frame["sales"] = frame["sales"].where(frame["shop"] > "a", frame["price"] < 0)
@@ -105,6 +106,7 @@ def test_each_bound(count, z, r, broken):
     assert len(_agreement.breaches(_agreement.figures(table), _agreement.SAMPLED)) == broken
 
 
+@pytest.mark.mcmc
 def test_a_large_table_is_subsampled_and_both_are_refitted(monkeypatch):
     for name, limit in {"WEIGHTS": 3, "TASKS": 6, "VALUES": 720}.items():
         monkeypatch.setattr(_subsample, f"_MOST_{name}", limit)

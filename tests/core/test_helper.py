@@ -19,6 +19,7 @@ def until_it_ends(helper):
     assert not wait(helper._jobs.values(), 300).not_done
 
 
+@pytest.mark.slow
 def test_its_folds_are_the_commands_own(fitted, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "pickle.py").write_text("raise SystemExit")  # a user's file is no module of ours
@@ -40,6 +41,7 @@ def test_its_folds_are_the_commands_own(fitted, monkeypatch, tmp_path):
     assert_frame_equal(helped.sensitivity.table, alone.sensitivity.table, rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_job_that_fails_is_left_to_the_command():
     with Helper(True) as helper:
         helper.begin(operator.truediv, [(1, 1), (1, 0), (1, 4)])
@@ -57,6 +59,7 @@ def test_it_ends_with_the_command(jobs):
     assert not helper.running
 
 
+@pytest.mark.slow
 def test_a_command_whose_helper_dies_goes_on():
     with Helper(True) as helper:
         helper.begin(os._exit, [(1,)])

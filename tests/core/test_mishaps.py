@@ -40,6 +40,7 @@ def test_fits_in_threads():
 
 
 @posix
+@pytest.mark.slow
 def test_a_forked_pool_predicts_but_refuses_to_fit():
     code = """
 import multiprocessing, taskgrove as tg
@@ -101,6 +102,7 @@ commands.main()
 
 @posix
 @pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.slow
 def test_output_that_is_cut_short_is_an_error(run, fitted, unbuffered):
     import resource
 

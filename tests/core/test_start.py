@@ -91,7 +91,8 @@ def test_other_numbers_of_rows_and_tasks_compile_nothing(likelihood, caplog):
         assert caplog.text.count("Compiling") == 1
 
 
-def test_a_second_command_reuses_compiled_code_at_length(tmp_path):
+@pytest.mark.slow
+def test_a_second_command_reuses_compiled_code(tmp_path):
     shops().to_csv(tmp_path / "table.csv", index=False)
     command = [
         sys.executable,

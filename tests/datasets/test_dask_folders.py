@@ -145,6 +145,7 @@ def test_predict_streams_a_folder_in_the_files_order(run):
     assert found.err.count("not seen in training") == 1
 
 
+@pytest.mark.dask
 def test_the_command_lines_refusals(run, fitted, monkeypatch):
     def error(*arguments):
         printed = run(*arguments, status=2)

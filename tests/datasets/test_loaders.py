@@ -271,6 +271,7 @@ def test_the_real_tables_match_copies_that_were_prepared_apart(name, data_dir):
     )
 
 
+@pytest.mark.slow
 def test_the_real_texts_lose_their_known_repeats(data_dir):
     reviews, posts = (load_frame(name, data_dir) for name in ("sentiment", "newsgroups"))
     assert len(reviews) == 31_780 - 1_918 - 1  # and one is empty

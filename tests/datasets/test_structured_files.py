@@ -390,6 +390,7 @@ def test_a_tilde_is_the_home_folder(run, files, monkeypatch):
     assert "Accuracy" in run("tagger", "predict", "~/t.npz", "test.txt", "--score").out
 
 
+@pytest.mark.slow
 def test_output_that_is_cut_short_is_an_error(run, files):
     pytest.importorskip("resource")
     run(*TRAIN)

@@ -195,6 +195,7 @@ def test_polars_series():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the cap")
+@pytest.mark.slow
 def test_an_id_column_is_refused_under_a_memory_cap(path):
     path.write_text("site,y,order\n" + "".join(f"{n % 9},{n % 7},A{n}\n" for n in range(50_000)))
     script = (

@@ -10,6 +10,7 @@ import taskgrove as tg
 
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
 @pytest.mark.parametrize("truth", TRUTHS)
+@pytest.mark.slow
 def test_intervals_cover_and_a_star_has_few_groups(truth, likelihood):
     problems = [simulate(truth, likelihood, seed) for seed in range(15)]
     fits = [(tg.fit(data), weights) for data, weights in problems]

@@ -69,7 +69,7 @@ def test_two_workers_give_the_fit_in_memory(client, likelihood):
 
 
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
-def test_persisted_and_shuffled_frames_at_length(client, likelihood):
+def test_persisted_and_shuffled_frames(client, likelihood):
     frame = dd.from_pandas(shops(likelihood), 4)
     expected = fit(shops(likelihood))
     for table in (
@@ -103,10 +103,11 @@ def test_the_command_line_on_a_cluster(cluster, run, fitted, tmp_path):
     "backend",
     [
         "threading",
-        pytest.param("dask", id="dask at_length"),
-        pytest.param("loky", id="loky at_length"),
+        "dask",
+        "loky",
     ],
 )
+@pytest.mark.dask
 def test_folds_that_are_spread_give_the_same_comparison(backend, request):
     data, options = tasks(shops()), {"folds": 2, "progress": False}
     serial = tg.compare(data, ["independent"], **options)
@@ -123,7 +124,7 @@ def test_folds_that_are_spread_give_the_same_comparison(backend, request):
         tg.compare(data, n_jobs=0)
 
 
-def test_the_command_line_fits_and_compares_on_a_cluster_at_length(cluster, run, fitted):
+def test_the_command_line_fits_and_compares_on_a_cluster(cluster, run, fitted):
     shops().to_parquet("folder", partition_cols=["shop"])
     columns = "--target", "sales", "--task", "shop"
     scheduler = "--scheduler", cluster.scheduler_address
@@ -229,7 +230,8 @@ MODELS = [
 @pytest.mark.parametrize(
     "model", MODELS, ids=lambda m: m if isinstance(m, str) else type(m).__name__
 )
-def test_every_model_of_sites_at_length(model, likelihood):
+@pytest.mark.slow
+def test_every_model_of_sites(model, likelihood):
     if likelihood == "logistic" and isinstance(model, LinearMultitask):
         model = LinearMultitask(correlation=None)
     with collected_warnings():
@@ -329,7 +331,8 @@ def test_what_needs_the_rows_says_so(lazy_fit):
         tg.plots.data(tasks_of(training_of(lazy_fit)))
 
 
-def test_what_needs_only_fits_works_at_length(lazy_fit, fitted, tmp_path):
+@pytest.mark.slow
+def test_what_needs_only_fits_works(lazy_fit, fitted, tmp_path):
     found, expected = (tg.sensitivity(each, folds=None) for each in (lazy_fit, fitted))
     assert_frame_equal(found.table, expected.table, atol=1e-5)
     assert tg.plots.shrinkage(lazy_fit).has_data()

@@ -55,6 +55,7 @@ def test_the_objectives_gradient(name, likelihood, monkeypatch):
     assert len(checked) == 1 + traits_of(BY_EM[name]).has_atoms
 
 
+@pytest.mark.slow
 def test_the_gradient_in_the_edges_lengths(float64):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(4, 5, 2))

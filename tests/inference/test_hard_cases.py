@@ -193,6 +193,7 @@ def awkward_tables():
     ],
     ids="-".join,
 )
+@pytest.mark.slow
 def test_the_other_routines_on_awkward_tables(pairing, case):
     frame = awkward_tables()[case]
     result = fit(frame, *pairing)

@@ -47,6 +47,7 @@ def test_each_model_finds_the_noises(name):
 
 
 @pytest.mark.filterwarnings("ignore:MCMC did not converge")
+@pytest.mark.mcmc
 def test_em_agrees_with_nuts():
     model = LinearMultitask(noise_spread=dist.HalfNormal(0.5))
     em, mcmc = fit(noisy_shops(), model), fit(noisy_shops(), model, BRIEF)

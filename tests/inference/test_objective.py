@@ -122,6 +122,7 @@ def test_a_known_tree_gives_the_dense_posterior_in_the_users_units():
     assert multivariate_normal.logpdf((draws.mean(0) - mean.ravel()) / sds, np.zeros(18)) > -16.6
 
 
+@pytest.mark.mcmc
 def test_ep_on_a_tree_agrees_with_nuts():
     data, model = tasks(shops("logistic")), WeightDiffusion(tree=NEWICK, **FIXED)
     given = tg.prepare(data)

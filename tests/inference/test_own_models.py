@@ -35,6 +35,7 @@ class Ridge:
         numpyro.sample("y", self.observe((X * weights[task]).sum(1), task), obs=y)
 
 
+@pytest.mark.mcmc
 def test_an_own_model_fits_predicts_saves_and_converts(tmp_path):
     frame, result = shops(), fit(shops(), Ridge(), SAMPLER)
     for rows, noise in ((slice(1), 0.4), (slice(1, 6), 0.2)):
@@ -64,6 +65,7 @@ def test_an_own_model_fits_predicts_saves_and_converts(tmp_path):
         loaded.refit(data=tasks(frame))
 
 
+@pytest.mark.mcmc
 def test_another_likelihood_is_the_models_own_in_arviz():
     data, model = tasks(shops()), Ridge(lambda f, _: dist.StudentT(4, f, 0.3))
     with pytest.warns(TaskgroveWarning, match="y is StudentT"):
@@ -90,6 +92,7 @@ class Rootless(WeightDiffusion):
 
 
 @pytest.mark.filterwarnings("ignore:MCMC did not converge", "ignore:Tasks not seen")
+@pytest.mark.mcmc
 def test_a_subclass_is_sampled_and_predicted_by_its_own_story():
     frame = few_rows()
     result = fit(frame, Rising(tree="((a,b,c),(d,e,f));", correlation=None, spread=0), BRIEF)

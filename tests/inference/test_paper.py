@@ -163,6 +163,7 @@ def test_a_text_column_is_one_discrete_input():
         (ScaleDiffusion, "hard-em"),
     ],
 )
+@pytest.mark.slow
 def test_the_five_variants(story, method, variant, tmp_path):
     # The targets are noise, so any tree must come from the inputs.
     frame = shifted_shops().assign(sales=np.random.default_rng(1).normal(size=240))
@@ -187,6 +188,7 @@ def test_each_kernel_alone_finds_the_tree(kept):
 
 
 @pytest.mark.filterwarnings("ignore:MCMC did not converge")
+@pytest.mark.mcmc
 def test_the_inputs_move_mcmc():
     frame = shifted_shops().assign(sales=np.random.default_rng(1).normal(size=240))
     result = fit(frame, WeightDiffusion(inputs="joint", correlation=None), BRIEF)

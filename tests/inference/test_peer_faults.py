@@ -141,6 +141,7 @@ def test_the_log_likelihood_has_one_value_a_row_even_for_a_column_of_targets():
             seed(model, 0)(**arguments | {"y": arguments["y"][:, None]})
 
 
+@pytest.mark.slow
 def test_importing_and_fitting_leave_other_jax_results_alone():
     code = """
 import os, jax, numpy as np

@@ -33,6 +33,7 @@ from taskgrove.models._zoo.names import MODELS
 FIXED = {"scale": 0.9, "root_scale": 0.3, "noise": 0.6, "spread": 0, "correlation": None}
 
 
+@pytest.mark.mcmc
 def test_with_no_data_the_kernel_returns_the_coalescent():
     mcmc = MCMC(
         tg.inference.kernel(WeightDiffusion(correlation=None)),
@@ -63,6 +64,7 @@ def exact_logistic(covariances, task, y):
 
 
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
+@pytest.mark.mcmc
 def test_on_four_tasks_it_matches_an_enumeration(likelihood):
     if likelihood == "gaussian":
         task, y = np.repeat(range(4), 2), [1.0, 1.6, 1.1, 0.7, -0.8, -1.5, 0.4, -0.1]
@@ -95,6 +97,7 @@ def test_on_four_tasks_it_matches_an_enumeration(likelihood):
 
 @pytest.mark.usefixtures("float64")
 @pytest.mark.parametrize("name", ["weight-diffusion", "scale-diffusion", "matrix-stick-breaking"])
+@pytest.mark.slow
 def test_the_change_of_variables_has_the_right_jacobian(name):
     density = LogDensity(MODELS[name](), tg.prepare(tasks(few_rows())))
     position, surrogates = jax.jit(density.start)(jax.random.key(0))
@@ -116,6 +119,7 @@ def test_the_change_of_variables_has_the_right_jacobian(name):
 
 
 @pytest.mark.usefixtures("float64")
+@pytest.mark.slow
 def test_the_mixture_sums_its_assignments_out():
     frame = shops(rows=2).query("shop < 'd'")
     model, given = DirichletMixture(components=2), tg.prepare(tasks(frame))
@@ -139,6 +143,7 @@ def test_the_mixture_sums_its_assignments_out():
     assert picked.mean() == pytest.approx(softmax(each)[4:].sum(), abs=0.002)
 
 
+@pytest.mark.mcmc
 def test_numpyros_own_nuts_takes_the_mixture_as_it_is():
     data = tasks(few_rows("logistic"))
     model = DirichletMixture(spread=0, components=3)
@@ -159,6 +164,7 @@ def test_numpyros_own_nuts_takes_the_mixture_as_it_is():
     ],
     ids=["Barnard", "inverse-Wishart"],
 )
+@pytest.mark.mcmc
 def test_the_matrix_priors_are_sampled_right(model):
     result = fit(few_rows("logistic"), model, BRIEF)
     importance_check(result, tasks(few_rows("logistic")))
@@ -166,6 +172,7 @@ def test_the_matrix_priors_are_sampled_right(model):
     assert result.to_arviz()["posterior"]["correlation"].std() > 0.35
 
 
+@pytest.mark.mcmc
 def test_the_kernel_builds_the_tree_of_the_inputs_and_runs_several_chains():
     story = WeightDiffusion(inputs="tree", **FIXED)
     mcmc = MCMC(

@@ -87,6 +87,7 @@ def test_one_large_task_does_not_pad_the_small_ones():
     assert blocks.X.size < 2 * len(task)
 
 
+@pytest.mark.slow
 def test_more_tasks_than_are_searched_exactly():
     (train, _), truth = races.clustered(np.full(1200, 30), 3)
     found = tg.fit(tg.Tasks.from_arrays(*train))
@@ -94,7 +95,8 @@ def test_more_tasks_than_are_searched_exactly():
     assert 0.86 < np.mean(np.abs(z) < 1.645) < 0.94
 
 
-def test_the_benchmark_races_a_peer_at_length(monkeypatch):
+@pytest.mark.slow
+def test_the_benchmark_races_a_peer(monkeypatch):
     table, _ = races.clustered(np.full(10, 100), 2)
     ours, theirs = (races.race(name, table, 600) for name in ("taskgrove yu", "MixedLM"))
     assert ours.loss == pytest.approx(theirs.loss, rel=0.01)

@@ -90,6 +90,7 @@ def test_the_twin_is_a_numpyro_model_in_single_precision_too():
     assert_allclose(found, prior + likelihood, rtol=1e-5)
 
 
+@pytest.mark.mcmc
 def test_nuts_agrees_with_importance_sampling_and_gives_arviz_its_draws(tmp_path):
     data = [["x", "y"], ["y"], ["x"]], [["A", "B"], ["B"], ["A"]], [["x", "y"]], [["y", "x"]]
     method = tg.inference.NUTS(chains=2, warmup=200, draws=700)
@@ -116,7 +117,8 @@ def test_nuts_agrees_with_importance_sampling_and_gives_arviz_its_draws(tmp_path
     assert_allclose(tree["log_likelihood"]["y"][0, 0].sum(), exact.companion(first, *data[2:]))
 
 
-def test_short_chains_get_a_warning_at_length():
+@pytest.mark.mcmc
+def test_short_chains_get_a_warning():
     with pytest.warns(tg.TaskgroveWarning) as caught:
         Aligner(method=tg.inference.NUTS(warmup=20, draws=10)).fit(cases.PAIRS, cases.ALIGNMENTS)
     assert "not converged" in str(caught[0].message)

@@ -50,7 +50,8 @@ def test_a_task_without_labels_is_placed_by_its_inputs(model, method):
     assert placed.weights.loc["c", "price"] < 0
 
 
-def test_em_places_it_as_mcmc_does_at_length():
+@pytest.mark.mcmc
+def test_em_places_it_as_mcmc_does():
     data = unlabelled(placeable()[0])
     em, mcmc = tg.fit(data, JOINT), tg.fit(data, JOINT, tg.inference.NUTS(chains=2, draws=500))
     for fit in (em, mcmc):
@@ -80,7 +81,8 @@ def test_without_inputs_it_is_a_new_task_and_the_user_is_told():
 @pytest.mark.parametrize(
     ("model", "method"), [*((name, "em") for name in MODELS), (JOINT, "hard-em"), ("yu", BRIEF)]
 )
-def test_every_model_copes_at_length(model, method):
+@pytest.mark.mcmc
+def test_every_model_copes(model, method):
     frame = placeable("logistic")[0]
     frame["sales"] = frame["sales"].mask(frame["shop"] == "f")  # the last task too
     fit = tg.fit(unlabelled(frame), model, method)
@@ -160,7 +162,8 @@ def test_compare_measures_what_the_inputs_add(run):
     assert "--inputs goes with" in refused.err
 
 
-def test_the_whole_report_and_arviz_at_length(tmp_path):
+@pytest.mark.slow
+def test_the_whole_report_and_arviz(tmp_path):
     fit = tg.fit(unlabelled(placeable()[0]), JOINT)
     fit.report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")

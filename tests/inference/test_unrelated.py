@@ -152,7 +152,8 @@ def test_opposite_clusters_are_groups_and_not_unrelated(fitted):
 
 
 @pytest.mark.parametrize("spoil", ["scrambled", "flipped"])
-def test_on_sentiment_an_extra_task_costs_at_most_half_a_percent_at_length(spoil, data_dir):
+@pytest.mark.slow
+def test_on_sentiment_an_extra_task_costs_at_most_half_a_percent(spoil, data_dir):
     domains = ["apparel", "baby", "books", "dvd", "electronics", "music", "software", "video"]
     train, test = tg.datasets.load("sentiment", data_dir, tasks=domains).split(400, seed=7)
     extra = test.to_frame().query("domain == 'music'").sample(400, random_state=0)

@@ -46,6 +46,7 @@ def test_the_story_has_the_named_sites():
 @pytest.mark.parametrize(
     ("tree", "expected"), [("((a:0.2,b:0.1):1,c:1,d:1,e:1,f:1);", 0.3), (None, 2)]
 )
+@pytest.mark.slow
 def test_prior_draws_differ_by_the_path_between_them(tree, expected):
     model = WeightDiffusion(scale=0.5, spread=0, tree=tree)
     arguments = {**tg.prepare(tasks(shops("logistic"))), "y": None}

@@ -142,6 +142,7 @@ def test_scale_diffusion_without_diffusion_is_independent_fits(likelihood):
     assert_allclose(ours.weights_sd, theirs.weights_sd, rtol=0.01)
 
 
+@pytest.mark.slow
 def test_scale_diffusion_beats_independent_fits_on_its_own_story():
     story, errors = ScaleDiffusion(level=0.3, level_spread=0, scale=1.0, noise=1.0), []
     for seed in range(6):

@@ -106,6 +106,7 @@ def test_the_main_objects_have_examples():
 @pytest.mark.parametrize(
     "path", [pytest.param(path, marks=TIERS.get(path, ())) for path in WITH_EXAMPLES]
 )
+@pytest.mark.slow
 def test_the_examples_run(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     report = failures_in(path, docstring_of(OBJECTS[path]))

@@ -16,6 +16,7 @@ SELF_CONTAINED = [
 
 
 @pytest.mark.parametrize("script", SELF_CONTAINED, ids=lambda p: p.name)
+@pytest.mark.slow
 def test_an_example_runs(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(script), run_name="__main__")

@@ -25,6 +25,7 @@ def example(tmp_path, monkeypatch, capsys, data_dir):
     return run
 
 
+@pytest.mark.slow
 def test_the_papers_experiments_run_and_resume(example):
     first, folder = example("reproduce_paper.py"), Path("paper-results/quick")
     scores = pd.read_csv(folder / "scores.csv")

@@ -101,6 +101,7 @@ def test_the_diagnostics_are_arvizs(fits, exported):
     assert fits["em"].diagnostics.r_hat is None
 
 
+@pytest.mark.mcmc
 def test_each_trouble_has_a_warning_that_says_what_to_try():
     frame = shops()
     frame.loc[47, "price"] = 60

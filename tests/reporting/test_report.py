@@ -94,6 +94,7 @@ def crowd():
 
 @pytest.mark.parametrize("own_axes", [True, False])
 @pytest.mark.parametrize("name", plots.__all__)
+@pytest.mark.slow
 def test_each_plot_takes_axes_and_is_legible_with_200_tasks(crowd, name, own_axes):
     plt.close("all")
     given = Figure((6, 4), layout="constrained").subplots() if own_axes else None

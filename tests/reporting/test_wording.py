@@ -41,6 +41,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("seed", "clusters", "likelihood", "model"), CASES)
+@pytest.mark.slow
 def test_every_verdict_of_a_random_table(tmp_path, seed, clusters, likelihood, model):
     data = random_table(seed, clusters, likelihood)
     fit = tg.fit(data, model, QUICK, seed)
