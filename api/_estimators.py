@@ -25,6 +25,7 @@ from taskgrove.models._editing import with_priors
 from taskgrove.models._zoo import as_story
 
 _ONLY_TASK = "all"
+_LISTS_OF_COLUMNS = ("varying", "groupings", "smooth")
 
 
 class _Multitask(BaseEstimator):
@@ -35,11 +36,17 @@ class _Multitask(BaseEstimator):
         model: Any = "weight-diffusion",
         method: Any = "em",
         random_state: Any = 0,
+        varying: Any = None,
+        groupings: Any = None,
+        smooth: Any = None,
     ) -> None:
         self.task = task
         self.model = model
         self.method = method
         self.random_state = random_state
+        self.varying = varying
+        self.groupings = groupings
+        self.smooth = smooth
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, as for any scikit-learn estimator.
@@ -63,8 +70,9 @@ class _Multitask(BaseEstimator):
             return select(respell(X, self._columns), self._columns)  # by name, in any order
         if not isinstance(X, pd.DataFrame):
             # A list keeps its objects, or a label would turn every number into text.
-            mixed = self.task is not None and isinstance(X, list | tuple)
-            kind = "numeric" if self.task is None else object if mixed else None
+            has_labels = self.task is not None or self.groupings is not None
+            mixed = has_labels and isinstance(X, list | tuple)
+            kind = "numeric" if not has_labels else object if mixed else None
             X = check_array(X, dtype=kind, estimator=self, input_name="X")
         validate_data(self, X, reset=training, skip_check_array=True)
         frame = matrix_frame(X)
@@ -95,13 +103,23 @@ class _Multitask(BaseEstimator):
         places = pd.DataFrame([range(count)], columns=frame.columns)
         return int(select(respell(places, [self.task]), [self.task]).iloc[0, 0])
 
+    def _by_name(self, columns: Any) -> Any:
+        """A list of columns, with names in place of any positions."""
+        if not isinstance(columns, list | tuple):
+            return columns
+        by_position = dict(enumerate(self._columns))
+        is_position = [isinstance(x, Integral) and x not in self._columns for x in columns]
+        pairs = zip(columns, is_position, strict=True)
+        return [by_position.get(x, x) if positional else x for x, positional in pairs]
+
     def _fit(self, X: Any, y: np.ndarray, likelihood: str) -> Self:
         frame = self._frame(X, training=True)
         self._columns = list(frame.columns)
         self._named = isinstance(as_pandas(X), pd.DataFrame)
         self._place = self._task_place(frame, self._named)
         features, labels = self._parts(frame)
-        data = Tasks.from_arrays(features, y, labels, likelihood=likelihood)
+        options = {name: self._by_name(getattr(self, name)) for name in _LISTS_OF_COLUMNS}
+        data = Tasks.from_arrays(features, y, labels, likelihood=likelihood, **options)
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
@@ -148,6 +166,10 @@ class MultitaskRegressor(RegressorMixin, _Multitask):
             `taskgrove.models`.
         method: "em", "nuts", "laplace-em" or "hard-em", or an object from `taskgrove.inference`.
         random_state: The seed, or a NumPy `RandomState` or None to draw one.
+        varying: The columns whose weights vary by task, by name or by position. The others are
+            shared. The default is all, but for any that are constant within every task.
+        groupings: Columns of further labels, each of whose levels gets an intercept.
+        smooth: The columns that get a shared curve on top of their line, or "auto".
 
     Attributes:
         fit_: The `taskgrove.Fit`, with its weights, tree and diagnostics.
@@ -200,6 +222,10 @@ class MultitaskClassifier(ClassifierMixin, _Multitask):
             `taskgrove.models`.
         method: "em", "nuts", "laplace-em" or "hard-em", or an object from `taskgrove.inference`.
         random_state: The seed, or a NumPy `RandomState` or None to draw one.
+        varying: The columns whose weights vary by task, by name or by position. The others are
+            shared. The default is all, but for any that are constant within every task.
+        groupings: Columns of further labels, each of whose levels gets an intercept.
+        smooth: The columns that get a shared curve on top of their line, or "auto".
 
     Attributes:
         classes_: The two classes, sorted.

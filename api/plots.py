@@ -13,9 +13,11 @@ from taskgrove._report import (
     alike_picture,
     calibration_picture,
     convergence_picture,
+    curve_picture,
     gains_picture,
     heat_map_picture,
     leading_weights,
+    levels_picture,
     losses_picture,
     prior_predictive_picture,
     residuals_picture,
@@ -36,9 +38,11 @@ __all__ = [
     "calibration",
     "comparison",
     "convergence",
+    "curve",
     "data",
     "gains",
     "heat_map",
+    "levels",
     "prior_predictive",
     "residuals",
     "sensitivity",
@@ -185,6 +189,34 @@ def weights(fit: Fit, feature: str = "intercept", *, ax: Axes | None = None) -> 
         The axes.
     """
     return weights_picture(fit, weight_named(_checked(fit, Fit), feature)).on(ax)
+
+
+def curve(fit: Fit, feature: str, *, ax: Axes | None = None) -> Axes:
+    """`fit.curve(feature)`, with its 90% band.
+
+    Args:
+        fit: What `taskgrove.fit` or `taskgrove.load` returned.
+        feature: One that the table's `smooth` gave a curve.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
+    return curve_picture(_checked(fit, Fit), str(feature)).on(ax)
+
+
+def levels(fit: Fit, column: str, *, ax: Axes | None = None) -> Axes:
+    """`fit.levels(column)`, with 90% intervals.
+
+    Args:
+        fit: What `taskgrove.fit` or `taskgrove.load` returned.
+        column: One of the table's `groupings`.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
+    return levels_picture(_checked(fit, Fit), str(column)).on(ax)
 
 
 def shrinkage(

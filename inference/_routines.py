@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from taskgrove._core import InputError, quoted
-from taskgrove.datasets._encoding import estimated_bytes
+from taskgrove.datasets._encoding import Design, estimated_bytes
 from taskgrove.inference._base import (
     EM,
     NUTS,
@@ -14,7 +14,7 @@ from taskgrove.inference._base import (
     check_pairing,
     check_priors,
 )
-from taskgrove.inference._em import bickel_em, mixture_em, scales_em, weights_em
+from taskgrove.inference._em import bickel_em, block_em, mixture_em, scales_em, weights_em
 from taskgrove.inference._mcmc import run_nuts
 from taskgrove.inference._paper import paper_em
 from taskgrove.inference._runtime import numerics
@@ -50,7 +50,8 @@ def run(model: Story, method: Method, job: Job) -> Posterior:
             return run_nuts(model, method, job)
         assert isinstance(model, Model)
         if isinstance(method, EM):
-            return _EM_ROUTINES[traits_of(model).em_routine](model, method, job)
+            routine = _EM_ROUTINES[traits_of(model).em_routine]
+            return (block_em if job.design.layout else routine)(model, method, job)
         assert isinstance(model, Diffusing)
         return paper_em(model, method, job)
 
@@ -66,8 +67,17 @@ def _check_model(model: Model, method: Method, job: Job) -> None:
 
     trees = _components(model, method, learns_tree)
     needed = estimated_bytes(len(design), design.num_tasks, design.size, trees)
+    needed += _block_bytes(design, isinstance(method, NUTS), bool(trees))
     advice = "Use fewer trees, tasks or features, or a model that needs less, such as 'yu'."
     check_memory(needed, advice if trees else "Use fewer tasks or features.")
+
+
+def _block_bytes(design: Design, is_mcmc: bool, has_tree: bool) -> float:
+    """The block's own matrices, its covariance with each task's weights, and its columns."""
+    layout = design.layout
+    stored = layout.width if is_mcmc else sum(layout.curves) + len(layout.groupings)
+    by_task = (8 if has_tree else 4) * design.num_tasks * design.varying_size
+    return 8.0 * (layout.width * (10 * layout.width + by_task) + 6 * len(design) * stored)
 
 
 def _check_has_a_mode(model: Model) -> None:

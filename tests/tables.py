@@ -65,3 +65,26 @@ def odd_shops():
     """The task, the target and the two features, under names that something might run."""
     frame = shops().replace(dict(zip(SHOPS, ODD_NAMES, strict=True)))
     return frame.set_axis(["=shop", "<i>$y$", "<iframe>$x^$", "@intercept"], axis=1)
+
+
+RATER_EFFECTS = np.array([-1.2, -0.5, 0.0, 0.6, 1.1])
+BLOCK = {"varying": ["price"], "groupings": ["rater"], "smooth": ["age"]}
+
+
+def bend(age):
+    return 1.2 * np.sin(age / 6)
+
+
+def rated_shops(likelihood="gaussian", rows=40, seed=0):
+    """The slope of size is 0.7 in every shop. Five raters see all shops, and age has a curve."""
+    rng = np.random.default_rng(seed)
+    task = np.repeat(np.arange(6), rows)
+    price, size = rng.normal(size=(2, len(task)))
+    age, rater = rng.uniform(20, 60, len(task)), rng.integers(5, size=len(task))
+    f = TRUE_WEIGHTS[task, 0] + TRUE_WEIGHTS[task, 1] * price + 0.7 * size
+    f += RATER_EFFECTS[rater] + bend(age)
+    y = f + rng.normal(0, 0.5, len(f))
+    if likelihood != "gaussian":
+        y = (rng.logistic(size=len(f)) < f).astype(int)
+    columns = {"price": price, "rater": np.array(list("vwxyz"))[rater], "size": size, "age": age}
+    return pd.DataFrame({"shop": np.array(SHOPS)[task], "sales": y, **columns})

@@ -13,7 +13,13 @@ import typer
 import taskgrove as tg
 from taskgrove._cli import options as options
 from taskgrove._cli import tagger as _cli_tagger
-from taskgrove._cli.destinations import COMPARISON_FILES, VALIDATION_FILES, check_folder
+from taskgrove._cli.destinations import (
+    COMPARISON_FILES,
+    FILES,
+    TERM_FILES,
+    VALIDATION_FILES,
+    check_folder,
+)
 from taskgrove._cli.stdout import checked_stdout
 from taskgrove._core import (
     Helper,
@@ -68,7 +74,8 @@ def fit(
     with Helper(not quick and not source.table.is_dir() and has_a_spare_core()) as helper:
         from taskgrove._cli.schedulers import check_needs_scheduler, connected
 
-        check_folder(out, [path for path in (source.table, tree) if path])
+        files = (*FILES, *TERM_FILES) if source.groupings or source.smooth else FILES
+        check_folder(out, [path for path in (source.table, tree) if path], files)
         check_needs_scheduler(source.table, scheduler)
         # A bad file is refused before JAX is loaded, and a bad model before a folder is read.
         data = None if source.table.is_dir() else source.read()

@@ -60,6 +60,12 @@ Model = Annotated[str, option("NAME", f"One of {', '.join(MODELS)}.")]
 Method = Annotated[str, option("NAME", f"One of {', '.join(METHODS)}.")]
 Seed = Annotated[int, option("N", "The same seed gives the same answer.")]
 Categorical = Annotated[str | None, option("A,B", "Features whose numbers are codes.")]
+Varying = Annotated[
+    str | None,
+    option("A,B", "The features whose weights vary by task, or intercept for none. Default: all."),
+]
+Groupings = Annotated[str | None, option("A,B", "Further columns of labels, crossed or nested.")]
+Smooth = Annotated[str | None, option("A,B", "The features that get a shared curve, or auto.")]
 Likelihood = Annotated[
     str | None, option("NAME", "gaussian or logistic. Default: logistic for two values.")
 ]
@@ -163,12 +169,18 @@ class Source:
     separator: Separator = None
     decimal: Decimal = None
     encoding: Encoding = None
+    varying: Varying = None
+    groupings: Groupings = None
+    smooth: Smooth = None
 
     def given(self) -> dict[str, Any]:
         """The keywords for `Tasks.from_file` that do not hold their defaults."""
         values = vars(self) | {
             "features": names(self.features),
             "categorical": names(self.categorical),
+            "varying": names(self.varying),
+            "groupings": names(self.groupings),
+            "smooth": self.smooth if self.smooth == "auto" else names(self.smooth),
         }
         return {k: v for k, v in values.items() if k != "table" and v != getattr(Source, k, None)}
 

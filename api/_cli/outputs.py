@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._cli.csv_text import as_text, to_csv
-from taskgrove._cli.destinations import COMPARISON_FILES, FILES, VALIDATION_FILES
+from taskgrove._cli.destinations import COMPARISON_FILES, FILES, TERM_FILES, VALIDATION_FILES
 from taskgrove._core import Helper, listing, quoted, write_atomically, write_together
 from taskgrove._evaluation import Comparison, Validation, first_line, notes_of
 from taskgrove._fit import Fit, record_of, training_of
-from taskgrove._report import gains_picture, losses_picture
+from taskgrove._report import gains_picture, losses_picture, on_block, on_curves
 from taskgrove._state import (
     Record,
     caveats_on_groups,
@@ -56,10 +56,11 @@ def description(model: str, data: Tasks) -> str:
 
 def finish(fit: Fit, folder: Path, quick: bool, errors: dict[str, float], helper: Helper) -> None:
     tree = fit.plot_tree()
-    write_fit(fit, folder, tree)
+    written = write_fit(fit, folder, tree)
+    paragraph(on_block(fit))
     paragraph(group_lines(fit))
     paragraph(write_report(fit, folder, tree, quick, errors, helper))
-    print(f"\nWrote {', '.join(FILES)} to {folder}")
+    print(f"\nWrote {', '.join(written)} to {folder}")
 
 
 def group_lines(fit: Fit) -> list[str]:
@@ -104,8 +105,27 @@ def gain_lines(comparison: Comparison, task_column: str) -> list[str]:
     return [title, *(line.rstrip() for line in text.splitlines())]
 
 
-def write_fit(fit: Fit, folder: Path, tree: "Figure") -> None:
-    """All but the report. That of an earlier fit is removed."""
+def _term_files(fit: Fit, folder: Path) -> dict[str, bytes | None]:
+    """Those that this fit has, and None for any that an earlier fit wrote."""
+    structure = record_of(fit).schema.structure
+    levels = {
+        each.name: fit.levels(each.name).rename(as_text).reset_index(names="level")
+        for each in structure.groupings
+    }
+    curves = {name: fit.curve(name) for name in structure.smooth}
+    headers = "grouping,level,mean,sd", "feature,x,mean,lower,upper"
+    files: dict[str, bytes | None] = {}
+    for name, header, tables in zip(TERM_FILES, headers, (levels, curves), strict=True):
+        path = folder / name
+        if tables:
+            files[name] = to_csv(pd.concat(tables).droplevel(1), header.split(",")[0]).encode()
+        elif path.is_file() and path.read_bytes().splitlines()[:1] == [header.encode()]:
+            files[name] = None
+    return files
+
+
+def write_fit(fit: Fit, folder: Path, tree: "Figure") -> list[str]:
+    """All but the report. That of an earlier fit is removed. Returns the names, with its own."""
     from taskgrove._storage import to_bytes
     from taskgrove.reporting._plots import to_png
 
@@ -117,7 +137,9 @@ def write_fit(fit: Fit, folder: Path, tree: "Figure") -> None:
         to_png(tree),
         None,
     )
-    _write_all(folder, FILES, contents)
+    terms = _term_files(fit, folder)
+    _write_all(folder, [*FILES, *terms], [*contents, *terms.values()])
+    return [*FILES, *(name for name, content in terms.items() if content)]
 
 
 def write_report(
@@ -137,8 +159,10 @@ def write_report(
     helper.dismiss()
     write_atomically(path, report_html(fit, training_of(fit), checks, errors, images).encode())
     if isinstance(checks, str):
-        return [] if quick else [f"The report has no comparison with baselines. {checks}"]
-    return [*on_sharing_in(checks, name_of(fit.model)), first_line(checks.sensitivity)]
+        reason = [] if quick else [f"The report has no comparison with baselines. {checks}"]
+        return [*on_curves(fit, None), *reason]
+    sharing = on_sharing_in(checks, name_of(fit.model))
+    return [*sharing, *on_curves(fit, checks), first_line(checks.sensitivity)]
 
 
 def write_comparison(comparison: Comparison, folder: Path) -> None:

@@ -18,6 +18,7 @@ def _columns(fit: Fit) -> tuple[list[str], list[str]]:
     """Those of labels, and the features."""
     schema = record_of(fit).schema
     levelled = [column.name for column in schema.columns if column.levels is not None]
+    levelled += [each.name for each in schema.structure.groupings]
     return [schema.task_column, *levelled], [column.name for column in schema.columns]
 
 

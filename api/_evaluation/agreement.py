@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._fit import Fit, record_of
+from taskgrove._state import Record, bend_table, level_table
 from taskgrove.models._priors import fields_with_leaf
 from taskgrove.models._trees import clade_masks
 from taskgrove.models._zoo import traits_of
 
 _MANY = 40  # weights, past which the extreme ones are let off
 _LEAST_SUPPORT = 0.2
+_DRAWN = ("weights", "terms")  # the sites that EM has a posterior of
 
 
 class Bounds(NamedTuple):
@@ -34,7 +36,7 @@ def bounds_for(mcmc: Fit) -> Bounds:
     model = mcmc.model
     joint = record_of(mcmc).posterior.joint
     values: dict[str, Any] = getattr(joint, "values", {})
-    varies = any(np.ptp(v, axis=(0, 1)).any() for name, v in values.items() if name != "weights")
+    varies = any(np.ptp(v, axis=(0, 1)).any() for name, v in values.items() if name not in _DRAWN)
     strays = any(getattr(model, name) for name in fields_with_leaf(model, "number"))
     latent = varies or strays or traits_of(model).diffuses_scales or traits_of(model).has_atoms
     return SAMPLED if latent else FIXED
@@ -49,6 +51,29 @@ def weight_table(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame:
     }
     index = pd.MultiIndex.from_product(em.weights.axes, names=["task", "feature"])
     table = pd.DataFrame({name: part.to_numpy().ravel() for name, part in parts.items()}, index)
+    return _judged(table, bounds)
+
+
+def term_table(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame | None:
+    """The same for the groupings' levels, and for each curve's distance from its line."""
+    if record_of(em).posterior.terms is None:
+        return None
+    sides = {"em": _terms(record_of(em)), "mcmc": _terms(record_of(mcmc))}
+    columns = {f"{name}_{x}": side[x] for x in ("mean", "sd") for name, side in sides.items()}
+    return _judged(pd.DataFrame(columns).query("mcmc_sd > 0"), bounds)
+
+
+def _terms(record: Record) -> pd.DataFrame:
+    structure = record.schema.structure
+    levels = {each.name: level_table(record, each.name) for each in structure.groupings}
+    parts = [pd.concat(levels)] if levels else []
+    if structure.smooth:
+        parts.append(bend_table(record).rename("{:.10g}".format, level=1))
+    return pd.concat(parts).rename_axis(["column", "at"])
+
+
+def _judged(table: pd.DataFrame, bounds: Bounds) -> pd.DataFrame:
+    table = table.copy()
     table["z"] = (table["em_mean"] - table["mcmc_mean"]) / table["mcmc_sd"]
     table["r"] = table["em_sd"] / table["mcmc_sd"]
     table["agrees"] = (table["z"].abs() <= bounds.z) & table["r"].between(*bounds.r)

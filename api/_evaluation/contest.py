@@ -8,7 +8,14 @@ from taskgrove._evaluation.comparison import Comparison, comparison_of
 from taskgrove._evaluation.cross_validation import Candidate, Plan, baseline_for, cross_validate
 from taskgrove._fit import Fit
 from taskgrove.datasets._tasks import Tasks, table_of
-from taskgrove.inference._base import EM, check_pairing, check_priors, checked_method, method_name
+from taskgrove.inference._base import (
+    EM,
+    check_block,
+    check_pairing,
+    check_priors,
+    checked_method,
+    method_name,
+)
 from taskgrove.models._editing import changed_fields
 from taskgrove.models._priors import same_prior
 from taskgrove.models._zoo import Independent, Story, as_story, name_of, traits_of
@@ -23,7 +30,7 @@ def _candidate(entry: Any) -> Candidate:
         raise InputError(f"Give a model, or a pair (model, method), not {len(entry)} things.")
     model, method = entry if isinstance(entry, tuple | list) else (entry, "em")
     found = Candidate(as_story(model), checked_method(method))
-    check_pairing(*found)
+    check_pairing(found.model, found.method)
     check_priors(found.model)
     return found
 
@@ -49,7 +56,7 @@ def _candidates(models: Any) -> dict[str, Candidate]:
 def _baseline(model: Story, candidates: dict[str, Candidate]) -> str:
     """The label of the separate fits to set a model against, which are added if they are new."""
     wanted = baseline_for(model)
-    for label, (other, method) in candidates.items():
+    for label, (other, method, _) in candidates.items():
         if type(other) is Independent and method == wanted.method:
             plain = changed_fields(other).keys() <= {"noise_spread"}
             if plain and same_prior(other.noise_spread, vars(wanted.model)["noise_spread"]):
@@ -102,6 +109,8 @@ def compare(
     candidates = _candidates(models)
     if not candidates:
         raise InputError("Give at least one model to compare.")
+    for each in candidates.values():
+        check_block(each.model, each.method, table.schema.structure.options)
     sharing = [k for k, each in candidates.items() if traits_of(each.model).shares]
     alone = {label: _baseline(each.model, candidates) for label, each in [*candidates.items()]}
     held = cross_validate(table, candidates, Plan(folds, by, loss, seed), progress, n_jobs)

@@ -36,6 +36,7 @@ _DESIGNS = {
 class Candidate(NamedTuple):
     model: Story
     method: Method
+    smooth: tuple[str, ...] = ()  # features to give curves, in a table that has none
 
 
 def baseline_for(model: Story) -> Candidate:
@@ -151,8 +152,9 @@ def _try_fold(
             training = whole.without_labels(rows)
         else:
             training = whole.part(np.flatnonzero(folds != fold))
-        for label, (model, method) in candidates.items():
-            record = run_fit(model, method, plan.seed, setup_for(model, training), tick)
+        for label, (model, method, smooth) in candidates.items():
+            own = training.with_structure(smooth=smooth) if smooth else training
+            record = run_fit(model, method, plan.seed, setup_for(model, own), tick)
             scores = score_fold(record, whole, rows, loss_for(table.schema, plan.loss))
             found[label] = scores, record.posterior.converged
     return found

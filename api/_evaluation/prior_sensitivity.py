@@ -23,7 +23,7 @@ from taskgrove._evaluation.cross_validation import (
     cross_validate,
 )
 from taskgrove._fit import Fit, record_of, refitted, training_of
-from taskgrove._state import needs_rows
+from taskgrove._state import as_fitted, needs_rows
 from taskgrove.datasets._encoding import Schema
 from taskgrove.datasets._tables import Table
 from taskgrove.datasets._tasks import Tasks
@@ -138,8 +138,10 @@ def variations(
     model: Model, schema: Schema, names: Iterable[str] | None, factor: float
 ) -> dict[str, Model]:
     """All the priors moved together, or else each of those named by itself."""
-    size = len(schema.weight_names)
-    known = adjustable(model, likelihood_named(schema.target.likelihood), size)
+    size = len(schema.varying_names)
+    known = adjustable(
+        model, likelihood_named(schema.target.likelihood), size, schema.structure.parts
+    )
     sets = {"{} priors": known}
     if names is not None:
         chosen = known if names == "each" else [names] if isinstance(names, str) else list(names)
@@ -228,7 +230,8 @@ def sensitivity(
     if table is None:
         raise needs_rows("sensitivity")
 
-    models = variations(fit.model, table.schema, priors, factor)
+    table = as_fitted(record_of(fit), table)
+    models = variations(fit.model, record_of(fit).schema, priors, factor)
     held = None
     if folds is not None:
         local = table.in_memory("Scoring each prior on held-out rows", "Pass folds=None. ")

@@ -14,6 +14,7 @@ from taskgrove.models._zoo import given_tree
 _MOST_WEIGHTS = 12  # a task
 _MOST_IN_ALL = 90  # weights, over all tasks
 _MOST_TASKS = 24
+_MOST_LEVELS = 40  # of a grouping
 _MOST_VALUES = 12_000  # rows times weights
 
 
@@ -36,6 +37,14 @@ def _fair_rows(task: np.ndarray, most: int, rng: np.random.Generator) -> np.ndar
     return np.sort(np.argsort(random_ranks(task, rng), kind="stable")[:most])
 
 
+def _of_common_levels(table: LocalTable, rows: np.ndarray) -> np.ndarray:
+    """Those of the rows that have one of the commonest levels of each grouping."""
+    for codes in () if table.rows.levels is None else table.rows.levels.T:
+        commonest = np.argsort(-np.bincount(codes[rows]), kind="stable")[:_MOST_LEVELS]
+        rows = rows[np.isin(codes[rows], commonest)]
+    return rows
+
+
 def subsample(fit: Fit, table: LocalTable, seed: int) -> tuple[LocalTable, Any, str] | None:
     """The smaller table, the model that goes with it, and what was kept. None if all will do."""
     rng = np.random.default_rng([seed, 4])
@@ -47,12 +56,20 @@ def subsample(fit: Fit, table: LocalTable, seed: int) -> tuple[LocalTable, Any, 
         np.isin(table.rows.task, rng.permutation(len(table.schema.tasks))[:count])
     )
     rows = rows[_fair_rows(table.rows.task[rows], _MOST_VALUES // size, rng)]
+    rows = _of_common_levels(table, rows)
     few_leaves = len(record_of(fit).schema.tasks) <= _MOST_TASKS
     if len(rows) == len(table) and len(names) == len(schema.columns) and few_leaves:
         return None
 
-    frame = table.frame.iloc[rows][[schema.task_column, schema.target.name, *names]]
-    part = encoded(frame, schema.target, schema.named)
+    structure = schema.structure
+    groupings = [each.name for each in structure.groupings]
+    frame = table.frame.iloc[rows][[schema.task_column, schema.target.name, *names, *groupings]]
+    shared, smooth = (
+        tuple(x for x in each if x in names) for each in (structure.shared, structure.smooth)
+    )
+    part = encoded(
+        frame, schema.target, schema.named, replace(structure, shared=shared, smooth=smooth)
+    )
     if len(np.unique(part.rows.only_labelled().y)) < 2:
         raise InputError(
             "The subsample has one value of the target only. Try another seed, or subsample=False."

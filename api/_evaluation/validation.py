@@ -13,11 +13,12 @@ from taskgrove._evaluation.agreement import (
     clade_table,
     figures,
     pair_table,
+    term_table,
     weight_table,
 )
 from taskgrove._evaluation.subsampling import subsample as take_subsample
 from taskgrove._fit import Fit, fit_table, record_of, training_of
-from taskgrove._state import needs_rows
+from taskgrove._state import as_fitted, needs_rows
 from taskgrove.datasets._tasks import Tasks
 from taskgrove.inference._base import EM, NUTS, check_pairing, method_name
 
@@ -35,6 +36,8 @@ class Validation:
         agrees: Whether the weights are within the bounds. None if MCMC did not converge.
         table: For each task and weight: both means and sds, `z` (the difference in means over
             MCMC's sd), `r` (EM's sd over MCMC's), and whether that weight `agrees`.
+        terms: The same for each grouping's levels, and each curve's distance from its line at its
+            knots, or None where there are neither.
         figures: The summaries of z and r that the bounds apply to.
         clades: Each clade's support under EM and its posterior probability under MCMC, or None
             where the tree is not sampled.
@@ -56,7 +59,11 @@ class Validation:
         self.clades = clade_table(em, mcmc)
         self.alike = pair_table(em, mcmc) if self._has_structure else None
         self.seconds = {"em": record_of(em).seconds, "mcmc": record_of(mcmc).seconds}
+        self.terms = term_table(em, mcmc, self._bounds)
         self._breaches = breaches(self.figures, self._bounds)
+        if self.terms is not None:
+            found = breaches(figures(self.terms), self._bounds)
+            self._breaches += [f"among the levels and curves, {text}" for text in found]
         self.agrees = not self._breaches if mcmc.diagnostics.converged else None
 
     @property
@@ -74,7 +81,7 @@ class Validation:
             lines = ["No verdict: MCMC did not converge."]
             lines += [text for text in self.mcmc.diagnostics.warnings if " Try " in text]
         else:
-            lines = [*self._on_weights(), *self._on_structure()]
+            lines = [*self._on_weights(), *self._on_terms(), *self._on_structure()]
         if self.subsample:
             lines.append(
                 f"The table is too large for NUTS, so both were fitted anew to a subsample: "
@@ -117,6 +124,15 @@ class Validation:
         if not self.agrees:
             lines.append(self._advice())
         return lines
+
+    def _on_terms(self) -> list[str]:
+        if self.terms is None:
+            return []
+        found = figures(self.terms)
+        return [
+            f"Among the groupings' levels and the curves, a typical mean is {found['rms_z']:.2f} "
+            f"sds from MCMC's, and a typical interval is {found['median_r']:.2f} times as wide."
+        ]
 
     def _advice(self) -> str:
         if "edge_lengths" in record_of(self.em).posterior.hyperparameters:
@@ -250,7 +266,7 @@ def validate(
     training = training_of(fit, data)
     if training is None:
         raise needs_rows("validate")
-    table = training.in_memory("validate")
+    table = as_fitted(record_of(fit), training.in_memory("validate"))
 
     if subsample and (part := take_subsample(fit, table, seed)):
         table, model, kept = part

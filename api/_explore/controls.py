@@ -1,7 +1,7 @@
 """A model's fields as the page's controls, and a control's values as a field."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -137,9 +137,11 @@ def _control(model: Model, field: str, size: int) -> dict[str, Any]:
     }
 
 
-def controls(model: Model, size: int, likelihood: Likelihood) -> list[dict[str, Any]]:
+def controls(
+    model: Model, size: int, likelihood: Likelihood, parts: Collection[str] = ()
+) -> list[dict[str, Any]]:
     """For each field that bears on the fit: its families, and the sliders of the present one."""
-    active = active_specs(model, likelihood)
+    active = active_specs(model, likelihood, parts)
     return [
         _control(model, name, size)
         for name, spec in specs_of(model).items()

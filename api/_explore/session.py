@@ -51,7 +51,7 @@ class _Outdated(Exception):
 class Session:
     def __init__(self, source: Source, model: Model, train: float) -> None:
         self._source = source
-        self._size = len(source.table.schema.weight_names)
+        self._size = len(source.table.schema.varying_names)
         self._likelihood = likelihood_named(source.table.schema.target.likelihood)
         controls(model, self._size, self._likelihood)  # refuses a prior of the wrong size
         self._wanted = _Wanted(Split(source, train), model)
@@ -143,7 +143,9 @@ class Session:
             "about": f"{len(table):,} rows in {len(schema.tasks):,} tasks; {schema.target}",
             "models": list(MODELS),
             "model": name_of(wanted.model),
-            "controls": controls(wanted.model, self._size, self._likelihood),
+            "controls": controls(
+                wanted.model, self._size, self._likelihood, schema.structure.parts
+            ),
             "train": float(wanted.split.train),
             "feature": wanted.feature,
             "busy": self._stage if self._busy else "",

@@ -1,7 +1,9 @@
 """One setting of the controls: its fit, its held-out scores, its figures and its Python."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +21,8 @@ from taskgrove._evaluation import (
 )
 from taskgrove._fit import Fit, fit_table, record_of
 from taskgrove._report import (
+    curve_picture,
+    levels_picture,
     on_groups,
     prior_predictive_picture,
     similarity_picture,
@@ -136,21 +140,31 @@ class Split:
     ) -> dict[str, Any]:
         """All that the page shows of them."""
         other = None if pinned is None or pinned is now else pinned
-        names = list(record_of(now.fit).schema.weight_names)
+        shown = _term_pictures(now.fit)
+        names = [*record_of(now.fit).schema.weight_names, *shown]
         versus = None
         if other is not None:
             versus = _versus(self._held_out({"now": now.scores, _PINNED: other.scores}))
         feature = feature if feature in names else names[0]
         title = record_of(now.fit).likelihood.losses[self._loss]
+        picture = shown.get(feature, partial(weights_picture, name=feature))
         return {
             "now": self._side(now, progress),
             "pinned": None if pinned is None else self._side(pinned, progress),
             "versus": versus,
-            "weights": _uri(weights_picture(now.fit, feature, other.fit if other else None)),
+            "weights": _uri(picture(now.fit, pinned=other.fit if other else None)),
             "features": names,
             "feature": feature,
             "loss": f"{title}, on {len(self.testing):,} rows",
         }
+
+
+def _term_pictures(fit: Fit) -> dict[str, Callable[..., Picture]]:
+    """What the menu of weights offers besides them."""
+    structure = record_of(fit).schema.structure
+    curves = {f"{name} (curve)": partial(curve_picture, name=name) for name in structure.smooth}
+    names = [each.name for each in structure.groupings]
+    return curves | {f"{name} (levels)": partial(levels_picture, name=name) for name in names}
 
 
 def _structure(fit: Fit) -> Picture:

@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Float
 from xarray import DataTree
 
 from taskgrove._core import InputError
 from taskgrove._fit.prior_sampling import prior_sample
 from taskgrove._state import Record, needs_rows
 from taskgrove.datasets._encoding import Design
-from taskgrove.inference._base import Chains, check_memory, flat, method_name
+from taskgrove.inference._base import Chains, WithBlock, check_memory, flat, method_name
+from taskgrove.inference._gaussian import Site
 from taskgrove.inference._predict import replicate, row_log_likelihoods
 from taskgrove.models._zoo import TextModel, name_of
 from taskgrove.reporting._arviz import to_datatree, variables
@@ -18,6 +20,20 @@ from taskgrove.reporting._arviz import to_datatree, variables
 _DRAWS = 1000
 _MOST_PREDICTIVE = 50_000_000  # values in a group that nobody asked for
 _NOTE = "Independent draws at fixed hyperparameters: R-hat and ESS say nothing about them."
+
+
+def _log_sites(sites: Site, values: Float[np.ndarray, "S K D"]) -> Float[np.ndarray, " S"]:
+    by_task = values.swapaxes(0, 1)
+    return ((sites.shift[:, None] - by_task @ sites.precision / 2) * by_task).sum((0, 2))
+
+
+def _log_term_sites(joint: WithBlock, drawn: dict[str, np.ndarray]) -> np.ndarray | float:
+    if "terms" not in drawn:
+        return 0.0
+    links, (precision, shift) = joint.model.terms
+    terms = drawn["terms"]
+    with_weights = np.einsum("kds,skd->s", links.times(terms.T), drawn["weights"])
+    return _log_sites(Site(precision[None], shift[None]), terms[:, None]) - with_weights
 
 
 def _posterior_draws(record: Record, count: int | None, rng: np.random.Generator) -> Chains:
@@ -33,11 +49,13 @@ def _posterior_draws(record: Record, count: int | None, rng: np.random.Generator
 
     count = count or _DRAWS
     check_memory(32.0 * count * joint.sites.shift.size, "Ask for fewer draws.")
-    weights = joint.draw(count, rng)
-    precision, shift = joint.sites
-    by_task = weights.swapaxes(0, 1)
-    fit = ((shift[:, None] - by_task @ precision / 2) * by_task).sum((0, 2))
-    values = {"weights": weights[None]}
+    if isinstance(joint, WithBlock):
+        drawn = joint.draw_sites(count, rng)
+        fit = _log_sites(joint.model.sites, drawn["weights"]) + _log_term_sites(joint, drawn)
+    else:
+        drawn = {"weights": joint.draw(count, rng)}
+        fit = _log_sites(joint.sites, drawn["weights"])
+    values = {name: part[None] for name, part in drawn.items()}
     noise = record.posterior.noise
     if "task_noise" in record.posterior.hyperparameters:
         values["task_noise"] = np.tile(noise[:-1], (1, count, 1))

@@ -72,7 +72,8 @@ def prepare(data: Tasks) -> dict[str, Any]:
 
     Returns:
         A dict of `X`, `task`, `y`, `num_tasks` and `likelihood`. `X` starts with a column of ones,
-            and `task` holds positions in `data.tasks`.
+            and `task` holds positions in `data.tasks`. A table with `varying=`, `groupings=` or
+            `smooth=` adds `block`, for the models that take those.
 
     Examples:
         >>> import taskgrove as tg

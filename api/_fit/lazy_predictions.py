@@ -42,7 +42,7 @@ def lazily(predict: Predictor, columns: list[str], schema: Schema, X: Any, task:
             "For rows on Dask, task= takes one label for all, or a Dask series of the same frame."
         )
     meta = pd.DataFrame(columns=columns, dtype=float)
-    known = [c.name for c in schema.columns]
+    known = schema.input_names
     table = _dask_table(X)
     names = X.columns if table is None else table.reader.request.names
     with collected_warnings():  # an absent column is reported now, and not at the first compute

@@ -7,7 +7,7 @@ import numpy as np
 from taskgrove._core import Progress, warn
 from taskgrove._fit.running import run_fit
 from taskgrove._fit.setup import Setup, setup_for
-from taskgrove._state import Record, about_the_rows, needs_rows
+from taskgrove._state import Record, about_the_rows, as_fitted, needs_rows
 from taskgrove.datasets._tables import Table
 from taskgrove.inference._base import EM, Chains, FixedSites, Method, Summary, over_noise
 from taskgrove.models._priors import fields_with_leaf, is_zero, specs_of
@@ -24,7 +24,9 @@ def refitted(
 ) -> Record:
     start = _warm_start(old, model)
     if table is not None:
-        return run_fit(model, method, old.seed, setup_for(model, table), progress, start=start)
+        return run_fit(
+            model, method, old.seed, setup_for(model, as_fitted(old, table)), progress, start=start
+        )
 
     setup = Setup(old.without_rows(), old.schema, old.scaling, old.row_counts, old.target_squares)
     rows = FixedSites(_saved_summary(old, model, method))
@@ -38,7 +40,7 @@ def refitted(
 
 def _warm_start(old: Record, model: Story) -> dict[str, np.ndarray]:
     values = old.posterior.hyperparameters
-    sites = fields_with_leaf(model, "scalar")
+    sites = fields_with_leaf(model, "scalar", "block")
     for name, spec in specs_of(model).items():
         # The offsets are in units of the spread.
         if spec.offsets and getattr(model, name) == getattr(old.model, name):
@@ -52,6 +54,7 @@ def _saved_summary(old: Record, model: Story, method: Method) -> Summary:
     tree = given_tree(model)
     other_tasks = tree is not None and tree.spelled_as(old.schema.tasks).labels != old.schema.tasks
     reads_rows = traits_of(model).borrows_rows or reads_inputs(model) or other_tasks
+    reads_rows = reads_rows or old.layout.has_terms
     if isinstance(joint, Chains) or not isinstance(method, EM) or reads_rows:
         raise needs_rows("This refit")
     if not old.likelihood.is_conjugate:

@@ -16,6 +16,8 @@ from taskgrove._state import (
     Diagnostics,
     Record,
     check_pairs,
+    curve_table,
+    level_table,
     marked_groups,
     on_unrelated,
     sampler_warnings,
@@ -35,6 +37,11 @@ from taskgrove.models._zoo import given_tree, name_of
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from xarray import DataTree
+
+
+def _check_probability(prob: Any) -> None:
+    if not isinstance(prob, Real) or not 0 < float(prob) < 1:
+        raise InputError(f"prob must lie between 0 and 1, such as 0.9, not {prob!r}.")
 
 
 class Fit:
@@ -123,8 +130,7 @@ class Fit:
             >>> bool(covered.mean() > 0.8)
             True
         """
-        if not isinstance(prob, Real) or not 0 < prob < 1:
-            raise InputError(f"prob must lie between 0 and 1, such as 0.9, not {prob!r}.")
+        _check_probability(prob)
         if stays_on_dask(X):
             predict = partial(Fit(self._record.portable()).predict_interval, prob=prob)
             return lazily(predict, ["lower", "upper"], self._schema, X, task)
@@ -138,7 +144,10 @@ class Fit:
 
     @property
     def weights(self) -> pd.DataFrame:
-        """The posterior means: tasks by the intercept and the features, in the user's units."""
+        """The posterior means: tasks by the intercept and the features, in the user's units.
+
+        A shared weight is the same in every row.
+        """
         return self._by_weight(self._scaling.user_weights(self._record.mean_weights))
 
     @property
@@ -153,6 +162,44 @@ class Fit:
             return None
         sds = self._scaling.target_unit * np.atleast_2d(self._posterior.noise).mean(0)[:-1]
         return pd.Series(sds, index=self._task_index(), name="noise")
+
+    def levels(self, column: str) -> pd.DataFrame:
+        """The effect of each level of a grouping, in the target's units, or in log odds.
+
+        Args:
+            column: One of the table's `groupings`.
+
+        Returns:
+            A frame indexed by level, with its `mean` and `sd`. The effects are centred on zero.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> data, _ = tg.simulate("yu", varying=[], groupings={"rater": 5})
+            >>> tg.fit(data, "yu").levels("rater").shape
+            (5, 2)
+        """
+        return level_table(self._record, column)
+
+    def curve(self, feature: str, *, prob: float = 0.9) -> pd.DataFrame:
+        """How the average task's target follows a feature, with the others at their means.
+
+        Args:
+            feature: One that the table's `smooth` gave a curve.
+            prob: The probability of the band at each point.
+
+        Returns:
+            A frame of `x`, `mean`, `lower` and `upper`, over the range of the training rows. For a
+                binary target it is in log odds.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> frame = tg.datasets.load_frame("bikeshare", tasks=[8, 12, 17])
+            >>> data = tg.Tasks.from_frame(frame, "log_bikers", "hr", smooth=["temp"])
+            >>> list(tg.fit(data, "yu").curve("temp").columns)
+            ['x', 'mean', 'lower', 'upper']
+        """
+        _check_probability(prob)
+        return curve_table(self._record, feature, float(prob))
 
     def _task_index(self) -> pd.Index:
         return pd.Index(self._schema.tasks, name="task")

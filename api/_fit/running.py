@@ -8,6 +8,7 @@ import numpy as np
 
 from taskgrove._core import Progress, progress_display, warn
 from taskgrove._fit.setup import Setup, tree_warnings, unlabelled_notes
+from taskgrove._fit.sharing import with_sharing
 from taskgrove._state import (
     Census,
     Record,
@@ -17,8 +18,10 @@ from taskgrove._state import (
     convergence_warnings,
     data_warnings,
     noise_warnings,
+    on_unasked_sharing,
     prior_warnings,
     score_of,
+    shared_collinearity_warnings,
 )
 from taskgrove.datasets._dask import needs_memory
 from taskgrove.inference._base import (
@@ -28,8 +31,10 @@ from taskgrove.inference._base import (
     Method,
     PaperEM,
     Summariser,
+    check_block,
     check_pairing,
     method_name,
+    takes_block,
 )
 from taskgrove.inference._routines import run
 from taskgrove.inference._sites import PartitionedRows
@@ -47,6 +52,7 @@ def run_fit(
     rows: Summariser | None = None,
 ) -> Record:
     """`start` and `rows` are as in a `Job`."""
+    check_block(model, method, setup.schema.structure.options)
     urgent, quiet = unlabelled_notes(model, setup)
     urgent += tree_warnings(model, setup)
     started = time.perf_counter()
@@ -57,6 +63,8 @@ def run_fit(
             _require_only_sites(model, method)
             rows, census = _summed_on_dask(setup.partitioned, setup.row_counts)
             squares = tuple(census.squares.tolist())
+        if census is not None and not setup.schema.structure.settled:
+            setup = with_sharing(setup, takes_block(model, method), census, rows)
         job = Job(
             setup.design,
             seed,
@@ -102,6 +110,13 @@ def _checked(
 ) -> Record:
     """With its warnings. The `urgent` are given at once, and all are kept for the diagnostics."""
     model = record.model
+    structure = record.schema.structure
+    terms = record.posterior.terms
+    if census is not None and terms is not None:
+        net = replace(
+            setup.design, y=setup.design.y - setup.design.block.times(terms.means.mean(0))
+        )
+        census = census._replace(residual_sums=Census.of(net).residual_sums)
     reads_priors = not isinstance(record.method, PaperEM)
     if isinstance(record.posterior.joint, Chains):
         checks, notes, converged = check_chains(record, setup.design)
@@ -115,12 +130,14 @@ def _checked(
         score = score_of(record, setup.design)
         crowded = atom_warnings(record, score)
         urgent += crowded + collinearity_warnings(record, score)
+        collinear = shared_collinearity_warnings(record, score)
+        (urgent if structure.settled else quiet).extend(collinear)
         if reads_priors:
             urgent += prior_warnings(model, record, census)
     for message in urgent:
         warn(message)
 
-    quiet += setup.doubts
+    quiet += [*on_unasked_sharing(record.schema), *setup.doubts]
     if census is not None:
         quiet += data_warnings(census, record.schema, record.posterior)
         if reads_priors and not crowded:

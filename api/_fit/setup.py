@@ -29,7 +29,9 @@ def setup_for(model: Story, table: Table) -> Setup:
     schema, places = _with_leaves(model, table.schema)
     count = len(schema.tasks)
     row_counts = tuple(np.bincount(places, table.row_counts, count).astype(int).tolist())
-    empty = Design.empty(len(schema.weight_names), count, schema.target.likelihood)
+    empty = Design.empty(
+        len(schema.weight_names), count, schema.target.likelihood, table.scaling.layout(schema)
+    )
     setup = Setup(empty, schema, table.scaling, row_counts, None, doubts=table.doubts)
     all_labelled = table.labelled_count == len(table)
     if isinstance(table, DaskTable):

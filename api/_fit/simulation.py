@@ -1,15 +1,38 @@
 """`simulate`: a table drawn from a model's prior, with the truth behind it."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, whole_number
-from taskgrove.datasets._encoding import Design, Target, check_likelihood, estimated_bytes
+from taskgrove.datasets._encoding import (
+    Column,
+    Design,
+    Grouping,
+    Layout,
+    Roles,
+    Structure,
+    Target,
+    check_likelihood,
+    check_shared_size,
+    estimated_bytes,
+    shared_features,
+    smooth_features,
+    spline_for,
+)
 from taskgrove.datasets._tables import encoded
 from taskgrove.datasets._tasks import Tasks, tasks_of
-from taskgrove.inference._base import NUTS, check_memory, check_pairing, check_priors, has_tree_site
+from taskgrove.inference._base import (
+    NUTS,
+    check_block,
+    check_memory,
+    check_pairing,
+    check_priors,
+    has_tree_site,
+)
 from taskgrove.inference._predict import prior_draws, replicate
 from taskgrove.models._likelihoods import likelihood_named
 from taskgrove.models._trees import Tree, dendrogram_of, shared_paths
@@ -34,6 +57,61 @@ def _labels(model: Story, tasks: int | None) -> tuple[str, ...]:
     return tree.labels
 
 
+def _dealt_levels(
+    groupings: Mapping[str, int] | None, rows: int, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    if not isinstance(groupings, Mapping | None):
+        raise InputError("groupings takes each one's number of levels, as in {'rater': 12}.")
+    counts = {
+        str(k): whole_number(v, f"The levels of {k}", 2) for k, v in (groupings or {}).items()
+    }
+    if max(counts.values(), default=0) > rows:
+        raise InputError(f"A grouping cannot have more levels than the table's {rows:,} rows.")
+    return {name: rng.permutation(rows) % count for name, count in counts.items()}
+
+
+def _design(
+    X: np.ndarray, task: np.ndarray, dealt: dict[str, np.ndarray], roles: Roles, likelihood: str
+) -> tuple[Design, Structure]:
+    """The features count as standardised already."""
+    roles.among(dict.fromkeys(roles.names))  # refuses a name that is used twice
+    features = roles.features or ()
+    columns = [Column(name) for name in features]
+    frame = pd.DataFrame(X[:, 1:], columns=list(features))
+    groupings = tuple(Grouping.of(pd.Series(codes, name=name)) for name, codes in dealt.items())
+    smooth = smooth_features(frame, columns, roles)
+    structure = replace(shared_features(roles), smooth=smooth, groupings=groupings)
+    splines = [spline_for(frame[name].to_numpy()) for name in smooth]
+    layout = Layout(
+        tuple(1 + features.index(name) for name in structure.shared),
+        tuple(spline.width for spline in splines),
+        tuple(len(each.levels) for each in groupings),
+    )
+    check_shared_size(layout.width, groupings, "task")
+    bases = [each.basis(frame[name].to_numpy()) for each, name in zip(splines, smooth, strict=True)]
+    design = Design(
+        X,
+        task,
+        np.zeros(len(task)),
+        int(task[-1]) + 1,
+        likelihood,
+        layout,
+        levels=np.column_stack([*dealt.values()]) if dealt else None,
+        basis=np.hstack(bases) if bases else None,
+    )
+    return design, structure
+
+
+def _true_terms(terms: np.ndarray, design: Design, structure: Structure) -> dict[str, Any]:
+    layout = design.layout
+    groupings = zip(structure.groupings, layout.grouping_spans(), strict=True)
+    curves = zip(structure.smooth, layout.curve_spans(), strict=True)
+    return {
+        "levels": {each.name: pd.Series(terms[span], each.levels) for each, span in groupings},
+        "curves": {name: design.block.basis[:, span] @ terms[span] for name, span in curves},
+    }
+
+
 def simulate(
     model: str | Story = "weight-diffusion",
     tasks: int | None = None,
@@ -42,6 +120,9 @@ def simulate(
     seed: int = 0,
     *,
     likelihood: str = "gaussian",
+    varying: Sequence[str] | None = None,
+    groupings: Mapping[str, int] | None = None,
+    smooth: Sequence[str] | str | None = None,
 ) -> tuple[Tasks, dict[str, Any]]:
     """Draw a table from a model's prior, with the truth behind it.
 
@@ -55,10 +136,15 @@ def simulate(
         rows: How many rows each task has.
         seed: The same seed gives the same table.
         likelihood: "gaussian" for a continuous target, or "logistic" for a binary one.
+        varying: The features, of x0, x1 and so on, whose weights vary by task. The default is all.
+        groupings: The number of levels of each further grouping, by its name. Rows are dealt to
+            them evenly, at random.
+        smooth: The features that get a curve, or "auto" for all.
 
     Returns:
         The table, and the true values by site name. Of these, "weights" is a frame like
-            `fit.weights`, and "tree", where the model has one, is a `Tree`.
+            `fit.weights`, and "tree", where the model has one, is a `Tree`. "levels" has a
+            series of effects for each grouping, and "curves" what each curve adds to each row.
 
     Raises:
         InputError: If the model has no generative story, as "bickel" has none.
@@ -86,7 +172,11 @@ def simulate(
 
     task = np.repeat(np.arange(len(labels)), rows)
     X = np.column_stack([np.ones(len(task)), rng.standard_normal((len(task), size - 1))])
-    design = Design(X, task, np.zeros(len(task)), len(labels), likelihood)
+    columns = {f"x{j}": column for j, column in enumerate(X.T[1:])}
+    dealt = _dealt_levels(groupings, len(task), rng)
+    roles = Roles.of("y", "task", columns, varying=varying, groupings=[*dealt], smooth=smooth)
+    design, structure = _design(X, task, dealt, roles, likelihood)
+    check_block(story, NUTS(), structure.options)
     known = (
         known_edges(story, len(labels)) if isinstance(story, Model) and zoo_name(story) else None
     )
@@ -106,11 +196,12 @@ def simulate(
     y = replicate(story, draws, design, rng)[0]
     if not np.isfinite(y).all():
         raise InputError("The prior drew weights too large to compute with. Use firmer priors.")
-    columns = {f"x{j}": column for j, column in enumerate(design.X.T[1:])}
     y = y.astype(int if likelihood_named(likelihood).is_discrete else float)
-    frame = pd.DataFrame({"task": np.array(labels)[task], "y": y, **columns})
+    frame = pd.DataFrame({"task": np.array(labels)[task], "y": y, **columns, **dealt})
     # Built directly, since a draw may well have one class only, which a user's table may not.
-    data = tasks_of(encoded(frame, Target.simulated(likelihood), named=False))
+    data = tasks_of(encoded(frame, Target.simulated(likelihood), False, structure))
     index = pd.Index(labels, name="task")
     truth["weights"] = pd.DataFrame(truth["weights"], index, ["intercept", *columns])
+    if "terms" in truth:
+        truth |= _true_terms(truth.pop("terms"), design, structure)
     return data, truth

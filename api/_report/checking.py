@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from taskgrove._core import Helper, InputError
+from taskgrove._core import Helper, InputError, collected_warnings
 from taskgrove._evaluation import (
     ALONE,
     FACTOR,
@@ -19,13 +19,17 @@ from taskgrove._evaluation import (
     start_on,
     variations,
 )
-from taskgrove._fit import Fit, record_of
+from taskgrove._fit import Fit, fit_table, record_of
+from taskgrove._state import bent_features
+from taskgrove.datasets._encoding import curved_features
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.inference._base import EM, Method, check_priors, checked_method
 from taskgrove.models._zoo import LinearMultitask, Model, Pooled, Story, name_of
 
 # Past any of these, one fold is held out instead of five.
 _MANY_ROWS, _MANY_TASKS, _MANY_WEIGHTS = 20_000, 300, 40
+_MOST_CURVES = 20  # that are tried unasked
+CURVED = "yu with curves"  # the label of that trial
 
 
 class Checks(NamedTuple):
@@ -33,6 +37,7 @@ class Checks(NamedTuple):
     comparison: Comparison
     sensitivity: Sensitivity
     by_em: Fit  # the same model's
+    bent: list[str]  # the features that bend, where curves that were not asked for would help
 
 
 def _trial(
@@ -44,6 +49,11 @@ def _trial(
     candidates = rivals(model, method, models)
     for name, story in (("yu", LinearMultitask), ("pooled", Pooled)):
         candidates.setdefault(name, Candidate(story(noise_spread=model.noise_spread), EM()))
+    smooth = (
+        () if table.schema.structure.smooth else curved_features(table.frame, table.schema.columns)
+    )
+    if 0 < len(smooth) <= _MOST_CURVES:
+        candidates[CURVED] = candidates["yu"]._replace(smooth=smooth)
     large = len(table) > _MANY_ROWS or len(table.schema.tasks) > _MANY_TASKS
     used = 1 if large or len(table.schema.weight_names) - 1 > _MANY_WEIGHTS else None
     return models, candidates, Plan(seed=seed, used=used)
@@ -72,4 +82,12 @@ def check(fit: Fit, table: LocalTable, progress: bool, helper: Helper | None = N
     sensitivity = Sensitivity(fit, others, held)
     alone = dict.fromkeys([own, "yu", ALONE, "pooled"], ALONE)
     comparison = comparison_of(held, alone, alone.keys() - {ALONE})
-    return Checks(held, comparison, sensitivity, fit)
+    bent = []
+    if CURVED in candidates and held.sign(CURVED, "yu") > 0:
+        model, method, smooth = candidates[CURVED]
+        with collected_warnings():
+            curved = fit_table(
+                table.with_structure(smooth=smooth), model, method, plan.seed, progress
+            )
+        bent = bent_features(record_of(curved))
+    return Checks(held, comparison, sensitivity, fit, bent)

@@ -12,8 +12,10 @@ from taskgrove._report.pictures import (
     alike_picture,
     calibration_picture,
     convergence_picture,
+    curve_picture,
     gains_picture,
     leading_weights,
+    levels_picture,
     losses_picture,
     residuals_picture,
     sensitivity_picture,
@@ -21,7 +23,15 @@ from taskgrove._report.pictures import (
     targets_picture,
     weights_picture,
 )
-from taskgrove._state import caveats_on_groups, described_groups, on_a_group, on_lack_of_groups
+from taskgrove._state import (
+    bent_features,
+    caveats_on_groups,
+    described_groups,
+    grouping_sds,
+    on_a_group,
+    on_lack_of_groups,
+    shared_table,
+)
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.models._editing import spelled
 from taskgrove.models._priors import CORRELATION_PRIOR
@@ -30,6 +40,7 @@ from taskgrove.reporting._html import Findings, Image, render
 from taskgrove.reporting._plots import Picture, to_uri
 
 _MOST_WEIGHTS = 6  # that get a plot each
+_MOST_CURVES = 12
 _MOST_SIMILAR = 1000
 Images = dict[str, list[Image]]  # by section
 
@@ -67,9 +78,13 @@ def own_images(fit: Fit, table: Table | None, tree: Figure) -> Images:
     """Those that need no checks."""
     names = leading_weights(fit, _MOST_WEIGHTS)
     rows = _in_memory(table)
+    structure = record_of(fit).schema.structure
+    curved = list(dict.fromkeys([*bent_features(record_of(fit)), *structure.smooth]))
     found = {
         "data": [] if rows is None else [targets_picture(rows)],
         "weights": [weights_picture(fit, name) for name in names],
+        "curves": [curve_picture(fit, name) for name in curved[:_MOST_CURVES]],
+        "levels": [levels_picture(fit, each.name) for each in structure.groupings],
         "diagnostics": [convergence_picture(fit)],
     }
     if record_of(fit).finds_groups and 2 < len(record_of(fit).schema.tasks) <= _MOST_SIMILAR:
@@ -94,7 +109,8 @@ def _plots_of_checks(fit: Fit, table: LocalTable, checks: Checks) -> dict[str, l
 
 def _findings(fit: Fit, checks: Checks | None) -> Findings:
     record = record_of(fit)
-    specs = active_specs(fit.model, record.likelihood) if zoo_name(fit.model) else {}
+    parts = record.schema.structure.parts
+    specs = active_specs(fit.model, record.likelihood, parts) if zoo_name(fit.model) else {}
     values = {name: getattr(fit.model, name) for name in specs}
     # For a correlation, None is a choice. For the others it is the lack of one.
     shown = [k for k, v in values.items() if v is not None or specs[k].kind is CORRELATION_PRIOR]
@@ -109,6 +125,8 @@ def _findings(fit: Fit, checks: Checks | None) -> Findings:
         weights=fit.weights,
         weights_sd=fit.weights_sd,
         noise=fit.noise,
+        shared=shared_table(record) if "shared" in parts else None,
+        grouping_sds=grouping_sds(record),
         has_tree=record.has_tree,
         groups=[(group.tasks, on_a_group(record, group)) for group in groups],
         on_groups=caveats_on_groups(record) if groups else [on_lack_of_groups(record)],

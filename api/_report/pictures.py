@@ -35,9 +35,11 @@ def weight_named(fit: Fit, name: object) -> str:
 
 
 def leading_weights(fit: Fit, most: int) -> list[str]:
-    """The intercept, and then the features of the largest effects."""
-    sizes = np.square(record_of(fit).effects[:, 1:]).mean(0)
-    return [record_of(fit).schema.weight_names[j] for j in [0, *1 + np.argsort(-sizes)][:most]]
+    """The intercept, and then the largest effects of those that vary by task."""
+    record = record_of(fit)
+    places = record.layout.varying_places(len(record.schema.weight_names))
+    sizes = np.square(record.effects[:, places[1:]]).mean(0)
+    return [record.schema.varying_names[j] for j in [0, *1 + np.argsort(-sizes)][:most]]
 
 
 def targets_picture(table: LocalTable) -> Picture:
@@ -94,7 +96,23 @@ def weights_picture(fit: Fit, name: str, pinned: Fit | None = None) -> Picture:
         other = pinned.weights[name], pinned.weights_sd[name]
     names = record_of(fit).schema.weight_names
     label = short_names(names)[names.index(name)]
-    return _plots.weights(label, fit.weights[name], fit.weights_sd[name], other)
+    return _plots.weights(f"Weight of {label}", fit.weights[name], fit.weights_sd[name], other)
+
+
+def levels_picture(fit: Fit, name: str, pinned: Fit | None = None) -> Picture:
+    table = fit.levels(name)
+    other = None
+    if pinned is not None and table.index.equals(pinned.levels(name).index):
+        other = pinned.levels(name)["mean"], pinned.levels(name)["sd"]
+    return _plots.weights(f"Effects of {short_names([name])[0]}", table["mean"], table["sd"], other)
+
+
+def curve_picture(fit: Fit, name: str, pinned: Fit | None = None) -> Picture:
+    record = record_of(fit)
+    (outcome,) = short_names([record.schema.target.name])
+    if not record.likelihood.has_identity_link:
+        outcome += f", in {record.likelihood.predictor_unit}"
+    return _plots.curve(name, fit.curve(name), outcome, pinned and pinned.curve(name))
 
 
 def shrinkage_picture(fit: Fit, table: Table, names: Sequence[str]) -> Picture:

@@ -84,12 +84,23 @@ def data_warnings(census: Census, schema: Schema, posterior: Posterior) -> list[
     return found
 
 
+def on_unasked_sharing(schema: Schema) -> list[str]:
+    structure = schema.structure
+    if structure.settled or not structure.shared:
+        return []
+    return [
+        "Features that are constant within every task, and so get one weight that all tasks "
+        f"share: {listing(structure.shared, 8)}. A slope in each task could not be told from its "
+        "intercept. To choose for yourself, set varying= (on the command line, --varying)."
+    ]
+
+
 def noise_warnings(model: Story, census: Census, schema: Schema, posterior: Posterior) -> list[str]:
     """Levene's test of one noise for all, on the tasks whose residuals the fit has not shrunk."""
     rows = census.rows
     likelihood = likelihood_named(schema.target.likelihood)
     shared = zoo_name(model) and is_zero(vars(model).get("noise_spread"))
-    large = rows >= 3 * len(schema.weight_names) + 2
+    large = rows >= 3 * len(schema.varying_names) + 2
     exact = posterior.noise.max() < 10 * LEAST_NOISE
     if not likelihood.has_noise or not shared or large.sum() < 2 or exact:
         return []

@@ -71,7 +71,7 @@ def _on_a_scale(model: Model, field: str, record: Record) -> list[str]:
         overruled |= own < least / _SCALE_RATIO
     if not overruled.any():
         return []
-    names = listing(np.array(record.schema.weight_names)[overruled].tolist(), 3)
+    names = listing(np.array(record.schema.varying_names)[overruled].tolist(), 3)
     values = listing([float(f"{value:.2g}") for value in own[overruled]], 3)
     allowed = f"at {least:.2g}" if least == most else f"between {least:.2g} and {most:.2g}"
     return [

@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from taskgrove._core import InputError
-from taskgrove.datasets._encoding import Design, Scaling, Schema
-from taskgrove.inference._base import NUTS, Method, Posterior
+from taskgrove.datasets._encoding import Design, Layout, Scaling, Schema
+from taskgrove.inference._base import NUTS, Chains, Method, Posterior, WithBlock, flat
 from taskgrove.inference._tree_search import samples_trees
 from taskgrove.models._likelihoods import Likelihood, likelihood_named
 from taskgrove.models._trees import (
@@ -26,6 +26,8 @@ from taskgrove.models._trees import (
 from taskgrove.models._zoo import Story, given_tree, traits_of, zoo_name
 
 MOST_PAIRED = 10_000  # tasks, whose matrix takes 0.8 GB
+_DRAWS = (200, 2000)  # the least and the most
+_DRAWN_VALUES = 1e7
 
 
 def check_pairs(count: int, name: str) -> None:
@@ -51,6 +53,21 @@ class Record:
     @property
     def likelihood(self) -> Likelihood:
         return likelihood_named(self.schema.target.likelihood)
+
+    @property
+    def layout(self) -> Layout:
+        return self.scaling.layout(self.schema)
+
+    @cached_property
+    def overall_draws(self) -> tuple[Float[np.ndarray, "S D"], Float[np.ndarray, "S T"]]:
+        """Joint draws of the tasks' mean weights and of the terms, where there are terms."""
+        joint = self.posterior.joint
+        if isinstance(joint, Chains):
+            return flat(joint.values["weights"]).mean(1), flat(joint.values["terms"])
+        assert isinstance(joint, WithBlock)
+        count = int(np.clip(_DRAWN_VALUES / self.mean_weights.size, *_DRAWS))
+        draws = joint.draw_sites(count, np.random.default_rng([self.seed, 8]))
+        return draws["weights"].mean(1), draws["terms"]
 
     @property
     def mean_weights(self) -> Float[np.ndarray, "K D"]:
@@ -126,7 +143,9 @@ class Record:
 
     def without_rows(self) -> Design:
         size = len(self.schema.weight_names)
-        return Design.empty(size, len(self.schema.tasks), self.schema.target.likelihood)
+        return Design.empty(
+            size, len(self.schema.tasks), self.schema.target.likelihood, self.layout
+        )
 
     def portable(self) -> "Record":
         """Only what prediction reads, to send to workers."""

@@ -1,12 +1,17 @@
 """A fit's training rows, which a saved fit lacks and may be given again."""
 
+from dataclasses import replace
+from typing import TypeVar
+
 import numpy as np
 
 from taskgrove._core import InputError
 from taskgrove._state.record import Record
-from taskgrove.datasets._encoding import Design, Scaling, positions
+from taskgrove.datasets._encoding import Design, Scaling, Structure, positions
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.models._zoo import given_tree
+
+_TableKind = TypeVar("_TableKind", bound=Table)
 
 
 def needs_rows(purpose: str) -> InputError:
@@ -17,7 +22,16 @@ def needs_rows(purpose: str) -> InputError:
 
 def training_design(record: Record, table: LocalTable) -> Design:
     """The rows as the fit saw them."""
-    return table.design().renumbered(training_places(record, table), len(record.schema.tasks))
+    design = table.design().renumbered(training_places(record, table), len(record.schema.tasks))
+    return replace(design, layout=record.layout)
+
+
+def as_fitted(record: Record, table: _TableKind) -> _TableKind:
+    """The table, with no feature left to be shared unasked, if the fit shared none so."""
+    structure = record.schema.structure
+    if table.schema.structure.settled or not structure.settled:
+        return table
+    return table.with_structure(shared=structure.shared, settled=True)
 
 
 def training_places(record: Record, table: Table) -> np.ndarray:
@@ -30,6 +44,8 @@ def training_places(record: Record, table: Table) -> np.ndarray:
     lacks_a_task = len(places) < len(schema.tasks) and not given_tree(record.model)
     if (given.target, given.weight_names) != (schema.target, schema.weight_names):
         difference = "its target or its features differ"
+    elif not _same_structure(given.structure, schema.structure):
+        difference = "its varying=, groupings= or smooth= differ"
     elif (places < 0).any() or tuple(counts) != record.row_counts or lacks_a_task:
         difference = "its tasks or their numbers of rows differ"
     elif not _same_scaling(table.scaling, record.scaling):
@@ -39,8 +55,13 @@ def training_places(record: Record, table: Table) -> np.ndarray:
     raise InputError(f"data= must be the table that this fit was trained on, but {difference}.")
 
 
+def _same_structure(found: Structure, known: Structure) -> bool:
+    same_terms = (found.smooth, found.groupings) == (known.smooth, known.groupings)
+    return same_terms and (found.shared == known.shared or not found.settled)
+
+
 def _same_scaling(found: Scaling, known: Scaling) -> bool:
     units = np.hstack([known.unit, known.unit, known.target_unit, known.target_unit])
-    first = np.hstack(found)
-    second = np.hstack(known)
+    first = np.hstack(found[:4])
+    second = np.hstack(known[:4])
     return bool(np.all(np.abs(first - second) <= 1e-7 * units + 1e-12 * np.abs(second)))

@@ -35,7 +35,8 @@ def sampler_warnings(record: Record) -> list[str]:
     if not disputes:
         return []
     assert isinstance(method, EM)
-    sweeps = 4 * (method.sweeps or default_sweeps(*record.mean_weights.shape))
+    schema = record.schema
+    sweeps = 4 * (method.sweeps or default_sweeps(len(schema.tasks), len(schema.varying_names)))
     return [
         f"The tree sampler's two chains disagree on {' and on '.join(disputes)}, so the groups may "
         f"change with the seed. Run them for longer, with method=taskgrove.inference.EM(sweeps="

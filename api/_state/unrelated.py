@@ -4,7 +4,7 @@ import numpy as np
 
 from taskgrove._core import listing
 from taskgrove._state.record import Record
-from taskgrove.inference._base import GivenAssignments, OnTrees
+from taskgrove.inference._base import GivenAssignments, OnTrees, WithBlock
 from taskgrove.inference._em import unrelated
 from taskgrove.inference._runtime import numerics
 from taskgrove.models._zoo import traits_of
@@ -16,7 +16,7 @@ def unrelated_tasks(record: Record) -> tuple[str, ...] | None:
     values = record.posterior.hyperparameters
     if not traits_of(record.model).has_common_weights:
         return None
-    if not isinstance(joint, OnTrees | GivenAssignments):
+    if not isinstance(joint, OnTrees | GivenAssignments | WithBlock):
         return None
     with numerics():
         apart = (

@@ -26,7 +26,12 @@ from taskgrove._storage.models import (
     model_to_json,
 )
 from taskgrove._storage.posteriors import posterior_from_stored, posterior_to_stored
-from taskgrove._storage.schemas import schema_from_json, schema_to_json
+from taskgrove._storage.schemas import (
+    schema_from_json,
+    schema_to_json,
+    splines_from_json,
+    splines_to_json,
+)
 from taskgrove.datasets._encoding import Scaling
 
 FORMAT_VERSION = 4
@@ -123,6 +128,7 @@ def _header(record: Record) -> dict[str, Any]:
         "method": method_to_json(record.method),
         "seed": record.seed,
         "schema": schema_to_json(record.schema),
+        "splines": splines_to_json(record.scaling.splines),
         "warnings": record.warnings,
         "checks": record.checks,
         "target_squares": record.target_squares,
@@ -133,12 +139,13 @@ def _header(record: Record) -> dict[str, Any]:
 def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
     centre = arrays["centre"]
     unit = arrays["unit"]
+    splines = splines_from_json(header["splines"])
     return Record(
         model=model_from_json(header["model"]),
         method=method_from_json(header["method"]),
         seed=header["seed"],
         schema=schema_from_json(header["schema"]),
-        scaling=Scaling(centre[1:], unit[1:], float(centre[0]), float(unit[0])),
+        scaling=Scaling(centre[1:], unit[1:], float(centre[0]), float(unit[0]), splines),
         posterior=posterior_from_stored(header, arrays),
         row_counts=tuple(arrays["rows"].tolist()),
         warnings=tuple(header["warnings"]),

@@ -24,7 +24,8 @@ def _from_2(header: dict[str, Any], arrays: dict[str, Any]) -> None:
 
 
 def _from_3(header: dict[str, Any], arrays: dict[str, Any]) -> None:
-    """Version 3 had one likelihood for each kind of target, and so did not name it.
+    """Version 3 had one likelihood for each kind of target, and so did not name it. Every
+    weight varied by task.
 
     Its defaults are written out where they have changed, so that a refit is of the same model.
     """
@@ -42,6 +43,8 @@ def _from_3(header: dict[str, Any], arrays: dict[str, Any]) -> None:
 
     target = header["schema"]["target"]
     target["likelihood"] = "gaussian" if target["classes"] is None else "logistic"
+    header["schema"]["structure"] = {"shared": [], "settled": True, "smooth": [], "groupings": []}
+    header.update(splines=[], has_terms=False)
 
 
 MIGRATIONS = {1: _from_1, 2: _from_2, 3: _from_3}

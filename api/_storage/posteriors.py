@@ -4,6 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from taskgrove._storage.blocks import (
+    StoredArrays,
+    block_from_stored,
+    block_to_stored,
+    terms_from_stored,
+    terms_to_stored,
+)
 from taskgrove.inference._base import (
     Chains,
     GivenAssignments,
@@ -11,14 +18,19 @@ from taskgrove.inference._base import (
     Mixture,
     OnTrees,
     Posterior,
+    WithBlock,
     flat,
 )
 from taskgrove.inference._gaussian import Diffusion, Site
 from taskgrove.models._trees import Edges
 
-StoredArrays = dict[str, tuple[tuple[str, ...], Any]]
-
-_FORMS = {OnTrees: "trees", GivenScales: "scales", GivenAssignments: "atoms", Chains: "chains"}
+_FORMS = {
+    OnTrees: "trees",
+    GivenScales: "scales",
+    GivenAssignments: "atoms",
+    WithBlock: "block",
+    Chains: "chains",
+}
 _MATRIX = ("weight", "weight2")
 
 
@@ -42,6 +54,7 @@ def posterior_to_stored(posterior: Posterior) -> tuple[dict[str, Any], StoredArr
         "form": _FORMS[type(joint)],
         "converged": bool(posterior.converged),
         "learned": posterior.learned,
+        "has_terms": posterior.terms is not None,
         "hyperparameters": list(posterior.hyperparameters),
     }
     variables = _numbered("hyper", posterior.hyperparameters) | {
@@ -57,17 +70,22 @@ def posterior_to_stored(posterior: Posterior) -> tuple[dict[str, Any], StoredArr
         variables["tree_shares"] = (("share_chain", "share_draw"), posterior.tree_shares)
     if posterior.assignments is not None:
         variables["assignments"] = (("partition", "task", "block"), posterior.assignments)
+    if posterior.terms is not None:
+        variables |= terms_to_stored(posterior.terms)
     if isinstance(joint, Chains):
         header |= {"sites": list(joint.values), "stats": list(joint.stats)}
         variables |= _numbered("site", joint.values, "chain", "draw")
         return header, variables | _numbered("stat", joint.stats, "chain", "draw")
 
+    sites = joint.model.sites if isinstance(joint, WithBlock) else joint.sites
     variables |= {
         "means": (("component", "task", "weight"), posterior.weights.means),
         "covariance": (("task", *_MATRIX), posterior.weights.covariance),
-        "site_precision": (("task", *_MATRIX), joint.sites.precision),
-        "site_shift": (("task", "weight"), joint.sites.shift),
+        "site_precision": (("task", *_MATRIX), sites.precision),
+        "site_shift": (("task", "weight"), sites.shift),
     }
+    if isinstance(joint, WithBlock):
+        return header, variables | block_to_stored(joint)
     if isinstance(joint, GivenScales):
         variables["log_sds"] = (("component", "task", "weight"), joint.log_sds)
         variables["weight_factor"] = (_MATRIX, joint.weight_factor)
@@ -90,6 +108,8 @@ def _joint(header: dict[str, Any], arrays: dict[str, Any]) -> Any:
         stats["diverging"] = stats["diverging"].astype(bool)
         return Chains(_named("site", header["sites"], arrays), stats)
     sites = Site(arrays["site_precision"], arrays["site_shift"])
+    if form is WithBlock:
+        return block_from_stored(sites, arrays)
     if form is GivenScales:
         return GivenScales(sites, arrays["log_sds"], arrays["weight_factor"])
     diffusion = Diffusion(sites, arrays["step_factor"], arrays["root_factor"])
@@ -119,4 +139,5 @@ def posterior_from_stored(header: dict[str, Any], arrays: dict[str, Any]) -> Pos
         converged=header["converged"],
         learned=header["learned"],
         tree_shares=arrays.get("tree_shares"),
+        terms=terms_from_stored(joint, arrays) if header["has_terms"] else None,
     )

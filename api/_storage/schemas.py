@@ -2,11 +2,22 @@
 
 from typing import Any
 
-from taskgrove.datasets._encoding import Column, Schema, Target, check_likelihood
+import numpy as np
+
+from taskgrove.datasets._encoding import (
+    Column,
+    Grouping,
+    Schema,
+    Spline,
+    Structure,
+    Target,
+    check_likelihood,
+)
 
 
 def schema_to_json(schema: Schema) -> dict[str, Any]:
     target = schema.target
+    structure = schema.structure
     return {
         "target": {"name": target.name, "likelihood": target.likelihood, "classes": target.classes},
         "task_column": schema.task_column,
@@ -16,6 +27,12 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
             for each in schema.columns
         ],
         "named": schema.named,
+        "structure": {
+            "shared": structure.shared,
+            "settled": structure.settled,
+            "smooth": structure.smooth,
+            "groupings": [{"name": x.name, "levels": x.levels} for x in structure.groupings],
+        },
     }
 
 
@@ -26,7 +43,25 @@ def schema_from_json(stored: dict[str, Any]) -> Schema:
         tasks=tuple(stored["tasks"]),
         columns=tuple(map(_column, stored["columns"])),
         named=stored["named"],
+        structure=_structure(stored["structure"]),
     )
+
+
+def _structure(stored: dict[str, Any]) -> Structure:
+    return Structure(
+        shared=tuple(stored["shared"]),
+        settled=stored["settled"],
+        smooth=tuple(stored["smooth"]),
+        groupings=tuple(Grouping(x["name"], tuple(x["levels"])) for x in stored["groupings"]),
+    )
+
+
+def splines_to_json(splines: tuple[Spline, ...]) -> list[dict[str, Any]]:
+    return [{"knots": each.knots.tolist(), "loadings": each.loadings.tolist()} for each in splines]
+
+
+def splines_from_json(stored: list[dict[str, Any]]) -> tuple[Spline, ...]:
+    return tuple(Spline(np.array(each["knots"]), np.array(each["loadings"])) for each in stored)
 
 
 def _target(stored: dict[str, Any]) -> Target:

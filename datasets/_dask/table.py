@@ -1,7 +1,8 @@
 """A table whose rows stay on Dask. It holds the way to read the rows, and none of them."""
 
+import copy
 from dataclasses import replace
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from taskgrove.datasets._encoding import (
     factorise,
     outlier_warnings,
     positions,
+    shared_features,
 )
 from taskgrove.datasets._tables import Table
 
@@ -78,9 +80,12 @@ class DaskTable(Table):
     """It is surveyed in one pass. `roles` names its features, which may be `every_column` else."""
 
     def __init__(self, partitions: Partitions, roles: Roles, *, every_column: bool) -> None:
+        if roles.groupings or roles.smooth:
+            raise needs_memory("groupings=" if roles.groupings else "smooth=", "Leave it out. ")
+        structure = shared_features(roles)
         request = Request(roles, every_column)
         found = survey(partitions, request)
-        self.schema = schema = schema_of(found, roles)
+        self.schema = schema = replace(schema_of(found, roles), structure=structure)
         features = feature_moments(found, schema)
         scaling = scaling_from(features, found.columns[roles.target].labelled, schema.target)
         self.partitions = partitions
@@ -109,6 +114,11 @@ class DaskTable(Table):
 
     def in_memory(self, purpose: str, other_way: str = "") -> NoReturn:
         raise needs_memory(purpose, other_way)
+
+    def with_structure(self, **changes: Any) -> Self:
+        other = copy.copy(self)
+        other.schema = self.schema.with_structure(**changes)
+        return other
 
     def description(self) -> str:
         count = len(self.partitions.frames)

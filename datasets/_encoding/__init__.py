@@ -1,5 +1,6 @@
 """From columns to numbers: what each column is, and the standardised rows that a model sees."""
 
+from taskgrove.datasets._encoding.block import Block, Layout
 from taskgrove.datasets._encoding.columns import (
     FIRST_SEEN,
     Column,
@@ -61,6 +62,16 @@ from taskgrove.datasets._encoding.outliers import Extremes, outlier_warnings
 from taskgrove.datasets._encoding.roles import Roles, check_task_column, column_names
 from taskgrove.datasets._encoding.scaling import Scaling, scaling_of
 from taskgrove.datasets._encoding.schema import Schema
+from taskgrove.datasets._encoding.splines import Spline, spline_for
+from taskgrove.datasets._encoding.structure import (
+    Grouping,
+    Structure,
+    check_groupings,
+    check_shared_size,
+    curved_features,
+    shared_features,
+    smooth_features,
+)
 from taskgrove.datasets._encoding.target import (
     BINARY,
     CONTINUOUS,
@@ -78,23 +89,31 @@ __all__ = [
     "MOST_BYTES",
     "MOST_WEIGHTS",
     "TARGET_KINDS",
+    "Block",
     "Cells",
     "Column",
     "Design",
     "Extremes",
+    "Grouping",
+    "Layout",
     "Roles",
     "Rows",
     "Scaling",
     "Schema",
+    "Spline",
+    "Structure",
     "Target",
     "as_levels",
     "as_pandas",
     "check_alignment",
+    "check_groupings",
     "check_likelihood",
+    "check_shared_size",
     "check_size",
     "check_task_column",
     "check_unlabelled",
     "column_names",
+    "curved_features",
     "describe",
     "describe_target",
     "estimated_bytes",
@@ -122,7 +141,10 @@ __all__ = [
     "scaling_of",
     "select",
     "share_found",
+    "shared_features",
+    "smooth_features",
     "spellings",
+    "spline_for",
     "to_spell",
     "too_many_levels",
     "too_wide",

@@ -1,10 +1,12 @@
 """Rows as arrays: in the user's units, and in the standardised ones that a model sees."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+
+from taskgrove.datasets._encoding.block import NO_BLOCK, Block, Layout
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,6 +16,9 @@ class Rows:
     X: Float[np.ndarray, "N D"]
     task: Int[np.ndarray, " N"]  # -1 for a task not seen in training
     y: Float[np.ndarray, " N"]  # NaN where it is not known
+    _: KW_ONLY
+    levels: Int[np.ndarray, "N G"] | None = None  # in each grouping; -1 for a new one
+    basis: Float[np.ndarray, "N W"] | None = None  # of the curves, once standardised
 
     def __len__(self) -> int:
         return len(self.task)
@@ -23,7 +28,8 @@ class Rows:
         return ~np.isnan(self.y)
 
     def _by_row(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(Rows)}
+        parts = {each.name: getattr(self, each.name) for each in fields(Rows)}
+        return {name: part for name, part in parts.items() if part is not None}
 
     def take(self, rows: np.ndarray) -> Self:
         """Those at these places, or under this mask."""
@@ -47,16 +53,33 @@ class Design(Rows):
 
     num_tasks: int
     likelihood: str
+    layout: Layout = NO_BLOCK
 
     @classmethod
-    def empty(cls, size: int, num_tasks: int, likelihood: str) -> Self:
+    def empty(cls, size: int, num_tasks: int, likelihood: str, layout: Layout = NO_BLOCK) -> Self:
         """The shape alone, for a fit that has sums in place of its rows."""
-        return cls(np.zeros((0, size)), np.zeros(0, int), np.zeros(0), num_tasks, likelihood)
+        rows = np.zeros((0, size)), np.zeros(0, int), np.zeros(0)
+        return cls(*rows, num_tasks, likelihood, layout)
 
     @property
     def size(self) -> int:
         """The number of weights a task."""
         return self.X.shape[1]
+
+    @property
+    def varying_size(self) -> int:
+        """How many of those are its own."""
+        return self.size - len(self.layout.shared)
+
+    @property
+    def block(self) -> Block:
+        count = len(self)
+        layout = self.layout
+        basis = np.zeros((count, sum(layout.curves))) if self.basis is None else self.basis
+        levels = (
+            np.zeros((count, len(layout.groupings)), int) if self.levels is None else self.levels
+        )
+        return Block(layout, basis, layout.term_places(levels))
 
     def renumbered(self, places: np.ndarray, num_tasks: int) -> Self:
         """The same rows, with their tasks at these places among `num_tasks`."""
@@ -71,8 +94,10 @@ class Design(Rows):
 
     def arguments(self) -> dict[str, Any]:
         """For a model. They are copies, since JAX remembers an array's first precision."""
-        arrays = {name: part.copy() for name, part in self._by_row().items()}
-        return arrays | {"num_tasks": self.num_tasks, "likelihood": self.likelihood}
+        found: dict[str, Any] = {name: getattr(self, name).copy() for name in ("X", "task", "y")}
+        if self.layout:
+            found["block"] = replace(self.block, basis=self.block.basis.copy())
+        return found | {"num_tasks": self.num_tasks, "likelihood": self.likelihood}
 
 
 def rows_by_task(task: np.ndarray, num_tasks: int) -> list[np.ndarray]:

@@ -1,6 +1,6 @@
 """Which column is the target, which the task, and which are the features."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeGuard
 
@@ -13,6 +13,8 @@ from taskgrove.datasets._encoding.headers import respell
 from taskgrove.datasets._encoding.missing import check_missing
 from taskgrove.datasets._encoding.target import check_likelihood
 
+AUTO = "auto"
+
 
 @dataclass(frozen=True)
 class Roles:
@@ -24,6 +26,9 @@ class Roles:
     likelihood: str | None = None
     positive: object = None
     missing: str = "error"
+    varying: tuple[str, ...] | None = None  # None for all that can
+    groupings: tuple[str, ...] = ()
+    smooth: tuple[str, ...] | str = ()  # or `AUTO`
 
     def __post_init__(self) -> None:
         check_missing(self.missing)
@@ -31,35 +36,57 @@ class Roles:
             check_likelihood(self.likelihood)
 
     @classmethod
-    def of(cls, target: Hashable, task: Hashable, features: Any, **options: Any) -> Self:
+    def of(
+        cls,
+        target: Hashable,
+        task: Hashable,
+        features: Any,
+        *,
+        varying: Any = None,
+        groupings: Any = None,
+        smooth: Any = None,
+        **options: Any,
+    ) -> Self:
         """From a user's arguments."""
         _check_names(target, task)
         chosen = None if features is None else tuple(column_names(features))
-        return cls(str(target), str(task), chosen, **options)
+        is_auto = isinstance(smooth, str) and smooth == AUTO
+        return cls(
+            str(target),
+            str(task),
+            chosen,
+            varying=None if varying is None else _listed("varying", varying),
+            groupings=_listed("groupings", groupings),
+            smooth=AUTO if is_auto else _listed("smooth", smooth),
+            **options,
+        )
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The task, the target, and then the features."""
-        return (self.task, self.target, *(self.features or ()))
+        """The task, the target, the features, and then the groupings."""
+        return (self.task, self.target, *(self.features or ()), *self.groupings)
 
     def columns_of(self, frame: pd.DataFrame) -> pd.DataFrame:
         """In the order of `names`."""
-        frame = respell(frame, self.names)
+        curved = () if self.smooth == AUTO else self.smooth
+        frame = respell(frame, dict.fromkeys([*self.names, *(self.varying or ()), *curved]))
         names = pd.Index(self.names)
         if self.features is None:
             others = dict.fromkeys(name for name in frame.columns if name not in self.names)
-            names = pd.Index([*self.names, *others])
+            names = pd.Index([self.task, self.target, *others, *self.groupings])
         if names.has_duplicates:
             raise InputError(
                 f"Column {listing(names[names.duplicated()])} is used twice. A column is the "
-                "target, or the task, or one feature."
+                "target, or the task, or one feature, or one grouping."
             )
         return select(frame, names)
 
     def among(self, columns: Iterable[Hashable]) -> Self:
         """The same roles, with the features named, in a table of these columns."""
         found = self.columns_of(pd.DataFrame(columns=list(columns)))
-        return replace(self, features=tuple(found.columns[2:]))
+        return replace(
+            self, features=tuple(found.columns[2 : found.shape[1] - len(self.groupings)])
+        )
 
 
 def check_task_column(task: object) -> None:
@@ -88,6 +115,22 @@ def _is_list_of_names(value: object) -> TypeGuard[list[str]]:
     if not isinstance(value, list) or not all(isinstance(each, str) for each in value):
         return False
     return len(set(value)) == len(value) < 20
+
+
+def _listed(option: str, names: Any) -> tuple[str, ...]:
+    """The columns that an option names."""
+    if names is None:
+        return ()
+    holds_values = isinstance(names, Mapping | pd.Series | pd.DataFrame | bool)
+    if not holds_values and (np.isscalar(names) or isinstance(names, Iterable)):
+        given = [names] if np.isscalar(names) else list(names)
+        if all(isinstance(name, Hashable) for name in given):
+            return tuple(column_names(given))
+    auto = ", or 'auto'" if option == "smooth" else ""
+    raise InputError(
+        f"{option} takes a list of columns' names{auto}, not {type(names).__name__}. In an array, "
+        "the columns are called x0, x1 and so on."
+    )
 
 
 def column_names(names: Any) -> list[str]:

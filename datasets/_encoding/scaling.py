@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from taskgrove.datasets._encoding.block import Layout
 from taskgrove.datasets._encoding.design import Design, Rows
 from taskgrove.datasets._encoding.schema import Schema
-from taskgrove.datasets._encoding.target import Target
+from taskgrove.datasets._encoding.splines import Spline, spline_for
 
 
 class Scaling(NamedTuple):
@@ -16,11 +17,31 @@ class Scaling(NamedTuple):
     unit: np.ndarray
     target_centre: float
     target_unit: float
+    splines: tuple[Spline, ...] = ()  # of the schema's smooth features
+
+    def layout(self, schema: Schema) -> Layout:
+        structure = schema.structure
+        return Layout(
+            tuple(schema.weight_places(structure.shared)),
+            tuple(spline.width for spline in self.splines),
+            tuple(len(each.levels) for each in structure.groupings),
+        )
 
     def standardise(self, rows: Rows, schema: Schema) -> Design:
         X = np.column_stack([np.ones(len(rows)), (rows.X - self.centre) / self.unit])
         y = (rows.y - self.target_centre) / self.target_unit
-        return Design(X, rows.task.copy(), y, len(schema.tasks), schema.target.likelihood)
+        curved = zip(self.splines, schema.weight_places(schema.structure.smooth), strict=True)
+        bases = [spline.basis(X[:, place]) for spline, place in curved]
+        return Design(
+            X,
+            rows.task.copy(),
+            y,
+            len(schema.tasks),
+            schema.target.likelihood,
+            self.layout(schema),
+            levels=rows.levels,
+            basis=np.hstack(bases) if bases else None,
+        )
 
     def user_targets(self, values: np.ndarray) -> np.ndarray:
         """Standardised values of the target, in the user's units."""
@@ -59,7 +80,10 @@ def _centre_and_unit(values: np.ndarray) -> tuple[float, float]:
     return size * shrunk.mean(), (high - low) / 2 if two_values else size * shrunk.std()
 
 
-def scaling_of(labelled: Rows, target: Target) -> Scaling:
+def scaling_of(labelled: Rows, schema: Schema) -> Scaling:
     centre, unit = np.reshape([_centre_and_unit(column) for column in labelled.X.T], (-1, 2)).T
-    target_centre, target_unit = (0.0, 1.0) if target.is_binary else _centre_and_unit(labelled.y)
-    return Scaling(centre, unit, float(target_centre), float(target_unit))
+    is_binary = schema.target.is_binary
+    target_centre, target_unit = (0.0, 1.0) if is_binary else _centre_and_unit(labelled.y)
+    curved = [place - 1 for place in schema.weight_places(schema.structure.smooth)]
+    splines = tuple(spline_for((labelled.X[:, j] - centre[j]) / unit[j]) for j in curved)
+    return Scaling(centre, unit, float(target_centre), float(target_unit), splines)

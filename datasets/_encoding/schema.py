@@ -1,8 +1,9 @@
 """What a fit remembers of its table, so that it can read new rows the same way."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,8 @@ from taskgrove.datasets._encoding.frames import (
     vector,
 )
 from taskgrove.datasets._encoding.headers import respell
-from taskgrove.datasets._encoding.labels import factorise, label, positions
+from taskgrove.datasets._encoding.labels import factorise, in_order, label, positions
+from taskgrove.datasets._encoding.structure import Structure
 from taskgrove.datasets._encoding.target import Target
 
 _TEXT_FEATURE = re.compile(r"text1_[0-9a-f]{6}")  # as `TextFeatures` names its first
@@ -44,10 +46,38 @@ class Schema:
     tasks: tuple[str, ...]
     columns: tuple[Column, ...]
     named: bool  # whether the user named the columns
+    structure: Structure = Structure()
 
     @property
     def weight_names(self) -> tuple[str, ...]:
         return ("intercept", *feature_names(self.columns))
+
+    def column_places(self) -> dict[str, range]:
+        """Where each feature's weights stand among all."""
+        ends = pairwise(accumulate((column.width for column in self.columns), initial=1))
+        return {column.name: range(*span) for column, span in zip(self.columns, ends, strict=True)}
+
+    def weight_places(self, names: Collection[str]) -> list[int]:
+        """Those of these features, in order."""
+        spans = self.column_places().items() if names else ()
+        return [place for name, places in spans if name in names for place in places]
+
+    @property
+    def varying_names(self) -> tuple[str, ...]:
+        """Of the weights that differ by task."""
+        shared = set(self.weight_places(self.structure.shared))
+        return tuple(name for place, name in enumerate(self.weight_names) if place not in shared)
+
+    @property
+    def input_names(self) -> list[str]:
+        """The columns that a prediction reads, besides the task's."""
+        features = [column.name for column in self.columns]
+        groupings = [each.name for each in self.structure.groupings]
+        # In an array, a grouping may stand between two features.
+        return features + groupings if self.named else list(in_order(features + groupings))
+
+    def with_structure(self, **changes: Any) -> "Schema":
+        return replace(self, structure=replace(self.structure, **changes))
 
     @property
     def amounts(self) -> list[str]:
@@ -78,13 +108,17 @@ class Schema:
         parts = [column.encode(frame[column.name]) for column in self.columns]
         return np.hstack([np.empty((len(frame), 0)), *parts])
 
+    def levels_of(self, frame: pd.DataFrame) -> np.ndarray | None:
+        codes = [each.encode(frame[each.name]) for each in self.structure.groupings]
+        return np.column_stack(codes) if codes else None
+
     def read(self, table: Any, task: Any = None) -> Rows:
         """New rows, from a frame or from an array with their `task` labels. They stay in the
         user's units, without the intercept."""
         check_alignment(X=table, task=task)
         table = as_pandas(table)
         if isinstance(table, pd.DataFrame):
-            known_names = [self.task_column, self.target.name, *(c.name for c in self.columns)]
+            known_names = [self.task_column, self.target.name, *self.input_names]
             table = respell(table, known_names)
         elif task is None:
             raise InputError("Say which task each row belongs to, with task=labels.")
@@ -109,7 +143,8 @@ class Schema:
                 f"Tasks not seen in training: {listing(unseen)}. Their rows are predicted as for "
                 "a new task, from what all tasks share."
             )
-        return Rows(self.encode(frame), known[codes], np.full(len(frame), np.nan))
+        y = np.full(len(frame), np.nan)
+        return Rows(self.encode(frame), known[codes], y, levels=self.levels_of(frame))
 
     def _refuse_a_slip(self, table: Any, task: object) -> None:
         """A column's name or a probability, passed as `task`, would pass for a new task."""
@@ -122,7 +157,7 @@ class Schema:
             )
 
     def _features(self, table: Any) -> pd.DataFrame:
-        names = [column.name for column in self.columns]
+        names = self.input_names
         if isinstance(table, pd.DataFrame):
             _refuse_other_axes(names, table.columns)
             return select(table, names)

@@ -4,14 +4,19 @@ from dataclasses import replace
 
 import pandas as pd
 
-from taskgrove._core import InputError, warn
+from taskgrove._core import InputError, quoted, warn
 from taskgrove.datasets._encoding import (
     Extremes,
+    Grouping,
     Roles,
     Schema,
+    check_groupings,
+    check_shared_size,
     describe_target,
     numbers,
     outlier_warnings,
+    shared_features,
+    smooth_features,
     to_spell,
     usable_rows,
     warn_of_an_id,
@@ -26,9 +31,16 @@ def checked_table(frame: pd.DataFrame, roles: Roles, *, named: bool = True) -> L
     frame = roles.columns_of(frame)
     if not len(frame):
         raise InputError("The table has no rows.")
+    roles = roles.among(frame.columns)
+    groupings = tuple(Grouping(name, ()) for name in roles.groupings)
+    structure = replace(shared_features(roles), groupings=groupings)
     frame, labelled = usable_rows(frame, roles.missing)
     target = describe_target(frame.iloc[labelled, 1], roles.likelihood, roles.positive)
-    table = encoded(frame, target, named)
+    table = encoded(frame, target, named, structure)
+    if roles.smooth:
+        smooth = smooth_features(table.frame[labelled], table.schema.columns, roles)
+        table = table.with_structure(smooth=smooth)
+    _check_block(table)
     _warn_of_labels(frame, table.schema)
 
     extremes = {name: Extremes.of(numbers(frame[name][labelled])) for name in table.schema.amounts}
@@ -38,8 +50,24 @@ def checked_table(frame: pd.DataFrame, roles: Roles, *, named: bool = True) -> L
     return replace(table, doubts=doubts)
 
 
+def _check_block(table: LocalTable) -> None:
+    schema = table.schema
+    groupings = schema.structure.groupings
+    if table.rows.levels is not None:
+        check_groupings(schema.task_column, table.rows.task, groupings, table.rows.levels)
+    if schema.structure.options:
+        check_shared_size(table.scaling.layout(schema).width, groupings, schema.task_column)
+    for each in groupings:
+        if len(each.levels) == len(table) and not schema.target.is_binary:
+            raise InputError(
+                f"The grouping {quoted(each.name)} differs in every row, so its effects cannot be "
+                "told from the noise. If it is an ID of rows, leave it out."
+            )
+
+
 def _warn_of_labels(frame: pd.DataFrame, schema: Schema) -> None:
     levels = {each.name: each.levels for each in schema.columns if each.levels is not None}
+    levels |= {each.name: each.levels for each in schema.structure.groupings}
     for name, labels in {schema.task_column: schema.tasks, **levels}.items():
         warn_of_lookalikes(name, labels)
         warn_of_rounded_ids(name, to_spell(pd.factorize(frame[name])[1]))

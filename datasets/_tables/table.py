@@ -3,16 +3,19 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from taskgrove._core import plural
 from taskgrove.datasets._encoding import (
     Design,
+    Grouping,
     Rows,
     Scaling,
     Schema,
+    Structure,
     Target,
     check_size,
     describe,
@@ -44,6 +47,10 @@ class Table(ABC):
     def in_memory(self, purpose: str, other_way: str = "") -> "LocalTable":
         """This table, if it holds its rows. Otherwise an error says what needed them."""
 
+    @abstractmethod
+    def with_structure(self, **changes: Any) -> Self:
+        """The same rows, with other features shared, or smooth."""
+
     @property
     def labelled_count(self) -> int:
         return int(self.row_counts.sum())
@@ -52,16 +59,23 @@ class Table(ABC):
         unlabelled = len(self) - self.labelled_count
         note = f" ({unlabelled:,} unlabelled)" if unlabelled else ""
         features = len(self.schema.weight_names) - 1
+        structure = self.schema.structure
+        counts = {
+            "shared column": structure.shared,
+            "curve": structure.smooth,
+            "grouping": structure.groupings,
+        }
+        added = "".join(f", {plural(len(each), noun)}" for noun, each in counts.items() if each)
         return (
             f"{len(self):,} rows{note}, {len(self.schema.tasks):,} tasks, "
-            f"{features:,} features; {self.schema.target}"
+            f"{features:,} features{added}; {self.schema.target}"
         )
 
 
 @dataclass(frozen=True, eq=False)
 class LocalTable(Table):
     schema: Schema
-    frame: pd.DataFrame  # the task, the target, and then the features
+    frame: pd.DataFrame  # the task, the target, the features, and then the groupings
     rows: Rows
     doubts: tuple[str, ...] = ()
 
@@ -70,7 +84,7 @@ class LocalTable(Table):
 
     @cached_property
     def scaling(self) -> Scaling:
-        return scaling_of(self.rows.only_labelled(), self.schema.target)
+        return scaling_of(self.rows.only_labelled(), self.schema)
 
     @property
     def row_counts(self) -> np.ndarray:
@@ -78,6 +92,9 @@ class LocalTable(Table):
 
     def in_memory(self, purpose: str, other_way: str = "") -> Self:
         return self
+
+    def with_structure(self, **changes: Any) -> Self:
+        return replace(self, schema=self.schema.with_structure(**changes))
 
     def design(self) -> Design:
         """The labelled rows. A task that has none keeps its place."""
@@ -89,7 +106,8 @@ class LocalTable(Table):
 
     def take(self, rows: np.ndarray) -> Self:
         """These rows, as if they were all: with their own tasks and levels."""
-        found = encoded(self.frame[rows], self.schema.target, self.schema.named)
+        schema = self.schema
+        found = encoded(self.frame[rows], schema.target, schema.named, schema.structure)
         return replace(self, schema=found.schema, frame=found.frame, rows=found.rows)
 
     def part(self, rows: np.ndarray) -> Self:
@@ -109,9 +127,13 @@ class LocalTable(Table):
         return replace(self, frame=frame, rows=replace(self.rows, y=y))
 
 
-def encoded(frame: pd.DataFrame, target: Target, named: bool) -> LocalTable:
-    """A frame of the task, the target and the features, which has been checked for gaps."""
-    task_column, _, *features = frame.columns
+def encoded(
+    frame: pd.DataFrame, target: Target, named: bool, structure: Structure | None = None
+) -> LocalTable:
+    """A frame like a `LocalTable`'s, which has been checked for gaps. Of the `structure`'s
+    groupings only the names are read."""
+    structure = structure or Structure()
+    task_column, _, *features = frame.columns[: frame.shape[1] - len(structure.groupings)]
     task, labels = factorise(frame[task_column])
     labelled = ~gaps(frame[target.name])
     y = np.full(len(frame), np.nan)
@@ -120,8 +142,10 @@ def encoded(frame: pd.DataFrame, target: Target, named: bool) -> LocalTable:
 
     columns = tuple(describe(frame[name]) for name in features)
     check_size(len(frame), len(labels), columns, task_column)
-    schema = Schema(target, task_column, labels, columns, named)
-    rows = Rows(schema.encode(frame), task, y)
+    groupings = tuple(Grouping.of(frame[each.name]) for each in structure.groupings)
+    structure = replace(structure, groupings=groupings)
+    schema = Schema(target, task_column, labels, columns, named, structure)
+    rows = Rows(schema.encode(frame), task, y, levels=schema.levels_of(frame))
     # Each column's kind is settled here, so that a part of the rows is read the same way.
     kinds = {each.name: float if each.levels is None else "category" for each in columns}
     return LocalTable(schema, frame.astype(kinds), rows)

@@ -46,6 +46,9 @@ class Tasks:
         likelihood: str | None = None,
         positive: object = None,
         missing: str = "error",
+        varying: Sequence[Hashable] | None = None,
+        groupings: Sequence[Hashable] | None = None,
+        smooth: Sequence[Hashable] | str | None = None,
     ) -> Self:
         """Read a frame of pandas, polars or pyarrow.
 
@@ -58,6 +61,12 @@ class Tasks:
             positive: The class whose probability is predicted.
             missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
                 to keep rows that lack only their target, for a model with `inputs`.
+            varying: The features whose weights vary by task, as the intercept does. The others are
+                shared. The default is all, but for any that are constant within every task.
+            groupings: Further columns of labels, crossed with the task or nested. Each level gets
+                an intercept.
+            smooth: The features that get a shared curve on top of their line, or "auto" for all
+                that hold six different numbers or more.
 
         Returns:
             The rows, checked.
@@ -90,7 +99,15 @@ class Tasks:
         if not isinstance(frame, pd.DataFrame):
             raise InputError(f"Expected a pandas DataFrame, not {type(frame).__name__}.")
         roles = Roles.of(
-            target, task, features, likelihood=likelihood, positive=positive, missing=missing
+            target,
+            task,
+            features,
+            likelihood=likelihood,
+            positive=positive,
+            missing=missing,
+            varying=varying,
+            groupings=groupings,
+            smooth=smooth,
         )
         return cls._holding(checked_table(frame, roles))
 
@@ -105,6 +122,9 @@ class Tasks:
         likelihood: str | None = None,
         positive: object = None,
         missing: str = "error",
+        varying: Sequence[Hashable] | None = None,
+        groupings: Sequence[Hashable] | None = None,
+        smooth: Sequence[Hashable] | str | None = None,
     ) -> Self:
         """Read a Dask DataFrame as `from_frame` would read its rows, which stay with the workers.
 
@@ -119,12 +139,24 @@ class Tasks:
             positive: The class whose probability is predicted.
             missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
                 to keep rows that lack only their target, for a model with `inputs`.
+            varying: The features whose weights vary by task, as the intercept does. The others are
+                shared. The default is all, but for any that are constant within every task.
+            groupings: Not served on Dask, and so refused.
+            smooth: Likewise.
 
         Returns:
             The rows, checked, and still on Dask.
         """
         roles = Roles.of(
-            target, task, features, likelihood=likelihood, positive=positive, missing=missing
+            target,
+            task,
+            features,
+            likelihood=likelihood,
+            positive=positive,
+            missing=missing,
+            varying=varying,
+            groupings=groupings,
+            smooth=smooth,
         )
         return cls._holding(frame_table(frame, roles))
 
@@ -144,6 +176,9 @@ class Tasks:
         likelihood: str | None = None,
         positive: object = None,
         missing: str = "error",
+        varying: Sequence[Hashable] | None = None,
+        groupings: Sequence[Hashable] | None = None,
+        smooth: Sequence[Hashable] | str | None = None,
     ) -> Self:
         """Read a CSV, TSV, Excel or Parquet file.
 
@@ -163,6 +198,12 @@ class Tasks:
             positive: The class whose probability is predicted.
             missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
                 to keep rows that lack only their target, for a model with `inputs`.
+            varying: The features whose weights vary by task, as the intercept does. The others are
+                shared. The default is all, but for any that are constant within every task.
+            groupings: Further columns of labels, crossed with the task or nested. Each level gets
+                an intercept.
+            smooth: The features that get a shared curve on top of their line, or "auto" for all
+                that hold six different numbers or more.
 
         Returns:
             The rows, checked.
@@ -183,7 +224,15 @@ class Tasks:
                 f"Expected a path, not {type(path).__name__}. For a frame, use Tasks.from_frame."
             )
         roles = Roles.of(
-            target, task, features, likelihood=likelihood, positive=positive, missing=missing
+            target,
+            task,
+            features,
+            likelihood=likelihood,
+            positive=positive,
+            missing=missing,
+            varying=varying,
+            groupings=groupings,
+            smooth=smooth,
         )
         codes = [] if categorical is None else column_names(categorical)
         options = FileOptions(sheet, separator, decimal, encoding)
@@ -199,6 +248,9 @@ class Tasks:
         likelihood: str | None = None,
         positive: object = None,
         missing: str = "error",
+        varying: Sequence[Hashable] | None = None,
+        groupings: Sequence[Hashable] | None = None,
+        smooth: Sequence[Hashable] | str | None = None,
     ) -> Self:
         """Read features, targets and task labels that are held apart.
 
@@ -211,6 +263,12 @@ class Tasks:
             positive: The class whose probability is predicted.
             missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
                 to keep rows that lack only their target, for a model with `inputs`.
+            varying: The features whose weights vary by task, as the intercept does. The others are
+                shared. The default is all, but for any that are constant within every task.
+            groupings: Columns of X that hold further labels, crossed with the task or nested. Each
+                level gets an intercept.
+            smooth: The features that get a shared curve on top of their line, or "auto" for all
+                that hold six different numbers or more.
 
         Returns:
             The rows, checked.
@@ -234,9 +292,13 @@ class Tasks:
             while name in frame.columns:
                 name += "_"
             frame.insert(0, name, vector(values, role, frame).array)
-        roles = Roles(
+        roles = Roles.of(
             frame.columns[1],
             frame.columns[0],
+            None,
+            varying=varying,
+            groupings=groupings,
+            smooth=smooth,
             likelihood=likelihood,
             positive=positive,
             missing=missing,
@@ -281,7 +343,7 @@ class Tasks:
         """The rows, as a pandas frame.
 
         Returns:
-            A copy of the task, the target and the feature columns.
+            A copy of the task, the target, the features and any groupings.
 
         Raises:
             InputError: If the rows are on Dask.
@@ -326,7 +388,7 @@ class Tasks:
 
 def _table_at(path: Path, roles: Roles, codes: list[str], options: FileOptions) -> Table:
     """A file's, or a folder's. `codes` are the features to take for levels."""
-    labels = [roles.task, *codes]
+    labels = [roles.task, *roles.groupings, *codes]
     others = [roles.target, *(roles.features or ())]
     rest = roles.features is None
     if path.is_dir():

@@ -95,7 +95,8 @@ class TextTable(LocalTable):
         )
 
     def seen_from(self, training: np.ndarray) -> Self:
-        return self.of(self.texts, len(self.schema.columns), training)
+        table = self.of(self.texts, len(self.schema.columns), training)
+        return table.with_structure(settled=self.schema.structure.settled)
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(super().take(rows), texts=self.texts[rows])

@@ -8,6 +8,7 @@ from taskgrove.inference._base.joints import (
     GivenAssignments,
     GivenScales,
     OnTrees,
+    WithBlock,
     flat,
     has_tree_site,
 )
@@ -22,8 +23,14 @@ from taskgrove.inference._base.methods import (
     checked_method,
     method_name,
 )
-from taskgrove.inference._base.pairing import check_pairing, check_priors
-from taskgrove.inference._base.posterior import Mixture, Posterior, approximate_posterior
+from taskgrove.inference._base.pairing import check_block, check_pairing, check_priors, takes_block
+from taskgrove.inference._base.posterior import (
+    Mixture,
+    Posterior,
+    Terms,
+    TermSpread,
+    approximate_posterior,
+)
 from taskgrove.inference._base.summary import (
     FixedSites,
     Summariser,
@@ -31,6 +38,7 @@ from taskgrove.inference._base.summary import (
     noise_term,
     over_noise,
 )
+from taskgrove.inference._base.terms import TermRows, TermSites, sparse_rows, term_variance
 
 __all__ = [
     "EM",
@@ -51,8 +59,14 @@ __all__ = [
     "Posterior",
     "Summariser",
     "Summary",
+    "TermRows",
+    "TermSites",
+    "TermSpread",
+    "Terms",
+    "WithBlock",
     "approximate_posterior",
     "bound",
+    "check_block",
     "check_memory",
     "check_pairing",
     "check_priors",
@@ -64,5 +78,8 @@ __all__ = [
     "over_noise",
     "priors_only",
     "require_finite",
+    "sparse_rows",
+    "takes_block",
+    "term_variance",
     "with_fields",
 ]

@@ -36,8 +36,8 @@ class Job(NamedTuple):
 
     @property
     def size(self) -> int:
-        """The number of weights a task."""
-        return self.design.size
+        """The number of weights that vary by task."""
+        return self.design.varying_size
 
 
 def check_memory(needed: float, advice: str) -> None:

@@ -13,6 +13,8 @@ from jaxtyping import Array, Float, Int
 
 from taskgrove._core import EitherArray, threaded_map
 from taskgrove.inference._gaussian import (
+    BlockDiffusion,
+    BlockPosterior,
     Diffusion,
     Gaussian,
     Site,
@@ -24,6 +26,7 @@ from taskgrove.inference._gaussian import (
 )
 from taskgrove.inference._runtime import numerics
 from taskgrove.models._trees import Edges, stacked, unstacked
+from taskgrove.models._zoo import all_weights
 
 
 def _evenly(
@@ -141,6 +144,55 @@ class GivenAssignments(NamedTuple):
         return _evenly(self.components, count, rng, draw)
 
 
+class WithBlock(NamedTuple):
+    """As `OnTrees`, with a shared block beside the tasks' own weights."""
+
+    model: BlockDiffusion  # at the mode
+    trees: Edges  # stacked
+    scale_ratios: Float[np.ndarray, "C D"]
+    block_mean: Float[np.ndarray, " P"]
+
+    @property
+    def sites(self) -> Site:
+        """On all the weights, given the terms' mean."""
+        precision, shift = self.model.sites
+        terms = self.block_mean[len(self.model.shared) :, None]
+        return Site(precision, shift - self.model.terms.links.times(terms)[..., 0])
+
+    @property
+    def diffusion(self) -> Diffusion:
+        """Of the weights that vary, given the block's mean."""
+        return self.model.split().given(self.block_mean)
+
+    @property
+    def components(self) -> int:
+        return len(self.scale_ratios)
+
+    def component(self, number: int) -> BlockPosterior:
+        edges = Edges(*(part[number] for part in self.trees))
+        return BlockPosterior(self.model.stretched(self.scale_ratios[number]), edges)
+
+    def draw_sites(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """Joint draws of `weights` and any `terms`."""
+        nodes = self.trees.parents.shape[1] + 1, self.scale_ratios.shape[1]
+        width = len(self.block_mean)
+
+        def draw(component: int, n: int) -> np.ndarray:
+            posterior = self.component(component)
+            block = posterior.draw_block(rng.standard_normal((n, width)))
+            own = posterior.draw_own(block, rng.standard_normal((n, *nodes)))
+            return np.hstack([block, own.reshape(n, -1)])
+
+        shared = self.model.shared
+        both = _evenly(self.components, count, rng, draw)
+        values, terms, own = np.split(both, [len(shared), width], axis=1)
+        weights = all_weights(own.reshape(count, -1, nodes[1]), values[:, None], shared)
+        return {"weights": weights} | ({"terms": terms} if terms.size else {})
+
+    def draw(self, count: int, rng: np.random.Generator) -> Float[np.ndarray, "S K D"]:
+        return self.draw_sites(count, rng)["weights"]
+
+
 class Chains(NamedTuple):
     """Draws from MCMC. Every array starts with (chain, draw)."""
 
@@ -148,7 +200,7 @@ class Chains(NamedTuple):
     stats: dict[str, np.ndarray]
 
 
-Approximation: TypeAlias = OnTrees | GivenScales | GivenAssignments
+Approximation: TypeAlias = OnTrees | GivenScales | GivenAssignments | WithBlock
 
 
 def flat(draws: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Whether a method can fit a model."""
 
 from taskgrove._core import InputError, listing, quoted
-from taskgrove.inference._base.methods import Method, method_name
+from taskgrove.inference._base.methods import Method, PaperEM, method_name
 from taskgrove.models._priors import text_priors
 from taskgrove.models._zoo import MODELS, Model, Story, name_of, traits_of, zoo_name
 
@@ -34,3 +34,21 @@ def check_priors(model: Story) -> None:
             f"The prior on {name} was saved only as text ({text}). To fit this model again, give "
             f"the prior anew, as in fit.refit({name}=...)."
         )
+
+
+def takes_block(model: Story, method: Method) -> bool:
+    return traits_of(model).takes_block and not isinstance(method, PaperEM)
+
+
+def check_block(model: Story, method: Method, options: list[str]) -> None:
+    """`options` are those of the table that need a shared block."""
+    if not options or takes_block(model, method):
+        return
+    served = [name for name, story in MODELS.items() if traits_of(story()).takes_block]
+    culprit = f"The model {quoted(name_of(model))}"
+    if traits_of(model).takes_block:
+        culprit = f"The method {method_name(method)!r}"
+    raise InputError(
+        f"{culprit} cannot fit a table with {' and '.join(options)}. The models that can are "
+        f"{listing(served, 12)}, by 'em' or 'nuts'."
+    )

@@ -7,7 +7,14 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from taskgrove.inference._base.job import Job, require_finite
-from taskgrove.inference._base.joints import Approximation, Chains
+from taskgrove.inference._base.joints import (
+    Approximation,
+    Chains,
+    GivenAssignments,
+    GivenScales,
+    OnTrees,
+    WithBlock,
+)
 from taskgrove.inference._gaussian import Site
 from taskgrove.models._trees import Edges
 
@@ -35,6 +42,26 @@ class Mixture(NamedTuple):
         return self.covariance + apart.swapaxes(1, 2) @ apart / len(self.means)
 
 
+class TermSpread(NamedTuple):
+    """The covariances that a `Mixture`'s components share, as far as they concern the terms."""
+
+    covariance: Float[np.ndarray, "T T"]
+    with_varying: Float[np.ndarray, "K+1 D T"]  # each task's weights, and then the new task's
+    with_shared: Float[np.ndarray, "S T"]
+
+
+class Terms(NamedTuple):
+    """The coefficients of the curves and the groupings, in the components of the weights."""
+
+    means: Float[np.ndarray, "C T"]
+    spread: TermSpread | None  # draws have none
+    level_sds: Float[np.ndarray, " G"]  # of a new level of each grouping
+
+    def sds(self) -> Float[np.ndarray, " T"]:
+        within = 0 if self.spread is None else self.spread.covariance.diagonal()
+        return np.sqrt(self.means.var(0) + within)
+
+
 class Posterior(NamedTuple):
     weights: Mixture
     new_task: Mixture  # of one task, which was not seen in training
@@ -47,9 +74,10 @@ class Posterior(NamedTuple):
     converged: bool
     learned: bool = False  # whether `trees` are a sample, whose clades have a support
     tree_shares: Float[np.ndarray, "chains draws"] | None = None  # where the share is learned
+    terms: Terms | None = None
 
 
-def mixture_of(joint: Approximation, job: Job) -> Mixture:
+def mixture_of(joint: OnTrees | GivenScales | GivenAssignments, job: Job) -> Mixture:
     means: list[np.ndarray] = []
     covariance = np.zeros(joint.sites.precision.shape)
     for marginals in map(jax.device_get, joint.marginals()):
@@ -79,10 +107,15 @@ def approximate_posterior(
     values: dict[str, np.ndarray],
     outcome: tuple[np.ndarray, bool],
     job: Job,
+    weights: Mixture | None = None,
 ) -> Posterior:
-    """The posterior at one setting of the hyperparameters. `outcome` is the search's."""
+    """The posterior at one setting of the hyperparameters. `outcome` is the search's, and `weights`
+    are the joint's, if they are known."""
+    if weights is None:
+        assert not isinstance(joint, WithBlock)
+        weights = mixture_of(joint, job)
     return Posterior(
-        weights=mixture_of(joint, job),
+        weights=weights,
         new_task=new_task,
         noise=_predictive_noise(values, joint.sites),
         joint=jax.tree.map(np.array, joint),

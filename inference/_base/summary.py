@@ -8,7 +8,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from taskgrove._core import EitherArray
-from taskgrove.inference._gaussian import Diffusion, Gaussian, Site
+from taskgrove.datasets._encoding import Layout
+from taskgrove.inference._base.terms import TermSites
+from taskgrove.inference._gaussian import BlockDiffusion, Diffusion, Gaussian, Site, TermSums
 from taskgrove.models._zoo import Hyperparameters
 
 
@@ -33,6 +35,7 @@ class Summary(NamedTuple):
     sites: Site
     constant: Float[EitherArray, " K"]
     rows: Float[EitherArray, " K"]
+    terms: TermSites | None = None  # where there are curves or groupings
 
     @classmethod
     def of_sites(cls, sites: Site, constant: float = 0.0) -> "Summary":
@@ -44,16 +47,32 @@ class Summary(NamedTuple):
         fitted = (self.sites.precision * second_moments).sum((1, 2))
         return fitted - 2 * (self.sites.shift * means).sum(1) - 2 * self.constant
 
+    @np.errstate(all="ignore")
+    def rows_term(self, noise: np.ndarray) -> float:
+        """What the log evidence needs besides the sites' own."""
+        return np.sum(self.constant / noise**2 - self.rows * np.log(noise * np.sqrt(2 * np.pi)))
+
     def diffusion(self, hyper: Hyperparameters) -> Diffusion:
         return Diffusion(over_noise(self.sites, hyper.noise), hyper.step_factor, hyper.root_factor)
+
+    def with_block(self, hyper: Hyperparameters, layout: Layout) -> BlockDiffusion:
+        terms = TermSums.none(*self.sites.shift.shape)
+        return BlockDiffusion(
+            over_noise(self.sites, hyper.noise),
+            terms if self.terms is None else self.terms.over_noise(hyper.noise),
+            layout.shared_places(),
+            hyper.block_sds,
+            hyper.step_factor,
+            hyper.root_factor,
+        )
 
 
 class Summariser(Protocol):
     summary: Summary
 
-    def refresh(self, marginals: Callable[[Summary], Gaussian]) -> float:
+    def refresh(self, marginals: Callable[[Summary], Any]) -> float:
         """Bring the sites closer to the rows, given a way to find each task's posterior, and say
-        how far off they were."""
+        how far off they were. That is a `Gaussian`, or with terms the `BlockMarginals`."""
         ...
 
 

@@ -43,11 +43,31 @@ def _log_prior(root: Gaussian, step_factor: np.ndarray) -> np.ndarray:
     return -_LENGTHS * variances / (np.square(root.mean[1:]).sum() + variances)
 
 
-class LongEdges:
-    """The E-step on a star in which each unrelated task's edge is as long as its rows ask.
+def _without(sites: Site, apart: Bool[np.ndarray, " K"]) -> Site:
+    return Site(*((part.T * ~apart).T for part in sites))
+
+
+def long_lengths(
+    diffusion: Diffusion, apart: Bool[np.ndarray, " K"], edges: Edges, tempered: bool
+) -> Float[np.ndarray, " K"]:
+    """Of the star's edges: 1, or for a task that is `apart`, as long as its rows ask.
 
     If those lengths are `tempered`, they have a prior, so that a few rows cannot ask for any.
     """
+    lengths = np.ones(len(apart))
+    # The root as the other tasks alone would have it.
+    _, root = posterior(diffusion._replace(sites=_without(diffusion.sites, apart)), edges)
+    steps = _LENGTHS[:, None, None] * (diffusion.step_factor @ diffusion.step_factor.T)
+    leaf = Gaussian(root.mean, root.covariance + steps)
+    log_prior = _log_prior(root, diffusion.step_factor) if tempered else 0
+    for task in np.flatnonzero(apart):
+        own = Site(*(part[task] for part in diffusion.sites))
+        lengths[task] = _LENGTHS[np.argmax(log_evidence(own, leaf) + log_prior)]
+    return lengths
+
+
+class LongEdges:
+    """The E-step on a star in which each unrelated task's edge is as long as its rows ask."""
 
     def __init__(self, rows: Summariser, apart: Bool[np.ndarray, " K"], tempered: bool) -> None:
         self._tempered = tempered
@@ -59,17 +79,8 @@ class LongEdges:
         def marginals(summary: Summary) -> Gaussian:
             return posterior(summary.diffusion(hyper), self.edges)[0]
 
-        summary = self._rows.summary
-        lengths = np.ones(len(self._apart))
-        # The root as the other tasks alone would have it.
-        root = posterior(self._without_unrelated(summary).diffusion(hyper), self.edges)[1]
-        steps = _LENGTHS[:, None, None] * (hyper.step_factor @ hyper.step_factor.T)
-        sites = summary.diffusion(hyper).sites
-        leaf = Gaussian(root.mean, root.covariance + steps)
-        log_prior = _log_prior(root, hyper.step_factor) if self._tempered else 0
-        for task in np.flatnonzero(self._apart):
-            own = Site(*(part[task] for part in sites))
-            lengths[task] = _LENGTHS[np.argmax(log_evidence(own, leaf) + log_prior)]
+        diffusion = self._rows.summary.diffusion(hyper)
+        lengths = long_lengths(diffusion, self._apart, self.edges, self._tempered)
         self.edges = self.edges._replace(lengths=lengths)
         change = self._rows.refresh(marginals)
         summary = self._rows.summary
@@ -78,7 +89,7 @@ class LongEdges:
         mean, covariance = marginals(summary)
         squares = summary.squares(mean, covariance + mean[:, :, None] * mean[:, None, :])
         constant = np.where(self._apart & (summary.rows > 0), -squares / 2, summary.constant)
-        related = self._without_unrelated(summary)._replace(constant=constant)
+        related = summary._replace(sites=_without(summary.sites, self._apart), constant=constant)
         self.evidence = TreeEvidence(related, star(len(lengths)))
         return change
 
@@ -86,9 +97,6 @@ class LongEdges:
         """What the objective lacks of the evidence of all the rows."""
         whole = TreeEvidence(self._rows.summary, self.edges)
         return value_of(whole, hyper) - value_of(self.evidence, hyper)
-
-    def _without_unrelated(self, summary: Summary) -> Summary:
-        return summary._replace(sites=Site(*((p.T * ~self._apart).T for p in summary.sites)))
 
 
 def grafted(

@@ -45,8 +45,7 @@ def weights_em(model: Model, method: EM, job: Job, rows: Summariser | None = Non
     hyper, values, _ = search.point
     diffusion = rows.summary.diffusion(hyper)
 
-    # A fixed scale cannot be stretched, and says how far the user lets tasks differ.
-    if not source.known and not isinstance(vars(model)["scale"], int | float):
+    if may_set_apart(model, source):
         apart = to_set_apart(diffusion, source.inputs, np.zeros(job.design.num_tasks, bool))
         if apart.any():
             return _with_long_edges(rows, search, apart, source, method, job)
@@ -54,6 +53,11 @@ def weights_em(model: Model, method: EM, job: Job, rows: Summariser | None = Non
     forest = source.forest(diffusion, search)
     result = approximate_posterior(forest.joint, new_leaf(diffusion, edges), values, outcome, job)
     return with_trees(result, forest)
+
+
+def may_set_apart(model: Model, source: TreeSource) -> bool:
+    """A fixed scale cannot be stretched, and says how far the user lets tasks differ."""
+    return not source.known and not isinstance(vars(model)["scale"], int | float)
 
 
 def _with_long_edges(

@@ -1,6 +1,8 @@
 """Exact Gaussian inference, given each task's site: on a tree, on atoms, or given scales."""
 
 from taskgrove.inference._gaussian.atoms import draw_atoms, draw_unknowns, weight_marginals
+from taskgrove.inference._gaussian.block_posterior import BlockMarginals, BlockPosterior
+from taskgrove.inference._gaussian.block_sites import BlockDiffusion, TermSums
 from taskgrove.inference._gaussian.diffusion import (
     MOST_ON_HOST,
     Diffusion,
@@ -11,15 +13,21 @@ from taskgrove.inference._gaussian.diffusion import (
     posterior,
     whitened_draws,
 )
+from taskgrove.inference._gaussian.links import Links
 from taskgrove.inference._gaussian.message_loops import lift, padded_width, to_standard_root
 from taskgrove.inference._gaussian.messages import Gaussian, Site, condition, draw_nodes
 from taskgrove.inference._gaussian.scale_sites import about, expansion, given_scale
 
 __all__ = [
     "MOST_ON_HOST",
+    "BlockDiffusion",
+    "BlockMarginals",
+    "BlockPosterior",
     "Diffusion",
     "Gaussian",
+    "Links",
     "Site",
+    "TermSums",
     "about",
     "condition",
     "draw_atoms",

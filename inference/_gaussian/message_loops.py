@@ -273,3 +273,42 @@ def draws(passed: Passed, noise: Float[np.ndarray, "S E+1 D"]) -> Float[np.ndarr
         raise ValueError("The noise does not fit the tree.")
     _draw(passed.lower, passed.pulls, passed.parents, passed.lengths, passed.root_factor, nodes)
     return nodes
+
+
+@numba_kernel
+def _invert(lower: np.ndarray, lengths: np.ndarray, gains: np.ndarray) -> None:
+    for node in range(len(gains)):
+        for i in range(gains.shape[1]):
+            gains[node, i, i] = 1
+        if node == len(lengths) or lengths[node] != 0:
+            _solve(lower[node], gains[node])
+
+
+def node_gains(passed: Passed) -> Float[np.ndarray, "E+1 D D"]:
+    """Each node's M⁻¹: how its mean follows its parent, and how a message shrinks on its edge."""
+    gains = np.zeros_like(passed.lower)
+    _invert(passed.lower, passed.lengths, gains)
+    return gains
+
+
+@numba_kernel
+def _add_product(gain: np.ndarray, source: np.ndarray, total: np.ndarray) -> None:
+    for i in range(len(gain)):
+        for k in range(len(gain)):
+            multiple = gain[i, k]
+            for j in range(source.shape[1]):
+                total[i, j] += multiple * source[k, j]
+
+
+@numba_kernel
+def send_columns_up(gains: np.ndarray, parents: np.ndarray, columns: np.ndarray) -> None:
+    """Among the inner nodes, add each one's further right-hand sides to its parent's."""
+    for node in range(len(parents)):
+        _add_product(gains[node], columns[node], columns[parents[node]])
+
+
+@numba_kernel
+def send_columns_down(gains: np.ndarray, parents: np.ndarray, columns: np.ndarray) -> None:
+    """Among the inner nodes, add to each one's means what it takes from its parent's."""
+    for node in range(len(parents) - 1, -1, -1):
+        _add_product(gains[node], columns[parents[node]], columns[node])

@@ -3,11 +3,11 @@
 import numpy as np
 from jaxtyping import Float
 
-from taskgrove.inference._base import Chains, Mixture, Posterior, flat, has_tree_site
+from taskgrove.inference._base import Chains, Mixture, Posterior, Terms, flat, has_tree_site
 from taskgrove.models._trees import Edges, depths, unstacked, with_variances
 
 _MOST_TREES = 1000  # for support and similarity, whose Monte Carlo error is then about 0.02
-_NOT_HYPERPARAMETERS = ("weights", "log_sds", "tree", "assignments")
+_NOT_HYPERPARAMETERS = ("weights", "terms", "log_sds", "tree", "assignments")
 
 
 def _thinned(draws: np.ndarray) -> np.ndarray:
@@ -46,6 +46,13 @@ def posterior_of(chains: Chains, new_task: np.ndarray, noise: np.ndarray) -> Pos
         converged=False,
         learned=has_tree_site(values),
     )
+
+
+def terms_of(chains: Chains) -> Terms:
+    draws = flat(chains.values["terms"])
+    sds = chains.values.get("grouping_scale")
+    level_sds = np.zeros(0) if sds is None else np.sqrt(np.mean(flat(sds) ** 2, 0))
+    return Terms(draws, None, level_sds)
 
 
 def with_tree_share(result: Posterior, chains: Chains) -> Posterior:

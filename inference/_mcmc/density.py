@@ -19,10 +19,12 @@ from taskgrove.models._zoo import (
     MODELS,
     Hyperparameters,
     Story,
+    block_sds,
     draw_tree_share,
     hyperparameters_of,
     story_with_assignments,
     traits_of,
+    varying_size,
     zoo_name,
 )
 
@@ -123,11 +125,14 @@ class LogDensity:
             return given[name]
 
         if surrogates is not None:
-            size = self.arguments["X"].shape[1]
+            block = self.arguments.get("block")
+            size = varying_size(self.arguments["X"], block)
             count = self.arguments["num_tasks"]
             with handlers.block(), handlers.substitute(substitute_fn=choose):
                 hyper = hyperparameters_of(self.model, size, count, self.arguments["likelihood"])
                 hyper = hyper._replace(tree_share=draw_tree_share(self.model, count))
+                if block is not None:
+                    hyper = hyper._replace(block_sds=block_sds(self.model, block.layout))
             values, log_jacobian = gaussian_sites(self.model, hyper, surrogates, *position)
             given |= values
             log_jacobians.append(log_jacobian)

@@ -27,7 +27,9 @@ from taskgrove.inference._gaussian import (
     expansion,
     given_scale,
 )
+from taskgrove.inference._mcmc.block_geometry import BlockSurrogate, block_surrogate, draw_block
 from taskgrove.models._likelihoods import likelihood_named
+from taskgrove.models._priors import is_zero
 from taskgrove.models._trees import Edges, descend, from_merges, step_sds
 from taskgrove.models._zoo import (
     Hyperparameters,
@@ -46,31 +48,43 @@ class Surrogates(NamedTuple):
 
     weights: Site  # at a noise of 1
     log_sds: Site | None
+    block: BlockSurrogate | None = None
 
 
-def row_sites(arguments: dict[str, Any], weights: Array) -> Site:
-    """The rows' log likelihood, expanded at these weights. Without y, it is flat."""
-    X, task, y = (arguments.get(name) for name in ("X", "task", "y"))
-    if y is None:
-        return Site(jnp.zeros((*weights.shape, weights.shape[1])), jnp.zeros_like(weights))
-    X = jnp.asarray(X)
-    task = jnp.asarray(task)
-    f = (X * weights[task]).sum(1)
-    _, slope, curvature = likelihood_named(arguments["likelihood"]).expansion(jnp.asarray(y), f)
+def row_sites(
+    arguments: dict[str, Any], values: Values, own_noises: bool
+) -> tuple[Site, BlockSurrogate | None]:
+    """The rows' log likelihood, expanded at these weights and terms. Without y, it is flat."""
+    X = jnp.asarray(arguments["X"])
+    task = jnp.asarray(arguments["task"])
+    block = arguments.get("block")
+    f = (X * values["weights"][task]).sum(1)
+    if "terms" in values and block is not None:
+        f += block.times(values["terms"])
+    slope = curvature = jnp.zeros(len(X))
+    if arguments.get("y") is not None:
+        likelihood = likelihood_named(arguments["likelihood"])
+        _, slope, curvature = likelihood.expansion(jnp.asarray(arguments["y"]), f)
     shift = slope + curvature * f
+    own = X if block is None else X[:, block.layout.varying_places(X.shape[1])]
 
     def by_task(multiples: Array) -> Array:
-        return jax.ops.segment_sum(X * multiples[:, None], task, len(weights))
+        return jax.ops.segment_sum(own * multiples[:, None], task, arguments["num_tasks"])
 
     # A column at a time, since an outer product for every row may not fit in memory.
-    return Site(jax.lax.map(by_task, X.T * curvature).swapaxes(0, 1), by_task(shift))
+    sites = Site(jax.lax.map(by_task, own.T * curvature).swapaxes(0, 1), by_task(shift))
+    if block is None:
+        return sites, None
+    return sites, block_surrogate(arguments, own, curvature * jnp.ones(len(X)), shift, own_noises)
 
 
 def first_surrogates(model: Model, arguments: dict[str, Any]) -> Surrogates:
     zeros = jnp.zeros((arguments["num_tasks"], arguments["X"].shape[1]))
-    sites = row_sites(arguments, zeros)
+    has_noise = likelihood_named(arguments["likelihood"]).has_noise
+    own_noises = has_noise and not is_zero(model.noise_spread)
+    sites, block = row_sites(arguments, {"weights": zeros}, own_noises)
     flat = jax.tree.map(jnp.zeros_like, sites)
-    return Surrogates(sites, flat if traits_of(model).diffuses_scales else None)
+    return Surrogates(sites, flat if traits_of(model).diffuses_scales else None, block)
 
 
 def updated_surrogates(
@@ -81,9 +95,9 @@ def updated_surrogates(
     rate: Array,
 ) -> Surrogates:
     """A running average of the expansions at the chain's draws."""
-    weights, log_sds = surrogates
+    weights, log_sds, block = surrogates
     if not likelihood_named(arguments["likelihood"]).is_conjugate:
-        weights = row_sites(arguments, values["weights"])
+        weights, block = row_sites(arguments, values, bool(hyper.noise.ndim))
     if log_sds is not None and "log_sds" in values:
         sites = over_noise(surrogates.weights, hyper.noise)
         at = values["log_sds"]
@@ -95,7 +109,7 @@ def updated_surrogates(
     return jax.tree.map(
         lambda old, new: jnp.where(jnp.isfinite(new).all(), old + rate * (new - old), old),
         surrogates,
-        Surrogates(weights, log_sds),
+        Surrogates(weights, log_sds, block),
     )
 
 
@@ -106,6 +120,10 @@ def _log_diagonal(factors: Array) -> Array:
 def edges_of(model: Model, hyper: Hyperparameters, values: Values, num_tasks: int) -> Edges:
     edges = known_edges(model, num_tasks) or from_merges(values["tree"])
     return shared_edges(model, edges, hyper.tree_share, num_tasks)
+
+
+def _mean_depth(edges: Edges, num_tasks: int) -> Array:
+    return descend(edges, jnp.zeros(1), jnp.asarray(edges.lengths)[:, None])[:num_tasks].mean()
 
 
 def _on_tree(diffusion: Diffusion, edges: Edges, free: Values) -> tuple[Values, Array, Array]:
@@ -140,27 +158,35 @@ def gaussian_sites(
         return {"root": unknowns[0], "steps": unknowns[1:]}, log_jacobian
 
     edges = edges_of(model, hyper, discrete, len(sites.shift))
+    if surrogates.block is not None:
+        depth = _mean_depth(edges, len(sites.shift))
+        block, log_jacobian, given = draw_block(
+            diffusion, surrogates.block, hyper, depth, free["block"]
+        )
+        values, on_tree, _ = _on_tree(given, edges, free)
+        return values | {"block": block}, log_jacobian + on_tree
     if surrogates.log_sds is None:
         return _on_tree(diffusion, edges, free)[:2]
     diffusion = diffusion._replace(sites=about(surrogates.log_sds, hyper.levels))
     values, log_jacobian, leaves = _on_tree(diffusion, edges, free)
     factors = hyper.levels * jnp.exp(leaves)[:, :, None] * hyper.weight_factor
-    given, _ = jax.vmap(condition)(sites, factors)
-    innovations = jnp.einsum("ki,kij->kj", given.offset + free["innovations"], given.factor)
-    return values | {"innovations": innovations}, log_jacobian + _log_diagonal(given.factor)
+    own, _ = jax.vmap(condition)(sites, factors)
+    innovations = jnp.einsum("ki,kij->kj", own.offset + free["innovations"], own.factor)
+    return values | {"innovations": innovations}, log_jacobian + _log_diagonal(own.factor)
 
 
 def new_task(model: Model, hyper: Hyperparameters, values: Values, key: Array) -> Array:
     """A draw of the weights of one more task. In a tree it hangs from the root, as far as the
     others do."""
-    count, size = values["weights"].shape
+    count = len(values["weights"])
+    size = len(hyper.step_factor)
     if traits_of(model).has_atoms:
         shared = {name: values[name] for name in ("root", "steps", "sticks")}
         with handlers.block(), handlers.seed(rng_seed=key), handlers.substitute(data=shared):
             return one_tasks_weights(model, hyper, len(values["steps"]))
     edges = edges_of(model, hyper, values, count)
     noise = jax.random.normal(key, (2, size))
-    depth = descend(edges, jnp.zeros(1), jnp.asarray(edges.lengths)[:, None])[:count].mean()
+    depth = _mean_depth(edges, count)
     root = hyper.root_factor @ values.get("root", jnp.zeros(size))
     leaf = root + jnp.sqrt(depth) * hyper.step_factor @ noise[0]
     if hyper.levels is None:

@@ -1,6 +1,5 @@
 """`kernel`: the sampler of `nuts`, for NumPyro's own `MCMC`."""
 
-from dataclasses import fields
 from typing import Any
 
 import jax
@@ -17,6 +16,8 @@ from taskgrove.inference._mcmc.transition import State, Tuning, first_state, nex
 from taskgrove.inference._tree_search import tree_and_inputs
 from taskgrove.models._zoo import Bound, Model, Story, as_story, reads_inputs, traits_of
 
+_ARGUMENTS = ("X", "task", "y", "num_tasks", "likelihood")
+
 
 class _Kernel(MCMCKernel):
     sample_field = "z"
@@ -31,7 +32,8 @@ class _Kernel(MCMCKernel):
         arguments = dict(zip(("X", "task", "y"), args, strict=False)) | kwargs
         model = self.model
         if isinstance(model, Model) and traits_of(model).has_tree and reads_inputs(model):
-            design = Design(**{each.name: arguments.get(each.name) for each in fields(Design)})  # type: ignore[arg-type]
+            parts: list[Any] = [arguments.get(name) for name in _ARGUMENTS]
+            design = Design(*parts)
             with jax.ensure_compile_time_eval():
                 found = jax.tree.map(np.array, Bound(*tree_and_inputs(model, design)))
             model = with_fields(model, _bound=found)

@@ -18,7 +18,7 @@ from taskgrove.inference._base import (
     flat,
     require_finite,
 )
-from taskgrove.inference._mcmc.chains import posterior_of, with_tree_share
+from taskgrove.inference._mcmc.chains import posterior_of, terms_of, with_tree_share
 from taskgrove.inference._mcmc.density import LogDensity
 from taskgrove.inference._mcmc.own_models import check_own_model, noise_draws
 from taskgrove.inference._mcmc.transition import State, Tuning, first_state, next_state
@@ -34,6 +34,7 @@ _STEPS_A_CALL = 25  # steps between looks at the progress, and at Ctrl-C
 AUXILIARY = (
     "root",
     "steps",
+    "block",
     "innovations",
     "scale_offsets",
     "level_offsets",
@@ -149,6 +150,8 @@ def run_nuts(model: Story, method: NUTS, job: Job) -> Posterior:
         others = np.random.default_rng(job.seed).integers(weights.shape[2], size=weights.shape[:2])
         new_task = np.take_along_axis(weights, others[..., None, None], 2)
     noise = _zoo_noise(chains, job) if ours else noise_draws(model, chains, job)
-    result = posterior_of(chains, new_task.reshape(-1, 1, job.size), noise)
+    result = posterior_of(chains, new_task.reshape(-1, 1, job.design.size), noise)
+    if job.design.layout.has_terms:
+        result = result._replace(terms=terms_of(chains))
     result = result._replace(trees=stacked([known])) if known else result
     return with_tree_share(result, chains) if traits_of(model).has_tree else result

@@ -13,6 +13,7 @@ from numpyro.infer import hmc_util
 from taskgrove.inference._mcmc.density import Evaluation, LogDensity
 from taskgrove.inference._mcmc.geometry import Surrogates, Values, new_task, updated_surrogates
 from taskgrove.inference._mcmc.moves import UNIFORMS, Position, move_count, propose
+from taskgrove.models._zoo import all_weights
 
 
 class Tuning(NamedTuple):
@@ -168,6 +169,9 @@ def next_state(density: LogDensity, tuning: Tuning, state: State) -> State:
     new = None
     if surrogates is not None and found.hyper is not None:
         new = new_task(density.model, found.hyper, found.values, keys[2])
+        if surrogates.block is not None:
+            shared = density.arguments["block"].layout.shared_places()
+            new = all_weights(new, found.values["weights"][0, shared], shared)
         # They stop changing halfway through the warm-up, so that the step size can settle.
         rate = jnp.maximum(2 / (state.i + 4), 0.02).astype(new.dtype)
         improved = partial(

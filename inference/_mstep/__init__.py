@@ -1,11 +1,13 @@
 """The M-step: the mode of the hyperparameters, under the model's own priors."""
 
+from taskgrove.inference._mstep.block import BlockEvidence
 from taskgrove.inference._mstep.evidence import TreeEvidence, value_of
 from taskgrove.inference._mstep.objective import log_prior, nearest_allowed
 from taskgrove.inference._mstep.scalars import quantiles, with_placeholders
 from taskgrove.inference._mstep.search import Search
 
 __all__ = [
+    "BlockEvidence",
     "Search",
     "TreeEvidence",
     "log_prior",

@@ -1,7 +1,7 @@
 """What the rows say about the hyperparameters, once they are summed up as sites."""
 
 from functools import partial
-from typing import NamedTuple, Protocol, TypeGuard
+from typing import NamedTuple, Protocol, TypeAlias, TypeGuard
 
 import jax
 import numpy as np
@@ -15,6 +15,7 @@ from taskgrove.inference._gaussian import (
     evidence_of,
     log_evidence,
 )
+from taskgrove.inference._mstep.block import BlockEvidence
 from taskgrove.models._trees import Edges
 from taskgrove.models._zoo import Hyperparameters
 
@@ -33,6 +34,9 @@ class Evidence(Protocol):
         ...
 
     def log_evidence(self, hyper: Hyperparameters) -> Array: ...
+
+
+AnyEvidence: TypeAlias = Evidence | BlockEvidence
 
 
 class TreeEvidence(NamedTuple):
@@ -68,22 +72,23 @@ def _on_host(evidence: Evidence) -> TypeGuard[TreeEvidence]:
 
 
 @np.errstate(all="ignore")
-def _rows_term(summary: Summary, noise: np.ndarray) -> float:
-    return np.sum(summary.constant / noise**2 - summary.rows * np.log(noise * np.sqrt(2 * np.pi)))
-
-
-@np.errstate(all="ignore")
-def value_of(evidence: Evidence, hyper: Hyperparameters) -> float:
+def value_of(evidence: AnyEvidence, hyper: Hyperparameters) -> float:
     """The log evidence, outside compiled code."""
+    if isinstance(evidence, BlockEvidence):
+        return evidence.value(hyper)
     if not _on_host(evidence):
         return float(_differentiated(evidence, hyper)[0])
     on_tree = evidence_of(evidence.summary.diffusion(hyper), evidence.edges)
-    return on_tree + _rows_term(evidence.summary, hyper.noise)
+    return on_tree + evidence.summary.rows_term(hyper.noise)
 
 
 @np.errstate(all="ignore")
-def value_and_gradient(evidence: Evidence, hyper: Hyperparameters) -> tuple[float, Hyperparameters]:
+def value_and_gradient(
+    evidence: AnyEvidence, hyper: Hyperparameters
+) -> tuple[float, Hyperparameters]:
     _check_covered(evidence, hyper)
+    if isinstance(evidence, BlockEvidence):
+        return evidence.value_and_gradient(hyper)
     if not _on_host(evidence):
         return jax.device_get(_differentiated(evidence, hyper))
     summary = evidence.summary
@@ -96,10 +101,10 @@ def value_and_gradient(evidence: Evidence, hyper: Hyperparameters) -> tuple[floa
         noise=by_task if noise.ndim else by_task.sum(),
         concentrations=tuple(map(np.zeros_like, hyper.concentrations)),
     )
-    return value + _rows_term(summary, noise), gradient
+    return value + summary.rows_term(noise), gradient
 
 
-def _check_covered(evidence: Evidence, hyper: Hyperparameters) -> None:
+def _check_covered(evidence: AnyEvidence, hyper: Hyperparameters) -> None:
     """With a gradient of zero, a hyperparameter would follow its prior alone, without a word."""
     for name, value in hyper._asdict().items():
         if name not in evidence.covers and jax.tree.leaves(value):

@@ -43,15 +43,16 @@ def tabulated(prior: dist.Distribution, wanted: float) -> tuple:
     return nearest_allowed(prior, wanted), floor, *log_prior(prior, jnp.linspace(*GRID))
 
 
+def scalar_term(prior: dist.Distribution, at: jax.Array) -> jax.Array:
+    """The value, its term in the objective, and the slopes of those two."""
+    found = jax.jvp(lambda x: log_prior(prior, x), (at,), (jnp.ones(()),))
+    return jnp.stack([*found[0], *found[1]])
+
+
 @jax.jit
 def scalar_terms(priors: Packed[list[dist.Distribution]], free: jax.Array) -> jax.Array:
-    """A row for each prior: its value, its term in the objective, and the slopes of those two."""
-
-    def row(prior: dist.Distribution, at: jax.Array) -> jax.Array:
-        found = jax.jvp(lambda x: log_prior(prior, x), (at,), (jnp.ones(()),))
-        return jnp.stack([*found[0], *found[1]])
-
-    return jnp.array(list(map(row, priors.unpacked(), free))).reshape(-1, 4)
+    """A row for each prior."""
+    return jnp.array(list(map(scalar_term, priors.unpacked(), free))).reshape(-1, 4)
 
 
 def quantiles(prior: PositivePrior, levels: np.ndarray) -> np.ndarray:

@@ -7,8 +7,9 @@ import jax
 import numpy as np
 import numpyro.distributions as dist
 
-from taskgrove.inference._base import Job, require_finite
-from taskgrove.inference._mstep.evidence import Evidence, value_and_gradient, value_of
+from taskgrove.inference._base import Job, require_finite, with_fields
+from taskgrove.inference._mstep.block import BlockPoint, BlockScales
+from taskgrove.inference._mstep.evidence import AnyEvidence, value_and_gradient, value_of
 from taskgrove.inference._mstep.objective import (
     Free,
     Point,
@@ -30,7 +31,7 @@ from taskgrove.inference._runtime import (
     preconditioner,
     quasi_newton_ascent,
 )
-from taskgrove.models._priors import PositivePrior, is_zero, specs_of
+from taskgrove.models._priors import PositivePrior, fields_with_leaf, is_zero, specs_of
 from taskgrove.models._zoo import Hyperparameters, Model, active_specs
 
 _T = TypeVar("_T")
@@ -46,7 +47,7 @@ class Expectation(Protocol):
     """A story's E-step."""
 
     @property
-    def evidence(self) -> Evidence: ...
+    def evidence(self) -> AnyEvidence: ...
 
     def refresh(self, hyper: Hyperparameters) -> float:
         """Bring the evidence closer to the rows, and say how far off it was."""
@@ -73,11 +74,13 @@ def _check_all_are_sites(model: Model, absent: set[str], job: Job) -> None:
 
 
 class Search:
-    """The position is one vector of all the free hyperparameters. Where the evidence is `steady`,
-    one round learns the curvature for the next. Monte Carlo evidence is not."""
+    """The position is one vector of all the free hyperparameters: the story's, and then any
+    block's. Where the evidence is `steady`, one round learns the curvature for the next. Monte
+    Carlo evidence is not."""
 
     def __init__(self, model: Model, job: Job, *, steady: bool = True) -> None:
         story, priors = with_placeholders(model, job.size)
+        story = with_fields(story, **dict.fromkeys(fields_with_leaf(story, "block")))
         self._model = jax.device_put(packed(story))
         self._job = job
         self._scale_prior = priors.get("scale", 1.0)
@@ -109,31 +112,51 @@ class Search:
             packed({**jax.tree.map(np.ones_like, start), **dict.fromkeys(fixed, 0)}).vector > 0
         )
         self._x = position.vector
-        self._units = np.ones(len(position.vector))
+        self._count = len(self._x)  # of the story's
         self._places = position.holding(np.arange(len(self._x))).unpacked()
-        self._curvature = InverseHessian(len(self._x))
         self._steady = steady
         self._scalars = np.array([self._places[name] for name in drawn], int)
         self._bounds = np.stack(
             [packed({k: each[k] for k in start}).vector for each in (lower, upper)]
         )
+        self._block = BlockScales(model, job.design.layout) if job.design.layout else None
+        if self._block is not None:
+            self._add_block(self._block.start(job.start, FIRST_SCALE))
+        self._units = np.ones(len(self._x))
+        self._curvature = InverseHessian(len(self._x))
         self._latest: dict[Callable, tuple] = {}
         self._story, self._gradient = (
             compiled_once(f, "shape", optimised=True) for f in (packed_point, objective_gradient)
         )
+
+    def _add_block(self, first: np.ndarray) -> None:
+        self._x = np.append(self._x, first)
+        self._bounds = np.hstack([self._bounds, np.outer([-np.inf, np.inf], np.ones(len(first)))])
+        if len(first):
+            self._places["block"] = np.arange(self._count, len(self._x))
+
+    @_remembering
+    def _block_at(self, x: np.ndarray) -> BlockPoint:
+        assert self._block is not None
+        return self._block.at(x[self._count :])
 
     @_remembering
     def _at(self, x: np.ndarray) -> tuple[Point, Packed[Free], np.ndarray]:
         """The point, with the whole of its log prior; what the story was given; and the slopes of
         each single number's value and of its term."""
         found = np.array(scalar_terms(self._priors, x[self._scalars]))
-        values = x.copy()
+        values = x[: self._count].copy()
         vector = self._given.vector.copy()
         values[self._scalars] = found[:, 0]
         vector[self._is_free] = values
         given = self._given.holding(vector)
         at = self._story(given, self._model, shape=self._shape).unpacked()
-        return at._replace(log_prior=at.log_prior + found[:, 1].sum()), given, found[:, 2:]
+        at = at._replace(log_prior=at.log_prior + found[:, 1].sum())
+        if self._block is not None:
+            block = self._block_at(x)
+            hyper = at.hyper._replace(block_sds=block.sds)
+            at = Point(hyper, at.values | block.values, at.log_prior + block.log_prior)
+        return at, given, found[:, 2:]
 
     def _spread_term(self, at: Point) -> tuple[float, float]:
         """At the joint mode with its offsets, a free `noise_spread` would be far too large. This is
@@ -151,12 +174,15 @@ class Search:
     def _objective(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         at, given, scalars = self._at(x)
         value, outer = value_and_gradient(self._evidence, at.hyper)
-        gradient = self._gradient(given, self._model, packed(outer), shape=self._shape)
+        in_story = packed(outer._replace(block_sds=None))
+        gradient = self._gradient(given, self._model, in_story, shape=self._shape)
         term, slope = self._spread_term(at)
         gradient = np.asarray(gradient)[self._is_free]
         if slope:
             gradient[self._places["noise_spread"]] += slope
         gradient[self._scalars] = gradient[self._scalars] * scalars[:, 0] + scalars[:, 1]
+        if self._block is not None:
+            gradient = np.append(gradient, self._block.gradient(self._block_at(x), outer.block_sds))
         return float(value + at.log_prior + term), gradient
 
     @np.errstate(invalid="ignore", over="ignore")
@@ -168,7 +194,7 @@ class Search:
     def point(self) -> Point:
         return jax.tree.map(np.array, self._at(self._x)[0])
 
-    def improve(self, evidence: Evidence, *, measure: bool = True) -> tuple[float, float]:
+    def improve(self, evidence: AnyEvidence, *, measure: bool = True) -> tuple[float, float]:
         """An M-step, which first measures the curvature if asked. Returns the objective before
         and after."""
         self._evidence = evidence

@@ -1,6 +1,7 @@
 """Predictions from a `Posterior`, in standardised units, a chunk of rows at a time."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from jaxtyping import Float
 
 from taskgrove._core import cores, threaded_map
 from taskgrove.datasets._encoding import Design
-from taskgrove.inference._base import Mixture, Posterior
+from taskgrove.inference._base import Mixture, Posterior, Terms, sparse_rows, term_variance
 from taskgrove.models._likelihoods import Forecast, likelihood_named
 
 _MOST_VALUES = 150_000  # rows times components, in one chunk
@@ -22,6 +23,28 @@ class Predictions(NamedTuple):
     quantile: Float[np.ndarray, " N"]  # of y, in its predictive distribution
 
 
+def _of_terms(terms: Terms, design: Design) -> tuple[np.ndarray, np.ndarray]:
+    """What they add to each component's mean, and to the variance. A new level adds only its sd."""
+    block = design.block
+    layout = design.layout
+    known = np.ones(block.levels.shape, bool) if design.levels is None else design.levels >= 0
+    block = replace(block, levels=np.where(known, block.levels, 0))
+    curves = np.broadcast_to(np.arange(block.basis.shape[1]), block.basis.shape)
+    columns = np.hstack([curves, block.levels])
+    values = np.hstack([block.basis, known])
+    rows = sparse_rows(values, columns, layout.term_count)
+    variance = ~known @ terms.level_sds**2
+    if terms.spread is not None:
+        covariance, with_varying, with_shared = terms.spread
+        varying = design.X[:, layout.varying_places(design.size)]
+        cross = np.einsum(
+            "nw,nwd,nd->n", values, with_varying[design.task[:, None], :, columns], varying
+        )
+        cross += np.einsum("ns,ns->n", rows @ with_shared.T, design.X[:, layout.shared_places()])
+        variance += 2 * cross + term_variance(block, known, covariance)
+    return rows @ terms.means.T, variance
+
+
 def _forecast(posterior: Posterior, design: Design) -> Forecast:
     """Of rows that are sorted by task. Task -1 is a new task."""
     means = np.empty((len(design), len(posterior.weights.means)))
@@ -32,6 +55,10 @@ def _forecast(posterior: Posterior, design: Design) -> Forecast:
         x = design.X[first:end]
         means[first:end] = x @ mixture.means[:, task].T
         variance[first:end, 0] = (x @ mixture.covariance[task] * x).sum(1)
+    if posterior.terms is not None:
+        added_means, added_variance = _of_terms(posterior.terms, design)
+        means += added_means
+        variance[:, 0] += added_variance
     noise = np.atleast_2d(posterior.noise)[:, design.task].T
     return Forecast(means, np.maximum(variance, 0), noise)
 
@@ -49,7 +76,8 @@ def _each_row(
         return function(_forecast(posterior, chunk), chunk.y)
 
     order = np.argsort(design.task, kind="stable")
-    step = max(_MOST_VALUES // max(len(posterior.weights.means), design.size), 1)
+    widths = len(posterior.weights.means), design.size, sum(design.layout.curves)
+    step = max(_MOST_VALUES // max(widths), 1)
     chunks = [order[start : start + step] for start in range(0, len(order), step)]
     result = np.empty((len(design), *shape))
     threads = min(cores(), len(chunks))
@@ -65,7 +93,10 @@ def _averaged(posterior: Posterior) -> Posterior:
         for each in (posterior.weights, posterior.new_task)
     )
     noise = np.atleast_2d(posterior.noise).mean(0)
-    return posterior._replace(weights=weights, new_task=new_task, noise=noise)
+    terms = posterior.terms
+    if terms is not None:
+        terms = terms._replace(means=terms.means.mean(0, keepdims=True), spread=None)
+    return posterior._replace(weights=weights, new_task=new_task, noise=noise, terms=terms)
 
 
 def predictive_mean(posterior: Posterior, design: Design) -> Float[np.ndarray, " N"]:

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Float
 from numpyro import handlers
 
-from taskgrove.datasets._encoding import Design, rows_by_task
+from taskgrove.datasets._encoding import Design, Layout, rows_by_task
 from taskgrove.inference._base import bound
 from taskgrove.inference._mcmc import AUXILIARY, new_targets, over_draws
 from taskgrove.inference._mstep import quantiles, with_placeholders
@@ -48,9 +48,17 @@ def _forward(
 
 
 def _zoo_prior(
-    model: Model, keys: Any, given: Draws, num_tasks: int, size: int, likelihood: str
+    model: Model,
+    keys: Any,
+    given: Draws,
+    num_tasks: int,
+    size: int,
+    likelihood: str,
+    layout: Layout,
 ) -> Draws:
-    one_row = Design(np.zeros((1, size)), np.zeros(1, int), np.zeros(1), num_tasks, likelihood)
+    one_row = Design(
+        np.zeros((1, size)), np.zeros(1, int), np.zeros(1), num_tasks, likelihood, layout
+    )
     matrices = fields_with_leaf(model, "matrix") if size > _LARGEST_MATRIX else []
     return _forward(model, one_row.arguments(), ("y", *AUXILIARY, *matrices), keys, given)
 
@@ -69,7 +77,7 @@ def prior_draws(
     `rough` draws are for a picture. They take each single number from a grid, so that a new family
     of prior does not compile the story anew.
     """
-    size = design.X.shape[1]
+    size = design.varying_size
     keys = _keys(count, rng)
     given = {}
     with numerics():
@@ -79,8 +87,8 @@ def prior_draws(
                 story, priors = with_placeholders(story, size)
                 levels = {name: rng.random(count) for name in specs_of(story)}
                 given = {name: quantiles(prior, levels[name]) for name, prior in priors.items()}
-            forward = compiled_once(_zoo_prior, "num_tasks", "size", "likelihood")
-            shape = design.num_tasks, size, design.likelihood
+            forward = compiled_once(_zoo_prior, "num_tasks", "size", "likelihood", "layout")
+            shape = design.num_tasks, design.size, design.likelihood, design.layout
             draws = forward(bound(story, size, known, None), keys, given, *shape)
         else:
             draws = compiled(partial(_forward, model, design.arguments(), ("y",)))(keys, given)
@@ -91,6 +99,8 @@ def linear_predictors(draws: Draws, design: Design) -> Float[np.ndarray, "S N"]:
     f = np.empty((len(draws["weights"]), len(design.task)))
     for task, rows in enumerate(rows_by_task(design.task, design.num_tasks)):
         f[:, rows] = draws["weights"][:, task] @ design.X[rows].T
+    if design.layout.has_terms:
+        f += design.block.times(draws["terms"].T).T
     return f
 
 

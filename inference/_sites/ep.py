@@ -59,9 +59,13 @@ def _bucket(count: int) -> int:
     return -(-count // step) * step
 
 
-def make_blocks(design: Design) -> Blocks:
+def layout_of(design: Design) -> tuple[np.ndarray, np.ndarray]:
     size = 64 if len(design) >= 64 * design.num_tasks else 16
-    rows, owner = layout(design.task, design.num_tasks, size)
+    return layout(design.task, design.num_tasks, size)
+
+
+def make_blocks(design: Design) -> Blocks:
+    rows, owner = layout_of(design)
     real = (rows >= 0).astype(float)
     return Blocks(design.X[rows] * real[..., None], design.y[rows], real, owner)
 
@@ -84,12 +88,20 @@ def sum_rows(blocks: Blocks, rows: RowSites) -> Site:
 
 
 @np.errstate(all="ignore")  # as in compiled code, the caller looks for what is not finite
-def sweep(likelihood: Likelihood, blocks: Blocks, rows: RowSites, posterior: Gaussian) -> Sweep:
-    """One damped update of every row, given each task's posterior under the present sites."""
+def sweep(
+    likelihood: Likelihood,
+    blocks: Blocks,
+    rows: RowSites,
+    posterior: Gaussian,
+    added: tuple[EitherArray, EitherArray] = (0.0, 0.0),
+) -> Sweep:
+    """One damped update of every row, given each task's posterior under the present sites, and
+    what any terms add to the mean and the variance of its f."""
     X, y, real, task = blocks
     xp = namespace(X)
-    mean = (X @ posterior.mean[task, :, None])[..., 0]
-    variance = xp.maximum(xp.einsum("bri,bri->br", X @ posterior.covariance[task], X), 0)
+    mean = (X @ posterior.mean[task, :, None])[..., 0] + added[0]
+    variance = xp.einsum("bri,bri->br", X @ posterior.covariance[task], X)
+    variance = xp.maximum(variance + added[1], 0)
 
     remainder = xp.maximum(1 - rows.precision * variance, 1e-12)
     m = (mean - variance * rows.shift) / remainder

@@ -10,9 +10,10 @@ import numpy as np
 
 from taskgrove._core import cores, has_accelerator, threaded_map
 from taskgrove.datasets._encoding import Design, rows_by_task
-from taskgrove.inference._base import FixedSites, Job, Summariser, Summary
+from taskgrove.inference._base import FixedSites, Job, Summariser, Summary, TermRows, TermSites
 from taskgrove.inference._gaussian import Gaussian, Site
 from taskgrove.inference._sites import ep as _ep
+from taskgrove.inference._sites.with_terms import EPWithTerms
 from taskgrove.models._likelihoods import likelihood_named
 
 _PIECE = 16_384  # rows
@@ -28,7 +29,8 @@ def exact_summary(design: Design) -> Summary:
         np.stack([X[rows].T @ X[rows] for rows in each]),
         np.stack([y[rows] @ X[rows] for rows in each]),
     )
-    return Summary(sites, -design.totals(y**2) / 2, design.totals().astype(float))
+    terms = TermSites(TermRows(design), np.ones(len(y)), y) if design.layout.has_terms else None
+    return Summary(sites, -design.totals(y**2) / 2, design.totals().astype(float), terms)
 
 
 class _Piece(NamedTuple):
@@ -86,4 +88,4 @@ def summariser(job: Job) -> Summariser:
         return job.rows
     if job.likelihood.is_conjugate:
         return FixedSites(exact_summary(job.design))
-    return EPSites(job.design)
+    return EPWithTerms(job.design) if job.design.layout.has_terms else EPSites(job.design)

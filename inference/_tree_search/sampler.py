@@ -8,7 +8,13 @@ from jaxtyping import Float
 
 from taskgrove._core import cores, threaded_map
 from taskgrove.inference._base import EM, Job
-from taskgrove.inference._gaussian import Diffusion, evidence_of, whitened_draws
+from taskgrove.inference._gaussian import (
+    BlockDiffusion,
+    BlockPosterior,
+    Diffusion,
+    evidence_of,
+    whitened_draws,
+)
 from taskgrove.inference._tree_search.greedy_loops import greedy_tree
 from taskgrove.inference._tree_search.regrafting import UNIFORMS, regraft, send_all, tree_state
 from taskgrove.inference._tree_search.share import (
@@ -26,6 +32,8 @@ _SWEEPS = (24, 200)  # the least and the most, by default
 _BUDGET = 5e4  # of a chain, for each task
 _BURN_IN = 1 / 3
 _FEW = 256  # tasks, up to which the chains are at full length, and more of their trees are kept
+_BLOCK_BUDGET = 5e9  # of a chain, for its draws of a shared block
+_LEAST_BLOCK_GAP = 4  # sweeps between two of those
 
 
 class TreeDraw(NamedTuple):
@@ -73,9 +81,24 @@ class Chain:
         heights = tree.height[order]
         return TreeDraw(Edges(parents, heights[parents] - heights[:-1]), tree.variances.copy())
 
+    def redraw_block(self, block: BlockDiffusion) -> None:
+        """Gibbs's step for a shared block, given the chain's tree. It moves the tasks' shifts."""
+        tree = self._tree
+        leaves, size, _ = tree.sites.shape
+        draw = self.draw()
+        edges = with_variances(draw.edges, *draw.variances, np.ones(leaves))
+        noise = self._rng.standard_normal((1, len(block.sds)))
+        (values,) = BlockPosterior(block, edges).draw_block(noise)
+        tree.sites[:, :, size] = block.split().given(values).sites.shift @ block.step_factor
+        send_all(tree)
+
 
 def sample_trees(
-    diffusion: Diffusion, prior: SharePrior, method: EM, job: Job
+    diffusion: Diffusion,
+    prior: SharePrior,
+    method: EM,
+    job: Job,
+    block: BlockDiffusion | None = None,
 ) -> list[list[TreeDraw]]:
     """Each chain's draws, after its burn-in, evenly thinned."""
     leaves, size = diffusion.sites.shift.shape
@@ -86,12 +109,15 @@ def sample_trees(
         Chain(diffusion, prior, np.random.default_rng([job.seed, 7, c])) for c in range(_CHAINS)
     ]
     draws: list[list[TreeDraw]] = [[] for _ in chains]
+    gap = max(int(sweeps * (block.work if block else 0) / _BLOCK_BUDGET), _LEAST_BLOCK_GAP)
 
     def advance(number: int, numbers: range) -> None:
         for sweep in numbers:
             chains[number].sweep()
             if sweep in kept:
                 draws[number].append(chains[number].draw())
+            if block is not None and (sweep + 1) % gap == 0:
+                chains[number].redraw_block(block)
 
     # Between two looks at the progress, and at Ctrl-C.
     stretch = max(default_sweeps(leaves, size) // 12, 1) if sweeps * leaves > 10_000 else 60

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 
 from taskgrove._core import InputError
 from taskgrove.inference._base import EM, Job, Method, OnTrees
-from taskgrove.inference._gaussian import Diffusion
+from taskgrove.inference._gaussian import BlockDiffusion, Diffusion
 from taskgrove.inference._tree_search.ensemble import grow
 from taskgrove.inference._tree_search.known import tree_and_inputs
 from taskgrove.inference._tree_search.sampler import TreeDraw, sample_share, sample_trees
@@ -50,7 +50,11 @@ class TreeSource(Protocol):
         """Any that guide the trees."""
         ...
 
-    def forest(self, diffusion: Diffusion, mode: Mode) -> Forest: ...
+    def forest(
+        self, diffusion: Diffusion, mode: Mode, block: BlockDiffusion | None = None
+    ) -> Forest:
+        """With a shared `block`, the `diffusion` is that given the block's mean."""
+        ...
 
     def of_tasks(self, kept: Bool[np.ndarray, " K"]) -> "TreeSource":
         """The same source, for some of the tasks."""
@@ -73,7 +77,9 @@ class KnownTree(NamedTuple):
     def _units(self) -> np.ndarray:
         return depths(self.edges)[: self.job.design.num_tasks]
 
-    def forest(self, diffusion: Diffusion, mode: Mode) -> Forest:
+    def forest(
+        self, diffusion: Diffusion, mode: Mode, block: BlockDiffusion | None = None
+    ) -> Forest:
         if not isinstance(self.share, dist.Distribution):
             joint = OnTrees.single(diffusion, self.known)
             return Forest(joint, joint.trees, learned=False)
@@ -92,7 +98,9 @@ class GreedyEnsemble(NamedTuple):
     job: Job
     known: None = None
 
-    def forest(self, diffusion: Diffusion, mode: Mode) -> Forest:
+    def forest(
+        self, diffusion: Diffusion, mode: Mode, block: BlockDiffusion | None = None
+    ) -> Forest:
         joint = grow(diffusion, self.inputs, mode.scale_ratios, self.method, self.job)
         units = np.ones(len(diffusion.sites.shift))
         trees = with_variances(joint.trees, self.share, 1 - self.share, units)
@@ -113,9 +121,11 @@ class SampledTrees(NamedTuple):
     known: None = None
     inputs: None = None
 
-    def forest(self, diffusion: Diffusion, mode: Mode) -> Forest:
+    def forest(
+        self, diffusion: Diffusion, mode: Mode, block: BlockDiffusion | None = None
+    ) -> Forest:
         prior = share_prior(self.share, *mode.scale())
-        chains = sample_trees(diffusion, prior, self.method, self.job)
+        chains = sample_trees(diffusion, prior, self.method, self.job, block)
         ratios = mode.scale_ratios(self.method.trees, np.random.default_rng(self.job.seed))
         units = np.ones(len(diffusion.sites.shift))
         forest = _forest_of(chains, units, diffusion, ratios, self.method)

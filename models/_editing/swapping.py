@@ -1,5 +1,6 @@
 """The same model under other priors: swapped, or made weaker or stronger."""
 
+from collections.abc import Collection
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
@@ -23,11 +24,13 @@ def with_priors(model: Any, priors: dict[str, Any]) -> Story:
     return replace(model, **priors)  # type: ignore[return-value]
 
 
-def adjustable(model: Model, likelihood: Likelihood, size: int) -> list[str]:
+def adjustable(
+    model: Model, likelihood: Likelihood, size: int, parts: Collection[str] = ()
+) -> list[str]:
     """The fields that bear on a fit, and that have a strength."""
     return [
         name
-        for name, spec in active_specs(model, likelihood).items()
+        for name, spec in active_specs(model, likelihood, parts).items()
         if spec.kind.loosen(getattr(model, name), 1.0, size) is not None
     ]
 

@@ -47,11 +47,17 @@ def check_rows(X: Any, task: Any, y: Any, num_tasks: int) -> None:
 
 
 def observe(
-    weights: Float[Array, "K D"], noise: Array, X: Any, task: Any, y: Any, likelihood: str
+    weights: Float[Array, "K D"],
+    noise: Array,
+    X: Any,
+    task: Any,
+    y: Any,
+    likelihood: str,
+    offset: Any = 0.0,
 ) -> None:
     check_rows(X, task, y, len(weights))
     # A traced code cannot be checked. Out of range, JAX would give it another task's weights.
     own = jnp.asarray(weights).at[jnp.asarray(task)].get(mode="fill", wrap_negative_indices=False)
     with numpyro.plate("row", len(X)):
-        f = (jnp.asarray(X) * own).sum(-1)
+        f = (jnp.asarray(X) * own).sum(-1) + offset
         numpyro.sample("y", target_distribution(f, noise, task, likelihood), obs=y)

@@ -1,6 +1,12 @@
 """What a model's fields may hold, and how they become NumPyro sites."""
 
-from taskgrove.models._priors.kinds import CORRELATION_PRIOR, FIXED_SPREAD, POSITIVE, SHARE
+from taskgrove.models._priors.kinds import (
+    BLOCK_SCALE,
+    CORRELATION_PRIOR,
+    FIXED_SPREAD,
+    POSITIVE,
+    SHARE,
+)
 from taskgrove.models._priors.matrices import (
     LKJ,
     Barnard,
@@ -49,6 +55,7 @@ from taskgrove.models._priors.values import (
 )
 
 __all__ = [
+    "BLOCK_SCALE",
     "COMPONENTS",
     "CONCENTRATION",
     "CORRELATION",

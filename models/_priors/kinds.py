@@ -26,7 +26,8 @@ class Kind(NamedTuple):
     check: Callable[[str, Any], Any]  # of the field's name and a user's value
     control: str | None  # the explore page's, if it has one
     # "scalar" is a prior on one positive number, or that number, and has a site of the field's
-    # name. That, "matrix", "number" and "share" are leaves in compiled code. None is static there.
+    # name. That, "matrix", "number", "share" and "block" are leaves in compiled code. None is
+    # static there.
     leaf: str | None = None
     # The value that allows `by` times as much, for `size` weights, or None if it has no strength.
     loosen: Callable[[Any, float, int], Any] = lambda value, by, size: None
@@ -111,6 +112,7 @@ OPTIONAL_SPREAD = Kind(
 )
 CORRELATION_PRIOR = Kind(_checked_correlation, "correlation", "matrix", _looser_correlation)
 COVARIANCE_PRIOR = Kind(_checked_covariance, "covariance", "matrix", _looser_covariance)
+BLOCK_SCALE = Kind(checked_prior, "positive", "block", _looser_scale)
 SHARE = Kind(_checked_share, "share", "share")
 COUNT = Kind(_checked_count, "count")
 KNOWN_TREE = Kind(_checked_tree, None)

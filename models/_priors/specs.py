@@ -35,6 +35,7 @@ class Spec:
     replaced_by: str | None = None  # a field that takes its place when that is given
     strays_by: str | None = None  # the spread that lets each weight's own value stray from it
     offsets: str | None = None  # of a spread, the site that is in its units
+    part: str | None = None  # of the shared block, without which it is idle
 
     def field(self, default: Any) -> Any:
         """A dataclass's. A `partial` makes the default late, so importing starts no device."""

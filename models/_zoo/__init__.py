@@ -35,6 +35,7 @@ from taskgrove.models._zoo.names import (
 )
 from taskgrove.models._zoo.pooled import Pooled
 from taskgrove.models._zoo.scale_diffusion import ScaleDiffusion
+from taskgrove.models._zoo.shared_block import all_weights, block_priors, block_sds, varying_size
 from taskgrove.models._zoo.stick_breaking import (
     atom_count,
     one_tasks_weights,
@@ -60,8 +61,11 @@ __all__ = [
     "TextModel",
     "WeightDiffusion",
     "active_specs",
+    "all_weights",
     "as_story",
     "atom_count",
+    "block_priors",
+    "block_sds",
     "broad_share",
     "changed",
     "draw_tree_share",
@@ -76,5 +80,6 @@ __all__ = [
     "shared_edges",
     "story_with_assignments",
     "traits_of",
+    "varying_size",
     "zoo_name",
 ]

@@ -1,5 +1,6 @@
 """What every model shares: checked fields, and a place in compiled code as a pytree."""
 
+from collections.abc import Collection
 from dataclasses import MISSING, dataclass, fields
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -29,6 +30,7 @@ class Hyperparameters(NamedTuple):
     weight_factor: Float[EitherArray, "D D"] = None  # of R, likewise
     concentrations: tuple[EitherArray, ...] = ()  # where sticks are broken
     tree_share: Float[EitherArray, ""] = None  # in MCMC. EM samples it with its trees
+    block_sds: Float[EitherArray, " P"] = None  # of each coefficient of the shared block
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +45,7 @@ class Traits:
     assigns: str | None = None  # "tasks" or "weights", to a mixture's atoms
     shares: bool = True  # anything at all, besides the priors
     has_common_weights: bool = False  # around which the tasks' own vary
+    takes_block: bool = False  # of shared weights, curves and groupings
     borrows_rows: bool = False  # whether a task is fitted to the others' rows too
 
     @property
@@ -54,7 +57,8 @@ class Model:
     """A frozen dataclass of priors, in standardised units, that is called as a NumPyro model.
 
     `model(X, task, y=None, *, num_tasks, likelihood)` takes X with a first column of ones, and
-    each row's task as a number from 0. `taskgrove.prepare` makes these arguments.
+    each row's task as a number from 0. Some models also take `block=`, for shared weights, curves
+    and groupings. `taskgrove.prepare` makes these arguments.
     """
 
     if TYPE_CHECKING:
@@ -89,7 +93,7 @@ class Model:
 
 
 def _traced_fields(model: Model) -> tuple[str, ...]:
-    return (*fields_with_leaf(model, "scalar", "matrix", "number", "share"), "_bound")
+    return (*fields_with_leaf(model, "scalar", "matrix", "number", "share", "block"), "_bound")
 
 
 # A model's hooks are private, so that users see only its fields. These reach them.
@@ -107,13 +111,16 @@ def declared_traits(model: Model) -> Traits:
     return model._traits  # noqa: SLF001
 
 
-def active_specs(model: Model, likelihood: Likelihood) -> dict[str, Spec]:
-    """Of the fields that bear on a fit."""
+def active_specs(
+    model: Model, likelihood: Likelihood, parts: Collection[str] = ()
+) -> dict[str, Spec]:
+    """Of the fields that bear on a fit, whose shared block has these parts."""
     replaced = replaced_fields(model)
     return {
         name: spec
         for name, spec in specs_of(model).items()
         if name not in replaced and (likelihood.has_noise or not spec.needs_noise)
+        if spec.part is None or spec.part in parts
     }
 
 

@@ -97,7 +97,7 @@ class Diffusing(Correlated):
     ) -> Float[Array, "K D"]:
         """Draw the tree and the root, and take a step along each edge. Returns the leaves."""
         edges = self._known_edges(num_tasks)
-        size = X.shape[1]
+        size = len(hyper.step_factor)
         if edges is None:
             merges = numpyro.sample("tree", Coalescent(num_tasks))
             edges = from_merges(merges)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
-import numpyro
 
+from taskgrove.datasets._encoding import Block
 from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import (
     NOISE,
@@ -17,6 +17,15 @@ from taskgrove.models._priors import (
     standard_normal,
 )
 from taskgrove.models._zoo.base import Hyperparameters, Model, Traits
+from taskgrove.models._zoo.shared_block import (
+    CURVE_SCALE,
+    DEFAULT_CURVE_SCALE,
+    DEFAULT_SHARED_SCALE,
+    GROUPING_SCALE,
+    SHARED_SCALE,
+    varying_size,
+    with_block,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,22 +39,35 @@ class FEDA(Model):
         noise: The residual sd of a continuous target.
         noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
             number, or a distribution to learn it. At 0, all tasks have the same.
+        shared_scale: The prior sd of a weight that all tasks share.
+        curve_scale: How far each curve bends: its root mean square about its line.
+        grouping_scale: The sd of each grouping's levels.
     """
 
     scale: PositivePrior = SCALE.field(half_normal())
     noise: PositivePrior = NOISE.field(half_normal())
     noise_spread: PositivePrior = NOISE_SPREAD.field(0.0)
+    shared_scale: PositivePrior = SHARED_SCALE.field(DEFAULT_SHARED_SCALE)
+    curve_scale: PositivePrior = CURVE_SCALE.field(DEFAULT_CURVE_SCALE)
+    grouping_scale: PositivePrior = GROUPING_SCALE.field(half_normal())
 
-    _traits = Traits(has_common_weights=True)
+    _traits = Traits(takes_block=True, has_common_weights=True)
 
     def __call__(
-        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
+        self,
+        X: Any,
+        task: Any,
+        y: Any = None,
+        *,
+        num_tasks: int,
+        likelihood: str,
+        block: Block | None = None,
     ) -> None:
-        size = X.shape[1]
+        size = varying_size(X, block)
         hyper = self._hyperparameters(size, num_tasks, likelihood)
         both = standard_normal("root", size) + standard_normal("steps", num_tasks, size)
-        weights = numpyro.deterministic("weights", both @ hyper.step_factor.T)
-        observe(weights, hyper.noise, X, task, y, likelihood)
+        weights, offset = with_block(self, both @ hyper.step_factor.T, block)
+        observe(weights, hyper.noise, X, task, y, likelihood, offset)
 
     def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         factor = positive("scale", self.scale) * jnp.eye(size)

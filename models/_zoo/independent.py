@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
-import numpyro
 
+from taskgrove.datasets._encoding import Block
 from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import (
     DEFAULT_SPREAD,
@@ -19,6 +19,15 @@ from taskgrove.models._priors import (
     step_factor,
 )
 from taskgrove.models._zoo.base import Hyperparameters, Model, Traits
+from taskgrove.models._zoo.shared_block import (
+    CURVE_SCALE,
+    DEFAULT_CURVE_SCALE,
+    DEFAULT_SHARED_SCALE,
+    GROUPING_SCALE,
+    SHARED_SCALE,
+    varying_size,
+    with_block,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,23 +42,36 @@ class Independent(Model):
         noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
             number, or a distribution to learn it. At 0, all tasks have the same.
         spread: How far each weight's own scale strays from `scale`, as an sd in logs.
+        shared_scale: The prior sd of a weight that all tasks share.
+        curve_scale: How far each curve bends: its root mean square about its line.
+        grouping_scale: The sd of each grouping's levels.
     """
 
     scale: PositivePrior = SCALE.field(half_normal())
     noise: PositivePrior = NOISE.field(half_normal())
     noise_spread: PositivePrior = NOISE_SPREAD.field(0.0)
     spread: float = SPREAD.field(DEFAULT_SPREAD)
+    shared_scale: PositivePrior = SHARED_SCALE.field(DEFAULT_SHARED_SCALE)
+    curve_scale: PositivePrior = CURVE_SCALE.field(DEFAULT_CURVE_SCALE)
+    grouping_scale: PositivePrior = GROUPING_SCALE.field(half_normal())
 
-    _traits = Traits(shares=False)
+    _traits = Traits(takes_block=True, shares=False)
 
     def __call__(
-        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
+        self,
+        X: Any,
+        task: Any,
+        y: Any = None,
+        *,
+        num_tasks: int,
+        likelihood: str,
+        block: Block | None = None,
     ) -> None:
-        size = X.shape[1]
+        size = varying_size(X, block)
         hyper = self._hyperparameters(size, num_tasks, likelihood)
         steps = standard_normal("steps", num_tasks, size)
-        weights = numpyro.deterministic("weights", steps @ hyper.step_factor.T)
-        observe(weights, hyper.noise, X, task, y, likelihood)
+        weights, offset = with_block(self, steps @ hyper.step_factor.T, block)
+        observe(weights, hyper.noise, X, task, y, likelihood, offset)
 
     def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         factor = step_factor(self.scale, self.spread, None, size)

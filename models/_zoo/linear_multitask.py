@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpyro
-
+from taskgrove.datasets._encoding import Block
 from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import (
     CORRELATION,
@@ -24,6 +23,15 @@ from taskgrove.models._priors import (
 )
 from taskgrove.models._zoo.base import Hyperparameters, Traits
 from taskgrove.models._zoo.diffusing import Correlated
+from taskgrove.models._zoo.shared_block import (
+    CURVE_SCALE,
+    DEFAULT_CURVE_SCALE,
+    DEFAULT_SHARED_SCALE,
+    GROUPING_SCALE,
+    SHARED_SCALE,
+    varying_size,
+    with_block,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +51,9 @@ class LinearMultitask(Correlated):
         correlation: The prior on Λ's correlations, or None for a diagonal Λ.
         covariance: An `InverseWishart` prior on Λ, in place of `scale`, `spread` and `LKJ`. The
             root is then N(0, root_scale² Λ).
+        shared_scale: The prior sd of a weight that all tasks share.
+        curve_scale: How far each curve bends: its root mean square about its line.
+        grouping_scale: The sd of each grouping's levels.
     """
 
     scale: PositivePrior = SCALE.field(half_normal())
@@ -52,18 +63,28 @@ class LinearMultitask(Correlated):
     spread: float = SPREAD.field(DEFAULT_SPREAD)
     correlation: CorrelationPrior = CORRELATION.field(LKJ())
     covariance: InverseWishart | None = COVARIANCE.field(None)
+    shared_scale: PositivePrior = SHARED_SCALE.field(DEFAULT_SHARED_SCALE)
+    curve_scale: PositivePrior = CURVE_SCALE.field(DEFAULT_CURVE_SCALE)
+    grouping_scale: PositivePrior = GROUPING_SCALE.field(half_normal())
 
-    _traits = Traits(has_common_weights=True)
+    _traits = Traits(takes_block=True, has_common_weights=True)
 
     def __call__(
-        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
+        self,
+        X: Any,
+        task: Any,
+        y: Any = None,
+        *,
+        num_tasks: int,
+        likelihood: str,
+        block: Block | None = None,
     ) -> None:
-        size = X.shape[1]
+        size = varying_size(X, block)
         hyper = self._hyperparameters(size, num_tasks, likelihood)
         root = hyper.root_factor @ standard_normal("root", size)
         steps = standard_normal("steps", num_tasks, size) @ hyper.step_factor.T
-        weights = numpyro.deterministic("weights", root + steps)
-        observe(weights, hyper.noise, X, task, y, likelihood)
+        weights, offset = with_block(self, root + steps, block)
+        observe(weights, hyper.noise, X, task, y, likelihood, offset)
 
     def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         return Hyperparameters(*self._factors(size), self._noise(num_tasks, likelihood))

@@ -73,7 +73,13 @@ def traits_of(model: Story) -> Traits:
         return Traits(methods=("nuts",))
     if zoo_name(model):
         return declared_traits(model)
-    return replace(declared_traits(model), methods=("nuts",), shares=True, has_common_weights=False)
+    return replace(
+        declared_traits(model),
+        methods=("nuts",),
+        shares=True,
+        has_common_weights=False,
+        takes_block=False,
+    )
 
 
 def given_tree(model: Story) -> Dendrogram | None:

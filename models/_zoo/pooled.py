@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
-import numpyro
 
+from taskgrove.datasets._encoding import Block
 from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import (
     NOISE,
@@ -17,7 +17,16 @@ from taskgrove.models._priors import (
     standard_normal,
 )
 from taskgrove.models._trees import Edges, star
-from taskgrove.models._zoo.base import Hyperparameters, Model
+from taskgrove.models._zoo.base import Hyperparameters, Model, Traits
+from taskgrove.models._zoo.shared_block import (
+    CURVE_SCALE,
+    DEFAULT_CURVE_SCALE,
+    DEFAULT_SHARED_SCALE,
+    GROUPING_SCALE,
+    SHARED_SCALE,
+    varying_size,
+    with_block,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,20 +41,35 @@ class Pooled(Model):
         noise: The residual sd of a continuous target.
         noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
             number, or a distribution to learn it. At 0, all tasks have the same.
+        shared_scale: The prior sd of a weight that all tasks share.
+        curve_scale: How far each curve bends: its root mean square about its line.
+        grouping_scale: The sd of each grouping's levels.
     """
 
     root_scale: PositivePrior = ROOT_SCALE.field(half_normal())
     noise: PositivePrior = NOISE.field(half_normal())
     noise_spread: PositivePrior = NOISE_SPREAD.field(0.0)
+    shared_scale: PositivePrior = SHARED_SCALE.field(DEFAULT_SHARED_SCALE)
+    curve_scale: PositivePrior = CURVE_SCALE.field(DEFAULT_CURVE_SCALE)
+    grouping_scale: PositivePrior = GROUPING_SCALE.field(half_normal())
+
+    _traits = Traits(takes_block=True)
 
     def __call__(
-        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
+        self,
+        X: Any,
+        task: Any,
+        y: Any = None,
+        *,
+        num_tasks: int,
+        likelihood: str,
+        block: Block | None = None,
     ) -> None:
-        size = X.shape[1]
+        size = varying_size(X, block)
         hyper = self._hyperparameters(size, num_tasks, likelihood)
         root = hyper.root_factor @ standard_normal("root", size)
-        weights = numpyro.deterministic("weights", jnp.tile(root, (num_tasks, 1)))
-        observe(weights, hyper.noise, X, task, y, likelihood)
+        weights, offset = with_block(self, jnp.tile(root, (num_tasks, 1)), block)
+        observe(weights, hyper.noise, X, task, y, likelihood, offset)
 
     def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         # Edges of length zero make Λ irrelevant.

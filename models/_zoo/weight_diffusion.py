@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpyro
-
+from taskgrove.datasets._encoding import Block
 from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import (
     CORRELATION,
@@ -28,6 +27,15 @@ from taskgrove.models._priors import (
 from taskgrove.models._trees import Tree
 from taskgrove.models._zoo.base import Hyperparameters, Traits
 from taskgrove.models._zoo.diffusing import Diffusing
+from taskgrove.models._zoo.shared_block import (
+    CURVE_SCALE,
+    DEFAULT_CURVE_SCALE,
+    DEFAULT_SHARED_SCALE,
+    GROUPING_SCALE,
+    SHARED_SCALE,
+    varying_size,
+    with_block,
+)
 
 _TREE_SHARE = Spec(SHARE, "how much of the tasks' variation follows the tree")
 
@@ -55,6 +63,9 @@ class WeightDiffusion(Diffusing):
         tree_share: How much of the tasks' variation follows the tree: a number from 0 to 1, or a
             distribution on that range. By default it is learned under a broad prior, but is 1 for a
             known tree, under `inputs=` and with greedy trees. 1 is the paper's story.
+        shared_scale: The prior sd of a weight that all tasks share.
+        curve_scale: How far each curve bends: its root mean square about its line.
+        grouping_scale: The sd of each grouping's levels.
 
     Examples:
         >>> import numpyro.distributions as dist
@@ -76,17 +87,30 @@ class WeightDiffusion(Diffusing):
     tree: Tree | str | None = TREE.field(None)
     inputs: str | None = INPUTS.field(None)
     tree_share: PositivePrior | None = _TREE_SHARE.field(None)
+    shared_scale: PositivePrior = SHARED_SCALE.field(DEFAULT_SHARED_SCALE)
+    curve_scale: PositivePrior = CURVE_SCALE.field(DEFAULT_CURVE_SCALE)
+    grouping_scale: PositivePrior = GROUPING_SCALE.field(half_normal())
 
     _traits = Traits(
-        methods=("em", "nuts", "laplace-em", "hard-em"), has_tree=True, has_common_weights=True
+        takes_block=True,
+        methods=("em", "nuts", "laplace-em", "hard-em"),
+        has_tree=True,
+        has_common_weights=True,
     )
 
     def __call__(
-        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
+        self,
+        X: Any,
+        task: Any,
+        y: Any = None,
+        *,
+        num_tasks: int,
+        likelihood: str,
+        block: Block | None = None,
     ) -> None:
-        hyper = self._hyperparameters(X.shape[1], num_tasks, likelihood)
-        weights = numpyro.deterministic("weights", self._diffuse(hyper, X, task, num_tasks))
-        observe(weights, hyper.noise, X, task, y, likelihood)
+        hyper = self._hyperparameters(varying_size(X, block), num_tasks, likelihood)
+        weights, offset = with_block(self, self._diffuse(hyper, X, task, num_tasks), block)
+        observe(weights, hyper.noise, X, task, y, likelihood, offset)
 
     def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         return Hyperparameters(*self._factors(size), self._noise(num_tasks, likelihood))

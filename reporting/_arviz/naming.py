@@ -14,6 +14,10 @@ _DIMS = {
     "task_noise": ["task"],
     "scales": ["feature"],
     "levels": ["feature"],
+    "level_effects": ["level"],
+    "curves": ["knot"],
+    "grouping_scale": ["grouping"],
+    "curve_scale": ["curve"],
 }
 
 
@@ -28,6 +32,38 @@ def _is_correlation(draws: np.ndarray, size: int) -> bool:
     return square and np.allclose(draws.diagonal(0, 2, 3), 1) and np.allclose(draws, draws.mT)
 
 
+def _named_terms(terms: np.ndarray, schema: Schema, scaling: Scaling) -> tuple[dict, dict]:
+    """The levels' effects, and each curve's distance from its line at its knots. Then their
+    coordinates."""
+    structure = schema.structure
+    layout = scaling.layout(schema)
+    terms = scaling.target_unit * terms
+    levels = [f"{each.name}={level}" for each in structure.groupings for level in each.levels]
+    knots = []
+    curves = [terms[..., :0]]
+    each = (
+        structure.smooth,
+        schema.weight_places(structure.smooth),
+        scaling.splines,
+        layout.curve_spans(),
+    )
+    for name, place, spline, span in zip(*each, strict=True):
+        x = scaling.centre[place - 1] + scaling.unit[place - 1] * spline.knots
+        knots += [f"{name}={value:.10g}" for value in x]
+        curves.append(terms[..., span] @ spline.basis(spline.knots).T)
+    sites = {
+        "level_effects": terms[..., sum(layout.curves) :],
+        "curves": np.concatenate(curves, -1),
+    }
+    groupings = [each.name for each in structure.groupings]
+    return sites, {
+        "level": levels,
+        "knot": knots,
+        "grouping": groupings,
+        "curve": list(structure.smooth),
+    }
+
+
 def variables(sites: dict[str, np.ndarray], schema: Schema, scaling: Scaling) -> Variables:
     names = schema.weight_names
     tasks = schema.tasks
@@ -35,6 +71,15 @@ def variables(sites: dict[str, np.ndarray], schema: Schema, scaling: Scaling) ->
     sites = {"weights": scaling.user_weights(sites["weights"])} | {
         name: draws for name, draws in sites.items() if name != "weights"
     }
+    varying = schema.varying_names
+    dims_by_site = _DIMS
+    if len(varying) < len(names):
+        found.coords["varying"] = list(varying)
+        dims_by_site = _DIMS | {"scales": ["varying"]}
+    if scaling.layout(schema).has_terms:
+        terms, coords = _named_terms(sites.pop("terms"), schema, scaling)
+        sites |= terms
+        found.coords.update(coords)
     for name in sites.keys() & {"noise", "task_noise"}:
         sites[name] = scaling.target_unit * sites[name]
     if has_tree_site(sites):
@@ -50,20 +95,20 @@ def variables(sites: dict[str, np.ndarray], schema: Schema, scaling: Scaling) ->
     for site, draws in sites.items():
         name = site.replace("/", ".")
         shape = draws.shape[2:]
-        dims = _DIMS.get(site, [])
-        if tuple(len(found.coords[dim]) for dim in dims) != shape:
+        dims = dims_by_site.get(site, [])
+        if tuple(len(found.coords.get(dim, ())) for dim in dims) != shape:
             dims = [sizes.get(n, f"{name}_dim_{i}") for i, n in enumerate(shape)]
             dims = (
                 dims
                 if len(set(dims)) == len(dims)
                 else [f"{name}_dim_{i}" for i in range(len(shape))]
             )
-        if _is_correlation(draws, len(names)) and site != "weights":
-            first, second = np.triu_indices(len(names), 1)
+        if _is_correlation(draws, len(varying)) and site != "weights":
+            first, second = np.triu_indices(len(varying), 1)
             draws = draws[:, :, first, second]
             dims = ["pair"]
             found.coords["pair"] = [
-                f"{names[i]} & {names[j]}" for i, j in zip(first, second, strict=True)
+                f"{varying[i]} & {varying[j]}" for i, j in zip(first, second, strict=True)
             ]
         varies = (draws != draws[:1, :1]).any((0, 1))
         if site != "weights" and not varies.all():

@@ -27,6 +27,8 @@ class Findings(NamedTuple):
     weights: pd.DataFrame
     weights_sd: pd.DataFrame
     noise: pd.Series | None
+    shared: pd.DataFrame | None  # the mean and sd of each shared weight
+    grouping_sds: dict[str, float]
     has_tree: bool
     groups: list[tuple[tuple[str, ...], str]]  # each one's tasks, and a line about it
     on_groups: list[str]  # what else there is to say of them

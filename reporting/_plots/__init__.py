@@ -9,6 +9,7 @@ from taskgrove.reporting._plots.checks import (
     shifts,
     trace,
 )
+from taskgrove.reporting._plots.curves import curve
 from taskgrove.reporting._plots.picture import Picture, to_uri
 from taskgrove.reporting._plots.sharing import losses, shrinkage, similarity
 from taskgrove.reporting._plots.style import thinned, to_png
@@ -20,6 +21,7 @@ __all__ = [
     "Agreement",
     "Picture",
     "coverage",
+    "curve",
     "gains",
     "heat_map",
     "losses",

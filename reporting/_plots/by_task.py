@@ -81,7 +81,7 @@ def gains(table: pd.DataFrame, model: str) -> Picture:
 
 
 def weights(
-    name: str, mean: pd.Series, sd: pd.Series, pinned: tuple[pd.Series, pd.Series] | None = None
+    title: str, mean: pd.Series, sd: pd.Series, pinned: tuple[pd.Series, pd.Series] | None = None
 ) -> Picture:
     order = mean.index[_order(mean.to_numpy())]
     names = short_names(order)
@@ -100,4 +100,4 @@ def weights(
         ax.locator_params(axis="x", nbins=5)
         ax.set_xlabel("Mean and 90% interval" + ".\nOrange is the pinned fit." * bool(pinned))
 
-    return Picture(f"Weight of {name}", _size(names, 3.4), draw, named_rows=True)
+    return Picture(title, _size(names, 3.4), draw, named_rows=True)

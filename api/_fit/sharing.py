@@ -1,0 +1,49 @@
+"""A feature that is constant within every task cannot have a slope in each, so it is shared."""
+
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Bool
+
+from taskgrove._fit.setup import Setup
+from taskgrove._state import Census
+from taskgrove.datasets._encoding import Design
+from taskgrove.inference._base import Summariser
+from taskgrove.inference._gaussian import Site
+
+_FIRST_ROWS = 2000  # which rule out nearly every feature
+
+
+def _in_rows(design: Design) -> Bool[np.ndarray, " D"]:
+    """Which columns of X are constant within every task."""
+    one_row = np.zeros(design.num_tasks, int)
+    one_row[design.task] = np.arange(len(design))
+    found = np.ones(design.size, bool)
+    found[0] = False
+    for rows in (slice(None, None, -(-len(design) // _FIRST_ROWS)), slice(None)):
+        if found.any():
+            same_task = one_row[design.task[rows]]
+            found[found] = (design.X[rows][:, found] == design.X[np.ix_(same_task, found)]).all(0)
+    return found
+
+
+def _in_sites(sites: Site) -> Bool[np.ndarray, " D"]:
+    """The same, from each task's weighted sums of x and of x²."""
+    precision = sites.precision[sites.precision[:, 0, 0] > 0]
+    squares = precision.diagonal(axis1=1, axis2=2)
+    within = squares - precision[:, 0] ** 2 / squares[:, :1]
+    return (within <= 1e-11 * squares).all(0)
+
+
+def with_sharing(setup: Setup, can_share: bool, census: Census, sums: Summariser | None) -> Setup:
+    """Of a table whose user has not said which features vary. `sums` stand in for its rows."""
+    constant = _in_rows(setup.design) if sums is None else _in_sites(sums.summary.sites)
+    schema = setup.schema
+    never_varies = np.append(True, census.constant)
+    shared = []
+    for column, places in schema.column_places().items() if can_share else ():
+        if census.rows.max() > 1 and constant[places].all() and not never_varies[places].all():
+            shared.append(column)
+    schema = schema.with_structure(shared=tuple(shared), settled=not can_share)
+    design = replace(setup.design, layout=setup.scaling.layout(schema))
+    return setup._replace(schema=schema, design=design)

@@ -1,0 +1,137 @@
+"""`em` with a shared block beside the weights that diffuse."""
+
+from typing import Any
+
+import numpy as np
+
+from taskgrove.datasets._encoding import Layout
+from taskgrove.inference._base import (
+    EM,
+    Job,
+    Mixture,
+    Posterior,
+    Summariser,
+    Summary,
+    Terms,
+    TermSpread,
+    WithBlock,
+    approximate_posterior,
+    require_finite,
+)
+from taskgrove.inference._em.long_edges import grafted, long_lengths, to_set_apart
+from taskgrove.inference._em.relatedness import of_tasks
+from taskgrove.inference._em.weights import may_set_apart, with_trees
+from taskgrove.inference._gaussian import (
+    BlockDiffusion,
+    BlockMarginals,
+    BlockPosterior,
+    Diffusion,
+    Gaussian,
+)
+from taskgrove.inference._mstep import BlockEvidence, Search
+from taskgrove.inference._sites import summariser
+from taskgrove.inference._tree_search import tree_source
+from taskgrove.models._inputs import Inputs
+from taskgrove.models._trees import Edges, depths, star
+from taskgrove.models._zoo import Hyperparameters, Model
+
+_BUDGET = 2e10  # multiplications, for the components of the posterior
+_LEAST_COMPONENTS = 4
+
+
+class BlockExpectation:
+    """The E-step on one tree, on which any tasks that are `apart` get long edges. Their rows
+    still bear on the block."""
+
+    def __init__(self, rows: Summariser, layout: Layout, edges: Edges) -> None:
+        self._rows = rows
+        self._layout = layout
+        self.edges = edges
+        self.apart = np.zeros(len(rows.summary.rows), bool)
+
+    @property
+    def evidence(self) -> BlockEvidence:
+        return BlockEvidence(self._rows.summary, self._layout, self.edges)
+
+    def refresh(self, hyper: Hyperparameters) -> float:
+        def marginals(summary: Summary) -> Gaussian | BlockMarginals:
+            found = BlockEvidence(summary, self._layout, self.edges).posterior(hyper).marginals()
+            return found if self._layout.has_terms else found.weights
+
+        return self._rows.refresh(marginals)
+
+    def at(self, hyper: Hyperparameters) -> tuple[BlockDiffusion, BlockPosterior, Diffusion]:
+        """The sites, their posterior, and the tasks' own sites given the block's mean."""
+        model = self._rows.summary.with_block(hyper, self._layout)
+        posterior = BlockPosterior(model, self.edges)
+        require_finite(posterior.log_evidence)
+        return model, posterior, model.split().given(posterior.mean)
+
+    def set_apart(self, diffusion: Diffusion, inputs: Inputs | None) -> bool:
+        """Lengthen the edges of any further unrelated tasks, and say whether there were any."""
+        apart = self.apart | to_set_apart(diffusion, inputs, self.apart)
+        if (apart == self.apart).all() or 3 * apart.sum() > len(apart):
+            return False
+        self.apart = apart
+        lengths = long_lengths(diffusion, apart, self.edges, tempered=True)
+        self.edges = self.edges._replace(lengths=lengths)
+        return True
+
+
+def block_em(model: Model, method: EM, job: Job) -> Posterior:
+    source = tree_source(model, method, job)
+    edges = source.known or star(job.design.num_tasks)
+    expectation = BlockExpectation(summariser(job), job.design.layout, edges)
+    search = Search(model, job)
+    while True:
+        outcome = search.run(expectation, method.max_iterations)
+        hyper, values, _ = search.point
+        block, on_star, diffusion = expectation.at(hyper)
+        if not (may_set_apart(model, source) and expectation.set_apart(diffusion, source.inputs)):
+            break
+
+    apart = expectation.apart
+    if apart.any():
+        forest = source.of_tasks(~apart).forest(of_tasks(diffusion, ~apart), search)
+        values["edge_lengths"] = lengths = np.asarray(expectation.edges.lengths)
+        trees = grafted(forest.joint.trees, apart, lengths)
+        forest = forest._replace(shown=grafted(forest.shown, apart, None))
+    else:
+        forest = source.forest(diffusion, search, block)
+        trees = forest.joint.trees
+
+    ratios = forest.joint.scale_ratios
+    count = min(max(int(_BUDGET / max(block.work, 1)), _LEAST_COMPONENTS), len(ratios))
+    kept = np.linspace(0, len(ratios) - 1, count).round().astype(int)
+    joint = WithBlock(block, Edges(*(part[kept] for part in trees)), ratios[kept], on_star.mean)
+    new_task, new_cross = on_star.new_leaf(depths(edges)[: len(apart)].mean())
+    weights, terms = _averaged(joint, new_cross, values.get("grouping_scale", np.zeros(0)), job)
+    new = Mixture(new_task.mean[None], new_task.covariance)
+    result = approximate_posterior(joint, new, values, outcome, job, weights)
+    return with_trees(result._replace(terms=terms), forest)
+
+
+def _averaged(
+    joint: WithBlock, new_cross: np.ndarray, level_sds: np.ndarray, job: Job
+) -> tuple[Mixture, Terms | None]:
+    """The components keep their own means, and share their average covariance."""
+    shared = len(joint.model.shared)
+    means = []
+    term_means = []
+    totals: list[Any] = [0.0, 0.0, 0.0]
+    for number in range(joint.components):
+        job.progress("Averaging the weights", number, joint.components)
+        posterior = joint.component(number)
+        weights, terms, _ = posterior.marginals()
+        require_finite(*weights)
+        means.append(weights.mean)
+        term_means.append(terms.mean)
+        parts = weights.covariance, posterior.covariance[:, shared:], posterior.with_terms()
+        totals = [total + part for total, part in zip(totals, parts, strict=True)]
+    covariance, with_block, with_varying = (total / joint.components for total in totals)
+    mixture = Mixture(np.stack(means), covariance)
+    if not job.design.layout.has_terms:
+        return mixture, None
+    with_varying = np.concatenate([with_varying, new_cross[None]])
+    spread = TermSpread(with_block[shared:], with_varying, with_block[:shared])
+    return mixture, Terms(np.stack(term_means), spread, level_sds)

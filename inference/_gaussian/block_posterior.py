@@ -1,0 +1,203 @@
+"""The posterior of the tasks' weights and the shared block β, on one tree.
+
+Given β, a task's shift is h - C β, and the messages are as ever. So each node's mean falls by A β,
+where A is found by sending the columns of C through the tree beside h. A leaf's A is its own sparse
+part, plus its gain times its parent's dense A. With the weights integrated out, β's precision is a
+Schur complement. All is whitened by Λ until it is returned.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.linalg import cho_solve, solve_triangular
+from scipy.linalg.blas import dtrsm
+from scipy.linalg.lapack import dpotrf, dpotri
+
+from taskgrove.inference._gaussian import message_loops as loops
+from taskgrove.inference._gaussian.block_sites import BlockDiffusion
+from taskgrove.inference._gaussian.links import Links
+from taskgrove.inference._gaussian.messages import Gaussian, colour
+from taskgrove.models._trees import Edges
+
+
+class BlockMarginals(NamedTuple):
+    weights: Gaussian  # each task's, with the shared ones in their places
+    terms: Gaussian
+    cross: Links  # the covariance of a task's weights with each term that it is linked to
+
+
+class BlockGradient(NamedTuple):
+    """Of the log evidence."""
+
+    step_factor: Float[np.ndarray, "D D"]
+    root_factor: Float[np.ndarray, "D D"]
+    sds: Float[np.ndarray, " P"]
+
+
+class BlockPosterior:
+    """Where the sites are not finite, neither is anything here."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, model: BlockDiffusion, edges: Edges) -> None:
+        self._model = model
+        self._split = split = model.split()
+        self._sites, root_factor = split.own.whitened_on_host()
+        self._links = split.links.holding(split.links.values @ model.step_factor)
+        self._passed = passed = loops.upward(self._sites, edges, root_factor)
+        self._nodes = loops.marginals(passed)  # at β = 0
+        count = len(self._sites.shift)
+        self._parents = passed.parents[:count] - count  # of the leaves, among the inner nodes
+
+        precision = self._find_responses(split.site.precision)
+        sds = model.sds
+        shift = split.site.shift - self._links.transposed_times(self._nodes.mean[:count], len(sds))
+        # In units of the prior's sds, so that one near zero does no harm.
+        precision *= sds
+        precision *= sds[:, None]
+        precision[np.diag_indices(len(sds))] += 1
+        self._lower, failed = dpotrf(precision.T, lower=True, overwrite_a=True)
+        if failed:
+            self._lower[:] = np.nan
+        standard = cho_solve((self._lower, True), sds * shift, check_finite=False)
+        self.mean = sds * standard
+        log_determinant = 2 * np.log(self._lower.diagonal()).sum()
+        self.log_evidence = float(passed.log_evidence + (shift @ self.mean - log_determinant) / 2)
+
+    def _find_responses(self, precision: np.ndarray) -> np.ndarray:
+        """Find A, and take C' A from β's precision, in place."""
+        passed = self._passed
+        count, size = self._sites.shift.shape
+        gains = loops.node_gains(passed)
+        self._gains = gains[:count]
+        self._root_gain = gains[-1]
+        lifted = self._links.transformed(self._gains)
+        self._own = lifted.holding(lifted.values * passed.lengths[lifted.tasks, None])
+        self._links.subtract_inner_sum(self._own, precision)
+
+        above = passed.parents[count:] - count
+        totals = np.zeros((len(above) + 1, size, len(precision)))
+        lifted.add_to(totals, self._parents)
+        loops.send_columns_up(gains[count:], above, totals)
+        self._at_root = totals[-1].copy()
+        spreads = gains[count:] * np.append(passed.lengths[count:], 1)[:, None, None]
+        spreads[-1] = passed.root_factor @ gains[-1] @ passed.root_factor.T
+        self._inner = spreads @ totals
+        precision -= totals.reshape(-1, len(precision)).T @ self._inner.reshape(-1, len(precision))
+        loops.send_columns_down(gains[count:], above, self._inner)
+        return precision
+
+    @cached_property
+    def covariance(self) -> Float[np.ndarray, "P P"]:
+        """Of β."""
+        half, _ = dpotri(self._lower, lower=True)
+        whole = half + half.T
+        whole[np.diag_indices(len(whole))] /= 2
+        whole *= self._model.sds
+        whole *= self._model.sds[:, None]
+        return np.ascontiguousarray(whole)
+
+    def _falls(self, values: Float[np.ndarray, "P W"]) -> Float[np.ndarray, "K D W"]:
+        """Each task's A β, for W values of β."""
+        return self._own.times(values) + self._gains @ (self._inner @ values)[self._parents]
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _tasks(self) -> tuple[Gaussian, Links]:
+        """Each task's marginal, and its A Σ at its own entries."""
+        inner = self._inner
+        own = self._own
+        gains = self._gains
+        spread = (inner.reshape(-1, len(self.mean)) @ self.covariance).reshape(inner.shape)
+        inherited = own.holding(spread[self._parents[own.tasks], :, own.columns]).transformed(gains)
+        local = own.holding(own.times_matrix(self.covariance).values + inherited.values)
+        of_parents = gains @ (spread @ inner.mT)[self._parents] @ gains
+        added = local.outer_sums(own) + own.outer_sums(inherited) + of_parents
+        mean, covariance = (part[: len(gains)] for part in self._nodes)
+        return Gaussian(mean - self._falls(self.mean[:, None])[..., 0], covariance + added), local
+
+    def _with_shared(self, own: Gaussian, cross: Float[np.ndarray, "K S D"]) -> Gaussian:
+        """From the weights that vary, and their covariance with the shared ones."""
+        shared = self._model.shared
+        varying = self._model.varying
+        count = len(shared)
+        mean = np.empty((len(cross), count + len(varying)))
+        mean[:, varying] = own.mean
+        mean[:, shared] = self.mean[:count]
+        covariance = np.empty((*mean.shape, mean.shape[1]))
+        covariance[:, varying[:, None], varying] = own.covariance
+        covariance[:, shared[:, None], varying] = cross
+        covariance[:, varying[:, None], shared] = cross.mT
+        covariance[:, shared[:, None], shared] = self.covariance[:count, :count]
+        return Gaussian(mean, covariance)
+
+    @np.errstate(all="ignore")
+    def marginals(self) -> BlockMarginals:
+        model = self._model
+        tasks, local = self._tasks
+        count = len(model.shared)
+        is_term = self._split.is_term
+        cross = -local.values @ model.step_factor.T
+        with_shared = cross[~is_term].reshape(len(tasks.mean), count, cross.shape[1])
+        weights = self._with_shared(colour(tasks, model.step_factor), with_shared)
+
+        links = model.terms.links
+        with_terms = np.empty_like(links.values)
+        with_terms[:, model.varying] = cross[is_term]
+        with_terms[:, model.shared] = self.covariance[count + links.columns, :count]
+        terms = Gaussian(self.mean[count:], self.covariance[count:, count:])
+        return BlockMarginals(weights, terms, links.holding(with_terms))
+
+    def with_terms(self) -> Float[np.ndarray, "K D T"]:
+        """The covariance of the weights that vary with every term."""
+        columns = self.covariance[:, len(self._model.shared) :]
+        return -self._model.step_factor @ self._falls(columns)
+
+    def new_leaf(self, length: float) -> tuple[Gaussian, Float[np.ndarray, "D T"]]:
+        """The marginal of a task that hangs so far from the root, and its `with_terms`."""
+        factor = self._model.step_factor
+        count = len(self._model.shared)
+        response = self._inner[-1]
+        spread = response @ self.covariance
+        mean = self._nodes.mean[-1] - response @ self.mean
+        covariance = self._nodes.covariance[-1] + spread @ response.T + length * np.eye(len(mean))
+        cross = -factor @ spread
+        leaf = colour(Gaussian(mean[None], covariance[None]), factor)
+        return self._with_shared(leaf, cross.T[None, :count]), cross[:, count:]
+
+    @np.errstate(all="ignore")
+    def gradient(self) -> BlockGradient:
+        """As in `evidence_and_gradient`, with the expectation over β too."""
+        model = self._model
+        passed = self._passed
+        (means, covariances), local = self._tasks
+        precision, shift = self._sites
+        size = means.shape[1]
+        misfits = shift - self._links.times(self.mean[:, None])[..., 0]
+        misfits -= np.einsum("kij,kj->ki", precision, means)
+        spread = precision.reshape(-1, size).T @ covariances.reshape(-1, size)
+        expected = misfits.T @ means - spread + self._links.values.T @ local.values
+
+        response = self._root_gain @ passed.root_factor.T @ self._at_root  # of z
+        z = loops.standard_root(passed).mean - response @ self.mean
+        with_block = self.covariance @ response.T
+        at_root = passed.at_root[:, :size] @ passed.root_factor
+        misfit = passed.at_root[:, size] - self._at_root @ self.mean - at_root @ z
+        root = np.outer(misfit, z) - at_root @ (self._root_gain + response @ with_block)
+        root += self._at_root @ with_block
+        step = expected - root @ passed.root_factor.T
+        step, root = (dtrsm(1.0, model.step_factor, x, lower=True, trans_a=1) for x in (step, root))
+        squares = (self.mean**2 + self.covariance.diagonal()) / model.sds**2
+        return BlockGradient(step, root, (squares - 1) / model.sds)
+
+    def draw_block(self, noise: Float[np.ndarray, "S P"]) -> Float[np.ndarray, "S P"]:
+        steps = solve_triangular(self._lower, noise.T, lower=True, trans=1, check_finite=False)
+        return self.mean + self._model.sds * steps.T
+
+    def draw_own(
+        self, block: Float[np.ndarray, "S P"], noise: Float[np.ndarray, "S E+1 D"]
+    ) -> Float[np.ndarray, "S K D"]:
+        """The weights that vary, given these draws of β."""
+        at_zero = loops.draws(self._passed, noise)[:, : len(self._gains)]
+        return (at_zero - self._falls(block.T).transpose(2, 0, 1)) @ self._model.step_factor.T

@@ -1,0 +1,135 @@
+"""A sparse matrix of tasks by the shared block's coefficients, whose entries are vectors.
+
+A task is linked only to the levels that its rows have. The loops check no index.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from taskgrove._core import numba_kernel, segment_sum
+
+
+class Links(NamedTuple):
+    starts: Int[np.ndarray, " K+1"]  # of each task's entries
+    columns: Int[np.ndarray, " L"]
+    values: Float[np.ndarray, "L D"]
+
+    @property
+    def tasks(self) -> Int[np.ndarray, " L"]:
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def holding(self, values: np.ndarray) -> "Links":
+        return self._replace(values=np.ascontiguousarray(values, float))
+
+    def times(self, coefficients: Float[np.ndarray, "P W"]) -> Float[np.ndarray, "K D W"]:
+        """Each task's C_k β, for W values of β."""
+        found = np.zeros((len(self.starts) - 1, self.values.shape[1], coefficients.shape[1]))
+        _times(*self, np.ascontiguousarray(coefficients), found)
+        return found
+
+    def transposed_times(self, weights: Float[np.ndarray, "K D"], width: int) -> np.ndarray:
+        """Σ C_k' w_k, over `width` coefficients."""
+        products = np.einsum("ed,ed->e", self.values, weights[self.tasks])
+        return segment_sum(products, self.columns, width)
+
+    def transformed(self, matrices: Float[np.ndarray, "K D D"]) -> "Links":
+        """Each task's M_k C_k."""
+        found = np.zeros_like(self.values)
+        _transform(self.starts, self.values, np.ascontiguousarray(matrices), found)
+        return self.holding(found)
+
+    def outer_sums(self, other: "Links") -> Float[np.ndarray, "K D D"]:
+        """Each task's C_k B_k', where B has the same entries."""
+        size = self.values.shape[1]
+        found = np.zeros((len(self.starts) - 1, size, size))
+        _outer_sums(self.starts, self.values, other.values, found)
+        return found
+
+    def subtract_inner_sum(self, other: "Links", total: Float[np.ndarray, "P P"]) -> None:
+        """Take Σ C_k' B_k from a matrix, in place."""
+        _subtract_inner_sum(*self, other.values, total)
+
+    def times_matrix(self, matrix: Float[np.ndarray, "P P"]) -> "Links":
+        """C_k Σ, at the entries that C has."""
+        found = np.zeros_like(self.values)
+        _times_matrix(*self, np.ascontiguousarray(matrix), found)
+        return self.holding(found)
+
+    def add_to(self, totals: Float[np.ndarray, "I D P"], places: Int[np.ndarray, " K"]) -> None:
+        """Add each task's dense C_k to the total at its place."""
+        _add_to(*self, np.ascontiguousarray(places), totals)
+
+
+@numba_kernel
+def _times(
+    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, by: np.ndarray, out: np.ndarray
+) -> None:
+    for task in range(len(out)):
+        for entry in range(starts[task], starts[task + 1]):
+            column = columns[entry]
+            for i in range(values.shape[1]):
+                multiple = values[entry, i]
+                for j in range(by.shape[1]):
+                    out[task, i, j] += multiple * by[column, j]
+
+
+@numba_kernel
+def _transform(starts: np.ndarray, values: np.ndarray, by: np.ndarray, out: np.ndarray) -> None:
+    size = values.shape[1]
+    for task in range(len(starts) - 1):
+        for entry in range(starts[task], starts[task + 1]):
+            for i in range(size):
+                total = 0.0
+                for j in range(size):
+                    total += by[task, i, j] * values[entry, j]
+                out[entry, i] = total
+
+
+@numba_kernel
+def _outer_sums(starts: np.ndarray, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    size = left.shape[1]
+    for task in range(len(out)):
+        for entry in range(starts[task], starts[task + 1]):
+            for i in range(size):
+                multiple = left[entry, i]
+                for j in range(size):
+                    out[task, i, j] += multiple * right[entry, j]
+
+
+@numba_kernel
+def _subtract_inner_sum(
+    starts: np.ndarray, columns: np.ndarray, left: np.ndarray, right: np.ndarray, total: np.ndarray
+) -> None:
+    for task in range(len(starts) - 1):
+        for entry in range(starts[task], starts[task + 1]):
+            row = columns[entry]
+            for other in range(starts[task], starts[task + 1]):
+                product = 0.0
+                for i in range(left.shape[1]):
+                    product += left[entry, i] * right[other, i]
+                total[row, columns[other]] -= product
+
+
+@numba_kernel
+def _times_matrix(
+    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, by: np.ndarray, out: np.ndarray
+) -> None:
+    for task in range(len(starts) - 1):
+        for entry in range(starts[task], starts[task + 1]):
+            row = columns[entry]
+            for other in range(starts[task], starts[task + 1]):
+                multiple = by[row, columns[other]]
+                for i in range(values.shape[1]):
+                    out[entry, i] += multiple * values[other, i]
+
+
+@numba_kernel
+def _add_to(
+    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, places: np.ndarray, out: np.ndarray
+) -> None:
+    for task in range(len(places)):
+        for entry in range(starts[task], starts[task + 1]):
+            for i in range(values.shape[1]):
+                out[places[task], i, columns[entry]] += values[entry, i]

@@ -1,0 +1,90 @@
+"""Coordinates for a story's shared block, in the manner of `geometry`.
+
+The sampler's noise becomes a draw of the block from its posterior on a star, with the weights
+integrated out. On a star that is exact, and on a tree it is near. The weights are then drawn given
+the block.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Float
+
+from taskgrove.datasets._encoding import Block
+from taskgrove.inference._base import over_noise
+from taskgrove.inference._gaussian import Diffusion, Site
+from taskgrove.models._zoo import Hyperparameters
+
+
+class BlockSurrogate(NamedTuple):
+    """What the block adds to the tasks' sites, at a noise of 1."""
+
+    links: Float[Array, "K D P"]
+    sites: Site  # each task's on the block, or under one noise their sum
+
+
+def block_columns(X: Array, block: Block) -> Float[Array, "N P"]:
+    layout = block.layout
+    curves = block.basis.shape[1]
+    indicators = jax.nn.one_hot(block.levels - curves, layout.term_count - curves).sum(1)
+    return jnp.hstack([X[:, layout.shared_places()], block.basis, indicators])
+
+
+def block_surrogate(
+    arguments: dict[str, Any],
+    own: Float[Array, "N D"],
+    precision: Array,
+    shift: Array,
+    by_task: bool,
+) -> BlockSurrogate:
+    """From the features that vary, and each row's site on f. `by_task` is for tasks that have
+    their own noises."""
+    Z = block_columns(jnp.asarray(arguments["X"]), arguments["block"])
+
+    def task_sums(multiples: Array) -> Array:
+        task = jnp.asarray(arguments["task"])
+        return jax.ops.segment_sum(Z * multiples[:, None], task, arguments["num_tasks"])
+
+    links = jax.lax.map(task_sums, own.T * precision).swapaxes(0, 1)
+    if not by_task:
+        return BlockSurrogate(links, Site((Z.T * precision @ Z)[None], (shift @ Z)[None]))
+    grams = jax.lax.map(task_sums, Z.T * precision).swapaxes(0, 1)
+    return BlockSurrogate(links, Site(grams, task_sums(shift)))
+
+
+def draw_block(
+    diffusion: Diffusion,
+    surrogate: BlockSurrogate,
+    hyper: Hyperparameters,
+    depth: Array,
+    noise: Float[Array, " P"],
+) -> tuple[Array, Array, Diffusion]:
+    """The story's standard normal site, the log Jacobian, and the tasks' sites given the block.
+
+    The star's edges are of length `depth`.
+    """
+    variance = jnp.broadcast_to(hyper.noise**2, len(surrogate.links))
+    links = surrogate.links * hyper.block_sds / variance[:, None, None]
+    sites, root_factor = diffusion.whitened()
+    identity = jnp.eye(len(root_factor))
+
+    # With h as a last column beside C, one product gives both the precision and the shift.
+    columns = jnp.concatenate([hyper.step_factor.T @ links, sites.shift[..., None]], 2)
+    gains = jnp.linalg.inv(identity + depth * sites.precision)
+    lifted = gains @ columns
+    at_root = root_factor.T @ lifted.sum(0)
+    root_precision = identity + root_factor.T @ (gains @ sites.precision).sum(0) @ root_factor
+    explained = depth * jnp.einsum("kdp,kdq->pq", columns, lifted)
+    explained += at_root.T @ jnp.linalg.solve(root_precision, at_root)
+
+    whole = Site(*(part.sum(0) for part in over_noise(surrogate.sites, hyper.noise)))
+    sds = hyper.block_sds
+    precision = sds[:, None] * whole.precision * sds - explained[:-1, :-1]
+    shift = sds * whole.shift - explained[:-1, -1]
+    lower = jnp.linalg.cholesky(jnp.eye(len(sds)) + precision)
+    half = solve_triangular(lower, shift, lower=True)
+    standard = solve_triangular(lower, half + noise, lower=True, trans=1)
+    given = diffusion.sites._replace(shift=diffusion.sites.shift - links @ standard)
+    return standard, -jnp.log(lower.diagonal()).sum(), diffusion._replace(sites=given)

@@ -1,0 +1,75 @@
+"""The lines of a story that concern the shared block: shared weights, curves and groupings."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jaxtyping import Array, Float, Int
+
+from taskgrove._core import namespace
+from taskgrove.datasets._encoding import Block, Layout
+from taskgrove.models._priors import BLOCK_SCALE, PositivePrior, Spec, specs_of, standard_normal
+
+jax.tree_util.register_dataclass(Block, data_fields=["basis", "levels"], meta_fields=["layout"])
+
+SHARED_SCALE = Spec(BLOCK_SCALE, "the size of a shared weight", part="shared")
+CURVE_SCALE = Spec(BLOCK_SCALE, "how far a curve bends", part="curves")
+GROUPING_SCALE = Spec(BLOCK_SCALE, "how far a grouping's levels differ", part="groupings")
+DEFAULT_SHARED_SCALE = 2.5
+# Its density rises without bound at 0, so that a curve which is not needed costs next to nothing.
+DEFAULT_CURVE_SCALE = partial(dist.Gamma, 0.5, 1.0)
+
+
+def block_priors(model: Any, layout: Layout) -> dict[str, tuple[PositivePrior, int]]:
+    """By field, in the block's order: a prior, and how many sds are drawn from it."""
+    fields = {spec.part: name for name, spec in specs_of(model).items()}
+    return {
+        fields[part]: (getattr(model, fields[part]), count)
+        for part, count in layout.counts.items()
+        if count
+    }
+
+
+def block_sds(model: Any, layout: Layout) -> Float[Array, " P"]:
+    """Draw one sd for the shared weights, for each curve and for each grouping. Returns each
+    coefficient's."""
+    sds = []
+    for name, (prior, count) in block_priors(model, layout).items():
+        if isinstance(prior, dist.Distribution):
+            sds.append(numpyro.sample(name, prior.expand([count]).to_event(1)))
+        else:
+            sds.append(numpyro.deterministic(name, jnp.full(count, prior)))
+    return jnp.concatenate(sds)[layout.owners()]
+
+
+def varying_size(X: Any, block: Block | None) -> int:
+    """How many of a task's weights are its own."""
+    return X.shape[1] - (0 if block is None else len(block.layout.shared))
+
+
+def with_block(
+    model: Any, own: Float[Array, "K D"], block: Block | None
+) -> tuple[Array, Float[Array, " N"] | float]:
+    """Draw the block. Returns all the tasks' weights, and what the terms add to each row."""
+    if block is None:
+        return numpyro.deterministic("weights", own), 0.0
+    layout = block.layout
+    values = block_sds(model, layout) * standard_normal("block", layout.width)
+    shared, terms = jnp.split(values, [len(layout.shared)])
+    weights = numpyro.deterministic("weights", all_weights(own, shared, layout.shared_places()))
+    if not layout.has_terms:
+        return weights, 0.0
+    return weights, block.times(numpyro.deterministic("terms", terms))
+
+
+def all_weights(own: Any, shared: Any, places: Int[np.ndarray, " S"]) -> Any:
+    """With the shared weights at these places. Their leading axes broadcast against `own`'s."""
+    xp = namespace(own)
+    tiled = xp.broadcast_to(shared, (*own.shape[:-1], len(places)))
+    both = xp.concatenate([own, tiled], -1)
+    order = np.append(np.delete(np.arange(both.shape[-1]), places), places)
+    return both[..., np.argsort(order)]
