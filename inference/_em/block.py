@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from taskgrove.datasets._encoding import Layout
+from taskgrove.datasets._encoding import Design, Layout
 from taskgrove.inference._base import (
     EM,
+    FixedSites,
     Job,
     Mixture,
     Posterior,
@@ -20,13 +21,14 @@ from taskgrove.inference._base import (
 )
 from taskgrove.inference._em.long_edges import grafted, long_lengths, to_set_apart
 from taskgrove.inference._em.relatedness import of_tasks
-from taskgrove.inference._em.weights import may_set_apart, with_trees
+from taskgrove.inference._em.weights import TreeExpectation, may_set_apart, with_trees
 from taskgrove.inference._gaussian import (
     BlockDiffusion,
     BlockMarginals,
     BlockPosterior,
     Diffusion,
     Gaussian,
+    Site,
 )
 from taskgrove.inference._mstep import BlockEvidence, Search
 from taskgrove.inference._sites import summariser
@@ -37,6 +39,7 @@ from taskgrove.models._zoo import Hyperparameters, Model
 
 _BUDGET = 2e10  # multiplications, for the components of the posterior
 _LEAST_COMPONENTS = 4
+_MANY_TERMS = 300  # past which each evaluation of the evidence counts
 
 
 class BlockExpectation:
@@ -78,11 +81,28 @@ class BlockExpectation:
         return True
 
 
+def _without_block(model: Model, summary: Summary, edges: Edges, job: Job) -> dict[str, np.ndarray]:
+    """The hyperparameters' mode with the block left out, which is quick to find, and near."""
+    design = job.design
+    varying = design.layout.varying_places(design.size)
+    precision, shift = summary.sites
+    sites = Site(precision[:, varying[:, None], varying], shift[:, varying])
+    search = Search(
+        model, job._replace(design=Design.empty(job.size, design.num_tasks, design.likelihood))
+    )
+    search.run(TreeExpectation(FixedSites(summary._replace(sites=sites, terms=None)), edges), 10)
+    return search.point.values
+
+
 def block_em(model: Model, method: EM, job: Job) -> Posterior:
     source = tree_source(model, method, job)
     edges = source.known or star(job.design.num_tasks)
     expectation = BlockExpectation(summariser(job), job.design.layout, edges)
-    search = Search(model, job)
+    summary = expectation.evidence.summary
+    costly = job.design.layout.term_count > _MANY_TERMS
+    if costly and not job.start:
+        job = job._replace(start=_without_block(model, summary, edges, job))
+    search = Search(model, job, costly=costly)
     while True:
         outcome = search.run(expectation, method.max_iterations)
         hyper, values, _ = search.point

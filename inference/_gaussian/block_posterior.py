@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from numba import uint64
 from scipy.linalg import cho_solve, solve_triangular
-from scipy.linalg.blas import dtrsm
+from scipy.linalg.blas import dgemm, dtrsm
 from scipy.linalg.lapack import dpotrf, dpotri
 
+from taskgrove._core import numba_kernel
 from taskgrove.inference._gaussian import message_loops as loops
 from taskgrove.inference._gaussian.block_sites import BlockDiffusion
 from taskgrove.inference._gaussian.links import Links
@@ -36,6 +38,23 @@ class BlockGradient(NamedTuple):
     sds: Float[np.ndarray, " P"]
 
 
+@numba_kernel
+def _scale_upper(matrix: np.ndarray, by: np.ndarray) -> None:
+    """diag(by) · matrix · diag(by), in place, in the upper triangle."""
+    for i in range(len(by)):
+        for j in range(uint64(i), uint64(len(by))):
+            matrix[i, j] *= by[i] * by[j]
+
+
+@numba_kernel
+def _mirror_upper(matrix: np.ndarray) -> None:
+    """A band at a time, which stays in the cache."""
+    for first in range(0, len(matrix), 16):
+        for j in range(first, len(matrix)):
+            for i in range(first, min(first + 16, j)):
+                matrix[j, i] = matrix[i, j]
+
+
 class BlockPosterior:
     """Where the sites are not finite, neither is anything here."""
 
@@ -54,10 +73,9 @@ class BlockPosterior:
         sds = model.sds
         shift = split.site.shift - self._links.transposed_times(self._nodes.mean[:count], len(sds))
         # In units of the prior's sds, so that one near zero does no harm.
-        precision *= sds
-        precision *= sds[:, None]
+        _scale_upper(precision, sds)
         precision[np.diag_indices(len(sds))] += 1
-        self._lower, failed = dpotrf(precision.T, lower=True, overwrite_a=True)
+        self._lower, failed = dpotrf(precision.T, lower=True, overwrite_a=True, clean=False)
         if failed:
             self._lower[:] = np.nan
         standard = cho_solve((self._lower, True), sds * shift, check_finite=False)
@@ -66,7 +84,7 @@ class BlockPosterior:
         self.log_evidence = float(passed.log_evidence + (shift @ self.mean - log_determinant) / 2)
 
     def _find_responses(self, precision: np.ndarray) -> np.ndarray:
-        """Find A, and take C' A from β's precision, in place."""
+        """Find A, and take C' A from the upper triangle of β's precision."""
         passed = self._passed
         count, size = self._sites.shift.shape
         gains = loops.node_gains(passed)
@@ -84,7 +102,8 @@ class BlockPosterior:
         spreads = gains[count:] * np.append(passed.lengths[count:], 1)[:, None, None]
         spreads[-1] = passed.root_factor @ gains[-1] @ passed.root_factor.T
         self._inner = spreads @ totals
-        precision -= totals.reshape(-1, len(precision)).T @ self._inner.reshape(-1, len(precision))
+        left, right = (each.reshape(-1, len(precision)).T for each in (self._inner, totals))
+        precision = dgemm(-1.0, left, right, 1.0, precision.T, trans_b=True, overwrite_c=True).T
         loops.send_columns_down(gains[count:], above, self._inner)
         return precision
 
@@ -92,11 +111,10 @@ class BlockPosterior:
     def covariance(self) -> Float[np.ndarray, "P P"]:
         """Of β."""
         half, _ = dpotri(self._lower, lower=True)
-        whole = half + half.T
-        whole[np.diag_indices(len(whole))] /= 2
-        whole *= self._model.sds
-        whole *= self._model.sds[:, None]
-        return np.ascontiguousarray(whole)
+        whole = np.ascontiguousarray(half.T)
+        _scale_upper(whole, self._model.sds)
+        _mirror_upper(whole)
+        return whole
 
     def _falls(self, values: Float[np.ndarray, "P W"]) -> Float[np.ndarray, "K D W"]:
         """Each task's A β, for W values of β."""

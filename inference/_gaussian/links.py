@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+from numba import uint64  # an index that cannot be negative needs no check
 
 from taskgrove._core import numba_kernel, segment_sum
 
 
 class Links(NamedTuple):
     starts: Int[np.ndarray, " K+1"]  # of each task's entries
-    columns: Int[np.ndarray, " L"]
+    columns: Int[np.ndarray, " L"]  # which rise within each task
     values: Float[np.ndarray, "L D"]
 
     @property
@@ -48,14 +49,16 @@ class Links(NamedTuple):
         return found
 
     def subtract_inner_sum(self, other: "Links", total: Float[np.ndarray, "P P"]) -> None:
-        """Take Σ C_k' B_k from a matrix, in place."""
-        _subtract_inner_sum(*self, other.values, total)
+        """Take Σ C_k' B_k from a matrix's upper triangle, in place."""
+        left, right = (np.ascontiguousarray(each.values.T) for each in (self, other))
+        _subtract_inner_sum(self.starts, self.columns, left, right, total)
 
     def times_matrix(self, matrix: Float[np.ndarray, "P P"]) -> "Links":
-        """C_k Σ, at the entries that C has."""
-        found = np.zeros_like(self.values)
-        _times_matrix(*self, np.ascontiguousarray(matrix), found)
-        return self.holding(found)
+        """C_k Σ, for a symmetric Σ, at the entries that C has."""
+        values = np.ascontiguousarray(self.values.T)
+        found = np.zeros_like(values)
+        _times_matrix(self.starts, self.columns, values, np.ascontiguousarray(matrix), found)
+        return self.holding(found.T)
 
     def add_to(self, totals: Float[np.ndarray, "I D P"], places: Int[np.ndarray, " K"]) -> None:
         """Add each task's dense C_k to the total at its place."""
@@ -102,27 +105,34 @@ def _outer_sums(starts: np.ndarray, left: np.ndarray, right: np.ndarray, out: np
 def _subtract_inner_sum(
     starts: np.ndarray, columns: np.ndarray, left: np.ndarray, right: np.ndarray, total: np.ndarray
 ) -> None:
+    """`left` and `right` are transposed."""
     for task in range(len(starts) - 1):
-        for entry in range(starts[task], starts[task + 1]):
-            row = columns[entry]
-            for other in range(starts[task], starts[task + 1]):
-                product = 0.0
-                for i in range(left.shape[1]):
-                    product += left[entry, i] * right[other, i]
-                total[row, columns[other]] -= product
+        stop = uint64(starts[task + 1])
+        for entry in range(uint64(starts[task]), stop):
+            row = total[columns[entry]]
+            for i in range(len(left)):
+                multiple = left[i, entry]
+                for other in range(entry, stop):
+                    row[uint64(columns[other])] -= multiple * right[i, other]
 
 
 @numba_kernel
 def _times_matrix(
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray, by: np.ndarray, out: np.ndarray
 ) -> None:
+    """`values` and `out` are transposed. Only half of `by` is read, since that is the cost."""
     for task in range(len(starts) - 1):
-        for entry in range(starts[task], starts[task + 1]):
-            row = columns[entry]
-            for other in range(starts[task], starts[task + 1]):
-                multiple = by[row, columns[other]]
-                for i in range(values.shape[1]):
-                    out[entry, i] += multiple * values[other, i]
+        stop = uint64(starts[task + 1])
+        for entry in range(uint64(starts[task]), stop):
+            row = by[columns[entry]]
+            for i in range(len(values)):
+                own = values[i, entry]
+                total = row[columns[entry]] * own
+                for other in range(entry + uint64(1), stop):
+                    multiple = row[uint64(columns[other])]
+                    total += multiple * values[i, other]
+                    out[i, other] += multiple * own
+                out[i, entry] += total
 
 
 @numba_kernel

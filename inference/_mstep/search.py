@@ -40,6 +40,7 @@ FIRST_SCALE = 0.4
 _SITE_TOLERANCE = 1e-3  # in sds of a row's f
 _SWEEPS = 4  # of EP, in a round
 _MOST_STALLS = 3
+_FEW = 16  # hyperparameters
 _PATIENCE = 5  # rounds between two extrapolations
 
 
@@ -76,9 +77,11 @@ def _check_all_are_sites(model: Model, absent: set[str], job: Job) -> None:
 class Search:
     """The position is one vector of all the free hyperparameters: the story's, and then any
     block's. Where the evidence is `steady`, one round learns the curvature for the next. Monte
-    Carlo evidence is not."""
+    Carlo evidence is not. Where it is `costly`, the curvature is measured once, and whole."""
 
-    def __init__(self, model: Model, job: Job, *, steady: bool = True) -> None:
+    def __init__(
+        self, model: Model, job: Job, *, steady: bool = True, costly: bool = False
+    ) -> None:
         story, priors = with_placeholders(model, job.size)
         story = with_fields(story, **dict.fromkeys(fields_with_leaf(story, "block")))
         self._model = jax.device_put(packed(story))
@@ -115,6 +118,7 @@ class Search:
         self._count = len(self._x)  # of the story's
         self._places = position.holding(np.arange(len(self._x))).unpacked()
         self._steady = steady
+        self._costly = costly
         self._scalars = np.array([self._places[name] for name in drawn], int)
         self._bounds = np.stack(
             [packed({k: each[k] for k in start}).vector for each in (lower, upper)]
@@ -201,7 +205,9 @@ class Search:
         self._latest = {}
         before, _ = self._objective(self._x)
         require_finite(before)
-        if measure:
+        if measure and self._costly and 0 < len(self._x) <= _FEW:
+            self._units = self._curvature.measure(self._objective, self._x)
+        elif measure:
             parts = [places.ravel() for places in self._places.values()]
             self._units = preconditioner(self._objective, self._x, parts)
         found = None
@@ -235,7 +241,8 @@ class Search:
                 settled = expectation.refresh(hyper) < _SITE_TOLERANCE
                 if settled:
                     break
-            measure = done < 2 or stalls > 0 or trace[-1] - trace[-2] > 1
+            unsure = done < 2 or trace[-1] - trace[-2] > 1
+            measure = done == 0 or stalls > 0 or (unsure and not self._costly)
             before, after = self.improve(expectation.evidence, measure=measure)
             trace += [after] if trace else [before, after]
             if settled and after - before < tolerance:

@@ -81,6 +81,15 @@ class InverseHessian:
             self._steps = np.vstack([self._steps[1 - _MEMORY :], step / np.sqrt(size)])
             self._changes = np.vstack([self._changes[1 - _MEMORY :], fall / np.sqrt(size)])
 
+    def measure(self, function: Function, x: np.ndarray) -> np.ndarray:
+        """Learn the whole curvature at x, in one evaluation for each entry. Returns units, as
+        `preconditioner` does."""
+        curvature = np.nan_to_num(_hessian_products(function, x, list(range(len(x)))))
+        sizes, axes = np.linalg.eigh((curvature + curvature.T) / 2)
+        for size, axis in zip(np.maximum(np.abs(sizes), 0.1), axes.T, strict=True):
+            self.learn(axis, size * axis)
+        return 1 / np.sqrt(np.maximum(np.abs(curvature.diagonal()), 1))
+
     def ascent(self, gradient: np.ndarray, units: np.ndarray) -> np.ndarray:
         """The quasi-Newton step, in the compact form of Byrd, Nocedal and Schnabel (1994)."""
         S = self._steps
