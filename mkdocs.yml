@@ -49,6 +49,7 @@ nav:
   - Home: index.md
   - Tutorial: tutorial.md
   - How-to:
+      - Share weights, group and bend: how-to/shared.md
       - Compare models: how-to/compare.md
       - Explore priors: how-to/explore.md
       - Handle odd tasks: how-to/odd-tasks.md

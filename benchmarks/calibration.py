@@ -24,7 +24,7 @@ def main(repeats: int = 100) -> int:
                 data, weights = simulate(truth, likelihood, seed)
                 fit = tg.fit(data, seed=seed, progress=False)
                 shares.append(coverage(fit, weights))
-                groups.append(len(fit.tree.groups()))
+                groups.append(len(fit.groups))
             covered.append(np.mean(shares))
             met += [0.82 <= covered[-1] <= 0.95, truth != "star" or np.mean(groups) < 0.3]
             figure = f"{covered[-1]:.1%} ± {np.std(shares) / np.sqrt(repeats):.1%}"
@@ -34,15 +34,15 @@ def main(repeats: int = 100) -> int:
     few = max(repeats // 5, 1)
     for likelihood in ("gaussian", "logistic"):
         tables = (simulate("star", likelihood, seed, rows=300)[0] for seed in range(repeats))
-        false = np.mean([len(tg.fit(data, progress=False).tree.groups()) for data in tables])
+        false = np.mean([len(tg.fit(data, progress=False).groups) for data in tables])
         print(f"Star, {likelihood}, 300 rows a task: {false:.2f} groups a fit")
         met.append(false < 0.3)
 
     support, named = [], []
     for data, clusters in (planted(seed, rows=300) for seed in range(few)):
-        tree = tg.fit(data, progress=False).tree
-        support += [tree.clades().get(cluster, 0.0) for cluster in clusters]
-        named += [cluster in tree.groups() for cluster in clusters]
+        fit = tg.fit(data, progress=False)
+        support += [fit.tree.clades().get(cluster, 0.0) for cluster in clusters]
+        named += [cluster in fit.groups for cluster in clusters]
     print(
         f"Planted clusters, 300 rows a task, {few} fits: support is {np.mean(support):.3f} on "
         f"average and {min(support):.2f} at least; {sum(named)} of {len(named)} are groups"

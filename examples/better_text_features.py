@@ -18,6 +18,7 @@ from paper.scoring import by_task, mean_and_se
 
 import taskgrove as tg
 
+GREEDY = tg.inference.EM(tree_search="greedy")  # as in the paper's other experiments
 Features = Callable[[pd.DataFrame], pd.DataFrame]  # from the training rows, to every row's
 
 
@@ -56,7 +57,7 @@ def score(reviews: pd.DataFrame, features: Features, rows: int, seed: int) -> pd
     training = order.groupby("domain").head(rows)
     table = reviews[["domain", "positive"]].join(features(training))
     train, test = table.loc[training.index], table.drop(training.index)
-    fit = tg.fit(tg.Tasks.from_frame(train, "positive", "domain"), progress=False)
+    fit = tg.fit(tg.Tasks.from_frame(train, "positive", "domain"), method=GREEDY, progress=False)
     return by_task(test["domain"], test["positive"], fit.predict(test)).mean()
 
 

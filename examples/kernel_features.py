@@ -21,12 +21,15 @@ from sklearn.preprocessing import QuantileTransformer
 
 import taskgrove as tg
 
+GREEDY = tg.inference.EM(tree_search="greedy")  # as in the paper's other experiments
 WIDTHS = (0.01, 0.03, 0.1)  # γ, in exp(-γ |x - x'|²)
 BOOSTING = {"max_leaf_nodes": [4, 12, 31], "min_samples_leaf": [20, 80], "max_features": [0.3, 1.0]}
 
 
 def linear(train: pd.DataFrame, test: pd.DataFrame, quick: bool) -> np.ndarray:
-    return tg.fit(tg.Tasks.from_frame(train, "mine", "field"), progress=False).predict(test)
+    return tg.fit(
+        tg.Tasks.from_frame(train, "mine", "field"), method=GREEDY, progress=False
+    ).predict(test)
 
 
 def kernel(train: pd.DataFrame, test: pd.DataFrame, quick: bool) -> np.ndarray:
@@ -45,7 +48,7 @@ def kernel(train: pd.DataFrame, test: pd.DataFrame, quick: bool) -> np.ndarray:
     found = []
     for gamma in WIDTHS[: 1 if quick else None]:
         seen, new = encoded(gamma)
-        fit = tg.fit(tg.Tasks.from_frame(seen, "mine", "field"), progress=False)
+        fit = tg.fit(tg.Tasks.from_frame(seen, "mine", "field"), method=GREEDY, progress=False)
         found.append((fit.diagnostics.objective[-1], fit.predict(new)))
     return max(found, key=lambda each: each[0])[1]  # by the evidence
 

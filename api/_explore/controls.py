@@ -18,6 +18,7 @@ from taskgrove.models._priors import (
     InverseWishart,
     checked_number,
     is_zero,
+    prior_of,
     sized,
     specs_of,
 )
@@ -98,7 +99,7 @@ def _families(model: Model, field: str, size: int) -> dict[str, Family]:
 
 def _reading(model: Model, field: str, size: int) -> tuple[str, list[Any]]:
     """The family of a field's value, and its parameters."""
-    value = getattr(model, field)
+    value = prior_of(model, field)
     if value is None and specs_of(model)[field].kind is SHARE:
         return "default", []
     if value is None or (specs_of(model)[field].kind.off_at_zero and is_zero(value)):

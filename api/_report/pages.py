@@ -34,7 +34,7 @@ from taskgrove._state import (
 )
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.models._editing import spelled
-from taskgrove.models._priors import CORRELATION_PRIOR
+from taskgrove.models._priors import CORRELATION_PRIOR, prior_of
 from taskgrove.models._zoo import active_specs, name_of, traits_of, zoo_name
 from taskgrove.reporting._html import Findings, Image, render
 from taskgrove.reporting._plots import Picture, to_uri
@@ -111,7 +111,7 @@ def _findings(fit: Fit, checks: Checks | None) -> Findings:
     record = record_of(fit)
     parts = record.schema.structure.parts
     specs = active_specs(fit.model, record.likelihood, parts) if zoo_name(fit.model) else {}
-    values = {name: getattr(fit.model, name) for name in specs}
+    values = {name: prior_of(fit.model, name) for name in specs}
     # For a correlation, None is a choice. For the others it is the lack of one.
     shown = [k for k, v in values.items() if v is not None or specs[k].kind is CORRELATION_PRIOR]
     groups = described_groups(record)

@@ -73,7 +73,8 @@ class Plan:
 
     def model(self, label: str, data: str) -> tuple[Any, Any]:
         """As in the paper, newsgroups get its multitask model, and the others its first."""
-        multitask, em = data == "newsgroups", tg.inference.EM(trees=self.trees)
+        multitask = data == "newsgroups"
+        em = tg.inference.EM(trees=self.trees, tree_search="greedy")
         story = tg.models.ScaleDiffusion if multitask else tg.models.WeightDiffusion
         if label in BASELINES:
             return BASELINES[label], em

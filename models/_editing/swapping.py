@@ -6,7 +6,7 @@ from typing import Any
 
 from taskgrove._core import InputError, suggestion
 from taskgrove.models._likelihoods import Likelihood
-from taskgrove.models._priors import specs_of
+from taskgrove.models._priors import prior_of, specs_of
 from taskgrove.models._zoo import Model, Story, TextModel, active_specs, name_of
 
 
@@ -31,12 +31,12 @@ def adjustable(
     return [
         name
         for name, spec in active_specs(model, likelihood, parts).items()
-        if spec.kind.loosen(getattr(model, name), 1.0, size) is not None
+        if spec.kind.loosen(prior_of(model, name), 1.0, size) is not None
     ]
 
 
 def loosened(model: Model, names: list[str], by: float, size: int) -> Model:
     """Weaker priors for `by` above 1, and stronger ones below. There are `size` weights."""
     specs = specs_of(model)
-    changes = {name: specs[name].kind.loosen(getattr(model, name), by, size) for name in names}
+    changes = {name: specs[name].kind.loosen(prior_of(model, name), by, size) for name in names}
     return replace(model, **changes)

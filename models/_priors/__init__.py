@@ -41,6 +41,7 @@ from taskgrove.models._priors.specs import (
     Spec,
     fields_with_leaf,
     half_normal,
+    prior_of,
     specs_of,
 )
 from taskgrove.models._priors.values import (
@@ -87,6 +88,7 @@ __all__ = [
     "half_normal",
     "is_zero",
     "positive",
+    "prior_of",
     "register_fields",
     "root_factor",
     "same_prior",

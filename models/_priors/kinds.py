@@ -85,6 +85,10 @@ def _checked_share(name: str, value: Any) -> PositivePrior | None:
     )
 
 
+def _checked_block_scale(name: str, value: Any) -> PositivePrior | None:
+    return None if value is None else checked_prior(name, value)
+
+
 def _looser_scale(prior: PositivePrior, by: float, size: int) -> PositivePrior:
     return stretched(prior, by)
 
@@ -112,7 +116,7 @@ OPTIONAL_SPREAD = Kind(
 )
 CORRELATION_PRIOR = Kind(_checked_correlation, "correlation", "matrix", _looser_correlation)
 COVARIANCE_PRIOR = Kind(_checked_covariance, "covariance", "matrix", _looser_covariance)
-BLOCK_SCALE = Kind(checked_prior, "positive", "block", _looser_scale)
+BLOCK_SCALE = Kind(_checked_block_scale, "positive", "block", _looser_scale)
 SHARE = Kind(_checked_share, "share", "share")
 COUNT = Kind(_checked_count, "count")
 KNOWN_TREE = Kind(_checked_tree, None)

@@ -36,6 +36,8 @@ class Spec:
     strays_by: str | None = None  # the spread that lets each weight's own value stray from it
     offsets: str | None = None  # of a spread, the site that is in its units
     part: str | None = None  # of the shared block, without which it is idle
+    # What None stands for. With a distribution in its place, models of numbers would not be equal.
+    usual: partial | None = None
 
     def field(self, default: Any) -> Any:
         """A dataclass's. A `partial` makes the default late, so importing starts no device."""
@@ -62,6 +64,13 @@ def _specs_of_class(cls: type) -> dict[str, Spec]:
         for each in fields(owner)
         if _KEY in each.metadata
     }
+
+
+def prior_of(model: Any, name: str) -> Any:
+    """A field's value, with its usual one in place of None."""
+    value = getattr(model, name)
+    usual = specs_of(model)[name].usual
+    return usual() if value is None and usual is not None else value
 
 
 def fields_with_leaf(model: object, *leaves: str) -> list[str]:

@@ -19,8 +19,6 @@ from taskgrove.models._priors import (
 from taskgrove.models._zoo.base import Hyperparameters, Model, Traits
 from taskgrove.models._zoo.shared_block import (
     CURVE_SCALE,
-    DEFAULT_CURVE_SCALE,
-    DEFAULT_SHARED_SCALE,
     GROUPING_SCALE,
     SHARED_SCALE,
     varying_size,
@@ -39,17 +37,18 @@ class FEDA(Model):
         noise: The residual sd of a continuous target.
         noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
             number, or a distribution to learn it. At 0, all tasks have the same.
-        shared_scale: The prior sd of a weight that all tasks share.
-        curve_scale: How far each curve bends: its root mean square about its line.
-        grouping_scale: The sd of each grouping's levels.
+        shared_scale: The prior sd of a weight that all tasks share. The default is 2.5.
+        curve_scale: How far each curve bends: its root mean square about its line. The default is
+            Gamma(0.5, 1).
+        grouping_scale: The sd of each grouping's levels. The default is HalfNormal(1).
     """
 
     scale: PositivePrior = SCALE.field(half_normal())
     noise: PositivePrior = NOISE.field(half_normal())
     noise_spread: PositivePrior = NOISE_SPREAD.field(0.0)
-    shared_scale: PositivePrior = SHARED_SCALE.field(DEFAULT_SHARED_SCALE)
-    curve_scale: PositivePrior = CURVE_SCALE.field(DEFAULT_CURVE_SCALE)
-    grouping_scale: PositivePrior = GROUPING_SCALE.field(half_normal())
+    shared_scale: PositivePrior | None = SHARED_SCALE.field(None)
+    curve_scale: PositivePrior | None = CURVE_SCALE.field(None)
+    grouping_scale: PositivePrior | None = GROUPING_SCALE.field(None)
 
     _traits = Traits(takes_block=True, has_common_weights=True)
 

@@ -25,8 +25,6 @@ from taskgrove.models._zoo.base import Hyperparameters, Traits
 from taskgrove.models._zoo.diffusing import Correlated
 from taskgrove.models._zoo.shared_block import (
     CURVE_SCALE,
-    DEFAULT_CURVE_SCALE,
-    DEFAULT_SHARED_SCALE,
     GROUPING_SCALE,
     SHARED_SCALE,
     varying_size,
@@ -51,9 +49,10 @@ class LinearMultitask(Correlated):
         correlation: The prior on Λ's correlations, or None for a diagonal Λ.
         covariance: An `InverseWishart` prior on Λ, in place of `scale`, `spread` and `LKJ`. The
             root is then N(0, root_scale² Λ).
-        shared_scale: The prior sd of a weight that all tasks share.
-        curve_scale: How far each curve bends: its root mean square about its line.
-        grouping_scale: The sd of each grouping's levels.
+        shared_scale: The prior sd of a weight that all tasks share. The default is 2.5.
+        curve_scale: How far each curve bends: its root mean square about its line. The default is
+            Gamma(0.5, 1).
+        grouping_scale: The sd of each grouping's levels. The default is HalfNormal(1).
     """
 
     scale: PositivePrior = SCALE.field(half_normal())
@@ -63,9 +62,9 @@ class LinearMultitask(Correlated):
     spread: float = SPREAD.field(DEFAULT_SPREAD)
     correlation: CorrelationPrior = CORRELATION.field(LKJ())
     covariance: InverseWishart | None = COVARIANCE.field(None)
-    shared_scale: PositivePrior = SHARED_SCALE.field(DEFAULT_SHARED_SCALE)
-    curve_scale: PositivePrior = CURVE_SCALE.field(DEFAULT_CURVE_SCALE)
-    grouping_scale: PositivePrior = GROUPING_SCALE.field(half_normal())
+    shared_scale: PositivePrior | None = SHARED_SCALE.field(None)
+    curve_scale: PositivePrior | None = CURVE_SCALE.field(None)
+    grouping_scale: PositivePrior | None = GROUPING_SCALE.field(None)
 
     _traits = Traits(takes_block=True, has_common_weights=True)
 

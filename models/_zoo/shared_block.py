@@ -12,23 +12,35 @@ from jaxtyping import Array, Float, Int
 
 from taskgrove._core import namespace
 from taskgrove.datasets._encoding import Block, Layout
-from taskgrove.models._priors import BLOCK_SCALE, PositivePrior, Spec, specs_of, standard_normal
+from taskgrove.models._priors import (
+    BLOCK_SCALE,
+    PositivePrior,
+    Spec,
+    half_normal,
+    prior_of,
+    specs_of,
+    standard_normal,
+)
 
 jax.tree_util.register_dataclass(Block, data_fields=["basis", "levels"], meta_fields=["layout"])
 
-SHARED_SCALE = Spec(BLOCK_SCALE, "the size of a shared weight", part="shared")
-CURVE_SCALE = Spec(BLOCK_SCALE, "how far a curve bends", part="curves")
-GROUPING_SCALE = Spec(BLOCK_SCALE, "how far a grouping's levels differ", part="groupings")
-DEFAULT_SHARED_SCALE = 2.5
+SHARED_SCALE = Spec(
+    BLOCK_SCALE, "the size of a shared weight", part="shared", usual=partial(float, 2.5)
+)
 # Its density rises without bound at 0, so that a curve which is not needed costs next to nothing.
-DEFAULT_CURVE_SCALE = partial(dist.Gamma, 0.5, 1.0)
+CURVE_SCALE = Spec(
+    BLOCK_SCALE, "how far a curve bends", part="curves", usual=partial(dist.Gamma, 0.5, 1.0)
+)
+GROUPING_SCALE = Spec(
+    BLOCK_SCALE, "how far a grouping's levels differ", part="groupings", usual=half_normal()
+)
 
 
 def block_priors(model: Any, layout: Layout) -> dict[str, tuple[PositivePrior, int]]:
     """By field, in the block's order: a prior, and how many sds are drawn from it."""
     fields = {spec.part: name for name, spec in specs_of(model).items()}
     return {
-        fields[part]: (getattr(model, fields[part]), count)
+        fields[part]: (prior_of(model, fields[part]), count)
         for part, count in layout.counts.items()
         if count
     }

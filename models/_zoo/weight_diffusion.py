@@ -29,8 +29,6 @@ from taskgrove.models._zoo.base import Hyperparameters, Traits
 from taskgrove.models._zoo.diffusing import Diffusing
 from taskgrove.models._zoo.shared_block import (
     CURVE_SCALE,
-    DEFAULT_CURVE_SCALE,
-    DEFAULT_SHARED_SCALE,
     GROUPING_SCALE,
     SHARED_SCALE,
     varying_size,
@@ -63,9 +61,10 @@ class WeightDiffusion(Diffusing):
         tree_share: How much of the tasks' variation follows the tree: a number from 0 to 1, or a
             distribution on that range. By default it is learned under a broad prior, but is 1 for a
             known tree, under `inputs=` and with greedy trees. 1 is the paper's story.
-        shared_scale: The prior sd of a weight that all tasks share.
-        curve_scale: How far each curve bends: its root mean square about its line.
-        grouping_scale: The sd of each grouping's levels.
+        shared_scale: The prior sd of a weight that all tasks share. The default is 2.5.
+        curve_scale: How far each curve bends: its root mean square about its line. The default is
+            Gamma(0.5, 1).
+        grouping_scale: The sd of each grouping's levels. The default is HalfNormal(1).
 
     Examples:
         >>> import numpyro.distributions as dist
@@ -87,9 +86,9 @@ class WeightDiffusion(Diffusing):
     tree: Tree | str | None = TREE.field(None)
     inputs: str | None = INPUTS.field(None)
     tree_share: PositivePrior | None = _TREE_SHARE.field(None)
-    shared_scale: PositivePrior = SHARED_SCALE.field(DEFAULT_SHARED_SCALE)
-    curve_scale: PositivePrior = CURVE_SCALE.field(DEFAULT_CURVE_SCALE)
-    grouping_scale: PositivePrior = GROUPING_SCALE.field(half_normal())
+    shared_scale: PositivePrior | None = SHARED_SCALE.field(None)
+    curve_scale: PositivePrior | None = CURVE_SCALE.field(None)
+    grouping_scale: PositivePrior | None = GROUPING_SCALE.field(None)
 
     _traits = Traits(
         takes_block=True,

@@ -206,6 +206,12 @@ def test_em_reads_the_blocks_priors(found, field):
         assert size(found.refit(**{field: prior})) < 0.1 * size(found)
 
 
+def test_models_of_numbers_are_still_equal():
+    first, second = (tg.models.Pooled(root_scale=1.0, noise=0.3) for _ in range(2))
+    assert first == second
+    assert hash(first) == hash(second)
+
+
 def test_each_task_can_have_its_own_noise():
     frame = rated_shops(rows=100)
     frame["sales"] += np.random.default_rng(1).normal(0, 2**0.5, 600) * (frame["shop"] > "c")

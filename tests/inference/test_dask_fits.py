@@ -345,10 +345,10 @@ def test_what_needs_only_fits_works(lazy_fit, fitted, tmp_path):
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
 @pytest.mark.parametrize("options", [{}, {"varying": ["price"]}], ids=["unasked", "asked"])
 def test_shared_weights_are_as_in_memory(options, likelihood):
-    frame = dealt_shops(likelihood)
-    frame["floors"] = frame["shop"].map(dict(zip("abcdef", [1, 2, 2, 3, 1, 5], strict=True)))
-    found = tg.fit(tg.Tasks.from_dask(dask_frame(frame), "sales", "shop", **options), "yu")
-    expected = tg.fit(tg.Tasks.from_frame(frame, "sales", "shop", **options), "yu")
+    floors = dict(zip("abcdef", [1, 2, 2, 3, 1, 5], strict=True))
+    parts = [part.assign(floors=part["shop"].map(floors)) for part in dealt_shops(likelihood)]
+    found = tg.fit(on_dask(parts, **options), "yu")
+    expected = tg.fit(tasks(pd.concat(parts), **options), "yu")
     assert found.weights["floors"].nunique() == 1
     assert_allclose((found.weights - expected.weights) / expected.weights_sd, 0, atol=0.01)
 
@@ -356,4 +356,4 @@ def test_shared_weights_are_as_in_memory(options, likelihood):
 @pytest.mark.parametrize("option", ["groupings", "smooth"])
 def test_groupings_and_curves_are_refused_by_name(option):
     with pytest.raises(tg.InputError, match=f"{option}= needs the rows in memory"):
-        tg.Tasks.from_dask(dask_frame(dealt_shops()), "sales", "shop", **{option: ["size"]})
+        on_dask(dealt_shops(), **{option: ["size"]})

@@ -40,3 +40,12 @@ def test_the_api_reference_has_everything_public():
         name for name, value in public_objects().items() if not (ismodule(value) or value in shown)
     ]
     assert absent == []
+
+
+@pytest.mark.slow
+def test_the_page_on_shared_terms_runs():
+    page = (ROOT / "docs" / "how-to" / "shared.md").read_text("utf-8")
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names)
+    assert names["fit"].weights["rain"].nunique() == 1
+    assert len(names["fit"].levels("week")) > 50
