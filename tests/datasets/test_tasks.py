@@ -128,7 +128,7 @@ def test_text_and_categories_are_one_hot():
 def test_numbers_stay_numbers_whatever_holds_them():
     for values in (["0.5", "2", "1e1"], np.array([0.5, 2, 10], object), pd.array([0.5, 2, 10])):
         assert_array_equal(table_of(with_column(np.tile(values, 4))).rows.X[:3, 0], [0.5, 2, 10])
-    assert_array_equal(with_column([True, False] * 6)._X[:2, 0], [1, 0])
+    assert_array_equal(table_of(with_column([True, False] * 6)).rows.X[:2, 0], [1, 0])
 
 
 def test_whole_numbers_as_text_are_levels_with_a_warning():
