@@ -12,14 +12,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from taskgrove._core import InputError, listing, warn
 from taskgrove._fit import fit as fit_model
-from taskgrove.datasets._encoding import (
-    as_pandas,
-    check_alignment,
-    check_task_column,
-    matrix_frame,
-    respell,
-    select,
-)
+from taskgrove.datasets._columns import as_pandas, check_alignment, matrix_frame, respell, select
+from taskgrove.datasets._encoding import check_task_column
 from taskgrove.datasets._tasks import Tasks
 from taskgrove.models._editing import with_priors
 from taskgrove.models._zoo import as_story

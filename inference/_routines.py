@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from taskgrove._core import InputError, quoted
-from taskgrove.datasets._encoding import Design, estimated_bytes
+from taskgrove.datasets._columns import estimated_bytes
+from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base import (
     EM,
     NUTS,

@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from taskgrove._cli.csv_text import as_text, to_csv
-from taskgrove._cli.destinations import COMPARISON_FILES, FILES, TERM_FILES, VALIDATION_FILES
-from taskgrove._core import Helper, listing, quoted, write_atomically, write_together
-from taskgrove._evaluation import Comparison, Validation, first_line, notes_of
-from taskgrove._fit import Fit, record_of, training_of
-from taskgrove._report import gains_picture, losses_picture, on_block, on_curves
-from taskgrove._state import (
-    Record,
+from taskgrove._answers import (
     caveats_on_groups,
     certainty_of,
     described_groups,
     on_a_group,
     on_lack_of_groups,
 )
+from taskgrove._cli.csv_text import as_text, to_csv
+from taskgrove._cli.destinations import COMPARISON_FILES, FILES, TERM_FILES, VALIDATION_FILES
+from taskgrove._core import Helper, listing, quoted, write_atomically, write_together
+from taskgrove._evaluation import Comparison, Validation, first_line, notes_of
+from taskgrove._fit import Fit, record_of, training_of
+from taskgrove._report import gains_picture, losses_picture, on_block, on_curves
+from taskgrove._state import Record
 from taskgrove.datasets._tasks import Tasks, table_of
 from taskgrove.models._zoo import name_of
 

@@ -9,8 +9,8 @@ import pandas as pd
 from taskgrove._cli.csv_text import to_csv
 from taskgrove._core import collected_warnings, cores, warn
 from taskgrove._fit import Fit, record_of
+from taskgrove.datasets._columns import factorise
 from taskgrove.datasets._dask import dask_module
-from taskgrove.datasets._encoding import factorise
 from taskgrove.datasets._readers import FileOptions, read_table
 
 

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from taskgrove._answers import bend_table, level_table
 from taskgrove._fit import Fit, record_of
-from taskgrove._state import Record, bend_table, level_table
+from taskgrove._state import Record
 from taskgrove.models._priors import fields_with_leaf
 from taskgrove.models._trees import clade_masks
 from taskgrove.models._zoo import traits_of

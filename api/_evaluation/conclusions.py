@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from taskgrove._answers import can_list_groups
 from taskgrove._core import listing, quoted
 from taskgrove._fit import Fit, record_of
-from taskgrove._state import can_list_groups
 from taskgrove.models._trees import probability_within
 
 _CLEAR, _UNCLEAR = 1.96, 1.28  # in sds from zero: the ends of a 95% and of an 80% interval

@@ -8,7 +8,8 @@ from scipy.special import stdtrit
 
 from taskgrove._core import InputError, suggestion
 from taskgrove._state import Record
-from taskgrove.datasets._encoding import Rows, Schema, positions
+from taskgrove.datasets._columns import positions
+from taskgrove.datasets._encoding import Rows, Schema
 from taskgrove.datasets._tables import LocalTable
 from taskgrove.inference._predict import predictions
 from taskgrove.models._likelihoods import likelihood_named

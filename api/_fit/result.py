@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from taskgrove._answers import curve_table, level_table, marked_groups
 from taskgrove._core import InputError, whole_number, writable, write_atomically
 from taskgrove._fit.lazy_predictions import lazily, stays_on_dask
 from taskgrove._fit.refitting import refitted
@@ -16,9 +17,6 @@ from taskgrove._state import (
     Diagnostics,
     Record,
     check_pairs,
-    curve_table,
-    level_table,
-    marked_groups,
     on_unrelated,
     sampler_warnings,
     training_design,

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from taskgrove._core import InputError, listing
+from taskgrove.datasets._columns import positions
 from taskgrove.datasets._dask import DaskTable
-from taskgrove.datasets._encoding import Design, Scaling, Schema, positions
+from taskgrove.datasets._encoding import Design, Scaling, Schema
 from taskgrove.datasets._tables import Table
 from taskgrove.inference._sites import PartitionedRows
 from taskgrove.models._trees import mean_merge_height

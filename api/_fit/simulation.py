@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, whole_number
+from taskgrove.datasets._columns import Column, estimated_bytes
 from taskgrove.datasets._encoding import (
-    Column,
     Design,
     Grouping,
     Layout,
@@ -18,7 +18,6 @@ from taskgrove.datasets._encoding import (
     Target,
     check_likelihood,
     check_shared_size,
-    estimated_bytes,
     shared_features,
     smooth_features,
     spline_for,

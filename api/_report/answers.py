@@ -1,22 +1,19 @@
 """The questions that an analyst asks of a fit, answered in plain words."""
 
-from taskgrove._core import listing, quoted, written_out
-from taskgrove._evaluation import ALONE, HeldOut, first_line, notes_of, on_sharing, on_tasks
-from taskgrove._fit import Fit, record_of
-from taskgrove._report.checking import CURVED, Checks
-from taskgrove._state import (
+from taskgrove._answers import (
     bent_features,
     caveats_on_groups,
     described_groups,
     grouping_sds,
-    headline,
     on_a_group,
     on_lack_of_groups,
-    on_tree_share,
-    on_unrelated,
-    sampler_warnings,
     shared_table,
 )
+from taskgrove._core import listing, quoted, written_out
+from taskgrove._evaluation import ALONE, HeldOut, first_line, notes_of, on_sharing, on_tasks
+from taskgrove._fit import Fit, record_of
+from taskgrove._report.checking import CURVED, Checks
+from taskgrove._state import headline, on_tree_share, on_unrelated, sampler_warnings
 from taskgrove.models._zoo import name_of
 
 _MOST_GROUPS = 4

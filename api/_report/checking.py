@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import NamedTuple
 
+from taskgrove._answers import bent_features
 from taskgrove._core import Helper, InputError, collected_warnings
 from taskgrove._evaluation import (
     ALONE,
@@ -20,7 +21,6 @@ from taskgrove._evaluation import (
     variations,
 )
 from taskgrove._fit import Fit, fit_table, record_of
-from taskgrove._state import bent_features
 from taskgrove.datasets._encoding import curved_features
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.inference._base import EM, Method, check_priors, checked_method

@@ -4,6 +4,15 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from taskgrove._answers import (
+    bent_features,
+    caveats_on_groups,
+    described_groups,
+    grouping_sds,
+    on_a_group,
+    on_lack_of_groups,
+    shared_table,
+)
 from taskgrove._core import Helper, InputError
 from taskgrove._fit import Fit, record_of
 from taskgrove._report.answers import summary
@@ -22,15 +31,6 @@ from taskgrove._report.pictures import (
     shrinkage_picture,
     targets_picture,
     weights_picture,
-)
-from taskgrove._state import (
-    bent_features,
-    caveats_on_groups,
-    described_groups,
-    grouping_sds,
-    on_a_group,
-    on_lack_of_groups,
-    shared_table,
 )
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.models._editing import spelled

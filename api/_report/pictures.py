@@ -6,6 +6,7 @@ import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
+from taskgrove._answers import marked_groups
 from taskgrove._core import InputError, collected_warnings, quoted, suggestion
 from taskgrove._evaluation import (
     Comparison,
@@ -15,7 +16,7 @@ from taskgrove._evaluation import (
     shifts_by_priors,
 )
 from taskgrove._fit import Fit, fit_table, prior_sample, record_of
-from taskgrove._state import marked_groups, training_design
+from taskgrove._state import training_design
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.inference._base import EM, Chains
 from taskgrove.inference._predict import linear_predictors, replicate

@@ -7,7 +7,8 @@ import numpy as np
 
 from taskgrove._core import InputError
 from taskgrove._state.record import Record
-from taskgrove.datasets._encoding import Design, Scaling, Structure, positions
+from taskgrove.datasets._columns import positions
+from taskgrove.datasets._encoding import Design, Scaling, Structure
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.models._zoo import given_tree
 

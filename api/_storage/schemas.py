@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from taskgrove.datasets._columns import Column
 from taskgrove.datasets._encoding import (
-    Column,
     Grouping,
     Schema,
     Spline,

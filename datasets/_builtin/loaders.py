@@ -10,7 +10,7 @@ import pandas as pd
 from taskgrove._core import InputError, suggestion
 from taskgrove.datasets._builtin import public as _public
 from taskgrove.datasets._builtin.sources import read_source
-from taskgrove.datasets._encoding import label
+from taskgrove.datasets._columns import label
 from taskgrove.datasets._tasks import Tasks, text_tasks
 
 _READERS = {

@@ -3,20 +3,11 @@
 import numpy as np
 
 from taskgrove._core import InputError, quoted
-from taskgrove.datasets._dask.survey import NUMERIC, Contents, Survey
-from taskgrove.datasets._dask.tallies import Moments, Tally
-from taskgrove.datasets._encoding import (
-    BINARY,
+from taskgrove.datasets._columns import (
     MOST_BYTES,
     MOST_WEIGHTS,
-    TARGET_KINDS,
     Column,
-    Roles,
-    Scaling,
-    Schema,
-    Target,
     describe,
-    describe_target,
     estimated_bytes,
     gap_sentence,
     judge_gaps,
@@ -28,6 +19,17 @@ from taskgrove.datasets._encoding import (
     warn_of_lookalikes,
     warn_of_rounded_ids,
     warn_of_whole_numbers,
+)
+from taskgrove.datasets._dask.survey import NUMERIC, Contents, Survey
+from taskgrove.datasets._dask.tallies import Moments, Tally
+from taskgrove.datasets._encoding import (
+    BINARY,
+    TARGET_KINDS,
+    Roles,
+    Scaling,
+    Schema,
+    Target,
+    describe_target,
 )
 
 

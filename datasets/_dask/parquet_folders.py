@@ -12,8 +12,8 @@ import pyarrow as pa
 from pyarrow import parquet, types
 
 from taskgrove._core import InputError, listing, quoted
+from taskgrove.datasets._columns import as_levels, in_order, plain_spelling, spellings
 from taskgrove.datasets._dask.partitions import Partitions, Sealed, dask_module
-from taskgrove.datasets._encoding import as_levels, in_order, plain_spelling, spellings
 from taskgrove.datasets._readers import (
     UNNAMED_INDEX,
     FileOptions,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
 from taskgrove._core import InputError
-from taskgrove.datasets._encoding import spellings
+from taskgrove.datasets._columns import spellings
 
 _T = TypeVar("_T")
 _FAN_IN = 8

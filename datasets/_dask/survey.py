@@ -7,13 +7,10 @@ import pandas as pd
 from pandas.api import types
 
 from taskgrove._core import InputError, listing
-from taskgrove.datasets._dask.partitions import Partitions, merged, named_in_errors
-from taskgrove.datasets._dask.tallies import Moments, Tally
-from taskgrove.datasets._encoding import (
+from taskgrove.datasets._columns import (
     MOST_BYTES,
     MOST_WEIGHTS,
     Extremes,
-    Roles,
     check_unlabelled,
     estimated_bytes,
     gaps,
@@ -22,6 +19,9 @@ from taskgrove.datasets._encoding import (
     rows_named,
     select,
 )
+from taskgrove.datasets._dask.partitions import Partitions, merged, named_in_errors
+from taskgrove.datasets._dask.tallies import Moments, Tally
+from taskgrove.datasets._encoding import Roles
 
 _MOST_LEVELS = 2 * MOST_WEIGHTS
 _MOST_CLASSES = 20

@@ -8,20 +8,11 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, collected_warnings, listing, plural, warn
+from taskgrove.datasets._columns import factorise, outlier_warnings, positions
 from taskgrove.datasets._dask.decisions import feature_moments, scaling_from, schema_of
 from taskgrove.datasets._dask.partitions import Partitions, dask_module, is_dask, with_only
 from taskgrove.datasets._dask.survey import Request, survey
-from taskgrove.datasets._encoding import (
-    Design,
-    Roles,
-    Rows,
-    Scaling,
-    Schema,
-    factorise,
-    outlier_warnings,
-    positions,
-    shared_features,
-)
+from taskgrove.datasets._encoding import Design, Roles, Rows, Scaling, Schema, shared_features
 from taskgrove.datasets._tables import Table
 
 

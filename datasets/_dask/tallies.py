@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from taskgrove.datasets._encoding import FIRST_SEEN, in_order, label, to_spell
+from taskgrove.datasets._columns import FIRST_SEEN, in_order, label, to_spell
 
 
 class Moments(NamedTuple):

@@ -1,64 +1,7 @@
-"""From columns to numbers: what each column is, and the standardised rows that a model sees."""
+"""From a table to numbers: what each column does, and the standardised rows that a model sees."""
 
 from taskgrove.datasets._encoding.block import Block, Layout
-from taskgrove.datasets._encoding.columns import (
-    FIRST_SEEN,
-    Column,
-    describe,
-    gaps,
-    numbers,
-    parsed_numbers,
-    rows_named,
-    warn_of_an_id,
-    warn_of_distinct_levels,
-    warn_of_whole_numbers,
-)
-from taskgrove.datasets._encoding.dates import is_date
 from taskgrove.datasets._encoding.design import Design, Rows, rows_by_task
-from taskgrove.datasets._encoding.frames import (
-    as_pandas,
-    check_alignment,
-    gap_sentence,
-    matrix_frame,
-    select,
-    vector,
-)
-from taskgrove.datasets._encoding.headers import (
-    HEAD,
-    Cells,
-    header_number,
-    respell,
-    share_found,
-    spellings,
-    under_header,
-)
-from taskgrove.datasets._encoding.labels import (
-    as_levels,
-    factorise,
-    in_order,
-    label,
-    plain_spelling,
-    positions,
-    to_spell,
-    warn_of_lookalikes,
-    warn_of_rounded_ids,
-)
-from taskgrove.datasets._encoding.limits import (
-    MOST_BYTES,
-    MOST_WEIGHTS,
-    check_size,
-    estimated_bytes,
-    too_many_levels,
-    too_wide,
-)
-from taskgrove.datasets._encoding.missing import (
-    check_unlabelled,
-    judge_gaps,
-    no_labels,
-    usable_rows,
-)
-from taskgrove.datasets._encoding.numerals import find_notation, is_number, parse, typed
-from taskgrove.datasets._encoding.outliers import Extremes, outlier_warnings
 from taskgrove.datasets._encoding.roles import Roles, check_task_column, column_names
 from taskgrove.datasets._encoding.scaling import Scaling, scaling_of
 from taskgrove.datasets._encoding.schema import Schema
@@ -84,16 +27,9 @@ from taskgrove.datasets._encoding.target import (
 __all__ = [
     "BINARY",
     "CONTINUOUS",
-    "FIRST_SEEN",
-    "HEAD",
-    "MOST_BYTES",
-    "MOST_WEIGHTS",
     "TARGET_KINDS",
     "Block",
-    "Cells",
-    "Column",
     "Design",
-    "Extremes",
     "Grouping",
     "Layout",
     "Roles",
@@ -103,58 +39,16 @@ __all__ = [
     "Spline",
     "Structure",
     "Target",
-    "as_levels",
-    "as_pandas",
-    "check_alignment",
     "check_groupings",
     "check_likelihood",
     "check_shared_size",
-    "check_size",
     "check_task_column",
-    "check_unlabelled",
     "column_names",
     "curved_features",
-    "describe",
     "describe_target",
-    "estimated_bytes",
-    "factorise",
-    "find_notation",
-    "gap_sentence",
-    "gaps",
-    "header_number",
-    "in_order",
-    "is_date",
-    "is_number",
-    "judge_gaps",
-    "label",
-    "matrix_frame",
-    "no_labels",
-    "numbers",
-    "outlier_warnings",
-    "parse",
-    "parsed_numbers",
-    "plain_spelling",
-    "positions",
-    "respell",
     "rows_by_task",
-    "rows_named",
     "scaling_of",
-    "select",
-    "share_found",
     "shared_features",
     "smooth_features",
-    "spellings",
     "spline_for",
-    "to_spell",
-    "too_many_levels",
-    "too_wide",
-    "typed",
-    "under_header",
-    "usable_rows",
-    "vector",
-    "warn_of_an_id",
-    "warn_of_distinct_levels",
-    "warn_of_lookalikes",
-    "warn_of_rounded_ids",
-    "warn_of_whole_numbers",
 ]

@@ -1,6 +1,6 @@
 """Rows as arrays: in the user's units, and in the standardised ones that a model sees."""
 
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,9 +16,9 @@ class Rows:
     X: Float[np.ndarray, "N D"]
     task: Int[np.ndarray, " N"]  # -1 for a task not seen in training
     y: Float[np.ndarray, " N"]  # NaN where it is not known
-    _: KW_ONLY
-    levels: Int[np.ndarray, "N G"] | None = None  # in each grouping; -1 for a new one
-    basis: Float[np.ndarray, "N W"] | None = None  # of the curves, once standardised
+    # Its level in each grouping, or -1 for a new one; and once standardised, the curves' columns.
+    levels: Int[np.ndarray, "N G"] | None = field(default=None, kw_only=True)
+    basis: Float[np.ndarray, "N W"] | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.task)

@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, listing
-from taskgrove.datasets._encoding.frames import select
-from taskgrove.datasets._encoding.headers import respell
-from taskgrove.datasets._encoding.missing import check_missing
+from taskgrove.datasets._columns import check_missing, respell, select
 from taskgrove.datasets._encoding.target import check_likelihood
 
 AUTO = "auto"
@@ -123,7 +121,7 @@ def _listed(option: str, names: Any) -> tuple[str, ...]:
         return ()
     holds_values = isinstance(names, Mapping | pd.Series | pd.DataFrame | bool)
     if not holds_values and (np.isscalar(names) or isinstance(names, Iterable)):
-        given = [names] if np.isscalar(names) else list(names)
+        given = list(names) if isinstance(names, Iterable) and not np.isscalar(names) else [names]
         if all(isinstance(name, Hashable) for name in given):
             return tuple(column_names(given))
     auto = ", or 'auto'" if option == "smooth" else ""

@@ -10,18 +10,22 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, listing, quoted, warn
-from taskgrove.datasets._encoding.columns import Column, feature_names
-from taskgrove.datasets._encoding.design import Rows
-from taskgrove.datasets._encoding.frames import (
+from taskgrove.datasets._columns import (
+    Column,
     as_pandas,
     check_alignment,
+    factorise,
+    feature_names,
     find_gaps,
+    in_order,
+    label,
     matrix_frame,
+    positions,
+    respell,
     select,
     vector,
 )
-from taskgrove.datasets._encoding.headers import respell
-from taskgrove.datasets._encoding.labels import factorise, in_order, label, positions
+from taskgrove.datasets._encoding.design import Rows
 from taskgrove.datasets._encoding.structure import Structure
 from taskgrove.datasets._encoding.target import Target
 

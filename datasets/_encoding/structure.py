@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, listing, quoted, suggestion, warn
-from taskgrove.datasets._encoding.columns import Column
-from taskgrove.datasets._encoding.labels import factorise, positions
+from taskgrove.datasets._columns import Column, factorise, positions
 from taskgrove.datasets._encoding.roles import AUTO, Roles
 
 MOST_SHARED = 5000  # columns, whose precision is dense

@@ -8,8 +8,7 @@ import pandas as pd
 from pandas.api import types
 
 from taskgrove._core import InputError, listing, quoted, suggestion, warn
-from taskgrove.datasets._encoding.columns import numbers, rows_named
-from taskgrove.datasets._encoding.labels import factorise, label, positions
+from taskgrove.datasets._columns import factorise, label, numbers, positions, rows_named
 
 CONTINUOUS = "continuous"
 BINARY = "binary"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import listing, quoted, warn
-from taskgrove.datasets._encoding import is_number, parse, rows_named
+from taskgrove.datasets._columns import is_number, parse, rows_named
 
 _MOST_NOTES = 20
 _TOTAL = r"(grand |sub[- ]?)?total(s|e|es)?|sum|summe|gesamt|insgesamt|totaal|overall"

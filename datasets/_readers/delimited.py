@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import mode
 
 from taskgrove._core import InputError
-from taskgrove.datasets._encoding import HEAD, Cells, header_number, share_found
+from taskgrove.datasets._columns import HEAD, Cells, header_number, share_found
 
 _SEPARATORS = ",;\t|"
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}

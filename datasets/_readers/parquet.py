@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from taskgrove._core import InputError
-from taskgrove.datasets._encoding import as_levels, is_date, spellings
+from taskgrove.datasets._columns import as_levels, is_date, spellings
 
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 

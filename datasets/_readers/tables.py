@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, decoded, read_bytes
-from taskgrove.datasets._encoding import find_notation, respell, typed, under_header
+from taskgrove.datasets._columns import find_notation, respell, typed, under_header
 from taskgrove.datasets._readers.asides import without_notes, without_totals, without_units
 from taskgrove.datasets._readers.delimited import delimited_rows
 from taskgrove.datasets._readers.formats import is_parquet, is_workbook, refuse_other_formats

@@ -12,7 +12,7 @@ from typing import IO, Any
 import python_calamine as calamine
 
 from taskgrove._core import InputError, listing, quoted, suggestion
-from taskgrove.datasets._encoding import Cells, header_number, share_found, spellings
+from taskgrove.datasets._columns import Cells, header_number, share_found, spellings
 
 # How much of each sheet is searched for the header.
 _FIRST_ROWS = 1000

@@ -5,23 +5,25 @@ from dataclasses import replace
 import pandas as pd
 
 from taskgrove._core import InputError, quoted, warn
-from taskgrove.datasets._encoding import (
+from taskgrove.datasets._columns import (
     Extremes,
+    numbers,
+    outlier_warnings,
+    to_spell,
+    usable_rows,
+    warn_of_an_id,
+    warn_of_lookalikes,
+    warn_of_rounded_ids,
+)
+from taskgrove.datasets._encoding import (
     Grouping,
     Roles,
     Schema,
     check_groupings,
     check_shared_size,
     describe_target,
-    numbers,
-    outlier_warnings,
     shared_features,
     smooth_features,
-    to_spell,
-    usable_rows,
-    warn_of_an_id,
-    warn_of_lookalikes,
-    warn_of_rounded_ids,
 )
 from taskgrove.datasets._tables.table import LocalTable, encoded
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import plural
+from taskgrove.datasets._columns import check_size, describe, factorise, gaps
 from taskgrove.datasets._encoding import (
     Design,
     Grouping,
@@ -17,10 +18,6 @@ from taskgrove.datasets._encoding import (
     Schema,
     Structure,
     Target,
-    check_size,
-    describe,
-    factorise,
-    gaps,
     scaling_of,
 )
 

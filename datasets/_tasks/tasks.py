@@ -9,17 +9,16 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, user_path
-from taskgrove.datasets._dask import DaskTable, frame_table, is_dask
-from taskgrove.datasets._encoding import (
-    Roles,
+from taskgrove.datasets._columns import (
     as_levels,
     as_pandas,
     check_alignment,
-    column_names,
     matrix_frame,
     select,
     vector,
 )
+from taskgrove.datasets._dask import DaskTable, frame_table, is_dask
+from taskgrove.datasets._encoding import Roles, column_names
 from taskgrove.datasets._readers import FileOptions, read_table
 from taskgrove.datasets._tables import Table, checked_table, split_within_tasks
 

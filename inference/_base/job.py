@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from taskgrove._core import InputError, Progress, silent
-from taskgrove.datasets._encoding import MOST_BYTES, Design
+from taskgrove.datasets._columns import MOST_BYTES
+from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base.summary import Summariser
 from taskgrove.models._likelihoods import Likelihood, likelihood_named
 

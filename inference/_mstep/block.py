@@ -93,7 +93,7 @@ class BlockScales:
     def start(self, earlier: Mapping[str, np.ndarray], usual: float) -> Float[np.ndarray, " free"]:
         first = []
         for name, (prior, count) in self._drawn.items():
-            wanted = earlier[name] if np.shape(earlier.get(name)) == (count,) else [usual] * count
+            wanted = earlier[name] if len(earlier.get(name, ())) == count else [usual] * count
             first += [tabulated(prior, float(each))[0] for each in wanted]
         return np.array(first, float)
 

@@ -40,6 +40,10 @@ class TreeDraw(NamedTuple):
     edges: Edges  # of the coalescent tree
     variances: Float[np.ndarray, " 2"]  # m λ and m (1 - λ)
 
+    def stretched(self, leaf_units: Float[np.ndarray, " K"]) -> Edges:
+        """The tree on which the weights diffuse."""
+        return with_variances(self.edges, self.variances[0], self.variances[1], leaf_units)
+
     @property
     def share(self) -> float:
         return float(self.variances[0] / self.variances.sum())
@@ -62,7 +66,8 @@ class Chain:
             greedy, _ = greedy_tree(points)
         # Its own heights are those of noisy points, and far from what the prior expects.
         expected = 2 / np.arange(leaves - 1, 0, -1) - 2 / leaves
-        self._tree = tree_state(*diffusion.whitened_on_host(), greedy.parents, expected)
+        parents = np.asarray(greedy.parents)
+        self._tree = tree_state(*diffusion.whitened_on_host(), parents, expected)
         self._tree.variances[:] = prior.first_variances()
         send_all(self._tree)
         self._prior = prior
@@ -85,8 +90,7 @@ class Chain:
         """Gibbs's step for a shared block, given the chain's tree. It moves the tasks' shifts."""
         tree = self._tree
         leaves, size, _ = tree.sites.shape
-        draw = self.draw()
-        edges = with_variances(draw.edges, *draw.variances, np.ones(leaves))
+        edges = self.draw().stretched(np.ones(leaves))
         noise = self._rng.standard_normal((1, len(block.sds)))
         (values,) = BlockPosterior(block, edges).draw_block(noise)
         tree.sites[:, :, size] = block.split().given(values).sites.shift @ block.step_factor
@@ -139,7 +143,7 @@ def sample_share(
     weights = diffusion.sites.shift.size
 
     def log_evidence(variances: np.ndarray) -> float:
-        return evidence_of(diffusion, with_variances(edges, *variances, own))
+        return evidence_of(diffusion, TreeDraw(edges, variances).stretched(own))
 
     draws = []
     for number in range(_CHAINS):

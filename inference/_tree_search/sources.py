@@ -144,7 +144,7 @@ def _forest_of(
 ) -> Forest:
     draws = [draw for chain in chains for draw in chain]
     places = np.linspace(0, len(draws) - 1, method.trees).round().astype(int)
-    chosen = [with_variances(draws[i].edges, *draws[i].variances, units) for i in places]
+    chosen = [draws[i].stretched(units) for i in places]
     if ratios is None:
         ratios = np.ones((method.trees, len(diffusion.step_factor)))
     shown = [with_variances(each.edges, each.share, 1 - each.share, units) for each in draws]

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from taskgrove._core import InputError, listing
-from taskgrove.datasets._encoding import in_order, label
+from taskgrove.datasets._columns import in_order, label
 from taskgrove.models._trees import newick as _newick
 from taskgrove.models._trees import shape as _shape
 from taskgrove.models._trees.edges import Edges

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from taskgrove._core import InputError
-from taskgrove.datasets._encoding import label
+from taskgrove.datasets._columns import label
 from taskgrove.models._trees import newick as _newick
 from taskgrove.models._trees.dendrogram import Dendrogram
 

@@ -10,7 +10,7 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Array, Float, Int
 
-from taskgrove._core import namespace
+from taskgrove._core import EitherArray, namespace
 from taskgrove.datasets._encoding import Block, Layout
 from taskgrove.models._priors import (
     BLOCK_SCALE,
@@ -65,7 +65,7 @@ def varying_size(X: Any, block: Block | None) -> int:
 
 def with_block(
     model: Any, own: Float[Array, "K D"], block: Block | None
-) -> tuple[Array, Float[Array, " N"] | float]:
+) -> tuple[Array, Float[EitherArray, " N"] | float]:
     """Draw the block. Returns all the tasks' weights, and what the terms add to each row."""
     if block is None:
         return numpyro.deterministic("weights", own), 0.0

@@ -14,9 +14,9 @@ from report_pages import report_of
 from tables import fit, shops
 
 import taskgrove as tg
+from taskgrove._answers import groups
+from taskgrove._answers.groups import described_groups
 from taskgrove._fit.result import record_of
-from taskgrove._state import groups
-from taskgrove._state.groups import described_groups
 from taskgrove.models import WeightDiffusion
 from taskgrove.models._trees import as_two_kinds, dendrogram_of, groups_among
 from taskgrove.models._trees.paths import shared_paths

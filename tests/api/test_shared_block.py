@@ -12,8 +12,8 @@ from scipy.stats import norm
 from tables import BLOCK, LIKELIHOODS, RATER_EFFECTS, SAMPLER, bend, rated_shops, shops, tasks
 
 import taskgrove as tg
+from taskgrove._answers import grouping_sds, shared_table
 from taskgrove._fit import record_of
-from taskgrove._state import grouping_sds, shared_table
 from taskgrove.inference import EM
 from taskgrove.models import LinearMultitask, WeightDiffusion
 

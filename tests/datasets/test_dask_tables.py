@@ -167,7 +167,7 @@ def test_columns_with_more_values_than_are_counted():
 
 
 def test_the_size_limit_counts_tasks_and_not_rows(monkeypatch):
-    for module in ("_encoding.limits", "_dask.survey", "_dask.decisions"):
+    for module in ("_columns.limits", "_dask.survey", "_dask.decisions"):
         monkeypatch.setattr(f"taskgrove.datasets.{module}.MOST_BYTES", 100_000)
     long = shops(rows=500)
     with pytest.raises(InputError, match="too large"):

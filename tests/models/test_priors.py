@@ -129,12 +129,10 @@ def test_refit_is_the_fit_under_the_new_priors_and_leaves_the_old_one(fitted):
     assert (result.model.scale, fitted.model.scale.scale) == (prior, 1)
     assert_allclose(result.weights, fresh.weights, atol=2e-3)
     assert_array_equal(fitted.weights, before)
-    # It starts near the top.
-    assert (
-        fitted.refit().diagnostics.objective[0]
-        > fitted.diagnostics.objective[-1] - 1
-        > fitted.diagnostics.objective[0]
-    )
+    # The scales start at the top. The correlations start afresh.
+    diagonal = fit(shops(), WeightDiffusion(correlation=None))
+    first, *_, last = diagonal.diagnostics.objective
+    assert diagonal.refit().diagnostics.objective[0] > last - 1 > first
     assert fitted.refit(method="hard-em").diagnostics.method == "hard-em"
     assert fitted.refit(tree="((a,b),(c,d),(e,f));").tree.clades().keys() == set(
         map(frozenset, ["ab", "cd", "ef"])

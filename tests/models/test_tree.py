@@ -9,7 +9,7 @@ from scipy.cluster.hierarchy import linkage
 
 import taskgrove as tg
 from taskgrove import InputError, TaskgroveWarning, Tree
-from taskgrove.datasets._encoding.labels import label
+from taskgrove.datasets._columns.labels import label
 from taskgrove.models._trees import shape as _shape
 from taskgrove.models._trees.coalescent import ladder
 from taskgrove.models._trees.consensus import consensus_tree

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, quoted
-from taskgrove.datasets._encoding.columns import rows_named
+from taskgrove.datasets._columns.columns import rows_named
 
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null"}
 _MISSING_NUMBER = {

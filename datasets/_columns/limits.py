@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from taskgrove._core import InputError, quoted
-from taskgrove.datasets._encoding.columns import Column
+from taskgrove.datasets._columns.columns import Column
 
 MOST_WEIGHTS = 1000
 MOST_BYTES = 8e9

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from taskgrove._core import quoted, written_out
-from taskgrove._state.record import MOST_PAIRED, Record
+from taskgrove._state import MOST_PAIRED, Record
 from taskgrove.inference._base import NUTS
 from taskgrove.inference._tree_search import samples_trees
 from taskgrove.models._trees import probability_within

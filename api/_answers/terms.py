@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from taskgrove._core import InputError, quoted, suggestion
-from taskgrove._state.record import Record
+from taskgrove._state import Record
 from taskgrove.inference._base import Mixture, Terms
 
 _POINTS = 101  # on a curve

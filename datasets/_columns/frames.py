@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import sparse
 
 from taskgrove._core import InputError, quoted, suggestion
-from taskgrove.datasets._encoding.columns import gaps, rows_named
-from taskgrove.datasets._encoding.limits import MOST_BYTES
+from taskgrove.datasets._columns.columns import gaps, rows_named
+from taskgrove.datasets._columns.limits import MOST_BYTES
 
 _FOREIGN = {
     ("polars", "DataFrame"),

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, quoted, warn
-from taskgrove.datasets._encoding.columns import gaps, rows_named
-from taskgrove.datasets._encoding.frames import find_gaps
+from taskgrove.datasets._columns.columns import gaps, rows_named
+from taskgrove.datasets._columns.frames import find_gaps
 
 
 def check_missing(missing: object) -> None:

@@ -10,8 +10,8 @@ import pandas as pd
 from pandas.api import types
 
 from taskgrove._core import InputError, listing, quoted, warn
-from taskgrove.datasets._encoding.dates import TIMES, refuse_dates
-from taskgrove.datasets._encoding.labels import factorise, positions
+from taskgrove.datasets._columns.dates import TIMES, refuse_dates
+from taskgrove.datasets._columns.labels import factorise, positions
 
 _DRESSED_NUMBER = re.compile(r"[-+−(]?[$€£¥]? ?[-+−]?\d[\d.,'’\s]*([eE][-+]?\d+)? ?[%$€£¥)]?")
 _WITH_UNIT = re.compile(r"[-+−]?\d[\d.,]* ?(\D{1,8})")
