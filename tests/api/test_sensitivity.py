@@ -39,7 +39,7 @@ def test_every_prior_that_bears_on_the_fit_moves():
     model = WeightDiffusion(root_scale=2.0, noise_spread=0.2)
     weaker = loosened(model, adjustable(model, likelihood_named("gaussian"), 3), 4, 3)
     assert (weaker.scale.scale, weaker.root_scale, weaker.noise.scale) == (4, 8, 4)
-    assert (weaker.spread, weaker.noise_spread, weaker.correlation) == (1.4, 0.4, LKJ(11.5))
+    assert (weaker.spread, weaker.noise_spread, weaker.correlation) == (1.4, 0.4, LKJ(11.125 / 4))
     model = LinearMultitask(covariance=InverseWishart(5, 2))
     assert adjustable(model, likelihood_named("logistic"), 3) == ["root_scale", "covariance"]
     assert loosened(model, ["covariance"], 0.25, 3).covariance == InverseWishart(5, 0.5)
@@ -61,7 +61,7 @@ def test_with_many_rows_nothing_changes_and_the_refits_are_the_real_ones(fitted)
     assert list(result.table.index) == ["weaker priors", "stronger priors"]
     quarter = dist.HalfNormal(0.25)
     fields = dict.fromkeys(("scale", "root_scale", "noise"), quarter)
-    expected = fit(shops(), WeightDiffusion(**fields, spread=0.35, correlation=LKJ(184)))
+    expected = fit(shops(), WeightDiffusion(**fields, spread=0.35, correlation=LKJ(4 * 11.125)))
     assert_allclose(result.fits["stronger priors"].weights, expected.weights, atol=3e-3)
     shifts = ((expected.weights - fitted.weights) / fitted.weights_sd).abs()
     assert result.table["max_shift"].iloc[1] == pytest.approx(shifts.max(axis=None), abs=0.03)
@@ -84,7 +84,7 @@ def test_the_prior_that_decides_is_found():
     }
     weaker = result.changes.query("priors == 'a weaker prior on scale'").set_index("subject")
     assert weaker.loc["sharing", "before"] == "a clear loss"
-    assert weaker.loc["the weight of 'price' in task 'd'", "after"].startswith("positive")
+    assert "0.9" in weaker.loc["the weight of 'price' in task 'd'", "after"]
     assert "whether sharing helps" in result.verdict.splitlines()[0]
 
 

@@ -63,6 +63,7 @@ def test_effects_and_sds_are_lme4s(name):
 
 @both
 @pytest.mark.parametrize("model", SERVED)
+@pytest.mark.slow
 def test_each_model_finds_the_shared_slope_the_levels_and_the_curve(model, likelihood):
     fit = tg.fit(tasks(rated_shops(likelihood, rows=300), **BLOCK), model)
     assert fit.diagnostics.converged
@@ -245,6 +246,7 @@ def test_an_unrelated_task_is_set_apart():
 
 
 @both
+@pytest.mark.slow
 def test_simulated_truths_are_covered(likelihood):
     model = LinearMultitask(
         scale=0.5,

@@ -78,6 +78,7 @@ def test_a_damaged_numba_cache_mends_itself(tmp_path, monkeypatch, suffix):
     assert sum(again.stats.cache_hits.values()) == 1
 
 
+@pytest.mark.slow
 def test_a_damaged_jax_cache_mends_itself(tmp_path, monkeypatch):
     code = """
 import sys

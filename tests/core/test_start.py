@@ -53,6 +53,7 @@ def test_every_public_name_is_found(package):
         _ = package.fits
 
 
+@pytest.mark.slow
 def test_the_cache_is_held_to_its_size(tmp_path):
     code = (
         "from taskgrove._core import start; start._MOST_BYTES = 20_000; start.start_quickly();"

@@ -149,11 +149,12 @@ def test_row_order_and_units_change_nothing(likelihood, change):
 
 @both
 @pytest.mark.parametrize("change", RESHUFFLES)
+@pytest.mark.slow
 def test_column_and_task_order_change_no_more_than_the_seed(likelihood, change):
     frame = shops(likelihood)
     changed = RESHUFFLES[change](frame)
     assert_allclose(predictions(changed, "yu"), predictions(frame, "yu"), atol=2e-4)
-    plain, moved = (np.array([predictions(f, seed=s) for s in range(5)]) for f in (frame, changed))
+    plain, moved = (np.array([predictions(f, seed=s) for s in range(25)]) for f in (frame, changed))
     by_seed, by_change = (
         np.mean((plain[1:] - plain[:-1]) ** 2),
         np.mean((moved[1:] - plain[:-1]) ** 2),

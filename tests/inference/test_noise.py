@@ -40,6 +40,7 @@ def test_the_noises_are_at_the_mode_of_the_dense_objective_and_give_the_dense_we
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if name not in ("pooled", "bickel")])
+@pytest.mark.slow
 def test_each_model_finds_the_noises(name):
     result = fit(noisy_shops(), MODELS[name](noise_spread=0.5), tg.inference.EM(trees=8))
     assert result.diagnostics.converged

@@ -77,6 +77,7 @@ def after_sweeps(chain, count):
 
 
 @pytest.mark.parametrize("leaves", [4, 9])
+@pytest.mark.slow
 def test_with_no_rows_it_returns_the_prior(leaves):
     silent = Site(np.zeros((leaves, 2, 2)), np.zeros((leaves, 2)))
     prior = share_prior(dist.Beta(2.0, 3.0), dist.HalfNormal(1.5), 0.4)

@@ -41,6 +41,7 @@ def error(fit, rows):
         ("bickel", "em"),
     ],
 )
+@pytest.mark.slow
 def test_a_task_without_labels_is_placed_by_its_inputs(model, method):
     frame, hidden = placeable()
     placed = tg.fit(unlabelled(frame), model, method)
@@ -140,7 +141,10 @@ def test_the_command_line_places_it_and_predicts_for_it(run):
     printed = run("fit", "table.csv", *options.split(), "--quick")
     assert "200 rows in 6 tasks, and 40 unlabelled rows" in printed.out
     predicted = pd.read_csv(io.StringIO(run("predict", "out/fit.nc", "new.csv").out))
-    assert np.mean((predicted["prediction"] - hidden["sales"].to_numpy()) ** 2) < 1
+    assert (
+        np.mean((predicted["prediction"] - hidden["sales"].to_numpy()) ** 2)
+        < hidden["sales"].var() / 2
+    )
     loaded = tg.load("out/fit.nc")
     with pytest.raises(tg.InputError, match="training rows"):
         loaded.refit(spread=0)

@@ -35,6 +35,7 @@ def test_the_coalescents_density():
     assert Coalescent(4).support(Coalescent(4).support.feasible_like(merges))
 
 
+@pytest.mark.slow
 def test_the_story_has_the_named_sites():
     with seed(rng_seed=0):
         sites = trace(WeightDiffusion()).get_trace(**tg.prepare(tasks(shops())))

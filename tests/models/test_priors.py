@@ -66,6 +66,7 @@ def size_of(result, site):
     ("name", "field", "method"),
     [(*pair, m) for pair in FIELDS for m in ("em", "nuts") if (pair[0], m) != ("bickel", "nuts")],
 )
+@pytest.mark.slow
 def test_each_field_moves_each_method(name, field, method):
     value, site = TIGHTER[field]
     before = baseline(name, method)
@@ -96,6 +97,7 @@ def other_values(model):
 
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_new_values_for_priors_compile_nothing(name, likelihood, caplog):
     first, model = fit(shops(likelihood), name), other_values(MODELS[name]())
     with jax.log_compiles():

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import importance_check
 from pandas.testing import assert_frame_equal
-from tables import BRIEF, LIKELIHOODS, SHOPS, TRUE_WEIGHTS, few_rows, fit, shops, tasks
+from tables import BRIEF, SHOPS, TRUE_WEIGHTS, few_rows, fit, shops, tasks
 
 import taskgrove as tg
 from taskgrove.inference._base.methods import METHODS
@@ -24,7 +24,9 @@ GROUPS |= {"sample_stats", "log_likelihood", "constant_data"}
 
 @pytest.mark.filterwarnings("ignore:MCMC did not converge")
 @pytest.mark.filterwarnings("ignore:Tasks not seen")
-@pytest.mark.parametrize("likelihood", LIKELIHOODS)
+@pytest.mark.parametrize(
+    "likelihood", ["gaussian", pytest.param("logistic", marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize(("name", "method"), PAIRINGS)
 def test_fits_predicts_saves_converts_and_repeats(name, method, likelihood, tmp_path):
     sampled = method == "nuts"

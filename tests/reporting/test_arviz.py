@@ -33,6 +33,7 @@ def exported(fits):
 
 
 @pytest.mark.parametrize("method", ["nuts", "em"])
+@pytest.mark.slow
 def test_the_groups_of_rows_are_in_the_users_units(fits, exported, method):
     frame, draws = in_other_units(), exported[method]
     weights = draws["posterior"]["weights"].sel(task=frame["shop"].to_numpy(str)).values
