@@ -49,6 +49,7 @@ nav:
   - Home: index.md
   - Tutorial: tutorial.md
   - How-to:
+      - Coming from lme4 or bambi: how-to/lme4.md
       - Share weights, group and bend: how-to/shared.md
       - Compare models: how-to/compare.md
       - Explore priors: how-to/explore.md
@@ -59,6 +60,7 @@ nav:
       - Tag and align text: how-to/structured.md
   - Reference:
       - reference/input.md
+      - reference/formulas.md
       - reference/datasets.md
       - Models and priors:
           - reference/models/index.md
@@ -72,6 +74,7 @@ nav:
           - reference/models/feda.md
           - reference/models/bickel.md
       - reference/fit.md
+      - reference/effects.md
       - The report: reference/report.md
       - reference/command-line.md
       - reference/structured-files.md

@@ -6,6 +6,7 @@ from ._explore import explore
 from ._fit import Fit, fit, load, prepare, simulate
 from .datasets import Tasks
 from .models import Tree
+from .models._priors import in_units
 
 __version__: str
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "datasets",
     "explore",
     "fit",
+    "in_units",
     "inference",
     "load",
     "models",

@@ -12,8 +12,10 @@ from taskgrove._fit import Fit, record_of, training_of
 from taskgrove._report import (
     alike_picture,
     calibration_picture,
+    caterpillar_picture,
     convergence_picture,
     curve_picture,
+    effects_picture,
     gains_picture,
     heat_map_picture,
     leading_weights,
@@ -36,10 +38,12 @@ from taskgrove.datasets._tasks import Tasks, table_of
 __all__ = [
     "alike",
     "calibration",
+    "caterpillar",
     "comparison",
     "convergence",
     "curve",
     "data",
+    "effects",
     "gains",
     "heat_map",
     "levels",
@@ -188,7 +192,34 @@ def weights(fit: Fit, feature: str = "intercept", *, ax: Axes | None = None) -> 
     Returns:
         The axes.
     """
-    return weights_picture(fit, weight_named(_checked(fit, Fit), feature)).on(ax)
+    return weights_picture(fit, weight_named(_checked(fit, Fit), feature), as_terms=False).on(ax)
+
+
+def effects(fit: Fit, *, ax: Axes | None = None) -> Axes:
+    """A forest plot of `fit.effects`, on one scale, with the range of the tasks behind each.
+
+    Args:
+        fit: What `taskgrove.fit` or `taskgrove.load` returned.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
+    return effects_picture(_checked(fit, Fit)).on(ax)
+
+
+def caterpillar(fit: Fit, term: str = "intercept", *, ax: Axes | None = None) -> Axes:
+    """`fit.task_effects(term)`, in order, about the overall effect.
+
+    Args:
+        fit: What `taskgrove.fit` or `taskgrove.load` returned.
+        term: A row of `fit.effects` that varies by task.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
+    return caterpillar_picture(_checked(fit, Fit), str(term)).on(ax)
 
 
 def curve(fit: Fit, feature: str, *, ax: Axes | None = None) -> Axes:
@@ -241,7 +272,7 @@ def shrinkage(
     rows = _training(fit, data)
     chosen = [features] if isinstance(features, str) else features
     names = [weight_named(fit, f) for f in chosen or leading_weights(fit, 6)]
-    return shrinkage_picture(fit, rows, names).on(ax)
+    return shrinkage_picture(fit, rows, names, as_terms=not chosen).on(ax)
 
 
 def calibration(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) -> Axes:

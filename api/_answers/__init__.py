@@ -1,5 +1,13 @@
 """What a fit says, in the user's labels and units: its groups, its effects, and words for them."""
 
+from taskgrove._answers.effects import (
+    Contrasts,
+    contrast_of,
+    effect_draws,
+    effect_table,
+    task_effect_table,
+    terms_by_task,
+)
 from taskgrove._answers.groups import (
     can_list_groups,
     caveats_on_groups,
@@ -9,27 +17,42 @@ from taskgrove._answers.groups import (
     on_a_group,
     on_lack_of_groups,
 )
+from taskgrove._answers.priors import priors_in_units
+from taskgrove._answers.sentences import leading_terms, on_effects
+from taskgrove._answers.summary import curve_lines, group_lines, printable, prior_lines, summary_of
 from taskgrove._answers.terms import (
     bend_table,
     bent_features,
     curve_table,
-    grouping_sds,
     level_table,
-    shared_table,
 )
+from taskgrove._answers.variation import variation_table
 
 __all__ = [
+    "Contrasts",
     "bend_table",
     "bent_features",
     "can_list_groups",
     "caveats_on_groups",
     "certainty_of",
+    "contrast_of",
+    "curve_lines",
     "curve_table",
     "described_groups",
-    "grouping_sds",
+    "effect_draws",
+    "effect_table",
+    "group_lines",
+    "leading_terms",
     "level_table",
     "marked_groups",
     "on_a_group",
+    "on_effects",
     "on_lack_of_groups",
-    "shared_table",
+    "printable",
+    "prior_lines",
+    "priors_in_units",
+    "summary_of",
+    "task_effect_table",
+    "terms_by_task",
+    "variation_table",
 ]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from taskgrove._answers.effects import Contrasts
 from taskgrove._core import quoted, written_out
 from taskgrove._state import MOST_PAIRED, Record
 from taskgrove.inference._base import NUTS
@@ -45,13 +46,13 @@ class _Terms(NamedTuple):
 
 
 def _terms(record: Record) -> _Terms:
-    names, contrasts = record.schema.contrasts()
-    units = np.append(1, record.scaling.unit)
-    loadings = np.vstack([np.eye(1, len(units)), contrasts / units]) * record.scaling.target_unit
+    terms = Contrasts.of(record)
+    loadings = terms.loadings.copy()
+    loadings[0] = record.scaling.target_unit * np.eye(1, loadings.shape[1])
     means, covariance = record.posterior.weights
     variances = np.einsum("ti,kij,tj->kt", loadings, covariance, loadings, optimize=True)
     return _Terms(
-        ("", *names), means @ loadings.T, variances, np.append(1, (contrasts > 0) @ units)
+        ("", *terms.names[1:]), means @ loadings.T, variances, np.append(1, terms.steps[1:])
     )
 
 
@@ -84,12 +85,18 @@ def _on_slope(name: str, effects: np.ndarray, sds: np.ndarray) -> str:
     return f"{quoted(name)} {verdict} ({written_out(here, 2)} against {written_out(elsewhere, 2)})"
 
 
-def _distinctions(record: Record, terms: _Terms, tasks: np.ndarray) -> list[str]:
-    """The largest of the clear differences between these tasks and the others."""
+def _comparison(record: Record, terms: _Terms, tasks: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The means of these tasks and of the others, their variances, and the clear gaps."""
     others = np.setdiff1d(np.arange(len(record.schema.tasks)), tasks)
     means, variances = np.stack([terms.average(tasks), terms.average(others)], 1)
+    return means, variances, np.abs(means[0] - means[1]) > _CLEAR * np.sqrt(variances.sum(0))
+
+
+def _distinctions(record: Record, terms: _Terms, tasks: np.ndarray) -> list[str]:
+    """The largest of the clear differences between these tasks and the others."""
+    means, variances, is_clear = _comparison(record, terms, tasks)
     gaps = means[0] - means[1]
-    clear = np.flatnonzero(np.abs(gaps) > _CLEAR * np.sqrt(variances.sum(0)))
+    clear = np.flatnonzero(is_clear)
     chosen = sorted(clear, key=lambda term: -abs(gaps[term]) * terms.units[term])[:_MOST_TERMS]
     return [
         _on_slope(terms.names[term], means[:, term], np.sqrt(variances[:, term]))
@@ -97,6 +104,16 @@ def _distinctions(record: Record, terms: _Terms, tasks: np.ndarray) -> list[str]
         else _on_level(record, gaps[term])
         for term in chosen
     ]
+
+
+def group_means(record: Record) -> dict[str, np.ndarray]:
+    """Each group's mean effect, for the features in which some group clearly differs."""
+    if not can_list_groups(record) or not record.groups:
+        return {}
+    terms = _terms(record)
+    clear = np.any([_comparison(record, terms, tasks)[2] for tasks in record.groups], 0)
+    means = np.array([terms.average(tasks)[0] for tasks in record.groups])
+    return {terms.names[term]: means[:, term] for term in np.flatnonzero(clear) if term}
 
 
 def can_list_groups(record: Record) -> bool:

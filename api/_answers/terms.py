@@ -1,4 +1,4 @@
-"""A fit's shared weights, groupings and curves, in the user's labels and units."""
+"""A fit's groupings and curves, in the user's labels and units."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from taskgrove._core import InputError, quoted, suggestion
 from taskgrove._state import Record
-from taskgrove.inference._base import Mixture, Terms
+from taskgrove.inference._base import Terms
 
 _POINTS = 101  # on a curve
 _CLEAR = 3.0  # sds, by which a curve must leave its line at some knot
@@ -24,27 +24,6 @@ def _place(name: object, known: Sequence[str], noun: str, option: str) -> int:
 def _terms(record: Record) -> Terms:
     assert record.posterior.terms is not None
     return record.posterior.terms
-
-
-def shared_table(record: Record) -> pd.DataFrame:
-    """Each shared weight's mean and sd. A level's is against its column's first."""
-    schema = record.schema
-    names, contrasts = schema.contrasts()
-    kept = contrasts[:, schema.weight_places(schema.structure.shared)].any(1)
-    loadings = record.scaling.target_unit * contrasts[kept] / np.append(1, record.scaling.unit)
-    means, covariance = record.posterior.weights
-    of_first = Mixture(means[:, :1], covariance[:1]).total_covariance()[0]
-    sds = np.sqrt(np.maximum(np.einsum("ti,ij,tj->t", loadings, of_first, loadings), 0))
-    columns = {"mean": loadings @ record.mean_weights[0], "sd": sds}
-    return pd.DataFrame(columns, pd.Index(np.array(names, object)[kept], name="term"))
-
-
-def grouping_sds(record: Record) -> dict[str, float]:
-    names = [each.name for each in record.schema.structure.groupings]
-    sds = record.scaling.target_unit * record.posterior.hyperparameters.get(
-        "grouping_scale", np.zeros(0)
-    )
-    return dict(zip(names, sds.tolist(), strict=True))
 
 
 def level_table(record: Record, name: object) -> pd.DataFrame:
@@ -72,7 +51,9 @@ def curve_table(record: Record, name: object, prob: float = 0.9) -> pd.DataFrame
         return weights[..., :1] + weights[..., [place]] * x + terms[..., span] @ spline.basis(x).T
 
     mean = along(record.mean_weights.mean(0), _terms(record).means.mean(0))
-    half = ndtri((1 + prob) / 2) * along(*record.overall_draws).std(0)
+    half = ndtri((1 + prob) / 2) * along(
+        record.draws["weights"].mean(1), record.draws["terms"]
+    ).std(0)
     columns = {"mean": mean, "lower": mean - half, "upper": mean + half}
     table = pd.DataFrame({key: scaling.user_targets(values) for key, values in columns.items()})
     table.insert(0, "x", scaling.centre[place - 1] + scaling.unit[place - 1] * x)

@@ -74,7 +74,9 @@ def fit(
     with Helper(not quick and not source.table.is_dir() and has_a_spare_core()) as helper:
         from taskgrove._cli.schedulers import check_needs_scheduler, connected
 
-        files = (*FILES, *TERM_FILES) if source.groupings or source.smooth else FILES
+        files = (
+            (*FILES, *TERM_FILES) if source.groupings or source.smooth or source.formula else FILES
+        )
         check_folder(out, [path for path in (source.table, tree) if path], files)
         check_needs_scheduler(source.table, scheduler)
         # A bad file is refused before JAX is loaded, and a bad model before a folder is read.
@@ -90,8 +92,7 @@ def fit(
             start_checking(helper, table_of(data), story, routine, seed)
             result = tg.fit(data, story, routine, seed)
         print(description(model, data))
-        print(result.diagnostics)
-        finish(result, out, quick, {}, helper)
+        finish(result, out, quick, {}, helper, [result.summary()])
 
 
 @app.command()
@@ -105,6 +106,9 @@ def compare(
     by: Annotated[
         str, options.option("HOW", "What to hold out: rows, whole tasks, or their labels.")
     ] = "rows",
+    time: Annotated[
+        str | None, options.option("COL", "Go forward in this column: train on the past only.")
+    ] = None,
     loss: Annotated[
         str | None, options.option("NAME", "squared or log. Default: log for a binary target.")
     ] = None,
@@ -122,6 +126,7 @@ def compare(
     """Cross-validate models, and show each task's gain or loss against fitting it alone."""
     from taskgrove._cli.outputs import gain_lines, paragraph, write_comparison
     from taskgrove._cli.schedulers import joblib_on
+    from taskgrove.datasets._tasks import table_of
 
     if out is not None:
         check_folder(out, [source.table], COMPARISON_FILES)
@@ -132,11 +137,13 @@ def compare(
             stories[f"{name}, inputs {inputs}"] = options.chosen_model(
                 name, noise_spread, None, inputs
             )
-    data = source.read_file("compare")
+    data = source.read_file("compare", time)
     with joblib_on(scheduler):
-        result = tg.compare(data, stories, folds=folds, by=by, loss=loss, seed=seed, n_jobs=jobs)
+        result = tg.compare(
+            data, stories, folds=folds, by=by, loss=loss, seed=seed, n_jobs=jobs, time=time
+        )
     print(result)
-    paragraph(gain_lines(result, source.task))
+    paragraph(gain_lines(result, table_of(data).schema.task_column))
     if out is not None:
         write_comparison(result, out)
         print(f"\nWrote {', '.join(COMPARISON_FILES)} to {out}")
@@ -160,8 +167,6 @@ def explore(
     story = options.chosen_model(model, noise_spread, tree, None, tree_share)
     if source.table is None and (given := source.given()):
         raise InputError(f"--{next(iter(given))} goes with a table. Name its file first.")
-    if source.table is not None and None in (source.target, source.task):
-        raise InputError("A table needs both --target COL and --task COL.")
     data, code = (
         (None, "") if source.table is None else (source.read_file("explore"), source.code())
     )

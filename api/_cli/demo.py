@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 
 import taskgrove as tg
+from taskgrove._answers import group_lines
 from taskgrove._cli.destinations import check_folder
 from taskgrove._cli.outputs import finish
 from taskgrove._core import Helper
 from taskgrove._evaluation import USUAL_MODELS
+from taskgrove._fit import record_of
 from taskgrove._report import start_checking
 from taskgrove.datasets._tasks import table_of
 
@@ -33,4 +35,5 @@ def run_demo(out: Path, quick: bool, helper: Helper) -> None:
         *(f"{name:18}{errors[name]:.4f}" for name in sorted(errors, key=errors.__getitem__)),
         sep="\n",
     )
-    finish(fits["weight-diffusion"], out, quick, errors, helper)
+    fit = fits["weight-diffusion"]
+    finish(fit, out, quick, errors, helper, group_lines(record_of(fit)))

@@ -5,7 +5,15 @@ from pathlib import Path
 
 from taskgrove._core import FIT_FILE, InputError, try_writing_in, writable
 
-FILES = (FIT_FILE, "weights.csv", "groups.csv", "tree.nwk", "tree.png", "report.html")
+FILES = (
+    FIT_FILE,
+    "weights.csv",
+    "effects.csv",
+    "groups.csv",
+    "tree.nwk",
+    "tree.png",
+    "report.html",
+)
 TERM_FILES = ("levels.csv", "curves.csv")  # of a fit that has groupings, or curves
 VALIDATION_FILES = ("validation.csv", "validation.png")
 COMPARISON_FILES = ("comparison.csv", "gains.csv", "comparison.png", "gains.png")

@@ -29,6 +29,7 @@ USUAL_MODELS = ("weight-diffusion", "yu", "independent", "pooled")
 METHODS = ("em", "nuts", "laplace-em", "hard-em")
 CORPUS_FORMATS = ("conllu", "columns", "inline", "text")
 TAGGED_OUTPUTS = ("columns", "inline", "csv")
+_SAID_BY_A_FORMULA = ("target", "task", "features", "categorical", "varying", "groupings", "smooth")
 
 
 def option(metavar: str, text: str, *names: str) -> Any:
@@ -60,6 +61,10 @@ Model = Annotated[str, option("NAME", f"One of {', '.join(MODELS)}.")]
 Method = Annotated[str, option("NAME", f"One of {', '.join(METHODS)}.")]
 Seed = Annotated[int, option("N", "The same seed gives the same answer.")]
 Categorical = Annotated[str | None, option("A,B", "Features whose numbers are codes.")]
+Formula = Annotated[
+    str | None,
+    option("TEXT", "As in lme4: 'y ~ x + (x | site)'. It names the target and the task."),
+]
 Varying = Annotated[
     str | None,
     option("A,B", "The features whose weights vary by task, or intercept for none. Default: all."),
@@ -158,8 +163,9 @@ class Source:
     """A table, and how to read it."""
 
     table: Table
-    target: Annotated[str, _TARGET]
-    task: Annotated[str, _TASK]
+    target: Annotated[str | None, _TARGET] = None
+    task: Annotated[str | None, _TASK] = None
+    formula: Formula = None
     features: Features = None
     categorical: Categorical = None
     likelihood: Likelihood = None
@@ -174,7 +180,7 @@ class Source:
     smooth: Smooth = None
 
     def given(self) -> dict[str, Any]:
-        """The keywords for `Tasks.from_file` that do not hold their defaults."""
+        """The keywords for `Tasks.from_file` or `from_formula` that do not hold their defaults."""
         values = vars(self) | {
             "features": names(self.features),
             "categorical": names(self.categorical),
@@ -184,28 +190,50 @@ class Source:
         }
         return {k: v for k, v in values.items() if k != "table" and v != getattr(Source, k, None)}
 
-    def read_file(self, command: str) -> "tg.Tasks":
+    def read_file(self, command: str, time: str | None = None) -> "tg.Tasks":
         if self.table.is_dir():
             raise InputError(
                 f"{command} needs the rows in memory, and {self.table} is a folder, which only fit "
                 "and predict read. Name one file, such as a sample of the rows."
             )
-        return self.read()
+        return self.read(time)
 
-    def read(self) -> "tg.Tasks":
-        return tg.Tasks.from_file(self.table, **self.given())
+    def _check(self) -> None:
+        if self.formula is None and None in (self.target, self.task):
+            raise InputError("A table needs both --target COL and --task COL, or else --formula.")
+        for name in _SAID_BY_A_FORMULA if self.formula is not None else ():
+            if name in self.given():
+                raise InputError(f"--formula says which columns do what, so leave out --{name}.")
+
+    def read(self, time: str | None = None) -> "tg.Tasks":
+        """`time` is a further column to keep, which need not be a feature."""
+        from taskgrove.datasets._encoding import Roles
+        from taskgrove.datasets._readers import FileOptions
+        from taskgrove.datasets._tasks import table_at, table_by_formula, tasks_of
+
+        self._check()
+        given = self.given()
+        reading = FileOptions(*(given.pop(name, None) for name in FileOptions._fields))
+        also = [] if time is None else [time]
+        if self.formula is not None:
+            options = {name: getattr(self, name) for name in ("likelihood", "positive", "missing")}
+            return tasks_of(table_by_formula(self.formula, self.table, reading, options, also))
+        codes = given.pop("categorical", [])
+        roles = Roles.of(**{"features": None} | given)
+        return tasks_of(table_at(self.table, roles, codes, reading, also))
 
     def code(self) -> str:
         path = self.table if self.table == STDIN else self.table.resolve()
-        lines = [repr(str(path)), *(f"{k}={v!r}" for k, v in self.given().items())]
-        return "data = tg.Tasks.from_file(\n" + "".join(f"    {line},\n" for line in lines) + ")"
+        given = self.given()
+        first = [given.pop("formula"), str(path)] if self.formula is not None else [str(path)]
+        lines = [*map(repr, first), *(f"{k}={v!r}" for k, v in given.items())]
+        opening = f"data = tg.Tasks.{'from_file' if self.formula is None else 'from_formula'}(\n"
+        return opening + "".join(f"    {line},\n" for line in lines) + ")"
 
 
 @dataclass(frozen=True)
 class OptionalSource(Source):
     table: Annotated[Path | None, _TABLE] = None  # type: ignore[assignment]
-    target: Annotated[str | None, _TARGET] = None  # type: ignore[assignment]
-    task: Annotated[str | None, _TASK] = None  # type: ignore[assignment]
 
 
 def with_source(command: Callable[..., None]) -> Callable[..., None]:

@@ -8,18 +8,16 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._answers import (
-    caveats_on_groups,
     certainty_of,
     described_groups,
-    on_a_group,
-    on_lack_of_groups,
+    printable,
 )
 from taskgrove._cli.csv_text import as_text, to_csv
 from taskgrove._cli.destinations import COMPARISON_FILES, FILES, TERM_FILES, VALIDATION_FILES
-from taskgrove._core import Helper, listing, quoted, write_atomically, write_together
+from taskgrove._core import Helper, listing, write_atomically, write_together
 from taskgrove._evaluation import Comparison, Validation, first_line, notes_of
 from taskgrove._fit import Fit, record_of, training_of
-from taskgrove._report import gains_picture, losses_picture, on_block, on_curves
+from taskgrove._report import gains_picture, losses_picture, on_curves
 from taskgrove._state import Record
 from taskgrove.datasets._tasks import Tasks, table_of
 from taskgrove.models._zoo import name_of
@@ -28,15 +26,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_LISTED = 30
-
-
-def printable(text: str) -> str:
-    """A name whose control characters cannot steer a terminal."""
-    return text if text.isprintable() else quoted(text)
-
-
-def _in_a_list(name: str) -> str:
-    return quoted(name) if "," in name else printable(name)
 
 
 def paragraph(lines: list[str]) -> None:
@@ -54,29 +43,15 @@ def description(model: str, data: Tasks) -> str:
     )
 
 
-def finish(fit: Fit, folder: Path, quick: bool, errors: dict[str, float], helper: Helper) -> None:
+def finish(
+    fit: Fit, folder: Path, quick: bool, errors: dict[str, float], helper: Helper, lines: list[str]
+) -> None:
+    """`lines` are printed once the fit is saved."""
     tree = fit.plot_tree()
     written = write_fit(fit, folder, tree)
-    paragraph(on_block(fit))
-    paragraph(group_lines(fit))
+    paragraph(lines)
     paragraph(write_report(fit, folder, tree, quick, errors, helper))
     print(f"\nWrote {', '.join(written)} to {folder}")
-
-
-def group_lines(fit: Fit) -> list[str]:
-    record = record_of(fit)
-    groups = described_groups(record)
-    if not groups:
-        return [on_lack_of_groups(record)] if record.finds_groups else []
-    lines = [f"Groups of {printable(record.schema.task_column)} that go together:"]
-    for number, group in enumerate(groups[:_MOST_LISTED], 1):
-        members = [_in_a_list(name) for name in group.tasks]
-        if len(members) > _MOST_LISTED:
-            members[_MOST_LISTED:] = [f"and {len(members) - _MOST_LISTED:,} more"]
-        lines += [f"  {number}. {', '.join(members)}", f"     {on_a_group(record, group)}"]
-    if len(groups) > _MOST_LISTED:
-        lines.append(f"  and {len(groups) - _MOST_LISTED:,} more, in groups.csv")
-    return [*lines, *caveats_on_groups(record)]
 
 
 def _group_table(record: Record) -> pd.DataFrame:
@@ -132,6 +107,7 @@ def write_fit(fit: Fit, folder: Path, tree: "Figure") -> list[str]:
     contents = (
         to_bytes(record_of(fit)),
         to_csv(fit.weights, record_of(fit).schema.task_column).encode(),
+        to_csv(fit.effects, "term").encode(),
         to_csv(_group_table(record_of(fit)), record_of(fit).schema.task_column).encode(),
         f"{record_of(fit).dendrogram.to_newick()}\n".encode(),
         to_png(tree),
@@ -159,10 +135,10 @@ def write_report(
     helper.dismiss()
     write_atomically(path, report_html(fit, training_of(fit), checks, errors, images).encode())
     if isinstance(checks, str):
-        reason = [] if quick else [f"The report has no comparison with baselines. {checks}"]
-        return [*on_curves(fit, None), *reason]
+        return [] if quick else [f"The report has no comparison with baselines. {checks}"]
     sharing = on_sharing_in(checks, name_of(fit.model))
-    return [*sharing, *on_curves(fit, checks), first_line(checks.sensitivity)]
+    advice = [] if record_of(fit).schema.structure.smooth else on_curves(fit, checks)
+    return [*sharing, *advice, first_line(checks.sensitivity)]
 
 
 def write_comparison(comparison: Comparison, folder: Path) -> None:

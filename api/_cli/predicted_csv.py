@@ -17,6 +17,13 @@ from taskgrove.datasets._readers import FileOptions, read_table
 def _columns(fit: Fit) -> tuple[list[str], list[str]]:
     """Those of labels, and the features."""
     schema = record_of(fit).schema
+    formula = schema.formula
+    if formula is not None:
+        levelled = [
+            x.name for x in schema.columns if x.levels is not None and x.name in formula.inputs
+        ]
+        used = [name for name in formula.labels if name in formula.inputs]
+        return [schema.task_column, *levelled, *used], schema.input_names
     levelled = [column.name for column in schema.columns if column.levels is not None]
     levelled += [each.name for each in schema.structure.groupings]
     return [schema.task_column, *levelled], [column.name for column in schema.columns]

@@ -55,6 +55,13 @@ def weight_table(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame:
     return _judged(table, bounds)
 
 
+def effect_pairs(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame:
+    """The same for the overall effects."""
+    sides = {"em": em.effects, "mcmc": mcmc.effects}
+    columns = {f"{name}_{x}": side[x] for x in ("mean", "sd") for name, side in sides.items()}
+    return _judged(pd.DataFrame(columns), bounds)
+
+
 def term_table(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame | None:
     """The same for the groupings' levels, and for each curve's distance from its line."""
     if record_of(em).posterior.terms is None:

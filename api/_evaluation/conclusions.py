@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taskgrove._answers import can_list_groups
+from taskgrove._answers import can_list_groups, terms_by_task
 from taskgrove._core import listing, quoted
 from taskgrove._fit import Fit, record_of
 from taskgrove.models._trees import probability_within
@@ -29,14 +29,16 @@ class Change(NamedTuple):
 
 
 def shifts(before: Fit, after: Fit) -> np.ndarray:
-    """How far each weight moved, in the sds that it had before."""
-    return ((after.weights - before.weights) / before.weights_sd).fillna(0).to_numpy()
+    """How far each term moved in each task, in the sds that it had before."""
+    (first, sds), (second, _) = (terms_by_task(record_of(fit)) for fit in (before, after))
+    return ((second - first) / sds).fillna(0).to_numpy()
 
 
 def weight_changes(before: Fit, after: Fit) -> Iterator[Change]:
     """Largest first."""
-    means = np.stack([before.weights, after.weights])
-    sds = np.stack([before.weights_sd, after.weights_sd])
+    tables = [terms_by_task(record_of(fit)) for fit in (before, after)]
+    means, sds = np.stack(tables, 1)
+    names = tables[0][0].columns
     z = means / np.maximum(sds, np.finfo(float).tiny)
     firmer = np.abs(z).argmax(0)[None]
     firm = np.take_along_axis(z, firmer, 0)[0]
@@ -50,9 +52,7 @@ def weight_changes(before: Fit, after: Fit) -> Iterator[Change]:
             for i, each in enumerate(z[:, k, j]):
                 sign = "positive" if each > 0 else "negative"
                 states[i] = f"{sign if abs(each) >= _CLEAR else 'of unclear sign'} ({states[i]})"
-        subject = (
-            f"the weight of {quoted(schema.weight_names[j])} in task {quoted(schema.tasks[k])}"
-        )
+        subject = f"the weight of {quoted(names[j])} in task {quoted(schema.tasks[k])}"
         yield Change("sign" if turned[k, j] else "size", subject, *states)
 
 

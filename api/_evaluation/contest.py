@@ -76,6 +76,7 @@ def compare(
     seed: int = 0,
     n_jobs: int | None = None,
     progress: bool = True,
+    time: Any = None,
 ) -> Comparison:
     """Cross-validate models on the same folds, and set each against fitting every task alone.
 
@@ -92,6 +93,9 @@ def compare(
         n_jobs: How many folds joblib fits at once, or -1 for one a core. The default is one, or
             what `joblib.parallel_config` says. The result is the same.
         progress: Whether work that takes more than a few seconds shows progress on stderr.
+        time: A column of numbers or dates, which need not be a feature, or a value for each row.
+            The later half of the times is then cut into `folds` periods, and each is predicted from
+            all that came before it.
 
     Returns:
         A frame with a row for each model, best first, and a `verdict` in plain words.
@@ -113,5 +117,7 @@ def compare(
         check_block(each.model, each.method, table.schema.structure.options)
     sharing = [k for k, each in candidates.items() if traits_of(each.model).shares]
     alone = {label: _baseline(each.model, candidates) for label, each in [*candidates.items()]}
-    held = cross_validate(table, candidates, Plan(folds, by, loss, seed), progress, n_jobs)
+    held = cross_validate(
+        table, candidates, Plan(folds, by, loss, seed, time=time), progress, n_jobs
+    )
     return comparison_of(held, alone, sharing)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from taskgrove._core import (
     Progress,
     collected_warnings,
     listing,
+    plural,
     progress_display,
     silent,
     warn,
@@ -21,7 +23,7 @@ from taskgrove._core import (
 from taskgrove._evaluation.scoring import SLIGHT, Paired, Scores, loss_for, paired, score_fold
 from taskgrove._fit import run_fit, setup_for
 from taskgrove.datasets._encoding import Rows, Schema
-from taskgrove.datasets._tables import LocalTable, folds_of_rows, folds_of_tasks
+from taskgrove.datasets._tables import LocalTable, folds_of_rows, folds_of_tasks, folds_of_time
 from taskgrove.inference._base import EM, Method
 from taskgrove.models._likelihoods import Likelihood, likelihood_named
 from taskgrove.models._zoo import Independent, Model, Story
@@ -95,6 +97,7 @@ class Plan(NamedTuple):
     loss: str | None = None
     seed: int = 0
     used: int | None = None
+    time: Any = None
 
 
 def _deal(table: LocalTable, plan: Plan) -> tuple[np.ndarray, str]:
@@ -110,6 +113,12 @@ def _deal(table: LocalTable, plan: Plan) -> tuple[np.ndarray, str]:
     rng = np.random.default_rng([whole_number(plan.seed, "seed", 0), 6])
     if not isinstance(plan.by, str) or plan.by not in _DESIGNS:
         raise InputError(f"by takes 'rows', 'tasks' or 'labels', not {plan.by!r}.")
+    if plan.time is not None:
+        if plan.by != "rows":
+            raise InputError("time= says which rows to hold out, so it does not go with by=.")
+        folds = folds_of_time(table, plan.time, count)
+        periods = plural(folds.max() + 1, "period")
+        return folds, f"forward validation of {periods}, each from all before it"
     if plan.by != "rows" and np.ptp(table.rows.task[table.rows.labelled]) == 0:
         raise InputError(
             "Leaving whole tasks out needs two tasks or more with labels, and this table has one."
@@ -147,11 +156,12 @@ def _try_fold(
         report("Cross-validating", fold * len(candidates) + len(found), total)
 
     with collected_warnings():
-        whole = table.seen_from(folds != fold)
+        seen = folds != fold if plan.time is None else folds < fold
+        whole = table.seen_from(seen)
         if plan.by == "labels":
             training = whole.without_labels(rows)
         else:
-            training = whole.part(np.flatnonzero(folds != fold))
+            training = whole.part(np.flatnonzero(seen))
         for label, (model, method, smooth) in candidates.items():
             own = training.with_structure(smooth=smooth) if smooth else training
             record = run_fit(model, method, plan.seed, setup_for(model, own), tick)
@@ -176,6 +186,7 @@ def _workers(n_jobs: int | None) -> int:
 def _jobs(
     table: LocalTable, folds: np.ndarray, candidates: Mapping[str, Candidate], plan: Plan
 ) -> list[tuple[LocalTable, np.ndarray, int, Mapping[str, Candidate], Plan]]:
+    table = replace(table, origin=None)  # which a worker does not need
     return [(table, folds, fold, candidates, plan) for fold in range(folds.max() + 1)]
 
 

@@ -81,7 +81,7 @@ class Sensitivity:
         if self.robust:
             return f"No conclusion changes under weaker or stronger priors. {moved}"
         counts = self.changes.drop_duplicates("subject")["kind"].value_counts()
-        weights = self._fit.weights.size
+        weights = len(self._fit.weights) * len(record_of(self._fit).schema.contrasts()[0])
         parts = []
         if "sharing" in counts:
             parts.append("whether sharing helps")

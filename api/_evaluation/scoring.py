@@ -50,7 +50,7 @@ def score_table(record: Record, table: LocalTable, loss: str, unit: float) -> Sc
     given = table.schema.target
     if given.classes != known.classes:
         raise InputError(f"The fit has {known}, but these rows have {given}.")
-    rows = replace(record.schema.read(table.frame), y=table.rows.y)
+    rows = replace(record.schema.read(table.as_given()), y=table.rows.y)
     return _score(record, rows.only_labelled(), loss, unit)
 
 

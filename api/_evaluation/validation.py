@@ -11,6 +11,7 @@ from taskgrove._evaluation.agreement import (
     bounds_for,
     breaches,
     clade_table,
+    effect_pairs,
     figures,
     pair_table,
     term_table,
@@ -36,6 +37,7 @@ class Validation:
         agrees: Whether the weights are within the bounds. None if MCMC did not converge.
         table: For each task and weight: both means and sds, `z` (the difference in means over
             MCMC's sd), `r` (EM's sd over MCMC's), and whether that weight `agrees`.
+        effects: The same for each overall effect. They do not decide `agrees`.
         terms: The same for each grouping's levels, and each curve's distance from its line at its
             knots, or None where there are neither.
         figures: The summaries of z and r that the bounds apply to.
@@ -59,6 +61,7 @@ class Validation:
         self.clades = clade_table(em, mcmc)
         self.alike = pair_table(em, mcmc) if self._has_structure else None
         self.seconds = {"em": record_of(em).seconds, "mcmc": record_of(mcmc).seconds}
+        self.effects = effect_pairs(em, mcmc, self._bounds)
         self.terms = term_table(em, mcmc, self._bounds)
         self._breaches = breaches(self.figures, self._bounds)
         if self.terms is not None:
@@ -81,7 +84,12 @@ class Validation:
             lines = ["No verdict: MCMC did not converge."]
             lines += [text for text in self.mcmc.diagnostics.warnings if " Try " in text]
         else:
-            lines = [*self._on_weights(), *self._on_terms(), *self._on_structure()]
+            lines = [
+                *self._on_weights(),
+                self._on_effects(),
+                *self._on_terms(),
+                *self._on_structure(),
+            ]
         if self.subsample:
             lines.append(
                 f"The table is too large for NUTS, so both were fitted anew to a subsample: "
@@ -124,6 +132,16 @@ class Validation:
         if not self.agrees:
             lines.append(self._advice())
         return lines
+
+    def _on_effects(self) -> str:
+        table = self.effects
+        apart = table.index[~table["agrees"]]
+        outcome = f"differ for {listing(apart, 4)}" if len(apart) else "agree"
+        return (
+            f"The overall effects {outcome}: their means are at most {table['z'].abs().max():.2f} "
+            f"sds apart, and {self._name}'s intervals are {table['r'].min():.2f} to "
+            f"{table['r'].max():.2f} times as wide."
+        )
 
     def _on_terms(self) -> list[str]:
         if self.terms is None:

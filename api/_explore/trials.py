@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from taskgrove._answers import on_effects, prior_lines
 from taskgrove._core import InputError, Progress, collected_warnings
 from taskgrove._evaluation import (
     HeldOut,
@@ -22,6 +23,7 @@ from taskgrove._evaluation import (
 from taskgrove._fit import Fit, fit_table, record_of
 from taskgrove._report import (
     curve_picture,
+    effects_picture,
     levels_picture,
     on_groups,
     prior_predictive_picture,
@@ -40,6 +42,7 @@ from taskgrove.reporting._plots import Picture, to_uri
 _ALONE = "independent fits"
 _PINNED = "the pinned fit"
 _MOST_NAMES = 36  # in the tree
+_MOST_EFFECTS = 3  # on the card
 
 
 class Source(NamedTuple):
@@ -124,9 +127,11 @@ class Split:
             "loss": f"{trial.scores.loss.mean():.4f}",
             "words": [
                 *words,
+                *on_effects(record_of(fit), _MOST_EFFECTS),
                 *on_groups(fit),
                 *on_tree_share(fit.diagnostics),
                 held.on_calibration(label),
+                *(f"The prior on {line}." for line in prior_lines(record_of(fit))),
             ],
             "warnings": list(fit.diagnostics.warnings),
             "seconds": f"{trial.seconds:.2f}",
@@ -141,7 +146,7 @@ class Split:
         """All that the page shows of them."""
         other = None if pinned is None or pinned is now else pinned
         shown = _term_pictures(now.fit)
-        names = [*record_of(now.fit).schema.weight_names, *shown]
+        names = [*record_of(now.fit).schema.contrasts()[0], *shown]
         versus = None
         if other is not None:
             versus = _versus(self._held_out({"now": now.scores, _PINNED: other.scores}))
@@ -164,7 +169,10 @@ def _term_pictures(fit: Fit) -> dict[str, Callable[..., Picture]]:
     structure = record_of(fit).schema.structure
     curves = {f"{name} (curve)": partial(curve_picture, name=name) for name in structure.smooth}
     names = [each.name for each in structure.groupings]
-    return curves | {f"{name} (levels)": partial(levels_picture, name=name) for name in names}
+    levels = {f"{name} (levels)": partial(levels_picture, name=name) for name in names}
+    has_effects = len(record_of(fit).schema.contrasts()[0]) > 1
+    overall = {"(overall effects)": lambda fit, pinned: effects_picture(fit)} if has_effects else {}
+    return curves | levels | overall
 
 
 def _structure(fit: Fit) -> Picture:

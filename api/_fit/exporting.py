@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float
 from xarray import DataTree
 
+from taskgrove._answers import Contrasts, effect_draws
 from taskgrove._core import InputError
 from taskgrove._fit.prior_sampling import prior_sample
 from taskgrove._state import Record, needs_rows
@@ -15,7 +16,7 @@ from taskgrove.inference._base import Chains, WithBlock, check_memory, flat, met
 from taskgrove.inference._gaussian import Site
 from taskgrove.inference._predict import replicate, row_log_likelihoods
 from taskgrove.models._zoo import TextModel, name_of
-from taskgrove.reporting._arviz import to_datatree, variables
+from taskgrove.reporting._arviz import Variables, to_datatree, variables
 
 _DRAWS = 1000
 _MOST_PREDICTIVE = 50_000_000  # values in a group that nobody asked for
@@ -85,6 +86,19 @@ class Wanted(NamedTuple):
     chains: int
 
 
+def _with_effects(
+    record: Record, found: Variables, weights: np.ndarray, rng: np.random.Generator
+) -> Variables:
+    """A site of the user's own keeps its name."""
+    terms = Contrasts.of(record)
+    overall, between = effect_draws(record, weights, rng)
+    varies = between.max((0, 1)) > 1e-12 * np.abs(overall).max((0, 1))
+    values = {"effects": overall} | ({"between": between[..., varies]} if varies.any() else {})
+    coords = {"term": list(terms.names), "varying_term": np.array(terms.names)[varies].tolist()}
+    dims = {"effects": ["term"], "between": ["varying_term"]}
+    return Variables(found.values | values | found.values, dims | found.dims, found.coords | coords)
+
+
 def export(
     record: Record, design: Design | None, count: int | None, seed: int, wanted: Wanted
 ) -> DataTree:
@@ -125,4 +139,5 @@ def export(
     if not isinstance(record.posterior.joint, Chains):
         attrs["note"] = _NOTE
     named = {group: variables(sites, record.schema, scaling) for group, sites in draws.items()}
+    named["posterior"] = _with_effects(record, named["posterior"], values["weights"], rng)
     return to_datatree(named, stats, by_row, row_tasks, attrs)

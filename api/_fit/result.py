@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from taskgrove._answers import curve_table, level_table, marked_groups
+from taskgrove._answers import (
+    contrast_of,
+    curve_table,
+    effect_table,
+    level_table,
+    marked_groups,
+    summary_of,
+    task_effect_table,
+    variation_table,
+)
 from taskgrove._core import InputError, whole_number, writable, write_atomically
 from taskgrove._fit.lazy_predictions import lazily, stays_on_dask
 from taskgrove._fit.refitting import refitted
@@ -137,7 +146,7 @@ class Fit:
 
     def _read(self, X: Any, task: Any) -> Design:
         if isinstance(X, Tasks):
-            X = table_of(X).in_memory("This").frame
+            X = table_of(X).in_memory("This").as_given()
         return self._record.read(X, task)
 
     @property
@@ -152,6 +161,72 @@ class Fit:
     def weights_sd(self) -> pd.DataFrame:
         """The posterior sd of each of `weights`."""
         return self._by_weight(self._scaling.user_sds(self._posterior.weights.total_covariance()))
+
+    @property
+    def effects(self) -> pd.DataFrame:
+        """What each feature does overall, as lme4's fixed effects say.
+
+        The frame is indexed by term. It has `mean`, `sd`, the 90% interval's `lower` and `upper`,
+        and `between`, the sd among tasks. A binary fit is in log odds, and adds `odds_ratio` with
+        its interval. A level is set against its column's first, at which the intercept stands.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> fit = tg.fit(tg.datasets.load("bikeshare"), "yu")
+            >>> bool(fit.effects.loc["rain", "upper"] < 0)
+            True
+        """
+        return effect_table(self._record)
+
+    @property
+    def variation(self) -> pd.DataFrame:
+        """How far the level differs by task, at the average row, by each grouping, and by noise.
+
+        The frame has the `sd`, its approximate 90% interval's `lower` and `upper`, and its `share`
+        of the variance. A binary target's noise is that of its latent scale.
+        """
+        return variation_table(self._record)
+
+    def task_effects(self, term: str = "intercept") -> pd.DataFrame:
+        """One term in each task, beside the others.
+
+        Args:
+            term: A row of `effects` that varies by task.
+
+        Returns:
+            A frame indexed by task, with the task's own effect as `mean`, `sd`, `lower` and `upper`
+                (90%); its `rank`, where 1 is the highest, with `rank_lower` and `rank_upper`; and
+                the probability that it is `above` the tasks' mean.
+        """
+        return task_effect_table(self._record, term)
+
+    def contrast(self, term: str, first: Any, second: Any) -> pd.Series:
+        """A term in one task less that in another, from joint draws.
+
+        Args:
+            term: A row of `effects` that varies by task.
+            first: A task's label, or several, such as a group, which stand for their mean.
+            second: Likewise.
+
+        Returns:
+            The difference's `mean`, `sd`, `lower` and `upper` (90%), and the probability that the
+                first is `above` the second.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> fit = tg.fit(tg.datasets.load("bikeshare", tasks=[8, 12, 17]), "yu")
+            >>> float(fit.contrast("workingday", [8, 17], 12)["above"])
+            1.0
+        """
+        return contrast_of(self._record, term, first, second)
+
+    def summary(self) -> str:
+        """What lme4's summary gives, and then the curves, the groups, the priors and any warnings.
+
+        Returns:
+            The text.
+        """
+        return summary_of(self._record, self.diagnostics)
 
     @property
     def noise(self) -> pd.Series | None:

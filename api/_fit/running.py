@@ -38,6 +38,7 @@ from taskgrove.inference._base import (
 )
 from taskgrove.inference._routines import run
 from taskgrove.inference._sites import PartitionedRows
+from taskgrove.models._editing import in_standard_units
 from taskgrove.models._zoo import Model, Story, name_of, reads_inputs, traits_of, zoo_name
 
 
@@ -75,7 +76,7 @@ def run_fit(
             unlabelled=setup.unlabelled,
             rows=rows,
         )
-        posterior = run(model, method, job)
+        posterior = run(in_standard_units(model, setup.scaling.target_unit), method, job)
     record = Record(
         model=model,
         method=method,

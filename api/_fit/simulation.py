@@ -33,6 +33,7 @@ from taskgrove.inference._base import (
     has_tree_site,
 )
 from taskgrove.inference._predict import prior_draws, replicate
+from taskgrove.models._editing import in_standard_units
 from taskgrove.models._likelihoods import likelihood_named
 from taskgrove.models._trees import Tree, dendrogram_of, shared_paths
 from taskgrove.models._zoo import (
@@ -156,7 +157,7 @@ def simulate(
         >>> truth["weights"].shape
         (4, 3)
     """
-    story = as_story(model)
+    story = in_standard_units(as_story(model), 1.0)
     if not traits_of(story).has_story:
         name = type(story).__name__
         raise InputError(f"{name} has no generative story, so there is nothing to simulate from.")

@@ -1,13 +1,15 @@
 """From a fit to its report: the further fits, the sentences and the pictures."""
 
-from taskgrove._report.answers import on_block, on_curves, on_groups, on_sharing_in
+from taskgrove._report.answers import on_curves, on_groups, on_sharing_in
 from taskgrove._report.checking import start_checking
 from taskgrove._report.pages import checks_for, notebook_html, own_images, report_html
 from taskgrove._report.pictures import (
     alike_picture,
     calibration_picture,
+    caterpillar_picture,
     convergence_picture,
     curve_picture,
+    effects_picture,
     gains_picture,
     heat_map_picture,
     leading_weights,
@@ -27,16 +29,17 @@ from taskgrove._report.pictures import (
 __all__ = [
     "alike_picture",
     "calibration_picture",
+    "caterpillar_picture",
     "checks_for",
     "convergence_picture",
     "curve_picture",
+    "effects_picture",
     "gains_picture",
     "heat_map_picture",
     "leading_weights",
     "levels_picture",
     "losses_picture",
     "notebook_html",
-    "on_block",
     "on_curves",
     "on_groups",
     "on_sharing_in",

@@ -1,15 +1,13 @@
 """The questions that an analyst asks of a fit, answered in plain words."""
 
 from taskgrove._answers import (
-    bent_features,
     caveats_on_groups,
+    curve_lines,
     described_groups,
-    grouping_sds,
     on_a_group,
     on_lack_of_groups,
-    shared_table,
 )
-from taskgrove._core import listing, quoted, written_out
+from taskgrove._core import listing, quoted
 from taskgrove._evaluation import ALONE, HeldOut, first_line, notes_of, on_sharing, on_tasks
 from taskgrove._fit import Fit, record_of
 from taskgrove._report.checking import CURVED, Checks
@@ -17,7 +15,6 @@ from taskgrove._state import headline, on_tree_share, on_unrelated, sampler_warn
 from taskgrove.models._zoo import name_of
 
 _MOST_GROUPS = 4
-_MOST_SHARED = 8
 
 
 def on_groups(fit: Fit) -> list[str]:
@@ -53,35 +50,10 @@ def _on_structure(held: HeldOut, own: str) -> str:
     }[held.sign(own, "yu")]
 
 
-def on_block(fit: Fit) -> list[str]:
-    """What the shared weights and the groupings came to."""
-    record = record_of(fit)
-    likelihood = record.likelihood
-    unit = "" if likelihood.has_identity_link else f", in {likelihood.predictor_unit}"
-    lines = []
-    if record.schema.structure.shared:
-        table = shared_table(record)
-        effects = [
-            f"{quoted(term)} {written_out(mean)} ± {written_out(sd, 2)}"
-            for term, mean, sd in table[:_MOST_SHARED].itertuples()
-        ]
-        more = f"; and {len(table) - _MOST_SHARED:,} more" * (len(table) > _MOST_SHARED)
-        lines.append(f"The weights that all tasks share{unit}: {'; '.join(effects)}{more}.")
-    for name, sd in grouping_sds(record).items():
-        lines.append(f"The levels of {quoted(name)} differ with an sd of {written_out(sd)}{unit}.")
-    return lines
-
-
 def on_curves(fit: Fit, checks: Checks | None) -> list[str]:
     """Which of its curves bend, or else whether curves would help."""
-    smooth = record_of(fit).schema.structure.smooth
-    if smooth:
-        bent = bent_features(record_of(fit))
-        straight = [name for name in smooth if name not in bent]
-        lines = [f"These clearly bend: {listing(bent, 8)}."] if bent else []
-        if straight:
-            lines.append(f"The rows show no clear bend in {listing(straight, 8)}.")
-        return lines
+    if record_of(fit).schema.structure.smooth:
+        return curve_lines(record_of(fit))
     if checks is None or CURVED not in checks.held.scores:
         return []
     held = checks.held
@@ -103,11 +75,8 @@ def summary(fit: Fit, checks: Checks | None) -> dict[str, list[str]]:
     groups = [*on_groups(fit), *on_tree_share(fit.diagnostics)]
     trust = [headline(fit.diagnostics), *record_of(fit).warnings, *sampler_warnings(record_of(fit))]
     found = {"Which tasks go together?": groups}
-    added = {
-        "What do all tasks have in common?": on_block(fit),
-        "Does any feature's effect bend?": on_curves(fit, checks),
-    }
-    found |= {question: lines for question, lines in added.items() if lines}
+    if curves := on_curves(fit, checks):
+        found["Does any feature's effect bend?"] = curves
     # MCMC has no sites to ask, but the checks hold the same model's fit by EM.
     odd = checks.by_em.unrelated if checks and fit.unrelated is None else fit.unrelated
     if odd is not None:

@@ -8,10 +8,11 @@ from taskgrove._answers import (
     bent_features,
     caveats_on_groups,
     described_groups,
-    grouping_sds,
     on_a_group,
+    on_effects,
     on_lack_of_groups,
-    shared_table,
+    priors_in_units,
+    terms_by_task,
 )
 from taskgrove._core import Helper, InputError
 from taskgrove._fit import Fit, record_of
@@ -22,6 +23,7 @@ from taskgrove._report.pictures import (
     calibration_picture,
     convergence_picture,
     curve_picture,
+    effects_picture,
     gains_picture,
     leading_weights,
     levels_picture,
@@ -41,6 +43,7 @@ from taskgrove.reporting._plots import Picture, to_uri
 
 _MOST_WEIGHTS = 6  # that get a plot each
 _MOST_CURVES = 12
+_MOST_SENTENCES = 12  # on effects
 _MOST_SIMILAR = 1000
 Images = dict[str, list[Image]]  # by section
 
@@ -82,6 +85,7 @@ def own_images(fit: Fit, table: Table | None, tree: Figure) -> Images:
     curved = list(dict.fromkeys([*bent_features(record_of(fit)), *structure.smooth]))
     found = {
         "data": [] if rows is None else [targets_picture(rows)],
+        "effects": [effects_picture(fit)] if len(fit.effects) > 1 else [],
         "weights": [weights_picture(fit, name) for name in names],
         "curves": [curve_picture(fit, name) for name in curved[:_MOST_CURVES]],
         "levels": [levels_picture(fit, each.name) for each in structure.groupings],
@@ -115,6 +119,7 @@ def _findings(fit: Fit, checks: Checks | None) -> Findings:
     # For a correlation, None is a choice. For the others it is the lack of one.
     shown = [k for k, v in values.items() if v is not None or specs[k].kind is CORRELATION_PRIOR]
     groups = described_groups(record)
+    means, sds = terms_by_task(record)
     return Findings(
         model=name_of(fit.model),
         method=fit.diagnostics.method,
@@ -122,11 +127,13 @@ def _findings(fit: Fit, checks: Checks | None) -> Findings:
         meanings={name: specs[name].meaning for name in shown},
         schema=record.schema,
         row_counts=record.row_counts,
-        weights=fit.weights,
-        weights_sd=fit.weights_sd,
+        in_units=priors_in_units(record),
+        weights=means,
+        weights_sd=sds,
         noise=fit.noise,
-        shared=shared_table(record) if "shared" in parts else None,
-        grouping_sds=grouping_sds(record),
+        effects=fit.effects,
+        variation=fit.variation,
+        on_effects=on_effects(record, _MOST_SENTENCES),
         has_tree=record.has_tree,
         groups=[(group.tasks, on_a_group(record, group)) for group in groups],
         on_groups=caveats_on_groups(record) if groups else [on_lack_of_groups(record)],

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
-from taskgrove._answers import marked_groups
+from taskgrove._answers import Contrasts, leading_terms, marked_groups, terms_by_task
 from taskgrove._core import InputError, collected_warnings, quoted, suggestion
 from taskgrove._evaluation import (
     Comparison,
@@ -24,6 +25,7 @@ from taskgrove.models._zoo import Independent, zoo_name
 from taskgrove.reporting import _plots
 from taskgrove.reporting._plots import Picture, short_names, thinned
 
+_MOST_EFFECTS = 30  # in the forest
 _PRIOR_DRAWS = 40
 _PRIOR_ROWS = 2000
 _VAGUE = 2.5  # a weight's prior sd, in standardised units
@@ -36,11 +38,35 @@ def weight_named(fit: Fit, name: object) -> str:
 
 
 def leading_weights(fit: Fit, most: int) -> list[str]:
-    """The intercept, and then the largest effects of those that vary by task."""
+    """The intercept, and then the largest of the terms that vary by task."""
     record = record_of(fit)
-    places = record.layout.varying_places(len(record.schema.weight_names))
-    sizes = np.square(record.effects[:, places[1:]]).mean(0)
-    return [record.schema.varying_names[j] for j in [0, *1 + np.argsort(-sizes)][:most]]
+    terms = Contrasts.of(record)
+    sizes = np.square(terms.values(record.mean_weights) * terms.steps).mean(0)
+    order = [0, *(place for place in np.argsort(-sizes) if place and terms.varies[place])]
+    return [terms.names[place] for place in order[:most]]
+
+
+def effects_picture(fit: Fit) -> Picture:
+    record = record_of(fit)
+    effects = fit.effects
+    if len(effects) < 2:
+        raise InputError("This fit has no features, so there are no effects to draw.")
+    scaled = effects[["mean", "lower", "upper", "between"]].mul(Contrasts.of(record).steps, axis=0)
+    return _plots.forest(
+        scaled.loc[leading_terms(record, effects, _MOST_EFFECTS).index], _outcome(fit)
+    )
+
+
+def caterpillar_picture(fit: Fit, term: str) -> Picture:
+    table = fit.task_effects(term)
+    return _plots.caterpillar(term, table, table["mean"].mean())
+
+
+def _outcome(fit: Fit) -> str:
+    record = record_of(fit)
+    (name,) = short_names([record.schema.target.name])
+    likelihood = record.likelihood
+    return name if likelihood.has_identity_link else f"the {likelihood.predictor_unit} of {name}"
 
 
 def targets_picture(table: LocalTable) -> Picture:
@@ -91,13 +117,21 @@ def alike_picture(fit: Fit) -> Picture:
     return _plots.similarity(matrix.iloc[order, order], meaning)
 
 
-def weights_picture(fit: Fit, name: str, pinned: Fit | None = None) -> Picture:
+def _by_task(fit: Fit, as_terms: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+    return terms_by_task(record_of(fit)) if as_terms else (fit.weights, fit.weights_sd)
+
+
+def weights_picture(
+    fit: Fit, name: str, pinned: Fit | None = None, *, as_terms: bool = True
+) -> Picture:
+    """`as_terms`, a level is set against its column's first."""
+    means, sds = _by_task(fit, as_terms)
     other = None
     if pinned is not None and record_of(pinned).schema.tasks == record_of(fit).schema.tasks:
-        other = pinned.weights[name], pinned.weights_sd[name]
-    names = record_of(fit).schema.weight_names
-    label = short_names(names)[names.index(name)]
-    return _plots.weights(f"Weight of {label}", fit.weights[name], fit.weights_sd[name], other)
+        their_means, their_sds = _by_task(pinned, as_terms)
+        other = their_means[name], their_sds[name]
+    label = short_names(means.columns)[means.columns.get_loc(name)]
+    return _plots.weights(f"Weight of {label}", means[name], sds[name], other)
 
 
 def levels_picture(fit: Fit, name: str, pinned: Fit | None = None) -> Picture:
@@ -109,19 +143,19 @@ def levels_picture(fit: Fit, name: str, pinned: Fit | None = None) -> Picture:
 
 
 def curve_picture(fit: Fit, name: str, pinned: Fit | None = None) -> Picture:
-    record = record_of(fit)
-    (outcome,) = short_names([record.schema.target.name])
-    if not record.likelihood.has_identity_link:
-        outcome += f", in {record.likelihood.predictor_unit}"
-    return _plots.curve(name, fit.curve(name), outcome, pinned and pinned.curve(name))
+    return _plots.curve(name, fit.curve(name), _outcome(fit), pinned and pinned.curve(name))
 
 
-def shrinkage_picture(fit: Fit, table: Table, names: Sequence[str]) -> Picture:
+def shrinkage_picture(
+    fit: Fit, table: Table, names: Sequence[str], *, as_terms: bool = True
+) -> Picture:
     # With learned penalties the separate fits would be shrunk too, towards zero.
     with collected_warnings():
         alone = fit_table(table, Independent(scale=_VAGUE, spread=0), EM(), 0, progress=False)
-    before = alone.weights.loc[np.array(record_of(alone).row_counts) > 0, list(names)]
-    return _plots.shrinkage(before, fit.weights.loc[before.index, list(names)])
+    before = _by_task(alone, as_terms)[0].loc[
+        np.array(record_of(alone).row_counts) > 0, list(names)
+    ]
+    return _plots.shrinkage(before, _by_task(fit, as_terms)[0].loc[before.index, list(names)])
 
 
 def calibration_picture(fit: Fit, y: np.ndarray, scores: Scores, rows: str) -> Picture:

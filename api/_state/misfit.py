@@ -71,7 +71,7 @@ def shared_collinearity_warnings(record: Record, score: Score) -> list[str]:
     total = score.information.sum(0)
     centred = total - np.outer(total[0], total[0]) / total[0, 0]
     # A text column's levels always add up to 1, so its first is left out.
-    places = (schema.contrasts()[1] > 0).any(0) & (centred.diagonal() > 1e-12 * total[0, 0])
+    places = (schema.contrasts()[1][1:] > 0).any(0) & (centred.diagonal() > 1e-12 * total[0, 0])
     sds = np.sqrt(centred.diagonal()[places])
     sizes, axes = np.linalg.eigh(centred[np.ix_(places, places)] / np.outer(sds, sds))
     involved = np.zeros(len(total), bool)

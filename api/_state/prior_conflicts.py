@@ -7,7 +7,8 @@ from taskgrove._state.fit_warnings import Census
 from taskgrove._state.record import Record
 from taskgrove.inference._mstep import quantiles
 from taskgrove.inference._runtime import numerics
-from taskgrove.models._priors import specs_of
+from taskgrove.models._editing import in_standard_units
+from taskgrove.models._priors import InUnits, specs_of
 from taskgrove.models._zoo import Model, changed
 
 _LARGEST_NOISE = 1.5  # the target's own sd is 1
@@ -19,7 +20,8 @@ _SCALE_RATIO = 10.0  # between a weight's own scale and what the prior allows
 
 def prior_warnings(model: Model, record: Record, census: Census | None) -> list[str]:
     found = []
-    if changed(model, "noise") and "noise" in record.posterior.hyperparameters:
+    is_standardised = not isinstance(model.noise, InUnits)
+    if is_standardised and changed(model, "noise") and "noise" in record.posterior.hyperparameters:
         found += _on_noise(record, census)
     straying = [name for name, spec in specs_of(model).items() if spec.strays_by]
     for field in changed(model, *straying):
@@ -46,7 +48,8 @@ def _on_noise(record: Record, census: Census | None) -> list[str]:
     return [
         f"The prior holds the noise at {noise:.3g}, and priors are in standardised units: this "
         f"means an sd of {noise * unit:.3g} in {quoted(record.schema.target.name)}, but "
-        f"{evidence}. For a prior in the table's units, divide it by the target's sd, {unit:.4g}."
+        f"{evidence}. For a prior in the table's units, wrap it in taskgrove.in_units, or divide "
+        f"it by the target's sd, {unit:.4g}."
     ]
 
 
@@ -54,13 +57,15 @@ def _on_a_scale(model: Model, field: str, record: Record) -> list[str]:
     spec = specs_of(model)[field]
     meaning = spec.meaning
     spread = str(spec.strays_by)
+    standardised = in_standard_units(model, record.scaling.target_unit)
     with numerics():
-        least, most = quantiles(getattr(model, field), np.array([0.01, 0.99]))
-    if least > _LARGEST_SCALE:
+        least, most = quantiles(getattr(standardised, field), np.array([0.01, 0.99]))
+    if least > _LARGEST_SCALE and not isinstance(getattr(model, field), InUnits):
         return [
             f"The prior holds {meaning} ({field}) at {least:.3g} or more. Priors are in "
             "standardised units, where that is seldom above 1. If it was meant in the table's "
-            f"units, divide it by the target's sd, {record.scaling.target_unit:.4g}."
+            "units, wrap it in taskgrove.in_units, or divide it by the target's sd, "
+            f"{record.scaling.target_unit:.4g}."
         ]
     if not getattr(model, spread, 0):
         return []

@@ -9,7 +9,8 @@ from jaxtyping import Float, Int
 
 from taskgrove._core import InputError
 from taskgrove.datasets._encoding import Design, Layout, Scaling, Schema
-from taskgrove.inference._base import NUTS, Chains, Method, Posterior, WithBlock, flat
+from taskgrove.inference._base import NUTS, Method, Posterior
+from taskgrove.inference._predict import covariance_of_mean, joint_sites
 from taskgrove.inference._tree_search import samples_trees
 from taskgrove.models._likelihoods import Likelihood, likelihood_named
 from taskgrove.models._trees import (
@@ -26,8 +27,6 @@ from taskgrove.models._trees import (
 from taskgrove.models._zoo import Story, given_tree, traits_of, zoo_name
 
 MOST_PAIRED = 10_000  # tasks, whose matrix takes 0.8 GB
-_DRAWS = (200, 2000)  # the least and the most
-_DRAWN_VALUES = 1e7
 
 
 def check_pairs(count: int, name: str) -> None:
@@ -59,15 +58,14 @@ class Record:
         return self.scaling.layout(self.schema)
 
     @cached_property
-    def overall_draws(self) -> tuple[Float[np.ndarray, "S D"], Float[np.ndarray, "S T"]]:
-        """Joint draws of the tasks' mean weights and of the terms, where there are terms."""
-        joint = self.posterior.joint
-        if isinstance(joint, Chains):
-            return flat(joint.values["weights"]).mean(1), flat(joint.values["terms"])
-        assert isinstance(joint, WithBlock)
-        count = int(np.clip(_DRAWN_VALUES / self.mean_weights.size, *_DRAWS))
-        draws = joint.draw_sites(count, np.random.default_rng([self.seed, 8]))
-        return draws["weights"].mean(1), draws["terms"]
+    def draws(self) -> dict[str, np.ndarray]:
+        """Joint draws of `weights` and any `terms`."""
+        return joint_sites(self.posterior, np.random.default_rng([self.seed, 8]))
+
+    @cached_property
+    def mean_covariance(self) -> Float[np.ndarray, "D D"]:
+        """The posterior covariance of the tasks' mean weights."""
+        return covariance_of_mean(self.posterior, np.random.default_rng([self.seed, 8]))
 
     @property
     def mean_weights(self) -> Float[np.ndarray, "K D"]:
@@ -76,8 +74,15 @@ class Record:
 
     @property
     def effects(self) -> Float[np.ndarray, "K D"]:
-        """The weights of the standardised features, in the target's units."""
-        return self.scaling.target_unit * self.mean_weights
+        """The weights of the standardised features, in the target's units. A level's is its
+        difference from the first."""
+        weights = self.mean_weights.copy()
+        for column, places in zip(
+            self.schema.columns, self.schema.column_places().values(), strict=True
+        ):
+            if column.levels is not None:
+                weights[:, places] -= weights[:, [places[column.first]]]
+        return self.scaling.target_unit * weights
 
     @property
     def has_tree(self) -> bool:
@@ -117,6 +122,7 @@ class Record:
             return model
         return replace(model, tree_share=1.0)
 
+    @cached_property
     def partitions(self) -> Int[np.ndarray, "K S"]:
         """Each task's label in each draw. Those that share one are alike."""
         assignments = self.posterior.assignments
@@ -127,7 +133,7 @@ class Record:
     @cached_property
     def alike(self) -> Float[np.ndarray, "K K"]:
         check_pairs(len(self.schema.tasks), "alike")
-        return co_occurrence(self.partitions())
+        return co_occurrence(self.partitions)
 
     @cached_property
     def groups(self) -> list[np.ndarray]:

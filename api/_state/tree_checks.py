@@ -19,7 +19,7 @@ def _disputes(record: Record) -> list[str]:
     if shares is not None and np.ptp(shares.mean(1)) > _SHARE_GAP:
         first, second = shares.mean(1)
         found.append(f"the tree's share ({first:.0%} against {second:.0%})")
-    labels = record.partitions()[:: -(-len(record.schema.tasks) // _MOST_TASKS)]
+    labels = record.partitions[:: -(-len(record.schema.tasks) // _MOST_TASKS)]
     alike = np.stack([co_occurrence(half) for half in np.split(labels, 2, axis=1)])
     sure = np.triu(alike.max(0) >= _SURE, 1)
     if (sure & (alike.min(0) <= 1 - _SURE)).sum() > _DISPUTED_SHARE * max(sure.sum(), 10):

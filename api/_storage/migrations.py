@@ -44,6 +44,9 @@ def _from_3(header: dict[str, Any], arrays: dict[str, Any]) -> None:
     target = header["schema"]["target"]
     target["likelihood"] = "gaussian" if target["classes"] is None else "logistic"
     header["schema"]["structure"] = {"shared": [], "settled": True, "smooth": [], "groupings": []}
+    header["schema"]["formula"] = None
+    for column in header["schema"]["columns"]:
+        column["first"] = 0
     header.update(splines=[], has_terms=False)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from taskgrove.inference._base import METHODS, Method, method_name
 from taskgrove.models._editing import ARGUMENTS, described
-from taskgrove.models._priors import InverseWishart, TextPrior
+from taskgrove.models._priors import InUnits, InverseWishart, TextPrior
 from taskgrove.models._trees import Dendrogram, Edges, Tree, dendrogram_of, tree_of
 from taskgrove.models._zoo import MODELS, Story, TextModel, name_of, zoo_name
 
@@ -47,6 +47,8 @@ def model_from_json(stored: dict[str, Any]) -> Story:
 def _to_json(value: Any) -> Any:
     if value is None or isinstance(value, float | int | str):
         return value
+    if isinstance(value, InUnits):
+        return {"in_units": _to_json(value.prior)}
     if isinstance(value, Tree):
         tree = dendrogram_of(value)
         parents, lengths = (part.tolist() for part in tree.edges)
@@ -68,6 +70,8 @@ def _from_json(stored: Any) -> Any:
         return stored
     if "text" in stored:
         return TextPrior(stored["text"])
+    if "in_units" in stored:
+        return InUnits(_from_json(stored["in_units"]))
     if "labels" in stored:
         edges = Edges(stored["parents"], stored["lengths"])
         return tree_of(Dendrogram.of(stored["labels"], edges, np.array(stored["support"], float)))

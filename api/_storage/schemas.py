@@ -6,9 +6,12 @@ import numpy as np
 
 from taskgrove.datasets._columns import Column
 from taskgrove.datasets._encoding import (
+    KINDS,
+    Formula,
     Grouping,
     Schema,
     Spline,
+    Step,
     Structure,
     Target,
     check_likelihood,
@@ -23,10 +26,11 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
         "task_column": schema.task_column,
         "tasks": schema.tasks,
         "columns": [
-            {"name": each.name, "levels": each.levels, "shares": each.shares}
+            {"name": each.name, "levels": each.levels, "shares": each.shares, "first": each.first}
             for each in schema.columns
         ],
         "named": schema.named,
+        "formula": schema.formula and _formula_to_json(schema.formula),
         "structure": {
             "shared": structure.shared,
             "settled": structure.settled,
@@ -44,6 +48,7 @@ def schema_from_json(stored: dict[str, Any]) -> Schema:
         columns=tuple(map(_column, stored["columns"])),
         named=stored["named"],
         structure=_structure(stored["structure"]),
+        formula=stored["formula"] and _formula(stored["formula"]),
     )
 
 
@@ -54,6 +59,28 @@ def _structure(stored: dict[str, Any]) -> Structure:
         smooth=tuple(stored["smooth"]),
         groupings=tuple(Grouping(x["name"], tuple(x["levels"])) for x in stored["groupings"]),
     )
+
+
+def _formula_to_json(formula: Formula) -> dict[str, Any]:
+    recipes = [{"name": name, "step": _step_to_json(step)} for name, step in formula.recipes]
+    return {"text": formula.text, "recipes": recipes, "labels": formula.labels}
+
+
+def _step_to_json(step: Step) -> dict[str, Any]:
+    parts = list(map(_step_to_json, step.parts))
+    return {"kind": step.kind, "parts": parts, "numbers": step.numbers, "words": step.words}
+
+
+def _formula(stored: dict[str, Any]) -> Formula:
+    recipes = tuple((each["name"], _step(each["step"])) for each in stored["recipes"])
+    return Formula(stored["text"], recipes, tuple(stored["labels"]))
+
+
+def _step(stored: dict[str, Any]) -> Step:
+    if stored["kind"] not in KINDS:
+        raise ValueError(f"the step {stored['kind']!r} in its formula")
+    parts = tuple(map(_step, stored["parts"]))
+    return Step(stored["kind"], parts, tuple(map(float, stored["numbers"])), tuple(stored["words"]))
 
 
 def splines_to_json(splines: tuple[Spline, ...]) -> list[dict[str, Any]]:
@@ -72,4 +99,6 @@ def _target(stored: dict[str, Any]) -> Target:
 
 def _column(stored: dict[str, Any]) -> Column:
     levels = stored["levels"] and tuple(stored["levels"])
-    return Column(name=stored["name"], levels=levels, shares=tuple(stored["shares"]))
+    return Column(
+        name=stored["name"], levels=levels, shares=tuple(stored["shares"]), first=stored["first"]
+    )

@@ -56,6 +56,7 @@ from taskgrove.datasets._columns.missing import (
     check_unlabelled,
     judge_gaps,
     no_labels,
+    places_of_usable,
     usable_rows,
 )
 from taskgrove.datasets._columns.numerals import find_notation, is_number, parse, typed
@@ -95,6 +96,7 @@ __all__ = [
     "outlier_warnings",
     "parse",
     "parsed_numbers",
+    "places_of_usable",
     "plain_spelling",
     "positions",
     "respell",

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from pandas.api import types
 
 from taskgrove._core import InputError, listing, quoted, warn
 from taskgrove.datasets._columns.dates import TIMES, refuse_dates
-from taskgrove.datasets._columns.labels import factorise, positions
+from taskgrove.datasets._columns.labels import factorise, label, positions, to_spell
 
 _DRESSED_NUMBER = re.compile(r"[-+−(]?[$€£¥]? ?[-+−]?\d[\d.,'’\s]*([eE][-+]?\d+)? ?[%$€£¥)]?")
 _WITH_UNIT = re.compile(r"[-+−]?\d[\d.,]* ?(\D{1,8})")
@@ -31,6 +31,7 @@ class Column:
     name: str
     levels: tuple[str, ...] | None = None
     shares: tuple[float, ...] = ()
+    first: int = field(default=0, compare=False)  # the level that the others are set against
 
     @property
     def width(self) -> int:
@@ -143,7 +144,18 @@ def describe(values: pd.Series, counts: np.ndarray | None = None) -> Column:
         if _holds_numbers(values, levels, counts):
             return Column(name)
     rows = np.bincount(codes, counts)
-    return Column(name, levels, tuple((rows / rows.sum()).tolist()))
+    return Column(name, levels, tuple((rows / rows.sum()).tolist()), _first_level(values, levels))
+
+
+def _first_level(values: pd.Series, levels: tuple[str, ...]) -> int:
+    """By a category's own order. One that is merely sorted has none, so the natural order holds."""
+    dtype = values.dtype
+    if not isinstance(dtype, pd.CategoricalDtype):
+        return 0
+    if not dtype.ordered and dtype.categories.equals(pd.Categorical(dtype.categories).categories):
+        return 0
+    known = positions(map(label, to_spell(dtype.categories)), levels)
+    return int(known[known >= 0][0])
 
 
 def warn_of_an_id(values: pd.Series, column: Column) -> None:

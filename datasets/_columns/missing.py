@@ -57,3 +57,10 @@ def check_unlabelled(target: pd.Series) -> None:
 
 def no_labels(target: object) -> InputError:
     return InputError(f"The target {quoted(target)} is missing in every row: nothing to learn.")
+
+
+def places_of_usable(frame: pd.DataFrame, usable: pd.DataFrame) -> np.ndarray:
+    """Where the rows that `usable_rows` kept stand among all."""
+    return (
+        np.arange(len(frame)) if len(usable) == len(frame) else np.flatnonzero(~find_gaps(frame)[0])
+    )

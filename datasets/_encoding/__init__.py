@@ -2,6 +2,14 @@
 
 from taskgrove.datasets._encoding.block import Block, Layout
 from taskgrove.datasets._encoding.design import Design, Rows, rows_by_task
+from taskgrove.datasets._encoding.recipes import (
+    FUNCTIONS,
+    KINDS,
+    OPERATORS,
+    Formula,
+    Step,
+    polynomials,
+)
 from taskgrove.datasets._encoding.roles import Roles, check_task_column, column_names
 from taskgrove.datasets._encoding.scaling import Scaling, scaling_of
 from taskgrove.datasets._encoding.schema import Schema
@@ -27,9 +35,13 @@ from taskgrove.datasets._encoding.target import (
 __all__ = [
     "BINARY",
     "CONTINUOUS",
+    "FUNCTIONS",
+    "KINDS",
+    "OPERATORS",
     "TARGET_KINDS",
     "Block",
     "Design",
+    "Formula",
     "Grouping",
     "Layout",
     "Roles",
@@ -37,6 +49,7 @@ __all__ = [
     "Scaling",
     "Schema",
     "Spline",
+    "Step",
     "Structure",
     "Target",
     "check_groupings",
@@ -46,6 +59,7 @@ __all__ = [
     "column_names",
     "curved_features",
     "describe_target",
+    "polynomials",
     "rows_by_task",
     "scaling_of",
     "shared_features",

@@ -51,6 +51,13 @@ class Scaling(NamedTuple):
         """The intercept at x = 0 in terms of the standardised weights, and each weight's unit."""
         return np.append(1, -self.centre / self.unit), self.target_unit / np.append(1, self.unit)
 
+    def user_loadings(self) -> np.ndarray:
+        """Of `user_weights` on the standardised ones. The intercept also has `target_centre`."""
+        origin, units = self._loadings()
+        loadings = np.diag(units)
+        loadings[0] = self.target_unit * origin
+        return loadings
+
     def user_weights(self, weights: np.ndarray) -> np.ndarray:
         """Weights of shape (..., D), in the user's units."""
         origin, units = self._loadings()

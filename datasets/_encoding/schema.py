@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from taskgrove.datasets._columns import (
     vector,
 )
 from taskgrove.datasets._encoding.design import Rows
+from taskgrove.datasets._encoding.recipes import Formula
 from taskgrove.datasets._encoding.structure import Structure
 from taskgrove.datasets._encoding.target import Target
 
@@ -51,6 +52,7 @@ class Schema:
     columns: tuple[Column, ...]
     named: bool  # whether the user named the columns
     structure: Structure = Structure()
+    formula: Formula | None = None  # that made the features and the groupings
 
     @property
     def weight_names(self) -> tuple[str, ...]:
@@ -75,6 +77,8 @@ class Schema:
     @property
     def input_names(self) -> list[str]:
         """The columns that a prediction reads, besides the task's."""
+        if self.formula is not None:
+            return [name for name in self.formula.inputs if name != self.task_column]
         features = [column.name for column in self.columns]
         groupings = [each.name for each in self.structure.groupings]
         # In an array, a grouping may stand between two features.
@@ -92,21 +96,19 @@ class Schema:
     def contrasts(self) -> tuple[tuple[str, ...], np.ndarray]:
         """The terms that mean something alone, and a row of loadings on the weights for each.
 
-        They are the features that are numbers, and each level but the first, less that first.
+        They are the intercept, at every first level; the features that are numbers; and each level
+        but the first, less that first.
         """
         names = self.weight_names
         loadings = np.eye(len(names))
-        kept = []
-        start = 1
-        for column in self.columns:
-            if column.levels is None:
-                kept.append(start)
-            else:
-                others = list(range(start + 1, start + column.width))
-                loadings[others, start] = -1
-                kept += others
-            start += column.width
-        return tuple(names[place] for place in kept), loadings[kept]
+        kept = np.ones(len(names), bool)
+        for column, places in zip(self.columns, self.column_places().values(), strict=True):
+            if column.levels is not None:
+                first = places[column.first]
+                loadings[places, first] = -1
+                loadings[0, first] = 1
+                kept[first] = False
+        return tuple(compress(names, kept)), loadings[kept]
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         parts = [column.encode(frame[column.name]) for column in self.columns]
@@ -148,6 +150,7 @@ class Schema:
                 "a new task, from what all tasks share."
             )
         y = np.full(len(frame), np.nan)
+        frame = frame if self.formula is None else self.formula.applied(frame)
         return Rows(self.encode(frame), known[codes], y, levels=self.levels_of(frame))
 
     def _refuse_a_slip(self, table: Any, task: object) -> None:

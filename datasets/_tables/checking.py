@@ -9,6 +9,7 @@ from taskgrove.datasets._columns import (
     Extremes,
     numbers,
     outlier_warnings,
+    places_of_usable,
     to_spell,
     usable_rows,
     warn_of_an_id,
@@ -25,12 +26,13 @@ from taskgrove.datasets._encoding import (
     shared_features,
     smooth_features,
 )
-from taskgrove.datasets._tables.table import LocalTable, encoded
+from taskgrove.datasets._tables.table import LocalTable, Origin, encoded
 
 
 def checked_table(frame: pd.DataFrame, roles: Roles, *, named: bool = True) -> LocalTable:
     """`named` says whether the user named the columns."""
-    frame = roles.columns_of(frame)
+    given = frame
+    frame = whole = roles.columns_of(frame)
     if not len(frame):
         raise InputError("The table has no rows.")
     roles = roles.among(frame.columns)
@@ -49,7 +51,9 @@ def checked_table(frame: pd.DataFrame, roles: Roles, *, named: bool = True) -> L
     doubts = outlier_warnings(extremes, table.labelled_count)
     for message in doubts:
         warn(message)
-    return replace(table, doubts=doubts)
+    return replace(
+        table, doubts=doubts, origin=Origin(given.copy(deep=False), places_of_usable(whole, frame))
+    )
 
 
 def _check_block(table: LocalTable) -> None:

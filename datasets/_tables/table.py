@@ -1,15 +1,16 @@
 """What every table has, wherever its rows are, and the table that holds them in memory."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from taskgrove._core import plural
-from taskgrove.datasets._columns import check_size, describe, factorise, gaps
+from taskgrove.datasets._columns import check_size, describe, factorise, gaps, respell, select
 from taskgrove.datasets._encoding import (
     Design,
     Grouping,
@@ -69,12 +70,23 @@ class Table(ABC):
         )
 
 
+class Origin(NamedTuple):
+    """The user's frame, with all its columns, and where a table's rows stand in it."""
+
+    frame: pd.DataFrame
+    places: np.ndarray
+
+    def columns(self, names: Sequence[str]) -> pd.DataFrame:
+        return select(respell(self.frame, names), names).iloc[self.places]
+
+
 @dataclass(frozen=True, eq=False)
 class LocalTable(Table):
     schema: Schema
     frame: pd.DataFrame  # the task, the target, the features, and then the groupings
     rows: Rows
     doubts: tuple[str, ...] = ()
+    origin: Origin | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -93,6 +105,18 @@ class LocalTable(Table):
     def with_structure(self, **changes: Any) -> Self:
         return replace(self, schema=self.schema.with_structure(**changes))
 
+    def as_given(self) -> pd.DataFrame:
+        """The columns that a fit of it reads: under a formula, before any transform."""
+        formula = self.schema.formula
+        if formula is None or self.origin is None:
+            return self.frame
+        found = self.origin.columns([self.schema.task_column, *self.schema.input_names]).copy()
+        found.insert(1, self.schema.target.name, self.frame.iloc[:, 1].array)
+        return found
+
+    def _origin_of(self, rows: np.ndarray) -> Origin | None:
+        return self.origin and self.origin._replace(places=self.origin.places[rows])
+
     def design(self) -> Design:
         """The labelled rows. A task that has none keeps its place."""
         return self.scaling.standardise(self.rows.only_labelled(), self.schema)
@@ -105,7 +129,10 @@ class LocalTable(Table):
         """These rows, as if they were all: with their own tasks and levels."""
         schema = self.schema
         found = encoded(self.frame[rows], schema.target, schema.named, schema.structure)
-        return replace(self, schema=found.schema, frame=found.frame, rows=found.rows)
+        schema = replace(found.schema, formula=schema.formula)
+        return replace(
+            self, schema=schema, frame=found.frame, rows=found.rows, origin=self._origin_of(rows)
+        )
 
     def part(self, rows: np.ndarray) -> Self:
         """These rows, with the levels of the whole, so that folds share compiled code."""
@@ -113,7 +140,13 @@ class LocalTable(Table):
         present, task = np.unique(chosen.task, return_inverse=True)
         schema = replace(self.schema, tasks=tuple(self.schema.tasks[k] for k in present))
         frame = self.frame.iloc[rows]
-        return replace(self, schema=schema, frame=frame, rows=replace(chosen, task=task))
+        return replace(
+            self,
+            schema=schema,
+            frame=frame,
+            rows=replace(chosen, task=task),
+            origin=self._origin_of(rows),
+        )
 
     def without_labels(self, rows: np.ndarray) -> Self:
         """All the rows, with these unlabelled."""

@@ -1,6 +1,15 @@
 """`Tasks`, the table as users hold it."""
 
+from taskgrove.datasets._tasks.sources import table_at, table_by_formula
 from taskgrove.datasets._tasks.tasks import Tasks, table_of, tasks_of
 from taskgrove.datasets._tasks.texts import TextFeatures, text_tasks
 
-__all__ = ["Tasks", "TextFeatures", "table_of", "tasks_of", "text_tasks"]
+__all__ = [
+    "Tasks",
+    "TextFeatures",
+    "table_at",
+    "table_by_formula",
+    "table_of",
+    "tasks_of",
+    "text_tasks",
+]

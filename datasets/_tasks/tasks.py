@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Hashable, Sequence
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -10,23 +9,24 @@ import pandas as pd
 
 from taskgrove._core import InputError, user_path
 from taskgrove.datasets._columns import (
-    as_levels,
     as_pandas,
     check_alignment,
     matrix_frame,
     select,
     vector,
 )
-from taskgrove.datasets._dask import DaskTable, frame_table, is_dask
+from taskgrove.datasets._dask import frame_table
 from taskgrove.datasets._encoding import Roles, column_names
-from taskgrove.datasets._readers import FileOptions, read_table
+from taskgrove.datasets._readers import FileOptions
 from taskgrove.datasets._tables import Table, checked_table, split_within_tasks
+from taskgrove.datasets._tasks.sources import local_frame, table_at, table_by_formula
 
 
 class Tasks:
     """Rows of features and a target, each belonging to one task.
 
-    Make one with `Tasks.from_frame`, `Tasks.from_file`, `Tasks.from_arrays` or `Tasks.from_dask`.
+    Make one with `Tasks.from_frame`, `Tasks.from_formula`, `Tasks.from_file`, `Tasks.from_arrays`
+    or `Tasks.from_dask`.
     """
 
     _table: Table
@@ -92,11 +92,7 @@ class Tasks:
         """
         if isinstance(frame, str | os.PathLike):
             raise InputError("Expected a DataFrame, not a path. For a file, use Tasks.from_file.")
-        if is_dask(frame):
-            raise InputError("This is a Dask frame. Use Tasks.from_dask, or compute it first.")
-        frame = as_pandas(frame)
-        if not isinstance(frame, pd.DataFrame):
-            raise InputError(f"Expected a pandas DataFrame, not {type(frame).__name__}.")
+        frame = local_frame(frame)
         roles = Roles.of(
             target,
             task,
@@ -109,6 +105,54 @@ class Tasks:
             smooth=smooth,
         )
         return cls._holding(checked_table(frame, roles))
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        *,
+        likelihood: str | None = None,
+        positive: object = None,
+        missing: str = "error",
+        sheet: str | None = None,
+        separator: str | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+    ) -> Self:
+        """Read a table as a formula in lme4's syntax says. The formula is never run as code.
+
+        The first term with a bar names the task, and what varies by it. Later ones are groupings.
+        Transforms are applied again to the rows that a fit predicts.
+
+        Args:
+            formula: Such as `"y ~ x * C(kind) + s(age) + (x | school) + (1 | teacher)"`.
+            data: A frame of pandas, polars or pyarrow, or the path of a file.
+            likelihood: "gaussian" or "logistic". The default is logistic for two values.
+            positive: The class whose probability is predicted.
+            missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
+                to keep rows that lack only their target, for a model with `inputs`.
+            sheet: For a file, as in `from_file`.
+            separator: Likewise.
+            decimal: Likewise.
+            encoding: Likewise.
+
+        Returns:
+            The rows, checked.
+
+        Raises:
+            InputError: If the formula cannot be read or fitted. The message points at the place.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> frame = tg.datasets.load_frame("bikeshare")
+            >>> formula = "log_bikers ~ temp + I(temp^2) + C(workingday) + (temp | hr)"
+            >>> tg.Tasks.from_formula(formula, frame).features
+            ('temp', 'I(temp^2)', 'workingday=0', 'workingday=1')
+        """
+        reading = FileOptions(sheet, separator, decimal, encoding)
+        options = {"likelihood": likelihood, "positive": positive, "missing": missing}
+        return cls._holding(table_by_formula(formula, data, reading, options))
 
     @classmethod
     def from_dask(
@@ -235,7 +279,7 @@ class Tasks:
         )
         codes = [] if categorical is None else column_names(categorical)
         options = FileOptions(sheet, separator, decimal, encoding)
-        return cls._holding(_table_at(user_path(path), roles, codes, options))
+        return cls._holding(table_at(user_path(path), roles, codes, options))
 
     @classmethod
     def from_arrays(
@@ -342,12 +386,13 @@ class Tasks:
         """The rows, as a pandas frame.
 
         Returns:
-            A copy of the task, the target, the features and any groupings.
+            A copy of the task, the target, the features and any groupings. Under a formula, the
+                features and groupings are the columns that it reads.
 
         Raises:
             InputError: If the rows are on Dask.
         """
-        return self._table.in_memory("to_frame", "Use the Dask frame itself. ").frame.copy()
+        return self._table.in_memory("to_frame", "Use the Dask frame itself. ").as_given().copy()
 
     def split(self, train: float, seed: int = 0) -> tuple[Self, Self]:
         """Split each task at random into training rows and held-out rows.
@@ -383,22 +428,6 @@ class Tasks:
 
     def __repr__(self) -> str:
         return f"<Tasks: {self._table.description()}>"
-
-
-def _table_at(path: Path, roles: Roles, codes: list[str], options: FileOptions) -> Table:
-    """A file's, or a folder's. `codes` are the features to take for levels."""
-    labels = [roles.task, *roles.groupings, *codes]
-    others = [roles.target, *(roles.features or ())]
-    rest = roles.features is None
-    if path.is_dir():
-        from taskgrove.datasets._dask import folder_partitions, refuse_file_options  # slow
-
-        refuse_file_options(path, options)
-        partitions, columns = folder_partitions(path, labels, others, rest=rest, categories=codes)
-        select(pd.DataFrame(columns=columns), codes)
-        return DaskTable(partitions, roles.among(columns), every_column=False)
-    frame = read_table(path, labels, others, options, rest=rest)
-    return checked_table(as_levels(frame, select(frame, codes).columns), roles)
 
 
 def table_of(data: object) -> Table:

@@ -19,6 +19,7 @@ from taskgrove.inference._gaussian import (
     Gaussian,
     Site,
     condition,
+    covariance_of_sum,
     draw_atoms,
     joint_draws,
     posterior,
@@ -63,6 +64,11 @@ class OnTrees(NamedTuple):
             map(self.diffusion.stretched, self.scale_ratios), unstacked(self.trees), strict=True
         )
         return threaded_map(lambda pair: posterior(*pair)[0], each, self.diffusion.threads)
+
+    def covariance_of_mean(self, component: int) -> Float[np.ndarray, "D D"]:
+        """Over the tasks, at the scales' mode."""
+        edges = Edges(*(part[component] for part in self.trees))
+        return covariance_of_sum(self.diffusion, edges) / len(self.sites.shift) ** 2
 
     def draw_from(self, component: int, noise: Float[np.ndarray, "S E+1 D"]) -> np.ndarray:
         edges = Edges(*(part[component] for part in self.trees))
@@ -171,6 +177,11 @@ class WithBlock(NamedTuple):
     def component(self, number: int) -> BlockPosterior:
         edges = Edges(*(part[number] for part in self.trees))
         return BlockPosterior(self.model.stretched(self.scale_ratios[number]), edges)
+
+    def covariance_of_mean(self, component: int) -> Float[np.ndarray, "D D"]:
+        """Over the tasks, at the scales' mode."""
+        edges = Edges(*(part[component] for part in self.trees))
+        return BlockPosterior(self.model, edges).covariance_of_mean()
 
     def draw_sites(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Joint draws of `weights` and any `terms`."""

@@ -6,6 +6,7 @@ from taskgrove.inference._gaussian.block_sites import BlockDiffusion, TermSums
 from taskgrove.inference._gaussian.diffusion import (
     MOST_ON_HOST,
     Diffusion,
+    covariance_of_sum,
     evidence_and_gradient,
     evidence_of,
     joint_draws,
@@ -30,6 +31,7 @@ __all__ = [
     "TermSums",
     "about",
     "condition",
+    "covariance_of_sum",
     "draw_atoms",
     "draw_nodes",
     "draw_unknowns",

@@ -16,9 +16,10 @@ from scipy.linalg import cho_solve, solve_triangular
 from scipy.linalg.blas import dgemm, dtrsm
 from scipy.linalg.lapack import dpotrf, dpotri
 
-from taskgrove._core import numba_kernel
+from taskgrove._core import numba_kernel, segment_sum
 from taskgrove.inference._gaussian import message_loops as loops
 from taskgrove.inference._gaussian.block_sites import BlockDiffusion
+from taskgrove.inference._gaussian.diffusion import covariance_of_sum
 from taskgrove.inference._gaussian.links import Links
 from taskgrove.inference._gaussian.messages import Gaussian, colour
 from taskgrove.models._trees import Edges
@@ -99,9 +100,7 @@ class BlockPosterior:
         lifted.add_to(totals, self._parents)
         loops.send_columns_up(gains[count:], above, totals)
         self._at_root = totals[-1].copy()
-        spreads = gains[count:] * np.append(passed.lengths[count:], 1)[:, None, None]
-        spreads[-1] = passed.root_factor @ gains[-1] @ passed.root_factor.T
-        self._inner = spreads @ totals
+        self._inner = loops.node_spreads(passed, gains)[count:] @ totals
         left, right = (each.reshape(-1, len(precision)).T for each in (self._inner, totals))
         precision = dgemm(-1.0, left, right, 1.0, precision.T, trans_b=True, overwrite_c=True).T
         loops.send_columns_down(gains[count:], above, self._inner)
@@ -183,6 +182,18 @@ class BlockPosterior:
         cross = -factor @ spread
         leaf = colour(Gaussian(mean[None], covariance[None]), factor)
         return self._with_shared(leaf, cross.T[None, :count]), cross[:, count:]
+
+    def covariance_of_mean(self) -> Float[np.ndarray, "W W"]:
+        """Of all the weights, averaged over the tasks."""
+        count = len(self._gains)
+        edges = Edges(self._passed.parents, self._passed.lengths)
+        inherited = segment_sum(self._gains, self._parents, len(self._inner)) @ self._inner
+        own = segment_sum(self._own.values, self._own.columns, len(self.mean))
+        response = self._model.step_factor @ (own.T + inherited.sum(0)) / count
+        spread = response @ self.covariance
+        covariance = covariance_of_sum(self._split.own, edges) / count**2 + spread @ response.T
+        mean = Gaussian(np.zeros((1, len(covariance))), covariance[None])
+        return self._with_shared(mean, -spread.T[None, : len(self._model.shared)]).covariance[0]
 
     @np.errstate(all="ignore")
     def gradient(self) -> BlockGradient:

@@ -13,7 +13,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 from scipy.linalg.blas import dtrsm
 
-from taskgrove._core import EitherArray, cores
+from taskgrove._core import EitherArray, cores, segment_sum
 from taskgrove.inference._gaussian import message_loops as loops
 from taskgrove.inference._gaussian import messages as _messages
 from taskgrove.inference._gaussian.messages import Gaussian, Site
@@ -162,3 +162,18 @@ def evidence_and_gradient(diffusion: Diffusion, edges: Edges) -> tuple[float, Gr
     step, root = (dtrsm(1.0, diffusion.step_factor, x, lower=True, trans_a=1) for x in (step, root))
     log_sites = (np.einsum("ki,ki->k", sites.shift + misfits, means) - traces) / 2
     return passed.log_evidence, Gradient(step, root, log_sites)
+
+
+@np.errstate(all="ignore")
+def covariance_of_sum(diffusion: Diffusion, edges: Edges) -> Float[np.ndarray, "D D"]:
+    """Of the tasks' weights, added up. It is that sum's response to a shift given to every task."""
+    sites, root_factor = diffusion.whitened_on_host()
+    count = len(sites.shift)
+    passed = loops.upward(sites, edges, root_factor)
+    gains = loops.node_gains(passed)
+    inner = passed.parents - count
+    totals = segment_sum(gains[:count], inner[:count], len(gains) - count)
+    loops.send_columns_up(gains[count:], inner[count:], totals)
+    spreads = loops.node_spreads(passed, gains)
+    whitened = spreads[:count].sum(0) + (totals.mT @ spreads[count:] @ totals).sum(0)
+    return diffusion.step_factor @ whitened @ diffusion.step_factor.T

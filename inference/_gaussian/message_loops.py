@@ -291,6 +291,13 @@ def node_gains(passed: Passed) -> Float[np.ndarray, "E+1 D D"]:
     return gains
 
 
+def node_spreads(passed: Passed, gains: np.ndarray) -> Float[np.ndarray, "E+1 D D"]:
+    """Each node's covariance, given its parent."""
+    spreads = gains * np.append(passed.lengths, 1)[:, None, None]
+    spreads[-1] = passed.root_factor @ gains[-1] @ passed.root_factor.T
+    return spreads
+
+
 @numba_kernel
 def _add_product(gain: np.ndarray, source: np.ndarray, total: np.ndarray) -> None:
     for i in range(len(gain)):

@@ -1,5 +1,6 @@
 """Predictions from a posterior, and new targets from any draws."""
 
+from taskgrove.inference._predict.overall import covariance_of_mean, joint_sites
 from taskgrove.inference._predict.predictive import (
     predictions,
     predictive_interval,
@@ -15,6 +16,8 @@ from taskgrove.inference._predict.replicates import (
 
 __all__ = [
     "Draws",
+    "covariance_of_mean",
+    "joint_sites",
     "linear_predictors",
     "predictions",
     "predictive_interval",

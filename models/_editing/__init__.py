@@ -8,13 +8,14 @@ from taskgrove.models._editing.spelling import (
     model_code,
     spelled,
 )
-from taskgrove.models._editing.swapping import adjustable, loosened, with_priors
+from taskgrove.models._editing.swapping import adjustable, in_standard_units, loosened, with_priors
 
 __all__ = [
     "ARGUMENTS",
     "adjustable",
     "changed_fields",
     "described",
+    "in_standard_units",
     "in_words",
     "loosened",
     "model_code",

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpyro.distributions as dist
 
-from taskgrove.models._priors import LKJ, Barnard, InverseWishart, TextPrior, specs_of
+from taskgrove.models._priors import LKJ, Barnard, InUnits, InverseWishart, TextPrior, specs_of
 from taskgrove.models._trees import Tree
 from taskgrove.models._zoo import Model, changed
 
@@ -54,6 +54,8 @@ def spelled(value: Any, *, code: bool = False) -> str:
     """A field's value. As `code`, it is exact, and names its module: `dist` or `tg.models`."""
     if value is None or isinstance(value, str | int):
         return repr(value)
+    if isinstance(value, InUnits):
+        return f"{'tg.' * code}in_units({spelled(value.prior, code=code)})"
     if isinstance(value, Tree):
         return repr(value.to_newick()) if code else "a known tree"
     if isinstance(value, TextPrior | dist.Distribution) and type(value) not in ARGUMENTS:

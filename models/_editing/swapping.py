@@ -2,12 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import fields, is_dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from taskgrove._core import InputError, suggestion
 from taskgrove.models._likelihoods import Likelihood
-from taskgrove.models._priors import prior_of, specs_of
+from taskgrove.models._priors import InUnits, TextPrior, prior_of, specs_of, stretched
 from taskgrove.models._zoo import Model, Story, TextModel, active_specs, name_of
+
+_S = TypeVar("_S")
 
 
 def with_priors(model: Any, priors: dict[str, Any]) -> Story:
@@ -40,3 +42,15 @@ def loosened(model: Model, names: list[str], by: float, size: int) -> Model:
     specs = specs_of(model)
     changes = {name: specs[name].kind.loosen(prior_of(model, name), by, size) for name in names}
     return replace(model, **changes)
+
+
+def in_standard_units(model: _S, target_unit: float) -> _S:
+    """With any priors that are `in_units` divided by the target's sd."""
+    if not isinstance(model, Model):
+        return model
+    changes = {
+        name: stretched(value.prior, 1 / target_unit)
+        for name, value in vars(model).items()
+        if isinstance(value, InUnits) and not isinstance(value.prior, TextPrior)
+    }
+    return replace(model, **changes) if changes else model

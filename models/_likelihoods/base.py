@@ -55,6 +55,8 @@ class Likelihood(ABC):
     has_identity_link: ClassVar[bool] = False  # whether the mean of y is f
     is_discrete: ClassVar[bool] = False
     predictor_unit: ClassVar[str]  # what f is measured in, in words
+    ratio_name: ClassVar[str | None] = None  # of exp(effect), where that has one
+    latent_noise: ClassVar[float] = 1.0  # without `noise`, the sd that stands for it, in f's units
     losses: ClassVar[dict[str, str]]  # the title of "squared" and of "log", with the default first
 
     @abstractmethod

@@ -1,5 +1,7 @@
 """y ~ Bernoulli(sigmoid(f))."""
 
+import math
+
 import numpyro.distributions as dist
 from jaxtyping import Array
 
@@ -12,6 +14,8 @@ from taskgrove.models._likelihoods.sigmoid import tilted_sigmoid
 class Logistic(BinaryLikelihood):
     name = "logistic"
     predictor_unit = "log odds"
+    ratio_name = "odds ratio"
+    latent_noise = math.pi / math.sqrt(3)  # the logistic distribution's
 
     def distribution(self, f: Array, noise: Array) -> dist.Distribution:
         return dist.BernoulliLogits(f)

@@ -7,6 +7,7 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Array, Float
 
+from taskgrove._core import InputError
 from taskgrove.models._priors.matrices import (
     CorrelationPrior,
     InverseWishart,
@@ -14,7 +15,7 @@ from taskgrove.models._priors.matrices import (
     sized,
     unit_diagonal,
 )
-from taskgrove.models._priors.values import PositivePrior
+from taskgrove.models._priors.values import InUnits, PositivePrior
 
 # Tasks usually differ far more in level than in slope.
 _INTERCEPT_SPREAD = 4.0
@@ -22,6 +23,11 @@ _ROOT_INTERCEPT_VARIANCE = 10.0
 
 
 def positive(name: str, prior: PositivePrior) -> Array:
+    if isinstance(prior, InUnits):
+        raise InputError(
+            f"The prior on {name} is in_units, but called directly a model sees only standardised "
+            "rows. Use taskgrove.fit, or divide the prior by the target's sd."
+        )
     if isinstance(prior, dist.Distribution):
         return numpyro.sample(name, prior)
     return numpyro.deterministic(name, jnp.asarray(prior))

@@ -35,6 +35,7 @@ class Spec:
     replaced_by: str | None = None  # a field that takes its place when that is given
     strays_by: str | None = None  # the spread that lets each weight's own value stray from it
     offsets: str | None = None  # of a spread, the site that is in its units
+    units: str | None = None  # where it is in the target's, any words that follow that
     part: str | None = None  # of the shared block, without which it is idle
     # What None stands for. With a distribution in its place, models of numbers would not be equal.
     usual: partial | None = None
@@ -83,9 +84,16 @@ def fields_with_leaf(model: object, *leaves: str) -> list[str]:
     ]
 
 
-SCALE = Spec(POSITIVE, "how far tasks differ", replaced_by="covariance", strays_by="spread")
-ROOT_SCALE = Spec(POSITIVE, "the size of what tasks share")
-NOISE = Spec(POSITIVE, "the residual sd", needs_noise=True)
+OF_A_WEIGHT = ", for one sd of a feature"
+SCALE = Spec(
+    POSITIVE,
+    "how far tasks differ",
+    replaced_by="covariance",
+    strays_by="spread",
+    units=OF_A_WEIGHT,
+)
+ROOT_SCALE = Spec(POSITIVE, "the size of what tasks share", units=OF_A_WEIGHT)
+NOISE = Spec(POSITIVE, "the residual sd", needs_noise=True, units="")
 NOISE_SPREAD = Spec(
     OPTIONAL_SPREAD, "how far each task's noise strays", needs_noise=True, offsets="noise_offsets"
 )

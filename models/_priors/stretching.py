@@ -9,7 +9,7 @@ import numpyro.distributions as dist
 from jaxtyping import Array
 from numpyro.distributions import constraints
 
-from taskgrove.models._priors.values import PositivePrior
+from taskgrove.models._priors.values import InUnits, PositivePrior
 
 # Within its family, a prior needs no new compilation, and can be saved.
 _STRETCHES: dict[type, Callable[[Any, float], tuple]] = {
@@ -50,8 +50,10 @@ class Stretched(dist.Distribution):
         return self.base_dist.log_prob(value / self.by) - jnp.log(self.by)
 
 
-def stretched(prior: PositivePrior, by: float) -> PositivePrior:
+def stretched(prior: PositivePrior | InUnits, by: float) -> Any:
     """The prior of a value `by` times as large."""
+    if isinstance(prior, InUnits):
+        return InUnits(stretched(prior.prior, by))
     if not isinstance(prior, dist.Distribution):
         return prior * by
     if type(prior) in _STRETCHES:

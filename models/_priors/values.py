@@ -22,12 +22,41 @@ class TextPrior:
     text: str
 
 
+@dataclass(frozen=True)
+class InUnits:
+    """A prior in the table's own units, as `in_units` makes it."""
+
+    prior: Any
+
+
+def in_units(prior: PositivePrior) -> Any:
+    """Mark a prior, or a fixed value, as being in the target's own units.
+
+    Priors are otherwise in standardised ones. This serves `noise`, and the scales of the weights,
+    the groupings and the curves. A weight's is for one sd of its feature.
+
+    Args:
+        prior: A NumPyro distribution on the positive numbers, or a number.
+
+    Returns:
+        A value for a model's field.
+
+    Examples:
+        >>> import taskgrove as tg
+        >>> data = tg.datasets.load("bikeshare", tasks=[8, 12, 17])
+        >>> fit = tg.fit(data, tg.models.LinearMultitask(noise=tg.in_units(0.4)))
+        >>> round(float(fit.noise.iloc[0]), 6)
+        0.4
+    """
+    return InUnits(checked_prior("in_units", prior))
+
+
 def text_priors(model: Any) -> dict[str, str]:
     """By field, the priors that can no longer be run."""
     return {
         name: leaf.text
         for name, value in vars(model).items()
-        for leaf in (value, getattr(value, "scale", None))
+        for leaf in (value, getattr(value, "scale", None), getattr(value, "prior", None))
         if isinstance(leaf, TextPrior)
     }
 
@@ -91,4 +120,6 @@ def same_prior(first: Any, second: Any) -> bool:
     """Equality by value, which NumPyro's distributions lack."""
     if type(first) is not type(second):
         return False
+    if isinstance(first, InUnits):
+        return same_prior(first.prior, second.prior)
     return np.array_equal(jax.tree.leaves(first), jax.tree.leaves(second))

@@ -8,7 +8,7 @@ from scipy.spatial.distance import squareform
 
 from taskgrove.models._trees.edges import Edges
 from taskgrove.models._trees.paths import shared_paths
-from taskgrove.models._trees.shape import heights, leaf_count, mean_merge_height
+from taskgrove.models._trees.shape import leaf_count
 
 _LEAST_PROBABILITY = 0.7  # that a task is like the rest of its group, on average
 _LEAST_OF_A_PAIR = 0.95  # since among many pairs, some are close by chance
@@ -19,12 +19,21 @@ _NEARLY_ALL = 0.85
 
 def partition_of(edges: Edges) -> Int[np.ndarray, " K"]:
     """A label for each leaf. Two share one if they merge at under half the mean height of pairs."""
-    low = heights(edges) < mean_merge_height(edges) / 2
+    parents, lengths = (np.asarray(part).tolist() for part in edges)
+    leaves = leaf_count(edges)
+    # `heights` and `mean_merge_height` in one pass over lists, since there are many trees.
+    height = [0.0] * (len(parents) + 1)
+    below = [1] * leaves + [0] * (len(height) - leaves)
+    paths = 0.0
+    for node, (parent, length) in enumerate(zip(parents, lengths, strict=True)):
+        height[parent] = max(height[parent], height[node] + length)
+        below[parent] += below[node]
+        paths += length * below[node] * (leaves - below[node])
+    low = np.array(height) < paths / max(leaves * (leaves - 1), 1) / 2
     labels = list(range(len(low)))
-    for node, parent in reversed(list(enumerate(np.asarray(edges.parents).tolist()))):
-        if low[parent]:
-            labels[node] = labels[parent]
-    return np.array(labels[: leaf_count(edges)])
+    for node in np.flatnonzero(low[parents])[::-1].tolist():
+        labels[node] = labels[parents[node]]
+    return np.array(labels[:leaves])
 
 
 def co_occurrence(labels: Int[np.ndarray, "K S"]) -> Float[np.ndarray, "K K"]:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from jaxtyping import Float
 
-from taskgrove._core import EitherArray
+from taskgrove._core import EitherArray, InputError, listing
 from taskgrove.models._likelihoods import Likelihood, noise_level
 from taskgrove.models._priors import (
     CORRELATION_PRIOR,
+    InUnits,
     PositivePrior,
     Spec,
     fields_with_leaf,
@@ -73,7 +74,14 @@ class Model:
 
     def __post_init__(self) -> None:
         for name, spec in specs_of(self).items():
-            object.__setattr__(self, name, spec.kind.check(name, getattr(self, name)))
+            value = getattr(self, name)
+            if not isinstance(value, InUnits):
+                object.__setattr__(self, name, spec.kind.check(name, value))
+            elif spec.units is None:
+                served = [field for field, each in specs_of(self).items() if each.units is not None]
+                raise InputError(
+                    f"{name} has no units. Here in_units goes with {listing(served, 8)}."
+                )
 
     def __call__(
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str

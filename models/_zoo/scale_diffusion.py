@@ -1,6 +1,6 @@
 """Daumé's multitask model: tasks share which weights are large, and not their values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from taskgrove.models._priors import (
     LKJ,
     NOISE,
     NOISE_SPREAD,
+    OF_A_WEIGHT,
     POSITIVE,
     ROOT_SCALE,
     SCALE,
@@ -35,7 +36,10 @@ from taskgrove.models._trees import Tree
 from taskgrove.models._zoo.base import Hyperparameters, Traits
 from taskgrove.models._zoo.diffusing import Diffusing
 
-_LEVEL = Spec(POSITIVE, "the typical size of a weight", strays_by="level_spread")
+_LEVEL = Spec(POSITIVE, "the typical size of a weight", strays_by="level_spread", units=OF_A_WEIGHT)
+# Here these two are of log sds, which have no units.
+_SCALE = replace(SCALE, units=None)
+_ROOT_SCALE = replace(ROOT_SCALE, units=None)
 _LEVEL_SPREAD = Spec(FIXED_SPREAD, "how far each weight's level strays", offsets="level_offsets")
 _WEIGHT_CORRELATION = Spec(CORRELATION_PRIOR, "how a task's weights go together")
 
@@ -68,8 +72,8 @@ class ScaleDiffusion(Diffusing):
 
     level: PositivePrior = _LEVEL.field(half_normal())
     level_spread: float = _LEVEL_SPREAD.field(DEFAULT_SPREAD)
-    scale: PositivePrior = SCALE.field(half_normal(0.5))
-    root_scale: PositivePrior = ROOT_SCALE.field(half_normal(0.25))
+    scale: PositivePrior = _SCALE.field(half_normal(0.5))
+    root_scale: PositivePrior = _ROOT_SCALE.field(half_normal(0.25))
     noise: PositivePrior = NOISE.field(half_normal())
     noise_spread: PositivePrior = NOISE_SPREAD.field(0.0)
     spread: float = SPREAD.field(0.0)

@@ -14,6 +14,7 @@ from taskgrove._core import EitherArray, namespace
 from taskgrove.datasets._encoding import Block, Layout
 from taskgrove.models._priors import (
     BLOCK_SCALE,
+    OF_A_WEIGHT,
     PositivePrior,
     Spec,
     half_normal,
@@ -25,14 +26,26 @@ from taskgrove.models._priors import (
 jax.tree_util.register_dataclass(Block, data_fields=["basis", "levels"], meta_fields=["layout"])
 
 SHARED_SCALE = Spec(
-    BLOCK_SCALE, "the size of a shared weight", part="shared", usual=partial(float, 2.5)
+    BLOCK_SCALE,
+    "the size of a shared weight",
+    part="shared",
+    units=OF_A_WEIGHT,
+    usual=partial(float, 2.5),
 )
 # Its density rises without bound at 0, so that a curve which is not needed costs next to nothing.
 CURVE_SCALE = Spec(
-    BLOCK_SCALE, "how far a curve bends", part="curves", usual=partial(dist.Gamma, 0.5, 1.0)
+    BLOCK_SCALE,
+    "how far a curve bends",
+    part="curves",
+    units="",
+    usual=partial(dist.Gamma, 0.5, 1.0),
 )
 GROUPING_SCALE = Spec(
-    BLOCK_SCALE, "how far a grouping's levels differ", part="groupings", usual=half_normal()
+    BLOCK_SCALE,
+    "how far a grouping's levels differ",
+    part="groupings",
+    units="",
+    usual=half_normal(),
 )
 
 

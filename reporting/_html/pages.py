@@ -24,11 +24,13 @@ class Findings(NamedTuple):
     meanings: dict[str, str]  # of those fields
     schema: Schema
     row_counts: tuple[int, ...]
-    weights: pd.DataFrame
+    in_units: dict[str, str]  # what some of the priors mean
+    weights: pd.DataFrame  # with levels as contrasts
     weights_sd: pd.DataFrame
     noise: pd.Series | None
-    shared: pd.DataFrame | None  # the mean and sd of each shared weight
-    grouping_sds: dict[str, float]
+    effects: pd.DataFrame
+    variation: pd.DataFrame
+    on_effects: list[str]
     has_tree: bool
     groups: list[tuple[tuple[str, ...], str]]  # each one's tasks, and a line about it
     on_groups: list[str]  # what else there is to say of them

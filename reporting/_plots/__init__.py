@@ -10,6 +10,7 @@ from taskgrove.reporting._plots.checks import (
     trace,
 )
 from taskgrove.reporting._plots.curves import curve
+from taskgrove.reporting._plots.effects import caterpillar, forest
 from taskgrove.reporting._plots.picture import Picture, to_uri
 from taskgrove.reporting._plots.sharing import losses, shrinkage, similarity
 from taskgrove.reporting._plots.style import thinned, to_png
@@ -20,8 +21,10 @@ from taskgrove.reporting._plots.validation import Agreement, plot_validation
 __all__ = [
     "Agreement",
     "Picture",
+    "caterpillar",
     "coverage",
     "curve",
+    "forest",
     "gains",
     "heat_map",
     "losses",

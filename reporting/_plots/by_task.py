@@ -16,7 +16,7 @@ from taskgrove.reporting._plots.text import inches_of, short, short_names
 _FEW = 36  # tasks, all of which can be named
 
 
-def _size(names: Sequence[str], width: float = 4.6) -> tuple[float, float]:
+def size_for(names: Sequence[str], width: float = 4.6) -> tuple[float, float]:
     margin = max(map(inches_of, names))
     return width + margin, max(1.1 + 0.145 * min(len(names), _FEW), 2.4)
 
@@ -25,7 +25,7 @@ def _order(values: np.ndarray) -> np.ndarray:
     return np.arange(len(values)) if len(values) <= _FEW else np.argsort(-values, kind="stable")
 
 
-def _intervals(
+def intervals(
     ax: Axes, centre: Any, low: Any, high: Any, colour: Any, offset: float = 0, **dots: Any
 ) -> None:
     rows = np.arange(len(centre)) + offset
@@ -51,12 +51,12 @@ def targets(y: np.ndarray, task: np.ndarray, schema: Schema) -> Picture:
 
     def draw(ax: Axes) -> None:
         ax.axvline(y.mean(), color=FAINT, linewidth=1)
-        _intervals(ax, centre[order], low[order], high[order], INK)
+        intervals(ax, centre[order], low[order], high[order], INK)
         name_rows(ax, [names[k] for k in order])
         ax.set_xlabel(key)
 
     return Picture(
-        f"{name} by {short(schema.task_column)}", _size(names, 5.6), draw, named_rows=True
+        f"{name} by {short(schema.task_column)}", size_for(names, 5.6), draw, named_rows=True
     )
 
 
@@ -70,14 +70,14 @@ def gains(table: pd.DataFrame, model: str) -> Picture:
 
     def draw(ax: Axes) -> None:
         ax.axvline(0, color=INK, linewidth=0.8)
-        _intervals(ax, gain, gain - margin, gain + margin, colours)
+        intervals(ax, gain, gain - margin, gain + margin, colours)
         name_rows(ax, names, first=np.flatnonzero(table["hurt"])[::-1])
         ax.set_xlabel(
             "Held-out loss saved against fitting the task alone, ± 2 se.\n"
             "Green is a clear gain, and red a clear loss."
         )
 
-    return Picture(f"Each task's gain from {short(model)}", _size(names), draw, named_rows=True)
+    return Picture(f"Each task's gain from {short(model)}", size_for(names), draw, named_rows=True)
 
 
 def weights(
@@ -92,7 +92,7 @@ def weights(
             centre = centre[order].to_numpy()
             half = 1.645 * spread[order].to_numpy()
             offset = 0.36 * (place - 0.5) * bool(pinned)
-            _intervals(ax, centre, centre - half, centre + half, colour, offset, label=layer)
+            intervals(ax, centre, centre - half, centre + half, colour, offset, label=layer)
         low, high = ax.get_xlim()
         if low < 0 < high:
             ax.axvline(0, color=FAINT, linewidth=1, zorder=0)
@@ -100,4 +100,4 @@ def weights(
         ax.locator_params(axis="x", nbins=5)
         ax.set_xlabel("Mean and 90% interval" + ".\nOrange is the pinned fit." * bool(pinned))
 
-    return Picture(title, _size(names, 3.4), draw, named_rows=True)
+    return Picture(title, size_for(names, 3.4), draw, named_rows=True)

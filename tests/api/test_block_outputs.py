@@ -86,8 +86,10 @@ def test_the_report_shows_them_and_names_stay_text(tmp_path):
     frame = rated_shops().rename(columns=names).replace({"v": "<script>"})
     data = tasks(frame, varying=["price"], groupings=[names["rater"]], smooth="auto")
     page = report_of(tg.fit(data), tmp_path)
-    assert re.search(r"The weights that all tasks share: '<u>s' 0\.[67]\d* ± 0\.03", page.words)
-    assert "The levels of '<b>$r^$' differ with an sd of" in page.words
+    assert re.search(
+        r"One more of '<u>s' changes 'sales' by \+0\.[67].*?same in every task", page.words
+    )
+    assert "by '<b>$r^$' with an sd of" in page.words
     assert "These clearly bend: '<i>$a^$'." in page.words
     assert "no clear bend in 'price', '<u>s'" in page.words
     assert "<script>" in page.pictures["Effects of <b>$r^$"]

@@ -49,3 +49,20 @@ def test_the_page_on_shared_terms_runs():
     exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names)
     assert names["fit"].weights["rain"].nunique() == 1
     assert len(names["fit"].levels("week")) > 50
+
+
+@pytest.mark.slow
+def test_the_page_for_users_of_lme4_runs_and_finds_what_it_says():
+    page = (ROOT / "docs" / "how-to" / "lme4.md").read_text("utf-8")
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", page, re.S):
+        exec(block, names)
+
+    days = names["sleep"].effects.loc["Days", ["mean", "sd", "between"]]
+    assert list(days) == pytest.approx([10.5, 1.5, 6], rel=0.1)
+    assert names["sleep"].task_effects("Days")["rank"]["308"] == 1
+    schools = names["schools"].effects
+    assert schools.loc["sector=Public", "upper"] < 0 < schools.loc["cses:sector=Public", "lower"]
+    assert names["use"].effects.loc["urban=Y", "odds_ratio"] == pytest.approx(2, rel=0.1)
+    curve = names["use"].curve("age")
+    assert abs(curve["x"][curve["mean"].idxmax()]) < 5

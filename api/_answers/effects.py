@@ -1,0 +1,174 @@
+"""What each feature does: overall, and in each task. All is in the table's units."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
+from scipy.special import ndtri, stdtrit
+
+from taskgrove._core import InputError, quoted, suggestion
+from taskgrove._state import Record
+from taskgrove.datasets._columns import label, positions
+from taskgrove.inference._base import Mixture
+
+UPPER = 0.95  # the end of a 90% interval
+
+
+class Contrasts(NamedTuple):
+    """The terms that a person reads, as linear functions of the standardised weights."""
+
+    names: tuple[str, ...]
+    loadings: Float[np.ndarray, "T D"]
+    offsets: Float[np.ndarray, " T"]
+    varies: Bool[np.ndarray, " T"]  # by task
+    steps: Float[np.ndarray, " T"]  # a typical change in each feature, which puts them on one scale
+
+    @classmethod
+    def of(cls, record: Record) -> "Contrasts":
+        schema = record.schema
+        names, contrasts = schema.contrasts()
+        offsets = record.scaling.target_centre * np.eye(1, len(names))[0]
+        varies = np.isin(names, schema.varying_names)
+        steps = np.abs(contrasts) @ np.append(1, record.scaling.unit)
+        return cls(names, contrasts @ record.scaling.user_loadings(), offsets, varies, steps)
+
+    def place(self, term: object) -> int:
+        if str(term) not in self.names:
+            raise InputError(
+                f"There is no term {quoted(term)}. {suggestion(str(term), self.names)}"
+            )
+        return self.names.index(str(term))
+
+    def values(self, weights: Float[np.ndarray, "... D"]) -> Float[np.ndarray, "... T"]:
+        return weights @ self.loadings.T + self.offsets
+
+    def sds(self, covariance: Float[np.ndarray, "... D D"]) -> Float[np.ndarray, "... T"]:
+        return np.sqrt(np.maximum((self.loadings @ covariance * self.loadings).sum(-1), 0))
+
+
+def between_tasks(record: Record) -> Float[np.ndarray, "D D"]:
+    """The covariance of the standardised weights among the tasks, in posterior expectation."""
+    means, covariance = record.posterior.weights
+    count, size = means.shape[1:]
+    centred = (means - means.mean(0).mean(0)).reshape(-1, size)
+    squares = centred.T @ centred / len(means) + covariance.sum(0) - count * record.mean_covariance
+    # Where tasks do not differ, as when they are pooled, all that is left is rounding.
+    differs = (
+        squares.diagonal() > 1e-9 * covariance.sum(0).diagonal() + 1e-9 * centred.var(0) * count
+    )
+    return squares * np.outer(differs, differs) / max(count - 1, 1)
+
+
+def effect_table(record: Record) -> pd.DataFrame:
+    """The tasks are a sample, so an overall effect is less sure than their mean."""
+    terms = Contrasts.of(record)
+    count = len(record.schema.tasks)
+    mean = terms.values(record.mean_weights.mean(0))
+    between = terms.sds(between_tasks(record)) * terms.varies
+    # A shared weight is any task's, whose marginal is over all the components.
+    means, covariance = record.posterior.weights
+    of_one = terms.sds(Mixture(means[:, :1], covariance[:1]).total_covariance()[0])
+    of_mean = np.where(terms.varies, terms.sds(record.mean_covariance), of_one)
+    sampling = between**2 / count
+    sd = np.sqrt(of_mean**2 + sampling)
+    with np.errstate(all="ignore"):  # Satterthwaite's degrees of freedom
+        freedom = np.fmin((count - 1) * (sd**2 / sampling) ** 2, 1e6)
+    half = stdtrit(freedom, UPPER) * sd
+    columns = {
+        "mean": mean,
+        "sd": sd,
+        "lower": mean - half,
+        "upper": mean + half,
+        "between": between,
+    }
+    ratio = record.likelihood.ratio_name
+    if ratio is not None:
+        name = ratio.replace(" ", "_")
+        with np.errstate(over="ignore"):
+            columns[name] = np.exp(mean)
+            columns |= {f"{name}_{end}": np.exp(columns[end]) for end in ("lower", "upper")}
+    return pd.DataFrame(columns, pd.Index(terms.names, name="term"))
+
+
+def terms_by_task(record: Record) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Tasks by terms: the means, and the sds."""
+    terms = Contrasts.of(record)
+    axes = pd.Index(record.schema.tasks, name="task"), list(terms.names)
+    sds = terms.sds(record.posterior.weights.total_covariance())
+    return pd.DataFrame(terms.values(record.mean_weights), *axes), pd.DataFrame(sds, *axes)
+
+
+def _term_draws(
+    record: Record, term: object
+) -> tuple[pd.Series, pd.Series, Float[np.ndarray, "S K"]]:
+    """Each task's mean and sd, and joint draws."""
+    terms = Contrasts.of(record)
+    place = terms.place(term)
+    if not terms.varies[place]:
+        raise InputError(
+            f"{quoted(term)} is shared, so it is the same in every task. See fit.effects."
+        )
+    means, sds = (each.iloc[:, place] for each in terms_by_task(record))
+    return means, sds, record.draws["weights"] @ terms.loadings[place] + terms.offsets[place]
+
+
+def task_effect_table(record: Record, term: object) -> pd.DataFrame:
+    from scipy.stats import rankdata  # slow
+
+    means, sds, draws = _term_draws(record, term)
+    half = ndtri(UPPER) * sds
+    ranks = rankdata(-draws, "min", axis=1)
+    lowest, highest = np.quantile(ranks, [1 - UPPER, UPPER], 0, method="inverted_cdf").astype(int)
+    gaps = draws - draws.mean(1, keepdims=True)
+    gaps[np.abs(gaps) <= 1e-12 * np.abs(draws)] = 0
+    columns = {
+        "mean": means,
+        "sd": sds,
+        "lower": means - half,
+        "upper": means + half,
+        "rank": rankdata(-means, "min").astype(int),
+        "rank_lower": lowest,
+        "rank_upper": highest,
+        "above": (gaps > 0).mean(0),
+    }
+    return pd.DataFrame(columns, means.index)
+
+
+def _shares(record: Record, tasks: Any) -> Float[np.ndarray, " K"]:
+    """Of each task, in the mean of one or of several."""
+    several = isinstance(tasks, Iterable) and not isinstance(tasks, str | bytes)
+    labels = list(map(label, tasks if several else [tasks]))
+    known = record.schema.tasks
+    places = positions(labels, known)
+    if not labels:
+        raise InputError("Each side of a contrast needs a task or more.")
+    for name in np.array(labels, object)[places < 0]:
+        raise InputError(f"There is no task {quoted(name)}. {suggestion(name, known)}")
+    chosen = np.isin(np.arange(len(known)), places)
+    return chosen / chosen.sum()
+
+
+def contrast_of(record: Record, term: object, first: Any, second: Any) -> pd.Series:
+    shares = _shares(record, first) - _shares(record, second)
+    means, _, draws = _term_draws(record, term)
+    mean = float(means @ shares)
+    differences = draws @ shares
+    differences += mean - differences.mean()
+    lower, upper = np.quantile(differences, [1 - UPPER, UPPER])
+    found = {"mean": mean, "sd": differences.std(), "lower": lower, "upper": upper}
+    return pd.Series(found | {"above": np.mean(differences > 0)}, name=str(term))
+
+
+def effect_draws(
+    record: Record, weights: Float[np.ndarray, "... K D"], rng: np.random.Generator
+) -> tuple[Float[np.ndarray, "... T"], Float[np.ndarray, "... T"]]:
+    """From draws of the weights: draws of each overall effect, and of its sd among the tasks."""
+    terms = Contrasts.of(record)
+    values = terms.values(weights)
+    count = values.shape[-2]
+    centred = (values - values.mean(-2, keepdims=True)) * terms.varies / np.sqrt(max(count - 1, 1))
+    # One normal number for each task keeps the correlations among the terms.
+    noise = rng.standard_normal((*values.shape[:-1], 1)) / np.sqrt(count)
+    return values.mean(-2) + (noise * centred).sum(-2), np.sqrt(np.square(centred).sum(-2))

@@ -1,0 +1,68 @@
+"""Where the target's variation lies: between tasks, between a grouping's levels, or in the noise.
+
+EM has these sds only at their mode, so its intervals are those of a balanced analysis of variance.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtri
+
+from taskgrove._answers.effects import UPPER, between_tasks
+from taskgrove._state import Record
+from taskgrove.inference._base import Chains, flat
+
+_LEAST_RELIABILITY = 0.01
+
+
+def _factors(freedom: float) -> np.ndarray:
+    """The ends of a variance's interval, over its estimate."""
+    return max(freedom, 1) / chdtri(max(freedom, 1), [1 - UPPER, UPPER])
+
+
+def _of_levels(variance: float, means: np.ndarray) -> np.ndarray:
+    """An sd and its interval. The effects' posterior means show how much of it the rows see."""
+    if not variance > 0 or len(means) < 2:
+        return np.zeros(3)
+    reliability = np.clip(means.var(ddof=1) / variance, _LEAST_RELIABILITY, 1)
+    error = variance * (1 / reliability - 1)
+    ends = (variance + error) * _factors(len(means) - 1) - error
+    return np.sqrt(np.maximum([variance, *ends], 0))
+
+
+def _of_draws(draws: np.ndarray) -> np.ndarray:
+    return np.quantile(draws, [0.5, 1 - UPPER, UPPER])
+
+
+def _of_groupings(record: Record) -> list[np.ndarray]:
+    joint = record.posterior.joint
+    terms = record.posterior.terms
+    spans = record.layout.grouping_spans()
+    if terms is None or not spans:
+        return []
+    if isinstance(joint, Chains):
+        return list(map(_of_draws, flat(joint.values["grouping_scale"]).T))
+    means = terms.means.mean(0)
+    return [_of_levels(sd**2, means[span]) for sd, span in zip(terms.level_sds, spans, strict=True)]
+
+
+def _of_noise(record: Record) -> np.ndarray:
+    if not record.likelihood.has_noise:
+        return np.full(3, record.likelihood.latent_noise)
+    rows = np.array(record.row_counts)
+    sds = np.sqrt(np.atleast_2d(record.posterior.noise)[:, :-1] ** 2 @ rows / rows.sum())
+    if isinstance(record.posterior.joint, Chains):
+        return _of_draws(sds)
+    spare = max(rows.sum() - len(rows) * len(record.schema.varying_names), rows.sum() / 2)
+    return sds[0] * np.sqrt([1, *_factors(spare)])
+
+
+def variation_table(record: Record) -> pd.DataFrame:
+    schema = record.schema
+    of_tasks = _of_levels(between_tasks(record)[0, 0], record.mean_weights[:, 0])
+    values = np.array([of_tasks, *_of_groupings(record), _of_noise(record)])
+    names = [schema.task_column, *(each.name for each in schema.structure.groupings)]
+    index = pd.Index(
+        [*(f"{x} (column)" if x == "noise" else x for x in names), "noise"], name="source"
+    )
+    table = pd.DataFrame(record.scaling.target_unit * values, index, ["sd", "lower", "upper"])
+    return table.assign(share=values[:, 0] ** 2 / np.square(values[:, 0]).sum())

@@ -1,0 +1,223 @@
+"""From a formula's terms and a frame to a checked table, with the recipes of its columns."""
+
+import math
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from taskgrove._core import InputError, listing, quoted, suggestion, warn
+from taskgrove.datasets._columns import (
+    MOST_WEIGHTS,
+    Column,
+    as_levels,
+    check_missing,
+    describe,
+    factorise,
+    places_of_usable,
+    respell,
+    select,
+    usable_rows,
+)
+from taskgrove.datasets._encoding import Formula, Roles, Step, polynomials
+from taskgrove.datasets._formulas.syntax import Node, fault
+from taskgrove.datasets._formulas.terms import AS_LEVELS, Term, Terms, name_of_term, names_in
+from taskgrove.datasets._tables import LocalTable, Origin, checked_table
+
+_FEW_LEVELS = 12  # up to which text that is mostly numbers, as with "3+", is taken for levels
+Recipes = dict[str, Step]
+
+
+def _factors(terms: Terms) -> list[Node]:
+    return [node for term in (*terms.fixed, *terms.groupings) for node in term.values()]
+
+
+def _is_as_levels(node: Node) -> bool:
+    return node.kind == "call" and node.value in AS_LEVELS
+
+
+def columns_read(terms: Terms) -> tuple[list[str], list[str]]:
+    """Those that are labels, however they look, with the task first; and then the others."""
+    labels = [terms.task, *(name for term in terms.groupings for name in term)]
+    labels += [node.parts[0].value for node in _factors(terms) if _is_as_levels(node)]
+    every = [name.value for node in (terms.response, *_factors(terms)) for name in names_in(node)]
+    return list(dict.fromkeys(labels)), list(dict.fromkeys(x for x in every if x not in labels))
+
+
+def _arithmetic(node: Node, frame: pd.DataFrame) -> Step:
+    if node.kind == "name":
+        return Step.column(node.value)
+    if node.kind == "number":
+        return Step.number(node.value)
+    parts = [_arithmetic(part, frame) for part in node.parts]
+    if node.kind in ("neg", "minus"):
+        return Step("-", (Step.number(0), *parts))
+    if node.kind == "()" or node.value == "I":
+        return parts[0] if parts[0].kind != "column" else Step("+", (*parts, Step.number(0)))
+    if node.value == "scale":
+        return _scaled(parts[0], str(node), frame)
+    return _balanced(node.kind, parts) if node.kind != "call" else Step(node.value, tuple(parts))
+
+
+def _balanced(operator: str, parts: list[Step]) -> Step:
+    """So that a long sum is not a deep tree."""
+    if len(parts) == 1:
+        return parts[0]
+    half = len(parts) // 2
+    return Step(operator, (_balanced(operator, parts[:half]), _balanced(operator, parts[half:])))
+
+
+def _amounts(step: Step, name: str, frame: pd.DataFrame) -> np.ndarray:
+    return Step("+", (step, Step.number(0))).values(frame, name).to_numpy()
+
+
+def _scaled(step: Step, name: str, frame: pd.DataFrame) -> Step:
+    x = _amounts(step, name, frame)
+    if not np.ptp(x):
+        raise InputError(f"{quoted(name)} cannot be made, since what it scales never varies.")
+    return Step("/", (Step("-", (step, Step.number(x.mean()))), Step.number(x.std(ddof=1))))
+
+
+def _polynomials(node: Node, frame: pd.DataFrame) -> Recipes:
+    """As R's: orthogonal over these rows, and each with a sum of squares of 1."""
+    step = _arithmetic(node.parts[0], frame)
+    degree = int(node.parts[1].value)
+    x = _amounts(step, str(node), frame)
+    if len(np.unique(x)) <= degree:
+        raise InputError(f"{quoted(str(node))} needs more than {degree} different values.")
+    recurrence: tuple[float, ...] = ()
+    found = {}
+    for power in range(1, degree + 1):
+        centre = float(np.mean(x * polynomials(x, recurrence)[-1] ** 2))
+        unscaled = polynomials(x, (*recurrence, centre, 1.0))[-1]
+        recurrence += (centre, float(np.sqrt(np.mean(unscaled**2))))
+        polynomial = Step("poly", (step,), recurrence)
+        found[f"{node}{power}"] = Step("/", (polynomial, Step.number(np.sqrt(len(x)))))
+    return found
+
+
+def _described(values: pd.Series) -> Column:
+    try:
+        return describe(values)
+    except InputError:
+        levels = factorise(values)[1]
+        if len(levels) > _FEW_LEVELS or not all(any(map(str.isalnum, x)) for x in levels):
+            raise
+    warn(
+        f"Column {quoted(values.name)} is taken for levels, though it looks partly numeric: "
+        f"{listing(levels, _FEW_LEVELS)}. Write C({values.name}) to confirm."
+    )
+    return describe(values.astype("category"))
+
+
+class _Builder:
+    def __init__(self, terms: Terms, frame: pd.DataFrame) -> None:
+        self._frame = frame
+        self._present = [term.keys() for term in terms.fixed]
+        factors = {str(node): node for term in terms.fixed for node in term.values()}
+        self.levels: dict[str, Column] = {}  # of the factors that have them, under their own names
+        for name, node in factors.items():
+            if _is_as_levels(node):
+                source = node.parts[0].value
+                column = describe(as_levels(frame[[source]], [source])[source])
+                is_free = source not in (*factors, terms.task, *map(name_of_term, terms.groupings))
+                self.levels[name] = column if is_free else replace(column, name=name)
+            elif node.kind == "name" and (column := _described(frame[name])).levels is not None:
+                self.levels[name] = column
+
+    def _numeric(self, node: Node) -> Recipes:
+        if node.kind == "call" and node.value == "poly":
+            return _polynomials(node, self._frame)
+        return {str(node): _arithmetic(node, self._frame)}
+
+    def _indicators(self, name: str, term: Term) -> Recipes:
+        """As in R, the first level is left out if the term without this factor is there too."""
+        column = self.levels[name]
+        levels = column.levels or ()
+        source = (Step.column(next(names_in(term[name])).value),)
+        left_out = column.first if term.keys() - {name} in self._present else None
+        return {
+            f"{column.name}={level}": Step("level", source, column.shares, (*levels, level))
+            for place, level in enumerate(levels)
+            if place != left_out
+        }
+
+    def recipes(self, term: Term) -> Recipes:
+        if len(term) == 1 and (name := name_of_term(term)) in self.levels:
+            return {self.levels[name].name: Step.column(next(names_in(term[name])).value)}
+        parts = [
+            self._indicators(name, term) if name in self.levels else self._numeric(node)
+            for name, node in term.items()
+        ]
+        if math.prod(map(len, parts)) > MOST_WEIGHTS:
+            raise InputError(f"{quoted(name_of_term(term))} needs over {MOST_WEIGHTS:,} weights.")
+        return {
+            ":".join(names): _balanced("*", [part[x] for part, x in zip(parts, names, strict=True)])
+            for names in product(*parts)
+        }
+
+
+def _inputs(
+    terms: Terms, frame: pd.DataFrame, missing: str
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """The usable rows of the columns that it reads; which are labelled; and their places."""
+    labels, others = columns_read(terms)
+    target = next(names_in(terms.response)).value
+    frame = respell(frame, [*labels, *others])
+    for node in (name for each in (terms.response, *_factors(terms)) for name in names_in(each)):
+        if node.value not in frame.columns:
+            cause = f"The table has no column {quoted(node.value)}."
+            raise fault(terms.text, node.place, f"{cause} {suggestion(node.value, frame.columns)}")
+    if target == terms.task or any(x.value == target for y in _factors(terms) for x in names_in(y)):
+        raise InputError(f"The target {quoted(target)} stands on both sides of the formula's ~.")
+    frame = select(frame, list(dict.fromkeys([terms.task, target, *labels, *others])))
+    if not len(frame):
+        raise InputError("The table has no rows.")
+    usable, labelled = usable_rows(frame, missing)
+    return usable, labelled, places_of_usable(frame, usable)
+
+
+def formula_table(terms: Terms, frame: pd.DataFrame, **options: Any) -> LocalTable:
+    """`options` are those of `Roles` that concern the target and the gaps."""
+    check_missing(options["missing"])
+    inputs, labelled, places = _inputs(terms, frame, options["missing"])
+    builder = _Builder(terms, inputs)
+    by_term = {frozenset(term): builder.recipes(term) for term in terms.fixed}
+    features = [pair for recipes in by_term.values() for pair in recipes.items()]
+    if len(features) > MOST_WEIGHTS:
+        raise InputError(
+            f"The formula needs {len(features):,} weights, of {MOST_WEIGHTS:,} at most."
+        )
+    groupings = [
+        (name_of_term(term), Step("labels", steps) if len(steps) > 1 else steps[0])
+        for term in terms.groupings
+        for steps in [tuple(map(Step.column, term))]
+    ]
+    roles = Roles.of(
+        str(terms.response),
+        terms.task,
+        [name for name, _ in features],
+        varying=[name for term in terms.varying for name in by_term[frozenset(term)]],
+        groupings=[name for name, _ in groupings],
+        smooth=[name for name in terms.smooth if frozenset([name]) in by_term],
+        **options,
+    )
+    roles.among(dict.fromkeys(roles.names))  # refuses a name that is used twice
+    formula = Formula(terms.text, (*features, *groupings), tuple(columns_read(terms)[0]))
+
+    derived = as_levels(formula.applied(inputs), [each.name for each in builder.levels.values()])
+    derived[terms.task] = inputs[terms.task].array
+    derived[roles.target] = _response(terms.response, inputs, labelled)
+    table = checked_table(derived, roles)
+    schema = replace(table.schema, formula=formula)
+    return replace(table, schema=schema, origin=Origin(respell(frame, inputs.columns), places))
+
+
+def _response(node: Node, inputs: pd.DataFrame, labelled: np.ndarray) -> Any:
+    if node.kind == "name":
+        return inputs[node.value].array
+    values = np.full(len(inputs), np.nan)
+    values[labelled] = _amounts(_arithmetic(node, inputs[labelled]), str(node), inputs[labelled])
+    return values

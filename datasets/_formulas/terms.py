@@ -1,0 +1,234 @@
+"""What a formula asks for, by R's algebra of terms. What cannot be fitted is refused here."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import NoReturn, TypeAlias
+
+from taskgrove._core import listing
+from taskgrove.datasets._encoding import FUNCTIONS, OPERATORS
+from taskgrove.datasets._formulas.syntax import Node, fault, syntax_tree
+
+_MOST_TERMS = 1000
+MOST_DEGREE = 10
+AS_LEVELS = ("C", "factor", "as.factor")
+_CALLS = ("C", "factor", "s", "I", "poly", "scale", *FUNCTIONS)
+_NOT_SERVED = {
+    "offset": "Offsets are not served. For a continuous target, subtract it from the target first.",
+    "cbind": "Counts of successes are not served. Give a row for each trial, with a binary target.",
+    **dict.fromkeys(("bs", "ns", "te"), "For a curve, write s(x)."),
+}
+_UNCORRELATED = "For slopes without correlations, fit a model with correlation=None."
+
+Term: TypeAlias = dict[str, Node]  # the factors of an interaction, by name
+
+
+def name_of_term(term: Term) -> str:
+    return ":".join(term)
+
+
+@dataclass(frozen=True)
+class Terms:
+    text: str
+    response: Node
+    fixed: tuple[Term, ...]
+    smooth: tuple[str, ...]  # among the fixed terms, by name
+    task: str
+    varying: tuple[Term, ...]
+    groupings: tuple[Term, ...]
+
+
+def names_in(node: Node) -> Iterator[Node]:
+    if node.kind == "name":
+        yield node
+    for part in node.parts:
+        yield from names_in(part)
+
+
+def _distinct(terms: Iterable[Term]) -> list[Term]:
+    found: dict[frozenset[str], Term] = {}
+    for term in terms:
+        found.setdefault(frozenset(term), term)
+    return list(found.values())
+
+
+def _is_bar(node: Node) -> bool:
+    return node.kind == "()" and node.parts[0].kind == "|"
+
+
+class _Reader:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self.smooth: list[str] = []
+
+    def refuse(self, node: Node, cause: str) -> NoReturn:
+        raise fault(self._text, node.place, f"{str(node)[:200]} cannot be fitted. {cause}")
+
+    def check_arithmetic(self, node: Node) -> None:
+        """What may stand inside a transform."""
+        if node.kind == "call":
+            self._check_call(node)
+            if node.value not in ("I", "scale", *FUNCTIONS):
+                self.refuse(node, f"{node.value}() is a term of its own, so no other may hold it.")
+        elif node.kind not in ("name", "number", "()", "neg", "minus", *OPERATORS):
+            self.refuse(node, "A transform takes columns, numbers, and + - * / ^.")
+        for part in node.parts:
+            self.check_arithmetic(part)
+
+    def _check_call(self, node: Node) -> None:
+        if node.value in _NOT_SERVED:
+            self.refuse(node, _NOT_SERVED[node.value])
+        if node.value not in (*_CALLS, *AS_LEVELS):
+            self.refuse(
+                node, f"The functions are {listing(_CALLS, 20)}. Make any other column first."
+            )
+        if node.value == "poly":
+            degree = node.parts[-1] if len(node.parts) == 2 else node
+            if degree.kind != "number" or degree.value not in range(1, MOST_DEGREE + 1):
+                self.refuse(node, f"Write poly(x, 2), up to degree {MOST_DEGREE}, or x + I(x^2).")
+        elif len(node.parts) != 1 or node.parts[0].kind == "=":
+            self.refuse(node, f"{node.value}() takes one argument, and no options.")
+
+    def _factor(self, node: Node) -> Term:
+        if node.kind == "call":
+            self._check_call(node)
+            if node.value == "s":
+                self.refuse(node, "A curve is shared and stands alone, as in s(x) + (x | group).")
+            if node.value in AS_LEVELS and node.parts[0].kind != "name":
+                self.refuse(node, f"{node.value}() takes a column's name.")
+            self.check_arithmetic(node.parts[0])
+        if not any(names_in(node)):
+            self.refuse(node, "A term must use a column.")
+        return {str(node): node}
+
+    def _crossed(self, node: Node, first: list[Term], second: list[Term]) -> list[Term]:
+        if len(first) * len(second) > _MOST_TERMS * 20:
+            self.refuse(node, f"It comes to over {_MOST_TERMS:,} terms.")
+        return _distinct(a | b for a, b in product(first, second))
+
+    def expanded(self, node: Node) -> list[Term]:
+        """The terms that a part of the formula stands for, without the intercept."""
+        terms = _distinct(self._expanded(node))
+        if len(terms) > _MOST_TERMS:
+            self.refuse(node, f"It comes to over {_MOST_TERMS:,} terms.")
+        return terms
+
+    def _expanded(self, node: Node) -> list[Term]:
+        if node.kind in ("name", "call"):
+            return [self._factor(node)]
+        if node.kind == "()" and not _is_bar(node):
+            return self.expanded(node.parts[0])
+        if node.kind == "+":
+            return self.summed(node.parts)
+        if node.kind == "^" and node.parts[1].kind == "number":
+            return self._power(node)
+        if node.kind not in (":", "*", "/"):
+            self.refuse(node, "Terms are joined by + - : * /, and arithmetic goes inside I().")
+        first, second = map(self.expanded, node.parts)
+        if not first or not second:
+            self.refuse(node, "Arithmetic goes inside I().")
+        if node.kind == "/":
+            outer = {name: factor for term in first for name, factor in term.items()}
+            return first + self._crossed(node, [outer], second)
+        return (first + second) * (node.kind == "*") + self._crossed(node, first, second)
+
+    def _power(self, node: Node) -> list[Term]:
+        base = self.expanded(node.parts[0])
+        if len(base) < 2 or node.parts[1].value not in range(1, MOST_DEGREE + 1):
+            self.refuse(node, "Here ^ crosses terms, as in (a + b)^2. For a power, write I(x^2).")
+        terms = base
+        for _ in range(int(node.parts[1].value) - 1):
+            terms = _distinct(terms + self._crossed(node, terms, base))
+        return terms
+
+    def summed(self, parts: Iterable[Node], *, with_curves: bool = False) -> list[Term]:
+        terms: list[Term] = []
+        for part in parts:
+            is_taken_away = part.kind in ("minus", "neg")
+            inner = part.parts[0] if is_taken_away else part
+            if inner.kind == "number" and inner.value in (0, 1):
+                if inner.value == is_taken_away:
+                    self.refuse(
+                        part, f"There is always an intercept, which varies. {_UNCORRELATED}"
+                    )
+            elif is_taken_away:
+                gone = [term.keys() for term in self.expanded(inner)]
+                terms = [term for term in terms if term.keys() not in gone]
+            elif with_curves and part.kind == "call" and part.value == "s":
+                self._check_call(part)
+                self.check_arithmetic(part.parts[0])
+                if part.parts[0].kind not in ("name", "call"):
+                    self.refuse(part, "Arithmetic goes inside I(), as in s(I(a / b)).")
+                terms.append(self._factor(part.parts[0]))
+                self.smooth.append(name_of_term(terms[-1]))
+            else:
+                terms += self.expanded(part)
+        return _distinct(terms)
+
+    def bar(self, node: Node) -> tuple[list[Term], list[Term]]:
+        """What varies, and by what."""
+        slopes, labels = node.parts[0].parts
+        groups = self.expanded(labels)
+        if not groups or any(x.kind != "name" for term in groups for x in term.values()):
+            self.refuse(node, "After | come columns of labels, as in (1 | a) or (1 | a/b).")
+        return self.summed(_addends(slopes)), groups
+
+
+def _addends(node: Node) -> tuple[Node, ...]:
+    return node.parts if node.kind == "+" else (node,)
+
+
+def _by_bars(
+    reader: _Reader, bars: list[Node], fixed: list[Term]
+) -> tuple[str, list[Term], list[Term]]:
+    """The task, what varies by it, and the groupings."""
+    first = bars[0]
+    varying, (labels, *groupings) = reader.bar(first)
+    task = name_of_term(labels)
+    if len(labels) > 1:
+        reader.refuse(first, "The first term with | names the task, which is one column.")
+    if varying and groupings:
+        nearest = f"({first.parts[0].parts[0]} | {task}) + (1 | {name_of_term(groupings[0])})"
+        reader.refuse(first, f"Slopes vary by one column. The nearest is {nearest}.")
+    for term in varying:
+        if term.keys() not in [each.keys() for each in fixed]:
+            advice = f"A slope varies about its overall effect, so add + {name_of_term(term)}."
+            reader.refuse(first, advice)
+    for later in bars[1:]:
+        slopes, groups = reader.bar(later)
+        if task in map(name_of_term, groups):
+            reader.refuse(later, f"Put all that varies by {task} in one term. {_UNCORRELATED}")
+        if slopes:
+            advice = f"Put this one first, or write (1 | {name_of_term(groups[0])})."
+            reader.refuse(later, f"Slopes vary only in the first term with |. {advice}")
+        groupings += groups
+    return task, varying, groupings
+
+
+def parsed(text: str) -> Terms:
+    tree = syntax_tree(text)
+    reader = _Reader(text)
+    if tree.kind != "~":
+        raise fault(text, 0, "A formula starts with its target and a ~, as in y ~ x + (x | group).")
+    response, right = tree.parts
+    reader.check_arithmetic(response)
+    if response.kind not in ("name", "call") or len({x.value for x in names_in(response)}) != 1:
+        reader.refuse(response, "The target is one column, or a transform of one, such as log(y).")
+    addends = _addends(right)
+    fixed = reader.summed((each for each in addends if not _is_bar(each)), with_curves=True)
+    fixed.sort(key=len)
+    bars = [each for each in addends if _is_bar(each)]
+    if not bars:
+        raise fault(text, len(text.rstrip()), "Name the tasks with a term such as (1 | group).")
+
+    task, varying, groupings = _by_bars(reader, bars, fixed)
+    smooth = tuple(dict.fromkeys(reader.smooth))
+    return Terms(
+        text,
+        response,
+        tuple(fixed),
+        smooth,
+        task,
+        tuple(varying),
+        tuple(_distinct(groupings)),
+    )
