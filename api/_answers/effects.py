@@ -55,9 +55,8 @@ def between_tasks(record: Record) -> Float[np.ndarray, "D D"]:
     centred = (means - means.mean(0).mean(0)).reshape(-1, size)
     squares = centred.T @ centred / len(means) + covariance.sum(0) - count * record.mean_covariance
     # Where tasks do not differ, as when they are pooled, all that is left is rounding.
-    differs = (
-        squares.diagonal() > 1e-9 * covariance.sum(0).diagonal() + 1e-9 * centred.var(0) * count
-    )
+    rounding = 1e-9 * (covariance.sum(0).diagonal() + count * centred.var(0))
+    differs = np.abs(squares.diagonal()) > rounding
     return squares * np.outer(differs, differs) / max(count - 1, 1)
 
 

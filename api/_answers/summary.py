@@ -17,7 +17,7 @@ from taskgrove._answers.groups import (
 from taskgrove._answers.priors import priors_in_units
 from taskgrove._answers.terms import bent_features
 from taskgrove._answers.variation import variation_table
-from taskgrove._core import listing, quoted, written_out
+from taskgrove._core import listing, quoted
 from taskgrove._state import Diagnostics, Record
 from taskgrove.models._editing import in_words, spelled
 from taskgrove.models._priors import prior_of, unit_diagonal
@@ -40,6 +40,13 @@ class SummaryText(str):
 def printable(text: str) -> str:
     """A name whose control characters cannot steer a terminal."""
     return text if text.isprintable() else quoted(text)
+
+
+def _number(value: float, digits: int = 3) -> str:
+    """Significant digits, with their zeros, in a form that any program reads back."""
+    if 10 ** (digits - 1) <= abs(value) < 1e12:
+        return f"{value:.0f}"
+    return f"{value:z#.{digits}g}".removesuffix(".") if value else "0"
 
 
 def _aligned(rows: list[list[str]], words: int) -> list[str]:
@@ -90,18 +97,12 @@ def _variation_lines(record: Record, effects: pd.DataFrame) -> list[str]:
     rows = [["Groups", "Name", "Std.Dev.", *["Corr"] * shows_correlations]]
     for number, (name, sd) in enumerate(effects["between"].iloc[varying[:_MOST_LISTED]].items()):
         cells = [f"{x:z.2f}" for x in correlations[number, :number]] if shows_correlations else []
-        rows.append(
-            [
-                printable(schema.task_column) * (number == 0),
-                printable(name),
-                written_out(sd),
-                *cells,
-            ]
-        )
+        group = printable(schema.task_column) * (number == 0)
+        rows.append([group, printable(name), _number(sd), *cells])
     sds = variation_table(record)["sd"]
-    rows += [[printable(name), "intercept", written_out(sd)] for name, sd in sds[1:-1].items()]
+    rows += [[printable(name), "intercept", _number(sd)] for name, sd in sds[1:-1].items()]
     if record.likelihood.has_noise:
-        rows.append(["Residual", "", written_out(sds.iloc[-1])])
+        rows.append(["Residual", "", _number(sds.iloc[-1])])
     counts = {schema.task_column: schema.tasks} | {
         x.name: x.levels for x in schema.structure.groupings
     }
@@ -121,11 +122,10 @@ def _effect_lines(record: Record, effects: pd.DataFrame) -> list[str]:
     shown = effects.drop(columns="between").iloc[:, : len(rows[0]) - 1]
     for name, *values in shown.itertuples():
         # As many digits as the estimate's error makes worth reading.
-        digits = int(
-            np.clip(np.log10(max(abs(values[0]), 1e-300) / max(values[1], 1e-300)) + 3, 3, 6)
-        )
+        size, error = np.log10(np.maximum(np.abs(values[:2]), 1e-300))
+        digits = int(np.clip(size - error + 3, 3, 6))
         places = digits, 3, digits, digits, 3
-        rows.append([printable(name), *map(written_out, values, places)])
+        rows.append([printable(name), *map(_number, values, places)])
     likelihood = record.likelihood
     unit = "" if likelihood.has_identity_link else f", in {likelihood.predictor_unit}"
     return [f"Fixed effects{unit}:", *_aligned(rows, 1)]

@@ -202,6 +202,17 @@ def test_the_other_forms_of_version_2_still_open(form):
     assert_allclose(weights.std(["chain", "draw"]), loaded.weights_sd, rtol=0.15)
 
 
+@pytest.mark.filterwarnings("ignore::taskgrove.TaskgroveWarning")
+def test_a_formula_with_a_grouping_and_a_curve_from_version_4_still_opens():
+    loaded = tg.load(SAVED / "format-4-formula.nc")
+    rows = pd.read_csv(SAVED / "format-4-formula.csv")
+    assert_allclose(loaded.predict(rows), rows["prediction"], rtol=1e-9)
+    assert_allclose(loaded.predict_interval(rows), rows[["lower", "upper"]], rtol=1e-7)
+    assert list(loaded.effects.index) == ["intercept", "price", "size", "log(age)"]
+    assert set(rows["rater"]) - {"new"} <= set(loaded.levels("rater").index)
+    assert len(loaded.curve("size")) > 1
+
+
 def test_a_noise_for_each_task_from_version_3_still_opens():
     loaded, rows = tg.load(SAVED / "format-3-noise.nc"), pd.read_csv(SAVED / "format-3-noise.csv")
     with pytest.warns(tg.TaskgroveWarning, match="not seen"):
