@@ -55,9 +55,9 @@ def _among_tasks(row: pd.Series, groups: np.ndarray | None) -> str:
     mean, between = row["mean"], row["between"]
     if not between > 0:
         return "It is the same in every task."
+    if between < _SLIGHT * abs(mean) and (groups is None or np.ptp(groups) < _SLIGHT * abs(mean)):
+        return f"It is much the same in every task (sd {written_out(between, 2)})."
     if groups is None:
-        if between < _SLIGHT * abs(mean):
-            return f"It is much the same in every task (sd {written_out(between, 2)})."
         low, high = (written_out(mean + side * ndtri(UPPER) * between, 2) for side in (-1, 1))
         return f"Tasks differ by {written_out(between, 2)} (sd), so most lie from {low} to {high}."
     each = [f"{written_out(x, 2)} in group {n}" for n, x in enumerate(groups[:_MOST_GROUPS], 1)]

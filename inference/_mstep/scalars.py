@@ -56,9 +56,9 @@ def scalar_terms(priors: Packed[list[dist.Distribution]], free: jax.Array) -> ja
 
 
 def quantiles(prior: PositivePrior, levels: np.ndarray) -> np.ndarray:
-    """To within the grid, which is 5% of a value."""
+    """Interpolated on the grid."""
     if not isinstance(prior, dist.Distribution):
         return np.full(len(levels), float(prior))
     *_, values, weights = jax.device_get(tabulated(prior, 1.0))
-    shares = np.cumsum(np.nan_to_num(np.exp(weights - np.nanmax(weights))))
-    return values[np.searchsorted(shares, levels * shares[-1])]
+    masses = np.nan_to_num(np.exp(weights - np.nanmax(weights)))
+    return np.interp(levels * masses.sum(), masses.cumsum() - masses / 2, values)

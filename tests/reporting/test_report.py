@@ -89,7 +89,10 @@ def crowd():
     comparison = tg.compare(data, ["yu", "independent"], folds=2)
     given = {"data": data, "comparison": comparison, "gains": comparison}
     given["sensitivity"] = tg.sensitivity(result, folds=None)
-    return {name: given.get(name, result) for name in plots.__all__}
+    frame["rater"] = [f"Inspector {k}" for k in rng.permutation(task)]
+    block = tg.fit(tasks(frame, groupings=["rater"], smooth=["price"]), "yu")
+    arguments = {name: (given.get(name, result),) for name in plots.__all__}
+    return arguments | {"curve": (block, "price"), "levels": (block, "rater")}
 
 
 @pytest.mark.parametrize("own_axes", [True, False])
@@ -98,7 +101,7 @@ def crowd():
 def test_each_plot_takes_axes_and_is_legible_with_200_tasks(crowd, name, own_axes):
     plt.close("all")
     given = Figure((6, 4), layout="constrained").subplots() if own_axes else None
-    ax = getattr(plots, name)(crowd[name], ax=given)
+    ax = getattr(plots, name)(*crowd[name], ax=given)
     assert len(plt.get_fignums()) == (not own_axes)
     assert ax is given or not own_axes
     assert ax.has_data()
