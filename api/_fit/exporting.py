@@ -86,12 +86,10 @@ class Wanted(NamedTuple):
     chains: int
 
 
-def _with_effects(
-    record: Record, found: Variables, weights: np.ndarray, rng: np.random.Generator
-) -> Variables:
+def _with_effects(record: Record, found: Variables, weights: np.ndarray, seed: int) -> Variables:
     """A site of the user's own keeps its name."""
     terms = Contrasts.of(record)
-    overall, between = effect_draws(record, weights, rng)
+    overall, between = effect_draws(record, weights, np.random.default_rng([seed, 9]))
     varies = between.max((0, 1)) > 1e-12 * np.abs(overall).max((0, 1))
     values = {"effects": overall} | ({"between": between[..., varies]} if varies.any() else {})
     coords = {"term": list(terms.names), "varying_term": np.array(terms.names)[varies].tolist()}
@@ -139,5 +137,5 @@ def export(
     if not isinstance(record.posterior.joint, Chains):
         attrs["note"] = _NOTE
     named = {group: variables(sites, record.schema, scaling) for group, sites in draws.items()}
-    named["posterior"] = _with_effects(record, named["posterior"], values["weights"], rng)
+    named["posterior"] = _with_effects(record, named["posterior"], values["weights"], seed)
     return to_datatree(named, stats, by_row, row_tasks, attrs)

@@ -23,6 +23,7 @@ _SIZES = 4.0 ** np.arange(-3, 3)  # likewise
 _STEPS_FROM_A_TASK = 4.0 ** np.arange(-2, 0)  # multiples of Λ
 _NEAREST = 8
 _LEAST_AGREEMENT = 0.5
+_HOPELESS = 1000.0  # the log evidence by which the other tasks rule a step out
 _FREE = 100.0  # the intercept's variance
 
 
@@ -50,10 +51,11 @@ def left_out(
     """On the star, for each task: the root given the other tasks, and their log evidence. Only
     the tasks that are `counted` count among the others."""
     J, h = ((np.asarray(part).T * counted).T for part in sites)
-    inverse = np.linalg.inv(np.eye(len(step)) + J @ step)
+    M = np.eye(len(step)) + J @ step
+    inverse = np.linalg.inv(M)
     lifted = inverse @ J, (inverse @ h[..., None])[..., 0]
     others = Site(*(part.sum(0) - part for part in lifted))
-    edges = log_evidence(Site(J, h), Gaussian(np.zeros(len(step)), step))
+    edges = ((h @ step * lifted[1]).sum(-1) - np.linalg.slogdet(M)[1]) / 2
     return _updated(root, others), edges.sum() - edges + log_evidence(others, root)
 
 
@@ -97,6 +99,8 @@ def log_odds(diffusion: Diffusion, counted: Any = True) -> Float[np.ndarray, " K
     chances = []
     for each in steps:
         centre, chance = fitted if each is step else left_out(sites, each, root, counted)
+        if len(chance) > _FEW and (chance < fitted[1] - _HOPELESS).all():
+            continue
         same.append(near(sites, centre, each))
         opposite.append(near(sites, centre._replace(mean=centre.mean * (2 * first - 1)), each))
         chances.append(chance)

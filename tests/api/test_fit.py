@@ -49,7 +49,7 @@ def test_predictions_match_those_from_the_draws(likelihood):
 
 
 def test_arviz_summarises_the_draws(fitted):
-    summary = arviz_stats.summary(fitted.to_arviz(), kind="stats", round_to=3)
+    summary = arviz_stats.summary(fitted.to_arviz(), var_names="weights", kind="stats", round_to=3)
     assert_allclose(summary["mean"].astype(float), fitted.weights.to_numpy().ravel(), atol=0.02)
 
 

@@ -1,5 +1,6 @@
 """`em`'s tree sampler, against an enumeration, the prior, and messages passed from scratch."""
 
+import dataclasses
 from collections import Counter
 from dataclasses import replace
 
@@ -146,13 +147,16 @@ def test_on_a_known_tree_it_is_pagels_lambda():
 def test_nuts_learns_the_same_share(tree):
     model = WeightDiffusion(**FIXED, tree=tree, tree_share=dist.Beta(1.0, 1.0))
     em = fit(shops(rows=10), model, EM(trees=400, sweeps=2000))
-    check = tg.validate(em, method=SAMPLER)
+    check = tg.validate(em, method=dataclasses.replace(SAMPLER, draws=1500))
     assert check.agrees
-    assert_allclose(check.mcmc.diagnostics.tree_share, em.diagnostics.tree_share, atol=0.08)
+    # As probabilities, since the lower tail is so thin that its quantile swings widely.
+    shares = check.mcmc._posterior.tree_shares
+    below = np.array([np.mean(shares < point) for point in em.diagnostics.tree_share])
+    assert (np.abs(below - [0.05, 0.5, 0.95]) < [0.03, 0.08, 0.03]).all()
     assert_allclose(check.mcmc.alike, em.alike, atol=0.1)
     if tree is None:
         assert_allclose(check.alike["em"], check.alike["mcmc"], atol=0.1)
-        assert "The groups are the same" in check.verdict
+        assert "no probability that two tasks are alike differs by more than 0.0" in check.verdict
 
 
 def test_at_a_share_of_zero_it_is_the_star():

@@ -62,7 +62,7 @@ def test_the_page_for_users_of_lme4_runs_and_finds_what_it_says():
     assert list(days) == pytest.approx([10.5, 1.5, 6], rel=0.1)
     assert names["sleep"].task_effects("Days")["rank"]["308"] == 1
     schools = names["schools"].effects
-    assert schools.loc["sector=Public", "upper"] < 0 < schools.loc["cses:sector=Public", "lower"]
+    assert schools.loc["sector=Public", "upper"] < 0 < schools.loc["sector=Public:cses", "lower"]
     assert names["use"].effects.loc["urban=Y", "odds_ratio"] == pytest.approx(2, rel=0.1)
     curve = names["use"].curve("age")
     assert abs(curve["x"][curve["mean"].idxmax()]) < 5
