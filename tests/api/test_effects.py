@@ -261,7 +261,7 @@ def test_forward_validation_trains_only_on_the_past():
             *tg.fit(tasks(past, features=["price", "size"]), "yu").predict(now) - now["sales"]
         ]
     expected = np.mean(np.square(errors)) / frame["sales"].var(ddof=0)
-    dates = pd.to_datetime(frame["year"], format="%Y")
+    dates = pd.to_datetime(frame["year"].astype(str), format="%Y")
     for time in ("year", dates, dates.astype(str).to_list()):
         assert tg.compare(data, ["yu"], time=time).loc["yu", "loss"] == pytest.approx(
             expected, rel=1e-4

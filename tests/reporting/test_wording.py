@@ -8,7 +8,8 @@ import pytest
 from report_pages import Page
 
 import taskgrove as tg
-from taskgrove._cli.outputs import gain_lines, group_lines
+from taskgrove._answers.summary import group_lines
+from taskgrove._cli.outputs import gain_lines
 from taskgrove._evaluation.conclusions import Change
 from taskgrove._evaluation.cross_validation import HeldOut
 from taskgrove._evaluation.scoring import Scores
@@ -51,7 +52,7 @@ def test_every_verdict_of_a_random_table(tmp_path, seed, clusters, likelihood, m
     by = ("rows", "tasks", "labels")[seed % 3]
     comparison = tg.compare(data, [fit, "pooled"], folds=2, by=by)
     sensitivity = tg.sensitivity(fit, factor=100, folds=2)
-    lines = [str(fit.diagnostics), *group_lines(fit), *gain_lines(comparison, "task")[:1]]
+    lines = [str(fit.diagnostics), *group_lines(fit._record), *gain_lines(comparison, "task")[:1]]
     for text in (summary, comparison.verdict, sensitivity.verdict, *lines):
         assert not SLIPS.search(text), text
     assert sensitivity.verdict.startswith("No conclusion" if sensitivity.robust else "These")
