@@ -106,14 +106,21 @@ class _Multitask(BaseEstimator):
         pairs = zip(columns, is_position, strict=True)
         return [by_position.get(x, x) if positional else x for x, positional in pairs]
 
-    def _fit(self, X: Any, y: np.ndarray, likelihood: str) -> Self:
+    def _fit(self, X: Any, y: np.ndarray, sample_weight: Any, **target: Any) -> Self:
+        """`target` holds the likelihood, and the columns of X that are extras."""
+        check_alignment(X=X, sample_weight=sample_weight)
         frame = self._frame(X, training=True)
         self._columns = list(frame.columns)
         self._named = isinstance(as_pandas(X), pd.DataFrame)
         self._place = self._task_place(frame, self._named)
         features, labels = self._parts(frame)
         options = {name: self._by_name(getattr(self, name)) for name in _LISTS_OF_COLUMNS}
-        data = Tasks.from_arrays(features, y, labels, likelihood=likelihood, **options)
+        options["likelihood"] = target.pop("likelihood")
+        options |= {k: str(self._by_name([v])[0]) for k, v in target.items() if v is not None}
+        if sample_weight is not None:
+            weights = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
+            options["sample_weight"] = column_or_1d(weights)
+        data = Tasks.from_arrays(features, y, labels, **options)
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
@@ -164,6 +171,11 @@ class MultitaskRegressor(RegressorMixin, _Multitask):
             shared. The default is all, but for any that are constant within every task.
         groupings: Columns of further labels, each of whose levels gets an intercept.
         smooth: The columns that get a shared curve on top of their line, or "auto".
+        likelihood: Any that `Tasks.from_frame` takes, such as "poisson" or "student-t".
+        offset: The column of X that is the offset, and so no feature, by name or by position.
+        exposure: Likewise.
+        trials: Likewise.
+        se: Likewise.
 
     Attributes:
         fit_: The `taskgrove.Fit`, with its weights, tree and diagnostics.
@@ -180,17 +192,51 @@ class MultitaskRegressor(RegressorMixin, _Multitask):
         ['8', '12', '17']
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def __init__(
+        self,
+        task: Any = None,
+        *,
+        model: Any = "weight-diffusion",
+        method: Any = "em",
+        random_state: Any = 0,
+        varying: Any = None,
+        groupings: Any = None,
+        smooth: Any = None,
+        likelihood: Any = "gaussian",
+        offset: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+        se: Any = None,
+    ) -> None:
+        super().__init__(
+            task,
+            model=model,
+            method=method,
+            random_state=random_state,
+            varying=varying,
+            groupings=groupings,
+            smooth=smooth,
+        )
+        self.likelihood = likelihood
+        self.offset = offset
+        self.exposure = exposure
+        self.trials = trials
+        self.se = se
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit a linear model for each task.
 
         Args:
             X: The features and the task column, as a frame or an array.
             y: The target, with one number a row.
+            sample_weight: Each row's weight. One of 2 equals a repeated row.
 
         Returns:
             This estimator, fitted.
         """
-        return self._fit(X, self._target(X, y, dtype=float, ensure_min_samples=2), "gaussian")
+        y = self._target(X, y, dtype=float, ensure_min_samples=2)
+        names = "likelihood", "offset", "exposure", "trials", "se"
+        return self._fit(X, y, sample_weight, **{name: getattr(self, name) for name in names})
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the target.
@@ -232,12 +278,13 @@ class MultitaskClassifier(ClassifierMixin, _Multitask):
         tags.classifier_tags.multi_class = False
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit a logistic model for each task.
 
         Args:
             X: The features and the task column, as a frame or an array.
             y: Each row's class.
+            sample_weight: Each row's weight. One of 2 equals a repeated row.
 
         Returns:
             This estimator, fitted.
@@ -255,7 +302,7 @@ class MultitaskClassifier(ClassifierMixin, _Multitask):
                 f"Only binary classification is supported. y has {classes}: "
                 f"{listing(self.classes_)}."
             )
-        return self._fit(X, codes, "logistic")
+        return self._fit(X, codes, sample_weight, likelihood="logistic")
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict the probability of each class.

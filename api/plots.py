@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from taskgrove._core import InputError
-from taskgrove._evaluation import Comparison, Scores, Sensitivity, loss_for, score_table
+from taskgrove._evaluation import Comparison, LossScale, Scores, Sensitivity, loss_for, score_table
 from taskgrove._fit import Fit, record_of, training_of
 from taskgrove._report import (
     alike_picture,
@@ -20,6 +20,7 @@ from taskgrove._report import (
     heat_map_picture,
     leading_weights,
     levels_picture,
+    likelihood_picture,
     losses_picture,
     prior_predictive_picture,
     residuals_picture,
@@ -47,6 +48,7 @@ __all__ = [
     "gains",
     "heat_map",
     "levels",
+    "likelihood",
     "prior_predictive",
     "residuals",
     "sensitivity",
@@ -83,7 +85,9 @@ def _training(fit: Fit, data: Tasks | None) -> Table:
 def _scored(fit: Fit, data: Tasks | None) -> tuple[np.ndarray, Scores, str]:
     given = _training(fit, None) if data is None else table_of(_checked(data, Tasks))
     table = given.in_memory("This plot", "Pass held-out rows as data=. ")
-    scores = score_table(record_of(_checked(fit, Fit)), table, loss_for(table.schema, None), 1.0)
+    scores = score_table(
+        record_of(_checked(fit, Fit)), table, loss_for(table.schema, None), LossScale()
+    )
     y = table.rows.only_labelled().y
     return y, scores, "the training rows" if table is training_of(fit) else f"{len(y):,} rows"
 
@@ -301,6 +305,23 @@ def residuals(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) ->
         The axes.
     """
     return residuals_picture(fit, *_scored(fit, data)).on(ax)
+
+
+def likelihood(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) -> Axes:
+    """Whether the likelihood suits the training rows.
+
+    For counts, successes and ratings it is a rootogram. For a continuous target, it sets the
+    residuals against the likelihood's quantiles.
+
+    Args:
+        fit: What `taskgrove.fit` or `taskgrove.load` returned.
+        data: The training rows again, for a loaded fit.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
+    return likelihood_picture(fit, _training(fit, data).in_memory("This plot")).on(ax)
 
 
 def prior_predictive(fit: Fit, *, data: Tasks | None = None, ax: Axes | None = None) -> Axes:

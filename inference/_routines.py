@@ -15,7 +15,14 @@ from taskgrove.inference._base import (
     check_pairing,
     check_priors,
 )
-from taskgrove.inference._em import bickel_em, block_em, mixture_em, scales_em, weights_em
+from taskgrove.inference._em import (
+    bickel_em,
+    block_em,
+    mixture_em,
+    scales_em,
+    weights_em,
+    with_likelihood_parameters,
+)
 from taskgrove.inference._mcmc import run_nuts
 from taskgrove.inference._paper import paper_em
 from taskgrove.inference._runtime import numerics
@@ -51,8 +58,10 @@ def run(model: Story, method: Method, job: Job) -> Posterior:
             return run_nuts(model, method, job)
         assert isinstance(model, Model)
         if isinstance(method, EM):
-            routine = _EM_ROUTINES[traits_of(model).em_routine]
-            return (block_em if job.design.layout else routine)(model, method, job)
+            routine = block_em if job.design.layout else _EM_ROUTINES[traits_of(model).em_routine]
+            if job.learns_beside_sites:
+                return with_likelihood_parameters(routine, model, method, job)
+            return routine(model, method, job)
         assert isinstance(model, Diffusing)
         return paper_em(model, method, job)
 

@@ -18,7 +18,7 @@ from taskgrove._answers.groups import (
     on_lack_of_groups,
 )
 from taskgrove._answers.priors import priors_in_units
-from taskgrove._answers.sentences import leading_terms, on_effects
+from taskgrove._answers.sentences import leading_terms, on_effects, on_target
 from taskgrove._answers.summary import curve_lines, group_lines, printable, prior_lines, summary_of
 from taskgrove._answers.terms import (
     bend_table,
@@ -26,7 +26,7 @@ from taskgrove._answers.terms import (
     curve_table,
     level_table,
 )
-from taskgrove._answers.variation import variation_table
+from taskgrove._answers.variation import parameter_table, variation_table
 
 __all__ = [
     "Contrasts",
@@ -48,6 +48,8 @@ __all__ = [
     "on_a_group",
     "on_effects",
     "on_lack_of_groups",
+    "on_target",
+    "parameter_table",
     "printable",
     "prior_lines",
     "priors_in_units",

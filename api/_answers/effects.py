@@ -71,7 +71,8 @@ def effect_table(record: Record) -> pd.DataFrame:
     of_one = terms.sds(Mixture(means[:, :1], covariance[:1]).total_covariance()[0])
     of_mean = np.where(terms.varies, terms.sds(record.mean_covariance), of_one)
     sampling = between**2 / count
-    sd = np.sqrt(of_mean**2 + sampling)
+    drift = record.drift.mean(1) @ terms.loadings.T
+    sd = np.sqrt(of_mean**2 + sampling + np.square(drift).sum(0))
     with np.errstate(all="ignore"):  # Satterthwaite's degrees of freedom
         freedom = np.fmin((count - 1) * (sd**2 / sampling) ** 2, 1e6)
     half = stdtrit(freedom, UPPER) * sd
@@ -95,28 +96,32 @@ def terms_by_task(record: Record) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Tasks by terms: the means, and the sds."""
     terms = Contrasts.of(record)
     axes = pd.Index(record.schema.tasks, name="task"), list(terms.names)
-    sds = terms.sds(record.posterior.weights.total_covariance())
-    return pd.DataFrame(terms.values(record.mean_weights), *axes), pd.DataFrame(sds, *axes)
+    centres, units = record.scaling.outcome_scales(record.schema.tasks)
+    means = terms.values(record.mean_weights) * units[:, None]
+    means[:, 0] += centres
+    sds = terms.sds(record.covariances) * units[:, None]
+    return pd.DataFrame(means, *axes), pd.DataFrame(sds, *axes)
 
 
 def _term_draws(
     record: Record, term: object
-) -> tuple[pd.Series, pd.Series, Float[np.ndarray, "S K"]]:
-    """Each task's mean and sd, and joint draws."""
+) -> tuple[int, Float[np.ndarray, " K"], Float[np.ndarray, "S K"]]:
+    """Its place, each task's mean, and joint draws. Several targets' are in sds of each."""
     terms = Contrasts.of(record)
     place = terms.place(term)
     if not terms.varies[place]:
         raise InputError(
             f"{quoted(term)} is shared, so it is the same in every task. See fit.effects."
         )
-    means, sds = (each.iloc[:, place] for each in terms_by_task(record))
-    return means, sds, record.draws["weights"] @ terms.loadings[place] + terms.offsets[place]
+    means = terms.values(record.mean_weights)[:, place]
+    return place, means, record.draws["weights"] @ terms.loadings[place] + terms.offsets[place]
 
 
 def task_effect_table(record: Record, term: object) -> pd.DataFrame:
     from scipy.stats import rankdata  # slow
 
-    means, sds, draws = _term_draws(record, term)
+    place, comparable, draws = _term_draws(record, term)
+    means, sds = (each.iloc[:, place] for each in terms_by_task(record))
     half = ndtri(UPPER) * sds
     ranks = rankdata(-draws, "min", axis=1)
     lowest, highest = np.quantile(ranks, [1 - UPPER, UPPER], 0, method="inverted_cdf").astype(int)
@@ -127,7 +132,7 @@ def task_effect_table(record: Record, term: object) -> pd.DataFrame:
         "sd": sds,
         "lower": means - half,
         "upper": means + half,
-        "rank": rankdata(-means, "min").astype(int),
+        "rank": rankdata(-comparable, "min").astype(int),
         "rank_lower": lowest,
         "rank_upper": highest,
         "above": (gaps > 0).mean(0),
@@ -151,7 +156,7 @@ def _shares(record: Record, tasks: Any) -> Float[np.ndarray, " K"]:
 
 def contrast_of(record: Record, term: object, first: Any, second: Any) -> pd.Series:
     shares = _shares(record, first) - _shares(record, second)
-    means, _, draws = _term_draws(record, term)
+    _, means, draws = _term_draws(record, term)
     mean = float(means @ shares)
     differences = draws @ shares
     differences += mean - differences.mean()

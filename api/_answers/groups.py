@@ -57,8 +57,7 @@ def _terms(record: Record) -> _Terms:
 
 
 def _on_level(record: Record, gap: float) -> str:
-    likelihood = record.likelihood
-    unit = "" if likelihood.has_identity_link else f" in {likelihood.predictor_unit}"
+    unit = f" in {record.unit}" if record.unit else ""
     direction = "higher" if gap > 0 else "lower"
     return (
         f"{quoted(record.schema.target.name)} is {written_out(abs(gap), 2)} {direction} here{unit}"

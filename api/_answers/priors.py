@@ -19,14 +19,10 @@ def priors_in_units(record: Record) -> dict[str, str]:
         return {}
     unit = record.scaling.target_unit
     likelihood = record.likelihood
-    target = (
-        quoted(record.schema.target.name)
-        if likelihood.has_identity_link
-        else likelihood.predictor_unit
-    )
+    target = record.unit or quoted(record.schema.target.name)
     standardised = in_standard_units(model, unit)
     found = {}
-    for name, spec in active_specs(model, likelihood, record.schema.structure.parts).items():
+    for name, spec in active_specs(model, likelihood, record.schema.parts).items():
         if spec.units is None or name in text_priors(model):
             continue
         with numerics():

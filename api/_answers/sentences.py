@@ -7,10 +7,17 @@ from scipy.special import ndtri
 from taskgrove._answers.effects import UPPER, Contrasts, effect_table
 from taskgrove._answers.groups import group_means
 from taskgrove._answers.terms import bent_features
-from taskgrove._answers.variation import variation_table
-from taskgrove._core import quoted, written_out
+from taskgrove._answers.variation import parameter_table, variation_table
+from taskgrove._core import listing, quoted, written_out
 from taskgrove._state import Record
 
+_TITLES = {
+    "offset": "Offset",
+    "exposure": "Exposure",
+    "trials": "Trials",
+    "sample_weight": "Weights",
+    "se": "Known standard errors",
+}
 _MOST_GROUPS = 6
 _SLIGHT = 0.25  # an sd among tasks, beside the effect
 
@@ -40,14 +47,16 @@ def _overall(record: Record, change: str, row: pd.Series) -> str:
     target = record.schema.target
     likelihood = record.likelihood
     mean, lower, upper = (row[name] for name in ("mean", "lower", "upper"))
-    unit = "" if likelihood.has_identity_link else f" in {likelihood.predictor_unit}"
+    unit = f" in {record.unit}" if record.unit else ""
     outcome = quoted(target.name if target.positive is None else f"{target.name}={target.positive}")
+    outcome = "the targets" if target.outcomes else outcome
     interval = f"90% interval {written_out(lower)} to {written_out(upper)}"
     size = f"{written_out(mean)}{unit} ({interval})"
     if lower <= 0 <= upper:
         return f"{change} has no clear overall effect on {outcome}: {size}."
     if likelihood.ratio_name is not None:
-        size += f", an {likelihood.ratio_name} of {written_out(row.iloc[-3])}"
+        article = "an" if likelihood.ratio_name[0] in "aeiou" else "a"
+        size += f", {article} {likelihood.ratio_name} of {written_out(row.iloc[-3])}"
     return f"{change} changes {outcome} by {'+' * int(mean > 0)}{size}."
 
 
@@ -83,7 +92,7 @@ def on_effects(record: Record, most: int) -> list[str]:
 def _on_variation(record: Record) -> str:
     likelihood = record.likelihood
     *sources, (_, noise) = variation_table(record).iterrows()
-    unit = "" if likelihood.has_identity_link else f", in {likelihood.predictor_unit}"
+    unit = f", in {record.unit}" if record.unit else ""
     parts = [
         f"by {quoted(name)} with an sd of {written_out(row['sd'])} "
         f"({row['share']:.0%} of the variance)"
@@ -91,3 +100,18 @@ def _on_variation(record: Record) -> str:
     ]
     rest = f", and the noise has an sd of {written_out(noise['sd'])}" * likelihood.has_noise
     return f"At the average row{unit}, the level differs {', '.join(parts)}{rest}."
+
+
+def on_target(record: Record) -> list[str]:
+    """What a reader needs of the likelihood and the extras, beyond their names."""
+    target = record.schema.target
+    likelihood = record.likelihood
+    lines = [f"{_TITLES[role]}: {quoted(name)}" for role, name in target.extras.columns.items()]
+    if target.outcomes:
+        lines.append(f"Targets: {listing(target.outcomes, 12)}")
+    values = parameter_table(record)
+    if len(values):
+        shown = [f"{quoted(name)} {written_out(x)}" for name, x in values.items()]
+        each = ", ".join(shown) if target.ratings else written_out(values.iloc[0])
+        lines.append(f"{likelihood.parameter_title}: {each}")
+    return lines

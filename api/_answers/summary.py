@@ -15,6 +15,7 @@ from taskgrove._answers.groups import (
     on_lack_of_groups,
 )
 from taskgrove._answers.priors import priors_in_units
+from taskgrove._answers.sentences import on_target
 from taskgrove._answers.terms import bent_features
 from taskgrove._answers.variation import variation_table
 from taskgrove._core import listing, quoted
@@ -102,7 +103,9 @@ def _variation_lines(record: Record, effects: pd.DataFrame) -> list[str]:
     sds = variation_table(record)["sd"]
     rows += [[printable(name), "intercept", _number(sd)] for name, sd in sds[1:-1].items()]
     if record.likelihood.has_noise:
-        rows.append(["Residual", "", _number(sds.iloc[-1])])
+        rows.append(
+            ["Residual", "typical se" * bool(schema.target.extras.se), _number(sds.iloc[-1])]
+        )
     counts = {schema.task_column: schema.tasks} | {
         x.name: x.levels for x in schema.structure.groupings
     }
@@ -126,8 +129,7 @@ def _effect_lines(record: Record, effects: pd.DataFrame) -> list[str]:
         digits = int(np.clip(size - error + 3, 3, 6))
         places = digits, 3, digits, digits, 3
         rows.append([printable(name), *map(_number, values, places)])
-    likelihood = record.likelihood
-    unit = "" if likelihood.has_identity_link else f", in {likelihood.predictor_unit}"
+    unit = f", in {record.unit}" if record.unit else ""
     return [f"Fixed effects{unit}:", *_aligned(rows, 1)]
 
 
@@ -168,11 +170,12 @@ def prior_lines(record: Record) -> list[str]:
 def summary_of(record: Record, diagnostics: Diagnostics) -> SummaryText:
     effects = effect_table(record)
     target = record.schema.target
-    kind = "Linear" if target.positive is None else f"Binary ({target.likelihood})"
+    kind = record.likelihood.title or f"Binary ({target.likelihood})"
     opening = [
         f"{kind} mixed model {quoted(name_of(record.model))}, fitted by {diagnostics.method}",
         f"Formula: {_formula(record)}",
         *[f"Positive class: {quoted(target.positive)}"] * (target.positive is not None),
+        *on_target(record),
     ]
     priors = [f" {line}" for line in prior_lines(record)]
     parts = [

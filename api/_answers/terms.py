@@ -55,7 +55,7 @@ def curve_table(record: Record, name: object, prob: float = 0.9) -> pd.DataFrame
         record.draws["weights"].mean(1), record.draws["terms"]
     ).std(0)
     columns = {"mean": mean, "lower": mean - half, "upper": mean + half}
-    table = pd.DataFrame({key: scaling.user_targets(values) for key, values in columns.items()})
+    table = pd.DataFrame({key: scaling.user_predictors(values) for key, values in columns.items()})
     table.insert(0, "x", scaling.centre[place - 1] + scaling.unit[place - 1] * x)
     return table
 

@@ -46,8 +46,14 @@ def _of_groupings(record: Record) -> list[np.ndarray]:
 
 
 def _of_noise(record: Record) -> np.ndarray:
+    """With what stands for it in a discrete target, and with a typical row's known se."""
+    sampling = record.scaling.sampling_variance
     if not record.likelihood.has_noise:
-        return np.full(3, record.likelihood.latent_noise)
+        return np.full(3, np.sqrt(record.likelihood.latent_variance() + sampling))
+    return np.sqrt(_of_residuals(record) ** 2 + sampling)
+
+
+def _of_residuals(record: Record) -> np.ndarray:
     rows = np.array(record.row_counts)
     sds = np.sqrt(np.atleast_2d(record.posterior.noise)[:, :-1] ** 2 @ rows / rows.sum())
     if isinstance(record.posterior.joint, Chains):
@@ -66,3 +72,9 @@ def variation_table(record: Record) -> pd.DataFrame:
     )
     table = pd.DataFrame(record.scaling.target_unit * values, index, ["sd", "lower", "upper"])
     return table.assign(share=values[:, 0] ** 2 / np.square(values[:, 0]).sum())
+
+
+def parameter_table(record: Record) -> pd.Series:
+    likelihood = record.likelihood
+    names = likelihood.parameter_names(record.schema.target.ratings)
+    return pd.Series(np.ravel(likelihood.parameter) if names else [], names, float, copy=True)

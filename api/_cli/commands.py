@@ -110,7 +110,10 @@ def compare(
         str | None, options.option("COL", "Go forward in this column: train on the past only.")
     ] = None,
     loss: Annotated[
-        str | None, options.option("NAME", "squared or log. Default: log for a binary target.")
+        str | None, options.option("NAME", "squared or log. Default: squared if Gaussian.")
+    ] = None,
+    likelihoods: Annotated[
+        str | None, options.option("A,B", "Try every model under each of these likelihoods.")
     ] = None,
     seed: options.Seed = 0,
     noise_spread: options.NoiseSpread = 0.0,
@@ -140,7 +143,15 @@ def compare(
     data = source.read_file("compare", time)
     with joblib_on(scheduler):
         result = tg.compare(
-            data, stories, folds=folds, by=by, loss=loss, seed=seed, n_jobs=jobs, time=time
+            data,
+            stories,
+            folds=folds,
+            by=by,
+            loss=loss,
+            seed=seed,
+            n_jobs=jobs,
+            time=time,
+            likelihoods=options.names(likelihoods),
         )
     print(result)
     paragraph(gain_lines(result, table_of(data).schema.task_column))
@@ -225,7 +236,10 @@ def predict(
     encoding: options.Encoding = None,
     scheduler: options.Scheduler = None,
 ) -> None:
-    """Print each row's task, prediction and interval as CSV, in the table's order."""
+    """Print each row's task, prediction and interval as CSV, in the table's order.
+
+    Ratings also get each one's probability. Several targets each get their own three columns.
+    """
     from taskgrove._cli.predicted_csv import of_file, of_folder
     from taskgrove._cli.schedulers import check_needs_scheduler, connected
     from taskgrove._fit import record_of

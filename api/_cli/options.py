@@ -27,6 +27,15 @@ MODELS = (
 )
 USUAL_MODELS = ("weight-diffusion", "yu", "independent", "pooled")
 METHODS = ("em", "nuts", "laplace-em", "hard-em")
+LIKELIHOODS = (
+    "gaussian",
+    "logistic",
+    "poisson",
+    "negative-binomial",
+    "binomial",
+    "student-t",
+    "ordinal",
+)
 CORPUS_FORMATS = ("conllu", "columns", "inline", "text")
 TAGGED_OUTPUTS = ("columns", "inline", "csv")
 _SAID_BY_A_FORMULA = ("target", "task", "features", "categorical", "varying", "groupings", "smooth")
@@ -51,7 +60,7 @@ _TABLE = typer.Argument(
     "folder.",
     callback=at_home,
 )
-_TARGET = option("COL", "The column to predict.", "--target")
+_TARGET = option("COL", "The column to predict; or A,B with no --task, each a task.", "--target")
 _TASK = option("COL", "The column that names each row's task.", "--task")
 
 Table = Annotated[Path, _TABLE]
@@ -72,8 +81,14 @@ Varying = Annotated[
 Groupings = Annotated[str | None, option("A,B", "Further columns of labels, crossed or nested.")]
 Smooth = Annotated[str | None, option("A,B", "The features that get a shared curve, or auto.")]
 Likelihood = Annotated[
-    str | None, option("NAME", "gaussian or logistic. Default: logistic for two values.")
+    str | None, option("NAME", f"One of {', '.join(LIKELIHOODS)}. Default: by the target.")
 ]
+Offset = Annotated[str | None, option("COL", "What is added to each row's linear predictor.")]
+Exposure = Annotated[str | None, option("COL", "What each count is out of, such as days.")]
+Trials = Annotated[str | None, option("COL", "How many trials the successes are out of.")]
+SampleWeight = Annotated[str | None, option("COL", "Each row's weight: 2 equals a repeated row.")]
+KnownSE = Annotated[str | None, option("COL", "Each row's known sd, as in a meta-analysis.")]
+Order = Annotated[str | None, option("A,B", "An ordinal target's ratings, from the lowest.")]
 Positive = Annotated[str | None, option("VALUE", "A binary target's positive class.")]
 Missing = Annotated[
     str, option("HOW", "error; drop incomplete rows; or unlabelled, to keep those with no target.")
@@ -178,10 +193,24 @@ class Source:
     varying: Varying = None
     groupings: Groupings = None
     smooth: Smooth = None
+    offset: Offset = None
+    exposure: Exposure = None
+    trials: Trials = None
+    sample_weight: SampleWeight = None
+    se: KnownSE = None
+    order: Order = None
+
+    @property
+    def _outcomes(self) -> list[str] | None:
+        """The several targets, where there is no task."""
+        found = names(self.target) or []
+        return found if self.task is None and len(found) > 1 else None
 
     def given(self) -> dict[str, Any]:
         """The keywords for `Tasks.from_file` or `from_formula` that do not hold their defaults."""
         values = vars(self) | {
+            "target": self._outcomes or self.target,
+            "order": names(self.order),
             "features": names(self.features),
             "categorical": names(self.categorical),
             "varying": names(self.varying),
@@ -199,7 +228,7 @@ class Source:
         return self.read(time)
 
     def _check(self) -> None:
-        if self.formula is None and None in (self.target, self.task):
+        if self.formula is None and None in (self.target, self.task) and not self._outcomes:
             raise InputError("A table needs both --target COL and --task COL, or else --formula.")
         for name in _SAID_BY_A_FORMULA if self.formula is not None else ():
             if name in self.given():
@@ -216,10 +245,10 @@ class Source:
         reading = FileOptions(*(given.pop(name, None) for name in FileOptions._fields))
         also = [] if time is None else [time]
         if self.formula is not None:
-            options = {name: getattr(self, name) for name in ("likelihood", "positive", "missing")}
+            options = {"missing": self.missing} | {k: v for k, v in given.items() if k != "formula"}
             return tasks_of(table_by_formula(self.formula, self.table, reading, options, also))
         codes = given.pop("categorical", [])
-        roles = Roles.of(**{"features": None} | given)
+        roles = Roles.of(**{"features": None, "task": None} | given)
         return tasks_of(table_at(self.table, roles, codes, reading, also))
 
     def code(self) -> str:

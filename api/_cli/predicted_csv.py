@@ -11,28 +11,59 @@ from taskgrove._core import collected_warnings, cores, warn
 from taskgrove._fit import Fit, record_of
 from taskgrove.datasets._columns import factorise
 from taskgrove.datasets._dask import dask_module
+from taskgrove.datasets._encoding import Schema
 from taskgrove.datasets._readers import FileOptions, read_table
 
 
 def _columns(fit: Fit) -> tuple[list[str], list[str]]:
-    """Those of labels, and the features."""
+    """Those of labels, and those of numbers."""
     schema = record_of(fit).schema
+    labels, features = _features(schema)
+    needed = (v for k, v in schema.extra_steps.items() if k not in ("sample_weight", "se"))
+    extras = [name for step in needed for name in step.columns()]
+    return ([] if schema.target.outcomes else [schema.task_column]) + labels, features + extras
+
+
+def _se_columns(fit: Fit) -> list[str]:
+    step = record_of(fit).schema.extra_steps.get("se")
+    return [] if step is None else list(step.columns())
+
+
+def _features(schema: Schema) -> tuple[list[str], list[str]]:
     formula = schema.formula
     if formula is not None:
         levelled = [
             x.name for x in schema.columns if x.levels is not None and x.name in formula.inputs
         ]
         used = [name for name in formula.labels if name in formula.inputs]
-        return [schema.task_column, *levelled, *used], schema.input_names
+        return [*levelled, *used], schema.input_names
     levelled = [column.name for column in schema.columns if column.levels is not None]
     levelled += [each.name for each in schema.structure.groupings]
-    return [schema.task_column, *levelled], [column.name for column in schema.columns]
+    return levelled, [column.name for column in schema.columns]
+
+
+def _wide_csv(fit: Fit, frame: pd.DataFrame, prob: float) -> str:
+    schema = record_of(fit).schema
+    frame = frame.drop(columns=schema.task_column, errors="ignore")
+    bounds = fit.predict_interval(frame, prob=prob)
+    with collected_warnings():  # they have just been given
+        means = fit.predict(frame)
+    columns: dict[str, Any] = {}
+    for place, name in enumerate(schema.target.outcomes):
+        lower, upper = bounds[:, place].T
+        columns |= {name: means[name], f"{name} lower": lower, f"{name} upper": upper}
+    return to_csv(pd.DataFrame(columns, frame.index).rename(str), str(frame.index.name or "row"))
 
 
 def _csv(fit: Fit, frame: pd.DataFrame, prob: float) -> str:
+    target = record_of(fit).schema.target
+    if target.outcomes:
+        return _wide_csv(fit, frame, prob)
     lower, upper = fit.predict_interval(frame, prob=prob).T
     with collected_warnings():  # they have just been given
         columns = {"prediction": fit.predict(frame), "lower": lower, "upper": upper}
+        shares = fit.predict_proba(frame).items() if target.ratings else ()
+    columns |= {f"P({rating})": values.to_numpy() for rating, values in shares}
     name = record_of(fit).schema.task_column
     codes, labels = factorise(frame[name])
     cells = zip(frame[name], codes, strict=True)
@@ -41,7 +72,8 @@ def _csv(fit: Fit, frame: pd.DataFrame, prob: float) -> str:
 
 
 def of_file(fit: Fit, path: Path, prob: float, how: FileOptions) -> str:
-    return _csv(fit, read_table(path, *_columns(fit), how, rest=False), prob)
+    labels, amounts = _columns(fit)
+    return _csv(fit, read_table(path, labels, amounts + _se_columns(fit), how, rest=False), prob)
 
 
 def _lines(frame: pd.DataFrame, _: str, common: tuple[Fit, float, str]) -> tuple[str, list[str]]:

@@ -28,7 +28,7 @@ from taskgrove._evaluation.prior_sensitivity import (
     shifts_by_priors,
     variations,
 )
-from taskgrove._evaluation.scoring import Scores, loss_for, score_table
+from taskgrove._evaluation.scoring import LossScale, Scores, loss_for, score_table
 from taskgrove._evaluation.validation import Validation, validate
 
 __all__ = [
@@ -38,6 +38,7 @@ __all__ = [
     "Candidate",
     "Comparison",
     "HeldOut",
+    "LossScale",
     "Plan",
     "Scores",
     "Sensitivity",

@@ -39,12 +39,13 @@ class Candidate(NamedTuple):
     model: Story
     method: Method
     smooth: tuple[str, ...] = ()  # features to give curves, in a table that has none
+    likelihood: str | None = None  # in place of the table's
 
 
-def baseline_for(model: Story) -> Candidate:
+def baseline_for(model: Story, likelihood: str | None = None) -> Candidate:
     """Separate fits with the model's own kind of noise, so that a gain is that of sharing alone."""
     spread = getattr(model, "noise_spread", 0.0) if isinstance(model, Model) else 0.0
-    return Candidate(Independent(noise_spread=spread), EM())
+    return Candidate(Independent(noise_spread=spread), EM(), (), likelihood)
 
 
 class HeldOut(NamedTuple):
@@ -119,6 +120,8 @@ def _deal(table: LocalTable, plan: Plan) -> tuple[np.ndarray, str]:
         folds = folds_of_time(table, plan.time, count)
         periods = plural(folds.max() + 1, "period")
         return folds, f"forward validation of {periods}, each from all before it"
+    if plan.by != "rows" and table.schema.target.outcomes:
+        raise InputError("A target that was left out would have no known units. Use by='rows'.")
     if plan.by != "rows" and np.ptp(table.rows.task[table.rows.labelled]) == 0:
         raise InputError(
             "Leaving whole tasks out needs two tasks or more with labels, and this table has one."
@@ -158,14 +161,13 @@ def _try_fold(
     with collected_warnings():
         seen = folds != fold if plan.time is None else folds < fold
         whole = table.seen_from(seen)
-        if plan.by == "labels":
-            training = whole.without_labels(rows)
-        else:
-            training = whole.part(np.flatnonzero(seen))
-        for label, (model, method, smooth) in candidates.items():
-            own = training.with_structure(smooth=smooth) if smooth else training
-            record = run_fit(model, method, plan.seed, setup_for(model, own), tick)
-            scores = score_fold(record, whole, rows, loss_for(table.schema, plan.loss))
+        seen_rows = np.flatnonzero(seen)
+        for label, (model, method, smooth, likelihood) in candidates.items():
+            own = whole.with_likelihood(likelihood) if likelihood else whole
+            training = own.without_labels(rows) if plan.by == "labels" else own.part(seen_rows)
+            training = training.with_structure(smooth=smooth) if smooth else training
+            record = run_fit(model, method, plan.seed, setup_for(model, training), tick)
+            scores = score_fold(record, own, rows, loss_for(table.schema, plan.loss))
             found[label] = scores, record.posterior.converged
     return found
 

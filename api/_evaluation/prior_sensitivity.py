@@ -139,9 +139,7 @@ def variations(
 ) -> dict[str, Model]:
     """All the priors moved together, or else each of those named by itself."""
     size = len(schema.varying_names)
-    known = adjustable(
-        model, likelihood_named(schema.target.likelihood), size, schema.structure.parts
-    )
+    known = adjustable(model, likelihood_named(schema.target.likelihood), size, schema.parts)
     sets = {"{} priors": known}
     if names is not None:
         chosen = known if names == "each" else [names] if isinstance(names, str) else list(names)

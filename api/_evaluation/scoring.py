@@ -1,7 +1,8 @@
 """Losses on held-out rows, and how far a difference between two of them can be trusted."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -33,34 +34,59 @@ class Scores(NamedTuple):
 
     prediction: np.ndarray
     loss: np.ndarray
-    quantile: np.ndarray  # of a continuous y, in its predictive distribution
+    quantile: np.ndarray  # of y, in its predictive distribution
+
+
+class LossScale(NamedTuple):
+    """What makes losses comparable over the parts of a table."""
+
+    unit: float = 1.0  # of errors
+    outcome_units: Mapping[str, float] = {}  # in its place, for several targets
+    weight: float = 1.0  # the rows' mean
+
+    @classmethod
+    def of(cls, table: LocalTable) -> "LossScale":
+        rows = table.rows
+        own = table.scaling.by_outcome if table.schema.target.outcomes else {}
+        return cls(
+            likelihood_named(table.schema.target.likelihood).loss_unit(rows.y),
+            {task: unit for task, (_, unit) in own.items()},
+            1.0 if rows.sample_weight is None else float(rows.sample_weight.mean()),
+        )
 
 
 def score_fold(record: Record, table: LocalTable, rows: np.ndarray, loss: str) -> Scores:
     """The fit was trained on another `part` of the table."""
     held = table.rows.take(rows)
     task = positions(table.schema.tasks, record.schema.tasks)[held.task]
-    unit = record.likelihood.loss_unit(table.rows.y)
-    return _score(record, replace(held, task=task), loss, unit)
+    return _score(record, replace(held, task=task), loss, LossScale.of(table))
 
 
-def score_table(record: Record, table: LocalTable, loss: str, unit: float) -> Scores:
-    """Of the labelled rows. Errors are in this unit."""
+def score_table(record: Record, table: LocalTable, loss: str, scale: LossScale) -> Scores:
+    """Of the labelled rows."""
     known = record.schema.target
     given = table.schema.target
-    if given.classes != known.classes:
+    if (given.classes, given.ratings) != (known.classes, known.ratings):
         raise InputError(f"The fit has {known}, but these rows have {given}.")
-    rows = replace(record.schema.read(table.as_given()), y=table.rows.y)
-    return _score(record, rows.only_labelled(), loss, unit)
+    rows = record.schema.read(table.as_given())
+    rows = replace(rows, y=table.rows.y, sample_weight=table.rows.sample_weight)
+    return _score(record, rows.only_labelled(), loss, scale)
 
 
-def _score(record: Record, rows: Rows, loss: str, unit: float) -> Scores:
-    scaling = record.scaling
-    found = predictions(record.posterior, scaling.standardise(rows, record.schema))
-    mean = scaling.user_targets(found.mean)
+def _score(record: Record, rows: Rows, loss: str, scale: LossScale) -> Scores:
+    design = record.scaling.standardise(rows, record.schema)
+    found = predictions(record.posterior, design)
+    mean = record.user_targets(found.mean, design)
+    unit: Any = scale.unit
+    if scale.outcome_units:
+        unit = np.array([scale.outcome_units.get(x, 1.0) for x in record.schema.tasks])[rows.task]
+    losses = ((rows.y - mean) / unit) ** 2
     if loss == "log":
-        return Scores(mean, np.log(scaling.target_unit / unit) - found.log_density, found.quantile)
-    return Scores(mean, ((rows.y - mean) / unit) ** 2, found.quantile)
+        own_unit = record.scaling.target_scale(record.schema, rows.task)[1]
+        losses = np.log(own_unit / unit) - found.log_density
+    if rows.sample_weight is not None:
+        losses = losses * rows.sample_weight / scale.weight
+    return Scores(mean, losses, found.quantile)
 
 
 class Paired(NamedTuple):

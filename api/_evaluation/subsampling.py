@@ -62,8 +62,8 @@ def subsample(fit: Fit, table: LocalTable, seed: int) -> tuple[LocalTable, Any, 
         return None
 
     structure = schema.structure
-    groupings = [each.name for each in structure.groupings]
-    frame = table.frame.iloc[rows][[schema.task_column, schema.target.name, *names, *groupings]]
+    others = [*(each.name for each in structure.groupings), *schema.target.extras.columns.values()]
+    frame = table.frame.iloc[rows][[schema.task_column, schema.target.name, *names, *others]]
     shared, smooth = (
         tuple(x for x in each if x in names) for each in (structure.shared, structure.smooth)
     )

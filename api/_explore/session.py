@@ -143,9 +143,7 @@ class Session:
             "about": f"{len(table):,} rows in {len(schema.tasks):,} tasks; {schema.target}",
             "models": list(MODELS),
             "model": name_of(wanted.model),
-            "controls": controls(
-                wanted.model, self._size, self._likelihood, schema.structure.parts
-            ),
+            "controls": controls(wanted.model, self._size, self._likelihood, schema.parts),
             "train": float(wanted.split.train),
             "feature": wanted.feature,
             "busy": self._stage if self._busy else "",

@@ -12,6 +12,7 @@ from taskgrove._answers import on_effects, prior_lines
 from taskgrove._core import InputError, Progress, collected_warnings
 from taskgrove._evaluation import (
     HeldOut,
+    LossScale,
     Scores,
     baseline_for,
     loss_for,
@@ -80,8 +81,7 @@ class Split:
         with collected_warnings():  # the diagnostics keep them
             fit = fit_table(self.training, model, EM(), self.source.seed, progress)
             record = record_of(fit)
-            unit = record.likelihood.loss_unit(self.source.table.rows.y)
-            scores = score_table(record, self.testing, self._loss, unit)
+            scores = score_table(record, self.testing, self._loss, LossScale.of(self.source.table))
         if not np.isfinite(scores.loss.mean()):
             raise InputError("The held-out loss is not finite. Try a less extreme prior.")
         return Trial(fit, scores, time.perf_counter() - started)

@@ -56,12 +56,7 @@ def _posterior_draws(record: Record, count: int | None, rng: np.random.Generator
     else:
         drawn = {"weights": joint.draw(count, rng)}
         fit = _log_sites(joint.sites, drawn["weights"])
-    values = {name: part[None] for name, part in drawn.items()}
-    noise = record.posterior.noise
-    if "task_noise" in record.posterior.hyperparameters:
-        values["task_noise"] = np.tile(noise[:-1], (1, count, 1))
-    else:
-        values["noise"] = np.full((1, count), noise[0])
+    values = {name: part[None] for name, part in record.with_other_sites(drawn, rng).items()}
     return Chains(values, {"site_log_likelihood": fit[None]})
 
 
@@ -122,7 +117,9 @@ def export(
         check_memory(24.0 * size * (log_likelihood + 2 * predictive), "Ask for fewer draws.")
 
         def in_units(y: np.ndarray) -> np.ndarray:
-            return scaling.user_targets(y).astype(int if record.likelihood.is_discrete else float)
+            return record.user_targets(y, design).astype(
+                int if record.likelihood.is_discrete else float
+            )
 
         by_row["observed_data"] = in_units(design.y)
         row_tasks = np.array(record.schema.tasks)[design.task]
@@ -131,7 +128,9 @@ def export(
             by_row[f"{group}_predictive"] = in_units(y).reshape(*sites["weights"].shape[:2], -1)
         if log_likelihood:
             terms = row_log_likelihoods(model, jax.tree.map(flat, values), design)
-            by_row["log_likelihood"] = terms.reshape(*shape, -1) - np.log(scaling.target_unit)
+            weights = 1 if design.sample_weight is None else design.sample_weight
+            jacobian = weights * np.log(scaling.target_scale(record.schema, design.task)[1])
+            by_row["log_likelihood"] = terms.reshape(*shape, -1) - jacobian
 
     attrs = {"model": name_of(model), "method": method_name(record.method)}
     if not isinstance(record.posterior.joint, Chains):

@@ -73,7 +73,9 @@ def prepare(data: Tasks) -> dict[str, Any]:
     Returns:
         A dict of `X`, `task`, `y`, `num_tasks` and `likelihood`. `X` starts with a column of ones,
             and `task` holds positions in `data.tasks`. A table with `varying=`, `groupings=` or
-            `smooth=` adds `block`, for the models that take those.
+            `smooth=` adds `block`, for the models that take those. It may also add `offset`,
+            `trials`, `sample_weight`, `se` and `rating_shares`. Counts always have an offset, which
+            centres them.
 
     Examples:
         >>> import taskgrove as tg
@@ -87,4 +89,6 @@ def prepare(data: Tasks) -> dict[str, Any]:
     table = table_of(data).in_memory("prepare")
     if not table.rows.labelled.all():
         warn("A model's arguments hold the labelled rows only. taskgrove.fit uses the others too.")
+    if table.schema.target.extras.se:
+        warn("Beside se, a model that is called directly still has its noise. Set that to 1e-6.")
     return table.design().arguments()

@@ -22,7 +22,7 @@ from taskgrove.datasets._dask import (
 from taskgrove.datasets._encoding import Schema
 from taskgrove.datasets._tasks import Tasks, table_of
 
-Predictor = Callable[[pd.DataFrame, Any], np.ndarray]  # of rows, and any `task`
+Predictor = Callable[[pd.DataFrame, Any], Any]  # of rows, and any `task`
 _GIVEN = "(the task that was given)"
 
 
@@ -35,14 +35,20 @@ def _dask_table(X: object) -> DaskTable | None:
     return table if isinstance(table, DaskTable) else None
 
 
-def lazily(predict: Predictor, columns: list[str], schema: Schema, X: Any, task: Any) -> Any:
+def lazily(
+    predict: Predictor, columns: list[str], schema: Schema, X: Any, task: Any, given: dict[str, Any]
+) -> Any:
     """A Dask frame with these columns, and the index and partitions of `X`."""
+    for role in (k for k, values in given.items() if not (values is None or np.isscalar(values))):
+        raise InputError(f"For rows on Dask, {role}= takes one number. Put values in its column.")
+    if schema.target.outcomes and task is None:
+        raise InputError("For rows on Dask, name one of the fit's targets, with task=.")
     if not (task is None or np.isscalar(task) or (is_dask(X) and is_dask(task, "Series"))):
         raise InputError(
             "For rows on Dask, task= takes one label for all, or a Dask series of the same frame."
         )
     meta = pd.DataFrame(columns=columns, dtype=float)
-    known = schema.input_names
+    known = [*schema.input_names, *schema.extra_inputs]
     table = _dask_table(X)
     names = X.columns if table is None else table.reader.request.names
     with collected_warnings():  # an absent column is reported now, and not at the first compute
@@ -89,4 +95,4 @@ def _predicted(
     for message in messages:
         # On a cluster, an ordinary warning would stay in the worker's log.
         getattr(sys.modules.get("distributed"), "warn", warnings.warn)(message, TaskgroveWarning)
-    return pd.DataFrame(values, frame.index, columns)
+    return pd.DataFrame(np.asarray(values), frame.index, columns)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from taskgrove._core import warn
+from taskgrove._fit.setup import as_run
 from taskgrove._state import Record
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._predict import Draws, prior_draws
-from taskgrove.models._editing import in_standard_units
 from taskgrove.models._priors import text_priors
 from taskgrove.models._trees import unstacked
 from taskgrove.models._zoo import Model, TextModel, known_edges, reads_inputs, zoo_name
@@ -20,7 +20,7 @@ def prior_sample(
     rough: bool = False,
 ) -> Draws | None:
     """None where the model cannot be run."""
-    model = in_standard_units(record.fitted_story, record.scaling.target_unit)
+    model = as_run(record.fitted_story, record.schema, record.scaling)
     posterior = record.posterior
     if isinstance(model, TextModel) or (isinstance(model, Model) and text_priors(model)):
         return None

@@ -55,17 +55,21 @@ def _saved_summary(old: Record, model: Story, method: Method) -> Summary:
     other_tasks = tree is not None and tree.spelled_as(old.schema.tasks).labels != old.schema.tasks
     reads_rows = traits_of(model).borrows_rows or reads_inputs(model) or other_tasks
     reads_rows = reads_rows or old.layout.has_terms
+    reads_rows = reads_rows or bool(old.likelihood.field or old.schema.target.extras.se)
     if isinstance(joint, Chains) or not isinstance(method, EM) or reads_rows:
         raise needs_rows("This refit")
     if not old.likelihood.is_conjugate:
         return Summary.of_sites(joint.sites)
     if old.target_squares is None:
         raise needs_rows("Refitting a file of format version 1")
+    noise = old.posterior.hyperparameters.get("task_noise", old.posterior.noise[0])
+    sites = over_noise(joint.sites, 1 / noise)
     rows = np.array(old.row_counts, float)
+    if old.schema.target.extras.sample_weight:
+        rows = sites.precision[:, 0, 0]  # the intercept's x is 1
     squares = np.array(old.target_squares)
     if len(squares) != len(rows):
         if not is_zero(getattr(model, "noise_spread", 0.0)):
             raise needs_rows("noise_spread= on a file of format version 2")
         squares = squares * rows / rows.sum()  # under one noise, only their sum counts
-    noise = old.posterior.hyperparameters.get("task_noise", old.posterior.noise[0])
-    return Summary(over_noise(joint.sites, 1 / noise), -squares / 2, rows)
+    return Summary(sites, -squares / 2, rows)

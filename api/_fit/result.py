@@ -15,12 +15,14 @@ from taskgrove._answers import (
     effect_table,
     level_table,
     marked_groups,
+    parameter_table,
     summary_of,
     task_effect_table,
     variation_table,
 )
 from taskgrove._core import InputError, whole_number, writable, write_atomically
 from taskgrove._fit.lazy_predictions import lazily, stays_on_dask
+from taskgrove._fit.predicting import intervals, level_probabilities, means
 from taskgrove._fit.refitting import refitted
 from taskgrove._state import (
     Diagnostics,
@@ -32,11 +34,9 @@ from taskgrove._state import (
     training_places,
     unrelated_tasks,
 )
-from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.datasets._tasks import Tasks, table_of
 from taskgrove.inference._base import Method, checked_method, method_name
-from taskgrove.inference._predict import predictive_interval, predictive_mean
 from taskgrove.models._editing import with_priors
 from taskgrove.models._trees import Tree, leaf_correlation, tree_of
 from taskgrove.models._zoo import given_tree, name_of
@@ -73,16 +73,24 @@ class Fit:
 
     @property
     def likelihood(self) -> str:
-        """Either "gaussian" or "logistic"."""
+        """Its name, such as "gaussian" or "logistic"."""
         return self._schema.target.likelihood
 
     @property
     def positive(self) -> str | None:
-        """The class whose probability is predicted, or None for a continuous target."""
+        """The class whose probability is predicted, or None for a target that is not binary."""
         return self._schema.target.positive
 
-    def predict(self, X: Any, task: Any = None) -> Any:
-        """The posterior mean of y, which for a binary target is P(positive class).
+    def predict(
+        self,
+        X: Any,
+        task: Any = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+    ) -> Any:
+        """The posterior mean of y: for a binary target P(positive class), and for ratings the rank.
 
         A task that was not seen in training gets a warning, and the prediction for a new task.
 
@@ -90,9 +98,14 @@ class Fit:
             X: The rows: a frame, whose columns are found by name; `Tasks`; or an array, with its
                 columns in the training order.
             task: Each row's label, or one for all, where `X` has no task column.
+            offset: For a fit that has one: a value for each row, or one for all. By default it is
+                read from the column that it had in training.
+            exposure: Likewise.
+            trials: Likewise.
 
         Returns:
-            An array with one value a row, or for rows on Dask a lazy Dask series.
+            An array with one value a row, or for rows on Dask a lazy Dask series. A fit of several
+                targets gives a frame with a column for each, unless `task` names one.
 
         Examples:
             >>> import taskgrove as tg
@@ -108,25 +121,67 @@ class Fit:
             >>> fit.predict(features, task=17).shape
             (192,)
         """
+        given = {"offset": offset, "exposure": exposure, "trials": trials}
         if stays_on_dask(X):
-            predict = Fit(self._record.portable()).predict
-            return lazily(predict, ["prediction"], self._schema, X, task)["prediction"]
-        return self._scaling.user_targets(predictive_mean(self._posterior, self._read(X, task)))
+            predict = partial(means, self._record.portable(), given=given)
+            return lazily(predict, ["prediction"], self._schema, X, task, given)["prediction"]
+        return means(self._record, X, task, given)
 
-    def predict_interval(self, X: Any, task: Any = None, *, prob: float = 0.9) -> Any:
+    def predict_proba(self, X: Any, task: Any = None, *, offset: Any = None) -> Any:
+        """The probability of each rating, or of each of two classes.
+
+        Args:
+            X: The rows, as for `predict`.
+            task: Each row's label, or one for all, where `X` has no task column.
+            offset: As for `predict`.
+
+        Returns:
+            A frame with a column for each level, in order. For rows on Dask it is lazy.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> data, _ = tg.simulate("yu", likelihood="ordinal", ratings=3)
+            >>> list(tg.fit(data, "yu").predict_proba(data).columns)
+            ['1', '2', '3']
+        """
+        given = {"offset": offset}
+        if stays_on_dask(X):
+            target = self._schema.target
+            predict = partial(level_probabilities, self._record.portable(), given=given)
+            levels = list(target.ratings or target.classes or ())
+            return lazily(predict, levels, self._schema, X, task, given)
+        return level_probabilities(self._record, X, task, given)
+
+    def predict_interval(
+        self,
+        X: Any,
+        task: Any = None,
+        *,
+        prob: float = 0.9,
+        offset: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+        se: Any = None,
+    ) -> Any:
         """A central interval for each row.
 
-        It is for a new y if the target is continuous, and for the probability if it is binary.
+        It is for a new y, but for the probability if the target is binary. For counts and ratings
+        its ends are whole numbers, so it holds at least `prob`.
 
         Args:
             X: The rows: a frame, whose columns are found by name; `Tasks`; or an array, with its
                 columns in the training order.
             task: Each row's label, or one for all, where `X` has no task column.
             prob: The probability that the interval holds, between 0 and 1.
+            offset: For a fit that has one: a value for each row, or one for all. By default it is
+                read from the column that it had in training.
+            exposure: Likewise.
+            trials: Likewise.
+            se: Likewise. Where there is none, the interval is for the row's true value.
 
         Returns:
-            The lower and upper ends, as an array of shape (rows, 2). For rows on Dask, a lazy Dask
-                frame with the columns `lower` and `upper`.
+            The lower and upper ends, as an array of shape (rows, 2), or for several targets (rows,
+                targets, 2). For rows on Dask, a lazy Dask frame of `lower` and `upper`.
 
         Examples:
             >>> import taskgrove as tg
@@ -138,16 +193,11 @@ class Fit:
             True
         """
         _check_probability(prob)
+        given = {"offset": offset, "exposure": exposure, "trials": trials, "se": se}
         if stays_on_dask(X):
-            predict = partial(Fit(self._record.portable()).predict_interval, prob=prob)
-            return lazily(predict, ["lower", "upper"], self._schema, X, task)
-        bounds = predictive_interval(self._posterior, self._read(X, task), float(prob))
-        return self._scaling.user_targets(bounds)
-
-    def _read(self, X: Any, task: Any) -> Design:
-        if isinstance(X, Tasks):
-            X = table_of(X).in_memory("This").as_given()
-        return self._record.read(X, task)
+            predict = partial(intervals, self._record.portable(), given=given, prob=float(prob))
+            return lazily(predict, ["lower", "upper"], self._schema, X, task, given)
+        return intervals(self._record, X, task, given, float(prob))
 
     @property
     def weights(self) -> pd.DataFrame:
@@ -155,20 +205,23 @@ class Fit:
 
         A shared weight is the same in every row.
         """
-        return self._by_weight(self._scaling.user_weights(self._record.mean_weights))
+        return self._by_weight(
+            self._scaling.user_weights(self._record.mean_weights, self._schema.tasks)
+        )
 
     @property
     def weights_sd(self) -> pd.DataFrame:
         """The posterior sd of each of `weights`."""
-        return self._by_weight(self._scaling.user_sds(self._posterior.weights.total_covariance()))
+        return self._by_weight(self._scaling.user_sds(self._record.covariances, self._schema.tasks))
 
     @property
     def effects(self) -> pd.DataFrame:
         """What each feature does overall, as lme4's fixed effects say.
 
         The frame is indexed by term. It has `mean`, `sd`, the 90% interval's `lower` and `upper`,
-        and `between`, the sd among tasks. A binary fit is in log odds, and adds `odds_ratio` with
-        its interval. A level is set against its column's first, at which the intercept stands.
+        and `between`, the sd among tasks. A fit in log odds adds `odds_ratio` with its interval,
+        and one of counts `rate_ratio`. A level is set against its column's first, at which the
+        intercept stands. Several targets' effects are in sds of each.
 
         Examples:
             >>> import taskgrove as tg
@@ -183,7 +236,7 @@ class Fit:
         """How far the level differs by task, at the average row, by each grouping, and by noise.
 
         The frame has the `sd`, its approximate 90% interval's `lower` and `upper`, and its `share`
-        of the variance. A binary target's noise is that of its latent scale.
+        of the variance. For a discrete target, the noise is that of its latent scale.
         """
         return variation_table(self._record)
 
@@ -230,11 +283,20 @@ class Fit:
 
     @property
     def noise(self) -> pd.Series | None:
-        """Each task's residual sd, in the target's units, or None for a binary target."""
+        """Each task's residual sd, in the target's units, or None for a discrete target."""
         if not self._record.likelihood.has_noise:
             return None
         sds = self._scaling.target_unit * np.atleast_2d(self._posterior.noise).mean(0)[:-1]
-        return pd.Series(sds, index=self._task_index(), name="noise")
+        units = self._scaling.outcome_scales(self._schema.tasks)[1]
+        return pd.Series(sds * units, index=self._task_index(), name="noise")
+
+    @property
+    def parameters(self) -> pd.Series:
+        """What the likelihood has learned of its own: `dispersion`, `df`, or the cut points.
+
+        Those are named as in "2|3". The series is empty for a likelihood that has none.
+        """
+        return parameter_table(self._record)
 
     def levels(self, column: str) -> pd.DataFrame:
         """The effect of each level of a grouping, in the target's units, or in log odds.

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from taskgrove._core import Progress, progress_display, warn
-from taskgrove._fit.setup import Setup, tree_warnings, unlabelled_notes
+from taskgrove._fit.setup import Setup, as_run, tree_warnings, unlabelled_notes, with_own_noises
 from taskgrove._fit.sharing import with_sharing
 from taskgrove._state import (
     Census,
@@ -17,11 +17,14 @@ from taskgrove._state import (
     collinearity_warnings,
     convergence_warnings,
     data_warnings,
+    dispersion_warnings,
+    gaussian_advice,
     noise_warnings,
     on_unasked_sharing,
     prior_warnings,
     score_of,
     shared_collinearity_warnings,
+    weight_warnings,
 )
 from taskgrove.datasets._dask import needs_memory
 from taskgrove.inference._base import (
@@ -31,14 +34,13 @@ from taskgrove.inference._base import (
     Method,
     PaperEM,
     Summariser,
-    check_block,
     check_pairing,
+    check_table,
     method_name,
     takes_block,
 )
 from taskgrove.inference._routines import run
 from taskgrove.inference._sites import PartitionedRows
-from taskgrove.models._editing import in_standard_units
 from taskgrove.models._zoo import Model, Story, name_of, reads_inputs, traits_of, zoo_name
 
 
@@ -53,7 +55,8 @@ def run_fit(
     rows: Summariser | None = None,
 ) -> Record:
     """`start` and `rows` are as in a `Job`."""
-    check_block(model, method, setup.schema.structure.options)
+    check_table(model, method, setup.schema)
+    model = with_own_noises(model, method, setup.schema)
     urgent, quiet = unlabelled_notes(model, setup)
     urgent += tree_warnings(model, setup)
     started = time.perf_counter()
@@ -62,7 +65,7 @@ def run_fit(
     with progress_display(progress) as report:
         if setup.partitioned is not None:
             _require_only_sites(model, method)
-            rows, census = _summed_on_dask(setup.partitioned, setup.row_counts)
+            rows, census = _summed_on_dask(setup.partitioned)
             squares = tuple(census.squares.tolist())
         if census is not None and not setup.schema.structure.settled:
             setup = with_sharing(setup, takes_block(model, method), census, rows)
@@ -76,7 +79,7 @@ def run_fit(
             unlabelled=setup.unlabelled,
             rows=rows,
         )
-        posterior = run(in_standard_units(model, setup.scaling.target_unit), method, job)
+        posterior = run(as_run(model, setup.schema, setup.scaling), method, job)
     record = Record(
         model=model,
         method=method,
@@ -101,9 +104,9 @@ def _require_only_sites(model: Story, method: Method) -> None:
         raise needs_memory("inputs=", "Leave it out. ")
 
 
-def _summed_on_dask(rows: PartitionedRows, counts: tuple[int, ...]) -> tuple[Summariser, Census]:
-    sites, squares = rows.summarised()
-    return sites, Census(np.array(counts), squares, rows.table.constant, rows.residual_sums)
+def _summed_on_dask(rows: PartitionedRows) -> tuple[Summariser, Census]:
+    sites, counts, squares = rows.summarised()
+    return sites, Census(counts, squares, rows.table.constant, rows.residual_sums)
 
 
 def _checked(
@@ -114,9 +117,7 @@ def _checked(
     structure = record.schema.structure
     terms = record.posterior.terms
     if census is not None and terms is not None:
-        net = replace(
-            setup.design, y=setup.design.y - setup.design.block.times(terms.means.mean(0))
-        )
+        net = setup.design.shifted(setup.design.block.times(terms.means.mean(0)))
         census = census._replace(residual_sums=Census.of(net).residual_sums)
     reads_priors = not isinstance(record.method, PaperEM)
     if isinstance(record.posterior.joint, Chains):
@@ -124,7 +125,7 @@ def _checked(
         quiet += notes
         posterior = record.posterior._replace(converged=converged)
         record = replace(record, checks=checks, posterior=posterior)
-    urgent += convergence_warnings(census, record.posterior)
+    urgent += convergence_warnings(record.posterior, census is not None and setup.has_lone_rows)
 
     crowded: list[str] = []
     if isinstance(model, Model) and zoo_name(model):
@@ -135,6 +136,9 @@ def _checked(
         (urgent if structure.settled else quiet).extend(collinear)
         if reads_priors:
             urgent += prior_warnings(model, record, census)
+        if census is not None:
+            urgent += dispersion_warnings(record, census, score.information)
+            urgent += weight_warnings(record, census)
     for message in urgent:
         warn(message)
 
@@ -143,4 +147,5 @@ def _checked(
         quiet += data_warnings(census, record.schema, record.posterior)
         if reads_priors and not crowded:
             quiet += noise_warnings(model, census, record.schema, record.posterior)
+            quiet += gaussian_advice(record, setup.design) if zoo_name(model) else []
     return replace(record, warnings=(*urgent, *quiet))

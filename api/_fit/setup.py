@@ -8,11 +8,24 @@ import numpy as np
 from taskgrove._core import InputError, listing
 from taskgrove.datasets._columns import positions
 from taskgrove.datasets._dask import DaskTable
-from taskgrove.datasets._encoding import Design, Scaling, Schema
+from taskgrove.datasets._encoding import CONTINUOUS, Design, Scaling, Schema
 from taskgrove.datasets._tables import Table
-from taskgrove.inference._sites import PartitionedRows
+from taskgrove.inference._base import Method, PaperEM, with_fields
+from taskgrove.inference._sites import PartitionedRows, target_squares
+from taskgrove.models._editing import in_standard_units, with_priors
+from taskgrove.models._priors import is_zero, specs_of
 from taskgrove.models._trees import mean_merge_height
-from taskgrove.models._zoo import Story, given_tree, reads_inputs, traits_of
+from taskgrove.models._zoo import (
+    Model,
+    Story,
+    changed,
+    given_tree,
+    reads_inputs,
+    traits_of,
+    zoo_name,
+)
+
+_OUTCOMES_SPREAD = 0.5
 
 
 class Setup(NamedTuple):
@@ -25,14 +38,19 @@ class Setup(NamedTuple):
     partitioned: PartitionedRows | None = None  # in place of the design's rows
     doubts: tuple[str, ...] = ()  # of which the user was warned when the table was read
 
+    @property
+    def has_lone_rows(self) -> bool:
+        """Whether every task is one observation, whose own scatter is not known."""
+        weights = self.design.sample_weight
+        is_single = max(self.row_counts) == 1 and (weights is None or weights.max(initial=0) <= 1)
+        return is_single and not self.schema.target.tells_noise_from_tasks
+
 
 def setup_for(model: Story, table: Table) -> Setup:
     schema, places = _with_leaves(model, table.schema)
     count = len(schema.tasks)
     row_counts = tuple(np.bincount(places, table.row_counts, count).astype(int).tolist())
-    empty = Design.empty(
-        len(schema.weight_names), count, schema.target.likelihood, table.scaling.layout(schema)
-    )
+    empty = table.scaling.without_rows(schema)
     setup = Setup(empty, schema, table.scaling, row_counts, None, doubts=table.doubts)
     all_labelled = table.labelled_count == len(table)
     if isinstance(table, DaskTable):
@@ -41,11 +59,28 @@ def setup_for(model: Story, table: Table) -> Setup:
 
     local = table.in_memory("A fit")
     design = local.design().renumbered(places, count)
-    setup = setup._replace(design=design, target_squares=tuple(design.totals(design.y**2).tolist()))
+    setup = setup._replace(design=design, target_squares=tuple(target_squares(design).tolist()))
     if all_labelled:
         return setup
     rest = table.scaling.standardise(local.rows.take(~local.rows.labelled), schema)
     return setup._replace(unlabelled=rest.renumbered(places, count))
+
+
+def with_own_noises(model: Story, method: Method, schema: Schema) -> Story:
+    """Several outcomes are seldom all explained equally well, so each gets its own noise."""
+    has_field = zoo_name(model) and "noise_spread" in specs_of(model)
+    if not (schema.target.outcomes and schema.target.kind == CONTINUOUS and has_field):
+        return model
+    is_unset = is_zero(vars(model)["noise_spread"]) and not isinstance(method, PaperEM)
+    return with_priors(model, {"noise_spread": _OUTCOMES_SPREAD}) if is_unset else model
+
+
+def as_run(model: Story, schema: Schema, scaling: Scaling) -> Story:
+    """In standardised units, and beside a known se with no noise, unless it was given one."""
+    standardised = in_standard_units(model, scaling.target_unit)
+    if schema.target.extras.se and isinstance(model, Model) and not changed(model, "noise"):
+        return with_fields(standardised, noise=0.0)
+    return standardised
 
 
 def _with_leaves(model: Story, schema: Schema) -> tuple[Schema, np.ndarray]:

@@ -42,7 +42,7 @@ def with_sharing(setup: Setup, can_share: bool, census: Census, sums: Summariser
     never_varies = np.append(True, census.constant)
     shared = []
     for column, places in schema.column_places().items() if can_share else ():
-        if census.rows.max() > 1 and constant[places].all() and not never_varies[places].all():
+        if not setup.has_lone_rows and constant[places].all() and not never_varies[places].all():
             shared.append(column)
     schema = schema.with_structure(shared=tuple(shared), settled=not can_share)
     design = replace(setup.design, layout=setup.scaling.layout(schema))

@@ -10,7 +10,12 @@ import pandas as pd
 from taskgrove._core import InputError, whole_number
 from taskgrove.datasets._columns import Column, estimated_bytes
 from taskgrove.datasets._encoding import (
+    MOST_RATINGS,
+    RATINGS,
+    SUCCESSES,
+    TARGET_KINDS,
     Design,
+    Extras,
     Grouping,
     Layout,
     Roles,
@@ -18,6 +23,7 @@ from taskgrove.datasets._encoding import (
     Target,
     check_likelihood,
     check_shared_size,
+    likelihood_for,
     shared_features,
     smooth_features,
     spline_for,
@@ -30,6 +36,7 @@ from taskgrove.inference._base import (
     check_memory,
     check_pairing,
     check_priors,
+    check_target,
     has_tree_site,
 )
 from taskgrove.inference._predict import prior_draws, replicate
@@ -102,6 +109,25 @@ def _design(
     return design, structure
 
 
+def _target(
+    likelihood: str, trials: int | None, ratings: int | None, rows: int
+) -> tuple[Target, dict[str, Any]]:
+    """With its extras' columns."""
+    kind = TARGET_KINDS[likelihood]
+    if ratings is not None and kind != RATINGS:
+        raise InputError(f"ratings= goes with the likelihood 'ordinal', not {likelihood!r}.")
+    levels = 5 if ratings is None else whole_number(ratings, "ratings", 2)
+    if levels > MOST_RATINGS:
+        raise InputError(f"ratings must be at most {MOST_RATINGS}, not {levels:,}.")
+    extras = {}
+    if trials is not None or kind == SUCCESSES:
+        likelihood_for(likelihood, ["trials"])
+        extras["trials"] = np.full(
+            rows, 10 if trials is None else whole_number(trials, "trials", 1)
+        )
+    return Target.simulated(likelihood, levels, Extras(**{x: x for x in extras})), extras
+
+
 def _true_terms(terms: np.ndarray, design: Design, structure: Structure) -> dict[str, Any]:
     layout = design.layout
     groupings = zip(structure.groupings, layout.grouping_spans(), strict=True)
@@ -123,6 +149,8 @@ def simulate(
     varying: Sequence[str] | None = None,
     groupings: Mapping[str, int] | None = None,
     smooth: Sequence[str] | str | None = None,
+    trials: int | None = None,
+    ratings: int | None = None,
 ) -> tuple[Tasks, dict[str, Any]]:
     """Draw a table from a model's prior, with the truth behind it.
 
@@ -135,11 +163,13 @@ def simulate(
         features: How many features, besides the intercept.
         rows: How many rows each task has.
         seed: The same seed gives the same table.
-        likelihood: "gaussian" for a continuous target, or "logistic" for a binary one.
+        likelihood: Any that `Tasks.from_frame` takes.
         varying: The features, of x0, x1 and so on, whose weights vary by task. The default is all.
         groupings: The number of levels of each further grouping, by its name. Rows are dealt to
             them evenly, at random.
         smooth: The features that get a curve, or "auto" for all.
+        trials: Under "binomial", how many each row has. The default is 10.
+        ratings: Under "ordinal", how many there are, from 1. The default is 5.
 
     Returns:
         The table, and the true values by site name. Of these, "weights" is a frame like
@@ -176,7 +206,11 @@ def simulate(
     dealt = _dealt_levels(groupings, len(task), rng)
     roles = Roles.of("y", "task", columns, varying=varying, groupings=[*dealt], smooth=smooth)
     design, structure = _design(X, task, dealt, roles, likelihood)
+    target, extras = _target(likelihood, trials, ratings, len(task))
+    shares = np.full(len(target.ratings), 1 / len(target.ratings)) if target.ratings else None
+    design = replace(design, rating_shares=shares, **extras)
     check_block(story, NUTS(), structure.options)
+    check_target(story, NUTS(), target)
     known = (
         known_edges(story, len(labels)) if isinstance(story, Model) and zoo_name(story) else None
     )
@@ -196,10 +230,18 @@ def simulate(
     y = replicate(story, draws, design, rng)[0]
     if not np.isfinite(y).all():
         raise InputError("The prior drew weights too large to compute with. Use firmer priors.")
-    y = y.astype(int if likelihood_named(likelihood).is_discrete else float)
-    frame = pd.DataFrame({"task": np.array(labels)[task], "y": y, **columns, **dealt})
+    family = likelihood_named(likelihood)
+    y = y.astype(int if family.is_discrete else float)
+    if target.ratings is not None:
+        # A fit centres the cut points by the ratings that were drawn, and so must the truth.
+        seen = np.bincount(y, minlength=len(target.ratings)) / len(y)
+        centred = family.parameter_from(truth["cut_spacing"], seen)
+        truth["weights"][:, 0] += centred[0] - truth["cut_points"][0]
+        truth["cut_points"] = centred
+        y += target.first_rank
+    frame = pd.DataFrame({"task": np.array(labels)[task], "y": y, **columns, **dealt, **extras})
     # Built directly, since a draw may well have one class only, which a user's table may not.
-    data = tasks_of(encoded(frame, Target.simulated(likelihood), False, structure))
+    data = tasks_of(encoded(frame, target, False, structure))
     index = pd.Index(labels, name="task")
     truth["weights"] = pd.DataFrame(truth["weights"], index, ["intercept", *columns])
     if "terms" in truth:

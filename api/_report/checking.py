@@ -84,7 +84,7 @@ def check(fit: Fit, table: LocalTable, progress: bool, helper: Helper | None = N
     comparison = comparison_of(held, alone, alone.keys() - {ALONE})
     bent = []
     if CURVED in candidates and held.sign(CURVED, "yu") > 0:
-        model, method, smooth = candidates[CURVED]
+        model, method, smooth, _ = candidates[CURVED]
         with collected_warnings():
             curved = fit_table(
                 table.with_structure(smooth=smooth), model, method, plan.seed, progress

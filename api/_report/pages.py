@@ -11,6 +11,7 @@ from taskgrove._answers import (
     on_a_group,
     on_effects,
     on_lack_of_groups,
+    on_target,
     priors_in_units,
     terms_by_task,
 )
@@ -27,6 +28,7 @@ from taskgrove._report.pictures import (
     gains_picture,
     leading_weights,
     levels_picture,
+    likelihood_picture,
     losses_picture,
     residuals_picture,
     sensitivity_picture,
@@ -91,6 +93,8 @@ def own_images(fit: Fit, table: Table | None, tree: Figure) -> Images:
         "levels": [levels_picture(fit, each.name) for each in structure.groupings],
         "diagnostics": [convergence_picture(fit)],
     }
+    if rows is not None and not record_of(fit).schema.target.is_binary and zoo_name(fit.model):
+        found["likelihood"] = [likelihood_picture(fit, rows)]
     if record_of(fit).finds_groups and 2 < len(record_of(fit).schema.tasks) <= _MOST_SIMILAR:
         found["similarity"] = [alike_picture(fit)]
     return _drawn(found) | {"tree": [Image("The tree of tasks beside their weights", to_uri(tree))]}
@@ -113,7 +117,7 @@ def _plots_of_checks(fit: Fit, table: LocalTable, checks: Checks) -> dict[str, l
 
 def _findings(fit: Fit, checks: Checks | None) -> Findings:
     record = record_of(fit)
-    parts = record.schema.structure.parts
+    parts = record.schema.parts
     specs = active_specs(fit.model, record.likelihood, parts) if zoo_name(fit.model) else {}
     values = {name: prior_of(fit.model, name) for name in specs}
     # For a correlation, None is a choice. For the others it is the lack of one.
@@ -134,6 +138,8 @@ def _findings(fit: Fit, checks: Checks | None) -> Findings:
         effects=fit.effects,
         variation=fit.variation,
         on_effects=on_effects(record, _MOST_SENTENCES),
+        on_target=on_target(record),
+        unit=record.unit,
         has_tree=record.has_tree,
         groups=[(group.tasks, on_a_group(record, group)) for group in groups],
         on_groups=caveats_on_groups(record) if groups else [on_lack_of_groups(record)],

@@ -1,6 +1,7 @@
 """From a fit to what its plots show."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,7 @@ from taskgrove.reporting._plots import Picture, short_names, thinned
 _MOST_EFFECTS = 30  # in the forest
 _PRIOR_DRAWS = 40
 _PRIOR_ROWS = 2000
+_CHECKED_DRAWS, _CHECKED_ROWS = 200, 20_000
 _VAGUE = 2.5  # a weight's prior sd, in standardised units
 
 
@@ -59,11 +61,15 @@ def effects_picture(fit: Fit) -> Picture:
 
 def caterpillar_picture(fit: Fit, term: str) -> Picture:
     table = fit.task_effects(term)
+    if record_of(fit).scaling.by_outcome:
+        raise InputError("Several targets' effects are in different units. Use plots.heat_map.")
     return _plots.caterpillar(term, table, table["mean"].mean())
 
 
 def _outcome(fit: Fit) -> str:
     record = record_of(fit)
+    if record.scaling.by_outcome:
+        return "each target, in its sds"
     (name,) = short_names([record.schema.target.name])
     likelihood = record.likelihood
     return name if likelihood.has_identity_link else f"the {likelihood.predictor_unit} of {name}"
@@ -71,7 +77,11 @@ def _outcome(fit: Fit) -> str:
 
 def targets_picture(table: LocalTable) -> Picture:
     labelled = table.part(np.flatnonzero(table.rows.labelled))
-    return _plots.targets(labelled.rows.y, labelled.rows.task, labelled.schema)
+    rows, schema = labelled.rows, labelled.schema
+    if schema.target.outcomes and schema.target.is_continuous:
+        in_sds = replace(schema.target, name="Sds from the mean")
+        return _plots.targets(labelled.design().y, rows.task, replace(schema, target=in_sds))
+    return _plots.targets(rows.y, rows.task, schema)
 
 
 def losses_picture(comparison: Comparison) -> Picture:
@@ -118,7 +128,12 @@ def alike_picture(fit: Fit) -> Picture:
 
 
 def _by_task(fit: Fit, as_terms: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
-    return terms_by_task(record_of(fit)) if as_terms else (fit.weights, fit.weights_sd)
+    """Several targets' weights are put in sds of each, so that one axis serves."""
+    record = record_of(fit)
+    means, sds = terms_by_task(record) if as_terms else (fit.weights, fit.weights_sd)
+    centres, units = record.scaling.outcome_scales(record.schema.tasks)
+    means = means.assign(intercept=means["intercept"] - centres)
+    return means.div(units, axis=0), sds.div(units, axis=0)
 
 
 def weights_picture(
@@ -131,6 +146,7 @@ def weights_picture(
         their_means, their_sds = _by_task(pinned, as_terms)
         other = their_means[name], their_sds[name]
     label = short_names(means.columns)[means.columns.get_loc(name)]
+    label += ", in sds of each target" * bool(record_of(fit).scaling.by_outcome)
     return _plots.weights(f"Weight of {label}", means[name], sds[name], other)
 
 
@@ -168,6 +184,28 @@ def residuals_picture(fit: Fit, y: np.ndarray, scores: Scores, rows: str) -> Pic
     return _plots.residuals(y, scores.prediction, record_of(fit).schema.target, rows)
 
 
+def likelihood_picture(fit: Fit, table: LocalTable) -> Picture:
+    """A rootogram for whole numbers, or else the residuals against the likelihood's quantiles."""
+    record = record_of(fit)
+    target = record.schema.target
+    design = training_design(record, table)
+    design = design.take(thinned(len(design), _CHECKED_ROWS))
+    if target.is_binary or not zoo_name(fit.model):
+        cause = "a binary target" if target.is_binary else "a model of your own"
+        raise InputError(f"This check is not for {cause}. Use plots.calibration.")
+    if target.is_continuous:
+        noise = np.atleast_2d(record.posterior.noise).mean(0)[design.task]
+        noise = noise if design.se is None else np.hypot(noise, design.se)
+        residuals = np.sort((design.y - record.predictor(design)) / noise)
+        levels = (np.arange(len(design)) + 0.5) / len(design)
+        return _plots.tails(residuals, record.likelihood.residual_quantiles(levels))
+    kept = thinned(len(record.draws["weights"]), _CHECKED_DRAWS)
+    rng = np.random.default_rng([record.seed, 1])
+    draws = record.with_other_sites({name: part[kept] for name, part in record.draws.items()}, rng)
+    new = replicate(fit.model, draws, design, rng)
+    return _plots.rootogram(design.y, new, target.name, target.ratings)
+
+
 def prior_predictive_picture(fit: Fit, table: LocalTable) -> Picture:
     record = record_of(fit)
     design = training_design(record, table)
@@ -181,7 +219,7 @@ def prior_predictive_picture(fit: Fit, table: LocalTable) -> Picture:
     if record.schema.target.is_binary:  # whose draws would all be 0 or 1
         values = record.likelihood.mean(linear_predictors(draws, design))
     else:
-        values = record.scaling.user_targets(replicate(fit.model, draws, design, rng))
+        values = record.user_targets(replicate(fit.model, draws, design, rng), design)
     return _plots.prior_predictive(table.rows.only_labelled().y, values, record.schema.target)
 
 

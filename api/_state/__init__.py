@@ -1,5 +1,6 @@
 """The record of a fit, and all that can be warned of in it."""
 
+from taskgrove._state.advice import dispersion_warnings, gaussian_advice, weight_warnings
 from taskgrove._state.diagnostics import Diagnostics, headline, on_tree_share
 from taskgrove._state.fit_warnings import (
     Census,
@@ -37,6 +38,8 @@ __all__ = [
     "collinearity_warnings",
     "convergence_warnings",
     "data_warnings",
+    "dispersion_warnings",
+    "gaussian_advice",
     "headline",
     "needs_rows",
     "noise_warnings",
@@ -50,4 +53,5 @@ __all__ = [
     "training_design",
     "training_places",
     "unrelated_tasks",
+    "weight_warnings",
 ]

@@ -9,27 +9,27 @@ from scipy.special import fdtrc
 from taskgrove._core import listing, quoted
 from taskgrove.datasets._encoding import Design, Schema
 from taskgrove.inference._base import Chains, Posterior
-from taskgrove.models._likelihoods import LEAST_NOISE, likelihood_named
+from taskgrove.inference._sites import residual_sizes, target_squares
+from taskgrove.models._likelihoods import LEAST_NOISE, LIKELIHOODS, likelihood_named
 from taskgrove.models._priors import is_zero
 from taskgrove.models._zoo import Story, zoo_name
 
 _ONE_ROW = "Every task has one row"
 _CONSTANT = "Features that never vary"
-_ONE_CLASS = "Tasks with one class only"
 _OUTLYING = "Column "
 _NOTABLE_SPREAD = 0.15  # of the tasks' residual sds, as a share of their mean
 
 
 def about_the_rows(warnings: tuple[str, ...]) -> list[str]:
     """Those that hold for any fit of the same table."""
-    openings = (_ONE_ROW, _CONSTANT, _ONE_CLASS, _OUTLYING)
+    openings = (_ONE_ROW, _CONSTANT, _OUTLYING, *(each.one_sided for each in LIKELIHOODS.values()))
     return [text for text in warnings if text.startswith(openings)]
 
 
 class Census(NamedTuple):
     """What the warnings need to know of the labelled rows, wherever those are held."""
 
-    rows: np.ndarray  # of each task
+    rows: np.ndarray  # of each task. All here are by the rows' weights
     squares: np.ndarray  # each task's sum of y², which for a binary target counts its positives
     constant: np.ndarray  # which features never vary
     # Given the tasks' weights, each one's sums of its residuals' sizes and of their squares.
@@ -38,14 +38,14 @@ class Census(NamedTuple):
     @classmethod
     def of(cls, design: Design) -> "Census":
         def residual_sums(weights: np.ndarray) -> tuple[np.ndarray, ...]:
-            sizes = np.abs(design.residuals(weights))
-            return design.totals(sizes), design.totals(sizes**2)
+            sizes = residual_sizes(design, weights)
+            return design.weighted_totals(sizes), design.weighted_totals(sizes**2)
 
         constant = np.ptp(design.X[:, 1:], axis=0) < 1e-9
-        return cls(design.totals(), design.totals(design.y**2), constant, residual_sums)
+        return cls(design.weighted_totals(), target_squares(design), constant, residual_sums)
 
 
-def convergence_warnings(census: Census | None, posterior: Posterior) -> list[str]:
+def convergence_warnings(posterior: Posterior, has_lone_rows: bool) -> list[str]:
     """Reasons to doubt the fit, which the user is told at once."""
     found = []
     if not posterior.converged and isinstance(posterior.joint, Chains):
@@ -55,7 +55,7 @@ def convergence_warnings(census: Census | None, posterior: Posterior) -> list[st
             "EM stopped before it converged, so the scales may be off. Allow more rounds with "
             "method=taskgrove.inference.EM(max_iterations=...), or use firmer priors."
         )
-    if census is not None and census.rows.max() == 1:
+    if has_lone_rows:
         found.append(
             f"{_ONE_ROW}, so noise and the spread between tasks cannot be told apart, "
             "and the priors decide. Check that the task column is not an ID of rows."
@@ -74,8 +74,12 @@ def data_warnings(census: Census, schema: Schema, posterior: Posterior) -> list[
     one_class = np.flatnonzero(likelihood.one_sided_tasks(census.rows, census.squares))
     if len(one_class):
         names = listing(schema.tasks[task] for task in one_class)
-        found.append(f"{_ONE_CLASS}, whose weights lean on the prior: {names}.")
-    if likelihood.has_noise and posterior.noise.max() < 1.01 * LEAST_NOISE:
+        found.append(f"{likelihood.one_sided}, whose weights lean on the prior: {names}.")
+    if (
+        likelihood.has_noise
+        and not schema.target.extras.se
+        and posterior.noise.max() < 1.01 * LEAST_NOISE
+    ):
         found.append(
             "The noise is at its floor, a ten-thousandth of the target's sd. Either the features "
             "give the target exactly, or the tasks' levels are so far apart that the slopes are "
@@ -102,10 +106,16 @@ def noise_warnings(model: Story, census: Census, schema: Schema, posterior: Post
     shared = zoo_name(model) and is_zero(vars(model).get("noise_spread"))
     large = rows >= 3 * len(schema.varying_names) + 2
     exact = posterior.noise.max() < 10 * LEAST_NOISE
-    if not likelihood.has_noise or not shared or large.sum() < 2 or exact:
+    if (
+        not likelihood.is_conjugate
+        or schema.target.extras.se
+        or not shared
+        or large.sum() < 2
+        or exact
+    ):
         return []
     sizes, squares = census.residual_sums(posterior.weights.means.mean(0))
-    means = sizes / np.maximum(rows, 1)
+    means = sizes / np.maximum(rows, 1e-300)
     rows = rows[large]
     tasks = int(large.sum())
     within = max((squares - sizes * means)[large].sum(), 0) / (rows.sum() - tasks)

@@ -8,9 +8,8 @@ from scipy.special import chdtrc
 
 from taskgrove._core import listing
 from taskgrove._state.record import Record
-from taskgrove.datasets._encoding import Design
-from taskgrove.inference._base import Chains, over_noise
-from taskgrove.inference._sites import LaplaceSites, task_rows
+from taskgrove.datasets._encoding import Design, rows_by_task
+from taskgrove.inference._base import Chains
 from taskgrove.models._zoo import atom_count, traits_of
 
 # Eigenvalues of the features' correlations. Below the first, columns are exactly collinear, as a
@@ -28,23 +27,32 @@ class Score(NamedTuple):
     information: Float[np.ndarray, "K D D"]
 
 
+def _score_of_rows(record: Record, design: Design) -> Score:
+    noise = record.posterior.noise.mean(0)[design.task] if record.likelihood.has_noise else None
+    likelihood = record.likelihood.given(noise=noise, se=design.se, trials=design.trials)
+    weights = 1 if design.sample_weight is None else design.sample_weight
+    _, slope, curvature = (
+        weights * x for x in likelihood.working(design.y, record.predictor(design))
+    )
+    each = [(design.X[rows], rows) for rows in rows_by_task(design.task, design.num_tasks)]
+    return Score(
+        np.stack([slope[rows] @ X for X, rows in each]),
+        np.stack([X.T * curvature[rows] @ X for X, rows in each]),
+    )
+
+
 def score_of(record: Record, design: Design) -> Score:
     posterior = record.posterior
     weights = record.mean_weights
     if isinstance(posterior.joint, Chains):
-        sites = LaplaceSites(task_rows(design), record.likelihood, weights).summary.sites
-        if record.likelihood.has_noise:
-            sites = over_noise(sites, posterior.noise.mean(0)[:-1])
-    else:
-        sites = posterior.joint.sites
+        return _score_of_rows(record, design)
+    sites = posterior.joint.sites
     information = np.asarray(sites.precision)
     return Score(sites.shift - np.einsum("kij,kj->ki", information, weights), information)
 
 
 def collinearity_warnings(record: Record, score: Score) -> list[str]:
     """What tells a year from its square takes huge, opposite weights, which any prior shrinks."""
-    if record.posterior.terms and isinstance(record.posterior.joint, Chains):
-        return []  # whose score leaves the terms out
     total = score.information.sum(0)
     sds = np.sqrt(np.maximum(np.diagonal(total), 1e-12 * total[0, 0]))
     sizes, axes = np.linalg.eigh(total / np.outer(sds, sds))

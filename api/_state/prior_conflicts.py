@@ -22,7 +22,8 @@ def prior_warnings(model: Model, record: Record, census: Census | None) -> list[
     found = []
     is_standardised = not isinstance(model.noise, InUnits)
     if is_standardised and changed(model, "noise") and "noise" in record.posterior.hyperparameters:
-        found += _on_noise(record, census)
+        is_whole = record.likelihood.is_conjugate and not record.schema.target.extras.se
+        found += _on_noise(record, census if is_whole else None)
     straying = [name for name, spec in specs_of(model).items() if spec.strays_by]
     for field in changed(model, *straying):
         found += _on_a_scale(model, field, record)

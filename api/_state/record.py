@@ -51,7 +51,15 @@ class Record:
 
     @property
     def likelihood(self) -> Likelihood:
-        return likelihood_named(self.schema.target.likelihood)
+        """With its own parameter, at the mode or the median."""
+        return likelihood_named(self.schema.target.likelihood).at(self.posterior.hyperparameters)
+
+    @property
+    def unit(self) -> str | None:
+        """What the effects are measured in, where that is not simply the target's unit."""
+        if self.scaling.by_outcome:
+            return "sds of each target"
+        return None if self.likelihood.has_identity_link else self.likelihood.predictor_unit
 
     @property
     def layout(self) -> Layout:
@@ -66,6 +74,21 @@ class Record:
     def mean_covariance(self) -> Float[np.ndarray, "D D"]:
         """The posterior covariance of the tasks' mean weights."""
         return covariance_of_mean(self.posterior, np.random.default_rng([self.seed, 8]))
+
+    @property
+    def drift(self) -> Float[np.ndarray, "P K D"]:
+        drift = self.posterior.drift
+        return (
+            np.zeros((0, *self.posterior.weights.means.shape[1:]))
+            if drift is None
+            else drift.weights
+        )
+
+    @property
+    def covariances(self) -> Float[np.ndarray, "K D D"]:
+        """Of each task's standardised weights."""
+        drift = self.drift.swapaxes(0, 1)
+        return self.posterior.weights.total_covariance() + drift.mT @ drift
 
     @property
     def mean_weights(self) -> Float[np.ndarray, "K D"]:
@@ -143,15 +166,44 @@ class Record:
         found = groups_among(self.alike)
         return as_two_kinds(found, self.alike, self.trees()) if self.has_tree else found
 
-    def read(self, X: Any, task: Any = None) -> Design:
+    def read(self, X: Any, task: Any = None, given: dict[str, Any] | None = None) -> Design:
         """New rows, as `Schema.read` takes them."""
-        return self.scaling.standardise(self.schema.read(X, task), self.schema)
+        return self.scaling.standardise(self.schema.read(X, task, given), self.schema)
+
+    def user_targets(self, values: np.ndarray, design: Design) -> np.ndarray:
+        """Standardised values of these rows' targets, with the rows last, in the user's units."""
+        return self.scaling.user_targets(values, self.schema, design.task)
+
+    def predictor(self, design: Design) -> Float[np.ndarray, " N"]:
+        """The posterior mean of f, for rows of the training table."""
+        f = design.predictor(self.mean_weights)
+        terms = self.posterior.terms
+        return f if terms is None else f + design.block.times(terms.means.mean(0))
+
+    def with_other_sites(
+        self, draws: dict[str, np.ndarray], rng: np.random.Generator
+    ) -> dict[str, np.ndarray]:
+        """Draws of the weights, with the noise and the likelihood's parameter. Those are held at
+        one value, but for any drift."""
+        noise = np.atleast_2d(self.posterior.noise).mean(0)
+        values = self.posterior.hyperparameters
+        likelihood = self.likelihood
+        fixed = {"task_noise": noise[:-1]} if "task_noise" in values else {"noise": noise[0]}
+        if likelihood.site is not None:
+            fixed[likelihood.site] = values[likelihood.site]
+        count = len(draws["weights"])
+        found = draws | {name: np.repeat(value[None], count, 0) for name, value in fixed.items()}
+        drift = self.posterior.drift
+        if drift is not None and likelihood.site and likelihood.field:
+            amounts = rng.standard_normal((count, len(drift.weights)))
+            drawn = values[likelihood.field] * np.exp(amounts @ drift.log_parameters)
+            shares = np.array(self.scaling.rating_shares)
+            found[likelihood.site] = np.array([likelihood.parameter_from(x, shares) for x in drawn])
+            found["weights"] = draws["weights"] + np.tensordot(amounts, drift.weights, 1)
+        return found
 
     def without_rows(self) -> Design:
-        size = len(self.schema.weight_names)
-        return Design.empty(
-            size, len(self.schema.tasks), self.schema.target.likelihood, self.layout
-        )
+        return self.scaling.without_rows(self.schema)
 
     def portable(self) -> "Record":
         """Only what prediction reads, to send to workers."""

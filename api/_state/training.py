@@ -65,4 +65,7 @@ def _same_scaling(found: Scaling, known: Scaling) -> bool:
     units = np.hstack([known.unit, known.unit, known.target_unit, known.target_unit])
     first = np.hstack(found[:4])
     second = np.hstack(known[:4])
+    own, others = (np.array([*each.by_outcome.values()]) for each in (found, known))
+    if not np.allclose(own, others, rtol=1e-7, atol=0):
+        return False
     return bool(np.all(np.abs(first - second) <= 1e-7 * units + 1e-12 * np.abs(second)))

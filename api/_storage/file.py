@@ -129,6 +129,9 @@ def _header(record: Record) -> dict[str, Any]:
         "seed": record.seed,
         "schema": schema_to_json(record.schema),
         "splines": splines_to_json(record.scaling.splines),
+        "by_outcome": dict(record.scaling.by_outcome),
+        "rating_shares": record.scaling.rating_shares,
+        "sampling_variance": record.scaling.sampling_variance,
         "warnings": record.warnings,
         "checks": record.checks,
         "target_squares": record.target_squares,
@@ -139,13 +142,22 @@ def _header(record: Record) -> dict[str, Any]:
 def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
     centre = arrays["centre"]
     unit = arrays["unit"]
-    splines = splines_from_json(header["splines"])
+    scaling = Scaling(
+        centre[1:],
+        unit[1:],
+        float(centre[0]),
+        float(unit[0]),
+        splines_from_json(header["splines"]),
+        by_outcome={task: (c, u) for task, (c, u) in header.get("by_outcome", {}).items()},
+        rating_shares=tuple(header.get("rating_shares", ())),
+        sampling_variance=header.get("sampling_variance", 0.0),
+    )
     return Record(
         model=model_from_json(header["model"]),
         method=method_from_json(header["method"]),
         seed=header["seed"],
         schema=schema_from_json(header["schema"]),
-        scaling=Scaling(centre[1:], unit[1:], float(centre[0]), float(unit[0]), splines),
+        scaling=scaling,
         posterior=posterior_from_stored(header, arrays),
         row_counts=tuple(arrays["rows"].tolist()),
         warnings=tuple(header["warnings"]),

@@ -13,6 +13,7 @@ from taskgrove._storage.blocks import (
 )
 from taskgrove.inference._base import (
     Chains,
+    Drift,
     GivenAssignments,
     GivenScales,
     Mixture,
@@ -70,6 +71,9 @@ def posterior_to_stored(posterior: Posterior) -> tuple[dict[str, Any], StoredArr
         variables["tree_shares"] = (("share_chain", "share_draw"), posterior.tree_shares)
     if posterior.assignments is not None:
         variables["assignments"] = (("partition", "task", "block"), posterior.assignments)
+    if posterior.drift is not None:
+        variables["drift"] = (("direction", "task", "weight"), posterior.drift.weights)
+        variables["drift_logs"] = (("direction", "parameter"), posterior.drift.log_parameters)
     if posterior.terms is not None:
         variables |= terms_to_stored(posterior.terms)
     if isinstance(joint, Chains):
@@ -140,4 +144,5 @@ def posterior_from_stored(header: dict[str, Any], arrays: dict[str, Any]) -> Pos
         learned=header["learned"],
         tree_shares=arrays.get("tree_shares"),
         terms=terms_from_stored(joint, arrays) if header["has_terms"] else None,
+        drift=Drift(arrays["drift"], arrays["drift_logs"]) if "drift" in arrays else None,
     )

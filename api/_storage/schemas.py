@@ -7,6 +7,7 @@ import numpy as np
 from taskgrove.datasets._columns import Column
 from taskgrove.datasets._encoding import (
     KINDS,
+    Extras,
     Formula,
     Grouping,
     Schema,
@@ -22,7 +23,14 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
     target = schema.target
     structure = schema.structure
     return {
-        "target": {"name": target.name, "likelihood": target.likelihood, "classes": target.classes},
+        "target": {
+            "name": target.name,
+            "likelihood": target.likelihood,
+            "classes": target.classes,
+            "ratings": target.ratings,
+            "extras": target.extras.columns,
+            "outcomes": target.outcomes,
+        },
         "task_column": schema.task_column,
         "tasks": schema.tasks,
         "columns": [
@@ -62,8 +70,11 @@ def _structure(stored: dict[str, Any]) -> Structure:
 
 
 def _formula_to_json(formula: Formula) -> dict[str, Any]:
-    recipes = [{"name": name, "step": _step_to_json(step)} for name, step in formula.recipes]
-    return {"text": formula.text, "recipes": recipes, "labels": formula.labels}
+    recipes, extras = (
+        [{"name": name, "step": _step_to_json(step)} for name, step in each]
+        for each in (formula.recipes, formula.extras)
+    )
+    return {"text": formula.text, "recipes": recipes, "labels": formula.labels, "extras": extras}
 
 
 def _step_to_json(step: Step) -> dict[str, Any]:
@@ -72,8 +83,11 @@ def _step_to_json(step: Step) -> dict[str, Any]:
 
 
 def _formula(stored: dict[str, Any]) -> Formula:
-    recipes = tuple((each["name"], _step(each["step"])) for each in stored["recipes"])
-    return Formula(stored["text"], recipes, tuple(stored["labels"]))
+    recipes, extras = (
+        tuple((each["name"], _step(each["step"])) for each in stored.get(key, ()))
+        for key in ("recipes", "extras")
+    )
+    return Formula(stored["text"], recipes, tuple(stored["labels"]), extras)
 
 
 def _step(stored: dict[str, Any]) -> Step:
@@ -93,8 +107,15 @@ def splines_from_json(stored: list[dict[str, Any]]) -> tuple[Spline, ...]:
 
 def _target(stored: dict[str, Any]) -> Target:
     check_likelihood(stored["likelihood"])
-    classes = stored["classes"] and tuple(stored["classes"])
-    return Target(name=stored["name"], likelihood=stored["likelihood"], classes=classes)
+    classes, ratings = (stored.get(key) and tuple(stored[key]) for key in ("classes", "ratings"))
+    return Target(
+        name=stored["name"],
+        likelihood=stored["likelihood"],
+        classes=classes,
+        ratings=ratings,
+        extras=Extras(**stored.get("extras", {})),
+        outcomes=tuple(stored.get("outcomes", ())),
+    )
 
 
 def _column(stored: dict[str, Any]) -> Column:

@@ -1,7 +1,15 @@
 from .parquet_folders import folder_partitions, refuse_file_options
 from .partitions import Sealed, dask_module, is_dask, merged, named_in_errors, shared, with_only
 from .survey import Request
-from .table import DaskTable, Part, Reader, frame_table, needs_memory, table_changed
+from .table import (
+    DaskTable,
+    Part,
+    Reader,
+    check_served_on_dask,
+    frame_table,
+    needs_memory,
+    table_changed,
+)
 
 __all__ = [
     "DaskTable",
@@ -9,6 +17,7 @@ __all__ = [
     "Reader",
     "Request",
     "Sealed",
+    "check_served_on_dask",
     "dask_module",
     "folder_partitions",
     "frame_table",

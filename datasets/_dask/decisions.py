@@ -30,11 +30,12 @@ from taskgrove.datasets._encoding import (
     Schema,
     Target,
     describe_target,
+    with_target_scale,
 )
 
 
 def schema_of(found: Survey, roles: Roles) -> Schema:
-    task, target, *features = roles.names
+    task, target, features = roles.task, roles.target, roles.features or ()
     if not found.rows:
         raise InputError("The table has no rows.")
     if found.gaps:
@@ -78,7 +79,9 @@ def _target(column: Contents, roles: Roles) -> Target:
         raise InputError(
             f"A binary target has two values, but {quoted(name)} has over {tally.most}."
         )
-    target = describe_target(tally.series(name), roles.likelihood, roles.positive, tally.counts)
+    target = describe_target(
+        tally.series(name), roles.likelihood, roles.positive, tally.counts, extras=roles.extras
+    )
     if not target.is_binary:
         numbers(column.strays.series(name))
     return target
@@ -152,8 +155,9 @@ def feature_moments(found: Survey, schema: Schema) -> list[Moments]:
     return moments
 
 
-def scaling_from(features: list[Moments], y: Moments, target: Target) -> Scaling:
+def scaling_from(features: list[Moments], of_target: dict[str, Moments]) -> Scaling:
+    """`of_target` are those of its `target_columns`."""
     pairs = np.array([each.centre_and_unit() for each in features], float)
     centre, unit = pairs.reshape(-1, 2).T
-    target_centre, target_unit = (0.0, 1.0) if target.is_binary else y.centre_and_unit()
-    return Scaling(centre, unit, target_centre, target_unit)
+    scales = {name: each.centre_and_unit() for name, each in of_target.items()}
+    return with_target_scale(Scaling(centre, unit, 0.0, 1.0), scales)

@@ -163,7 +163,8 @@ def _survey(frame: pd.DataFrame, partition: str, request: Request) -> Survey:
 
 def _survey_rows(whole: pd.DataFrame, partition: str, request: Request) -> Survey:
     whole = request.columns(whole)
-    task, target, *features = request.names
+    roles = request.roles
+    task, target, features = roles.task, roles.target, roles.features or ()
     spoilt, labelled = request.gaps(whole)
     if request.roles.missing == "unlabelled":
         check_unlabelled(whole[target])

@@ -12,7 +12,7 @@ from taskgrove.datasets._columns import FIRST_SEEN, in_order, label, to_spell
 class Moments(NamedTuple):
     """The sd is kept, not a sum of squares, which would cancel or overflow."""
 
-    rows: int = 0
+    rows: float = 0
     mean: float = 0.0
     sd: float = 0.0
     low: float = math.inf
@@ -20,7 +20,7 @@ class Moments(NamedTuple):
     between: bool = False  # whether any value is neither the least nor the greatest
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Moments":
+    def of(cls, values: np.ndarray, weights: np.ndarray | None = None) -> "Moments":
         if not len(values):
             return cls()
         low = float(values.min())
@@ -29,9 +29,10 @@ class Moments(NamedTuple):
         reach = high / 2 - low / 2 or 1.0
         shrunk = (values - middle) / reach
         between = ((values > low) & (values < high)).any()
-        mean = middle + reach * float(shrunk.mean())
-        sd = reach * float(shrunk.std())
-        return cls(len(values), mean, sd, low, high, bool(between))
+        centre = float(np.average(shrunk, weights=weights))
+        sd = reach * math.sqrt(np.average(np.square(shrunk - centre), weights=weights))
+        rows = len(values) if weights is None else float(weights.sum())
+        return cls(rows, middle + reach * centre, sd, low, high, bool(between))
 
     def merge(self, other: "Moments") -> "Moments":
         if not self.rows or not other.rows:

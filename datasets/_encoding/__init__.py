@@ -2,6 +2,15 @@
 
 from taskgrove.datasets._encoding.block import Block, Layout
 from taskgrove.datasets._encoding.design import Design, Rows, rows_by_task
+from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras
+from taskgrove.datasets._encoding.measuring import (
+    counted,
+    nothing_counts,
+    scaling_of,
+    target_columns,
+    with_target_scale,
+)
+from taskgrove.datasets._encoding.ratings import MOST_RATINGS
 from taskgrove.datasets._encoding.recipes import (
     FUNCTIONS,
     KINDS,
@@ -11,7 +20,7 @@ from taskgrove.datasets._encoding.recipes import (
     polynomials,
 )
 from taskgrove.datasets._encoding.roles import Roles, check_task_column, column_names
-from taskgrove.datasets._encoding.scaling import Scaling, scaling_of
+from taskgrove.datasets._encoding.scaling import Scaling
 from taskgrove.datasets._encoding.schema import Schema
 from taskgrove.datasets._encoding.splines import Spline, spline_for
 from taskgrove.datasets._encoding.structure import (
@@ -26,21 +35,33 @@ from taskgrove.datasets._encoding.structure import (
 from taskgrove.datasets._encoding.target import (
     BINARY,
     CONTINUOUS,
+    COUNTS,
+    HEAVY_TAILED,
+    RATINGS,
+    SUCCESSES,
     TARGET_KINDS,
     Target,
     check_likelihood,
     describe_target,
+    likelihood_for,
 )
 
 __all__ = [
     "BINARY",
     "CONTINUOUS",
+    "COUNTS",
     "FUNCTIONS",
+    "HEAVY_TAILED",
     "KINDS",
+    "MOST_RATINGS",
+    "NO_EXTRAS",
     "OPERATORS",
+    "RATINGS",
+    "SUCCESSES",
     "TARGET_KINDS",
     "Block",
     "Design",
+    "Extras",
     "Formula",
     "Grouping",
     "Layout",
@@ -57,12 +78,17 @@ __all__ = [
     "check_shared_size",
     "check_task_column",
     "column_names",
+    "counted",
     "curved_features",
     "describe_target",
+    "likelihood_for",
+    "nothing_counts",
     "polynomials",
     "rows_by_task",
     "scaling_of",
     "shared_features",
     "smooth_features",
     "spline_for",
+    "target_columns",
+    "with_target_scale",
 ]

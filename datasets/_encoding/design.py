@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from taskgrove.datasets._encoding.block import NO_BLOCK, Block, Layout
+from taskgrove.datasets._encoding.extras import Extras
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,10 @@ class Rows:
     # Its level in each grouping, or -1 for a new one; and once standardised, the curves' columns.
     levels: Int[np.ndarray, "N G"] | None = field(default=None, kw_only=True)
     basis: Float[np.ndarray, "N W"] | None = field(default=None, kw_only=True)
+    offset: Float[np.ndarray, " N"] | None = field(default=None, kw_only=True)
+    trials: Float[np.ndarray, " N"] | None = field(default=None, kw_only=True)
+    sample_weight: Float[np.ndarray, " N"] | None = field(default=None, kw_only=True)
+    se: Float[np.ndarray, " N"] | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.task)
@@ -26,6 +31,22 @@ class Rows:
     @property
     def labelled(self) -> Bool[np.ndarray, " N"]:
         return ~np.isnan(self.y)
+
+    @property
+    def net(self) -> Float[np.ndarray, " N"]:
+        """A continuous y, less any offset."""
+        return self.y if self.offset is None else self.y - self.offset
+
+    @property
+    def multiplicity(self) -> Float[np.ndarray, " N"] | None:
+        """How many observations each row stands for, or None for one each."""
+        if self.trials is None:
+            return self.sample_weight
+        return self.trials if self.sample_weight is None else self.trials * self.sample_weight
+
+    def extras(self) -> dict[str, np.ndarray]:
+        """The offset and the like, where there are any."""
+        return {name: part for name, part in self._by_row().items() if name in Extras._fields}
 
     def _by_row(self) -> dict[str, Any]:
         parts = {each.name: getattr(self, each.name) for each in fields(Rows)}
@@ -54,6 +75,7 @@ class Design(Rows):
     num_tasks: int
     likelihood: str
     layout: Layout = NO_BLOCK
+    rating_shares: Float[np.ndarray, " L"] | None = None  # of the training rows
 
     @classmethod
     def empty(cls, size: int, num_tasks: int, likelihood: str, layout: Layout = NO_BLOCK) -> Self:
@@ -89,12 +111,30 @@ class Design(Rows):
         """Each task's sum of these values, or its number of rows."""
         return np.bincount(self.task, values, self.num_tasks)
 
+    def weighted_totals(self, values: np.ndarray | None = None) -> np.ndarray:
+        """Likewise, with each row counted as often as its weight says."""
+        if self.sample_weight is None:
+            return self.totals(values)
+        return self.totals(self.sample_weight * (1 if values is None else values))
+
+    def predictor(self, weights: Float[np.ndarray, "K D"]) -> Float[np.ndarray, " N"]:
+        """Each row's f, but for the terms."""
+        f = np.einsum("nd,nd->n", self.X, weights[self.task])
+        return f if self.offset is None else f + self.offset
+
     def residuals(self, weights: Float[np.ndarray, "K D"]) -> Float[np.ndarray, " N"]:
-        return self.y - np.einsum("nd,nd->n", self.X, weights[self.task])
+        return self.y - self.predictor(weights)
+
+    def shifted(self, by: Float[np.ndarray, " N"]) -> Self:
+        """With more offset."""
+        return replace(self, offset=by if self.offset is None else self.offset + by)
 
     def arguments(self) -> dict[str, Any]:
         """For a model. They are copies, since JAX remembers an array's first precision."""
         found: dict[str, Any] = {name: getattr(self, name).copy() for name in ("X", "task", "y")}
+        found |= {name: part.copy() for name, part in self.extras().items()}
+        if self.rating_shares is not None:
+            found["rating_shares"] = self.rating_shares.copy()
         if self.layout:
             found["block"] = replace(self.block, basis=self.block.basis.copy())
         return found | {"num_tasks": self.num_tasks, "likelihood": self.likelihood}

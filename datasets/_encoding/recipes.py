@@ -128,6 +128,7 @@ class Formula:
     text: str
     recipes: tuple[tuple[str, Step], ...]  # of each feature and grouping, by its name
     labels: tuple[str, ...]  # the columns that it reads as labels, however they look
+    extras: tuple[tuple[str, Step], ...] = ()  # the recipes of its offset and the like, by name
 
     @property
     def inputs(self) -> list[str]:

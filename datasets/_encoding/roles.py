@@ -1,6 +1,6 @@
 """Which column is the target, which the task, and which are the features."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Set
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeGuard
 
@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, listing
-from taskgrove.datasets._columns import check_missing, respell, select
-from taskgrove.datasets._encoding.target import check_likelihood
+from taskgrove.datasets._columns import check_missing, label, respell, select
+from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras
+from taskgrove.datasets._encoding.target import likelihood_for
 
 AUTO = "auto"
 
@@ -27,42 +28,53 @@ class Roles:
     varying: tuple[str, ...] | None = None  # None for all that can
     groupings: tuple[str, ...] = ()
     smooth: tuple[str, ...] | str = ()  # or `AUTO`
+    extras: Extras = NO_EXTRAS
+    order: tuple[str, ...] | None = None  # of ratings
+    outcomes: tuple[str, ...] = ()  # columns to make the tasks, in place of `target` and `task`
 
     def __post_init__(self) -> None:
         check_missing(self.missing)
-        if self.likelihood is not None:
-            check_likelihood(self.likelihood)
+        options = [*self.extras.columns, *["order"] * (self.order is not None)]
+        object.__setattr__(self, "likelihood", likelihood_for(self.likelihood, options))
 
     @classmethod
     def of(
         cls,
-        target: Hashable,
-        task: Hashable,
+        target: Any,
+        task: Hashable | None,
         features: Any,
         *,
         varying: Any = None,
         groupings: Any = None,
         smooth: Any = None,
+        order: Any = None,
         **options: Any,
     ) -> Self:
         """From a user's arguments."""
-        _check_names(target, task)
+        outcomes = _outcomes(target, task)
         chosen = None if features is None else tuple(column_names(features))
         is_auto = isinstance(smooth, str) and smooth == AUTO
         return cls(
-            str(target),
-            str(task),
+            "" if outcomes else str(target),
+            "" if outcomes else str(task),
             chosen,
             varying=None if varying is None else _listed("varying", varying),
             groupings=_listed("groupings", groupings),
             smooth=AUTO if is_auto else _listed("smooth", smooth),
-            **options,
+            extras=Extras.named_in(options),
+            order=None if order is None else _ratings(order),
+            outcomes=outcomes,
+            **{name: value for name, value in options.items() if name not in Extras._fields},
         )
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The task, the target, the features, and then the groupings."""
-        return (self.task, self.target, *(self.features or ()), *self.groupings)
+        """The task, the target, the features, the groupings, and then any extras."""
+        return (self.task, self.target, *(self.features or ()), *self._last)
+
+    @property
+    def _last(self) -> tuple[str, ...]:
+        return (*self.groupings, *self.extras.columns.values())
 
     def columns_of(self, frame: pd.DataFrame) -> pd.DataFrame:
         """In the order of `names`."""
@@ -71,20 +83,20 @@ class Roles:
         names = pd.Index(self.names)
         if self.features is None:
             others = dict.fromkeys(name for name in frame.columns if name not in self.names)
-            names = pd.Index([self.task, self.target, *others, *self.groupings])
+            names = pd.Index([self.task, self.target, *others, *self._last])
         if names.has_duplicates:
             raise InputError(
                 f"Column {listing(names[names.duplicated()])} is used twice. A column is the "
-                "target, or the task, or one feature, or one grouping."
+                "target, or the task, or one feature, or one grouping"
+                + "".join(f", or the {role}" for role in self.extras.columns)
+                + "."
             )
         return select(frame, names)
 
     def among(self, columns: Iterable[Hashable]) -> Self:
         """The same roles, with the features named, in a table of these columns."""
         found = self.columns_of(pd.DataFrame(columns=list(columns)))
-        return replace(
-            self, features=tuple(found.columns[2 : found.shape[1] - len(self.groupings)])
-        )
+        return replace(self, features=tuple(found.columns[2 : found.shape[1] - len(self._last)]))
 
 
 def check_task_column(task: object) -> None:
@@ -97,15 +109,35 @@ def check_task_column(task: object) -> None:
         )
 
 
-def _check_names(target: object, task: object) -> None:
+def _outcomes(target: Any, task: object) -> tuple[str, ...]:
+    """The several targets that are to be the tasks, if any."""
     check_task_column(task)
+    if task is None and isinstance(target, list | tuple | pd.Index):
+        names = column_names(target)
+        if len(set(names)) < max(len(names), 2):
+            raise InputError(
+                f"A list of targets needs two different columns or more, each once, not {names}."
+            )
+        return tuple(names)
     if _is_list_of_names(target):
         raise InputError(
-            "target takes one column's name, not a list. Fit each target by itself, or make them "
-            "the tasks of one table, with pandas.melt."
+            "With a list of targets, each one is a task, so leave task= out. For one more column "
+            "of labels, use groupings=."
         )
     if not isinstance(target, Hashable) or not isinstance(task, Hashable):
         raise InputError("target and task name columns. For values, use Tasks.from_arrays.")
+    if task is None:
+        raise InputError(
+            "Name the column that says which task a row belongs to, with task=. Or give a list of "
+            "targets, each of which is then a task."
+        )
+    return ()
+
+
+def _ratings(order: Any) -> tuple[str, ...]:
+    if isinstance(order, str | Set | Mapping) or not isinstance(order, Iterable):
+        raise InputError("order takes a list of the ratings, from the lowest.")
+    return tuple(map(label, order))
 
 
 def _is_list_of_names(value: object) -> TypeGuard[list[str]]:

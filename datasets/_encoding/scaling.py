@@ -1,23 +1,32 @@
 """Standardised units, in which the default priors mean the same for any table."""
 
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from taskgrove.datasets._encoding.block import Layout
 from taskgrove.datasets._encoding.design import Design, Rows
 from taskgrove.datasets._encoding.schema import Schema
-from taskgrove.datasets._encoding.splines import Spline, spline_for
+from taskgrove.datasets._encoding.splines import Spline
 
 
 class Scaling(NamedTuple):
-    """x = centre + unit · standardised x, and likewise for a continuous target."""
+    """x = centre + unit · standardised x, and likewise for the predictor and a continuous target.
+
+    Any other target keeps its values, and the predictor's centre becomes part of the offset.
+    """
 
     centre: np.ndarray
     unit: np.ndarray
     target_centre: float
     target_unit: float
     splines: tuple[Spline, ...] = ()  # of the schema's smooth features
+    # Where the tasks are outcomes, each one's own centre and unit, which are applied first.
+    by_outcome: Mapping[str, tuple[float, float]] = {}
+    rating_shares: tuple[float, ...] = ()
+    sampling_variance: float = 0.0  # in the predictor, of a typical count or row with an se
 
     def layout(self, schema: Schema) -> Layout:
         structure = schema.structure
@@ -29,22 +38,54 @@ class Scaling(NamedTuple):
 
     def standardise(self, rows: Rows, schema: Schema) -> Design:
         X = np.column_stack([np.ones(len(rows)), (rows.X - self.centre) / self.unit])
-        y = (rows.y - self.target_centre) / self.target_unit
+        origin, unit = self.target_scale(schema, rows.task)
+        extras = rows.extras()
+        extras |= {name: extras[name] / unit for name in extras.keys() & {"offset", "se"}}
+        if self.target_centre and not schema.target.is_continuous:
+            extras["offset"] = extras.get("offset", np.zeros(len(rows))) + self.target_centre
         curved = zip(self.splines, schema.weight_places(schema.structure.smooth), strict=True)
         bases = [spline.basis(X[:, place]) for spline, place in curved]
         return Design(
             X,
             rows.task.copy(),
-            y,
+            (rows.y - origin) / unit,
             len(schema.tasks),
             schema.target.likelihood,
             self.layout(schema),
+            self._shares,
             levels=rows.levels,
             basis=np.hstack(bases) if bases else None,
+            **extras,
         )
 
-    def user_targets(self, values: np.ndarray) -> np.ndarray:
-        """Standardised values of the target, in the user's units."""
+    def without_rows(self, schema: Schema) -> Design:
+        shape = len(schema.weight_names), len(schema.tasks), schema.target.likelihood
+        return replace(Design.empty(*shape, self.layout(schema)), rating_shares=self._shares)
+
+    @property
+    def _shares(self) -> np.ndarray | None:
+        return np.array(self.rating_shares) if self.rating_shares else None
+
+    def outcome_scales(self, tasks: Sequence[str]) -> np.ndarray:
+        """The tasks' own centres and units, as two rows. They are 0 and 1 but for outcomes."""
+        if not self.by_outcome:
+            return np.outer([0.0, 1.0], np.ones(len(tasks)))
+        return np.transpose([self.by_outcome.get(task, (0.0, 1.0)) for task in tasks])
+
+    def target_scale(self, schema: Schema, task: np.ndarray) -> tuple[Any, Any]:
+        """y = origin + unit · standardised y, for the rows of these tasks."""
+        if self.by_outcome:
+            origins, units = self.outcome_scales(schema.tasks)[:, task]
+            return origins, units
+        origin = self.target_centre if schema.target.is_continuous else schema.target.first_rank
+        return origin, self.target_unit
+
+    def user_targets(self, values: np.ndarray, schema: Schema, task: np.ndarray) -> np.ndarray:
+        """Standardised values of the target, with the rows last, in the user's units."""
+        origin, unit = self.target_scale(schema, task)
+        return origin + unit * values
+
+    def user_predictors(self, values: np.ndarray) -> np.ndarray:
         return self.target_centre + self.target_unit * values
 
     def _loadings(self) -> tuple[np.ndarray, np.ndarray]:
@@ -58,39 +99,19 @@ class Scaling(NamedTuple):
         loadings[0] = self.target_unit * origin
         return loadings
 
-    def user_weights(self, weights: np.ndarray) -> np.ndarray:
-        """Weights of shape (..., D), in the user's units."""
+    def user_weights(self, weights: np.ndarray, tasks: Sequence[str]) -> np.ndarray:
+        """Weights of shape (..., K, D), in the user's units."""
         origin, units = self._loadings()
         result = weights * units
-        result[..., 0] = self.target_centre + self.target_unit * (weights @ origin)
+        result[..., 0] = self.user_predictors(weights @ origin)
+        centres, own_units = self.outcome_scales(tasks)
+        result *= own_units[:, None]
+        result[..., 0] += centres
         return result
 
-    def user_sds(self, covariance: np.ndarray) -> np.ndarray:
-        """The sds of `user_weights`, from covariances of shape (..., D, D)."""
+    def user_sds(self, covariance: np.ndarray, tasks: Sequence[str]) -> np.ndarray:
+        """The sds of `user_weights`, from covariances of shape (K, D, D)."""
         origin, units = self._loadings()
         variance = np.diagonal(covariance, axis1=-2, axis2=-1).copy()
         variance[..., 0] = origin @ covariance @ origin
-        return np.sqrt(np.maximum(variance, 0)) * units
-
-
-def _centre_and_unit(values: np.ndarray) -> tuple[float, float]:
-    values = np.ascontiguousarray(values)  # a column is read several times
-    low = values.min()
-    high = values.max()
-    size = max(abs(low), abs(high)) or 1.0
-    if high - low <= 4 * np.spacing(size):
-        return low, size
-    shrunk = values / size  # so that no square overflows
-    # A rare level has a tiny sd, which would license a huge effect. Half the range is the sd of
-    # an even split.
-    two_values = ((values == low) | (values == high)).all()
-    return size * shrunk.mean(), (high - low) / 2 if two_values else size * shrunk.std()
-
-
-def scaling_of(labelled: Rows, schema: Schema) -> Scaling:
-    centre, unit = np.reshape([_centre_and_unit(column) for column in labelled.X.T], (-1, 2)).T
-    is_binary = schema.target.is_binary
-    target_centre, target_unit = (0.0, 1.0) if is_binary else _centre_and_unit(labelled.y)
-    curved = [place - 1 for place in schema.weight_places(schema.structure.smooth)]
-    splines = tuple(spline_for((labelled.X[:, j] - centre[j]) / unit[j]) for j in curved)
-    return Scaling(centre, unit, float(target_centre), float(target_unit), splines)
+        return np.sqrt(np.maximum(variance, 0)) * units * self.outcome_scales(tasks)[1, :, None]

@@ -1,7 +1,7 @@
 """What a fit remembers of its table, so that it can read new rows the same way."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import accumulate, compress, pairwise
 from typing import Any
@@ -26,11 +26,20 @@ from taskgrove.datasets._columns import (
     vector,
 )
 from taskgrove.datasets._encoding.design import Rows
-from taskgrove.datasets._encoding.recipes import Formula
+from taskgrove.datasets._encoding.extras import Extras
+from taskgrove.datasets._encoding.recipes import Formula, Step
 from taskgrove.datasets._encoding.structure import Structure
-from taskgrove.datasets._encoding.target import Target
+from taskgrove.datasets._encoding.target import CONTINUOUS, Target
 
 _TEXT_FEATURE = re.compile(r"text1_[0-9a-f]{6}")  # as `TextFeatures` names its first
+_NEUTRAL = {"offset": "0 leaves it out", "exposure": "1 gives a rate", "trials": "1 gives a share"}
+
+
+def _complete(frame: pd.DataFrame) -> pd.DataFrame:
+    incomplete, where = find_gaps(frame)
+    if incomplete.any():
+        raise InputError(f"{where} Fill them in, or leave those rows out.")
+    return frame
 
 
 def _refuse_other_axes(wanted: list[str], given: Iterable[object]) -> None:
@@ -84,14 +93,32 @@ class Schema:
         # In an array, a grouping may stand between two features.
         return features + groupings if self.named else list(in_order(features + groupings))
 
+    @property
+    def extra_steps(self) -> dict[str, Step]:
+        """By role, how each of the target's extras is made from a user's columns."""
+        recipes = {} if self.formula is None else dict(self.formula.extras)
+        named = self.target.extras.columns
+        return {role: recipes.get(name, Step.column(name)) for role, name in named.items()}
+
+    @property
+    def extra_inputs(self) -> list[str]:
+        """Those columns."""
+        return list(dict.fromkeys(x for step in self.extra_steps.values() for x in step.columns()))
+
+    @property
+    def parts(self) -> frozenset[str]:
+        """Its kinds of term and its extras, which say which of a model's priors are used."""
+        return self.structure.parts.union(self.target.extras.columns)
+
     def with_structure(self, **changes: Any) -> "Schema":
         return replace(self, structure=replace(self.structure, **changes))
 
     @property
     def amounts(self) -> list[str]:
-        """The columns that are read as numbers, with the target if it is one."""
+        """The columns that are read as numbers, with the target if its sd is to be its unit."""
         features = [column.name for column in self.columns if column.levels is None]
-        return features if self.target.is_binary else [self.target.name, *features]
+        is_scaled = self.target.kind == CONTINUOUS and not self.target.outcomes
+        return [self.target.name, *features] if is_scaled else features
 
     def contrasts(self) -> tuple[tuple[str, ...], np.ndarray]:
         """The terms that mean something alone, and a row of loadings on the weights for each.
@@ -118,13 +145,19 @@ class Schema:
         codes = [each.encode(frame[each.name]) for each in self.structure.groupings]
         return np.column_stack(codes) if codes else None
 
-    def read(self, table: Any, task: Any = None) -> Rows:
+    def read(self, table: Any, task: Any = None, given: Mapping[str, Any] | None = None) -> Rows:
         """New rows, from a frame or from an array with their `task` labels. They stay in the
-        user's units, without the intercept."""
-        check_alignment(X=table, task=task)
+        user's units, without the intercept. `given` are extras, in place of their columns."""
+        given = {role: values for role, values in (given or {}).items() if values is not None}
+        check_alignment(X=table, task=task, **given)
         table = as_pandas(table)
         if isinstance(table, pd.DataFrame):
-            known_names = [self.task_column, self.target.name, *self.input_names]
+            known_names = [
+                self.task_column,
+                self.target.name,
+                *self.input_names,
+                *self.extra_inputs,
+            ]
             table = respell(table, known_names)
         elif task is None:
             raise InputError("Say which task each row belongs to, with task=labels.")
@@ -137,21 +170,48 @@ class Schema:
                 task = [task] * len(frame)
             labels = vector(task, "task", frame)
         frame[self.task_column] = labels.array
-        incomplete, where = find_gaps(frame)
-        if incomplete.any():
-            raise InputError(f"{where} Fill them in, or leave those rows out.")
+        _complete(frame)
 
         codes, names = factorise(labels)
         known = positions(names, self.tasks)
         unseen = [name for name, place in zip(names, known, strict=True) if place < 0]
+        if unseen and self.target.outcomes:
+            raise InputError(
+                f"This fit has no target {listing(unseen)}. Its targets are {listing(self.tasks)}."
+            )
         if unseen:
             warn(
                 f"Tasks not seen in training: {listing(unseen)}. Their rows are predicted as for "
                 "a new task, from what all tasks share."
             )
         y = np.full(len(frame), np.nan)
+        extras = self._extras(table, frame, given)
         frame = frame if self.formula is None else self.formula.applied(frame)
-        return Rows(self.encode(frame), known[codes], y, levels=self.levels_of(frame))
+        return Rows(self.encode(frame), known[codes], y, levels=self.levels_of(frame), **extras)
+
+    def _extras(self, table: Any, frame: pd.DataFrame, given: dict[str, Any]) -> dict[str, Any]:
+        """A new row needs no weight. Without an se, it is the true value that is predicted."""
+        names = self.target.extras.columns
+        for role in given.keys() - names.keys():
+            raise InputError(f"This fit was made without {role}=, so it cannot predict with one.")
+        present = set(map(str, getattr(table, "columns", ())))
+        found = {}
+        for role, step in self.extra_steps.items():
+            inputs = list(dict.fromkeys(step.columns()))
+            if role in given:
+                values = [given[role]] * len(frame) if np.isscalar(given[role]) else given[role]
+                found[role] = _complete(vector(values, role, frame).to_frame(role))[role]
+            elif role != "sample_weight" and present.issuperset(inputs):
+                found[role] = step.values(_complete(select(table, inputs)), names[role])
+            elif role not in ("sample_weight", "se"):
+                raise InputError(
+                    f"This fit predicts from each row's {role}, but these rows have no column "
+                    f"{listing(x for x in inputs if x not in present)}. Add it, or pass {role}=, "
+                    f"which may be one number for all: {_NEUTRAL[role]}."
+                )
+        columns = pd.DataFrame({each.name: each.array for each in found.values()}, frame.index)
+        extras = Extras(**{role: str(each.name) for role, each in found.items()})
+        return replace(self.target, extras=extras).encode_extras(columns, np.zeros(len(frame)))
 
     def _refuse_a_slip(self, table: Any, task: object) -> None:
         """A column's name or a probability, passed as `task`, would pass for a new task."""

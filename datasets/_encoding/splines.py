@@ -40,7 +40,7 @@ def _roughness(knots: np.ndarray) -> Float[np.ndarray, "M+2 M+2"]:
     return second.T * halves.repeat(2) @ second
 
 
-def spline_for(x: Float[np.ndarray, " N"]) -> Spline:
+def spline_for(x: Float[np.ndarray, " N"], weights: np.ndarray | None = None) -> Spline:
     """The basis is whitened by the roughness, and has the line projected out over these rows.
 
     With standard normal coefficients, a curve has a mean square of 1 over them.
@@ -58,7 +58,8 @@ def spline_for(x: Float[np.ndarray, " N"]) -> Spline:
     # A line is a spline too, whose coefficients are its values at Greville's abscissae.
     padded = np.pad(knots, _DEGREE - 1, "edge")
     abscissae = np.convolve(padded, np.ones(_DEGREE) / _DEGREE, "valid")
-    lines = np.linalg.lstsq(np.vander(x, 2), wiggles.basis(x))[0]
+    roots = 1.0 if weights is None else np.sqrt(weights)[:, None]
+    lines = np.linalg.lstsq(roots * np.vander(x, 2), roots * wiggles.basis(x))[0]
     bends = Spline(knots, wiggles.loadings - np.vander(abscissae, 2) @ lines)
-    size = np.sqrt(np.square(bends.basis(x)).sum(1).mean())
+    size = np.sqrt(np.average(np.square(bends.basis(x)).sum(1), weights=weights))
     return Spline(knots, bends.loadings / max(size, 1e-6))

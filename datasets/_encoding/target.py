@@ -1,7 +1,7 @@
-"""The target column: continuous or binary, and which class is positive."""
+"""The target column: what kind of thing it holds, and the columns that go with it."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,29 @@ from pandas.api import types
 
 from taskgrove._core import InputError, listing, quoted, suggestion, warn
 from taskgrove.datasets._columns import factorise, label, numbers, positions, rows_named
+from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras, not_counts, refuse_rows
+from taskgrove.datasets._encoding.ratings import first_rank, ranks_of, ratings_of
 
 CONTINUOUS = "continuous"
+HEAVY_TAILED = "continuous with heavy tails"
 BINARY = "binary"
+COUNTS = "counts"
+SUCCESSES = "successes out of trials"
+RATINGS = "ordered ratings"
 # How each likelihood's target is read. That is needed before the models, and so JAX, are imported.
-TARGET_KINDS = {"gaussian": CONTINUOUS, "logistic": BINARY}
+TARGET_KINDS = {
+    "gaussian": CONTINUOUS,
+    "logistic": BINARY,
+    "poisson": COUNTS,
+    "negative-binomial": COUNTS,
+    "binomial": SUCCESSES,
+    "student-t": HEAVY_TAILED,
+    "ordinal": RATINGS,
+}
+# The options that go with one kind of target only. Without a likelihood, they choose its first.
+_KINDS_OF_OPTIONS = {"trials": SUCCESSES, "exposure": COUNTS, "se": CONTINUOUS, "order": RATINGS}
 _POSITIVE_WORDS = {"yes", "y", "true", "t", "positive", "pos", "+", "+1", "success", "pass", "on"}
+_LARGEST_OFFSET = 50.0  # on the scale of a link
 
 
 @dataclass(frozen=True)
@@ -22,29 +39,86 @@ class Target:
     name: str
     likelihood: str
     classes: tuple[str, str] | None = None  # negative, then positive
+    ratings: tuple[str, ...] | None = None  # from the lowest
+    extras: Extras = NO_EXTRAS
+    outcomes: tuple[str, ...] = ()  # where several columns were made the tasks, in the user's order
+    is_chosen: bool = field(default=True, compare=False)  # whether the user named the likelihood
 
     @classmethod
-    def simulated(cls, likelihood: str) -> Self:
+    def simulated(cls, likelihood: str, ratings: int, extras: Extras) -> Self:
         """That of a table which is drawn from a model."""
-        return cls("y", likelihood, ("0", "1") if TARGET_KINDS[likelihood] == BINARY else None)
+        kind = TARGET_KINDS[likelihood]
+        levels = tuple(map(str, range(1, ratings + 1))) if kind == RATINGS else None
+        return cls("y", likelihood, ("0", "1") if kind == BINARY else None, levels, extras)
+
+    @property
+    def kind(self) -> str:
+        return TARGET_KINDS[self.likelihood]
 
     @property
     def is_binary(self) -> bool:
         return self.classes is not None
 
     @property
+    def is_continuous(self) -> bool:
+        return self.kind in (CONTINUOUS, HEAVY_TAILED)
+
+    @property
+    def tells_noise_from_tasks(self) -> bool:
+        """Whether one row says how far a task differs, since its own scatter is known."""
+        return self.kind in (COUNTS, SUCCESSES) or self.extras.se is not None
+
+    @property
     def positive(self) -> str | None:
         return None if self.classes is None else self.classes[1]
 
+    @property
+    def first_rank(self) -> int:
+        return 0 if self.ratings is None else first_rank(self.ratings)
+
     def __str__(self) -> str:
-        kind = "continuous" if self.classes is None else f"positive class {quoted(self.positive)}"
-        return f"target {quoted(self.name)}, {kind}"
+        name = (
+            f"targets {listing(self.outcomes)}" if self.outcomes else f"target {quoted(self.name)}"
+        )
+        kind = self.kind if self.classes is None else f"positive class {quoted(self.positive)}"
+        kind += f" ({self.likelihood})" * (self.kind == COUNTS)
+        extras = [f"{role} {quoted(column)}" for role, column in self.extras.columns.items()]
+        return ", ".join([name, kind, *extras])
 
     def encode(self, values: pd.Series) -> np.ndarray:
-        if self.classes is None:
-            return numbers(values)
-        codes, labels = factorise(values)
-        return positions(labels, self.classes)[codes].astype(float)
+        if self.ratings is not None:
+            return ranks_of(values, self.ratings)
+        if self.classes is not None:
+            codes, labels = factorise(values)
+            return positions(labels, self.classes)[codes].astype(float)
+        found = numbers(values)
+        if self.is_continuous:
+            return found
+        rule, remedy = "Counts", "For a rate, give the count itself, with exposure=."
+        if self.kind == SUCCESSES:
+            rule, remedy = "Successes", "For a share, give the number of successes itself."
+        is_fraction = (not_counts(np.abs(found))).any()
+        refuse_rows(
+            values,
+            not_counts(found),
+            f"{rule} are whole numbers from 0",
+            remedy * bool(is_fraction),
+        )
+        return found.round()
+
+    def encode_extras(self, frame: pd.DataFrame, y: np.ndarray) -> dict[str, Any]:
+        """As fields of `Rows`."""
+        extras = self.extras
+        found = extras.encode(frame)
+        if extras.trials is not None and (y > found["trials"]).any():
+            rule = f"There cannot be more successes than the trials in {quoted(extras.trials)}"
+            refuse_rows(frame[self.name], y > found["trials"], rule)
+        if extras.offset is not None and not self.is_continuous:
+            values = frame[extras.offset]
+            rule = f"This likelihood's offset is in logs, and so within ±{_LARGEST_OFFSET:g}"
+            remedy = "For the size that a count is out of, use exposure=." * (self.kind == COUNTS)
+            refuse_rows(values, np.abs(numbers(values)) > _LARGEST_OFFSET, rule, remedy)
+        return found
 
 
 def check_likelihood(likelihood: object) -> None:
@@ -53,8 +127,36 @@ def check_likelihood(likelihood: object) -> None:
         raise InputError(f"There is no likelihood {likelihood!r}. {hint}")
 
 
+def likelihood_for(likelihood: str | None, options: list[str]) -> str | None:
+    """The one that was named, or else that these options imply. They must go together."""
+    if likelihood is not None:
+        check_likelihood(likelihood)
+    for option in options:
+        kind = _KINDS_OF_OPTIONS.get(option)
+        served = [name for name, each in TARGET_KINDS.items() if kind in (each, None)]
+        if likelihood is None and kind is not None:
+            likelihood = served[0]
+        if likelihood is not None and likelihood not in served:
+            raise InputError(
+                f"{option}= goes with the likelihood {' or '.join(map(repr, served))}, not "
+                f"{likelihood!r}."
+            )
+    if likelihood is not None and TARGET_KINDS[likelihood] == SUCCESSES and "trials" not in options:
+        raise InputError(
+            f"The likelihood {likelihood!r} needs trials=, the column of how many trials each "
+            "row's successes are out of. For one trial a row, use 'logistic'."
+        )
+    return likelihood
+
+
 def describe_target(
-    values: pd.Series, likelihood: str | None, positive: object, counts: np.ndarray | None = None
+    values: pd.Series,
+    likelihood: str | None,
+    positive: object,
+    counts: np.ndarray | None = None,
+    *,
+    extras: Extras = NO_EXTRAS,
+    order: tuple[str, ...] | None = None,
 ) -> Target:
     """A target with two values is binary, unless `likelihood` says otherwise.
 
@@ -62,21 +164,29 @@ def describe_target(
     """
     name = str(values.name)
     kind = None if likelihood is None else TARGET_KINDS[likelihood]
+    found = Target(name, likelihood or "gaussian", extras=extras, is_chosen=likelihood is not None)
     many = types.is_numeric_dtype(values) and values.nunique() > 2
     labels = () if many else factorise(values)[1]
-    if len(labels) == 1:
+    is_relative = extras.trials or extras.exposure  # so that equal counts are unequal rates
+    if len(labels) == 1 and not (is_relative and labels[0] != "0"):
         raise InputError(
             f"The target {quoted(name)} is {quoted(labels[0])} in every row: nothing to learn."
         )
-    if len(labels) == 2 and kind != CONTINUOUS:
-        return Target(name, likelihood or "logistic", _classes(name, labels, positive))
+    if len(labels) == 2 and kind in (None, BINARY):
+        classes = _classes(name, labels, positive)
+        return replace(found, likelihood=likelihood or "logistic", classes=classes)
 
     if kind == BINARY or positive is not None:
-        if kind == CONTINUOUS:
+        if kind not in (None, BINARY):
             raise InputError("A positive class goes with the logistic likelihood only.")
         raise InputError(f"A binary target has two values, but {_census(values, counts)}.")
+    if kind == RATINGS:
+        return replace(found, ratings=ratings_of(values, order))
     if 2 < len(labels) <= 10 and pd.to_numeric(pd.Series(labels), errors="coerce").isna().all():
-        raise InputError(f"A target holds numbers or two classes, but {_census(values, counts)}.")
+        raise InputError(
+            f"A target holds numbers or two classes, but {_census(values, counts)}. If these are "
+            "ratings, use the likelihood 'ordinal', with their order=."
+        )
     rows = np.sort(values.value_counts() if counts is None else counts)
     if likelihood is None and len(rows) <= 4 and rows[:-2].sum() < 0.02 * rows.sum():
         warn(
@@ -84,7 +194,7 @@ def describe_target(
             f"{_census(values, counts)}. Correct the strays, or confirm with the likelihood "
             "'gaussian'."
         )
-    return Target(name, likelihood or "gaussian")
+    return found
 
 
 def _census(values: pd.Series, counts: np.ndarray | None) -> str:

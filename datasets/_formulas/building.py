@@ -21,7 +21,7 @@ from taskgrove.datasets._columns import (
     select,
     usable_rows,
 )
-from taskgrove.datasets._encoding import Formula, Roles, Step, polynomials
+from taskgrove.datasets._encoding import Extras, Formula, Roles, Step, polynomials
 from taskgrove.datasets._formulas.syntax import Node, fault
 from taskgrove.datasets._formulas.terms import AS_LEVELS, Term, Terms, name_of_term, names_in
 from taskgrove.datasets._tables import LocalTable, Origin, checked_table
@@ -34,15 +34,21 @@ def _factors(terms: Terms) -> list[Node]:
     return [node for term in (*terms.fixed, *terms.groupings) for node in term.values()]
 
 
+def _names(terms: Terms) -> list[Node]:
+    nodes = terms.response, *_factors(terms), *terms.extras
+    return [name for node in nodes for name in names_in(node)]
+
+
 def _is_as_levels(node: Node) -> bool:
     return node.kind == "call" and node.value in AS_LEVELS
 
 
-def columns_read(terms: Terms) -> tuple[list[str], list[str]]:
+def columns_read(terms: Terms, options: dict[str, Any]) -> tuple[list[str], list[str]]:
     """Those that are labels, however they look, with the task first; and then the others."""
     labels = [terms.task, *(name for term in terms.groupings for name in term)]
     labels += [node.parts[0].value for node in _factors(terms) if _is_as_levels(node)]
-    every = [name.value for node in (terms.response, *_factors(terms)) for name in names_in(node)]
+    every = [name.value for name in _names(terms)]
+    every += Extras.named_in(options).columns.values()
     return list(dict.fromkeys(labels)), list(dict.fromkeys(x for x in every if x not in labels))
 
 
@@ -160,13 +166,13 @@ class _Builder:
 
 
 def _inputs(
-    terms: Terms, frame: pd.DataFrame, missing: str
+    terms: Terms, frame: pd.DataFrame, options: dict[str, Any]
 ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     """The usable rows of the columns that it reads; which are labelled; and their places."""
-    labels, others = columns_read(terms)
+    labels, others = columns_read(terms, options)
     target = next(names_in(terms.response)).value
     frame = respell(frame, [*labels, *others])
-    for node in (name for each in (terms.response, *_factors(terms)) for name in names_in(each)):
+    for node in _names(terms):
         if node.value not in frame.columns:
             cause = f"The table has no column {quoted(node.value)}."
             raise fault(terms.text, node.place, f"{cause} {suggestion(node.value, frame.columns)}")
@@ -175,14 +181,33 @@ def _inputs(
     frame = select(frame, list(dict.fromkeys([terms.task, target, *labels, *others])))
     if not len(frame):
         raise InputError("The table has no rows.")
-    usable, labelled = usable_rows(frame, missing)
+    usable, labelled = usable_rows(frame, options["missing"])
     return usable, labelled, places_of_usable(frame, usable)
+
+
+def _extras(
+    terms: Terms, frame: pd.DataFrame, options: dict[str, Any], taken: set[str]
+) -> dict[str, tuple[str, Step]]:
+    """By role, a name that is not `taken`, and a recipe."""
+    named = Extras.named_in(options).columns
+    nodes = {role: Node("name", value=name) for role, name in named.items()}
+    if terms.trials is not None and nodes.setdefault("trials", terms.trials) is not terms.trials:
+        raise InputError("cbind() gives the trials, so leave trials= out.")
+    offsets = (*terms.offsets, *([nodes["offset"]] if "offset" in nodes else []))
+    if offsets:
+        nodes["offset"] = offsets[0] if len(offsets) == 1 else Node("+", offsets)
+    found = {}
+    for role, node in nodes.items():
+        name = f"{role}({node})" if str(node) in taken else str(node)
+        taken.add(name)
+        found[role] = name, _arithmetic(node, frame)
+    return found
 
 
 def formula_table(terms: Terms, frame: pd.DataFrame, **options: Any) -> LocalTable:
     """`options` are those of `Roles` that concern the target and the gaps."""
     check_missing(options["missing"])
-    inputs, labelled, places = _inputs(terms, frame, options["missing"])
+    inputs, labelled, places = _inputs(terms, frame, options)
     builder = _Builder(terms, inputs)
     by_term = {frozenset(term): builder.recipes(term) for term in terms.fixed}
     features = [pair for recipes in by_term.values() for pair in recipes.items()]
@@ -195,6 +220,8 @@ def formula_table(terms: Terms, frame: pd.DataFrame, **options: Any) -> LocalTab
         for term in terms.groupings
         for steps in [tuple(map(Step.column, term))]
     ]
+    taken = {str(terms.response), terms.task, *dict(features), *dict(groupings)}
+    extras = _extras(terms, inputs, options, taken)
     roles = Roles.of(
         str(terms.response),
         terms.task,
@@ -202,14 +229,17 @@ def formula_table(terms: Terms, frame: pd.DataFrame, **options: Any) -> LocalTab
         varying=[name for term in terms.varying for name in by_term[frozenset(term)]],
         groupings=[name for name, _ in groupings],
         smooth=[name for name in terms.smooth if frozenset([name]) in by_term],
-        **options,
+        **options | {role: name for role, (name, _) in extras.items()},
     )
     roles.among(dict.fromkeys(roles.names))  # refuses a name that is used twice
-    formula = Formula(terms.text, (*features, *groupings), tuple(columns_read(terms)[0]))
+    labels = tuple(columns_read(terms, options)[0])
+    formula = Formula(terms.text, (*features, *groupings), labels, tuple(extras.values()))
 
     derived = as_levels(formula.applied(inputs), [each.name for each in builder.levels.values()])
     derived[terms.task] = inputs[terms.task].array
     derived[roles.target] = _response(terms.response, inputs, labelled)
+    for name, step in formula.extras:
+        derived[name] = step.values(inputs, name).array
     table = checked_table(derived, roles)
     schema = replace(table.schema, formula=formula)
     return replace(table, schema=schema, origin=Origin(respell(frame, inputs.columns), places))

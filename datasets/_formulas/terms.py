@@ -14,8 +14,8 @@ MOST_DEGREE = 10
 AS_LEVELS = ("C", "factor", "as.factor")
 _CALLS = ("C", "factor", "s", "I", "poly", "scale", *FUNCTIONS)
 _NOT_SERVED = {
-    "offset": "Offsets are not served. For a continuous target, subtract it from the target first.",
-    "cbind": "Counts of successes are not served. Give a row for each trial, with a binary target.",
+    "offset": "An offset is added as a term of its own, as in y ~ x + offset(log(n)) + (1 | g).",
+    "cbind": "It stands before the ~, as cbind(successes, failures), whose first is a column.",
     **dict.fromkeys(("bs", "ns", "te"), "For a curve, write s(x)."),
 }
 _UNCORRELATED = "For slopes without correlations, fit a model with correlation=None."
@@ -36,6 +36,12 @@ class Terms:
     task: str
     varying: tuple[Term, ...]
     groupings: tuple[Term, ...]
+    offsets: tuple[Node, ...] = ()  # what stands inside each
+    trials: Node | None = None  # from cbind
+
+    @property
+    def extras(self) -> tuple[Node, ...]:
+        return self.offsets if self.trials is None else (*self.offsets, self.trials)
 
 
 def names_in(node: Node) -> Iterator[Node]:
@@ -205,16 +211,38 @@ def _by_bars(
     return task, varying, groupings
 
 
+def _is_call(node: Node, name: str, arguments: int) -> bool:
+    return node.kind == "call" and node.value == name and len(node.parts) == arguments
+
+
+def _response_and_trials(reader: _Reader, left: Node) -> tuple[Node, Node | None]:
+    if not (_is_call(left, "cbind", 2) and left.parts[0].kind == "name"):
+        return left, None
+    successes, failures = left.parts
+    reader.check_arithmetic(failures)
+    # With cbind(s, n - s), a new row then needs only n.
+    others = tuple(x for x in _addends(failures) if str(x) != f"- {successes}")
+    if len(others) == len(_addends(failures)) - 1:
+        return successes, others[0] if len(others) == 1 else failures._replace(parts=others)
+    return successes, Node("+", left.parts, place=left.place)
+
+
 def parsed(text: str) -> Terms:
     tree = syntax_tree(text)
     reader = _Reader(text)
     if tree.kind != "~":
         raise fault(text, 0, "A formula starts with its target and a ~, as in y ~ x + (x | group).")
-    response, right = tree.parts
+    left, right = tree.parts
+    response, trials = _response_and_trials(reader, left)
     reader.check_arithmetic(response)
     if response.kind not in ("name", "call") or len({x.value for x in names_in(response)}) != 1:
         reader.refuse(response, "The target is one column, or a transform of one, such as log(y).")
-    addends = _addends(right)
+    offsets = [each.parts[0] for each in _addends(right) if _is_call(each, "offset", 1)]
+    for offset in offsets:
+        reader.check_arithmetic(offset)
+        if not any(names_in(offset)):
+            reader.refuse(offset, "An offset must use a column.")
+    addends = [each for each in _addends(right) if not _is_call(each, "offset", 1)]
     fixed = reader.summed((each for each in addends if not _is_bar(each)), with_curves=True)
     fixed.sort(key=len)
     bars = [each for each in addends if _is_bar(each)]
@@ -231,4 +259,6 @@ def parsed(text: str) -> Terms:
         task,
         tuple(varying),
         tuple(_distinct(groupings)),
+        tuple(offsets),
+        trials,
     )

@@ -22,15 +22,20 @@ from taskgrove.datasets._encoding import (
     Schema,
     check_groupings,
     check_shared_size,
+    counted,
     describe_target,
+    nothing_counts,
     shared_features,
     smooth_features,
 )
+from taskgrove.datasets._tables.outcomes import melted, on_mixed_units
 from taskgrove.datasets._tables.table import LocalTable, Origin, encoded
 
 
 def checked_table(frame: pd.DataFrame, roles: Roles, *, named: bool = True) -> LocalTable:
     """`named` says whether the user named the columns."""
+    if roles.outcomes:
+        frame, roles = melted(frame, roles)
     given = frame
     frame = whole = roles.columns_of(frame)
     if not len(frame):
@@ -39,8 +44,16 @@ def checked_table(frame: pd.DataFrame, roles: Roles, *, named: bool = True) -> L
     groupings = tuple(Grouping(name, ()) for name in roles.groupings)
     structure = replace(shared_features(roles), groupings=groupings)
     frame, labelled = usable_rows(frame, roles.missing)
-    target = describe_target(frame.iloc[labelled, 1], roles.likelihood, roles.positive)
-    table = encoded(frame, target, named, structure)
+    target = describe_target(
+        frame.iloc[labelled, 1],
+        roles.likelihood,
+        roles.positive,
+        extras=roles.extras,
+        order=roles.order,
+    )
+    table = encoded(frame, replace(target, outcomes=roles.outcomes), named, structure)
+    if not len(counted(table.rows.only_labelled())):
+        raise nothing_counts(target)
     if roles.smooth:
         smooth = smooth_features(table.frame[labelled], table.schema.columns, roles)
         table = table.with_structure(smooth=smooth)
@@ -49,6 +62,7 @@ def checked_table(frame: pd.DataFrame, roles: Roles, *, named: bool = True) -> L
 
     extremes = {name: Extremes.of(numbers(frame[name][labelled])) for name in table.schema.amounts}
     doubts = outlier_warnings(extremes, table.labelled_count)
+    doubts += on_mixed_units(table.rows.only_labelled(), table.schema)
     for message in doubts:
         warn(message)
     return replace(
@@ -63,8 +77,9 @@ def _check_block(table: LocalTable) -> None:
         check_groupings(schema.task_column, table.rows.task, groupings, table.rows.levels)
     if schema.structure.options:
         check_shared_size(table.scaling.layout(schema).width, groupings, schema.task_column)
+    has_noise = schema.target.is_continuous and not schema.target.tells_noise_from_tasks
     for each in groupings:
-        if len(each.levels) == len(table) and not schema.target.is_binary:
+        if len(each.levels) == len(table) and has_noise:
             raise InputError(
                 f"The grouping {quoted(each.name)} differs in every row, so its effects cannot be "
                 "told from the noise. If it is an ID of rows, leave it out."

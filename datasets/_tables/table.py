@@ -19,6 +19,8 @@ from taskgrove.datasets._encoding import (
     Schema,
     Structure,
     Target,
+    describe_target,
+    likelihood_for,
     scaling_of,
 )
 
@@ -83,7 +85,7 @@ class Origin(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class LocalTable(Table):
     schema: Schema
-    frame: pd.DataFrame  # the task, the target, the features, and then the groupings
+    frame: pd.DataFrame  # the task, the target, the features, the groupings, and then any extras
     rows: Rows
     doubts: tuple[str, ...] = ()
     origin: Origin | None = field(default=None, kw_only=True)
@@ -105,13 +107,29 @@ class LocalTable(Table):
     def with_structure(self, **changes: Any) -> Self:
         return replace(self, schema=self.schema.with_structure(**changes))
 
+    def with_likelihood(self, likelihood: str) -> Self:
+        """The same rows, with the target read for another likelihood."""
+        old = self.schema.target
+        if likelihood == old.likelihood:
+            return self
+        likelihood_for(likelihood, [*old.extras.columns])
+        labelled = self.rows.labelled
+        values = self.frame.iloc[labelled, 1]
+        new = describe_target(values, likelihood, None, extras=old.extras)
+        y = self.rows.y.copy()
+        y[labelled] = new.encode(values)
+        schema = replace(self.schema, target=replace(new, outcomes=old.outcomes))
+        return replace(self, schema=schema, rows=replace(self.rows, y=y))
+
     def as_given(self) -> pd.DataFrame:
         """The columns that a fit of it reads: under a formula, before any transform."""
         formula = self.schema.formula
         if formula is None or self.origin is None:
             return self.frame
-        found = self.origin.columns([self.schema.task_column, *self.schema.input_names]).copy()
-        found.insert(1, self.schema.target.name, self.frame.iloc[:, 1].array)
+        schema = self.schema
+        names = dict.fromkeys([schema.task_column, *schema.input_names, *schema.extra_inputs])
+        found = self.origin.columns([x for x in names if x != schema.target.name]).copy()
+        found.insert(1, schema.target.name, self.frame.iloc[:, 1].array)
         return found
 
     def _origin_of(self, rows: np.ndarray) -> Origin | None:
@@ -163,19 +181,21 @@ def encoded(
     """A frame like a `LocalTable`'s, which has been checked for gaps. Of the `structure`'s
     groupings only the names are read."""
     structure = structure or Structure()
-    task_column, _, *features = frame.columns[: frame.shape[1] - len(structure.groupings)]
+    others = len(structure.groupings) + len(target.extras.columns)
+    task_column, _, *features = frame.columns[: frame.shape[1] - others]
     task, labels = factorise(frame[task_column])
     labelled = ~gaps(frame[target.name])
     y = np.full(len(frame), np.nan)
     y[labelled] = target.encode(frame[target.name][labelled])
     y.flags.writeable = False
+    extras = target.encode_extras(frame, y)
 
     columns = tuple(describe(frame[name]) for name in features)
     check_size(len(frame), len(labels), columns, task_column)
     groupings = tuple(Grouping.of(frame[each.name]) for each in structure.groupings)
     structure = replace(structure, groupings=groupings)
     schema = Schema(target, task_column, labels, columns, named, structure)
-    rows = Rows(schema.encode(frame), task, y, levels=schema.levels_of(frame))
+    rows = Rows(schema.encode(frame), task, y, levels=schema.levels_of(frame), **extras)
     # Each column's kind is settled here, so that a part of the rows is read the same way.
     kinds = {each.name: float if each.levels is None else "category" for each in columns}
     return LocalTable(schema, frame.astype(kinds), rows)

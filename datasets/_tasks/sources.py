@@ -9,7 +9,7 @@ import pandas as pd
 
 from taskgrove._core import InputError, user_path
 from taskgrove.datasets._columns import as_levels, as_pandas, select
-from taskgrove.datasets._dask import DaskTable, is_dask
+from taskgrove.datasets._dask import DaskTable, check_served_on_dask, is_dask
 from taskgrove.datasets._encoding import Roles
 from taskgrove.datasets._readers import FileOptions, read_table
 from taskgrove.datasets._tables import Table, checked_table
@@ -29,10 +29,12 @@ def table_at(
 ) -> Table:
     """A file's, or a folder's. `codes` are the features to take for levels, and `also` are further
     columns for its `origin`."""
-    labels = [roles.task, *roles.groupings, *codes]
-    others = [roles.target, *(roles.features or ())]
+    labels = [*([] if roles.outcomes else [roles.task]), *roles.groupings, *codes]
+    targets = roles.outcomes or [roles.target]
+    others = [*targets, *(roles.features or ()), *roles.extras.columns.values()]
     rest = roles.features is None
     if path.is_dir():
+        check_served_on_dask(roles)
         from taskgrove.datasets._dask import folder_partitions, refuse_file_options  # slow
 
         refuse_file_options(path, options)
@@ -58,7 +60,7 @@ def table_by_formula(
             "the features, with varying= for those that vary."
         )
     if is_path:
-        labels, others = columns_read(terms)
+        labels, others = columns_read(terms, options)
         frame = read_table(user_path(data), labels, [*others, *also], reading, rest=False)
     elif reading != FileOptions():
         raise InputError("sheet, separator, decimal and encoding go with a file, not a frame.")

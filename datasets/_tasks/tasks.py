@@ -16,7 +16,7 @@ from taskgrove.datasets._columns import (
     vector,
 )
 from taskgrove.datasets._dask import frame_table
-from taskgrove.datasets._encoding import Roles, column_names
+from taskgrove.datasets._encoding import Extras, Roles, column_names
 from taskgrove.datasets._readers import FileOptions
 from taskgrove.datasets._tables import Table, checked_table, split_within_tasks
 from taskgrove.datasets._tasks.sources import local_frame, table_at, table_by_formula
@@ -38,8 +38,8 @@ class Tasks:
     def from_frame(
         cls,
         frame: Any,
-        target: Hashable,
-        task: Hashable,
+        target: Hashable | Sequence[Hashable],
+        task: Hashable | None = None,
         features: Sequence[Hashable] | None = None,
         *,
         likelihood: str | None = None,
@@ -48,15 +48,23 @@ class Tasks:
         varying: Sequence[Hashable] | None = None,
         groupings: Sequence[Hashable] | None = None,
         smooth: Sequence[Hashable] | str | None = None,
+        offset: Hashable | None = None,
+        exposure: Hashable | None = None,
+        trials: Hashable | None = None,
+        sample_weight: Hashable | None = None,
+        se: Hashable | None = None,
+        order: Sequence[Any] | None = None,
     ) -> Self:
         """Read a frame of pandas, polars or pyarrow.
 
         Args:
             frame: The table, with a row for each observation.
-            target: The column to predict.
+            target: The column to predict. Or a list of columns, each of which is then a task, and
+                is standardised by its own sd.
             task: The column that says which task a row belongs to.
             features: The columns to predict from. The default is all the others.
-            likelihood: "gaussian" or "logistic". The default is logistic for two values.
+            likelihood: "gaussian", "logistic", "poisson", "negative-binomial", "binomial",
+                "student-t" or "ordinal". The default is logistic for two values, or else gaussian.
             positive: The class whose probability is predicted.
             missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
                 to keep rows that lack only their target, for a model with `inputs`.
@@ -66,6 +74,17 @@ class Tasks:
                 an intercept.
             smooth: The features that get a shared curve on top of their line, or "auto" for all
                 that hold six different numbers or more.
+            offset: A column that is added to each row's linear predictor, with no weight.
+            exposure: For counts, the column of what each is out of, such as days. Its log is an
+                offset. The default likelihood is then "poisson".
+            trials: The column of how many trials the target's successes are out of. The likelihood
+                is then "binomial".
+            sample_weight: A column that multiplies each row's log likelihood, so that 2 equals a
+                repeated row.
+            se: The column of each row's known sd, as in a meta-analysis. The noise is then 0,
+                unless the model is given one.
+            order: The ratings of an "ordinal" target, from the lowest. Numbers and ordered
+                categories do not need it.
 
         Returns:
             The rows, checked.
@@ -103,6 +122,12 @@ class Tasks:
             varying=varying,
             groupings=groupings,
             smooth=smooth,
+            offset=offset,
+            exposure=exposure,
+            trials=trials,
+            sample_weight=sample_weight,
+            se=se,
+            order=order,
         )
         return cls._holding(checked_table(frame, roles))
 
@@ -119,6 +144,12 @@ class Tasks:
         separator: str | None = None,
         decimal: str | None = None,
         encoding: str | None = None,
+        offset: str | None = None,
+        exposure: str | None = None,
+        trials: str | None = None,
+        sample_weight: str | None = None,
+        se: str | None = None,
+        order: Sequence[Any] | None = None,
     ) -> Self:
         """Read a table as a formula in lme4's syntax says. The formula is never run as code.
 
@@ -128,7 +159,7 @@ class Tasks:
         Args:
             formula: Such as `"y ~ x * C(kind) + s(age) + (x | school) + (1 | teacher)"`.
             data: A frame of pandas, polars or pyarrow, or the path of a file.
-            likelihood: "gaussian" or "logistic". The default is logistic for two values.
+            likelihood: As in `from_frame`.
             positive: The class whose probability is predicted.
             missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
                 to keep rows that lack only their target, for a model with `inputs`.
@@ -136,6 +167,13 @@ class Tasks:
             separator: Likewise.
             decimal: Likewise.
             encoding: Likewise.
+            offset: A column, as in `from_frame`. The formula may hold `offset(...)` and
+                `cbind(successes, failures)` too.
+            exposure: Likewise.
+            trials: Likewise.
+            sample_weight: Likewise.
+            se: Likewise.
+            order: Likewise.
 
         Returns:
             The rows, checked.
@@ -152,6 +190,8 @@ class Tasks:
         """
         reading = FileOptions(sheet, separator, decimal, encoding)
         options = {"likelihood": likelihood, "positive": positive, "missing": missing}
+        options |= {"offset": offset, "exposure": exposure, "trials": trials, "se": se}
+        options |= {"sample_weight": sample_weight, "order": order}
         return cls._holding(table_by_formula(formula, data, reading, options))
 
     @classmethod
@@ -168,6 +208,12 @@ class Tasks:
         varying: Sequence[Hashable] | None = None,
         groupings: Sequence[Hashable] | None = None,
         smooth: Sequence[Hashable] | str | None = None,
+        offset: Hashable | None = None,
+        exposure: Hashable | None = None,
+        trials: Hashable | None = None,
+        sample_weight: Hashable | None = None,
+        se: Hashable | None = None,
+        order: Sequence[Any] | None = None,
     ) -> Self:
         """Read a Dask DataFrame as `from_frame` would read its rows, which stay with the workers.
 
@@ -178,7 +224,7 @@ class Tasks:
             target: The column to predict.
             task: The column that says which task a row belongs to.
             features: The columns to predict from. The default is all the others.
-            likelihood: "gaussian" or "logistic". The default is logistic for two values.
+            likelihood: As in `from_frame`.
             positive: The class whose probability is predicted.
             missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
                 to keep rows that lack only their target, for a model with `inputs`.
@@ -186,6 +232,12 @@ class Tasks:
                 shared. The default is all, but for any that are constant within every task.
             groupings: Not served on Dask, and so refused.
             smooth: Likewise.
+            offset: As in `from_frame`.
+            exposure: Likewise.
+            trials: Likewise.
+            sample_weight: Likewise.
+            se: Not served on Dask, and so refused.
+            order: Likewise.
 
         Returns:
             The rows, checked, and still on Dask.
@@ -200,6 +252,12 @@ class Tasks:
             varying=varying,
             groupings=groupings,
             smooth=smooth,
+            offset=offset,
+            exposure=exposure,
+            trials=trials,
+            sample_weight=sample_weight,
+            se=se,
+            order=order,
         )
         return cls._holding(frame_table(frame, roles))
 
@@ -207,8 +265,8 @@ class Tasks:
     def from_file(
         cls,
         path: str | os.PathLike[str],
-        target: str,
-        task: str,
+        target: str | Sequence[str],
+        task: str | None = None,
         features: Sequence[str] | None = None,
         *,
         categorical: Sequence[str] = (),
@@ -222,13 +280,20 @@ class Tasks:
         varying: Sequence[Hashable] | None = None,
         groupings: Sequence[Hashable] | None = None,
         smooth: Sequence[Hashable] | str | None = None,
+        offset: str | None = None,
+        exposure: str | None = None,
+        trials: str | None = None,
+        sample_weight: str | None = None,
+        se: str | None = None,
+        order: Sequence[Any] | None = None,
     ) -> Self:
         """Read a CSV, TSV, Excel or Parquet file.
 
         Args:
             path: The file, which may be compressed, or "-" for the standard input. A folder of
                 Parquet files is one table, whose rows stay on Dask, as with `from_dask`.
-            target: The column to predict.
+            target: The column to predict. Or a list of columns, each of which is then a task, and
+                is standardised by its own sd.
             task: The column that says which task a row belongs to.
             features: The columns to predict from. The default is all the others.
             categorical: Features to take for levels, though they look like numbers or dates.
@@ -237,7 +302,7 @@ class Tasks:
             decimal: "." or ",". The default is what the file's numbers prove.
             encoding: A text file's, such as "cp1250". The default is UTF-8 or UTF-16, or else
                 Windows-1252, with a warning.
-            likelihood: "gaussian" or "logistic". The default is logistic for two values.
+            likelihood: As in `from_frame`.
             positive: The class whose probability is predicted.
             missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
                 to keep rows that lack only their target, for a model with `inputs`.
@@ -247,6 +312,12 @@ class Tasks:
                 an intercept.
             smooth: The features that get a shared curve on top of their line, or "auto" for all
                 that hold six different numbers or more.
+            offset: As in `from_frame`.
+            exposure: Likewise.
+            trials: Likewise.
+            sample_weight: Likewise.
+            se: Likewise.
+            order: Likewise.
 
         Returns:
             The rows, checked.
@@ -276,6 +347,12 @@ class Tasks:
             varying=varying,
             groupings=groupings,
             smooth=smooth,
+            offset=offset,
+            exposure=exposure,
+            trials=trials,
+            sample_weight=sample_weight,
+            se=se,
+            order=order,
         )
         codes = [] if categorical is None else column_names(categorical)
         options = FileOptions(sheet, separator, decimal, encoding)
@@ -294,6 +371,12 @@ class Tasks:
         varying: Sequence[Hashable] | None = None,
         groupings: Sequence[Hashable] | None = None,
         smooth: Sequence[Hashable] | str | None = None,
+        offset: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+        sample_weight: Any = None,
+        se: Any = None,
+        order: Sequence[Any] | None = None,
     ) -> Self:
         """Read features, targets and task labels that are held apart.
 
@@ -302,7 +385,7 @@ class Tasks:
                 is a frame.
             y: The target, with one value a row.
             task: Each row's task label.
-            likelihood: "gaussian" or "logistic". The default is logistic for two values.
+            likelihood: As in `from_frame`.
             positive: The class whose probability is predicted.
             missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
                 to keep rows that lack only their target, for a model with `inputs`.
@@ -312,6 +395,12 @@ class Tasks:
                 level gets an intercept.
             smooth: The features that get a shared curve on top of their line, or "auto" for all
                 that hold six different numbers or more.
+            offset: As in `from_frame`, but one value a row, or the name of a column of X.
+            exposure: Likewise.
+            trials: Likewise.
+            sample_weight: Likewise.
+            se: Likewise.
+            order: As in `from_frame`.
 
         Returns:
             The rows, checked.
@@ -325,26 +414,32 @@ class Tasks:
             >>> data.likelihood, data.positive
             ('logistic', '1')
         """
-        check_alignment(X=X, y=y, task=task)
+        given = dict(
+            zip(Extras._fields, (offset, exposure, trials, sample_weight, se), strict=True)
+        )
+        arrays = {k: v for k, v in given.items() if not (v is None or isinstance(v, str))}
+        check_alignment(X=X, y=y, task=task, **arrays)
         X = as_pandas(X)
         named = isinstance(X, pd.DataFrame | pd.Series)
         frame = matrix_frame(X)
         frame = select(frame, frame.columns).copy()
-        for role, values in (("y", y), ("task", task)):
+        for role, values in (*arrays.items(), ("y", y), ("task", task)):
             name = role
             while name in frame.columns:
                 name += "_"
             frame.insert(0, name, vector(values, role, frame).array)
+            given[role] = name
         roles = Roles.of(
-            frame.columns[1],
-            frame.columns[0],
-            None,
+            features=None,
+            target=given.pop("y"),
             varying=varying,
             groupings=groupings,
             smooth=smooth,
             likelihood=likelihood,
             positive=positive,
             missing=missing,
+            order=order,
+            **given,
         )
         return cls._holding(checked_table(frame, roles, named=named))
 
@@ -366,19 +461,19 @@ class Tasks:
 
     @property
     def likelihood(self) -> str:
-        """Either "gaussian" or "logistic"."""
+        """Its name, such as "gaussian" or "logistic"."""
         return self._table.schema.target.likelihood
 
     @property
     def positive(self) -> str | None:
-        """The positive class of a binary target, or None for a continuous one."""
+        """The positive class of a binary target, or None for any other."""
         return self._table.schema.target.positive
 
     @property
     def y(self) -> np.ndarray:
         """The target, with NaN for an unlabelled row.
 
-        A binary one is 1 for the positive class and 0 for the other.
+        A binary one is 1 for the positive class and 0 for the other. Ratings are their ranks.
         """
         return self._table.in_memory("y", "Take the column from the Dask frame. ").rows.y
 
@@ -386,8 +481,9 @@ class Tasks:
         """The rows, as a pandas frame.
 
         Returns:
-            A copy of the task, the target, the features and any groupings. Under a formula, the
-                features and groupings are the columns that it reads.
+            A copy of the task, the target, the features, any groupings, and any offset or the
+                like. Under a formula, these are the columns that it reads. Several targets come
+                in long form.
 
         Raises:
             InputError: If the rows are on Dask.

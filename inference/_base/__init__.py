@@ -23,8 +23,16 @@ from taskgrove.inference._base.methods import (
     checked_method,
     method_name,
 )
-from taskgrove.inference._base.pairing import check_block, check_pairing, check_priors, takes_block
+from taskgrove.inference._base.pairing import (
+    check_block,
+    check_pairing,
+    check_priors,
+    check_table,
+    check_target,
+    takes_block,
+)
 from taskgrove.inference._base.posterior import (
+    Drift,
     Mixture,
     Posterior,
     Terms,
@@ -46,6 +54,7 @@ __all__ = [
     "NUTS",
     "Approximation",
     "Chains",
+    "Drift",
     "FixedSites",
     "GivenAssignments",
     "GivenScales",
@@ -70,6 +79,8 @@ __all__ = [
     "check_memory",
     "check_pairing",
     "check_priors",
+    "check_table",
+    "check_target",
     "checked_method",
     "flat",
     "has_tree_site",

@@ -31,6 +31,11 @@ class Job(NamedTuple):
         return likelihood_named(self.design.likelihood)
 
     @property
+    def learns_beside_sites(self) -> bool:
+        """Whether the likelihood has a parameter, or a noise that does not just scale the sites."""
+        return self.likelihood.field is not None or self.design.se is not None
+
+    @property
     def every_row(self) -> Design:
         """The labelled rows, and then the others."""
         return self.design if self.unlabelled is None else self.design.joined(self.unlabelled)

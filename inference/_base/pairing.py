@@ -1,8 +1,10 @@
 """Whether a method can fit a model."""
 
 from taskgrove._core import InputError, listing, quoted
+from taskgrove.datasets._encoding import BINARY, CONTINUOUS, Schema, Target
 from taskgrove.inference._base.methods import Method, PaperEM, method_name
-from taskgrove.models._priors import text_priors
+from taskgrove.models._likelihoods import likelihood_named
+from taskgrove.models._priors import is_zero, specs_of, text_priors
 from taskgrove.models._zoo import MODELS, Model, Story, name_of, traits_of, zoo_name
 
 
@@ -52,3 +54,36 @@ def check_block(model: Story, method: Method, options: list[str]) -> None:
         f"{culprit} cannot fit a table with {' and '.join(options)}. The models that can are "
         f"{listing(served, 12)}, by 'em' or 'nuts'."
     )
+
+
+def check_target(model: Story, method: Method, target: Target) -> None:
+    """Whether the pair serves this likelihood, and the target's extras."""
+    likelihood = likelihood_named(target.likelihood)
+    needs = [f"{role}=" for role in target.extras.columns]
+    if target.kind not in (CONTINUOUS, BINARY):
+        needs.insert(0, f"the likelihood {likelihood.name!r}")
+
+    def serves(story: Story) -> bool:
+        has_field = likelihood.field is None or likelihood.field in specs_of(story)
+        return bool(zoo_name(story)) and has_field and not traits_of(story).borrows_rows
+
+    if needs and (isinstance(method, PaperEM) or not serves(model)):
+        served = [name for name, story in MODELS.items() if serves(story())]
+        culprit = f"The model {quoted(name_of(model))}"
+        if serves(model):
+            culprit = f"The method {method_name(method)!r}"
+        raise InputError(
+            f"{culprit} cannot fit a table with {' and '.join(needs)}. The models that can are "
+            f"{listing(served, 12)}, by 'em' or 'nuts'."
+        )
+    has_one_noise = likelihood.has_noise and (target.extras.se or not likelihood.is_conjugate)
+    if has_one_noise and not is_zero(getattr(model, "noise_spread", 0.0)):
+        raise InputError(
+            f"noise_spread= does not go with {'se=' if target.extras.se else needs[0]}. It is "
+            "served under the likelihood 'gaussian', without se=."
+        )
+
+
+def check_table(model: Story, method: Method, schema: Schema) -> None:
+    check_block(model, method, schema.structure.options)
+    check_target(model, method, schema.target)

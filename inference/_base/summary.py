@@ -68,7 +68,8 @@ class Summary(NamedTuple):
 
 
 class Summariser(Protocol):
-    summary: Summary
+    @property
+    def summary(self) -> Summary: ...
 
     def refresh(self, marginals: Callable[[Summary], Any]) -> float:
         """Bring the sites closer to the rows, given a way to find each task's posterior, and say

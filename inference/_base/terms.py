@@ -99,7 +99,7 @@ class TermSites:
         design = self._rows.design
         mean, variance = self._rows.moments(marginals)
         residuals = design.residuals(marginals.weights.mean)
-        return design.totals(mean**2 + variance - 2 * mean * residuals)
+        return design.weighted_totals(mean**2 + variance - 2 * mean * residuals)
 
     def squares(self, marginals: BlockMarginals) -> float:
         """Their total, which needs no pass over the rows."""

@@ -2,6 +2,7 @@
 
 from taskgrove.inference._em.bickel import bickel_em
 from taskgrove.inference._em.block import block_em
+from taskgrove.inference._em.likelihood_parameters import with_likelihood_parameters
 from taskgrove.inference._em.mixtures import mixture_em
 from taskgrove.inference._em.relatedness import unrelated
 from taskgrove.inference._em.scales import scales_em
@@ -15,4 +16,5 @@ __all__ = [
     "scales_em",
     "unrelated",
     "weights_em",
+    "with_likelihood_parameters",
 ]

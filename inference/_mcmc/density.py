@@ -12,7 +12,13 @@ from numpyro.distributions import biject_to
 from numpyro.infer.util import log_density
 
 from taskgrove._core import InputError, listing
-from taskgrove.inference._mcmc.geometry import Surrogates, Values, first_surrogates, gaussian_sites
+from taskgrove.inference._mcmc.geometry import (
+    Surrogates,
+    Values,
+    first_surrogates,
+    gaussian_sites,
+    noise_scales_sites,
+)
 from taskgrove.inference._mcmc.moves import Position
 from taskgrove.models._trees import Coalescent
 from taskgrove.models._zoo import (
@@ -131,6 +137,8 @@ class LogDensity:
             with handlers.block(), handlers.substitute(substitute_fn=choose):
                 hyper = hyperparameters_of(self.model, size, count, self.arguments["likelihood"])
                 hyper = hyper._replace(tree_share=draw_tree_share(self.model, count))
+                if not noise_scales_sites(self.arguments):
+                    hyper = hyper._replace(noise=jnp.ones(()))
                 if block is not None:
                     hyper = hyper._replace(block_sds=block_sds(self.model, block.layout))
             values, log_jacobian = gaussian_sites(self.model, hyper, surrogates, *position)

@@ -28,7 +28,7 @@ from taskgrove.inference._gaussian import (
     given_scale,
 )
 from taskgrove.inference._mcmc.block_geometry import BlockSurrogate, block_surrogate, draw_block
-from taskgrove.models._likelihoods import likelihood_named
+from taskgrove.models._likelihoods import Likelihood, likelihood_named
 from taskgrove.models._priors import is_zero
 from taskgrove.models._trees import Edges, descend, from_merges, step_sds
 from taskgrove.models._zoo import (
@@ -51,21 +51,41 @@ class Surrogates(NamedTuple):
     block: BlockSurrogate | None = None
 
 
+def noise_scales_sites(arguments: dict[str, Any]) -> bool:
+    """Then they are exact, and kept at a noise of 1. Other sites hold any noise already."""
+    return likelihood_named(arguments["likelihood"]).is_conjugate and arguments.get("se") is None
+
+
+def _likelihood_at(arguments: dict[str, Any], values: Values) -> Likelihood:
+    """Before there are any draws, its parameter is a first guess."""
+    family = likelihood_named(arguments["likelihood"])
+    if family.site is not None and family.site not in values:
+        shares = arguments.get("rating_shares")
+        values = {family.site: jnp.asarray(family.parameter_from(family.start(shares), shares))}
+    family = family.at(values, with_noise=not noise_scales_sites(arguments))
+    return family.given(trials=arguments.get("trials"), se=arguments.get("se"))
+
+
 def row_sites(
     arguments: dict[str, Any], values: Values, own_noises: bool
 ) -> tuple[Site, BlockSurrogate | None]:
-    """The rows' log likelihood, expanded at these weights and terms. Without y, it is flat."""
+    """The rows' log likelihood, expanded at any weights and terms. Without y, it is flat."""
     X = jnp.asarray(arguments["X"])
     task = jnp.asarray(arguments["task"])
     block = arguments.get("block")
-    f = (X * values["weights"][task]).sum(1)
-    if "terms" in values and block is not None:
-        f += block.times(values["terms"])
-    slope = curvature = jnp.zeros(len(X))
+    shift = curvature = jnp.zeros(len(X))
     if arguments.get("y") is not None:
-        likelihood = likelihood_named(arguments["likelihood"])
-        _, slope, curvature = likelihood.expansion(jnp.asarray(arguments["y"]), f)
-    shift = slope + curvature * f
+        y = jnp.asarray(arguments["y"], float)
+        offset = arguments.get("offset", 0.0)
+        likelihood = _likelihood_at(arguments, values)
+        f = likelihood.first_guess(y)
+        if "weights" in values:
+            f = (X * values["weights"][task]).sum(1) + offset
+        if "terms" in values and block is not None:
+            f += block.times(values["terms"])
+        weights = arguments.get("sample_weight", 1.0)
+        _, slope, curvature = (weights * part for part in likelihood.working(y, f))
+        shift = slope + curvature * (f - offset)
     own = X if block is None else X[:, block.layout.varying_places(X.shape[1])]
 
     def by_task(multiples: Array) -> Array:
@@ -79,10 +99,8 @@ def row_sites(
 
 
 def first_surrogates(model: Model, arguments: dict[str, Any]) -> Surrogates:
-    zeros = jnp.zeros((arguments["num_tasks"], arguments["X"].shape[1]))
-    has_noise = likelihood_named(arguments["likelihood"]).has_noise
-    own_noises = has_noise and not is_zero(model.noise_spread)
-    sites, block = row_sites(arguments, {"weights": zeros}, own_noises)
+    own_noises = noise_scales_sites(arguments) and not is_zero(model.noise_spread)
+    sites, block = row_sites(arguments, {}, own_noises)
     flat = jax.tree.map(jnp.zeros_like, sites)
     return Surrogates(sites, flat if traits_of(model).diffuses_scales else None, block)
 
@@ -96,7 +114,7 @@ def updated_surrogates(
 ) -> Surrogates:
     """A running average of the expansions at the chain's draws."""
     weights, log_sds, block = surrogates
-    if not likelihood_named(arguments["likelihood"]).is_conjugate:
+    if not noise_scales_sites(arguments):
         weights, block = row_sites(arguments, values, bool(hyper.noise.ndim))
     if log_sds is not None and "log_sds" in values:
         sites = over_noise(surrogates.weights, hyper.noise)

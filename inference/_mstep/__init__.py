@@ -3,11 +3,13 @@
 from taskgrove.inference._mstep.block import BlockEvidence
 from taskgrove.inference._mstep.evidence import TreeEvidence, value_of
 from taskgrove.inference._mstep.objective import log_prior, nearest_allowed
+from taskgrove.inference._mstep.positives import PositiveValues
 from taskgrove.inference._mstep.scalars import quantiles, with_placeholders
 from taskgrove.inference._mstep.search import Search
 
 __all__ = [
     "BlockEvidence",
+    "PositiveValues",
     "Search",
     "TreeEvidence",
     "log_prior",

@@ -8,7 +8,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from taskgrove.inference._base import Job, require_finite, with_fields
-from taskgrove.inference._mstep.block import BlockPoint, BlockScales
+from taskgrove.inference._mstep.block import BlockScales
 from taskgrove.inference._mstep.evidence import AnyEvidence, value_and_gradient, value_of
 from taskgrove.inference._mstep.objective import (
     Free,
@@ -18,6 +18,7 @@ from taskgrove.inference._mstep.objective import (
     objective_gradient,
     packed_point,
 )
+from taskgrove.inference._mstep.positives import PositivePoint
 from taskgrove.inference._mstep.scalars import scalar_terms, tabulated, with_placeholders
 from taskgrove.inference._runtime import (
     InverseHessian,
@@ -140,7 +141,7 @@ class Search:
             self._places["block"] = np.arange(self._count, len(self._x))
 
     @_remembering
-    def _block_at(self, x: np.ndarray) -> BlockPoint:
+    def _block_at(self, x: np.ndarray) -> PositivePoint:
         assert self._block is not None
         return self._block.at(x[self._count :])
 
@@ -158,7 +159,7 @@ class Search:
         at = at._replace(log_prior=at.log_prior + found[:, 1].sum())
         if self._block is not None:
             block = self._block_at(x)
-            hyper = at.hyper._replace(block_sds=block.sds)
+            hyper = at.hyper._replace(block_sds=self._block.sds(block))
             at = Point(hyper, at.values | block.values, at.log_prior + block.log_prior)
         return at, given, found[:, 2:]
 

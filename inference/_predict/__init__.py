@@ -5,6 +5,7 @@ from taskgrove.inference._predict.predictive import (
     predictions,
     predictive_interval,
     predictive_mean,
+    probabilities,
 )
 from taskgrove.inference._predict.replicates import (
     Draws,
@@ -23,6 +24,7 @@ __all__ = [
     "predictive_interval",
     "predictive_mean",
     "prior_draws",
+    "probabilities",
     "replicate",
     "row_log_likelihoods",
 ]

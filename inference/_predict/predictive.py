@@ -10,9 +10,10 @@ from jaxtyping import Float
 from taskgrove._core import cores, threaded_map
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base import Mixture, Posterior, Terms, sparse_rows, term_variance
-from taskgrove.models._likelihoods import Forecast, likelihood_named
+from taskgrove.models._likelihoods import Forecast, Likelihood, likelihood_named
 
 _MOST_VALUES = 150_000  # rows times components, in one chunk
+_NODES = 16  # about as many as an integral takes
 
 
 class Predictions(NamedTuple):
@@ -59,25 +60,31 @@ def _forecast(posterior: Posterior, design: Design) -> Forecast:
         added_means, added_variance = _of_terms(posterior.terms, design)
         means += added_means
         variance[:, 0] += added_variance
+    if design.offset is not None:
+        means += design.offset[:, None]
     noise = np.atleast_2d(posterior.noise)[:, design.task].T
+    if design.se is not None:
+        noise = np.hypot(noise, design.se[:, None])
     return Forecast(means, np.maximum(variance, 0), noise)
 
 
 def _each_row(
     posterior: Posterior,
     design: Design,
-    function: Callable[[Forecast, np.ndarray], np.ndarray],
+    function: Callable[[Likelihood, Forecast, np.ndarray], np.ndarray],
     *shape: int,
 ) -> np.ndarray:
-    """`function(forecast, y)` gives this shape for each row."""
+    """`function(likelihood, forecast, y)` gives this shape for each row."""
+    family = likelihood_named(design.likelihood).at(posterior.hyperparameters)
 
     def at(rows: np.ndarray) -> np.ndarray:
         chunk = design.take(rows)
-        return function(_forecast(posterior, chunk), chunk.y)
+        trials = None if chunk.trials is None else chunk.trials[:, None]
+        return function(family.given(trials=trials), _forecast(posterior, chunk), chunk.y)
 
     order = np.argsort(design.task, kind="stable")
     widths = len(posterior.weights.means), design.size, sum(design.layout.curves)
-    step = max(_MOST_VALUES // max(widths), 1)
+    step = max(_MOST_VALUES // max(*widths, 1 if family.is_conjugate else _NODES), 1)
     chunks = [order[start : start + step] for start in range(0, len(order), step)]
     result = np.empty((len(design), *shape))
     threads = min(cores(), len(chunks))
@@ -100,23 +107,31 @@ def _averaged(posterior: Posterior) -> Posterior:
 
 
 def predictive_mean(posterior: Posterior, design: Design) -> Float[np.ndarray, " N"]:
-    likelihood = likelihood_named(design.likelihood)
-    if likelihood.has_identity_link:
+    if likelihood_named(design.likelihood).has_identity_link:
         posterior = _averaged(posterior)
-    return _each_row(posterior, design, lambda forecast, _: likelihood.predictive_mean(forecast))
+    return _each_row(
+        posterior, design, lambda family, forecast, _: family.predictive_mean(forecast)
+    )
 
 
 def predictive_interval(
     posterior: Posterior, design: Design, prob: float
 ) -> Float[np.ndarray, "N 2"]:
-    interval = likelihood_named(design.likelihood).predictive_interval
-    return _each_row(posterior, design, lambda forecast, _: interval(forecast, prob), 2)
+    def at(likelihood: Likelihood, forecast: Forecast, y: np.ndarray) -> np.ndarray:
+        return likelihood.predictive_interval(forecast, prob)
+
+    return _each_row(posterior, design, at, 2)
+
+
+def probabilities(posterior: Posterior, design: Design, levels: int) -> Float[np.ndarray, "N L"]:
+    def at(likelihood: Likelihood, forecast: Forecast, y: np.ndarray) -> np.ndarray:
+        return likelihood.probabilities(forecast)
+
+    return _each_row(posterior, design, at, levels)
 
 
 def predictions(posterior: Posterior, design: Design) -> Predictions:
-    likelihood = likelihood_named(design.likelihood)
-
-    def at(forecast: Forecast, y: np.ndarray) -> np.ndarray:
+    def at(likelihood: Likelihood, forecast: Forecast, y: np.ndarray) -> np.ndarray:
         mean = likelihood.predictive_mean(forecast)
         log_density = likelihood.predictive_log_density(forecast, y)
         return np.column_stack([mean, log_density, likelihood.predictive_cdf(forecast, y)])

@@ -17,7 +17,7 @@ from taskgrove.inference._base import bound
 from taskgrove.inference._mcmc import AUXILIARY, new_targets, over_draws
 from taskgrove.inference._mstep import quantiles, with_placeholders
 from taskgrove.inference._runtime import compiled, compiled_once, numerics
-from taskgrove.models._likelihoods import likelihood_named
+from taskgrove.models._likelihoods import Likelihood, likelihood_named
 from taskgrove.models._priors import fields_with_leaf, specs_of
 from taskgrove.models._trees import Edges
 from taskgrove.models._zoo import Model, Story, ridge_of, traits_of, zoo_name
@@ -51,13 +51,20 @@ def _zoo_prior(
     model: Model,
     keys: Any,
     given: Draws,
+    rating_shares: Any,
     num_tasks: int,
     size: int,
     likelihood: str,
     layout: Layout,
 ) -> Draws:
     one_row = Design(
-        np.zeros((1, size)), np.zeros(1, int), np.zeros(1), num_tasks, likelihood, layout
+        np.zeros((1, size)),
+        np.zeros(1, int),
+        np.zeros(1),
+        num_tasks,
+        likelihood,
+        layout,
+        rating_shares,
     )
     matrices = fields_with_leaf(model, "matrix") if size > _LARGEST_MATRIX else []
     return _forward(model, one_row.arguments(), ("y", *AUXILIARY, *matrices), keys, given)
@@ -89,7 +96,8 @@ def prior_draws(
                 given = {name: quantiles(prior, levels[name]) for name, prior in priors.items()}
             forward = compiled_once(_zoo_prior, "num_tasks", "size", "likelihood", "layout")
             shape = design.num_tasks, design.size, design.likelihood, design.layout
-            draws = forward(bound(story, size, known, None), keys, given, *shape)
+            shares = None if design.rating_shares is None else design.rating_shares.copy()
+            draws = forward(bound(story, size, known, None), keys, given, shares, *shape)
         else:
             draws = compiled(partial(_forward, model, design.arguments(), ("y",)))(keys, given)
         return jax.tree.map(np.array, draws)
@@ -101,13 +109,21 @@ def linear_predictors(draws: Draws, design: Design) -> Float[np.ndarray, "S N"]:
         f[:, rows] = draws["weights"][:, task] @ design.X[rows].T
     if design.layout.has_terms:
         f += design.block.times(draws["terms"].T).T
-    return f
+    return f if design.offset is None else f + design.offset
 
 
 def _row_noise(draws: Draws, design: Design) -> Float[np.ndarray, "S_or_1 N_or_1"]:
     if "task_noise" in draws:
         return draws["task_noise"][:, design.task]
-    return draws.get("noise", np.ones(1))[:, None]
+    noise = draws.get("noise", np.ones(1))[:, None]
+    return noise if design.se is None else np.hypot(noise, design.se)
+
+
+def _likelihood_of(draws: Draws, design: Design) -> Likelihood:
+    family = likelihood_named(design.likelihood)
+    drawn = None if family.site is None else draws[family.site]
+    parameter = None if drawn is None else drawn.reshape(len(drawn), -1)
+    return family.given(parameter=parameter, trials=design.trials)
 
 
 def replicate(
@@ -119,7 +135,7 @@ def replicate(
         with numerics():
             return new_targets(model, draws, design, keys)
     f = linear_predictors(draws, design)
-    return likelihood_named(design.likelihood).sample(f, _row_noise(draws, design), rng)
+    return _likelihood_of(draws, design).sample(f, _row_noise(draws, design), rng)
 
 
 def row_log_likelihoods(model: Story, draws: Draws, design: Design) -> Float[np.ndarray, "S N"]:
@@ -128,4 +144,5 @@ def row_log_likelihoods(model: Story, draws: Draws, design: Design) -> Float[np.
         with numerics():
             return over_draws(model, draws, design, lambda y: y.log_prob(observed))
     f = linear_predictors(draws, design)
-    return likelihood_named(design.likelihood).log_density(design.y, f, _row_noise(draws, design))
+    found = _likelihood_of(draws, design).log_density(design.y, f, _row_noise(draws, design))
+    return found if design.sample_weight is None else found * design.sample_weight

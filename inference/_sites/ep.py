@@ -1,6 +1,11 @@
-"""Expectation propagation: one scalar site a row, all updated at once."""
+"""Expectation propagation: one scalar site a row, all updated at once.
 
-from typing import NamedTuple
+A row of weight w is w copies of one site, so that it is fitted just as repeated rows would be.
+Under a weight of 1, there is one copy, and its likelihood is raised to that power.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -8,7 +13,7 @@ from jaxtyping import Float, Int
 from taskgrove._core import EitherArray, has_accelerator, namespace, segment_sum
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._gaussian import Gaussian, Site
-from taskgrove.models._likelihoods import Likelihood
+from taskgrove.models._likelihoods import Likelihood, likelihood_named
 
 _FIRST_DAMPING = 0.7
 _LEAST_DAMPING = 0.05
@@ -19,8 +24,27 @@ class Blocks(NamedTuple):
 
     X: Float[EitherArray, "B R D"]
     y: Float[EitherArray, "B R"]
-    real: Float[EitherArray, "B R"]  # 1 for a row, and 0 for padding
+    real: Float[EitherArray, "B R"]  # 1 for a row, and 0 for padding or a weight of zero
     task: Int[EitherArray, " B"]
+    offset: Any = 0.0  # these are numbers, or have one for each row
+    copies: Any = 1.0
+    power: Float[np.ndarray, "B R"] | None = None
+    se: Float[np.ndarray, "B R"] | None = None
+
+
+class Cavities(NamedTuple):
+    """What all the other rows say of each row's f."""
+
+    blocks: Blocks
+    mean: Float[EitherArray, "B R"]
+    variance: Float[EitherArray, "B R"]
+
+    def tilted(self, likelihood: Likelihood) -> tuple[EitherArray, ...]:
+        blocks = self.blocks
+        own = likelihood.given(se=blocks.se)
+        if blocks.power is None:
+            return own.tilted(blocks.y, self.mean, self.variance)
+        return own.powered(blocks.y, self.mean, self.variance, blocks.power)
 
 
 class RowSites(NamedTuple):
@@ -37,6 +61,21 @@ class Sweep(NamedTuple):
     sites: Site
     constant: Float[EitherArray, ""]  # what the evidence needs besides the sites
     change: Float[EitherArray, ""]  # the largest undamped step, in sds of f
+    cavities: tuple[EitherArray, EitherArray]  # their means and variances
+
+
+def in_single_trials(design: Design) -> Design:
+    """A row of successes out of trials is two weighted rows, one for each class."""
+    one_trial = likelihood_named(design.likelihood).one_trial
+    if one_trial is None or design.trials is None:
+        return design
+    counts = np.column_stack([design.y, design.trials - design.y])
+    rows, failed = np.nonzero(counts + (design.trials == 0)[:, None] * [0, 1])
+    split = design.take(rows)
+    weights = counts[rows, failed] * (1 if split.sample_weight is None else split.sample_weight)
+    return replace(
+        split, y=1.0 - failed, trials=None, sample_weight=weights, likelihood=one_trial.name
+    )
 
 
 def layout(task: np.ndarray, num_tasks: int, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -67,23 +106,31 @@ def layout_of(design: Design) -> tuple[np.ndarray, np.ndarray]:
 def make_blocks(design: Design) -> Blocks:
     rows, owner = layout_of(design)
     real = (rows >= 0).astype(float)
-    return Blocks(design.X[rows] * real[..., None], design.y[rows], real, owner)
+    more: dict[str, Any] = {name: part[rows] for name, part in design.extras().items()}
+    weights = more.pop("sample_weight", None)
+    if weights is not None:
+        real *= weights > 0
+        power = np.where(real, np.minimum(weights, 1), 1)
+        more |= {"copies": np.maximum(weights, 1), "power": power if power.min() < 1 else None}
+    return Blocks(design.X[rows] * real[..., None], design.y[rows], real, owner, **more)
 
 
 def first_rows(likelihood: Likelihood, blocks: Blocks, num_tasks: int) -> RowSites:
-    """The second-order expansion of the log likelihood at f = 0."""
-    zeros = np.zeros_like(blocks.real)
-    _, slope, curvature = likelihood.expansion(blocks.y, zeros)
+    """The second-order expansion of the log likelihood at a first guess."""
+    f = likelihood.first_guess(blocks.y)
+    _, slope, curvature = likelihood.given(se=blocks.se).working(blocks.y, f)
+    share = blocks.real if blocks.power is None else blocks.real * blocks.power
+    shift = slope + curvature * (f - blocks.offset)
     damping = np.full(num_tasks, _FIRST_DAMPING)
-    return RowSites(curvature * blocks.real, slope * blocks.real, zeros, damping)
+    return RowSites(curvature * share, shift * share, np.zeros_like(share), damping)
 
 
 def sum_rows(blocks: Blocks, rows: RowSites) -> Site:
     """Each task's site on its weights."""
     X = blocks.X
     count = len(rows.damping)
-    precision = (X * rows.precision[..., None]).mT @ X
-    shift = (rows.shift[:, None] @ X)[:, 0]
+    precision = (X * (blocks.copies * rows.precision)[..., None]).mT @ X
+    shift = ((blocks.copies * rows.shift)[:, None] @ X)[:, 0]
     return Site(*(segment_sum(part, blocks.task, count) for part in (precision, shift)))
 
 
@@ -97,7 +144,7 @@ def sweep(
 ) -> Sweep:
     """One damped update of every row, given each task's posterior under the present sites, and
     what any terms add to the mean and the variance of its f."""
-    X, y, real, task = blocks
+    X, y, real, task, offset, copies, *_ = blocks
     xp = namespace(X)
     mean = (X @ posterior.mean[task, :, None])[..., 0] + added[0]
     variance = xp.einsum("bri,bri->br", X @ posterior.covariance[task], X)
@@ -106,15 +153,15 @@ def sweep(
     remainder = xp.maximum(1 - rows.precision * variance, 1e-12)
     m = (mean - variance * rows.shift) / remainder
     v = variance / remainder
-    log_normaliser, slope, curvature = likelihood.tilted(y, m, v)
-    curvature = xp.maximum(curvature, 0) * real
+    log_normaliser, slope, curvature = Cavities(blocks, m + offset, v).tilted(likelihood)
+    curvature = xp.maximum(curvature, likelihood.least_curvature(y - m - offset, slope)) * real
     remainder = xp.maximum(1 - v * curvature, 1e-12)
     precision_step = curvature / remainder - rows.precision
     shift_step = (real * slope + m * curvature) / remainder - rows.shift
 
     # A large task with one class overshoots to and fro, so each reversal shortens its steps.
     step = (shift_step - mean * precision_step) * xp.sqrt(variance)
-    agreement = segment_sum((step * rows.last_step).sum(1), task, len(rows.damping))
+    agreement = segment_sum((copies * step * rows.last_step).sum(1), task, len(rows.damping))
     damping = xp.clip(
         rows.damping * xp.where(agreement < 0, 0.7, 1.05), _LEAST_DAMPING, _FIRST_DAMPING
     )
@@ -124,7 +171,7 @@ def sweep(
     # Each site is scaled so that, times its cavity, it has the mass that the true factor has.
     widening = 1 + precision * v
     site_mass = ((2 * m + shift * v) * shift - precision * m * m) / widening - xp.log(widening)
-    constant = (real * (log_normaliser - site_mass / 2)).sum()
-    change = xp.maximum(xp.abs(step), xp.abs(precision_step) * variance).max()
+    constant = (real * copies * (log_normaliser - site_mass / 2)).sum()
+    change = (copies * xp.maximum(xp.abs(step), xp.abs(precision_step) * variance)).max()
     updated = RowSites(precision, shift, step, damping)
-    return Sweep(updated, sum_rows(blocks, updated), constant, change)
+    return Sweep(updated, sum_rows(blocks, updated), constant, change, (m + offset, v))

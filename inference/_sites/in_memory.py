@@ -14,7 +14,7 @@ from taskgrove.inference._base import FixedSites, Job, Summariser, Summary, Term
 from taskgrove.inference._gaussian import Gaussian, Site
 from taskgrove.inference._sites import ep as _ep
 from taskgrove.inference._sites.with_terms import EPWithTerms
-from taskgrove.models._likelihoods import likelihood_named
+from taskgrove.models._likelihoods import Likelihood, likelihood_named
 
 _PIECE = 16_384  # rows
 _compiled = cache(jax.jit)
@@ -23,14 +23,28 @@ _compiled = cache(jax.jit)
 def exact_summary(design: Design) -> Summary:
     """Gaussian rows: J = X'X and h = X'y, at a noise of 1."""
     X = design.X
-    y = design.y
+    y = design.net
+    weights = np.ones(len(y)) if design.sample_weight is None else design.sample_weight
+    weighted = X if design.sample_weight is None else weights[:, None] * X
     each = rows_by_task(design.task, design.num_tasks)
     sites = Site(
-        np.stack([X[rows].T @ X[rows] for rows in each]),
-        np.stack([y[rows] @ X[rows] for rows in each]),
+        np.stack([weighted[rows].T @ X[rows] for rows in each]),
+        np.stack([y[rows] @ weighted[rows] for rows in each]),
     )
-    terms = TermSites(TermRows(design), np.ones(len(y)), y) if design.layout.has_terms else None
-    return Summary(sites, -design.totals(y**2) / 2, design.totals().astype(float), terms)
+    terms = TermSites(TermRows(design), weights, weights * y) if design.layout.has_terms else None
+    return Summary(sites, -design.weighted_totals(y**2) / 2, design.totals(weights), terms)
+
+
+def target_squares(design: Design) -> np.ndarray:
+    """Each task's sum of y², which for a binary target counts its positives."""
+    is_net = likelihood_named(design.likelihood).has_identity_link
+    return design.weighted_totals(np.square(design.net if is_net else design.y))
+
+
+def residual_sizes(design: Design, weights: np.ndarray) -> np.ndarray:
+    """Under a likelihood that has no parameter of its own."""
+    likelihood = likelihood_named(design.likelihood).given(trials=design.trials)
+    return np.abs(likelihood.residuals(design.y, design.predictor(weights)))
 
 
 class _Piece(NamedTuple):
@@ -45,19 +59,20 @@ class EPSites:
     """On the host the rows are swept a piece at a time, on every core, and a piece's
     arrays stay in its core's cache. A GPU takes them all at once."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: Design, likelihood: Likelihood | None = None) -> None:
         self._count = design.num_tasks
         self._size = design.size
-        self._likelihood = likelihood_named(design.likelihood)
+        self.likelihood = likelihood or likelihood_named(design.likelihood)
+        self.cavities: list[_ep.Cavities] = []
         order = np.argsort(design.task, kind="stable")
-        on_device = has_accelerator()
+        on_device = has_accelerator() and self.likelihood.is_traceable and not design.extras()
         self._sweep = _compiled(_ep.sweep, static_argnums=0) if on_device else _ep.sweep
         sum_rows = _compiled(_ep.sum_rows) if on_device else _ep.sum_rows
         self._pieces = []
         for rows in np.array_split(order, 1 if on_device else -(-len(order) // _PIECE)):
             tasks, local = np.unique(design.task[rows], return_inverse=True)
             blocks = _ep.make_blocks(replace(design.take(rows), task=local, num_tasks=len(tasks)))
-            arrays = blocks, _ep.first_rows(self._likelihood, blocks, len(tasks))
+            arrays = blocks, _ep.first_rows(self.likelihood, blocks, len(tasks))
             self._pieces.append(_Piece(tasks, *(jax.device_put(arrays) if on_device else arrays)))
         self._threads = min(cores(), len(self._pieces))
         self._add_up([sum_rows(blocks, rows) for _, blocks, rows in self._pieces], 0.0)
@@ -75,10 +90,13 @@ class EPSites:
 
         def sweep(piece: _Piece) -> _ep.Sweep:
             own = Gaussian(mean[piece.tasks], covariance[piece.tasks])
-            return self._sweep(self._likelihood, piece.blocks, piece.rows, own)
+            return self._sweep(self.likelihood, piece.blocks, piece.rows, own)
 
         found = list(threaded_map(sweep, self._pieces, self._threads))
         self._pieces = [p._replace(rows=f.rows) for p, f in zip(self._pieces, found, strict=True)]
+        self.cavities = [
+            _ep.Cavities(p.blocks, *f.cavities) for p, f in zip(self._pieces, found, strict=True)
+        ]
         self._add_up([each.sites for each in found], sum(float(each.constant) for each in found))
         return float(np.max([each.change for each in found]))
 
@@ -88,4 +106,9 @@ def summariser(job: Job) -> Summariser:
         return job.rows
     if job.likelihood.is_conjugate:
         return FixedSites(exact_summary(job.design))
-    return EPWithTerms(job.design) if job.design.layout.has_terms else EPSites(job.design)
+    design = _ep.in_single_trials(job.design)
+    return ep_sites(design, likelihood_named(design.likelihood))
+
+
+def ep_sites(design: Design, likelihood: Likelihood) -> EPSites | EPWithTerms:
+    return (EPWithTerms if design.layout.has_terms else EPSites)(design, likelihood)

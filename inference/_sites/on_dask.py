@@ -11,7 +11,7 @@ from taskgrove.datasets._dask import DaskTable, Part, Reader, dask_module, merge
 from taskgrove.inference._base import FixedSites, Summariser, Summary
 from taskgrove.inference._gaussian import Gaussian, Site
 from taskgrove.inference._sites import ep as _ep
-from taskgrove.inference._sites.in_memory import exact_summary
+from taskgrove.inference._sites.in_memory import exact_summary, residual_sizes, target_squares
 from taskgrove.models._likelihoods import likelihood_named
 
 
@@ -45,8 +45,8 @@ def _spread(arrays: Any, places: np.ndarray, count: int) -> tuple[np.ndarray, ..
 
 
 def _totals(part: Part, *values: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each task's number of rows, and its sum of each of the values."""
-    return tuple(part.design.totals(each) for each in (None, *values))
+    """Each task's number of rows; and then, by their weights, that and its sum of each value."""
+    return part.design.totals(), *(part.design.weighted_totals(each) for each in (None, *values))
 
 
 def _exact_sums(frame: pd.DataFrame, _: str, reader: Reader) -> Sums | None:
@@ -54,7 +54,9 @@ def _exact_sums(frame: pd.DataFrame, _: str, reader: Reader) -> Sums | None:
     if part is None:
         return None
     summary = exact_summary(part.design)
-    return Sums(part.present, (*_totals(part, part.design.y**2), *map(np.asarray, summary.sites)))
+    return Sums(
+        part.present, (*_totals(part), target_squares(part.design), *map(np.asarray, summary.sites))
+    )
 
 
 def _residual_sums(frame: pd.DataFrame, _: str, common: tuple[Reader, np.ndarray]) -> Sums | None:
@@ -62,7 +64,7 @@ def _residual_sums(frame: pd.DataFrame, _: str, common: tuple[Reader, np.ndarray
     part = reader.read(frame)
     if part is None:
         return None
-    sizes = np.abs(part.design.residuals(weights[part.present]))
+    sizes = residual_sizes(part.design, weights[part.present])
     return Sums(part.present, _totals(part, sizes, sizes**2))
 
 
@@ -84,8 +86,9 @@ def _ep_sweep(
         raise table_changed("its rows, or their order, differ")
     if part is None:
         return None, None
-    likelihood = likelihood_named(part.design.likelihood)
-    blocks = _ep.make_blocks(part.design)
+    design = _ep.in_single_trials(part.design)
+    likelihood = likelihood_named(design.likelihood)
+    blocks = _ep.make_blocks(design)
     real = blocks.real > 0
     if posterior is None:
         rows = _ep.first_rows(likelihood, blocks, len(part.present))
@@ -104,14 +107,15 @@ def _ep_sweep(
         change = float(found.change)
     checksum = _checksum(part) if kept is None else kept.checksum
     by_row = np.stack([np.asarray(each)[real] for each in rows[:3]])
-    arrays = (*_totals(part, part.design.y**2), *map(np.asarray, sites))
+    arrays = (*_totals(part), target_squares(part.design), *map(np.asarray, sites))
     sums = Sums(part.present, arrays, constant, change)
     return _Kept(by_row, np.asarray(rows.damping), checksum), sums
 
 
 def _checksum(part: Part) -> int:
     design = part.design
-    return zlib.crc32(np.stack([design.X.sum(1), design.y, part.present[design.task]]).tobytes())
+    columns = design.X.sum(1), design.y, part.present[design.task], *design.extras().values()
+    return zlib.crc32(np.stack(columns).tobytes())
 
 
 class PartitionedRows:
@@ -131,21 +135,21 @@ class PartitionedRows:
             raise table_changed("its tasks have other numbers of rows")
         return _spread(sums.arrays, self.places[sums.present], self._count)
 
-    def summarised(self) -> tuple[Summariser, np.ndarray]:
-        """The sites, and each task's sum of y²."""
+    def summarised(self) -> tuple[Summariser, np.ndarray, np.ndarray]:
+        """The sites, and each task's weighted number of rows and sum of y²."""
         table = self.table
         if not likelihood_named(table.schema.target.likelihood).is_conjugate:
             swept = _PartitionedEP(self)
-            return swept, swept.squares
+            return swept, swept.weights, swept.squares
         sums = table.exact_sums or self._summed(_exact_sums, table.reader)
-        rows, squares, *sites = self.totals(sums)
+        _, rows, squares, *sites = self.totals(sums)
         table.exact_sums = sums
-        return FixedSites(Summary(Site(*sites), -squares / 2, rows)), squares
+        return FixedSites(Summary(Site(*sites), -squares / 2, rows)), rows, squares
 
     def residual_sums(self, weights: np.ndarray) -> tuple[np.ndarray, ...]:
         """Each task's sums of its residuals' sizes, and of their squares."""
         common = self.table.reader, weights[self.places]
-        return self.totals(self._summed(_residual_sums, common))[1:]
+        return self.totals(self._summed(_residual_sums, common))[2:]
 
     def _summed(self, work: Callable[..., Sums | None], common: object) -> Sums | None:
         return merged(_add, self.table.partitions.map(work, common)).compute()
@@ -178,6 +182,6 @@ class _PartitionedEP:
         total, *self._kept = dask.persist(total, *kept)
         del swept, kept  # they hold the last sweep's sites on the workers
         sums = total.compute()
-        _, self.squares, *sites = self._rows.totals(sums)
+        _, self.weights, self.squares, *sites = self._rows.totals(sums)
         self.summary = Summary.of_sites(Site(*sites), sums.constant)
         return sums.change

@@ -3,8 +3,10 @@
 Throughout, f is a row's linear predictor, and everything is in standardised units.
 """
 
+import copy
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import numpyro.distributions as dist
@@ -12,15 +14,8 @@ from jaxtyping import Array, Bool, Float
 from scipy.optimize.elementwise import find_root
 from scipy.special import ndtr, ndtri
 
-from taskgrove._core import EitherArray
-
-
-class Expansion(NamedTuple):
-    """A function of f at some point: its value, its slope, and minus its second derivative."""
-
-    value: EitherArray
-    slope: EitherArray
-    curvature: EitherArray
+from taskgrove._core import EitherArray, namespace
+from taskgrove.models._likelihoods.quadrature import Expansion, tilted_by_quadrature
 
 
 class Forecast(NamedTuple):
@@ -33,6 +28,12 @@ class Forecast(NamedTuple):
     def sds(self) -> Float[np.ndarray, "N C_or_1"]:
         """Of f plus the noise."""
         return np.sqrt(np.maximum(self.variance + self.noise**2, 1e-24))
+
+    def merged(self) -> "Forecast":
+        """As one Gaussian, of the same mean and variance."""
+        variance = self.variance + self.means.var(1, keepdims=True)
+        noise = np.sqrt(np.square(self.noise).mean(1, keepdims=True))
+        return Forecast(self.means.mean(1, keepdims=True), variance, noise)
 
     def central_interval(self, prob: float) -> Float[np.ndarray, "N 2"]:
         """Of f plus the noise."""
@@ -54,10 +55,49 @@ class Likelihood(ABC):
     is_conjugate: ClassVar[bool] = False  # whether a task's rows are exactly a Gaussian site
     has_identity_link: ClassVar[bool] = False  # whether the mean of y is f
     is_discrete: ClassVar[bool] = False
+    is_traceable: ClassVar[bool] = False  # whether JAX can run `tilted`, as on a GPU
     predictor_unit: ClassVar[str]  # what f is measured in, in words
     ratio_name: ClassVar[str | None] = None  # of exp(effect), where that has one
     latent_noise: ClassVar[float] = 1.0  # without `noise`, the sd that stands for it, in f's units
     losses: ClassVar[dict[str, str]]  # the title of "squared" and of "log", with the default first
+    title: ClassVar[str | None] = None  # of such a mixed model, where its name will not do
+    one_sided: ClassVar[str] = "Tasks with one class only"  # what `one_sided_tasks` are called
+    field: ClassVar[str | None] = None  # the model's, with the prior on a parameter of its own
+    site: ClassVar[str | None] = None  # that holds the parameter
+    sways_weights: ClassVar[bool] = False  # whether doubt about it is doubt about the weights
+    parameter_title: ClassVar[str] = ""
+    one_trial: ClassVar["Likelihood | None"] = None  # where y counts successes in trials
+
+    # What `given` sets. Each broadcasts against f, but for a parameter with several values.
+    parameter: Any = None
+    noise: Any = 1.0  # as `expansion` and `tilted` see it
+    se: Any = None
+    trials: Any = 1.0
+
+    def given(self, **facts: Any) -> Self:
+        """With its parameter, or what is known of the rows. A None is passed over."""
+        known = {name: value for name, value in facts.items() if value is not None}
+        if not known:
+            return self
+        result = copy.copy(self)
+        vars(result).update(known)
+        return result
+
+    def at(self, values: Mapping[str, Any], *, with_noise: bool = False) -> Self:
+        """With its parameter from these values by site name, and the noise if asked."""
+        noise = values.get("noise") if with_noise else None
+        return self.given(parameter=values.get(self.site or ""), noise=noise)
+
+    def start(self, rating_shares: Any) -> EitherArray:
+        """A first guess at what is drawn from the prior in its `field`."""
+        raise NotImplementedError
+
+    def parameter_from(self, drawn: EitherArray, rating_shares: Any) -> EitherArray:
+        return drawn
+
+    def parameter_names(self, ratings: tuple[str, ...] | None) -> list[str]:
+        """Of each of its values."""
+        return [] if self.site is None else [self.site]
 
     @abstractmethod
     def distribution(self, f: Array, noise: Array) -> dist.Distribution:
@@ -69,11 +109,49 @@ class Likelihood(ABC):
 
     @abstractmethod
     def expansion(self, y: EitherArray, f: EitherArray) -> Expansion:
-        """Of log p(y | f), for Laplace's method. Any noise is 1, and its normaliser is left out."""
+        """Of log p(y | f), for Laplace's method. A term that nothing learned can move may be left
+        out."""
 
     @abstractmethod
     def tilted(self, y: EitherArray, mean: EitherArray, variance: EitherArray) -> Expansion:
         """Of log ∫ p(y | f) N(f; mean, variance) df, in the mean, for EP. Likewise."""
+
+    def powered(self, y: Any, mean: Any, variance: Any, power: Any) -> Expansion:
+        """`tilted`, with p(y | f) raised to a power of 1 or less."""
+        found = np.array(self.tilted(y, mean, variance))
+        rows = power < 1
+
+        def scaled(f: np.ndarray, y: np.ndarray, power: np.ndarray) -> Expansion:
+            return Expansion(*(power * part for part in self.expansion(y, f)))
+
+        found[:, rows] = tilted_by_quadrature(
+            scaled, (y[rows], power[rows]), self.first_guess(y[rows]), mean[rows], variance[rows]
+        )
+        return Expansion(*found)
+
+    def first_guess(self, y: EitherArray) -> EitherArray:
+        """An f at which to expand each row, before anything is fitted."""
+        return namespace(y).zeros_like(y)
+
+    def working(self, y: EitherArray, f: EitherArray) -> Expansion:
+        """`expansion`, with a curvature that is never negative."""
+        return self.expansion(y, f)
+
+    def least_curvature(self, gap: EitherArray, slope: EitherArray) -> EitherArray:
+        """A floor on `tilted`'s, for a row whose y is this far above its cavity's mean."""
+        return 0.0
+
+    def residuals(self, y: np.ndarray, f: np.ndarray) -> np.ndarray:
+        """Where the mean of y settles its sd, they are in such sds."""
+        return y - self.mean(f)
+
+    def residual_quantiles(self, levels: np.ndarray) -> np.ndarray:
+        """Of a continuous target's residuals, at a noise of 1."""
+        return ndtri(levels)
+
+    def latent_variance(self) -> float:
+        """What stands for the noise's variance, besides that of sampling a count."""
+        return self.latent_noise**2
 
     @abstractmethod
     def log_density(self, y: np.ndarray, f: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -91,6 +169,10 @@ class Likelihood(ABC):
 
     @abstractmethod
     def predictive_interval(self, forecast: Forecast, prob: float) -> Float[np.ndarray, "N 2"]: ...
+
+    def probabilities(self, forecast: Forecast) -> Float[np.ndarray, "N L"]:
+        """Of each class or rating, for a target that has those."""
+        raise NotImplementedError
 
     def predictive_cdf(self, forecast: Forecast, y: np.ndarray) -> np.ndarray:
         """NaN where it would say nothing of calibration."""
@@ -111,6 +193,16 @@ class Likelihood(ABC):
     def one_sided_tasks(self, rows: np.ndarray, squares: np.ndarray) -> Bool[np.ndarray, " K"]:
         """Those whose rows push f without limit, given each one's count and its sum of y²."""
         return np.zeros(len(rows), bool)
+
+
+def on_coverage(quantile: np.ndarray) -> str:
+    inside = np.mean(np.abs(quantile - 0.5) < 0.45)
+    slack = max(2 * np.sqrt(0.09 / len(quantile)), 0.03)
+    excess = round(inside - 0.9, 9)
+    judgement = "too wide" if excess > 0 else "too narrow"
+    if abs(excess) <= slack:
+        judgement = "about right"
+    return f"90% intervals hold {inside:.1%} of the held-out rows, so overall they are {judgement}."
 
 
 def _quantile(means: Float[np.ndarray, "N C"], sds: np.ndarray, level: float) -> np.ndarray:

@@ -14,6 +14,7 @@ class BinaryLikelihood(Likelihood):
 
     target_kind = BINARY
     is_discrete = True
+    is_traceable = True
     losses: ClassVar = {"log": "log loss", "squared": "Brier score"}
 
     def log_density(self, y: np.ndarray, f: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -22,7 +23,7 @@ class BinaryLikelihood(Likelihood):
     def sample(self, f: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return rng.random(f.shape) < self.mean(f)
 
-    def _probability(self, means: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    def chance(self, means: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """That y is 1. It is integrated on the side where it is small, and so precise."""
         if not variance.any():
             return self.mean(means).mean(1)
@@ -31,12 +32,16 @@ class BinaryLikelihood(Likelihood):
 
     def predictive_mean(self, forecast: Forecast) -> np.ndarray:
         # Rounding to 0 or 1 would claim certainty, and make a log loss infinite.
-        found = self._probability(forecast.means, forecast.variance)
+        found = self.chance(forecast.means, forecast.variance)
         return np.clip(found, np.finfo(float).tiny, 1 - np.finfo(float).eps)
+
+    def probabilities(self, forecast: Forecast) -> np.ndarray:
+        positive = self.predictive_mean(forecast)
+        return np.column_stack([1 - positive, positive])
 
     def predictive_log_density(self, forecast: Forecast, y: np.ndarray) -> np.ndarray:
         signs = 2 * y[:, None] - 1
-        return np.log(self._probability(signs * forecast.means, forecast.variance) + 1e-300)
+        return np.log(self.chance(signs * forecast.means, forecast.variance) + 1e-300)
 
     def predictive_interval(self, forecast: Forecast, prob: float) -> np.ndarray:
         """For the probability."""

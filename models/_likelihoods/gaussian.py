@@ -1,6 +1,6 @@
 """y ~ Normal(f, noise)."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import numpyro.distributions as dist
@@ -9,7 +9,8 @@ from scipy.special import logsumexp, ndtr
 
 from taskgrove._core import EitherArray, namespace
 from taskgrove.datasets._encoding import CONTINUOUS
-from taskgrove.models._likelihoods.base import Expansion, Forecast, Likelihood
+from taskgrove.models._likelihoods.base import Forecast, Likelihood, on_coverage
+from taskgrove.models._likelihoods.quadrature import Expansion
 
 
 class GaussianLikelihood(Likelihood):
@@ -18,6 +19,7 @@ class GaussianLikelihood(Likelihood):
     has_noise = True
     is_conjugate = True
     has_identity_link = True
+    title = "Linear"
     predictor_unit = "the target"
     losses: ClassVar = {
         "squared": "squared error over the target's variance",
@@ -30,13 +32,22 @@ class GaussianLikelihood(Likelihood):
     def mean(self, f: EitherArray) -> EitherArray:
         return f
 
+    def _own_variance(self) -> Any:
+        return self.noise**2 if self.se is None else self.noise**2 + self.se**2
+
     def expansion(self, y: EitherArray, f: EitherArray) -> Expansion:
-        return Expansion(-((y - f) ** 2) / 2, y - f, namespace(f).ones_like(f))
+        return self.tilted(y, f, namespace(f).zeros_like(f))
 
     def tilted(self, y: EitherArray, mean: EitherArray, variance: EitherArray) -> Expansion:
-        total = 1 + variance
-        value = -((y - mean) ** 2 / total + namespace(mean).log(total)) / 2
-        return Expansion(value, (y - mean) / total, 1 / total)
+        return self.powered(y, mean, variance, 1.0)
+
+    def powered(self, y: Any, mean: Any, variance: Any, power: Any) -> Expansion:
+        log = namespace(mean).log
+        own = self._own_variance()
+        precision = power / (own + power * variance)
+        normaliser = power * log(own) + log(1 + power * variance / own)
+        value = -((y - mean) ** 2 * precision + normaliser) / 2
+        return Expansion(value, (y - mean) * precision, precision)
 
     def log_density(self, y: np.ndarray, f: np.ndarray, noise: np.ndarray) -> np.ndarray:
         return -np.square((y - f) / noise) / 2 - np.log(noise * np.sqrt(2 * np.pi))
@@ -59,16 +70,7 @@ class GaussianLikelihood(Likelihood):
         return forecast.central_interval(prob)
 
     def on_calibration(self, y: np.ndarray, prediction: np.ndarray, quantile: np.ndarray) -> str:
-        inside = np.mean(np.abs(quantile - 0.5) < 0.45)
-        slack = max(2 * np.sqrt(0.09 / len(y)), 0.03)
-        excess = round(inside - 0.9, 9)
-        judgement = "too wide" if excess > 0 else "too narrow"
-        if abs(excess) <= slack:
-            judgement = "about right"
-        return (
-            f"90% intervals hold {inside:.1%} of the held-out rows, "
-            f"so overall they are {judgement}."
-        )
+        return on_coverage(quantile)
 
     def loss_unit(self, y: np.ndarray) -> float:
         return float(np.nanstd(y))

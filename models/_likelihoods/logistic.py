@@ -6,8 +6,8 @@ import numpyro.distributions as dist
 from jaxtyping import Array
 
 from taskgrove._core import EitherArray, namespace, special_functions
-from taskgrove.models._likelihoods.base import Expansion
 from taskgrove.models._likelihoods.binary import BinaryLikelihood
+from taskgrove.models._likelihoods.quadrature import Expansion
 from taskgrove.models._likelihoods.sigmoid import tilted_sigmoid
 
 

@@ -2,8 +2,13 @@
 
 from taskgrove.datasets._encoding import TARGET_KINDS, check_likelihood
 from taskgrove.models._likelihoods.base import Likelihood
+from taskgrove.models._likelihoods.binomial import Binomial
 from taskgrove.models._likelihoods.gaussian import GaussianLikelihood
 from taskgrove.models._likelihoods.logistic import Logistic
+from taskgrove.models._likelihoods.negative_binomial import NegativeBinomial
+from taskgrove.models._likelihoods.ordinal import Ordinal
+from taskgrove.models._likelihoods.poisson import Poisson
+from taskgrove.models._likelihoods.student_t import StudentT
 
 LIKELIHOODS: dict[str, Likelihood] = {}
 
@@ -15,6 +20,11 @@ def register(likelihood: Likelihood) -> None:
 
 register(GaussianLikelihood())
 register(Logistic())
+register(Poisson())
+register(NegativeBinomial())
+register(Binomial())
+register(StudentT())
+register(Ordinal())
 
 
 def likelihood_named(name: str) -> Likelihood:

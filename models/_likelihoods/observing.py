@@ -1,5 +1,7 @@
 """How a row's target comes from its task's weights."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -8,10 +10,19 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Array, Float
+from numpyro import handlers
 
 from taskgrove._core import InputError
+from taskgrove.models._likelihoods.base import Likelihood
 from taskgrove.models._likelihoods.names import likelihood_named
-from taskgrove.models._priors import PositivePrior, is_zero, positive, standard_normal
+from taskgrove.models._priors import (
+    PositivePrior,
+    is_zero,
+    positive,
+    prior_of,
+    specs_of,
+    standard_normal,
+)
 
 LEAST_NOISE = 1e-4
 
@@ -30,9 +41,12 @@ def noise_level(
     return numpyro.deterministic("task_noise", jnp.hypot(shared * jnp.exp(logs), LEAST_NOISE))
 
 
+def row_noise(noise: Array, task: Any) -> Array:
+    return noise[jnp.asarray(task)] if jnp.ndim(noise) else noise
+
+
 def target_distribution(f: Array, noise: Array, task: Any, likelihood: str) -> dist.Distribution:
-    by_row = noise[jnp.asarray(task)] if jnp.ndim(noise) else noise
-    return likelihood_named(likelihood).distribution(f, by_row)
+    return likelihood_named(likelihood).distribution(f, row_noise(noise, task))
 
 
 def check_rows(X: Any, task: Any, y: Any, num_tasks: int) -> None:
@@ -46,18 +60,64 @@ def check_rows(X: Any, task: Any, y: Any, num_tasks: int) -> None:
             raise InputError(f"task must hold whole numbers from 0 to {num_tasks - 1}.")
 
 
+def _with_parameter(likelihood: Likelihood, model: Any, rating_shares: Any) -> Likelihood:
+    """Draw what it has of its own, such as a dispersion."""
+    field = likelihood.field
+    if field is None:
+        return likelihood
+    if field not in specs_of(model):
+        raise InputError(
+            f"The likelihood {likelihood.name!r} needs a model with the field {field}."
+        )
+    prior = prior_of(model, field)
+    shape = likelihood.start(rating_shares).shape
+    if isinstance(prior, dist.Distribution) and all(shape):
+        drawn = numpyro.sample(field, prior.expand(shape).to_event(len(shape)))
+    else:
+        drawn = numpyro.deterministic(field, jnp.full(shape, prior if all(shape) else 0.0))
+    value = likelihood.parameter_from(drawn, rating_shares)
+    if likelihood.site != field:
+        numpyro.deterministic(likelihood.site, value)
+    return likelihood.given(parameter=value)
+
+
 def observe(
+    model: Any,
     weights: Float[Array, "K D"],
     noise: Array,
     X: Any,
     task: Any,
     y: Any,
     likelihood: str,
+    terms: Any = 0.0,
+    *,
     offset: Any = 0.0,
+    trials: Any = None,
+    sample_weight: Any = None,
+    se: Any = None,
+    rating_shares: Any = None,
 ) -> None:
+    """`terms` are what curves and groupings add to each row. The keywords are the `extras`."""
     check_rows(X, task, y, len(weights))
+    family = _with_parameter(likelihood_named(likelihood), model, rating_shares).given(
+        trials=trials
+    )
+    if y is not None and rating_shares is not None:
+        y = jnp.asarray(y).astype(int)
     # A traced code cannot be checked. Out of range, JAX would give it another task's weights.
     own = jnp.asarray(weights).at[jnp.asarray(task)].get(mode="fill", wrap_negative_indices=False)
-    with numpyro.plate("row", len(X)):
-        f = (jnp.asarray(X) * own).sum(-1) + offset
-        numpyro.sample("y", target_distribution(f, noise, task, likelihood), obs=y)
+    by_row = row_noise(noise, task)
+    with numpyro.plate("row", len(X)), _weighted(sample_weight):
+        f = (jnp.asarray(X) * own).sum(-1) + terms + offset
+        sds = by_row if se is None else jnp.sqrt(by_row**2 + se**2)
+        numpyro.sample("y", family.distribution(f, sds), obs=y)
+
+
+@contextmanager
+def _weighted(weights: Any) -> Iterator[None]:
+    if weights is None:
+        yield
+        return
+    counts = weights > 0  # NumPyro refuses a scale of zero
+    with handlers.mask(mask=counts), handlers.scale(scale=jnp.where(counts, weights, 1)):
+        yield

@@ -36,7 +36,7 @@ class Spec:
     strays_by: str | None = None  # the spread that lets each weight's own value stray from it
     offsets: str | None = None  # of a spread, the site that is in its units
     units: str | None = None  # where it is in the target's, any words that follow that
-    part: str | None = None  # of the shared block, without which it is idle
+    part: str | None = None  # of the shared block or the likelihood, without which it is idle
     # What None stands for. With a distribution in its place, models of numbers would not be equal.
     usual: partial | None = None
 

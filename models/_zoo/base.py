@@ -59,7 +59,8 @@ class Model:
 
     `model(X, task, y=None, *, num_tasks, likelihood)` takes X with a first column of ones, and
     each row's task as a number from 0. Some models also take `block=`, for shared weights, curves
-    and groupings. `taskgrove.prepare` makes these arguments.
+    and groupings. Their `extras` are `offset`, `trials`, `sample_weight`, `se` and `rating_shares`.
+    `taskgrove.prepare` makes these arguments.
     """
 
     if TYPE_CHECKING:
@@ -122,13 +123,17 @@ def declared_traits(model: Model) -> Traits:
 def active_specs(
     model: Model, likelihood: Likelihood, parts: Collection[str] = ()
 ) -> dict[str, Spec]:
-    """Of the fields that bear on a fit, whose shared block has these parts."""
-    replaced = replaced_fields(model)
+    """Of the fields that bear on a fit, whose table has these parts."""
+    idle = replaced_fields(model)
+    if "se" in parts:
+        idle += ["noise_spread"] if changed(model, "noise") else ["noise", "noise_spread"]
+    elif not likelihood.is_conjugate:
+        idle.append("noise_spread")
     return {
         name: spec
         for name, spec in specs_of(model).items()
-        if name not in replaced and (likelihood.has_noise or not spec.needs_noise)
-        if spec.part is None or spec.part in parts
+        if name not in idle and (likelihood.has_noise or not spec.needs_noise)
+        if spec.part is None or spec.part in (*parts, likelihood.field)
     }
 
 

@@ -59,10 +59,11 @@ class DirichletMixture(StickBreaking):
     _traits = Traits(em_routine="mixture", assigns="tasks", has_common_weights=True)
 
     def __call__(
-        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
+        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str, **extras: Any
     ) -> None:
-        if y is None:
-            return self._with_assignments(X, task, num_tasks=num_tasks, likelihood=likelihood)
+        if y is None or extras:
+            shape: dict[str, Any] = {"num_tasks": num_tasks, "likelihood": likelihood}
+            return self._with_assignments(X, task, y, **shape, **extras)
         check_rows(X, task, y, num_tasks)
         # Given y, the assignments are summed out, so that plain NUTS can run. A uniform number for
         # each task then picks its atom from their posterior.
@@ -80,6 +81,7 @@ class DirichletMixture(StickBreaking):
         summed = jax.nn.logsumexp(log_shares + fits, 1)
         numpyro.factor("other_atoms", (summed - fits[jnp.arange(num_tasks), assignments]).sum())
         observe(
+            self,
             numpyro.deterministic("weights", atoms[assignments]),
             hyper.noise,
             X,

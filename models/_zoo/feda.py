@@ -17,6 +17,7 @@ from taskgrove.models._priors import (
     standard_normal,
 )
 from taskgrove.models._zoo.base import Hyperparameters, Model, Traits
+from taskgrove.models._zoo.likelihood_fields import CUT_SPACING, DF, DISPERSION
 from taskgrove.models._zoo.shared_block import (
     CURVE_SCALE,
     GROUPING_SCALE,
@@ -41,6 +42,11 @@ class FEDA(Model):
         curve_scale: How far each curve bends: its root mean square about its line. The default is
             Gamma(0.5, 1).
         grouping_scale: The sd of each grouping's levels. The default is HalfNormal(1).
+        dispersion: Under "negative-binomial", θ in the variance μ + μ² / θ. The default is
+            LogNormal(1.5, 1.5).
+        df: Under "student-t", the degrees of freedom. The default is Gamma(2, 0.1).
+        cut_spacing: Under "ordinal", each gap between two cut points, in log odds. The default is
+            Gamma(1.5, 0.75).
     """
 
     scale: PositivePrior = SCALE.field(half_normal())
@@ -49,6 +55,9 @@ class FEDA(Model):
     shared_scale: PositivePrior | None = SHARED_SCALE.field(None)
     curve_scale: PositivePrior | None = CURVE_SCALE.field(None)
     grouping_scale: PositivePrior | None = GROUPING_SCALE.field(None)
+    dispersion: PositivePrior | None = DISPERSION.field(None)
+    df: PositivePrior | None = DF.field(None)
+    cut_spacing: PositivePrior | None = CUT_SPACING.field(None)
 
     _traits = Traits(takes_block=True, has_common_weights=True)
 
@@ -61,12 +70,13 @@ class FEDA(Model):
         num_tasks: int,
         likelihood: str,
         block: Block | None = None,
+        **extras: Any,
     ) -> None:
         size = varying_size(X, block)
         hyper = self._hyperparameters(size, num_tasks, likelihood)
         both = standard_normal("root", size) + standard_normal("steps", num_tasks, size)
-        weights, offset = with_block(self, both @ hyper.step_factor.T, block)
-        observe(weights, hyper.noise, X, task, y, likelihood, offset)
+        weights, terms = with_block(self, both @ hyper.step_factor.T, block)
+        observe(self, weights, hyper.noise, X, task, y, likelihood, terms, **extras)
 
     def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         factor = positive("scale", self.scale) * jnp.eye(size)

@@ -64,9 +64,9 @@ class MatrixStickBreaking(StickBreaking):
     _traits = Traits(em_routine="mixture", assigns="weights", has_common_weights=True)
 
     def __call__(
-        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
+        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str, **extras: Any
     ) -> None:
-        self._with_assignments(X, task, y, num_tasks=num_tasks, likelihood=likelihood)
+        self._with_assignments(X, task, y, num_tasks=num_tasks, likelihood=likelihood, **extras)
 
     def _log_shares(
         self, hyper: Hyperparameters, num_tasks: int, count: int

@@ -88,16 +88,15 @@ class ScaleDiffusion(Diffusing):
     )
 
     def __call__(
-        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
+        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str, **extras: Any
     ) -> None:
         size = X.shape[1]
         hyper = self._hyperparameters(size, num_tasks, likelihood)
         log_sds = jnp.log(hyper.levels) + self._diffuse(hyper, X, task, num_tasks)
         sds = jnp.exp(numpyro.deterministic("log_sds", log_sds))
         standard = standard_normal("innovations", num_tasks, size) @ hyper.weight_factor.T
-        observe(
-            numpyro.deterministic("weights", sds * standard), hyper.noise, X, task, y, likelihood
-        )
+        weights = numpyro.deterministic("weights", sds * standard)
+        observe(self, weights, hyper.noise, X, task, y, likelihood, **extras)
 
     def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         return Hyperparameters(

@@ -67,11 +67,12 @@ class StickBreaking(Model):
         return chosen(atoms, numpyro.sample("assignments", choice.to_event()))
 
     def _with_assignments(
-        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
+        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str, **extras: Any
     ) -> None:
         hyper = self._hyperparameters(X.shape[1], num_tasks, likelihood)
         weights = self._weights(hyper, num_tasks, self._atom_count(num_tasks))
-        observe(numpyro.deterministic("weights", weights), hyper.noise, X, task, y, likelihood)
+        weights = numpyro.deterministic("weights", weights)
+        observe(self, weights, hyper.noise, X, task, y, likelihood, **extras)
 
     def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         return Hyperparameters(

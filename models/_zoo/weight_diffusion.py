@@ -27,6 +27,7 @@ from taskgrove.models._priors import (
 from taskgrove.models._trees import Tree
 from taskgrove.models._zoo.base import Hyperparameters, Traits
 from taskgrove.models._zoo.diffusing import Diffusing
+from taskgrove.models._zoo.likelihood_fields import CUT_SPACING, DF, DISPERSION
 from taskgrove.models._zoo.shared_block import (
     CURVE_SCALE,
     GROUPING_SCALE,
@@ -65,6 +66,11 @@ class WeightDiffusion(Diffusing):
         curve_scale: How far each curve bends: its root mean square about its line. The default is
             Gamma(0.5, 1).
         grouping_scale: The sd of each grouping's levels. The default is HalfNormal(1).
+        dispersion: Under "negative-binomial", θ in the variance μ + μ² / θ. The default is
+            LogNormal(1.5, 1.5).
+        df: Under "student-t", the degrees of freedom. The default is Gamma(2, 0.1).
+        cut_spacing: Under "ordinal", each gap between two cut points, in log odds. The default is
+            Gamma(1.5, 0.75).
 
     Examples:
         >>> import numpyro.distributions as dist
@@ -89,6 +95,9 @@ class WeightDiffusion(Diffusing):
     shared_scale: PositivePrior | None = SHARED_SCALE.field(None)
     curve_scale: PositivePrior | None = CURVE_SCALE.field(None)
     grouping_scale: PositivePrior | None = GROUPING_SCALE.field(None)
+    dispersion: PositivePrior | None = DISPERSION.field(None)
+    df: PositivePrior | None = DF.field(None)
+    cut_spacing: PositivePrior | None = CUT_SPACING.field(None)
 
     _traits = Traits(
         takes_block=True,
@@ -106,10 +115,11 @@ class WeightDiffusion(Diffusing):
         num_tasks: int,
         likelihood: str,
         block: Block | None = None,
+        **extras: Any,
     ) -> None:
         hyper = self._hyperparameters(varying_size(X, block), num_tasks, likelihood)
-        weights, offset = with_block(self, self._diffuse(hyper, X, task, num_tasks), block)
-        observe(weights, hyper.noise, X, task, y, likelihood, offset)
+        weights, terms = with_block(self, self._diffuse(hyper, X, task, num_tasks), block)
+        observe(self, weights, hyper.noise, X, task, y, likelihood, terms, **extras)
 
     def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         return Hyperparameters(*self._factors(size), self._noise(num_tasks, likelihood))

@@ -1,6 +1,7 @@
 """A model's sites as the variables that ArviZ sees: in the user's units, with named dimensions,
 and with no constant entries, which would make R-hat and the plots fail."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ _DIMS = {
     "curves": ["knot"],
     "grouping_scale": ["grouping"],
     "curve_scale": ["curve"],
+    "cut_points": ["cut"],
 }
 
 
@@ -68,7 +70,7 @@ def variables(sites: dict[str, np.ndarray], schema: Schema, scaling: Scaling) ->
     names = schema.weight_names
     tasks = schema.tasks
     found = Variables({}, {}, {"task": list(tasks), "feature": list(names)})
-    sites = {"weights": scaling.user_weights(sites["weights"])} | {
+    sites = {"weights": scaling.user_weights(sites["weights"], tasks)} | {
         name: draws for name, draws in sites.items() if name != "weights"
     }
     varying = schema.varying_names
@@ -82,6 +84,11 @@ def variables(sites: dict[str, np.ndarray], schema: Schema, scaling: Scaling) ->
         found.coords.update(coords)
     for name in sites.keys() & {"noise", "task_noise"}:
         sites[name] = scaling.target_unit * sites[name]
+    if "task_noise" in sites and scaling.by_outcome:
+        sites["task_noise"] = sites["task_noise"] * scaling.outcome_scales(tasks)[1]
+    if schema.target.ratings is not None:
+        found.coords["cut"] = list(map("|".join, pairwise(schema.target.ratings)))
+        sites.pop("cut_spacing", None)
     if has_tree_site(sites):
         # A tree's own numbers mean something else at each draw.
         heights = sites.pop("tree")[..., 2]

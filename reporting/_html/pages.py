@@ -31,6 +31,8 @@ class Findings(NamedTuple):
     effects: pd.DataFrame
     variation: pd.DataFrame
     on_effects: list[str]
+    on_target: list[str]  # its extras, and what its likelihood has learned
+    unit: str | None  # of the effects, where it is not the target's
     has_tree: bool
     groups: list[tuple[tuple[str, ...], str]]  # each one's tasks, and a line about it
     on_groups: list[str]  # what else there is to say of them

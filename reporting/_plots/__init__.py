@@ -11,6 +11,7 @@ from taskgrove.reporting._plots.checks import (
 )
 from taskgrove.reporting._plots.curves import curve
 from taskgrove.reporting._plots.effects import caterpillar, forest
+from taskgrove.reporting._plots.fitting import rootogram, tails
 from taskgrove.reporting._plots.picture import Picture, to_uri
 from taskgrove.reporting._plots.sharing import losses, shrinkage, similarity
 from taskgrove.reporting._plots.style import thinned, to_png
@@ -33,10 +34,12 @@ __all__ = [
     "prior_predictive",
     "reliability",
     "residuals",
+    "rootogram",
     "shifts",
     "short_names",
     "shrinkage",
     "similarity",
+    "tails",
     "targets",
     "thinned",
     "to_png",

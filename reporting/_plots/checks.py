@@ -88,6 +88,9 @@ def _densities(values: np.ndarray, low: float, high: float) -> tuple[np.ndarray,
 def prior_predictive(y: np.ndarray, draws: Float[np.ndarray, "S N"], target: Target) -> Picture:
     """For a binary target, the draws are probabilities."""
     low, high = (0, 1) if target.is_binary else y.mean() + 8 * (y.std() or 1) * np.array([-1, 1])
+    if not (target.is_binary or target.is_continuous):  # counts and ratings have an end
+        low = max(low, target.first_rank - 0.5)
+        high = low + len(target.ratings) if target.ratings else high
     x, curves = _densities(draws, low, high)
 
     def draw(ax: Axes) -> None:

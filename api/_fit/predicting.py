@@ -1,0 +1,66 @@
+"""A fit's predictions, from a user's rows to the user's units."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from taskgrove._core import InputError, collected_warnings
+from taskgrove._state import Record
+from taskgrove.datasets._columns import as_pandas
+from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._tasks import Tasks, table_of
+from taskgrove.inference._predict import predictive_interval, predictive_mean, probabilities
+
+Given = dict[str, Any]  # the offset and the like, where they are passed apart from the rows
+
+
+def _design(record: Record, X: Any, task: Any, given: Given) -> Design:
+    if isinstance(X, Tasks):
+        X = table_of(X).in_memory("This").as_given()
+    return record.read(X, task, given)
+
+
+def _is_for_every_outcome(record: Record, X: Any, task: Any) -> bool:
+    if not record.schema.target.outcomes or task is not None or isinstance(X, Tasks):
+        return False
+    return record.schema.task_column not in getattr(as_pandas(X), "columns", ())
+
+
+def _by_outcome(record: Record, predict: Callable[[str], np.ndarray]) -> np.ndarray:
+    first, *others = record.schema.target.outcomes
+    found = [predict(first)]
+    with collected_warnings():  # they have just been given
+        return np.stack(found + list(map(predict, others)), 1)
+
+
+def _index_of(X: Any) -> pd.Index | None:
+    return X.index if isinstance(X, pd.DataFrame) else None
+
+
+def means(record: Record, X: Any, task: Any, given: Given) -> Any:
+    if _is_for_every_outcome(record, X, task):
+        found = _by_outcome(record, lambda outcome: means(record, X, outcome, given))
+        return pd.DataFrame(found, _index_of(X), list(record.schema.target.outcomes))
+    design = _design(record, X, task, given)
+    return record.user_targets(predictive_mean(record.posterior, design), design)
+
+
+def intervals(record: Record, X: Any, task: Any, given: Given, prob: float) -> np.ndarray:
+    if _is_for_every_outcome(record, X, task):
+        return _by_outcome(record, lambda outcome: intervals(record, X, outcome, given, prob))
+    design = _design(record, X, task, given)
+    return record.user_targets(predictive_interval(record.posterior, design, prob).T, design).T
+
+
+def level_probabilities(record: Record, X: Any, task: Any, given: Given) -> pd.DataFrame:
+    target = record.schema.target
+    levels = target.ratings or target.classes
+    if levels is None:
+        raise InputError(
+            "predict_proba is for two classes or for ratings, and this fit's likelihood is "
+            f"{target.likelihood!r}. Use predict, or predict_interval."
+        )
+    found = probabilities(record.posterior, _design(record, X, task, given), len(levels))
+    return pd.DataFrame(found, _index_of(X), pd.Index(levels, name=target.name))

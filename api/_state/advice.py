@@ -1,0 +1,107 @@
+"""When the target asks for another likelihood than the one that it was given."""
+
+import numpy as np
+from scipy.special import chdtrc, ndtr
+
+from taskgrove._core import quoted
+from taskgrove._state.fit_warnings import Census
+from taskgrove._state.record import Record
+from taskgrove.datasets._encoding import CONTINUOUS, COUNTS, SUCCESSES, Design
+
+_LEAST_ROWS = 30
+_MOST_RATINGS = 11  # as on a scale from 0 to 10
+_IMPOSSIBLE = 0.01  # the share of a Gaussian's draws below zero, past which that matters
+_HEAVY = 6.0  # a kurtosis, of which a Gaussian's is 3
+_OVERDISPERSED = 1.5  # Pearson's chi-square over its degrees of freedom
+_CHANCE = 1e-4
+_LIGHT = 0.1  # a mean weight
+
+
+def _try(likelihood: str, more: str = "") -> str:
+    return f"Try likelihood={likelihood!r} (on the command line, --likelihood {likelihood}){more}."
+
+
+def _on_values(name: str, y: np.ndarray, mean: np.ndarray, noise: np.ndarray) -> str | None:
+    """`mean` and `noise` are the Gaussian fit's, for each row."""
+    low, high = y.min(), y.max()
+    is_whole = bool(np.all(np.abs(y - y.round()) < 1e-9 * max(abs(low), abs(high), 1)))
+    below_zero = ndtr(-mean / noise).mean()
+    if is_whole and 2 <= round(high - low) < _MOST_RATINGS:
+        counts = np.bincount((y - low).round().astype(int))
+        # Counts thin out at the top, and ratings stop.
+        if round(low) != 0 or counts[-1] > counts.max() / 10:
+            return (
+                f"The target {name} looks like a rating, from {low:z.0f} to {high:z.0f}, but was "
+                f"fitted as Gaussian. {_try('ordinal')}"
+            )
+    if is_whole and low > -0.5 and high > 1.5 and below_zero > _IMPOSSIBLE:
+        return (
+            f"The target {name} looks like counts, but was fitted as Gaussian, which puts "
+            f"{below_zero:.0%} of its predictions below zero. "
+            + _try("poisson", ", or 'negative-binomial'")
+        )
+    outside = below_zero + ndtr((mean - 1) / noise).mean()
+    if not is_whole and low > -1e-9 and high < 1 + 1e-9 and high - low > 0.25 and outside > 1e-3:
+        return (
+            f"The target {name} looks like a proportion, but was fitted as Gaussian, whose "
+            "intervals can leave 0 to 1. Give the number of successes as the target, and trials=. "
+            + _try("binomial")
+        )
+    return None
+
+
+def gaussian_advice(record: Record, design: Design) -> list[str]:
+    """Of rows in memory. One who named the likelihood is told only of heavy tails."""
+    target = record.schema.target
+    noise = np.atleast_2d(record.posterior.noise).mean(0)[design.task]
+    if target.kind != CONTINUOUS or len(design) < _LEAST_ROWS or design.se is not None:
+        return []
+    f = record.predictor(design)
+    if not (target.is_chosen or target.outcomes):
+        y, mean = record.user_targets(np.stack([design.y, f]), design)
+        found = _on_values(quoted(target.name), y, mean, record.scaling.target_unit * noise)
+        if found is not None:
+            return [found]
+    residuals = (design.y - f) / noise
+    weights = design.sample_weight
+    squares = np.average(residuals**2, weights=weights)
+    kurtosis = np.average(residuals**4, weights=weights) / max(squares**2, 1e-300)
+    if kurtosis < _HEAVY + 30 / np.sqrt(len(design)) or squares < 0.1:
+        return []
+    return [
+        f"The residuals have heavy tails (a kurtosis of {kurtosis:.0f}, where a Gaussian's is 3), "
+        f"so a few rows sway the fit and widen every interval. {_try('student-t')}"
+    ]
+
+
+def dispersion_warnings(record: Record, census: Census, information: np.ndarray) -> list[str]:
+    """Pearson's test. `information` is that of each task's rows, about its weights."""
+    target = record.schema.target
+    if target.kind not in (COUNTS, SUCCESSES) or record.likelihood.field is not None:
+        return []
+    used = np.vdot(information, record.posterior.weights.total_covariance())
+    # Beside curves or groupings, a weight may be unsure though its rows' f is not.
+    freedom = census.rows.sum() - (used if record.posterior.terms is None else 0)
+    statistic = census.residual_sums(record.mean_weights)[1].sum()
+    if freedom < 1 or statistic < _OVERDISPERSED * freedom or chdtrc(freedom, statistic) > _CHANCE:
+        return []
+    remedy = _try("negative-binomial")
+    if target.kind == SUCCESSES:
+        remedy = "Number the rows in a column, and add that to groupings=."
+    return [
+        f"The target {quoted(target.name)} is overdispersed: it varies {statistic / freedom:.1f} "
+        f"times as much as the likelihood {target.likelihood!r} allows, so the intervals are too "
+        f"narrow, and the tasks seem to differ more than they do. {remedy}"
+    ]
+
+
+def weight_warnings(record: Record, census: Census) -> list[str]:
+    rows = sum(record.row_counts)
+    total = census.rows.sum()
+    if total >= _LIGHT * rows:
+        return []
+    return [
+        f"The weights in {quoted(record.schema.target.extras.sample_weight)} add up to "
+        f"{total:.3g}, so these {rows:,} rows count as only so many, and the priors rule. If they "
+        "are relative weights, divide them by their mean."
+    ]

@@ -1,0 +1,81 @@
+"""The columns that say more about each row's target, and are no features."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from taskgrove._core import InputError, listing, quoted
+from taskgrove.datasets._columns import numbers, rows_named
+
+
+class Extras(NamedTuple):
+    """Each one's column, or None."""
+
+    offset: str | None = None
+    exposure: str | None = None
+    trials: str | None = None
+    sample_weight: str | None = None
+    se: str | None = None
+
+    @classmethod
+    def named_in(cls, options: Mapping[str, Any]) -> "Extras":
+        """From a user's arguments."""
+        names = [options.get(role) for role in cls._fields]
+        for role, name in zip(cls._fields, names, strict=True):
+            if not (name is None or np.isscalar(name)):
+                raise InputError(
+                    f"{role} takes a column's name, not {type(name).__name__}. Put the values in "
+                    "the table, or use Tasks.from_arrays."
+                )
+        return cls(*(None if name is None else str(name) for name in names))
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """By role, for those that are given."""
+        return {role: name for role, name in self._asdict().items() if name is not None}
+
+    def encode(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+        """The fields of `Rows`, from a frame with no gaps. An exposure joins the offset."""
+        found = {role: _checked(role, frame[name]) for role, name in self.columns.items()}
+        if "exposure" in found:
+            found["offset"] = found.get("offset", 0) + np.log(found.pop("exposure"))
+        return found
+
+
+NO_EXTRAS = Extras()
+
+
+def refuse_rows(values: pd.Series, bad: np.ndarray, rule: str, remedy: str = "") -> None:
+    """`rule` says what the column should hold."""
+    if bad.any():
+        shown = listing(map(_as_written, pd.unique(numbers(values[bad]))))
+        where = rows_named(values, bad)
+        raise InputError(
+            f"{rule}, but {quoted(values.name)} has {shown} in {where}. {remedy}".strip()
+        )
+
+
+def _as_written(value: float) -> float:
+    return int(value) if value.is_integer() else float(f"{value:.12g}")
+
+
+def not_counts(values: np.ndarray) -> np.ndarray:
+    """Which are negative, or are further from a whole number than rounding could put them."""
+    return (values < 0) | (np.abs(values - values.round()) > 1e-9)
+
+
+def _checked(role: str, values: pd.Series) -> np.ndarray:
+    found = numbers(values)
+    if role == "trials":
+        refuse_rows(values, not_counts(found), "Trials are whole numbers from 0")
+        return found.round()
+    if role == "sample_weight":
+        refuse_rows(values, found < 0, "A sample_weight cannot be negative")
+    elif role == "exposure":
+        remedy = "Give the exposure itself, not its log, and leave out rows that had none."
+        refuse_rows(values, found <= 0, "An exposure must be positive", remedy)
+    elif role == "se":
+        refuse_rows(values, found <= 0, "An se must be positive")
+    return found

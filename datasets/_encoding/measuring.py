@@ -1,0 +1,101 @@
+"""A table's scaling, from its rows. A row counts as often as its weight and its trials say."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from taskgrove._core import InputError
+from taskgrove.datasets._encoding.design import Rows, rows_by_task
+from taskgrove.datasets._encoding.scaling import Scaling
+from taskgrove.datasets._encoding.schema import Schema
+from taskgrove.datasets._encoding.splines import spline_for
+from taskgrove.datasets._encoding.target import COUNTS, HEAVY_TAILED, Target
+
+_WILD = 0.025  # the share at each end of a heavy-tailed target that does not set its scale
+Scale = tuple[float, float]  # a centre and a unit
+
+
+def _centre_and_unit(values: np.ndarray, weights: np.ndarray | None) -> Scale:
+    values = np.ascontiguousarray(values)  # a column is read several times
+    low = values.min()
+    high = values.max()
+    size = max(abs(low), abs(high)) or 1.0
+    if high - low <= 4 * np.spacing(size):
+        return low, size
+    shrunk = values / size  # so that no square overflows
+    mean = np.average(shrunk, weights=weights)
+    # A rare level has a tiny sd, which would license a huge effect. Half the range is the sd of
+    # an even split.
+    if ((values == low) | (values == high)).all():
+        return size * mean, (high - low) / 2
+    return size * mean, size * np.sqrt(np.average(np.square(shrunk - mean), weights=weights))
+
+
+def counted(rows: Rows) -> Rows:
+    """Without those that stand for no observation."""
+    weights = rows.multiplicity
+    return rows if weights is None or weights.all() else rows.take(weights > 0)
+
+
+def nothing_counts(target: Target) -> InputError:
+    roles = [role for role in ("sample_weight", "trials") if role in target.extras.columns]
+    return InputError(f"Every row's {' or '.join(roles)} is zero: nothing to learn.")
+
+
+def target_columns(rows: Rows, target: Target) -> dict[str, np.ndarray]:
+    """The values whose centres and units `with_target_scale` needs."""
+    if target.kind == HEAVY_TAILED:
+        ends = np.quantile(
+            rows.net, [_WILD, 1 - _WILD], method="inverted_cdf", weights=rows.multiplicity
+        )
+        return {"net": np.clip(rows.net, *ends) if ends[0] < ends[1] else rows.net}
+    if target.is_continuous:
+        return {"net": rows.net} | ({} if rows.se is None else {"precision": rows.se**-2.0})
+    offset = np.zeros(len(rows)) if rows.offset is None else rows.offset
+    if target.kind == COUNTS:
+        return {"count": rows.y, "exposure": np.exp(offset)}
+    return {"offset": offset}
+
+
+def with_target_scale(scaling: Scaling, scales: Mapping[str, Scale]) -> Scaling:
+    """Counts are centred at the log of their mean rate, so that the default priors hold. Log odds
+    keep their zero."""
+    if "net" in scales:
+        centre, unit = map(float, scales["net"])
+        sampling = 1 / scales["precision"][0] / unit**2 if "precision" in scales else 0.0
+        return scaling._replace(
+            target_centre=centre, target_unit=unit, sampling_variance=float(sampling)
+        )
+    if "offset" in scales:
+        return scaling._replace(target_centre=0.0 - float(scales["offset"][0]))
+    mean = scales["count"][0] or 1.0
+    return scaling._replace(
+        target_centre=float(np.log(mean / scales["exposure"][0])),
+        sampling_variance=float(np.log1p(1 / mean)),
+    )
+
+
+def _target_scales(rows: Rows, target: Target) -> dict[str, Scale]:
+    columns = target_columns(rows, target)
+    return {name: _centre_and_unit(values, rows.multiplicity) for name, values in columns.items()}
+
+
+def scaling_of(labelled: Rows, schema: Schema) -> Scaling:
+    target = schema.target
+    rows = counted(labelled)
+    if not len(rows):
+        raise nothing_counts(target)
+    weights = rows.multiplicity
+    scales = [_centre_and_unit(column, weights) for column in rows.X.T]
+    centre, unit = np.reshape(scales, (-1, 2)).T
+    curved = [place - 1 for place in schema.weight_places(schema.structure.smooth)]
+    splines = tuple(spline_for((rows.X[:, j] - centre[j]) / unit[j], weights) for j in curved)
+    scaling = Scaling(centre, unit, 0.0, 1.0, splines)
+    if target.outcomes and target.is_continuous:
+        each = zip(schema.tasks, rows_by_task(rows.task, len(schema.tasks)), strict=True)
+        own = {task: _target_scales(rows.take(at), target)["net"] for task, at in each if len(at)}
+        return scaling._replace(by_outcome={k: (float(c), float(u)) for k, (c, u) in own.items()})
+    if target.ratings is not None:
+        counts = np.bincount(rows.y.astype(int) - target.first_rank, weights, len(target.ratings))
+        scaling = scaling._replace(rating_shares=tuple((counts / counts.sum()).tolist()))
+    return with_target_scale(scaling, _target_scales(rows, target))

@@ -1,0 +1,145 @@
+"""Gaussian integrals of a log-concave likelihood, by nodes about each integrand's own mode.
+
+Nodes about the Gaussian would miss a large count's narrow peak. And a wide integrand may end in a
+cliff, which Gauss-Hermite nodes miss, so each of its sides gets Gauss-Legendre nodes of its own.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import hermite_e, legendre
+
+from taskgrove._core import EitherArray
+
+_HERMITE = {0.2: hermite_e.hermegauss(8), 0.6: hermite_e.hermegauss(20)}  # by the widest sd
+_LEGENDRE = legendre.leggauss(24)
+_DROP = 18.0  # in the log integrand, from its mode to each end
+_NEAR = 0.02  # sds from the mode
+_MOST_STEPS = 200
+
+
+class Expansion(NamedTuple):
+    """A function of f at some point: its value, its slope, and minus its second derivative."""
+
+    value: EitherArray
+    slope: EitherArray
+    curvature: EitherArray
+
+
+class _Integrand(NamedTuple):
+    """`log_likelihood(f, *facts)` times a Gaussian, for each row. Distances are from its mean."""
+
+    log_likelihood: Callable[..., Expansion]
+    mean: np.ndarray
+    variance: np.ndarray
+    facts: Sequence[np.ndarray]
+
+    def of_rows(self, rows: np.ndarray) -> "_Integrand":
+        facts = [each[rows] for each in self.facts]
+        return _Integrand(self.log_likelihood, self.mean[rows], self.variance[rows], facts)
+
+    def likelihood_at(self, distance: np.ndarray) -> Expansion:
+        return self.log_likelihood(self.mean + distance, *self.facts)
+
+    def at(self, distance: np.ndarray) -> Expansion:
+        value, slope, curvature = self.likelihood_at(distance)
+        pull = distance / self.variance
+        return Expansion(value - pull * distance / 2, slope - pull, curvature + 1 / self.variance)
+
+
+def _modes(integrand: _Integrand, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each one's distance and sd, by Newton's method, which is kept inside a bracket."""
+    count = len(guess)
+    modes = np.empty(count)
+    sds = np.empty(count)
+    rows = np.arange(count)
+    low, high = np.full((2, count), [[-np.inf], [np.inf]])
+    distance = guess - integrand.mean
+    _, slope, curvature = integrand.at(distance)
+    distance = distance + slope / curvature
+    for done in range(_MOST_STEPS):
+        _, slope, curvature = integrand.at(distance)
+        low = np.where(slope > 0, distance, low)
+        high = np.where(slope > 0, high, distance)
+        reach = 2 * 1.3**done
+        ahead = distance + np.clip(slope / curvature, -reach, reach)
+        modes[rows] = ahead
+        sds[rows] = curvature**-0.5
+        # Where the curvature changes within an sd, a short step in sds may still be a long one.
+        is_far = slope**2 > _NEAR**2 * curvature * np.minimum(curvature, 1)
+        if not is_far.any():
+            break
+        ahead = np.where((low < ahead) & (ahead < high), ahead, (low + high) / 2)
+        rows, distance, low, high = (each[is_far] for each in (rows, ahead, low, high))
+        integrand = integrand.of_rows(is_far)
+    return modes, sds
+
+
+def _sides(integrand: _Integrand, modes: np.ndarray, sds: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Nodes and weights from each mode out to where the integrand has fallen by `_DROP`."""
+    top = integrand.at(modes).value
+    reach = np.outer([-1, 1], np.minimum(np.sqrt(2 * _DROP) * sds, 20))
+    for _ in range(7):  # Newton's method, in the logs of the reach and of the drop
+        value, slope, _ = integrand.at(modes + reach)
+        drop = np.maximum(top - value, 1e-9)
+        elasticity = np.maximum(-slope * reach / drop, 1)
+        reach = reach * np.minimum((_DROP / drop) ** (1 / elasticity), 2)
+    nodes, weights = _LEGENDRE
+    distances = modes + np.multiply.outer((nodes + 1) / 2, reach)
+    widths = np.multiply.outer(weights / 2, np.abs(reach))
+    return distances.reshape(-1, len(modes)), widths.reshape(-1, len(modes))
+
+
+def _summed(integrand: _Integrand, distances: np.ndarray, widths: np.ndarray) -> Expansion:
+    variance = integrand.variance
+    value, slope, curvature = integrand.likelihood_at(distances)
+    logs = value - distances**2 / (2 * variance)
+    top = logs.max(0)
+    shares = widths * np.exp(logs - top)
+    mass = shares.sum(0)
+    shares /= mass
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.einsum("qn,qn->n", shares, values)
+
+    # Both forms are exact. One cancels where the row says little, and one where it says much.
+    shift = mean(distances)
+    kept = mean((distances - shift) ** 2) / variance
+    mean_slope = mean(slope)
+    is_weak = (kept > 0.9) & (variance < 1)
+    return Expansion(
+        top + np.log(mass / np.sqrt(2 * np.pi * variance)),
+        np.where(is_weak, mean_slope, shift / variance),
+        np.where(is_weak, mean(curvature - (slope - mean_slope) ** 2), (1 - kept) / variance),
+    )
+
+
+@np.errstate(all="ignore")
+def tilted_by_quadrature(
+    log_likelihood: Callable[..., Expansion],
+    facts: Sequence[EitherArray],
+    guess: EitherArray,
+    mean: EitherArray,
+    variance: EitherArray,
+) -> Expansion:
+    """Of log ∫ exp(log_likelihood(f, *facts)) N(f; mean, variance) df, in the mean.
+
+    The arguments broadcast. `guess` is an f near the likelihood's peak.
+    """
+    arrays = np.broadcast_arrays(guess, mean, np.maximum(variance, 1e-30), *facts)
+    guess, mean, variance, *facts = (np.ravel(each).astype(float, copy=False) for each in arrays)
+    integrand = _Integrand(log_likelihood, mean, variance, facts)
+    modes, sds = _modes(integrand, guess)
+    found = np.empty((3, len(modes)))
+    left = np.ones(len(modes), bool)
+    for widest, (nodes, weights) in _HERMITE.items():
+        rows = np.flatnonzero(left & (sds <= widest))
+        left[rows] = False
+        distances = modes[rows] + np.outer(nodes, sds[rows])
+        widths = np.outer(weights * np.exp(nodes**2 / 2), sds[rows])
+        found[:, rows] = _summed(integrand.of_rows(rows), distances, widths)
+    if left.any():
+        wide = integrand.of_rows(left)
+        found[:, left] = _summed(wide, *_sides(wide, modes[left], sds[left]))
+    return Expansion(*found.reshape(3, *arrays[0].shape))

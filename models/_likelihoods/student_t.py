@@ -1,0 +1,163 @@
+"""y ~ StudentT(df, f, noise), whose heavy tails let a few rows lie far out."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import numpyro.distributions as dist
+from jaxtyping import Array
+from scipy.optimize.elementwise import find_root
+from scipy.special import gammaln, logsumexp, ndtr, ndtri, stdtrit
+
+from taskgrove._core import EitherArray, namespace, special_functions
+from taskgrove.datasets._encoding import HEAVY_TAILED
+from taskgrove.models._likelihoods.base import Forecast, Likelihood, on_coverage
+from taskgrove.models._likelihoods.gaussian import GaussianLikelihood
+from taskgrove.models._likelihoods.quadrature import Expansion
+
+_NODE_COUNTS = (24, 48, 96, 384)
+_FURTHEST = 4.0  # times as far from its cavity as y is, that a site's peak may lie
+_TRUSTED = 3.0  # how far out a standardised y is believed, before anything is fitted
+
+
+def _gamma_span(shape: Any, shrunk_by: Any = 1.0) -> tuple[Any, Any, Any]:
+    """The ends of a grid on the log of a Gamma variable, and its longest step. The grid also covers
+    that variable over `shrunk_by`."""
+    low = np.log(shape / shrunk_by) - np.minimum(6.5 / np.sqrt(shape) + 6 / shape, 11)
+    high = np.log(shape + 6.5 * np.sqrt(shape) + 17)
+    return low, high, np.minimum(0.7, shape**-0.5)
+
+
+def _gamma_grid(shape: Any, low: Any, high: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Values of that variable, and their log probabilities. The first stands for all below it."""
+    logs = np.linspace(low, high, count)
+    step = (high - low) / (count - 1)
+    values = np.exp(logs)
+    log_shares = shape * logs - values - gammaln(shape) + np.log(step)
+    log_shares[0] -= np.log(-np.expm1(-shape * step))
+    return values, log_shares
+
+
+def _tilted(gap: Any, variance: Any, shape: Any, width: Any) -> np.ndarray:
+    """Of (1 + r² / width)^-shape, which is a mixture of Gaussians in r over their precision."""
+    low, high, step = _gamma_span(shape, 1 + (gap**2 + variance) / width)
+    tiers = np.searchsorted(_NODE_COUNTS[:-1], (high - low) / step + 1)
+    found = np.empty((3, len(gap)))
+    for tier in np.unique(tiers):
+        rows = tiers == tier
+        values, logs = _gamma_grid(shape[rows], low[rows], high[rows], _NODE_COUNTS[tier])
+        own = 2 * values / width[rows]
+        widening = 1 + own * variance[rows]
+        precision = own / widening
+        slopes = precision * gap[rows]
+        logs -= (slopes * gap[rows] + np.log(widening)) / 2
+        top = logs.max(0)
+        shares = np.exp(logs - top)
+        mass = shares.sum(0)
+        slope = (shares * slopes).sum(0) / mass
+        curvature = (shares * (precision - (slopes - slope) ** 2)).sum(0) / mass
+        found[:, rows] = top + np.log(mass), slope, curvature
+    return found
+
+
+class StudentT(Likelihood):
+    name = "student-t"
+    title = "Robust linear"
+    target_kind = HEAVY_TAILED
+    has_noise = True
+    has_identity_link = True
+    predictor_unit = GaussianLikelihood.predictor_unit
+    # A few rows far out would rule the squared error.
+    losses: ClassVar = dict(reversed(GaussianLikelihood.losses.items()))
+    field = site = "df"
+    parameter_title = "Degrees of freedom"
+
+    def start(self, rating_shares: Any) -> EitherArray:
+        return np.array(5.0)
+
+    def distribution(self, f: Array, noise: Array) -> dist.Distribution:
+        return dist.StudentT(self.parameter, f, noise)
+
+    def mean(self, f: EitherArray) -> EitherArray:
+        return f
+
+    def _log_peak(self, like: EitherArray) -> EitherArray:
+        log_beta = special_functions(like).betaln(self.parameter / 2, 0.5)
+        return -log_beta - namespace(like).log(self.parameter * self.noise**2) / 2
+
+    def expansion(self, y: EitherArray, f: EitherArray) -> Expansion:
+        width = self.parameter * self.noise**2
+        squares = (y - f) ** 2
+        value = self._log_peak(f) - (self.parameter + 1) / 2 * namespace(f).log1p(squares / width)
+        pull = (self.parameter + 1) / (width + squares)
+        return Expansion(value, pull * (y - f), pull * (width - squares) / (width + squares))
+
+    def working(self, y: EitherArray, f: EitherArray) -> Expansion:
+        """With Fisher's information."""
+        information = (self.parameter + 1) / (self.parameter + 3) / self.noise**2
+        return self.expansion(y, f)._replace(curvature=information * namespace(f).ones_like(f))
+
+    def least_curvature(self, gap: EitherArray, slope: EitherArray) -> EitherArray:
+        """An outlier's is negative, and a site with none would pull on f without end."""
+        return np.abs(slope) / (_FURTHEST * np.abs(gap) + 1e-300)
+
+    def first_guess(self, y: EitherArray) -> EitherArray:
+        return namespace(y).clip(y, -_TRUSTED, _TRUSTED)
+
+    def tilted(self, y: EitherArray, mean: EitherArray, variance: EitherArray) -> Expansion:
+        return self.powered(y, mean, variance, 1.0)
+
+    def powered(self, y: Any, mean: Any, variance: Any, power: Any) -> Expansion:
+        df = self.parameter
+        arrays = np.broadcast_arrays(y - mean, variance, power * (df + 1) / 2, df * self.noise**2)
+        value, *rest = _tilted(*map(np.ravel, arrays)).reshape(3, *arrays[0].shape)
+        return Expansion(value + power * self._log_peak(value), *rest)
+
+    def log_density(self, y: np.ndarray, f: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        return self.given(noise=noise).expansion(y, f).value
+
+    def sample(self, f: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return f + noise * rng.standard_t(self.parameter, f.shape)
+
+    def predictive_mean(self, forecast: Forecast) -> np.ndarray:
+        return forecast.means.mean(1)
+
+    def predictive_log_density(self, forecast: Forecast, y: np.ndarray) -> np.ndarray:
+        means, variance, noise = forecast
+        if variance.any():
+            each = self.given(noise=noise).tilted(y[:, None], means, variance).value
+        else:
+            each = self.log_density(y[:, None], means, noise)
+        return logsumexp(each, 1) - np.log(each.shape[1])
+
+    def _as_gaussians(self, forecast: Forecast) -> tuple[np.ndarray, np.ndarray]:
+        """The sds of a mixture about each row's mean, and the shares."""
+        _, variance, noise = forecast.merged()
+        shape = float(self.parameter) / 2
+        low, high, _ = _gamma_span(shape)
+        values, logs = _gamma_grid(shape, low - 4 / shape, high, _NODE_COUNTS[1])
+        return np.sqrt(variance + noise**2 * shape / values), np.exp(logs - logsumexp(logs))
+
+    def predictive_cdf(self, forecast: Forecast, y: np.ndarray) -> np.ndarray:
+        sds, shares = self._as_gaussians(forecast)
+        return ndtr((y - self.predictive_mean(forecast))[:, None] / sds) @ shares
+
+    def predictive_interval(self, forecast: Forecast, prob: float) -> np.ndarray:
+        """For a new y."""
+        sds, shares = self._as_gaussians(forecast)
+        tail = (1 - prob) / 2
+
+        def excess(log_half: np.ndarray, row: np.ndarray) -> np.ndarray:
+            return ndtr(-np.exp(log_half)[:, None] / sds[row]) @ shares - tail
+
+        bracket = np.log(-ndtri(tail) * sds[:, -1]) - 0.1, np.log(-ndtri(tail) * sds[:, 0]) + 0.1
+        found = find_root(excess, bracket, args=(np.arange(len(sds)),), tolerances={"xatol": 1e-9})
+        return self.predictive_mean(forecast)[:, None] + np.outer(np.exp(found.x), [-1, 1])
+
+    def residual_quantiles(self, levels: np.ndarray) -> np.ndarray:
+        return stdtrit(self.parameter, levels)
+
+    def on_calibration(self, y: np.ndarray, prediction: np.ndarray, quantile: np.ndarray) -> str:
+        return on_coverage(quantile)
+
+    def loss_unit(self, y: np.ndarray) -> float:
+        return float(np.nanstd(y))

@@ -1,0 +1,26 @@
+"""The fields for what some likelihoods have of their own. Under any other, each is idle."""
+
+from functools import partial
+
+import numpyro.distributions as dist
+
+from taskgrove.models._priors import BLOCK_SCALE, Spec
+
+DISPERSION = Spec(
+    BLOCK_SCALE,
+    "how near the counts are to a Poisson's",
+    part="dispersion",
+    usual=partial(dist.LogNormal, 1.5, 1.5),
+)
+DF = Spec(
+    BLOCK_SCALE,
+    "how near the tails are to a Gaussian's",
+    part="df",
+    usual=partial(dist.Gamma, 2.0, 0.1),
+)
+CUT_SPACING = Spec(
+    BLOCK_SCALE,
+    "how far apart the ratings lie",
+    part="cut_spacing",
+    usual=partial(dist.Gamma, 1.5, 0.75),
+)
