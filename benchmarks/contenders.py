@@ -34,6 +34,10 @@ class Rows(NamedTuple):
         return self.y.dtype == bool
 
     @property
+    def counts(self) -> bool:
+        return self.y.dtype.kind == "i"
+
+    @property
     def design(self) -> np.ndarray:
         return np.column_stack([np.ones(len(self.y)), self.X])
 
@@ -45,7 +49,7 @@ compiling: list[float] = []  # seconds, for a contender that is too slow to fit 
 
 def from_weights(weights: np.ndarray, rows: Rows) -> np.ndarray:
     f = np.einsum("nd,nd->n", rows.design, weights[rows.task])
-    return (1 + np.tanh(f / 2)) / 2 if rows.binary else f
+    return (1 + np.tanh(f / 2)) / 2 if rows.binary else np.exp(f) if rows.counts else f
 
 
 def taskgrove(name: str, tree_search: str = "sample", **fields: Any) -> Fitter:
@@ -55,7 +59,8 @@ def taskgrove(name: str, tree_search: str = "sample", **fields: Any) -> Fitter:
     method = tg.inference.EM(tree_search=tree_search)
 
     def fit(rows: Rows) -> Predictor:
-        found = fit_tasks(tg.Tasks.from_arrays(*rows), model, method, progress=False)
+        data = tg.Tasks.from_arrays(*rows, likelihood="poisson" if rows.counts else None)
+        found = fit_tasks(data, model, method, progress=False)
         return lambda new: found.predict(new.X, task=new.task)
 
     return fit
@@ -67,7 +72,11 @@ def gpboost() -> Fitter:
 
     def fit(rows: Rows) -> Predictor:
         model = GPModel(
-            likelihood="bernoulli_logit" if rows.binary else "gaussian",
+            likelihood="bernoulli_logit"
+            if rows.binary
+            else "poisson"
+            if rows.counts
+            else "gaussian",
             group_data=rows.task,
             group_rand_coef_data=rows.X,
             ind_effect_group_rand_coef=[1] * rows.X.shape[1],
@@ -166,14 +175,18 @@ def in_r(train: Rows, mark: Path) -> tuple[list[float], float, Predictor]:
     with tempfile.TemporaryDirectory() as folder:
         np.column_stack([train.task, train.y, train.X]).tofile(path := Path(folder) / "rows")
         script = Path(__file__).with_name("lme4.R")
-        arguments = script, path, train.X.shape[1], int(train.binary), REPEATS, REPEATING, mark
+        family = "binomial" if train.binary else "poisson" if train.counts else "gaussian"
+        arguments = script, path, train.X.shape[1], family, REPEATS, REPEATING, mark
         printed = subprocess.check_output(["Rscript", *map(str, arguments)], text=True)
     times, (peak,), weights = (np.array(line.split(), float) for line in printed.splitlines())
     return list(times), peak, partial(from_weights, weights.reshape(-1, train.X.shape[1] + 1))
 
 
 def loss(predictions: np.ndarray, rows: Rows) -> float:
-    """Log loss, or mean squared error."""
+    """Log loss, Poisson deviance, or mean squared error."""
+    if rows.counts:
+        logs = np.log(np.maximum(rows.y, 1) / predictions)
+        return float(2 * np.mean(rows.y * logs - rows.y + predictions))
     if rows.binary:
         return float(-np.log(np.where(rows.y, predictions, 1 - predictions)).mean())
     return float(np.mean((predictions - rows.y) ** 2))

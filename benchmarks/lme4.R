@@ -9,10 +9,10 @@ rows$task <- factor(rows$task)
 slopes <- paste(features, collapse = " + ")
 
 # The settings are those that lme4's own advice on speed gives: no derivatives for the convergence
-# check, and for a binary target nAGQ = 0. There the effects are independent, as in GPBoost.
+# check, and for other targets nAGQ = 0. There the effects are independent, as in GPBoost.
 fit <- function() {
-  if (given[3] == "1") {
-    glmer(as.formula(sprintf("y ~ %s + (%s || task)", slopes, slopes)), rows, binomial, nAGQ = 0,
+  if (given[3] != "gaussian") {
+    glmer(as.formula(sprintf("y ~ %s + (%s || task)", slopes, slopes)), rows, given[3], nAGQ = 0,
           control = glmerControl(optimizer = "nloptwrap", calc.derivs = FALSE))
   } else {
     lmer(as.formula(sprintf("y ~ %s + (%s | task)", slopes, slopes)), rows, REML = FALSE,

@@ -30,10 +30,10 @@ class Result(NamedTuple):
 
 
 def clustered(
-    counts: np.ndarray, size: int, binary: bool = False, seed: int = 0
+    counts: np.ndarray, size: int, kind: str = "Gaussian", seed: int = 0
 ) -> tuple[Table, np.ndarray]:
     """Tasks with these numbers of rows, in eight clusters, and their true weights. The clusters
-    have sd 0.4, the tasks within them 0.2, and the noise 1."""
+    have sd 0.4, the tasks within them 0.2, and the noise 1. For counts, all are halved."""
     rng, tasks = np.random.default_rng(seed), len(counts)
     centres = rng.normal(0, 0.7, size) + rng.normal(0, 0.4, (8, size))
     weights = centres[rng.integers(8, size=tasks)] + rng.normal(0, 0.2, (tasks, size))
@@ -41,7 +41,9 @@ def clustered(
     def rows(task: np.ndarray) -> Rows:
         X = rng.normal(size=(len(task), size - 1))
         f = weights[task, 0] + np.einsum("nd,nd->n", X, weights[task, 1:])
-        y = rng.logistic(size=len(f)) < f if binary else f + rng.normal(size=len(f))
+        if kind == "Poisson":
+            return Rows(X, rng.poisson(np.exp(f / 2)), task)
+        y = rng.logistic(size=len(f)) < f if kind == "logistic" else f + rng.normal(size=len(f))
         return Rows(X, y, task)
 
     train = rows(np.repeat(np.arange(tasks), counts))

@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py [PART ...] [--data-dir DIR] [--out FILE.png] [--quick]
 
-The parts are landmine, gaussian, narrow, start, growth and memory. Each fit has a fresh process,
+The parts are landmine, gaussian, narrow, counts, start, growth and memory. Each fit has a fresh process,
 and a peer that is not installed is skipped. Exits with 1 if a target is missed.
 """
 
@@ -97,6 +97,18 @@ def on_narrow(options: argparse.Namespace) -> Iterator[Target]:
         yield from faster(found, YU, "mixedlm-rs", 0.1)
 
 
+def on_counts(options: argparse.Namespace) -> Iterator[Target]:
+    tasks = 20 if options.quick else 1000
+    table, _ = clustered(np.full(tasks, 100), 5, "Poisson")
+    heading(f"Poisson: {tasks:,} tasks of 100 rows, 5 weights; deviance")
+    found = {name: timed(name, table, options.patience) for name in (YU, "GPBoost", "lme4")}
+    yield Target("peak GB", found[YU].peak / 1e9, most=1.5)
+    for peer, least in (("GPBoost", 2), ("lme4", 10)):
+        yield from faster(found, YU, peer, least)
+        if found[peer] and not found[peer].stopped:
+            yield Target(f"deviance over {peer}'s", found[YU].loss / found[peer].loss, most=1)
+
+
 def on_start(options: argparse.Namespace) -> Iterator[Target]:
     """The commands take turns, so that a slow spell of the machine falls on all of them."""
     command = shutil.which("taskgrove", path=Path(sys.executable).parent) or "taskgrove"
@@ -142,7 +154,7 @@ def on_growth(options: argparse.Namespace) -> Iterator[Target]:
         for name, kind in ((OURS, "Gaussian"), (OURS, "logistic"), ("GPBoost", "Gaussian")):
             times = curves.setdefault(title, {}).setdefault(f"{name}, {kind}", {})
             for value in values:
-                table, _ = clustered(*shape(value), kind == "logistic")
+                table, _ = clustered(*shape(value), kind)
                 found = timed(name, table, options.patience / 20, f", {kind}, {value:,}")
                 if not found or found.stopped:
                     break
@@ -158,7 +170,7 @@ def on_memory(options: argparse.Namespace) -> Iterator[Target]:
     tasks = 10 if options.quick else 1000
     heading(f"{tasks:,} tasks of 1,000 rows, 20 weights")
     for kind in ("Gaussian", "logistic"):
-        table, _ = clustered(np.full(tasks, 1000), 20, kind == "logistic")
+        table, _ = clustered(np.full(tasks, 1000), 20, kind)
         found = timed(OURS, table, options.patience, f", {kind}")
         yield Target(f"peak GB ({kind})", found.peak / 1e9, most=2)
 
@@ -167,6 +179,7 @@ PARTS = {
     "landmine": on_landmine,
     "gaussian": on_gaussian,
     "narrow": on_narrow,
+    "counts": on_counts,
     "start": on_start,
     "growth": on_growth,
     "memory": on_memory,

@@ -9,6 +9,16 @@ LIKELIHOODS = ("gaussian", "logistic")
 SHOPS = ("a", "b", "c", "d", "e", "f")
 # The intercept, price and size of two tight clusters of three shops.
 TRUE_WEIGHTS = np.repeat([[1.0, -1.5, 0.8], [-1.0, 1.0, -0.6]], 3, axis=0)
+TRIALS, DISPERSION, DF, CUTS = 6, 2.5, 3.0, np.array([-1.5, 0.0, 1.5])
+TARGETS = {
+    "gaussian": lambda f, rng: f + rng.normal(0, 0.5, len(f)),
+    "logistic": lambda f, rng: (rng.logistic(size=len(f)) < f).astype(int),
+    "poisson": lambda f, rng: rng.poisson(np.exp(f)),
+    "negative-binomial": lambda f, rng: rng.poisson(rng.gamma(DISPERSION, np.exp(f) / DISPERSION)),
+    "binomial": lambda f, rng: rng.binomial(TRIALS, 1 / (1 + np.exp(-f))),
+    "student-t": lambda f, rng: f + 0.5 * rng.standard_t(DF, len(f)),
+    "ordinal": lambda f, rng: 1 + np.searchsorted(CUTS, rng.logistic(f)),
+}
 
 
 def shops(likelihood="gaussian", rows=40, seed=0):
@@ -16,10 +26,7 @@ def shops(likelihood="gaussian", rows=40, seed=0):
     task = np.repeat(np.arange(6), rows)
     X = rng.normal(size=(len(task), 2))
     f = TRUE_WEIGHTS[task, 0] + (X * TRUE_WEIGHTS[task, 1:]).sum(1)
-    if likelihood == "gaussian":
-        y = f + rng.normal(0, 0.5, len(f))
-    else:
-        y = (rng.logistic(size=len(f)) < f).astype(int)
+    y = TARGETS[likelihood](f, rng)
     return pd.DataFrame(
         {"shop": np.array(SHOPS)[task], "sales": y, "price": X[:, 0], "size": X[:, 1]}
     )
@@ -27,6 +34,14 @@ def shops(likelihood="gaussian", rows=40, seed=0):
 
 def tasks(frame, **options):
     return tg.Tasks.from_frame(frame, "sales", "shop", **options)
+
+
+def tasks_under(likelihood, frame=None, **options):
+    """Of any likelihood, with the trials that it may need."""
+    frame = shops(likelihood) if frame is None else frame
+    if likelihood == "binomial":
+        frame, options = frame.assign(n=TRIALS), options | {"trials": "n"}
+    return tasks(frame, likelihood=likelihood, **options)
 
 
 def fit(frame, *args, **options):
@@ -85,6 +100,6 @@ def rated_shops(likelihood="gaussian", rows=40, seed=0):
     f += RATER_EFFECTS[rater] + bend(age)
     y = f + rng.normal(0, 0.5, len(f))
     if likelihood != "gaussian":
-        y = (rng.logistic(size=len(f)) < f).astype(int)
+        y = TARGETS[likelihood](f, rng)
     columns = {"price": price, "rater": np.array(list("vwxyz"))[rater], "size": size, "age": age}
     return pd.DataFrame({"shop": np.array(SHOPS)[task], "sales": y, **columns})

@@ -72,8 +72,8 @@ def _csv(fit: Fit, frame: pd.DataFrame, prob: float) -> str:
 
 
 def of_file(fit: Fit, path: Path, prob: float, how: FileOptions) -> str:
-    labels, amounts = _columns(fit)
-    return _csv(fit, read_table(path, labels, amounts + _se_columns(fit), how, rest=False), prob)
+    frame = read_table(path, *_columns(fit), how, rest=False, optional=_se_columns(fit))
+    return _csv(fit, frame, prob)
 
 
 def _lines(frame: pd.DataFrame, _: str, common: tuple[Fit, float, str]) -> tuple[str, list[str]]:
@@ -87,7 +87,7 @@ def of_folder(fit: Fit, folder: Path, prob: float, client: Any, how: FileOptions
     from taskgrove.datasets._dask import folder_partitions, refuse_file_options
 
     refuse_file_options(folder, how)
-    partitions, names = folder_partitions(folder, *_columns(fit), rest=False)
+    partitions, names = folder_partitions(folder, *_columns(fit), rest=bool(_se_columns(fit)))
     header = _csv(fit, pd.DataFrame(columns=names), prob)
     parts = partitions.map(_lines, (Fit(record_of(fit).portable()), prob, header))
     batch = (sum(client.nthreads().values()) if client else cores()) or 1

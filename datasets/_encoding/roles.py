@@ -121,8 +121,8 @@ def _outcomes(target: Any, task: object) -> tuple[str, ...]:
         return tuple(names)
     if _is_list_of_names(target):
         raise InputError(
-            "With a list of targets, each one is a task, so leave task= out. For one more column "
-            "of labels, use groupings=."
+            "Beside task=, target takes one column's name. With a list, the table is melted and "
+            "each target is a task, so leave task= out. For further labels, use groupings=."
         )
     if not isinstance(target, Hashable) or not isinstance(task, Hashable):
         raise InputError("target and task name columns. For values, use Tasks.from_arrays.")

@@ -32,11 +32,13 @@ def read_table(
     options: FileOptions | None = None,
     *,
     rest: bool = True,
+    optional: Collection[str] = (),
 ) -> pd.DataFrame:
     """A text file, a workbook or a Parquet file, indexed by line or row number.
 
     The columns in `labels`, of which the task is the first, stay as written. Those and `names` are
-    found in any letter case. Without `rest`, the other columns are left unexamined.
+    found in any letter case. Without `rest`, the other columns are left unexamined, but for
+    any of the `optional`.
     """
     sheet, separator, decimal, encoding = options or FileOptions()
     if decimal not in (None, ".", ","):
@@ -46,7 +48,7 @@ def read_table(
     if sheet is not None and not is_workbook(raw):
         raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}.")
     if is_parquet(raw):
-        return parquet_frame(path, raw, labels, wanted, rest)
+        return parquet_frame(path, raw, labels, wanted, rest or bool(optional))
     if is_workbook(raw):
         separator = None
         source, rows = sheet_rows(path, raw, wanted, sheet)
@@ -57,11 +59,11 @@ def read_table(
         separator, rows = delimited_rows(path, decoded(path, raw, encoding), wanted, separator)
         frame = under_header(source, rows, wanted, "line")
 
-    frame = respell(frame, wanted)
+    frame = respell(frame, [*wanted, *optional])
     if not set(wanted) <= set(frame.columns):
         return frame  # the caller names the absent column, which matters more than any cell
     named = frame.columns != ""
-    used = named & (rest | frame.columns.isin(wanted))
+    used = named & (rest | frame.columns.isin([*wanted, *optional]))
     amounts = np.flatnonzero(used & ~frame.columns.isin(labels))
     task = next(iter(labels), None)
     frame = without_notes(source, without_units(source, frame, task), used)

@@ -17,6 +17,7 @@ from taskgrove.models._likelihoods import Likelihood, likelihood_named
 
 _FIRST_DAMPING = 0.7
 _LEAST_DAMPING = 0.05
+_FEW_COPIES = 16  # up to which a row settles just when repeated rows would. More add up their steps
 
 
 class Blocks(NamedTuple):
@@ -172,6 +173,7 @@ def sweep(
     widening = 1 + precision * v
     site_mass = ((2 * m + shift * v) * shift - precision * m * m) / widening - xp.log(widening)
     constant = (real * copies * (log_normaliser - site_mass / 2)).sum()
-    change = (copies * xp.maximum(xp.abs(step), xp.abs(precision_step) * variance)).max()
+    size = xp.maximum(xp.abs(step), xp.abs(precision_step) * variance)
+    change = (size * xp.maximum(copies / _FEW_COPIES, 1)).max()
     updated = RowSites(precision, shift, step, damping)
     return Sweep(updated, sum_rows(blocks, updated), constant, change, (m + offset, v))

@@ -8,13 +8,13 @@ from taskgrove.models._priors import BLOCK_SCALE, Spec
 
 DISPERSION = Spec(
     BLOCK_SCALE,
-    "how near the counts are to a Poisson's",
+    "how little extra scatter the counts have",
     part="dispersion",
     usual=partial(dist.LogNormal, 1.5, 1.5),
 )
 DF = Spec(
     BLOCK_SCALE,
-    "how near the tails are to a Gaussian's",
+    "how light the noise's tails are",
     part="df",
     usual=partial(dist.Gamma, 2.0, 0.1),
 )

@@ -167,12 +167,12 @@ def test_few_levels_that_look_partly_numeric_are_levels_with_a_warning():
         ("sales ~ price + (price | shop/rater)", r"nearest is \(price \| shop\) \+", None),
         ("sales ~ price + (1 | shop) + (price | shop)", "in one term", None),
         ("sales ~ price^2 + (1 | shop)", r"write I\(x\^2\)", "^2"),
-        ("sales ~ offset(age) + (1 | shop)", r"offset\(age\) cannot be fitted", "offset"),
+        ("sales ~ price:offset(age) + (1 | shop)", "a term of its own", "offset"),
         ("sales ~ bs(age, 3) + (1 | shop)", r"write s\(x\)", "bs"),
         ("sales ~ s(age, k=5) + (1 | shop)", "no options", "s(age"),
         ("sales ~ s(age):price + (1 | shop)", "stands alone", "s(age"),
         ("sales ~ poly(age, 0) + (1 | shop)", r"Write poly\(x, 2\)", "poly"),
-        ("cbind(sales, age) ~ (1 | shop)", "Counts of successes", "cbind"),
+        ("sales ~ cbind(price, age) + (1 | shop)", "It stands before the ~", "cbind"),
     ],
 )
 def test_a_refusal_says_why_and_points_at_the_place(formula, message, marked):

@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster, SchedulerPlugin
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from partitioned import cut, dask_frame, dealt_shops, on_dask
-from tables import LIKELIHOODS, fit, noisy_shops, shops, tasks
+from tables import LIKELIHOODS, TRIALS, fit, noisy_shops, shops, tasks
 
 import taskgrove as tg
 from taskgrove import InputError
@@ -357,3 +357,36 @@ def test_shared_weights_are_as_in_memory(options, likelihood):
 def test_groupings_and_curves_are_refused_by_name(option):
     with pytest.raises(tg.InputError, match=f"{option}= needs the rows in memory"):
         on_dask(dealt_shops(), **{option: ["size"]})
+
+
+@pytest.mark.parametrize("name", ["gaussian", "logistic", "poisson", "binomial"])
+def test_counts_offsets_and_weights_are_fitted_as_in_memory(name):
+    rng = np.random.default_rng(0)
+    frame = shops(name).assign(w=rng.choice([0, 0.5, 2], 240), o=rng.normal(2, 0.05, 240), n=TRIALS)
+    frame = frame.sample(frac=1, random_state=0, ignore_index=True)
+    options = {
+        "features": ["price", "size"],
+        "likelihood": name,
+        "sample_weight": "w",
+        "offset": "o",
+    }
+    options |= {"trials": "n"} if name == "binomial" else {}
+    lazy = dd.from_pandas(frame, npartitions=3)
+    there = tg.fit(tg.Tasks.from_dask(lazy, "sales", "shop", **options), "yu")
+    here = tg.fit(tg.Tasks.from_frame(frame, "sales", "shop", **options), "yu")
+    assert (np.abs(there.weights - here.weights) < 5e-3 * here.weights_sd).all(axis=None)
+    assert there.diagnostics.warnings == here.diagnostics.warnings
+    assert_allclose(there.predict(lazy).compute(), here.predict(frame), rtol=2e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"likelihood": "ordinal"}, "'ordinal' needs the rows in memory.*Dask serves .*'poisson'"),
+        ({"se": "size"}, "se= needs the rows in memory"),
+        ({"likelihood": "poisson"}, "In partition .*Counts are whole numbers"),
+    ],
+)
+def test_what_dask_cannot_read_is_refused_by_name(options, message):
+    with pytest.raises(tg.InputError, match=message):
+        tg.Tasks.from_dask(dd.from_pandas(shops(), npartitions=2), "sales", "shop", **options)
