@@ -50,6 +50,7 @@ nav:
   - Tutorial: tutorial.md
   - How-to:
       - Coming from lme4 or bambi: how-to/lme4.md
+      - Choose a likelihood: how-to/likelihoods.md
       - Share weights, group and bend: how-to/shared.md
       - Compare models: how-to/compare.md
       - Explore priors: how-to/explore.md

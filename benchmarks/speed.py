@@ -2,8 +2,8 @@
 
     python benchmarks/speed.py [PART ...] [--data-dir DIR] [--out FILE.png] [--quick]
 
-The parts are landmine, gaussian, narrow, counts, start, growth and memory. Each fit has a fresh process,
-and a peer that is not installed is skipped. Exits with 1 if a target is missed.
+The parts are landmine, gaussian, narrow, counts, start, growth and memory. Each fit has a fresh
+process, and a peer that is not installed is skipped. Exits with 1 if a target is missed.
 """
 
 import argparse

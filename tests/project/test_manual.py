@@ -66,3 +66,17 @@ def test_the_page_for_users_of_lme4_runs_and_finds_what_it_says():
     assert names["use"].effects.loc["urban=Y", "odds_ratio"] == pytest.approx(2, rel=0.1)
     curve = names["use"].curve("age")
     assert abs(curve["x"][curve["mean"].idxmax()]) < 5
+
+
+@pytest.mark.slow
+def test_the_page_on_likelihoods_runs_and_finds_what_it_says():
+    page = (ROOT / "docs" / "how-to" / "likelihoods.md").read_text("utf-8")
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", page, re.S):
+        exec(block, names)
+
+    assert names["ticks"].effects.loc["YEAR=96", "rate_ratio"] == pytest.approx(3, rel=0.1)
+    assert names["verdict"].index[0] == "yu, negative-binomial"
+    assert list(names["schools"].effects.iloc[0, :2].round()) == [8, 4]
+    size = names["outcomes"].task_effects("Sector=Public").loc["Size"]
+    assert size["mean"] > 5 * size["sd"]
