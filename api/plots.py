@@ -82,14 +82,15 @@ def _training(fit: Fit, data: Tasks | None) -> Table:
     return found
 
 
-def _scored(fit: Fit, data: Tasks | None) -> tuple[np.ndarray, Scores, str]:
+def _scored(fit: Fit, data: Tasks | None) -> tuple[np.ndarray, Scores, str, np.ndarray]:
     given = _training(fit, None) if data is None else table_of(_checked(data, Tasks))
     table = given.in_memory("This plot", "Pass held-out rows as data=. ")
     scores = score_table(
         record_of(_checked(fit, Fit)), table, loss_for(table.schema, None), LossScale()
     )
-    y = table.rows.only_labelled().y
-    return y, scores, "the training rows" if table is training_of(fit) else f"{len(y):,} rows"
+    rows = table.rows.only_labelled()
+    title = "the training rows" if table is training_of(fit) else f"{len(rows):,} rows"
+    return rows.y, scores, title, np.array(table.schema.tasks)[rows.task]
 
 
 def data(data: Tasks, *, ax: Axes | None = None) -> Axes:
@@ -290,7 +291,7 @@ def calibration(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) 
     Returns:
         The axes.
     """
-    return calibration_picture(fit, *_scored(fit, data)).on(ax)
+    return calibration_picture(fit, *_scored(fit, data)[:3]).on(ax)
 
 
 def residuals(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) -> Axes:

@@ -83,7 +83,8 @@ def _score(record: Record, rows: Rows, loss: str, scale: LossScale) -> Scores:
     losses = ((rows.y - mean) / unit) ** 2
     if loss == "log":
         own_unit = record.scaling.target_scale(record.schema, rows.task)[1]
-        losses = np.log(own_unit / unit) - found.log_density
+        jacobian = 0 if record.likelihood.is_discrete else np.log(own_unit / unit)
+        losses = jacobian - found.log_density
     if rows.sample_weight is not None:
         losses = losses * rows.sample_weight / scale.weight
     return Scores(mean, losses, found.quantile)

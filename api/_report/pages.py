@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from taskgrove._answers import (
@@ -106,11 +107,12 @@ def _plots_of_checks(fit: Fit, table: LocalTable, checks: Checks) -> dict[str, l
     held = checks.held
     comparison = checks.comparison
     sharer = own if traits_of(fit.model).shares else None
+    tasks = np.array(held.tasks)[held.task]
     rows = held.y, held.scores[own], "held-out rows"
     return {
         "comparison": [losses_picture(comparison), gains_picture(comparison, sharer)],
         "shrinkage": [shrinkage_picture(fit, table, names)],
-        "calibration": [calibration_picture(fit, *rows), residuals_picture(fit, *rows)],
+        "calibration": [calibration_picture(fit, *rows), residuals_picture(fit, *rows, tasks)],
         "sensitivity": [sensitivity_picture(checks.sensitivity)],
     }
 

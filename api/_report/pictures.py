@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -180,8 +181,16 @@ def calibration_picture(fit: Fit, y: np.ndarray, scores: Scores, rows: str) -> P
     return _plots.coverage(scores.quantile, rows)
 
 
-def residuals_picture(fit: Fit, y: np.ndarray, scores: Scores, rows: str) -> Picture:
-    return _plots.residuals(y, scores.prediction, record_of(fit).schema.target, rows)
+def residuals_picture(fit: Fit, y: np.ndarray, scores: Scores, rows: str, tasks: Any) -> Picture:
+    """`tasks` are the rows' labels, by which several targets are put in sds of each."""
+    record = record_of(fit)
+    target = record.schema.target
+    centres, units = record.scaling.outcome_scales(tasks)
+    if record.scaling.by_outcome:
+        target = replace(target, name="sds from the mean")
+    return _plots.residuals(
+        (y - centres) / units, (scores.prediction - centres) / units, target, rows
+    )
 
 
 def likelihood_picture(fit: Fit, table: LocalTable) -> Picture:

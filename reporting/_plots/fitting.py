@@ -51,7 +51,7 @@ def rootogram(
         ax.plot(places, expected.mean(0), "o", color=BAD, ms=3.5)
         ax.set_yscale("function", functions=(lambda x: np.sqrt(np.abs(x)), np.square))
         ax.set_ylim(bottom=0)
-        ax.set_xticks(places, labels, rotation=90 * (sum(map(len, labels)) > 45))
+        ax.set_xticks(places, labels, rotation=90 * (sum(map(len, labels)) > 32))
         what = short(name) + ", from each bar's least" * is_binned
         ax.set_xlabel(
             f"{what}\nBars are the table. Red is what the fit expects, with its 90% range."
