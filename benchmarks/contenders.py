@@ -1,11 +1,12 @@
 """One contender on one table, in a process of its own. `speed.py` runs this.
 
-    python benchmarks/contenders.py NAME TABLE.npz
+    python benchmarks/contenders.py NAME TABLE.npz [once]
 
 Every contender starts from the same arrays, whose features are standardised, and has an intercept
 and a slope for each feature in each task. Its times, peak memory and loss go to a file.
 """
 
+import os
 import resource
 import subprocess
 import sys
@@ -53,20 +54,25 @@ def from_weights(weights: np.ndarray, rows: Rows) -> np.ndarray:
 
 
 def taskgrove(name: str, tree_search: str = "sample", **fields: Any) -> Fitter:
+    import pandas as pd
+
     import taskgrove as tg
 
     model, fit_tasks = getattr(tg.models, name)(**fields), tg.fit
     method = tg.inference.EM(tree_search=tree_search)
 
     def fit(rows: Rows) -> Predictor:
-        data = tg.Tasks.from_arrays(*rows, likelihood="poisson" if rows.counts else None)
+        frame = pd.DataFrame(rows.X).add_prefix("x").assign(y=rows.y, task=rows.task)
+        data = tg.Tasks.from_frame(
+            frame, "y", "task", likelihood="poisson" if rows.counts else None
+        )
         found = fit_tasks(data, model, method, progress=False)
-        return lambda new: found.predict(new.X, task=new.task)
+        return lambda new: found.predict(pd.DataFrame(new.X).add_prefix("x"), task=new.task)
 
     return fit
 
 
-def gpboost() -> Fitter:
+def gpboost(threads: int) -> Fitter:
     """Independent random effects. It has no correlated ones."""
     from gpboost import GPModel
 
@@ -81,6 +87,7 @@ def gpboost() -> Fitter:
             group_rand_coef_data=rows.X,
             ind_effect_group_rand_coef=[1] * rows.X.shape[1],
             matrix_inversion_method="cholesky",
+            num_parallel_threads=threads,
         )
         model.fit(rows.y.astype(float), rows.design)
         return lambda new: model.predict(
@@ -144,7 +151,8 @@ IN_PYTHON: dict[str, Callable[[], Fitter]] = {
     "taskgrove greedy": partial(taskgrove, "WeightDiffusion", "greedy"),
     "taskgrove yu": partial(taskgrove, "LinearMultitask"),
     "taskgrove diagonal yu": partial(taskgrove, "LinearMultitask", correlation=None),
-    "GPBoost": gpboost,
+    "GPBoost": partial(gpboost, 1),
+    "GPBoost, threaded": partial(gpboost, os.cpu_count() or 1),
     "MixedLM": partial(mixed_lm, "statsmodels.regression.mixed_linear_model", method="lbfgs"),
     "mixedlm-rs": partial(mixed_lm, "mixedlm_rs"),
     "NUTS": nuts,
@@ -161,7 +169,8 @@ def peak_bytes() -> float:
 def in_python(name: str, train: Rows, mark: Path) -> tuple[list[float], float, Predictor]:
     fit, times = IN_PYTHON[name](), []
     while len(times) <= REPEATS and (
-        sum(times) < REPEATING or (name.startswith("taskgrove") and len(times) < 2)
+        sum(times) < REPEATING
+        or (name.startswith("taskgrove") and len(times) < 2 and times[0] < 60)
     ):
         predictor, start = None, time.perf_counter()
         predictor = fit(train)
@@ -192,10 +201,12 @@ def loss(predictions: np.ndarray, rows: Rows) -> float:
     return float(np.mean((predictions - rows.y) ** 2))
 
 
-def main(name: str, table: str) -> None:
+def main(name: str, table: str, once: str = "") -> None:
     warnings.simplefilter("ignore")
     with np.load(table) as stored:
         train, test = (Rows(*(stored[p + f] for f in Rows._fields)) for p in ("", "test_"))
+    if once:
+        return print(loss(IN_PYTHON[name]()(train)(test), test))
     mark = Path(table).with_name(FITTED)
     times, peak, predictor = in_r(train, mark) if name == "lme4" else in_python(name, train, mark)
     later = np.median(times[1:]) if times[1:] else times[0] - sum(compiling)

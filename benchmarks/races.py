@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -65,6 +66,7 @@ def landmine(folder: str | None) -> Table:
 @cache
 def absence(name: str) -> str | None:
     """Why a contender cannot be run."""
+    name = name.partition(",")[0]
     if name in _PACKAGES and not find_spec(_PACKAGES[name]):
         return f"skipped: pip install {_PACKAGES[name]}"
     probe = ["Rscript", "-e", "library(lme4)"]
@@ -95,6 +97,20 @@ def race(name: str, table: Table, patience: float) -> Result:
                 if child.poll() is None:
                     os.killpg(child.pid, signal.SIGKILL)  # with the R that it may have started
         return Result(*map(float, figures.read_text().split()))
+
+
+def whole_process(name: str, table: Table, caches: str) -> tuple[float, float]:
+    """The seconds for a new process to import, fit once and predict, and its loss."""
+    path, (train, test) = Path(caches) / "table.npz", table
+    np.savez(path, **train._asdict(), **{f"test_{k}": v for k, v in test._asdict().items()})
+    command = [sys.executable, Path(__file__).with_name("contenders.py"), name, path, "once"]
+    settings = {
+        "JAX_COMPILATION_CACHE_DIR": caches,
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    start = time.perf_counter()
+    printed = subprocess.run(command, env=os.environ | settings, check=True, capture_output=True)
+    return time.perf_counter() - start, float(printed.stdout.split()[-1])
 
 
 def _ends(child: subprocess.Popen, seconds: float | None) -> bool:

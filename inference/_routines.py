@@ -26,6 +26,7 @@ from taskgrove.inference._em import (
 from taskgrove.inference._mcmc import run_nuts
 from taskgrove.inference._paper import paper_em
 from taskgrove.inference._runtime import numerics
+from taskgrove.inference._tree_search import samples_trees
 from taskgrove.models._inputs import summarise_inputs, tell_tasks_apart
 from taskgrove.models._priors import LKJ, fields_with_leaf
 from taskgrove.models._zoo import (
@@ -38,8 +39,9 @@ from taskgrove.models._zoo import (
     traits_of,
 )
 
-# The trees' consensus takes memory in the square of the tasks.
+# The consensus of binary trees takes memory in the square of the tasks.
 MOST_LEAVES = 10_000
+MOST_SAMPLED_LEAVES = 200_000
 # By the name that a model's traits give.
 _EM_ROUTINES: dict[str, Callable[[Model, EM, Job], Posterior]] = {
     "weights": weights_em,
@@ -73,7 +75,7 @@ def _check_model(model: Model, method: Method, job: Job) -> None:
     design = job.design
     learns_tree = traits_of(model).has_tree and known_edges(model, design.num_tasks) is None
     if learns_tree:
-        _check_can_learn_tree(model, job)
+        _check_can_learn_tree(model, method, job)
 
     trees = _components(model, method, learns_tree)
     needed = estimated_bytes(len(design), design.num_tasks, design.size, trees)
@@ -99,11 +101,12 @@ def _check_has_a_mode(model: Model) -> None:
             )
 
 
-def _check_can_learn_tree(model: Model, job: Job) -> None:
+def _check_can_learn_tree(model: Model, method: Method, job: Job) -> None:
     count = job.design.num_tasks
-    if count > MOST_LEAVES:
+    most = MOST_SAMPLED_LEAVES if samples_trees(model, method) else MOST_LEAVES
+    if count > most:
         raise InputError(
-            f"{count:,} tasks are too many to learn a tree: the limit is {MOST_LEAVES:,}. Check "
+            f"{count:,} tasks are too many to learn a tree: the limit is {most:,}. Check "
             f"that the task column {quoted(job.task_column)} is not an ID, or use the model 'yu'."
         )
     use = reads_inputs(model)

@@ -9,7 +9,6 @@ from taskgrove._answers.effects import (
     terms_by_task,
 )
 from taskgrove._answers.groups import (
-    can_list_groups,
     caveats_on_groups,
     certainty_of,
     described_groups,
@@ -32,7 +31,6 @@ __all__ = [
     "Contrasts",
     "bend_table",
     "bent_features",
-    "can_list_groups",
     "caveats_on_groups",
     "certainty_of",
     "contrast_of",

@@ -7,10 +7,10 @@ from jaxtyping import Float
 
 from taskgrove._answers.effects import Contrasts
 from taskgrove._core import quoted, written_out
-from taskgrove._state import MOST_PAIRED, Record
+from taskgrove._state import Record
 from taskgrove.inference._base import NUTS
 from taskgrove.inference._tree_search import samples_trees
-from taskgrove.models._trees import probability_within
+from taskgrove.models._trees import likeness_to
 from taskgrove.models._zoo import given_tree, name_of
 
 _MOST_TERMS = 2  # that are named for one group
@@ -86,7 +86,7 @@ def _on_slope(name: str, effects: np.ndarray, sds: np.ndarray) -> str:
 
 def _comparison(record: Record, terms: _Terms, tasks: np.ndarray) -> tuple[np.ndarray, ...]:
     """The means of these tasks and of the others, their variances, and the clear gaps."""
-    others = np.setdiff1d(np.arange(len(record.schema.tasks)), tasks)
+    others = np.delete(np.arange(len(record.schema.tasks)), tasks)
     means, variances = np.stack([terms.average(tasks), terms.average(others)], 1)
     return means, variances, np.abs(means[0] - means[1]) > _CLEAR * np.sqrt(variances.sum(0))
 
@@ -107,7 +107,7 @@ def _distinctions(record: Record, terms: _Terms, tasks: np.ndarray) -> list[str]
 
 def group_means(record: Record) -> dict[str, np.ndarray]:
     """Each group's mean effect, for the features in which some group clearly differs."""
-    if not can_list_groups(record) or not record.groups:
+    if not record.groups:
         return {}
     terms = _terms(record)
     clear = np.any([_comparison(record, terms, tasks)[2] for tasks in record.groups], 0)
@@ -115,18 +115,14 @@ def group_means(record: Record) -> dict[str, np.ndarray]:
     return {terms.names[term]: means[:, term] for term in np.flatnonzero(clear) if term}
 
 
-def can_list_groups(record: Record) -> bool:
-    return record.finds_groups and len(record.schema.tasks) <= MOST_PAIRED
-
-
 def described_groups(record: Record) -> list[Group]:
-    if not can_list_groups(record) or not record.groups:
+    if not record.groups:
         return []
     terms = _terms(record)
     return [
         Group(
             tuple(record.schema.tasks[k] for k in tasks),
-            probability_within(record.alike, tasks),
+            likeness_to(record.partitions[tasks], np.arange(len(tasks))),
             _distinctions(record, terms, tasks),
         )
         for tasks in record.groups
@@ -155,8 +151,6 @@ def on_a_group(record: Record, group: Group) -> str:
 def on_lack_of_groups(record: Record) -> str:
     if not record.finds_groups:
         return f"The model {quoted(name_of(record.model))} does not look for groups."
-    if not can_list_groups(record):
-        return "There are too many tasks to list their groups."
     return "No group of tasks stands out."
 
 

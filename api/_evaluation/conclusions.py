@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taskgrove._answers import can_list_groups, terms_by_task
+from taskgrove._answers import terms_by_task
 from taskgrove._core import listing, quoted
 from taskgrove._fit import Fit, record_of
-from taskgrove.models._trees import probability_within
+from taskgrove.models._trees import likeness_to
 
 _CLEAR, _UNCLEAR = 1.96, 1.28  # in sds from zero: the ends of a 95% and of an 80% interval
 _MOVED = 1.0  # in sds
@@ -58,10 +58,11 @@ def weight_changes(before: Fit, after: Fit) -> Iterator[Change]:
 
 def group_changes(before: Fit, after: Fit) -> Iterator[Change]:
     records = record_of(before), record_of(after)
-    if not all(map(can_list_groups, records)):
+    if not all(each.finds_groups for each in records):
         return
     for tasks in dict.fromkeys(tuple(group) for each in records for group in each.groups):
-        chances = [probability_within(each.alike, np.array(tasks)).mean() for each in records]
+        labels = (each.partitions[np.array(tasks)] for each in records)
+        chances = [likeness_to(each, np.arange(len(tasks))).mean() for each in labels]
         if min(chances) < _LOOSE:
             states = [
                 f"{'a group' if chance >= _LOOSE else 'not a group'} ({chance:.0%} alike)"

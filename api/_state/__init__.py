@@ -18,14 +18,13 @@ from taskgrove._state.misfit import (
     shared_collinearity_warnings,
 )
 from taskgrove._state.prior_conflicts import prior_warnings
-from taskgrove._state.record import MOST_PAIRED, Record, check_pairs
+from taskgrove._state.record import Record, check_pairs
 from taskgrove._state.training import as_fitted, needs_rows, training_design, training_places
 from taskgrove._state.tree_checks import sampler_warnings
 from taskgrove._state.unrelated import on_unrelated, unrelated_tasks
 
 __all__ = [
     "ESS_LIMITS",
-    "MOST_PAIRED",
     "R_HAT_LIMITS",
     "Census",
     "Diagnostics",

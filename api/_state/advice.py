@@ -25,6 +25,8 @@ def _on_values(name: str, y: np.ndarray, mean: np.ndarray, noise: np.ndarray) ->
     """`mean` and `noise` are the Gaussian fit's, for each row."""
     low, high = y.min(), y.max()
     is_whole = bool(np.all(np.abs(y - y.round()) < 1e-9 * max(abs(low), abs(high), 1)))
+    if not (is_whole or -1e-9 < low < high < 1 + 1e-9):
+        return None
     below_zero = ndtr(-mean / noise).mean()
     if is_whole and 2 <= round(high - low) < _MOST_RATINGS:
         counts = np.bincount((y - low).round().astype(int))
@@ -41,7 +43,7 @@ def _on_values(name: str, y: np.ndarray, mean: np.ndarray, noise: np.ndarray) ->
             + _try("poisson", ", or 'negative-binomial'")
         )
     outside = below_zero + ndtr((mean - 1) / noise).mean()
-    if not is_whole and low > -1e-9 and high < 1 + 1e-9 and high - low > 0.25 and outside > 1e-3:
+    if not is_whole and high - low > 0.25 and outside > 1e-3:
         return (
             f"The target {name} looks like a proportion, but was fitted as Gaussian, whose "
             "intervals can leave 0 to 1. Give the number of successes as the target, and trials=. "
@@ -62,10 +64,10 @@ def gaussian_advice(record: Record, design: Design) -> list[str]:
         found = _on_values(quoted(target.name), y, mean, record.scaling.target_unit * noise)
         if found is not None:
             return [found]
-    residuals = (design.y - f) / noise
+    each = np.square((design.y - f) / noise)
     weights = design.sample_weight
-    squares = np.average(residuals**2, weights=weights)
-    kurtosis = np.average(residuals**4, weights=weights) / max(squares**2, 1e-300)
+    squares = np.average(each, weights=weights)
+    kurtosis = np.average(each * each, weights=weights) / max(squares**2, 1e-300)
     if kurtosis < _HEAVY + 30 / np.sqrt(len(design)) or squares < 0.1:
         return []
     return [

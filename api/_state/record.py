@@ -14,12 +14,16 @@ from taskgrove.inference._predict import covariance_of_mean, joint_sites
 from taskgrove.inference._tree_search import samples_trees
 from taskgrove.models._likelihoods import Likelihood, likelihood_named
 from taskgrove.models._trees import (
+    GROUP_ANCHORS,
     Dendrogram,
     Edges,
+    anchored_consensus,
+    anchored_groups,
     as_two_kinds,
     co_occurrence,
     consensus_tree,
     groups_among,
+    hangs_from_tips,
     partition_of,
     star,
     unstacked,
@@ -128,7 +132,10 @@ class Record:
         """The consensus, the known tree, or the star that stands for a model without one."""
         tasks = self.schema.tasks
         if self.posterior.learned:
-            return consensus_tree(tasks, self.trees())
+            trees = self.trees()
+            return (anchored_consensus if hangs_from_tips(trees[0]) else consensus_tree)(
+                tasks, trees
+            )
         given = given_tree(self.model)
         if given is not None:
             return given.spelled_as(tasks)
@@ -150,7 +157,7 @@ class Record:
         """Each task's label in each draw. Those that share one are alike."""
         assignments = self.posterior.assignments
         if assignments is None:
-            return np.column_stack([partition_of(tree) for tree in self.trees()])
+            return np.stack([partition_of(tree) for tree in self.trees()]).T
         return assignments.swapaxes(0, 1).reshape(len(self.schema.tasks), -1)
 
     @cached_property
@@ -163,6 +170,8 @@ class Record:
         """Each one's tasks, by their places."""
         if not self.finds_groups:
             return []
+        if len(self.schema.tasks) > GROUP_ANCHORS:
+            return anchored_groups(self.partitions, self.trees() if self.has_tree else [])
         found = groups_among(self.alike)
         return as_two_kinds(found, self.alike, self.trees()) if self.has_tree else found
 

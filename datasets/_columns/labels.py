@@ -13,6 +13,7 @@ from taskgrove._core import quoted, warn
 
 _WHOLE_FLOAT = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_DIGITS = re.compile(r"([0-9]+)")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:?\d\d)?")
 _BOOLEANS = {"true": "True", "false": "False"}
 
@@ -34,15 +35,24 @@ def in_order(labels: Iterable[str]) -> tuple[str, ...]:
     def key(text: str) -> tuple[int, float, list[str | tuple[int, str]], str]:
         if _NUMBER.fullmatch(text):
             return 0, float(text), [], text
-        parts = re.split(r"([0-9]+)", text.casefold())
+        parts = _DIGITS.split(text.casefold())
         runs = [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else p for i, p in enumerate(parts)]
         return 1, 0.0, runs, text
 
     return tuple(sorted(set(labels), key=key))
 
 
+def is_plain_whole(values: pd.Series) -> bool:
+    """Whether they are whole numbers with no gaps, each of which has one spelling."""
+    is_whole = isinstance(values.dtype, np.dtype) and values.dtype.kind in "iu"
+    return is_whole and (values.empty or -(2**53) < int(values.min()) <= int(values.max()) < 2**53)
+
+
 def factorise(values: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
     """Each row's code, or -1 where it is empty, and the labels in order."""
+    if is_plain_whole(values):
+        codes, distinct = pd.factorize(values.to_numpy(), sort=True)
+        return codes.astype(np.int64), tuple(map(str, distinct.tolist()))
     codes, distinct = pd.factorize(values)
     spelled = [label(value) for value in to_spell(distinct)]
     labels = in_order(text for text in spelled if text)
@@ -111,7 +121,9 @@ def warn_of_lookalikes(column: str, labels: Iterable[str]) -> None:
     seen: dict[str, str] = {}
     for text in labels:
         plain = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
-        key = "".join(letter for letter in plain if letter.isprintable() and letter != " ")
+        key = (plain if plain.isprintable() else "".join(filter(str.isprintable, plain))).replace(
+            " ", ""
+        )
         if seen.setdefault(key, text) != text:
             warn(
                 f"Column {quoted(column)} has both {seen[key]!r} and {text!r}, which are kept "

@@ -12,6 +12,7 @@ import numpy as np
 from taskgrove._core import plural, quoted
 
 _MOST_CODES = 3  # at each end of a column
+_THINNING = 97
 _CODE = re.compile(r"-9|-?(9{2,}(\.9+)?|9+[78]|8{2,}|7{3,})")
 # The least gap from the other values, as a multiple of their range.
 _GAP_TO_A_CODE = 2
@@ -26,6 +27,10 @@ class Extremes(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Extremes":
+        # A sample's few least and greatest show which of the values can be left unsorted.
+        sample = np.unique(values[::_THINNING])
+        if len(sample) > 2 * _MOST_CODES + 2:
+            values = values[(values <= sample[_MOST_CODES]) | (values >= sample[-1 - _MOST_CODES])]
         distinct, counts = np.unique(values, return_counts=True)
         ends = _ends(len(distinct))
         return cls(dict(zip(distinct[ends].tolist(), counts[ends].tolist(), strict=True)))

@@ -31,6 +31,8 @@ TARGET_KINDS = {
 # The options that go with one kind of target only. Without a likelihood, they choose its first.
 _KINDS_OF_OPTIONS = {"trials": SUCCESSES, "exposure": COUNTS, "se": CONTINUOUS, "order": RATINGS}
 _POSITIVE_WORDS = {"yes", "y", "true", "t", "positive", "pos", "+", "+1", "success", "pass", "on"}
+_NEARLY_BINARY = 4  # different values
+_FIRST_ROWS = 100  # which mostly show that there are more
 _LARGEST_OFFSET = 50.0  # on the scale of a link
 
 
@@ -165,7 +167,8 @@ def describe_target(
     name = str(values.name)
     kind = None if likelihood is None else TARGET_KINDS[likelihood]
     found = Target(name, likelihood or "gaussian", extras=extras, is_chosen=likelihood is not None)
-    many = types.is_numeric_dtype(values) and values.nunique() > 2
+    is_varied = values.iloc[:_FIRST_ROWS].nunique() > _NEARLY_BINARY
+    many = types.is_numeric_dtype(values) and (is_varied or values.nunique() > 2)
     labels = () if many else factorise(values)[1]
     is_relative = extras.trials or extras.exposure  # so that equal counts are unequal rates
     if len(labels) == 1 and not (is_relative and labels[0] != "0"):
@@ -187,8 +190,10 @@ def describe_target(
             f"A target holds numbers or two classes, but {_census(values, counts)}. If these are "
             "ratings, use the likelihood 'ordinal', with their order=."
         )
+    if likelihood is not None or is_varied:
+        return found
     rows = np.sort(values.value_counts() if counts is None else counts)
-    if likelihood is None and len(rows) <= 4 and rows[:-2].sum() < 0.02 * rows.sum():
+    if len(rows) <= _NEARLY_BINARY and rows[:-2].sum() < 0.02 * rows.sum():
         warn(
             "The target is taken to be continuous, though it is nearly binary: "
             f"{_census(values, counts)}. Correct the strays, or confirm with the likelihood "

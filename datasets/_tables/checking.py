@@ -7,6 +7,7 @@ import pandas as pd
 from taskgrove._core import InputError, quoted, warn
 from taskgrove.datasets._columns import (
     Extremes,
+    is_plain_whole,
     numbers,
     outlier_warnings,
     places_of_usable,
@@ -90,6 +91,8 @@ def _warn_of_labels(frame: pd.DataFrame, schema: Schema) -> None:
     levels = {each.name: each.levels for each in schema.columns if each.levels is not None}
     levels |= {each.name: each.levels for each in schema.structure.groupings}
     for name, labels in {schema.task_column: schema.tasks, **levels}.items():
+        if is_plain_whole(frame[name]):
+            continue
         warn_of_lookalikes(name, labels)
         warn_of_rounded_ids(name, to_spell(pd.factorize(frame[name])[1]))
     for column in schema.columns:

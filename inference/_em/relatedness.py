@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
+from scipy.spatial import KDTree
 from scipy.special import logsumexp
 
 from taskgrove.inference._gaussian import Diffusion, Gaussian, Site
@@ -59,12 +60,21 @@ def left_out(
     return _updated(root, others), edges.sum() - edges + log_evidence(others, root)
 
 
-def _agreement(own: Site, first: np.ndarray, second: np.ndarray) -> float:
-    """The correlation, over a task's rows, of two weight vectors' predictions."""
+def _agreement(own: Site, first: np.ndarray, second: np.ndarray) -> Float[np.ndarray, " K"]:
+    """The correlation, over each task's rows, of two weight vectors' predictions."""
     J = np.asarray(own.precision)
-    centred = J - np.outer(J[0], J[0]) / J[0, 0]
-    (a, shared), (_, b) = np.stack([first, second]) @ centred @ np.stack([first, second]).T
-    return shared / np.sqrt(a * b) if min(a, b) > 0 else 0.0
+    centred = J - J[:, :, :1] * J[:, :1] / J[:, :1, :1]
+    both = np.stack([first, second], 1)
+    (a, shared), (_, b) = (both @ centred @ both.mT).transpose(1, 2, 0)
+    return shared / np.sqrt(np.where(np.minimum(a, b) > 0, a * b, np.inf))
+
+
+def _nearest(points: Float[np.ndarray, "K D"], chosen: np.ndarray) -> np.ndarray:
+    """A row of other points for each chosen one."""
+    count = min(_NEAREST + 1, len(points))
+    found = KDTree(points).query(points[chosen], count)[1]
+    order = np.argsort(found == chosen[:, None], axis=1, kind="stable")  # itself goes last
+    return np.take_along_axis(found, order, 1)[:, :-1]
 
 
 def _log_mean(values: Any, axis: int | None = 0) -> np.ndarray:
@@ -110,18 +120,18 @@ def log_odds(diffusion: Diffusion, counted: Any = True) -> Float[np.ndarray, " K
     zero = Gaussian(roots.mean * first, np.zeros((size, size)))
     unrelated = _log_mean([_log_mean([near(sites, zero, s * slopes) for s in _SIZES]), flipped])
 
-    for task in np.flatnonzero(unrelated > related + 1):
-        own = Site(*(x[task] for x in sites))
-        centre = Gaussian(*(x[task] for x in roots))
-        gaps = np.square(tasks.mean - tasks.mean[task])[:, 1:].sum(1)
-        nearest = [other for other in np.argsort(gaps)[: _NEAREST + 1] if other != task]
-        kin = Gaussian(*(x[nearest] for x in tasks))
-        beside = _log_mean([near(own, kin, each * step) for each in _STEPS_FROM_A_TASK], None)
-        related[task] = np.logaddexp(related[task], beside)
-        # A task far out in the others' own direction, as with twice their slopes, is related.
-        if _agreement(own, tasks.mean[task], centre.mean) > _LEAST_AGREEMENT:
-            far = _log_mean([near(own, centre, s * slopes) for s in _SIZES])
-            related[task] = far if far > unrelated[task] else related[task]
+    suspects = np.flatnonzero(unrelated > related + 1)
+    if not len(suspects):
+        return unrelated - related
+    own = Site(*(x[suspects] for x in sites))
+    centre = Gaussian(*(x[suspects] for x in roots))
+    kin = [Gaussian(*(x[each] for x in tasks)) for each in _nearest(tasks.mean[:, 1:], suspects).T]
+    beside = _log_mean([near(own, one, each * step) for each in _STEPS_FROM_A_TASK for one in kin])
+    far = _log_mean([near(own, centre, s * slopes) for s in _SIZES])
+    # A task far out in the others' own direction, as with twice their slopes, is related.
+    is_in_line = _agreement(own, tasks.mean[suspects], centre.mean) > _LEAST_AGREEMENT
+    is_far = is_in_line & (far > unrelated[suspects])
+    related[suspects] = np.where(is_far, far, np.logaddexp(related[suspects], beside))
     return unrelated - related
 
 

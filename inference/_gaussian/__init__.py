@@ -18,6 +18,8 @@ from taskgrove.inference._gaussian.links import Links
 from taskgrove.inference._gaussian.message_loops import lift, padded_width, to_standard_root
 from taskgrove.inference._gaussian.messages import Gaussian, Site, condition, draw_nodes
 from taskgrove.inference._gaussian.scale_sites import about, expansion, given_scale
+from taskgrove.inference._gaussian.star import StarSites
+from taskgrove.inference._gaussian.wide_star import WideStar
 
 __all__ = [
     "MOST_ON_HOST",
@@ -28,7 +30,9 @@ __all__ = [
     "Gaussian",
     "Links",
     "Site",
+    "StarSites",
     "TermSums",
+    "WideStar",
     "about",
     "condition",
     "covariance_of_sum",

@@ -143,6 +143,13 @@ class Gradient(NamedTuple):
     log_sites: Float[np.ndarray, " K"]  # in a power to which each site is raised
 
 
+def root_slope(passed: loops.Passed) -> Float[np.ndarray, "D D"]:
+    """Of the log evidence, in the whitened root's factor."""
+    z = loops.standard_root(passed)
+    at_root = passed.at_root[:, :-1] @ passed.root_factor
+    return np.outer(passed.at_root[:, -1] - at_root @ z.mean, z.mean) - at_root @ z.covariance
+
+
 @np.errstate(all="ignore")
 def evidence_and_gradient(diffusion: Diffusion, edges: Edges) -> tuple[float, Gradient]:
     """`log_evidence`, on the host. With w = L u and the root at R z, the slopes in L and R are
@@ -155,9 +162,7 @@ def evidence_and_gradient(diffusion: Diffusion, edges: Edges) -> tuple[float, Gr
     spread = sites.precision.reshape(-1, size).T @ covariances.reshape(-1, size)
     traces = np.einsum("kij,kij->k", sites.precision, covariances)
 
-    z = loops.standard_root(passed)
-    at_root = passed.at_root[:, :size] @ root_factor
-    root = np.outer(passed.at_root[:, size] - at_root @ z.mean, z.mean) - at_root @ z.covariance
+    root = root_slope(passed)
     step = misfits.T @ means - spread - root @ root_factor.T
     step, root = (dtrsm(1.0, diffusion.step_factor, x, lower=True, trans_a=1) for x in (step, root))
     log_sites = (np.einsum("ki,ki->k", sites.shift + misfits, means) - traces) / 2

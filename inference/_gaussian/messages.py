@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
 from taskgrove._core import EitherArray
 from taskgrove.models._trees import Edges, step_sds
+
+_TINY = 6  # weights
 
 
 class Site(NamedTuple):
@@ -48,14 +51,22 @@ class Messages(NamedTuple):
     inner_parents: Array
 
 
+def _sandwiched(matrices: EitherArray, factor: Float[EitherArray, "D D"]) -> EitherArray:
+    """factor' · M · factor. NumPy is slow at many tiny products, so those become one."""
+    size = len(factor)
+    if not isinstance(matrices, np.ndarray) or size > _TINY or matrices.size < 100 * size**2:
+        return factor.T @ matrices @ factor
+    return (matrices.reshape(-1, size**2) @ np.kron(factor, factor)).reshape(matrices.shape)
+
+
 def whiten(sites: Site, factor: Float[EitherArray, "D D"]) -> Site:
     """The same sites, as factors on u, where w = factor · u."""
-    return Site(factor.T @ sites.precision @ factor, sites.shift @ factor)
+    return Site(_sandwiched(sites.precision, factor), sites.shift @ factor)
 
 
 def colour(gaussian: Gaussian, factor: Float[EitherArray, "D D"]) -> Gaussian:
     """The distribution of w = factor · u."""
-    return Gaussian(gaussian.mean @ factor.T, factor @ gaussian.covariance @ factor.T)
+    return Gaussian(gaussian.mean @ factor.T, _sandwiched(gaussian.covariance, factor.T))
 
 
 def _absorb(site: Site, length: Array) -> tuple[Conditional, Array]:

@@ -11,6 +11,8 @@ from taskgrove._core import EitherArray
 from taskgrove.inference._base import Summary, noise_term
 from taskgrove.inference._gaussian import (
     MOST_ON_HOST,
+    StarSites,
+    WideStar,
     evidence_and_gradient,
     evidence_of,
     log_evidence,
@@ -44,6 +46,12 @@ class TreeEvidence(NamedTuple):
 
     summary: Summary
     edges: Edges
+    star: StarSites | WideStar | None = None  # the same, laid out for speed
+
+    def laid_out(self) -> "TreeEvidence":
+        """For many evaluations."""
+        both = self.summary.sites, self.edges
+        return self._replace(star=StarSites.of(*both) or WideStar.of(*both))
 
     @property
     def covers(self) -> tuple[str, ...]:
@@ -66,9 +74,9 @@ def _differentiated(evidence: Evidence, hyper: Hyperparameters) -> Array:
 
 
 def _on_host(evidence: Evidence) -> TypeGuard[TreeEvidence]:
-    return (
-        isinstance(evidence, TreeEvidence) and evidence.summary.sites.shift.shape[1] <= MOST_ON_HOST
-    )
+    if not isinstance(evidence, TreeEvidence):
+        return False
+    return evidence.star is not None or evidence.summary.sites.shift.shape[1] <= MOST_ON_HOST
 
 
 @np.errstate(all="ignore")
@@ -78,6 +86,8 @@ def value_of(evidence: AnyEvidence, hyper: Hyperparameters) -> float:
         return evidence.value(hyper)
     if not _on_host(evidence):
         return float(_differentiated(evidence, hyper)[0])
+    if evidence.star is not None:
+        return value_and_gradient(evidence, hyper)[0]
     on_tree = evidence_of(evidence.summary.diffusion(hyper), evidence.edges)
     return on_tree + evidence.summary.rows_term(hyper.noise)
 
@@ -93,7 +103,10 @@ def value_and_gradient(
         return jax.device_get(_differentiated(evidence, hyper))
     summary = evidence.summary
     noise = hyper.noise
-    value, found = evidence_and_gradient(summary.diffusion(hyper), evidence.edges)
+    if evidence.star is None:
+        value, found = evidence_and_gradient(summary.diffusion(hyper), evidence.edges)
+    else:
+        value, found = evidence.star.evidence_and_gradient(noise, *hyper[:2])
     by_task = (-2 * (found.log_sites + summary.constant / noise**2) - summary.rows) / noise
     gradient = Hyperparameters(
         step_factor=found.step_factor,

@@ -9,7 +9,12 @@ import numpyro.distributions as dist
 
 from taskgrove.inference._base import Job, require_finite, with_fields
 from taskgrove.inference._mstep.block import BlockScales
-from taskgrove.inference._mstep.evidence import AnyEvidence, value_and_gradient, value_of
+from taskgrove.inference._mstep.evidence import (
+    AnyEvidence,
+    TreeEvidence,
+    value_and_gradient,
+    value_of,
+)
 from taskgrove.inference._mstep.objective import (
     Free,
     Point,
@@ -202,7 +207,7 @@ class Search:
     def improve(self, evidence: AnyEvidence, *, measure: bool = True) -> tuple[float, float]:
         """An M-step, which first measures the curvature if asked. Returns the objective before
         and after."""
-        self._evidence = evidence
+        self._evidence = evidence.laid_out() if isinstance(evidence, TreeEvidence) else evidence
         self._latest = {}
         before, _ = self._objective(self._x)
         require_finite(before)

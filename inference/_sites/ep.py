@@ -101,6 +101,9 @@ def _bucket(count: int) -> int:
 
 def layout_of(design: Design) -> tuple[np.ndarray, np.ndarray]:
     size = 64 if len(design) >= 64 * design.num_tasks else 16
+    if not has_accelerator():  # with no code to share, a typical task need have no padding
+        typical = max(int(np.median(design.totals())), 4)
+        size = -(-typical // -(-typical // 64))
     return layout(design.task, design.num_tasks, size)
 
 

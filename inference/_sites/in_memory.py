@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from taskgrove._core import cores, has_accelerator, threaded_map
+from taskgrove._core import cores, has_accelerator, numba_kernel, threaded_map
 from taskgrove.datasets._encoding import Design, rows_by_task
 from taskgrove.inference._base import FixedSites, Job, Summariser, Summary, TermRows, TermSites
 from taskgrove.inference._gaussian import Gaussian, Site
@@ -17,7 +17,26 @@ from taskgrove.inference._sites.with_terms import EPWithTerms
 from taskgrove.models._likelihoods import Likelihood, likelihood_named
 
 _PIECE = 16_384  # rows
+_FEW_PRODUCTS = 10_000  # in a task, for which a call of BLAS would cost more than it saves
 _compiled = cache(jax.jit)
+
+
+@numba_kernel
+def _add_rows(
+    X: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    tasks: np.ndarray,
+    precision: np.ndarray,
+    shift: np.ndarray,
+) -> None:
+    for row in range(len(X)):
+        task = tasks[row]
+        for i in range(X.shape[1]):
+            multiple = weights[row] * X[row, i]
+            shift[task, i] += multiple * y[row]
+            for j in range(X.shape[1]):
+                precision[task, i, j] += multiple * X[row, j]
 
 
 def exact_summary(design: Design) -> Summary:
@@ -25,12 +44,15 @@ def exact_summary(design: Design) -> Summary:
     X = design.X
     y = design.net
     weights = np.ones(len(y)) if design.sample_weight is None else design.sample_weight
-    weighted = X if design.sample_weight is None else weights[:, None] * X
-    each = rows_by_task(design.task, design.num_tasks)
-    sites = Site(
-        np.stack([weighted[rows].T @ X[rows] for rows in each]),
-        np.stack([y[rows] @ weighted[rows] for rows in each]),
-    )
+    shape = design.num_tasks, design.size
+    sites = Site(np.zeros((*shape, design.size)), np.zeros(shape))
+    if X.size * design.size < _FEW_PRODUCTS * design.num_tasks:
+        _add_rows(*(np.array(each, order="C") for each in (X, y, weights, design.task)), *sites)
+    else:
+        for task, rows in enumerate(rows_by_task(design.task, design.num_tasks)):
+            own = X[rows]
+            weighted = own if design.sample_weight is None else weights[rows, None] * own
+            sites.precision[task], sites.shift[task] = weighted.T @ own, y[rows] @ weighted
     terms = TermSites(TermRows(design), weights, weights * y) if design.layout.has_terms else None
     return Summary(sites, -design.weighted_totals(y**2) / 2, design.totals(weights), terms)
 

@@ -39,15 +39,21 @@ class TreeState(NamedTuple):
     marked: Bool[np.ndarray, " N"]
 
 
+def padded_sites(sites: Site) -> Float[np.ndarray, "K D W"]:
+    leaves, size = sites.shift.shape
+    padded = np.zeros((leaves, size, padded_width(size)))
+    padded[:, :, :size] = sites.precision
+    padded[:, :, size] = sites.shift
+    return padded
+
+
 def tree_state(
     sites: Site, root_factor: np.ndarray, parents: np.ndarray, ranked: np.ndarray
 ) -> TreeState:
     """`parents` are those of `Edges`, whose inner nodes are to stand at these rising heights."""
     leaves, size = sites.shift.shape
     nodes = 2 * leaves - 1
-    padded = np.zeros((leaves, size, padded_width(size)))
-    padded[:, :, :size] = sites.precision
-    padded[:, :, size] = sites.shift
+    padded = padded_sites(sites)
     children = np.zeros((nodes, 2), np.int64)
     children[leaves:] = np.argsort(parents, kind="stable").reshape(-1, 2)
     return TreeState(

@@ -10,9 +10,10 @@ from jaxtyping import Bool, Float
 from taskgrove._core import InputError
 from taskgrove.inference._base import EM, Job, Method, OnTrees
 from taskgrove.inference._gaussian import BlockDiffusion, Diffusion
+from taskgrove.inference._tree_search.chain import TreeDraw
 from taskgrove.inference._tree_search.ensemble import grow
 from taskgrove.inference._tree_search.known import tree_and_inputs
-from taskgrove.inference._tree_search.sampler import TreeDraw, sample_share, sample_trees
+from taskgrove.inference._tree_search.sampler import sample_share, sample_trees, share_afforded
 from taskgrove.inference._tree_search.share import share_prior
 from taskgrove.models._inputs import Inputs
 from taskgrove.models._priors import PositivePrior, specs_of
@@ -85,7 +86,8 @@ class KnownTree(NamedTuple):
             return Forest(joint, joint.trees, learned=False)
         prior = share_prior(self.share, *mode.scale())
         chains = sample_share(diffusion, self.edges, prior, self.method.trees, self.job)
-        return _forest_of(chains, self._units, diffusion, None, self.method)._replace(learned=False)
+        ratios = np.ones((self.method.trees, len(diffusion.step_factor)))
+        return _forest_of(chains, self._units, diffusion, ratios)._replace(learned=False)
 
     def of_tasks(self, kept: np.ndarray) -> NoReturn:
         raise NotImplementedError("No task is taken out of a known tree.")
@@ -126,9 +128,13 @@ class SampledTrees(NamedTuple):
     ) -> Forest:
         prior = share_prior(self.share, *mode.scale())
         chains = sample_trees(diffusion, prior, self.method, self.job, block)
-        ratios = mode.scale_ratios(self.method.trees, np.random.default_rng(self.job.seed))
+        size = len(diffusion.step_factor)
+        count = int(np.ceil(self.method.trees * share_afforded(size)))
+        ratios = np.ones((count, size))
+        if diffusion.on_host:  # their curvature takes a gradient for each weight
+            ratios = mode.scale_ratios(count, np.random.default_rng(self.job.seed))
         units = np.ones(len(diffusion.sites.shift))
-        forest = _forest_of(chains, units, diffusion, ratios, self.method)
+        forest = _forest_of(chains, units, diffusion, ratios)
         return forest if len(prior.share) else forest._replace(shares=None)
 
     def of_tasks(self, kept: np.ndarray) -> "SampledTrees":
@@ -139,14 +145,11 @@ def _forest_of(
     chains: list[list[TreeDraw]],
     units: np.ndarray,
     diffusion: Diffusion,
-    ratios: np.ndarray | None,
-    method: EM,
+    ratios: Float[np.ndarray, "C D"],
 ) -> Forest:
     draws = [draw for chain in chains for draw in chain]
-    places = np.linspace(0, len(draws) - 1, method.trees).round().astype(int)
+    places = np.linspace(0, len(draws) - 1, len(ratios)).round().astype(int)
     chosen = [draws[i].stretched(units) for i in places]
-    if ratios is None:
-        ratios = np.ones((method.trees, len(diffusion.step_factor)))
     shown = [with_variances(each.edges, each.share, 1 - each.share, units) for each in draws]
     shares = np.array([[draw.share for draw in chain] for chain in chains])
     return Forest(OnTrees(diffusion, stacked(chosen), ratios), stacked(shown), True, shares)

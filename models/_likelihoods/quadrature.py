@@ -5,6 +5,7 @@ cliff, which Gauss-Hermite nodes miss, so each of its sides gets Gauss-Legendre 
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ from numpy.polynomial import hermite_e, legendre
 
 from taskgrove._core import EitherArray
 
-_HERMITE = {0.2: hermite_e.hermegauss(8), 0.6: hermite_e.hermegauss(20)}  # by the widest sd
+# By the widest sd, and the greatest skewness that a curvature which grows as e^f would give.
+_HERMITE = {(0.4, 0.06): 5, (0.4, 0.2): 8, (0.6, 0.6): 20}
+_hermite_rule = cache(hermite_e.hermegauss)
 _LEGENDRE = legendre.leggauss(24)
 _DROP = 18.0  # in the log integrand, from its mode to each end
 _NEAR = 0.02  # sds from the mode
@@ -133,9 +136,11 @@ def tilted_by_quadrature(
     modes, sds = _modes(integrand, guess)
     found = np.empty((3, len(modes)))
     left = np.ones(len(modes), bool)
-    for widest, (nodes, weights) in _HERMITE.items():
-        rows = np.flatnonzero(left & (sds <= widest))
+    skewness = sds * (1 - sds**2 / variance)
+    for (widest, most_skewed), count in _HERMITE.items():
+        rows = np.flatnonzero(left & (sds <= widest) & (skewness <= most_skewed))
         left[rows] = False
+        nodes, weights = _hermite_rule(count)
         distances = modes[rows] + np.outer(nodes, sds[rows])
         widths = np.outer(weights * np.exp(nodes**2 / 2), sds[rows])
         found[:, rows] = _summed(integrand.of_rows(rows), distances, widths)

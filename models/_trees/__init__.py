@@ -4,8 +4,14 @@ from taskgrove.models._trees.alike import (
     as_two_kinds,
     co_occurrence,
     groups_among,
+    likeness_to,
     partition_of,
-    probability_within,
+)
+from taskgrove.models._trees.anchors import (
+    GROUP_ANCHORS,
+    anchored_consensus,
+    anchored_groups,
+    hangs_from_tips,
 )
 from taskgrove.models._trees.coalescent import Coalescent
 from taskgrove.models._trees.consensus import consensus_tree
@@ -25,10 +31,13 @@ from taskgrove.models._trees.shape import clade_masks, depths, mean_merge_height
 from taskgrove.models._trees.tree import Tree, dendrogram_of, tree_of
 
 __all__ = [
+    "GROUP_ANCHORS",
     "Coalescent",
     "Dendrogram",
     "Edges",
     "Tree",
+    "anchored_consensus",
+    "anchored_groups",
     "as_two_kinds",
     "clade_masks",
     "co_occurrence",
@@ -38,10 +47,11 @@ __all__ = [
     "descend",
     "from_merges",
     "groups_among",
+    "hangs_from_tips",
     "leaf_correlation",
+    "likeness_to",
     "mean_merge_height",
     "partition_of",
-    "probability_within",
     "shared_paths",
     "spans",
     "stacked",

@@ -6,34 +6,53 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
+from taskgrove._core import numba_kernel
 from taskgrove.models._trees.edges import Edges
 from taskgrove.models._trees.paths import shared_paths
 from taskgrove.models._trees.shape import leaf_count
 
-_LEAST_PROBABILITY = 0.7  # that a task is like the rest of its group, on average
+LEAST_PROBABILITY = 0.7  # that a task is like the rest of its group, on average
 _LEAST_OF_A_PAIR = 0.95  # since among many pairs, some are close by chance
 _MAYBE_ALIKE = 0.25  # between two groups
 _NEAR = 0.4  # the distance within a kind, over that between kinds
 _NEARLY_ALL = 0.85
 
 
+def _label(parents: np.ndarray, lengths: np.ndarray, leaves: int) -> np.ndarray:
+    height = np.zeros(len(parents) + 1)
+    below = np.zeros(len(height))
+    paths = 0.0
+    for node in range(len(parents)):
+        parent = parents[node]
+        below[node] += node < leaves
+        height[parent] = max(height[parent], height[node] + lengths[node])
+        below[parent] += below[node]
+        paths += lengths[node] * below[node] * (leaves - below[node])
+    labels = np.arange(len(height))
+    for node in range(len(parents) - 1, -1, -1):
+        if height[parents[node]] < paths / max(leaves * (leaves - 1), 1) / 2:
+            labels[node] = labels[parents[node]]
+    return labels
+
+
+_label = numba_kernel(_label, boundscheck=True)  # the trees may come from a file
+
+
 def partition_of(edges: Edges) -> Int[np.ndarray, " K"]:
     """A label for each leaf. Two share one if they merge at under half the mean height of pairs."""
-    parents, lengths = (np.asarray(part).tolist() for part in edges)
     leaves = leaf_count(edges)
-    # `heights` and `mean_merge_height` in one pass over lists, since there are many trees.
-    height = [0.0] * (len(parents) + 1)
-    below = [1] * leaves + [0] * (len(height) - leaves)
-    paths = 0.0
-    for node, (parent, length) in enumerate(zip(parents, lengths, strict=True)):
-        height[parent] = max(height[parent], height[node] + length)
-        below[parent] += below[node]
-        paths += length * below[node] * (leaves - below[node])
-    low = np.array(height) < paths / max(leaves * (leaves - 1), 1) / 2
-    labels = list(range(len(low)))
-    for node in np.flatnonzero(low[parents])[::-1].tolist():
-        labels[node] = labels[parents[node]]
-    return np.array(labels[:leaves])
+    return _label(np.array(edges.parents, np.int64), np.array(edges.lengths, float), leaves)[
+        :leaves
+    ]
+
+
+def likeness_to(labels: Int[np.ndarray, "K S"], members: np.ndarray) -> Float[np.ndarray, " K"]:
+    """Each task's mean probability of being like one of these tasks, other than itself."""
+    shared = np.zeros(len(labels))
+    for draw in labels.T:
+        shared += np.bincount(draw[members], minlength=draw.max() + 1)[draw]
+    is_member = np.isin(np.arange(len(labels)), members)
+    return (shared / labels.shape[1] - is_member) / (len(members) - is_member)
 
 
 def co_occurrence(labels: Int[np.ndarray, "K S"]) -> Float[np.ndarray, "K K"]:
@@ -46,17 +65,17 @@ def groups_among(alike: Float[np.ndarray, "K K"]) -> list[np.ndarray]:
     if len(alike) < 3:
         return []
     merges = linkage(squareform(1 - alike, checks=False), "average")
-    labels = fcluster(merges, 1 - _LEAST_PROBABILITY + 1e-9, "distance")
+    labels = fcluster(merges, 1 - LEAST_PROBABILITY + 1e-9, "distance")
     found = [np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels) > 1)]
     kept = [
         tasks
         for tasks in found
         if len(tasks) < len(alike) and (len(tasks) > 2 or alike[*tasks] >= _LEAST_OF_A_PAIR)
     ]
-    return _largest_first(kept)
+    return largest_first(kept)
 
 
-def _largest_first(groups: list[np.ndarray]) -> list[np.ndarray]:
+def largest_first(groups: list[np.ndarray]) -> list[np.ndarray]:
     return sorted(groups, key=lambda tasks: (-len(tasks), tasks[0]))
 
 
@@ -88,9 +107,4 @@ def as_two_kinds(
     if apart[same].max() > _NEAR * apart[~same].min():
         return groups
     members = ([groups[place] for place in np.flatnonzero(kinds == kind)] for kind in range(2))
-    return _largest_first([np.sort(np.concatenate(each)) for each in members])
-
-
-def probability_within(alike: Float[np.ndarray, "K K"], tasks: np.ndarray) -> np.ndarray:
-    """For each of these tasks, the mean probability that it is like another of them."""
-    return (alike[np.ix_(tasks, tasks)].sum(1) - 1) / (len(tasks) - 1)
+    return largest_first([np.sort(np.concatenate(each)) for each in members])

@@ -18,11 +18,15 @@ def _merge_heights(trees: Sequence[Edges]) -> np.ndarray:
     return np.maximum(shared[0, 0] - squareform(shared, checks=False), 0)
 
 
-def consensus_tree(labels: Sequence[str], trees: Sequence[Edges]) -> Dendrogram:
+def consensus_tree(
+    labels: Sequence[str], trees: Sequence[Edges], whole: bool = False
+) -> Dendrogram:
     """Average linkage on each pair's mean merge height, with each clade's share of the trees.
 
     It is nearer the truth than the most typical of the trees, and varies less with the seed. A
     clade that no tree holds is dissolved. Every leaf of the trees must be at height 0.
+
+    A `whole` one keeps all its clades, and the trees' own heights.
     """
     leaves = len(labels)
     merges = linkage(_merge_heights(trees), "average")
@@ -32,8 +36,10 @@ def consensus_tree(labels: Sequence[str], trees: Sequence[Edges]) -> Dendrogram:
 
     masks = clade_masks(Edges(parents, heights[parents] - heights[:-1]))
     wanted = set(masks)
-    counts = Counter(mask for tree in trees for mask in clade_masks(tree) if mask in wanted)
+    counts = Counter(mask for tree in trees for mask in wanted.intersection(clade_masks(tree)))
     support = np.array([counts[mask] / len(trees) for mask in masks])
+    if whole:
+        return Dendrogram.of(labels, Edges(parents, heights[parents] - heights[:-1]), support)
     kept = np.append(np.ones(leaves, bool), support > 0)
     for node in reversed(range(len(parents))):
         if not kept[parents[node]]:

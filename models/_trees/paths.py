@@ -1,4 +1,4 @@
-"""What each pair of leaves has in common, over several trees with the same number of edges."""
+"""What each pair of leaves has in common, over several trees of the same leaves."""
 
 from collections.abc import Sequence
 
@@ -57,28 +57,30 @@ _line_up, _add_up = (
 )
 
 
-def _mean(trees: Sequence[Edges], depth: np.ndarray, units: np.ndarray) -> np.ndarray:
+def _of_leaves(depth: list[np.ndarray], leaves: int) -> np.ndarray:
+    return np.stack([each[:leaves] for each in depth])
+
+
+def _mean(trees: Sequence[Edges], depth: list[np.ndarray], units: np.ndarray) -> np.ndarray:
     places = np.zeros(units.shape, np.int64)
     forks = np.zeros(units.shape)
-    for parents, *rest in zip(
-        np.array([t.parents for t in trees], np.int64), depth, places, forks, strict=True
-    ):
-        _line_up(parents, *rest)
+    for tree, *rest in zip(trees, depth, places, forks, strict=True):
+        _line_up(np.array(tree.parents, np.int64), *rest)
     total = np.zeros((units.shape[1], units.shape[1]))
-    _add_up(places, forks, depth, units, total)
+    _add_up(places, forks, _of_leaves(depth, units.shape[1]), units, total)
     return np.divide(total, len(trees), out=total)
 
 
 def shared_paths(trees: Sequence[Edges]) -> Float[np.ndarray, "K K"]:
     """The mean length that two leaves' paths from the root have in common."""
     units = np.ones((len(trees), leaf_count(trees[0])))
-    return _mean(trees, np.stack(list(map(depths, trees))), units)
+    return _mean(trees, list(map(depths, trees)), units)
 
 
 def leaf_correlation(trees: Sequence[Edges]) -> Float[np.ndarray, "K K"]:
     """The mean correlation of the leaves' departures from the root."""
-    depth = np.stack(list(map(depths, trees)))
-    own = depth[:, : leaf_count(trees[0])]
+    depth = list(map(depths, trees))
+    own = _of_leaves(depth, leaf_count(trees[0]))
     result = _mean(trees, depth, np.where(own > 0, own, np.inf) ** -0.5)
     # Leaves that never leave the root are the same as each other.
     for still in (own == 0)[(own == 0).any(1)]:

@@ -19,11 +19,14 @@ def heights(edges: Edges) -> np.ndarray:
 
 def depths(edges: Edges) -> np.ndarray:
     """Each node's distance from the root."""
-    parents, lengths = (np.asarray(part).tolist() for part in edges)
-    result = [0.0] * (len(parents) + 1)
-    for node in reversed(range(len(parents))):
-        result[node] = result[parents[node]] + lengths[node]
-    return np.array(result)
+    parents = np.append(edges.parents, len(edges.parents)).astype(np.int64)
+    result = np.append(edges.lengths, 0.0)
+    for _ in range(len(parents).bit_length()):  # each node leaps twice as far up as before
+        if parents.min() == parents[-1]:
+            break
+        result = result + result[parents]
+        parents = parents[parents]
+    return result
 
 
 def spans(edges: Edges) -> tuple[np.ndarray, np.ndarray]:

@@ -23,6 +23,7 @@ from taskgrove.reporting._plots.text import common_unit, inches_of, short, short
 
 _GROUP_COLOURS = ("#00876c", "#7b4fb5", "#c77700", "#b03a82", "#5f7f1c", "#0b7fa0", "#8a5a3c")
 _MOST_LABELS = 220
+_MOST_DRAWN = 1000  # leaves, past which their lines could not be told apart
 _MOST_NUMBERED = 40  # tasks, in the heat map
 _MOST_COLUMNS = 80  # that are named
 _REPEAT = 6.0  # inches of a tall heat map, after which its columns are named again
@@ -147,13 +148,20 @@ def _draw_tree(ax: Axes, tree: Dendrogram, groups: Groups, font: float, row: flo
     reach = x.max() or 1.0
     owners = _owners(tree, groups)
     colours = [INK if k < 0 else _GROUP_COLOURS[k % len(_GROUP_COLOURS)] for k in owners]
-    elbows = [[(x[p], y[p]), (x[p], y[n]), (x[n], y[n])] for n, p in enumerate(parents)]
-    ax.add_collection(LineCollection(elbows, colors=colours[:-1], linewidths=font / 6.5))
-    ax.hlines(y[:leaves], x[:leaves], 0, colors=FAINT, linestyles=":", linewidths=0.7)
+    shown = np.argsort(start[:leaves])[thinned(leaves, _MOST_DRAWN)]
+    drawn = np.append(np.sort(shown), np.arange(leaves, len(parents)))
+    above = parents[drawn]
+    elbows = np.array([(x[above], y[above]), (x[above], y[drawn]), (x[drawn], y[drawn])])
+    lines: Any = elbows.transpose(2, 0, 1)
+    ax.add_collection(
+        LineCollection(lines, colors=[colours[n] for n in drawn], linewidths=font / 6.5)
+    )
+    ax.hlines(y[shown], x[shown], 0, colors=FAINT, linestyles=":", linewidths=0.7)
     visible = stop - start > max(2 * leaves / _MOST_LABELS, 0.2 / row)
 
     # A group need not be one clade. Each of its branches is shaded, and the largest is labelled.
     tops = np.flatnonzero((owners[:-1] >= 0) & (owners[parents] < 0))
+    tops = tops[(stop - start)[tops] > leaves / _MOST_DRAWN]
     titles = dict(enumerate(groups.values()))
     for node in sorted(tops, key=lambda node: start[node] - stop[node]):
         ends = (start[node] - 0.42, stop[node] - 0.58)

@@ -1,0 +1,132 @@
+"""What serves many tasks or wide ones: the stars' evidence, the tips' sampler and the anchors."""
+
+from itertools import product
+from math import factorial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import chisquare
+
+import taskgrove as tg
+from taskgrove._fit import record_of
+from taskgrove.inference._gaussian import (
+    Diffusion,
+    Site,
+    StarSites,
+    WideStar,
+    evidence_and_gradient,
+    evidence_of,
+)
+from taskgrove.inference._tree_search import tips
+from taskgrove.inference._tree_search.share import SharePrior
+from taskgrove.models._trees import Edges, anchors, depths, shared_paths, star
+
+
+def random_sites(rng, tasks, size, most_rows):
+    X = rng.normal(size=(tasks, most_rows, size))
+    X *= np.arange(most_rows)[:, None] < rng.integers(most_rows + 1, size=(tasks, 1, 1))
+    return Site(X.mT @ X, np.einsum("krd,kr->kd", X, rng.normal(1, 2, (tasks, most_rows))))
+
+
+@pytest.mark.parametrize(
+    ("layout", "tasks", "size", "rows"),
+    [(StarSites, 70, 1, 3), (StarSites, 130, 4, 6), (WideStar, 5, 30, 12)],
+)
+@pytest.mark.parametrize("own_noises", [False, True])
+def test_a_stars_evidence_and_gradient_are_those_of_any_tree(layout, tasks, size, rows, own_noises):
+    rng = np.random.default_rng(0)
+    sites = random_sites(rng, tasks, size, rows)
+    edges = star(tasks)._replace(lengths=rng.choice([0, 1, 7.0], tasks))
+    step, root = np.tril(rng.normal(0, 0.1, (2, size, size)), -1) + np.eye(size) * 0.8
+    noise = rng.uniform(0.5, 2, tasks) if own_noises else np.array(0.7)
+    scaled = Site(*((part.T / noise**2).T for part in sites))
+    value, gradient = layout.of(sites, edges).evidence_and_gradient(noise, step, root)
+    expected, slopes = evidence_and_gradient(Diffusion(scaled, step, root), edges)
+    assert_allclose(value, expected, rtol=1e-10)
+    for found, wanted in zip(gradient, slopes, strict=True):
+        assert_allclose(found, wanted, rtol=1e-7, atol=1e-8)
+
+
+def test_a_site_that_only_pulls_has_no_rows_to_stand_for_it():
+    sites = random_sites(np.random.default_rng(0), 4, 30, 5)
+    assert WideStar.of(sites._replace(shift=sites.shift + 1), star(4)) is None
+    assert WideStar.of(random_sites(np.random.default_rng(0), 4, 30, 90), star(4)) is None
+
+
+def test_tasks_are_dealt_to_tips_as_an_enumeration_says():
+    rng = np.random.default_rng(0)
+    lifted = np.zeros((4, 1, 4))
+    lifted[:, 0, :2] = np.column_stack([rng.uniform(0.5, 1, 4), rng.normal(size=4)])
+    values = np.array([[-0.5], [0.8]])
+    fits = lifted[:, 0, 1:2] * values.T - lifted[:, 0, :1] * values.T**2 / 2
+    ways = [way for way in product(range(2), repeat=4) if 0 < sum(way) < 4]
+    chances = np.array(
+        [factorial(sum(x)) * factorial(4 - sum(x)) * np.exp(fits[range(4), x].sum()) for x in ways]
+    )
+    state, counts = np.array([0, 1, 0, 1]), dict.fromkeys(ways, 0)
+    for _ in range(3000):
+        for _ in range(12):
+            tips.deal(lifted, values, state, rng.random((4, 2)), rng.standard_exponential((4, 2)))
+        counts[tuple(state)] += 1
+    assert chisquare(list(counts.values()), 3000 * chances / chances.sum()).pvalue > 1e-3
+
+
+def test_a_chain_on_tips_keeps_the_evidence_of_the_tree_that_it_draws(float64):
+    rng = np.random.default_rng(0)
+    diffusion = Diffusion(random_sites(rng, 300, 2, 4), np.diag([0.7, 0.4]), np.eye(2))
+    flat = np.zeros(50)
+    chain = tips.TipChain(diffusion, SharePrior(flat, flat, 0.5), rng, 2)
+    for _ in range(3):
+        chain.sweep()
+        chain._move_share()
+        tree = chain._tree
+        kept = tree.terms[tree.side, np.arange(len(tree.side))].sum() + chain._own_evidence
+        assert_allclose(kept, evidence_of(diffusion, chain.draw().stretched(np.ones(300))))
+
+
+def clustered(tasks, apart):
+    rng = np.random.default_rng(0)
+    kinds = np.arange(tasks) % 3
+    weights = apart * np.array([[2, 1], [-2, 1], [0, -2]])[kinds] + rng.normal(0, 0.2, (tasks, 2))
+    task = np.repeat(np.arange(tasks), 10)
+    x = rng.normal(size=len(task))
+    y = weights[task, 0] + weights[task, 1] * x + rng.normal(size=len(task))
+    return tg.Tasks.from_arrays(x, y, task), weights, kinds
+
+
+@pytest.mark.slow
+def test_many_tasks_get_their_groups_and_tree_with_no_matrix_of_pairs(tmp_path, monkeypatch):
+    data, weights, kinds = clustered(2400, 1)
+    tg.fit(data).save(tmp_path / "fit.nc")
+    fit = tg.load(tmp_path / "fit.nc")
+    errors = fit.weights - weights
+    even = tg.fit(data, "yu").weights - weights
+    assert np.square(errors).mean(axis=None) < 0.5 * np.square(even).mean(axis=None)
+    assert 0.85 < (np.abs(errors) < 1.645 * fit.weights_sd).mean(axis=None) < 0.95
+
+    assert len(fit.groups) == 3
+    for group in fit.groups:
+        assert np.bincount(kinds[list(map(int, group))]).max() > 0.98 * max(len(group), 800)
+    order = record_of(fit).dendrogram.leaf_order()
+    assert np.mean(np.diff(kinds[order]) == 0) > 0.98
+    assert np.ptp(depths(record_of(fit).dendrogram.edges)[:2400]) < 1e-9
+    assert "Groups of task that go together" in fit.summary()
+    assert fit.plot_tree().axes
+    assert "alike" not in vars(record_of(fit))
+
+
+@pytest.mark.slow
+def test_many_tasks_with_no_structure_get_no_group():
+    data, weights, _ = clustered(800, 0)
+    fit, even = tg.fit(data), tg.fit(data, "yu")
+    assert fit.groups == []
+    errors = [np.square(each.weights - weights).mean(axis=None) for each in (fit, even)]
+    assert errors[0] < 1.03 * errors[1]
+
+
+def test_a_part_of_a_tree_keeps_its_leaves_paths():
+    tree = Edges(np.array([5, 5, 6, 6, 7, 8, 7, 8]), np.array([1, 1, 0.5, 0.5, 2, 2, 1.5, 1]))
+    for leaves in ([0, 2, 3], [2, 4], [0, 1, 2, 3, 4]):
+        part = anchors.of_leaves(tree, np.array(leaves))
+        assert_allclose(shared_paths([part]), shared_paths([tree])[np.ix_(leaves, leaves)])
