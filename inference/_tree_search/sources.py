@@ -20,6 +20,8 @@ from taskgrove.models._priors import PositivePrior, specs_of
 from taskgrove.models._trees import Edges, depths, stacked, with_variances
 from taskgrove.models._zoo import Model, Story, broad_share, reads_inputs
 
+_MOST_DRAWN_SCALES = 128  # since their curvature takes a gradient for each
+
 
 class Mode(Protocol):
     """What step 1 found, besides the sites and Λ."""
@@ -131,7 +133,7 @@ class SampledTrees(NamedTuple):
         size = len(diffusion.step_factor)
         count = int(np.ceil(self.method.trees * share_afforded(size)))
         ratios = np.ones((count, size))
-        if diffusion.on_host:  # their curvature takes a gradient for each weight
+        if size <= _MOST_DRAWN_SCALES:
             ratios = mode.scale_ratios(count, np.random.default_rng(self.job.seed))
         units = np.ones(len(diffusion.sites.shift))
         forest = _forest_of(chains, units, diffusion, ratios)
