@@ -16,7 +16,7 @@ fit <- function() {
           control = glmerControl(optimizer = "nloptwrap", calc.derivs = FALSE))
   } else {
     lmer(as.formula(sprintf("y ~ %s + (%s | task)", slopes, slopes)), rows, REML = FALSE,
-         control = lmerControl(calc.derivs = FALSE))
+         control = lmerControl(calc.derivs = FALSE, check.nobs.vs.nRE = "ignore"))
   }
 }
 

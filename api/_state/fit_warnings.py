@@ -17,6 +17,7 @@ from taskgrove.models._zoo import Story, zoo_name
 _ONE_ROW = "Every task has one row"
 _CONSTANT = "Features that never vary"
 _OUTLYING = "Column "
+_FIRST_ROWS = 1000  # in which nearly every feature varies
 _NOTABLE_SPREAD = 0.15  # of the tasks' residual sds, as a share of their mean
 
 
@@ -41,7 +42,9 @@ class Census(NamedTuple):
             sizes = residual_sizes(design, weights)
             return design.weighted_totals(sizes), design.weighted_totals(sizes**2)
 
-        constant = np.ptp(design.X[:, 1:], axis=0) < 1e-9
+        features = design.X[:, 1:]
+        constant = np.ptp(features[:_FIRST_ROWS], axis=0) < 1e-9
+        constant[constant] = np.ptp(features[:, constant], axis=0) < 1e-9
         return cls(design.weighted_totals(), target_squares(design), constant, residual_sums)
 
 

@@ -125,6 +125,7 @@ class Search:
         self._places = position.holding(np.arange(len(self._x))).unpacked()
         self._steady = steady
         self._costly = costly
+        self._needed_care = False  # whether the last step was left to SciPy
         self._scalars = np.array([self._places[name] for name in drawn], int)
         self._bounds = np.stack(
             [packed({k: each[k] for k in start}).vector for each in (lower, upper)]
@@ -221,6 +222,7 @@ class Search:
             found = quasi_newton_ascent(
                 self._objective, self._x, self._bounds, self._units, self._curvature
             )
+        self._needed_care = found is None
         if found is None:
             self._curvature = InverseHessian(len(self._x))
             found = lbfgs_ascent(self._objective, self._x, before, self._bounds, self._units)
@@ -248,7 +250,8 @@ class Search:
                 if settled:
                     break
             unsure = done < 2 or trace[-1] - trace[-2] > 1
-            measure = done == 0 or stalls > 0 or (unsure and not self._costly)
+            is_stale = unsure and self._needed_care and not self._costly
+            measure = done == 0 or stalls > 0 or is_stale
             before, after = self.improve(expectation.evidence, measure=measure)
             trace += [after] if trace else [before, after]
             if settled and after - before < tolerance:
