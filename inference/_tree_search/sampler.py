@@ -23,7 +23,7 @@ from taskgrove.models._trees import Edges, depths
 MOST_LEAVES_MOVED = 4 * TIPS  # past which the tasks hang from the tips of a small tree
 _CHAINS = 2
 _SWEEPS = (24, 200)  # the least and the most, by default
-_WIDE, _LEAST_IF_WIDE = 64, 3  # weights, and sweeps
+_WIDE, _LEAST_IF_WIDE = 64, 8  # weights, and sweeps
 _BUDGET = 5e4  # of a chain, for each task
 _BURN_IN = 1 / 3
 _FEW = 256  # tasks, up to which the chains are at full length, and more of their trees are kept
