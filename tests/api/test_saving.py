@@ -245,3 +245,11 @@ def test_a_version_1_fit_can_be_saved_again(path):
     loaded.save(path)
     assert_frame_equal(tg.load(path).weights_sd, loaded.weights_sd)
     assert tg.load(path).tree == loaded.tree
+
+
+def test_weighted_ratings_with_an_offset_from_version_4_still_open():
+    loaded = tg.load(SAVED / "format-4-ordinal.nc")
+    rows = pd.read_csv(SAVED / "format-4-ordinal.csv")
+    assert_allclose(loaded.predict(rows), rows["prediction"], rtol=1e-9)
+    assert_allclose(loaded.predict_proba(rows)["poor"], rows["poor"], rtol=1e-9)
+    assert_allclose(loaded.weights_sd["price"][rows["shop"]], rows["sd"], rtol=1e-9)
