@@ -1,14 +1,12 @@
 from .parquet_folders import folder_partitions, refuse_file_options
 from .partitions import Sealed, dask_module, is_dask, merged, named_in_errors, shared, with_only
+from .reading import Part, Reader, table_changed
 from .survey import Request
 from .table import (
     DaskTable,
-    Part,
-    Reader,
     check_served_on_dask,
     frame_table,
     needs_memory,
-    table_changed,
 )
 
 __all__ = [

@@ -130,3 +130,18 @@ def test_a_part_of_a_tree_keeps_its_leaves_paths():
     for leaves in ([0, 2, 3], [2, 4], [0, 1, 2, 3, 4]):
         part = anchors.of_leaves(tree, np.array(leaves))
         assert_allclose(shared_paths([part]), shared_paths([tree])[np.ix_(leaves, leaves)])
+
+
+@pytest.mark.slow
+def test_among_many_tasks_an_unrelated_one_is_set_apart_beside_a_shared_weight():
+    rng = np.random.default_rng(0)
+    task = np.repeat(np.arange(600), 30)
+    X = rng.normal(size=(len(task), 3))
+    slopes = rng.normal(1, 0.2, (600, 2))
+    slopes[5] = -2
+    y = (X[:, :2] * slopes[task]).sum(1) + 0.5 * X[:, 2] + rng.normal(size=len(task))
+    fit = tg.fit(tg.Tasks.from_arrays(X, y, task, varying=["x0", "x1"]))
+    assert fit.unrelated == ("5",)
+    assert_allclose(fit.weights.loc["5", ["x0", "x1"]], -2, atol=0.6)
+    assert_allclose(fit.weights["x2"], 0.5, atol=0.03)
+    assert len(fit.tree.labels) == 600
