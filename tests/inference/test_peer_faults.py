@@ -49,9 +49,8 @@ def test_task_3_point_0_is_task_3():
     result = fit(frame)
     for kind in (float, str, "Float32", "category"):
         assert_array_equal(result.predict(frame.astype({"shop": kind})), result.predict(frame))
-    assert_array_equal(
-        result.predict(frame[120:121].assign(shop="3.0")), result.predict(frame)[120]
-    )
+    row = frame[120:121]
+    assert_array_equal(result.predict(row.assign(shop="3.0")), result.predict(row))
 
 
 def test_reordered_columns_change_nothing(fitted):
