@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 import statsmodels.api as sm
@@ -12,6 +13,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.miscmodels.tmodel import TLinearModel
 from tables import (
     BLOCK,
+    BRIEF,
     SAMPLER,
     SHOPS,
     TARGETS,
@@ -178,6 +180,16 @@ def test_it_agrees_with_mcmc_beside_weights_and_an_offset(name, model, block):
     found = tg.validate(fit, method=SAMPLER)
     assert found.agrees, found.verdict
     assert_allclose(found.mcmc.parameters, fit.parameters, rtol=0.15, atol=0.05)
+
+
+@pytest.mark.parametrize("method", ["em", "nuts"])
+@pytest.mark.parametrize("name", [name for name in OTHERS if LIKELIHOODS[name].field])
+@pytest.mark.filterwarnings("ignore:MCMC did not converge")
+def test_its_parameter_follows_the_models_prior(name, method):
+    field = LIKELIHOODS[name].field
+    model = tg.models.Pooled(**{field: dist.LogNormal(np.log(0.7), 0.002)})
+    fit = tg.fit(tasks_under(name), model, BRIEF if method == "nuts" else method)
+    assert_allclose(fit.diagnostics.hyperparameters[field], 0.7, rtol=0.01)
 
 
 @EACH_OTHER
