@@ -15,6 +15,7 @@ from .errors import (
 )
 from .figures import power_of_ten, written_out
 from .files import FIT_FILE, try_writing_in, writable, write_atomically, write_together
+from .garbage import making_lasting_objects
 from .helper import Helper
 from .jit import numba_kernel
 from .progress import Progress, silent
@@ -36,6 +37,7 @@ __all__ = [
     "has_a_spare_core",
     "has_accelerator",
     "listing",
+    "making_lasting_objects",
     "mends_the_cache",
     "namespace",
     "numba_kernel",

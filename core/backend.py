@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.special
-from scipy.sparse import csc_array
 
 from taskgrove._core.arrays import EitherArray
+from taskgrove._core.jit import numba_kernel
 
 
 def has_accelerator() -> bool:
@@ -26,9 +26,20 @@ def segment_sum(values: EitherArray, segments: EitherArray, count: int) -> Eithe
         return jax.ops.segment_sum(values, segments, count)
     if values.ndim == 1:
         return np.bincount(segments, values, count)
-    places = np.ones(len(values)), segments, np.arange(len(values) + 1)
-    flat = values.reshape(len(values), math.prod(values.shape[1:]))
-    return (csc_array(places, (count, len(values))) @ flat).reshape(count, *values.shape[1:])
+    flat = np.require(values, float, "CW").reshape(len(values), math.prod(values.shape[1:]))
+    totals = np.zeros((count, flat.shape[1]))
+    _add_rows(flat, np.require(segments, np.int64, "CW"), totals)
+    return totals.reshape(count, *values.shape[1:])
+
+
+@numba_kernel
+def _add_rows(values: np.ndarray, segments: np.ndarray, totals: np.ndarray) -> None:
+    for row in range(len(values)):
+        if len(segments) != len(values) or not 0 <= segments[row] < len(totals):
+            raise ValueError("The segments do not fit the rows.")
+        total = totals[segments[row]]
+        for column in range(len(total)):
+            total[column] += values[row, column]
 
 
 def special_functions(array: EitherArray) -> Any:

@@ -5,9 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rich import progress as bars
-from rich.console import Console
-
 from taskgrove._core.progress import Progress, silent
 
 _PATIENCE = 3.0  # seconds before anything is shown, and between the lines of a log
@@ -19,6 +16,9 @@ def progress_display(wanted: bool | Progress) -> Iterator[Progress]:
     if callable(wanted) or not wanted:
         yield wanted or silent
         return
+    from rich import progress as bars  # slow to import
+    from rich.console import Console
+
     console = Console(stderr=True, force_jupyter=False)
     bar = bars.Progress(
         "{task.description}",

@@ -1,8 +1,10 @@
 """Which routine fits which model."""
 
+import itertools
 from collections.abc import Callable
+from contextlib import nullcontext
 
-from taskgrove._core import InputError, quoted
+from taskgrove._core import InputError, making_lasting_objects, quoted
 from taskgrove.datasets._columns import estimated_bytes
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base import (
@@ -49,6 +51,7 @@ _EM_ROUTINES: dict[str, Callable[[Model, EM, Job], Posterior]] = {
     "mixture": mixture_em,
     "bickel": bickel_em,
 }
+_em_fits = itertools.count()
 
 
 def run(model: Story, method: Method, job: Job) -> Posterior:
@@ -60,12 +63,18 @@ def run(model: Story, method: Method, job: Job) -> Posterior:
             return run_nuts(model, method, job)
         assert isinstance(model, Model)
         if isinstance(method, EM):
-            routine = block_em if job.design.layout else _EM_ROUTINES[traits_of(model).em_routine]
-            if job.learns_beside_sites:
-                return with_likelihood_parameters(routine, model, method, job)
-            return routine(model, method, job)
+            # The first loads the rest of JAX and numba.
+            with nullcontext() if next(_em_fits) else making_lasting_objects():
+                return _run_em(model, method, job)
         assert isinstance(model, Diffusing)
         return paper_em(model, method, job)
+
+
+def _run_em(model: Model, method: EM, job: Job) -> Posterior:
+    routine = block_em if job.design.layout else _EM_ROUTINES[traits_of(model).em_routine]
+    if job.learns_beside_sites:
+        return with_likelihood_parameters(routine, model, method, job)
+    return routine(model, method, job)
 
 
 def _check_model(model: Model, method: Method, job: Job) -> None:

@@ -8,9 +8,8 @@ opposite of that root. The intercept is free in both: a task may have a level of
 from typing import Any
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float
-from scipy.spatial import KDTree
-from scipy.special import logsumexp
 
 from taskgrove.inference._gaussian import Diffusion, Gaussian, Site
 
@@ -72,13 +71,13 @@ def _agreement(own: Site, first: np.ndarray, second: np.ndarray) -> Float[np.nda
 def _nearest(points: Float[np.ndarray, "K D"], chosen: np.ndarray) -> np.ndarray:
     """A row of other points for each chosen one."""
     count = min(_NEAREST + 1, len(points))
-    found = KDTree(points).query(points[chosen], count)[1]
+    found = scipy.spatial.KDTree(points).query(points[chosen], count)[1]
     order = np.argsort(found == chosen[:, None], axis=1, kind="stable")  # itself goes last
     return np.take_along_axis(found, order, 1)[:, :-1]
 
 
-def _log_mean(values: Any, axis: int | None = 0) -> np.ndarray:
-    return logsumexp(values, axis) - np.log(np.size(values, axis))
+def _log_mean(values: Any) -> np.ndarray:
+    return np.logaddexp.reduce(values) - np.log(len(values))
 
 
 def log_odds(diffusion: Diffusion, counted: Any = True) -> Float[np.ndarray, " K"]:
@@ -115,7 +114,7 @@ def log_odds(diffusion: Diffusion, counted: Any = True) -> Float[np.ndarray, " K
         opposite.append(near(sites, centre._replace(mean=centre.mean * (2 * first - 1)), each))
         chances.append(chance)
     related, flipped = (
-        logsumexp(np.add(each, chances), 0) - logsumexp(chances, 0) for each in (same, opposite)
+        _log_mean(np.add(each, chances)) - _log_mean(chances) for each in (same, opposite)
     )
     zero = Gaussian(roots.mean * first, np.zeros((size, size)))
     unrelated = _log_mean([_log_mean([near(sites, zero, s * slopes) for s in _SIZES]), flipped])

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
+import scipy
 from scipy.linalg.blas import dtrsv
-from scipy.optimize import Bounds, OptimizeResult, minimize
 
 Function = Callable[[np.ndarray], tuple[float, np.ndarray]]  # the value and the gradient
 
@@ -43,7 +43,7 @@ def lbfgs_ascent(
     function: Function, x: np.ndarray, value: float, bounds: np.ndarray, units: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Some steps of L-BFGS from x, where the function has `value`, to a point that is no worse."""
-    best = OptimizeResult(x=x, fun=value)
+    best = scipy.optimize.OptimizeResult(x=x, fun=value)
 
     def loss(step: np.ndarray) -> tuple[float, np.ndarray]:
         found, gradient = function(x + units * step)
@@ -54,12 +54,12 @@ def lbfgs_ascent(
         return value - found, -units * gradient
 
     if len(x):
-        minimize(
+        scipy.optimize.minimize(
             loss,
             np.zeros_like(x),
             jac=True,
             method="L-BFGS-B",
-            bounds=Bounds(*_step_bounds(x, bounds, units)),
+            bounds=scipy.optimize.Bounds(*_step_bounds(x, bounds, units)),
             options={"maxiter": _STEPS, "ftol": 1e-8, "gtol": 1e-5, "maxcor": 20},
         )
     return best.x, best.fun

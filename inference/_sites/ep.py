@@ -100,8 +100,9 @@ def _bucket(count: int) -> int:
 
 
 def layout_of(design: Design) -> tuple[np.ndarray, np.ndarray]:
-    size = 64 if len(design) >= 64 * design.num_tasks else 16
-    if not has_accelerator():  # with no code to share, a typical task need have no padding
+    if has_accelerator():
+        size = 64 if len(design) >= 64 * design.num_tasks else 16
+    else:  # with no code to share, a typical task need have no padding
         typical = max(int(np.median(design.totals())), 4)
         size = -(-typical // -(-typical // 64))
     return layout(design.task, design.num_tasks, size)
@@ -116,7 +117,9 @@ def make_blocks(design: Design) -> Blocks:
         real *= weights > 0
         power = np.where(real, np.minimum(weights, 1), 1)
         more |= {"copies": np.maximum(weights, 1), "power": power if power.min() < 1 else None}
-    return Blocks(design.X[rows] * real[..., None], design.y[rows], real, owner, **more)
+    # In memory each feature's rows are neighbours, since NumPy is slow along a short axis.
+    X = np.multiply(design.X[rows].mT, real[:, None], order="C").mT
+    return Blocks(X, design.y[rows], real, owner, **more)
 
 
 def first_rows(likelihood: Likelihood, blocks: Blocks, num_tasks: int) -> RowSites:
@@ -133,7 +136,7 @@ def sum_rows(blocks: Blocks, rows: RowSites) -> Site:
     """Each task's site on its weights."""
     X = blocks.X
     count = len(rows.damping)
-    precision = (X * (blocks.copies * rows.precision)[..., None]).mT @ X
+    precision = (X.mT * (blocks.copies * rows.precision)[:, None]) @ X
     shift = ((blocks.copies * rows.shift)[:, None] @ X)[:, 0]
     return Site(*(segment_sum(part, blocks.task, count) for part in (precision, shift)))
 
@@ -151,7 +154,7 @@ def sweep(
     X, y, real, task, offset, copies, *_ = blocks
     xp = namespace(X)
     mean = (X @ posterior.mean[task, :, None])[..., 0] + added[0]
-    variance = xp.einsum("bri,bri->br", X @ posterior.covariance[task], X)
+    variance = xp.einsum("bir,bir->br", posterior.covariance[task] @ X.mT, X.mT)
     variance = xp.maximum(variance + added[1], 0)
 
     remainder = xp.maximum(1 - rows.precision * variance, 1e-12)

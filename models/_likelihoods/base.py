@@ -5,13 +5,12 @@ Throughout, f is a row's linear predictor, and everything is in standardised uni
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import numpyro.distributions as dist
 from jaxtyping import Array, Bool, Float
-from scipy.optimize.elementwise import find_root
 from scipy.special import ndtr, ndtri
 
 from taskgrove._core import EitherArray, namespace
@@ -221,5 +220,12 @@ def _quantile(means: Float[np.ndarray, "N C"], sds: np.ndarray, level: float) ->
         return ndtr((x[:, None] - offsets[row]) / widths[row]).mean(1) - level
 
     bracket = (np.full(len(means), -0.01), reach + 0.01)
-    found = find_root(excess, bracket, args=(np.arange(len(means)),), tolerances={"xatol": 1e-9})
-    return least[:, 0] + found.x * unit[:, 0]
+    return least[:, 0] + roots_by_row(excess, *bracket) * unit[:, 0]
+
+
+def roots_by_row(function: Callable, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """Where `function(x, row)` is zero, between each row's bounds."""
+    from scipy.optimize.elementwise import find_root  # slow to import, and most fits never need it
+
+    rows = np.arange(len(lower))
+    return find_root(function, (lower, upper), args=(rows,), tolerances={"xatol": 1e-9}).x

@@ -5,12 +5,11 @@ from typing import Any, ClassVar
 import numpy as np
 import numpyro.distributions as dist
 from jaxtyping import Array
-from scipy.optimize.elementwise import find_root
 from scipy.special import gammaln, logsumexp, ndtr, ndtri, stdtrit
 
 from taskgrove._core import EitherArray, namespace, special_functions
 from taskgrove.datasets._encoding import HEAVY_TAILED
-from taskgrove.models._likelihoods.base import Forecast, Likelihood, on_coverage
+from taskgrove.models._likelihoods.base import Forecast, Likelihood, on_coverage, roots_by_row
 from taskgrove.models._likelihoods.gaussian import GaussianLikelihood
 from taskgrove.models._likelihoods.quadrature import Expansion
 
@@ -150,8 +149,8 @@ class StudentT(Likelihood):
             return ndtr(-np.exp(log_half)[:, None] / sds[row]) @ shares - tail
 
         bracket = np.log(-ndtri(tail) * sds[:, -1]) - 0.1, np.log(-ndtri(tail) * sds[:, 0]) + 0.1
-        found = find_root(excess, bracket, args=(np.arange(len(sds)),), tolerances={"xatol": 1e-9})
-        return self.predictive_mean(forecast)[:, None] + np.outer(np.exp(found.x), [-1, 1])
+        halves = np.exp(roots_by_row(excess, *bracket))
+        return self.predictive_mean(forecast)[:, None] + np.outer(halves, [-1, 1])
 
     def residual_quantiles(self, levels: np.ndarray) -> np.ndarray:
         return stdtrit(self.parameter, levels)

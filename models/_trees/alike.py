@@ -1,10 +1,8 @@
 """Which tasks are alike in a sample of trees or partitions, and the groups that they form."""
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import squareform
 
 from taskgrove._core import numba_kernel
 from taskgrove.models._trees.edges import Edges
@@ -64,8 +62,9 @@ def groups_among(alike: Float[np.ndarray, "K K"]) -> list[np.ndarray]:
     """Each group's tasks, largest first, by average linkage. All the tasks are no group."""
     if len(alike) < 3:
         return []
-    merges = linkage(squareform(1 - alike, checks=False), "average")
-    labels = fcluster(merges, 1 - LEAST_PROBABILITY + 1e-9, "distance")
+    distances = scipy.spatial.distance.squareform(1 - alike, checks=False)
+    merges = scipy.cluster.hierarchy.linkage(distances, "average")
+    labels = scipy.cluster.hierarchy.fcluster(merges, 1 - LEAST_PROBABILITY + 1e-9, "distance")
     found = [np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels) > 1)]
     kept = [
         tasks
@@ -98,7 +97,7 @@ def as_two_kinds(
     """
     if len(groups) < 3 or sum(map(len, groups)) < _NEARLY_ALL * len(alike):
         return groups
-    count, kinds = connected_components(_between(groups, alike) > _MAYBE_ALIKE)
+    count, kinds = scipy.sparse.csgraph.connected_components(_between(groups, alike) > _MAYBE_ALIKE)
     if count != 2:
         return groups
     shared = shared_paths(trees)

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.cluster.hierarchy import linkage
-from scipy.spatial.distance import squareform
+import scipy
 
 from taskgrove.models._trees.dendrogram import Dendrogram
 from taskgrove.models._trees.edges import Edges
@@ -15,7 +14,7 @@ from taskgrove.models._trees.shape import clade_masks
 
 def _merge_heights(trees: Sequence[Edges]) -> np.ndarray:
     shared = shared_paths(trees)
-    return np.maximum(shared[0, 0] - squareform(shared, checks=False), 0)
+    return np.maximum(shared[0, 0] - scipy.spatial.distance.squareform(shared, checks=False), 0)
 
 
 def consensus_tree(
@@ -29,7 +28,7 @@ def consensus_tree(
     A `whole` one keeps all its clades, and the trees' own heights.
     """
     leaves = len(labels)
-    merges = linkage(_merge_heights(trees), "average")
+    merges = scipy.cluster.hierarchy.linkage(_merge_heights(trees), "average")
     heights = np.append(np.zeros(leaves), merges[:, 2])
     parents = np.empty(2 * leaves - 2, int)
     parents[merges[:, :2].astype(int)] = leaves + np.arange(leaves - 1)[:, None]
