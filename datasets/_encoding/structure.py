@@ -134,8 +134,8 @@ def check_groupings(
             )
     codes = {task_column: task} | {each.name: levels[:, g] for g, each in enumerate(groupings)}
     for (name, first), (other, second) in combinations(codes.items(), 2):
-        pairs = len(np.unique(first * (second.max() + 1) + second))
-        if pairs == first.max() + 1 == second.max() + 1:
+        count = first.max() + 1
+        if second.max() + 1 == count and len(np.unique(first * count + second)) == count:
             kind = "task column" if name == task_column else "grouping"
             raise InputError(
                 f"The grouping {quoted(other)} splits the rows just as the {kind} {quoted(name)} "

@@ -91,6 +91,8 @@ class TermSites:
         if np.ndim(noise):
             variance = noise[self._rows.design.task] ** 2
             return self._rows.sums(self._precision / variance, self._shift / variance)
+        if noise == 1:
+            return self._sums
         links, site = self._sums
         return TermSums(links.holding(links.values / noise**2), Site(*(x / noise**2 for x in site)))
 
@@ -100,12 +102,3 @@ class TermSites:
         mean, variance = self._rows.moments(marginals)
         residuals = design.residuals(marginals.weights.mean)
         return design.weighted_totals(mean**2 + variance - 2 * mean * residuals)
-
-    def squares(self, marginals: BlockMarginals) -> float:
-        """Their total, which needs no pass over the rows."""
-        links, (gram, shift) = self._sums
-        mean, covariance = marginals.terms
-        with_weights = links.transposed_times(marginals.weights.mean, len(mean)) @ mean
-        with_weights += np.vdot(links.values, marginals.cross.values)
-        own = np.einsum("ij,ij->", gram, covariance) + mean @ (gram @ mean - 2 * shift)
-        return float(own + 2 * with_weights)

@@ -1,6 +1,6 @@
 """`em` with a shared block beside the weights that diffuse."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -51,24 +51,30 @@ class BlockExpectation:
         self._layout = layout
         self.edges = edges
         self.apart = np.zeros(len(rows.summary.rows), bool)
+        self._evidence = BlockEvidence(rows.summary, layout, edges)
 
     @property
     def evidence(self) -> BlockEvidence:
-        return BlockEvidence(self._rows.summary, self._layout, self.edges)
+        return self._evidence_of(self._rows.summary)
+
+    def _evidence_of(self, summary: Summary) -> BlockEvidence:
+        """The same object for as long as the sites and the tree are, so nothing is repeated."""
+        if self._evidence.summary is not summary or self._evidence.edges is not self.edges:
+            self._evidence = BlockEvidence(summary, self._layout, self.edges)
+        return self._evidence
 
     def refresh(self, hyper: Hyperparameters) -> float:
         def marginals(summary: Summary) -> Gaussian | BlockMarginals:
-            found = BlockEvidence(summary, self._layout, self.edges).posterior(hyper).marginals()
+            found = self._evidence_of(summary).posterior(hyper).marginals()
             return found if self._layout.has_terms else found.weights
 
         return self._rows.refresh(marginals)
 
     def at(self, hyper: Hyperparameters) -> tuple[BlockDiffusion, BlockPosterior, Diffusion]:
         """The sites, their posterior, and the tasks' own sites given the block's mean."""
-        model = self._rows.summary.with_block(hyper, self._layout)
-        posterior = BlockPosterior(model, self.edges)
+        posterior = self.evidence.posterior(hyper)
         require_finite(posterior.log_evidence)
-        return model, posterior, model.split().given(posterior.mean)
+        return posterior.model, posterior, posterior.given_mean()
 
     def set_apart(self, diffusion: Diffusion, inputs: Inputs | None) -> bool:
         """Lengthen the edges of any further unrelated tasks, and say whether there were any."""
@@ -125,33 +131,44 @@ def block_em(model: Model, method: EM, job: Job) -> Posterior:
     kept = np.linspace(0, len(ratios) - 1, count).round().astype(int)
     joint = WithBlock(block, Edges(*(part[kept] for part in trees)), ratios[kept], on_star.mean)
     new_task, new_cross = on_star.new_leaf(depths(edges)[: len(apart)].mean())
-    weights, terms = _averaged(joint, new_cross, values.get("grouping_scale", np.zeros(0)), job)
+    is_at_mode = source.known is not None and forest.shares is None
+    posteriors = [on_star] if is_at_mode else map(joint.component, range(joint.components))
+    level_sds = values.get("grouping_scale", np.zeros(0))
+    weights, terms = _averaged(posteriors, joint.components, new_cross, level_sds, job)
     new = Mixture(new_task.mean[None], new_task.covariance)
     result = approximate_posterior(joint, new, values, outcome, job, weights)
     return with_trees(result._replace(terms=terms), forest)
 
 
 def _averaged(
-    joint: WithBlock, new_cross: np.ndarray, level_sds: np.ndarray, job: Job
+    posteriors: Iterable[BlockPosterior],
+    count: int,
+    new_cross: np.ndarray,
+    level_sds: np.ndarray,
+    job: Job,
 ) -> tuple[Mixture, Terms | None]:
     """The components keep their own means, and share their average covariance."""
-    shared = len(joint.model.shared)
+    design = job.design
+    shared = len(design.layout.shared)
     means = []
     term_means = []
-    totals: list[Any] = [0.0, 0.0, 0.0]
-    for number in range(joint.components):
-        job.progress("Averaging the weights", number, joint.components)
-        posterior = joint.component(number)
+    covariance = np.zeros((design.num_tasks, design.size, design.size))
+    with_block = np.zeros((design.layout.width, design.layout.term_count))
+    with_varying = np.zeros((design.num_tasks + 1, *new_cross.shape))
+    for number, posterior in enumerate(posteriors):
+        job.progress("Averaging the weights", number, count)
         weights, terms, _ = posterior.marginals()
         require_finite(*weights)
         means.append(weights.mean)
         term_means.append(terms.mean)
-        parts = weights.covariance, posterior.covariance[:, shared:], posterior.with_terms()
-        totals = [total + part for total, part in zip(totals, parts, strict=True)]
-    covariance, with_block, with_varying = (total / joint.components for total in totals)
+        covariance += weights.covariance
+        with_block += posterior.covariance[:, shared:]
+        posterior.add_with_terms(with_varying[:-1])
+    for total in (covariance, with_block, with_varying):
+        total *= 1 / count
     mixture = Mixture(np.stack(means), covariance)
-    if not job.design.layout.has_terms:
+    if not design.layout.has_terms:
         return mixture, None
-    with_varying = np.concatenate([with_varying, new_cross[None]])
+    with_varying[-1] = new_cross
     spread = TermSpread(with_block[shared:], with_varying, with_block[:shared])
     return mixture, Terms(np.stack(term_means), spread, level_sds)

@@ -27,10 +27,14 @@ class TreeExpectation:
     def __init__(self, rows: Summariser, edges: Edges) -> None:
         self._rows = rows
         self._edges = edges
+        self._evidence = TreeEvidence(rows.summary, edges)
 
     @property
     def evidence(self) -> TreeEvidence:
-        return TreeEvidence(self._rows.summary, self._edges)
+        """The same object for as long as the sites are, so that the search repeats nothing."""
+        if self._evidence.summary is not self._rows.summary:
+            self._evidence = TreeEvidence(self._rows.summary, self._edges)
+        return self._evidence
 
     def refresh(self, hyper: Hyperparameters) -> float:
         return self._rows.refresh(lambda sums: posterior(sums.diffusion(hyper), self._edges)[0])

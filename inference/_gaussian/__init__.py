@@ -1,7 +1,11 @@
 """Exact Gaussian inference, given each task's site: on a tree, on atoms, or given scales."""
 
 from taskgrove.inference._gaussian.atoms import draw_atoms, draw_unknowns, weight_marginals
-from taskgrove.inference._gaussian.block_posterior import BlockMarginals, BlockPosterior
+from taskgrove.inference._gaussian.block_posterior import (
+    BlockGradient,
+    BlockMarginals,
+    BlockPosterior,
+)
 from taskgrove.inference._gaussian.block_sites import BlockDiffusion, TermSums
 from taskgrove.inference._gaussian.diffusion import (
     MOST_ON_HOST,
@@ -17,6 +21,7 @@ from taskgrove.inference._gaussian.diffusion import (
 from taskgrove.inference._gaussian.links import Links
 from taskgrove.inference._gaussian.message_loops import lift, padded_width, to_standard_root
 from taskgrove.inference._gaussian.messages import Gaussian, Site, condition, draw_nodes
+from taskgrove.inference._gaussian.rough_block import RoughBlock
 from taskgrove.inference._gaussian.scale_sites import about, expansion, given_scale
 from taskgrove.inference._gaussian.star import StarSites
 from taskgrove.inference._gaussian.wide_star import WideStar
@@ -24,11 +29,13 @@ from taskgrove.inference._gaussian.wide_star import WideStar
 __all__ = [
     "MOST_ON_HOST",
     "BlockDiffusion",
+    "BlockGradient",
     "BlockMarginals",
     "BlockPosterior",
     "Diffusion",
     "Gaussian",
     "Links",
+    "RoughBlock",
     "Site",
     "StarSites",
     "TermSums",

@@ -19,7 +19,7 @@ from scipy.linalg.lapack import dpotrf, dpotri
 from taskgrove._core import numba_kernel, segment_sum
 from taskgrove.inference._gaussian import message_loops as loops
 from taskgrove.inference._gaussian.block_sites import BlockDiffusion
-from taskgrove.inference._gaussian.diffusion import covariance_of_sum
+from taskgrove.inference._gaussian.diffusion import Diffusion, covariance_of_sum
 from taskgrove.inference._gaussian.links import Links
 from taskgrove.inference._gaussian.messages import Gaussian, colour
 from taskgrove.models._trees import Edges
@@ -37,6 +37,7 @@ class BlockGradient(NamedTuple):
     step_factor: Float[np.ndarray, "D D"]
     root_factor: Float[np.ndarray, "D D"]
     sds: Float[np.ndarray, " P"]
+    shifts: float  # in a multiple of all of them, at 1
 
 
 @numba_kernel
@@ -61,7 +62,7 @@ class BlockPosterior:
 
     @np.errstate(all="ignore")
     def __init__(self, model: BlockDiffusion, edges: Edges) -> None:
-        self._model = model
+        self.model = model
         self._split = split = model.split()
         self._sites, root_factor = split.own.whitened_on_host()
         self._links = split.links.holding(split.links.values @ model.step_factor)
@@ -111,9 +112,13 @@ class BlockPosterior:
         """Of β."""
         half, _ = dpotri(self._lower, lower=True)
         whole = np.ascontiguousarray(half.T)
-        _scale_upper(whole, self._model.sds)
+        _scale_upper(whole, self.model.sds)
         _mirror_upper(whole)
         return whole
+
+    def given_mean(self) -> Diffusion:
+        """The tasks' own sites, with β at its mean."""
+        return self._split.given(self.mean)
 
     def _falls(self, values: Float[np.ndarray, "P W"]) -> Float[np.ndarray, "K D W"]:
         """Each task's A β, for W values of β."""
@@ -136,8 +141,8 @@ class BlockPosterior:
 
     def _with_shared(self, own: Gaussian, cross: Float[np.ndarray, "K S D"]) -> Gaussian:
         """From the weights that vary, and their covariance with the shared ones."""
-        shared = self._model.shared
-        varying = self._model.varying
+        shared = self.model.shared
+        varying = self.model.varying
         count = len(shared)
         mean = np.empty((len(cross), count + len(varying)))
         mean[:, varying] = own.mean
@@ -151,7 +156,7 @@ class BlockPosterior:
 
     @np.errstate(all="ignore")
     def marginals(self) -> BlockMarginals:
-        model = self._model
+        model = self.model
         tasks, local = self._tasks
         count = len(model.shared)
         is_term = self._split.is_term
@@ -166,15 +171,23 @@ class BlockPosterior:
         terms = Gaussian(self.mean[count:], self.covariance[count:, count:])
         return BlockMarginals(weights, terms, links.holding(with_terms))
 
-    def with_terms(self) -> Float[np.ndarray, "K D T"]:
-        """The covariance of the weights that vary with every term."""
-        columns = self.covariance[:, len(self._model.shared) :]
-        return -self._model.step_factor @ self._falls(columns)
+    def add_with_terms(self, total: Float[np.ndarray, "K D T"]) -> None:
+        """Add the covariance of the weights that vary with every term: -L A Σ. It is large, so no
+        other array of its size is made."""
+        factor = self.model.step_factor
+        count, size, _ = total.shape
+        columns = self.covariance[:, len(self.model.shared) :]
+        self._own.holding(-self._own.values @ factor.T).add_times(columns, total)
+        of_inner = self._inner.reshape(-1, len(columns)) @ columns
+        places = (size * self._parents[:, None] + np.arange(size)).ravel()
+        gains = -(factor @ self._gains).mT.reshape(-1, size)
+        Links(size * np.arange(count + 1), places, gains).add_times(of_inner, total)
 
     def new_leaf(self, length: float) -> tuple[Gaussian, Float[np.ndarray, "D T"]]:
-        """The marginal of a task that hangs so far from the root, and its `with_terms`."""
-        factor = self._model.step_factor
-        count = len(self._model.shared)
+        """The marginal of a task that hangs so far from the root, and its covariance with the
+        terms."""
+        factor = self.model.step_factor
+        count = len(self.model.shared)
         response = self._inner[-1]
         spread = response @ self.covariance
         mean = self._nodes.mean[-1] - response @ self.mean
@@ -189,16 +202,16 @@ class BlockPosterior:
         edges = Edges(self._passed.parents, self._passed.lengths)
         inherited = segment_sum(self._gains, self._parents, len(self._inner)) @ self._inner
         own = segment_sum(self._own.values, self._own.columns, len(self.mean))
-        response = self._model.step_factor @ (own.T + inherited.sum(0)) / count
+        response = self.model.step_factor @ (own.T + inherited.sum(0)) / count
         spread = response @ self.covariance
         covariance = covariance_of_sum(self._split.own, edges) / count**2 + spread @ response.T
         mean = Gaussian(np.zeros((1, len(covariance))), covariance[None])
-        return self._with_shared(mean, -spread.T[None, : len(self._model.shared)]).covariance[0]
+        return self._with_shared(mean, -spread.T[None, : len(self.model.shared)]).covariance[0]
 
     @np.errstate(all="ignore")
     def gradient(self) -> BlockGradient:
         """As in `evidence_and_gradient`, with the expectation over β too."""
-        model = self._model
+        model = self.model
         passed = self._passed
         (means, covariances), local = self._tasks
         precision, shift = self._sites
@@ -218,15 +231,16 @@ class BlockPosterior:
         step = expected - root @ passed.root_factor.T
         step, root = (dtrsm(1.0, model.step_factor, x, lower=True, trans_a=1) for x in (step, root))
         squares = (self.mean**2 + self.covariance.diagonal()) / model.sds**2
-        return BlockGradient(step, root, (squares - 1) / model.sds)
+        in_shifts = np.vdot(shift, means) + self._split.site.shift @ self.mean
+        return BlockGradient(step, root, (squares - 1) / model.sds, in_shifts)
 
     def draw_block(self, noise: Float[np.ndarray, "S P"]) -> Float[np.ndarray, "S P"]:
         steps = solve_triangular(self._lower, noise.T, lower=True, trans=1, check_finite=False)
-        return self.mean + self._model.sds * steps.T
+        return self.mean + self.model.sds * steps.T
 
     def draw_own(
         self, block: Float[np.ndarray, "S P"], noise: Float[np.ndarray, "S E+1 D"]
     ) -> Float[np.ndarray, "S K D"]:
         """The weights that vary, given these draws of β."""
         at_zero = loops.draws(self._passed, noise)[:, : len(self._gains)]
-        return (at_zero - self._falls(block.T).transpose(2, 0, 1)) @ self._model.step_factor.T
+        return (at_zero - self._falls(block.T).transpose(2, 0, 1)) @ self.model.step_factor.T

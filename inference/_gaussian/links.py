@@ -27,8 +27,12 @@ class Links(NamedTuple):
     def times(self, coefficients: Float[np.ndarray, "P W"]) -> Float[np.ndarray, "K D W"]:
         """Each task's C_k β, for W values of β."""
         found = np.zeros((len(self.starts) - 1, self.values.shape[1], coefficients.shape[1]))
-        _times(*self, np.ascontiguousarray(coefficients), found)
+        self.add_times(coefficients, found)
         return found
+
+    def add_times(self, coefficients: np.ndarray, total: Float[np.ndarray, "K D W"]) -> None:
+        """Add `times` to a total, in place."""
+        _times(*self, np.ascontiguousarray(coefficients), total)
 
     def transposed_times(self, weights: Float[np.ndarray, "K D"], width: int) -> np.ndarray:
         """Σ C_k' w_k, over `width` coefficients."""
@@ -69,13 +73,23 @@ class Links(NamedTuple):
 def _times(
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray, by: np.ndarray, out: np.ndarray
 ) -> None:
+    """Four entries at a time, since writing to `out` is the cost."""
     for task in range(len(out)):
-        for entry in range(starts[task], starts[task + 1]):
-            column = columns[entry]
-            for i in range(values.shape[1]):
-                multiple = values[entry, i]
-                for j in range(by.shape[1]):
-                    out[task, i, j] += multiple * by[column, j]
+        stop = starts[task + 1]
+        for i in range(values.shape[1]):
+            total = out[task, i]
+            entry = starts[task]
+            while entry + 4 <= stop:
+                a, b, c, d = values[entry : entry + 4, i]
+                p, q, r, s = columns[entry : entry + 4]
+                for j in range(len(total)):
+                    total[j] += a * by[p, j] + b * by[q, j] + c * by[r, j] + d * by[s, j]
+                entry += 4
+            for rest in range(entry, stop):
+                multiple = values[rest, i]
+                row = by[columns[rest]]
+                for j in range(len(total)):
+                    total[j] += multiple * row[j]
 
 
 @numba_kernel

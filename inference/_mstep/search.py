@@ -8,7 +8,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from taskgrove.inference._base import Job, require_finite, with_fields
-from taskgrove.inference._mstep.block import BlockScales
+from taskgrove.inference._mstep.block import BlockEvidence, BlockScales
 from taskgrove.inference._mstep.evidence import (
     AnyEvidence,
     TreeEvidence,
@@ -47,6 +47,9 @@ _SITE_TOLERANCE = 1e-3  # in sds of a row's f
 _SWEEPS = 4  # of EP, in a round
 _MOST_STALLS = 3
 _FEW = 16  # hyperparameters
+_LEAST_COSTLY_GAIN = 1e-4  # which is that of a step of 0.014 standard errors
+_MOST_REHEARSALS = 8
+_NEAR = 10.0  # a gain after which an ascent leaves little over
 _PATIENCE = 5  # rounds between two extrapolations
 
 
@@ -83,7 +86,8 @@ def _check_all_are_sites(model: Model, absent: set[str], job: Job) -> None:
 class Search:
     """The position is one vector of all the free hyperparameters: the story's, and then any
     block's. Where the evidence is `steady`, one round learns the curvature for the next. Monte
-    Carlo evidence is not. Where it is `costly`, the curvature is measured once, and whole."""
+    Carlo evidence is not. Where it is `costly`, the curvature is measured once, and whole, and on
+    a rough stand-in if there is one."""
 
     def __init__(
         self, model: Model, job: Job, *, steady: bool = True, costly: bool = False
@@ -125,6 +129,8 @@ class Search:
         self._places = position.holding(np.arange(len(self._x))).unpacked()
         self._steady = steady
         self._costly = costly
+        self._is_new = True
+        self._offered: AnyEvidence | None = None
         self._needed_care = False  # whether the last step was left to SciPy
         self._scalars = np.array([self._places[name] for name in drawn], int)
         self._bounds = np.stack(
@@ -205,29 +211,63 @@ class Search:
     def point(self) -> Point:
         return jax.tree.map(np.array, self._at(self._x)[0])
 
+    def _take(self, evidence: AnyEvidence) -> None:
+        if evidence is not self._offered:
+            self._offered = evidence
+            self._evidence = evidence.laid_out() if isinstance(evidence, TreeEvidence) else evidence
+            self._latest = {}
+
     def improve(self, evidence: AnyEvidence, *, measure: bool = True) -> tuple[float, float]:
         """An M-step, which first measures the curvature if asked. Returns the objective before
         and after."""
-        self._evidence = evidence.laid_out() if isinstance(evidence, TreeEvidence) else evidence
-        self._latest = {}
+        if measure and self._costly and self._is_new and isinstance(evidence, BlockEvidence):
+            measure = not self._rehearse(evidence)
+        self._is_new = False
+        self._take(evidence)
         before, _ = self._objective(self._x)
         require_finite(before)
-        if measure and self._costly and 0 < len(self._x) <= _FEW:
+        if measure:
+            self._measure()
+        return before, self._ascend(before)
+
+    def _measure(self) -> None:
+        if self._costly and 0 < len(self._x) <= _FEW:
             self._units = self._curvature.measure(self._objective, self._x)
-        elif measure:
+        else:
             parts = [places.ravel() for places in self._places.values()]
             self._units = preconditioner(self._objective, self._x, parts)
+
+    def _ascend(self, before: float) -> float:
         found = None
         if self._steady:
+            least_gain = _LEAST_COSTLY_GAIN * self._costly
             found = quasi_newton_ascent(
-                self._objective, self._x, self._bounds, self._units, self._curvature
+                self._objective, self._x, self._bounds, self._units, self._curvature, least_gain
             )
         self._needed_care = found is None
         if found is None:
             self._curvature = InverseHessian(len(self._x))
             found = lbfgs_ascent(self._objective, self._x, before, self._bounds, self._units)
         self._x, after = found
-        return before, after
+        return after
+
+    def _rehearse(self, evidence: BlockEvidence) -> bool:
+        """Go to the mode of the rough evidence, and learn its curvature. Says whether it could."""
+        rough = evidence.rough(self.point.hyper)
+        if rough is None:
+            return False
+        self._take(rough)
+        value, gradient = self._objective(self._x)
+        if not np.isfinite([value, *gradient]).all():
+            return False
+        self._measure()
+        for _ in range(_MOST_REHEARSALS):
+            before = value
+            value = self._ascend(before)
+            if value < before + _NEAR:
+                break
+        self._measure()
+        return True
 
     def run(
         self, expectation: Expectation, most_rounds: int, tolerance: float = 1e-5

@@ -13,6 +13,7 @@ _LONGEST_STEP = 2.0  # far from the maximum, an unchecked step can land where no
 _FINITE_DIFFERENCE = 1e-3
 _MEMORY = 60  # steps
 _LEFT_OVER = 1e-3
+_NEARBY = 0.25
 
 
 def _hessian_products(function: Function, x: np.ndarray, parts: list) -> list[np.ndarray]:
@@ -73,6 +74,11 @@ class InverseHessian:
 
     def __init__(self, size: int) -> None:
         self._steps, self._changes = np.zeros((2, 0, size))
+        self._measured_at = np.full(size, np.inf)
+
+    def is_sure_at(self, x: np.ndarray) -> bool:
+        """Whether the whole curvature was measured nearby."""
+        return bool(np.all(np.abs(x - self._measured_at) < _NEARBY))
 
     def learn(self, step: np.ndarray, fall: np.ndarray) -> None:
         """`fall` is the gradient before the step, minus that after."""
@@ -86,6 +92,7 @@ class InverseHessian:
         `preconditioner` does."""
         curvature = np.nan_to_num(_hessian_products(function, x, list(range(len(x)))))
         sizes, axes = np.linalg.eigh((curvature + curvature.T) / 2)
+        self._measured_at = x
         for size, axis in zip(np.maximum(np.abs(sizes), 0.1), axes.T, strict=True):
             self.learn(axis, size * axis)
         return 1 / np.sqrt(np.maximum(np.abs(curvature.diagonal()), 1))
@@ -103,18 +110,26 @@ class InverseHessian:
 
 
 def quasi_newton_ascent(
-    function: Function, x: np.ndarray, bounds: np.ndarray, units: np.ndarray, known: InverseHessian
+    function: Function,
+    x: np.ndarray,
+    bounds: np.ndarray,
+    units: np.ndarray,
+    known: InverseHessian,
+    least_gain: float = 0.0,
 ) -> tuple[np.ndarray, float] | None:
-    """Like `lbfgs_ascent`, in far fewer steps, until all but a small share of the gain is made.
-    None where that takes care: at a bound, or where the function is far from quadratic."""
+    """Like `lbfgs_ascent`, in far fewer steps, until all but a small share of the gain is made,
+    or all but `least_gain` where the curvature is sure. None where that takes care: at a bound, or
+    where the function is far from quadratic."""
     value, gradient = function(x)
     gained = 0.0
     least, most = x + _step_bounds(x, bounds, np.ones(()))
     for _ in range(_STEPS):
         step = known.ascent(gradient, units)
-        if not gradient @ step > max(_LEFT_OVER * gained, 1e-9):
+        slight = least_gain * known.is_sure_at(x)
+        if not gradient @ step > max(_LEFT_OVER * gained, 2 * slight, 1e-9):
             # What was learned elsewhere may overstate the curvature here, so the slope must agree.
-            return (x, value) if np.square(units * gradient).sum() < max(gained, 1e-5) else None
+            is_flat = np.square(units * gradient).sum() < max(gained, 20 * slight, 1e-5)
+            return (x, value) if is_flat else None
         step /= max(np.abs(step).max(), 1)
         for _ in range(3):
             if ((x + step < least) | (x + step > most)).any():

@@ -175,14 +175,16 @@ def test_other_pairings_refuse_the_options_and_still_fit_such_a_feature(data, mo
     assert not record_of(fit.refit(method="em")).layout
 
 
-def test_many_levels_take_a_quicker_search_to_the_same_mode(monkeypatch):
+@pytest.mark.parametrize(("kind", "gap"), [("crossed", 1e-3), ("nested", 2e-3), ("binary", 5e-3)])
+def test_many_levels_take_a_quicker_search_to_the_same_mode(monkeypatch, kind, gap):
     rng = np.random.default_rng(0)
     task, item = rng.integers(40, size=3000), rng.integers(320, size=3000)
+    task = item // 8 if kind == "nested" else task
     y = rng.normal(0, 0.5, 40)[task] + rng.normal(size=320)[item] + rng.normal(size=3000)
-    data = tg.Tasks.from_arrays(item, y, task, groupings=["x0"])
+    data = tg.Tasks.from_arrays(item, y > 0 if kind == "binary" else y, task, groupings=["x0"])
     quick = tg.fit(data, "yu")
     monkeypatch.setattr("taskgrove.inference._em.block._MANY_TERMS", 1000)
-    assert_allclose(quick.levels("x0"), tg.fit(data, "yu").levels("x0"), atol=1e-3)
+    assert_allclose(quick.levels("x0"), tg.fit(data, "yu").levels("x0"), atol=gap)
 
 
 def test_collinear_shared_features_are_named():

@@ -98,7 +98,9 @@ def test_the_evidence_and_the_marginals_are_the_dense_ones(problem):
     assert_allclose(found_terms.covariance, covariance[np.ix_(terms, terms)], atol=1e-9)
     with_terms = covariance[places[..., None], terms]
     assert_allclose(cross.values, with_terms[cross.tasks, :, cross.columns], atol=1e-9)
-    assert_allclose(posterior.with_terms(), with_terms[:, problem.varying], atol=1e-9)
+    total = np.ones(with_terms[:, problem.varying].shape)
+    posterior.add_with_terms(total)
+    assert_allclose(total - 1, with_terms[:, problem.varying], atol=1e-9)
 
 
 @given(problems)
@@ -140,4 +142,46 @@ def test_a_new_leaf_is_like_a_task_with_no_rows():
     leaf, cross = posterior.new_leaf(1.0)
     assert_allclose(leaf.mean[0], posterior.marginals().weights.mean[-1])
     assert_allclose(leaf.covariance[0], posterior.marginals().weights.covariance[-1])
-    assert_allclose(cross, posterior.with_terms()[-1])
+    with_terms = np.zeros((TASKS, *cross.shape))
+    posterior.add_with_terms(with_terms)
+    assert_allclose(cross, with_terms[-1])
+
+
+rough_problems = st.builds(
+    Problem,
+    st.integers(0, 10_000),
+    st.sampled_from([each for each in LAYOUTS if each.groupings]),
+    st.just(False),
+    st.just(False),
+)
+
+
+def rough_by_hand(problem, hyper):
+    """The exact evidence, but with the levels' ties cut from the determinant of the precision that
+    is left on the root and β when the tasks' steps are integrated out."""
+    size = len(problem.varying)
+    own, block = np.split(problem.columns, [TASKS * size], axis=1)
+    step = np.kron(np.eye(TASKS), hyper.step_factor @ hyper.step_factor.T)
+    rows = own @ step @ own.T + hyper.noise**2 * np.eye(len(own))
+    columns = np.hstack([own.reshape(len(own), TASKS, size).sum(1), block])
+    columns = columns * np.append(hyper.root_factor.diagonal(), hyper.block_sds)
+    precision = np.eye(columns.shape[1]) + columns.T @ np.linalg.solve(rows, columns)
+    levels = sum(problem.design.layout.groupings)
+    cut = block_diag(precision[:-levels, :-levels], np.diag(precision.diagonal()[-levels:]))
+    lost = np.linalg.slogdet(cut)[1] - np.linalg.slogdet(precision)[1]
+    return problem.dense(hyper)[0] - lost / 2
+
+
+@given(rough_problems)
+def test_the_rough_evidence_lacks_only_the_levels_ties(problem):
+    hyper = problem.hyper._replace(root_factor=np.diag(problem.hyper.root_factor.diagonal()))
+    value, gradient = problem.evidence.rough(hyper).value_and_gradient(hyper)
+    assert value == pytest.approx(rough_by_hand(problem, hyper), abs=1e-7)
+    for name in ("step_factor", "root_factor", "noise", "block_sds"):
+        at = getattr(hyper, name)
+        step = 1e-6 * at * np.random.default_rng(0).normal(size=at.shape)
+        above, below = (
+            rough_by_hand(problem, hyper._replace(**{name: at + sign * step})) for sign in (1, -1)
+        )
+        slope = np.sum(getattr(gradient, name) * step)
+        assert slope == pytest.approx((above - below) / 2, rel=1e-3, abs=1e-9), name
