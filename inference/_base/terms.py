@@ -5,7 +5,9 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Bool, Float
 from scipy import sparse
+from scipy.linalg.blas import dtrmm
 
+from taskgrove._core import numba_kernel
 from taskgrove.datasets._encoding import Block, Design
 from taskgrove.inference._gaussian import BlockMarginals, Links, Site, TermSums
 
@@ -30,28 +32,69 @@ class TermRows:
         keys, places = np.unique(np.append(of_curves, of_levels), return_inverse=True)
         starts = np.searchsorted(keys, np.arange(design.num_tasks + 1) * count)
         self._links = Links(starts, keys % max(count, 1), np.zeros((len(keys), design.size)))
-        curve_entries = places[: of_curves.size].reshape(of_curves.shape)[design.task]
-        entries = np.hstack([curve_entries, places[of_curves.size :].reshape(rows, groupings)])
-        values = np.hstack([block.basis, np.ones(block.levels.shape)])
-        self._entries = sparse_rows(values, entries, len(keys))
+        self._curve_entries = places[: of_curves.size].reshape(of_curves.shape)
+        level_entries = places[of_curves.size :].reshape(rows, groupings)
+        self._entries = sparse_rows(np.ones(block.levels.shape), level_entries, len(keys))
+        arrays = (design.task, np.int64), (design.X, float), (block.basis, float)
+        self._by_row = [np.require(part, kind, "CW") for part, kind in arrays] if width else []
 
     def sums(self, precision: Float[np.ndarray, " N"], shift: Float[np.ndarray, " N"]) -> TermSums:
         """Of rows whose sites on f these are."""
+        design = self.design
         basis = self._block.basis
         indicators = self._indicators
-        weighted = precision[:, None] * basis
-        between = indicators.T @ weighted
-        among_levels = (indicators.T @ indicators.multiply(precision[:, None]).tocsr()).toarray()
-        gram = np.block([[basis.T @ weighted, between.T], [between, among_levels]])
-        links = self._links.holding(self._entries.T @ (precision[:, None] * self.design.X))
-        return TermSums(links, Site(gram, np.append(shift @ basis, indicators.T @ shift)))
+        weighted = indicators.multiply(precision[:, None]).tocsr()
+        between = weighted.T @ basis
+        among_levels = (indicators.T @ weighted).toarray()
+        # No site's precision is below zero but by rounding. A'A takes half the work of A'B.
+        rooted = np.sqrt(np.maximum(precision, 0))[:, None] * basis
+        gram = np.block([[rooted.T @ rooted, between.T], [between, among_levels]])
+
+        values = self._entries.T @ (precision[:, None] * design.X)
+        if self._by_row:
+            with_curves = np.zeros((design.num_tasks, design.size, basis.shape[1]))
+            _add_outer_products(*self._by_row, np.require(precision, float, "CW"), with_curves)
+            values[self._curve_entries] = with_curves.mT
+        site = Site(gram, np.append(shift @ basis, indicators.T @ shift))
+        return TermSums(self._links.holding(values), site)
 
     def moments(self, marginals: BlockMarginals) -> tuple[np.ndarray, np.ndarray]:
         """What the terms add to the mean of each row's f, and to its variance."""
-        cross = np.einsum("nd,nd->n", self._entries @ marginals.cross.values, self.design.X)
+        values = marginals.cross.values
+        cross = np.einsum("nd,nd->n", self._entries @ values, self.design.X)
+        if self._by_row:
+            with_curves = np.ascontiguousarray(values[self._curve_entries].mT)
+            _add_bilinear_forms(*self._by_row, with_curves, cross)
         known = np.ones(self._block.levels.shape, bool)
         variance = term_variance(self._block, known, marginals.terms.covariance)
         return self._block.times(marginals.terms.mean), variance + 2 * cross
+
+
+@numba_kernel
+def _add_outer_products(
+    tasks: np.ndarray, X: np.ndarray, basis: np.ndarray, weights: np.ndarray, totals: np.ndarray
+) -> None:
+    """Each row's weight · x z', to its task's total."""
+    for row in range(len(X)):
+        for i in range(X.shape[1]):
+            total = totals[tasks[row], i]
+            multiple = weights[row] * X[row, i]
+            for j in range(len(total)):
+                total[j] += multiple * basis[row, j]
+
+
+@numba_kernel
+def _add_bilinear_forms(
+    tasks: np.ndarray, X: np.ndarray, basis: np.ndarray, matrices: np.ndarray, totals: np.ndarray
+) -> None:
+    """Each row's x·M z, for its task's M."""
+    for row in range(len(X)):
+        for i in range(X.shape[1]):
+            own = matrices[tasks[row], i]
+            product = 0.0
+            for j in range(len(own)):
+                product += own[j] * basis[row, j]
+            totals[row] += X[row, i] * product
 
 
 def sparse_rows(values: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_array:
@@ -66,7 +109,9 @@ def term_variance(
     """Each row's z·Σ z, where z leaves out the levels that are not `known`."""
     basis = block.basis
     width = basis.shape[1]
-    with_curves = basis @ covariance[:width, :width]
+    # Each pair of coefficients once, in a triangle, which takes half the work.
+    among_curves = covariance[:width, :width] * (2 - np.eye(width))
+    with_curves = dtrmm(1.0, among_curves, basis.T).T if basis.size else np.zeros(basis.shape)
     variance = np.zeros(len(basis))
     for column, counts in zip(block.levels.T, known.T, strict=True):
         with_curves += 2 * counts[:, None] * covariance[column, :width]

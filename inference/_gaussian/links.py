@@ -24,6 +24,10 @@ class Links(NamedTuple):
     def holding(self, values: np.ndarray) -> "Links":
         return self._replace(values=np.ascontiguousarray(values, float))
 
+    def _is_full(self, width: int) -> bool:
+        """Whether every task is linked to everything, as without groupings, so that BLAS serves."""
+        return len(self.columns) == (len(self.starts) - 1) * width
+
     def times(self, coefficients: Float[np.ndarray, "P W"]) -> Float[np.ndarray, "K D W"]:
         """Each task's C_k β, for W values of β."""
         found = np.zeros((len(self.starts) - 1, self.values.shape[1], coefficients.shape[1]))
@@ -53,12 +57,19 @@ class Links(NamedTuple):
         return found
 
     def subtract_inner_sum(self, other: "Links", total: Float[np.ndarray, "P P"]) -> None:
-        """Take Σ C_k' B_k from a matrix's upper triangle, in place."""
+        """Take Σ C_k' B_k from a matrix's upper triangle at least, in place."""
+        if self._is_full(len(total)):
+            total -= _stacked(self, len(total)).T @ _stacked(other, len(total))
+            return
         left, right = (np.ascontiguousarray(each.values.T) for each in (self, other))
         _subtract_inner_sum(self.starts, self.columns, left, right, total)
 
     def times_matrix(self, matrix: Float[np.ndarray, "P P"]) -> "Links":
         """C_k Σ, for a symmetric Σ, at the entries that C has."""
+        size = self.values.shape[1]
+        if self._is_full(len(matrix)):
+            product = (_stacked(self, len(matrix)) @ matrix).reshape(-1, size, len(matrix))
+            return self.holding(product.mT.reshape(-1, size))
         values = np.ascontiguousarray(self.values.T)
         found = np.zeros_like(values)
         _times_matrix(self.starts, self.columns, values, np.ascontiguousarray(matrix), found)
@@ -67,6 +78,11 @@ class Links(NamedTuple):
     def add_to(self, totals: Float[np.ndarray, "I D P"], places: Int[np.ndarray, " K"]) -> None:
         """Add each task's dense C_k to the total at its place."""
         _add_to(*self, np.ascontiguousarray(places), totals)
+
+
+def _stacked(links: Links, width: int) -> Float[np.ndarray, "K*D P"]:
+    """Each C_k under the last, where they are full."""
+    return links.values.reshape(-1, width, links.values.shape[1]).mT.reshape(-1, width)
 
 
 @numba_kernel
