@@ -15,6 +15,8 @@ from taskgrove._core import numba_kernel
 from taskgrove.inference._gaussian.messages import Gaussian, Site
 from taskgrove.models._trees import Edges
 
+_LARGE = 16  # weights
+
 
 class Passed(NamedTuple):
     """What the upward pass leaves behind."""
@@ -43,10 +45,37 @@ def _factor(site: np.ndarray, length: float, lower: np.ndarray) -> None:
             lower[i, j] = rest * inverse
 
 
+def _substitute(block: np.ndarray, row: int, by: np.ndarray, start: int, stop: int) -> None:
+    """One row of a triangular solve, from these others. Four at a time, it is written less."""
+    width = block.shape[1]
+    rest = stop - (stop - start) % 4
+    for first in range(start, rest, 4):
+        p, q, r, s = uint64(first), uint64(first + 1), uint64(first + 2), uint64(first + 3)
+        a, b, c, d = by[p], by[q], by[r], by[s]
+        for j in range(width):
+            block[row, j] -= a * block[p, j] + b * block[q, j] + c * block[r, j] + d * block[s, j]
+    for other in range(uint64(rest), uint64(stop)):
+        multiple = by[other]
+        for j in range(width):
+            block[row, j] -= multiple * block[other, j]
+    multiple = by[row]
+    for j in range(width):
+        block[row, j] *= multiple
+
+
+_substitute = numba_kernel(_substitute, inline="always")
+
+
 @numba_kernel
 def _solve(lower: np.ndarray, block: np.ndarray) -> None:
     """Multiply by M⁻¹, in place. Through M⁻¹ whole, a noiseless site would lose its digits."""
     size, width = block.shape
+    if size >= _LARGE:
+        for i in range(size):
+            _substitute(block, uint64(i), lower[i], 0, i)
+        for i in range(size - 1, -1, -1):
+            _substitute(block, uint64(i), lower[:, i], i + 1, size)
+        return
     for i in range(size):
         for k in range(i):
             multiple = lower[i, k]
@@ -70,6 +99,14 @@ def _solve(lower: np.ndarray, block: np.ndarray) -> None:
 def to_standard_root(site: np.ndarray, factor: np.ndarray) -> None:
     """A site [J h] on factor · z becomes one on z, in place."""
     size = len(factor)
+    if size >= _LARGE:
+        whole = factor.T @ site
+        turned = whole[:, :size].copy() @ factor
+        for i in range(size):
+            for j in range(size):
+                site[i, j] = turned[i, j]
+            site[i, size] = whole[i, size]
+        return
     half = np.zeros(site.shape)
     for i in range(size):
         for k in range(size):

@@ -77,6 +77,18 @@ def test_evidence_marginals_and_joint_draws(shape, on_host, seed):
     assert_allclose((draws[1:] - draws[0]).T @ (draws[1:] - draws[0]), covariance, **close)
 
 
+@pytest.mark.parametrize("size", [16, 19, 22])
+def test_the_loops_for_many_weights(size):
+    diffusion, edges = random_problem(size, 5, 3, size)
+    diffusion = diffusion._replace(step_factor=diffusion.step_factor / 4 + np.eye(size))
+    evidence, mean, covariance = dense(diffusion, edges)
+    marginals, _ = posterior(diffusion, edges)
+    assert _diffusion.evidence_of(diffusion, edges) == pytest.approx(evidence, abs=1e-8)
+    assert_allclose(marginals.mean.ravel(), mean, atol=1e-8)
+    blocks = np.einsum("kikj->kij", covariance.reshape(5, size, 5, size))
+    assert_allclose(marginals.covariance, blocks, atol=1e-8)
+
+
 @given(seed=SEEDS)
 def test_gradient_matches_finite_differences_of_the_dense_evidence(seed):
     diffusion, edges = random_problem(seed, *SHAPES[0])
