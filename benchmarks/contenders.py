@@ -53,19 +53,18 @@ def from_weights(weights: np.ndarray, rows: Rows) -> np.ndarray:
     return (1 + np.tanh(f / 2)) / 2 if rows.binary else np.exp(f) if rows.counts else f
 
 
-def taskgrove(name: str, tree_search: str = "sample", **fields: Any) -> Fitter:
+def taskgrove(name: str, tree_search: str | None = None, **fields: Any) -> Fitter:
     import pandas as pd
 
     import taskgrove as tg
 
     model, fit_tasks = getattr(tg.models, name)(**fields), tg.fit
-    method = tg.inference.EM(tree_search=tree_search)
+    method = tg.inference.EM(tree_search=tree_search) if tree_search else "em"
 
     def fit(rows: Rows) -> Predictor:
         frame = pd.DataFrame(rows.X).add_prefix("x").assign(y=rows.y, task=rows.task)
-        data = tg.Tasks.from_frame(
-            frame, "y", "task", likelihood="poisson" if rows.counts else None
-        )
+        named = {"likelihood": "poisson"} if rows.counts else {}
+        data = tg.Tasks.from_frame(frame, "y", "task", **named)
         found = fit_tasks(data, model, method, progress=False)
         return lambda new: found.predict(pd.DataFrame(new.X).add_prefix("x"), task=new.task)
 

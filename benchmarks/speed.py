@@ -1,10 +1,10 @@
 """taskgrove beside mixedlm-rs, GPBoost, MixedLM, lme4 and NumPyro's NUTS, and how its time grows.
 
-    python benchmarks/speed.py [PART ...] [--data-dir DIR] [--out FILE.png] [--quick]
+    python benchmarks/speed.py [PART ...] [--data-dir DIR] [--earlier PYTHON] [--quick]
 
-The parts are landmine, gaussian, narrow, counts, process, crossed, many, wide, start, growth and
-memory. Each fit has a fresh process, and a peer that is not installed is skipped. Exits with
-1 if a target is missed.
+The parts are landmine, gaussian, narrow, counts, process, crossed, many, wide, start, growth,
+shared and memory. Each contender has a fresh process, and a peer that is not installed is skipped.
+Exits with 1 if a target is missed.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from growth_plot import Curves, plot_growth
 from races import Result, Table, absence, clustered, landmine, race, whole_process
 
@@ -49,12 +50,14 @@ def heading(title: str) -> None:
     print(f"\n{title}\n{'':44}{'first, s':>10}{'later, s':>10}{'peak, GB':>10}{'loss':>10}")
 
 
-def timed(name: str, table: Table, patience: float, label: str = "") -> Result | None:
+def timed(
+    name: str, table: Table, patience: float, label: str = "", python: str = sys.executable
+) -> Result | None:
     """GPBoost is tried on one thread and on all, and the quicker counts."""
     print(f"  {name + label:42}", end="", flush=True)
     if reason := absence(name):
         return print(reason)
-    found = race(name, table, patience)
+    found = race(name, table, patience, python)
     if name == "GPBoost" and not found.stopped:
         found = min(found, race("GPBoost, threaded", table, patience), key=lambda x: x.later)
     figures = f"{found.first:10.2f}{found.later:10.3f}{found.peak / 1e9:10.2f}{found.loss:10.4f}"
@@ -155,8 +158,11 @@ def on_wide(options: argparse.Namespace) -> Iterator[Target]:
     size = 5 if options.quick else 203
     table, _ = clustered(np.full(20, 100), size)
     heading(f"20 tasks of 100 rows, {size} weights; squared error")
-    found = {name: timed(name, table, options.patience) for name in (OURS, YU, "taskgrove greedy")}
-    yield from no_slower(found, OURS, "taskgrove greedy", 0.2, "Wide")
+    ours, *_ = [timed(name, table, options.patience) for name in (OURS, YU, "taskgrove greedy")]
+    if not options.earlier:
+        return print("  An earlier release is skipped: give --earlier")
+    earlier = timed(OURS, table, options.patience, ", earlier", options.earlier)
+    yield Target("our first fit over the earlier release's", ours.first / earlier.first, most=0.2)
 
 
 def on_counts(options: argparse.Namespace) -> Iterator[Target]:
@@ -228,6 +234,33 @@ def on_growth(options: argparse.Namespace) -> Iterator[Target]:
     print(f"\nWrote {options.out}")
 
 
+def on_shared(options: argparse.Namespace) -> Iterator[Target]:
+    """A level adds a row and a column to a dense factor, and a weight to each task's sums."""
+    rng = np.random.default_rng(0)
+
+    def seconds(rows: int, weights: int, levels: int) -> float:
+        task, level = rng.integers(200, size=rows), rng.integers(levels, size=rows)
+        X = rng.normal(size=(rows, weights))
+        y = X @ rng.normal(size=weights) + rng.normal(size=200)[task] + rng.normal(size=rows)
+        frame = pd.DataFrame(X).add_prefix("x").assign(task=task, level=level)
+        frame["y"] = y + rng.normal(size=levels)[level]
+        times = []
+        for _ in range(3):
+            start = time.perf_counter()
+            data = tg.Tasks.from_frame(frame, "y", "task", varying=[], groupings=["level"])
+            tg.fit(data, "yu", progress=False)
+            times.append(time.perf_counter() - start)
+        print(f"  {f'{rows:,} rows, {weights} weights, {levels:,} levels':42}{min(times):10.3f}")
+        return min(times)
+
+    print("\nyu with a shared block, in 200 tasks: seconds, the least of three")
+    first = np.array([2000, 2, 4] if options.quick else [100_000, 10, 400])
+    base = seconds(*first)
+    for place, (name, most) in enumerate({"rows": 10, "weights": 100, "levels": 1000}.items()):
+        sizes = first * np.where(np.arange(3) == place, 10, 1)
+        yield Target(f"ten times the {name}", seconds(*sizes) / base, most=most)
+
+
 def on_memory(options: argparse.Namespace) -> Iterator[Target]:
     tasks = 10 if options.quick else 1000
     heading(f"{tasks:,} tasks of 1,000 rows, 20 weights")
@@ -248,6 +281,7 @@ PARTS = {
     "wide": on_wide,
     "start": on_start,
     "growth": on_growth,
+    "shared": on_shared,
     "memory": on_memory,
 }
 
@@ -262,6 +296,9 @@ def main() -> int:
     )
     parser.add_argument("--out", default="growth.png", help="Where to draw the growth.")
     parser.add_argument("--patience", type=float, default=600, help="Seconds for a peer's fit.")
+    parser.add_argument(
+        "--earlier", metavar="PYTHON", help="One that has commit 4a3b737 installed, for wide."
+    )
     parser.add_argument("--quick", action="store_true", help="Small tables, and no targets.")
     options = parser.parse_args()
     for name in set(options.parts) - set(PARTS):

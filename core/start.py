@@ -29,6 +29,8 @@ def start_quickly() -> None:
     atexit.register(gc.freeze)
     # The search waits for each of its thousands of small calls, so a hand-over only delays them.
     os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "0")
+    # Arrow's own allocator reserves a gigabyte of addresses, which a cap such as ulimit's counts.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         _keep_compiled_code()
 

@@ -286,7 +286,7 @@ class Fit:
         """Each task's residual sd, in the target's units, or None for a discrete target."""
         if not self._record.likelihood.has_noise:
             return None
-        sds = self._scaling.target_unit * np.atleast_2d(self._posterior.noise).mean(0)[:-1]
+        sds = self._scaling.target_unit * self._posterior.mean_noise[:-1]
         units = self._scaling.outcome_scales(self._schema.tasks)[1]
         return pd.Series(sds * units, index=self._task_index(), name="noise")
 

@@ -61,7 +61,7 @@ def run_fit(
     urgent += tree_warnings(model, setup)
     started = time.perf_counter()
     squares = setup.target_squares
-    census = Census.of(setup.design) if len(setup.design) else None
+    census = Census.of(setup.design, squares) if len(setup.design) else None
     with progress_display(progress) as report:
         if setup.partitioned is not None:
             _require_only_sites(model, method)
@@ -118,7 +118,7 @@ def _checked(
     terms = record.posterior.terms
     if census is not None and terms is not None:
         net = setup.design.shifted(setup.design.block.times(terms.means.mean(0)))
-        census = census._replace(residual_sums=Census.of(net).residual_sums)
+        census = Census.of(net, record.target_squares)
     reads_priors = not isinstance(record.method, PaperEM)
     if isinstance(record.posterior.joint, Chains):
         checks, notes, converged = check_chains(record, setup.design)

@@ -203,7 +203,7 @@ def likelihood_picture(fit: Fit, table: LocalTable) -> Picture:
         cause = "a binary target" if target.is_binary else "a model of your own"
         raise InputError(f"This check is not for {cause}. Use plots.calibration.")
     if target.is_continuous:
-        noise = np.atleast_2d(record.posterior.noise).mean(0)[design.task]
+        noise = record.posterior.mean_noise[design.task]
         noise = noise if design.se is None else np.hypot(noise, design.se)
         residuals = np.sort((design.y - record.predictor(design)) / noise)
         levels = (np.arange(len(design)) + 0.5) / len(design)

@@ -55,9 +55,9 @@ def _on_values(name: str, y: np.ndarray, mean: np.ndarray, noise: np.ndarray) ->
 def gaussian_advice(record: Record, design: Design) -> list[str]:
     """Of rows in memory. One who named the likelihood is told only of heavy tails."""
     target = record.schema.target
-    noise = np.atleast_2d(record.posterior.noise).mean(0)[design.task]
     if target.kind != CONTINUOUS or len(design) < _LEAST_ROWS or design.se is not None:
         return []
+    noise = record.posterior.mean_noise[design.task]
     f = record.predictor(design)
     if not (target.is_chosen or target.outcomes):
         y, mean = record.user_targets(np.stack([design.y, f]), design)

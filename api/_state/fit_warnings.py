@@ -1,6 +1,6 @@
 """What the rows and the posterior show that deserves a look."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy.special import fdtrc
 from taskgrove._core import listing, quoted
 from taskgrove.datasets._encoding import Design, Schema
 from taskgrove.inference._base import Chains, Posterior
-from taskgrove.inference._sites import residual_sizes, target_squares
+from taskgrove.inference._sites import residual_sizes
 from taskgrove.models._likelihoods import LEAST_NOISE, LIKELIHOODS, likelihood_named
 from taskgrove.models._priors import is_zero
 from taskgrove.models._zoo import Story, zoo_name
@@ -37,7 +37,7 @@ class Census(NamedTuple):
     residual_sums: Callable[[np.ndarray], tuple[np.ndarray, ...]]
 
     @classmethod
-    def of(cls, design: Design) -> "Census":
+    def of(cls, design: Design, squares: Sequence[float] | None) -> "Census":
         def residual_sums(weights: np.ndarray) -> tuple[np.ndarray, ...]:
             sizes = residual_sizes(design, weights)
             return design.weighted_totals(sizes), design.weighted_totals(sizes**2)
@@ -45,7 +45,7 @@ class Census(NamedTuple):
         features = design.X[:, 1:]
         constant = np.ptp(features[:_FIRST_ROWS], axis=0) < 1e-9
         constant[constant] = np.ptp(features[:, constant], axis=0) < 1e-9
-        return cls(design.weighted_totals(), target_squares(design), constant, residual_sums)
+        return cls(design.weighted_totals(), np.array(squares), constant, residual_sums)
 
 
 def convergence_warnings(posterior: Posterior, has_lone_rows: bool) -> list[str]:

@@ -194,7 +194,7 @@ class Record:
     ) -> dict[str, np.ndarray]:
         """Draws of the weights, with the noise and the likelihood's parameter. Those are held at
         one value, but for any drift."""
-        noise = np.atleast_2d(self.posterior.noise).mean(0)
+        noise = self.posterior.mean_noise
         values = self.posterior.hyperparameters
         likelihood = self.likelihood
         fixed = {"task_noise": noise[:-1]} if "task_noise" in values else {"noise": noise[0]}

@@ -85,6 +85,11 @@ class Posterior(NamedTuple):
     terms: Terms | None = None
     drift: Drift | None = None
 
+    @property
+    def mean_noise(self) -> Float[np.ndarray, " K+1"]:
+        """Over any draws."""
+        return np.atleast_2d(self.noise).mean(0)
+
 
 def mixture_of(joint: OnTrees | GivenScales | GivenAssignments, job: Job) -> Mixture:
     means: list[np.ndarray] = []

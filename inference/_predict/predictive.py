@@ -99,7 +99,7 @@ def _averaged(posterior: Posterior) -> Posterior:
         Mixture(each.means.mean(0, keepdims=True), each.covariance)
         for each in (posterior.weights, posterior.new_task)
     )
-    noise = np.atleast_2d(posterior.noise).mean(0)
+    noise = posterior.mean_noise
     terms = posterior.terms
     if terms is not None:
         terms = terms._replace(means=terms.means.mean(0, keepdims=True), spread=None)

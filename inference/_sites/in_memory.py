@@ -47,7 +47,9 @@ def exact_summary(design: Design) -> Summary:
     shape = design.num_tasks, design.size
     sites = Site(np.zeros((*shape, design.size)), np.zeros(shape))
     if X.size * design.size < _FEW_PRODUCTS * design.num_tasks:
-        _add_rows(*(np.array(each, order="C") for each in (X, y, weights, design.task)), *sites)
+        _add_rows(
+            *(np.require(each, requirements="CW") for each in (X, y, weights, design.task)), *sites
+        )
     else:
         for task, rows in enumerate(rows_by_task(design.task, design.num_tasks)):
             own = X[rows]

@@ -1,10 +1,12 @@
 """A quick start: what is imported, and what is compiled anew."""
 
+import gc
 import inspect
 import os
 import re
 import subprocess
 import sys
+import weakref
 
 import jax
 import numpy as np
@@ -15,6 +17,7 @@ import taskgrove as tg
 from taskgrove._cli import commands as _cli
 from taskgrove._cli import options as _cli_options
 from taskgrove._cli.tagged_text import WRITERS
+from taskgrove._core import making_lasting_objects
 from taskgrove._core import start as _start
 from taskgrove._evaluation.contest import USUAL_MODELS
 from taskgrove.datasets._corpora.reading import FORMATS
@@ -132,3 +135,32 @@ def test_a_cache_that_cannot_be_made_is_done_without(tmp_path, monkeypatch):
     os.environ["TASKGROVE_CACHE"] = str(tmp_path)
     _start._keep_compiled_code()
     assert os.environ["JAX_COMPILATION_CACHE_DIR"] == str(tmp_path / "compiled")
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_lasting_objects_leave_the_collector_as_it_was(enabled):
+    class Loop:
+        pass
+
+    frozen = gc.get_freeze_count()
+    (gc.enable if enabled else gc.disable)()
+    try:
+        with making_lasting_objects():
+            assert not gc.isenabled()
+            loops = [Loop() for _ in range(20_000)]
+            loops[0].own = loops[0]
+        assert (gc.isenabled(), gc.get_freeze_count()) == (enabled, frozen)
+    finally:
+        gc.enable()
+    garbage = weakref.ref(loops[0])
+    del loops
+    gc.collect()
+    assert garbage() is None
+
+
+def test_a_fit_imports_no_library_that_it_does_not_use():
+    code = "import sys, taskgrove as tg; tg.fit; tg.Tasks; print(*sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert "jax" in printed.split()
+    slow = {"matplotlib", "sklearn", "xarray", "rich", "scipy.optimize", "scipy.spatial"}
+    assert not slow & set(printed.split())

@@ -1,6 +1,8 @@
 """Large tables take other ways through the code, and those must give the same fit."""
 
 import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -102,3 +104,41 @@ def test_the_benchmark_races_a_peer(monkeypatch):
     assert ours.loss == pytest.approx(theirs.loss, rel=0.01)
     monkeypatch.setattr(races, "_STARTING", 0)
     assert races.race("MixedLM", table, 0).stopped
+
+
+PAST_THE_LIMITS = """
+import resource
+resource.setrlimit(resource.RLIMIT_AS, (2_000_000 * 1024,) * 2)
+import numpy as np, pandas as pd, taskgrove as tg
+
+def refusal(rows, tasks, features=1, levels=0, method="em"):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(rows, features + 1))).add_prefix("x")
+    frame["task"] = np.arange(rows) % tasks
+    if levels:
+        frame["item"] = rng.permutation(rows) % levels
+    try:
+        groupings = ["item"] if levels else None
+        tg.fit(tg.Tasks.from_frame(frame, "x0", "task", groupings=groupings), method=method)
+    except tg.InputError as error:
+        print(error)
+
+refusal(2000, 5, features=1000)
+refusal(420_000, 210_000)
+refusal(22_000, 11_000, method="nuts")
+refusal(20_000, 50, levels=5001)
+refusal(3000, 1500, features=200)
+refusal(100_000, 50_000, levels=4500)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the cap")
+@pytest.mark.slow
+def test_every_limit_is_refused_under_a_memory_cap():
+    # BLAS reserves addresses for each core, and Arrow's own allocator half of the cap.
+    env = os.environ | {"OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
+    command = [sys.executable, "-c", PAST_THE_LIMITS]
+    printed = subprocess.run(command, capture_output=True, text=True, env=env, check=True).stdout
+    limits = ["1,000 weights", "is 200,000", "is 10,000", "is 5,000", "of 8 GB", "of 8 GB"]
+    for limit, message in zip(limits, printed.splitlines(), strict=True):
+        assert limit in message

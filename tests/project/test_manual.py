@@ -11,14 +11,19 @@ from public_interface import public_objects
 ROOT = Path(__file__).parents[2]
 
 
+def run_page(path, blocks=None):
+    """The names that its first blocks of Python leave behind."""
+    page = (ROOT / "docs" / path).read_text("utf-8")
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", page, re.S)[:blocks]:
+        exec(block, names)
+    return names
+
+
 @pytest.mark.slow
 def test_the_tutorial_runs_and_finds_what_it_says(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    tutorial = (ROOT / "docs" / "tutorial.md").read_text("utf-8")
-    names = {}
-    for block in re.findall(r"```python\n(.*?)```", tutorial, re.S):
-        exec(block, names)
-
+    names = run_page("tutorial.md")
     assert {path.name for path in tmp_path.iterdir()} == {"tree.png", "report.html", "fit.nc"}
     working_day = names["again"].weights["workingday"]
     assert working_day["3"] < 0 < working_day["8"]
@@ -44,20 +49,14 @@ def test_the_api_reference_has_everything_public():
 
 @pytest.mark.slow
 def test_the_page_on_shared_terms_runs():
-    page = (ROOT / "docs" / "how-to" / "shared.md").read_text("utf-8")
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names)
+    names = run_page("how-to/shared.md", 1)
     assert names["fit"].weights["rain"].nunique() == 1
     assert len(names["fit"].levels("week")) > 50
 
 
 @pytest.mark.slow
 def test_the_page_for_users_of_lme4_runs_and_finds_what_it_says():
-    page = (ROOT / "docs" / "how-to" / "lme4.md").read_text("utf-8")
-    names = {}
-    for block in re.findall(r"```python\n(.*?)```", page, re.S):
-        exec(block, names)
-
+    names = run_page("how-to/lme4.md")
     days = names["sleep"].effects.loc["Days", ["mean", "sd", "between"]]
     assert list(days) == pytest.approx([10.5, 1.5, 6], rel=0.1)
     assert names["sleep"].task_effects("Days")["rank"]["308"] == 1
@@ -70,11 +69,7 @@ def test_the_page_for_users_of_lme4_runs_and_finds_what_it_says():
 
 @pytest.mark.slow
 def test_the_page_on_likelihoods_runs_and_finds_what_it_says():
-    page = (ROOT / "docs" / "how-to" / "likelihoods.md").read_text("utf-8")
-    names = {}
-    for block in re.findall(r"```python\n(.*?)```", page, re.S):
-        exec(block, names)
-
+    names = run_page("how-to/likelihoods.md")
     assert names["ticks"].effects.loc["YEAR=96", "rate_ratio"] == pytest.approx(3, rel=0.1)
     assert names["verdict"].index[0] == "yu, negative-binomial"
     assert list(names["schools"].effects.iloc[0, :2].round()) == [8, 4]
