@@ -17,7 +17,7 @@ from .figures import power_of_ten, written_out
 from .files import FIT_FILE, try_writing_in, writable, write_atomically, write_together
 from .garbage import making_lasting_objects
 from .helper import Helper
-from .jit import numba_kernel
+from .jit import for_kernels, numba_kernel
 from .progress import Progress, silent
 from .start import has_a_spare_core, mends_the_cache, start_quickly
 from .text_files import STDIN, decoded, read_bytes, read_text, user_path
@@ -34,6 +34,7 @@ __all__ = [
     "collected_warnings",
     "cores",
     "decoded",
+    "for_kernels",
     "has_a_spare_core",
     "has_accelerator",
     "listing",

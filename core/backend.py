@@ -9,7 +9,7 @@ import numpy as np
 import scipy.special
 
 from taskgrove._core.arrays import EitherArray
-from taskgrove._core.jit import numba_kernel
+from taskgrove._core.jit import for_kernels, numba_kernel
 
 
 def has_accelerator() -> bool:
@@ -26,9 +26,9 @@ def segment_sum(values: EitherArray, segments: EitherArray, count: int) -> Eithe
         return jax.ops.segment_sum(values, segments, count)
     if values.ndim == 1:
         return np.bincount(segments, values, count)
-    flat = np.require(values, float, "CW").reshape(len(values), math.prod(values.shape[1:]))
+    flat = for_kernels(np.asarray(values)).reshape(len(values), math.prod(values.shape[1:]))
     totals = np.zeros((count, flat.shape[1]))
-    _add_rows(flat, np.require(segments, np.int64, "CW"), totals)
+    _add_rows(flat, for_kernels(np.asarray(segments), np.int64), totals)
     return totals.reshape(count, *values.shape[1:])
 
 

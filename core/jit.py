@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 from numba.extending import is_jitted
 
@@ -48,3 +49,9 @@ def numba_kernel(function: Callable, **options: Any) -> Any:
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
         compiled._cache = _MendingCache(function)  # noqa: SLF001  (as `cache=True` does)
     return compiled
+
+
+def for_kernels(values: np.ndarray, dtype: type = float) -> np.ndarray:
+    """Contiguous and writeable, by a copy if need be. numba compiles again for any other kind."""
+    is_plain = values.flags.carray and values.dtype == dtype
+    return values if is_plain else np.array(values, dtype, order="C")

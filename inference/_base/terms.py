@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float
 from scipy import sparse
 from scipy.linalg.blas import dtrmm
 
-from taskgrove._core import numba_kernel
+from taskgrove._core import for_kernels, numba_kernel
 from taskgrove.datasets._encoding import Block, Design
 from taskgrove.inference._gaussian import BlockMarginals, Links, Site, TermSums
 
@@ -35,8 +35,12 @@ class TermRows:
         self._curve_entries = places[: of_curves.size].reshape(of_curves.shape)
         level_entries = places[of_curves.size :].reshape(rows, groupings)
         self._entries = sparse_rows(np.ones(block.levels.shape), level_entries, len(keys))
-        arrays = (design.task, np.int64), (design.X, float), (block.basis, float)
-        self._by_row = [np.require(part, kind, "CW") for part, kind in arrays] if width else []
+        self._by_row = []  # where there are curves
+        if width:
+            self._by_row = [
+                for_kernels(design.task, int),
+                *map(for_kernels, (design.X, block.basis)),
+            ]
 
     def sums(self, precision: Float[np.ndarray, " N"], shift: Float[np.ndarray, " N"]) -> TermSums:
         """Of rows whose sites on f these are."""
@@ -53,7 +57,7 @@ class TermRows:
         values = self._entries.T @ (precision[:, None] * design.X)
         if self._by_row:
             with_curves = np.zeros((design.num_tasks, design.size, basis.shape[1]))
-            _add_outer_products(*self._by_row, np.require(precision, float, "CW"), with_curves)
+            _add_outer_products(*self._by_row, for_kernels(precision), with_curves)
             values[self._curve_entries] = with_curves.mT
         site = Site(gram, np.append(shift @ basis, indicators.T @ shift))
         return TermSums(self._links.holding(values), site)

@@ -5,13 +5,13 @@ meanwhile, and one compilation serves every size. A node's `lower` is the Choles
 M = I + t J, with its diagonal inverted. The root's belongs to z, where the root is root_factor · z.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 from numba import uint64  # an index that cannot be negative lets a loop be vectorised
 
-from taskgrove._core import numba_kernel
+from taskgrove._core import for_kernels, numba_kernel
 from taskgrove.inference._gaussian.messages import Gaussian, Site
 from taskgrove.models._trees import Edges
 
@@ -45,7 +45,7 @@ def _factor(site: np.ndarray, length: float, lower: np.ndarray) -> None:
             lower[i, j] = rest * inverse
 
 
-def _substitute(block: np.ndarray, row: int, by: np.ndarray, start: int, stop: int) -> None:
+def _substitute(block: np.ndarray, row: Any, by: np.ndarray, start: int, stop: int) -> None:
     """One row of a triangular solve, from these others. Four at a time, it is written less."""
     width = block.shape[1]
     rest = stop - (stop - start) % 4
@@ -195,18 +195,9 @@ def upward(sites: Site, edges: Edges, root_factor: Float[np.ndarray, "D D"]) -> 
     lower = np.empty((nodes, size, size))
     pulls = np.empty((nodes, size))
     totals = np.zeros((nodes - leaves, size, padded_width(size)))
-    factor = _plain(root_factor)
-    evidence = _pass_up(*map(_plain, sites), parents, lengths, factor, lower, pulls, totals)
+    factor = for_kernels(root_factor)
+    evidence = _pass_up(*map(for_kernels, sites), parents, lengths, factor, lower, pulls, totals)
     return Passed(evidence, lower, pulls, totals[-1, :, : size + 1], parents, lengths, factor)
-
-
-def _plain(values: np.ndarray) -> np.ndarray:
-    """numba would compile again for each other layout."""
-    return (
-        values
-        if values.flags.carray and values.dtype == float
-        else np.array(values, float, order="C")
-    )
 
 
 @numba_kernel

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from taskgrove._core import cores, has_accelerator, numba_kernel, threaded_map
+from taskgrove._core import cores, for_kernels, has_accelerator, numba_kernel, threaded_map
 from taskgrove.datasets._encoding import Design, rows_by_task
 from taskgrove.inference._base import FixedSites, Job, Summariser, Summary, TermRows, TermSites
 from taskgrove.inference._gaussian import Gaussian, Site
@@ -47,9 +47,7 @@ def exact_summary(design: Design) -> Summary:
     shape = design.num_tasks, design.size
     sites = Site(np.zeros((*shape, design.size)), np.zeros(shape))
     if X.size * design.size < _FEW_PRODUCTS * design.num_tasks:
-        _add_rows(
-            *(np.require(each, requirements="CW") for each in (X, y, weights, design.task)), *sites
-        )
+        _add_rows(*map(for_kernels, (X, y, weights)), for_kernels(design.task, int), *sites)
     else:
         for task, rows in enumerate(rows_by_task(design.task, design.num_tasks)):
             own = X[rows]

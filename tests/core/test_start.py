@@ -158,7 +158,7 @@ def test_lasting_objects_leave_the_collector_as_it_was(enabled):
     assert garbage() is None
 
 
-def test_a_fit_imports_no_library_that_it_does_not_use():
+def test_importing_fit_leaves_out_what_most_fits_never_use():
     code = "import sys, taskgrove as tg; tg.fit; tg.Tasks; print(*sys.modules)"
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert "jax" in printed.split()
