@@ -46,7 +46,7 @@ def test_the_objectives_gradient(name, likelihood, monkeypatch):
         if type(evidence) not in checked:
             checked.add(type(evidence))
             x = search._x + np.random.default_rng(0).normal(0, 0.2, len(search._x))
-            expected = differences(search._value, x)
+            expected = differences(search._surface.value, x)
             assert_allclose(search._objective(x)[1], expected, rtol=1e-4, atol=1e-4)
         return found
 
