@@ -37,7 +37,9 @@ class Scaling(NamedTuple):
         )
 
     def standardise(self, rows: Rows, schema: Schema) -> Design:
-        X = np.column_stack([np.ones(len(rows)), (rows.X - self.centre) / self.unit])
+        X = np.column_stack([np.ones(len(rows)), rows.X])
+        X[:, 1:] -= self.centre  # in place, since this is a large fit's peak of memory
+        X[:, 1:] /= self.unit
         origin, unit = self.target_scale(schema, rows.task)
         extras = rows.extras()
         extras |= {name: extras[name] / unit for name in extras.keys() & {"offset", "se"}}
