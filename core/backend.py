@@ -34,8 +34,10 @@ def segment_sum(values: EitherArray, segments: EitherArray, count: int) -> Eithe
 
 @numba_kernel
 def _add_rows(values: np.ndarray, segments: np.ndarray, totals: np.ndarray) -> None:
+    if len(segments) != len(values):
+        raise ValueError("The segments do not fit the rows.")
     for row in range(len(values)):
-        if len(segments) != len(values) or not 0 <= segments[row] < len(totals):
+        if not 0 <= segments[row] < len(totals):
             raise ValueError("The segments do not fit the rows.")
         total = totals[segments[row]]
         for column in range(len(total)):

@@ -38,7 +38,7 @@ class Scaling(NamedTuple):
 
     def standardise(self, rows: Rows, schema: Schema) -> Design:
         X = np.column_stack([np.ones(len(rows)), rows.X])
-        X[:, 1:] -= self.centre  # in place, since this is a large fit's peak of memory
+        X[:, 1:] -= self.centre  # in place, to save two copies of a large table
         X[:, 1:] /= self.unit
         origin, unit = self.target_scale(schema, rows.task)
         extras = rows.extras()

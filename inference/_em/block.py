@@ -23,7 +23,6 @@ from taskgrove.inference._em.long_edges import grafted, long_lengths, to_set_apa
 from taskgrove.inference._em.relatedness import of_tasks
 from taskgrove.inference._em.weights import TreeExpectation, may_set_apart, with_trees
 from taskgrove.inference._gaussian import (
-    BlockDiffusion,
     BlockMarginals,
     BlockPosterior,
     Diffusion,
@@ -70,12 +69,6 @@ class BlockExpectation:
 
         return self._rows.refresh(marginals)
 
-    def at(self, hyper: Hyperparameters) -> tuple[BlockDiffusion, BlockPosterior, Diffusion]:
-        """The sites, their posterior, and the tasks' own sites given the block's mean."""
-        posterior = self.evidence.posterior(hyper)
-        require_finite(posterior.log_evidence)
-        return posterior.model, posterior, posterior.given_mean()
-
     def set_apart(self, diffusion: Diffusion, inputs: Inputs | None) -> bool:
         """Lengthen the edges of any further unrelated tasks, and say whether there were any."""
         apart = self.apart | to_set_apart(diffusion, inputs, self.apart)
@@ -112,10 +105,13 @@ def block_em(model: Model, method: EM, job: Job) -> Posterior:
     while True:
         outcome = search.run(expectation, method.max_iterations)
         hyper, values, _ = search.point
-        block, on_star, diffusion = expectation.at(hyper)
+        on_star = expectation.evidence.posterior(hyper)
+        require_finite(on_star.log_evidence)
+        diffusion = on_star.given_mean()
         if not (may_set_apart(model, source) and expectation.set_apart(diffusion, source.inputs)):
             break
 
+    block = on_star.model
     apart = expectation.apart
     if apart.any():
         forest = source.of_tasks(~apart).forest(of_tasks(diffusion, ~apart), search)

@@ -2,7 +2,7 @@
 
 The root joins β, and the tasks' steps from it are integrated out. The mean is exact, by conjugate
 gradients. The determinant, and so the covariance, leave out what ties a level to any other
-coefficient. That moves the mode by about a standard error, and hardly changes its curvature.
+coefficient. That moves the mode little where the groupings are crossed, and more where nested.
 """
 
 import numpy as np
@@ -20,7 +20,7 @@ _MOST_STEPS = 300
 
 
 def _as_sparse(matrix: np.ndarray) -> sparse.coo_array:
-    """SciPy's own search for the entries takes five times as long."""
+    """SciPy's own search for the entries is slower."""
     places = np.divmod(np.flatnonzero(matrix != 0), matrix.shape[1])
     return sparse.coo_array((matrix[places], places), matrix.shape)
 
