@@ -26,12 +26,8 @@ from taskgrove._storage.models import (
     model_to_json,
 )
 from taskgrove._storage.posteriors import posterior_from_stored, posterior_to_stored
-from taskgrove._storage.schemas import (
-    schema_from_json,
-    schema_to_json,
-    splines_from_json,
-    splines_to_json,
-)
+from taskgrove._storage.schemas import schema_from_json, schema_to_json
+from taskgrove._storage.splines import splines_from_json, splines_to_json
 from taskgrove.datasets._encoding import Scaling
 
 FORMAT_VERSION = 4

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from taskgrove.datasets._columns import Column
 from taskgrove.datasets._encoding import (
     KINDS,
@@ -11,7 +9,6 @@ from taskgrove.datasets._encoding import (
     Formula,
     Grouping,
     Schema,
-    Spline,
     Step,
     Structure,
     Target,
@@ -95,14 +92,6 @@ def _step(stored: dict[str, Any]) -> Step:
         raise ValueError(f"the step {stored['kind']!r} in its formula")
     parts = tuple(map(_step, stored["parts"]))
     return Step(stored["kind"], parts, tuple(map(float, stored["numbers"])), tuple(stored["words"]))
-
-
-def splines_to_json(splines: tuple[Spline, ...]) -> list[dict[str, Any]]:
-    return [{"knots": each.knots.tolist(), "loadings": each.loadings.tolist()} for each in splines]
-
-
-def splines_from_json(stored: list[dict[str, Any]]) -> tuple[Spline, ...]:
-    return tuple(Spline(np.array(each["knots"]), np.array(each["loadings"])) for each in stored)
 
 
 def _target(stored: dict[str, Any]) -> Target:
