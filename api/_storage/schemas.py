@@ -27,6 +27,7 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
             "ratings": target.ratings,
             "extras": target.extras.columns,
             "outcomes": target.outcomes,
+            "choices": target.choices,
         },
         "task_column": schema.task_column,
         "tasks": schema.tasks,
@@ -104,6 +105,7 @@ def _target(stored: dict[str, Any]) -> Target:
         ratings=ratings,
         extras=Extras(**stored.get("extras", {})),
         outcomes=tuple(stored.get("outcomes", ())),
+        choices=tuple(stored.get("choices", ())),
     )
 
 

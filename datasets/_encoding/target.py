@@ -45,6 +45,8 @@ class Target:
     extras: Extras = NO_EXTRAS
     outcomes: tuple[str, ...] = ()  # where several columns were made the tasks, in the user's order
     is_chosen: bool = field(default=True, compare=False)  # whether the user named the likelihood
+    # What the table was taken to be where the user did not say, as whole sentences.
+    choices: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def simulated(cls, likelihood: str, ratings: int, extras: Extras) -> Self:
