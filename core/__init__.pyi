@@ -16,7 +16,7 @@ from .errors import (
 from .figures import power_of_ten, written_out
 from .files import FIT_FILE, try_writing_in, writable, write_atomically, write_together
 from .garbage import making_lasting_objects
-from .helper import Helper
+from .helper import Helper, tell
 from .jit import for_kernels, numba_kernel
 from .progress import Progress, silent
 from .start import has_a_spare_core, mends_the_cache, start_quickly
@@ -53,6 +53,7 @@ __all__ = [
     "special_functions",
     "start_quickly",
     "suggestion",
+    "tell",
     "threaded_map",
     "try_writing_in",
     "user_path",

@@ -268,6 +268,8 @@ def main() -> None:
     start_quickly()
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
+        # Under --jobs, joblib takes compiled code for a leak, and replaces a worker at no loss.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         try:
             with checked_stdout():
                 app(prog_name="taskgrove")

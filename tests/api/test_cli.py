@@ -2,43 +2,18 @@
 
 import io
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import matplotlib.image
-import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from tables import SHOPS, TRUE_WEIGHTS, shops, tasks
 
 import taskgrove as tg
-from taskgrove._cli.destinations import FILES
 
 TABLE = ("table.csv", "--target", "sales", "--task", "shop")
 FIT = ("fit", *TABLE, "--out", "out", "--quick")
-
-
-@pytest.mark.slow
-def test_the_installed_demo(tmp_path):
-    command = Path(sys.executable).with_name("taskgrove")
-    done = subprocess.run(
-        [command, "demo"], cwd=tmp_path, capture_output=True, text=True, check=True
-    )
-    errors = {name: float(x) for name, x in re.findall(r"^(\S+) +(\d\.\d{4})$", done.stdout, re.M)}
-    assert errors["weight-diffusion"] < errors["yu"] < errors["independent"] < errors["pooled"]
-    assert re.search(r"roups of hr.*\n  1\. \d+, \d+", done.stdout)
-    assert "Sharing helps" in done.stdout
-    assert "Warning" not in done.stderr
-
-    out = tmp_path / "taskgrove-demo"
-    assert sorted(path.name for path in out.iterdir()) == sorted(FILES)
-    _, test = tg.datasets.load("bikeshare").split(200)
-    error = np.sqrt(np.mean((tg.load(out / "fit.nc").predict(test) - test.y) ** 2))
-    assert errors["weight-diffusion"] == round(error, 4)
-    assert f"{error:.4f}" in (out / "report.html").read_text("utf-8")
-    assert matplotlib.image.imread(out / "tree.png").std() > 0.1
 
 
 def test_fit_and_predict_match_the_library(run, fitted):

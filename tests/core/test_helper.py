@@ -1,11 +1,8 @@
 """The command line's second process."""
 
-import operator
 import os
 import time
-from concurrent.futures import wait
 
-import psutil
 import pytest
 from pandas.testing import assert_frame_equal
 
@@ -16,7 +13,7 @@ from taskgrove._report.checking import check, start_checking
 
 
 def until_it_ends(helper):
-    assert not wait(helper._jobs.values(), 300).not_done
+    assert helper.wait(600)
 
 
 @pytest.mark.slow
@@ -30,7 +27,7 @@ def test_its_folds_are_the_commands_own(fitted, monkeypatch, tmp_path):
         until_it_ends(helper)
     assert all(helper.result(fold) for fold in range(5))
 
-    del helper._jobs[1]
+    del helper._results[1]
     tried, try_fold = [], cross_validation._try_fold
     monkeypatch.setattr(
         cross_validation, "_try_fold", lambda *job: tried.append(job[2]) or try_fold(*job)
@@ -42,30 +39,36 @@ def test_its_folds_are_the_commands_own(fitted, monkeypatch, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_job_that_fails_is_left_to_the_command():
+def test_no_trouble_of_its_own_reaches_the_user(capfd):
+    jobs = [
+        "1",
+        "1 / 0",
+        "lambda: 'which cannot be sent back'",
+        "print('out', flush=True) or __import__('os').write(2, b'err')",
+        "__import__('warnings').warn('careful') or __import__('taskgrove')._core.tell('half') or 5",
+    ]
     with Helper(True) as helper:
-        helper.begin(operator.truediv, [(1, 1), (1, 0), (1, 4)])
+        helper.begin(eval, [(job,) for job in jobs])
         until_it_ends(helper)
-    assert [helper.result(number) for number in range(3)] == [1, None, 0.25]
+        assert [helper.result(number) for number in range(5)] == [1, None, None, 3, 5]
+        assert helper.news == ("half",)
+        for _ in ("it dies", "it is dead"):
+            helper.begin(os._exit, [(1,)])
+            while not helper.wait(0.1):
+                pass
+            assert helper.result(0) is None
+    assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.parametrize("jobs", [None, [(1000,)], [(bytes(10**7),)] * 5])
-def test_it_ends_with_the_command(jobs):
+def test_it_ends_with_the_command(jobs, capfd):
     with Helper(True) as helper:
-        (process,) = helper._pool._processes
+        process = helper._process
         if jobs:
             helper.begin(time.sleep, jobs)
-    assert not psutil.pid_exists(process)
+    assert process.returncode is not None
     assert not helper.running
-
-
-@pytest.mark.slow
-def test_a_command_whose_helper_dies_goes_on():
-    with Helper(True) as helper:
-        helper.begin(os._exit, [(1,)])
-        until_it_ends(helper)
-        helper.begin(operator.neg, [(1,)])
-    assert helper.result(0) is None
+    assert capfd.readouterr() == ("", "")
 
 
 def test_bad_input_is_left_for_the_fit_to_report(fitted):
