@@ -5,6 +5,7 @@ Each command imports what it needs, so that `--help` waits for neither JAX nor p
 
 import sys
 import warnings
+from itertools import compress
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +16,6 @@ from taskgrove._cli import options as options
 from taskgrove._cli import tagger as _cli_tagger
 from taskgrove._cli.destinations import (
     COMPARISON_FILES,
-    FILES,
     TERM_FILES,
     VALIDATION_FILES,
     check_folder,
@@ -74,10 +74,8 @@ def fit(
     with Helper(not quick and not source.table.is_dir() and has_a_spare_core()) as helper:
         from taskgrove._cli.schedulers import check_needs_scheduler, connected
 
-        files = (
-            (*FILES, *TERM_FILES) if source.groupings or source.smooth or source.formula else FILES
-        )
-        check_folder(out, [path for path in (source.table, tree) if path], files)
+        sources = [path for path in (source.table, tree) if path]
+        check_folder(out, sources)
         check_needs_scheduler(source.table, scheduler)
         # A bad file is refused before JAX is loaded, and a bad model before a folder is read.
         data = None if source.table.is_dir() else source.read()
@@ -89,6 +87,9 @@ def fit(
         routine = options.chosen_method(method, tree_search, sweeps)
         with connected(scheduler):
             data = source.read() if data is None else data
+            structure = table_of(data).schema.structure
+            needed = compress(TERM_FILES, (structure.groupings, structure.smooth))
+            check_folder(out, sources, list(needed))
             start_checking(helper, table_of(data), story, routine, seed)
             result = tg.fit(data, story, routine, seed)
         print(description(model, data))

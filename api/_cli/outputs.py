@@ -1,6 +1,6 @@
 """The files and the text that the command line writes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,8 +13,15 @@ from taskgrove._answers import (
     printable,
 )
 from taskgrove._cli.csv_text import as_text, to_csv
-from taskgrove._cli.destinations import COMPARISON_FILES, FILES, TERM_FILES, VALIDATION_FILES
-from taskgrove._core import Helper, listing, write_atomically, write_together
+from taskgrove._cli.destinations import (
+    COMPARISON_FILES,
+    FILES,
+    REPORT_FILE,
+    TERM_FILES,
+    VALIDATION_FILES,
+    write_results,
+)
+from taskgrove._core import FIT_FILE, Helper, listing
 from taskgrove._evaluation import Comparison, Validation, first_line, notes_of
 from taskgrove._fit import Fit, record_of, training_of
 from taskgrove._report import gains_picture, losses_picture, on_curves
@@ -48,9 +55,15 @@ def finish(
 ) -> None:
     """`lines` are printed once the fit is saved."""
     tree = fit.plot_tree()
-    written = write_fit(fit, folder, tree)
+    files = _files_of(fit, tree)
+    write_results(folder, files)
     paragraph(lines)
-    paragraph(write_report(fit, folder, tree, quick, errors, helper))
+
+    def write_report(page: str) -> None:
+        write_results(folder, {REPORT_FILE: page.encode()}, files[FIT_FILE])
+
+    paragraph(_report(fit, write_report, tree, quick, errors, helper))
+    written = [name for name, content in files.items() if content or name == REPORT_FILE]
     print(f"\nWrote {', '.join(written)} to {folder}")
 
 
@@ -80,27 +93,24 @@ def gain_lines(comparison: Comparison, task_column: str) -> list[str]:
     return [title, *(line.rstrip() for line in text.splitlines())]
 
 
-def _term_files(fit: Fit, folder: Path) -> dict[str, bytes | None]:
-    """Those that this fit has, and None for any that an earlier fit wrote."""
+def _term_files(fit: Fit) -> dict[str, bytes | None]:
+    """Return the files of its groupings and its curves, with None for one that it lacks."""
     structure = record_of(fit).schema.structure
     levels = {
         each.name: fit.levels(each.name).rename(as_text).reset_index(names="level")
         for each in structure.groupings
     }
     curves = {name: fit.curve(name) for name in structure.smooth}
-    headers = "grouping,level,mean,sd", "feature,x,mean,lower,upper"
-    files: dict[str, bytes | None] = {}
-    for name, header, tables in zip(TERM_FILES, headers, (levels, curves), strict=True):
-        path = folder / name
-        if tables:
-            files[name] = to_csv(pd.concat(tables).droplevel(1), header.split(",")[0]).encode()
-        elif path.is_file() and path.read_bytes().splitlines()[:1] == [header.encode()]:
-            files[name] = None
-    return files
+    return {
+        name: to_csv(pd.concat(tables).droplevel(1), heading).encode() if tables else None
+        for name, heading, tables in zip(
+            TERM_FILES, ("grouping", "feature"), (levels, curves), strict=True
+        )
+    }
 
 
-def write_fit(fit: Fit, folder: Path, tree: "Figure") -> list[str]:
-    """All but the report. That of an earlier fit is removed. Returns the names, with its own."""
+def _files_of(fit: Fit, tree: "Figure") -> dict[str, bytes | None]:
+    """Return each file's content. The report's is None, which removes that of an earlier fit."""
     from taskgrove._storage import to_bytes
     from taskgrove.reporting._plots import to_png
 
@@ -113,27 +123,28 @@ def write_fit(fit: Fit, folder: Path, tree: "Figure") -> list[str]:
         to_png(tree),
         None,
     )
-    terms = _term_files(fit, folder)
-    _write_all(folder, [*FILES, *terms], [*contents, *terms.values()])
-    return [*FILES, *(name for name, content in terms.items() if content)]
+    return dict(zip(FILES, contents, strict=True)) | _term_files(fit)
 
 
-def write_report(
-    fit: Fit, folder: Path, tree: "Figure", quick: bool, errors: dict[str, float], helper: Helper
+def _report(
+    fit: Fit,
+    write: Callable[[str], None],
+    tree: "Figure",
+    quick: bool,
+    errors: dict[str, float],
+    helper: Helper,
 ) -> list[str]:
-    """Returns what the checks found. `errors` are test errors by model, where there are any."""
+    """Write the report, and return what its checks found. `errors` are by model, on test rows."""
     from taskgrove._report import checks_for, on_sharing_in, own_images, report_html
 
-    path = folder / "report.html"
     images = own_images(fit, training_of(fit), tree)  # first, so that the helper gets further
     try:
         checks = checks_for(fit, training_of(fit), quick, True, helper)
     except KeyboardInterrupt:
-        page = report_html(fit, training_of(fit), "They were interrupted.", errors, images)
-        write_atomically(path, page.encode())
+        write(report_html(fit, training_of(fit), "They were interrupted.", errors, images))
         raise
     helper.dismiss()
-    write_atomically(path, report_html(fit, training_of(fit), checks, errors, images).encode())
+    write(report_html(fit, training_of(fit), checks, errors, images))
     if isinstance(checks, str):
         return [] if quick else [f"The report has no comparison with baselines. {checks}"]
     sharing = on_sharing_in(checks, name_of(fit.model))
@@ -150,12 +161,7 @@ def write_comparison(comparison: Comparison, folder: Path) -> None:
         to_png(losses_picture(comparison).figure()),
         to_png(gains_picture(comparison, None).figure()),
     )
-    _write_all(folder, COMPARISON_FILES, contents)
-
-
-def _write_all(folder: Path, names: Iterable[str], contents: Iterable[bytes | None]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    write_together({folder / name: each for name, each in zip(names, contents, strict=True)})
+    write_results(folder, dict(zip(COMPARISON_FILES, contents, strict=True)))
 
 
 def write_validation(validation: Validation, folder: Path) -> None:
@@ -164,4 +170,4 @@ def write_validation(validation: Validation, folder: Path) -> None:
     table = validation.table.reset_index("feature")
     table["feature"] = table["feature"].map(as_text)
     contents = to_csv(table, "task").encode(), to_png(validation.plot())
-    _write_all(folder, VALIDATION_FILES, contents)
+    write_results(folder, dict(zip(VALIDATION_FILES, contents, strict=True)))

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from taskgrove._cli.destinations import check_tagger_file
 from taskgrove._cli.options import (
     CORPUS_FORMATS,
     TAGGED_OUTPUTS,
@@ -111,6 +112,7 @@ def train(
     sources = [path for path in (labelled, positives, negatives, dictionary) if path]
     if writable(out) in [user_path(path).resolve() for path in sources]:
         raise InputError(f"--out would overwrite {out}, which is an input. Name another file.")
+    check_tagger_file(out)
     if sources.count(STDIN) > 1:
         raise InputError("Only one file can be -, which is standard input.")
     if labelled is None and not (positives and dictionary):
