@@ -1,9 +1,9 @@
 """What a fit says, in the user's labels and units: its groups, its effects, and words for them."""
 
+from taskgrove._answers.effect_draws import effect_draws
 from taskgrove._answers.effects import (
     Contrasts,
     contrast_of,
-    effect_draws,
     effect_table,
     task_effect_table,
     terms_by_task,
@@ -25,7 +25,7 @@ from taskgrove._answers.terms import (
     curve_table,
     level_table,
 )
-from taskgrove._answers.variation import parameter_table, variation_table
+from taskgrove._answers.variation import parameter_table, residual_sds, variation_table
 
 __all__ = [
     "Contrasts",
@@ -51,6 +51,7 @@ __all__ = [
     "printable",
     "prior_lines",
     "priors_in_units",
+    "residual_sds",
     "summary_of",
     "task_effect_table",
     "terms_by_task",

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri
 
 from taskgrove._core import InputError, quoted, suggestion
-from taskgrove._state import Record
+from taskgrove._state import Estimate, Record, variances
 from taskgrove.datasets._columns import label, positions
-from taskgrove.inference._base import Mixture
 
-UPPER = 0.95  # the end of a 90% interval
+PROBABILITY = 0.9  # of the tables' intervals
+UPPER = (1 + PROBABILITY) / 2
 
 
 class Contrasts(NamedTuple):
@@ -45,44 +45,23 @@ class Contrasts(NamedTuple):
         return weights @ self.loadings.T + self.offsets
 
     def sds(self, covariance: Float[np.ndarray, "... D D"]) -> Float[np.ndarray, "... T"]:
-        return np.sqrt(np.maximum((self.loadings @ covariance * self.loadings).sum(-1), 0))
+        return np.sqrt(np.maximum(variances(self.loadings, covariance), 0))
 
 
-def between_tasks(record: Record) -> Float[np.ndarray, "D D"]:
-    """The covariance of the standardised weights among the tasks, in posterior expectation."""
-    means, covariance = record.posterior.weights
-    count, size = means.shape[1:]
-    centred = (means - means.mean(0).mean(0)).reshape(-1, size)
-    squares = centred.T @ centred / len(means) + covariance.sum(0) - count * record.mean_covariance
-    # Where tasks do not differ, as when they are pooled, all that is left is rounding.
-    rounding = 1e-9 * (covariance.sum(0).diagonal() + count * centred.var(0))
-    differs = np.abs(squares.diagonal()) > rounding
-    return squares * np.outer(differs, differs) / max(count - 1, 1)
+def overall_effects(record: Record) -> Estimate:
+    """Of each of the `Contrasts`."""
+    terms = Contrasts.of(record)
+    found = record.overall(terms.loadings)
+    return found._replace(mean=found.mean + terms.offsets)
 
 
 def effect_table(record: Record) -> pd.DataFrame:
-    """The tasks are a sample, so an overall effect is less sure than their mean."""
     terms = Contrasts.of(record)
-    count = len(record.schema.tasks)
-    mean = terms.values(record.mean_weights.mean(0))
-    between = terms.sds(between_tasks(record)) * terms.varies
-    # A shared weight is any task's, whose marginal is over all the components.
-    means, covariance = record.posterior.weights
-    of_one = terms.sds(Mixture(means[:, :1], covariance[:1]).total_covariance()[0])
-    of_mean = np.where(terms.varies, terms.sds(record.mean_covariance), of_one)
-    sampling = between**2 / count
-    drift = record.drift.mean(1) @ terms.loadings.T
-    sd = np.sqrt(of_mean**2 + sampling + np.square(drift).sum(0))
-    with np.errstate(all="ignore"):  # Satterthwaite's degrees of freedom
-        freedom = np.fmin((count - 1) * (sd**2 / sampling) ** 2, 1e6)
-    half = stdtrit(freedom, UPPER) * sd
-    columns = {
-        "mean": mean,
-        "sd": sd,
-        "lower": mean - half,
-        "upper": mean + half,
-        "between": between,
-    }
+    found = overall_effects(record)
+    mean = found.mean
+    lower, upper = found.interval(PROBABILITY)
+    between = terms.sds(record.between) * terms.varies
+    columns = {"mean": mean, "sd": found.sd, "lower": lower, "upper": upper, "between": between}
     ratio = record.likelihood.ratio_name
     if ratio is not None:
         name = ratio.replace(" ", "_")
@@ -163,16 +142,3 @@ def contrast_of(record: Record, term: object, first: Any, second: Any) -> pd.Ser
     lower, upper = np.quantile(differences, [1 - UPPER, UPPER])
     found = {"mean": mean, "sd": differences.std(), "lower": lower, "upper": upper}
     return pd.Series(found | {"above": np.mean(differences > 0)}, name=str(term))
-
-
-def effect_draws(
-    record: Record, weights: Float[np.ndarray, "... K D"], rng: np.random.Generator
-) -> tuple[Float[np.ndarray, "... T"], Float[np.ndarray, "... T"]]:
-    """From draws of the weights: draws of each overall effect, and of its sd among the tasks."""
-    terms = Contrasts.of(record)
-    values = terms.values(weights)
-    count = values.shape[-2]
-    centred = (values - values.mean(-2, keepdims=True)) * terms.varies / np.sqrt(max(count - 1, 1))
-    # One normal number for each task keeps the correlations among the terms.
-    noise = rng.standard_normal((*values.shape[:-1], 1)) / np.sqrt(count)
-    return values.mean(-2) + (noise * centred).sum(-2), np.sqrt(np.square(centred).sum(-2))

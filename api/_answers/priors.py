@@ -1,6 +1,7 @@
 """What a fit's priors mean in the table's own units."""
 
 import numpy as np
+from scipy.special import betaincinv
 
 from taskgrove._core import quoted, written_out
 from taskgrove._state import Record
@@ -8,13 +9,24 @@ from taskgrove.inference._base import PaperEM
 from taskgrove.inference._mstep import quantiles
 from taskgrove.inference._runtime import numerics
 from taskgrove.models._editing import in_standard_units
-from taskgrove.models._priors import prior_of, text_priors
+from taskgrove.models._priors import LKJ, prior_of, text_priors
 from taskgrove.models._zoo import Model, active_specs, zoo_name
 
 
+def _on_correlations(model: Model, record: Record) -> str | None:
+    """Under LKJ(η) for D weights, each (r + 1) / 2 is Beta(a, a), for a = η - 1 + D/2."""
+    prior = vars(model)["correlation"]
+    size = len(record.schema.varying_names)
+    if not isinstance(prior, LKJ) or prior.eta is None or size < 2:
+        return None
+    shape = prior.eta - 1 + size / 2
+    reach = 2 * betaincinv(shape, shape, 0.95) - 1
+    return f"likely from {-reach:.2f} to {reach:.2f} for each correlation"
+
+
 def priors_in_units(record: Record) -> dict[str, str]:
-    """By field, for those that have units."""
-    model = record.model
+    """By field, for those that have units, and for the correlations."""
+    model = record.fitted_priors
     if not isinstance(model, Model) or not zoo_name(model) or isinstance(record.method, PaperEM):
         return {}
     unit = record.scaling.target_unit
@@ -22,7 +34,9 @@ def priors_in_units(record: Record) -> dict[str, str]:
     target = record.unit or quoted(record.schema.target.name)
     standardised = in_standard_units(model, unit)
     found = {}
-    for name, spec in active_specs(model, likelihood, record.schema.parts).items():
+    for name, spec in active_specs(model, likelihood, record.parts).items():
+        if name == "correlation" and (words := _on_correlations(model, record)):
+            found[name] = words
         if spec.units is None or name in text_priors(model):
             continue
         with numerics():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from taskgrove._answers.effects import Contrasts, between_tasks, effect_table
+from taskgrove._answers.effects import Contrasts, effect_table
 from taskgrove._answers.groups import (
     caveats_on_groups,
     described_groups,
@@ -22,7 +22,7 @@ from taskgrove._core import listing, quoted
 from taskgrove._state import Diagnostics, Record
 from taskgrove.models._editing import in_words, spelled
 from taskgrove.models._priors import prior_of, unit_diagonal
-from taskgrove.models._zoo import name_of
+from taskgrove.models._zoo import changed, name_of, zoo_name
 
 _MOST_LISTED = 30
 _MOST_CORRELATED = 6  # terms, whose correlations are shown
@@ -92,7 +92,7 @@ def _variation_lines(record: Record, effects: pd.DataFrame) -> list[str]:
     varying = np.flatnonzero(terms.varies)
     loadings = terms.loadings[varying[:_MOST_CORRELATED]]
     with np.errstate(all="ignore"):
-        correlations = unit_diagonal(loadings @ between_tasks(record) @ loadings.T)
+        correlations = unit_diagonal(loadings @ record.between @ loadings.T)
     differ = (effects["between"].iloc[varying] > 0).all()
     shows_correlations = bool(1 < len(varying) <= _MOST_CORRELATED and differ)
     rows = [["Groups", "Name", "Std.Dev.", *["Corr"] * shows_correlations]]
@@ -160,11 +160,24 @@ def curve_lines(record: Record) -> list[str]:
 
 
 def prior_lines(record: Record) -> list[str]:
-    model: Any = record.model
+    model: Any = record.fitted_priors
     return [
         f"{in_words(model, name)}: {spelled(prior_of(model, name))}, which is {meaning}"
         for name, meaning in priors_in_units(record).items()
     ]
+
+
+def _on_noise(record: Record) -> list[str]:
+    """What the default took the noise to be, where that is more than one for all."""
+    model: Any = record.model
+    if not (record.learned_noise and zoo_name(model)):
+        return []
+    if record.schema.target.extras.se:
+        chosen = not changed(model, "noise")
+        return ["Noise: the rows scatter beyond their se, so there is one besides."] * chosen
+    if record.schema.target.outcomes or model.noise_spread is not None:
+        return []
+    return ["Noise: one for each task, since they clearly differ. For one, set noise_spread=0."]
 
 
 def summary_of(record: Record, diagnostics: Diagnostics) -> SummaryText:
@@ -176,6 +189,7 @@ def summary_of(record: Record, diagnostics: Diagnostics) -> SummaryText:
         f"Formula: {_formula(record)}",
         *[f"Positive class: {quoted(target.positive)}"] * (target.positive is not None),
         *on_target(record),
+        *_on_noise(record),
     ]
     priors = [f" {line}" for line in prior_lines(record)]
     parts = [

@@ -5,28 +5,37 @@ EM has these sds only at their mode, so its intervals are those of a balanced an
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 from scipy.special import chdtri
 
-from taskgrove._answers.effects import UPPER, between_tasks
+from taskgrove._answers.effects import UPPER
 from taskgrove._state import Record
 from taskgrove.inference._base import Chains, flat
 
 _LEAST_RELIABILITY = 0.01
 
 
-def _factors(freedom: float) -> np.ndarray:
-    """The ends of a variance's interval, over its estimate."""
-    return max(freedom, 1) / chdtri(max(freedom, 1), [1 - UPPER, UPPER])
+_ENDS = np.array([1 - UPPER, UPPER])
+
+
+def _factors(freedom: float, levels: np.ndarray = _ENDS) -> np.ndarray:
+    """These quantiles of a variance, over its estimate."""
+    return max(freedom, 1) / chdtri(max(freedom, 1), levels)
+
+
+def sds_of_levels(variance: float, means: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """These quantiles of the sd among some effects, whose posterior means show how much of its
+    estimated `variance` the rows see."""
+    if not variance > 0 or len(means) < 2:
+        return np.zeros(levels.shape)
+    reliability = np.clip(means.var(ddof=1) / variance, _LEAST_RELIABILITY, 1)
+    error = variance * (1 / reliability - 1)
+    return np.sqrt(np.maximum((variance + error) * _factors(len(means) - 1, levels) - error, 0))
 
 
 def _of_levels(variance: float, means: np.ndarray) -> np.ndarray:
-    """An sd and its interval. The effects' posterior means show how much of it the rows see."""
-    if not variance > 0 or len(means) < 2:
-        return np.zeros(3)
-    reliability = np.clip(means.var(ddof=1) / variance, _LEAST_RELIABILITY, 1)
-    error = variance * (1 / reliability - 1)
-    ends = (variance + error) * _factors(len(means) - 1) - error
-    return np.sqrt(np.maximum([variance, *ends], 0))
+    """An sd, and the ends of its interval."""
+    return np.append(np.sqrt(max(variance, 0)), sds_of_levels(variance, means, _ENDS))
 
 
 def _of_draws(draws: np.ndarray) -> np.ndarray:
@@ -49,14 +58,19 @@ def _of_noise(record: Record) -> np.ndarray:
     """With what stands for it in a discrete target, and with a typical row's known se."""
     sampling = record.scaling.sampling_variance
     if not record.likelihood.has_noise:
-        return np.full(3, np.sqrt(record.likelihood.latent_variance() + sampling))
+        return np.full(3, np.sqrt(np.mean(record.likelihood.latent_variance()) + sampling))
     return np.sqrt(_of_residuals(record) ** 2 + sampling)
+
+
+def residual_sds(record: Record) -> Float[np.ndarray, "S K"]:
+    """Each task's, in standardised units, in each of MCMC's draws or at EM's mode."""
+    return np.atleast_2d(record.posterior.noise)[:, :-1] * record.likelihood.sd_of_unit_noise()
 
 
 def _of_residuals(record: Record) -> np.ndarray:
     rows = np.array(record.row_counts)
-    sds = np.sqrt(np.atleast_2d(record.posterior.noise)[:, :-1] ** 2 @ rows / rows.sum())
-    if isinstance(record.posterior.joint, Chains):
+    sds = np.sqrt(residual_sds(record)[:, rows > 0] ** 2 @ rows[rows > 0] / rows.sum())
+    if isinstance(record.posterior.joint, Chains) and np.isfinite(sds).all():
         return _of_draws(sds)
     spare = max(rows.sum() - len(rows) * len(record.schema.varying_names), rows.sum() / 2)
     return sds[0] * np.sqrt([1, *_factors(spare)])
@@ -64,17 +78,20 @@ def _of_residuals(record: Record) -> np.ndarray:
 
 def variation_table(record: Record) -> pd.DataFrame:
     schema = record.schema
-    of_tasks = _of_levels(between_tasks(record)[0, 0], record.mean_weights[:, 0])
+    of_tasks = _of_levels(record.between[0, 0], record.mean_weights[:, 0])
     values = np.array([of_tasks, *_of_groupings(record), _of_noise(record)])
     names = [schema.task_column, *(each.name for each in schema.structure.groupings)]
     index = pd.Index(
         [*(f"{x} (column)" if x == "noise" else x for x in names), "noise"], name="source"
     )
     table = pd.DataFrame(record.scaling.target_unit * values, index, ["sd", "lower", "upper"])
-    return table.assign(share=values[:, 0] ** 2 / np.square(values[:, 0]).sum())
+    squares = np.minimum(values[:, 0], 1e100) ** 2  # a noise with very heavy tails has no finite sd
+    return table.assign(share=squares / squares.sum())
 
 
 def parameter_table(record: Record) -> pd.Series:
     likelihood = record.likelihood
     names = likelihood.parameter_names(record.schema.target.ratings)
+    if likelihood.differs_by_task:
+        names = [f"{names[0]}[{task}]" for task in record.schema.tasks]
     return pd.Series(np.ravel(likelihood.parameter) if names else [], names, float, copy=True)

@@ -61,7 +61,7 @@ def fit(
     model: options.Model = "weight-diffusion",
     method: options.Method = "em",
     seed: options.Seed = 0,
-    noise_spread: options.NoiseSpread = 0.0,
+    noise_spread: options.NoiseSpread = None,
     tree: options.KnownTree = None,
     inputs: options.Inputs = None,
     tree_share: options.TreeShare = None,
@@ -117,7 +117,7 @@ def compare(
         str | None, options.option("A,B", "Try every model under each of these likelihoods.")
     ] = None,
     seed: options.Seed = 0,
-    noise_spread: options.NoiseSpread = 0.0,
+    noise_spread: options.NoiseSpread = None,
     inputs: options.Inputs = None,
     out: Annotated[
         Path | None, options.path_option("DIR", "A folder for CSV files and plots.")
@@ -167,7 +167,7 @@ def explore(
     source: options.OptionalSource,
     model: options.Model = "weight-diffusion",
     seed: options.Seed = 0,
-    noise_spread: options.NoiseSpread = 0.0,
+    noise_spread: options.NoiseSpread = None,
     tree: options.KnownTree = None,
     tree_share: options.TreeShare = None,
     port: Annotated[int, options.option("N", "The port. Default: any free one.")] = 0,
@@ -195,7 +195,7 @@ def validate(
         str, options.option("NAME", "The routine to check: em, laplace-em or hard-em.")
     ] = "em",
     seed: options.Seed = 0,
-    noise_spread: options.NoiseSpread = 0.0,
+    noise_spread: options.NoiseSpread = None,
     tree: options.KnownTree = None,
     inputs: options.Inputs = None,
     tree_share: options.TreeShare = None,

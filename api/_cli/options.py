@@ -100,7 +100,10 @@ Encoding = Annotated[
     str | None, option("NAME", "A text file's, such as cp1250. Default: Unicode, or else cp1252.")
 ]
 NoiseSpread = Annotated[
-    float, option("SD", "Gives each task its own noise, with this sd in logs. Try 0.3.")
+    float | None,
+    option(
+        "SD", "How far each task's noise strays, in logs. 0 is one noise. By default, as needed."
+    ),
 ]
 Quick = Annotated[
     bool, typer.Option("--quick", help="Leave the baselines and other priors out of the report.")
@@ -131,7 +134,7 @@ def names(text: str | None) -> list[str] | None:
 
 def chosen_model(
     name: str,
-    noise_spread: float,
+    noise_spread: float | None,
     tree: Path | None = None,
     inputs: str | None = None,
     tree_share: str | None = None,
@@ -139,7 +142,7 @@ def chosen_model(
     from taskgrove.models._editing import with_priors
     from taskgrove.models._zoo import model_named, traits_of
 
-    model = with_priors(model_named(name), {"noise_spread": noise_spread} if noise_spread else {})
+    model = with_priors(model_named(name), {"noise_spread": noise_spread})
     if tree_share is not None:
         model = with_priors(model, {"tree_share": _share(tree_share)})
     if tree is None and inputs is None:

@@ -150,7 +150,7 @@ def variations(
             hint = suggestion(str(name), known)
             raise InputError(f"This fit has no prior {name!r} to vary. {hint}")
     return {
-        title.format(word): loosened(model, fields, by, size)
+        title.format(word): loosened(model, fields, by, size, len(schema.tasks))
         for title, fields in sets.items()
         for word, by in (("weaker", factor), ("stronger", 1 / factor))
     }

@@ -21,7 +21,8 @@ _MOST_VALUES = 12_000  # rows times weights
 def _strongest_columns(fit: Fit) -> list[str]:
     """The columns of the largest effects that fit under the limit, in the table's order."""
     columns = record_of(fit).schema.columns
-    effects = np.square(record_of(fit).mean_weights).mean(0)[1:]
+    record = record_of(fit)
+    effects = np.square(record.scaling.unmixed(record.mean_weights)).mean(0)[1:]
     parts = np.split(effects, np.cumsum([column.width for column in columns])[:-1])
     kept = []
     room = _MOST_WEIGHTS - 1

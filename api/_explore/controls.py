@@ -13,6 +13,8 @@ from taskgrove.models._likelihoods import Likelihood
 from taskgrove.models._priors import (
     CORRELATION_PRIOR,
     LKJ,
+    OPTIONAL_SPREAD,
+    POSITIVE_OR_USUAL,
     SHARE,
     Barnard,
     InverseWishart,
@@ -52,6 +54,7 @@ _DISTRIBUTIONS = {
     "Exponential": Family(dist.Exponential, (Parameter("rate", 1.0, 0.1, 100),)),
     "Gamma": Family(dist.Gamma, (_SHAPE, Parameter("rate", 2.0, 0.1, 100))),
     "InverseGamma": Family(dist.InverseGamma, (_SHAPE, Parameter("rate", 1.0))),
+    "Pareto": Family(dist.Pareto, (Parameter("scale", 2.5), Parameter("alpha", 1.0, 0.2, 10))),
     "LogNormal": Family(dist.LogNormal, (Parameter("loc", -1.0, -5, 3), Parameter("scale", 1.0))),
 }
 
@@ -68,13 +71,24 @@ def _is_under_covariance(model: Model, field: str) -> bool:
     return spec.kind is CORRELATION_PRIOR and bool(getattr(model, spec.replaced_by or "", None))
 
 
+def _depends_on_the_table(model: Model, field: str) -> bool:
+    """Whether None leaves the field's prior to be chosen by the fit."""
+    return specs_of(model)[field].kind in (SHARE, OPTIONAL_SPREAD, POSITIVE_OR_USUAL)
+
+
 def _families(model: Model, field: str, size: int) -> dict[str, Family]:
     control = specs_of(model)[field].kind.control
     if control == "optional spread":
         fixed = Family(float, (Parameter("value", 0.3, 0, 1.5),))
-        return {"none": _constant(0.0), "fixed": fixed, **_DISTRIBUTIONS}
+        return {
+            "default": _constant(None),
+            "none": _constant(0.0),
+            "fixed": fixed,
+            **_DISTRIBUTIONS,
+        }
     if control == "positive":
-        return {**_DISTRIBUTIONS, "fixed": Family(float, (Parameter("value", 0.5),))}
+        default = {"default": _constant(None)} if _depends_on_the_table(model, field) else {}
+        return {**default, **_DISTRIBUTIONS, "fixed": Family(float, (Parameter("value", 0.5),))}
     if control == "fixed spread":
         return {"fixed": Family(float, (Parameter("value", 0.7, 0, 2),))}
     if control == "share":
@@ -92,25 +106,31 @@ def _families(model: Model, field: str, size: int) -> dict[str, Family]:
     if _is_under_covariance(model, field):
         # The inverse-Wishart is the prior on the correlations too. They can only be turned off.
         return {"as covariance": _constant(LKJ()), "none": _constant(None)}
-    usual = sized(LKJ(), size).eta or 1.0
-    lkj = Family(lambda eta: LKJ(None if eta == usual else eta), (Parameter("eta", usual, 1, 1e4),))
-    return {"LKJ": lkj, "Barnard": Family(Barnard), "none": _constant(None)}
+    lkj = Family(LKJ, (Parameter("eta", 1.0 + size, 1, 1e4),))
+    return {
+        "default": _constant(LKJ()),
+        "LKJ": lkj,
+        "Barnard": Family(Barnard),
+        "none": _constant(None),
+    }
 
 
 def _reading(model: Model, field: str, size: int) -> tuple[str, list[Any]]:
     """The family of a field's value, and its parameters."""
     value = prior_of(model, field)
-    if value is None and specs_of(model)[field].kind is SHARE:
+    if getattr(model, field) is None and _depends_on_the_table(model, field):
         return "default", []
     if value is None or (specs_of(model)[field].kind.off_at_zero and is_zero(value)):
         return "none", []
     if _is_under_covariance(model, field):
         return "as covariance", []
+    if value == LKJ():
+        return "default", []
     if isinstance(value, str):
         return value, []
     if isinstance(value, Real):
         return "fixed", [value]
-    prior = sized(value, size) if isinstance(value, LKJ | InverseWishart) else value
+    prior = sized(value, size) if isinstance(value, InverseWishart) else value
     return type(value).__name__, [getattr(prior, name) for name in ARGUMENTS.get(type(value), ())]
 
 

@@ -20,7 +20,7 @@ from taskgrove.reporting._arviz import Variables, to_datatree, variables
 
 _DRAWS = 1000
 _MOST_PREDICTIVE = 50_000_000  # values in a group that nobody asked for
-_NOTE = "Independent draws at fixed hyperparameters: R-hat and ESS say nothing about them."
+_NOTE = "Independent draws from EM's approximation: R-hat and ESS say nothing about them."
 
 
 def _log_sites(sites: Site, values: Float[np.ndarray, "S K D"]) -> Float[np.ndarray, " S"]:
@@ -56,7 +56,7 @@ def _posterior_draws(record: Record, count: int | None, rng: np.random.Generator
     else:
         drawn = {"weights": joint.draw(count, rng)}
         fit = _log_sites(joint.sites, drawn["weights"])
-    values = {name: part[None] for name, part in record.with_other_sites(drawn, rng).items()}
+    values = {name: part[None] for name, part in record.completed(drawn, rng).items()}
     return Chains(values, {"site_log_likelihood": fit[None]})
 
 

@@ -3,8 +3,7 @@
 import numpy as np
 
 from taskgrove._core import warn
-from taskgrove._fit.setup import as_run
-from taskgrove._state import Record
+from taskgrove._state import Record, as_run
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._predict import Draws, prior_draws
 from taskgrove.models._priors import text_priors
@@ -20,7 +19,9 @@ def prior_sample(
     rough: bool = False,
 ) -> Draws | None:
     """None where the model cannot be run."""
-    model = as_run(record.fitted_story, record.schema, record.scaling)
+    model = as_run(
+        record.fitted_story, record.schema, record.scaling.target_unit, record.learned_noise
+    )
     posterior = record.posterior
     if isinstance(model, TextModel) or (isinstance(model, Model) and text_priors(model)):
         return None

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from taskgrove._core import Progress, warn
+from taskgrove._fit.choosing import Choices
 from taskgrove._fit.running import run_fit
 from taskgrove._fit.setup import Setup, setup_for
 from taskgrove._state import Record, about_the_rows, as_fitted, needs_rows
@@ -30,7 +31,9 @@ def refitted(
 
     setup = Setup(old.without_rows(), old.schema, old.scaling, old.row_counts, old.target_squares)
     rows = FixedSites(_saved_summary(old, model, method))
-    new = run_fit(model, method, old.seed, setup, progress, start=start, rows=rows)
+    counts = np.array(old.row_counts)
+    saved = Choices(setup, rows, observations=counts, learns_noise=old.learned_noise)
+    new = run_fit(model, method, old.seed, setup, progress, start=start, saved=saved)
     notes = about_the_rows(old.warnings)
     if not old.likelihood.is_conjugate:
         warn(_FROZEN)
@@ -40,7 +43,7 @@ def refitted(
 
 def _warm_start(old: Record, model: Story) -> dict[str, np.ndarray]:
     values = old.posterior.hyperparameters
-    sites = fields_with_leaf(model, "scalar", "block")
+    sites = [*fields_with_leaf(model, "scalar", "block"), "noise_spread"]
     for name, spec in specs_of(model).items():
         # The offsets are in units of the spread.
         if spec.offsets and getattr(model, name) == getattr(old.model, name):
@@ -62,7 +65,8 @@ def _saved_summary(old: Record, model: Story, method: Method) -> Summary:
         return Summary.of_sites(joint.sites)
     if old.target_squares is None:
         raise needs_rows("Refitting a file of format version 1")
-    noise = old.posterior.hyperparameters.get("task_noise", old.posterior.noise[0])
+    values = old.posterior.hyperparameters
+    noise = values.get("task_noise", values["noise"])
     sites = over_noise(joint.sites, 1 / noise)
     rows = np.array(old.row_counts, float)
     if old.schema.target.extras.sample_weight:

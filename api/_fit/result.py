@@ -16,6 +16,7 @@ from taskgrove._answers import (
     level_table,
     marked_groups,
     parameter_table,
+    residual_sds,
     summary_of,
     task_effect_table,
     variation_table,
@@ -283,10 +284,13 @@ class Fit:
 
     @property
     def noise(self) -> pd.Series | None:
-        """Each task's residual sd, in the target's units, or None for a discrete target."""
+        """Each task's residual sd, in the target's units, or None for a discrete target.
+
+        Under "student-t" it is the scale times √(df / (df - 2)), or infinite for a df of 2 or less.
+        """
         if not self._record.likelihood.has_noise:
             return None
-        sds = self._scaling.target_unit * self._posterior.mean_noise[:-1]
+        sds = self._scaling.target_unit * residual_sds(self._record).mean(0)
         units = self._scaling.outcome_scales(self._schema.tasks)[1]
         return pd.Series(sds * units, index=self._task_index(), name="noise")
 
@@ -294,7 +298,8 @@ class Fit:
     def parameters(self) -> pd.Series:
         """What the likelihood has learned of its own: `dispersion`, `df`, or the cut points.
 
-        Those are named as in "2|3". The series is empty for a likelihood that has none.
+        Those are named as in "2|3", and several targets' own as in "df[height]". The series is
+        empty for a likelihood that has none.
         """
         return parameter_table(self._record)
 

@@ -3,15 +3,22 @@
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from taskgrove._core import Progress, progress_display, warn
-from taskgrove._fit.setup import Setup, as_run, tree_warnings, unlabelled_notes, with_own_noises
-from taskgrove._fit.sharing import with_sharing
+from taskgrove._fit.choosing import (
+    Choices,
+    choices_for,
+    on_collinear_features,
+    on_unequal_noise,
+    predicts_with_own_noises,
+)
+from taskgrove._fit.setup import Setup, tree_warnings, unlabelled_notes
 from taskgrove._state import (
-    Census,
     Record,
+    as_run,
     atom_warnings,
     check_chains,
     collinearity_warnings,
@@ -19,12 +26,13 @@ from taskgrove._state import (
     data_warnings,
     dispersion_warnings,
     gaussian_advice,
-    noise_warnings,
+    idle_prior_warnings,
+    on_kept_star,
     on_unasked_sharing,
     prior_warnings,
     score_of,
-    shared_collinearity_warnings,
     weight_warnings,
+    with_usual_priors,
 )
 from taskgrove.datasets._dask import needs_memory
 from taskgrove.inference._base import (
@@ -33,14 +41,12 @@ from taskgrove.inference._base import (
     Job,
     Method,
     PaperEM,
-    Summariser,
     check_pairing,
     check_table,
     method_name,
-    takes_block,
 )
 from taskgrove.inference._routines import run
-from taskgrove.inference._sites import PartitionedRows
+from taskgrove.inference._sites import residual_sums
 from taskgrove.models._zoo import Model, Story, name_of, reads_inputs, traits_of, zoo_name
 
 
@@ -52,34 +58,36 @@ def run_fit(
     progress: bool | Progress,
     *,
     start: Mapping[str, np.ndarray] | None = None,
-    rows: Summariser | None = None,
+    saved: Choices | None = None,
 ) -> Record:
-    """`start` and `rows` are as in a `Job`."""
+    """`start` is as in a `Job`. A `saved` fit's sites and choices stand in for its rows."""
     check_table(model, method, setup.schema)
-    model = with_own_noises(model, method, setup.schema)
     urgent, quiet = unlabelled_notes(model, setup)
     urgent += tree_warnings(model, setup)
     started = time.perf_counter()
-    squares = setup.target_squares
-    census = Census.of(setup.design, squares) if len(setup.design) else None
     with progress_display(progress) as report:
         if setup.partitioned is not None:
             _require_only_sites(model, method)
-            rows, census = _summed_on_dask(setup.partitioned)
-            squares = tuple(census.squares.tolist())
-        if census is not None and not setup.schema.structure.settled:
-            setup = with_sharing(setup, takes_block(model, method), census, rows)
+        chosen = choices_for(model, method, setup) if saved is None else saved
+        setup = chosen.setup
         job = Job(
             setup.design,
             seed,
             report,
             urgent.append,
-            start=start or {},
+            start=_start_of_noises(chosen) | dict(start or {}),
             task_column=setup.schema.task_column,
             unlabelled=setup.unlabelled,
-            rows=rows,
+            rows=chosen.rows,
+            counts=chosen.observations,
         )
-        posterior = run(as_run(model, setup.schema, setup.scaling), method, job)
+        story = with_usual_priors(model, method, setup.schema, chosen.learns_noise)
+        story = as_run(story, setup.schema, setup.scaling.target_unit, chosen.learns_noise)
+        posterior = run(story, method, job)
+    if predicts_with_own_noises(model, chosen) and chosen.unequal is not None:
+        noise = posterior.noise.copy()
+        noise[..., :-1] = chosen.unequal.sds
+        posterior = posterior._replace(noise=noise)
     record = Record(
         model=model,
         method=method,
@@ -88,10 +96,19 @@ def run_fit(
         scaling=setup.scaling,
         posterior=posterior,
         row_counts=setup.row_counts,
-        target_squares=squares,
+        target_squares=setup.target_squares,
         seconds=time.perf_counter() - started,
     )
-    return _checked(record, setup, census, urgent, quiet)
+    return _checked(record, chosen, urgent, quiet)
+
+
+def _start_of_noises(chosen: Choices) -> dict[str, np.ndarray]:
+    """The pilot's residual sds, from which the search has little way to go."""
+    if chosen.unequal is None or not chosen.learns_noise:
+        return {}
+    logs = np.log(chosen.unequal.sds)
+    offsets = (logs - logs.mean()) / logs.std()
+    return {"noise": np.exp(logs.mean()), "noise_spread": logs.std(), "noise_offsets": offsets}
 
 
 def _require_only_sites(model: Story, method: Method) -> None:
@@ -104,21 +121,16 @@ def _require_only_sites(model: Story, method: Method) -> None:
         raise needs_memory("inputs=", "Leave it out. ")
 
 
-def _summed_on_dask(rows: PartitionedRows) -> tuple[Summariser, Census]:
-    sites, counts, squares = rows.summarised()
-    return sites, Census(counts, squares, rows.table.constant, rows.residual_sums)
-
-
-def _checked(
-    record: Record, setup: Setup, census: Census | None, urgent: list[str], quiet: list[str]
-) -> Record:
+def _checked(record: Record, chosen: Choices, urgent: list[str], quiet: list[str]) -> Record:
     """With its warnings. The `urgent` are given at once, and all are kept for the diagnostics."""
+    setup = chosen.setup
+    census = chosen.census
     model = record.model
     structure = record.schema.structure
     terms = record.posterior.terms
     if census is not None and terms is not None:
         net = setup.design.shifted(setup.design.block.times(terms.means.mean(0)))
-        census = Census.of(net, record.target_squares)
+        census = census._replace(residual_sums=partial(residual_sums, net))
     reads_priors = not isinstance(record.method, PaperEM)
     if isinstance(record.posterior.joint, Chains):
         checks, notes, converged = check_chains(record, setup.design)
@@ -132,20 +144,20 @@ def _checked(
         score = score_of(record, setup.design)
         crowded = atom_warnings(record, score)
         urgent += crowded + collinearity_warnings(record, score)
-        collinear = shared_collinearity_warnings(record, score)
+        collinear = on_collinear_features(chosen)
         (urgent if structure.settled else quiet).extend(collinear)
         if reads_priors:
-            urgent += prior_warnings(model, record, census)
+            urgent += prior_warnings(model, record, census) + idle_prior_warnings(model, record)
         if census is not None:
             urgent += dispersion_warnings(record, census, score.information)
             urgent += weight_warnings(record, census)
     for message in urgent:
         warn(message)
 
-    quiet += [*on_unasked_sharing(record.schema), *setup.doubts]
+    quiet += [*on_unasked_sharing(record.schema), *setup.doubts, *on_kept_star(record)]
     if census is not None:
         quiet += data_warnings(census, record.schema, record.posterior)
         if reads_priors and not crowded:
-            quiet += noise_warnings(model, census, record.schema, record.posterior)
+            quiet += on_unequal_noise(model, chosen)
             quiet += gaussian_advice(record, setup.design) if zoo_name(model) else []
     return replace(record, warnings=(*urgent, *quiet))

@@ -8,24 +8,16 @@ import numpy as np
 from taskgrove._core import InputError, listing
 from taskgrove.datasets._columns import positions
 from taskgrove.datasets._dask import DaskTable
-from taskgrove.datasets._encoding import CONTINUOUS, Design, Scaling, Schema
+from taskgrove.datasets._encoding import Design, Scaling, Schema
 from taskgrove.datasets._tables import Table
-from taskgrove.inference._base import Method, PaperEM, with_fields
 from taskgrove.inference._sites import PartitionedRows, target_squares
-from taskgrove.models._editing import in_standard_units, with_priors
-from taskgrove.models._priors import is_zero, specs_of
 from taskgrove.models._trees import mean_merge_height
 from taskgrove.models._zoo import (
-    Model,
     Story,
-    changed,
     given_tree,
     reads_inputs,
     traits_of,
-    zoo_name,
 )
-
-_OUTCOMES_SPREAD = 0.5
 
 
 class Setup(NamedTuple):
@@ -64,23 +56,6 @@ def setup_for(model: Story, table: Table) -> Setup:
         return setup
     rest = table.scaling.standardise(local.rows.take(~local.rows.labelled), schema)
     return setup._replace(unlabelled=rest.renumbered(places, count))
-
-
-def with_own_noises(model: Story, method: Method, schema: Schema) -> Story:
-    """Several outcomes are seldom all explained equally well, so each gets its own noise."""
-    has_field = zoo_name(model) and "noise_spread" in specs_of(model)
-    if not (schema.target.outcomes and schema.target.kind == CONTINUOUS and has_field):
-        return model
-    is_unset = is_zero(vars(model)["noise_spread"]) and not isinstance(method, PaperEM)
-    return with_priors(model, {"noise_spread": _OUTCOMES_SPREAD}) if is_unset else model
-
-
-def as_run(model: Story, schema: Schema, scaling: Scaling) -> Story:
-    """In standardised units, and beside a known se with no noise, unless it was given one."""
-    standardised = in_standard_units(model, scaling.target_unit)
-    if schema.target.extras.se and isinstance(model, Model) and not changed(model, "noise"):
-        return with_fields(standardised, noise=0.0)
-    return standardised
 
 
 def _with_leaves(model: Story, schema: Schema) -> tuple[Schema, np.ndarray]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 
 from taskgrove._core import InputError, whole_number
@@ -40,7 +41,7 @@ from taskgrove.inference._base import (
     has_tree_site,
 )
 from taskgrove.inference._predict import prior_draws, replicate
-from taskgrove.models._editing import in_standard_units
+from taskgrove.models._editing import in_standard_units, with_priors
 from taskgrove.models._likelihoods import likelihood_named
 from taskgrove.models._trees import Tree, dendrogram_of, shared_paths
 from taskgrove.models._zoo import (
@@ -138,6 +139,14 @@ def _true_terms(terms: np.ndarray, design: Design, structure: Structure) -> dict
     }
 
 
+def _with_moderate_priors(story: Story) -> Story:
+    """The default priors on the overall effects are wide so as never to overrule the rows. Tables
+    drawn from them would be of no use, so these take their place."""
+    moderate = {"root_scale": dist.HalfNormal(1.0), "shared_scale": 2.5}
+    fields = vars(story) if isinstance(story, Model) else {}
+    return with_priors(story, {k: v for k, v in moderate.items() if fields.get(k, 0) is None})
+
+
 def simulate(
     model: str | Story = "weight-diffusion",
     tasks: int | None = None,
@@ -155,7 +164,8 @@ def simulate(
     """Draw a table from a model's prior, with the truth behind it.
 
     The features are standard normal. Under `inputs=`, each task's mean features diffuse on the tree
-    as well.
+    as well. Where `root_scale` and `shared_scale` are left at their very wide defaults, they are
+    drawn from HalfNormal(1) and fixed at 2.5.
 
     Args:
         model: A name, an object from `taskgrove.models`, or a NumPyro model of your own.
@@ -187,7 +197,7 @@ def simulate(
         >>> truth["weights"].shape
         (4, 3)
     """
-    story = in_standard_units(as_story(model), 1.0)
+    story = _with_moderate_priors(in_standard_units(as_story(model), 1.0))
     if not traits_of(story).has_story:
         name = type(story).__name__
         raise InputError(f"{name} has no generative story, so there is nothing to simulate from.")

@@ -119,9 +119,8 @@ def _plots_of_checks(fit: Fit, table: LocalTable, checks: Checks) -> dict[str, l
 
 def _findings(fit: Fit, checks: Checks | None) -> Findings:
     record = record_of(fit)
-    parts = record.schema.parts
-    specs = active_specs(fit.model, record.likelihood, parts) if zoo_name(fit.model) else {}
-    values = {name: prior_of(fit.model, name) for name in specs}
+    specs = active_specs(fit.model, record.likelihood, record.parts) if zoo_name(fit.model) else {}
+    values = {name: prior_of(record.fitted_priors, name) for name in specs}
     # For a correlation, None is a choice. For the others it is the lack of one.
     shown = [k for k, v in values.items() if v is not None or specs[k].kind is CORRELATION_PRIOR]
     groups = described_groups(record)

@@ -210,7 +210,7 @@ def likelihood_picture(fit: Fit, table: LocalTable) -> Picture:
         return _plots.tails(residuals, record.likelihood.residual_quantiles(levels))
     kept = thinned(len(record.draws["weights"]), _CHECKED_DRAWS)
     rng = np.random.default_rng([record.seed, 1])
-    draws = record.with_other_sites({name: part[kept] for name, part in record.draws.items()}, rng)
+    draws = {name: part[kept] for name, part in record.draws.items()}
     new = replicate(fit.model, draws, design, rng)
     return _plots.rootogram(design.y, new, target.name, target.ratings)
 

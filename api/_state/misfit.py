@@ -15,7 +15,6 @@ from taskgrove.models._zoo import atom_count, traits_of
 # Eigenvalues of the features' correlations. Below the first, columns are exactly collinear, as a
 # text column's levels are, and nothing is lost.
 _NEARLY_COLLINEAR = (1e-14, 1e-3)
-_COLLINEAR = 1e-6  # likewise, for shared features
 _CHANCE = 1e-3
 _LEAST_MISFIT = 1.5  # chi-square over its degrees of freedom
 
@@ -65,33 +64,9 @@ def collinearity_warnings(record: Record, score: Score) -> list[str]:
         return []
     names = listing(np.array(record.schema.weight_names)[involved].tolist())
     return [
-        f"The features {names} are nearly collinear. The target depends on how they differ, and "
+        f"Nearly collinear features: {names}. The target depends on how they differ, and "
         "the fit has shrunk that away. Subtract a typical value from a column before taking its "
         "powers or products, as in (year - 2020)**2, or put their difference in place of one."
-    ]
-
-
-def shared_collinearity_warnings(record: Record, score: Score) -> list[str]:
-    """Shared weights that the rows cannot tell apart, since some features give another."""
-    schema = record.schema
-    if not schema.structure.shared:
-        return []
-    total = score.information.sum(0)
-    centred = total - np.outer(total[0], total[0]) / total[0, 0]
-    # A text column's levels always add up to 1, so its first is left out.
-    places = (schema.contrasts()[1][1:] > 0).any(0) & (centred.diagonal() > 1e-12 * total[0, 0])
-    sds = np.sqrt(centred.diagonal()[places])
-    sizes, axes = np.linalg.eigh(centred[np.ix_(places, places)] / np.outer(sds, sds))
-    involved = np.zeros(len(total), bool)
-    involved[places] = np.square(axes[:, sizes < _COLLINEAR]).sum(1) > 1e-4
-    spans = schema.column_places()
-    names = [name for name, span in spans.items() if involved[span].any()]
-    if not set(names) & set(schema.structure.shared):
-        return []
-    return [
-        f"The features {listing(names, 8)} are collinear: one follows from the others. So only "
-        "the prior says how their effect is divided among their shared weights, which mean little "
-        "alone. Predictions are not harmed. Leave one of them out."
     ]
 
 

@@ -7,10 +7,11 @@ from taskgrove._state.fit_warnings import Census
 from taskgrove._state.record import Record
 from taskgrove.inference._mstep import quantiles
 from taskgrove.inference._runtime import numerics
-from taskgrove.models._editing import in_standard_units
-from taskgrove.models._priors import InUnits, specs_of
-from taskgrove.models._zoo import Model, changed
+from taskgrove.models._editing import in_standard_units, in_words
+from taskgrove.models._priors import CORRELATION_PRIOR, InUnits, Spec, is_zero, specs_of
+from taskgrove.models._zoo import Model, active_specs, changed, given_tree, replaced_fields
 
+_PARTS = {"shared": "shared weights", "curves": "curves", "groupings": "groupings"}
 _LARGEST_NOISE = 1.5  # the target's own sd is 1
 _LARGEST_SCALE = 5.0
 _NOISE_RATIO = 3.0  # between the noise and the residuals' sd
@@ -85,3 +86,31 @@ def _on_a_scale(model: Model, field: str, record: Record) -> list[str]:
         f"it came to {values}, in standardised units. Each weight may stray from {field} by "
         f"{spread}. To hold them all to it, set {spread}=0."
     ]
+
+
+def idle_prior_warnings(model: Model, record: Record) -> list[str]:
+    """Priors that were set, and that this table gives nothing to do."""
+    specs = specs_of(model)
+    active = active_specs(model, record.likelihood, record.parts)
+    idle = [name for name in specs if name not in (*active, *replaced_fields(model))]
+    if len(record.schema.varying_names) == 1:
+        idle += [name for name, spec in specs.items() if spec.kind is CORRELATION_PRIOR]
+    if len(record.schema.tasks) < 3 and given_tree(model) is None:
+        idle += ["inputs"] * ("inputs" in specs)
+    # To turn off what is not there is no mistake.
+    return [
+        f"The prior on {in_words(model, name)} does nothing here: {_why_idle(specs[name], record)}."
+        for name in changed(model, *idle)
+        if not is_zero(getattr(model, name))
+    ]
+
+
+def _why_idle(spec: Spec, record: Record) -> str:
+    if spec.kind is CORRELATION_PRIOR:
+        return "only one weight varies by task"
+    if spec.kind.control == "inputs":
+        return "there is no tree to learn among so few tasks"
+    lacking = _PARTS.get(spec.part or "")
+    if lacking is not None:
+        return f"the table has no {lacking}"
+    return f"the likelihood {record.likelihood.name!r} has no such parameter"

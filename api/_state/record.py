@@ -8,8 +8,10 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from taskgrove._core import InputError
+from taskgrove._state.defaults import with_usual_priors
+from taskgrove._state.estimates import Estimate, covariance_between, overall_estimate
 from taskgrove.datasets._encoding import Design, Layout, Scaling, Schema
-from taskgrove.inference._base import NUTS, Method, Posterior
+from taskgrove.inference._base import NUTS, Chains, Method, Posterior
 from taskgrove.inference._predict import covariance_of_mean, joint_sites
 from taskgrove.inference._tree_search import samples_trees
 from taskgrove.models._likelihoods import Likelihood, likelihood_named
@@ -71,28 +73,35 @@ class Record:
 
     @cached_property
     def draws(self) -> dict[str, np.ndarray]:
-        """Joint draws of `weights` and any `terms`."""
-        return joint_sites(self.posterior, np.random.default_rng([self.seed, 8]))
+        """Joint draws of `weights` and any `terms`, with the other sites that the rows need."""
+        rng = np.random.default_rng([self.seed, 8])
+        draws = joint_sites(self.posterior, rng)
+        return draws if isinstance(self.posterior.joint, Chains) else self.completed(draws, rng)
 
     @cached_property
     def mean_covariance(self) -> Float[np.ndarray, "D D"]:
         """The posterior covariance of the tasks' mean weights."""
         return covariance_of_mean(self.posterior, np.random.default_rng([self.seed, 8]))
 
-    @property
-    def drift(self) -> Float[np.ndarray, "P K D"]:
-        drift = self.posterior.drift
-        return (
-            np.zeros((0, *self.posterior.weights.means.shape[1:]))
-            if drift is None
-            else drift.weights
-        )
+    @cached_property
+    def between(self) -> Float[np.ndarray, "D D"]:
+        """The covariance of the standardised weights among the tasks."""
+        return covariance_between(self.posterior, self.layout, self.mean_covariance)
+
+    def overall(self, on_weights: np.ndarray, on_terms: np.ndarray | None = None) -> Estimate:
+        """Linear functions of the average task's weights and of the terms, in standardised units.
+        Each has a row of loadings on either."""
+        covariances = self.mean_covariance, self.between
+        return overall_estimate(self.posterior, self.layout, *covariances, on_weights, on_terms)
 
     @property
     def covariances(self) -> Float[np.ndarray, "K D D"]:
         """Of each task's standardised weights."""
-        drift = self.drift.swapaxes(0, 1)
-        return self.posterior.weights.total_covariance() + drift.mT @ drift
+        found = self.posterior.weights.total_covariance()
+        if self.posterior.doubt is None:
+            return found
+        drift = self.posterior.doubt.slopes.weights.swapaxes(0, 1)
+        return found + drift.mT @ drift
 
     @property
     def mean_weights(self) -> Float[np.ndarray, "K D"]:
@@ -103,7 +112,7 @@ class Record:
     def effects(self) -> Float[np.ndarray, "K D"]:
         """The weights of the standardised features, in the target's units. A level's is its
         difference from the first."""
-        weights = self.mean_weights.copy()
+        weights = self.scaling.unmixed(self.mean_weights).copy()
         for column, places in zip(
             self.schema.columns, self.schema.column_places().values(), strict=True
         ):
@@ -144,9 +153,35 @@ class Record:
         return Dendrogram.of(tasks, edges, np.full(inner, np.nan if inner > 1 else 1))
 
     @property
+    def learned_noise(self) -> bool:
+        """Whether there is a noise for each task, or one beside the rows' se."""
+        values = self.posterior.hyperparameters
+        has_se = self.schema.target.extras.se
+        return bool(values.get("noise", 0) > 0) if has_se else "task_noise" in values
+
+    @property
+    def parts(self) -> frozenset[str]:
+        """What its table has that gives some of a model's priors a use."""
+        more = {"noise": self.learned_noise, "targets": self.schema.target.outcomes}
+        return self.schema.parts.union(name for name, is_there in more.items() if is_there)
+
+    @property
+    def kept_star(self) -> bool:
+        """Whether a tree was to be learned by default, but the tasks said too little."""
+        by_default = zoo_name(self.model) and getattr(self.model, "tree_share", 1.0) is None
+        return bool(by_default and self.posterior.hyperparameters.get("tree_share", 1) == 0)
+
+    @property
+    def fitted_priors(self) -> Story:
+        """The model, with the priors that its defaults stood for on this table."""
+        return with_usual_priors(self.model, self.method, self.schema, self.learned_noise)
+
+    @property
     def fitted_story(self) -> Story:
-        """The model, with the tree's share at 1 where the routine took the default to mean that."""
-        model: Any = self.model
+        """Likewise, and with the tree's share fixed where the routine took the default to be so."""
+        model: Any = self.fitted_priors
+        if self.kept_star:
+            return replace(model, tree_share=0.0)
         by_default = zoo_name(model) and getattr(model, "tree_share", 1.0) is None
         if not by_default or isinstance(self.method, NUTS) or samples_trees(model, self.method):
             return model
@@ -168,7 +203,7 @@ class Record:
     @cached_property
     def groups(self) -> list[np.ndarray]:
         """Each one's tasks, by their places."""
-        if not self.finds_groups:
+        if not self.finds_groups or self.kept_star:
             return []
         if len(self.schema.tasks) > GROUP_ANCHORS:
             return anchored_groups(self.partitions, self.trees() if self.has_tree else [])
@@ -189,26 +224,29 @@ class Record:
         terms = self.posterior.terms
         return f if terms is None else f + design.block.times(terms.means.mean(0))
 
-    def with_other_sites(
+    def completed(
         self, draws: dict[str, np.ndarray], rng: np.random.Generator
     ) -> dict[str, np.ndarray]:
-        """Draws of the weights, with the noise and the likelihood's parameter. Those are held at
-        one value, but for any drift."""
+        """EM's draws at the mode, with the doubt about that, and with the noise and the
+        likelihood's parameter. Those are held at one value, but for cut points."""
         noise = self.posterior.mean_noise
         values = self.posterior.hyperparameters
         likelihood = self.likelihood
-        fixed = {"task_noise": noise[:-1]} if "task_noise" in values else {"noise": noise[0]}
+        fixed = {"task_noise": noise[:-1]} if np.ptp(noise) else {"noise": noise[0]}
         if likelihood.site is not None:
             fixed[likelihood.site] = values[likelihood.site]
         count = len(draws["weights"])
         found = draws | {name: np.repeat(value[None], count, 0) for name, value in fixed.items()}
-        drift = self.posterior.drift
-        if drift is not None and likelihood.site and likelihood.field:
-            amounts = rng.standard_normal((count, len(drift.weights)))
-            drawn = values[likelihood.field] * np.exp(amounts @ drift.log_parameters)
+        doubt = self.posterior.doubt
+        if doubt is None:
+            return found
+        amounts = rng.standard_normal((count, doubt.directions))
+        for name in draws.keys() & {"weights", "terms"}:
+            found[name] = draws[name] + np.tensordot(amounts, getattr(doubt.slopes, name), 1)
+        if doubt.slopes.log_parameters.size and likelihood.site and likelihood.field:
+            drawn = values[likelihood.field] * np.exp(amounts @ doubt.slopes.log_parameters)
             shares = np.array(self.scaling.rating_shares)
             found[likelihood.site] = np.array([likelihood.parameter_from(x, shares) for x in drawn])
-            found["weights"] = draws["weights"] + np.tensordot(amounts, drift.weights, 1)
         return found
 
     def without_rows(self) -> Design:

@@ -42,3 +42,12 @@ def sampler_warnings(record: Record) -> list[str]:
         f"change with the seed. Run them for longer, with method=taskgrove.inference.EM(sweeps="
         f"{sweeps}) (on the command line, --sweeps {sweeps})."
     ]
+
+
+def on_kept_star(record: Record) -> list[str]:
+    if not record.kept_star:
+        return []
+    return [
+        "Each task has too few rows to say which others it is like, so all were drawn towards one "
+        "mean, as under 'yu', and no tree was learned."
+    ]

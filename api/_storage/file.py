@@ -30,7 +30,7 @@ from taskgrove._storage.schemas import schema_from_json, schema_to_json
 from taskgrove._storage.splines import splines_from_json, splines_to_json
 from taskgrove.datasets._encoding import Scaling
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _FORMAT = "taskgrove fit"
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 
@@ -44,6 +44,8 @@ def to_bytes(record: Record) -> bytes:
         "unit": (("weight",), np.append(scaling.target_unit, scaling.unit)),
         "rows": (("task",), np.array(record.row_counts)),
     }
+    if scaling.basis is not None:
+        variables["basis"] = (("weight", "weight2"), scaling.basis)
     attrs = {
         "format": _FORMAT,
         "format_version": FORMAT_VERSION,
@@ -147,6 +149,7 @@ def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
         by_outcome={task: (c, u) for task, (c, u) in header.get("by_outcome", {}).items()},
         rating_shares=tuple(header.get("rating_shares", ())),
         sampling_variance=header.get("sampling_variance", 0.0),
+        basis=arrays.get("basis"),
     )
     return Record(
         model=model_from_json(header["model"]),

@@ -50,4 +50,31 @@ def _from_3(header: dict[str, Any], arrays: dict[str, Any]) -> None:
     header.update(splines=[], has_terms=False)
 
 
-MIGRATIONS = {1: _from_1, 2: _from_2, 3: _from_3}
+def _from_4(header: dict[str, Any], arrays: dict[str, Any]) -> None:
+    """Version 4 doubted only the cut points, and did not let the terms drift with them.
+
+    Its defaults are written out where they have changed, so that a refit has the same priors.
+    """
+    if "drift" in arrays:
+        count, _, size = arrays["drift"].shape
+        arrays["doubt_weights"] = arrays.pop("drift")
+        arrays["doubt_log_parameters"] = arrays.pop("drift_logs")
+        arrays["doubt_terms"] = np.zeros((count, len(arrays.get("term_shift", ()))))
+        arrays["doubt_level_variances"] = np.zeros((count, len(arrays.get("level_sds", ()))))
+        arrays["doubt_mean_covariance"] = np.zeros((count, size, size))
+        arrays["doubt_step_covariance"] = np.zeros((count, size, size))
+        arrays["doubt_noise_variance"] = np.zeros(count)
+
+    priors = header["model"].get("fields", {})
+    shared = header["schema"]["structure"]["shared"]
+    if shared and priors.get("shared_scale", 0) is None:
+        priors["shared_scale"] = 2.5
+    columns = [each for each in header["schema"]["columns"] if each["name"] not in shared]
+    size = 1 + sum(len(each["levels"] or [None]) for each in columns)
+    is_default = priors.get("correlation") == {"class": "LKJ", "arguments": {"eta": None}}
+    reads_priors = header["method"]["name"] in ("em", "nuts")
+    if is_default and size > 2 and reads_priors and not priors.get("covariance"):
+        priors["correlation"]["arguments"]["eta"] = 1.0 + size * min((size / 2) ** 3, 15)
+
+
+MIGRATIONS = {1: _from_1, 2: _from_2, 3: _from_3, 4: _from_4}

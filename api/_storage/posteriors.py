@@ -13,10 +13,11 @@ from taskgrove._storage.blocks import (
 )
 from taskgrove.inference._base import (
     Chains,
-    Drift,
+    Doubt,
     GivenAssignments,
     GivenScales,
     Mixture,
+    Moments,
     OnTrees,
     Posterior,
     WithBlock,
@@ -33,6 +34,15 @@ _FORMS = {
     Chains: "chains",
 }
 _MATRIX = ("weight", "weight2")
+_SLOPE_DIMS = {
+    "weights": ("task", "weight"),
+    "terms": ("term",),
+    "log_parameters": ("parameter",),
+    "mean_covariance": _MATRIX,
+    "step_covariance": _MATRIX,
+    "level_variances": ("grouping",),
+    "noise_variance": (),
+}
 
 
 def _numbered(prefix: str, values: dict[str, np.ndarray], *dims: str) -> StoredArrays:
@@ -47,6 +57,24 @@ def _numbered(prefix: str, values: dict[str, np.ndarray], *dims: str) -> StoredA
 
 def _named(prefix: str, names: list[str], arrays: dict[str, Any]) -> dict[str, np.ndarray]:
     return {name: arrays[f"{prefix}_{number}"] for number, name in enumerate(names)}
+
+
+def _doubt_to_stored(doubt: Doubt) -> StoredArrays:
+    """netCDF has no empty dimension, so an empty slope is left out."""
+    found: StoredArrays = {
+        f"doubt_{name}": (("direction", *_SLOPE_DIMS[name]), slope)
+        for name, slope in doubt.slopes._asdict().items()
+        if slope.size
+    }
+    if doubt.mean_covariance is not None:
+        found["mean_covariance"] = (_MATRIX, doubt.mean_covariance)
+    return found
+
+
+def _doubt_from_stored(arrays: dict[str, Any]) -> Doubt:
+    empty = np.zeros((len(arrays["doubt_weights"]), 0))
+    slopes = Moments(**{name: arrays.get(f"doubt_{name}", empty) for name in _SLOPE_DIMS})
+    return Doubt(slopes, arrays.get("mean_covariance"))
 
 
 def posterior_to_stored(posterior: Posterior) -> tuple[dict[str, Any], StoredArrays]:
@@ -71,9 +99,8 @@ def posterior_to_stored(posterior: Posterior) -> tuple[dict[str, Any], StoredArr
         variables["tree_shares"] = (("share_chain", "share_draw"), posterior.tree_shares)
     if posterior.assignments is not None:
         variables["assignments"] = (("partition", "task", "block"), posterior.assignments)
-    if posterior.drift is not None:
-        variables["drift"] = (("direction", "task", "weight"), posterior.drift.weights)
-        variables["drift_logs"] = (("direction", "parameter"), posterior.drift.log_parameters)
+    if posterior.doubt is not None:
+        variables |= _doubt_to_stored(posterior.doubt)
     if posterior.terms is not None:
         variables |= terms_to_stored(posterior.terms)
     if isinstance(joint, Chains):
@@ -144,5 +171,5 @@ def posterior_from_stored(header: dict[str, Any], arrays: dict[str, Any]) -> Pos
         learned=header["learned"],
         tree_shares=arrays.get("tree_shares"),
         terms=terms_from_stored(joint, arrays) if header["has_terms"] else None,
-        drift=Drift(arrays["drift"], arrays["drift_logs"]) if "drift" in arrays else None,
+        doubt=_doubt_from_stored(arrays) if "doubt_weights" in arrays else None,
     )

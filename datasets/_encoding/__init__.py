@@ -1,5 +1,11 @@
 """From a table to numbers: what each column does, and the standardised rows that a model sees."""
 
+from taskgrove.datasets._encoding.basis import (
+    basis_for,
+    collinear_features,
+    root_of_moments,
+    root_of_rows,
+)
 from taskgrove.datasets._encoding.block import Block, Layout
 from taskgrove.datasets._encoding.design import Design, Rows, rows_by_task
 from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras
@@ -73,10 +79,12 @@ __all__ = [
     "Step",
     "Structure",
     "Target",
+    "basis_for",
     "check_groupings",
     "check_likelihood",
     "check_shared_size",
     "check_task_column",
+    "collinear_features",
     "column_names",
     "counted",
     "curved_features",
@@ -84,6 +92,8 @@ __all__ = [
     "likelihood_for",
     "nothing_counts",
     "polynomials",
+    "root_of_moments",
+    "root_of_rows",
     "rows_by_task",
     "scaling_of",
     "shared_features",

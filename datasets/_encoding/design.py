@@ -76,6 +76,7 @@ class Design(Rows):
     likelihood: str
     layout: Layout = NO_BLOCK
     rating_shares: Float[np.ndarray, " L"] | None = None  # of the training rows
+    tasks_are_targets: bool = False  # so that each has its own dispersion, or df
 
     @classmethod
     def empty(cls, size: int, num_tasks: int, likelihood: str, layout: Layout = NO_BLOCK) -> Self:
@@ -135,6 +136,8 @@ class Design(Rows):
         found |= {name: part.copy() for name, part in self.extras().items()}
         if self.rating_shares is not None:
             found["rating_shares"] = self.rating_shares.copy()
+        if self.tasks_are_targets:
+            found["target"] = self.task.copy()
         if self.layout:
             found["block"] = replace(self.block, basis=self.block.basis.copy())
         return found | {"num_tasks": self.num_tasks, "likelihood": self.likelihood}

@@ -10,6 +10,12 @@ from taskgrove.datasets._encoding.block import Layout
 from taskgrove.datasets._encoding.design import Design, Rows
 from taskgrove.datasets._encoding.schema import Schema
 from taskgrove.datasets._encoding.splines import Spline
+from taskgrove.datasets._encoding.target import COUNTS, HEAVY_TAILED
+
+
+def _differs_by_target(schema: Schema) -> bool:
+    """Whether several targets are of a kind whose likelihood may have a parameter for each."""
+    return bool(schema.target.outcomes) and schema.target.kind in (COUNTS, HEAVY_TAILED)
 
 
 class Scaling(NamedTuple):
@@ -27,6 +33,8 @@ class Scaling(NamedTuple):
     by_outcome: Mapping[str, tuple[float, float]] = {}
     rating_shares: tuple[float, ...] = ()
     sampling_variance: float = 0.0  # in the predictor, of a typical count or row with an se
+    # T, where a model sees the standardised columns mixed, as X·T. See `basis`.
+    basis: np.ndarray | None = None
 
     def layout(self, schema: Schema) -> Layout:
         structure = schema.structure
@@ -48,21 +56,32 @@ class Scaling(NamedTuple):
         curved = zip(self.splines, schema.weight_places(schema.structure.smooth), strict=True)
         bases = [spline.basis(X[:, place]) for spline, place in curved]
         return Design(
-            X,
+            self.mixed(X),
             rows.task.copy(),
             (rows.y - origin) / unit,
             len(schema.tasks),
             schema.target.likelihood,
             self.layout(schema),
             self._shares,
+            _differs_by_target(schema),
             levels=rows.levels,
             basis=np.hstack(bases) if bases else None,
             **extras,
         )
 
+    def mixed(self, X: np.ndarray) -> np.ndarray:
+        """Rows of standardised columns, as the model sees them: X·T."""
+        return X if self.basis is None else X @ self.basis
+
+    def unmixed(self, weights: np.ndarray) -> np.ndarray:
+        """The model's weights, along the last axis, as those of the standardised columns: T·w."""
+        return weights if self.basis is None else weights @ self.basis.T
+
     def without_rows(self, schema: Schema) -> Design:
         shape = len(schema.weight_names), len(schema.tasks), schema.target.likelihood
-        return replace(Design.empty(*shape, self.layout(schema)), rating_shares=self._shares)
+        empty = Design.empty(*shape, self.layout(schema))
+        by_target = _differs_by_target(schema)
+        return replace(empty, rating_shares=self._shares, tasks_are_targets=by_target)
 
     @property
     def _shares(self) -> np.ndarray | None:
@@ -99,11 +118,12 @@ class Scaling(NamedTuple):
         origin, units = self._loadings()
         loadings = np.diag(units)
         loadings[0] = self.target_unit * origin
-        return loadings
+        return self.mixed(loadings)
 
     def user_weights(self, weights: np.ndarray, tasks: Sequence[str]) -> np.ndarray:
         """Weights of shape (..., K, D), in the user's units."""
         origin, units = self._loadings()
+        weights = self.unmixed(weights)
         result = weights * units
         result[..., 0] = self.user_predictors(weights @ origin)
         centres, own_units = self.outcome_scales(tasks)
@@ -114,6 +134,7 @@ class Scaling(NamedTuple):
     def user_sds(self, covariance: np.ndarray, tasks: Sequence[str]) -> np.ndarray:
         """The sds of `user_weights`, from covariances of shape (K, D, D)."""
         origin, units = self._loadings()
+        covariance = self.unmixed(self.unmixed(covariance).mT)
         variance = np.diagonal(covariance, axis1=-2, axis2=-1).copy()
         variance[..., 0] = origin @ covariance @ origin
         return np.sqrt(np.maximum(variance, 0)) * units * self.outcome_scales(tasks)[1, :, None]

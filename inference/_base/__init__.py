@@ -1,6 +1,7 @@
 """What every routine is given, and what it returns."""
 
 from taskgrove.inference._base.binding import bound, priors_only, with_fields
+from taskgrove.inference._base.doubt import Doubt, Moments, degrees_of_freedom, half_width
 from taskgrove.inference._base.job import Job, check_memory, require_finite
 from taskgrove.inference._base.joints import (
     Approximation,
@@ -32,7 +33,6 @@ from taskgrove.inference._base.pairing import (
     takes_block,
 )
 from taskgrove.inference._base.posterior import (
-    Drift,
     Mixture,
     Posterior,
     Terms,
@@ -54,7 +54,7 @@ __all__ = [
     "NUTS",
     "Approximation",
     "Chains",
-    "Drift",
+    "Doubt",
     "FixedSites",
     "GivenAssignments",
     "GivenScales",
@@ -63,6 +63,7 @@ __all__ = [
     "LaplaceEM",
     "Method",
     "Mixture",
+    "Moments",
     "OnTrees",
     "PaperEM",
     "Posterior",
@@ -82,7 +83,9 @@ __all__ = [
     "check_table",
     "check_target",
     "checked_method",
+    "degrees_of_freedom",
     "flat",
+    "half_width",
     "has_tree_site",
     "method_name",
     "noise_term",

@@ -8,7 +8,7 @@ import numpy as np
 from taskgrove._core import InputError, Progress, silent
 from taskgrove.datasets._columns import MOST_BYTES
 from taskgrove.datasets._encoding import Design
-from taskgrove.inference._base.summary import Summariser
+from taskgrove.inference._base.summary import FixedSites, Summariser
 from taskgrove.models._likelihoods import Likelihood, likelihood_named
 
 
@@ -25,6 +25,7 @@ class Job(NamedTuple):
     task_column: str = "task"  # for messages
     unlabelled: Design | None = None
     rows: Summariser | None = None  # in place of the design's, as on Dask or for a saved fit
+    counts: np.ndarray | None = None  # of each task's observations, where `rows` stand for them
 
     @property
     def likelihood(self) -> Likelihood:
@@ -34,6 +35,16 @@ class Job(NamedTuple):
     def learns_beside_sites(self) -> bool:
         """Whether the likelihood has a parameter, or a noise that does not just scale the sites."""
         return self.likelihood.field is not None or self.design.se is not None
+
+    @property
+    def observations(self) -> np.ndarray:
+        """Each task's, counting a row as often as its weight and its trials say."""
+        return self.design.totals(self.design.multiplicity) if self.counts is None else self.counts
+
+    @property
+    def sites_can_move(self) -> bool:
+        """Those of a saved fit cannot."""
+        return not isinstance(self.rows, FixedSites)
 
     @property
     def every_row(self) -> Design:

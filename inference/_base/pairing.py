@@ -77,10 +77,13 @@ def check_target(model: Story, method: Method, target: Target) -> None:
             f"{listing(served, 12)}, by 'em' or 'nuts'."
         )
     has_one_noise = likelihood.has_noise and (target.extras.se or not likelihood.is_conjugate)
-    if has_one_noise and not is_zero(getattr(model, "noise_spread", 0.0)):
+    spread = getattr(model, "noise_spread", None)
+    is_for_targets = bool(target.outcomes) and isinstance(spread, float)
+    if has_one_noise and not (is_zero(spread) or is_for_targets):
         raise InputError(
             f"noise_spread= does not go with {'se=' if target.extras.se else needs[0]}. It is "
-            "served under the likelihood 'gaussian', without se=."
+            "served under the likelihood 'gaussian', without se=, and as a number for several "
+            "targets."
         )
 
 

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
+from taskgrove.inference._base.doubt import Doubt
 from taskgrove.inference._base.job import Job, require_finite
 from taskgrove.inference._base.joints import (
     Approximation,
@@ -62,14 +63,6 @@ class Terms(NamedTuple):
         return np.sqrt(self.means.var(0) + within)
 
 
-class Drift(NamedTuple):
-    """What EM's posterior lacks by holding the likelihood's parameters at their mode: how things
-    move with each of some standard normal variables, which stand for the doubt about those."""
-
-    weights: Float[np.ndarray, "P K D"]
-    log_parameters: Float[np.ndarray, "P P"]  # of what the model's field is the prior on
-
-
 class Posterior(NamedTuple):
     weights: Mixture
     new_task: Mixture  # of one task, which was not seen in training
@@ -83,7 +76,7 @@ class Posterior(NamedTuple):
     learned: bool = False  # whether `trees` are a sample, whose clades have a support
     tree_shares: Float[np.ndarray, "chains draws"] | None = None  # where the share is learned
     terms: Terms | None = None
-    drift: Drift | None = None
+    doubt: Doubt | None = None
 
     @property
     def mean_noise(self) -> Float[np.ndarray, " K+1"]:

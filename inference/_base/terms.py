@@ -73,6 +73,14 @@ class TermRows:
         variance = term_variance(self._block, known, marginals.terms.covariance)
         return self._block.times(marginals.terms.mean), variance + 2 * cross
 
+    def with_weights(self, marginals: BlockMarginals) -> Float[np.ndarray, "N D"]:
+        """The covariance of what the terms add to each row's f with its task's weights."""
+        values = marginals.cross.values
+        found = self._entries @ values
+        for column, entries in zip(self._block.basis.T, self._curve_entries.T, strict=True):
+            found += column[:, None] * values[entries[self.design.task]]
+        return found
+
 
 @numba_kernel
 def _add_outer_products(

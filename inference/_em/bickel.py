@@ -55,7 +55,7 @@ def bickel_em(model: Model, method: EM, job: Job) -> Posterior:
     shares = np.maximum(shares, 1e-100)  # a task with no labels may be far from every labelled row
     weights = shares * (shares.sum(1) / np.square(shares).sum(1))[:, None]
     rows = LaplaceSites([TaskRows(design.X, design.y, each) for each in weights], job.likelihood)
-    result = weights_em(ridge_of(model), method, job, rows)
+    result = weights_em(ridge_of(model), method, job._replace(rows=rows))
 
     # A new task is like one of the others, chosen at random.
     tasks = Mixture(result.weights.means.swapaxes(0, 1), result.weights.covariance.mean(0)[None])

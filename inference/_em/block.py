@@ -19,8 +19,10 @@ from taskgrove.inference._base import (
     approximate_posterior,
     require_finite,
 )
+from taskgrove.inference._em.linear_response import Reading, with_doubt
 from taskgrove.inference._em.long_edges import grafted, long_lengths, to_set_apart
 from taskgrove.inference._em.relatedness import of_tasks
+from taskgrove.inference._em.weak_tasks import source_for, wants_whole_tasks
 from taskgrove.inference._em.weights import TreeExpectation, may_set_apart, with_trees
 from taskgrove.inference._gaussian import (
     BlockMarginals,
@@ -30,7 +32,7 @@ from taskgrove.inference._gaussian import (
     Site,
 )
 from taskgrove.inference._mstep import BlockEvidence, Search
-from taskgrove.inference._sites import summariser
+from taskgrove.inference._sites import summariser, whole_task_sites
 from taskgrove.inference._tree_search import tree_source
 from taskgrove.models._inputs import Inputs
 from taskgrove.models._trees import Edges, depths, star
@@ -46,7 +48,7 @@ class BlockExpectation:
     still bear on the block."""
 
     def __init__(self, rows: Summariser, layout: Layout, edges: Edges) -> None:
-        self._rows = rows
+        self.rows = rows
         self._layout = layout
         self.edges = edges
         self.apart = np.zeros(len(rows.summary.rows), bool)
@@ -54,7 +56,7 @@ class BlockExpectation:
 
     @property
     def evidence(self) -> BlockEvidence:
-        return self._evidence_of(self._rows.summary)
+        return self._evidence_of(self.rows.summary)
 
     def _evidence_of(self, summary: Summary) -> BlockEvidence:
         """The same object for as long as the sites and the tree are, so nothing is repeated."""
@@ -62,12 +64,18 @@ class BlockExpectation:
             self._evidence = BlockEvidence(summary, self._layout, self.edges)
         return self._evidence
 
-    def refresh(self, hyper: Hyperparameters) -> float:
-        def marginals(summary: Summary) -> Gaussian | BlockMarginals:
-            found = self._evidence_of(summary).posterior(hyper).marginals()
-            return found if self._layout.has_terms else found.weights
+    def marginals(self, summary: Summary, hyper: Hyperparameters) -> Gaussian | BlockMarginals:
+        """What the sites need of the posterior."""
+        found = self._evidence_of(summary).posterior(hyper).marginals()
+        return found if self._layout.has_terms else found.weights
 
-        return self._rows.refresh(marginals)
+    def refresh(self, hyper: Hyperparameters) -> float:
+        return self.rows.refresh(lambda summary: self.marginals(summary, hyper))
+
+    def read(self, hyper: Hyperparameters) -> Reading:
+        posterior = self.evidence.posterior(hyper)
+        terms = posterior.mean[len(self._layout.shared) :]
+        return Reading(posterior.mean_weights(), terms, posterior.covariance_of_mean())
 
     def set_apart(self, diffusion: Diffusion, inputs: Inputs | None) -> bool:
         """Lengthen the edges of any further unrelated tasks, and say whether there were any."""
@@ -102,12 +110,20 @@ def block_em(model: Model, method: EM, job: Job) -> Posterior:
     if costly and not job.start:
         job = job._replace(start=_without_block(model, summary, edges, job))
     search = Search(model, job, costly=costly)
+    is_by_row = True
     while True:
         outcome = search.run(expectation, method.max_iterations)
         hyper, values, _ = search.point
         on_star = expectation.evidence.posterior(hyper)
         require_finite(on_star.log_evidence)
         diffusion = on_star.given_mean()
+        if is_by_row and wants_whole_tasks(model, diffusion, job):
+            marginals = expectation.marginals(expectation.rows.summary, hyper)
+            expectation.rows = whole_task_sites(job.design, marginals)
+            is_by_row = False
+            continue
+        if not expectation.apart.any():
+            source = source_for(model, source, diffusion, job)
         if not (may_set_apart(model, source) and expectation.set_apart(diffusion, source.inputs)):
             break
 
@@ -133,7 +149,8 @@ def block_em(model: Model, method: EM, job: Job) -> Posterior:
     weights, terms = _averaged(posteriors, joint.components, new_cross, level_sds, job)
     new = Mixture(new_task.mean[None], new_task.covariance)
     result = approximate_posterior(joint, new, values, outcome, job, weights)
-    return with_trees(result._replace(terms=terms), forest)
+    result = with_trees(result._replace(terms=terms), forest)
+    return with_doubt(result, search, expectation, expectation.rows, expectation.read, job)
 
 
 def _averaged(

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import numpyro.distributions as dist
 
 from taskgrove._core import cores, threaded_map
 from taskgrove.inference._base import (
     EM,
-    Drift,
     Job,
     Posterior,
     Summary,
@@ -22,14 +22,13 @@ from taskgrove.inference._base import (
 from taskgrove.inference._mstep import PositiveValues
 from taskgrove.inference._sites import Cavities, ep_sites
 from taskgrove.models._likelihoods import LEAST_NOISE, Likelihood
-from taskgrove.models._priors import prior_of
+from taskgrove.models._priors import is_zero, prior_of
 from taskgrove.models._zoo import Model
 
+_RATIOS = "noise_ratios"  # of each task's noise to the shared one
 _FIRST_NOISE = 0.5
 _NUDGE = 1e-4  # for differences, on the free scale
 _MOST_HALVINGS = 4
-_MOST_SWEEPS, _SETTLED = 20, 1e-3
-_LEAST_CURVATURE = 0.005  # which is a fiftieth of that at fixed weights
 _LENIENCE = 0.1  # a parameter counts as settled within ten times the sites' tolerance
 
 
@@ -47,9 +46,16 @@ class LearningSites:
         self._shares = job.design.rating_shares
         starts = {"noise": np.array(_FIRST_NOISE)} if family.has_noise else {}
         if family.field is not None:
-            starts[family.field] = np.asarray(family.start(self._shares))
+            start = np.asarray(family.start(self._shares))
+            is_own = family.differs_by_target and job.design.tasks_are_targets
+            starts[family.field] = np.full(job.design.num_tasks, start) if is_own else start
+        priors = {name: prior_of(model, name) for name in starts}
+        if family.has_noise and not is_zero(model.noise_spread):
+            starts[_RATIOS] = np.ones(job.design.num_tasks)
+            priors[_RATIOS] = dist.LogNormal(0.0, model.noise_spread)
         self._shapes = {name: start.shape for name, start in starts.items()}
-        self._priors = PositiveValues({k: (prior_of(model, k), v.size) for k, v in starts.items()})
+        self._priors = PositiveValues({k: (priors[k], v.size) for k, v in starts.items()})
+        self._held: np.ndarray | None = None
         self._free = self._priors.start(job.start, starts)
         self._damping = np.ones_like(self._free)
         self._step = np.zeros_like(self._free)
@@ -65,6 +71,8 @@ class LearningSites:
         values = {name: drawn[name].reshape(shape) for name, shape in self._shapes.items()}
         if "noise" in self._priors.drawn:
             values["noise"] = np.hypot(values["noise"], LEAST_NOISE)
+        if _RATIOS in values:
+            values["task_noise"] = values["noise"] * values.pop(_RATIOS)
         field, site = self._family.field, self._family.site
         if field is not None and site is not None:
             values[site] = self._family.parameter_from(values[field], self._shares)
@@ -131,35 +139,29 @@ class LearningSites:
         return distance
 
     def refresh(self, marginals: Callable[[Summary], Any]) -> float:
-        self._marginals = marginals
         change = self._rows.refresh(marginals)
-        return max(change, _LENIENCE * self._improve()) if len(self._free) else change
+        is_learning = self._held is None and len(self._free)
+        return max(change, _LENIENCE * self._improve()) if is_learning else change
 
-    def _response(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The weights' means, and the gradient, once the sites have settled at these values."""
+    @property
+    def free(self) -> np.ndarray:
+        """The parameters on their unbounded scale, as far as they have been learned."""
+        return self._free
+
+    def hold(self, free: np.ndarray) -> None:
+        """Learn no more, and let the sites settle at these values instead."""
+        self._held = free
         self._rows.likelihood = self._likelihood_at(free)
-        for _ in range(_MOST_SWEEPS):
-            if self._rows.refresh(self._marginals) < _SETTLED:
-                break
-        found = self._marginals(self.summary)
-        return np.asarray(getattr(found, "weights", found).mean), self._newton(free).gradient
 
-    def drift(self) -> Drift | None:
-        """By the linear response of the fit to each parameter. It leaves the sites moved."""
-        free = self._free
-        field = self._family.field
-        if not (self._family.sways_weights and field and len(free)):
-            return None
-        means, gradient = self._response(free)
-        steps = np.diag(self._newton(free).information.diagonal() ** -0.5 / 2)
-        moved, gradients = map(
-            np.array, zip(*(self._response(free + x) for x in steps), strict=True)
-        )
-        curvature = (gradient - gradients) @ steps  # in steps, with the weights integrated out
-        sizes, axes = np.linalg.eigh((curvature + curvature.T) / 2)
-        directions = (axes / np.sqrt(np.maximum(sizes, _LEAST_CURVATURE))).T
-        logs = [np.log(self._values_at(free + x)[field] / self.values[field]) for x in steps]
-        return Drift(np.tensordot(directions, moved - means, 1), directions @ logs)
+    def gradient(self) -> np.ndarray:
+        """The objective's, at the values that are held."""
+        assert self._held is not None
+        return self._newton(self._held).gradient
+
+    def log_parameters(self) -> np.ndarray:
+        """Of what the model's field is the prior on, at the values that are held."""
+        assert self._held is not None
+        return np.log(self._values_at(self._held)[str(self._family.field)]).ravel()
 
 
 def with_likelihood_parameters(
@@ -167,8 +169,9 @@ def with_likelihood_parameters(
 ) -> Posterior:
     """The routine sees sites that hold the noise already."""
     rows = LearningSites(model, job)
-    result = routine(with_fields(model, noise=1.0), method, job._replace(rows=rows))
+    without_noise = with_fields(model, noise=1.0, noise_spread=0.0)
+    result = routine(without_noise, method, job._replace(rows=rows))
     values = rows.values
     noise = np.full_like(result.noise, values.get("noise", 0))
-    values = result.hyperparameters | values
-    return result._replace(noise=noise, hyperparameters=values, drift=rows.drift())
+    noise[:-1] = values.get("task_noise", noise[:-1])
+    return result._replace(noise=noise, hyperparameters=result.hyperparameters | values)

@@ -11,11 +11,13 @@ from taskgrove.inference._base import (
     Summariser,
     approximate_posterior,
 )
+from taskgrove.inference._em.linear_response import Reading, with_doubt
 from taskgrove.inference._em.long_edges import LongEdges, grafted, to_set_apart
 from taskgrove.inference._em.relatedness import of_tasks
-from taskgrove.inference._gaussian import Diffusion, posterior
+from taskgrove.inference._em.weak_tasks import source_for, wants_whole_tasks
+from taskgrove.inference._gaussian import Diffusion, covariance_of_sum, posterior
 from taskgrove.inference._mstep import Search, TreeEvidence
-from taskgrove.inference._sites import summariser
+from taskgrove.inference._sites import summariser, whole_task_sites
 from taskgrove.inference._tree_search import Forest, TreeSource, tree_source
 from taskgrove.models._trees import Edges, depths, star
 from taskgrove.models._zoo import Hyperparameters, Model
@@ -40,14 +42,19 @@ class TreeExpectation:
         return self._rows.refresh(lambda sums: posterior(sums.diffusion(hyper), self._edges)[0])
 
 
-def weights_em(model: Model, method: EM, job: Job, rows: Summariser | None = None) -> Posterior:
+def weights_em(model: Model, method: EM, job: Job) -> Posterior:
     source = tree_source(model, method, job)
     edges = source.known or star(job.design.num_tasks)
-    rows = rows or summariser(job)
+    rows = summariser(job)
     search = Search(model, job)
     outcome = search.run(TreeExpectation(rows, edges), method.max_iterations)
+    diffusion = rows.summary.diffusion(search.point.hyper)
+    if wants_whole_tasks(model, diffusion, job):
+        rows = whole_task_sites(job.design, posterior(diffusion, edges)[0])
+        outcome = search.run(TreeExpectation(rows, edges), method.max_iterations)
     hyper, values, _ = search.point
     diffusion = rows.summary.diffusion(hyper)
+    source = source_for(model, source, diffusion, job)
 
     if may_set_apart(model, source):
         apart = to_set_apart(diffusion, source.inputs, np.zeros(job.design.num_tasks, bool))
@@ -56,7 +63,18 @@ def weights_em(model: Model, method: EM, job: Job, rows: Summariser | None = Non
 
     forest = source.forest(diffusion, search)
     result = approximate_posterior(forest.joint, new_leaf(diffusion, edges), values, outcome, job)
-    return with_trees(result, forest)
+    return _with_doubt(with_trees(result, forest), rows, search, edges, job)
+
+
+def _with_doubt(
+    result: Posterior, rows: Summariser, search: Search, edges: Edges, job: Job
+) -> Posterior:
+    def read(hyper: Hyperparameters) -> Reading:
+        diffusion = rows.summary.diffusion(hyper)
+        means = posterior(diffusion, edges)[0].mean
+        return Reading(means, np.zeros(0), covariance_of_sum(diffusion, edges) / len(means) ** 2)
+
+    return with_doubt(result, search, TreeExpectation(rows, edges), rows, read, job)
 
 
 def may_set_apart(model: Model, source: TreeSource) -> bool:
@@ -86,13 +104,16 @@ def _with_long_edges(
     joint = OnTrees(diffusion, grafted(grown.trees, apart, lengths), grown.scale_ratios)
     new_task = new_leaf(others, star(int((~apart).sum())))
     result = approximate_posterior(joint, new_task, values, outcome, job)
-    return with_trees(result, forest._replace(shown=grafted(forest.shown, apart, None)))
+    result = with_trees(result, forest._replace(shown=grafted(forest.shown, apart, None)))
+    return _with_doubt(result, rows, search, expectation.edges, job)
 
 
 def with_trees(result: Posterior, forest: Forest) -> Posterior:
     values = result.hyperparameters
     if forest.shares is not None:
         values = values | {"tree_share": np.array(np.median(forest.shares))}
+    if forest.is_kept_star:
+        values = values | {"tree_share": np.zeros(())}
     return result._replace(
         trees=forest.shown,
         learned=forest.learned,

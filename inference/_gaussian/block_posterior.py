@@ -120,6 +120,22 @@ class BlockPosterior:
         """The tasks' own sites, with β at its mean."""
         return self._split.given(self.mean)
 
+    def mean_weights(self) -> Float[np.ndarray, "K W"]:
+        """Each task's, without the cost of any covariance."""
+        model = self.model
+        own = self._nodes.mean[: len(self._gains)] - self._falls(self.mean[:, None])[..., 0]
+        found = np.empty(model.sites.shift.shape)
+        found[:, model.varying] = own @ model.step_factor.T
+        found[:, model.shared] = self.mean[: len(model.shared)]
+        return found
+
+    def shared_sds(self) -> Float[np.ndarray, " S"]:
+        """Likewise, those of the shared weights alone."""
+        count = len(self.model.shared)
+        columns = np.eye(len(self.mean), count)
+        solved = solve_triangular(self._lower, columns, lower=True, check_finite=False)
+        return self.model.sds[:count] * np.linalg.norm(solved, axis=0)
+
     def _falls(self, values: Float[np.ndarray, "P W"]) -> Float[np.ndarray, "K D W"]:
         """Each task's A β, for W values of β."""
         return self._own.times(values) + self._gains @ (self._inner @ values)[self._parents]

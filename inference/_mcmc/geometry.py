@@ -63,6 +63,7 @@ def _likelihood_at(arguments: dict[str, Any], values: Values) -> Likelihood:
         shares = arguments.get("rating_shares")
         values = {family.site: jnp.asarray(family.parameter_from(family.start(shares), shares))}
     family = family.at(values, with_noise=not noise_scales_sites(arguments))
+    family = family.of_task(arguments["task"])
     return family.given(trials=arguments.get("trials"), se=arguments.get("se"))
 
 

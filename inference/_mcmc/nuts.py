@@ -137,7 +137,7 @@ def run_nuts(model: Story, method: NUTS, job: Job) -> Posterior:
     if ours:
         assert isinstance(model, Model)
         known, inputs = tree_and_inputs(model, job.every_row)
-        model = jax.device_put(bound(model, job.size, known, inputs))
+        model = jax.device_put(bound(model, job.size, job.design.num_tasks, known, inputs))
     else:
         check_own_model(model, job)
     chains = _sample(model, method, job)

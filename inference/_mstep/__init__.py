@@ -5,10 +5,11 @@ from taskgrove.inference._mstep.evidence import TreeEvidence, value_of
 from taskgrove.inference._mstep.objective import log_prior, nearest_allowed
 from taskgrove.inference._mstep.positives import PositiveValues
 from taskgrove.inference._mstep.scalars import quantiles, with_placeholders
-from taskgrove.inference._mstep.search import Search
+from taskgrove.inference._mstep.search import Expectation, Search
 
 __all__ = [
     "BlockEvidence",
+    "Expectation",
     "PositiveValues",
     "Search",
     "TreeEvidence",

@@ -20,9 +20,11 @@ from taskgrove.models._priors import PositivePrior, fields_with_leaf
 from taskgrove.models._zoo import Model
 
 
-def with_placeholders(model: Model, size: int) -> tuple[Model, dict[str, PositivePrior]]:
+def with_placeholders(
+    model: Model, size: int, num_tasks: int
+) -> tuple[Model, dict[str, PositivePrior]]:
     """The model with a stand-in for each such prior, and the real ones by site name."""
-    model = priors_only(model, size)
+    model = priors_only(model, size, num_tasks)
     stand_in = dist.Exponential(np.ones(()))
     priors = {name: getattr(model, name) for name in fields_with_leaf(model, "scalar")}
     changes: dict[str, Any] = dict.fromkeys(priors, stand_in)

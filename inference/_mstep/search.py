@@ -65,7 +65,29 @@ class Search:
 
     @property
     def point(self) -> Point:
-        return jax.tree.map(np.array, self._surface.point(self._x))
+        return self.point_at(self._x)
+
+    @property
+    def mode(self) -> np.ndarray:
+        """The free hyperparameters, as far as the search has got."""
+        return self._x
+
+    @property
+    def places(self) -> dict[str, np.ndarray]:
+        """Each site's entries among those."""
+        return self._surface.places
+
+    @property
+    def grouping_places(self) -> list[int]:
+        return self._surface.grouping_places
+
+    def point_at(self, x: np.ndarray) -> Point:
+        return jax.tree.map(np.array, self._surface.point(x))
+
+    def gradient_at(self, x: np.ndarray, evidence: AnyEvidence) -> np.ndarray:
+        """The objective's."""
+        self._surface.take(evidence)
+        return self._objective(x)[1]
 
     def improve(self, evidence: AnyEvidence, *, measure: bool = True) -> tuple[float, float]:
         """An M-step, which first measures the curvature if asked. Returns the objective before

@@ -62,7 +62,7 @@ class Surface:
     each one's entries, by site name."""
 
     def __init__(self, model: Model, job: Job) -> None:
-        story, priors = with_placeholders(model, job.size)
+        story, priors = with_placeholders(model, job.size, job.design.num_tasks)
         story = with_fields(story, **dict.fromkeys(fields_with_leaf(story, "block")))
         self._model = jax.device_put(packed(story))
         self.scale_prior = priors.get("scale", 1.0)
@@ -114,6 +114,13 @@ class Surface:
         self.bounds = np.hstack([self.bounds, np.outer([-np.inf, np.inf], np.ones(len(first)))])
         if len(first):
             self.places["block"] = np.arange(self._count, len(self.start))
+
+    @property
+    def grouping_places(self) -> list[int]:
+        """Those of the groupings' sds, which come last, if they are free."""
+        drawn = {} if self._block is None else self._block.drawn
+        count = drawn["grouping_scale"][1] if "grouping_scale" in drawn else 0
+        return list(range(len(self.start) - count, len(self.start)))
 
     @_remembering
     def _block_at(self, x: np.ndarray) -> PositivePoint:

@@ -110,7 +110,7 @@ def _warn_of_unused_priors(model: Diffusing, job: Job) -> None:
 def paper_em(model: Diffusing, method: PaperEM, job: Job) -> Posterior:
     _warn_of_unused_priors(model, job)
     design = job.design
-    priors = priors_only(model, job.size)
+    priors = priors_only(model, job.size, job.design.num_tasks)
     wishart = priors.covariance
     sigmas = _candidates(wishart.scale if wishart else priors.scale, _SPACINGS[0])
     noises = _candidates(priors.noise if job.likelihood.has_noise else 1.0, _SPACINGS[1])

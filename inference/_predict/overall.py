@@ -11,12 +11,10 @@ _DRAWN_VALUES = 1e7
 
 
 def joint_sites(posterior: Posterior, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Draws of `weights` and any `terms`: all of MCMC's, or as many as are cheap to hold."""
+    """All of MCMC's draws, or as many of `weights` and any `terms` as are cheap to hold."""
     joint = posterior.joint
     if isinstance(joint, Chains):
-        return {
-            name: flat(joint.values[name]) for name in ("weights", "terms") if name in joint.values
-        }
+        return {name: flat(draws) for name, draws in joint.values.items()}
     count = int(np.clip(_DRAWN_VALUES / posterior.weights.means[0].size, *_DRAWS))
     if isinstance(joint, WithBlock):
         return joint.draw_sites(count, rng)

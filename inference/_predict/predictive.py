@@ -6,10 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from scipy.special import ndtri
 
 from taskgrove._core import cores, threaded_map
-from taskgrove.datasets._encoding import Design
-from taskgrove.inference._base import Mixture, Posterior, Terms, sparse_rows, term_variance
+from taskgrove.datasets._encoding import Block, Design, rows_by_task
+from taskgrove.inference._base import (
+    Mixture,
+    Posterior,
+    Terms,
+    degrees_of_freedom,
+    half_width,
+    sparse_rows,
+    term_variance,
+)
 from taskgrove.models._likelihoods import Forecast, Likelihood, likelihood_named
 
 _MOST_VALUES = 150_000  # rows times components, in one chunk
@@ -24,15 +33,58 @@ class Predictions(NamedTuple):
     quantile: Float[np.ndarray, " N"]  # of y, in its predictive distribution
 
 
-def _of_terms(terms: Terms, design: Design) -> tuple[np.ndarray, np.ndarray]:
-    """What they add to each component's mean, and to the variance. A new level adds only its sd."""
+def _term_rows(design: Design) -> tuple[Block, np.ndarray, np.ndarray, np.ndarray]:
+    """The block; which of each row's levels are known; and the places and the values of its terms,
+    in which a new level counts for nothing."""
     block = design.block
-    layout = design.layout
     known = np.ones(block.levels.shape, bool) if design.levels is None else design.levels >= 0
     block = replace(block, levels=np.where(known, block.levels, 0))
     curves = np.broadcast_to(np.arange(block.basis.shape[1]), block.basis.shape)
-    columns = np.hstack([curves, block.levels])
-    values = np.hstack([block.basis, known])
+    return block, known, np.hstack([curves, block.levels]), np.hstack([block.basis, known])
+
+
+def _variance_of_drift(posterior: Posterior, design: Design) -> np.ndarray | float:
+    """What the doubt about the variances adds to that of f.
+
+    Cut points drift with the weights, and so cancel most of it. Predictions hold both at the mode.
+    """
+    doubt = posterior.doubt
+    if doubt is None or doubt.slopes.log_parameters.size:
+        return 0.0
+    by_task = doubt.slopes.weights
+    by_row = by_task[:, design.task]
+    by_row[:, design.task < 0] = by_task.mean(1, keepdims=True)
+    drift = np.einsum("pnd,nd->np", by_row, design.X)
+    if design.layout.has_terms:
+        *_, columns, values = _term_rows(design)
+        drift += sparse_rows(values, columns, design.layout.term_count) @ doubt.slopes.terms.T
+    return np.square(drift).sum(1)
+
+
+def _widened(forecast: Forecast, posterior: Posterior, design: Design, prob: float) -> Forecast:
+    """With the variances that give a Gaussian's interval the width of Student's t. Its degrees of
+    freedom come from the doubt about the noise, and about how far new tasks and levels stray."""
+    if posterior.doubt is None:
+        return forecast
+    slopes = posterior.doubt.slopes
+    merged = forecast.merged()
+    total = merged.sds()[:, 0] ** 2
+    in_total = np.outer(slopes.noise_variance, np.ones(len(design)))
+    is_new = design.task < 0
+    new = design.X[is_new]
+    in_total[:, is_new] += (new @ (slopes.step_covariance + slopes.mean_covariance) * new).sum(2)
+    if design.levels is not None:
+        in_total += slopes.level_variances @ (design.levels < 0).T
+    ratio = half_width(np.ones(()), degrees_of_freedom(total, in_total), prob) / ndtri(
+        (1 + prob) / 2
+    )
+    return forecast._replace(variance=forecast.variance + (total * (ratio**2 - 1))[:, None])
+
+
+def _of_terms(terms: Terms, design: Design) -> tuple[np.ndarray, np.ndarray]:
+    """What they add to each component's mean, and to the variance. A new level adds only its sd."""
+    layout = design.layout
+    block, known, columns, values = _term_rows(design)
     rows = sparse_rows(values, columns, layout.term_count)
     variance = ~known @ terms.level_sds**2
     if terms.spread is not None:
@@ -60,6 +112,7 @@ def _forecast(posterior: Posterior, design: Design) -> Forecast:
         added_means, added_variance = _of_terms(posterior.terms, design)
         means += added_means
         variance[:, 0] += added_variance
+    variance[:, 0] += _variance_of_drift(posterior, design)
     if design.offset is not None:
         means += design.offset[:, None]
     noise = np.atleast_2d(posterior.noise)[:, design.task].T
@@ -71,21 +124,23 @@ def _forecast(posterior: Posterior, design: Design) -> Forecast:
 def _each_row(
     posterior: Posterior,
     design: Design,
-    function: Callable[[Likelihood, Forecast, np.ndarray], np.ndarray],
+    function: Callable[[Likelihood, Forecast, Design], np.ndarray],
     *shape: int,
 ) -> np.ndarray:
-    """`function(likelihood, forecast, y)` gives this shape for each row."""
+    """`function(likelihood, forecast, rows)` gives this shape for each row."""
     family = likelihood_named(design.likelihood).at(posterior.hyperparameters)
 
     def at(rows: np.ndarray) -> np.ndarray:
         chunk = design.take(rows)
         trials = None if chunk.trials is None else chunk.trials[:, None]
-        return function(family.given(trials=trials), _forecast(posterior, chunk), chunk.y)
+        own = family.of_task(chunk.task[0]).given(trials=trials)
+        return function(own, _forecast(posterior, chunk), chunk)
 
     order = np.argsort(design.task, kind="stable")
     widths = len(posterior.weights.means), design.size, sum(design.layout.curves)
     step = max(_MOST_VALUES // max(*widths, 1 if family.is_conjugate else _NODES), 1)
-    chunks = [order[start : start + step] for start in range(0, len(order), step)]
+    runs = rows_by_task(design.task, design.num_tasks) if family.differs_by_task else [order]
+    chunks = [run[start : start + step] for run in runs for start in range(0, len(run), step)]
     result = np.empty((len(design), *shape))
     threads = min(cores(), len(chunks))
     for rows, found in zip(chunks, threaded_map(at, chunks, threads), strict=True):
@@ -103,7 +158,9 @@ def _averaged(posterior: Posterior) -> Posterior:
     terms = posterior.terms
     if terms is not None:
         terms = terms._replace(means=terms.means.mean(0, keepdims=True), spread=None)
-    return posterior._replace(weights=weights, new_task=new_task, noise=noise, terms=terms)
+    return posterior._replace(
+        weights=weights, new_task=new_task, noise=noise, terms=terms, doubt=None
+    )
 
 
 def predictive_mean(posterior: Posterior, design: Design) -> Float[np.ndarray, " N"]:
@@ -117,23 +174,23 @@ def predictive_mean(posterior: Posterior, design: Design) -> Float[np.ndarray, "
 def predictive_interval(
     posterior: Posterior, design: Design, prob: float
 ) -> Float[np.ndarray, "N 2"]:
-    def at(likelihood: Likelihood, forecast: Forecast, y: np.ndarray) -> np.ndarray:
-        return likelihood.predictive_interval(forecast, prob)
+    def at(likelihood: Likelihood, forecast: Forecast, rows: Design) -> np.ndarray:
+        return likelihood.predictive_interval(_widened(forecast, posterior, rows, prob), prob)
 
     return _each_row(posterior, design, at, 2)
 
 
 def probabilities(posterior: Posterior, design: Design, levels: int) -> Float[np.ndarray, "N L"]:
-    def at(likelihood: Likelihood, forecast: Forecast, y: np.ndarray) -> np.ndarray:
+    def at(likelihood: Likelihood, forecast: Forecast, rows: Design) -> np.ndarray:
         return likelihood.probabilities(forecast)
 
     return _each_row(posterior, design, at, levels)
 
 
 def predictions(posterior: Posterior, design: Design) -> Predictions:
-    def at(likelihood: Likelihood, forecast: Forecast, y: np.ndarray) -> np.ndarray:
+    def at(likelihood: Likelihood, forecast: Forecast, rows: Design) -> np.ndarray:
         mean = likelihood.predictive_mean(forecast)
-        log_density = likelihood.predictive_log_density(forecast, y)
-        return np.column_stack([mean, log_density, likelihood.predictive_cdf(forecast, y)])
+        log_density = likelihood.predictive_log_density(forecast, rows.y)
+        return np.column_stack([mean, log_density, likelihood.predictive_cdf(forecast, rows.y)])
 
     return Predictions(*_each_row(posterior, design, at, 3).T)

@@ -91,13 +91,15 @@ def prior_draws(
         if isinstance(model, Model) and zoo_name(model):
             story = ridge_of(model) if traits_of(model).borrows_rows else model
             if rough:
-                story, priors = with_placeholders(story, size)
+                story, priors = with_placeholders(story, size, design.num_tasks)
                 levels = {name: rng.random(count) for name in specs_of(story)}
                 given = {name: quantiles(prior, levels[name]) for name, prior in priors.items()}
             forward = compiled_once(_zoo_prior, "num_tasks", "size", "likelihood", "layout")
             shape = design.num_tasks, design.size, design.likelihood, design.layout
             shares = None if design.rating_shares is None else design.rating_shares.copy()
-            draws = forward(bound(story, size, known, None), keys, given, shares, *shape)
+            draws = forward(
+                bound(story, size, design.num_tasks, known, None), keys, given, shares, *shape
+            )
         else:
             draws = compiled(partial(_forward, model, design.arguments(), ("y",)))(keys, given)
         return jax.tree.map(np.array, draws)
@@ -123,6 +125,8 @@ def _likelihood_of(draws: Draws, design: Design) -> Likelihood:
     family = likelihood_named(design.likelihood)
     drawn = None if family.site is None else draws[family.site]
     parameter = None if drawn is None else drawn.reshape(len(drawn), -1)
+    if parameter is not None and family.differs_by_target and parameter.shape[1] > 1:
+        parameter = parameter[:, design.task]
     return family.given(parameter=parameter, trials=design.trials)
 
 

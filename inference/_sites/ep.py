@@ -19,6 +19,8 @@ _FIRST_DAMPING = 0.7
 _LEAST_DAMPING = 0.05
 _FEW_COPIES = 16  # up to which a row settles just when repeated rows would. More add up their steps
 
+Pair = tuple[EitherArray, EitherArray]
+
 
 class Blocks(NamedTuple):
     """Rows in equal blocks, each of one task, so that a sweep is a few batched products."""
@@ -42,10 +44,22 @@ class Cavities(NamedTuple):
 
     def tilted(self, likelihood: Likelihood) -> tuple[EitherArray, ...]:
         blocks = self.blocks
+        if likelihood.differs_by_task:
+            return self._tilted_by_task(likelihood)
         own = likelihood.given(se=blocks.se)
         if blocks.power is None:
             return own.tilted(blocks.y, self.mean, self.variance)
         return own.powered(blocks.y, self.mean, self.variance, blocks.power)
+
+    def _tilted_by_task(self, likelihood: Likelihood) -> tuple[np.ndarray, ...]:
+        found = np.empty((3, *self.blocks.y.shape))
+        for task in np.unique(self.blocks.task):
+            own = self.blocks.task == task
+            parts: tuple[Any, ...] = self.blocks
+            blocks = Blocks(*(part[own] if np.ndim(part) else part for part in parts))
+            cavities = Cavities(blocks, self.mean[own], self.variance[own])
+            found[:, own] = cavities.tilted(likelihood.of_task(task))
+        return tuple(found)
 
 
 class RowSites(NamedTuple):
@@ -141,45 +155,69 @@ def sum_rows(blocks: Blocks, rows: RowSites) -> Site:
     return Site(*(segment_sum(part, blocks.task, count) for part in (precision, shift)))
 
 
+def row_moments(blocks: Blocks, posterior: Gaussian, added: Pair) -> Pair:
+    """The mean and the variance of each row's f, but for its offset."""
+    X = blocks.X
+    xp = namespace(X)
+    mean = (X @ posterior.mean[blocks.task, :, None])[..., 0] + added[0]
+    variance = xp.einsum("bir,bir->br", posterior.covariance[blocks.task] @ X.mT, X.mT)
+    return mean, xp.maximum(variance + added[1], 0)
+
+
+def cavity_of(rows: RowSites, mean: EitherArray, variance: EitherArray) -> Pair:
+    """The mean and the variance that each row's f has without its own site."""
+    remainder = namespace(mean).maximum(1 - rows.precision * variance, 1e-12)
+    return (mean - variance * rows.shift) / remainder, variance / remainder
+
+
+def log_site_mass(rows: RowSites, m: EitherArray, v: EitherArray) -> EitherArray:
+    """log ∫ site(f) N(f; m, v) df, for each row."""
+    precision, shift, *_ = rows
+    widening = 1 + precision * v
+    exponent = ((2 * m + shift * v) * shift - precision * m * m) / widening
+    return (exponent - namespace(m).log(widening)) / 2
+
+
+def damped(
+    blocks: Blocks, rows: RowSites, wanted: Pair, moments: Pair, most: float = _FIRST_DAMPING
+) -> tuple[RowSites, EitherArray]:
+    """The sites, moved at `most` so far towards the `wanted` precision and shift, and the largest
+    undamped step in sds of f. `moments` are those of each row's f."""
+    mean, variance = moments
+    xp = namespace(mean)
+    precision_step = wanted[0] - rows.precision
+    shift_step = wanted[1] - rows.shift
+    # A large task with one class overshoots to and fro, so each reversal shortens its steps.
+    step = (shift_step - mean * precision_step) * xp.sqrt(variance)
+    by_block = (blocks.copies * step * rows.last_step).sum(1)
+    agreement = segment_sum(by_block, blocks.task, len(rows.damping))
+    damping = xp.clip(rows.damping * xp.where(agreement < 0, 0.7, 1.05), _LEAST_DAMPING, most)
+    precision = rows.precision + damping[blocks.task, None] * precision_step
+    shift = rows.shift + damping[blocks.task, None] * shift_step
+    size = xp.maximum(xp.abs(step), xp.abs(precision_step) * variance)
+    change = (size * xp.maximum(blocks.copies / _FEW_COPIES, 1)).max()
+    return RowSites(precision, shift, step, damping), change
+
+
 @np.errstate(all="ignore")  # as in compiled code, the caller looks for what is not finite
 def sweep(
     likelihood: Likelihood,
     blocks: Blocks,
     rows: RowSites,
     posterior: Gaussian,
-    added: tuple[EitherArray, EitherArray] = (0.0, 0.0),
+    added: Pair = (0.0, 0.0),
 ) -> Sweep:
     """One damped update of every row, given each task's posterior under the present sites, and
     what any terms add to the mean and the variance of its f."""
-    X, y, real, task, offset, copies, *_ = blocks
-    xp = namespace(X)
-    mean = (X @ posterior.mean[task, :, None])[..., 0] + added[0]
-    variance = xp.einsum("bir,bir->br", posterior.covariance[task] @ X.mT, X.mT)
-    variance = xp.maximum(variance + added[1], 0)
-
-    remainder = xp.maximum(1 - rows.precision * variance, 1e-12)
-    m = (mean - variance * rows.shift) / remainder
-    v = variance / remainder
+    _, y, real, _, offset, copies, *_ = blocks
+    xp = namespace(y)
+    moments = row_moments(blocks, posterior, added)
+    m, v = cavity_of(rows, *moments)
     log_normaliser, slope, curvature = Cavities(blocks, m + offset, v).tilted(likelihood)
     curvature = xp.maximum(curvature, likelihood.least_curvature(y - m - offset, slope)) * real
     remainder = xp.maximum(1 - v * curvature, 1e-12)
-    precision_step = curvature / remainder - rows.precision
-    shift_step = (real * slope + m * curvature) / remainder - rows.shift
-
-    # A large task with one class overshoots to and fro, so each reversal shortens its steps.
-    step = (shift_step - mean * precision_step) * xp.sqrt(variance)
-    agreement = segment_sum((copies * step * rows.last_step).sum(1), task, len(rows.damping))
-    damping = xp.clip(
-        rows.damping * xp.where(agreement < 0, 0.7, 1.05), _LEAST_DAMPING, _FIRST_DAMPING
-    )
-    precision = rows.precision + damping[task, None] * precision_step
-    shift = rows.shift + damping[task, None] * shift_step
-
+    wanted = curvature / remainder, (real * slope + m * curvature) / remainder
+    updated, change = damped(blocks, rows, wanted, moments)
     # Each site is scaled so that, times its cavity, it has the mass that the true factor has.
-    widening = 1 + precision * v
-    site_mass = ((2 * m + shift * v) * shift - precision * m * m) / widening - xp.log(widening)
-    constant = (real * copies * (log_normaliser - site_mass / 2)).sum()
-    size = xp.maximum(xp.abs(step), xp.abs(precision_step) * variance)
-    change = (size * xp.maximum(copies / _FEW_COPIES, 1)).max()
-    updated = RowSites(precision, shift, step, damping)
+    constant = (real * copies * (log_normaliser - log_site_mass(updated, m, v))).sum()
     return Sweep(updated, sum_rows(blocks, updated), constant, change, (m + offset, v))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -13,11 +13,12 @@ from taskgrove.datasets._encoding import Design, rows_by_task
 from taskgrove.inference._base import FixedSites, Job, Summariser, Summary, TermRows, TermSites
 from taskgrove.inference._gaussian import Gaussian, Site
 from taskgrove.inference._sites import ep as _ep
-from taskgrove.inference._sites.with_terms import EPWithTerms
+from taskgrove.inference._sites.all_at_once import EPAtOnce
 from taskgrove.models._likelihoods import Likelihood, likelihood_named
 
 _PIECE = 16_384  # rows
 _FEW_PRODUCTS = 10_000  # in a task, for which a call of BLAS would cost more than it saves
+_FIRST_SWEEPS = 4
 _compiled = cache(jax.jit)
 
 
@@ -63,10 +64,12 @@ def target_squares(design: Design) -> np.ndarray:
     return design.weighted_totals(np.square(design.net if is_net else design.y))
 
 
-def residual_sizes(design: Design, weights: np.ndarray) -> np.ndarray:
-    """Under a likelihood that has no parameter of its own."""
+def residual_sums(design: Design, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each task's sums of its residuals' sizes and of their squares, under a likelihood that has no
+    parameter of its own."""
     likelihood = likelihood_named(design.likelihood).given(trials=design.trials)
-    return np.abs(likelihood.residuals(design.y, design.predictor(weights)))
+    sizes = np.abs(likelihood.residuals(design.y, design.predictor(weights)))
+    return design.weighted_totals(sizes), design.weighted_totals(sizes**2)
 
 
 class _Piece(NamedTuple):
@@ -132,5 +135,16 @@ def summariser(job: Job) -> Summariser:
     return ep_sites(design, likelihood_named(design.likelihood))
 
 
-def ep_sites(design: Design, likelihood: Likelihood) -> EPSites | EPWithTerms:
-    return (EPWithTerms if design.layout.has_terms else EPSites)(design, likelihood)
+def ep_sites(design: Design, likelihood: Likelihood) -> EPSites | EPAtOnce:
+    at_once = design.layout.has_terms or likelihood.differs_by_task
+    return (EPAtOnce if at_once else EPSites)(design, likelihood)
+
+
+def whole_task_sites(design: Design, marginals: Any) -> EPAtOnce:
+    """Sites that integrate each task at once. They start from a posterior with these marginals."""
+    design = _ep.in_single_trials(design)
+    rows = EPAtOnce(design, likelihood_named(design.likelihood))
+    for _ in range(_FIRST_SWEEPS):
+        rows.refresh(lambda _: marginals)
+    rows.whole_tasks = True
+    return rows

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from taskgrove.datasets._dask import DaskTable, Part, Reader, dask_module, merge
 from taskgrove.inference._base import FixedSites, Summariser, Summary
 from taskgrove.inference._gaussian import Gaussian, Site
 from taskgrove.inference._sites import ep as _ep
-from taskgrove.inference._sites.in_memory import exact_summary, residual_sizes, target_squares
+from taskgrove.inference._sites.in_memory import exact_summary, residual_sums, target_squares
 from taskgrove.models._likelihoods import likelihood_named
 
 
@@ -44,9 +45,9 @@ def _spread(arrays: Any, places: np.ndarray, count: int) -> tuple[np.ndarray, ..
     return wide
 
 
-def _totals(part: Part, *values: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each task's number of rows; and then, by their weights, that and its sum of each value."""
-    return part.design.totals(), *(part.design.weighted_totals(each) for each in (None, *values))
+def _totals(part: Part) -> tuple[np.ndarray, ...]:
+    """Each task's number of rows, and then that by their weights."""
+    return part.design.totals(), part.design.weighted_totals()
 
 
 def _exact_sums(frame: pd.DataFrame, _: str, reader: Reader) -> Sums | None:
@@ -64,8 +65,7 @@ def _residual_sums(frame: pd.DataFrame, _: str, common: tuple[Reader, np.ndarray
     part = reader.read(frame)
     if part is None:
         return None
-    sizes = residual_sizes(part.design, weights[part.present])
-    return Sums(part.present, _totals(part, sizes, sizes**2))
+    return Sums(part.present, (*_totals(part), *residual_sums(part.design, weights[part.present])))
 
 
 class _Kept(NamedTuple):
@@ -108,6 +108,9 @@ def _ep_sweep(
     checksum = _checksum(part) if kept is None else kept.checksum
     by_row = np.stack([np.asarray(each)[real] for each in rows[:3]])
     arrays = (*_totals(part), target_squares(part.design), *map(np.asarray, sites))
+    if posterior is None:
+        counted = replace(part.design, sample_weight=part.design.multiplicity)
+        arrays += (np.asarray(exact_summary(counted).sites.precision),)
     sums = Sums(part.present, arrays, constant, change)
     return _Kept(by_row, np.asarray(rows.damping), checksum), sums
 
@@ -135,16 +138,16 @@ class PartitionedRows:
             raise table_changed("its tasks have other numbers of rows")
         return _spread(sums.arrays, self.places[sums.present], self._count)
 
-    def summarised(self) -> tuple[Summariser, np.ndarray, np.ndarray]:
-        """The sites, and each task's weighted number of rows and sum of y²."""
+    def summarised(self) -> tuple[Summariser, np.ndarray, np.ndarray, np.ndarray]:
+        """The sites, and each task's weighted number of rows, sum of y², and X'X."""
         table = self.table
         if not likelihood_named(table.schema.target.likelihood).is_conjugate:
             swept = _PartitionedEP(self)
-            return swept, swept.weights, swept.squares
+            return swept, swept.weights, swept.squares, swept.moments
         sums = table.exact_sums or self._summed(_exact_sums, table.reader)
         _, rows, squares, *sites = self.totals(sums)
         table.exact_sums = sums
-        return FixedSites(Summary(Site(*sites), -squares / 2, rows)), rows, squares
+        return FixedSites(Summary(Site(*sites), -squares / 2, rows)), rows, squares, sites[0]
 
     def residual_sums(self, weights: np.ndarray) -> tuple[np.ndarray, ...]:
         """Each task's sums of its residuals' sizes, and of their squares."""
@@ -182,6 +185,8 @@ class _PartitionedEP:
         total, *self._kept = dask.persist(total, *kept)
         del swept, kept  # they hold the last sweep's sites on the workers
         sums = total.compute()
-        _, self.weights, self.squares, *sites = self._rows.totals(sums)
-        self.summary = Summary.of_sites(Site(*sites), sums.constant)
+        _, self.weights, self.squares, precision, shift, *moments = self._rows.totals(sums)
+        if posterior is None:
+            (self.moments,) = moments
+        self.summary = Summary.of_sites(Site(precision, shift), sums.constant)
         return sums.change

@@ -4,10 +4,19 @@ from taskgrove.inference._tree_search.ensemble import binary_star
 from taskgrove.inference._tree_search.greedy import greedy_rate1
 from taskgrove.inference._tree_search.known import tree_and_inputs
 from taskgrove.inference._tree_search.sampler import default_sweeps
-from taskgrove.inference._tree_search.sources import Forest, TreeSource, samples_trees, tree_source
+from taskgrove.inference._tree_search.sources import (
+    Forest,
+    KeptStar,
+    SampledTrees,
+    TreeSource,
+    samples_trees,
+    tree_source,
+)
 
 __all__ = [
     "Forest",
+    "KeptStar",
+    "SampledTrees",
     "TreeSource",
     "binary_star",
     "default_sweeps",

@@ -40,6 +40,7 @@ class Forest(NamedTuple):
     shown: Edges  # stacked: a sample of trees, or else the one that was known
     learned: bool
     shares: Float[np.ndarray, "chains draws"] | None = None  # of the tree's share, if it is learned
+    is_kept_star: bool = False  # whether a tree was asked for, but the rows say too little
 
 
 class TreeSource(Protocol):
@@ -93,6 +94,22 @@ class KnownTree(NamedTuple):
 
     def of_tasks(self, kept: np.ndarray) -> NoReturn:
         raise NotImplementedError("No task is taken out of a known tree.")
+
+
+class KeptStar(NamedTuple):
+    """The star of step 1, in place of trees that the rows could not support."""
+
+    known: Edges
+    inputs: None = None
+
+    def forest(
+        self, diffusion: Diffusion, mode: Mode, block: BlockDiffusion | None = None
+    ) -> Forest:
+        joint = OnTrees.single(diffusion, self.known)
+        return Forest(joint, joint.trees, learned=False, is_kept_star=True)
+
+    def of_tasks(self, kept: np.ndarray) -> NoReturn:
+        raise NotImplementedError("No task that says so little is set apart.")
 
 
 class GreedyEnsemble(NamedTuple):

@@ -19,6 +19,7 @@ ARGUMENTS: dict[type, tuple[str, ...]] = {
     dist.Chi2: ("df",),
     dist.LogNormal: ("loc", "scale"),
     dist.LogUniform: ("low", "high"),
+    dist.Pareto: ("scale", "alpha"),
     dist.Uniform: ("low", "high"),
     dist.Weibull: ("scale", "concentration"),
     dist.Beta: ("concentration1", "concentration0"),

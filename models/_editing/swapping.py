@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from taskgrove._core import InputError, suggestion
 from taskgrove.models._likelihoods import Likelihood
 from taskgrove.models._priors import InUnits, TextPrior, prior_of, specs_of, stretched
-from taskgrove.models._zoo import Model, Story, TextModel, active_specs, name_of
+from taskgrove.models._zoo import Model, Story, TextModel, active_specs, name_of, usual_priors
 
 _S = TypeVar("_S")
 
@@ -37,10 +37,11 @@ def adjustable(
     ]
 
 
-def loosened(model: Model, names: list[str], by: float, size: int) -> Model:
+def loosened(model: Model, names: list[str], by: float, size: int, num_tasks: int) -> Model:
     """Weaker priors for `by` above 1, and stronger ones below. There are `size` weights."""
     specs = specs_of(model)
-    changes = {name: specs[name].kind.loosen(prior_of(model, name), by, size) for name in names}
+    priors = {name: prior_of(model, name) for name in names} | usual_priors(model, size, num_tasks)
+    changes = {name: specs[name].kind.loosen(priors[name], by, size) for name in names}
     return replace(model, **changes)
 
 

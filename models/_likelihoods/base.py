@@ -64,6 +64,7 @@ class Likelihood(ABC):
     field: ClassVar[str | None] = None  # the model's, with the prior on a parameter of its own
     site: ClassVar[str | None] = None  # that holds the parameter
     sways_weights: ClassVar[bool] = False  # whether doubt about it is doubt about the weights
+    differs_by_target: ClassVar[bool] = False  # whether each of several targets has its own
     parameter_title: ClassVar[str] = ""
     one_trial: ClassVar["Likelihood | None"] = None  # where y counts successes in trials
 
@@ -84,8 +85,20 @@ class Likelihood(ABC):
 
     def at(self, values: Mapping[str, Any], *, with_noise: bool = False) -> Self:
         """With its parameter from these values by site name, and the noise if asked."""
-        noise = values.get("noise") if with_noise else None
+        noise = values.get("task_noise", values.get("noise")) if with_noise else None
         return self.given(parameter=values.get(self.site or ""), noise=noise)
+
+    @property
+    def differs_by_task(self) -> bool:
+        """Whether it holds a parameter for each task, as it does where those are targets."""
+        return self.differs_by_target and np.ndim(self.parameter) == 1
+
+    def of_task(self, task: Any) -> Self:
+        """With the parameter and the noise of one task, or of each of these."""
+        if not self.differs_by_task:
+            return self
+        noise = self.noise[task] if np.ndim(self.noise) else None
+        return self.given(parameter=self.parameter[task], noise=noise)
 
     def start(self, rating_shares: Any) -> EitherArray:
         """A first guess at what is drawn from the prior in its `field`."""
@@ -148,7 +161,11 @@ class Likelihood(ABC):
         """Of a continuous target's residuals, at a noise of 1."""
         return ndtri(levels)
 
-    def latent_variance(self) -> float:
+    def sd_of_unit_noise(self) -> Any:
+        """The residuals' sd where `noise` is 1."""
+        return 1.0
+
+    def latent_variance(self) -> Any:
         """What stands for the noise's variance, besides that of sampling a count."""
         return self.latent_noise**2
 

@@ -19,6 +19,7 @@ class NegativeBinomial(Poisson):
     name = "negative-binomial"
     title = "Negative binomial"
     field = site = "dispersion"
+    differs_by_target = True
     parameter_title = "Dispersion (θ, where the variance is μ + μ² / θ)"
 
     def start(self, rating_shares: Any) -> EitherArray:
@@ -30,8 +31,8 @@ class NegativeBinomial(Poisson):
     def variance(self, f: np.ndarray) -> np.ndarray:
         return self.mean(f) + self.mean(f) ** 2 / self.parameter
 
-    def latent_variance(self) -> float:
-        return float(polygamma(1, self.parameter))
+    def latent_variance(self) -> Any:
+        return polygamma(1, self.parameter)
 
     def _facts(self, y: EitherArray) -> tuple:
         return y, self.parameter, namespace(y).log(self.parameter)

@@ -24,11 +24,11 @@ from taskgrove.models._priors import (
     standard_normal,
 )
 
-LEAST_NOISE = 1e-4
+LEAST_NOISE = 1e-6  # below which the sums of squares have too few digits
 
 
 def noise_level(
-    prior: PositivePrior, spread: PositivePrior, num_tasks: int, likelihood: str
+    prior: PositivePrior, spread: PositivePrior | None, num_tasks: int, likelihood: str
 ) -> Float[Array, "*K"]:
     """The paper's ρ, or one for each task. It is 1 under a likelihood that has no noise."""
     if not likelihood_named(likelihood).has_noise:
@@ -60,8 +60,10 @@ def check_rows(X: Any, task: Any, y: Any, num_tasks: int) -> None:
             raise InputError(f"task must hold whole numbers from 0 to {num_tasks - 1}.")
 
 
-def _with_parameter(likelihood: Likelihood, model: Any, rating_shares: Any) -> Likelihood:
-    """Draw what it has of its own, such as a dispersion."""
+def _with_parameter(
+    likelihood: Likelihood, model: Any, rating_shares: Any, targets: int
+) -> Likelihood:
+    """Draw what it has of its own, such as a dispersion, for each of any several `targets`."""
     field = likelihood.field
     if field is None:
         return likelihood
@@ -71,6 +73,8 @@ def _with_parameter(likelihood: Likelihood, model: Any, rating_shares: Any) -> L
         )
     prior = prior_of(model, field)
     shape = likelihood.start(rating_shares).shape
+    if targets and likelihood.differs_by_target:
+        shape = (targets,)
     if isinstance(prior, dist.Distribution) and all(shape):
         drawn = numpyro.sample(field, prior.expand(shape).to_event(len(shape)))
     else:
@@ -96,12 +100,13 @@ def observe(
     sample_weight: Any = None,
     se: Any = None,
     rating_shares: Any = None,
+    target: Any = None,
 ) -> None:
     """`terms` are what curves and groupings add to each row. The keywords are the `extras`."""
     check_rows(X, task, y, len(weights))
-    family = _with_parameter(likelihood_named(likelihood), model, rating_shares).given(
-        trials=trials
-    )
+    targets = 0 if target is None else len(weights)
+    family = _with_parameter(likelihood_named(likelihood), model, rating_shares, targets)
+    family = family.of_task(target).given(trials=trials)
     if y is not None and rating_shares is not None:
         y = jnp.asarray(y).astype(int)
     # A traced code cannot be checked. Out of range, JAX would give it another task's weights.

@@ -83,7 +83,25 @@ def _add_probits(
 
 
 def tilted_sigmoid(mean: EitherArray, variance: EitherArray) -> Expansion:
-    """Of log ∫ sigmoid(f) N(f; mean, variance) df, in the mean."""
+    """Of log ∫ sigmoid(f) N(f; mean, variance) df, in the mean.
+
+    The smaller of the two classes' chances is integrated, and the larger is 1 less that. So the
+    larger keeps its digits too, which a billion failures beside a few successes need.
+    """
+    xp = namespace(mean)
+    value, slope, curvature = _of_rarer_class(-xp.abs(mean), variance)
+    chance = xp.exp(value)
+    odds = chance / (1 - chance)
+    is_larger = mean > 0
+    return Expansion(
+        xp.where(is_larger, xp.log1p(-chance), value),
+        xp.where(is_larger, odds * slope, slope),
+        xp.where(is_larger, odds * (slope**2 * (1 + odds) - curvature), curvature),
+    )
+
+
+def _of_rarer_class(mean: EitherArray, variance: EitherArray) -> Expansion:
+    """`tilted_sigmoid`, for a mean of 0 or less."""
     xp = namespace(mean)
     # A probit's tail is too thin, so reflect: sigmoid(f) = e^f sigmoid(-f).
     far = mean < -variance / 2

@@ -68,6 +68,7 @@ class StudentT(Likelihood):
     # A few rows far out would rule the squared error.
     losses: ClassVar = dict(reversed(GaussianLikelihood.losses.items()))
     field = site = "df"
+    differs_by_target = True
     parameter_title = "Degrees of freedom"
 
     def start(self, rating_shares: Any) -> EitherArray:
@@ -151,6 +152,11 @@ class StudentT(Likelihood):
         bracket = np.log(-ndtri(tail) * sds[:, -1]) - 0.1, np.log(-ndtri(tail) * sds[:, 0]) + 0.1
         halves = np.exp(roots_by_row(excess, *bracket))
         return self.predictive_mean(forecast)[:, None] + np.outer(halves, [-1, 1])
+
+    @np.errstate(divide="ignore")
+    def sd_of_unit_noise(self) -> Any:
+        """√(df / (df - 2)), which is infinite for a df of 2 or less."""
+        return np.sqrt(self.parameter / np.maximum(self.parameter - 2, 0))
 
     def residual_quantiles(self, levels: np.ndarray) -> np.ndarray:
         return stdtrit(self.parameter, levels)

@@ -85,8 +85,8 @@ def _checked_share(name: str, value: Any) -> PositivePrior | None:
     )
 
 
-def _checked_block_scale(name: str, value: Any) -> PositivePrior | None:
-    return None if value is None else checked_prior(name, value)
+def _checked_or_none(name: str, value: Any, zero: bool = False) -> PositivePrior | None:
+    return None if value is None else checked_prior(name, value, zero=zero)
 
 
 def _looser_scale(prior: PositivePrior, by: float, size: int) -> PositivePrior:
@@ -110,13 +110,18 @@ def _looser_covariance(prior: InverseWishart | None, by: float, size: int) -> An
 
 
 POSITIVE = Kind(checked_prior, "positive", "scalar", _looser_scale)
+POSITIVE_OR_USUAL = POSITIVE._replace(check=_checked_or_none)
 FIXED_SPREAD = Kind(partial(checked_number, zero=True), "fixed spread", "number", _looser_spread)
 OPTIONAL_SPREAD = Kind(
-    partial(checked_prior, zero=True), "optional spread", "scalar", _looser_spread, off_at_zero=True
+    partial(_checked_or_none, zero=True),
+    "optional spread",
+    "scalar",
+    _looser_spread,
+    off_at_zero=True,
 )
 CORRELATION_PRIOR = Kind(_checked_correlation, "correlation", "matrix", _looser_correlation)
 COVARIANCE_PRIOR = Kind(_checked_covariance, "covariance", "matrix", _looser_covariance)
-BLOCK_SCALE = Kind(_checked_block_scale, "positive", "block", _looser_scale)
+BLOCK_SCALE = Kind(_checked_or_none, "positive", "block", _looser_scale)
 SHARE = Kind(_checked_share, "share", "share")
 COUNT = Kind(_checked_count, "count")
 KNOWN_TREE = Kind(_checked_tree, None)

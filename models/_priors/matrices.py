@@ -27,8 +27,8 @@ class LKJ:
 
     Args:
         eta: 1 is uniform, and larger values pull towards no correlation. For D weights the default
-            is 1 + D min(D³ / 8, 15): the more there are, the more a weak prior's mode overfits.
-            `em` needs 1 or more.
+            is 1 + D. It rises, to at most 1 + 15 D, where the correlations are many beside the
+            tasks, since a weak prior's mode then overfits. `em` needs 1 or more.
     """
 
     eta: float | None = None
@@ -71,10 +71,11 @@ register_fields(Barnard, lambda _: ())
 register_fields(InverseWishart, lambda _: ("df", "scale"))
 
 
-def sized(prior: LKJ | Barnard | InverseWishart, size: int) -> Any:
-    """The prior for this many weights, with its default filled in."""
+def sized(prior: LKJ | Barnard | InverseWishart, size: int, num_tasks: int = 1) -> Any:
+    """The prior for this many weights and tasks, with its default filled in."""
     if isinstance(prior, LKJ) and prior.eta is None:
-        return LKJ(1.0 + size * min((size / 2) ** 3, 15))
+        crowding = (size * (size - 1) / max(num_tasks, 1)) ** 2  # 1 at two tasks a correlation
+        return LKJ(1.0 + size * round(min(max(crowding, 1), (size / 2) ** 3, 15), 1))
     if isinstance(prior, InverseWishart):
         if prior.df is None:
             return InverseWishart(size + 1, prior.scale)

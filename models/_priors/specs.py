@@ -4,7 +4,7 @@ The checks, the compiled code, the report, the explore page and the check of the
 a field's `Spec`, and know no field by name.
 """
 
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from taskgrove.models._priors.kinds import (
     KNOWN_TREE,
     OPTIONAL_SPREAD,
     POSITIVE,
+    POSITIVE_OR_USUAL,
     USE_OF_INPUTS,
     Kind,
 )
@@ -93,6 +94,9 @@ SCALE = Spec(
     units=OF_A_WEIGHT,
 )
 ROOT_SCALE = Spec(POSITIVE, "the size of what tasks share", units=OF_A_WEIGHT)
+# Its floor keeps it from shrinking any ordinary effect, and its tail reaches a skewed feature's.
+WIDE = partial(dist.Pareto, 2.5, 1.0)
+WIDE_ROOT_SCALE = replace(ROOT_SCALE, kind=POSITIVE_OR_USUAL, usual=WIDE)
 NOISE = Spec(POSITIVE, "the residual sd", needs_noise=True, units="")
 NOISE_SPREAD = Spec(
     OPTIONAL_SPREAD, "how far each task's noise strays", needs_noise=True, offsets="noise_offsets"

@@ -20,6 +20,7 @@ _STRETCHES: dict[type, Callable[[Any, float], tuple]] = {
     dist.InverseGamma: lambda p, by: (p.concentration, p.rate * by),
     dist.LogNormal: lambda p, by: (p.loc + math.log(by), p.scale),
     dist.LogUniform: lambda p, by: (p.low * by, p.high * by),
+    dist.Pareto: lambda p, by: (p.scale * by, p.alpha),
     dist.Uniform: lambda p, by: (p.low * by, p.high * by),
     dist.Weibull: lambda p, by: (p.scale * by, p.concentration),
 }

@@ -62,8 +62,8 @@ def text_priors(model: Any) -> dict[str, str]:
 
 
 def is_zero(value: Any) -> bool:
-    """Whether a field holds a plain 0, rather than a distribution or a traced value."""
-    return isinstance(value, float) and value == 0
+    """Whether a field holds a plain 0 or nothing, rather than a distribution or a traced value."""
+    return value is None or (isinstance(value, float) and value == 0)
 
 
 def register_fields(cls: type, traced: Callable[[Any], tuple[str, ...]]) -> None:

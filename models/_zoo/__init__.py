@@ -7,6 +7,8 @@ from taskgrove.models._zoo.base import (
     changed,
     hyperparameters_of,
     known_edges,
+    replaced_fields,
+    usual_priors,
 )
 from taskgrove.models._zoo.bickel import Bickel, ridge_of
 from taskgrove.models._zoo.diffusing import (
@@ -76,10 +78,12 @@ __all__ = [
     "name_of",
     "one_tasks_weights",
     "reads_inputs",
+    "replaced_fields",
     "ridge_of",
     "shared_edges",
     "story_with_assignments",
     "traits_of",
+    "usual_priors",
     "varying_size",
     "zoo_name",
 ]

@@ -59,14 +59,14 @@ class Model:
 
     `model(X, task, y=None, *, num_tasks, likelihood)` takes X with a first column of ones, and
     each row's task as a number from 0. Some models also take `block=`, for shared weights, curves
-    and groupings. Their `extras` are `offset`, `trials`, `sample_weight`, `se` and `rating_shares`.
-    `taskgrove.prepare` makes these arguments.
+    and groupings. Their `extras` are `offset`, `trials`, `sample_weight`, `se`, `rating_shares`
+    and `target`. `taskgrove.prepare` makes these arguments.
     """
 
     if TYPE_CHECKING:
         __dataclass_fields__: ClassVar[dict[str, Any]]
         noise: PositivePrior
-        noise_spread: PositivePrior
+        noise_spread: PositivePrior | None
 
     _traits: ClassVar[Traits] = Traits()
 
@@ -93,6 +93,10 @@ class Model:
         """The first lines of the story. EM runs these same lines to get its priors."""
         raise NotImplementedError
 
+    def _usual_priors(self, size: int, num_tasks: int) -> dict[str, Any]:
+        """By field, the defaults that depend on the numbers of varying weights and of tasks."""
+        return {}
+
     def _noise(self, num_tasks: int, likelihood: str) -> Float[EitherArray, "*K"]:
         return noise_level(self.noise, self.noise_spread, num_tasks, likelihood)
 
@@ -112,6 +116,10 @@ def hyperparameters_of(model: Model, size: int, num_tasks: int, likelihood: str)
     return model._hyperparameters(size, num_tasks, likelihood)  # noqa: SLF001
 
 
+def usual_priors(model: Model, size: int, num_tasks: int) -> dict[str, Any]:
+    return model._usual_priors(size, num_tasks)  # noqa: SLF001
+
+
 def known_edges(model: Model, num_tasks: int) -> Edges | None:
     return model._known_edges(num_tasks)  # noqa: SLF001
 
@@ -126,8 +134,9 @@ def active_specs(
     """Of the fields that bear on a fit, whose table has these parts."""
     idle = replaced_fields(model)
     if "se" in parts:
-        idle += ["noise_spread"] if changed(model, "noise") else ["noise", "noise_spread"]
-    elif not likelihood.is_conjugate:
+        has_noise = changed(model, "noise") or "noise" in parts
+        idle += ["noise_spread"] if has_noise else ["noise", "noise_spread"]
+    elif not (likelihood.is_conjugate or "targets" in parts):
         idle.append("noise_spread")
     return {
         name: spec

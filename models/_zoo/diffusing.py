@@ -10,11 +10,14 @@ from jaxtyping import Array, Float
 from taskgrove._core import InputError
 from taskgrove.models._inputs import Inputs, log_likelihood, summarise_inputs
 from taskgrove.models._priors import (
+    LKJ,
+    WIDE,
     CorrelationPrior,
     InverseWishart,
     PositivePrior,
     positive,
     root_factor,
+    sized,
     specs_of,
     standard_normal,
     step_factor,
@@ -33,12 +36,14 @@ from taskgrove.models._trees import (
 )
 from taskgrove.models._zoo.base import Hyperparameters, Model, changed, known_edges, replaced_fields
 
+_MOST_UNSHRUNK = 16  # varying weights. The means of more, as of a text's words, need shrinking
+
 
 class Correlated(Model):
     """Λ has priors on its scales and correlations, or else one on the whole matrix."""
 
     scale: PositivePrior
-    root_scale: PositivePrior
+    root_scale: PositivePrior | None
     spread: float
     correlation: CorrelationPrior
     covariance: InverseWishart | None
@@ -54,13 +59,25 @@ class Correlated(Model):
                 "ignored. Give one or the other; InverseWishart has a scale of its own."
             )
 
-    def _factors(self, size: int) -> tuple[Float[Array, "D D"], Float[Array, "D D"]]:
+    def _usual_priors(self, size: int, num_tasks: int) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        if self.root_scale is None:
+            is_wide = size <= _MOST_UNSHRUNK and self.covariance is None
+            found["root_scale"] = WIDE() if is_wide else dist.HalfNormal(1.0)
+        if isinstance(self.correlation, LKJ) and self.covariance is None:
+            found["correlation"] = sized(self.correlation, size, num_tasks)
+        return found
+
+    def _factors(
+        self, size: int, num_tasks: int
+    ) -> tuple[Float[Array, "D D"], Float[Array, "D D"]]:
         """The factors of Λ and of the root's covariance."""
+        priors = vars(self) | self._usual_priors(size, num_tasks)
         if self.covariance is None:
-            factor = step_factor(self.scale, self.spread, self.correlation, size)
-            return factor, root_factor(self.root_scale, size)
+            factor = step_factor(self.scale, self.spread, priors["correlation"], size)
+            return factor, root_factor(priors["root_scale"], size)
         factor = wishart_factor(self.covariance, size, diagonal=self.correlation is None)
-        return factor, positive("root_scale", self.root_scale) * factor
+        return factor, positive("root_scale", priors["root_scale"]) * factor
 
 
 class Bound(NamedTuple):

@@ -39,7 +39,8 @@ class DirichletMixture(StickBreaking):
         root_scale: The size of the weights that the atoms have in common.
         noise: The residual sd of a continuous target.
         noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
-            number, or a distribution to learn it. At 0, all tasks have the same.
+            number, or a distribution to learn it. At 0, all tasks have the same. By default it is
+            learned where the tasks clearly differ in noise, and is 0 elsewhere.
         spread: How far each weight's own scale strays from `scale`, as an sd in logs.
         concentration: α. A larger one makes more clusters.
         components: H, where the process is cut off. The default is the number of tasks, up to 20.
@@ -48,7 +49,7 @@ class DirichletMixture(StickBreaking):
     scale: PositivePrior = SCALE.field(half_normal())
     root_scale: PositivePrior = ROOT_SCALE.field(half_normal())
     noise: PositivePrior = NOISE.field(half_normal())
-    noise_spread: PositivePrior = NOISE_SPREAD.field(0.0)
+    noise_spread: PositivePrior | None = NOISE_SPREAD.field(None)
     spread: float = SPREAD.field(DEFAULT_SPREAD)
     concentration: PositivePrior = CONCENTRATION.field(partial(dist.Gamma, 2.0, 1.0))
     components: int | None = COMPONENTS.field(None)

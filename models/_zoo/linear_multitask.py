@@ -12,9 +12,9 @@ from taskgrove.models._priors import (
     LKJ,
     NOISE,
     NOISE_SPREAD,
-    ROOT_SCALE,
     SCALE,
     SPREAD,
+    WIDE_ROOT_SCALE,
     CorrelationPrior,
     InverseWishart,
     PositivePrior,
@@ -42,15 +42,19 @@ class LinearMultitask(Correlated):
 
     Args:
         scale: How far tasks differ. A distribution on the positive numbers, or a fixed number.
-        root_scale: The size of the weights that the tasks have in common.
+        root_scale: The size of the weights that the tasks have in common. The default is
+            Pareto(2.5, 1), but HalfNormal(1) for over 16 weights that vary, and beside
+            `covariance`.
         noise: The residual sd of a continuous target.
         noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
-            number, or a distribution to learn it. At 0, all tasks have the same.
+            number, or a distribution to learn it. At 0, all tasks have the same. By default it is
+            learned where the tasks clearly differ in noise, and is 0 elsewhere.
         spread: How far each weight's own scale strays from `scale`, as an sd in logs.
         correlation: The prior on Λ's correlations, or None for a diagonal Λ.
         covariance: An `InverseWishart` prior on Λ, in place of `scale`, `spread` and `LKJ`. The
             root is then N(0, root_scale² Λ).
-        shared_scale: The prior sd of a weight that all tasks share. The default is 2.5.
+        shared_scale: The prior sd of the weights that all tasks share, once their columns are made
+            orthonormal. The default is Pareto(2.5, 1).
         curve_scale: How far each curve bends: its root mean square about its line. The default is
             Gamma(0.5, 1).
         grouping_scale: The sd of each grouping's levels. The default is HalfNormal(1).
@@ -62,9 +66,9 @@ class LinearMultitask(Correlated):
     """
 
     scale: PositivePrior = SCALE.field(half_normal())
-    root_scale: PositivePrior = ROOT_SCALE.field(half_normal())
+    root_scale: PositivePrior | None = WIDE_ROOT_SCALE.field(None)
     noise: PositivePrior = NOISE.field(half_normal())
-    noise_spread: PositivePrior = NOISE_SPREAD.field(0.0)
+    noise_spread: PositivePrior | None = NOISE_SPREAD.field(None)
     spread: float = SPREAD.field(DEFAULT_SPREAD)
     correlation: CorrelationPrior = CORRELATION.field(LKJ())
     covariance: InverseWishart | None = COVARIANCE.field(None)
@@ -96,4 +100,4 @@ class LinearMultitask(Correlated):
         observe(self, weights, hyper.noise, X, task, y, likelihood, terms, **extras)
 
     def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
-        return Hyperparameters(*self._factors(size), self._noise(num_tasks, likelihood))
+        return Hyperparameters(*self._factors(size, num_tasks), self._noise(num_tasks, likelihood))

@@ -39,8 +39,10 @@ class Pooled(Model):
             number.
         noise: The residual sd of a continuous target.
         noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
-            number, or a distribution to learn it. At 0, all tasks have the same.
-        shared_scale: The prior sd of a weight that all tasks share. The default is 2.5.
+            number, or a distribution to learn it. At 0, all tasks have the same. By default it is
+            learned where the tasks clearly differ in noise, and is 0 elsewhere.
+        shared_scale: The prior sd of the weights that all tasks share, once their columns are made
+            orthonormal. The default is Pareto(2.5, 1).
         curve_scale: How far each curve bends: its root mean square about its line. The default is
             Gamma(0.5, 1).
         grouping_scale: The sd of each grouping's levels. The default is HalfNormal(1).
@@ -53,7 +55,7 @@ class Pooled(Model):
 
     root_scale: PositivePrior = ROOT_SCALE.field(half_normal())
     noise: PositivePrior = NOISE.field(half_normal())
-    noise_spread: PositivePrior = NOISE_SPREAD.field(0.0)
+    noise_spread: PositivePrior | None = NOISE_SPREAD.field(None)
     shared_scale: PositivePrior | None = SHARED_SCALE.field(None)
     curve_scale: PositivePrior | None = CURVE_SCALE.field(None)
     grouping_scale: PositivePrior | None = GROUPING_SCALE.field(None)

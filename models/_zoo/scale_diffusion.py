@@ -59,7 +59,8 @@ class ScaleDiffusion(Diffusing):
         root_scale: The sd of the root's s, around the logs of those levels.
         noise: The residual sd of a continuous target.
         noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
-            number, or a distribution to learn it. At 0, all tasks have the same.
+            number, or a distribution to learn it. At 0, all tasks have the same. By default it is
+            learned where the tasks clearly differ in noise, and is 0 elsewhere.
         spread: How far the scale of each entry of s strays from `scale`, as an sd in logs.
         correlation: The prior on Λ's correlations, or None for a diagonal Λ.
         covariance: An `InverseWishart` prior on Λ, in place of `scale`, `spread` and the `LKJ` of
@@ -75,7 +76,7 @@ class ScaleDiffusion(Diffusing):
     scale: PositivePrior = _SCALE.field(half_normal(0.5))
     root_scale: PositivePrior = _ROOT_SCALE.field(half_normal(0.25))
     noise: PositivePrior = NOISE.field(half_normal())
-    noise_spread: PositivePrior = NOISE_SPREAD.field(0.0)
+    noise_spread: PositivePrior | None = NOISE_SPREAD.field(None)
     spread: float = SPREAD.field(0.0)
     correlation: CorrelationPrior = CORRELATION.field(LKJ())
     covariance: InverseWishart | None = COVARIANCE.field(None)
@@ -100,7 +101,7 @@ class ScaleDiffusion(Diffusing):
 
     def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         return Hyperparameters(
-            *self._factors(size),
+            *self._factors(size, num_tasks),
             self._noise(num_tasks, likelihood),
             straying("level", self.level, self.level_spread, size),
             correlation_factor("weight_correlation", self.weight_correlation, size),

@@ -15,6 +15,7 @@ from taskgrove.datasets._encoding import Block, Layout
 from taskgrove.models._priors import (
     BLOCK_SCALE,
     OF_A_WEIGHT,
+    WIDE,
     PositivePrior,
     Spec,
     half_normal,
@@ -30,7 +31,7 @@ SHARED_SCALE = Spec(
     "the size of a shared weight",
     part="shared",
     units=OF_A_WEIGHT,
-    usual=partial(float, 2.5),
+    usual=WIDE,
 )
 # Its density rises without bound at 0, so that a curve which is not needed costs next to nothing.
 CURVE_SCALE = Spec(

@@ -13,11 +13,11 @@ from taskgrove.models._priors import (
     LKJ,
     NOISE,
     NOISE_SPREAD,
-    ROOT_SCALE,
     SCALE,
     SHARE,
     SPREAD,
     TREE,
+    WIDE_ROOT_SCALE,
     CorrelationPrior,
     InverseWishart,
     PositivePrior,
@@ -48,10 +48,12 @@ class WeightDiffusion(Diffusing):
 
     Args:
         scale: How far tasks differ. A distribution on the positive numbers, or a fixed number.
-        root_scale: The size of the weights at the root.
+        root_scale: The size of the weights at the root. The default is Pareto(2.5, 1), but
+            HalfNormal(1) for over 16 weights that vary, and beside `covariance`.
         noise: The residual sd of a continuous target.
         noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
-            number, or a distribution to learn it. At 0, all tasks have the same.
+            number, or a distribution to learn it. At 0, all tasks have the same. By default it is
+            learned where the tasks clearly differ in noise, and is 0 elsewhere.
         spread: How far each weight's own scale strays from `scale`, as an sd in logs.
         correlation: The prior on Λ's correlations, or None for a diagonal Λ.
         covariance: An `InverseWishart` prior on Λ, in place of `scale`, `spread` and `LKJ`. The
@@ -62,7 +64,8 @@ class WeightDiffusion(Diffusing):
         tree_share: How much of the tasks' variation follows the tree: a number from 0 to 1, or a
             distribution on that range. By default it is learned under a broad prior, but is 1 for a
             known tree, under `inputs=` and with greedy trees. 1 is the paper's story.
-        shared_scale: The prior sd of a weight that all tasks share. The default is 2.5.
+        shared_scale: The prior sd of the weights that all tasks share, once their columns are made
+            orthonormal. The default is Pareto(2.5, 1).
         curve_scale: How far each curve bends: its root mean square about its line. The default is
             Gamma(0.5, 1).
         grouping_scale: The sd of each grouping's levels. The default is HalfNormal(1).
@@ -83,9 +86,9 @@ class WeightDiffusion(Diffusing):
     """
 
     scale: PositivePrior = SCALE.field(half_normal())
-    root_scale: PositivePrior = ROOT_SCALE.field(half_normal())
+    root_scale: PositivePrior | None = WIDE_ROOT_SCALE.field(None)
     noise: PositivePrior = NOISE.field(half_normal())
-    noise_spread: PositivePrior = NOISE_SPREAD.field(0.0)
+    noise_spread: PositivePrior | None = NOISE_SPREAD.field(None)
     spread: float = SPREAD.field(DEFAULT_SPREAD)
     correlation: CorrelationPrior = CORRELATION.field(LKJ())
     covariance: InverseWishart | None = COVARIANCE.field(None)
@@ -122,4 +125,4 @@ class WeightDiffusion(Diffusing):
         observe(self, weights, hyper.noise, X, task, y, likelihood, terms, **extras)
 
     def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
-        return Hyperparameters(*self._factors(size), self._noise(num_tasks, likelihood))
+        return Hyperparameters(*self._factors(size, num_tasks), self._noise(num_tasks, likelihood))

@@ -1,0 +1,137 @@
+"""What a fit chooses from the rows before it runs: the shared features, the basis and the noise."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from taskgrove._core import listing, quoted
+from taskgrove._fit.mixing import MixedSites, with_basis
+from taskgrove._fit.noises import (
+    UnequalNoise,
+    scatters_beyond_se,
+    typical_sampling_variance,
+    unequal_noise,
+)
+from taskgrove._fit.setup import Setup
+from taskgrove._fit.sharing import with_sharing
+from taskgrove._state import COLLINEAR, Census
+from taskgrove.datasets._encoding import collinear_features, root_of_moments, root_of_rows
+from taskgrove.inference._base import EM, FixedSites, Method, PaperEM, Summariser, takes_block
+from taskgrove.inference._sites import exact_summary, residual_sums
+from taskgrove.models._likelihoods import likelihood_named
+from taskgrove.models._priors import is_zero
+from taskgrove.models._zoo import Model, Story, changed, traits_of, zoo_name
+
+
+class Choices(NamedTuple):
+    setup: Setup
+    rows: Summariser | None  # the sites, where they have been summed already
+    census: Census | None = None
+    observations: np.ndarray | None = None  # of each task, where its rows are on Dask
+    collinear: tuple[str, ...] = ()  # features
+    unequal: UnequalNoise | None = None
+    learns_noise: bool = False  # beyond the table's default: one for each task, or beside the se
+
+
+def _summed(setup: Setup) -> tuple[Choices, Census, np.ndarray]:
+    """No choice yet, the census, and a root of the rows' second moments."""
+    if setup.partitioned is None:
+        census = Census.of(setup.design, setup.target_squares)
+        return Choices(setup, None, census), census, root_of_rows(setup.design)
+    sums = setup.partitioned
+    rows, counts, squares, moments = sums.summarised()
+    census = Census(counts, squares, sums.table.constant, sums.residual_sums)
+    setup = setup._replace(target_squares=tuple(squares.tolist()))
+    found = Choices(setup, rows, census, observations=moments[:, 0, 0])
+    return found, census, root_of_moments(moments.sum(0))
+
+
+def _in_basis(found: Choices, root: np.ndarray) -> Choices:
+    setup = with_basis(found.setup, root)
+    basis = setup.scaling.basis
+    census = found.census
+    if basis is None or census is None:
+        return found
+    sums = census.residual_sums
+    census = census._replace(residual_sums=lambda weights: sums(weights @ basis.T))
+    return found._replace(
+        setup=setup, rows=found.rows and MixedSites(found.rows, basis), census=census
+    )
+
+
+def _with_noise(model: Model, method: Method, found: Choices) -> Choices:
+    setup, rows, census = found[:3]
+    design = setup.design
+    target = setup.schema.target
+    if design.se is not None:
+        scaling = setup.scaling._replace(sampling_variance=typical_sampling_variance(design))
+        learns = not changed(model, "noise") and scatters_beyond_se(design)
+        return found._replace(setup=setup._replace(scaling=scaling), learns_noise=learns)
+    is_gaussian = likelihood_named(target.likelihood).is_conjugate and not target.extras.se
+    if not is_gaussian or census is None or not is_zero(model.noise_spread):
+        return found
+    if traits_of(model).borrows_rows or (target.outcomes and model.noise_spread is None):
+        return found
+
+    def sums_of(weights: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, ...]:
+        if not len(terms):
+            return census.residual_sums(weights)
+        return residual_sums(design.shifted(design.block.times(terms)), weights)
+
+    sites = rows or FixedSites(exact_summary(design))
+    unequal = unequal_noise(sites.summary, design.layout, sums_of)
+    is_open = model.noise_spread is None and not changed(model, "noise")
+    learns = is_open and unequal is not None and not unequal.would_sway
+    rows = sites if isinstance(method, EM) else rows
+    return found._replace(rows=rows, unequal=unequal, learns_noise=learns)
+
+
+def choices_for(model: Story, method: Method, setup: Setup) -> Choices:
+    """Of a table whose rows are at hand, in memory or on Dask."""
+    found, census, root = _summed(setup)
+    setup = found.setup
+    if not setup.schema.structure.settled:
+        setup = with_sharing(setup, takes_block(model, method), census, found.rows)
+    found = found._replace(setup=setup, collinear=tuple(collinear_features(root, setup.schema)))
+    # The paper's routines keep its priors, and a user's own model reads the columns as they are.
+    if not (isinstance(model, Model) and zoo_name(model)) or isinstance(method, PaperEM):
+        return found
+    return _with_noise(model, method, _in_basis(found, root))
+
+
+def on_collinear_features(found: Choices) -> list[str]:
+    if not set(found.collinear) & set(found.setup.schema.structure.shared):
+        return []
+    return [
+        f"{COLLINEAR}{listing(found.collinear, 8)} are collinear: one follows exactly from the "
+        "others. So only the prior says how their effect is divided among their shared weights, "
+        "which mean little alone. Leave one of them out."
+    ]
+
+
+def on_unequal_noise(model: Story, found: Choices) -> list[str]:
+    """Where the tasks clearly differ in noise, and yet were fitted with one."""
+    if found.unequal is None or found.learns_noise:
+        return []
+    sds = np.where(np.array(found.setup.row_counts) > 0, found.unequal.sds, np.nan)
+    least, most = (
+        quoted(found.setup.schema.tasks[k]) for k in (np.nanargmin(sds), np.nanargmax(sds))
+    )
+    opening = f"The tasks differ in noise, from {least} (least) to {most} (most)"
+    if predicts_with_own_noises(model, found):
+        return [
+            f"{opening}, and the shared effects differ with it. So that the quiet tasks do not "
+            "rule those, the weights were fitted with one noise, and only the predictions' "
+            "intervals use each task's own. Consider letting those effects vary by task."
+        ]
+    return [
+        f"{opening}, so the one noise that was asked for gives some of them wrong intervals. Leave "
+        "noise and noise_spread at their defaults, or set noise_spread=0.3."
+    ]
+
+
+def predicts_with_own_noises(model: Story, found: Choices) -> bool:
+    """Whether one noise fits the weights, and each task's own its predictions."""
+    if found.unequal is None or not found.unequal.would_sway or not isinstance(model, Model):
+        return False
+    return model.noise_spread is None and not changed(model, "noise")

@@ -1,0 +1,138 @@
+"""What the noise is taken to be, where the user has not said: one for all, one for each task, or
+one beside the rows' known standard errors.
+
+Each choice is made before the fit, and so alike for every model and method, from the residuals of a
+pilot: the posterior on the star under priors so wide that it is nearly least squares.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import chdtrc, fdtrc
+
+from taskgrove.datasets._encoding import Design, Layout
+from taskgrove.inference._base import Summary
+from taskgrove.inference._gaussian import BlockPosterior, posterior
+from taskgrove.inference._runtime import numerics
+from taskgrove.inference._sites import exact_summary
+from taskgrove.models._likelihoods import LEAST_NOISE
+from taskgrove.models._trees import star
+from taskgrove.models._zoo import Hyperparameters
+
+# Given the tasks' weights and the terms, each task's sums of its residuals' sizes and squares.
+ResidualSums = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, ...]]
+
+_WIDTH = 1e3  # of the pilot's prior on a weight, over the noise
+_TERM_WIDTH = 10.0  # likewise for a term, so that a level of one row is not fitted exactly
+_CHANCE = 1e-3
+_NOTABLE_SPREAD = 0.15  # of the tasks' residual sds, as a share of their mean
+_PRIOR_ROWS = 3.0  # by which a task's residual sd is drawn to that of all
+_MOVED = 3.0  # standard errors
+_CHANCE_OF_SCATTER, _NOTABLE_SCATTER = 0.01, 1.2
+
+
+class _Pilot(NamedTuple):
+    weights: Float[np.ndarray, "K D"]
+    terms: Float[np.ndarray, " T"]
+    shared_sds: Float[np.ndarray, " S"]  # at the noise that it was given
+
+
+def _pilot(summary: Summary, layout: Layout, noise: np.ndarray) -> _Pilot:
+    count, size = summary.sites.shift.shape
+    shared = len(layout.shared)
+    wide = _WIDTH * np.eye(size - shared)
+    sds = np.where(np.arange(layout.width) < shared, _WIDTH, _TERM_WIDTH)
+    hyper = Hyperparameters(wide, wide, noise, block_sds=sds)
+    if not layout:
+        with numerics():
+            means = posterior(summary.diffusion(hyper), star(count))[0].mean
+        return _Pilot(means, np.zeros(0), np.zeros(0))
+    found = BlockPosterior(summary.with_block(hyper, layout), star(count))
+    return _Pilot(found.mean_weights(), found.mean[shared:], found.shared_sds())
+
+
+class UnequalNoise(NamedTuple):
+    """Of tasks that clearly differ in noise."""
+
+    sds: Float[np.ndarray, " K"]  # of each one's residuals, drawn a little towards that of all
+    # Whether a shared weight would move if the quiet tasks counted for more. It is then not the
+    # same in all tasks, and a noise for each would give a confident estimate of the quiet ones'.
+    would_sway: bool
+
+
+def _clearly_differ(rows: np.ndarray, spare: np.ndarray, sums: tuple[np.ndarray, ...]) -> bool:
+    """Levene's test. A noise for each is learned poorly from few rows, so those must show more."""
+    means = sums[0] / np.sqrt(rows * spare)
+    within = (sums[1] / spare - means**2).clip(0) @ rows / (rows.sum() - len(rows))
+    centre = means @ rows / rows.sum()
+    between = rows @ np.square(means - centre) / (len(rows) - 1)
+    ratio = between / (within + 1e-300)
+    is_notable = between - within > rows.mean() * (_NOTABLE_SPREAD * centre) ** 2
+    is_clear = fdtrc(len(rows) - 1, spare.sum() - len(rows), ratio) < _CHANCE
+    return bool(is_notable and is_clear and ratio > 3 + 50 / np.median(spare))
+
+
+def unequal_noise(
+    summary: Summary, layout: Layout, residual_sums: ResidualSums
+) -> UnequalNoise | None:
+    """None unless the tasks clearly differ in noise, and have rows enough to learn it."""
+    rows = np.asarray(summary.rows)
+    own = summary.sites.shift.shape[1] - len(layout.shared)
+    large = rows >= 2 * own + 4
+    if large.sum() < 2 or rows[large].sum() < rows.sum() / 2:
+        return None
+    pilot = _pilot(summary, layout, np.ones(()))
+    sums = residual_sums(pilot.weights, pilot.terms)
+    spare = np.maximum(rows - own, 0)
+    pooled = np.sqrt(sums[1].sum() / spare.sum())
+    if not pooled > 10 * LEAST_NOISE:
+        return None
+    if not _clearly_differ(rows[large], spare[large], tuple(each[large] for each in sums)):
+        return None
+
+    sds = np.sqrt(sums[1] / np.maximum(spare, 1e-9))
+    typical = np.median(sds[large])
+    would_sway = False
+    if layout.shared:
+        weighted = _pilot(summary, layout, np.where(large, np.maximum(sds / pooled, 1e-3), 1))
+        moves = (weighted.weights - pilot.weights)[0, layout.shared_places()]
+        would_sway = bool((np.abs(moves) > _MOVED * pooled * pilot.shared_sds).any())
+    drawn = np.sqrt(
+        (sums[1] + _PRIOR_ROWS * max(typical, pooled / 30) ** 2) / (spare + _PRIOR_ROWS)
+    )
+    return UnequalNoise(drawn, would_sway)
+
+
+def scatters_beyond_se(design: Design) -> bool:
+    """Whether the rows lie further from their tasks' lines than their standard errors allow."""
+    assert design.se is not None
+    layout = design.layout
+    rows = design.weighted_totals()
+    spare = np.maximum(rows - design.varying_size, 0).sum() - layout.width
+    if spare < 1:
+        return False
+    copies = 1 if design.sample_weight is None else design.sample_weight
+    weighted = replace(design, sample_weight=copies / design.se**2, se=None)
+    pilot = _pilot(exact_summary(weighted), layout, np.ones(()))
+    residuals = design.residuals(pilot.weights)
+    if layout.has_terms:
+        residuals -= design.block.times(pilot.terms)
+    statistic = weighted.weighted_totals(residuals**2).sum()
+    return statistic > _NOTABLE_SCATTER * spare and chdtrc(spare, statistic) < _CHANCE_OF_SCATTER
+
+
+def typical_sampling_variance(design: Design) -> float:
+    """Higgins and Thompson's, of which I² is made: (n - p) / tr(W - W X (X'W X)⁻¹ X'W), for W the
+    rows' precisions, and X the intercept and any shared features."""
+    assert design.se is not None
+    copies = np.ones(len(design)) if design.sample_weight is None else design.sample_weight
+    precisions = design.se**-2.0
+    X = design.X[:, [0, *design.layout.shared]]
+    information = X.T * (copies * precisions) @ X
+    solved, _, rank, _ = np.linalg.lstsq(information, X.T * (copies * precisions**2) @ X, 1e-12)
+    if copies.sum() <= rank:
+        return float(copies.sum() / (copies @ precisions))
+    return float((copies.sum() - rank) / (copies @ precisions - solved.trace()))

@@ -1,0 +1,156 @@
+"""The doubt about the hyperparameters, from the fit's response to a small change in each.
+
+Unless the target is Gaussian, the sites follow each change. Held still, they would pass for data
+that fix the variances far better than the rows do.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from taskgrove.inference._base import Doubt, Job, Moments, OnTrees, Posterior, Summariser, WithBlock
+from taskgrove.inference._em.likelihood_parameters import LearningSites
+from taskgrove.inference._mstep import Expectation, Search
+from taskgrove.inference._sites import typical_variance
+from taskgrove.models._zoo import Hyperparameters
+
+_MANY_LEVELS = 200  # whose variance is as good as known, where the sites do not follow it
+_FEW_WEIGHTS = 3  # whose scales and correlations are each in doubt. More move together
+_UNSURE = 0.1  # a variance of a task's f, below which its site hardly moves with θ
+_STEP, _FOLLOWED_STEP = 1e-3, 0.04  # in the log of an sd
+_MOST_SWEEPS, _SETTLED = 25, 2e-4
+_LEAST_CURVATURE = 0.25  # which lets a log have an sd of 2
+
+
+class Reading(NamedTuple):
+    """What the posterior gives at one setting of the hyperparameters."""
+
+    weights: Float[np.ndarray, "K D"]
+    terms: Float[np.ndarray, " T"]
+    mean_covariance: Float[np.ndarray, "D D"]
+
+
+def _places_in_doubt(search: Search, job: Job, follows: bool) -> tuple[list[int], list[int]]:
+    """Among the free hyperparameters: those of Λ, and then the other variances."""
+    places = {name: each.ravel().tolist() for name, each in search.places.items()}
+    design = job.design
+    of_tasks = []
+    if follows or design.num_tasks < _MANY_LEVELS:
+        own = places.get("scale_offsets", []) + places.get("variances", [])
+        whole = own + places.get("correlation", []) + places.get("covariance", [])
+        of_tasks = places.get("scale", []) + (whole if job.size <= _FEW_WEIGHTS else own[:1])
+    groupings = zip(search.grouping_places, design.layout.groupings, strict=False)
+    others = [place for place, levels in groupings if follows or levels < _MANY_LEVELS]
+    return of_tasks, others + (places.get("noise", []) if of_tasks or others else [])
+
+
+class _Probe:
+    """The fit at other values of some hyperparameters, and then of the likelihood's parameters."""
+
+    def __init__(
+        self,
+        search: Search,
+        expectation: Expectation,
+        rows: Summariser,
+        read: Callable[[Hyperparameters], Reading],
+        job: Job,
+        is_loose: bool,
+    ) -> None:
+        self._search = search
+        self._expectation = expectation
+        self._read = read
+        self._job = job
+        self._learner = rows if isinstance(rows, LearningSites) else None
+        sways = self._learner is not None and job.likelihood.sways_weights
+        self._follows = sways or (is_loose and bool(search.places) and job.sites_can_move)
+        self.of_tasks, others = _places_in_doubt(search, job, self._follows)
+        self._places = self.of_tasks + others
+        own = self._learner.free if self._learner and sways else np.zeros(0)
+        self.mode = np.append(search.mode[self._places], own)
+
+    def _hyperparameters(self, x: np.ndarray) -> np.ndarray:
+        found = self._search.mode.copy()
+        found[self._places] = x[: len(self._places)]
+        return found
+
+    def steps(self) -> np.ndarray:
+        """For each entry, a change that moves no scale by more than one step in its log."""
+        if not self._follows:
+            return np.full(len(self.mode), _STEP)
+
+        def log_scales(x: np.ndarray) -> np.ndarray:
+            return np.log(self._search.point_at(self._hyperparameters(x)).values.get("scales", 1))
+
+        at_mode = log_scales(self.mode)
+        nudged = self.mode + _STEP * np.eye(len(self.mode))
+        rates = [np.abs(log_scales(x) - at_mode).max() / _STEP for x in nudged]
+        return _FOLLOWED_STEP / np.maximum(rates, 1)
+
+    def at(self, x: np.ndarray) -> tuple[Moments, np.ndarray]:
+        """The moments, and the objective's gradient in x."""
+        free = self._hyperparameters(x)
+        hyper, values, _ = self._search.point_at(free)
+        own = x[len(self._places) :]
+        learner = self._learner
+        if learner is not None:
+            learner.hold(own if len(own) else learner.free)
+        for _ in range(_MOST_SWEEPS if self._follows else 0):
+            if self._expectation.refresh(hyper) < _SETTLED:
+                break
+        gradient = np.zeros(0)
+        if self._places:
+            gradient = self._search.gradient_at(free, self._expectation.evidence)[self._places]
+        log_parameters = np.zeros(0)
+        if learner is not None and len(own):
+            gradient = np.append(gradient, learner.gradient())
+            log_parameters = learner.log_parameters()
+
+        weights, terms, mean_covariance = self._read(hyper)
+        varying = self._job.design.layout.varying_places(weights.shape[1])
+        step = np.zeros_like(mean_covariance)
+        step[np.ix_(varying, varying)] = hyper.step_factor @ hyper.step_factor.T
+        moments = Moments(
+            weights,
+            terms,
+            log_parameters,
+            mean_covariance,
+            step,
+            np.square(values.get("grouping_scale", np.zeros(0))),
+            np.square(values.get("noise", np.zeros(()))),
+        )
+        return moments, gradient
+
+
+def with_doubt(
+    result: Posterior,
+    search: Search,
+    expectation: Expectation,
+    rows: Summariser,
+    read: Callable[[Hyperparameters], Reading],
+    job: Job,
+) -> Posterior:
+    """There is none where every variance is as good as known. This leaves the sites moved."""
+    joint = result.joint
+    assert isinstance(joint, OnTrees | WithBlock)
+    is_loose = job.likelihood.is_discrete and typical_variance(joint.diffusion) > _UNSURE
+    probe = _Probe(search, expectation, rows, read, job, is_loose)
+    if not len(probe.mode):
+        return result
+    steps = probe.steps()
+    # Each step starts from the last, where the sites have settled already.
+    path = probe.mode + np.tri(len(steps) + 1, len(steps), -1) * steps
+    moments, gradients = zip(*map(probe.at, path), strict=True)
+    curvature = -np.diff(gradients, axis=0) / steps[:, None]
+    if not np.isfinite(curvature).all():
+        return result
+    sizes, axes = np.linalg.eigh((curvature + curvature.T) / 2)
+    # In Cholesky's factor only the first directions move Λ, since its entries come first.
+    directions = np.linalg.cholesky(axes / np.maximum(sizes, _LEAST_CURVATURE) @ axes.T).T
+    changes = (np.diff(np.stack(each), axis=0) for each in zip(*moments, strict=True))
+    slopes = Moments(*(np.tensordot(directions / steps, each, 1) for each in changes))
+    if (joint.scale_ratios != 1).any():  # the components' means hold the doubt about Λ already
+        slopes.weights[: len(probe.of_tasks)] = 0
+        slopes.terms[: len(probe.of_tasks)] = 0
+    return result._replace(doubt=Doubt(slopes, moments[0].mean_covariance))

@@ -1,0 +1,143 @@
+"""EP's sites for tasks of a few discrete rows, from each task's whole factor at once.
+
+Row by row, EP takes what the other rows say of a task to be Gaussian. With three binary rows it is
+far from that, and the variance between tasks comes out a quarter too small. So one or two varying
+weights a are integrated by quadrature, as in Cseke and Heskes (2011). Given a, what is left of a
+row's f is nearly the row's own, and
+
+    p(a) ∝ q(a) Π_i ρ_i(a),
+
+where q is the posterior under the sites, and ρ_i is row i's mass under its cavity given a, over the
+mass of its site. The new sites give each row its mean slope under p, so that the shared weights'
+gradient is exact, and between them give a its variance under p, so that Λ's is.
+"""
+
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from numpy.polynomial.hermite_e import hermegauss
+
+from taskgrove._core import segment_sum
+from taskgrove.inference._gaussian import Diffusion
+from taskgrove.inference._sites import ep as _ep
+from taskgrove.models._likelihoods import Likelihood
+
+MOST_INTEGRATED = 2  # varying weights
+_NODES = {1: 20, 2: 9}  # along each
+_NEGLIGIBLE = 1e-7  # a node's weight
+_MOST_DAMPING = 0.95
+_RIDGE = 0.02  # a precision that is slight beside the posterior's, which is 1
+_MATCHING_STEPS = 3
+
+
+def typical_variance(diffusion: Diffusion) -> float:
+    """Of a row's f given the root, in the median task: tr(J (J + Λ⁻¹)⁻¹) / J₀₀."""
+    precision = np.asarray(diffusion.sites.precision)
+    precision = precision[precision[:, 0, 0] > 0]
+    precision = precision[:: -(-len(precision) // 200)]
+    factor = np.asarray(diffusion.step_factor)
+    sizes = np.linalg.eigvalsh(factor.T @ precision @ factor)
+    return float(np.median((sizes / (1 + sizes)).sum(1) / precision[:, 0, 0]))
+
+
+@cache
+def _rule(size: int) -> list[tuple[np.ndarray, float]]:
+    """Gauss and Hermite's nodes for a standard normal vector, each with its log weight."""
+    nodes, weights = hermegauss(_NODES[size])
+    pairs = product(zip(nodes, weights / weights.sum(), strict=True), repeat=size)
+    grid = [(np.array([x for x, _ in each]), np.prod([w for _, w in each])) for each in pairs]
+    return [(node, np.log(weight)) for node, weight in grid if weight > _NEGLIGIBLE]
+
+
+class _Tilted(NamedTuple):
+    """Expectations under p, where a is standard normal under q."""
+
+    log_mass: Float[np.ndarray, " K"]
+    mean: Float[np.ndarray, "K V"]
+    squares: Float[np.ndarray, "K V V"]
+    slope: Float[np.ndarray, "B R"]
+    curvature: Float[np.ndarray, "B R"]
+
+
+def _tilted(
+    likelihood: Likelihood, rows: _ep.RowSites, cavities: _ep.Cavities, loadings: np.ndarray
+) -> _Tilted:
+    """A row's cavity has its mean at a = 0, and that moves by its `loadings` on a."""
+    blocks = cavities.blocks
+    count, size = len(rows.damping), loadings.shape[2]
+    log_mass = np.full(count, -np.inf)
+    mean, squares = np.zeros((count, size)), np.zeros((count, size, size))
+    slope, curvature = np.zeros((2, *blocks.y.shape))
+    for node, log_weight in _rule(size):
+        given = cavities._replace(mean=cavities.mean + loadings @ node)
+        value, own_slope, own_curvature = given.tilted(likelihood)
+        ratios = value - _ep.log_site_mass(rows, given.mean - blocks.offset, given.variance)
+        by_block = (blocks.real * blocks.copies * ratios).sum(1)
+        log_node = log_weight + segment_sum(by_block, blocks.task, count)
+        # Running averages, so that no array has an entry for every row and every node.
+        log_mass = np.logaddexp(log_mass, log_node)
+        share = np.exp(log_node - log_mass)[:, None]
+        mean += share * (node - mean)
+        squares += share[..., None] * (np.outer(node, node) - squares)
+        slope += share[blocks.task] * (own_slope - slope)
+        curvature += share[blocks.task] * (own_curvature - curvature)
+    return _Tilted(log_mass, mean, squares, blocks.real * slope, blocks.real * curvature)
+
+
+def _precision_of(
+    curvature: np.ndarray, loadings: np.ndarray, blocks: _ep.Blocks, count: int
+) -> Float[np.ndarray, "K V V"]:
+    """What rows of these curvatures c and loadings b add to each task's a: Σ c b b'."""
+    by_block = (loadings.mT * (blocks.copies * curvature)[:, None]) @ loadings
+    return segment_sum(by_block, blocks.task, count)
+
+
+def _matched(
+    curvature: np.ndarray, loadings: np.ndarray, blocks: _ep.Blocks, wanted: np.ndarray
+) -> np.ndarray:
+    """The curvatures, scaled so that their precision J comes near to the `wanted` T.
+
+    Each is multiplied by b'J⁻¹T J⁻¹b / b'J⁻¹b, which keeps it positive. For one weight that is T/J.
+    """
+    ridge = _RIDGE * np.eye(wanted.shape[1]) * (wanted.shape[1] > 1) + 1e-12 * np.eye(1)
+    for _ in range(_MATCHING_STEPS if wanted.shape[1] > 1 else 1):
+        inverse = np.linalg.inv(_precision_of(curvature, loadings, blocks, len(wanted)) + ridge)
+        solved = loadings @ inverse[blocks.task]
+        asked = (solved @ (wanted + ridge)[blocks.task] * solved).sum(2)
+        given = np.maximum((solved * loadings).sum(2), 1e-300)
+        curvature = curvature * np.clip(asked / given, 0.3, 3)
+    return curvature
+
+
+@np.errstate(all="ignore")
+def sweep_of_tasks(
+    likelihood: Likelihood,
+    blocks: _ep.Blocks,
+    rows: _ep.RowSites,
+    mean: Float[np.ndarray, "B R"],
+    variance: Float[np.ndarray, "B R"],
+    loadings: Float[np.ndarray, "B R V"],
+) -> _ep.Sweep:
+    """One damped update of every task, given the moments of each row's f, and its covariance with
+    its task's a, where that is standard normal."""
+    left = np.maximum(variance - np.square(loadings).sum(2), 0)
+    m, v = _ep.cavity_of(rows, mean, left)
+    loadings = loadings / np.maximum(1 - rows.precision * left, 1e-12)[..., None]
+    found = _tilted(likelihood, rows, _ep.Cavities(blocks, m + blocks.offset, v), loadings)
+
+    identity = np.eye(loadings.shape[2])
+    covariance = found.squares - found.mean[:, :, None] * found.mean[:, None] + 1e-9 * identity
+    present = rows.precision / (1 + rows.precision * v)
+    wanted = _precision_of(present, loadings, blocks, len(covariance))
+    wanted += np.linalg.inv(covariance) - identity
+    curvature = _matched(found.curvature, loadings, blocks, wanted)
+    precision = curvature / np.maximum(1 - v * curvature, 0.1 * (1 - v * found.curvature))
+    f = m + (loadings @ found.mean[blocks.task, :, None])[..., 0] + v * found.slope
+    wanted_sites = precision, found.slope + precision * f
+    updated, change = _ep.damped(blocks, rows, wanted_sites, (mean, variance), _MOST_DAMPING)
+    m, v = _ep.cavity_of(rows, mean, variance)
+    sites = _ep.sum_rows(blocks, updated)
+    return _ep.Sweep(updated, sites, found.log_mass.sum(), change, (m + blocks.offset, v))
