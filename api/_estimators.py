@@ -33,6 +33,7 @@ class _Multitask(BaseEstimator):
         varying: Any = None,
         groupings: Any = None,
         smooth: Any = None,
+        na: Any = None,
     ) -> None:
         self.task = task
         self.model = model
@@ -41,6 +42,7 @@ class _Multitask(BaseEstimator):
         self.varying = varying
         self.groupings = groupings
         self.smooth = smooth
+        self.na = na
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, as for any scikit-learn estimator.
@@ -119,8 +121,8 @@ class _Multitask(BaseEstimator):
         options |= {k: str(self._by_name([v])[0]) for k, v in target.items() if v is not None}
         if sample_weight is not None:
             weights = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
-            options["sample_weight"] = column_or_1d(weights)
-        data = Tasks.from_arrays(features, y, labels, **options)
+            options |= {"sample_weight": column_or_1d(weights), "relative_weights": False}
+        data = Tasks.from_arrays(features, y, labels, na=self.na, **options)
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
@@ -176,6 +178,7 @@ class MultitaskRegressor(RegressorMixin, _Multitask):
         exposure: Likewise.
         trials: Likewise.
         se: Likewise.
+        na: The codes that mean missing, and so are refused, as in `Tasks.from_frame`.
 
     Attributes:
         fit_: The `taskgrove.Fit`, with its weights, tree and diagnostics.
@@ -207,6 +210,7 @@ class MultitaskRegressor(RegressorMixin, _Multitask):
         exposure: Any = None,
         trials: Any = None,
         se: Any = None,
+        na: Any = None,
     ) -> None:
         super().__init__(
             task,
@@ -216,6 +220,7 @@ class MultitaskRegressor(RegressorMixin, _Multitask):
             varying=varying,
             groupings=groupings,
             smooth=smooth,
+            na=na,
         )
         self.likelihood = likelihood
         self.offset = offset
@@ -266,6 +271,7 @@ class MultitaskClassifier(ClassifierMixin, _Multitask):
             shared. The default is all, but for any that are constant within every task.
         groupings: Columns of further labels, each of whose levels gets an intercept.
         smooth: The columns that get a shared curve on top of their line, or "auto".
+        na: The codes that mean missing, and so are refused, as in `Tasks.from_frame`.
 
     Attributes:
         classes_: The two classes, sorted.

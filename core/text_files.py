@@ -88,7 +88,10 @@ def _recognised(path: Path, raw: bytes) -> str:
     from charset_normalizer import from_bytes
 
     # Its own ranking takes some valid UTF-8, such as a column of "°C", for Windows-1252.
-    readings = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf)
+    # Left to pre-empt, it would also believe a cell that holds "charset=...".
+    readings = from_bytes(
+        raw, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
     if not readings:
         raise InputError(
             f"{path} is not text in a known encoding. Save it in UTF-8, or {_NAME_IT}."

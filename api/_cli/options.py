@@ -86,7 +86,16 @@ Likelihood = Annotated[
 Offset = Annotated[str | None, option("COL", "What is added to each row's linear predictor.")]
 Exposure = Annotated[str | None, option("COL", "What each count is out of, such as days.")]
 Trials = Annotated[str | None, option("COL", "How many trials the successes are out of.")]
-SampleWeight = Annotated[str | None, option("COL", "Each row's weight: 2 equals a repeated row.")]
+SampleWeight = Annotated[
+    str | None, option("COL", "Each row's weight: repeats if whole numbers, or else relative.")
+]
+RelativeWeights = Annotated[
+    bool | None, typer.Option(help="Whether the weights are scaled to a mean of 1, or are repeats.")
+]
+NA = Annotated[
+    str | None,
+    option("A,B", "The codes for missing, or '' for none. Default: NA, a far 999, ...", "--na"),
+]
 KnownSE = Annotated[str | None, option("COL", "Each row's known sd, as in a meta-analysis.")]
 Order = Annotated[str | None, option("A,B", "An ordinal target's ratings, from the lowest.")]
 Positive = Annotated[str | None, option("VALUE", "A binary target's positive class.")]
@@ -202,6 +211,8 @@ class Source:
     sample_weight: SampleWeight = None
     se: KnownSE = None
     order: Order = None
+    na: NA = None
+    relative_weights: RelativeWeights = None
 
     @property
     def _outcomes(self) -> list[str] | None:
@@ -214,6 +225,7 @@ class Source:
         values = vars(self) | {
             "target": self._outcomes or self.target,
             "order": names(self.order),
+            "na": names(self.na),
             "features": names(self.features),
             "categorical": names(self.categorical),
             "varying": names(self.varying),

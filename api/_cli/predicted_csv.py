@@ -72,7 +72,10 @@ def _csv(fit: Fit, frame: pd.DataFrame, prob: float) -> str:
 
 
 def of_file(fit: Fit, path: Path, prob: float, how: FileOptions) -> str:
-    frame = read_table(path, *_columns(fit), how, rest=False, optional=_se_columns(fit))
+    schema = record_of(fit).schema
+    frame = read_table(
+        path, *_columns(fit), how, rest=False, optional=_se_columns(fit), na=schema.codes_in_files
+    )
     return _csv(fit, frame, prob)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from taskgrove.datasets._columns import Column
+from taskgrove.datasets._columns import NO_CODES, Codes, Column
 from taskgrove.datasets._encoding import (
     KINDS,
     Extras,
@@ -28,6 +28,9 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
             "extras": target.extras.columns,
             "outcomes": target.outcomes,
             "choices": target.choices,
+            "is_share": target.is_share,
+            "relative_weights": target.relative_weights,
+            "weight_unit": target.weight_unit,
         },
         "task_column": schema.task_column,
         "tasks": schema.tasks,
@@ -37,6 +40,12 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
         ],
         "named": schema.named,
         "formula": schema.formula and _formula_to_json(schema.formula),
+        "codes": {
+            "everywhere": schema.codes.everywhere,
+            "by_column": schema.codes.by_column,
+            "found": schema.codes.found,
+            "ranges": schema.codes.ranges,
+        },
         "structure": {
             "shared": structure.shared,
             "settled": structure.settled,
@@ -55,7 +64,17 @@ def schema_from_json(stored: dict[str, Any]) -> Schema:
         named=stored["named"],
         structure=_structure(stored["structure"]),
         formula=stored["formula"] and _formula(stored["formula"]),
+        codes=_codes(stored["codes"]) if "codes" in stored else NO_CODES,
     )
+
+
+def _codes(stored: dict[str, Any]) -> Codes:
+    by_column, found, ranges = (
+        {name: tuple(values) for name, values in stored[key].items()}
+        for key in ("by_column", "found", "ranges")
+    )
+    everywhere = None if stored["everywhere"] is None else tuple(stored["everywhere"])
+    return Codes(everywhere, by_column, found, ranges)
 
 
 def _structure(stored: dict[str, Any]) -> Structure:
@@ -106,6 +125,9 @@ def _target(stored: dict[str, Any]) -> Target:
         extras=Extras(**stored.get("extras", {})),
         outcomes=tuple(stored.get("outcomes", ())),
         choices=tuple(stored.get("choices", ())),
+        is_share=stored.get("is_share", False),
+        relative_weights=stored.get("relative_weights", False),
+        weight_unit=stored.get("weight_unit", 1.0),
     )
 
 

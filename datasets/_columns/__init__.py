@@ -1,8 +1,10 @@
 """One column at a time: finding it by name, and reading its labels, numbers, dates and gaps."""
 
+from taskgrove.datasets._columns.codes import HELD_BARE_NA, NO_CODES, Codes, are_among
 from taskgrove.datasets._columns.columns import (
     FIRST_SEEN,
     Column,
+    declared_order,
     describe,
     feature_names,
     gaps,
@@ -60,23 +62,37 @@ from taskgrove.datasets._columns.missing import (
     places_of_usable,
     usable_rows,
 )
-from taskgrove.datasets._columns.numerals import find_notation, is_number, parse, typed
+from taskgrove.datasets._columns.numerals import (
+    BARE_NA,
+    are_bare_na,
+    find_notation,
+    is_number,
+    parse,
+    typed,
+)
 from taskgrove.datasets._columns.outliers import Extremes, outlier_warnings
 
 __all__ = [
+    "BARE_NA",
     "FIRST_SEEN",
     "HEAD",
+    "HELD_BARE_NA",
     "MOST_BYTES",
     "MOST_WEIGHTS",
+    "NO_CODES",
     "Cells",
+    "Codes",
     "Column",
     "Extremes",
+    "are_among",
+    "are_bare_na",
     "as_levels",
     "as_pandas",
     "check_alignment",
     "check_missing",
     "check_size",
     "check_unlabelled",
+    "declared_order",
     "describe",
     "estimated_bytes",
     "factorise",

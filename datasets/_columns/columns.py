@@ -41,19 +41,30 @@ class Column:
         """The (rows, width) numbers of a column with no gaps."""
         if self.levels is None:
             return numbers(_unspelled(values))[:, None]
+        return np.vstack([np.eye(self.width), self.shares])[self._places(values)]
+
+    def indicator(self, values: pd.Series, place: int) -> np.ndarray:
+        """One column of what `encode` gives for levels, without building the others."""
+        places = self._places(values)
+        return np.where(places < 0, self.shares[place], places == place)
+
+    def _places(self, values: pd.Series) -> np.ndarray:
+        """Each row's place among the levels, or -1 for a new one."""
+        levels = self.levels or ()
         codes, labels = factorise(values)
-        known = positions(labels, self.levels)
-        # Excel writes TRUE, pandas True and polars true.
-        folded = [level.casefold() for level in self.levels]
+        known = positions(labels, levels)
+        # Excel writes TRUE, pandas True and polars true, and new rows may have 1.
+        folded = [level.casefold() for level in levels]
         if sorted(folded) == list(_BOOLEANS):
-            known = positions(map(str.casefold, labels), folded)
+            words = {"0": "false", "1": "true"}
+            known = positions((words.get(text, text.casefold()) for text in labels), folded)
         unseen = [text for text, place in zip(labels, known, strict=True) if place < 0]
         if unseen:
             warn(
                 f"Column {quoted(self.name)} has levels not seen in training: {listing(unseen)}. "
                 "Their rows get the average of the levels that were."
             )
-        return np.vstack([np.eye(self.width), self.shares])[known[codes]]
+        return known[codes]
 
 
 def feature_names(columns: Sequence[Column]) -> tuple[str, ...]:
@@ -147,6 +158,13 @@ def describe(values: pd.Series, counts: np.ndarray | None = None) -> Column:
     return Column(name, levels, tuple((rows / rows.sum()).tolist()), _first_level(values, levels))
 
 
+def declared_order(values: pd.Series) -> tuple[str, ...]:
+    """A category's labels in its own order, or none for any other column."""
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        return ()
+    return tuple(map(label, to_spell(values.dtype.categories)))
+
+
 def _first_level(values: pd.Series, levels: tuple[str, ...]) -> int:
     """By a category's own order. One that is merely sorted has none, so the natural order holds."""
     dtype = values.dtype
@@ -154,7 +172,7 @@ def _first_level(values: pd.Series, levels: tuple[str, ...]) -> int:
         return 0
     if not dtype.ordered and dtype.categories.equals(pd.Categorical(dtype.categories).categories):
         return 0
-    known = positions(map(label, to_spell(dtype.categories)), levels)
+    known = positions(declared_order(values), levels)
     return int(known[known >= 0][0])
 
 

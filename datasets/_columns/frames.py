@@ -12,11 +12,7 @@ from taskgrove._core import InputError, quoted, suggestion
 from taskgrove.datasets._columns.columns import gaps, rows_named
 from taskgrove.datasets._columns.limits import MOST_BYTES
 
-_FOREIGN = {
-    ("polars", "DataFrame"),
-    ("polars", "LazyFrame"),
-    *(("pyarrow", name) for name in ("Table", "RecordBatch", "Array", "ChunkedArray")),
-}
+_OF_ARROW = {("pyarrow", name) for name in ("Table", "RecordBatch", "Array", "ChunkedArray")}
 
 
 def as_pandas(value: Any) -> Any:
@@ -24,12 +20,23 @@ def as_pandas(value: Any) -> Any:
     kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(value).__mro__}
     if ("polars", "LazyFrame") in kinds:
         value = value.collect()
+    if kinds & {("polars", "Series"), ("polars", "DataFrame"), ("polars", "LazyFrame")}:
+        return _from_polars(value)
     # Beside a null, whole numbers would become floats, in which long IDs merge.
-    if ("polars", "Series") in kinds:
-        return value.to_pandas(integer_object_nulls=True).rename(value.name or None)
-    if kinds & _FOREIGN:
+    if kinds & _OF_ARROW:
         return value.to_pandas(integer_object_nulls=True)
     return value
+
+
+def _from_polars(value: Any) -> Any:
+    """An Enum keeps its order. A Categorical has only that in which its labels were first met."""
+    if not hasattr(value, "columns"):
+        return _from_polars(value.to_frame("values"))["values"].rename(value.name or None)
+    frame = value.to_pandas(integer_object_nulls=True)
+    for name, kind in value.schema.items():
+        if type(kind).__name__ == "Categorical":
+            frame[name] = frame[name].astype(object).astype("category")
+    return frame
 
 
 def select(frame: pd.DataFrame, names: Sequence[Hashable]) -> pd.DataFrame:
@@ -98,6 +105,8 @@ def vector(values: Any, name: str, frame: pd.DataFrame) -> pd.Series:
     values = as_pandas(values)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
+    if isinstance(values, pd.Categorical | pd.CategoricalIndex):
+        values = pd.Series(values)
     if not isinstance(values, pd.Series):
         array = _array(values)
         if array.ndim == 0 or array.shape[1:] not in ((), (1,)):

@@ -1,9 +1,8 @@
 """Size limits, checked before anything large is allocated."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from taskgrove._core import InputError, quoted
-from taskgrove.datasets._columns.columns import Column
 
 MOST_WEIGHTS = 1000
 MOST_BYTES = 8e9
@@ -16,10 +15,10 @@ def estimated_bytes(rows: int, tasks: int, weights: int, trees: int = 0) -> floa
     return 8.0 * weights * (7 * rows + matrices * weights + 3 * trees * tasks)
 
 
-def too_wide(columns: Sequence[Column], weights: int) -> Column | None:
-    """The column to blame for the number of weights, if there is one."""
-    widest = max(columns, key=lambda column: column.width, default=Column(""))
-    return widest if widest.width > weights / 4 > 1 else None
+def too_wide(widths: Mapping[str, int], weights: int) -> str | None:
+    """A sentence on the column to blame for the number of weights, if there is one."""
+    name, width = max(widths.items(), key=lambda pair: pair[1], default=("", 1))
+    return too_many_levels(name, f"{width:,}") if width > weights / 4 > 1 else None
 
 
 def too_many_levels(name: str, count: str) -> str:
@@ -29,15 +28,16 @@ def too_many_levels(name: str, count: str) -> str:
     )
 
 
-def check_size(rows: int, tasks: int, columns: Sequence[Column], task_column: str) -> None:
-    weights = 1 + sum(column.width for column in columns)
+def check_size(rows: int, tasks: int, widths: Mapping[str, int], task_column: str) -> None:
+    """Refuse a table past the limits. `widths` are the weights that each column or term needs."""
+    weights = 1 + sum(widths.values())
     needed = estimated_bytes(rows, tasks, weights)
     if weights <= MOST_WEIGHTS and needed <= MOST_BYTES:
         return
 
-    widest = too_wide(columns, weights)
+    widest = too_wide(widths, weights)
     if widest:
-        cause = too_many_levels(widest.name, f"{widest.width:,}")
+        cause = widest
     elif tasks > rows / 2:
         cause = f"The task column {quoted(task_column)} has {tasks:,} values. Is it an ID of rows?"
     else:

@@ -13,14 +13,19 @@ def check_missing(missing: object) -> None:
         raise InputError(f"missing must be 'error', 'drop' or 'unlabelled', not {missing!r}.")
 
 
-def usable_rows(frame: pd.DataFrame, missing: object) -> tuple[pd.DataFrame, np.ndarray]:
-    """The rows to keep, and which of them have a target. That is the frame's second column."""
+def usable_rows(
+    frame: pd.DataFrame, missing: object, explanation: str = ""
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """The rows to keep, and which of them have a target. That is the frame's second column.
+
+    `explanation` says which codes have become gaps.
+    """
     target = frame.iloc[:, 1]
     others = frame.drop(columns=frame.columns[1])
     incomplete, where = find_gaps(others if missing == "unlabelled" else frame)
     if incomplete.any():
         only_target = missing == "error" and not find_gaps(others)[0].any()
-        judge_gaps(missing, int(incomplete.sum()), len(frame), where, only_target)
+        judge_gaps(missing, int(incomplete.sum()), len(frame), where, only_target, explanation)
     if missing != "unlabelled":
         return frame[~incomplete].copy(), np.ones((~incomplete).sum(), bool)
     check_unlabelled(target)
@@ -30,20 +35,23 @@ def usable_rows(frame: pd.DataFrame, missing: object) -> tuple[pd.DataFrame, np.
     return frame.copy(), ~unlabelled
 
 
-def judge_gaps(missing: object, incomplete: int, rows: int, where: str, only_target: bool) -> None:
+def judge_gaps(
+    missing: object, incomplete: int, rows: int, where: str, only_target: bool, explanation: str
+) -> None:
     """Refuse the incomplete rows, or say that they are dropped."""
     if missing == "unlabelled":
         raise InputError(
             f"{where} An unlabelled row may lack only its target: fill these in, or leave them out."
+            + explanation
         )
     if incomplete == rows:
-        raise InputError(f"No row is complete. {where}")
+        raise InputError(f"No row is complete. {where}{explanation}")
     if missing == "error":
         advice = "drop those rows with missing='drop' (on the command line, --missing drop)."
         if only_target:
             advice += " To keep rows that lack only a target, use 'unlabelled'."
-        raise InputError(f"{where} Fill them in, or {advice}")
-    warn(f"Dropped {incomplete:,} of {rows:,} rows. {where}")
+        raise InputError(f"{where} Fill them in, or {advice}{explanation}")
+    warn(f"Dropped {incomplete:,} of {rows:,} rows. {where}{explanation}")
 
 
 def check_unlabelled(target: pd.Series) -> None:

@@ -33,6 +33,21 @@ _GROUPED = {
 _EITHER = re.compile(r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
+class _Bare(str):
+    """Text that stood in its cell without quotes."""
+
+
+BARE_NA = _Bare("NA")  # what a reader gives for such a cell, which is told by its identity
+
+
+def are_bare_na(cells: pd.Series) -> np.ndarray:
+    """Which cells hold NA without quotes, as R writes a missing value."""
+    values = cells.to_numpy()
+    found = values == BARE_NA
+    found[found] = [cell is BARE_NA for cell in values[found]]
+    return found
+
+
 class Notation(NamedTuple):
     """How a file writes its numbers."""
 
@@ -67,8 +82,11 @@ def parse(cells: Iterable[object], mark: str) -> np.ndarray:
     return np.array([_number(cell, mark) for cell in cells], dtype=float)
 
 
-def typed(cells: pd.Series, notation: Notation) -> pd.Series:
-    """Numbers, if that is all there is. Otherwise text, which `Tasks` examines."""
+def typed(cells: pd.Series, notation: Notation, *, keeps_words: bool = False) -> pd.Series:
+    """Numbers, if that is all there is. Otherwise text, which `Tasks` examines.
+
+    With `keeps_words`, no word in a column of text is taken to mean missing.
+    """
     codes, distinct = pd.factorize(cells.to_numpy())
     folded = pd.Index([str(cell).casefold() for cell in distinct], dtype=object)
     missing = folded.isin(_MISSING)
@@ -79,7 +97,8 @@ def typed(cells: pd.Series, notation: Notation) -> pd.Series:
     foreign[~good] = ~np.isnan(parse(distinct[~good], _OTHER[notation.mark]))
     count = (good | foreign)[codes].sum()
     if not (count > (~missing[codes]).sum() / 2 or count == present[codes].sum() > 0):
-        return cells.mask(missing[codes])
+        is_word = (folded != "")[codes] if keeps_words else (cells == "NA") & ~are_bare_na(cells)
+        return cells.mask(missing[codes] & ~is_word)
 
     if foreign.any():
         raise InputError(

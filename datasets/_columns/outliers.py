@@ -1,9 +1,8 @@
-"""Values so far from the rest of their column that they are likely to be codes for missing.
+"""Values so far from the rest of their column that they would rule a fit.
 
 A column is standardised by its sd, so one 999999 leaves the other rows all but equal.
 """
 
-import re
 from itertools import product
 from typing import NamedTuple
 
@@ -11,13 +10,10 @@ import numpy as np
 
 from taskgrove._core import plural, quoted
 
-_MOST_CODES = 3  # at each end of a column
+MOST_AT_AN_END = 3  # different values that may be set aside
 _THINNING = 97
-_CODE = re.compile(r"-9|-?(9{2,}(\.9+)?|9+[78]|8{2,}|7{3,})")
-# The least gap from the other values, as a multiple of their range.
-_GAP_TO_A_CODE = 2
-_GAP_TO_ANY_VALUE = 20
-_MOST_OUTLYING = 0.05  # of the rows, where the value is no usual code
+_LEAST_GAP = 20  # from the other values, as a multiple of their range
+_MOST_OUTLYING = 0.05  # of the rows
 
 
 class Extremes(NamedTuple):
@@ -29,8 +25,10 @@ class Extremes(NamedTuple):
     def of(cls, values: np.ndarray) -> "Extremes":
         # A sample's few least and greatest show which of the values can be left unsorted.
         sample = np.unique(values[::_THINNING])
-        if len(sample) > 2 * _MOST_CODES + 2:
-            values = values[(values <= sample[_MOST_CODES]) | (values >= sample[-1 - _MOST_CODES])]
+        if len(sample) > 2 * MOST_AT_AN_END + 2:
+            values = values[
+                (values <= sample[MOST_AT_AN_END]) | (values >= sample[-1 - MOST_AT_AN_END])
+            ]
         distinct, counts = np.unique(values, return_counts=True)
         ends = _ends(len(distinct))
         return cls(dict(zip(distinct[ends].tolist(), counts[ends].tolist(), strict=True)))
@@ -44,7 +42,7 @@ class Extremes(NamedTuple):
         """The most values that can be taken from the ends, each far from all that remain."""
         values = list(self.counts)
         found: list[float] = []
-        for low, high in product(range(_MOST_CODES + 1), repeat=2):
+        for low, high in product(range(MOST_AT_AN_END + 1), repeat=2):
             rest = values[low : max(len(values) - high, 0)]
             taken = [value for value in values if value not in rest]
             if len(rest) > 1 and all(self._is_far(value, rest, rows) for value in taken):
@@ -53,13 +51,11 @@ class Extremes(NamedTuple):
 
     def _is_far(self, value: float, rest: list[float], rows: int) -> bool:
         gap = max(rest[0] - value, value - rest[-1]) / (rest[-1] - rest[0])
-        if _CODE.fullmatch(f"{value:.12g}"):
-            return gap > _GAP_TO_A_CODE
-        return gap > _GAP_TO_ANY_VALUE and self.counts[value] <= _MOST_OUTLYING * rows
+        return gap > _LEAST_GAP and self.counts[value] <= _MOST_OUTLYING * rows
 
 
 def _ends(count: int) -> list[int]:
-    kept = min(_MOST_CODES + 1, count)
+    kept = min(MOST_AT_AN_END + 1, count)
     return sorted({*range(kept), *range(count - kept, count)})
 
 
@@ -74,8 +70,7 @@ def outlier_warnings(columns: dict[str, Extremes], rows: int) -> tuple[str, ...]
             found.append(
                 f"Column {quoted(name)} has {shown} in {plural(count, 'row')}, far from its "
                 f"other values ({rest[0]:.4g} to {rest[-1]:.4g}), and those rows will rule the "
-                "fit. If that is a code for missing, make those cells empty and use "
-                "missing='drop' (on the command line, --missing drop). If it is real, take logs "
-                "or cap it."
+                "fit. If that is a code for missing, name it in na=, and use missing='drop' (on "
+                "the command line, --na and --missing drop). If it is real, take logs or cap it."
             )
     return tuple(found)

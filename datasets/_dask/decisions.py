@@ -1,5 +1,7 @@
 """From a survey to a schema and a scaling, by the rules and in the words of `Tasks.from_frame`."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from taskgrove._core import InputError, quoted
@@ -24,6 +26,9 @@ from taskgrove.datasets._dask.survey import NUMERIC, Contents, Survey
 from taskgrove.datasets._dask.tallies import Moments, Tally
 from taskgrove.datasets._encoding import (
     BINARY,
+    COUNTS,
+    FOR_COUNTS,
+    SUCCESSES,
     TARGET_KINDS,
     Roles,
     Scaling,
@@ -41,16 +46,20 @@ def schema_of(found: Survey, roles: Roles) -> Schema:
     if found.gaps:
         where = gap_sentence({k: str(found.gaps[k]) for k in roles.names if k in found.gaps})
         only_target = found.gaps.keys() == {target}
-        judge_gaps(roles.missing, found.rows - found.kept, found.rows, where, only_target)
+        incomplete = found.rows - found.kept
+        judge_gaps(roles.missing, incomplete, found.rows, where, only_target, roles.na.explanation)
     if target not in found.columns:
         raise no_labels(target)
     for name in (task, target):
         _refuse_two_spellings(name, found.columns[name])
-    kind = _target(found.columns[target], roles)
+    kind = _target(found.columns[target], roles).choosing(*roles.na.notes)
+    if roles.extras.sample_weight is not None:
+        kind = _weighted(kind, found.columns[roles.extras.sample_weight], roles.relative_weights)
     columns = tuple(_column(name, found.columns[name]) for name in features)
     _check_size(task, found.columns[task].tally, columns)
 
-    schema = Schema(kind, task, found.columns[task].tally.labels, columns, named=True)
+    codes = replace(roles.na, notes=())
+    schema = Schema(kind, task, found.columns[task].tally.labels, columns, named=True, codes=codes)
     for name in (task, *(column.name for column in columns if column.levels is not None)):
         tally = found.columns[name].tally
         warn_of_lookalikes(name, tally.labels)
@@ -80,11 +89,43 @@ def _target(column: Contents, roles: Roles) -> Target:
             f"A binary target has two values, but {quoted(name)} has over {tally.most}."
         )
     target = describe_target(
-        tally.series(name), roles.likelihood, roles.positive, tally.counts, extras=roles.extras
+        tally.series(name),
+        roles.likelihood,
+        roles.positive,
+        tally.counts,
+        extras=roles.extras,
+        categories=column.categories,
     )
     if not target.is_binary:
         numbers(column.strays.series(name))
-    return target
+    _refuse_unnamed_counts(target, column)
+    y = column.labelled
+    is_share = target.kind == SUCCESSES and not column.whole and 0 <= y.low <= y.high <= 1
+    return target.as_shares() if is_share else target
+
+
+def _refuse_unnamed_counts(target: Target, column: Contents) -> None:
+    """Ask for a likelihood wherever rows in memory might get one that Dask does not serve."""
+    y = column.labelled
+    is_like_counts = column.whole and y.low >= 0 and (y.sd > y.mean or target.extras.offset)
+    if (target.kind == COUNTS and not target.is_chosen) or (
+        target.may_be_counts and is_like_counts
+    ):
+        raise InputError(
+            f"The target {quoted(target.name)} looks like counts. Their default likelihood, "
+            f"{FOR_COUNTS!r}, needs the rows in memory, and this table's stay on Dask. Name "
+            "likelihood='poisson', or likelihood='gaussian' if they are no counts (on the command "
+            "line, --likelihood). Or use a sample that fits in memory."
+        )
+
+
+def _weighted(target: Target, weights: Contents, relative: bool | None) -> Target:
+    target = target.weighted(relative, weights.whole)
+    moments = weights.labelled
+    counting = moments.rows - weights.extremes.counts.get(0.0, 0)
+    if not (target.relative_weights and moments.mean > 0):
+        return target
+    return replace(target, weight_unit=moments.mean * moments.rows / counting)
 
 
 def _column(name: str, column: Contents) -> Column:
@@ -115,9 +156,9 @@ def _check_size(task_column: str, tasks: Tally, columns: tuple[Column, ...]) -> 
     fits = weights <= MOST_WEIGHTS and estimated_bytes(0, count, weights) <= MOST_BYTES
     if fits and tasks.complete:
         return
-    widest = too_wide(columns, weights)
+    widest = too_wide({column.name: column.width for column in columns}, weights)
     if widest:
-        raise _too_large(too_many_levels(widest.name, f"{widest.width:,}"))
+        raise _too_large(widest)
     many = f"{count:,}" if tasks.complete else f"over {count:,}"
     raise _too_large(
         f"It has {many} tasks of {weights:,} weights. Check "

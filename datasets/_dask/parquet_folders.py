@@ -18,6 +18,7 @@ from taskgrove.datasets._readers import (
     UNNAMED_INDEX,
     FileOptions,
     declared_categories,
+    in_declared_order,
     parquet_errors,
     series_of,
 )
@@ -162,6 +163,11 @@ def _read(piece: Sealed) -> pd.DataFrame:
         columns = {
             name.strip(): _series(table[name], names[name.strip()] in labels) for name in stored
         }
+        for name in stored:
+            if name.strip() in file.categories:
+                columns[name.strip()] = in_declared_order(
+                    columns[name.strip()], table[name], source
+                )
     frame = pd.DataFrame(columns, pd.RangeIndex(table.num_rows))
     for key, value in file.keys.items():
         if key in names:

@@ -71,7 +71,7 @@ def _rows_of(
         raise table_changed(f"it has new tasks, {listing(np.array(labels)[present < 0])}")
     with collected_warnings() as new_levels:
         X = schema.encode(frame)
-        y = schema.target.encode(frame[schema.target.name])
+        y = schema.target.encode(frame)
     if new_levels or (schema.target.is_binary and (y < 0).any()):
         raise table_changed("it has new levels or classes")
     return Rows(X, task, y, **schema.target.encode_extras(frame, y)), present

@@ -1,5 +1,6 @@
 """One pass over a table's partitions, which gathers all that is needed to decide how to read it."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from taskgrove.datasets._columns import (
     MOST_WEIGHTS,
     Extremes,
     check_unlabelled,
+    declared_order,
     estimated_bytes,
     gaps,
     parsed_numbers,
@@ -45,7 +47,7 @@ class Request(NamedTuple):
         chosen = select(frame, self.names)
         if self.every_column and (more := [x for x in frame.columns if x not in self.names]):
             raise InputError(f"It has columns that the table as a whole lacks: {listing(more)}.")
-        return chosen
+        return self.roles.na.masked(chosen)
 
     def gaps(self, frame: pd.DataFrame) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """The gaps that spoil a row, for each column that has any, and which rows have a target."""
@@ -80,6 +82,7 @@ class Contents(NamedTuple):
     numbers: Moments
     labelled: Moments  # of the numbers in rows that have a target
     extremes: Extremes  # likewise
+    categories: tuple[str, ...]  # in their own order, from the partition that declares the most
 
     def merge(self, other: "Contents") -> "Contents":
         return Contents(
@@ -90,6 +93,7 @@ class Contents(NamedTuple):
             self.numbers.merge(other.numbers),
             self.labelled.merge(other.labelled),
             self.extremes.merge(other.extremes),
+            max(self.categories, other.categories, key=len),
         )
 
 
@@ -117,7 +121,8 @@ def _contents(values: pd.Series, labelled: np.ndarray, partition: str, most: int
     every = Moments.of(amounts)
     known = every if labelled.all() else Moments.of(parsed[good & labelled])
     extremes = Extremes.of(parsed[good & labelled])
-    return Contents({kind: partition}, tally, strays, whole, every, known, extremes)
+    categories = declared_order(values) if most == _MOST_CLASSES else ()
+    return Contents({kind: partition}, tally, strays, whole, every, known, extremes, categories)
 
 
 class Gap(NamedTuple):
@@ -176,6 +181,7 @@ def _survey_rows(whole: pd.DataFrame, partition: str, request: Request) -> Surve
     if not len(frame):
         return Survey(len(whole), 0, holes, {})
     most = {name: _MOST_LEVELS * (name in request.tallied) for name in features}
+    most |= dict.fromkeys(roles.extras.columns.values(), 0)
     most[task] = int(MOST_BYTES / estimated_bytes(0, 1, len(features) + 1)) + 1
     columns = {name: _contents(frame[name], labelled, partition, most[name]) for name in most}
     if labelled.any():
@@ -184,7 +190,22 @@ def _survey_rows(whole: pd.DataFrame, partition: str, request: Request) -> Surve
     return Survey(len(whole), len(frame), holes, columns)
 
 
-def survey(partitions: Partitions, request: Request) -> Survey:
+def survey(partitions: Partitions, request: Request) -> tuple[Survey, Request]:
+    """Also returns the request, with any codes for missing. Finding some takes a second pass."""
+    roles = request.roles
+    roles.na.check_columns(roles.names)
+    found = _surveyed(partitions, request)
+    amounts = {
+        name: column.extremes
+        for name, column in found.columns.items()
+        if name != roles.task and column.kinds.keys() == {"number"}
+    }
+    codes = roles.na.with_found(amounts)
+    request = request._replace(roles=replace(roles, na=codes))
+    return _surveyed(partitions, request) if codes.found else found, request
+
+
+def _surveyed(partitions: Partitions, request: Request) -> Survey:
     """A feature that is numbers in one partition and text in another takes a second pass."""
     found: Survey = merged(Survey.merge, partitions.map(_survey, request)).compute()
     if found.error:
@@ -196,5 +217,5 @@ def survey(partitions: Partitions, request: Request) -> Survey:
         if column.kinds.keys() - NUMERIC and column.strays.entries and not column.tally.complete
     )
     if mixed and not request.tallied:
-        return survey(partitions, request._replace(tallied=mixed))
+        return _surveyed(partitions, request._replace(tallied=mixed))
     return found

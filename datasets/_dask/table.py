@@ -37,6 +37,7 @@ def check_served_on_dask(roles: Roles) -> None:
         "groupings=": roles.groupings,
         "smooth=": roles.smooth,
         "se=": roles.extras.se,
+        "order=": roles.order,
         "A list of targets": roles.outcomes,
     }
     for option in (name for name, value in asked.items() if value):
@@ -51,9 +52,8 @@ class DaskTable(Table):
 
     def __init__(self, partitions: Partitions, roles: Roles, *, every_column: bool) -> None:
         structure = shared_features(roles)
-        request = Request(roles, every_column)
-        found = survey(partitions, request)
-        self.schema = schema = replace(schema_of(found, roles), structure=structure)
+        found, request = survey(partitions, Request(roles, every_column))
+        self.schema = schema = replace(schema_of(found, request.roles), structure=structure)
         features, of_target = moments_of(partitions, request, schema, found)
         scaling = scaling_from(features, of_target)
         self.partitions = partitions

@@ -8,7 +8,7 @@ from taskgrove.datasets._encoding.basis import (
 )
 from taskgrove.datasets._encoding.block import Block, Layout
 from taskgrove.datasets._encoding.design import Design, Rows, rows_by_task
-from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras
+from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras, not_counts
 from taskgrove.datasets._encoding.measuring import (
     counted,
     nothing_counts,
@@ -42,6 +42,7 @@ from taskgrove.datasets._encoding.target import (
     BINARY,
     CONTINUOUS,
     COUNTS,
+    FOR_COUNTS,
     HEAVY_TAILED,
     RATINGS,
     SUCCESSES,
@@ -49,6 +50,7 @@ from taskgrove.datasets._encoding.target import (
     Target,
     check_likelihood,
     describe_target,
+    is_named_a_log,
     likelihood_for,
 )
 
@@ -56,6 +58,7 @@ __all__ = [
     "BINARY",
     "CONTINUOUS",
     "COUNTS",
+    "FOR_COUNTS",
     "FUNCTIONS",
     "HEAVY_TAILED",
     "KINDS",
@@ -89,7 +92,9 @@ __all__ = [
     "counted",
     "curved_features",
     "describe_target",
+    "is_named_a_log",
     "likelihood_for",
+    "not_counts",
     "nothing_counts",
     "polynomials",
     "root_of_moments",

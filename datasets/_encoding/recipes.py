@@ -90,9 +90,8 @@ class Step(NamedTuple):
         if self.kind == "level":
             (name,) = self.parts[0].columns()
             *levels, wanted = self.words
-            return Column(name, tuple(levels), self.numbers).encode(frame[name])[
-                :, levels.index(wanted)
-            ]
+            column = Column(name, tuple(levels), self.numbers)
+            return column.indicator(frame[name], levels.index(wanted))
         parts = [part.amounts(frame) for part in self.parts]
         if self.kind == "poly":
             return polynomials(parts[0], self.numbers)[-1]

@@ -1,14 +1,14 @@
 """Which column is the target, which the task, and which are the features."""
 
 from collections.abc import Hashable, Iterable, Mapping, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeGuard
 
 import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, listing
-from taskgrove.datasets._columns import check_missing, label, respell, select
+from taskgrove.datasets._columns import Codes, check_missing, label, respell, select
 from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras
 from taskgrove.datasets._encoding.target import likelihood_for
 
@@ -22,7 +22,7 @@ class Roles:
     target: str
     task: str
     features: tuple[str, ...] | None = None  # None for all the other columns
-    likelihood: str | None = None
+    likelihood: str | None = None  # as the user named it
     positive: object = None
     missing: str = "error"
     varying: tuple[str, ...] | None = None  # None for all that can
@@ -31,11 +31,17 @@ class Roles:
     extras: Extras = NO_EXTRAS
     order: tuple[str, ...] | None = None  # of ratings
     outcomes: tuple[str, ...] = ()  # columns to make the tasks, in place of `target` and `task`
+    na: Codes = field(default_factory=Codes)
+    relative_weights: bool | None = None
 
     def __post_init__(self) -> None:
         check_missing(self.missing)
         options = [*self.extras.columns, *["order"] * (self.order is not None)]
-        object.__setattr__(self, "likelihood", likelihood_for(self.likelihood, options))
+        likelihood_for(self.likelihood, options)  # which refuses those that do not go together
+        if not isinstance(self.relative_weights, bool | np.bool_ | None):
+            raise InputError(f"relative_weights is True or False, not {self.relative_weights!r}.")
+        if self.relative_weights and self.extras.sample_weight is None:
+            raise InputError("relative_weights= goes with sample_weight=, the column of weights.")
 
     @classmethod
     def of(
@@ -48,6 +54,7 @@ class Roles:
         groupings: Any = None,
         smooth: Any = None,
         order: Any = None,
+        na: Any = None,
         **options: Any,
     ) -> Self:
         """From a user's arguments."""
@@ -64,6 +71,7 @@ class Roles:
             extras=Extras.named_in(options),
             order=None if order is None else _ratings(order),
             outcomes=outcomes,
+            na=Codes.of(na),
             **{name: value for name, value in options.items() if name not in Extras._fields},
         )
 

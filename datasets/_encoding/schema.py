@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, compress, pairwise
 from typing import Any
 
@@ -11,6 +11,8 @@ import pandas as pd
 
 from taskgrove._core import InputError, listing, quoted, warn
 from taskgrove.datasets._columns import (
+    NO_CODES,
+    Codes,
     Column,
     as_pandas,
     check_alignment,
@@ -35,10 +37,12 @@ _TEXT_FEATURE = re.compile(r"text1_[0-9a-f]{6}")  # as `TextFeatures` names its 
 _NEUTRAL = {"offset": "0 leaves it out", "exposure": "1 gives a rate", "trials": "1 gives a share"}
 
 
-def _complete(frame: pd.DataFrame) -> pd.DataFrame:
-    incomplete, where = find_gaps(frame)
+def _complete(frame: pd.DataFrame, codes: Codes = NO_CODES) -> pd.DataFrame:
+    """Refuse new rows that have a gap, or a code for one."""
+    codes = codes.searched(frame, labels=set(frame.columns) - codes.ranges.keys())
+    incomplete, where = find_gaps(codes.masked(frame))
     if incomplete.any():
-        raise InputError(f"{where} Fill them in, or leave those rows out.")
+        raise InputError(f"{where} Fill them in, or leave those rows out.{codes.explanation}")
     return frame
 
 
@@ -62,6 +66,7 @@ class Schema:
     named: bool  # whether the user named the columns
     structure: Structure = Structure()
     formula: Formula | None = None  # that made the features and the groupings
+    codes: Codes = field(default=NO_CODES, compare=False)  # for missing, in the user's columns
 
     @property
     def weight_names(self) -> tuple[str, ...]:
@@ -104,6 +109,15 @@ class Schema:
     def extra_inputs(self) -> list[str]:
         """Those columns."""
         return list(dict.fromkeys(x for step in self.extra_steps.values() for x in step.columns()))
+
+    @property
+    def codes_in_files(self) -> Codes:
+        """The codes for a file of new rows, in which NA is a label wherever it was in training."""
+        labels = {each.name: each.levels or () for each in self.columns}
+        labels |= {each.name: each.levels for each in self.structure.groupings}
+        labels[self.task_column] = self.tasks
+        kept = {name: self.codes.named(name) or () for name in labels if "NA" in labels[name]}
+        return replace(self.codes, by_column={**self.codes.by_column, **kept})
 
     @property
     def parts(self) -> frozenset[str]:
@@ -170,7 +184,7 @@ class Schema:
                 task = [task] * len(frame)
             labels = vector(task, "task", frame)
         frame[self.task_column] = labels.array
-        _complete(frame)
+        _complete(frame, self.codes.with_bare_na(table))
 
         codes, names = factorise(labels)
         known = positions(names, self.tasks)
@@ -202,7 +216,7 @@ class Schema:
                 values = [given[role]] * len(frame) if np.isscalar(given[role]) else given[role]
                 found[role] = _complete(vector(values, role, frame).to_frame(role))[role]
             elif role != "sample_weight" and present.issuperset(inputs):
-                found[role] = step.values(_complete(select(table, inputs)), names[role])
+                found[role] = step.values(_complete(select(table, inputs), self.codes), names[role])
             elif role not in ("sample_weight", "se"):
                 raise InputError(
                     f"This fit predicts from each row's {role}, but these rows have no column "

@@ -1,5 +1,6 @@
 """The target column: what kind of thing it holds, and the columns that go with it."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -8,7 +9,14 @@ import pandas as pd
 from pandas.api import types
 
 from taskgrove._core import InputError, listing, quoted, suggestion, warn
-from taskgrove.datasets._columns import factorise, label, numbers, positions, rows_named
+from taskgrove.datasets._columns import (
+    factorise,
+    label,
+    numbers,
+    parsed_numbers,
+    positions,
+    rows_named,
+)
 from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras, not_counts, refuse_rows
 from taskgrove.datasets._encoding.ratings import first_rank, ranks_of, ratings_of
 
@@ -28,12 +36,15 @@ TARGET_KINDS = {
     "student-t": HEAVY_TAILED,
     "ordinal": RATINGS,
 }
-# The options that go with one kind of target only. Without a likelihood, they choose its first.
+FOR_COUNTS = "negative-binomial"  # unless another is named, since few counts are Poisson
+# The options that go with one kind of target only. Without a likelihood, they choose one.
 _KINDS_OF_OPTIONS = {"trials": SUCCESSES, "exposure": COUNTS, "se": CONTINUOUS, "order": RATINGS}
 _POSITIVE_WORDS = {"yes", "y", "true", "t", "positive", "pos", "+", "+1", "success", "pass", "on"}
 _NEARLY_BINARY = 4  # different values
 _FIRST_ROWS = 100  # which mostly show that there are more
 _LARGEST_OFFSET = 50.0  # on the scale of a link
+_SHARE_ROUNDING = 0.00501  # how far a share that is written to two places may be from the truth
+_LOG = re.compile(r"(?<![a-z])(log(?!in|it|ist|.?odds)|ln(?![a-z]))", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -47,6 +58,10 @@ class Target:
     is_chosen: bool = field(default=True, compare=False)  # whether the user named the likelihood
     # What the table was taken to be where the user did not say, as whole sentences.
     choices: tuple[str, ...] = field(default=(), compare=False)
+    is_share: bool = field(default=False, compare=False)  # of the trials, in place of successes
+    has_strays: bool = field(default=False, compare=False)  # beside two classes, as 9 among 0 and 1
+    relative_weights: bool = False  # rather than repeats
+    weight_unit: float = field(default=1.0, compare=False)  # the weight that counts as one row
 
     @classmethod
     def simulated(cls, likelihood: str, ratings: int, extras: Extras) -> Self:
@@ -66,6 +81,11 @@ class Target:
     @property
     def is_continuous(self) -> bool:
         return self.kind in (CONTINUOUS, HEAVY_TAILED)
+
+    @property
+    def may_be_counts(self) -> bool:
+        """Whether it is Gaussian only for want of another likelihood."""
+        return self.kind == CONTINUOUS and not (self.is_chosen or self.extras.se or self.has_strays)
 
     @property
     def tells_noise_from_tasks(self) -> bool:
@@ -89,7 +109,43 @@ class Target:
         extras = [f"{role} {quoted(column)}" for role, column in self.extras.columns.items()]
         return ", ".join([name, kind, *extras])
 
-    def encode(self, values: pd.Series) -> np.ndarray:
+    def choosing(self, *sentences: str, **changes: Any) -> Self:
+        """The same target with these changes, and the sentences that tell the user of them."""
+        return replace(self, choices=(*self.choices, *sentences), **changes)
+
+    def as_counts(self, reason: str) -> Self:
+        """The same target under the default likelihood for counts. `reason` is a clause."""
+        subject = "Each target" if self.outcomes else quoted(self.name)
+        return self.choosing(
+            f"{subject} is taken for counts, since {reason}. The likelihood is {FOR_COUNTS!r}, "
+            "whose effects are on the log of the mean; likelihood= names another.",
+            likelihood=FOR_COUNTS,
+        )
+
+    def as_shares(self) -> Self:
+        """The same target, read as each row's successes over its trials."""
+        return self.choosing(
+            f"{quoted(self.name)} is taken for the share of the trials in "
+            f"{quoted(self.extras.trials)} that succeeded. Predictions count successes.",
+            is_share=True,
+        )
+
+    def weighted(self, relative: bool | None, are_whole: bool) -> Self:
+        """Settle what the weights mean. `relative` is what the user said, if anything."""
+        if relative is not None:
+            return replace(self, relative_weights=bool(relative))
+        meaning = "whole numbers, so each is taken for that many repeats of its row"
+        if not are_whole:
+            meaning = "not whole numbers, so they are taken as relative, and scaled to a mean of 1"
+        return self.choosing(
+            f"The weights in {quoted(self.extras.sample_weight)} are {meaning}; "
+            f"relative_weights={are_whole} says otherwise.",
+            relative_weights=not are_whole,
+        )
+
+    def encode(self, frame: pd.DataFrame) -> np.ndarray:
+        """The target of rows that have one, as numbers."""
+        values = frame[self.name]
         if self.ratings is not None:
             return ranks_of(values, self.ratings)
         if self.classes is not None:
@@ -98,9 +154,11 @@ class Target:
         found = numbers(values)
         if self.is_continuous:
             return found
+        if self.is_share:
+            return _successes(values, Extras(trials=self.extras.trials).encode(frame)["trials"])
         rule, remedy = "Counts", "For a rate, give the count itself, with exposure=."
         if self.kind == SUCCESSES:
-            rule, remedy = "Successes", "For a share, give the number of successes itself."
+            rule, remedy = "Successes", "A share of the trials lies from 0 to 1 in every row."
         is_fraction = (not_counts(np.abs(found))).any()
         refuse_rows(
             values,
@@ -114,6 +172,8 @@ class Target:
         """As fields of `Rows`."""
         extras = self.extras
         found = extras.encode(frame)
+        if "sample_weight" in found:
+            found["sample_weight"] = found["sample_weight"] / self.weight_unit
         if extras.trials is not None and (y > found["trials"]).any():
             rule = f"There cannot be more successes than the trials in {quoted(extras.trials)}"
             refuse_rows(frame[self.name], y > found["trials"], rule)
@@ -123,6 +183,20 @@ class Target:
             remedy = "For the size that a count is out of, use exposure=." * (self.kind == COUNTS)
             refuse_rows(values, np.abs(numbers(values)) > _LARGEST_OFFSET, rule, remedy)
         return found
+
+
+def _successes(shares: pd.Series, trials: np.ndarray) -> np.ndarray:
+    """Multiply shares, which may have been rounded, by their trials."""
+    exact = numbers(shares) * trials
+    found = exact.round()
+    rule = "A share of the trials comes to a whole number of successes"
+    refuse_rows(shares, np.abs(exact - found) > _SHARE_ROUNDING * trials, rule, "Check the trials.")
+    return found
+
+
+def is_named_a_log(offset: str) -> bool:
+    """Whether an offset is called something like `log(days)` or `log_days`."""
+    return bool(_LOG.search(offset))
 
 
 def check_likelihood(likelihood: object) -> None:
@@ -139,7 +213,7 @@ def likelihood_for(likelihood: str | None, options: list[str]) -> str | None:
         kind = _KINDS_OF_OPTIONS.get(option)
         served = [name for name, each in TARGET_KINDS.items() if kind in (each, None)]
         if likelihood is None and kind is not None:
-            likelihood = served[0]
+            likelihood = FOR_COUNTS if kind == COUNTS else served[0]
         if likelihood is not None and likelihood not in served:
             raise InputError(
                 f"{option}= goes with the likelihood {' or '.join(map(repr, served))}, not "
@@ -161,14 +235,20 @@ def describe_target(
     *,
     extras: Extras = NO_EXTRAS,
     order: tuple[str, ...] | None = None,
+    categories: tuple[str, ...] = (),
 ) -> Target:
-    """A target with two values is binary, unless `likelihood` says otherwise.
+    """A target with two values is binary, unless `likelihood` or an option says otherwise.
 
-    `counts` are the rows of each value, where each is given once.
+    `counts` are the rows of each value, where each is given once. `categories` are in the
+    column's own order, if it has one.
     """
     name = str(values.name)
+    is_chosen = likelihood is not None
+    likelihood = likelihood_for(likelihood, [*extras.columns, *["order"] * (order is not None)])
     kind = None if likelihood is None else TARGET_KINDS[likelihood]
-    found = Target(name, likelihood or "gaussian", extras=extras, is_chosen=likelihood is not None)
+    found = Target(name, likelihood or "gaussian", extras=extras, is_chosen=is_chosen)
+    if kind == COUNTS and not is_chosen:
+        found = found.as_counts("it has an exposure")
     is_varied = values.iloc[:_FIRST_ROWS].nunique() > _NEARLY_BINARY
     many = types.is_numeric_dtype(values) and (is_varied or values.nunique() > 2)
     labels = () if many else factorise(values)[1]
@@ -178,8 +258,9 @@ def describe_target(
             f"The target {quoted(name)} is {quoted(labels[0])} in every row: nothing to learn."
         )
     if len(labels) == 2 and kind in (None, BINARY):
-        classes = _classes(name, labels, positive)
-        return replace(found, likelihood=likelihood or "logistic", classes=classes)
+        if kind is None and positive is None:
+            _refuse_events_or_counts(name, labels, extras.offset)
+        return _with_classes(found, labels, positive, categories)
 
     if kind == BINARY or positive is not None:
         if kind not in (None, BINARY):
@@ -197,10 +278,12 @@ def describe_target(
     rows = np.sort(values.value_counts() if counts is None else counts)
     if len(rows) <= _NEARLY_BINARY and rows[:-2].sum() < 0.02 * rows.sum():
         warn(
-            "The target is taken to be continuous, though it is nearly binary: "
-            f"{_census(values, counts)}. Correct the strays, or confirm with the likelihood "
-            "'gaussian'."
+            "The target is not taken for two classes, though it is nearly binary: "
+            f"{_census(values, counts)}. Correct the strays, or confirm by naming a likelihood, "
+            "such as 'gaussian' or 'poisson'."
         )
+        # Rare counts run 0, 1, 2, with no gap.
+        return replace(found, has_strays=parsed_numbers(values).max() >= len(rows))
     return found
 
 
@@ -213,23 +296,44 @@ def _census(values: pd.Series, counts: np.ndarray | None) -> str:
     )
 
 
-def _classes(name: str, labels: tuple[str, ...], positive: object) -> tuple[str, str]:
+def _refuse_events_or_counts(name: str, labels: tuple[str, ...], offset: str | None) -> None:
+    if offset is not None and is_named_a_log(offset) and all(map(str.isdecimal, labels)):
+        raise InputError(
+            f"The target {quoted(name)} is only ever {' or '.join(labels)}, and its offset "
+            f"{quoted(offset)} is a log. For a rate of events, name likelihood='poisson'. For the "
+            "odds of two classes, name likelihood='logistic' (on the command line, --likelihood)."
+        )
+
+
+def _with_classes(
+    target: Target, labels: tuple[str, ...], positive: object, categories: tuple[str, ...]
+) -> Target:
+    """Make a target binary, and choose which of its two labels is the positive class."""
     low, high = labels
+    name = quoted(target.name)
+    reason = None
     if positive is not None:
         chosen = label(positive)
         if chosen not in labels:
             raise InputError(
-                f"The positive class {quoted(chosen)} is not a value of {quoted(name)}, "
+                f"The positive class {quoted(chosen)} is not a value of {name}, "
                 f"which has {quoted(low)} and {quoted(high)}."
             )
+    elif set(labels) <= set(categories):
+        chosen, reason = max(labels, key=categories.index), "the second of its two categories"
     elif not (amounts := pd.to_numeric(pd.Series(labels), errors="coerce")).isna().any():
         chosen = labels[amounts.argmax()]
     elif len(words := [text for text in labels if text.casefold() in _POSITIVE_WORDS]) == 1:
         chosen = words[0]
     else:
-        chosen = high
+        chosen, reason = high, "the later of its two labels"
         warn(
-            f"The positive class of {quoted(name)} is taken to be {quoted(high)}. Set `positive` "
-            "to choose."
+            f"The positive class of {name} is taken to be {quoted(high)}. Set `positive` to choose."
         )
-    return (low, high) if chosen == high else (high, low)
+    if reason is not None:
+        target = target.choosing(
+            f"The positive class of {name} is {quoted(chosen)}, {reason}; "
+            "positive= names the other."
+        )
+    classes = (low, high) if chosen == high else (high, low)
+    return replace(target, likelihood="logistic", classes=classes)

@@ -1,19 +1,22 @@
 """From a formula's terms and a frame to a checked table, with the recipes of its columns."""
 
-import math
 from dataclasses import replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api import types
 
 from taskgrove._core import InputError, listing, quoted, suggestion, warn
 from taskgrove.datasets._columns import (
     MOST_WEIGHTS,
+    NO_CODES,
+    Codes,
     Column,
     as_levels,
     check_missing,
+    check_size,
     describe,
     factorise,
     places_of_usable,
@@ -105,6 +108,9 @@ def _polynomials(node: Node, frame: pd.DataFrame) -> Recipes:
 
 
 def _described(values: pd.Series) -> Column:
+    """As in R, booleans are two levels, so that `flag / x` has a slope for each."""
+    if types.infer_dtype(values) == "boolean":
+        return describe(values.astype("category"))
     try:
         return describe(values)
     except InputError:
@@ -138,12 +144,25 @@ class _Builder:
             return _polynomials(node, self._frame)
         return {str(node): _arithmetic(node, self._frame)}
 
-    def _indicators(self, name: str, term: Term) -> Recipes:
+    def _lacks_first(self, name: str, term: Term) -> bool:
         """As in R, the first level is left out if the term without this factor is there too."""
+        return term.keys() - {name} in self._present
+
+    def width(self, term: Term) -> int:
+        """Count a term's weights, without building anything."""
+        count = 1
+        for name, node in term.items():
+            if name in self.levels:
+                count *= self.levels[name].width - self._lacks_first(name, term)
+            elif node.kind == "call" and node.value == "poly":
+                count *= int(node.parts[1].value)
+        return count
+
+    def _indicators(self, name: str, term: Term) -> Recipes:
         column = self.levels[name]
         levels = column.levels or ()
         source = (Step.column(next(names_in(term[name])).value),)
-        left_out = column.first if term.keys() - {name} in self._present else None
+        left_out = column.first if self._lacks_first(name, term) else None
         return {
             f"{column.name}={level}": Step("level", source, column.shares, (*levels, level))
             for place, level in enumerate(levels)
@@ -157,18 +176,27 @@ class _Builder:
             self._indicators(name, term) if name in self.levels else self._numeric(node)
             for name, node in term.items()
         ]
-        if math.prod(map(len, parts)) > MOST_WEIGHTS:
-            raise InputError(f"{quoted(name_of_term(term))} needs over {MOST_WEIGHTS:,} weights.")
         return {
             ":".join(names): _balanced("*", [part[x] for part, x in zip(parts, names, strict=True)])
             for names in product(*parts)
         }
 
 
+def _check_size(terms: Terms, builder: _Builder, inputs: pd.DataFrame) -> None:
+    """Refuse a formula past the limits, before any of its columns is built."""
+    widths = {name_of_term(term): builder.width(term) for term in terms.fixed}
+    for term in terms.fixed:
+        if len(term) > 1 and builder.width(term) > MOST_WEIGHTS:
+            raise InputError(f"{quoted(name_of_term(term))} needs over {MOST_WEIGHTS:,} weights.")
+    check_size(len(inputs), len(factorise(inputs[terms.task])[1]), widths, terms.task)
+
+
 def _inputs(
     terms: Terms, frame: pd.DataFrame, options: dict[str, Any]
-) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    """The usable rows of the columns that it reads; which are labelled; and their places."""
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray, Codes]:
+    """The usable rows of the columns that it reads; which are labelled; their places; and the
+    codes for missing, which are looked for before any transform can hide them."""
+    codes = Codes.of(options.get("na")).with_bare_na(frame)
     labels, others = columns_read(terms, options)
     target = next(names_in(terms.response)).value
     frame = respell(frame, [*labels, *others])
@@ -181,8 +209,11 @@ def _inputs(
     frame = select(frame, list(dict.fromkeys([terms.task, target, *labels, *others])))
     if not len(frame):
         raise InputError("The table has no rows.")
-    usable, labelled = usable_rows(frame, options["missing"])
-    return usable, labelled, places_of_usable(frame, usable)
+    codes.check_columns(frame.columns)
+    codes = codes.searched(frame, labels)
+    frame = codes.masked(frame)
+    usable, labelled = usable_rows(frame, options["missing"], codes.explanation)
+    return usable, labelled, places_of_usable(frame, usable), codes
 
 
 def _extras(
@@ -207,14 +238,11 @@ def _extras(
 def formula_table(terms: Terms, frame: pd.DataFrame, **options: Any) -> LocalTable:
     """`options` are those of `Roles` that concern the target and the gaps."""
     check_missing(options["missing"])
-    inputs, labelled, places = _inputs(terms, frame, options)
+    inputs, labelled, places, codes = _inputs(terms, frame, options)
     builder = _Builder(terms, inputs)
+    _check_size(terms, builder, inputs)
     by_term = {frozenset(term): builder.recipes(term) for term in terms.fixed}
     features = [pair for recipes in by_term.values() for pair in recipes.items()]
-    if len(features) > MOST_WEIGHTS:
-        raise InputError(
-            f"The formula needs {len(features):,} weights, of {MOST_WEIGHTS:,} at most."
-        )
     groupings = [
         (name_of_term(term), Step("labels", steps) if len(steps) > 1 else steps[0])
         for term in terms.groupings
@@ -229,7 +257,7 @@ def formula_table(terms: Terms, frame: pd.DataFrame, **options: Any) -> LocalTab
         varying=[name for term in terms.varying for name in by_term[frozenset(term)]],
         groupings=[name for name, _ in groupings],
         smooth=[name for name in terms.smooth if frozenset([name]) in by_term],
-        **options | {role: name for role, (name, _) in extras.items()},
+        **options | {role: name for role, (name, _) in extras.items()} | {"na": NO_CODES},
     )
     roles.among(dict.fromkeys(roles.names))  # refuses a name that is used twice
     labels = tuple(columns_read(terms, options)[0])
@@ -241,7 +269,8 @@ def formula_table(terms: Terms, frame: pd.DataFrame, **options: Any) -> LocalTab
     for name, step in formula.extras:
         derived[name] = step.values(inputs, name).array
     table = checked_table(derived, roles)
-    schema = replace(table.schema, formula=formula)
+    target = table.schema.target.choosing(*codes.notes)
+    schema = replace(table.schema, target=target, formula=formula, codes=replace(codes, notes=()))
     return replace(table, schema=schema, origin=Origin(respell(frame, inputs.columns), places))
 
 

@@ -3,6 +3,7 @@
 from taskgrove.datasets._readers.parquet import (
     UNNAMED_INDEX,
     declared_categories,
+    in_declared_order,
     parquet_errors,
     series_of,
 )
@@ -12,6 +13,7 @@ __all__ = [
     "UNNAMED_INDEX",
     "FileOptions",
     "declared_categories",
+    "in_declared_order",
     "parquet_errors",
     "read_table",
     "series_of",

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import mode
 
 from taskgrove._core import InputError
-from taskgrove.datasets._columns import HEAD, Cells, header_number, share_found
+from taskgrove.datasets._columns import BARE_NA, HEAD, Cells, header_number, share_found
 
 _SEPARATORS = ",;\t|"
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -40,13 +40,21 @@ def delimited_rows(
 
 def _rows(path: Path, text: str, separator: str, first: int) -> Cells:
     """The rows, read strictly from line `first` on: a title is free to misuse quotes."""
-    source = io.StringIO(text, newline="")
+    # The csv module does not say which cells had quotes. No text holds a NUL, so one can mark them.
+    ends = re.escape(separator) + r"\r\n"
+    marked = (
+        re.sub(rf'(?<![^ {ends}])"NA"(?![^ {ends}])', '"NA\0"', text) if '"NA"' in text else text
+    )
+    source = io.StringIO(marked, newline="")
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
+    has_na = "NA" in text
     rows: Cells = {}
     while True:
         line = reader.line_num + 1
         try:
             cells = [cell.strip() for cell in next(reader)]
+            if has_na:
+                cells = [BARE_NA if cell == "NA" else cell.replace("\0", "") for cell in cells]
             if any(cells):
                 rows[line] = cells
         except StopIteration:

@@ -42,7 +42,9 @@ def parquet_frame(
     rest = rest or not set(wanted) <= set(names)
     coded = [name for name, own in zip(names, table.column_names, strict=True) if own in categories]
     kept = [
-        series_of(column, name in labels or name in coded).rename(name)
+        in_declared_order(series_of(column, True), column, file).rename(name)
+        if name in coded
+        else series_of(column, name in labels).rename(name)
         for name, column in zip(names, table.columns, strict=True)
         if name in wanted or (rest and not UNNAMED_INDEX.fullmatch(name))
     ]
@@ -66,6 +68,24 @@ def declared_categories(file: Any) -> set[str]:
     dictionaries = {field.name for field in schema if pa.types.is_dictionary(field.type)}
     # A dictionary may be only a way to store a column, so it does not pass dates for levels.
     return of_pandas | {name for name in dictionaries - of_pandas if not _holds_dates(file, name)}
+
+
+def in_declared_order(values: pd.Series, column: Any, file: Any) -> pd.Series:
+    """The values of a column of words, as a category in the order that its writer gave it.
+
+    pandas and R write through Arrow, which keeps that order. Other writers' dictionaries are in
+    the order of the rows, unless they are marked as ordered.
+    """
+    from pyarrow import types
+
+    if not (types.is_dictionary(column.type) and pd.api.types.is_string_dtype(values.dtype)):
+        return values
+    if not (column.type.ordered or str(file.metadata.created_by).startswith("parquet-cpp")):
+        return values
+    words = dict.fromkeys(word for chunk in column.chunks for word in chunk.dictionary.to_pylist())
+    if not all(isinstance(word, str) for word in words):
+        return values
+    return values.astype(pd.CategoricalDtype(list(words), column.type.ordered))
 
 
 def _holds_dates(file: Any, name: str) -> bool:

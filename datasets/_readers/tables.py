@@ -8,7 +8,16 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, decoded, read_bytes
-from taskgrove.datasets._columns import find_notation, respell, typed, under_header
+from taskgrove.datasets._columns import (
+    HELD_BARE_NA,
+    Codes,
+    are_among,
+    are_bare_na,
+    find_notation,
+    respell,
+    typed,
+    under_header,
+)
 from taskgrove.datasets._readers.asides import without_notes, without_totals, without_units
 from taskgrove.datasets._readers.delimited import delimited_rows
 from taskgrove.datasets._readers.formats import is_parquet, is_workbook, refuse_other_formats
@@ -33,12 +42,13 @@ def read_table(
     *,
     rest: bool = True,
     optional: Collection[str] = (),
+    na: Codes | None = None,
 ) -> pd.DataFrame:
     """A text file, a workbook or a Parquet file, indexed by line or row number.
 
     The columns in `labels`, of which the task is the first, stay as written. Those and `names` are
     found in any letter case. Without `rest`, the other columns are left unexamined, but for
-    any of the `optional`.
+    any of the `optional`. `na` holds any codes for missing that the user named.
     """
     sheet, separator, decimal, encoding = options or FileOptions()
     if decimal not in (None, ".", ","):
@@ -67,8 +77,31 @@ def read_table(
     amounts = np.flatnonzero(used & ~frame.columns.isin(labels))
     task = next(iter(labels), None)
     frame = without_notes(source, without_units(source, frame, task), used)
+    na = na or Codes()
+    frame, held_bare_na = _without_codes(frame, used, labels, na)
     notation = find_notation(frame.iloc[:, amounts], decimal, separator)
     frame = without_totals(source, frame, amounts, notation.mark, task)
     for place in amounts:
-        frame.isetitem(place, typed(frame.iloc[:, place], notation))
-    return frame.loc[:, named]
+        keeps_words = na.named(frame.columns[place]) is not None
+        frame.isetitem(place, typed(frame.iloc[:, place], notation, keeps_words=keeps_words))
+    frame = frame.loc[:, named]
+    frame.attrs = {HELD_BARE_NA: held_bare_na} if held_bare_na else {}
+    return frame
+
+
+def _without_codes(
+    frame: pd.DataFrame, used: np.ndarray, labels: Collection[str], na: Codes
+) -> tuple[pd.DataFrame, list[str]]:
+    """Empty the cells that hold the user's codes, or else a bare NA among labels. The columns that
+    held the latter are returned too."""
+    frame = frame.copy()
+    held_bare_na = []
+    for place in np.flatnonzero(used):
+        name, cells = frame.columns[place], frame.iloc[:, place]
+        codes = na.named(name)
+        is_default = codes is None and name in labels
+        coded = are_bare_na(cells) if is_default else are_among(cells, codes or ())
+        if coded.any():
+            frame.isetitem(place, cells.mask(coded, ""))
+            held_bare_na += [name] if is_default else []
+    return frame, held_bare_na

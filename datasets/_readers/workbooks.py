@@ -12,7 +12,7 @@ from typing import IO, Any
 import python_calamine as calamine
 
 from taskgrove._core import InputError, listing, quoted, suggestion
-from taskgrove.datasets._columns import Cells, header_number, share_found, spellings
+from taskgrove.datasets._columns import BARE_NA, Cells, header_number, share_found, spellings
 
 # How much of each sheet is searched for the header.
 _FIRST_ROWS = 1000
@@ -29,7 +29,7 @@ def sheet_rows(
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(raw))
         names = _names(path, book, sheet)
         name = names[0] if len(names) == 1 else _with_the_columns(path, raw, names, wanted)
-        rows = {} if name is None else _rows(book.get_sheet_by_name(name))
+        rows = {} if name is None else _rows(*_loaded(book, name))
     except (calamine.CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"Cannot read {path} as an Excel workbook ({error}). If it has a password, save it "
@@ -45,7 +45,7 @@ def _with_the_columns(
 ) -> str | None:
     """The sheet whose first rows have the wanted names, or else the most of them."""
     book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(_cut_short(raw)))
-    sheets = {name: _rows(book.get_sheet_by_name(name), _FIRST_ROWS) for name in names}
+    sheets = {name: _rows(*_loaded(book, name), _FIRST_ROWS) for name in names}
     found = {
         name: share_found(rows[header_number(rows, wanted)], wanted)
         for name, rows in sheets.items()
@@ -99,10 +99,19 @@ def _names(path: Path, book: calamine.CalamineWorkbook, sheet: str | None) -> li
     return [names[spelled.index(name)]]
 
 
-def _rows(sheet: calamine.CalamineSheet, most: int | None = None) -> Cells:
+def _loaded(book: calamine.CalamineWorkbook, name: str) -> tuple[calamine.CalamineSheet, list[Any]]:
+    """A sheet, and the corners of its merged cells."""
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        return sheet, sheet.merged_cell_ranges
+    except calamine.MergedCellsNotSupported:  # in OpenDocument
+        return book.get_sheet_by_name(name, load_merged_cells=False), []
+
+
+def _rows(sheet: calamine.CalamineSheet, merged: list[Any], most: int | None = None) -> Cells:
     grid = sheet.to_python(skip_empty_area=False, nrows=most)
     # A label merged down a column stands for each of its rows, but only the first holds it.
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in merged:
         for row in grid[top + 1 : bottom + 1]:
             if left == right < len(row):
                 row[left] = grid[top][left]
@@ -113,5 +122,6 @@ def _rows(sheet: calamine.CalamineSheet, most: int | None = None) -> Cells:
 def _cell(value: Any) -> Any:
     """Numbers stay numbers. Dates and booleans become the text that a CSV file would have."""
     if isinstance(value, str | bool | datetime.date | datetime.time):
-        return str(value).strip()
+        text = str(value).strip()
+        return BARE_NA if text == "NA" else text
     return value

@@ -7,6 +7,7 @@ import pandas as pd
 from taskgrove._core import InputError, quoted, warn
 from taskgrove.datasets._columns import (
     Extremes,
+    declared_order,
     is_plain_whole,
     numbers,
     outlier_warnings,
@@ -21,40 +22,45 @@ from taskgrove.datasets._encoding import (
     Grouping,
     Roles,
     Schema,
+    Target,
     check_groupings,
     check_shared_size,
     counted,
     describe_target,
+    not_counts,
     nothing_counts,
     shared_features,
     smooth_features,
 )
+from taskgrove.datasets._tables.counts import reason_for_counts
+from taskgrove.datasets._tables.nesting import on_nesting
 from taskgrove.datasets._tables.outcomes import melted, on_mixed_units
 from taskgrove.datasets._tables.table import LocalTable, Origin, encoded
 
 
 def checked_table(frame: pd.DataFrame, roles: Roles, *, named: bool = True) -> LocalTable:
     """`named` says whether the user named the columns."""
+    codes = roles.na.with_bare_na(frame)
     if roles.outcomes:
-        frame, roles = melted(frame, roles)
+        frame, roles, codes = melted(frame, roles, codes)
     given = frame
-    frame = whole = roles.columns_of(frame)
+    frame = roles.columns_of(frame)
     if not len(frame):
         raise InputError("The table has no rows.")
     roles = roles.among(frame.columns)
+    codes.check_columns([*frame.columns, *roles.outcomes])
+    # Several targets have been searched one by one.
+    labels = [roles.task, *roles.groupings, *([roles.target] if roles.outcomes else [])]
+    codes = codes.searched(frame, labels)
+    whole = codes.masked(frame)
+    frame, labelled = usable_rows(whole, roles.missing, codes.explanation)
+    target = _target(frame if labelled.all() else frame[labelled], roles).choosing(*codes.notes)
     groupings = tuple(Grouping(name, ()) for name in roles.groupings)
-    structure = replace(shared_features(roles), groupings=groupings)
-    frame, labelled = usable_rows(frame, roles.missing)
-    target = describe_target(
-        frame.iloc[labelled, 1],
-        roles.likelihood,
-        roles.positive,
-        extras=roles.extras,
-        order=roles.order,
-    )
-    table = encoded(frame, replace(target, outcomes=roles.outcomes), named, structure)
+    table = encoded(frame, target, named, replace(shared_features(roles), groupings=groupings))
     if not len(counted(table.rows.only_labelled())):
         raise nothing_counts(target)
+    table = _with_counts(table)
+    table = replace(table, schema=replace(table.schema, codes=replace(codes, notes=())))
     if roles.smooth:
         smooth = smooth_features(table.frame[labelled], table.schema.columns, roles)
         table = table.with_structure(smooth=smooth)
@@ -64,10 +70,48 @@ def checked_table(frame: pd.DataFrame, roles: Roles, *, named: bool = True) -> L
     extremes = {name: Extremes.of(numbers(frame[name][labelled])) for name in table.schema.amounts}
     doubts = outlier_warnings(extremes, table.labelled_count)
     doubts += on_mixed_units(table.rows.only_labelled(), table.schema)
+    doubts += on_nesting(table.rows.only_labelled(), table.schema)
     for message in doubts:
         warn(message)
     return replace(
         table, doubts=doubts, origin=Origin(given.copy(deep=False), places_of_usable(whole, frame))
+    )
+
+
+def _target(labelled: pd.DataFrame, roles: Roles) -> Target:
+    """Decide what the target and its weights are, as far as their own columns say."""
+    values = labelled[roles.target]
+    extras = roles.extras
+    target = describe_target(
+        values,
+        roles.likelihood,
+        roles.positive,
+        extras=extras,
+        order=roles.order,
+        categories=declared_order(values),
+    )
+    if extras.trials is not None:
+        y = numbers(values)
+        if 0 <= y.min() <= y.max() <= 1 and not_counts(y).any():
+            target = target.as_shares()
+    if extras.sample_weight is not None:
+        are_whole = not not_counts(numbers(labelled[extras.sample_weight])).any()
+        target = target.weighted(roles.relative_weights, are_whole)
+    return replace(target, outcomes=roles.outcomes)
+
+
+def _with_counts(table: LocalTable) -> LocalTable:
+    """Take the target for counts, if no likelihood was named and the rows say so."""
+    target = table.schema.target
+    reason = reason_for_counts(table.rows.only_labelled(), target)
+    if reason is None:
+        return table
+    target = target.as_counts(reason)
+    y = table.rows.y.round()
+    y.flags.writeable = False
+    target.encode_extras(table.frame, y)  # which refuses an offset that cannot be a log
+    return replace(
+        table, schema=replace(table.schema, target=target), rows=replace(table.rows, y=y)
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, listing, quoted
-from taskgrove.datasets._columns import find_gaps, gaps, label, numbers, respell, select
+from taskgrove.datasets._columns import Codes, find_gaps, gaps, label, numbers, respell, select
 from taskgrove.datasets._encoding import CONTINUOUS, Roles, Rows, Schema, rows_by_task
 
 _LEAST_ROWS = 10
@@ -20,12 +20,15 @@ def _free_name(name: str, frame: pd.DataFrame) -> str:
     return name
 
 
-def melted(frame: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, Roles]:
-    """A row for each outcome of each row, and the roles in that frame."""
+def melted(frame: pd.DataFrame, roles: Roles, codes: Codes) -> tuple[pd.DataFrame, Roles, Codes]:
+    """A row for each outcome of each row; the roles in that frame; and the codes for missing, with
+    any that the outcomes give away."""
     if roles.extras.se is not None:
         raise InputError("se= goes with one target, since each of several would have its own.")
     frame = respell(frame, roles.outcomes)
     outcomes = select(frame, roles.outcomes)
+    codes = codes.searched(outcomes)
+    outcomes = codes.masked(outcomes)
     used = set(roles.outcomes).intersection(roles.names)
     if used:
         raise InputError(f"Column {listing(used)} is used twice: it is one of the targets.")
@@ -34,7 +37,7 @@ def melted(frame: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, Roles]:
         if known.nunique() < 2:
             raise InputError(f"The target {quoted(name)} never varies: nothing to learn.")
         if roles.missing == "error":
-            _refuse_gaps(values)
+            _refuse_gaps(values, codes.explanation)
         if roles.likelihood is None and outcomes.nunique().max() > 2:
             numbers(known)  # so that an error names the user's column
     task, target = _free_name("target", frame), _free_name("value", frame)
@@ -42,17 +45,16 @@ def melted(frame: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, Roles]:
     long = pd.concat([rest] * outcomes.shape[1])
     long.insert(0, target, pd.concat([values for _, values in outcomes.items()]).array)
     long.insert(0, task, np.repeat(np.array(roles.outcomes, object), len(frame)))
-    return long, replace(
-        roles, target=target, task=task, outcomes=tuple(map(label, roles.outcomes))
-    )
+    labels = tuple(map(label, roles.outcomes))
+    return long, replace(roles, target=target, task=task, outcomes=labels), codes
 
 
-def _refuse_gaps(values: pd.Series) -> None:
+def _refuse_gaps(values: pd.Series, explanation: str) -> None:
     incomplete, where = find_gaps(values.to_frame())
     if incomplete.any():
         raise InputError(
             f"{where} Fill them in, or use missing='drop' (on the command line, --missing drop), "
-            "which keeps those rows' other targets."
+            f"which keeps those rows' other targets.{explanation}"
         )
 
 

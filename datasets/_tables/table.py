@@ -10,7 +10,15 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import plural
-from taskgrove.datasets._columns import check_size, describe, factorise, gaps, respell, select
+from taskgrove.datasets._columns import (
+    check_size,
+    describe,
+    factorise,
+    gaps,
+    numbers,
+    respell,
+    select,
+)
 from taskgrove.datasets._encoding import (
     Design,
     Grouping,
@@ -20,7 +28,6 @@ from taskgrove.datasets._encoding import (
     Structure,
     Target,
     describe_target,
-    likelihood_for,
     scaling_of,
 )
 
@@ -112,13 +119,18 @@ class LocalTable(Table):
         old = self.schema.target
         if likelihood == old.likelihood:
             return self
-        likelihood_for(likelihood, [*old.extras.columns])
         labelled = self.rows.labelled
         values = self.frame.iloc[labelled, 1]
         new = describe_target(values, likelihood, None, extras=old.extras)
         y = self.rows.y.copy()
-        y[labelled] = new.encode(values)
-        schema = replace(self.schema, target=replace(new, outcomes=old.outcomes))
+        y[labelled] = new.encode(self.frame[labelled])
+        new = replace(
+            new,
+            outcomes=old.outcomes,
+            relative_weights=old.relative_weights,
+            weight_unit=old.weight_unit,
+        )
+        schema = replace(self.schema, target=new)
         return replace(self, schema=schema, rows=replace(self.rows, y=y))
 
     def as_given(self) -> pd.DataFrame:
@@ -147,7 +159,7 @@ class LocalTable(Table):
         """These rows, as if they were all: with their own tasks and levels."""
         schema = self.schema
         found = encoded(self.frame[rows], schema.target, schema.named, schema.structure)
-        schema = replace(found.schema, formula=schema.formula)
+        schema = replace(found.schema, formula=schema.formula, codes=schema.codes)
         return replace(
             self, schema=schema, frame=found.frame, rows=found.rows, origin=self._origin_of(rows)
         )
@@ -186,12 +198,16 @@ def encoded(
     task, labels = factorise(frame[task_column])
     labelled = ~gaps(frame[target.name])
     y = np.full(len(frame), np.nan)
-    y[labelled] = target.encode(frame[target.name][labelled])
+    y[labelled] = target.encode(frame if labelled.all() else frame[labelled])
     y.flags.writeable = False
+    if target.relative_weights:
+        weights = numbers(frame[target.extras.sample_weight])[labelled]
+        positive = weights[weights > 0]  # a row of no weight is no row
+        target = replace(target, weight_unit=float(positive.mean()) if len(positive) else 1.0)
     extras = target.encode_extras(frame, y)
 
     columns = tuple(describe(frame[name]) for name in features)
-    check_size(len(frame), len(labels), columns, task_column)
+    check_size(len(frame), len(labels), {x.name: x.width for x in columns}, task_column)
     groupings = tuple(Grouping.of(frame[each.name]) for each in structure.groupings)
     structure = replace(structure, groupings=groupings)
     schema = Schema(target, task_column, labels, columns, named, structure)

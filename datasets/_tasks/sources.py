@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from taskgrove._core import InputError, user_path
-from taskgrove.datasets._columns import as_levels, as_pandas, select
+from taskgrove.datasets._columns import Codes, as_levels, as_pandas, select
 from taskgrove.datasets._dask import DaskTable, check_served_on_dask, is_dask
 from taskgrove.datasets._encoding import Roles
 from taskgrove.datasets._readers import FileOptions, read_table
@@ -41,7 +41,7 @@ def table_at(
         partitions, columns = folder_partitions(path, labels, others, rest=rest, categories=codes)
         select(pd.DataFrame(columns=columns), codes)
         return DaskTable(partitions, roles.among(columns), every_column=False)
-    frame = read_table(path, labels, [*others, *also], options, rest=rest)
+    frame = read_table(path, labels, [*others, *also], options, rest=rest, na=roles.na)
     return checked_table(as_levels(frame, select(frame, codes).columns), roles)
 
 
@@ -61,7 +61,8 @@ def table_by_formula(
         )
     if is_path:
         labels, others = columns_read(terms, options)
-        frame = read_table(user_path(data), labels, [*others, *also], reading, rest=False)
+        na = Codes.of(options.get("na"))
+        frame = read_table(user_path(data), labels, [*others, *also], reading, rest=False, na=na)
     elif reading != FileOptions():
         raise InputError("sheet, separator, decimal and encoding go with a file, not a frame.")
     else:

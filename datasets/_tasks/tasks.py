@@ -54,6 +54,8 @@ class Tasks:
         sample_weight: Hashable | None = None,
         se: Hashable | None = None,
         order: Sequence[Any] | None = None,
+        na: Any = None,
+        relative_weights: bool | None = None,
     ) -> Self:
         """Read a frame of pandas, polars or pyarrow.
 
@@ -64,8 +66,11 @@ class Tasks:
             task: The column that says which task a row belongs to.
             features: The columns to predict from. The default is all the others.
             likelihood: "gaussian", "logistic", "poisson", "negative-binomial", "binomial",
-                "student-t" or "ordinal". The default is logistic for two values, or else gaussian.
-            positive: The class whose probability is predicted.
+                "student-t" or "ordinal". The default is logistic for two values; negative-binomial
+                for counts whose sd is above their mean, or that have an exposure or a log offset;
+                and otherwise gaussian.
+            positive: The class whose probability is predicted. Of a category, the default is the
+                second.
             missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
                 to keep rows that lack only their target, for a model with `inputs`.
             varying: The features whose weights vary by task, as the intercept does. The others are
@@ -76,15 +81,19 @@ class Tasks:
                 that hold six different numbers or more.
             offset: A column that is added to each row's linear predictor, with no weight.
             exposure: For counts, the column of what each is out of, such as days. Its log is an
-                offset. The default likelihood is then "poisson".
+                offset. The default likelihood is then "negative-binomial".
             trials: The column of how many trials the target's successes are out of. The likelihood
-                is then "binomial".
-            sample_weight: A column that multiplies each row's log likelihood, so that 2 equals a
-                repeated row.
+                is then "binomial", and the target may also be the share that succeeded.
+            sample_weight: A column that multiplies each row's log likelihood.
             se: The column of each row's known sd, as in a meta-analysis. The noise is then 0,
                 unless the model is given one.
             order: The ratings of an "ordinal" target, from the lowest. Numbers and ordered
                 categories do not need it.
+            na: The codes that mean missing, such as `[999, "unknown"]`; `[]` for none; or a dict of
+                such lists by column. The default is a code such as 999 or -99 that is far from its
+                column's other values, and in a file NA without quotes.
+            relative_weights: True scales the weights to a mean of 1. Under False, a weight of 2
+                equals a repeated row. The default is False for whole numbers, and otherwise True.
 
         Returns:
             The rows, checked.
@@ -128,6 +137,8 @@ class Tasks:
             sample_weight=sample_weight,
             se=se,
             order=order,
+            na=na,
+            relative_weights=relative_weights,
         )
         return cls._holding(checked_table(frame, roles))
 
@@ -150,6 +161,8 @@ class Tasks:
         sample_weight: str | None = None,
         se: str | None = None,
         order: Sequence[Any] | None = None,
+        na: Any = None,
+        relative_weights: bool | None = None,
     ) -> Self:
         """Read a table as a formula in lme4's syntax says. The formula is never run as code.
 
@@ -174,6 +187,8 @@ class Tasks:
             sample_weight: Likewise.
             se: Likewise.
             order: Likewise.
+            na: As in `from_frame`.
+            relative_weights: Likewise.
 
         Returns:
             The rows, checked.
@@ -192,6 +207,7 @@ class Tasks:
         options = {"likelihood": likelihood, "positive": positive, "missing": missing}
         options |= {"offset": offset, "exposure": exposure, "trials": trials, "se": se}
         options |= {"sample_weight": sample_weight, "order": order}
+        options |= {"na": na, "relative_weights": relative_weights}
         return cls._holding(table_by_formula(formula, data, reading, options))
 
     @classmethod
@@ -214,6 +230,8 @@ class Tasks:
         sample_weight: Hashable | None = None,
         se: Hashable | None = None,
         order: Sequence[Any] | None = None,
+        na: Any = None,
+        relative_weights: bool | None = None,
     ) -> Self:
         """Read a Dask DataFrame as `from_frame` would read its rows, which stay with the workers.
 
@@ -238,6 +256,8 @@ class Tasks:
             sample_weight: Likewise.
             se: Not served on Dask, and so refused.
             order: Likewise.
+            na: As in `from_frame`.
+            relative_weights: Likewise.
 
         Returns:
             The rows, checked, and still on Dask.
@@ -258,6 +278,8 @@ class Tasks:
             sample_weight=sample_weight,
             se=se,
             order=order,
+            na=na,
+            relative_weights=relative_weights,
         )
         return cls._holding(frame_table(frame, roles))
 
@@ -286,6 +308,8 @@ class Tasks:
         sample_weight: str | None = None,
         se: str | None = None,
         order: Sequence[Any] | None = None,
+        na: Any = None,
+        relative_weights: bool | None = None,
     ) -> Self:
         """Read a CSV, TSV, Excel or Parquet file.
 
@@ -318,6 +342,8 @@ class Tasks:
             sample_weight: Likewise.
             se: Likewise.
             order: Likewise.
+            na: As in `from_frame`.
+            relative_weights: Likewise.
 
         Returns:
             The rows, checked.
@@ -353,6 +379,8 @@ class Tasks:
             sample_weight=sample_weight,
             se=se,
             order=order,
+            na=na,
+            relative_weights=relative_weights,
         )
         codes = [] if categorical is None else column_names(categorical)
         options = FileOptions(sheet, separator, decimal, encoding)
@@ -377,6 +405,8 @@ class Tasks:
         sample_weight: Any = None,
         se: Any = None,
         order: Sequence[Any] | None = None,
+        na: Any = None,
+        relative_weights: bool | None = None,
     ) -> Self:
         """Read features, targets and task labels that are held apart.
 
@@ -401,6 +431,8 @@ class Tasks:
             sample_weight: Likewise.
             se: Likewise.
             order: As in `from_frame`.
+            na: As in `from_frame`.
+            relative_weights: Likewise.
 
         Returns:
             The rows, checked.
@@ -439,6 +471,8 @@ class Tasks:
             positive=positive,
             missing=missing,
             order=order,
+            na=na,
+            relative_weights=relative_weights,
             **given,
         )
         return cls._holding(checked_table(frame, roles, named=named))

@@ -96,6 +96,7 @@ class TextTable(LocalTable):
 
     def seen_from(self, training: np.ndarray) -> Self:
         table = self.of(self.texts, len(self.schema.columns), training)
+        table = table.with_likelihood(self.schema.target.likelihood)
         return table.with_structure(settled=self.schema.structure.settled)
 
     def take(self, rows: np.ndarray) -> Self:

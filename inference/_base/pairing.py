@@ -1,7 +1,7 @@
 """Whether a method can fit a model."""
 
 from taskgrove._core import InputError, listing, quoted
-from taskgrove.datasets._encoding import BINARY, CONTINUOUS, Schema, Target
+from taskgrove.datasets._encoding import BINARY, CONTINUOUS, COUNTS, Schema, Target
 from taskgrove.inference._base.methods import Method, PaperEM, method_name
 from taskgrove.models._likelihoods import likelihood_named
 from taskgrove.models._priors import is_zero, specs_of, text_priors
@@ -56,6 +56,17 @@ def check_block(model: Story, method: Method, options: list[str]) -> None:
     )
 
 
+def _on_unnamed_counts(target: Target) -> str:
+    """Say how to decline a likelihood that only the target's values chose."""
+    if target.is_chosen or target.kind != COUNTS or target.extras.columns:
+        return ""
+    return (
+        f" That likelihood is the default because {quoted(target.name)} looks like counts. To fit "
+        "them as any other numbers, read the table with likelihood='gaussian' (on the command "
+        "line, --likelihood gaussian)."
+    )
+
+
 def check_target(model: Story, method: Method, target: Target) -> None:
     """Whether the pair serves this likelihood, and the target's extras."""
     likelihood = likelihood_named(target.likelihood)
@@ -74,7 +85,7 @@ def check_target(model: Story, method: Method, target: Target) -> None:
             culprit = f"The method {method_name(method)!r}"
         raise InputError(
             f"{culprit} cannot fit a table with {' and '.join(needs)}. The models that can are "
-            f"{listing(served, 12)}, by 'em' or 'nuts'."
+            f"{listing(served, 12)}, by 'em' or 'nuts'.{_on_unnamed_counts(target)}"
         )
     has_one_noise = likelihood.has_noise and (target.extras.se or not likelihood.is_conjugate)
     spread = getattr(model, "noise_spread", None)

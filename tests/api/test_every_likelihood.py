@@ -108,7 +108,7 @@ def test_a_weight_of_two_is_a_repeated_row_and_of_zero_no_row(name, block):
 @EACH
 def test_two_halves_of_a_row_are_nearly_the_row(name):
     frame = pd.concat([shops(name)] * 2).assign(w=0.5)
-    halves = tg.fit(tasks_under(name, frame, sample_weight="w"), "yu")
+    halves = tg.fit(tasks_under(name, frame, sample_weight="w", relative_weights=False), "yu")
     whole = tg.fit(tasks_under(name), "yu")
     assert (np.abs(halves.weights - whole.weights) < 0.1 * whole.weights_sd).all(axis=None)
     assert_allclose(halves.weights_sd, whole.weights_sd, rtol=0.05)

@@ -78,9 +78,9 @@ def test_too_few_atoms_are_not_blamed_on_noise(model):
 
 def test_a_doubt_of_the_table_stays_with_its_fit(tmp_path):
     frame = shops()
-    frame.loc[0, "price"] = 999999
-    with pytest.warns(TaskgroveWarning, match="999999"):
+    frame.loc[0, "price"] = 123456
+    with pytest.warns(TaskgroveWarning, match="123456"):
         data = tasks(frame)
     tg.fit(data, "pooled").save(tmp_path / "fit.nc")
     for each in (loaded := tg.load(tmp_path), loaded.refit()):
-        assert any("'price' has 999999" in text for text in each.diagnostics.warnings)
+        assert any("'price' has 123456" in text for text in each.diagnostics.warnings)

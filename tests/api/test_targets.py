@@ -56,8 +56,7 @@ def test_two_ratings_equal_the_logistic():
 
 def test_an_exposure_is_an_offset_in_logs_however_it_is_given():
     frame = exposed()
-    fit = tg.fit(tasks(frame, exposure="days"), "yu")
-    assert fit.likelihood == "poisson"
+    fit = tg.fit(tasks(frame, exposure="days", likelihood="poisson"), "yu")
     assert_allclose(fit.effects["mean"], [0.5, -0.4, 0], atol=0.08)
     formula = "sales ~ price + size + offset(log(days)) + (price + size | shop)"
     by_formula = tg.fit(tg.Tasks.from_formula(formula, frame, likelihood="poisson"), "yu")
@@ -67,7 +66,7 @@ def test_an_exposure_is_an_offset_in_logs_however_it_is_given():
         frame[["price", "size"]].to_numpy(),
         *frame[["sales", "shop", "days"]].T.values,
     )
-    by_arrays = tg.fit(tg.Tasks.from_arrays(X, y, shop, exposure=days), "yu")
+    by_arrays = tg.fit(tg.Tasks.from_arrays(X, y, shop, exposure=days, likelihood="poisson"), "yu")
     assert_allclose(by_arrays.predict(X, shop, exposure=days), fit.predict(frame), rtol=1e-6)
     assert_allclose(fit.predict(frame, exposure=1) * frame["days"], fit.predict(frame))
 
@@ -265,7 +264,10 @@ def test_outcomes_that_were_melted_by_hand_are_pointed_out():
 @pytest.mark.parametrize(
     ("frame", "advice"),
     [
-        (shops("poisson"), "looks like counts.*'poisson'"),
+        (
+            shops().assign(sales=np.random.default_rng(0).poisson(2.5, 240)),
+            "looks like counts.*'poisson'",
+        ),
         (shops("ordinal"), "looks like a rating, from 1 to 4.*'ordinal'"),
         (shops("binomial").eval("sales = sales / 6"), "looks like a proportion.*'binomial'"),
         (shops("student-t", rows=200), "heavy tails.*'student-t'"),
@@ -288,7 +290,7 @@ def test_overdispersion_and_tiny_weights_are_told_at_once():
     with pytest.warns(tg.TaskgroveWarning, match=r"overdispersed.*'negative-binomial'"):
         tg.fit(tasks(shops("negative-binomial"), likelihood="poisson"), "yu")
     with pytest.warns(tg.TaskgroveWarning, match="add up to 1, so these 240 rows"):
-        tg.fit(tasks(shops().assign(w=1 / 240), sample_weight="w"), "yu")
+        tg.fit(tasks(shops().assign(w=1 / 240), sample_weight="w", relative_weights=False), "yu")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from taskgrove import InputError, TaskgroveWarning, Tasks
 from taskgrove.datasets._readers.tables import read_table
 from taskgrove.datasets._tasks.tasks import table_of
 
-CLEAN = "site,y,x,kind\nZürich,1.5,10.25,a\nNA,2.25,-3,b\n03,3,1e3,a\n3,4.5,0.5,b\n"
+CLEAN = "site,y,x,kind\nZürich,1.5,10.25,a\nEU,2.25,-3,b\n03,3,1e3,a\n3,4.5,0.5,b\n"
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def test_each_form_gives_the_same_table(read, content):
 
 
 def assert_clean(data):
-    assert data.tasks == ("03", "3", "NA", "Zürich")
+    assert data.tasks == ("03", "3", "EU", "Zürich")
     assert data.features == ("x", "kind=a", "kind=b")
     assert list(data.y) == [1.5, 2.25, 3, 4.5]
     assert list(table_of(data).rows.X[:, 0]) == [10.25, -3, 1000, 0.5]
@@ -160,7 +160,7 @@ def test_options(read):
         (CLEAN.replace("-3", "oops"), "'x' looks numeric, but has 'oops' in line 3"),
         (CLEAN.replace("-3", "N/A"), r"'x' \(line 3\)"),
         (CLEAN.replace("-3", "-inf"), r"'x' \(line 3\)"),
-        (CLEAN.replace("NA", ""), r"'site' \(line 3\)"),
+        (CLEAN.replace("EU", ""), r"'site' \(line 3\)"),
         (CLEAN.replace("kind", "x"), "2 columns called 'x'"),
         ("site;y;x\na;1;1,200\nb;2;3,500\nb;4;7\n", "'1,200' in line 2.*--decimal"),
         ("site;y;x\na;1,5;1.200\nb;2;3.500\nb;4;7.125\n", "thousands"),

@@ -73,10 +73,10 @@ class TestEachFormat:
         assert_clean(read(str(save(frame, path, kind))))
 
     def test_classification(self, path, kind):
-        frame = pd.DataFrame(COLUMNS).assign(y=COLUMNS["open"], site=["NA", "NA", "03", "3"])
+        frame = pd.DataFrame(COLUMNS).assign(y=COLUMNS["open"], site=["EU", "EU", "03", "3"])
         data = read(save(frame, path, kind))
         assert (data.tasks, data.positive, list(data.y)) == (
-            ("03", "3", "NA"),
+            ("03", "3", "EU"),
             "True",
             [1, 0, 0, 1],
         )

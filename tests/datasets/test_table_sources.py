@@ -218,19 +218,10 @@ def test_partition_keys_match_the_same_values_in_a_frame(path, keys):
     assert list(table_of(read(path)).schema.read(frame).task) == [0, 1] * 3
 
 
-@pytest.mark.parametrize(
-    ("column", "cells", "shown"),
-    [
-        ("price", {0: 999999}, "999999 in 1 row"),
-        ("price", dict.fromkeys(range(70), -99), "-99 in 70 rows"),
-        ("size", {0: 9998, 100: 9999, 200: -999}, "-999, 9998, 9999 in 3 rows"),
-        ("sales", {230: 12345.6}, "12345.6 in 1 row"),
-    ],
-)
-def test_a_code_for_missing_is_warned_of(column, cells, shown):
+def test_a_value_that_would_rule_the_fit_is_warned_of():
     frame = shops()
-    frame.loc[list(cells), column] = list(cells.values())
-    message = f"Column '{column}' has {shown}, far from"
+    frame.loc[230, "sales"] = 12345.6
+    message = "Column 'sales' has 12345.6 in 1 row, far from"
     with pytest.warns(TaskgroveWarning, match=message):
         data = tasks(frame)
     with pytest.warns(TaskgroveWarning, match=message):
