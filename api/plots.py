@@ -120,7 +120,7 @@ def comparison(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
 
 
 def gains(comparison: Comparison, model: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """Each task's gain or loss against fitting it alone.
+    """Each task's gain or loss against a fit that leaves its own weights unpooled.
 
     Args:
         comparison: What `taskgrove.compare` returned.
@@ -203,6 +203,9 @@ def weights(fit: Fit, feature: str = "intercept", *, ax: Axes | None = None) -> 
 def effects(fit: Fit, *, ax: Axes | None = None) -> Axes:
     """A forest plot of `fit.effects`, on one scale, with the range of the tasks behind each.
 
+    Each effect is for the step that its label names, which is about one sd. That of a level, or
+    of a column of 0 and 1, is whole.
+
     Args:
         fit: What `taskgrove.fit` or `taskgrove.load` returned.
         ax: The axes to draw on. The default is those of a new pyplot figure.
@@ -262,7 +265,7 @@ def shrinkage(
     data: Tasks | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """How sharing moved each task's weights from a fit to its own rows under a vague prior.
+    """How sharing moved each task's weights from a fit that leaves them unpooled.
 
     Args:
         fit: What `taskgrove.fit` or `taskgrove.load` returned.

@@ -16,7 +16,9 @@ from taskgrove._answers.groups import (
     on_a_group,
     on_lack_of_groups,
 )
+from taskgrove._answers.meanings import Meanings, stepped_weights, steps_of
 from taskgrove._answers.priors import priors_in_units
+from taskgrove._answers.ratios import ratios_of
 from taskgrove._answers.sentences import leading_terms, on_effects, on_target
 from taskgrove._answers.summary import curve_lines, group_lines, printable, prior_lines, summary_of
 from taskgrove._answers.terms import (
@@ -29,6 +31,7 @@ from taskgrove._answers.variation import parameter_table, residual_sds, variatio
 
 __all__ = [
     "Contrasts",
+    "Meanings",
     "bend_table",
     "bent_features",
     "caveats_on_groups",
@@ -52,6 +55,9 @@ __all__ = [
     "prior_lines",
     "priors_in_units",
     "residual_sds",
+    "ratios_of",
+    "stepped_weights",
+    "steps_of",
     "summary_of",
     "task_effect_table",
     "terms_by_task",

@@ -6,7 +6,8 @@ import numpy as np
 from jaxtyping import Float
 
 from taskgrove._answers.effects import Contrasts
-from taskgrove._core import quoted, written_out
+from taskgrove._answers.meanings import Meaning, Meanings
+from taskgrove._core import listing, quoted, written_out
 from taskgrove._state import Record
 from taskgrove.inference._base import NUTS
 from taskgrove.inference._tree_search import samples_trees
@@ -17,6 +18,8 @@ _MOST_TERMS = 2  # that are named for one group
 _CLEAR = 2.0  # sds
 _NOTABLE_RATIO = 1.5
 _NEGLIGIBLE = 0.15  # of the other side's effect
+_SLIGHT = 0.25  # of the other side's effect, for the root mean square of one side's tasks
+_MOST = 0.9  # of a side's tasks, whose sign its mean must have to speak for them
 
 
 class Group(NamedTuple):
@@ -37,6 +40,7 @@ class _Terms(NamedTuple):
     means: Float[np.ndarray, "C K T"]
     variances: Float[np.ndarray, "K T"]
     units: Float[np.ndarray, " T"]  # a typical step in each, which puts them on one scale
+    meanings: Meanings
 
     def average(self, tasks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Over these tasks: its mean, and its variance. Tasks of a group are far from independent,
@@ -51,9 +55,9 @@ def _terms(record: Record) -> _Terms:
     loadings[0] = record.scaling.target_unit * np.eye(1, loadings.shape[1])
     means, covariance = record.posterior.weights
     variances = np.einsum("ti,kij,tj->kt", loadings, covariance, loadings, optimize=True)
-    return _Terms(
-        ("", *terms.names[1:]), means @ loadings.T, variances, np.append(1, terms.steps[1:])
-    )
+    steps = np.append(1, terms.steps[1:])
+    names = ("", *terms.names[1:])
+    return _Terms(names, means @ loadings.T, variances, steps, Meanings(record.schema))
 
 
 def _on_level(record: Record, gap: float) -> str:
@@ -64,24 +68,45 @@ def _on_level(record: Record, gap: float) -> str:
     )
 
 
-def _on_slope(name: str, effects: np.ndarray, sds: np.ndarray) -> str:
-    """Each pair is the group's, and then the other tasks'."""
-    here, elsewhere = effects
-    sizes = np.abs(effects)
-    matters, matters_elsewhere = (sizes > _CLEAR * sds) & (sizes > _NEGLIGIBLE * sizes[::-1])
-    if not matters:
-        verdict = "hardly matters here" if matters_elsewhere else "differs here"
-    elif not matters_elsewhere:
-        verdict = "matters here, and hardly elsewhere"
-    elif here * elsewhere < 0:
-        verdict = "has the opposite effect here"
-    elif here / elsewhere >= _NOTABLE_RATIO:
-        verdict = f"matters {written_out(here / elsewhere, 2)} times as much here"
-    elif elsewhere / here >= _NOTABLE_RATIO:
-        verdict = f"matters only {here / elsewhere:.0%} as much here"
-    else:
-        verdict = f"matters {'more' if sizes[0] > sizes[1] else 'less'} here"
-    return f"{quoted(name)} {verdict} ({written_out(here, 2)} against {written_out(elsewhere, 2)})"
+def _verdict(sides: list[np.ndarray], sds: np.ndarray) -> str | None:
+    """Sum up how an effect differs, or return None if a side's mean does not speak for its tasks.
+
+    `sides` are the effects in the group's tasks and in the others, and `sds` are of their means.
+    """
+    here, elsewhere = means = np.array([side.mean() for side in sides])
+    sizes = np.abs(means)
+    matters = (sizes > _CLEAR * sds) & (sizes > _NEGLIGIBLE * sizes[::-1])
+    # Large effects of both signs also have a small mean.
+    is_slight = np.sqrt([np.square(side).mean() for side in sides]) < _SLIGHT * sizes[::-1]
+    if not matters.any():
+        return "differs here"
+    if not matters[0]:
+        return "hardly matters here" if is_slight[0] else None
+    if not matters[1]:
+        return "matters here, and hardly elsewhere" if is_slight[1] else None
+    if any(np.mean(side * side.mean() > 0) < _MOST for side in sides):
+        return None
+    if here * elsewhere < 0:
+        return "has the opposite effect here"
+    if here / elsewhere >= _NOTABLE_RATIO:
+        return f"matters {written_out(here / elsewhere, 2)} times as much here"
+    if elsewhere / here >= _NOTABLE_RATIO:
+        return f"matters only {here / elsewhere:.0%} as much here"
+    return f"matters {'more' if sizes[0] > sizes[1] else 'less'} here"
+
+
+def _on_slope(name: str, meaning: Meaning, sides: list[np.ndarray], sds: np.ndarray) -> str:
+    """Set a group's effects of a term against the other tasks'."""
+    here, elsewhere = (side.mean() for side in sides)
+    figures = f"{written_out(here, 2)} against {written_out(elsewhere, 2)}"
+    verdict = _verdict(sides, sds)
+    if verdict is None:
+        verdict = f"has a {'higher' if here > elsewhere else 'lower'} effect here on average"
+        low, high = (written_out(end, 2) for end in (sides[1].min(), sides[1].max()))
+        figures += f", with the others from {low} to {high}" if low != high else ""
+    where = f" where {' and '.join(meaning.where)}" if meaning.partners else ""
+    held = f" with {listing(meaning.held)} held fixed" if meaning.held else ""
+    return f"{quoted(name)}{where}{held} {verdict} ({figures})"
 
 
 def _comparison(record: Record, terms: _Terms, tasks: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -97,12 +122,16 @@ def _distinctions(record: Record, terms: _Terms, tasks: np.ndarray) -> list[str]
     gaps = means[0] - means[1]
     clear = np.flatnonzero(is_clear)
     chosen = sorted(clear, key=lambda term: -abs(gaps[term]) * terms.units[term])[:_MOST_TERMS]
-    return [
-        _on_slope(terms.names[term], means[:, term], np.sqrt(variances[:, term]))
-        if term
-        else _on_level(record, gaps[term])
-        for term in chosen
-    ]
+    each = terms.means.mean(0)
+    found = []
+    for term in chosen:
+        if not term:
+            found.append(_on_level(record, gaps[term]))
+            continue
+        name = terms.names[term]
+        sides = [each[tasks, term], np.delete(each[:, term], tasks)]
+        found.append(_on_slope(name, terms.meanings.of(name), sides, np.sqrt(variances[:, term])))
+    return found
 
 
 def group_means(record: Record) -> dict[str, np.ndarray]:

@@ -6,10 +6,13 @@ from scipy.special import ndtri
 
 from taskgrove._answers.effects import UPPER, Contrasts, effect_table
 from taskgrove._answers.groups import group_means
+from taskgrove._answers.meanings import Meaning, Meanings
+from taskgrove._answers.ratios import Ratio, ratios_of
 from taskgrove._answers.terms import bent_features
 from taskgrove._answers.variation import parameter_table, variation_table
 from taskgrove._core import listing, quoted, written_out
 from taskgrove._state import Record
+from taskgrove.models._zoo import Pooled
 
 _TITLES = {
     "offset": "Offset",
@@ -28,22 +31,8 @@ def leading_terms(record: Record, table: pd.DataFrame, most: int) -> pd.DataFram
     return table.iloc[1 + np.sort(np.argsort(-sizes.to_numpy(), kind="stable")[:most])]
 
 
-def _changes(record: Record) -> dict[str, str]:
-    """For each weight of a feature, the change that it is the effect of."""
-    schema = record.schema
-    names = schema.weight_names
-    found = {}
-    for column, places in zip(schema.columns, schema.column_places().values(), strict=True):
-        if column.levels is None:
-            found[names[places[0]]] = f"One more of {quoted(column.name)}"
-            continue
-        first = quoted(column.levels[column.first])
-        for place, level in zip(places, column.levels, strict=True):
-            found[names[place]] = f"{quoted(column.name)} at {quoted(level)}, against {first},"
-    return found
-
-
-def _overall(record: Record, change: str, row: pd.Series) -> str:
+def _on_size(record: Record, meaning: Meaning, row: pd.Series, ratio: Ratio | None) -> str:
+    """Say how large a term's effect is, and where it is that."""
     target = record.schema.target
     likelihood = record.likelihood
     mean, lower, upper = (row[name] for name in ("mean", "lower", "upper"))
@@ -52,18 +41,38 @@ def _overall(record: Record, change: str, row: pd.Series) -> str:
     outcome = "the targets" if target.outcomes else outcome
     interval = f"90% interval {written_out(lower)} to {written_out(upper)}"
     size = f"{written_out(mean)}{unit} ({interval})"
+    change = meaning.change
+    if meaning.where:
+        change = f"where {' and '.join(meaning.where)}, {change}"
+    if meaning.held:
+        change = f"with {listing(meaning.held)} held fixed, {change}"
+    change = change[0].upper() + change[1:]
     if lower <= 0 <= upper:
-        return f"{change} has no clear overall effect on {outcome}: {size}."
-    if likelihood.ratio_name is not None:
+        kind = "overall " if meaning.is_overall else "further " if meaning.is_further else ""
+        return f"{change} has no clear {kind}effect on {outcome}: {size}."
+    if ratio is not None and likelihood.ratio_name is not None:
         article = "an" if likelihood.ratio_name[0] in "aeiou" else "a"
-        size += f", {article} {likelihood.ratio_name} of {written_out(row.iloc[-3])}"
-    return f"{change} changes {outcome} by {'+' * int(mean > 0)}{size}."
+        value = written_out(ratio.mean, ratio.digits)
+        size += f", {article} {likelihood.ratio_name} of {value}{ratio.step}"
+    further = "a further " if meaning.is_further else ""
+    return f"{change} changes {outcome} by {further}{'+' if mean > 0 else ''}{size}."
 
 
-def _among_tasks(row: pd.Series, groups: np.ndarray | None) -> str:
+def _on_other_terms(meaning: Meaning) -> list[str]:
+    lines = []
+    if meaning.held:
+        lines.append("Those terms share a column and move together, so read them together.")
+    if meaning.partners:
+        lines.append(f"In other rows, the effect also depends on {listing(meaning.partners)}.")
+    return lines
+
+
+def _among_tasks(row: pd.Series, groups: np.ndarray | None, is_shared: bool) -> str:
     mean, between = row["mean"], row["between"]
+    if is_shared:
+        return "The model assumes that this effect is the same in every task."
     if not between > 0:
-        return "It is the same in every task."
+        return "The fit has one value of it for all the tasks."
     if between < _SLIGHT * abs(mean) and (groups is None or np.ptp(groups) < _SLIGHT * abs(mean)):
         return f"It is much the same in every task (sd {written_out(between, 2)})."
     if groups is None:
@@ -75,15 +84,22 @@ def _among_tasks(row: pd.Series, groups: np.ndarray | None) -> str:
 
 def on_effects(record: Record, most: int) -> list[str]:
     table = effect_table(record)
-    changes = _changes(record)
+    meanings = Meanings(record.schema)
+    ratios = ratios_of(record, table)
     groups = group_means(record)
     bent = bent_features(record)
+    varying = () if isinstance(record.model, Pooled) else record.schema.varying_names
     lines = []
     for term, row in leading_terms(record, table, most).iterrows():
-        bends = " That is its average slope, since it bends: see its curve." * (term in bent)
-        lines.append(
-            f"{_overall(record, changes[term], row)} {_among_tasks(row, groups.get(term))}{bends}"
-        )
+        meaning = meanings.of(term)
+        sentences = [
+            _on_size(record, meaning, row, ratios.get(term)),
+            *_on_other_terms(meaning),
+            _among_tasks(row, groups.get(term), term not in varying),
+        ]
+        if term in bent:
+            sentences.append("That is its average slope, since it bends: see its curve.")
+        lines.append(" ".join(sentences))
     if len(table) - 1 > most:
         lines.append(f"These matter most, of {len(table) - 1:,} terms.")
     return [*lines, _on_variation(record)]
@@ -98,15 +114,18 @@ def _on_variation(record: Record) -> str:
         f"({row['share']:.0%} of the variance)"
         for name, row in sources
     ]
+    if isinstance(record.model, Pooled):
+        parts[0] = f"by {quoted(sources[0][0])} not at all, as the model assumes"
     rest = f", and the noise has an sd of {written_out(noise['sd'])}" * likelihood.has_noise
     return f"At the average row{unit}, the level differs {', '.join(parts)}{rest}."
 
 
 def on_target(record: Record) -> list[str]:
-    """What a reader needs of the likelihood and the extras, beyond their names."""
+    """Say what the table was taken to be, and what a reader needs of the likelihood and extras."""
     target = record.schema.target
     likelihood = record.likelihood
-    lines = [f"{_TITLES[role]}: {quoted(name)}" for role, name in target.extras.columns.items()]
+    lines = list(target.choices)
+    lines += [f"{_TITLES[role]}: {quoted(name)}" for role, name in target.extras.columns.items()]
     if target.outcomes:
         lines.append(f"Targets: {listing(target.outcomes, 12)}")
     values = parameter_table(record)

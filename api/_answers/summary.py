@@ -15,6 +15,7 @@ from taskgrove._answers.groups import (
     on_lack_of_groups,
 )
 from taskgrove._answers.priors import priors_in_units
+from taskgrove._answers.ratios import ratios_of
 from taskgrove._answers.sentences import on_target
 from taskgrove._answers.terms import bent_features
 from taskgrove._answers.variation import variation_table
@@ -122,13 +123,15 @@ def _effect_lines(record: Record, effects: pd.DataFrame) -> list[str]:
     rows = [
         ["", "Estimate", "Std. Error", "5%", "95%", *[(ratio or "").capitalize()] * bool(ratio)]
     ]
-    shown = effects.drop(columns="between").iloc[:, : len(rows[0]) - 1]
-    for name, *values in shown.itertuples():
+    ratios = ratios_of(record, effects)
+    for name, *values in effects[["mean", "sd", "lower", "upper"]].itertuples():
         # As many digits as the estimate's error makes worth reading.
         size, error = np.log10(np.maximum(np.abs(values[:2]), 1e-300))
         digits = int(np.clip(size - error + 3, 3, 6))
-        places = digits, 3, digits, digits, 3
+        places = digits, 3, digits, digits
         rows.append([printable(name), *map(_number, values, places)])
+        if found := ratios.get(name):
+            rows[-1].append(f"{_number(found.mean, found.digits)}{found.step}")
     unit = f", in {record.unit}" if record.unit else ""
     return [f"Fixed effects{unit}:", *_aligned(rows, 1)]
 

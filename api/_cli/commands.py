@@ -127,7 +127,7 @@ def compare(
     ] = None,
     scheduler: options.Scheduler = None,
 ) -> None:
-    """Cross-validate models, and show each task's gain or loss against fitting it alone."""
+    """Cross-validate models, and show each task's gain or loss from sharing."""
     from taskgrove._cli.outputs import gain_lines, paragraph, write_comparison
     from taskgrove._cli.schedulers import joblib_on
     from taskgrove.datasets._tasks import table_of

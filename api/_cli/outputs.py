@@ -89,7 +89,7 @@ def gain_lines(comparison: Comparison, task_column: str) -> list[str]:
     table[""] = np.select([table.pop("helped"), table.pop("hurt")], ["helped", "hurt"], "")
     table = table.rename(index=printable).rename_axis(printable(task_column))
     text = table.to_string(float_format="{:.4f}".format, max_rows=_MOST_LISTED, na_rep="")
-    title = f"Each task's held-out loss under {label}, and its gain over being fitted alone:"
+    title = f"Each task's held-out loss under {label}, and its gain from pooling its own weights:"
     return [title, *(line.rstrip() for line in text.splitlines())]
 
 

@@ -17,6 +17,7 @@ from taskgrove._answers import (
     marked_groups,
     parameter_table,
     residual_sds,
+    stepped_weights,
     summary_of,
     task_effect_table,
     variation_table,
@@ -508,7 +509,8 @@ class Fit:
         from taskgrove.reporting._plots import plot_tree
 
         record = self._record
-        return plot_tree(record.dendrogram, marked_groups(record), record.effects, self._schema)
+        weights = stepped_weights(record)
+        return plot_tree(record.dendrogram, marked_groups(record), weights, self._schema)
 
     def report(
         self,

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from taskgrove._answers import (
+    Meanings,
     bent_features,
     caveats_on_groups,
     described_groups,
@@ -14,6 +15,7 @@ from taskgrove._answers import (
     on_lack_of_groups,
     on_target,
     priors_in_units,
+    ratios_of,
     terms_by_task,
 )
 from taskgrove._core import Helper, InputError
@@ -31,6 +33,7 @@ from taskgrove._report.pictures import (
     levels_picture,
     likelihood_picture,
     losses_picture,
+    phone_pictures,
     residuals_picture,
     sensitivity_picture,
     shrinkage_picture,
@@ -40,13 +43,14 @@ from taskgrove._report.pictures import (
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.models._editing import spelled
 from taskgrove.models._priors import CORRELATION_PRIOR, prior_of
-from taskgrove.models._zoo import active_specs, name_of, traits_of, zoo_name
+from taskgrove.models._zoo import Pooled, active_specs, name_of, traits_of, zoo_name
 from taskgrove.reporting._html import Findings, Image, render
 from taskgrove.reporting._plots import Picture, to_uri
 
 _MOST_WEIGHTS = 6  # that get a plot each
 _MOST_CURVES = 12
 _MOST_SENTENCES = 12  # on effects
+_MOST_TERMS = 500  # in the table of effects
 _MOST_SIMILAR = 1000
 Images = dict[str, list[Image]]  # by section
 
@@ -69,9 +73,13 @@ def checks_for(
         return str(error)
 
 
+def _image(title: str, figure: Figure) -> Image:
+    return Image(title, to_uri(figure), figure.get_figwidth())
+
+
 def _drawn(pictures: dict[str, list[Picture]]) -> Images:
     return {
-        section: [Image(picture.title, to_uri(picture.page_figure())) for picture in each]
+        section: [_image(picture.title, picture.page_figure()) for picture in each]
         for section, each in pictures.items()
     }
 
@@ -92,13 +100,14 @@ def own_images(fit: Fit, table: Table | None, tree: Figure) -> Images:
         "weights": [weights_picture(fit, name) for name in names],
         "curves": [curve_picture(fit, name) for name in curved[:_MOST_CURVES]],
         "levels": [levels_picture(fit, each.name) for each in structure.groupings],
+        "narrow_tree": phone_pictures(fit),
         "diagnostics": [convergence_picture(fit)],
     }
     if rows is not None and not record_of(fit).schema.target.is_binary and zoo_name(fit.model):
         found["likelihood"] = [likelihood_picture(fit, rows)]
     if record_of(fit).finds_groups and 2 < len(record_of(fit).schema.tasks) <= _MOST_SIMILAR:
         found["similarity"] = [alike_picture(fit)]
-    return _drawn(found) | {"tree": [Image("The tree of tasks beside their weights", to_uri(tree))]}
+    return _drawn(found) | {"tree": [_image("The tree of tasks beside their weights", tree)]}
 
 
 def _plots_of_checks(fit: Fit, table: LocalTable, checks: Checks) -> dict[str, list[Picture]]:
@@ -125,6 +134,8 @@ def _findings(fit: Fit, checks: Checks | None) -> Findings:
     shown = [k for k, v in values.items() if v is not None or specs[k].kind is CORRELATION_PRIOR]
     groups = described_groups(record)
     means, sds = terms_by_task(record)
+    meanings = Meanings(record.schema)
+    terms = list(fit.effects.index[1:]) if record.schema.formula else []
     return Findings(
         model=name_of(fit.model),
         method=fit.diagnostics.method,
@@ -133,10 +144,13 @@ def _findings(fit: Fit, checks: Checks | None) -> Findings:
         schema=record.schema,
         row_counts=record.row_counts,
         in_units=priors_in_units(record),
-        weights=means,
+        weights=means.rename(columns=meanings.heading),
         weights_sd=sds,
         noise=fit.noise,
         effects=fit.effects,
+        ratios=ratios_of(record, fit.effects),
+        partial_terms={x for x in terms[:_MOST_TERMS] if not meanings.of(x).is_overall},
+        is_pooled=isinstance(fit.model, Pooled),
         variation=fit.variation,
         on_effects=on_effects(record, _MOST_SENTENCES),
         on_target=on_target(record),

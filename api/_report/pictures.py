@@ -9,7 +9,15 @@ import pandas as pd
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
-from taskgrove._answers import Contrasts, leading_terms, marked_groups, terms_by_task
+from taskgrove._answers import (
+    Contrasts,
+    Meanings,
+    leading_terms,
+    marked_groups,
+    stepped_weights,
+    steps_of,
+    terms_by_task,
+)
 from taskgrove._core import InputError, collected_warnings, quoted, suggestion
 from taskgrove._evaluation import (
     Comparison,
@@ -25,7 +33,7 @@ from taskgrove.inference._base import EM, Chains
 from taskgrove.inference._predict import linear_predictors, replicate
 from taskgrove.models._zoo import Independent, zoo_name
 from taskgrove.reporting import _plots
-from taskgrove.reporting._plots import Picture, short_names, thinned
+from taskgrove.reporting._plots import Picture, short, short_names, thinned
 
 _MOST_EFFECTS = 30  # in the forest
 _PRIOR_DRAWS = 40
@@ -54,10 +62,11 @@ def effects_picture(fit: Fit) -> Picture:
     effects = fit.effects
     if len(effects) < 2:
         raise InputError("This fit has no features, so there are no effects to draw.")
-    scaled = effects[["mean", "lower", "upper", "between"]].mul(Contrasts.of(record).steps, axis=0)
-    return _plots.forest(
-        scaled.loc[leading_terms(record, effects, _MOST_EFFECTS).index], _outcome(fit)
-    )
+    table = effects[["mean", "lower", "upper", "between"]].assign(step=steps_of(record))
+    table = table.loc[leading_terms(record, effects, _MOST_EFFECTS).index]
+    meanings = Meanings(record.schema)
+    table["is_overall"] = [meanings.of(term).is_overall for term in table.index]
+    return _plots.forest(table, _outcome(fit))
 
 
 def caterpillar_picture(fit: Fit, term: str) -> Picture:
@@ -106,7 +115,14 @@ def tree_picture(fit: Fit, **limits: int) -> Picture:
 
 
 def heat_map_picture(fit: Fit) -> Picture:
-    return _plots.heat_map(record_of(fit).dendrogram, record_of(fit).effects, record_of(fit).schema)
+    record = record_of(fit)
+    return _plots.heat_map(record.dendrogram, stepped_weights(record), record.schema)
+
+
+def phone_pictures(fit: Fit) -> list[Picture]:
+    record = record_of(fit)
+    groups = marked_groups(record)
+    return _plots.for_a_phone(record.dendrogram, groups, stepped_weights(record), record.schema)
 
 
 def similarity_picture(fit: Fit) -> Picture:
@@ -147,6 +163,8 @@ def weights_picture(
         their_means, their_sds = _by_task(pinned, as_terms)
         other = their_means[name], their_sds[name]
     label = short_names(means.columns)[means.columns.get_loc(name)]
+    if as_terms:
+        label += short(Meanings(record_of(fit).schema).heading(name).removeprefix(name))
     label += ", in sds of each target" * bool(record_of(fit).scaling.by_outcome)
     return _plots.weights(f"Weight of {label}", means[name], sds[name], other)
 

@@ -15,6 +15,7 @@ from taskgrove.models._likelihoods import likelihood_named
 class Image(NamedTuple):
     title: str
     uri: str
+    inches: float  # its width as it was drawn
 
 
 class Findings(NamedTuple):
@@ -25,10 +26,13 @@ class Findings(NamedTuple):
     schema: Schema
     row_counts: tuple[int, ...]
     in_units: dict[str, str]  # what some of the priors mean
-    weights: pd.DataFrame  # with levels as contrasts
+    weights: pd.DataFrame  # with levels as contrasts, under headings that say so
     weights_sd: pd.DataFrame
     noise: pd.Series | None
     effects: pd.DataFrame
+    ratios: dict[str, Any]  # by term, where the likelihood has them
+    partial_terms: set[str]  # whose weights are no overall effects, as in an interaction
+    is_pooled: bool  # whether the model gives all tasks the same weights
     variation: pd.DataFrame
     on_effects: list[str]
     on_target: list[str]  # its extras, and what its likelihood has learned

@@ -15,8 +15,8 @@ from taskgrove.reporting._plots.fitting import rootogram, tails
 from taskgrove.reporting._plots.picture import Picture, to_uri
 from taskgrove.reporting._plots.sharing import losses, shrinkage, similarity
 from taskgrove.reporting._plots.style import thinned, to_png
-from taskgrove.reporting._plots.text import short_names
-from taskgrove.reporting._plots.trees import heat_map, plot_tree, tree_alone
+from taskgrove.reporting._plots.text import short, short_names
+from taskgrove.reporting._plots.trees import for_a_phone, heat_map, plot_tree, tree_alone
 from taskgrove.reporting._plots.validation import Agreement, plot_validation
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "caterpillar",
     "coverage",
     "curve",
+    "for_a_phone",
     "forest",
     "gains",
     "heat_map",
@@ -36,6 +37,7 @@ __all__ = [
     "residuals",
     "rootogram",
     "shifts",
+    "short",
     "short_names",
     "shrinkage",
     "similarity",

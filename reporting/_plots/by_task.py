@@ -73,7 +73,7 @@ def gains(table: pd.DataFrame, model: str) -> Picture:
         intervals(ax, gain, gain - margin, gain + margin, colours)
         name_rows(ax, names, first=np.flatnonzero(table["hurt"])[::-1])
         ax.set_xlabel(
-            "Held-out loss saved against fitting the task alone, ± 2 se.\n"
+            "Held-out loss saved by pooling the task's own weights, ± 2 se.\n"
             "Green is a clear gain, and red a clear loss."
         )
 

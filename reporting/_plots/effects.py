@@ -4,17 +4,33 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from taskgrove._core import written_out
 from taskgrove.reporting._plots.by_task import intervals, size_for
 from taskgrove.reporting._plots.picture import Picture
 from taskgrove.reporting._plots.style import BAD, BAND, FAINT, GOOD, INK, name_rows
-from taskgrove.reporting._plots.text import short, short_names
+from taskgrove.reporting._plots.text import inches_of, short, short_names
 
 _SURE = 0.95  # that a task is above the overall effect, or below it
 
 
 def forest(table: pd.DataFrame, outcome: str) -> Picture:
-    """`table` has rows of `Fit.effects`, put on one scale."""
-    names = short_names(table.index)
+    """Draw rows of `Fit.effects`, each times its `step`. Those not `is_overall` are starred."""
+    names = [
+        name + ("" if step == 1 else f" (per {written_out(step)})") + ("" if is_overall else " *")
+        for name, step, is_overall in zip(
+            short_names(table.index), table["step"], table["is_overall"], strict=True
+        )
+    ]
+    key = [
+        f"Change in {outcome},",
+        "per 1, or per the sd in brackets.",
+        "Line: 90% interval. Pale bar: most tasks.",
+    ]
+    title = "Overall effects"
+    if not table["is_overall"].all():
+        title = "Effects"
+        key.append("* Tied to other terms, so not overall.")
+    table = table[["mean", "lower", "upper", "between"]].mul(table["step"], axis=0)
     rows = np.arange(len(table))
     mean = table["mean"].to_numpy()
     reach = 1.645 * table["between"].to_numpy()
@@ -26,15 +42,11 @@ def forest(table: pd.DataFrame, outcome: str) -> Picture:
         ax.scatter(mean, rows, 22, INK, linewidths=0, zorder=3)
         name_rows(ax, names)
         ax.locator_params(axis="x", nbins=6)
-        ax.set_xlabel(
-            f"Change in {outcome}, for one sd of a number or a change of level.\n"
-            "The line is the 90% interval. The pale bar holds most tasks."
-        )
+        ax.set_xlabel("\n".join(key))
 
-    width, _ = size_for(names, 5.4)
-    return Picture(
-        "Overall effects", (width, max(1.2 + 0.24 * len(names), 2.0)), draw, named_rows=True
-    )
+    width, _ = size_for(names, max(3.4, inches_of(key[0])))  # so that it fits a phone
+    height = max(0.9 + 0.15 * len(key) + 0.24 * len(names), 2.0)
+    return Picture(title, (width, height), draw, named_rows=True)
 
 
 def caterpillar(name: str, table: pd.DataFrame, overall: float) -> Picture:
@@ -52,7 +64,7 @@ def caterpillar(name: str, table: pd.DataFrame, overall: float) -> Picture:
         name_rows(ax, names)
         ax.locator_params(axis="x", nbins=5)
         ax.set_xlabel(
-            "Mean and 90% interval. The line is the overall effect.\n"
+            "Mean and 90% interval. The line is the tasks' mean.\n"
             "Coloured tasks are clearly to one side."
         )
 

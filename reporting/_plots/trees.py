@@ -26,6 +26,7 @@ _MOST_LABELS = 220
 _MOST_DRAWN = 1000  # leaves, past which their lines could not be told apart
 _MOST_NUMBERED = 40  # tasks, in the heat map
 _MOST_COLUMNS = 80  # that are named
+_PHONE_ROWS, _PHONE_WIDTH = 36, 4.4  # the most names on a small screen, and its inches
 _REPEAT = 6.0  # inches of a tall heat map, after which its columns are named again
 
 
@@ -35,7 +36,7 @@ Groups: TypeAlias = dict[frozenset[str], str]  # each with its label
 def plot_tree(
     tree: Dendrogram, groups: Groups, effects: Float[np.ndarray, "K D"], schema: Schema
 ) -> Figure:
-    """`effects` are the weights of standardised features, in the target's units."""
+    """`effects` are the weights for one sd of a feature, or for 0 to 1, in the target's units."""
     tasks, size = effects.shape
     row = float(np.clip(6.5 / tasks, 0.125, 0.4))  # inches
     map_width = float(np.clip((0.72 if tasks <= _MOST_NUMBERED else 0.26) * size, 2.4, 11))
@@ -101,6 +102,28 @@ def heat_map(tree: Dendrogram, effects: Float[np.ndarray, "K D"], schema: Schema
     wider, taller = _column_margins(schema, map_width / effects.shape[1])
     size = width + wider, height + taller
     return Picture(f"Weights for {short(schema.target.name)}", size, draw)
+
+
+def for_a_phone(
+    tree: Dendrogram, groups: Groups, effects: Float[np.ndarray, "K D"], schema: Schema
+) -> list[Picture]:
+    """Part `plot_tree` into two narrow pictures, each a screen tall and with the tasks' names."""
+    branches = tree_alone(tree, groups, schema)
+    weights = heat_map(tree, effects, schema)
+
+    def draw(ax: Axes) -> None:
+        branches.draw(ax)
+        ax.set_xlabel(ax.get_xlabel(), loc="left")  # it is wider than the branches
+
+    names = short_names(tree.labels)
+    tree_width, height = _size(names, 3.0, _PHONE_ROWS)
+    map_width = float(np.clip(0.3 * effects.shape[1], 1.6, 11))
+    wider, taller = _column_margins(schema, map_width / effects.shape[1])
+    width = _size(names, 1.6 + map_width + wider, _PHONE_ROWS)[0]
+    return [
+        branches._replace(size=(max(tree_width, _PHONE_WIDTH), height), draw=draw),
+        weights._replace(size=(max(width, _PHONE_WIDTH), height + taller)),
+    ]
 
 
 def _colour_names(texts: Iterable[Text], colours: list[str]) -> None:
@@ -259,6 +282,6 @@ def _draw_weights(ax: Axes, effects: np.ndarray, schema: Schema, font: float, ce
         format=FuncFormatter(lambda value, _: written_out(value / unit)),
     )
     outcome = likelihood_named(schema.target.likelihood).predictor_unit
-    key = f"Change in {outcome}\nfor one sd of a feature"
+    key = f"Change in {outcome}\nfor one sd, or 0 to 1, of a feature"
     bar.set_label(f"{key},\nin {unit_name}" if unit_name else key, fontsize=9)
     bar.outline.set_visible(False)  # type: ignore[operator]

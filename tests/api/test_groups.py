@@ -91,14 +91,19 @@ def test_what_sets_a_group_apart(tmp_path):
 @pytest.mark.parametrize(
     ("effects", "sds", "words"),
     [
-        ([1, -1], [0.1, 0.1], "has the opposite effect here (1 against −1)"),
-        ([1.3, 1], [0.01, 0.01], "matters more here"),
-        ([1, 1.3], [0.01, 0.01], "matters less here"),
-        ([0.15, -0.15], [0.1, 0.1], "differs here"),
+        ([[1], [-1]], [0.1, 0.1], "has the opposite effect here (1 against −1)"),
+        ([[1.3], [1]], [0.01, 0.01], "matters more here"),
+        ([[1], [1.3]], [0.01, 0.01], "matters less here"),
+        ([[0.15], [-0.15]], [0.1, 0.1], "differs here"),
+        ([[1], [0.1, -0.1]], [0.1, 0.1], "matters here, and hardly elsewhere"),
+        ([[1], [2, -2]], [0.1, 0.1], "on average (1 against 0, with the others from −2 to 2)"),
+        ([[1], [2, -1]], [0.1, 0.1], "has a higher effect here on average"),
+        ([[2, -2], [1]], [0.1, 0.1], "has a lower effect here on average"),
     ],
 )
 def test_the_other_words_for_a_slope(effects, sds, words):
-    assert words in groups._on_slope("x", np.array(effects), np.array(sds))
+    sides = list(map(np.array, effects))
+    assert words in groups._on_slope("x", groups.Meaning("more"), sides, np.array(sds))
 
 
 @pytest.mark.parametrize(
