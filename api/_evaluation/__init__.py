@@ -15,6 +15,7 @@ from taskgrove._evaluation.cross_validation import (
     Plan,
     baseline_for,
     cross_validate,
+    inheriting,
     start_on,
 )
 from taskgrove._evaluation.prior_sensitivity import (
@@ -48,6 +49,7 @@ __all__ = [
     "comparison_of",
     "cross_validate",
     "first_line",
+    "inheriting",
     "loss_for",
     "notes_of",
     "on_sharing",

@@ -31,7 +31,7 @@ class Comparison(pd.DataFrame):
     - `difference`, `se`: How much more than the best model's it is, and the paired standard error.
     - `distinct`: Whether that difference is large enough to trust.
     - `gain`, `gain_se`: How much less the loss is than that of fitting each task alone, and the
-      standard error.
+      standard error. That baseline keeps any shared weights, curves and groupings.
     - `helped`, `hurt`: How many tasks clearly gain, and clearly lose, against fitting them alone.
 
     Attributes:
@@ -104,7 +104,7 @@ def comparison_of(held: HeldOut, alone: dict[str, str], sharing: Collection[str]
     title = held.likelihood.losses[held.loss]
     sentences = [
         f"The loss is the {title}, on {len(held.y):,} held-out rows ({held.design}).",
-        *on_ranking(result),
+        *on_ranking(result, [x for x in labels[1:] if held.is_slight(labels[0], x)]),
     ]
     sharer = next((label for label in labels if label in sharing), None)
     if sharer is not None:
@@ -115,16 +115,20 @@ def comparison_of(held: HeldOut, alone: dict[str, str], sharing: Collection[str]
     return result
 
 
-def on_ranking(table: pd.DataFrame) -> list[str]:
+def on_ranking(table: pd.DataFrame, slight: Collection[str]) -> list[str]:
+    """`slight` are the models that are surely behind the best, but by too little to matter."""
     best = table.index[0]
     others = table.iloc[1:]
     close = list(others.index[~others["distinct"]])
     if not close:
         return [f"{quoted(best)} is clearly the best."] if len(others) else []
-    lines = [
-        f"{quoted(best)} has the lowest loss, but its lead over {listing(close, 12)} is too small "
-        "to trust."
+    rivals = {"trust": [label for label in close if label not in slight], "matter": slight}
+    leads = [
+        f"its lead over {listing(labels, 12)} is too small to {verb}"
+        for verb, labels in rivals.items()
+        if labels
     ]
+    lines = [f"{quoted(best)} has the lowest loss, but {', and '.join(leads)}."]
     worse = list(others.index[others["distinct"]])
     if worse:
         lines[0] += f" It is clearly better than {listing(worse, 12)}."
@@ -140,12 +144,15 @@ def on_sharing(held: HeldOut, label: str, alone: str) -> str:
         amount = f"{abs(gain.mean) / size:.1%} ± {gain.se / size:.1%}"
     verdicts = {1: "Sharing helps", -1: "Sharing hurts", 0: "Sharing makes no clear difference"}
     baseline = "that of fitting each task alone"
-    if held.whole_tasks:
+    if alone in held.with_block:
+        baseline = "that of leaving the tasks' own weights unpooled, beside the same shared terms"
+    elif held.whole_tasks:
         baseline = "that of separate fits, which know nothing of a new task"
+    doubt = f", which is too small to {'matter' if held.is_slight(label, alone) else 'trust'}"
     return (
         f"{verdicts[sign]}: the held-out loss of {quoted(label)} is {amount} "
         f"{'below' if gain.mean > 0 else 'above'} {baseline}"
-        f"{'' if sign else ', which is too small to trust'}."
+        f"{'' if sign else doubt}."
     )
 
 

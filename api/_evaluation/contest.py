@@ -1,43 +1,92 @@
 """`compare`: which model predicts held-out rows best, and whether sharing helps."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
-from taskgrove._core import InputError, listing
+import numpy as np
+
+from taskgrove._core import InputError, listing, quoted
 from taskgrove._evaluation.comparison import Comparison, comparison_of
 from taskgrove._evaluation.cross_validation import Candidate, Plan, baseline_for, cross_validate
-from taskgrove._fit import Fit
-from taskgrove.datasets._encoding import BINARY, CONTINUOUS, TARGET_KINDS, Schema, check_likelihood
+from taskgrove._fit import Fit, record_of, training_of
+from taskgrove.datasets._encoding import Schema, check_likelihood
+from taskgrove.datasets._tables import LocalTable
 from taskgrove.datasets._tasks import Tasks, table_of
 from taskgrove.inference._base import (
     EM,
+    Method,
     check_pairing,
     check_priors,
     check_table,
     checked_method,
     method_name,
 )
-from taskgrove.models._editing import changed_fields
-from taskgrove.models._priors import same_prior
-from taskgrove.models._zoo import Independent, as_story, name_of, traits_of
+from taskgrove.models._priors import same_prior, specs_of
+from taskgrove.models._zoo import Independent, Story, as_story, name_of, traits_of
 
 USUAL_MODELS = ("weight-diffusion", "yu", "independent", "pooled")
+_SCORED = ("y", "trials", "sample_weight")  # the fields of `Rows` on which two losses must agree
 
 
-def _candidate(entry: Any) -> Candidate:
-    likelihood = None
+def _candidate(label: str, entry: Any, table: LocalTable) -> Candidate:
     if isinstance(entry, Fit):
-        # A fit of either of the usual two stands only for its model and its method.
-        is_usual = TARGET_KINDS[entry.likelihood] in (CONTINUOUS, BINARY)
-        likelihood = None if is_usual else entry.likelihood
+        table = _table_of_fit(label, entry, table)
+    return Candidate(*_model_and_method(entry), (), table)
+
+
+def _model_and_method(entry: Any) -> tuple[Story, Method]:
+    if isinstance(entry, Fit):
         entry = entry.model, entry.method
     if isinstance(entry, tuple | list) and len(entry) != 2:
         raise InputError(f"Give a model, or a pair (model, method), not {len(entry)} things.")
     model, method = entry if isinstance(entry, tuple | list) else (entry, "em")
-    found = Candidate(as_story(model), checked_method(method), (), likelihood)
-    check_pairing(found.model, found.method)
-    check_priors(found.model)
-    return found
+    model, method = as_story(model), checked_method(method)
+    check_pairing(model, method)
+    check_priors(model)
+    return model, method
+
+
+def _scores_the_same(first: LocalTable, second: LocalTable) -> bool:
+    """Whether two tables have the same targets in the same order, which count as much."""
+    pairs = [(getattr(first.rows, name), getattr(second.rows, name)) for name in _SCORED]
+    return all(
+        one is other
+        or (np.shape(one) == np.shape(other) and np.allclose(one, other, 1e-12, 0, True))
+        for one, other in pairs
+    )
+
+
+def _columns(schema: Schema) -> tuple[object, ...]:
+    """Say which columns a table reads, and for what."""
+    target = schema.target
+    names = [each.name for each in schema.columns], [x.name for x in schema.structure.groupings]
+    return schema.task_column, target.name, target.extras, target.relative_weights, *names
+
+
+def _table_of_fit(label: str, fit: Fit, table: LocalTable) -> LocalTable:
+    """The rows of `table`, read as the fit read its own: with its formula and its likelihood."""
+    own = training_of(fit)
+    if isinstance(own, LocalTable) and _scores_the_same(own, table):
+        return own
+    schema = record_of(fit).schema
+    if _columns(schema) == _columns(table.schema):
+        structure = schema.structure
+        own = table.with_likelihood(schema.target.likelihood).with_structure(
+            shared=structure.shared if structure.settled else (),
+            settled=structure.settled,
+            smooth=structure.smooth,
+        )
+        if _scores_the_same(own, table):
+            return own
+    cause = "It was trained on other rows, or has another target or other weights."
+    if not isinstance(training_of(fit), LocalTable):
+        cause = "It does not hold its rows, and its columns are not those of the table."
+    raise InputError(
+        f"The fit {quoted(label)} cannot be cross-validated on the same rows as the table. {cause} "
+        "Fit every model to the same rows, in the same order, with the same target; where rows are "
+        "dropped for their gaps, drop them first."
+    )
 
 
 def _free_label(wanted: str, taken: Mapping[str, object]) -> str:
@@ -45,42 +94,60 @@ def _free_label(wanted: str, taken: Mapping[str, object]) -> str:
     return next(label for label in labels if label not in taken)
 
 
-def _candidates(models: Any) -> dict[str, Candidate]:
+def _labelled(models: Any) -> dict[str, Any]:
     if isinstance(models, Mapping):
         if len(set(map(str, models))) < len(models):
             raise InputError(f"Labels become text, and two of {listing(models, 12)} read the same.")
-        return {str(label): _candidate(entry) for label, entry in models.items()}
-    found: dict[str, Candidate] = {}
+        return {str(label): entry for label, entry in models.items()}
+    found: dict[str, Any] = {}
     several = isinstance(models, Iterable) and not isinstance(models, str)
-    for each in map(_candidate, models if several else [models]):
-        routine = "" if isinstance(each.method, EM) else f" by {method_name(each.method)}"
-        found[_free_label(name_of(each.model) + routine, found)] = each
+    for entry in models if several else [models]:
+        model, method = _model_and_method(entry)
+        routine = "" if isinstance(method, EM) else f" by {method_name(method)}"
+        found[_free_label(name_of(model) + routine, found)] = entry
     return found
 
 
-def _under_each(candidates: dict[str, Candidate], likelihoods: Any) -> dict[str, Candidate]:
+def _table_and_entries(data: Any, models: Any) -> tuple[LocalTable, dict[str, Any]]:
+    """Fits may stand in the place of the rows, which are then those of the first."""
+    fits = list(data.values()) if isinstance(data, Mapping) else data
+    if not (isinstance(fits, list | tuple) and fits and isinstance(fits[0], Fit)):
+        return table_of(data).in_memory("compare"), _labelled(models)
+    if models is not USUAL_MODELS:
+        raise InputError("Give the fits alone, or else the rows and then the models.")
+    table = training_of(fits[0])
+    if table is None:
+        raise InputError("A loaded fit holds no rows, so give them first: compare(data, fits).")
+    return table.in_memory("compare"), _labelled(data)
+
+
+def _under_each(
+    candidates: dict[str, Candidate], likelihoods: Any, table: LocalTable
+) -> dict[str, Candidate]:
     names = [likelihoods] if isinstance(likelihoods, str) else list(likelihoods)
     for name in names:
         check_likelihood(name)
+    under = cache(LocalTable.with_likelihood)  # so that models of one table have one baseline
     return {
-        f"{label}, {name}": each._replace(likelihood=name)
+        f"{label}, {name}": each._replace(table=under(each.table or table, name))
         for label, each in candidates.items()
         for name in names
     }
 
 
-def _fair_loss(schemas: list[Schema], loss: str | None) -> str | None:
-    """For candidates that see the table as these schemas do."""
-    targets = {each.target.likelihood: each.target for each in schemas}
+def _fair_loss(schemas: Mapping[str, Schema], loss: str | None) -> str | None:
+    """For candidates, by label, that see the table as these schemas do."""
+    targets = {each.target.likelihood: each.target for each in schemas.values()}
     if len(targets) < 2:
         return loss
     densities = [name for name, each in targets.items() if each.is_continuous]
     if 0 < len(densities) < len(targets):
         others = listing(name for name in targets if name not in densities)
+        labels = listing(label for label, each in schemas.items() if each.target.is_continuous)
         raise InputError(
-            f"Under {listing(densities)} a row has a density, and under {others} a probability, so "
-            "setting them side by side would not be fair. Compare likelihoods of one sort, or "
-            "compare each by itself with loss='squared'."
+            f"Under {listing(densities)}, as in {labels}, a row has a density, and under {others} "
+            "a probability, so setting them side by side would not be fair. Compare likelihoods of "
+            "one sort, or compare each by itself with loss='squared'."
         )
     if loss not in (None, "log"):
         raise InputError("Likelihoods are compared by their log density, so leave loss= out.")
@@ -89,11 +156,11 @@ def _fair_loss(schemas: list[Schema], loss: str | None) -> str | None:
 
 def _baseline(candidate: Candidate, candidates: dict[str, Candidate]) -> str:
     """The label of the separate fits to set a model against, which are added if they are new."""
-    wanted = baseline_for(candidate.model, candidate.likelihood)
-    for label, (other, method, _, likelihood) in candidates.items():
-        if type(other) is Independent and (method, likelihood) == (EM(), wanted.likelihood):
-            plain = changed_fields(other).keys() <= {"noise_spread"}
-            if plain and same_prior(other.noise_spread, vars(wanted.model)["noise_spread"]):
+    wanted = baseline_for(candidate.model, candidate.table)
+    for label, (other, method, _, table) in candidates.items():
+        if type(other) is Independent and method == EM() and table is wanted.table:
+            priors = vars(wanted.model)
+            if all(same_prior(getattr(other, name), priors[name]) for name in specs_of(other)):
                 return label
     label = _free_label("separate fits", candidates)
     candidates[label] = wanted
@@ -101,7 +168,7 @@ def _baseline(candidate: Candidate, candidates: dict[str, Candidate]) -> str:
 
 
 def compare(
-    data: Tasks,
+    data: Tasks | Mapping[Any, Fit] | Sequence[Fit],
     models: Any = USUAL_MODELS,
     *,
     folds: int = 5,
@@ -116,8 +183,9 @@ def compare(
     """Cross-validate models on the same folds, and set each against fitting every task alone.
 
     Args:
-        data: The rows, which must be in memory.
+        data: The rows, which must be in memory. Or, with no `models`, fits of the same rows.
         models: A list, or a dict by label, of models, their names, pairs (model, method) or fits.
+            A fit keeps its own formula, likelihood, shared weights and curves.
         folds: How many folds.
         by: "rows" holds out a part of every task. "tasks" holds out whole tasks, and so scores
             predictions for a task that was never seen. "labels" holds out whole tasks' targets, and
@@ -146,21 +214,19 @@ def compare(
         >>> bool(result.loc["pooled", "distinct"])
         True
     """
-    table = table_of(data).in_memory("compare")
-    candidates = _candidates(models)
+    table, entries = _table_and_entries(data, models)
+    candidates = {label: _candidate(label, entry, table) for label, entry in entries.items()}
     if likelihoods is not None:
-        candidates = _under_each(candidates, likelihoods)
+        candidates = _under_each(candidates, likelihoods, table)
     if not candidates:
         raise InputError("Give at least one model to compare.")
-    own = table.schema.target.likelihood
-    candidates = {k: v._replace(likelihood=v.likelihood or own) for k, v in candidates.items()}
-    tables = [table.with_likelihood(each.likelihood or own) for each in candidates.values()]
-    for each, seen in zip(candidates.values(), tables, strict=True):
-        check_table(each.model, each.method, seen.schema)
-    loss = _fair_loss([each.schema for each in tables], loss)
+    schemas = {label: (each.table or table).schema for label, each in candidates.items()}
+    for label, each in candidates.items():
+        check_table(each.model, each.method, schemas[label])
+    loss = _fair_loss(schemas, loss)
     sharing = [k for k, each in candidates.items() if traits_of(each.model).shares]
     alone = {label: _baseline(each, candidates) for label, each in [*candidates.items()]}
     held = cross_validate(
-        tables[0], candidates, Plan(folds, by, loss, seed, time=time), progress, n_jobs
+        table, candidates, Plan(folds, by, loss, seed, time=time), progress, n_jobs
     )
     return comparison_of(held, alone, sharing)

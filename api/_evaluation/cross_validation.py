@@ -25,7 +25,9 @@ from taskgrove._fit import run_fit, setup_for
 from taskgrove.datasets._encoding import Rows, Schema
 from taskgrove.datasets._tables import LocalTable, folds_of_rows, folds_of_tasks, folds_of_time
 from taskgrove.inference._base import EM, Method
+from taskgrove.models._editing import changed_fields
 from taskgrove.models._likelihoods import Likelihood, likelihood_named
+from taskgrove.models._priors import specs_of
 from taskgrove.models._zoo import Independent, Model, Story
 
 _DESIGNS = {
@@ -33,19 +35,27 @@ _DESIGNS = {
     "tasks": "leaving whole tasks out",
     "labels": "leaving whole tasks' labels out",
 }
+_OF_SHARING = {"scale", "spread", "correlation", "covariance"}  # the priors on how far tasks differ
 
 
 class Candidate(NamedTuple):
     model: Story
     method: Method
     smooth: tuple[str, ...] = ()  # features to give curves, in a table that has none
-    likelihood: str | None = None  # in place of the table's
+    table: LocalTable | None = None  # the same rows, under its own formula or likelihood
 
 
-def baseline_for(model: Story, likelihood: str | None = None) -> Candidate:
-    """Separate fits with the model's own kind of noise, so that a gain is that of sharing alone."""
-    spread = getattr(model, "noise_spread", 0.0) if isinstance(model, Model) else 0.0
-    return Candidate(Independent(noise_spread=spread), EM(), (), likelihood)
+def inheriting(rival: type[Model], model: Story) -> Model:
+    """Make a rival with every prior that it has in common with the model, but for those on how far
+    tasks differ. A difference between the two is then that of sharing alone."""
+    given = changed_fields(model) if isinstance(model, Model) else {}
+    common = given.keys() & specs_of(rival()).keys() - _OF_SHARING
+    return rival(**{name: given[name] for name in common})
+
+
+def baseline_for(model: Story, table: LocalTable | None = None) -> Candidate:
+    """Separate fits, with the model's other priors."""
+    return Candidate(inheriting(Independent, model), EM(), (), table)
 
 
 class HeldOut(NamedTuple):
@@ -59,11 +69,13 @@ class HeldOut(NamedTuple):
     whole_tasks: bool
     design: str  # how the rows were held out, in words
     scores: dict[str, Scores]
+    with_block: frozenset[str] = frozenset()  # those that had shared weights, curves or groupings
 
     @classmethod
     def of(cls, schema: Schema, rows: Rows, *rest: Any) -> "HeldOut":
         likelihood = likelihood_named(schema.target.likelihood)
-        return cls(schema.tasks, rows.task, rows.y, likelihood, *rest)
+        held = cls(schema.tasks, rows.task, rows.y, likelihood, *rest)
+        return held._replace(with_block=frozenset(held.scores)) if schema.structure.parts else held
 
     def on_calibration(self, label: str) -> str:
         scores = self.scores[label]
@@ -88,6 +100,18 @@ class HeldOut(NamedTuple):
     def sign(self, label: str, over: str) -> int:
         """1 if `label` is clearly the better, -1 if it is clearly the worse, and otherwise 0."""
         return self.gain(label, over).sign(SLIGHT * self.size(over))
+
+    def is_slight(self, label: str, over: str) -> bool:
+        """Whether a difference is beyond chance, and yet too small to matter."""
+        return self.gain(label, over).sign(0) != self.sign(label, over)
+
+
+class _Tried(NamedTuple):
+    """One candidate on one fold."""
+
+    scores: Scores
+    converged: bool
+    has_block: bool
 
 
 class Plan(NamedTuple):
@@ -149,10 +173,10 @@ def _try_fold(
     candidates: Mapping[str, Candidate],
     plan: Plan,
     report: Progress = silent,
-) -> dict[str, tuple[Scores, bool]]:
-    """Each candidate's scores on one fold, and whether its fit converged."""
+) -> dict[str, _Tried]:
+    """Fit each candidate without one fold, and score it on that fold."""
     rows = _held_rows(table, folds, fold)
-    found = dict[str, tuple[Scores, bool]]()
+    found = dict[str, _Tried]()
     total = (int(folds.max()) + 1) * len(candidates)
 
     def tick(*_: object) -> None:
@@ -160,15 +184,17 @@ def _try_fold(
 
     with collected_warnings():
         seen = folds != fold if plan.time is None else folds < fold
-        whole = table.seen_from(seen)
+        tables = dict.fromkeys(each.table or table for each in candidates.values())
+        wholes = {each: each.seen_from(seen) for each in tables}
         seen_rows = np.flatnonzero(seen)
-        for label, (model, method, smooth, likelihood) in candidates.items():
-            own = whole.with_likelihood(likelihood) if likelihood else whole
+        for label, (model, method, smooth, own_table) in candidates.items():
+            own = wholes[own_table or table]
             training = own.without_labels(rows) if plan.by == "labels" else own.part(seen_rows)
             training = training.with_structure(smooth=smooth) if smooth else training
             record = run_fit(model, method, plan.seed, setup_for(model, training), tick)
-            scores = score_fold(record, own, rows, loss_for(table.schema, plan.loss))
-            found[label] = scores, record.posterior.converged
+            scores = score_fold(record, own, rows, loss_for(own.schema, plan.loss))
+            has_block = bool(record.schema.structure.parts)
+            found[label] = _Tried(scores, record.posterior.converged, has_block)
     return found
 
 
@@ -188,8 +214,11 @@ def _workers(n_jobs: int | None) -> int:
 def _jobs(
     table: LocalTable, folds: np.ndarray, candidates: Mapping[str, Candidate], plan: Plan
 ) -> list[tuple[LocalTable, np.ndarray, int, Mapping[str, Candidate], Plan]]:
-    table = replace(table, origin=None)  # which a worker does not need
-    return [(table, folds, fold, candidates, plan) for fold in range(folds.max() + 1)]
+    # A worker does not need the user's own frames.
+    tables = {table, *(each.table for each in candidates.values() if each.table is not None)}
+    light = {each: replace(each, origin=None) for each in tables}
+    sent = {k: each._replace(table=light[each.table or table]) for k, each in candidates.items()}
+    return [(light[table], folds, fold, sent, plan) for fold in range(folds.max() + 1)]
 
 
 def start_on(
@@ -207,7 +236,8 @@ def cross_validate(
     n_jobs: int | None = 1,
     helper: Helper | None = None,
 ) -> HeldOut:
-    loss = loss_for(table.schema, plan.loss)
+    first = next(iter(candidates.values())).table or table
+    loss = loss_for(first.schema, plan.loss)
     folds, design = _deal(table, plan)
     jobs = _jobs(table, folds, candidates, plan)
     with progress_display(progress) as report:
@@ -227,12 +257,14 @@ def cross_validate(
             for each in spread(joblib.delayed(_try_fold)(*job) for job in jobs):
                 found.append(each)
                 report("Cross-validating", len(found), len(jobs))
-    unsettled = [label for label in candidates if not all(each[label][1] for each in found)]
+    unsettled = [label for label in candidates if not all(each[label].converged for each in found)]
     if unsettled:
         warn(
             f"In some folds, {listing(unsettled)} did not converge, which may flatter the others. "
             "Fit each to the whole table, and read its diagnostics."
         )
     rows = np.concatenate([_held_rows(table, folds, fold) for fold in range(len(jobs))])
-    scores = {k: Scores(*np.concatenate([each[k][0] for each in found], 1)) for k in candidates}
-    return HeldOut.of(table.schema, table.rows.take(rows), loss, plan.by != "rows", design, scores)
+    scores = {k: Scores(*np.concatenate([each[k].scores for each in found], 1)) for k in candidates}
+    schema = replace(table.schema, target=first.schema.target)
+    held = HeldOut.of(schema, table.rows.take(rows), loss, plan.by != "rows", design, scores)
+    return held._replace(with_block=frozenset(k for k in candidates if found[0][k].has_block))

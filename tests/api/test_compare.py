@@ -14,10 +14,12 @@ from sklearn.metrics import brier_score_loss, log_loss
 from tables import SHOPS, noisy_shops, shops, tasks
 
 import taskgrove as tg
-from taskgrove._evaluation.cross_validation import Plan, _deal
-from taskgrove._evaluation.scoring import paired
+from taskgrove._evaluation.comparison import on_sharing
+from taskgrove._evaluation.cross_validation import HeldOut, Plan, _deal, baseline_for, inheriting
+from taskgrove._evaluation.scoring import Scores, paired
 from taskgrove.datasets._tasks import table_of
-from taskgrove.models import Independent, LinearMultitask
+from taskgrove.models import Independent, LinearMultitask, Pooled
+from taskgrove.models._editing import changed_fields
 
 
 def by_hand(frame, model, by="rows"):
@@ -108,7 +110,54 @@ def test_a_slight_difference_is_not_trusted_and_labels_are_kept_apart(fitted):
     assert set(result.index) == {"yu", "yu (2)", "weight-diffusion"}
     pair = tg.compare(tasks(shops()), ["yu", LinearMultitask(spread=0.69)], folds=2)
     assert not pair["distinct"].any()
-    assert "too small to trust" in pair.verdict
+    assert "too small to" in pair.verdict
+
+
+@pytest.mark.parametrize(("scatter", "words"), [(1e-4, "to matter"), (1.0, "to trust")])
+def test_a_sure_but_slight_gain_is_too_small_to_matter(scatter, words):
+    table = table_of(tasks(shops()))
+    losses = {"a": np.full(240, 2.0), "b": 2.0004 + scatter * np.cos(np.pi * np.arange(240))}
+    scores = {label: Scores(table.rows.y, each, each) for label, each in losses.items()}
+    held = HeldOut.of(table.schema, table.rows, "squared", False, "", scores)
+    assert on_sharing(held, "a", "b").endswith(f"each task alone, which is too small {words}.")
+
+
+def test_a_fit_is_cross_validated_as_the_model_that_it_is(tmp_path):
+    frame, options = shops(), {"folds": 2, "loss": "log"}
+    tables = {
+        "slopes": tg.Tasks.from_formula("sales ~ price + size + (price + size | shop)", frame),
+        "null": tg.Tasks.from_formula("sales ~ 1 + (1 | shop)", frame),
+        "shared": tasks(frame, varying=["price"]),
+    }
+    fits = {label: tg.fit(data, "yu") for label, data in tables.items()}
+    alone = {label: tg.compare(data, "yu", **options) for label, data in tables.items()}
+    found = tg.compare(fits, **options)
+    for label, each in alone.items():
+        assert_allclose(
+            found.loc[label, ["loss", "gain"]].astype(float), each[["loss", "gain"]].iloc[0]
+        )
+    assert "each task alone" in alone["slopes"].verdict
+    assert "beside the same shared terms" in alone["shared"].verdict
+
+    for label in ("null", "shared"):
+        fits[label].save(tmp_path / f"{label}.nc")
+    loaded = tg.compare(tasks(frame), [tg.load(tmp_path / "shared.nc")], **options)
+    assert loaded["loss"].item() == pytest.approx(found.loc["shared", "loss"])
+    with pytest.raises(tg.InputError, match=r"The fit 'old' cannot.*does not hold its rows"):
+        tg.compare(tasks(frame), {"old": tg.load(tmp_path / "null.nc")})
+    with pytest.raises(tg.InputError, match=r"The fit 'null' cannot.*other rows"):
+        tg.compare(tasks(frame[::-1]), {"null": fits["null"]})
+    counts = tasks(frame.assign(sales=shops("poisson")["sales"]))
+    with pytest.raises(tg.InputError, match=r"as in 'slopes'.*would not be fair"):
+        tg.compare(counts, {"slopes": fits["slopes"], "counts": "yu"})
+
+
+def test_the_baselines_inherit_every_prior_but_those_of_sharing():
+    common = {"noise": 0.5, "dispersion": 3.0, "df": 4.0, "cut_spacing": 2.0, "shared_scale": 9.0}
+    common |= {"noise_spread": 0.2, "curve_scale": 0.1, "grouping_scale": 0.3}
+    model = LinearMultitask(scale=0.1, spread=0, root_scale=2.0, **common)
+    assert changed_fields(baseline_for(model).model) == common
+    assert changed_fields(inheriting(Pooled, model)) == common | {"root_scale": 2.0}
 
 
 def test_separate_fits_are_never_said_to_share_and_labels_are_text():
@@ -121,7 +170,7 @@ def test_separate_fits_are_never_said_to_share_and_labels_are_text():
 
 
 def test_a_noise_for_each_task_is_not_credited_to_sharing():
-    models = ["independent", LinearMultitask(noise_spread=0.5)]
+    models = [Independent(noise_spread=0), LinearMultitask(noise_spread=0.5)]
     result = tg.compare(tasks(noisy_shops()), models, loss="log", folds=2)
     assert result.loc["independent", "difference"] > 0.15
     assert abs(result.loc["yu", "gain"]) < 0.03

@@ -11,7 +11,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator, parametrize_with_checks
 from tables import fit, shops
 
 import taskgrove as tg
@@ -32,6 +32,26 @@ QUICK = tg.models.Pooled(root_scale=1.0, noise=0.3)
 @parametrize_with_checks([MultitaskRegressor(model=QUICK), MultitaskClassifier(model=QUICK)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::taskgrove.TaskgroveWarning")
+@pytest.mark.parametrize("estimator", [MultitaskRegressor(), MultitaskClassifier()], ids=repr)
+def test_the_defaults_pass_the_checks_that_the_manual_says(estimator):
+    inexact = {"check_sample_weight_equivalence_on_dense_data": "Its rows are fitted exactly."}
+    expected = inexact if isinstance(estimator, MultitaskRegressor) else {}
+    check_estimator(estimator, expected_failed_checks=expected, on_skip=None)
+
+
+def test_weights_are_repeats_even_where_they_are_fractions():
+    X, y = xy()
+    weights = np.arange(240) % 3
+    weighted = MultitaskRegressor("shop", model="yu").fit(X, y, weights)
+    rows = X.index.repeat(weights)
+    repeated = MultitaskRegressor("shop", model="yu").fit(X.loc[rows], y.loc[rows])
+    assert_allclose(weighted.predict(X), repeated.predict(X), atol=1e-4)
+    more = MultitaskRegressor("shop", model="yu").fit(X, y, 4.5 * weights)
+    assert_allclose(more.fit_.weights_sd, weighted.fit_.weights_sd / 4.5**0.5, rtol=0.15)
 
 
 def test_the_regressor_is_the_fit_whatever_holds_the_rows(fitted):
