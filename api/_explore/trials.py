@@ -14,7 +14,7 @@ from taskgrove._evaluation import (
     HeldOut,
     LossScale,
     Scores,
-    baseline_for,
+    inheriting,
     loss_for,
     on_sharing,
     on_tasks,
@@ -36,7 +36,7 @@ from taskgrove._state import on_tree_share
 from taskgrove.datasets._tables import LocalTable, split_within_tasks
 from taskgrove.inference._base import EM
 from taskgrove.models._editing import changed_fields, model_code, spelled
-from taskgrove.models._zoo import Model, Story, name_of, traits_of
+from taskgrove.models._zoo import Independent, Model, Story, name_of, traits_of
 from taskgrove.reporting import _plots
 from taskgrove.reporting._plots import Picture, to_uri
 
@@ -74,7 +74,7 @@ class Split:
         with collected_warnings():  # they were given when the table was read
             self.training, self.testing = split_within_tasks(source.table, train, source.seed)
         self._loss = loss_for(source.table.schema, None)
-        self._alone: dict[str, Scores] = {}  # by the kind of noise
+        self._alone: dict[str, Scores] = {}  # by their priors
 
     def trial(self, model: Story, progress: Progress) -> Trial:
         started = time.perf_counter()
@@ -87,11 +87,12 @@ class Split:
         return Trial(fit, scores, time.perf_counter() - started)
 
     def _baseline(self, model: Model, progress: Progress) -> Scores:
-        noise = spelled(model.noise_spread, code=True)
-        if noise not in self._alone:
-            scores = self.trial(baseline_for(model).model, progress).scores
-            self._alone = dict([*self._alone.items()][-2:]) | {noise: scores}
-        return self._alone[noise]
+        baseline = inheriting(Independent, model)
+        priors = model_code(baseline)
+        if priors not in self._alone:
+            scores = self.trial(baseline, progress).scores
+            self._alone = dict([*self._alone.items()][-2:]) | {priors: scores}
+        return self._alone[priors]
 
     def _held_out(self, scores: dict[str, Scores]) -> HeldOut:
         return HeldOut.of(self.testing.schema, self.testing.rows, self._loss, False, "", scores)

@@ -15,6 +15,7 @@ from taskgrove._evaluation import (
     Sensitivity,
     comparison_of,
     cross_validate,
+    inheriting,
     refits,
     rivals,
     start_on,
@@ -48,7 +49,7 @@ def _trial(
     models = variations(model, table.schema, None, FACTOR)
     candidates = rivals(model, method, models)
     for name, story in (("yu", LinearMultitask), ("pooled", Pooled)):
-        candidates.setdefault(name, Candidate(story(noise_spread=model.noise_spread), EM()))
+        candidates.setdefault(name, Candidate(inheriting(story, model), EM()))
     smooth = (
         () if table.schema.structure.smooth else curved_features(table.frame, table.schema.columns)
     )
