@@ -4,13 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from taskgrove._core import InputError, quoted, suggestion
 from taskgrove._state import Record
 from taskgrove.inference._base import Terms
 
-_POINTS = 101  # on a curve
 _CLEAR = 3.0  # sds, by which a curve must leave its line at some knot
 
 
@@ -38,44 +36,50 @@ def level_table(record: Record, name: object) -> pd.DataFrame:
     return record.scaling.target_unit * pd.DataFrame(columns, index)
 
 
+def _curve_loadings(record: Record, number: int, place: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean training row with the feature set to each point of the curve's grid, as its
+    standardised features and its terms' columns. Whatever does not move with it averages zero."""
+    spline = record.scaling.splines[number]
+    size = len(record.schema.weight_names)
+    grid = spline.grid
+    rows = np.zeros((len(grid), size + record.layout.term_count))
+    if spline.companions is not None:
+        rows[:, spline.companions.places] = spline.companions.values
+    features, terms = np.split(rows, [size], 1)
+    features[:, 0] = 1
+    features[:, place] = grid
+    terms[:, record.layout.curve_spans()[number]] = spline.basis(grid)
+    return features, terms
+
+
 def curve_table(record: Record, name: object, prob: float = 0.9) -> pd.DataFrame:
-    """The average task's line, plus the curve, over the range of the training rows."""
+    """Tabulate the average task's predictor along a feature, over the training rows' range."""
     number = _place(name, record.schema.structure.smooth, "curve in", "smooth=")
     (place,) = record.schema.weight_places([str(name)])
     scaling = record.scaling
-    spline = scaling.splines[number]
-    span = record.layout.curve_spans()[number]
-    x = np.linspace(spline.knots[0], spline.knots[-1], _POINTS)
-
-    def along(weights: np.ndarray, terms: np.ndarray) -> np.ndarray:
-        return weights[..., :1] + weights[..., [place]] * x + terms[..., span] @ spline.basis(x).T
-
-    mean = along(record.mean_weights.mean(0), _terms(record).means.mean(0))
-    half = ndtri((1 + prob) / 2) * along(
-        record.draws["weights"].mean(1), record.draws["terms"]
-    ).std(0)
-    columns = {"mean": mean, "lower": mean - half, "upper": mean + half}
+    features, on_terms = _curve_loadings(record, number, place)
+    found = record.overall(scaling.mixed(features), on_terms)
+    lower, upper = found.interval(prob)
+    columns = {"mean": found.mean, "lower": lower, "upper": upper}
     table = pd.DataFrame({key: scaling.user_predictors(values) for key, values in columns.items()})
-    table.insert(0, "x", scaling.centre[place - 1] + scaling.unit[place - 1] * x)
+    table.insert(0, "x", scaling.centre[place - 1] + scaling.unit[place - 1] * features[:, place])
     return table
 
 
 def bend_table(record: Record) -> pd.DataFrame:
-    """How far each curve is from its line at each of its knots, with the sd of that."""
-    terms = _terms(record)
+    """Tabulate how far each curve is from its line at each of its knots, with the sd of that."""
     scaling = record.scaling
     schema = record.schema
+    layout = record.layout
     names = schema.structure.smooth
-    each = names, schema.weight_places(names), scaling.splines, record.layout.curve_spans()
+    each = names, schema.weight_places(names), scaling.splines, layout.curve_spans()
     parts = {}
     for name, place, spline, span in zip(*each, strict=True):
-        basis = spline.basis(spline.knots)
-        means = terms.means[:, span] @ basis.T
-        variance = means.var(0)
-        if terms.spread is not None:
-            variance += (basis @ terms.spread.covariance[span, span] * basis).sum(1)
+        on_terms = np.zeros((len(spline.knots), layout.term_count))
+        on_terms[:, span] = spline.basis(spline.knots)
+        found = record.overall(np.zeros((len(on_terms), len(schema.weight_names))), on_terms)
         x = scaling.centre[place - 1] + scaling.unit[place - 1] * spline.knots
-        parts[name] = pd.DataFrame({"mean": means.mean(0), "sd": np.sqrt(variance)}, x)
+        parts[name] = pd.DataFrame({"mean": found.mean, "sd": found.sd}, x)
     return scaling.target_unit * pd.concat(parts)
 
 

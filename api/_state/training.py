@@ -23,8 +23,9 @@ def needs_rows(purpose: str) -> InputError:
 
 def training_design(record: Record, table: LocalTable) -> Design:
     """The rows as the fit saw them."""
-    design = table.design().renumbered(training_places(record, table), len(record.schema.tasks))
-    return replace(design, X=record.scaling.mixed(design.X), layout=record.layout)
+    places = training_places(record, table)
+    design = record.scaling.standardise(table.rows.only_labelled(), table.schema)
+    return replace(design.renumbered(places, len(record.schema.tasks)), layout=record.layout)
 
 
 def as_fitted(record: Record, table: _TableKind) -> _TableKind:

@@ -28,7 +28,14 @@ from taskgrove.datasets._encoding.recipes import (
 from taskgrove.datasets._encoding.roles import Roles, check_task_column, column_names
 from taskgrove.datasets._encoding.scaling import Scaling
 from taskgrove.datasets._encoding.schema import Schema
-from taskgrove.datasets._encoding.splines import Spline, spline_for
+from taskgrove.datasets._encoding.splines import (
+    USUAL_KNOTS,
+    Axis,
+    Beyond,
+    Companions,
+    Spline,
+    spline_for,
+)
 from taskgrove.datasets._encoding.structure import (
     Grouping,
     Structure,
@@ -68,7 +75,11 @@ __all__ = [
     "RATINGS",
     "SUCCESSES",
     "TARGET_KINDS",
+    "USUAL_KNOTS",
+    "Axis",
+    "Beyond",
     "Block",
+    "Companions",
     "Design",
     "Extras",
     "Formula",

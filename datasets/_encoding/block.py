@@ -18,6 +18,7 @@ class Layout:
     shared: tuple[int, ...] = ()  # places among the weights
     curves: tuple[int, ...] = ()  # each one's number of coefficients
     groupings: tuple[int, ...] = ()  # each one's number of levels
+    beyond: tuple[int, ...] = ()  # the terms that only hold a curve's doubt beyond its rows
 
     def __bool__(self) -> bool:
         return bool(self.shared or self.curves or self.groupings)

@@ -6,9 +6,9 @@ import numpy as np
 
 from taskgrove._core import InputError
 from taskgrove.datasets._encoding.design import Rows, rows_by_task
+from taskgrove.datasets._encoding.pilot import splines_of
 from taskgrove.datasets._encoding.scaling import Scaling
 from taskgrove.datasets._encoding.schema import Schema
-from taskgrove.datasets._encoding.splines import spline_for
 from taskgrove.datasets._encoding.target import COUNTS, HEAVY_TAILED, Target
 
 _WILD = 0.025  # the share at each end of a heavy-tailed target that does not set its scale
@@ -88,8 +88,7 @@ def scaling_of(labelled: Rows, schema: Schema) -> Scaling:
     weights = rows.multiplicity
     scales = [_centre_and_unit(column, weights) for column in rows.X.T]
     centre, unit = np.reshape(scales, (-1, 2)).T
-    curved = [place - 1 for place in schema.weight_places(schema.structure.smooth)]
-    splines = tuple(spline_for((rows.X[:, j] - centre[j]) / unit[j], weights) for j in curved)
+    splines = splines_of(rows, schema, centre, unit)
     scaling = Scaling(centre, unit, 0.0, 1.0, splines)
     if target.outcomes and target.is_continuous:
         each = zip(schema.tasks, rows_by_task(rows.task, len(schema.tasks)), strict=True)

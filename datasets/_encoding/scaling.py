@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,10 +39,13 @@ class Scaling(NamedTuple):
 
     def layout(self, schema: Schema) -> Layout:
         structure = schema.structure
+        widths = tuple(spline.width for spline in self.splines)
+        ends = zip(accumulate(widths), self.splines, strict=True)
         return Layout(
             tuple(schema.weight_places(structure.shared)),
-            tuple(spline.width for spline in self.splines),
+            widths,
             tuple(len(each.levels) for each in structure.groupings),
+            tuple(end - 1 for end, spline in ends if spline.beyond is not None),
         )
 
     def standardise(self, rows: Rows, schema: Schema) -> Design:

@@ -4,10 +4,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
-_MOST_KNOTS = 10
+USUAL_KNOTS = 10
 _DEGREE = 3
+_POINTS = 101  # at which a curve is shown
+_REACH = 0.25  # of the knots' range, over which a bend's slope fades beyond them
+_MEMORY = 4.0  # likewise, over which the prior forgets a slope
+_LOG_LINE = 3.0  # the prior size of a line in logs, over that of the bends about it
+_UNEVEN = 0.5  # what logs must add to the mean log gap between knots, to be worth trying
+_MANY_DECADES = 1.5  # and to be the first choice
 
 
 def _b_splines(knots: np.ndarray, coefficients: np.ndarray) -> Callable[..., np.ndarray]:
@@ -16,20 +22,170 @@ def _b_splines(knots: np.ndarray, coefficients: np.ndarray) -> Callable[..., np.
     return BSpline(np.pad(knots, _DEGREE, "edge"), coefficients, _DEGREE)
 
 
-class Spline(NamedTuple):
-    """Of a standardised feature. Beyond its outer knots it is constant."""
+class Axis(NamedTuple):
+    """The scale u on which a curve is smooth: x itself, or u = asinh((x − origin) / unit).
 
-    knots: Float[np.ndarray, " M"]
+    That is a log far from the origin, and a line near it, so that a dose of zero has its place.
+    """
+
+    origin: float = 0.0
+    unit: float = 0.0  # 0 for x itself
+
+    @property
+    def is_in_logs(self) -> bool:
+        return self.unit > 0
+
+    def forward(self, x: np.ndarray) -> np.ndarray:
+        return np.arcsinh((x - self.origin) / self.unit) if self.is_in_logs else x
+
+    def back(self, u: np.ndarray) -> np.ndarray:
+        return self.origin + self.unit * np.sinh(u) if self.is_in_logs else u
+
+
+PLAIN = Axis()
+
+
+class Companions(NamedTuple):
+    """The other columns of a formula that move with a curve's feature, such as x:arm or I(x^2).
+
+    Their values are standardised means over the training rows, with the feature set to each point
+    of the curve's grid.
+    """
+
+    places: Int[np.ndarray, " C"]  # among the weights and then the terms
+    values: Float[np.ndarray, "points C"]
+
+
+def _carried(distance: np.ndarray, length: float) -> np.ndarray:
+    """How far a slope of 1 that fades as exp(−d / length) carries a curve."""
+    return -length * np.expm1(-distance / length)
+
+
+class Beyond(NamedTuple):
+    """How a bend goes on past its outer knots. Lengths are on its axis.
+
+    Under the prior its slope wanders, and is forgotten over `memory`: an Ornstein–Uhlenbeck
+    process. The slope at the last rows is a poor guide, so the mean lets it fade over `reach`. The
+    doubt is the prior's mean squared error about that mean.
+    """
+
+    reach: float
+    memory: float
+    wander: float  # the prior sd of the change in slope over one unit
+
+    def added(
+        self, slopes: Float[np.ndarray, "N W"], apart: Float[np.ndarray, " N"]
+    ) -> Float[np.ndarray, "N W"]:
+        """Return what each column gains this far from an outer knot, where it has these slopes."""
+        distance = np.abs(apart)
+        kept, remembered = (_carried(distance, length) for length in (self.reach, self.memory))
+        # The variance of the slope's integral, which starts as wander² d³ / 3.
+        strayed = self.memory * (self.memory * (distance - remembered) - remembered**2 / 2)
+        variance = self.wander**2 * np.maximum(strayed, 0)
+        variance += np.square(slopes).sum(1) * (remembered - kept) ** 2
+        added = (np.sign(apart) * kept)[:, None] * slopes
+        added[:, -1] = np.sqrt(variance)
+        return added
+
+
+class Spline(NamedTuple):
+    """The basis of one standardised feature's bend: B(u) loadings + x tilt.
+
+    With `beyond`, it has one more column, the last, for the doubt beyond the outer knots. That is
+    zero on the training rows, so that its coefficient keeps its prior. Without, the bend is
+    constant there.
+    """
+
+    knots: Float[np.ndarray, " M"]  # as values of x
     loadings: Float[np.ndarray, "M+2 W"]  # of each column of the basis, on the B-splines
+    axis: Axis = PLAIN
+    tilt: Float[np.ndarray, " W"] | None = None  # in logs, where a line in x is no spline
+    beyond: Beyond | None = None
+    companions: Companions | None = None
 
     @property
     def width(self) -> int:
-        return self.loadings.shape[1]
+        return self.loadings.shape[1] + (self.beyond is not None)
+
+    @property
+    def grid(self) -> Float[np.ndarray, " points"]:
+        """Values of x from the first knot to the last, evenly spaced on the curve's axis."""
+        ends = self.knots[[0, -1]]
+        first, last = self.axis.forward(ends)
+        grid = self.axis.back(np.linspace(first, last, _POINTS))
+        grid[[0, -1]] = ends
+        return grid
 
     def basis(self, x: np.ndarray) -> Float[np.ndarray, "N W"]:
         if not len(x):
-            return np.zeros((len(x), self.width))
-        return _b_splines(self.knots, self.loadings)(np.clip(x, self.knots[0], self.knots[-1]))
+            return np.zeros((0, self.width))
+        knots = self.axis.forward(self.knots)
+        u = self.axis.forward(x)
+        within = np.clip(u, knots[0], knots[-1])
+        columns = _b_splines(knots, self._padded(self.loadings))
+        basis = columns(within)
+        if self.tilt is not None:
+            basis += np.outer(x, self._padded(self.tilt))
+        outside = np.flatnonzero(u != within)
+        if self.beyond is not None and len(outside):
+            basis[outside] += self.beyond.added(columns(within[outside], 1), (u - within)[outside])
+        return basis
+
+    def _padded(self, values: np.ndarray) -> np.ndarray:
+        zeros = np.zeros((*values.shape[:-1], self.width - self.loadings.shape[1]))
+        return np.concatenate([values, zeros], -1)
+
+    def mixed(self, matrix: Float[np.ndarray, "W W"]) -> "Spline":
+        """Return the spline whose columns within the knots are these times the matrix."""
+        tilt = None if self.tilt is None else self.tilt @ matrix
+        return self._replace(loadings=self.loadings @ matrix, tilt=tilt)
+
+
+def axes_for(distinct: Float[np.ndarray, " V"]) -> list[Axis]:
+    """List the axes worth trying for a feature with these sorted values, the likelier first.
+
+    The one in logs is that on which the knots are most evenly spaced. Its origin and unit follow
+    the values, so that to shift, rescale or negate the feature changes nothing.
+    """
+    if len(distinct) < 4:
+        return [PLAIN]
+    count = min(len(distinct), USUAL_KNOTS)
+    origins = _quantiles(distinct, 2 * count - 1)
+    knots = origins[::2]
+    units = np.ptp(knots) * np.logspace(-13, 0, 40)
+    plain = _evenness(knots)
+    if plain > -np.log(count - 1) - _UNEVEN:  # even equal gaps would not gain enough
+        return [PLAIN]
+    evenness = _evenness(np.arcsinh((knots - origins[:, None, None]) / units[:, None]))
+    origin, unit = np.unravel_index(evenness.argmax(), evenness.shape)
+    logs = Axis(float(origins[origin]), float(units[unit]))
+    gain = evenness.max() - plain
+    return [logs, PLAIN] if gain > _MANY_DECADES else [PLAIN, logs] if gain > _UNEVEN else [PLAIN]
+
+
+def _evenness(knots: np.ndarray) -> np.ndarray:
+    """The mean log of the gaps' shares of the range, which is greatest where they are equal."""
+    gaps = np.maximum(np.diff(knots), 1e-300)
+    return np.log(gaps / gaps.sum(-1, keepdims=True)).mean(-1)
+
+
+def _quantiles(ordered: np.ndarray, count: int) -> np.ndarray:
+    return np.interp(np.linspace(0, len(ordered) - 1, count), np.arange(len(ordered)), ordered)
+
+
+def _knots(distinct: np.ndarray, count: int) -> np.ndarray:
+    """The usual few stand at quantiles. More are spread half by rank and half by distance, so that
+    the tails get their share."""
+    knots = distinct
+    if count < len(distinct) and count <= USUAL_KNOTS:
+        knots = _quantiles(distinct, count)
+    elif count < len(distinct):
+        places = np.linspace(0, 1, len(distinct)) + (distinct - distinct[0]) / np.ptp(distinct)
+        knots = np.interp(np.linspace(0, 2, count), places, distinct)
+    # Knots that nearly touch would leave the roughness without digits.
+    knots = knots[np.append(np.diff(knots) > 1e-4 * np.ptp(knots), True)]
+    knots[[0, -1]] = distinct[[0, -1]]
+    return knots
 
 
 def _roughness(knots: np.ndarray) -> Float[np.ndarray, "M+2 M+2"]:
@@ -40,26 +196,62 @@ def _roughness(knots: np.ndarray) -> Float[np.ndarray, "M+2 M+2"]:
     return second.T * halves.repeat(2) @ second
 
 
-def spline_for(x: Float[np.ndarray, " N"], weights: np.ndarray | None = None) -> Spline:
-    """The basis is whitened by the roughness, and has the line projected out over these rows.
+def spline_for(
+    x: Float[np.ndarray, " N"],
+    weights: np.ndarray | None = None,
+    count: int = USUAL_KNOTS,
+    axis: Axis = PLAIN,
+) -> Spline:
+    """Make a basis on up to `count` knots that is whitened by the roughness ∫ f''(u)² du, and has
+    the line in x projected out over these rows.
 
     With standard normal coefficients, a curve has a mean square of 1 over them.
     """
     distinct = np.unique(x)
-    knots = np.quantile(distinct, np.linspace(0, 1, min(len(distinct), _MOST_KNOTS)))
-    # Knots that nearly touch would leave the roughness without digits.
-    knots = knots[np.append(np.diff(knots) > 1e-4 * np.ptp(knots), True)]
-    knots[0] = distinct[0]
     if len(distinct) < 3:  # as in a part of a table
         return Spline(np.array([0.0, 1.0]), np.zeros((4, 1)))
-    sizes, axes = np.linalg.eigh(_roughness(knots))
-    wiggles = Spline(knots, axes[:, 2:] / np.sqrt(np.maximum(sizes[2:], 1e-15 * sizes[-1])))
+    u = axis.forward(x)
+    knots = _knots(axis.forward(distinct), count)
+    sizes, directions = np.linalg.eigh(_roughness(knots))
+    loadings = directions[:, 2:] / np.sqrt(np.maximum(sizes[2:], 1e-15 * sizes[-1]))
+    shares = np.full(len(x), 1 / len(x)) if weights is None else weights / weights.sum()
 
     # A line is a spline too, whose coefficients are its values at Greville's abscissae.
     padded = np.pad(knots, _DEGREE - 1, "edge")
     abscissae = np.convolve(padded, np.ones(_DEGREE) / _DEGREE, "valid")
-    roots = 1.0 if weights is None else np.sqrt(weights)[:, None]
-    lines = np.linalg.lstsq(roots * np.vander(x, 2), roots * wiggles.basis(x))[0]
-    bends = Spline(knots, wiggles.loadings - np.vander(abscissae, 2) @ lines)
-    size = np.sqrt(np.average(np.square(bends.basis(x)).sum(1), weights=weights))
-    return Spline(knots, bends.loadings / max(size, 1e-6))
+    columns, slopes, levels = _less_lines(_b_splines(knots, loadings)(u), u, shares)
+    loadings = loadings - np.outer(abscissae, slopes) - levels
+    tilt = None
+    if axis.is_in_logs:
+        # A line in u has no roughness, and here the feature's own weight does not supply it.
+        centre = shares @ u
+        size = _LOG_LINE * np.sqrt(_mean_square(columns, shares) / (shares @ (u - centre) ** 2))
+        columns = np.column_stack([columns, size * (u - centre)])
+        columns, slopes, levels = _less_lines(columns, x, shares)
+        loadings = np.column_stack([loadings, size * (abscissae - centre)]) - levels
+        tilt = -slopes
+
+    places = axis.back(knots)
+    places[[0, -1]] = distinct[[0, -1]]
+    scale = 1 / max(np.sqrt(_mean_square(columns, shares)), 1e-6)
+    span = float(np.ptp(knots))
+    spline = Spline(
+        places, loadings, axis, tilt, Beyond(_REACH * span, _MEMORY * span, float(scale))
+    )
+    return spline.mixed(scale * np.eye(loadings.shape[1]))
+
+
+def _mean_square(columns: np.ndarray, shares: np.ndarray) -> float:
+    return shares @ np.einsum("nw,nw->n", columns, columns)
+
+
+def _less_lines(
+    columns: Float[np.ndarray, "N W"], x: np.ndarray, shares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Take each column's weighted least-squares line in x out of it. Returns what is left, and the
+    lines' slopes and intercepts."""
+    centre = shares @ x
+    apart = x - centre
+    slopes = (shares * apart) @ columns / (shares @ apart**2)
+    levels = shares @ columns - centre * slopes
+    return columns - np.vander(x, 2) @ np.array([slopes, levels]), slopes, levels

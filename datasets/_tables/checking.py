@@ -19,6 +19,7 @@ from taskgrove.datasets._columns import (
     warn_of_rounded_ids,
 )
 from taskgrove.datasets._encoding import (
+    USUAL_KNOTS,
     Grouping,
     Roles,
     Schema,
@@ -121,7 +122,11 @@ def _check_block(table: LocalTable) -> None:
     if table.rows.levels is not None:
         check_groupings(schema.task_column, table.rows.task, groupings, table.rows.levels)
     if schema.structure.options:
-        check_shared_size(table.scaling.layout(schema).width, groupings, schema.task_column)
+        # The curves count at their usual size, which spares a pilot fit here.
+        width = len(schema.weight_places(schema.structure.shared))
+        width += (USUAL_KNOTS + 1) * len(schema.structure.smooth)
+        width += sum(len(each.levels) for each in groupings)
+        check_shared_size(width, groupings, schema.task_column)
     has_noise = schema.target.is_continuous and not schema.target.tells_noise_from_tasks
     for each in groupings:
         if len(each.levels) == len(table) and has_noise:

@@ -30,6 +30,7 @@ from taskgrove.datasets._encoding import (
     describe_target,
     scaling_of,
 )
+from taskgrove.datasets._tables.companions import with_companions
 
 
 class Table(ABC):
@@ -102,7 +103,10 @@ class LocalTable(Table):
 
     @cached_property
     def scaling(self) -> Scaling:
-        return scaling_of(self.rows.only_labelled(), self.schema)
+        scaling = scaling_of(self.rows.only_labelled(), self.schema)
+        if not scaling.splines or self.origin is None:
+            return scaling
+        return with_companions(scaling, self.schema, self.rows, self.as_given)
 
     @property
     def row_counts(self) -> np.ndarray:

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from scipy.special import ndtri
 
 from taskgrove._core import cores, threaded_map
-from taskgrove.datasets._encoding import Block, Design, rows_by_task
+from taskgrove.datasets._encoding import COUNTS, Block, Design, rows_by_task
 from taskgrove.inference._base import (
     Mixture,
     Posterior,
@@ -163,11 +163,25 @@ def _averaged(posterior: Posterior) -> Posterior:
     )
 
 
+def _for_means(design: Design) -> Design:
+    """Leave a curve's doubt beyond its rows out of the mean of a count.
+
+    That mean is exp(m + v / 2), which a doubt that grows without bound would take over.
+    """
+    places = list(design.layout.beyond)
+    is_count = likelihood_named(design.likelihood).target_kind == COUNTS
+    if design.basis is None or not is_count or not design.basis[:, places].any():
+        return design
+    basis = design.basis.copy()
+    basis[:, places] = 0
+    return replace(design, basis=basis)
+
+
 def predictive_mean(posterior: Posterior, design: Design) -> Float[np.ndarray, " N"]:
     if likelihood_named(design.likelihood).has_identity_link:
         posterior = _averaged(posterior)
     return _each_row(
-        posterior, design, lambda family, forecast, _: family.predictive_mean(forecast)
+        posterior, _for_means(design), lambda family, forecast, _: family.predictive_mean(forecast)
     )
 
 
@@ -189,7 +203,8 @@ def probabilities(posterior: Posterior, design: Design, levels: int) -> Float[np
 
 def predictions(posterior: Posterior, design: Design) -> Predictions:
     def at(likelihood: Likelihood, forecast: Forecast, rows: Design) -> np.ndarray:
-        mean = likelihood.predictive_mean(forecast)
+        sure = _for_means(rows)
+        mean = likelihood.predictive_mean(forecast if sure is rows else _forecast(posterior, sure))
         log_density = likelihood.predictive_log_density(forecast, rows.y)
         return np.column_stack([mean, log_density, likelihood.predictive_cdf(forecast, rows.y)])
 

@@ -116,8 +116,8 @@ def test_a_new_level_is_named_and_widens_the_interval(found):
         found.predict(rows.drop(columns="rater"))
 
 
-def test_beyond_the_training_range_only_the_line_goes_on(found):
-    rows = pd.concat([rated_shops().iloc[:1]] * 3).assign(age=[70.0, 80.0, 100.0])
+def test_far_beyond_the_training_range_only_the_line_goes_on(found):
+    rows = pd.concat([rated_shops().iloc[:1]] * 3).assign(age=[370.0, 380.0, 400.0])
     assert_allclose(
         np.diff(found.predict(rows)), found.weights.loc["a", "age"] * np.array([10, 20])
     )

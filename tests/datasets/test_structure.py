@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from tables import BLOCK, rated_shops, tasks
 
 import taskgrove as tg
@@ -93,14 +93,14 @@ def test_a_basis_has_no_line_and_a_mean_square_of_one(seed, values, skew):
     basis = spline.basis(x)
     assert_allclose(np.vander(x, 2).T @ basis / len(x), 0, atol=1e-6)
     assert np.square(basis).sum(1).mean() <= 1 + 1e-6
-    assert_array_equal(spline.basis(x.max() + np.ones(1)), spline.basis(x.max(keepdims=True)))
+    assert not basis[:, -1].any()  # that column holds the doubt beyond the rows
 
 
 def test_a_basis_is_whitened_by_the_second_derivative():
     x = np.random.default_rng(0).normal(size=500)
     grid, step = np.linspace(x.min(), x.max(), 20_001, retstep=True)
     spline = spline_for(x)
-    second = np.diff(spline.basis(grid), 2, axis=0) / step**2
+    second = np.diff(spline.basis(grid)[:, :-1], 2, axis=0) / step**2
     roughness = second.T @ second
     assert_allclose(roughness / roughness[0, 0], np.eye(10), atol=2e-3)
     assert np.square(spline.basis(x)).sum(1).mean() == pytest.approx(1)

@@ -1,0 +1,350 @@
+"""How many knots each curve needs, and on which axis, from a quick linear mixed model.
+
+The pilot is z = A β + Z b + noise. A holds the features and the curves' bases, and Z each task's
+intercept and slopes. z is the target, on about the scale of its link. It only chooses among bases:
+the fit itself learns how far each curve bends.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import sparse
+from scipy.special import chdtrc, logit
+
+from taskgrove.datasets._encoding.design import Rows
+from taskgrove.datasets._encoding.schema import Schema
+from taskgrove.datasets._encoding.splines import (
+    USUAL_KNOTS,
+    Axis,
+    Beyond,
+    Spline,
+    axes_for,
+    spline_for,
+)
+from taskgrove.datasets._encoding.target import COUNTS, HEAVY_TAILED, RATINGS, Target
+
+_KNOTS = USUAL_KNOTS * 2 ** np.arange(5)
+_MOST_ROWS = 50_000  # that the pilot reads
+_LEAST_ROWS = 3  # for each knot
+_MOST_SLOPES = 7  # that vary by task in the pilot
+_ROUNDS = 4  # of updates to its variances
+_WILD = 2.5  # sds, at which its residuals are cut off
+_BINS = 512  # in which residuals are summed along a feature
+_SUSPECT = 0.01  # the p-value below which a pattern in them is looked into
+_CLEAR = 2.0  # the log Bayes factor by which a basis must beat the usual one
+_SLIGHT = 1.0  # and by which a larger one must beat a smaller
+_DOUBLING = 3.0  # and what each doubling past twenty knots costs, since those can follow noise
+_FULL = 0.7  # the share of its coefficients past which a curve is held back by its knots
+
+
+def _response(rows: Rows, target: Target) -> tuple[np.ndarray, np.ndarray]:
+    """Return z, and each row's precision up to a constant.
+
+    A count or a share is pulled towards its mean before its log or logit is taken. Its precision
+    levels off, since large counts scatter more than their likelihood says.
+    """
+    weights = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
+    if target.outcomes and target.is_continuous:
+        counts = np.maximum(np.bincount(rows.task), 1)
+        apart = rows.net - (np.bincount(rows.task, rows.net) / counts)[rows.task]
+        sds = np.sqrt(np.bincount(rows.task, apart**2) / counts)
+        return apart / np.where(sds > 0, sds, 1)[rows.task], weights
+    if target.is_continuous:
+        se = np.ones(len(rows)) if rows.se is None else rows.se / np.median(rows.se)
+        return rows.net, weights / (1 + se**2)
+    if target.kind == RATINGS:
+        return rows.y, weights
+    if target.kind == COUNTS:
+        exposure = np.ones(len(rows)) if rows.offset is None else np.exp(rows.offset)
+        expected = exposure * (rows.y.sum() or 1.0) / exposure.sum()
+        floor = np.clip(1 / expected.mean(), 0.01, 1.0)
+        return np.log(rows.y / expected + floor), weights * expected / (1 + expected)
+    trials = np.ones(len(rows)) if rows.trials is None else rows.trials
+    mean = (rows.y.sum() + 0.5) / (trials.sum() + 1)
+    z = logit(0.9 * rows.y / trials + 0.1 * mean)
+    return z, weights * trials / (1 + trials * mean * (1 - mean))
+
+
+class _Sample(NamedTuple):
+    """The rows as the pilot reads them."""
+
+    X: Float[np.ndarray, "N D"]  # standardised, with the intercept's column first
+    z: Float[np.ndarray, " N"]
+    weights: Float[np.ndarray, " N"]
+    task: Int[np.ndarray, " N"]
+    levels: Int[np.ndarray, "N G"]
+    varying: list[int]  # places in X
+    is_unbounded: bool
+    has_wild_rows: bool
+
+
+def _sample(rows: Rows, schema: Schema, centre: np.ndarray, unit: np.ndarray) -> _Sample:
+    if len(rows) > _MOST_ROWS:
+        chosen = np.random.default_rng(0).choice(len(rows), _MOST_ROWS, replace=False)
+        rows = rows.take(np.sort(chosen))
+    target = schema.target
+    X = np.column_stack([np.ones(len(rows)), (rows.X - centre) / unit])
+    _, firsts, task = np.unique(rows.task, return_index=True, return_inverse=True)
+    shared = schema.weight_places(schema.structure.shared)
+    curved_first = dict.fromkeys([*schema.weight_places(schema.structure.smooth), *range(len(X.T))])
+    slopes = [j for j in curved_first if j not in shared and (X[:, j] != X[firsts, j][task]).any()]
+    if rows.offset is not None and not target.is_continuous:  # z is not quite on its scale
+        X = np.column_stack([X, rows.offset - rows.offset.mean()])
+    z, weights = _response(rows, target)
+    z = z / (np.abs(z).max() or 1.0)  # so that no square overflows
+    z = (z - z.mean()) / (z.std() or 1.0)
+    levels = np.zeros((len(rows), 0), int) if rows.levels is None else rows.levels
+    varying = [0, *slopes[:_MOST_SLOPES]]
+    tails = target.is_continuous or target.kind == COUNTS, target.kind == HEAVY_TAILED
+    return _Sample(X, z, weights / weights.mean(), task, levels, varying, *tails)
+
+
+class _Pilot:
+    """The pilot's fit under given bases. Each variance is held as a ridge: the noise's over it."""
+
+    def __init__(self, sample: _Sample, bases: Sequence[np.ndarray]) -> None:
+        self._sample = sample
+        X, z, weights, task = sample[:4]
+        self._A = np.hstack([X, *bases])
+        widths = [X.shape[1], *(basis.shape[1] for basis in bases)]
+        self._owners = np.repeat(np.arange(-1, len(bases)), widths)  # each column's curve
+        self._own = X[:, sample.varying]
+        size = len(sample.varying)
+        places = size * task[:, None] + np.arange(size)
+        entries = (weights[:, None] * self._own).ravel(), places.ravel()
+        self._to_tasks = sparse.csr_array((*entries, size * np.arange(len(z) + 1))).T
+        self._own_gram = self._by_task(self._own)
+        self._links = self._by_task(self._A)
+        rooted = np.sqrt(weights)[:, None] * self._A
+        self._plain_gram = rooted.T @ rooted
+
+        self._task_ridges = np.ones(size)
+        self._ridges = np.full(len(self._owners), 1e-4)
+        self._z = np.clip(z, *np.quantile(z, [0.025, 0.975])) if sample.has_wild_rows else z
+        self._effects = np.zeros(sample.levels.shape)  # of each row's levels
+        for _ in range(_ROUNDS - 1):
+            self._update(*self._solve())
+        self._solve()
+
+    def _by_task(self, columns: Float[np.ndarray, "N P"]) -> Float[np.ndarray, "K V P"]:
+        """Z' W times these columns."""
+        return (self._to_tasks @ columns).reshape(-1, self._own.shape[1], columns.shape[1])
+
+    def _explained(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """The tasks' part of a product, Σₖ leftₖ' (Zₖ' W Zₖ + ridges)⁻¹ rightₖ."""
+        return np.tensordot(left, self._inverses @ right, ([0, 1], [0, 1]))
+
+    def _solve(self) -> tuple[np.ndarray, np.ndarray]:
+        """Find β and b by generalised least squares, and keep the residuals and the noise."""
+        weights = self._sample.weights
+        self._inverses = np.linalg.inv(self._own_gram + np.diag(self._task_ridges))
+        self._gram = self._plain_gram - self._explained(self._links, self._links)
+        self._gram += np.diag(self._ridges)
+        self._covariance = np.linalg.inv(self._gram)
+        of_z = self._by_task(self._z[:, None])
+        shift = (weights * self._z) @ self._A - self._explained(self._links, of_z)[:, 0]
+        beta = self._covariance @ shift
+        b = (self._inverses @ (of_z - self._links @ beta[:, None]))[..., 0]
+        self._residuals = self._z - self._A @ beta - (self._own * b[self._sample.task]).sum(1)
+        self._rows_left = max(len(weights) - (self._owners < 0).sum(), 1)
+        self._noise = max(weights @ (self._z * self._residuals) / self._rows_left, 1e-10)
+        return beta, b
+
+    def _freedom(self, curve: int) -> float:
+        """A curve's effective number of coefficients."""
+        return (1 - self._ridges * self._covariance.diagonal())[self._owners == curve].sum()
+
+    def _update(self, beta: np.ndarray, b: np.ndarray) -> None:
+        """Take MacKay's step: a variance is its coefficients' sum of squares over their effective
+        number. The groupings' levels, and any wild residuals, are then taken out of z."""
+        sample = self._sample
+        weights = sample.weights
+        moved = self._inverses @ self._links
+        doubts = np.einsum("kvv->v", self._inverses)
+        doubts += np.einsum("kvp,kvp->v", moved @ self._covariance, moved)
+        of_tasks = np.maximum(len(b) - self._task_ridges * doubts, 1e-6)
+        used = of_tasks.sum() + (1 - self._ridges * self._covariance.diagonal()).sum()
+        noise = weights @ self._residuals**2 / max(len(weights) - used, 1)
+        self._task_ridges = np.clip(noise * of_tasks / (np.square(b).sum(0) + 1e-12), 1e-6, 1e6)
+        for curve in range(self._owners[-1] + 1):
+            own = self._owners == curve
+            ridge = noise * self._freedom(curve) / (beta[own] @ beta[own] + 1e-12)
+            self._ridges[own] = np.clip(ridge, 1e-6, 1e6)
+
+        fitted = self._z - self._residuals
+        left = sample.z - fitted - self._effects.sum(1)
+        if sample.is_unbounded:  # a lone wild row must not earn knots of its own
+            most = _WILD * (1.5 * np.median(np.abs(left)) if sample.has_wild_rows else left.std())
+            left = np.clip(left, -most, most)
+        for codes, effects in zip(sample.levels.T, self._effects.T, strict=True):
+            left += effects
+            effects[:] = (np.bincount(codes, weights * left) / (np.bincount(codes, weights) + 2))[
+                codes
+            ]
+            left -= effects
+        self._z = fitted + left
+
+    def pattern(self, curve: int, x: np.ndarray) -> int:
+        """Return how many cosines of x's rank show the clearest pattern in the residuals, or 0 if
+        none do. Without one, the first m squared scores sum to a χ² of m less the curve's own
+        degrees of freedom."""
+        from scipy.fft import dct  # slow
+
+        weights, task = self._sample.weights, self._sample.task
+        distinct, ranks = np.unique(x, return_inverse=True)
+        count = min(len(distinct), _BINS)
+        bins = ranks * count // len(distinct)
+        # A task's intercept takes up some of each bin that it has rows in, or nearly all of it.
+        cells, cell = np.unique(task * count + bins, return_inverse=True)
+        in_cells = np.bincount(cell, weights)
+        in_tasks = self._own_gram[cells // count, 0, 0] + self._task_ridges[0]
+        variances = self._noise * np.bincount(cells % count, in_cells * (1 - in_cells / in_tasks))
+        scores = np.bincount(bins, weights * self._residuals) / np.sqrt(variances + 1e-300)
+        sizes = np.unique(np.minimum(np.append(15, _KNOTS[1:]), count))
+        sums = np.cumsum(dct(scores, norm="ortho") ** 2)[sizes - 1]
+        freedom = np.maximum(sizes - 2 - self._freedom(curve), 1)
+        if chdtrc(freedom, sums).min() > _SUSPECT:
+            return 0
+        return int(sizes[np.argmax((sums - freedom) / np.sqrt(freedom))])
+
+    def evidence(self, curve: int, basis: np.ndarray, shapes: Sequence[np.ndarray]) -> np.ndarray:
+        """Return the log marginal likelihood with this basis in place of the curve's, for each of
+        some multiples of its columns; and beside each, the curve's effective share of them.
+
+        With all else integrated out, let e be the eigenvalues of B' C⁻¹ B, r the scores along
+        them, and q = z' C⁻¹ z. It is the most, over the curve's variance v, of
+        −Σ log(1 + v e) / 2 − n log(q − Σ v r² / (1 + v e)) / 2.
+        """
+        columns = np.column_stack([basis, self._z])
+        weighted = self._sample.weights[:, None] * columns
+        links = self._by_task(columns)
+        others = self._owners != curve
+        cross = (self._A.T @ weighted - self._explained(self._links, links))[others]
+        gram = columns.T @ weighted - self._explained(links, links)
+        gram -= cross.T @ np.linalg.solve(self._gram[np.ix_(others, others)], cross)
+        variances = np.logspace(-6, 8, 57)[:, None]
+        found = []
+        for shape in shapes:
+            sizes, directions = np.linalg.eigh(gram[:-1, :-1] * np.outer(shape, shape))
+            scores = (shape * gram[:-1, -1]) @ directions
+            stretch = 1 + variances * np.maximum(sizes, 0)
+            left = gram[-1, -1] - (variances * scores**2 / stretch).sum(1)
+            misfit = self._rows_left * np.log(np.maximum(left, 1e-8 * self._rows_left))
+            deviance = np.log(stretch).sum(1) + misfit
+            found.append([-deviance.min() / 2, np.mean(1 - 1 / stretch[deviance.argmin()])])
+        return np.array(found)
+
+
+class _Candidate(NamedTuple):
+    spline: Spline
+    evidence: float
+    used: float  # the effective share of its coefficients
+
+
+def _judged(pilot: _Pilot, curve: int, x: np.ndarray, spline: Spline) -> _Candidate:
+    """Find a spline's evidence, under the prior that suits it best.
+
+    The roughness alone expects slow waves to dwarf quick ones, and so would need a huge scale for a
+    curve that only ripples. So with many knots the prior may level off, as a Matérn's does: wave j
+    has the variance 1 / (1 / aⱼ + 1 / a_corner), where aⱼ is its own under the roughness.
+    """
+    basis = spline.basis(x)[:, : spline.loadings.shape[1]]
+    if len(spline.knots) <= USUAL_KNOTS:
+        return _Candidate(spline, *pilot.evidence(curve, basis, [np.ones(basis.shape[1])])[0])
+    sizes, waves = np.linalg.eigh(basis.T @ basis / len(x))
+    sizes, waves = np.maximum(sizes[::-1], 1e-14), waves[:, ::-1]
+    corners = [corner for corner in (3, 8, 20, 50) if 2 * corner < len(sizes)]
+    shapes = [np.ones(len(sizes)), *((1 + sizes / sizes[corner]) ** -0.5 for corner in corners)]
+    scales = [(sizes @ shape**2) ** -0.5 for shape in shapes]
+    found = pilot.evidence(curve, basis @ waves, list(map(np.multiply, shapes, scales)))
+    found[1:, 0] -= _SLIGHT
+    found[:, 0] -= _DOUBLING * max(np.log2(len(spline.knots) / _KNOTS[1]), 0)
+    best = int(found[:, 0].argmax())
+    if not best:
+        return _Candidate(spline, *found[0])
+    # Beyond the rows, the slope is forgotten within a radian of the corner's wave.
+    radian = np.ptp(spline.axis.forward(spline.knots)) / (np.pi * (corners[best - 1] + 1.5))
+    assert spline.beyond is not None
+    beyond = Beyond(float(radian), float(radian), float(spline.beyond.wander * scales[best]))
+    spline = spline._replace(beyond=beyond)
+    return _Candidate(spline.mixed(waves * shapes[best] * scales[best]), *found[best])
+
+
+class _Feature(NamedTuple):
+    """A standardised feature that has a curve."""
+
+    x: Float[np.ndarray, " N"]  # of all the rows
+    weights: Float[np.ndarray, " N"] | None
+    axes: list[Axis]
+    most_knots: int
+
+    @classmethod
+    def of(cls, x: np.ndarray, weights: np.ndarray | None) -> "_Feature":
+        distinct = np.unique(x)
+        return cls(x, weights, axes_for(distinct), min(len(distinct), len(x) // _LEAST_ROWS))
+
+    def splines(self, axis: Axis, least: int) -> Iterator[Spline]:
+        """Yield those on ever more knots, from `least` on."""
+        for count in np.unique(np.minimum(_KNOTS, max(self.most_knots, USUAL_KNOTS))):
+            if count >= least:
+                yield spline_for(self.x, self.weights, count, axis)
+
+
+def _better(
+    pilot: _Pilot, curve: int, x: np.ndarray, feature: _Feature, present: Spline, try_axes: bool
+) -> Spline | None:
+    """Find a basis that clearly beats the present one. `x` is the feature in the pilot's rows."""
+    count = len(present.knots)
+    needed = pilot.pattern(curve, x) if count < min(feature.most_knots, _KNOTS[-1]) else 0
+    if not needed and not (try_axes and len(feature.axes) > 1):
+        return None
+    start = _judged(pilot, curve, x, present)
+    best = start
+    to_beat = start.evidence + _CLEAR
+    for axis in feature.axes:
+        last = start if axis == present.axis else None
+        if last and not needed:
+            continue
+        for spline in feature.splines(axis, count + 1 if last else 0):
+            this = _judged(pilot, curve, x, spline)
+            # A curve that uses nearly all its knots is biased by them, whatever its evidence.
+            was_full = last is best and best is not start and best.used > _FULL
+            if this.evidence > to_beat or was_full:
+                best, to_beat = this, max(to_beat, this.evidence + _SLIGHT)
+            is_gaining = last is None or this.evidence > last.evidence + _SLIGHT
+            is_full = this is best and this.used > _FULL
+            if not needed or not (is_gaining or is_full or len(spline.knots) < needed):
+                break
+            last = this
+    return None if best is start else best.spline
+
+
+def splines_of(
+    rows: Rows, schema: Schema, centre: np.ndarray, unit: np.ndarray
+) -> tuple[Spline, ...]:
+    """Give each smooth feature the usual basis, and then a better one wherever the pilot's
+    residuals show a pattern, or another axis suits it."""
+    places = schema.weight_places(schema.structure.smooth)
+    columns = ((rows.X[:, j - 1] - centre[j - 1]) / unit[j - 1] for j in places)
+    features = [_Feature.of(x, rows.multiplicity) for x in columns]
+    splines = [spline_for(each.x, each.weights, axis=each.axes[0]) for each in features]
+    if not any(each.most_knots > USUAL_KNOTS or len(each.axes) > 1 for each in features):
+        return tuple(splines)
+
+    sample = _sample(rows, schema, centre, unit)
+    bases = [spline.basis(sample.X[:, j]) for spline, j in zip(splines, places, strict=True)]
+    pilot = None
+    # One curve's pattern can hide another's, so all are looked at again after any change.
+    for is_first in (True, False, False):
+        has_changed = False
+        for curve, (feature, place) in enumerate(zip(features, places, strict=True)):
+            pilot = pilot or _Pilot(sample, bases)
+            x = sample.X[:, place]
+            if better := _better(pilot, curve, x, feature, splines[curve], is_first):
+                splines[curve], bases[curve] = better, better.basis(x)
+                pilot, has_changed = None, True
+        if not has_changed:
+            break
+    return tuple(splines)
