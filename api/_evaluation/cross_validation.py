@@ -49,8 +49,10 @@ def inheriting(rival: type[Model], model: Story) -> Model:
     """Make a rival with every prior that it has in common with the model, but for those on how far
     tasks differ. A difference between the two is then that of sharing alone."""
     given = changed_fields(model) if isinstance(model, Model) else {}
-    common = given.keys() & specs_of(rival()).keys() - _OF_SHARING
-    return rival(**{name: given[name] for name in common})
+    own, theirs = specs_of(model), specs_of(rival())
+    common = (given.keys() & own.keys() & theirs.keys()) - _OF_SHARING
+    # A name may stand for something else: "scale-diffusion" has a root_scale of log sds.
+    return rival(**{x: given[x] for x in common if own[x].units == theirs[x].units})
 
 
 def baseline_for(model: Story, table: LocalTable | None = None) -> Candidate:

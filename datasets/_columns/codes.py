@@ -94,9 +94,9 @@ class Codes:
             if self.named(name) is not None or not extremes.counts:
                 continue
             # New rows are judged beside the training rows, since they may be few.
-            known = Extremes(dict.fromkeys(self.ranges.get(name, ()), 0))
-            extremes = extremes.merge(known)
-            codes = _codes_among(extremes)
+            known = self.ranges.get(name, ())
+            extremes = extremes.merge(Extremes(dict.fromkeys(known, 0)))
+            codes = _codes_among(extremes, known)
             rest = [value for value in extremes.counts if value not in codes]
             ranges[name] = _round_range(rest[0], rest[-1])
             if codes:
@@ -167,10 +167,11 @@ def _written(value: float) -> str:
     return f"{value:.7g}" if is_single else f"{value:.12g}"
 
 
-def _codes_among(extremes: Extremes) -> tuple[float, ...]:
-    """The most usual codes that can be taken from the ends, each far from all that remain."""
+def _codes_among(extremes: Extremes, real: tuple[float, ...]) -> tuple[float, ...]:
+    """Take from the ends as many usual codes as are far from all the values that remain. Those in
+    `real` stay."""
     values = list(extremes.counts)
-    usual = {value for value in values if _USUAL_CODE.fullmatch(_written(value))}
+    usual = {value for value in values if _USUAL_CODE.fullmatch(_written(value))} - set(real)
     found: tuple[float, ...] = ()
     for low, high in product(range(MOST_AT_AN_END + 1), repeat=2) if usual else ():
         rest = values[low : max(len(values) - high, 0)]

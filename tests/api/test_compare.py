@@ -158,6 +158,7 @@ def test_the_baselines_inherit_every_prior_but_those_of_sharing():
     model = LinearMultitask(scale=0.1, spread=0, root_scale=2.0, **common)
     assert changed_fields(baseline_for(model).model) == common
     assert changed_fields(inheriting(Pooled, model)) == common | {"root_scale": 2.0}
+    assert not changed_fields(inheriting(Pooled, tg.models.ScaleDiffusion(root_scale=0.1)))
 
 
 def test_separate_fits_are_never_said_to_share_and_labels_are_text():

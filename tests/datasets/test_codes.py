@@ -91,6 +91,8 @@ def test_new_rows_are_held_to_the_same_codes():
     with pytest.raises(tg.InputError, match="In 'age', 999 is taken to mean missing"):
         schema.read(row.assign(age=999))
     assert len(schema.read(row.assign(age=500))) == 1
+    old = aged().assign(age=np.arange(240) % 10 + 90)
+    assert len(table_of(tasks(old)).schema.read(old.loc[[0, 1, 9]])) == 3
     assert len(schema.read(aged().assign(age=np.linspace(20, 999, 240)))) == 240
     assert len(table_of(tasks(aged(30), na=[])).schema.read(row.assign(age=999))) == 1
     with pytest.raises(tg.InputError, match="Missing or infinite values in column 'age'"):
