@@ -95,7 +95,7 @@ def explore(
         data: The rows to fit. The default is the data set "bikeshare".
         model: The model to start from: a name, or an object from `taskgrove.models`.
         train: The training rows a task, as for `Tasks.split`. The rest are held out. The default is
-            a share of 0.8, or 30 rows of bikeshare.
+            a share of 0.8, or 30 rows of bikeshare. If each task has one row, all are fitted.
         seed: For the split and the fits.
 
     Returns:

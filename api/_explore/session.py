@@ -11,19 +11,20 @@ import logging
 import threading
 import time
 import uuid
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from taskgrove._core import InputError, Progress, collected_warnings
-from taskgrove._evaluation import validate
+from taskgrove._core import InputError, Progress
+from taskgrove._explore.checking import Check, Checker
 from taskgrove._explore.controls import controls, edited, training_rows
+from taskgrove._explore.switching import carried_over, on_switching
 from taskgrove._explore.trials import Source, Split, Trial
 from taskgrove._fit import Fit
 from taskgrove.inference._base import NUTS
-from taskgrove.models._editing import in_words
+from taskgrove.models._editing import in_words, model_code
 from taskgrove.models._likelihoods import likelihood_named
 from taskgrove.models._zoo import MODELS, Model, model_named, name_of
-from taskgrove.reporting._plots import to_uri
 
 _SAMPLERS = {"short": NUTS(chains=2, warmup=250, draws=500), "long": NUTS()}
 _WAIT = 0.3  # seconds for which a reply is held back, in case the work ends
@@ -62,6 +63,10 @@ class Session:
         self._shown: _Wanted | None = None
         self._touched: set[str | None] = set()  # the controls changed since the fit on show
         self._trials: dict[tuple[Split, int], Trial] = {}
+        self._checker = Checker()
+        weakref.finalize(self, self._checker.close)
+        self._checks: dict[tuple[float, str], Check] = {}  # by the settings, which may come back
+        self._notice = ""  # of what the last change of model did to the priors
         self._results: dict[str, Any] | None = None
         self._version = _new_version()
         self._stage = ""
@@ -88,6 +93,7 @@ class Session:
         """End the work in hand. A later request takes it up again."""
         self._stopping = True
         self._worker.submit(int).result()
+        self._checker.close()
         self._stopping = False
 
     @property
@@ -99,6 +105,7 @@ class Session:
         control = str(request["field"]) if action == "prior" else None
         if action in _SETTINGS:
             control = action
+        before = self._wanted.model
         try:
             self._wanted = self._after(request)
         except Exception as error:
@@ -106,6 +113,7 @@ class Session:
             return
         if control or action == "reset":
             self._touched.add(control)
+            self._notice = on_switching(before, self._wanted.model) if action == "model" else ""
         # A message by a box stays until a setting changes.
         if self._touched or self._error.control is None:
             self._error = _Message()
@@ -115,7 +123,9 @@ class Session:
         value = request.get("value")
         match request["do"]:
             case "model":
-                model = self._models.get(str(value)) or model_named(str(value))
+                model = self._models.get(str(value)) or carried_over(
+                    wanted.model, model_named(str(value))
+                )
             case "reset":
                 model = type(wanted.model)(**_known_tree(wanted.model))
             case "prior":
@@ -144,9 +154,11 @@ class Session:
             "models": list(MODELS),
             "model": name_of(wanted.model),
             "controls": controls(wanted.model, self._size, self._likelihood, schema.parts),
-            "train": float(wanted.split.train),
+            "notice": self._notice,
+            "train": None if wanted.split.testing is None else float(wanted.split.train),
             "feature": wanted.feature,
             "busy": self._stage if self._busy else "",
+            "fitting": self._busy and (self._shown is None or not _is_same(self._shown, wanted)),
             "checking": self._busy and wanted.sampler is not None,
             "error": self._error.text,
             "error_control": self._error.control,
@@ -188,13 +200,14 @@ class Session:
             del self._models[name_of(self._wanted.model)]
             self._models[name_of(self._shown.model)] = self._shown.model
             self._wanted = self._shown
+            self._notice = ""
 
     def _progress(self, wanted: _Wanted) -> Progress:
         due = time.monotonic() + _PATIENCE
 
         def report(stage: str, done: int, total: int | None) -> None:
             latest = self._wanted
-            same = latest.split is wanted.split and latest.model is wanted.model
+            same = _is_same(latest, wanted)
             if self._stopping or (
                 not (same and latest.sampler is wanted.sampler) and time.monotonic() > due
             ):
@@ -219,12 +232,10 @@ class Session:
                 shown = latest
                 self._publish(shown, progress)
 
-        follow("Compiling the sampler", 0, None)
-        with collected_warnings():
-            found = validate(now.fit, method=wanted.sampler, progress=follow)  # type: ignore[arg-type]
-        now.check = {"verdict": found.verdict, "figure": to_uri(found.plot())}
+        check = self._checker.run(now.fit, wanted.sampler, follow)
+        self._checks[wanted.split.train, model_code(wanted.model)] = check
         with self._changed:
-            if self._wanted.model is wanted.model and self._wanted.split is wanted.split:
+            if _is_same(self._wanted, wanted):
                 self._wanted = self._wanted._replace(sampler=None)  # the next round shows it
 
     def _publish(self, wanted: _Wanted, progress: Progress) -> Trial:
@@ -244,6 +255,9 @@ class Session:
                 wanted = wanted._replace(pinned=None)
         now = self._trials[split, id(model)]
         other = self._trials.get((split, id(pinned)))
+        for key, each in models.items():
+            if key in self._trials:
+                self._trials[key].check = self._checks.get((split.train, model_code(each)))
         results = split.results(now, other, wanted.feature, progress)
         with self._changed:
             self._trials = {key: trial for key, trial in self._trials.items() if key in models}
@@ -256,6 +270,11 @@ class Session:
             self.pinned = other.fit if other else None
             self._changed.notify_all()
         return now
+
+
+def _is_same(first: _Wanted, second: _Wanted) -> bool:
+    """Say whether two states ask for the same fit."""
+    return first.split is second.split and first.model is second.model
 
 
 def _new_version() -> str:

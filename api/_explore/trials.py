@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from taskgrove._answers import on_effects, prior_lines
+from taskgrove._answers import on_effects, on_target, prior_lines
 from taskgrove._core import InputError, Progress, collected_warnings
 from taskgrove._evaluation import (
     HeldOut,
@@ -40,7 +40,7 @@ from taskgrove.models._zoo import Independent, Model, Story, name_of, traits_of
 from taskgrove.reporting import _plots
 from taskgrove.reporting._plots import Picture, to_uri
 
-_ALONE = "independent fits"
+_ALONE = "unpooled weights"
 _PINNED = "the pinned fit"
 _MOST_NAMES = 36  # in the tree
 _MOST_EFFECTS = 3  # on the card
@@ -55,7 +55,7 @@ class Source(NamedTuple):
 @dataclass(eq=False)
 class Trial:
     fit: Fit
-    scores: Scores
+    scores: Scores | None  # where any rows are held out
     seconds: float
     figures: dict[str, str] = field(default_factory=dict)
     check: dict[str, Any] | None = None  # against MCMC
@@ -66,13 +66,20 @@ def _uri(picture: Picture) -> str:
 
 
 class Split:
-    """Training rows and held-out rows, on which any model can be tried."""
+    """Training rows and held-out rows, on which any model can be tried.
+
+    Where each task has one row, as in a meta-analysis, all are fitted and `testing` is None.
+    """
 
     def __init__(self, source: Source, train: float) -> None:
         self.source = source
         self.train = train
-        with collected_warnings():  # they were given when the table was read
-            self.training, self.testing = split_within_tasks(source.table, train, source.seed)
+        self.training = source.table
+        self.testing: LocalTable | None = None
+        rows = source.table.rows
+        if np.bincount(rows.task, rows.labelled).max() > 1:
+            with collected_warnings():  # they were given when the table was read
+                self.training, self.testing = split_within_tasks(source.table, train, source.seed)
         self._loss = loss_for(source.table.schema, None)
         self._alone: dict[str, Scores] = {}  # by their priors
 
@@ -80,6 +87,8 @@ class Split:
         started = time.perf_counter()
         with collected_warnings():  # the diagnostics keep them
             fit = fit_table(self.training, model, EM(), self.source.seed, progress)
+            if self.testing is None:
+                return Trial(fit, None, time.perf_counter() - started)
             record = record_of(fit)
             scores = score_table(record, self.testing, self._loss, LossScale.of(self.source.table))
         if not np.isfinite(scores.loss.mean()):
@@ -91,10 +100,12 @@ class Split:
         priors = model_code(baseline)
         if priors not in self._alone:
             scores = self.trial(baseline, progress).scores
+            assert scores is not None
             self._alone = dict([*self._alone.items()][-2:]) | {priors: scores}
         return self._alone[priors]
 
     def _held_out(self, scores: dict[str, Scores]) -> HeldOut:
+        assert self.testing is not None
         return HeldOut.of(self.testing.schema, self.testing.rows, self._loss, False, "", scores)
 
     def _code(self, model: Model) -> str:
@@ -102,36 +113,46 @@ class Split:
         story = model_code(model)
         lines = ["import numpyro.distributions as dist"] if "dist." in story else []
         lines += ["import taskgrove as tg", "", self.source.code, f"model = {story}"]
+        if self.testing is None:
+            return "\n".join([*lines, f"fit = tg.fit(data, model, seed={seed})"])
         lines.append(f"train, test = data.split({self.train!r}, seed={seed})")
         lines.append(f"fit = tg.fit(train, model, seed={seed})  # or data, to use every row")
         return "\n".join(lines)
 
+    def _on_scores(self, trial: Trial, progress: Progress) -> tuple[list[str], Picture | None]:
+        """Return what the held-out rows say of a fit, and the picture of each task's gain."""
+        if trial.scores is None:
+            return ["Each task has one row, so all are fitted and none is held out."], None
+        model = trial.fit.model
+        label = name_of(model)
+        held = self._held_out({label: trial.scores, _ALONE: self._baseline(model, progress)})
+        tasks = task_table(held, label, _ALONE)
+        words = [on_sharing(held, label, _ALONE), on_tasks(tasks)]
+        if not traits_of(model).shares:
+            words = ["This model is the baseline. Its gains are over its own default priors."]
+        return [*words, held.on_calibration(label)], _plots.gains(tasks, label)
+
     def _side(self, trial: Trial, progress: Progress) -> dict[str, Any]:
         fit = trial.fit
-        label = name_of(trial.fit.model)
-        held = self._held_out({label: trial.scores, _ALONE: self._baseline(fit.model, progress)})
-        tasks = task_table(held, label, _ALONE)
+        words, gains = self._on_scores(trial, progress)
         if not trial.figures:
             progress("Drawing", 0, None)
             with collected_warnings():
                 trial.figures = {
                     "prior": _uri(prior_predictive_picture(fit, self.training)),
                     "tree": _uri(_structure(fit)),
-                    "gains": _uri(_plots.gains(tasks, label)),
+                    **({"gains": _uri(gains)} if gains else {}),
                 }
         changes = [f"{name}={spelled(value)}" for name, value in changed_fields(fit.model).items()]
-        words = [on_sharing(held, label, _ALONE), on_tasks(tasks)]
-        if not traits_of(fit.model).shares:
-            words = ["This model shares nothing. Its gains are over its own default priors."]
         return {
-            "label": f"{label}, {', '.join(changes) or 'default priors'}",
-            "loss": f"{trial.scores.loss.mean():.4f}",
+            "label": f"{name_of(fit.model)}, {', '.join(changes) or 'default priors'}",
+            "loss": None if trial.scores is None else f"{trial.scores.loss.mean():.4f}",
             "words": [
+                *(f"{line.removesuffix('.')}." for line in on_target(record_of(fit))),
                 *words,
                 *on_effects(record_of(fit), _MOST_EFFECTS),
                 *on_groups(fit),
                 *on_tree_share(fit.diagnostics),
-                held.on_calibration(label),
                 *(f"The prior on {line}." for line in prior_lines(record_of(fit))),
             ],
             "warnings": list(fit.diagnostics.warnings),
@@ -149,7 +170,7 @@ class Split:
         shown = _term_pictures(now.fit)
         names = [*record_of(now.fit).schema.contrasts()[0], *shown]
         versus = None
-        if other is not None:
+        if other is not None and now.scores is not None and other.scores is not None:
             versus = _versus(self._held_out({"now": now.scores, _PINNED: other.scores}))
         feature = feature if feature in names else names[0]
         title = record_of(now.fit).likelihood.losses[self._loss]
@@ -157,11 +178,12 @@ class Split:
         return {
             "now": self._side(now, progress),
             "pinned": None if pinned is None else self._side(pinned, progress),
+            "differ": other is not None,
             "versus": versus,
             "weights": _uri(picture(now.fit, pinned=other.fit if other else None)),
             "features": names,
             "feature": feature,
-            "loss": f"{title}, on {len(self.testing):,} rows",
+            "loss": None if self.testing is None else f"{title}, on {len(self.testing):,} rows",
         }
 
 
@@ -172,7 +194,7 @@ def _term_pictures(fit: Fit) -> dict[str, Callable[..., Picture]]:
     names = [each.name for each in structure.groupings]
     levels = {f"{name} (levels)": partial(levels_picture, name=name) for name in names}
     has_effects = len(record_of(fit).schema.contrasts()[0]) > 1
-    overall = {"(overall effects)": lambda fit, pinned: effects_picture(fit)} if has_effects else {}
+    overall = {"(all effects)": lambda fit, pinned: effects_picture(fit)} if has_effects else {}
     return curves | levels | overall
 
 
@@ -185,8 +207,10 @@ def _structure(fit: Fit) -> Picture:
 def _versus(held: HeldOut) -> str:
     gain = held.gain("now", _PINNED)
     sign = held.sign("now", _PINNED)
-    verdict = {1: "Clearly better than", -1: "Clearly worse than", 0: "Too close to tell from"}[
-        sign
-    ]
+    verdict = "Too close to tell from"
+    if sign:
+        verdict = "Clearly better than" if sign > 0 else "Clearly worse than"
+    elif held.is_slight("now", _PINNED):
+        verdict = "A difference too small to matter from"
     se = f" ± {gain.se:.4f}" if np.isfinite(gain.se) else ""
     return f"{verdict} {_PINNED}: the loss changes by {-gain.mean:+z.4f}{se}."

@@ -97,7 +97,13 @@ const headed = (name, input) => make("div", { className: "heading" }, make("b", 
 
 function modelPart({ models, model }, send) {
   const menu = choice("Model", models, model, (value) => send({ do: "model", value }));
-  return { element: make("div", {}, headed("Model", menu)), show: () => (menu.value = model) };
+  const notice = make("p", { role: "note", className: "warning" });
+  const show = (state) => {
+    menu.value = model;
+    write(notice, state.notice);
+    notice.hidden = !state.notice;
+  };
+  return { element: make("div", {}, headed("Model", menu), notice), show };
 }
 
 function trainPart(send) {
@@ -117,7 +123,7 @@ function resetPart(send) {
 function panelParts(state, send) {
   return new Map([
     ["model", modelPart(state, send)],
-    ["train", trainPart(send)],
+    ...(state.train === null ? [] : [["train", trainPart(send)]]),
     ["reset", resetPart(send)],
     ...state.controls.map((each) => [each.field, priorPart(each, send)]),
   ]);
@@ -132,7 +138,7 @@ function card(name, side, loss, versus) {
       "p",
       {},
       make("span", { className: "loss" }, side.loss),
-      make("small", {}, ` held-out ${loss}. Fitted in ${side.seconds} s.`),
+      make("small", {}, `${loss ? ` held-out ${loss}. ` : ""}Fitted in ${side.seconds} s.`),
     ),
     versus && make("p", { className: "versus" }, versus),
     paragraphs(side.words),
@@ -140,43 +146,53 @@ function card(name, side, loss, versus) {
   );
 }
 
-function python(code) {
-  const block = make("pre", { ariaLabel: "Python" }, code);
+// It outlasts each fit: leaving a box starts a new one, which would take the button from under a click.
+// `settled` waits for the fit that the controls ask for.
+function pythonPart(settled) {
+  const block = make("pre", { ariaLabel: "Python" });
+  const say = (text) => (copy.textContent = copy.ariaLabel = text);
   const copy = button("Copy the Python", async () => {
+    say("Waiting for the fit…");
+    await settled();
     try {
-      await navigator.clipboard.writeText(code);
-      copy.textContent = copy.ariaLabel = "Copied";
+      await navigator.clipboard.writeText(block.textContent);
+      say("Copied");
     } catch {
       getSelection().selectAllChildren(block);
-      copy.textContent = copy.ariaLabel = "Selected: press Ctrl-C";
+      say("Selected: press Ctrl-C");
     }
   });
-  return make("section", { className: "wide" }, copy, block);
+  const element = make("section", { className: "python", hidden: true }, copy, block);
+  const show = (code) => {
+    element.hidden = !code;
+    if (code !== block.textContent) say("Copy the Python");
+    write(block, code);
+  };
+  return { element, show };
 }
 
 const FIGURES = { prior: "Prior predictive", tree: "Tree", gains: "Gains" };
 
-function results({ now, pinned, versus, weights, loss }, menu) {
-  const sides = Object.entries(versus ? { Now: now, Pinned: pinned } : { Now: now });
+function results({ now, pinned, differ, versus, weights, loss }, menu) {
+  const sides = Object.entries(differ ? { Now: now, Pinned: pinned } : { Now: now });
   const checks = sides.filter(([, side]) => side.check).map(([name, { check }]) =>
     make(
       "section",
-      { className: `wide ${name.toLowerCase()}`, ariaLabel: `${name}: MCMC check` },
+      { className: `check wide ${name.toLowerCase()}`, ariaLabel: `${name}: MCMC check` },
       make("pre", { className: "verdict" }, check.verdict),
       figure(`${name}: EM against MCMC`, check.figure),
     ),
   );
   const figures = (key) =>
-    sides.map(([name, side]) =>
+    sides.filter(([, side]) => side.figures[key]).map(([name, side]) =>
       make("div", { className: name.toLowerCase() }, figure(`${name}: ${FIGURES[key]}`, side.figures[key])),
     );
   const forest = make("div", {}, make("label", {}, "Weight ", menu), figure("Weights", weights));
   const cards = sides.map(([name, side]) => card(name, side, loss, side === now && versus));
   // Beside a pinned fit, each figure stands next to its twin.
-  const body = versus
-    ? [...cards, ...checks, ...figures("tree"), ...figures("prior"), ...figures("gains"), forest]
-    : [...cards, ...figures("prior"), ...checks, ...figures("tree"), forest, ...figures("gains")];
-  return [...body, python(now.code)];
+  return differ
+    ? [...checks, ...cards, ...figures("tree"), ...figures("prior"), ...figures("gains"), forest]
+    : [...checks, ...cards, ...figures("prior"), ...figures("tree"), forest, ...figures("gains")];
 }
 
 export function mount(root, ask) {
@@ -194,7 +210,8 @@ export function mount(root, ask) {
   const [panel, board] = [make("div", { className: "panel" }), make("div", { className: "board" })];
   const bar = make("div", { className: "bar" }, pin, unpin, check, stop, length, status);
   const top = make("div", { className: "top" }, bar, error);
-  const main = make("div", { className: "main" }, top, board);
+  const python = pythonPart(settled);
+  const main = make("div", { className: "main" }, top, board, python.element);
   const weight = choice("Weight", [], "", (value) => send({ do: "feature", value }));
   const className = "taskgrove tex2jax_ignore mathjax_ignore";
   const view = make("div", { className }, make("header", {}, title, about), panel, main);
@@ -216,14 +233,25 @@ export function mount(root, ask) {
   let running = false;
   let outdated = false; // whether to ask again
   let alive = true;
+  let awaitsVerdict = false; // whether this view asked for the check that is under way
+  const waiting = []; // for the fit to follow the controls
+
+  function settled() {
+    return new Promise((resolve) => {
+      waiting.push(resolve);
+      refresh();
+    });
+  }
 
   function showSettings(state) {
-    const { model, train, controls, feature } = state;
-    const latest = JSON.stringify([model, train, controls, feature]);
+    const { model, notice, train, controls, feature } = state;
+    const latest = JSON.stringify([model, notice, train, controls, feature]);
     if (latest === settings) return;
     settings = latest;
     // Only when the controls change: rebuilt under the pointer, a slider would be let go of.
-    const needed = JSON.stringify([model, controls], (key, value) => (key === "value" ? 0 : value));
+    const needed = JSON.stringify([model, train === null, controls], (key, value) =>
+      key === "value" ? 0 : value,
+    );
     if (needed !== layout) {
       layout = needed;
       parts = panelParts(state, send);
@@ -242,6 +270,7 @@ export function mount(root, ask) {
     weight.replaceChildren(...features.map((name) => new Option(name, name)));
     weight.value = features.includes(chosen) ? chosen : state.results?.feature;
     refill(board, () => (state.results ? results(state.results, weight) : []));
+    python.show(state.results?.now.code ?? "");
     reveal(unpin, Boolean(state.results?.pinned), pin);
   }
 
@@ -268,6 +297,13 @@ export function mount(root, ask) {
     const [next, last] = state.checking ? [stop, check] : [check, stop];
     next.hidden = false;
     reveal(last, false, next);
+    if (queue.length) return;
+    if (!state.fitting) waiting.splice(0).forEach((resolve) => resolve());
+    if (awaitsVerdict && !state.busy) {
+      awaitsVerdict = false;
+      // Not while a control is in use, which on a narrow screen would be scrolled away.
+      if (!panel.matches(":focus-within")) board.querySelector(".check.now .verdict")?.scrollIntoView({ block: "center" });
+    }
   }
 
   // One request at a time, so that they arrive in order.
@@ -284,6 +320,7 @@ export function mount(root, ask) {
       }
     } catch {
       queue.length = 0;
+      waiting.splice(0).forEach((resolve) => resolve());
       write(status, "Stopped");
       showError("taskgrove does not answer. Is it still running?");
     } finally {
@@ -296,6 +333,7 @@ export function mount(root, ask) {
     if (request.values && queue.at(-1)?.values && queue.at(-1).field === request.field) queue.pop();
     queue.push(request);
     settings = null;
+    if (request.do !== "pin" && request.do !== "feature") awaitsVerdict = request.do === "check" && request.value;
     write(status, "Working…");
     refresh();
   }

@@ -8,7 +8,6 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 
 import numpy as np
 import numpyro.distributions as dist
@@ -104,9 +103,16 @@ def test_in_a_browser(served, page):
     assert f"{np.mean(errors**2) / found['data'].y.var():.4f}" == shown()[0]
 
     page.get_by_role("button", name="Check against MCMC").click()
+    page.mouse.wheel(0, 5000)
     wait()
-    expect(page.get_by_label("Now: MCMC check")).to_contain_text("EM agrees with MCMC")
+    verdict = page.get_by_label("Now: MCMC check").locator(".verdict")
+    expect(verdict).to_contain_text("EM agrees with MCMC")
+    expect(verdict).to_be_in_viewport(ratio=0.99)
     expect(page.get_by_alt_text("Now: EM against MCMC")).to_be_visible()
+    enter("scale: value", "5")
+    expect(verdict).to_have_count(0)
+    enter("scale: value", "10")
+    expect(verdict).to_contain_text("EM agrees with MCMC")
 
     before = shown()
     page.reload()
@@ -232,23 +238,30 @@ def test_under_a_covariance_only_controls_that_act_are_offered():
 
 
 def test_the_view_stays_live_during_a_check_and_a_new_prior_stops_it(monkeypatch):
-    started = threading.Event()
-
-    def endless(*_, progress, **__):
-        while True:
-            started.set()
-            progress("Sampling", 1, 2)
-
-    monkeypatch.setattr("taskgrove._explore.session.validate", endless)
+    # A process that never reads its job stands for a sampler that is compiling.
+    monkeypatch.setattr("taskgrove._core.helper._ARGUMENTS", ("-c", "import time; time.sleep(9e3)"))
     session = tg.explore(tasks(shops()), "yu")._session
-    assert session.reply({"do": "check", "value": "long"})["checking"]
-    assert started.wait(PATIENCE / 1000)
+
+    def begin():
+        assert session.reply({"do": "check", "value": "long"})["checking"]
+        while session.reply({"version": session._version})["busy"] != "Starting the sampler":
+            pass
+        return session._checker._helper._process
+
+    process = begin()
     session.reply({"do": "feature", "value": "size"})
     while session.reply({})["results"]["feature"] != "size":
         assert session.reply({"version": session._version})["checking"]
     state = settled(session, do="prior", field="spread", family="fixed", values=[0.1])
     assert state["results"]["now"]["label"] == "yu, spread=0.1"
     assert state["results"]["now"]["check"] is None
+    assert process.returncode is not None
+
+    process = begin()
+    session.stop()  # as on Ctrl-C
+    assert process.returncode is not None
+    begin().kill()
+    assert "The check ended early" in settled(session)["error"]
 
 
 def test_a_notebook_gets_the_same_view(monkeypatch):

@@ -46,8 +46,8 @@ def tab(browser):
 @pytest.fixture
 def page(tab, server):
     """On the default priors of 'yu', with no pin."""
-    server.session.reply({"do": "reset"})  # the model that the last test chose
     server.session.reply({"do": "model", "value": "yu"})
+    server.session._models.clear()  # the priors that other tests gave to other models
     server.session.reply({"do": "reset"})
     server.session.reply({"do": "pin", "value": False})
     server.session.reply({"do": "feature", "value": "intercept"})
@@ -169,6 +169,52 @@ def test_a_pin_during_a_fit_is_of_that_fit(page, monkeypatch):
     expect(control(page, "Pinned")).to_contain_text("spread=0.1")
 
 
+def test_copy_waits_for_the_fit_that_the_controls_ask_for(page, monkeypatch):
+    release = threading.Event()
+    trial = Split.trial
+    monkeypatch.setattr(Split, "trial", lambda *x: release.wait(PATIENCE / 1000) and trial(*x))
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    control(page, "spread: value").fill("0.125")
+    page.get_by_role("button", name="Copy the Python").click()
+    expect(page.get_by_role("button", name="Waiting for the fit")).to_be_visible()
+    release.set()
+    expect(page.get_by_role("button", name="Copied")).to_be_visible(timeout=PATIENCE)
+    assert "spread=0.125" in page.evaluate("navigator.clipboard.readText()")
+
+
+def test_another_model_takes_the_priors_that_it_has_and_names_the_rest(page):
+    enter(page, "spread: value", "0.1")
+    enter(page, "noise: scale", "2")
+    choose(page, "Model", "pooled")
+    expect(control(page, "noise: scale")).to_have_value("2")
+    expect(page.get_by_role("note")).to_contain_text("Not carried over: spread=0.1. Choose yu")
+    choose(page, "Model", "yu")
+    expect(control(page, "spread: value")).to_have_value("0.1")
+    expect(page.get_by_role("note")).to_be_hidden()
+
+
+def test_a_likelihoods_own_parameter_is_on_the_card(tab):
+    view = tg.explore(tasks(shops("negative-binomial"), likelihood="negative-binomial"), "yu")
+    with serving(view) as server:
+        card = control(visit(tab(), server.url), "Now")
+        expect(card).to_contain_text(f"θ): {view.fit.parameters.iloc[0]:.3g}.")
+
+
+def test_a_meta_analysis_is_fitted_whole(tab):
+    frame = shops(rows=1).assign(se=0.3)
+    data = tg.Tasks.from_formula("sales ~ (1 | shop)", frame, se="se")
+    view = tg.explore(data, "yu")
+    with serving(view) as server:
+        page = visit(tab(), server.url)
+        expect(control(page, "Now")).to_contain_text("none is held out")
+        expect(control(page, "Training rows a task")).to_have_count(0)
+        page.get_by_role("button", name="Pin this fit").click()
+        enter(page, "scale: scale", "0.1")
+        expect(control(page, "Pinned")).to_contain_text("default priors", timeout=PATIENCE)
+        exec(control(page, "Python").inner_text(), found := {"data": data})
+        assert found["fit"].weights.equals(view.fit.weights)
+
+
 def test_controls_keep_the_focus(page):
     menu = control(page, "Weight")
     menu.focus()
@@ -188,7 +234,7 @@ def test_controls_keep_the_focus(page):
     expect(page.get_by_role("button", name="Pin this fit")).to_be_focused()
 
 
-@pytest.mark.parametrize("width", [360, 600, 640, 670, 690, 1280])
+@pytest.mark.parametrize("width", [360, 390, 600, 640, 670, 690, 1280])
 def test_at_any_width_the_results_can_be_seen(page, width):
     page.set_viewport_size({"width": width, "height": 700})
     figure = page.get_by_alt_text("Now: Gains")
