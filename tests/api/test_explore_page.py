@@ -88,7 +88,7 @@ def message_by(page, label):
         ("yu", "InverseWishart", "covariance: df", "1", "With 3 weights, df must be above 2"),
         ("yu", None, "scale: scale", "-1", "how far tasks differ (scale). The scale must be"),
         ("yu", None, "spread: value", "", "(spread). The value must be a number."),
-        ("yu", None, "correlation: eta", "0.5", "has no mode"),
+        ("yu", "LKJ", "correlation: eta", "0.5", "has no mode"),
         ("yu", None, "scale: scale", "1e308", "no finite fit"),
         ("yu", None, "Training rows a task", "2.5", "a count of rows, or a share below 1"),
         ("yu", None, "Training rows a task", "1e300", "a count of rows, or a share below 1"),
@@ -112,8 +112,8 @@ def test_a_refused_value_gets_a_message_by_its_box_and_is_put_back(
         expect(control(page, label)).to_have_value(before)
         assert control(page, "Now").inner_text() == card
         page.reload()
-    enter(page, "root_scale: scale", "2")
-    expect(control(page, "Now")).to_contain_text("root_scale=HalfNormal(2)", timeout=PATIENCE)
+    enter(page, "noise: scale", "2")
+    expect(control(page, "Now")).to_contain_text("noise=HalfNormal(2)", timeout=PATIENCE)
     expect(page.get_by_role("alert")).to_be_hidden()
 
 
