@@ -10,6 +10,10 @@ from formulae.scanner import ScanError, Scanner
 from taskgrove._core import InputError
 
 _MOST_LETTERS = 20_000
+UNCORRELATED = (
+    "A model with correlation=None makes the slopes independent of the level at the features' "
+    "means. That is lme4's || only where the features are centred."
+)
 _MOST_BRACKETS = 20  # inside one another
 _MOST_DEPTH = 200  # of the tree, in which a sum counts once
 _SHOWN = 35  # letters, on each side of a fault
@@ -101,12 +105,7 @@ def _check_tokens(text: str, tokens: list[Any]) -> None:
         if depth > _MOST_BRACKETS:
             raise fault(text, token.place, "The brackets are nested too deeply.")
         if token.kind == following.kind == "PIPE":
-            raise fault(
-                text,
-                token.place,
-                "|| is not read. Write |, and for slopes without correlations fit a model with "
-                "correlation=None.",
-            )
+            raise fault(text, token.place, f"|| is not read. Write |. {UNCORRELATED}")
         if token.kind in _UNREAD:
             raise fault(text, token.place, _UNREAD[token.kind])
 

@@ -7,7 +7,7 @@ from typing import NoReturn, TypeAlias
 
 from taskgrove._core import listing
 from taskgrove.datasets._encoding import FUNCTIONS, OPERATORS
-from taskgrove.datasets._formulas.syntax import Node, fault, syntax_tree
+from taskgrove.datasets._formulas.syntax import UNCORRELATED, Node, fault, syntax_tree
 
 _MOST_TERMS = 1000
 MOST_DEGREE = 10
@@ -18,7 +18,6 @@ _NOT_SERVED = {
     "cbind": "It stands before the ~, as cbind(successes, failures), whose first is a column.",
     **dict.fromkeys(("bs", "ns", "te"), "For a curve, write s(x)."),
 }
-_UNCORRELATED = "For slopes without correlations, fit a model with correlation=None."
 
 Term: TypeAlias = dict[str, Node]  # the factors of an interaction, by name
 
@@ -154,9 +153,7 @@ class _Reader:
             inner = part.parts[0] if is_taken_away else part
             if inner.kind == "number" and inner.value in (0, 1):
                 if inner.value == is_taken_away:
-                    self.refuse(
-                        part, f"There is always an intercept, which varies. {_UNCORRELATED}"
-                    )
+                    self.refuse(part, f"There is always an intercept, which varies. {UNCORRELATED}")
             elif is_taken_away:
                 gone = [term.keys() for term in self.expanded(inner)]
                 terms = [term for term in terms if term.keys() not in gone]
@@ -203,7 +200,7 @@ def _by_bars(
     for later in bars[1:]:
         slopes, groups = reader.bar(later)
         if task in map(name_of_term, groups):
-            reader.refuse(later, f"Put all that varies by {task} in one term. {_UNCORRELATED}")
+            reader.refuse(later, f"Put all that varies by {task} in one term. {UNCORRELATED}")
         if slopes:
             advice = f"Put this one first, or write (1 | {name_of_term(groups[0])})."
             reader.refuse(later, f"Slopes vary only in the first term with |. {advice}")
