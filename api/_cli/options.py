@@ -151,7 +151,9 @@ def chosen_model(
     from taskgrove.models._editing import with_priors
     from taskgrove.models._zoo import model_named, traits_of
 
-    model = with_priors(model_named(name), {"noise_spread": noise_spread})
+    model: Any = model_named(name)
+    if noise_spread or hasattr(model, "noise_spread"):  # 0 suits a model without the field too
+        model = with_priors(model, {"noise_spread": noise_spread})
     if tree_share is not None:
         model = with_priors(model, {"tree_share": _share(tree_share)})
     if tree is None and inputs is None:
