@@ -152,7 +152,7 @@ def chosen_model(
     from taskgrove.models._zoo import model_named, traits_of
 
     model: Any = model_named(name)
-    if noise_spread or hasattr(model, "noise_spread"):  # 0 suits a model without the field too
+    if noise_spread not in (None, model.noise_spread):  # not every model has it as a field
         model = with_priors(model, {"noise_spread": noise_spread})
     if tree_share is not None:
         model = with_priors(model, {"tree_share": _share(tree_share)})
