@@ -120,9 +120,9 @@ def on_unequal_noise(model: Story, found: Choices) -> list[str]:
     opening = f"The tasks differ in noise, from {least} (least) to {most} (most)"
     if predicts_with_own_noises(model, found):
         return [
-            f"{opening}, and the shared effects differ with it. So that the quiet tasks do not "
-            "rule those, the weights were fitted with one noise, and only the predictions' "
-            "intervals use each task's own. Consider letting those effects vary by task."
+            f"{opening}, and with a noise for each the quiet ones would rule the fit. So the "
+            "weights were fitted with one noise, and only the predictions' intervals use each "
+            "task's own."
         ]
     return [
         f"{opening}, so the one noise that was asked for gives some of them wrong intervals. Leave "

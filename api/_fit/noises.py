@@ -30,6 +30,7 @@ _TERM_WIDTH = 10.0  # likewise for a term, so that a level of one row is not fit
 _CHANCE = 1e-3
 _NOTABLE_SPREAD = 0.15  # of the tasks' residual sds, as a share of their mean
 _PRIOR_ROWS = 3.0  # by which a task's residual sd is drawn to that of all
+_EXACT = 1e-3  # of the residual sd of all
 _MOVED = 3.0  # standard errors
 _CHANCE_OF_SCATTER, _NOTABLE_SCATTER = 0.01, 1.2
 
@@ -58,8 +59,9 @@ class UnequalNoise(NamedTuple):
     """Of tasks that clearly differ in noise."""
 
     sds: Float[np.ndarray, " K"]  # of each one's residuals, drawn a little towards that of all
-    # Whether a shared weight would move if the quiet tasks counted for more. It is then not the
-    # same in all tasks, and a noise for each would give a confident estimate of the quiet ones'.
+    # Whether the quiet tasks would rule a fit with a noise for each. A task whose target never
+    # varies would. So would any, if a shared weight moves when they count for more: it is then not
+    # the same in all tasks, and the fit would give a confident estimate of the quiet ones'.
     would_sway: bool
 
 
@@ -95,9 +97,9 @@ def unequal_noise(
 
     sds = np.sqrt(sums[1] / np.maximum(spare, 1e-9))
     typical = np.median(sds[large])
-    would_sway = False
-    if layout.shared:
-        weighted = _pilot(summary, layout, np.where(large, np.maximum(sds / pooled, 1e-3), 1))
+    would_sway = bool(sds[large].min() < _EXACT * pooled)
+    if layout.shared and not would_sway:
+        weighted = _pilot(summary, layout, np.where(large, sds / pooled, 1))
         moves = (weighted.weights - pilot.weights)[0, layout.shared_places()]
         would_sway = bool((np.abs(moves) > _MOVED * pooled * pilot.shared_sds).any())
     drawn = np.sqrt(

@@ -62,5 +62,11 @@ def level_probabilities(record: Record, X: Any, task: Any, given: Given) -> pd.D
             "predict_proba is for two classes or for ratings, and this fit's likelihood is "
             f"{target.likelihood!r}. Use predict, or predict_interval."
         )
+    if _is_for_every_outcome(record, X, task):
+        each = _by_outcome(
+            record, lambda name: level_probabilities(record, X, name, given).to_numpy()
+        )
+        columns = pd.MultiIndex.from_product([target.outcomes, levels], names=["target", "level"])
+        return pd.DataFrame(each.reshape(len(each), -1), _index_of(X), columns)
     found = probabilities(record.posterior, _design(record, X, task, given), len(levels))
     return pd.DataFrame(found, _index_of(X), pd.Index(levels, name=target.name))

@@ -73,7 +73,7 @@ def _saved_summary(old: Record, model: Story, method: Method) -> Summary:
         rows = sites.precision[:, 0, 0]  # the intercept's x is 1
     squares = np.array(old.target_squares)
     if len(squares) != len(rows):
-        if not is_zero(getattr(model, "noise_spread", 0.0)):
-            raise needs_rows("noise_spread= on a file of format version 2")
+        if old.learned_noise or not is_zero(getattr(model, "noise_spread", 0.0)):
+            raise needs_rows("A refit with a noise for each task, of a file that has only totals,")
         squares = squares * rows / rows.sum()  # under one noise, only their sum counts
     return Summary(sites, -squares / 2, rows)

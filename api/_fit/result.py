@@ -138,7 +138,8 @@ class Fit:
             offset: As for `predict`.
 
         Returns:
-            A frame with a column for each level, in order. For rows on Dask it is lazy.
+            A frame with a column for each level, in order. For rows on Dask it is lazy. A fit of
+                several targets has those columns under each target's name, unless `task` names one.
 
         Examples:
             >>> import taskgrove as tg
@@ -537,7 +538,10 @@ class Fit:
         write_atomically(destination, page.encode())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a netCDF file, which `taskgrove.load` reads. It holds no training rows.
+        """Write a netCDF file, which `taskgrove.load` reads.
+
+        It holds each task's sums, from which a small task's rows can be worked out. So keep it as
+        private as the table.
 
         Args:
             path: The file to write. A failure leaves an old file whole.
@@ -588,8 +592,8 @@ def load(path: str | os.PathLike[str]) -> Fit:
         path: The file, or the folder.
 
     Returns:
-        The fit, which predicts as the saved one did. It holds no training rows, so what needs them
-            takes them again as `data=`.
+        The fit, which predicts as the saved one did. It has only sums of the training rows, so what
+            needs those takes them again as `data=`.
 
     Raises:
         InputError: If the file is damaged, is not a fit, or is of a newer format.

@@ -12,6 +12,7 @@ from taskgrove._state.defaults import with_usual_priors
 from taskgrove._state.estimates import Estimate, covariance_between, overall_estimate
 from taskgrove.datasets._encoding import Design, Layout, Scaling, Schema
 from taskgrove.inference._base import NUTS, Chains, Method, Posterior
+from taskgrove.inference._gaussian import Site
 from taskgrove.inference._predict import covariance_of_mean, joint_sites
 from taskgrove.inference._tree_search import samples_trees
 from taskgrove.models._likelihoods import Likelihood, likelihood_named
@@ -26,9 +27,11 @@ from taskgrove.models._trees import (
     consensus_tree,
     groups_among,
     hangs_from_tips,
+    held_by_both_chains,
     partition_of,
     star,
     unstacked,
+    with_twins_together,
 )
 from taskgrove.models._zoo import Story, given_tree, traits_of, zoo_name
 
@@ -40,6 +43,13 @@ def check_pairs(count: int, name: str) -> None:
         raise InputError(f"{name} is limited to {MOST_PAIRED:,} tasks, not {count:,}.")
 
 
+def _kinds(sites: Site) -> Int[np.ndarray, " K"]:
+    """A number for each task, which is the same where the rows say the same but for rounding."""
+    parts = np.hstack([np.diagonal(sites.precision, 0, 1, 2), sites.precision[:, 0], sites.shift])
+    scaled = parts / np.maximum(np.abs(parts).max(0), 1e-300)
+    return np.unique(scaled.round(7) + 0.0, axis=0, return_inverse=True)[1]
+
+
 @dataclass(frozen=True, eq=False)
 class Record:
     model: Story
@@ -49,7 +59,7 @@ class Record:
     scaling: Scaling
     posterior: Posterior
     row_counts: tuple[int, ...]  # of each task
-    # The sum of the standardised y², which the sites lack: each task's, or in an older file one.
+    # The sum of the standardised y², which the sites lack: each task's, or one for all.
     target_squares: tuple[float, ...] | None
     seconds: float | None  # that the routine took, with any compilation
     warnings: tuple[str, ...] = ()
@@ -205,6 +215,14 @@ class Record:
         """Each one's tasks, by their places."""
         if not self.finds_groups or self.kept_star:
             return []
+        found = self._clusters()
+        joint = self.posterior.joint
+        is_sampled = self.posterior.learned and samples_trees(self.model, self.method)
+        if not (found and is_sampled) or isinstance(joint, Chains):
+            return found
+        return with_twins_together(held_by_both_chains(found, self.partitions), _kinds(joint.sites))
+
+    def _clusters(self) -> list[np.ndarray]:
         if len(self.schema.tasks) > GROUP_ANCHORS:
             return anchored_groups(self.partitions, self.trees() if self.has_tree else [])
         found = groups_among(self.alike)

@@ -17,7 +17,7 @@ _TableKind = TypeVar("_TableKind", bound=Table)
 
 def needs_rows(purpose: str) -> InputError:
     return InputError(
-        f"{purpose} needs the training rows, and a saved fit holds none. Pass them as data=."
+        f"{purpose} needs the training rows, and a saved fit has only sums. Pass them as data=."
     )
 
 

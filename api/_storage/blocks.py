@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from taskgrove._core import segment_sum
 from taskgrove.inference._base import Terms, TermSpread, WithBlock, flat
 from taskgrove.inference._gaussian import BlockDiffusion, Links, Site, TermSums
 from taskgrove.models._trees import Edges
@@ -36,6 +37,25 @@ def terms_from_stored(joint: Any, arrays: dict[str, Any]) -> Terms:
     with_shared = arrays.get("term_with_shared", np.zeros((0, means.shape[1])))
     spread = TermSpread(arrays["term_covariance"], arrays["term_with_varying"], with_shared)
     return Terms(means, spread, level_sds)
+
+
+def pooled(joint: WithBlock) -> WithBlock:
+    """The same posterior, with the sums that concern only shared weights dealt evenly to the tasks.
+
+    Only their totals count. A task's own would give back the row of its one person at a rare level.
+    """
+    model = joint.model
+    shared = model.shared
+    precision, shift = (np.array(part) for part in model.sites)
+    among_shared = slice(None), shared[:, None], shared
+    precision[among_shared] = precision[among_shared].mean(0)
+    shift[:, shared] = shift[:, shared].mean(0)
+    links, site = model.terms
+    values = links.values.copy()
+    totals = segment_sum(values[:, shared], links.columns, len(site.shift))
+    values[:, shared] = totals[links.columns] / np.bincount(links.columns)[links.columns, None]
+    terms = TermSums(links.holding(values), site)
+    return joint._replace(model=model._replace(sites=Site(precision, shift), terms=terms))
 
 
 def block_to_stored(joint: WithBlock) -> StoredArrays:

@@ -8,6 +8,7 @@ import hashlib
 import io
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ import numpy as np
 
 from taskgrove._core import FIT_FILE, InputError, user_path
 from taskgrove._state import Record
+from taskgrove._storage.blocks import pooled
 from taskgrove._storage.migrations import MIGRATIONS
 from taskgrove._storage.models import (
     method_from_json,
@@ -29,13 +31,27 @@ from taskgrove._storage.posteriors import posterior_from_stored, posterior_to_st
 from taskgrove._storage.schemas import schema_from_json, schema_to_json
 from taskgrove._storage.splines import splines_from_json, splines_to_json
 from taskgrove.datasets._encoding import Scaling
+from taskgrove.inference._base import Chains, WithBlock
 
 FORMAT_VERSION = 5
 _FORMAT = "taskgrove fit"
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 
 
+def _with_less_of_its_rows(record: Record) -> Record:
+    """With no more of each task's sums than the answers need."""
+    joint = record.posterior.joint
+    squares = record.target_squares and (sum(record.target_squares),)
+    if isinstance(joint, Chains):
+        return replace(record, target_squares=None)
+    if not isinstance(joint, WithBlock):
+        return record
+    posterior = record.posterior._replace(joint=pooled(joint))
+    return replace(record, posterior=posterior, target_squares=squares)
+
+
 def to_bytes(record: Record) -> bytes:
+    record = _with_less_of_its_rows(record)
     description, variables = posterior_to_stored(record.posterior)
     scaling = record.scaling
     header = json.dumps(_header(record) | description)

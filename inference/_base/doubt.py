@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import stdtrit
 
-_MOST_FREEDOM = 1e6
+_MOST_FREEDOM = 1e10
 
 
 class Moments(NamedTuple):

@@ -63,16 +63,19 @@ def _variance_of_drift(posterior: Posterior, design: Design) -> np.ndarray | flo
 
 def _widened(forecast: Forecast, posterior: Posterior, design: Design, prob: float) -> Forecast:
     """With the variances that give a Gaussian's interval the width of Student's t. Its degrees of
-    freedom come from the doubt about the noise, and about how far new tasks and levels stray."""
+    freedom come from the doubt about the noise, and about how far tasks and new levels stray."""
     if posterior.doubt is None:
         return forecast
     slopes = posterior.doubt.slopes
     merged = forecast.merged()
     total = merged.sds()[:, 0] ** 2
     in_total = np.outer(slopes.noise_variance, np.ones(len(design)))
-    is_new = design.task < 0
-    new = design.X[is_new]
-    in_total[:, is_new] += (new @ (slopes.step_covariance + slopes.mean_covariance) * new).sum(2)
+    # The rows of a task leave a share of a new task's variance, and its square of the doubt.
+    X = design.X
+    new = (X @ posterior.new_task.covariance[0] * X).sum(1)
+    own = np.einsum("ni,nij,nj->n", X, posterior.weights.covariance[design.task], X)
+    share = np.where(design.task < 0, 1, np.minimum(own / np.maximum(new, 1e-300), 1))
+    in_total += share**2 * (X @ (slopes.step_covariance + slopes.mean_covariance) * X).sum(2)
     if design.levels is not None:
         in_total += slopes.level_variances @ (design.levels < 0).T
     ratio = half_width(np.ones(()), degrees_of_freedom(total, in_total), prob) / ndtri(

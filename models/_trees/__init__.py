@@ -4,8 +4,10 @@ from taskgrove.models._trees.alike import (
     as_two_kinds,
     co_occurrence,
     groups_among,
+    held_by_both_chains,
     likeness_to,
     partition_of,
+    with_twins_together,
 )
 from taskgrove.models._trees.anchors import (
     GROUP_ANCHORS,
@@ -48,6 +50,7 @@ __all__ = [
     "from_merges",
     "groups_among",
     "hangs_from_tips",
+    "held_by_both_chains",
     "leaf_correlation",
     "likeness_to",
     "mean_merge_height",
@@ -59,5 +62,6 @@ __all__ = [
     "step_sds",
     "tree_of",
     "unstacked",
+    "with_twins_together",
     "with_variances",
 ]

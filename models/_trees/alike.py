@@ -11,6 +11,7 @@ from taskgrove.models._trees.shape import leaf_count
 
 LEAST_PROBABILITY = 0.7  # that a task is like the rest of its group, on average
 _LEAST_OF_A_PAIR = 0.95  # since among many pairs, some are close by chance
+_LEAST_AGREEMENT = 0.5  # one chain's probability of a group, over the other's
 _MAYBE_ALIKE = 0.25  # between two groups
 _NEAR = 0.4  # the distance within a kind, over that between kinds
 _NEARLY_ALL = 0.85
@@ -107,3 +108,30 @@ def as_two_kinds(
         return groups
     members = ([groups[place] for place in np.flatnonzero(kinds == kind)] for kind in range(2))
     return largest_first([np.sort(np.concatenate(each)) for each in members])
+
+
+def held_by_both_chains(
+    groups: list[np.ndarray], labels: Int[np.ndarray, "K S"]
+) -> list[np.ndarray]:
+    """Those groups that hold together about as well in either half of the draws."""
+
+    def is_steady(tasks: np.ndarray) -> bool:
+        halves = np.array_split(labels[tasks], 2, axis=1)
+        likeness = [likeness_to(half, np.arange(len(tasks))).mean() for half in halves]
+        return min(likeness) >= _LEAST_AGREEMENT * max(likeness)
+
+    return list(filter(is_steady, groups)) if labels.shape[1] > 1 else groups
+
+
+def with_twins_together(groups: list[np.ndarray], kinds: Int[np.ndarray, " K"]) -> list[np.ndarray]:
+    """Tasks of one kind have the same rows, so only chance can part them. They all go to the group
+    that has most of them, or else to none."""
+    places = np.full(len(kinds), len(groups))
+    for place, tasks in enumerate(groups):
+        places[tasks] = place
+    counts = np.zeros((kinds.max() + 1, len(groups) + 1))
+    np.add.at(counts, (kinds, places), 1)
+    is_agreed = 2 * counts.max(1) > counts.sum(1)
+    places = np.where(is_agreed, counts.argmax(1), len(groups))[kinds]
+    found = (np.flatnonzero(places == place) for place in range(len(groups)))
+    return largest_first([tasks for tasks in found if 1 < len(tasks) < len(kinds)])

@@ -202,8 +202,14 @@ def test_features_of_size_1e9(fitted):
     assert_allclose(found[["price", "size"]] * [1, 1e9], fitted.weights.iloc[:, 1:], atol=1e-4)
 
 
+def test_tasks_that_differ_in_noise_get_their_own_as_in_memory():
+    frame = noisy_shops().sample(frac=1, random_state=0)
+    found, expected = tg.fit(on_dask(cut(frame, len(frame) // 2)), "yu"), fit(frame, "yu")
+    assert found.noise.max() > 3 * found.noise.min()
+    assert_allclose(found.noise, expected.noise, rtol=1e-4)
+
+
 ODD = {
-    "differ in noise": noisy_shops(),
     "never vary": shops().assign(size=3.0),
     "one class only": shops("logistic").assign(sales=lambda f: f["sales"] * (f["shop"] != "b")),
     "has one row": shops().iloc[::40],

@@ -37,6 +37,7 @@ def differences(function, x, step=1e-5):
 
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
 @pytest.mark.parametrize("name", BY_EM)
+@pytest.mark.filterwarnings("ignore:.*does nothing here")
 def test_the_objectives_gradient(name, likelihood, monkeypatch):
     """Away from the mode, in each kind of evidence that the model's routine uses."""
     improve, checked = Search.improve, set()

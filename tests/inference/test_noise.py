@@ -125,10 +125,10 @@ def test_a_loaded_fit_refits_exactly(before, tmp_path):
         pd.testing.assert_series_equal(found.noise, expected.noise, rtol=2e-3)
 
 
-def test_one_noise_is_the_default_and_is_doubted_only_where_it_is_wrong(fitted):
+def test_one_noise_is_doubted_only_where_it_is_wrong(fitted):
     assert fitted.noise.nunique() == 1
-    (warning,) = fit(noisy_shops(), "yu").diagnostics.warnings
-    assert "Try noise_spread=0.3" in warning
+    (warning,) = fit(noisy_shops(), LinearMultitask(noise_spread=0)).diagnostics.warnings
+    assert "The tasks differ in noise" in warning
     assert not fit(noisy_shops(), YU).diagnostics.warnings
     assert not any(fit(shops(seed=seed), "yu").diagnostics.warnings for seed in range(20))
 

@@ -65,6 +65,8 @@ def test_the_objective_is_numpyros_log_density(model):
         k: v for k, v in diagnostics.hyperparameters.items() if k not in ("scales", "task_noise")
     }
     jacobian = sum(np.log(values.get(name, 1)) for name in ("scale", "root_scale", "noise"))
+    if model.__dict__.get("root_scale", 1) is None:  # Pareto's support starts at 2.5
+        jacobian += np.log(1 - 2.5 / values["root_scale"])
     with jax.enable_x64(True):
         expected = marginal_log_density(model, tg.prepare(data), values) + jacobian
     assert diagnostics.objective[-1] == pytest.approx(expected, abs=1e-7)
@@ -73,7 +75,8 @@ def test_the_objective_is_numpyros_log_density(model):
 def test_the_fit_is_at_the_mode_of_the_dense_objective():
     data = tasks(shops())
     given = tg.prepare(data)
-    found = tg.fit(data, LinearMultitask(correlation=LKJ(3), spread=0)).diagnostics.hyperparameters
+    model = LinearMultitask(root_scale=dist.HalfNormal(1.0), correlation=LKJ(3), spread=0)
+    found = tg.fit(data, model).diagnostics.hyperparameters
 
     def objective(scale, root_scale, noise, correlation):
         root = root_scale**2 * np.diag([10, 1, 1])

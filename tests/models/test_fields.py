@@ -35,7 +35,7 @@ def test_a_new_field_is_checked_traced_shown_and_loosened():
     assert jax.tree.structure(Extended(stretch=1.0)) == jax.tree.structure(Extended(stretch=2.0))
     assert controls(model, 3, likelihood)[-1]["meaning"] == "How far it stretches"
     assert "stretch" in adjustable(model, likelihood, 3)
-    assert loosened(model, ["stretch"], 4, 3).stretch.scale == 4
+    assert loosened(model, ["stretch"], 4, 3, 6).stretch.scale == 4
 
 
 def test_a_subclass_that_changes_a_default_keeps_the_fields_check():

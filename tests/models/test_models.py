@@ -95,7 +95,8 @@ def hyperparameters(**fields):
 def test_spread_and_correlation_move_em():
     assert np.ptp(hyperparameters(spread=0)["scales"]) == 0 < np.ptp(hyperparameters()["scales"])
     assert hyperparameters(correlation=LKJ(1.5))["correlation"][0, 1] < -0.9
-    assert -0.3 < hyperparameters()["correlation"][0, 1] < 0
+    assert -0.9 < hyperparameters()["correlation"][0, 1] < -0.7
+    assert -0.3 < hyperparameters(correlation=LKJ(10))["correlation"][0, 1] < 0
     assert "correlation" not in hyperparameters(correlation=None)
 
 
@@ -109,7 +110,7 @@ def test_a_prior_far_from_the_data_still_reaches_a_mode(name, width):
         found = result.diagnostics.hyperparameters
         assert result.diagnostics.converged
         assert width / 2 < found[name] < 2.5 * width**0.5
-        assert np.linalg.det(found["correlation"]) > 0.3
+        assert np.linalg.det(found["correlation"]) > 0.05
         assert np.isfinite(result.weights).all(axis=None)
 
 

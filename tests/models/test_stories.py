@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from tables import LIKELIHOODS, fit, shifted_shops, shops, tasks
 
 import taskgrove as tg
+from taskgrove._fit import record_of
 from taskgrove.inference._gaussian.messages import Gaussian, Site
 from taskgrove.inference._gaussian.scale_sites import given_scale
 from taskgrove.inference._sites.laplace import LaplaceSites, TaskRows
@@ -139,7 +140,8 @@ def test_scale_diffusion_without_diffusion_is_independent_fits(likelihood):
     still = ScaleDiffusion(scale=1e-4, root_scale=1e-4, weight_correlation=None, correlation=None)
     ours, theirs = fit(shops(likelihood), still), fit(shops(likelihood), Independent())
     assert_allclose(ours.weights, theirs.weights, atol=0.01)
-    assert_allclose(ours.weights_sd, theirs.weights_sd, rtol=0.01)
+    at_mode = [record_of(each).posterior.weights.total_covariance() for each in (ours, theirs)]
+    assert_allclose(*(each.diagonal(0, 1, 2) for each in at_mode), rtol=0.02)
 
 
 @pytest.mark.slow
