@@ -1,6 +1,6 @@
 """What a fit says, in the user's labels and units: its groups, its effects, and words for them."""
 
-from taskgrove._answers.effect_draws import effect_draws
+from taskgrove._answers.draws import effect_draws
 from taskgrove._answers.effects import (
     Contrasts,
     contrast_of,

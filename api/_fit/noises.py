@@ -31,6 +31,7 @@ _CHANCE = 1e-3
 _NOTABLE_SPREAD = 0.15  # of the tasks' residual sds, as a share of their mean
 _PRIOR_ROWS = 3.0  # by which a task's residual sd is drawn to that of all
 _EXACT = 1e-3  # of the residual sd of all
+_REWEIGHTINGS = 3
 _MOVED = 3.0  # standard errors
 _CHANCE_OF_SCATTER, _NOTABLE_SCATTER = 0.01, 1.2
 
@@ -99,7 +100,12 @@ def unequal_noise(
     typical = np.median(sds[large])
     would_sway = bool(sds[large].min() < _EXACT * pooled)
     if layout.shared and not would_sway:
-        weighted = _pilot(summary, layout, np.where(large, sds / pooled, 1))
+        weighted = pilot
+        # The quiet tasks' residuals shrink as the weights come their way, which draws those on.
+        for step in range(_REWEIGHTINGS):
+            squares = residual_sums(weighted.weights, weighted.terms)[1] if step else sums[1]
+            ratios = np.sqrt(squares / np.maximum(spare, 1e-9)) / pooled
+            weighted = _pilot(summary, layout, np.where(large, np.maximum(ratios, _EXACT), 1))
         moves = (weighted.weights - pilot.weights)[0, layout.shared_places()]
         would_sway = bool((np.abs(moves) > _MOVED * pooled * pilot.shared_sds).any())
     drawn = np.sqrt(

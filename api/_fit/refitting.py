@@ -6,6 +6,7 @@ import numpy as np
 
 from taskgrove._core import Progress, warn
 from taskgrove._fit.choosing import Choices
+from taskgrove._fit.noises import UnequalNoise
 from taskgrove._fit.running import run_fit
 from taskgrove._fit.setup import Setup, setup_for
 from taskgrove._state import Record, about_the_rows, as_fitted, needs_rows
@@ -33,6 +34,9 @@ def refitted(
     rows = FixedSites(_saved_summary(old, model, method))
     counts = np.array(old.row_counts)
     saved = Choices(setup, rows, observations=counts, learns_noise=old.learned_noise)
+    noises = old.posterior.mean_noise[:-1]
+    if np.ptp(noises) and not old.learned_noise:  # they were for its predictions alone
+        saved = saved._replace(unequal=UnequalNoise(noises, would_sway=True))
     new = run_fit(model, method, old.seed, setup, progress, start=start, saved=saved)
     notes = about_the_rows(old.warnings)
     if not old.likelihood.is_conjugate:

@@ -46,8 +46,8 @@ def _on_values(name: str, y: np.ndarray, mean: np.ndarray, noise: np.ndarray) ->
     if not is_whole and high - low > 0.25 and outside > 1e-3:
         return (
             f"The target {name} looks like a proportion, but was fitted as Gaussian, whose "
-            "intervals can leave 0 to 1. Give the number of successes as the target, and trials=. "
-            + _try("binomial")
+            "intervals can leave 0 to 1. Name the column of what it is out of, with trials= (on "
+            "the command line, --trials)."
         )
     return None
 
@@ -105,5 +105,5 @@ def weight_warnings(record: Record, census: Census) -> list[str]:
     return [
         f"The weights in {quoted(record.schema.target.extras.sample_weight)} add up to "
         f"{total:.3g}, so these {rows:,} rows count as only so many, and the priors rule. If they "
-        "are relative weights, divide them by their mean."
+        "are relative weights, set relative_weights=True."
     ]

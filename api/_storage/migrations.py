@@ -19,6 +19,7 @@ def _from_1(header: dict[str, Any], arrays: dict[str, Any]) -> None:
 
 def _from_2(header: dict[str, Any], arrays: dict[str, Any]) -> None:
     """Version 2 had one noise for all tasks, and so kept one mean of y²."""
+    header["model"].get("fields", {})["noise_spread"] = 0.0
     mean = header.pop("target_square")
     header["target_squares"] = None if mean is None else [mean * float(arrays["rows"].sum())]
 

@@ -260,7 +260,8 @@ def describe_target(
     if len(labels) == 2 and kind in (None, BINARY):
         if kind is None and positive is None:
             _refuse_events_or_counts(name, labels, extras.offset)
-        return _with_classes(found, labels, positive, categories)
+        binary = replace(found, likelihood=likelihood or "logistic")
+        return _with_classes(binary, labels, positive, categories)
 
     if kind == BINARY or positive is not None:
         if kind not in (None, BINARY):
@@ -336,4 +337,4 @@ def _with_classes(
             "positive= names the other."
         )
     classes = (low, high) if chosen == high else (high, low)
-    return replace(target, likelihood="logistic", classes=classes)
+    return replace(target, classes=classes)

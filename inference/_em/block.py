@@ -1,6 +1,7 @@
 """`em` with a shared block beside the weights that diffuse."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from taskgrove.inference._base import (
 from taskgrove.inference._em.linear_response import Reading, with_doubt
 from taskgrove.inference._em.long_edges import grafted, long_lengths, to_set_apart
 from taskgrove.inference._em.relatedness import of_tasks
-from taskgrove.inference._em.weak_tasks import source_for, wants_whole_tasks
+from taskgrove.inference._em.weak_tasks import source_for, wants_whole_tasks, whole_tasks
 from taskgrove.inference._em.weights import TreeExpectation, may_set_apart, with_trees
 from taskgrove.inference._gaussian import (
     BlockMarginals,
@@ -32,7 +33,7 @@ from taskgrove.inference._gaussian import (
     Site,
 )
 from taskgrove.inference._mstep import BlockEvidence, Search
-from taskgrove.inference._sites import summariser, whole_task_sites
+from taskgrove.inference._sites import summariser
 from taskgrove.inference._tree_search import tree_source
 from taskgrove.models._inputs import Inputs
 from taskgrove.models._trees import Edges, depths, star
@@ -118,8 +119,8 @@ def block_em(model: Model, method: EM, job: Job) -> Posterior:
         require_finite(on_star.log_evidence)
         diffusion = on_star.given_mean()
         if is_by_row and wants_whole_tasks(model, diffusion, job):
-            marginals = expectation.marginals(expectation.rows.summary, hyper)
-            expectation.rows = whole_task_sites(job.design, marginals)
+            marginals = partial(expectation.marginals, hyper=hyper)
+            expectation.rows = whole_tasks(expectation.rows, marginals, job)
             is_by_row = False
             continue
         if not expectation.apart.any():

@@ -11,6 +11,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from taskgrove._core import cores, threaded_map
+from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base import (
     EM,
     Job,
@@ -20,7 +21,7 @@ from taskgrove.inference._base import (
     with_fields,
 )
 from taskgrove.inference._mstep import PositiveValues
-from taskgrove.inference._sites import Cavities, ep_sites
+from taskgrove.inference._sites import ep_sites, whole_task_sites
 from taskgrove.models._likelihoods import LEAST_NOISE, Likelihood
 from taskgrove.models._priors import is_zero, prior_of
 from taskgrove.models._zoo import Model
@@ -87,21 +88,13 @@ class LearningSites:
 
     def _log_masses(self, free: np.ndarray) -> np.ndarray:
         likelihood = self._likelihood_at(free)
-
-        @np.errstate(all="ignore")
-        def of_piece(piece: Cavities) -> np.ndarray:
-            return piece.tilted(likelihood)[0][piece.blocks.real > 0]
-
         pieces = self._rows.cavities
-        return np.concatenate([*threaded_map(of_piece, pieces, min(cores(), len(pieces)))])
+        found = threaded_map(lambda x: x.log_masses(likelihood), pieces, min(cores(), len(pieces)))
+        return np.concatenate([*found])
 
     def _by_row(self, name: str) -> np.ndarray:
         """The rows' `copies` or their `power`."""
-        parts = []
-        for blocks, *_ in self._rows.cavities:
-            values = getattr(blocks, name)
-            parts.append((blocks.real * (1 if values is None else values))[blocks.real > 0])
-        return np.concatenate(parts)
+        return np.concatenate([piece.counts(name) for piece in self._rows.cavities])
 
     def _newton(self, free: np.ndarray) -> _Newton:
         """At the present cavities. The curvature is the scores' outer product."""
@@ -142,6 +135,10 @@ class LearningSites:
         change = self._rows.refresh(marginals)
         is_learning = self._held is None and len(self._free)
         return max(change, _LENIENCE * self._improve()) if is_learning else change
+
+    def integrate_whole_tasks(self, design: Design, marginals: Callable[[Summary], Any]) -> None:
+        """From now on. `marginals` is as for `refresh`."""
+        self._rows = whole_task_sites(design, marginals, self._rows.likelihood)
 
     @property
     def free(self) -> np.ndarray:

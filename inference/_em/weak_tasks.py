@@ -1,10 +1,20 @@
 """Tasks of a few discrete rows, which say so little that one Gaussian site a row misleads."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
-from taskgrove.inference._base import Job
+from taskgrove.datasets._dask import needs_memory
+from taskgrove.inference._base import Job, Summariser, Summary
+from taskgrove.inference._em.likelihood_parameters import LearningSites
 from taskgrove.inference._gaussian import Diffusion
-from taskgrove.inference._sites import MOST_INTEGRATED, typical_variance
+from taskgrove.inference._sites import (
+    MOST_INTEGRATED,
+    LaplaceSites,
+    typical_variance,
+    whole_task_sites,
+)
 from taskgrove.inference._tree_search import KeptStar, SampledTrees, TreeSource
 from taskgrove.models._trees import star
 from taskgrove.models._zoo import Model, traits_of
@@ -17,11 +27,30 @@ def _are_unsure(diffusion: Diffusion, job: Job) -> bool:
     return job.likelihood.is_discrete and typical_variance(diffusion) > _UNSURE
 
 
+def _are_few(job: Job) -> bool:
+    counts = job.observations
+    return bool(np.median(counts[counts > 0]) < _FEW_ROWS)
+
+
 def wants_whole_tasks(model: Model, diffusion: Diffusion, job: Job) -> bool:
-    """Whether each task's factor should be integrated at once, and can be."""
-    has_own_weights = traits_of(model).has_common_weights or not traits_of(model).shares
-    is_served = job.size <= MOST_INTEGRATED and job.likelihood.field is None and has_own_weights
-    return is_served and job.rows is None and _are_unsure(diffusion, job)
+    """Whether each task's factor should be integrated at once. Counts, which have no top, leave EP
+    with little bias."""
+    traits = traits_of(model)
+    has_own_weights = traits.has_common_weights or not traits.shares
+    is_served = job.size <= MOST_INTEGRATED and job.likelihood.is_bounded and has_own_weights
+    if not (is_served and job.sites_can_move and _are_unsure(diffusion, job)):
+        return False
+    if not len(job.design) and _are_few(job):
+        raise needs_memory("Fitting tasks of so few discrete rows without bias", "")
+    return bool(len(job.design)) and not isinstance(job.rows, LaplaceSites)
+
+
+def whole_tasks(rows: Summariser, marginals: Callable[[Summary], Any], job: Job) -> Summariser:
+    """Sites that integrate each task at once, in place of these."""
+    if isinstance(rows, LearningSites):
+        rows.integrate_whole_tasks(job.design, marginals)
+        return rows
+    return whole_task_sites(job.design, marginals)
 
 
 def source_for(model: Model, source: TreeSource, diffusion: Diffusion, job: Job) -> TreeSource:
@@ -29,7 +58,6 @@ def source_for(model: Model, source: TreeSource, diffusion: Diffusion, job: Job)
     they keep the star, unless the user has said how much a tree carries."""
     if not isinstance(source, SampledTrees) or vars(model)["tree_share"] is not None:
         return source
-    counts = job.observations
-    if np.median(counts[counts > 0]) < _FEW_ROWS and _are_unsure(diffusion, job):
-        return KeptStar(star(len(counts)))
+    if _are_few(job) and _are_unsure(diffusion, job):
+        return KeptStar(star(job.design.num_tasks))
     return source

@@ -14,10 +14,10 @@ from taskgrove.inference._base import (
 from taskgrove.inference._em.linear_response import Reading, with_doubt
 from taskgrove.inference._em.long_edges import LongEdges, grafted, to_set_apart
 from taskgrove.inference._em.relatedness import of_tasks
-from taskgrove.inference._em.weak_tasks import source_for, wants_whole_tasks
+from taskgrove.inference._em.weak_tasks import source_for, wants_whole_tasks, whole_tasks
 from taskgrove.inference._gaussian import Diffusion, covariance_of_sum, posterior
 from taskgrove.inference._mstep import Search, TreeEvidence
-from taskgrove.inference._sites import summariser, whole_task_sites
+from taskgrove.inference._sites import summariser
 from taskgrove.inference._tree_search import Forest, TreeSource, tree_source
 from taskgrove.models._trees import Edges, depths, star
 from taskgrove.models._zoo import Hyperparameters, Model
@@ -48,9 +48,9 @@ def weights_em(model: Model, method: EM, job: Job) -> Posterior:
     rows = summariser(job)
     search = Search(model, job)
     outcome = search.run(TreeExpectation(rows, edges), method.max_iterations)
-    diffusion = rows.summary.diffusion(search.point.hyper)
-    if wants_whole_tasks(model, diffusion, job):
-        rows = whole_task_sites(job.design, posterior(diffusion, edges)[0])
+    first = search.point.hyper
+    if wants_whole_tasks(model, rows.summary.diffusion(first), job):
+        rows = whole_tasks(rows, lambda sums: posterior(sums.diffusion(first), edges)[0], job)
         outcome = search.run(TreeExpectation(rows, edges), method.max_iterations)
     hyper, values, _ = search.point
     diffusion = rows.summary.diffusion(hyper)

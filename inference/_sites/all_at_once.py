@@ -9,14 +9,14 @@ from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base import Summary, TermRows, TermSites
 from taskgrove.inference._gaussian import BlockMarginals, Gaussian, Site
 from taskgrove.inference._sites import ep as _ep
-from taskgrove.inference._sites.whole_tasks import sweep_of_tasks
+from taskgrove.inference._sites.whole_tasks import TaskCavities, sweep_of_tasks
 from taskgrove.models._likelihoods import Likelihood
 
 
 class EPAtOnce:
     def __init__(self, design: Design, likelihood: Likelihood) -> None:
         self.likelihood = likelihood
-        self.cavities: list[_ep.Cavities] = []
+        self.cavities: list[_ep.Cavities | TaskCavities] = []
         self.whole_tasks = False  # whether each task's varying weights are integrated at once
         self._varying = design.layout.varying_places(design.size)
         self._term_rows = TermRows(design) if design.layout.has_terms else None
@@ -54,10 +54,11 @@ class EPAtOnce:
             added = tuple(x[self._numbers] * blocks.real for x in self._term_rows.moments(now))
         if self.whole_tasks:
             moments = _ep.row_moments(blocks, weights, added)
-            loadings = self._loadings(weights, now)
-            found = sweep_of_tasks(self.likelihood, blocks, self._rows, *moments, loadings)
+            tasks = TaskCavities.of(blocks, self._rows, moments, self._loadings(weights, now))
+            found = sweep_of_tasks(self.likelihood, tasks, moments)
+            self.cavities = [tasks]
         else:
             found = _ep.sweep(self.likelihood, blocks, self._rows, weights, added)
-        self.cavities = [_ep.Cavities(blocks, *found.cavities)]
+            self.cavities = [_ep.Cavities(blocks, *found.cavities)]
         self._take(found.rows, found.sites, float(found.constant))
         return float(found.change)

@@ -51,6 +51,16 @@ class Cavities(NamedTuple):
             return own.tilted(blocks.y, self.mean, self.variance)
         return own.powered(blocks.y, self.mean, self.variance, blocks.power)
 
+    @np.errstate(all="ignore")
+    def log_masses(self, likelihood: Likelihood) -> Float[np.ndarray, " N"]:
+        """Of the real rows."""
+        return self.tilted(likelihood)[0][self.blocks.real > 0]
+
+    def counts(self, name: str) -> Float[np.ndarray, " N"]:
+        """Their `copies` or their `power`."""
+        values = getattr(self.blocks, name)
+        return (self.blocks.real * (1 if values is None else values))[self.blocks.real > 0]
+
     def _tilted_by_task(self, likelihood: Likelihood) -> tuple[np.ndarray, ...]:
         found = np.empty((3, *self.blocks.y.shape))
         for task in np.unique(self.blocks.task):

@@ -18,7 +18,7 @@ from taskgrove.models._likelihoods import Likelihood, likelihood_named
 
 _PIECE = 16_384  # rows
 _FEW_PRODUCTS = 10_000  # in a task, for which a call of BLAS would cost more than it saves
-_FIRST_SWEEPS = 4
+_FIRST_SWEEPS, _NEARLY_SETTLED = 20, 0.03  # row by row, which is cheaper
 _compiled = cache(jax.jit)
 
 
@@ -140,11 +140,14 @@ def ep_sites(design: Design, likelihood: Likelihood) -> EPSites | EPAtOnce:
     return (EPAtOnce if at_once else EPSites)(design, likelihood)
 
 
-def whole_task_sites(design: Design, marginals: Any) -> EPAtOnce:
-    """Sites that integrate each task at once. They start from a posterior with these marginals."""
+def whole_task_sites(
+    design: Design, marginals: Callable[[Summary], Any], likelihood: Likelihood | None = None
+) -> EPAtOnce:
+    """Sites that integrate each task at once. `marginals` is as for their `refresh`."""
     design = _ep.in_single_trials(design)
-    rows = EPAtOnce(design, likelihood_named(design.likelihood))
+    rows = EPAtOnce(design, likelihood or likelihood_named(design.likelihood))
     for _ in range(_FIRST_SWEEPS):
-        rows.refresh(lambda _: marginals)
+        if rows.refresh(marginals) < _NEARLY_SETTLED:
+            break
     rows.whole_tasks = True
     return rows

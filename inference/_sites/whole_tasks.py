@@ -62,10 +62,37 @@ class _Tilted(NamedTuple):
     curvature: Float[np.ndarray, "B R"]
 
 
+class TaskCavities(NamedTuple):
+    """What the rest of the model says of each task's rows. A row's cavity has its mean at a = 0,
+    and that moves by its `loadings` on a."""
+
+    rows: _ep.RowSites
+    cavities: _ep.Cavities
+    loadings: Float[np.ndarray, "B R V"]
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(
+        cls, blocks: _ep.Blocks, rows: _ep.RowSites, moments: _ep.Pair, loadings: np.ndarray
+    ) -> "TaskCavities":
+        """From the moments of each row's f, and its covariance with its task's a."""
+        left = np.maximum(moments[1] - np.square(loadings).sum(2), 0)
+        m, v = _ep.cavity_of(rows, moments[0], left)
+        loadings = loadings / np.maximum(1 - rows.precision * left, 1e-12)[..., None]
+        return cls(rows, _ep.Cavities(blocks, m + blocks.offset, v), loadings)
+
+    def log_masses(self, likelihood: Likelihood) -> Float[np.ndarray, " K"]:
+        return _tilted(likelihood, *self).log_mass
+
+    def counts(self, name: str) -> Float[np.ndarray, " K"]:
+        """A task is one factor, whatever its rows' `copies` and `power`."""
+        return np.ones(len(self.rows.damping))
+
+
+@np.errstate(all="ignore")
 def _tilted(
     likelihood: Likelihood, rows: _ep.RowSites, cavities: _ep.Cavities, loadings: np.ndarray
 ) -> _Tilted:
-    """A row's cavity has its mean at a = 0, and that moves by its `loadings` on a."""
     blocks = cavities.blocks
     count, size = len(rows.damping), loadings.shape[2]
     log_mass = np.full(count, -np.inf)
@@ -113,21 +140,10 @@ def _matched(
 
 
 @np.errstate(all="ignore")
-def sweep_of_tasks(
-    likelihood: Likelihood,
-    blocks: _ep.Blocks,
-    rows: _ep.RowSites,
-    mean: Float[np.ndarray, "B R"],
-    variance: Float[np.ndarray, "B R"],
-    loadings: Float[np.ndarray, "B R V"],
-) -> _ep.Sweep:
-    """One damped update of every task, given the moments of each row's f, and its covariance with
-    its task's a, where that is standard normal."""
-    left = np.maximum(variance - np.square(loadings).sum(2), 0)
-    m, v = _ep.cavity_of(rows, mean, left)
-    loadings = loadings / np.maximum(1 - rows.precision * left, 1e-12)[..., None]
-    found = _tilted(likelihood, rows, _ep.Cavities(blocks, m + blocks.offset, v), loadings)
-
+def sweep_of_tasks(likelihood: Likelihood, tasks: TaskCavities, moments: _ep.Pair) -> _ep.Sweep:
+    """One damped update of every task. `moments` are those of each row's f."""
+    rows, (blocks, m, v), loadings = tasks
+    found = _tilted(likelihood, *tasks)
     identity = np.eye(loadings.shape[2])
     covariance = found.squares - found.mean[:, :, None] * found.mean[:, None] + 1e-9 * identity
     present = rows.precision / (1 + rows.precision * v)
@@ -135,9 +151,7 @@ def sweep_of_tasks(
     wanted += np.linalg.inv(covariance) - identity
     curvature = _matched(found.curvature, loadings, blocks, wanted)
     precision = curvature / np.maximum(1 - v * curvature, 0.1 * (1 - v * found.curvature))
-    f = m + (loadings @ found.mean[blocks.task, :, None])[..., 0] + v * found.slope
+    f = m - blocks.offset + (loadings @ found.mean[blocks.task, :, None])[..., 0] + v * found.slope
     wanted_sites = precision, found.slope + precision * f
-    updated, change = _ep.damped(blocks, rows, wanted_sites, (mean, variance), _MOST_DAMPING)
-    m, v = _ep.cavity_of(rows, mean, variance)
-    sites = _ep.sum_rows(blocks, updated)
-    return _ep.Sweep(updated, sites, found.log_mass.sum(), change, (m + blocks.offset, v))
+    updated, change = _ep.damped(blocks, rows, wanted_sites, moments, _MOST_DAMPING)
+    return _ep.Sweep(updated, _ep.sum_rows(blocks, updated), found.log_mass.sum(), change, (m, v))

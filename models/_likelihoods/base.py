@@ -54,6 +54,7 @@ class Likelihood(ABC):
     is_conjugate: ClassVar[bool] = False  # whether a task's rows are exactly a Gaussian site
     has_identity_link: ClassVar[bool] = False  # whether the mean of y is f
     is_discrete: ClassVar[bool] = False
+    is_bounded: ClassVar[bool] = False  # whether y has a top as well as a bottom
     is_traceable: ClassVar[bool] = False  # whether JAX can run `tilted`, as on a GPU
     predictor_unit: ClassVar[str]  # what f is measured in, in words
     ratio_name: ClassVar[str | None] = None  # of exp(effect), where that has one

@@ -14,6 +14,7 @@ class BinaryLikelihood(Likelihood):
 
     target_kind = BINARY
     is_discrete = True
+    is_bounded = True
     is_traceable = True
     losses: ClassVar = {"log": "log loss", "squared": "Brier score"}
 

@@ -21,6 +21,7 @@ _ONE_TRIAL = Logistic()
 class Binomial(CountingLikelihood):
     name = "binomial"
     title = "Binomial"
+    is_bounded = True
     target_kind = SUCCESSES
     predictor_unit = Logistic.predictor_unit
     ratio_name = Logistic.ratio_name

@@ -39,6 +39,7 @@ class Ordinal(DiscreteLikelihood):
     predictor_unit = Logistic.predictor_unit
     ratio_name = Logistic.ratio_name
     latent_noise = Logistic.latent_noise
+    is_bounded = True
     sways_weights = True
     field = "cut_spacing"
     site = "cut_points"

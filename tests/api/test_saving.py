@@ -234,7 +234,7 @@ def test_a_version_2_fit_refits_from_its_one_sum_of_squares(path):
     loaded = tg.load(path)
     assert loaded.model.noise_spread == 0
     assert_allclose(loaded.refit().noise, loaded.noise, rtol=1e-3)
-    with pytest.raises(InputError, match="format version 2 needs the training rows"):
+    with pytest.raises(InputError, match="only totals, needs the training rows"):
         loaded.refit(noise_spread=0.3)
 
 
@@ -253,3 +253,26 @@ def test_weighted_ratings_with_an_offset_from_version_4_still_open():
     assert_allclose(loaded.predict(rows), rows["prediction"], rtol=1e-9)
     assert_allclose(loaded.predict_proba(rows)["poor"], rows["poor"], rtol=1e-9)
     assert_allclose(loaded.weights_sd["price"][rows["shop"]], rows["sd"], rtol=1e-9)
+
+
+def test_the_file_does_not_give_back_the_row_of_a_rare_level(tmp_path):
+    """That row's target would be its task's sum at the level."""
+    frame = shops().assign(kind=np.where(np.arange(240) % 40 == 0, "rare", "common"))
+    result = tg.fit(tg.Tasks.from_frame(frame, "sales", "shop", varying=["price"]), "yu")
+    result.save(tmp_path / "fit.nc")
+    shared = [2, 3, 4]
+    with xr.open_dataset(tmp_path / "fit.nc") as stored:
+        assert not np.ptp(stored["site_shift"].values[:, shared], axis=0).any()
+        assert not np.ptp(stored["site_precision"].values[:, shared][..., shared], axis=0).any()
+    loaded = tg.load(tmp_path / "fit.nc")
+    assert_frame_equal(loaded.effects, result.effects, rtol=1e-8)
+    assert_frame_equal(loaded.refit(scale=0.1).weights, result.refit(scale=0.1).weights, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::taskgrove.TaskgroveWarning")
+def test_a_mixed_basis_and_the_doubt_from_version_5_still_open():
+    loaded = tg.load(SAVED / "format-5-formula.nc")
+    rows = pd.read_csv(SAVED / "format-5-formula.csv")
+    assert_allclose(loaded.predict(rows), rows["prediction"], rtol=1e-9)
+    assert_allclose(loaded.predict_interval(rows), rows[["lower", "upper"]], rtol=1e-7)
+    assert_allclose(loaded.effects["upper"][: len(rows)], rows["effect"].dropna(), rtol=1e-7)
