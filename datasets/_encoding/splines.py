@@ -147,6 +147,8 @@ def axes_for(distinct: Float[np.ndarray, " V"]) -> list[Axis]:
     The one in logs is that on which the knots are most evenly spaced. Its origin and unit follow
     the values, so that to shift, rescale or negate the feature changes nothing.
     """
+    # Values that differ by rounding, as 0.1 + 0.2 and 0.3 do, would pass for many decades.
+    distinct = distinct[np.append(True, np.diff(distinct) > 1e-12 * np.ptp(distinct))]
     if len(distinct) < 4:
         return [PLAIN]
     count = min(len(distinct), USUAL_KNOTS)

@@ -220,3 +220,8 @@ def test_a_band_allows_for_the_tasks_being_a_sample():
     ends = [np.polyval(np.polyfit(own["x"], own["y"], 1), 9) for _, own in frame.groupby("g")]
     exact = stats.t.interval(0.9, 19, np.mean(ends), stats.sem(ends))
     assert_allclose(last[["lower", "upper"]], exact, atol=0.1 * np.ptp(exact))
+
+
+def test_values_that_differ_by_rounding_are_not_taken_for_many_decades():
+    frame = table(np.positive, lambda rng, count: rng.choice([0, 0.1 + 0.2, 0.3, 0.6, 0.9], count))
+    assert not spline_of(read(frame.assign(x=frame["x"] - 0.3))).axis.is_in_logs
