@@ -64,7 +64,8 @@ def finish(
 
     paragraph(_report(fit, write_report, tree, quick, errors, helper))
     written = [name for name, content in files.items() if content or name == REPORT_FILE]
-    print(f"\nWrote {', '.join(written)} to {folder}")
+    print(f"\n{FIT_FILE} holds each task's sums, so keep it as private as the table.")
+    print(f"Wrote {', '.join(written)} to {folder}")
 
 
 def _group_table(record: Record) -> pd.DataFrame:

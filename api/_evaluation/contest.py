@@ -117,7 +117,7 @@ def _table_and_entries(data: Any, models: Any) -> tuple[LocalTable, dict[str, An
         raise InputError("Give the fits alone, or else the rows and then the models.")
     table = training_of(fits[0])
     if table is None:
-        raise InputError("A loaded fit holds no rows, so give them first: compare(data, fits).")
+        raise InputError("A loaded fit lacks its rows, so give them first: compare(data, fits).")
     return table.in_memory("compare"), _labelled(data)
 
 

@@ -51,12 +51,12 @@ def _posterior_draws(record: Record, count: int | None, rng: np.random.Generator
     count = count or _DRAWS
     check_memory(32.0 * count * joint.sites.shift.size, "Ask for fewer draws.")
     if isinstance(joint, WithBlock):
-        drawn = joint.draw_sites(count, rng)
+        drawn = record.completed(joint.draw_sites(count, rng), rng)
         fit = _log_sites(joint.model.sites, drawn["weights"]) + _log_term_sites(joint, drawn)
     else:
-        drawn = {"weights": joint.draw(count, rng)}
+        drawn = record.completed({"weights": joint.draw(count, rng)}, rng)
         fit = _log_sites(joint.sites, drawn["weights"])
-    values = {name: part[None] for name, part in record.completed(drawn, rng).items()}
+    values = {name: part[None] for name, part in drawn.items()}
     return Chains(values, {"site_log_likelihood": fit[None]})
 
 

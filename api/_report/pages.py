@@ -62,7 +62,7 @@ def checks_for(
     if quick:
         return "This is a quick report."
     if table is None:
-        return "A saved fit holds no rows, and none were given as data=."
+        return "A saved fit has only sums of its rows, and none were given as data=."
     if not isinstance(table, LocalTable):
         return "They need the rows in memory, and this table's stay on Dask."
     if not zoo_name(fit.model):

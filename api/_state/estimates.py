@@ -91,6 +91,9 @@ def overall_estimate(
     drift = slopes.weights.mean(1) @ on_weights.T
     if on_terms is not None:
         drift = drift + slopes.terms @ on_terms.T
-    in_variance = variances(on_weights, slopes.mean_covariance + slopes.step_covariance / count)
+    in_variance = variances(on_weights, slopes.mean_covariance)
+    if doubt.step_covariance is not None:  # B moves in proportion to Λ
+        steps = np.maximum(variances(on_weights, doubt.step_covariance), 1e-300)
+        in_variance += sampling * variances(on_weights, slopes.step_covariance) / steps
     freedom = np.minimum(freedom, degrees_of_freedom(variance, in_variance))
     return Estimate(mean, np.sqrt(variance + np.square(drift).sum(0)), freedom)

@@ -68,13 +68,14 @@ def _doubt_to_stored(doubt: Doubt) -> StoredArrays:
     }
     if doubt.mean_covariance is not None:
         found["mean_covariance"] = (_MATRIX, doubt.mean_covariance)
+        found["step_covariance"] = (_MATRIX, doubt.step_covariance)
     return found
 
 
 def _doubt_from_stored(arrays: dict[str, Any]) -> Doubt:
     empty = np.zeros((len(arrays["doubt_weights"]), 0))
     slopes = Moments(**{name: arrays.get(f"doubt_{name}", empty) for name in _SLOPE_DIMS})
-    return Doubt(slopes, arrays.get("mean_covariance"))
+    return Doubt(slopes, arrays.get("mean_covariance"), arrays.get("step_covariance"))
 
 
 def posterior_to_stored(posterior: Posterior) -> tuple[dict[str, Any], StoredArrays]:

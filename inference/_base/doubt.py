@@ -30,9 +30,9 @@ class Moments(NamedTuple):
 
 class Doubt(NamedTuple):
     slopes: Moments  # in each z
-    mean_covariance: (
-        Float[np.ndarray, "D D"] | None
-    )  # at the mode, on the tree that θ was fitted on
+    # These two are at the mode, on the tree that θ was fitted on. An older file lacks them.
+    mean_covariance: Float[np.ndarray, "D D"] | None
+    step_covariance: Float[np.ndarray, "D D"] | None
 
     @property
     def directions(self) -> int:

@@ -153,4 +153,5 @@ def with_doubt(
     if (joint.scale_ratios != 1).any():  # the components' means hold the doubt about Λ already
         slopes.weights[: len(probe.of_tasks)] = 0
         slopes.terms[: len(probe.of_tasks)] = 0
-    return result._replace(doubt=Doubt(slopes, moments[0].mean_covariance))
+    at_mode = moments[0]
+    return result._replace(doubt=Doubt(slopes, at_mode.mean_covariance, at_mode.step_covariance))

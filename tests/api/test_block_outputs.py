@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from report_pages import report_of
@@ -37,7 +38,7 @@ def test_a_saved_fit_is_whole(options, likelihood, tmp_path):
     fit.save(tmp_path / "fit.nc")
     loaded = tg.load(tmp_path / "fit.nc")
     assert_array_equal(loaded.predict_interval(frame), fit.predict_interval(frame))
-    assert loaded.to_arviz(prior=False)["posterior"].equals(fit.to_arviz(prior=False)["posterior"])
+    xr.testing.assert_allclose(*(x.to_arviz(prior=False)["posterior"].dataset for x in (loaded, fit)))
     assert_allclose(loaded.refit(data=data).weights, fit.weights, atol=0.01)
     if "smooth" in options:
         assert_frame_equal(loaded.curve("age"), fit.curve("age"))

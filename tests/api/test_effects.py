@@ -69,7 +69,9 @@ def test_every_models_effects_are_those_of_its_draws(model, options):
     assert_allclose((effects["mean"] - terms.mean((1, 2))) / effects["sd"], 0, atol=0.08)
     assert_allclose(effects["between"], np.sqrt(between), rtol=0.06, atol=1e-6)
     assert_allclose(effects["sd"], np.sqrt(terms.mean(2).var(1) + between / 6), rtol=0.06)
-    assert_allclose(posterior["effects"][0].std("draw"), effects["sd"], rtol=0.08)
+    width = np.subtract(*np.quantile(posterior["effects"][0], [0.95, 0.05], 0))
+    assert_allclose(width, effects["upper"] - effects["lower"], rtol=0.08)
+    assert (width < 4.1 * effects["sd"]).all()  # as with five degrees of freedom
     assert "colour=red" in found.summary()
 
 

@@ -94,6 +94,7 @@ def test_pooled_it_is_the_regression_of_another_library(name):
 
 @EACH
 @pytest.mark.parametrize("block", [{}, BLOCK], ids=["plain", "block"])
+@pytest.mark.filterwarnings("ignore:.*looks nested")  # repeated rows hide the noise
 def test_a_weight_of_two_is_a_repeated_row_and_of_zero_no_row(name, block):
     frame = rated_shops(name) if block else shops(name)
     frame["w"] = np.random.default_rng(0).integers(3, size=len(frame))

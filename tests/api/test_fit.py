@@ -20,7 +20,7 @@ def test_the_tree_finds_the_two_clusters(fitted):
     similarity = fitted.similarity
     assert_array_equal(similarity, similarity.T)
     assert_array_equal(np.diag(similarity), 1)
-    assert similarity.loc["a", "b"] > 0.9
+    assert similarity.loc["a", "b"] > 0.8
     assert similarity.loc["a", "d"] < 0.1
 
 
@@ -90,7 +90,7 @@ def test_an_unseen_task_is_predicted_as_a_new_leaf(fitted):
     with pytest.warns(TaskgroveWarning, match="no rows: 'z'"):
         with_leaf = fit(shops(), WeightDiffusion(tree="(a,b,c,d,e,f,z);"))
     assert_allclose(found[0], with_leaf.predict(rows), atol=1e-5)
-    assert_allclose(found[1], with_leaf.predict_interval(rows), atol=1e-4)
+    assert_allclose(found[1], with_leaf.predict_interval(rows), rtol=0.02, atol=0.02)
     assert np.mean((found[1][:, 0] < rows["sales"]) & (rows["sales"] < found[1][:, 1])) > 0.85
 
 

@@ -23,11 +23,14 @@ def curved(likelihood, origin, bend=0.3):
 
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
 def test_a_year_beside_its_square(likelihood):
-    with pytest.warns(TaskgroveWarning, match="'year', 'square' are nearly collinear"):
-        fit(curved(likelihood, origin=0), "yu")
-    advised = fit(curved(likelihood, origin=2020), "yu")
-    assert advised.weights["square"].mean() == pytest.approx(0.3, abs=0.07)
-    fit(curved(likelihood, origin=0, bend=0), "yu")  # nothing is lost, so nothing is said
+    raw, centred = (fit(curved(likelihood, origin), "yu") for origin in (0, 2020))
+    assert raw.effects.loc["square", "mean"] == pytest.approx(0.3, abs=0.07)
+    assert raw.weights["square"].mean() == pytest.approx(centred.weights["square"].mean(), rel=0.03)
+
+
+def test_the_papers_routine_says_that_it_shrinks_a_year_beside_its_square():
+    with pytest.warns(TaskgroveWarning, match="Nearly collinear features: 'year', 'square'"):
+        fit(curved("gaussian", origin=0), method="hard-em")
 
 
 @pytest.mark.mcmc

@@ -37,12 +37,12 @@ def test_a_folded_prior_is_varied_too():
 
 def test_every_prior_that_bears_on_the_fit_moves():
     model = WeightDiffusion(root_scale=2.0, noise_spread=0.2)
-    weaker = loosened(model, adjustable(model, likelihood_named("gaussian"), 3), 4, 3)
+    weaker = loosened(model, adjustable(model, likelihood_named("gaussian"), 3), 4, 3, 2)
     assert (weaker.scale.scale, weaker.root_scale, weaker.noise.scale) == (4, 8, 4)
-    assert (weaker.spread, weaker.noise_spread, weaker.correlation) == (1.4, 0.4, LKJ(11.125 / 4))
+    assert (weaker.spread, weaker.noise_spread, weaker.correlation) == (1.4, 0.4, LKJ(11.2 / 4))
     model = LinearMultitask(covariance=InverseWishart(5, 2))
     assert adjustable(model, likelihood_named("logistic"), 3) == ["root_scale", "covariance"]
-    assert loosened(model, ["covariance"], 0.25, 3).covariance == InverseWishart(5, 0.5)
+    assert loosened(model, ["covariance"], 0.25, 3, 2).covariance == InverseWishart(5, 0.5)
 
 
 def test_a_model_is_spelled_as_the_python_that_makes_it():

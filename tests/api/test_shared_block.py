@@ -85,7 +85,7 @@ def test_the_groups_are_found_beside_the_block(found):
 @pytest.mark.filterwarnings("ignore:.*not seen in training")
 def test_predictions_are_those_of_a_dense_gaussian_process():
     fixed = {"scale": 0.5, "root_scale": 0.4, "noise": 0.3, "spread": 0, "correlation": None}
-    model = LinearMultitask(**fixed, curve_scale=0.6, grouping_scale=0.7)
+    model = LinearMultitask(**fixed, shared_scale=2.5, curve_scale=0.6, grouping_scale=0.7)
     frame = rated_shops(rows=8)
     new = rated_shops(rows=2, seed=1).replace({"shop": {"a": "new"}, "rater": {"w": "novel"}})
     new.loc[new.index[:2], "age"] = 5.0, 90.0

@@ -269,7 +269,7 @@ def test_outcomes_that_were_melted_by_hand_are_pointed_out():
             "looks like counts.*'poisson'",
         ),
         (shops("ordinal"), "looks like a rating, from 1 to 4.*'ordinal'"),
-        (shops("binomial").eval("sales = sales / 6"), "looks like a proportion.*'binomial'"),
+        (shops("binomial").eval("sales = sales / 6"), "looks like a proportion.*trials="),
         (shops("student-t", rows=200), "heavy tails.*'student-t'"),
         (shops(), None),
         (shops().assign(sales=lambda x: (100 + 10 * x["sales"]).round()), None),

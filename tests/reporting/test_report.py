@@ -35,7 +35,7 @@ def test_the_report_gives_the_librarys_own_findings(tmp_path):
 def test_a_report_says_what_it_leaves_out(fitted, tmp_path):
     fitted.save(tmp_path / "fit.nc")
     page = report_of(tg.load(tmp_path / "fit.nc"), tmp_path)
-    assert "left out. A saved fit holds no rows" in page.words
+    assert "left out. A saved fit has only sums" in page.words
     assert "Group 1 is 'a', 'b', 'c'. Probability" in page.words
     assert "Group 2 is 'd', 'e', 'f'. Probability" in page.words
     with pytest.warns(tg.TaskgroveWarning, match="Every task has one row"):
