@@ -31,7 +31,9 @@ def level_table(record: Record, name: object) -> pd.DataFrame:
     place = _place(name, [each.name for each in groupings], "grouping", "groupings=")
     span = record.layout.grouping_spans()[place]
     terms = _terms(record)
-    columns = {"mean": terms.means.mean(0)[span], "sd": terms.sds()[span]}
+    doubt = record.posterior.doubt
+    drift = 0 if doubt is None else np.square(doubt.slopes.terms).sum(0)
+    columns = {"mean": terms.means.mean(0)[span], "sd": np.sqrt(terms.sds() ** 2 + drift)[span]}
     index = pd.Index(groupings[place].levels, name=groupings[place].name)
     return record.scaling.target_unit * pd.DataFrame(columns, index)
 

@@ -1,6 +1,6 @@
 """`sensitivity`: whether a fit's conclusions outlast weaker and stronger priors."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from taskgrove._evaluation.cross_validation import (
     cross_validate,
 )
 from taskgrove._fit import Fit, record_of, refitted, training_of
-from taskgrove._state import as_fitted, needs_rows
+from taskgrove._state import as_fitted, needs_rows, telling_tasks
 from taskgrove.datasets._encoding import Schema
 from taskgrove.datasets._tables import Table
 from taskgrove.datasets._tasks import Tasks
@@ -135,7 +135,11 @@ def _sharing_change(held: HeldOut | None, own: str, other: str) -> list[Change]:
 
 
 def variations(
-    model: Model, schema: Schema, names: Iterable[str] | None, factor: float
+    model: Model,
+    schema: Schema,
+    row_counts: Sequence[int],
+    names: Iterable[str] | None,
+    factor: float,
 ) -> dict[str, Model]:
     """All the priors moved together, or else each of those named by itself."""
     size = len(schema.varying_names)
@@ -150,7 +154,7 @@ def variations(
             hint = suggestion(str(name), known)
             raise InputError(f"This fit has no prior {name!r} to vary. {hint}")
     return {
-        title.format(word): loosened(model, fields, by, size, len(schema.tasks))
+        title.format(word): loosened(model, fields, by, size, telling_tasks(row_counts, size))
         for title, fields in sets.items()
         for word, by in (("weaker", factor), ("stronger", 1 / factor))
     }
@@ -229,7 +233,7 @@ def sensitivity(
         raise needs_rows("sensitivity")
 
     table = as_fitted(record_of(fit), table)
-    models = variations(fit.model, record_of(fit).schema, priors, factor)
+    models = variations(fit.model, record_of(fit).schema, record_of(fit).row_counts, priors, factor)
     held = None
     if folds is not None:
         local = table.in_memory("Scoring each prior on held-out rows", "Pass folds=None. ")

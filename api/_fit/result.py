@@ -323,7 +323,7 @@ class Fit:
         return level_table(self._record, column)
 
     def curve(self, feature: str, *, prob: float = 0.9) -> pd.DataFrame:
-        """How the average task's target follows a feature, with the others at their means.
+        """How the average task's target follows a feature, averaged over the training rows.
 
         Args:
             feature: One that the table's `smooth` gave a curve.

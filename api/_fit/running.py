@@ -81,7 +81,9 @@ def run_fit(
             rows=chosen.rows,
             counts=chosen.observations,
         )
-        story = with_usual_priors(model, method, setup.schema, chosen.learns_noise)
+        story = with_usual_priors(
+            model, method, setup.schema, setup.row_counts, chosen.learns_noise
+        )
         story = as_run(story, setup.schema, setup.scaling.target_unit, chosen.learns_noise)
         posterior = run(story, method, job)
     if predicts_with_own_noises(model, chosen) and chosen.unequal is not None:

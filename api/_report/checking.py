@@ -46,7 +46,7 @@ def _trial(
 ) -> tuple[dict[str, Model], dict[str, Candidate], Plan]:
     """The model under other priors, all that is cross-validated, and how."""
     check_priors(model)
-    models = variations(model, table.schema, None, FACTOR)
+    models = variations(model, table.schema, table.row_counts.tolist(), None, FACTOR)
     candidates = rivals(model, method, models)
     for name, story in (("yu", LinearMultitask), ("pooled", Pooled)):
         candidates.setdefault(name, Candidate(inheriting(story, model), EM()))

@@ -1,7 +1,7 @@
 """The record of a fit, and all that can be warned of in it."""
 
 from taskgrove._state.advice import dispersion_warnings, gaussian_advice, weight_warnings
-from taskgrove._state.defaults import as_run, with_usual_priors
+from taskgrove._state.defaults import as_run, telling_tasks, with_usual_priors
 from taskgrove._state.diagnostics import Diagnostics, headline, on_tree_share
 from taskgrove._state.estimates import Estimate, variances
 from taskgrove._state.fit_warnings import (
@@ -53,6 +53,7 @@ __all__ = [
     "prior_warnings",
     "sampler_warnings",
     "score_of",
+    "telling_tasks",
     "training_design",
     "training_places",
     "unrelated_tasks",

@@ -1,8 +1,10 @@
 """A model with the priors that its defaults stand for, on one table."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import numpyro.distributions as dist
 
 from taskgrove.datasets._encoding import Schema
@@ -14,11 +16,19 @@ from taskgrove.models._zoo import Model, Story, changed, usual_priors, zoo_name
 _TARGETS_SPREAD = 0.5  # several targets are seldom all explained equally well
 
 
-def with_usual_priors(model: Story, method: Method, schema: Schema, learns_noise: bool) -> Story:
+def telling_tasks(row_counts: Sequence[int], size: int) -> int:
+    """How many tasks tell of the correlations. One with fewer rows than weights tells of few."""
+    return round(float(np.square(np.minimum(np.array(row_counts) / size, 1)).sum()))
+
+
+def with_usual_priors(
+    model: Story, method: Method, schema: Schema, row_counts: Sequence[int], learns_noise: bool
+) -> Story:
     """`learns_noise` says whether the rows asked for a noise for each task, or beside their se."""
     if not (isinstance(model, Model) and zoo_name(model)) or isinstance(method, PaperEM):
         return model
-    priors: dict[str, Any] = usual_priors(model, len(schema.varying_names), len(schema.tasks))
+    size = len(schema.varying_names)
+    priors: dict[str, Any] = usual_priors(model, size, telling_tasks(row_counts, size))
     target = schema.target
     if model.noise_spread is None:
         priors["noise_spread"] = 0.0

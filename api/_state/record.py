@@ -184,7 +184,9 @@ class Record:
     @property
     def fitted_priors(self) -> Story:
         """The model, with the priors that its defaults stood for on this table."""
-        return with_usual_priors(self.model, self.method, self.schema, self.learned_noise)
+        return with_usual_priors(
+            self.model, self.method, self.schema, self.row_counts, self.learned_noise
+        )
 
     @property
     def fitted_story(self) -> Story:

@@ -139,6 +139,7 @@ def block_em(model: Model, method: EM, job: Job) -> Posterior:
         forest = source.forest(diffusion, search, block)
         trees = forest.joint.trees
 
+    block = block._replace(step_factor=forest.joint.diffusion.step_factor)
     ratios = forest.joint.scale_ratios
     count = min(max(int(_BUDGET / max(block.work, 1)), _LEAST_COMPONENTS), len(ratios))
     kept = np.linspace(0, len(ratios) - 1, count).round().astype(int)

@@ -101,6 +101,7 @@ def _with_long_edges(
     forest = source.of_tasks(~apart).forest(others, search)
     grown = forest.joint
     values["edge_lengths"] = lengths = np.asarray(expectation.edges.lengths)
+    diffusion = diffusion._replace(step_factor=grown.diffusion.step_factor)
     joint = OnTrees(diffusion, grafted(grown.trees, apart, lengths), grown.scale_ratios)
     new_task = new_leaf(others, star(int((~apart).sum())))
     result = approximate_posterior(joint, new_task, values, outcome, job)

@@ -75,6 +75,15 @@ class Chain:
         (values,) = BlockPosterior(block, edges).draw_block(noise)
         self._take_shifts(block.split().given(values).sites.shift @ block.step_factor)
 
+    def take(self, diffusion: Diffusion) -> None:
+        """Go on from the present tree, under another Λ."""
+        sites, self._tree.root_factor[:] = diffusion.whitened_on_host()
+        self._take_precisions(sites.precision)
+        self._take_shifts(sites.shift)
+
+    def _take_precisions(self, precisions: Float[np.ndarray, "K D D"]) -> None:
+        self._tree.sites[:, :, : precisions.shape[1]] = precisions
+
     def _take_shifts(self, shifts: Float[np.ndarray, "K D"]) -> None:
         self._tree.sites[:, :, shifts.shape[1]] = shifts
         send_all(self._tree)

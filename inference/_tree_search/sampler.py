@@ -1,6 +1,7 @@
 """Step 2 of `em`: trees from their posterior, given step 1's sites and hyperparameters."""
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from taskgrove.inference._gaussian import (
     evidence_of,
 )
 from taskgrove.inference._tree_search.chain import SHARE_MOVES, Chain, TreeDraw
+from taskgrove.inference._tree_search.shape import Shape
 from taskgrove.inference._tree_search.share import (
     SHARE_UNIFORMS,
     SharePrior,
@@ -26,6 +28,7 @@ _SWEEPS = (24, 200)  # the least and the most, by default
 _WIDE, _LEAST_IF_WIDE = 64, 8  # weights, and sweeps
 _BUDGET = 5e4  # of a chain, for each task
 _BURN_IN = 1 / 3
+_TUNINGS = 8  # of the shape of Λ, during it
 _FEW = 256  # tasks, up to which the chains are at full length, and more of their trees are kept
 _BLOCK_BUDGET = 5e9  # of a chain, for its draws of a shared block
 _LEAST_BLOCK_GAP = 4  # sweeps between two of those
@@ -49,8 +52,12 @@ def sample_trees(
     method: EM,
     job: Job,
     block: BlockDiffusion | None = None,
-) -> list[list[TreeDraw]]:
-    """Each chain's draws, after its burn-in, evenly thinned."""
+    eta: float | None = None,
+) -> tuple[list[list[TreeDraw]], Diffusion]:
+    """Each chain's draws, after its burn-in, evenly thinned; and the diffusion that they are of.
+
+    Given the `eta` of an LKJ prior, that may keep less of the shape of the Λ that is given.
+    """
     leaves, size = diffusion.sites.shift.shape
     sweeps = method.sweeps or default_sweeps(leaves, size)
     wanted = -(-method.trees * (4 if leaves <= _FEW else 1) // _CHAINS)
@@ -73,15 +80,21 @@ def sample_trees(
             if sweep in kept:
                 draws[number].append(chains[number].draw())
             if block is not None and (sweep + 1) % gap == 0:
-                chains[number].redraw_block(block)
+                chains[number].redraw_block(block._replace(step_factor=diffusion.step_factor))
 
     # Between two looks at the progress, and at Ctrl-C.
     stretch = max(default_sweeps(leaves, size) // 12, 1) if sweeps * leaves > 10_000 else 60
-    for done in range(0, sweeps, stretch):
+    ends = np.linspace(0, int(_BURN_IN * sweeps), _TUNINGS + 1).astype(int)
+    shape = Shape(diffusion, eta) if eta is not None and size > 1 else None
+    tunings = set(ends[ends > 0].tolist() if shape else ())
+    for done, end in pairwise(sorted({*range(0, sweeps, stretch), *tunings, sweeps})):
         job.progress("Sampling trees", done, sweeps)
-        numbers = range(done, min(done + stretch, sweeps))
-        list(threaded_map(partial(advance, numbers=numbers), range(_CHAINS), threads))
-    return draws
+        list(threaded_map(partial(advance, numbers=range(done, end)), range(_CHAINS), threads))
+        if shape and end in tunings:
+            diffusion = shape.tuned_on([x.draw().stretched(np.ones(leaves)) for x in chains])
+            for chain in chains:
+                chain.take(diffusion)
+    return draws, diffusion
 
 
 def sample_share(

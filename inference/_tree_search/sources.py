@@ -16,9 +16,9 @@ from taskgrove.inference._tree_search.known import tree_and_inputs
 from taskgrove.inference._tree_search.sampler import sample_share, sample_trees, share_afforded
 from taskgrove.inference._tree_search.share import share_prior
 from taskgrove.models._inputs import Inputs
-from taskgrove.models._priors import PositivePrior, specs_of
+from taskgrove.models._priors import LKJ, PositivePrior, specs_of
 from taskgrove.models._trees import Edges, depths, stacked, with_variances
-from taskgrove.models._zoo import Model, Story, broad_share, reads_inputs
+from taskgrove.models._zoo import Model, Story, broad_share, reads_inputs, usual_priors
 
 _MOST_DRAWN_SCALES = 128  # since their curvature takes a gradient for each
 
@@ -137,6 +137,7 @@ class GreedyEnsemble(NamedTuple):
 
 class SampledTrees(NamedTuple):
     share: PositivePrior
+    eta: float | None  # of an LKJ prior on Λ's correlations
     method: EM
     job: Job
     known: None = None
@@ -146,7 +147,7 @@ class SampledTrees(NamedTuple):
         self, diffusion: Diffusion, mode: Mode, block: BlockDiffusion | None = None
     ) -> Forest:
         prior = share_prior(self.share, *mode.scale())
-        chains = sample_trees(diffusion, prior, self.method, self.job, block)
+        chains, diffusion = sample_trees(diffusion, prior, self.method, self.job, block, self.eta)
         size = len(diffusion.step_factor)
         count = int(np.ceil(self.method.trees * share_afforded(size)))
         ratios = np.ones((count, size))
@@ -187,7 +188,9 @@ def tree_source(model: Model, method: EM, job: Job) -> TreeSource:
         return KnownTree(known, 1.0 if given is None else given, method, job)
     if samples_trees(model, method):
         share = broad_share(job.design.num_tasks) if given is None else given
-        return SampledTrees(share, method, job)
+        priors = vars(model) | usual_priors(model, job.size, job.design.num_tasks)
+        is_lkj = isinstance(priors["correlation"], LKJ) and priors["covariance"] is None
+        return SampledTrees(share, priors["correlation"].eta if is_lkj else None, method, job)
     if isinstance(given, dist.Distribution):
         cause = "inputs='joint'" if inputs else "tree_search='greedy'"
         raise InputError(

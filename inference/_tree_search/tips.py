@@ -166,6 +166,9 @@ class TipChain(Chain):
         edges = Edges(count + np.append(self._tips, parents), np.append(np.zeros(count), lengths))
         return TreeDraw(edges, self._variances.copy())
 
+    def _take_precisions(self, precisions: Float[np.ndarray, "K D D"]) -> None:
+        self._sites[:, :, : precisions.shape[1]] = precisions
+
     def _take_shifts(self, shifts: Float[np.ndarray, "K D"]) -> None:
         self._sites[:, :, shifts.shape[1]] = shifts
         self._own_evidence = _lift_all(self._sites, self._variances[1], self._lifted)

@@ -38,7 +38,9 @@ def test_a_saved_fit_is_whole(options, likelihood, tmp_path):
     fit.save(tmp_path / "fit.nc")
     loaded = tg.load(tmp_path / "fit.nc")
     assert_array_equal(loaded.predict_interval(frame), fit.predict_interval(frame))
-    xr.testing.assert_allclose(*(x.to_arviz(prior=False)["posterior"].dataset for x in (loaded, fit)))
+    xr.testing.assert_allclose(
+        *(x.to_arviz(prior=False)["posterior"].dataset for x in (loaded, fit))
+    )
     assert_allclose(loaded.refit(data=data).weights, fit.weights, atol=0.01)
     if "smooth" in options:
         assert_frame_equal(loaded.curve("age"), fit.curve("age"))

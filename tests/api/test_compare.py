@@ -66,7 +66,9 @@ def test_the_other_losses():
     mean, _, high = by_hand(shops(), "yu").T
     y, sd = shops()["sales"], (high - mean) / norm.ppf(0.95)
     expected = -norm.logpdf(y, mean, sd).mean() - np.log(y.std(ddof=0))
-    assert tg.compare(tasks(shops()), "yu", loss="log")["loss"].item() == pytest.approx(expected, abs=1e-3)
+    assert tg.compare(tasks(shops()), "yu", loss="log")["loss"].item() == pytest.approx(
+        expected, abs=1e-3
+    )
 
 
 @pytest.mark.filterwarnings("ignore:Tasks not seen")

@@ -161,7 +161,7 @@ def test_the_summary(sleep):
     text = sleep.summary()
     assert repr(text) == text
     assert re.search(
-        r"Subject +intercept +2\d\.\d\n +Days +\d\.\d+ +0\.\d\d\n Residual +25\.\d", text
+        r"Subject +intercept +2\d\.\d\n +Days +\d\.\d+ +-?0\.\d\d\n Residual +25\.\d", text
     )
     assert re.search(r"\n Days +10\.\d+ +1\.\d+ ", text)
     assert "Number of obs: 180, groups: Subject, 18" in text

@@ -60,8 +60,8 @@ def test_with_many_rows_nothing_changes_and_the_refits_are_the_real_ones(fitted)
     assert repr(result).startswith("No conclusion changes")
     assert list(result.table.index) == ["weaker priors", "stronger priors"]
     quarter = dist.HalfNormal(0.25)
-    fields = dict.fromkeys(("scale", "root_scale", "noise"), quarter)
-    expected = fit(shops(), WeightDiffusion(**fields, spread=0.35, correlation=LKJ(4 * 11.125)))
+    fields = {"scale": quarter, "noise": quarter, "root_scale": dist.Pareto(2.5 / 4, 1.0)}
+    expected = fit(shops(), WeightDiffusion(**fields, spread=0.35, correlation=LKJ(4 * 4)))
     assert_allclose(result.fits["stronger priors"].weights, expected.weights, atol=3e-3)
     shifts = ((expected.weights - fitted.weights) / fitted.weights_sd).abs()
     assert result.table["max_shift"].iloc[1] == pytest.approx(shifts.max(axis=None), abs=0.03)

@@ -199,3 +199,13 @@ def test_chains_that_disagree_are_warned_of_with_a_remedy(fitted):
     (warning,) = tg.Fit(replace(record, posterior=posterior)).diagnostics.warnings
     assert "share (20% against 90%) and on which tasks are alike" in warning
     assert "--sweeps" in warning
+
+
+def test_strong_correlations_neither_hide_clusters_nor_pass_for_them():
+    weak = tg.models.WeightDiffusion(correlation=tg.models.LKJ(1))
+    assert tg.fit(tasks(shops()), weak).groups == [frozenset("abc"), frozenset("def")]
+    rng = np.random.default_rng(0)
+    weights = rng.multivariate_normal(np.ones(3), 0.9 + 0.1 * np.eye(3), 100)
+    g, X = np.repeat(np.arange(100), 10), rng.normal(size=(1000, 2))
+    y = weights[g, 0] + (weights[g, 1:] * X).sum(1) + rng.normal(size=1000)
+    assert tg.fit(tg.Tasks.from_arrays(X, y, g)).groups == []
