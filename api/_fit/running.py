@@ -26,11 +26,13 @@ from taskgrove._state import (
     data_warnings,
     dispersion_warnings,
     gaussian_advice,
+    has_default_correlations,
     idle_prior_warnings,
     on_kept_star,
     on_unasked_sharing,
     prior_warnings,
     score_of,
+    telling_tasks,
     weight_warnings,
     with_usual_priors,
 )
@@ -81,6 +83,8 @@ def run_fit(
             rows=chosen.rows,
             counts=chosen.observations,
         )
+        if has_default_correlations(model):
+            job = job._replace(telling_tasks=telling_tasks(setup.row_counts, job.size))
         story = with_usual_priors(
             model, method, setup.schema, setup.row_counts, chosen.learns_noise
         )

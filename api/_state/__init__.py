@@ -1,7 +1,12 @@
 """The record of a fit, and all that can be warned of in it."""
 
 from taskgrove._state.advice import dispersion_warnings, gaussian_advice, weight_warnings
-from taskgrove._state.defaults import as_run, telling_tasks, with_usual_priors
+from taskgrove._state.defaults import (
+    as_run,
+    has_default_correlations,
+    telling_tasks,
+    with_usual_priors,
+)
 from taskgrove._state.diagnostics import Diagnostics, headline, on_tree_share
 from taskgrove._state.estimates import Estimate, variances
 from taskgrove._state.fit_warnings import (
@@ -43,6 +48,7 @@ __all__ = [
     "data_warnings",
     "dispersion_warnings",
     "gaussian_advice",
+    "has_default_correlations",
     "headline",
     "idle_prior_warnings",
     "needs_rows",

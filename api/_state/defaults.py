@@ -8,17 +8,25 @@ import numpy as np
 import numpyro.distributions as dist
 
 from taskgrove.datasets._encoding import Schema
-from taskgrove.inference._base import Method, PaperEM, with_fields
+from taskgrove.inference._base import NUTS, Method, PaperEM, with_fields
 from taskgrove.models._editing import in_standard_units
 from taskgrove.models._likelihoods import likelihood_named
+from taskgrove.models._priors import LKJ, weak_lkj
 from taskgrove.models._zoo import Model, Story, changed, usual_priors, zoo_name
 
+_MOST_SAMPLED = 16  # weights, whose correlations MCMC explores well under a weak prior
 _TARGETS_SPREAD = 0.5  # several targets are seldom all explained equally well
 
 
-def telling_tasks(row_counts: Sequence[int], size: int) -> int:
-    """How many tasks tell of the correlations. One with fewer rows than weights tells of few."""
-    return round(float(np.square(np.minimum(np.array(row_counts) / size, 1)).sum()))
+def telling_tasks(row_counts: Sequence[int], size: int) -> float:
+    """How many tasks tell of the correlations. One of n rows counts as (n / (n + D))² of one."""
+    rows = np.array(row_counts)
+    return float(np.square(rows / (rows + size)).sum())
+
+
+def has_default_correlations(model: Story) -> bool:
+    fields = vars(model) if isinstance(model, Model) else {}
+    return fields.get("correlation") == LKJ() and fields.get("covariance") is None
 
 
 def with_usual_priors(
@@ -29,6 +37,8 @@ def with_usual_priors(
         return model
     size = len(schema.varying_names)
     priors: dict[str, Any] = usual_priors(model, size, telling_tasks(row_counts, size))
+    if isinstance(method, NUTS) and has_default_correlations(model) and size <= _MOST_SAMPLED:
+        priors["correlation"] = weak_lkj(size)  # only a mode overfits under it
     target = schema.target
     if model.noise_spread is None:
         priors["noise_spread"] = 0.0

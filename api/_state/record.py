@@ -16,6 +16,7 @@ from taskgrove.inference._gaussian import Site
 from taskgrove.inference._predict import covariance_of_mean, joint_sites
 from taskgrove.inference._tree_search import samples_trees
 from taskgrove.models._likelihoods import Likelihood, likelihood_named
+from taskgrove.models._priors import LKJ
 from taskgrove.models._trees import (
     GROUP_ANCHORS,
     Dendrogram,
@@ -184,9 +185,11 @@ class Record:
     @property
     def fitted_priors(self) -> Story:
         """The model, with the priors that its defaults stood for on this table."""
-        return with_usual_priors(
-            self.model, self.method, self.schema, self.row_counts, self.learned_noise
-        )
+        table = self.schema, self.row_counts, self.learned_noise
+        model: Any = with_usual_priors(self.model, self.method, *table)
+        eta: Any = self.posterior.hyperparameters.get("correlation_eta")
+        is_eased = eta is not None and zoo_name(model)
+        return replace(model, correlation=LKJ(eta)) if is_eased else model
 
     @property
     def fitted_story(self) -> Story:

@@ -26,6 +26,8 @@ class Job(NamedTuple):
     unlabelled: Design | None = None
     rows: Summariser | None = None  # in place of the design's, as on Dask or for a saved fit
     counts: np.ndarray | None = None  # of each task's observations, where `rows` stand for them
+    # Where the prior on the correlations is the default, how many tasks tell of them.
+    telling_tasks: float | None = None
 
     @property
     def likelihood(self) -> Likelihood:

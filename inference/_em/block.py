@@ -23,6 +23,7 @@ from taskgrove.inference._base import (
 from taskgrove.inference._em.linear_response import Reading, with_doubt
 from taskgrove.inference._em.long_edges import grafted, long_lengths, to_set_apart
 from taskgrove.inference._em.relatedness import of_tasks
+from taskgrove.inference._em.strong_correlations import are_clear, under_the_weak_prior
 from taskgrove.inference._em.weak_tasks import source_for, wants_whole_tasks, whole_tasks
 from taskgrove.inference._em.weights import TreeExpectation, may_set_apart, with_trees
 from taskgrove.inference._gaussian import (
@@ -115,6 +116,8 @@ def block_em(model: Model, method: EM, job: Job) -> Posterior:
     while True:
         outcome = search.run(expectation, method.max_iterations)
         hyper, values, _ = search.point
+        if not expectation.apart.any() and are_clear(model, values, job):
+            return under_the_weak_prior(block_em, model, method, job, expectation.rows, values)
         on_star = expectation.evidence.posterior(hyper)
         require_finite(on_star.log_evidence)
         diffusion = on_star.given_mean()

@@ -14,6 +14,7 @@ from taskgrove.inference._base import (
 from taskgrove.inference._em.linear_response import Reading, with_doubt
 from taskgrove.inference._em.long_edges import LongEdges, grafted, to_set_apart
 from taskgrove.inference._em.relatedness import of_tasks
+from taskgrove.inference._em.strong_correlations import are_clear, under_the_weak_prior
 from taskgrove.inference._em.weak_tasks import source_for, wants_whole_tasks, whole_tasks
 from taskgrove.inference._gaussian import Diffusion, covariance_of_sum, posterior
 from taskgrove.inference._mstep import Search, TreeEvidence
@@ -48,7 +49,9 @@ def weights_em(model: Model, method: EM, job: Job) -> Posterior:
     rows = summariser(job)
     search = Search(model, job)
     outcome = search.run(TreeExpectation(rows, edges), method.max_iterations)
-    first = search.point.hyper
+    first, values, _ = search.point
+    if are_clear(model, values, job):
+        return under_the_weak_prior(weights_em, model, method, job, rows, values)
     if wants_whole_tasks(model, rows.summary.diffusion(first), job):
         rows = whole_tasks(rows, lambda sums: posterior(sums.diffusion(first), edges)[0], job)
         outcome = search.run(TreeExpectation(rows, edges), method.max_iterations)

@@ -37,7 +37,7 @@ def adjustable(
     ]
 
 
-def loosened(model: Model, names: list[str], by: float, size: int, num_tasks: int) -> Model:
+def loosened(model: Model, names: list[str], by: float, size: int, num_tasks: float) -> Model:
     """Weaker priors for `by` above 1, and stronger ones below. There are `size` weights."""
     specs = specs_of(model)
     priors = {name: prior_of(model, name) for name in names} | usual_priors(model, size, num_tasks)

@@ -17,6 +17,7 @@ from taskgrove.models._priors.matrices import (
     MarginallyUniform,
     sized,
     unit_diagonal,
+    weak_lkj,
 )
 from taskgrove.models._priors.sites import (
     correlation_factor,
@@ -115,5 +116,6 @@ __all__ = [
     "stretched",
     "text_priors",
     "unit_diagonal",
+    "weak_lkj",
     "wishart_factor",
 ]

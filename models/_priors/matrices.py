@@ -20,6 +20,8 @@ from taskgrove.models._priors.values import (
     register_fields,
 )
 
+_TASKS_A_CORRELATION = 10  # with fewer, the default LKJ is stronger
+
 
 @dataclass(frozen=True)
 class LKJ:
@@ -27,8 +29,9 @@ class LKJ:
 
     Args:
         eta: 1 is uniform, and larger values pull towards no correlation. For D weights the default
-            is 1 + D. It rises, to at most 1 + 15 D, where the correlations are many beside the
-            tasks, since a weak prior's mode then overfits. `em` needs 1 or more.
+            is 1 + D. Where the correlations are many beside the tasks, a weak prior's mode
+            overfits, so `em` raises it, to at most 1 + 15 D, unless they are clear. `em` needs 1 or
+            more.
     """
 
     eta: float | None = None
@@ -71,11 +74,16 @@ register_fields(Barnard, lambda _: ())
 register_fields(InverseWishart, lambda _: ("df", "scale"))
 
 
-def sized(prior: LKJ | Barnard | InverseWishart, size: int, num_tasks: int = 1) -> Any:
+def weak_lkj(size: int) -> LKJ:
+    """Of the default's strengths for this many weights, the least."""
+    return LKJ(1.0 + size)
+
+
+def sized(prior: LKJ | Barnard | InverseWishart, size: int, num_tasks: float = 1) -> Any:
     """The prior for this many weights and tasks, with its default filled in."""
     if isinstance(prior, LKJ) and prior.eta is None:
-        crowding = (size * (size - 1) / max(num_tasks, 1)) ** 2  # 1 at two tasks a correlation
-        return LKJ(1.0 + size * round(min(max(crowding, 1), (size / 2) ** 3, 15), 1))
+        crowding = (_TASKS_A_CORRELATION * size * (size - 1) / 2 / max(num_tasks, 1)) ** 2
+        return LKJ(1.0 + size * min(max(round(crowding), 1), (size / 2) ** 3, 15))
     if isinstance(prior, InverseWishart):
         if prior.df is None:
             return InverseWishart(size + 1, prior.scale)

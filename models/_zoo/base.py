@@ -93,7 +93,7 @@ class Model:
         """The first lines of the story. EM runs these same lines to get its priors."""
         raise NotImplementedError
 
-    def _usual_priors(self, size: int, num_tasks: int) -> dict[str, Any]:
+    def _usual_priors(self, size: int, num_tasks: float) -> dict[str, Any]:
         """By field, the defaults that depend on the numbers of varying weights and of tasks."""
         return {}
 
@@ -116,7 +116,7 @@ def hyperparameters_of(model: Model, size: int, num_tasks: int, likelihood: str)
     return model._hyperparameters(size, num_tasks, likelihood)  # noqa: SLF001
 
 
-def usual_priors(model: Model, size: int, num_tasks: int) -> dict[str, Any]:
+def usual_priors(model: Model, size: int, num_tasks: float) -> dict[str, Any]:
     return model._usual_priors(size, num_tasks)  # noqa: SLF001
 
 

@@ -59,7 +59,7 @@ class Correlated(Model):
                 "ignored. Give one or the other; InverseWishart has a scale of its own."
             )
 
-    def _usual_priors(self, size: int, num_tasks: int) -> dict[str, Any]:
+    def _usual_priors(self, size: int, num_tasks: float) -> dict[str, Any]:
         found: dict[str, Any] = {}
         if self.root_scale is None:
             is_wide = size <= _MOST_UNSHRUNK and self.covariance is None

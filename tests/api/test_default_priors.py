@@ -94,14 +94,15 @@ def test_a_noise_far_below_the_tasks_differences_is_found():
     assert result.effects.loc["x", "mean"] == pytest.approx(peer.params["x"], rel=0.01)
 
 
-def test_strong_correlations_are_kept_and_their_prior_is_shown():
+@pytest.mark.parametrize("count", [25, 100])
+def test_strong_correlations_are_kept_and_their_prior_is_shown(count):
     rng = np.random.default_rng(6)
-    weights = rng.multivariate_normal(np.ones(3), 0.9 + 0.1 * np.eye(3), 100)
-    g, X = np.repeat(np.arange(100), 10), rng.normal(size=(1000, 2))
-    y = weights[g, 0] + (weights[g, 1:] * X).sum(1) + rng.normal(size=1000)
+    weights = rng.multivariate_normal(np.ones(3), 0.9 + 0.1 * np.eye(3), count)
+    g, X = np.repeat(np.arange(count), 10), rng.normal(size=(10 * count, 2))
+    y = weights[g, 0] + (weights[g, 1:] * X).sum(1) + rng.normal(size=len(g))
     result = tg.fit(tg.Tasks.from_arrays(X, y, g), "yu")
     found = result.diagnostics.hyperparameters["correlation"]
-    assert_allclose(found, np.corrcoef(weights.T), atol=0.1)
+    assert_allclose(found, np.corrcoef(weights.T), atol=count**-0.5)
     assert "(correlation): LKJ(4), which is likely from -0.52 to 0.52" in result.summary()
 
 

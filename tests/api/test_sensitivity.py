@@ -39,7 +39,7 @@ def test_every_prior_that_bears_on_the_fit_moves():
     model = WeightDiffusion(root_scale=2.0, noise_spread=0.2)
     weaker = loosened(model, adjustable(model, likelihood_named("gaussian"), 3), 4, 3, 2)
     assert (weaker.scale.scale, weaker.root_scale, weaker.noise.scale) == (4, 8, 4)
-    assert (weaker.spread, weaker.noise_spread, weaker.correlation) == (1.4, 0.4, LKJ(11.2 / 4))
+    assert (weaker.spread, weaker.noise_spread, weaker.correlation) == (1.4, 0.4, LKJ(11.125 / 4))
     model = LinearMultitask(covariance=InverseWishart(5, 2))
     assert adjustable(model, likelihood_named("logistic"), 3) == ["root_scale", "covariance"]
     assert loosened(model, ["covariance"], 0.25, 3, 2).covariance == InverseWishart(5, 0.5)
@@ -61,7 +61,7 @@ def test_with_many_rows_nothing_changes_and_the_refits_are_the_real_ones(fitted)
     assert list(result.table.index) == ["weaker priors", "stronger priors"]
     quarter = dist.HalfNormal(0.25)
     fields = {"scale": quarter, "noise": quarter, "root_scale": dist.Pareto(2.5 / 4, 1.0)}
-    expected = fit(shops(), WeightDiffusion(**fields, spread=0.35, correlation=LKJ(4 * 4)))
+    expected = fit(shops(), WeightDiffusion(**fields, spread=0.35, correlation=LKJ(4 * 11.125)))
     assert_allclose(result.fits["stronger priors"].weights, expected.weights, atol=3e-3)
     shifts = ((expected.weights - fitted.weights) / fitted.weights_sd).abs()
     assert result.table["max_shift"].iloc[1] == pytest.approx(shifts.max(axis=None), abs=0.03)

@@ -95,7 +95,6 @@ def hyperparameters(**fields):
 def test_spread_and_correlation_move_em():
     assert np.ptp(hyperparameters(spread=0)["scales"]) == 0 < np.ptp(hyperparameters()["scales"])
     assert hyperparameters(correlation=LKJ(1.5))["correlation"][0, 1] < -0.9
-    assert -0.9 < hyperparameters()["correlation"][0, 1] < -0.7
     assert -0.3 < hyperparameters(correlation=LKJ(10))["correlation"][0, 1] < 0
     assert "correlation" not in hyperparameters(correlation=None)
 

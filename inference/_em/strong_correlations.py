@@ -1,0 +1,49 @@
+"""Correlations that are too clear for the default prior to shrink.
+
+Where the correlations are many beside the tasks, the default is a strong LKJ, since the mode under
+a weak one overfits. At that mode, the evidence's slope in a correlation balances the prior's:
+
+    g = 2 (η - 1) (C⁻¹)_ij.
+
+Were the true correlations zero, each g² would be about the number of tasks that tell of them. If
+it is far above that, the weak prior is taken instead.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from taskgrove.inference._base import EM, Job, Posterior, Summariser, with_fields
+from taskgrove.models._priors import weak_lkj
+from taskgrove.models._zoo import Model
+
+_CLEAR_ON_AVERAGE = 4.0  # g², over what chance gives
+_CLEAR_ALONE = 12.0  # likewise for one correlation, plus twice the log of their number
+
+
+def are_clear(model: Model, values: dict[str, np.ndarray], job: Job) -> bool:
+    """`values` are the hyperparameters at the mode."""
+    if job.telling_tasks is None or "correlation" not in values:
+        return False
+    eta = vars(model)["correlation"].eta
+    slopes = 2 * (eta - 1) * np.linalg.inv(values["correlation"])[np.triu_indices(job.size, 1)]
+    scores = slopes**2 / job.telling_tasks
+    is_clear = scores.mean() > _CLEAR_ON_AVERAGE
+    is_clear |= scores.max() > _CLEAR_ALONE + 2 * np.log(len(scores))
+    return bool(is_clear and eta > weak_lkj(job.size).eta)
+
+
+def under_the_weak_prior(
+    routine: Callable[[Model, EM, Job], Posterior],
+    model: Model,
+    method: EM,
+    job: Job,
+    rows: Summariser,
+    start: dict[str, np.ndarray],
+) -> Posterior:
+    """The routine again, from where it had got. The hyperparameters record the prior's eta."""
+    prior = weak_lkj(job.size)
+    job = job._replace(rows=rows, start=start, telling_tasks=None)
+    result = routine(with_fields(model, correlation=prior), method, job)
+    values = result.hyperparameters | {"correlation_eta": np.array(prior.eta)}
+    return result._replace(hyperparameters=values)
