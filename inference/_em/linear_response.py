@@ -134,7 +134,8 @@ def with_doubt(
     """There is none where every variance is as good as known. This leaves the sites moved."""
     joint = result.joint
     assert isinstance(joint, OnTrees | WithBlock)
-    is_loose = job.likelihood.is_discrete and typical_variance(joint.diffusion) > _UNSURE
+    unsure = _UNSURE * max(job.size / _FEW_WEIGHTS, 1)  # many small parts are nearly Gaussian
+    is_loose = job.likelihood.is_discrete and typical_variance(joint.diffusion) > unsure
     probe = _Probe(search, expectation, rows, read, job, is_loose)
     if not len(probe.mode):
         return result

@@ -21,6 +21,7 @@ from taskgrove.models._priors import MarginallyUniform
 from taskgrove.models._zoo import Hyperparameters, Model, hyperparameters_of
 
 GRID = (-30, 30, 1201)  # of a single number, on its free scale
+_ABOVE_A_FLOOR = 1.2
 
 Free = dict[str, Any]  # each array on an unbounded scale, and each single number as it is
 
@@ -71,6 +72,8 @@ def nearest_allowed(prior: Any, wanted: Any) -> Array:
     grid = jnp.linspace(*GRID)
     values, density = log_prior(prior, grid)
     allowed = density > jnp.nanmax(density) - 4
+    # Close above a floor the free scale is so stretched that a search would be slow to leave.
+    wanted = jnp.maximum(wanted, _ABOVE_A_FLOOR * values[0])
     return grid[jnp.argmin(jnp.where(allowed, jnp.abs(jnp.log(values / wanted)), jnp.inf))]
 
 

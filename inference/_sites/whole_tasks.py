@@ -14,7 +14,7 @@ gradient is exact, and between them give a its variance under p, so that Λ's is
 
 from functools import cache
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -28,6 +28,7 @@ from taskgrove.models._likelihoods import Likelihood
 MOST_INTEGRATED = 2  # varying weights
 _NODES = {1: 20, 2: 9}  # along each
 _NEGLIGIBLE = 1e-7  # a node's weight
+_CHUNK = 16_384  # rows times nodes
 _MOST_DAMPING = 0.95
 _RIDGE = 0.02  # a precision that is slight beside the posterior's, which is 1
 _MATCHING_STEPS = 3
@@ -44,12 +45,12 @@ def typical_variance(diffusion: Diffusion) -> float:
 
 
 @cache
-def _rule(size: int) -> list[tuple[np.ndarray, float]]:
-    """Gauss and Hermite's nodes for a standard normal vector, each with its log weight."""
+def _rule(size: int) -> tuple[Float[np.ndarray, "Q V"], Float[np.ndarray, " Q"]]:
+    """Gauss and Hermite's nodes for a standard normal vector, and their log weights."""
     nodes, weights = hermegauss(_NODES[size])
-    pairs = product(zip(nodes, weights / weights.sum(), strict=True), repeat=size)
-    grid = [(np.array([x for x, _ in each]), np.prod([w for _, w in each])) for each in pairs]
-    return [(node, np.log(weight)) for node, weight in grid if weight > _NEGLIGIBLE]
+    places = np.array([*product(range(len(nodes)), repeat=size)])
+    shares = (weights / weights.sum())[places].prod(1)
+    return nodes[places][shares > _NEGLIGIBLE], np.log(shares[shares > _NEGLIGIBLE])
 
 
 class _Tilted(NamedTuple):
@@ -89,6 +90,19 @@ class TaskCavities(NamedTuple):
         return np.ones(len(self.rows.damping))
 
 
+def _at_each(
+    likelihood: Likelihood, cavities: _ep.Cavities, means: Float[np.ndarray, "Q B R"]
+) -> Float[np.ndarray, "3 Q B R"]:
+    """The rows' log masses, slopes and curvatures, with their cavities at each of these means."""
+
+    def tiled(part: Any) -> Any:
+        return np.tile(part, (len(means), 1)) if np.ndim(part) == 2 else part
+
+    blocks = _ep.Blocks(*map(tiled, cavities.blocks))
+    stacked = _ep.Cavities(blocks, np.concatenate(means), tiled(cavities.variance))
+    return np.reshape(stacked.tilted(likelihood), (3, *means.shape))
+
+
 @np.errstate(all="ignore")
 def _tilted(
     likelihood: Likelihood, rows: _ep.RowSites, cavities: _ep.Cavities, loadings: np.ndarray
@@ -98,19 +112,23 @@ def _tilted(
     log_mass = np.full(count, -np.inf)
     mean, squares = np.zeros((count, size)), np.zeros((count, size, size))
     slope, curvature = np.zeros((2, *blocks.y.shape))
-    for node, log_weight in _rule(size):
-        given = cavities._replace(mean=cavities.mean + loadings @ node)
-        value, own_slope, own_curvature = given.tilted(likelihood)
-        ratios = value - _ep.log_site_mass(rows, given.mean - blocks.offset, given.variance)
-        by_block = (blocks.real * blocks.copies * ratios).sum(1)
-        log_node = log_weight + segment_sum(by_block, blocks.task, count)
-        # Running averages, so that no array has an entry for every row and every node.
-        log_mass = np.logaddexp(log_mass, log_node)
-        share = np.exp(log_node - log_mass)[:, None]
-        mean += share * (node - mean)
-        squares += share[..., None] * (np.outer(node, node) - squares)
-        slope += share[blocks.task] * (own_slope - slope)
-        curvature += share[blocks.task] * (own_curvature - curvature)
+    rule = _rule(size)
+    chunks = min(-(-len(rule[1]) * blocks.y.size // _CHUNK), len(rule[1]))
+    for nodes, log_weights in zip(*(np.array_split(part, chunks) for part in rule), strict=True):
+        means = cavities.mean + np.moveaxis(loadings @ nodes.T, 2, 0)
+        value, slopes, curvatures = _at_each(likelihood, cavities, means)
+        ratios = value - _ep.log_site_mass(rows, means - blocks.offset, cavities.variance)
+        by_block = (blocks.real * blocks.copies * ratios).sum(2)
+        log_nodes = log_weights[:, None] + segment_sum(by_block.T, blocks.task, count).T
+        # Running averages, so that no array need have an entry for every row and every node.
+        log_mass = np.logaddexp(log_mass, np.logaddexp.reduce(log_nodes))
+        shares = np.exp(log_nodes - log_mass)
+        kept = 1 - shares.sum(0)[:, None]
+        mean = kept * mean + shares.T @ nodes
+        squares = kept[..., None] * squares + np.einsum("qk,qi,qj->kij", shares, nodes, nodes)
+        of_blocks = shares[:, blocks.task, None]
+        slope = kept[blocks.task] * slope + (of_blocks * slopes).sum(0)
+        curvature = kept[blocks.task] * curvature + (of_blocks * curvatures).sum(0)
     return _Tilted(log_mass, mean, squares, blocks.real * slope, blocks.real * curvature)
 
 
