@@ -54,10 +54,17 @@ _EM_ROUTINES: dict[str, Callable[[Model, EM, Job], Posterior]] = {
 _em_fits = itertools.count()
 
 
-def run(model: Story, method: Method, job: Job) -> Posterior:
+def check_job(model: Story, method: Method, job: Job) -> None:
+    """Refuse a pairing that is not served, or a size past the limits, before any work is done."""
     check_pairing(model, method)
     if isinstance(model, Model):
         _check_model(model, method, job)
+
+
+def run(model: Story, method: Method, job: Job) -> Posterior:
+    check_job(model, method, job)
+    if isinstance(model, Model):
+        _warn_of_idle_inputs(model, job)
     with numerics():
         if isinstance(method, NUTS):
             return run_nuts(model, method, job)
@@ -118,7 +125,11 @@ def _check_can_learn_tree(model: Model, method: Method, job: Job) -> None:
             f"{count:,} tasks are too many to learn a tree: the limit is {most:,}. Check "
             f"that the task column {quoted(job.task_column)} is not an ID, or use the model 'yu'."
         )
-    use = reads_inputs(model)
+
+
+def _warn_of_idle_inputs(model: Model, job: Job) -> None:
+    count = job.design.num_tasks
+    use = known_edges(model, count) is None and reads_inputs(model)
     if use and not tell_tasks_apart(summarise_inputs(job.every_row.X, job.every_row.task, count)):
         outcome = "the tree is a star" if use == "tree" else "they do not guide the tree"
         job.warn(f"The tasks' inputs differ no more than by chance, so {outcome}.")

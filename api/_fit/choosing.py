@@ -16,7 +16,9 @@ from taskgrove._fit.setup import Setup
 from taskgrove._fit.sharing import with_sharing
 from taskgrove._state import COLLINEAR, Census
 from taskgrove.datasets._encoding import collinear_features, root_of_moments, root_of_rows
-from taskgrove.inference._base import EM, FixedSites, Method, PaperEM, Summariser, takes_block
+from taskgrove.inference._base import EM, FixedSites, Job, Method, PaperEM, Summariser, takes_block
+from taskgrove.inference._routines import check_job
+from taskgrove.inference._runtime import numerics
 from taskgrove.inference._sites import exact_summary, residual_sums
 from taskgrove.models._likelihoods import likelihood_named
 from taskgrove.models._priors import is_zero
@@ -86,13 +88,16 @@ def _with_noise(model: Model, method: Method, found: Choices) -> Choices:
     return found._replace(rows=rows, unequal=unequal, learns_noise=learns)
 
 
+@numerics()
 def choices_for(model: Story, method: Method, setup: Setup) -> Choices:
     """Of a table whose rows are at hand, in memory or on Dask."""
     found, census, root = _summed(setup)
     setup = found.setup
     if not setup.schema.structure.settled:
         setup = with_sharing(setup, takes_block(model, method), census, found.rows)
-    found = found._replace(setup=setup, collinear=tuple(collinear_features(root, setup.schema)))
+    check_job(model, method, Job(setup.design, 0, task_column=setup.schema.task_column))
+    collinear = collinear_features(root, setup.schema) if setup.schema.structure.shared else []
+    found = found._replace(setup=setup, collinear=tuple(collinear))
     # The paper's routines keep its priors, and a user's own model reads the columns as they are.
     if not (isinstance(model, Model) and zoo_name(model)) or isinstance(method, PaperEM):
         return found

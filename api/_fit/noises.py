@@ -16,7 +16,6 @@ from scipy.special import chdtrc, fdtrc
 from taskgrove.datasets._encoding import Design, Layout
 from taskgrove.inference._base import Summary
 from taskgrove.inference._gaussian import BlockPosterior, posterior
-from taskgrove.inference._runtime import numerics
 from taskgrove.inference._sites import exact_summary
 from taskgrove.models._likelihoods import LEAST_NOISE
 from taskgrove.models._trees import star
@@ -49,8 +48,7 @@ def _pilot(summary: Summary, layout: Layout, noise: np.ndarray) -> _Pilot:
     sds = np.where(np.arange(layout.width) < shared, _WIDTH, _TERM_WIDTH)
     hyper = Hyperparameters(wide, wide, noise, block_sds=sds)
     if not layout:
-        with numerics():
-            means = posterior(summary.diffusion(hyper), star(count))[0].mean
+        means = posterior(summary.diffusion(hyper), star(count))[0].mean
         return _Pilot(means, np.zeros(0), np.zeros(0))
     found = BlockPosterior(summary.with_block(hyper, layout), star(count))
     return _Pilot(found.mean_weights(), found.mean[shared:], found.shared_sds())

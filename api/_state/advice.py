@@ -87,6 +87,10 @@ def dispersion_warnings(record: Record, census: Census, information: np.ndarray)
     statistic = census.residual_sums(record.mean_weights)[1].sum()
     if freedom < 1 or statistic < _OVERDISPERSED * freedom or chdtrc(freedom, statistic) > _CHANCE:
         return []
+    # Where events are rare, each one's squared residual is huge, and chi-square's tail too thin.
+    rarity = census.rows.sum() ** 2 / max(census.squares.sum(), 1)
+    if ndtr((freedom - statistic) / np.sqrt(2 * freedom + rarity)) > _CHANCE:
+        return []
     remedy = _try("negative-binomial")
     if target.kind == SUCCESSES:
         remedy = "Number the rows in a column, and add that to groupings=."

@@ -28,7 +28,9 @@ class Score(NamedTuple):
 
 def _score_of_rows(record: Record, design: Design) -> Score:
     noise = record.posterior.noise.mean(0)[design.task] if record.likelihood.has_noise else None
-    likelihood = record.likelihood.given(noise=noise, se=design.se, trials=design.trials)
+    likelihood = record.likelihood.of_task(design.task).given(
+        noise=noise, se=design.se, trials=design.trials
+    )
     weights = 1 if design.sample_weight is None else design.sample_weight
     _, slope, curvature = (
         weights * x for x in likelihood.working(design.y, record.predictor(design))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from taskgrove.datasets._encoding import Layout
 from taskgrove.inference._base import Doubt, Job, Moments, OnTrees, Posterior, Summariser, WithBlock
 from taskgrove.inference._em.likelihood_parameters import LearningSites
 from taskgrove.inference._mstep import Expectation, Search
@@ -18,6 +19,7 @@ from taskgrove.models._zoo import Hyperparameters
 
 _MANY_LEVELS = 200  # whose variance is as good as known, where the sites do not follow it
 _FEW_WEIGHTS = 3  # whose scales and correlations are each in doubt. More move together
+_FEW_CURVES = 4  # whose smoothness is in doubt
 _UNSURE = 0.1  # a variance of a task's f, below which its site hardly moves with θ
 _STEP, _FOLLOWED_STEP = 1e-3, 0.04  # in the log of an sd
 _MOST_SWEEPS, _SETTLED = 25, 2e-4
@@ -41,8 +43,10 @@ def _places_in_doubt(search: Search, job: Job, follows: bool) -> tuple[list[int]
         own = places.get("scale_offsets", []) + places.get("variances", [])
         whole = own + places.get("correlation", []) + places.get("covariance", [])
         of_tasks = places.get("scale", []) + (whole if job.size <= _FEW_WEIGHTS else own[:1])
-    groupings = zip(search.grouping_places, design.layout.groupings, strict=False)
+    groupings = zip(search.block_places("grouping_scale"), design.layout.groupings, strict=False)
     others = [place for place, levels in groupings if follows or levels < _MANY_LEVELS]
+    curves = search.block_places("curve_scale")
+    others += curves if len(curves) <= _FEW_CURVES else []
     return of_tasks, others + (places.get("noise", []) if of_tasks or others else [])
 
 
@@ -123,6 +127,22 @@ class _Probe:
         return moments, gradient
 
 
+def _with_level_means(slopes: Moments, at_mode: Moments, layout: Layout) -> Moments:
+    """With one more direction for each grouping, in which its levels rise and the intercepts fall.
+
+    The rows cannot see that, so its variance is σ² / L for L levels. It has no slope in θ, but the
+    mean of a lognormal σ² is above its mode, by a factor exp(var(log σ²) / 2).
+    """
+    spans = layout.grouping_spans()
+    more = Moments(*(np.zeros((len(spans), *each.shape[1:])) for each in slopes))
+    doubts = np.square(slopes.level_variances / np.maximum(at_mode.level_variances, 1e-300)).sum(0)
+    excess = at_mode.level_variances * np.expm1(np.minimum(doubts, 1) / 2) / layout.groupings
+    for number, span in enumerate(spans):
+        more.terms[number, span] = np.sqrt(excess[number])
+        more.weights[number, :, 0] = -np.sqrt(excess[number])
+    return Moments(*map(np.concatenate, zip(slopes, more, strict=True)))
+
+
 def with_doubt(
     result: Posterior,
     search: Search,
@@ -155,4 +175,5 @@ def with_doubt(
         slopes.weights[: len(probe.of_tasks)] = 0
         slopes.terms[: len(probe.of_tasks)] = 0
     at_mode = moments[0]
+    slopes = _with_level_means(slopes, at_mode, job.design.layout)
     return result._replace(doubt=Doubt(slopes, at_mode.mean_covariance, at_mode.step_covariance))

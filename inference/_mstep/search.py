@@ -77,9 +77,9 @@ class Search:
         """Each site's entries among those."""
         return self._surface.places
 
-    @property
-    def grouping_places(self) -> list[int]:
-        return self._surface.grouping_places
+    def block_places(self, name: str) -> list[int]:
+        """Likewise, of the groupings' or the curves' sds, by their field."""
+        return self._surface.block_places(name)
 
     def point_at(self, x: np.ndarray) -> Point:
         return jax.tree.map(np.array, self._surface.point(x))

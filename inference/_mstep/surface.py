@@ -115,12 +115,11 @@ class Surface:
         if len(first):
             self.places["block"] = np.arange(self._count, len(self.start))
 
-    @property
-    def grouping_places(self) -> list[int]:
-        """Those of the groupings' sds, which come last, if they are free."""
+    def block_places(self, name: str) -> list[int]:
+        """Those of the block's sds that have this field for their prior, if they are free."""
         drawn = {} if self._block is None else self._block.drawn
-        count = drawn["grouping_scale"][1] if "grouping_scale" in drawn else 0
-        return list(range(len(self.start) - count, len(self.start)))
+        owners = [field for field, (_, count) in drawn.items() for _ in range(count)]
+        return [self._count + place for place, field in enumerate(owners) if field == name]
 
     @_remembering
     def _block_at(self, x: np.ndarray) -> PositivePoint:

@@ -28,7 +28,6 @@ QUICK = tg.models.Pooled(root_scale=1.0, noise=0.3)
 
 
 @pytest.mark.filterwarnings("ignore:The prior holds")
-@pytest.mark.filterwarnings("ignore:.*does nothing here")
 @pytest.mark.filterwarnings("ignore:task= names no column")
 @parametrize_with_checks([MultitaskRegressor(model=QUICK), MultitaskClassifier(model=QUICK)])
 def test_scikit_learns_checks(estimator, check):

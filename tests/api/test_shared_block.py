@@ -285,7 +285,8 @@ def test_validate_agrees(model, likelihood):
 @both
 def test_with_the_scales_fixed_em_is_within_the_strict_bounds(likelihood, tmp_path):
     fixed = {"scale": 0.9, "root_scale": 0.5, "noise": 0.3, "spread": 0, "correlation": None}
-    model = WeightDiffusion(**fixed, tree="((a,b,c),(d,e,f));", curve_scale=0.6, grouping_scale=0.7)
+    fixed |= {"shared_scale": 2.5, "curve_scale": 0.6, "grouping_scale": 0.7}
+    model = WeightDiffusion(**fixed, tree="((a,b,c),(d,e,f));")
     frame = rated_shops(likelihood, 60)
     check = tg.validate(tg.fit(tasks(frame, **BLOCK), model), method=replace(SAMPLER, draws=2000))
     assert check.agrees, check.verdict

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import numpyro.distributions as dist
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import importance_check
@@ -11,6 +12,7 @@ from tables import BRIEF, SHOPS, TRUE_WEIGHTS, few_rows, fit, shops, tasks
 
 import taskgrove as tg
 from taskgrove.inference._base.methods import METHODS
+from taskgrove.models import LKJ
 from taskgrove.models._zoo import traits_of
 from taskgrove.models._zoo.names import MODELS
 
@@ -31,7 +33,10 @@ GROUPS |= {"sample_stats", "log_likelihood", "constant_data"}
 def test_fits_predicts_saves_converts_and_repeats(name, method, likelihood, tmp_path):
     sampled = method == "nuts"
     frame = few_rows(likelihood) if sampled else shops(likelihood)
-    result = fit(frame, name, BRIEF if sampled else method, seed=3)
+    model = MODELS[name]()
+    if sampled and getattr(model, "root_scale", 1) is None:  # too wide for importance sampling
+        model = replace(model, root_scale=dist.HalfNormal(1.0), correlation=LKJ(4))
+    result = fit(frame, model, BRIEF if sampled else method, seed=3)
     assert f"{name} by {method}" in repr(result)
     assert list(result.weights.index) == list(SHOPS)
     assert list(result.weights) == ["intercept", "price", "size"]

@@ -58,7 +58,9 @@ def test_the_groups_of_rows_are_in_the_users_units(fits, exported, method):
     )
     # HalfNormal(1), in sds of the target.
     assert draws["prior"]["noise"].mean() == pytest.approx(0.8 * frame["sales"].std(), rel=0.1)
-    assert np.median(draws["prior_predictive"]["y"]) == pytest.approx(frame["sales"].mean(), abs=10)
+    above = draws["prior_predictive"]["y"] > frame["sales"].mean()
+    assert above.mean() == pytest.approx(0.5, abs=0.06)
+    assert draws["prior_predictive"]["y"].quantile(0.75) > frame["sales"].max()
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
