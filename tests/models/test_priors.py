@@ -99,7 +99,10 @@ def other_values(model):
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.slow
 def test_new_values_for_priors_compile_nothing(name, likelihood, caplog):
-    first, model = fit(shops(likelihood), name), other_values(MODELS[name]())
+    usual = MODELS[name]()
+    if getattr(usual, "root_scale", 1) is None:  # which is of another family than its new value
+        usual = replace(usual, root_scale=dist.HalfNormal(1.0))
+    first, model = fit(shops(likelihood), usual), other_values(usual)
     with jax.log_compiles():
         fit(shops(likelihood, seed=1), model)
         first.refit(noise=dist.HalfNormal(2))
