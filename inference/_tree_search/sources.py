@@ -13,13 +13,20 @@ from taskgrove.inference._gaussian import BlockDiffusion, Diffusion
 from taskgrove.inference._tree_search.chain import TreeDraw
 from taskgrove.inference._tree_search.ensemble import grow
 from taskgrove.inference._tree_search.known import tree_and_inputs
-from taskgrove.inference._tree_search.sampler import sample_share, sample_trees, share_afforded
+from taskgrove.inference._tree_search.sampler import (
+    default_sweeps,
+    sample_share,
+    sample_trees,
+    share_afforded,
+)
 from taskgrove.inference._tree_search.share import share_prior
 from taskgrove.models._inputs import Inputs
 from taskgrove.models._priors import LKJ, PositivePrior, specs_of
 from taskgrove.models._trees import Edges, depths, stacked, with_variances
 from taskgrove.models._zoo import Model, Story, broad_share, reads_inputs, usual_priors
 
+_WELL_MIXED = 100  # sweeps
+_STARS = 2 / 3  # their share of the components, where the trees carry nothing
 _MOST_DRAWN_SCALES = 128  # since their curvature takes a gradient for each
 
 
@@ -154,7 +161,8 @@ class SampledTrees(NamedTuple):
         if size <= _MOST_DRAWN_SCALES:
             ratios = mode.scale_ratios(count, np.random.default_rng(self.job.seed))
         units = np.ones(len(diffusion.sites.shift))
-        forest = _forest_of(chains, units, diffusion, ratios)
+        is_brief = (self.method.sweeps or default_sweeps(len(units), size)) < _WELL_MIXED
+        forest = _forest_of(chains, units, diffusion, ratios, is_brief and len(prior.share) > 0)
         return forest if len(prior.share) else forest._replace(shares=None)
 
     def of_tasks(self, kept: np.ndarray) -> "SampledTrees":
@@ -166,12 +174,22 @@ def _forest_of(
     units: np.ndarray,
     diffusion: Diffusion,
     ratios: Float[np.ndarray, "C D"],
+    with_stars: bool = False,
 ) -> Forest:
+    """Brief chains hold on to some chance groups, which a longer one would average away. So among
+    their trees stand some stars: the more, the less of the variation the trees carry."""
     draws = [draw for chain in chains for draw in chain]
     places = np.linspace(0, len(draws) - 1, len(ratios)).round().astype(int)
-    chosen = [draws[i].stretched(units) for i in places]
-    shown = [with_variances(each.edges, each.share, 1 - each.share, units) for each in draws]
     shares = np.array([[draw.share for draw in chain] for chain in chains])
+    share_of_stars = with_stars * _STARS * (1 - shares.mean()) ** 2
+    stars = np.diff(np.floor(share_of_stars * np.arange(len(places) + 1)))
+    chosen = [
+        (draws[i]._replace(variances=np.array([0.0, 1.0])) if is_star else draws[i]).stretched(
+            units
+        )
+        for i, is_star in zip(places, stars, strict=True)
+    ]
+    shown = [with_variances(each.edges, each.share, 1 - each.share, units) for each in draws]
     return Forest(OnTrees(diffusion, stacked(chosen), ratios), stacked(shown), True, shares)
 
 
