@@ -4,11 +4,10 @@ python benchmarks/noise.py
 """
 
 import numpy as np
-import numpyro.distributions as dist
 
 import taskgrove as tg
 
-SPREADS = {"0": 0.0, "0.3": 0.3, "HalfNormal(0.5)": dist.HalfNormal(0.5)}
+SPREADS = {"None": None, "0": 0.0, "0.3": 0.3}
 SEEDS = range(10)
 
 

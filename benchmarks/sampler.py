@@ -1,4 +1,4 @@
-"""Simulation-based calibration of `nuts` (Talts and others 2018), under the default priors.
+"""Simulation-based calibration of `nuts` (Talts and others 2018), under the priors of `simulate`.
 
     python benchmarks/sampler.py [--runs 100] [MODEL ...]
 
@@ -7,8 +7,10 @@ its posterior. The rows go in unstandardised, so that the prior fitted is the pr
 """
 
 import argparse
+from dataclasses import replace
 
 import numpy as np
+import numpyro.distributions as dist
 from scipy.special import log_expit
 from scipy.stats import chisquare, norm
 
@@ -45,10 +47,13 @@ def quantities(values, design):
 
 
 def ranks(name, likelihood, seed):
-    data, truth = tg.simulate(name, TASKS, FEATURES, ROWS, seed, likelihood=likelihood)
+    model = MODELS[name]()
+    if getattr(model, "root_scale", 1) is None:  # as `simulate` would draw it
+        model = replace(model, root_scale=dist.HalfNormal(1.0))
+    data, truth = tg.simulate(model, TASKS, FEATURES, ROWS, seed, likelihood=likelihood)
     X = np.column_stack([np.ones(len(data)), data.to_frame()[list(data.features)]])
     design = Design(X, np.repeat(range(TASKS), ROWS), np.array(data.y), TASKS, likelihood)
-    chains = run(MODELS[name](), SAMPLER, Job(design, seed)).joint
+    chains = run(model, SAMPLER, Job(design, seed)).joint
     draws = {site: values[0, ::THINNING] for site, values in chains.values.items()}
 
     tree = truth.pop("tree", None)

@@ -277,7 +277,7 @@ def test_outcomes_that_were_melted_by_hand_are_pointed_out():
 )
 def test_a_gaussian_fit_says_what_its_target_looks_like(frame, advice):
     notes = pd.Series(tg.fit(tasks(frame), "yu").diagnostics.warnings, dtype=str)
-    notes = notes[notes.str.contains("likelihood=")]
+    notes = notes[notes.str.contains("likelihood=|trials=")]
     assert list(notes.str.contains(advice or "")) == [True] * bool(advice)
 
 

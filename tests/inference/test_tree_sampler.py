@@ -202,7 +202,7 @@ def test_chains_that_disagree_are_warned_of_with_a_remedy(fitted):
 
 
 def test_strong_correlations_neither_hide_clusters_nor_pass_for_them():
-    weak = tg.models.WeightDiffusion(correlation=tg.models.LKJ(1))
+    weak = tg.models.WeightDiffusion(correlation=tg.models.LKJ(2))
     assert tg.fit(tasks(shops()), weak).groups == [frozenset("abc"), frozenset("def")]
     rng = np.random.default_rng(0)
     weights = rng.multivariate_normal(np.ones(3), 0.9 + 0.1 * np.eye(3), 100)
