@@ -21,7 +21,7 @@ from taskgrove.inference._routines import check_job
 from taskgrove.inference._runtime import numerics
 from taskgrove.inference._sites import exact_summary, residual_sums
 from taskgrove.models._likelihoods import likelihood_named
-from taskgrove.models._priors import is_zero
+from taskgrove.models._priors import InUnits, is_zero
 from taskgrove.models._zoo import Model, Story, changed, traits_of, zoo_name
 
 
@@ -61,6 +61,12 @@ def _in_basis(found: Choices, root: np.ndarray) -> Choices:
     )
 
 
+def _leaves_noise_open(model: Model) -> bool:
+    """A prior on the noise still lets the tasks differ in it, and a fixed value does not."""
+    noise = model.noise.prior if isinstance(model.noise, InUnits) else model.noise
+    return model.noise_spread is None and not isinstance(noise, float)
+
+
 def _with_noise(model: Model, method: Method, found: Choices) -> Choices:
     setup, rows, census = found[:3]
     design = setup.design
@@ -82,8 +88,7 @@ def _with_noise(model: Model, method: Method, found: Choices) -> Choices:
 
     sites = rows or FixedSites(exact_summary(design))
     unequal = unequal_noise(sites.summary, design.layout, sums_of)
-    is_open = model.noise_spread is None and not changed(model, "noise")
-    learns = is_open and unequal is not None and not unequal.would_sway
+    learns = _leaves_noise_open(model) and unequal is not None and not unequal.would_sway
     rows = sites if isinstance(method, EM) else rows
     return found._replace(rows=rows, unequal=unequal, learns_noise=learns)
 
@@ -139,4 +144,4 @@ def predicts_with_own_noises(model: Story, found: Choices) -> bool:
     """Whether one noise fits the weights, and each task's own its predictions."""
     if found.unequal is None or not found.unequal.would_sway or not isinstance(model, Model):
         return False
-    return model.noise_spread is None and not changed(model, "noise")
+    return _leaves_noise_open(model)

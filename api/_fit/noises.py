@@ -31,14 +31,14 @@ _NOTABLE_SPREAD = 0.15  # of the tasks' residual sds, as a share of their mean
 _PRIOR_ROWS = 3.0  # by which a task's residual sd is drawn to that of all
 _EXACT = 1e-3  # of the residual sd of all
 _REWEIGHTINGS = 3
-_MOVED = 3.0  # standard errors
+_CHANCE_OF_A_MOVE = 0.01
 _CHANCE_OF_SCATTER, _NOTABLE_SCATTER = 0.01, 1.2
 
 
 class _Pilot(NamedTuple):
     weights: Float[np.ndarray, "K D"]
     terms: Float[np.ndarray, " T"]
-    shared_sds: Float[np.ndarray, " S"]  # at the noise that it was given
+    shared_covariance: Float[np.ndarray, "S S"]  # at the noise that it was given
 
 
 def _pilot(summary: Summary, layout: Layout, noise: np.ndarray) -> _Pilot:
@@ -49,9 +49,9 @@ def _pilot(summary: Summary, layout: Layout, noise: np.ndarray) -> _Pilot:
     hyper = Hyperparameters(wide, wide, noise, block_sds=sds)
     if not layout:
         means = posterior(summary.diffusion(hyper), star(count))[0].mean
-        return _Pilot(means, np.zeros(0), np.zeros(0))
+        return _Pilot(means, np.zeros(0), np.zeros((0, 0)))
     found = BlockPosterior(summary.with_block(hyper, layout), star(count))
-    return _Pilot(found.mean_weights(), found.mean[shared:], found.shared_sds())
+    return _Pilot(found.mean_weights(), found.mean[shared:], found.shared_covariance())
 
 
 class UnequalNoise(NamedTuple):
@@ -105,7 +105,9 @@ def unequal_noise(
             ratios = np.sqrt(squares / np.maximum(spare, 1e-9)) / pooled
             weighted = _pilot(summary, layout, np.where(large, np.maximum(ratios, _EXACT), 1))
         moves = (weighted.weights - pilot.weights)[0, layout.shared_places()]
-        would_sway = bool((np.abs(moves) > _MOVED * pooled * pilot.shared_sds).any())
+        # Hausman's test, with a covariance that is too large and so errs towards no move.
+        statistic = moves @ np.linalg.lstsq(pilot.shared_covariance, moves, 1e-14)[0] / pooled**2
+        would_sway = bool(chdtrc(len(moves), statistic) < _CHANCE_OF_A_MOVE)
     drawn = np.sqrt(
         (sums[1] + _PRIOR_ROWS * max(typical, pooled / 30) ** 2) / (spare + _PRIOR_ROWS)
     )

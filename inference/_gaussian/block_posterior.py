@@ -129,12 +129,13 @@ class BlockPosterior:
         found[:, model.shared] = self.mean[: len(model.shared)]
         return found
 
-    def shared_sds(self) -> Float[np.ndarray, " S"]:
-        """Likewise, those of the shared weights alone."""
+    def shared_covariance(self) -> Float[np.ndarray, "S S"]:
+        """That of the shared weights, without the cost of the terms'."""
         count = len(self.model.shared)
         columns = np.eye(len(self.mean), count)
         solved = solve_triangular(self._lower, columns, lower=True, check_finite=False)
-        return self.model.sds[:count] * np.linalg.norm(solved, axis=0)
+        solved *= self.model.sds[:count]
+        return solved.T @ solved
 
     def _falls(self, values: Float[np.ndarray, "P W"]) -> Float[np.ndarray, "K D W"]:
         """Each task's A β, for W values of β."""

@@ -202,10 +202,19 @@ def test_chains_that_disagree_are_warned_of_with_a_remedy(fitted):
 
 
 def test_strong_correlations_neither_hide_clusters_nor_pass_for_them():
-    weak = tg.models.WeightDiffusion(correlation=tg.models.LKJ(2))
-    assert tg.fit(tasks(shops()), weak).groups == [frozenset("abc"), frozenset("def")]
     rng = np.random.default_rng(0)
-    weights = rng.multivariate_normal(np.ones(3), 0.9 + 0.1 * np.eye(3), 100)
     g, X = np.repeat(np.arange(100), 10), rng.normal(size=(1000, 2))
-    y = weights[g, 0] + (weights[g, 1:] * X).sum(1) + rng.normal(size=1000)
-    assert tg.fit(tg.Tasks.from_arrays(X, y, g)).groups == []
+
+    def fitted_to(weights):
+        y = weights[g, 0] + (weights[g, 1:] * X).sum(1) + rng.normal(size=1000)
+        result = tg.fit(tg.Tasks.from_arrays(X, y, g))
+        factor = record_of(result).posterior.joint.diffusion.step_factor
+        assert result.diagnostics.hyperparameters["correlation"][0, 1] > 0.7
+        return result.groups, factor[1, 0] / np.linalg.norm(factor[1])
+
+    groups, on_the_tree = fitted_to(rng.multivariate_normal(np.ones(3), 0.9 + 0.1 * np.eye(3), 100))
+    assert groups == []
+    assert on_the_tree > 0.7
+    groups, on_the_tree = fitted_to(rng.normal(np.arange(100)[:, None] % 2 * 2.0, 0.25, (100, 3)))
+    assert [len(each) for each in groups] == [50, 50]
+    assert on_the_tree < 0.65
