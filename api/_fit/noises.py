@@ -30,7 +30,8 @@ _CHANCE = 1e-3
 _NOTABLE_SPREAD = 0.15  # of the tasks' residual sds, as a share of their mean
 _PRIOR_ROWS = 3.0  # by which a task's residual sd is drawn to that of all
 _EXACT = 1e-3  # of the residual sd of all
-_REWEIGHTINGS = 3
+_MOST_REWEIGHTINGS = 10
+_SETTLED = 0.25  # a change in the statistic of that move
 _CHANCE_OF_A_MOVE = 0.01
 _CHANCE_OF_SCATTER, _NOTABLE_SCATTER = 0.01, 1.2
 
@@ -98,16 +99,20 @@ def unequal_noise(
     typical = np.median(sds[large])
     would_sway = bool(sds[large].min() < _EXACT * pooled)
     if layout.shared and not would_sway:
-        weighted = pilot
+        weighted, squares, last = pilot, sums[1], 0.0
         # The quiet tasks' residuals shrink as the weights come their way, which draws those on.
-        for step in range(_REWEIGHTINGS):
-            squares = residual_sums(weighted.weights, weighted.terms)[1] if step else sums[1]
+        for step in range(_MOST_REWEIGHTINGS):
+            if step:
+                squares = residual_sums(weighted.weights, weighted.terms)[1]
             ratios = np.sqrt(squares / np.maximum(spare, 1e-9)) / pooled
             weighted = _pilot(summary, layout, np.where(large, np.maximum(ratios, _EXACT), 1))
-        moves = (weighted.weights - pilot.weights)[0, layout.shared_places()]
-        # Hausman's test, with a covariance that is too large and so errs towards no move.
-        statistic = moves @ np.linalg.lstsq(pilot.shared_covariance, moves, 1e-14)[0] / pooled**2
-        would_sway = bool(chdtrc(len(moves), statistic) < _CHANCE_OF_A_MOVE)
+            moves = (weighted.weights - pilot.weights)[0, layout.shared_places()] / pooled
+            # Hausman's test, with a covariance that is too large and so errs towards no move.
+            statistic = moves @ np.linalg.lstsq(pilot.shared_covariance, moves, 1e-14)[0]
+            would_sway = bool(chdtrc(len(moves), statistic) < _CHANCE_OF_A_MOVE)
+            if would_sway or abs(statistic - last) < _SETTLED:
+                break
+            last = statistic
     drawn = np.sqrt(
         (sums[1] + _PRIOR_ROWS * max(typical, pooled / 30) ** 2) / (spare + _PRIOR_ROWS)
     )
