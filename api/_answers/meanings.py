@@ -3,7 +3,6 @@
 In y ~ age * sex, the weight of sex is the gap between the sexes at age 0, and nowhere else.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -34,16 +33,8 @@ class Meaning(NamedTuple):
         return not (self.where or self.is_further or self.held)
 
 
-def _multiplied(step: Step) -> Iterator[Step]:
-    if step.kind == "*":
-        for part in step.parts:
-            yield from _multiplied(part)
-    else:
-        yield step
-
-
 def _factors_of(recipe: Step) -> Factors:
-    parts = list(_multiplied(recipe))
+    parts = list(recipe.factors())
     factors = dict((x.parts[0], x.words[-1]) if x.kind == "level" else (x, None) for x in parts)
     is_plain = len(factors) == len(parts) and all(x.kind != "number" for x in parts)
     return factors if is_plain else {recipe: None}  # I(x * x) and I(2 * x) are no interactions

@@ -64,6 +64,14 @@ class Step(NamedTuple):
         for part in self.parts:
             yield from part.columns()
 
+    def factors(self) -> Iterator["Step"]:
+        """The steps that it multiplies, or itself if it is no product."""
+        if self.kind == "*":
+            for part in self.parts:
+                yield from part.factors()
+        else:
+            yield self
+
     def values(self, frame: pd.DataFrame, name: str) -> pd.Series:
         """Of rows with no gaps. `name` is for messages."""
         if self.kind == "column":

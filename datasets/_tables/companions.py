@@ -23,14 +23,6 @@ def _replaced(step: Step, old: Step) -> Step:
     return step._replace(parts=tuple(_replaced(part, old) for part in step.parts))
 
 
-def _factors(step: Step) -> Iterator[Step]:
-    if step.kind == "*":
-        for part in step.parts:
-            yield from _factors(part)
-    else:
-        yield step
-
-
 def _settings(feature: Step, grid: np.ndarray, inputs: pd.DataFrame) -> tuple[Step, np.ndarray]:
     """Return what to set, and to which values, so that the feature runs along its grid.
 
@@ -56,7 +48,7 @@ def _mean_of_product(
     """Average f(set column) · g(other columns) over all rows. None if the recipe is not that."""
     along = np.ones(len(values))
     across = np.ones(len(inputs))
-    for factor in _factors(step):
+    for factor in step.factors():
         names = set(factor.columns())
         if _SET not in names:
             across = across * factor.amounts(inputs)
