@@ -1,6 +1,18 @@
 from .arrays import EitherArray
 from .backend import has_accelerator, namespace, segment_sum, special_functions
 from .cpus import cores
+from .deferred import (
+    Array,
+    Distribution,
+    dist,
+    double_precision,
+    is_distribution,
+    is_jax_array,
+    jax,
+    jitted,
+    jnp,
+    numpyro,
+)
 from .display import progress_display
 from .errors import (
     InputError,
@@ -26,6 +38,8 @@ from .threads import threaded_map
 __all__ = [
     "FIT_FILE",
     "STDIN",
+    "Array",
+    "Distribution",
     "EitherArray",
     "Helper",
     "InputError",
@@ -34,14 +48,22 @@ __all__ = [
     "collected_warnings",
     "cores",
     "decoded",
+    "dist",
+    "double_precision",
     "for_kernels",
     "has_a_spare_core",
     "has_accelerator",
+    "is_distribution",
+    "is_jax_array",
+    "jax",
+    "jitted",
+    "jnp",
     "listing",
     "making_lasting_objects",
     "mends_the_cache",
     "namespace",
     "numba_kernel",
+    "numpyro",
     "plural",
     "power_of_ten",
     "progress_display",

@@ -3,12 +3,11 @@
 import math
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy.special
 
 from taskgrove._core.arrays import EitherArray
+from taskgrove._core.deferred import is_jax_array, jax, jnp
 from taskgrove._core.jit import for_kernels, numba_kernel
 
 
@@ -17,12 +16,12 @@ def has_accelerator() -> bool:
 
 
 def namespace(array: EitherArray) -> Any:
-    return jnp if isinstance(array, jax.Array) else np
+    return jnp if is_jax_array(array) else np
 
 
 def segment_sum(values: EitherArray, segments: EitherArray, count: int) -> EitherArray:
     """Add up the entries of the first axis that are in the same segment."""
-    if namespace(values) is jnp:
+    if is_jax_array(values):
         return jax.ops.segment_sum(values, segments, count)
     if values.ndim == 1:
         return np.bincount(segments, values, count)
@@ -45,4 +44,4 @@ def _add_rows(values: np.ndarray, segments: np.ndarray, totals: np.ndarray) -> N
 
 
 def special_functions(array: EitherArray) -> Any:
-    return jax.scipy.special if isinstance(array, jax.Array) else scipy.special
+    return jax.scipy.special if is_jax_array(array) else scipy.special

@@ -5,9 +5,7 @@ from collections.abc import Callable, Collection
 from numbers import Real
 from typing import Any, NamedTuple
 
-import numpyro.distributions as dist
-
-from taskgrove._core import InputError, whole_number
+from taskgrove._core import InputError, dist, is_distribution, whole_number
 from taskgrove.models._editing import ARGUMENTS, spelled, with_priors
 from taskgrove.models._likelihoods import Likelihood
 from taskgrove.models._priors import (
@@ -136,7 +134,7 @@ def _reading(model: Model, field: str, size: int) -> tuple[str, list[Any]]:
 
 def _fits_a_box(value: Any) -> bool:
     """JSON has no infinity, and a page that is sent one can read nothing."""
-    return not isinstance(value, dist.Distribution) and math.isfinite(value)
+    return not is_distribution(value) and math.isfinite(value)
 
 
 def _control(model: Model, field: str, size: int) -> dict[str, Any]:

@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Float
 from xarray import DataTree
 
 from taskgrove._answers import Contrasts, effect_draws
-from taskgrove._core import InputError
+from taskgrove._core import InputError, jax
 from taskgrove._fit.prior_sampling import prior_sample
 from taskgrove._state import Record, needs_rows
 from taskgrove.datasets._encoding import Design

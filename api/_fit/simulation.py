@@ -5,10 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import numpyro.distributions as dist
 import pandas as pd
 
-from taskgrove._core import InputError, whole_number
+from taskgrove._core import InputError, dist, whole_number
 from taskgrove.datasets._columns import Column, estimated_bytes
 from taskgrove.datasets._encoding import (
     MOST_RATINGS,

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import numpyro.distributions as dist
 
+from taskgrove._core import dist
 from taskgrove.datasets._encoding import Schema
 from taskgrove.inference._base import NUTS, Method, PaperEM, with_fields
 from taskgrove.models._editing import in_standard_units

@@ -1,9 +1,8 @@
 """Whether MCMC can be trusted, and what to try if not."""
 
-import jax
 import numpy as np
 
-from taskgrove._core import listing
+from taskgrove._core import jax, listing
 from taskgrove._state.record import Record
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base import NUTS, Chains, flat

@@ -3,9 +3,9 @@
 import copy
 from typing import Any, TypeVar
 
-import jax
 import numpy as np
 
+from taskgrove._core import jax
 from taskgrove.models._inputs import Inputs
 from taskgrove.models._priors import fields_with_leaf, is_zero, sized
 from taskgrove.models._trees import Edges

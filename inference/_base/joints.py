@@ -6,12 +6,10 @@ But for `Chains`, each is an equal mixture of Gaussians.
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
-from taskgrove._core import EitherArray, threaded_map
+from taskgrove._core import Array, EitherArray, jax, jitted, jnp, threaded_map
 from taskgrove.inference._gaussian import (
     BlockDiffusion,
     BlockPosterior,
@@ -83,7 +81,7 @@ class OnTrees(NamedTuple):
         return _evenly(self.components, count, rng, draw)
 
 
-@jax.jit
+@jitted
 def _scaled_roots(sites: Site, log_sds: Array, weight_factor: Array) -> tuple[Array, Array]:
     """Each task's mean, and a matrix M whose M'M is its covariance."""
     factors = jnp.exp(log_sds)[:, :, None] * weight_factor

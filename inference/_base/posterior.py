@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Float, Int
 
+from taskgrove._core import jax
 from taskgrove.inference._base.doubt import Doubt
 from taskgrove.inference._base.job import Job, require_finite
 from taskgrove.inference._base.joints import (

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from taskgrove._core import EitherArray
+from taskgrove._core import Array, EitherArray, jnp
 from taskgrove.datasets._encoding import Layout
 from taskgrove.inference._base.terms import TermSites
 from taskgrove.inference._gaussian import BlockDiffusion, Diffusion, Gaussian, Site, TermSums

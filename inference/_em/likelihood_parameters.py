@@ -8,9 +8,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import numpyro.distributions as dist
 
-from taskgrove._core import cores, threaded_map
+from taskgrove._core import cores, dist, threaded_map
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base import (
     EM,

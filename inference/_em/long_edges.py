@@ -3,10 +3,10 @@
 The trees alone do not contain its harm: Λ is fitted on the star, and stretches to reach it.
 """
 
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
+from taskgrove._core import jnp
 from taskgrove.inference._base import Summariser, Summary
 from taskgrove.inference._em.relatedness import log_evidence, of_tasks, unrelated
 from taskgrove.inference._gaussian import Diffusion, Gaussian, Site, posterior

@@ -6,12 +6,10 @@ assignments are the E-step, and the M-step raises their average log density.
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from taskgrove._core import EitherArray, InputError
+from taskgrove._core import Array, EitherArray, InputError, jax, jnp
 from taskgrove.inference._base import (
     EM,
     GivenAssignments,

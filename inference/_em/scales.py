@@ -6,13 +6,10 @@ the task's evidence, averaged over a few fixed draws from the present posterior 
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import cho_solve
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from taskgrove._core import EitherArray
+from taskgrove._core import Array, EitherArray, jax, jitted, jnp
 from taskgrove.inference._base import (
     EM,
     GivenScales,
@@ -70,7 +67,7 @@ class ScaleEvidence(NamedTuple):
     def weight_terms(self, hyper: Hyperparameters) -> Array:
         factor = hyper.weight_factor
         count = len(self.sites.shift)
-        spread = jnp.trace(cho_solve((factor, True), self.scatter)) / 2
+        spread = jnp.trace(jax.scipy.linalg.cho_solve((factor, True), self.scatter)) / 2
         log_root = jnp.log(jnp.diagonal(factor)).sum()
         return noise_term(self.squares, self.rows, hyper.noise) - spread - count * log_root
 
@@ -82,7 +79,7 @@ class ScaleEvidence(NamedTuple):
         return on_tree + self.weight_terms(hyper) + self.constant
 
 
-@jax.jit
+@jitted
 def _expect(
     summary: Summary,
     sites: Site,

@@ -5,11 +5,9 @@ The unknowns are the story's standard normal `root` and `steps`, stacked as an (
 
 from functools import partial
 
-import jax
-import jax.numpy as jnp
-from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
+from taskgrove._core import Array, jax, jitted, jnp
 from taskgrove.inference._gaussian.diffusion import Diffusion
 from taskgrove.inference._gaussian.messages import Gaussian
 
@@ -31,7 +29,7 @@ def _factorise(diffusion: Diffusion, loadings: Array) -> tuple[Array, Array]:
     precision = jnp.einsum("kjh,kjl,klg->hjgl", loadings, diffusion.sites.precision, loadings)
     shift = jnp.einsum("kjh,kj->hj", loadings, diffusion.sites.shift).ravel()
     lower = jnp.linalg.cholesky(jnp.eye(len(shift)) + precision.reshape(len(shift), -1))
-    return lower, solve_triangular(lower, shift, lower=True)
+    return lower, jax.scipy.linalg.solve_triangular(lower, shift, lower=True)
 
 
 def draw_unknowns(
@@ -40,11 +38,11 @@ def draw_unknowns(
     """Turn standard normal noise into draws. Also returns the log determinant of that map."""
     lower, half = _factorise(diffusion, _loadings(diffusion, assignments, noise.shape[-2] - 1))
     flat = (half + noise.reshape(-1, len(half))).T
-    draws = solve_triangular(lower, flat, lower=True, trans="T").T
+    draws = jax.scipy.linalg.solve_triangular(lower, flat, lower=True, trans="T").T
     return draws.reshape(noise.shape), -jnp.log(jnp.diagonal(lower)).sum()
 
 
-@jax.jit
+@jitted
 def draw_atoms(
     diffusion: Diffusion, assignments: Assignments, noise: Float[Array, "... H D"]
 ) -> tuple[Array, Array]:
@@ -59,7 +57,7 @@ def draw_atoms(
 def weight_marginals(diffusion: Diffusion, assignments: Assignments, count: int) -> Gaussian:
     loadings = _loadings(diffusion, assignments, count)
     lower, half = _factorise(diffusion, loadings)
-    inverse = solve_triangular(lower, jnp.eye(len(half)), lower=True)
+    inverse = jax.scipy.linalg.solve_triangular(lower, jnp.eye(len(half)), lower=True)
     shape = (count + 1, loadings.shape[1])
     mean = (half @ inverse).reshape(shape)
     covariance = (inverse.T @ inverse).reshape(shape * 2)

@@ -7,13 +7,11 @@ enough for JAX's LAPACK, or its GPU, to be the quicker.
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import numpy as np
-from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array, Float
+from jaxtyping import Float
 from scipy.linalg.blas import dtrsm
 
-from taskgrove._core import EitherArray, cores, segment_sum
+from taskgrove._core import Array, EitherArray, cores, jax, jitted, segment_sum
 from taskgrove.inference._gaussian import message_loops as loops
 from taskgrove.inference._gaussian import messages as _messages
 from taskgrove.inference._gaussian.messages import Gaussian, Site
@@ -33,7 +31,9 @@ class Diffusion(NamedTuple):
 
     def whitened(self) -> tuple[Site, Float[Array, "D D"]]:
         """The sites and the root's factor, where Λ is the identity."""
-        root_factor = solve_triangular(self.step_factor, self.root_factor, lower=True)
+        root_factor = jax.scipy.linalg.solve_triangular(
+            self.step_factor, self.root_factor, lower=True
+        )
         return _messages.whiten(self.sites, self.step_factor), root_factor
 
     @property
@@ -77,7 +77,7 @@ def log_evidence(diffusion: Diffusion, edges: Edges) -> Float[Array, ""]:
     return messages.log_evidence + (expected - jax.lax.stop_gradient(expected))
 
 
-@jax.jit
+@jitted
 def _compiled_posterior(diffusion: Diffusion, edges: Edges) -> tuple[Gaussian, Gaussian]:
     messages = diffusion.upward(edges)
     return (
@@ -100,7 +100,7 @@ def posterior(diffusion: Diffusion, edges: Edges) -> tuple[Gaussian, Gaussian]:
     return leaves, root
 
 
-@jax.jit
+@jitted
 def _compiled_draws(diffusion: Diffusion, edges: Edges, noise: Array) -> Array:
     return jax.vmap(_messages.draw, (None, 0))(diffusion.upward(edges), noise)
 
@@ -121,7 +121,7 @@ def joint_draws(
     return whitened_draws(diffusion)(edges, noise) @ np.asarray(diffusion.step_factor).T
 
 
-@jax.jit
+@jitted
 def _compiled_evidence(diffusion: Diffusion, edges: Edges) -> Array:
     return diffusion.upward(edges).log_evidence
 

@@ -6,13 +6,10 @@ whitened by Λ, where that is N(0, t I), and in information form, because a task
 
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from taskgrove._core import EitherArray
+from taskgrove._core import Array, EitherArray, jax, jnp
 from taskgrove.models._trees import Edges, step_sds
 
 _TINY = 6  # weights
@@ -76,7 +73,7 @@ def _absorb(site: Site, length: Array) -> tuple[Conditional, Array]:
     """
     identity = jnp.eye(site.shift.shape[-1])
     lower = jnp.linalg.cholesky(identity + length * site.precision)
-    factor = solve_triangular(lower, identity, lower=True)
+    factor = jax.scipy.linalg.solve_triangular(lower, identity, lower=True)
     # h goes through the two factors in turn: through M⁻¹ whole, a noiseless site loses its digits.
     half = factor @ site.shift
     log_evidence = length * half @ half / 2 - jnp.log(jnp.diagonal(lower)).sum()

@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
+from taskgrove._core import Array, jax, jnp
 from taskgrove.inference._gaussian.messages import Gaussian, Site, condition
 
 

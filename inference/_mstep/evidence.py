@@ -3,11 +3,10 @@
 from functools import partial
 from typing import NamedTuple, Protocol, TypeAlias, TypeGuard
 
-import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from taskgrove._core import EitherArray
+from taskgrove._core import Array, EitherArray, jax, jitted
 from taskgrove.inference._base import Summary, noise_term
 from taskgrove.inference._gaussian import (
     MOST_ON_HOST,
@@ -67,7 +66,7 @@ class TreeEvidence(NamedTuple):
         return log_evidence(self.summary.diffusion(hyper), self.edges) + constant
 
 
-@jax.jit
+@jitted
 @partial(jax.value_and_grad, argnums=1)
 def _differentiated(evidence: Evidence, hyper: Hyperparameters) -> Array:
     return evidence.log_evidence(hyper)

@@ -8,13 +8,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Float
 from numpyro import handlers
 from numpyro.distributions import biject_to, constraints
 
-from taskgrove._core import EitherArray
+from taskgrove._core import Array, EitherArray, jax, jnp
 from taskgrove.inference._runtime import Packed, packed
 from taskgrove.models._likelihoods import LEAST_NOISE
 from taskgrove.models._priors import MarginallyUniform

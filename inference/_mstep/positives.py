@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-import numpyro.distributions as dist
 from jaxtyping import Float
 
+from taskgrove._core import is_distribution, jax
 from taskgrove.inference._mstep.scalars import scalar_term, tabulated
 from taskgrove.models._priors import PositivePrior
 
@@ -30,7 +29,7 @@ class PositiveValues:
         self.drawn = {
             name: (jax.tree.map(lambda leaf: np.array(leaf, float), prior), count)
             for name, (prior, count) in priors.items()
-            if isinstance(prior, dist.Distribution)
+            if is_distribution(prior)
         }
         counts = [count for _, count in priors.values()]
         self.is_free = np.repeat([name in self.drawn for name in priors], counts)

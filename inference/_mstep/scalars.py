@@ -6,12 +6,10 @@ serves any family, or a fixed value, in each of their places.
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
 from numpyro.distributions import biject_to
 
+from taskgrove._core import Distribution, dist, is_distribution, jax, jitted, jnp
 from taskgrove.inference._base import priors_only, with_fields
 from taskgrove.inference._mstep.objective import GRID, log_prior, nearest_allowed
 from taskgrove.inference._runtime import Packed
@@ -36,8 +34,8 @@ def with_placeholders(
     return with_fields(model, **changes), priors
 
 
-@jax.jit
-def tabulated(prior: dist.Distribution, wanted: float) -> tuple:
+@jitted
+def tabulated(prior: Distribution, wanted: float) -> tuple:
     """On the free scale, where to start and where the least noise lies. Then values on a grid,
     with their log weights."""
     floor = biject_to(prior.support).inv(jnp.asarray(LEAST_NOISE))
@@ -45,21 +43,21 @@ def tabulated(prior: dist.Distribution, wanted: float) -> tuple:
     return nearest_allowed(prior, wanted), floor, *log_prior(prior, jnp.linspace(*GRID))
 
 
-def scalar_term(prior: dist.Distribution, at: jax.Array) -> jax.Array:
+def scalar_term(prior: Distribution, at: jax.Array) -> jax.Array:
     """The value, its term in the objective, and the slopes of those two."""
     found = jax.jvp(lambda x: log_prior(prior, x), (at,), (jnp.ones(()),))
     return jnp.stack([*found[0], *found[1]])
 
 
-@jax.jit
-def scalar_terms(priors: Packed[list[dist.Distribution]], free: jax.Array) -> jax.Array:
+@jitted
+def scalar_terms(priors: Packed[list[Distribution]], free: jax.Array) -> jax.Array:
     """A row for each prior."""
     return jnp.array(list(map(scalar_term, priors.unpacked(), free))).reshape(-1, 4)
 
 
 def quantiles(prior: PositivePrior, levels: np.ndarray) -> np.ndarray:
     """Interpolated on the grid."""
-    if not isinstance(prior, dist.Distribution):
+    if not is_distribution(prior):
         return np.full(len(levels), float(prior))
     *_, values, weights = jax.device_get(tabulated(prior, 1.0))
     masses = np.nan_to_num(np.exp(weights - np.nanmax(weights)))

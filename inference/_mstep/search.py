@@ -2,9 +2,9 @@
 
 from typing import Protocol
 
-import jax
 import numpy as np
 
+from taskgrove._core import jax
 from taskgrove.inference._base import Job, require_finite
 from taskgrove.inference._mstep.block import BlockEvidence
 from taskgrove.inference._mstep.evidence import AnyEvidence

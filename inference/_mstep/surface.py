@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-import jax
 import numpy as np
-import numpyro.distributions as dist
 
+from taskgrove._core import is_distribution, jax
 from taskgrove.inference._base import Job, with_fields
 from taskgrove.inference._mstep.block import BlockScales
 from taskgrove.inference._mstep.evidence import (
@@ -72,7 +71,7 @@ class Surface:
         upper = dict(jax.device_get(free_bounds(story, self._shape)))
         _check_all_are_sites(model, priors.keys() - upper.keys(), job)
         scalars = {name: priors[name] for name in upper if name in priors}
-        fixed = {k: v for k, v in scalars.items() if not isinstance(v, dist.Distribution)}
+        fixed = {k: v for k, v in scalars.items() if not is_distribution(v)}
         drawn = {name: prior for name, prior in scalars.items() if name not in fixed}
         self._priors = jax.device_put(packed(list(drawn.values())))
 

@@ -6,12 +6,10 @@ Draws are a dict of arrays by site name, each with the draws first, in standardi
 from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
-from numpyro import handlers
 
+from taskgrove._core import jax, jnp, numpyro
 from taskgrove.datasets._encoding import Design, Layout, rows_by_task
 from taskgrove.inference._base import bound
 from taskgrove.inference._mcmc import AUXILIARY, new_targets, over_draws
@@ -34,8 +32,8 @@ def _forward(
     model: Story, arguments: dict[str, Any], dropped: tuple, keys: Any, given: Draws
 ) -> Draws:
     def one(draw: tuple) -> dict[str, Any]:
-        story = handlers.substitute(handlers.seed(model, draw[0]), data=draw[1])
-        sites = handlers.trace(story).get_trace(**{**arguments, "y": None})
+        story = numpyro.handlers.substitute(numpyro.handlers.seed(model, draw[0]), data=draw[1])
+        sites = numpyro.handlers.trace(story).get_trace(**{**arguments, "y": None})
         return {
             name: jnp.asarray(site["value"])
             for name, site in sites.items()

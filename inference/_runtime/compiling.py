@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import jax
+from taskgrove._core import jax
 
 # On a CPU, the older code generator is quicker at both compiling and running small steps.
 _ALWAYS = {"xla_cpu_use_fusion_emitters": False}

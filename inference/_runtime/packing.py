@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
+
+from taskgrove._core import jax, jnp
 
 _T = TypeVar("_T")
 

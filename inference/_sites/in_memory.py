@@ -5,10 +5,9 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from taskgrove._core import cores, for_kernels, has_accelerator, numba_kernel, threaded_map
+from taskgrove._core import cores, for_kernels, has_accelerator, jax, numba_kernel, threaded_map
 from taskgrove.datasets._encoding import Design, rows_by_task
 from taskgrove.inference._base import FixedSites, Job, Summariser, Summary, TermRows, TermSites
 from taskgrove.inference._gaussian import Gaussian, Site

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 
-import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from taskgrove._core import threaded_map
+from taskgrove._core import Array, jax, jitted, threaded_map
 from taskgrove.inference._base import EM, Job, OnTrees
 from taskgrove.inference._gaussian import Diffusion, whitened_draws
 from taskgrove.inference._tree_search.greedy import greedy_rate1
@@ -17,7 +16,7 @@ from taskgrove.models._trees import Edges, from_merges, stacked
 _TREES_A_STAR = 8
 
 
-@jax.jit
+@jitted
 def _guided_tree(points: Float[Array, "K D"], inputs: Inputs) -> tuple[Edges, Array]:
     merges, mean_height = greedy_rate1(points, inputs=inputs)
     return from_merges(merges), mean_height

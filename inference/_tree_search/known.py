@@ -1,8 +1,8 @@
 """A tree that is known before the fit: given, or taken from the inputs alone."""
 
-import jax
 import numpy as np
 
+from taskgrove._core import jax
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._runtime import numerics
 from taskgrove.inference._tree_search.greedy import greedy_rate1

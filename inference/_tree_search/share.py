@@ -6,14 +6,19 @@ two nearly apart, so the moves change one or the other, in logs.
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
-from jaxtyping import Array, Float
+from jaxtyping import Float
 from scipy.special import expit, log_expit
 
-from taskgrove._core import numba_kernel
+from taskgrove._core import (
+    Array,
+    Distribution,
+    is_distribution,
+    jax,
+    jitted,
+    jnp,
+    numba_kernel,
+)
 from taskgrove.inference._runtime import numerics
 from taskgrove.inference._tree_search.regrafting import TreeState, send_all, take_all_back
 from taskgrove.models._priors import PositivePrior
@@ -35,12 +40,12 @@ class SharePrior(NamedTuple):
         return np.array([self.first_share, 1 - self.first_share])
 
 
-@jax.jit
-def _log_densities(prior: dist.Distribution, values: Array) -> Array:
+@jitted
+def _log_densities(prior: Distribution, values: Array) -> Array:
     return jnp.where(prior.support(values), prior.log_prob(values), -jnp.inf)
 
 
-def _tabulated(prior: dist.Distribution, values: np.ndarray) -> np.ndarray:
+def _tabulated(prior: Distribution, values: np.ndarray) -> np.ndarray:
     in_float64 = jax.tree.map(lambda leaf: np.array(leaf, float), prior)
     with numerics():
         found = np.asarray(_log_densities(in_float64, values))
@@ -51,9 +56,9 @@ def _tabulated(prior: dist.Distribution, values: np.ndarray) -> np.ndarray:
 def share_prior(share: PositivePrior, scale: PositivePrior, scale_at_mode: float) -> SharePrior:
     """From the model's own priors. √m multiplies `scale`, so a fixed scale has no multiplier."""
     multiplier = np.zeros(0)
-    if isinstance(scale, dist.Distribution):
+    if is_distribution(scale):
         multiplier = _tabulated(scale, scale_at_mode * np.exp(_GRID / 2)) + _GRID / 2
-    if not isinstance(share, dist.Distribution):
+    if not is_distribution(share):
         return SharePrior(np.zeros(0), multiplier, float(share))
     logits = _tabulated(share, expit(_GRID)) + log_expit(_GRID) + log_expit(-_GRID)
     mass = np.cumsum(np.exp(logits - logits.max()))

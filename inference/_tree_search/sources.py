@@ -2,12 +2,10 @@
 
 from typing import NamedTuple, NoReturn, Protocol
 
-import jax
 import numpy as np
-import numpyro.distributions as dist
 from jaxtyping import Bool, Float
 
-from taskgrove._core import InputError
+from taskgrove._core import InputError, dist, is_distribution, jax
 from taskgrove.inference._base import EM, Job, Method, OnTrees
 from taskgrove.inference._gaussian import BlockDiffusion, Diffusion
 from taskgrove.inference._tree_search.chain import TreeDraw
@@ -209,7 +207,7 @@ def tree_source(model: Model, method: EM, job: Job) -> TreeSource:
         priors = vars(model) | usual_priors(model, job.size, job.design.num_tasks)
         is_lkj = isinstance(priors["correlation"], LKJ) and priors["covariance"] is None
         return SampledTrees(share, priors["correlation"].eta if is_lkj else None, method, job)
-    if isinstance(given, dist.Distribution):
+    if is_distribution(given):
         cause = "inputs='joint'" if inputs else "tree_search='greedy'"
         raise InputError(
             f"With {cause}, em grows greedy trees, from which tree_share cannot be learned. Give "

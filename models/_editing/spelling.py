@@ -3,8 +3,7 @@
 from dataclasses import fields
 from typing import Any
 
-import numpyro.distributions as dist
-
+from taskgrove._core import dist, is_distribution
 from taskgrove.models._priors import LKJ, Barnard, InUnits, InverseWishart, TextPrior, specs_of
 from taskgrove.models._trees import Tree
 from taskgrove.models._zoo import Model, changed
@@ -40,7 +39,7 @@ def described(value: Any) -> str:
     """Any distribution, for a reader."""
     if isinstance(value, TextPrior):
         return value.text
-    if not isinstance(value, dist.Distribution):
+    if not is_distribution(value):
         return str(value)
     names = sorted({*value.arg_constraints, "base_dist"} & vars(value).keys())
     arguments = ", ".join(f"{name}={described(getattr(value, name))}" for name in names)
@@ -65,7 +64,7 @@ def spelled(value: Any, *, code: bool = False) -> str:
         return repr(float(value)) if code else _rounded(float(value))
     parts = [getattr(value, name) for name in ARGUMENTS[type(value)]]
     arguments = ", ".join(spelled(part, code=code) for part in parts if parts != [None])
-    module = "dist." if isinstance(value, dist.Distribution) else "tg.models."
+    module = "dist." if is_distribution(value) else "tg.models."
     return f"{module if code else ''}{type(value).__name__}({arguments})"
 
 

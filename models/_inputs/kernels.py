@@ -7,10 +7,10 @@ e^-t, and otherwise drawn anew from the column's shares q. Both are summed out, 
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
+
+from taskgrove._core import Array, jax, jnp
 
 
 class Belief(NamedTuple):

@@ -5,11 +5,10 @@ How much a column varies within and between tasks is estimated here, once, on th
 
 from typing import Any
 
-import jax
 import numpy as np
 from scipy.special import chdtri, fdtri, logsumexp
 
-from taskgrove._core import InputError
+from taskgrove._core import InputError, jax
 from taskgrove.models._inputs.kernels import Belief, Inputs
 
 # A column that differs between tasks no more than chance allows says nothing about the tree.

@@ -9,11 +9,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-import numpyro.distributions as dist
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Bool, Float
 from scipy.special import ndtr, ndtri
 
-from taskgrove._core import EitherArray, namespace
+from taskgrove._core import Array, Distribution, EitherArray, namespace
 from taskgrove.models._likelihoods.quadrature import Expansion, tilted_by_quadrature
 
 
@@ -113,7 +112,7 @@ class Likelihood(ABC):
         return [] if self.site is None else [self.site]
 
     @abstractmethod
-    def distribution(self, f: Array, noise: Array) -> dist.Distribution:
+    def distribution(self, f: Array, noise: Array) -> Distribution:
         """For a NumPyro model."""
 
     @abstractmethod

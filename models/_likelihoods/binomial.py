@@ -2,13 +2,18 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
-from jaxtyping import Array
 from scipy.special import betainc, expit
 
-from taskgrove._core import EitherArray, namespace, special_functions
+from taskgrove._core import (
+    Array,
+    Distribution,
+    EitherArray,
+    dist,
+    jnp,
+    namespace,
+    special_functions,
+)
 from taskgrove.datasets._encoding import SUCCESSES
 from taskgrove.models._likelihoods.base import Forecast
 from taskgrove.models._likelihoods.counting import CountingLikelihood, Threshold, log_odds_kernel
@@ -29,7 +34,7 @@ class Binomial(CountingLikelihood):
     one_sided = "Tasks with no successes"
     one_trial = _ONE_TRIAL
 
-    def distribution(self, f: Array, noise: Array) -> dist.Distribution:
+    def distribution(self, f: Array, noise: Array) -> Distribution:
         return dist.BinomialLogits(f, jnp.asarray(self.trials).astype(int))
 
     def mean(self, f: EitherArray) -> EitherArray:

@@ -3,11 +3,9 @@
 from typing import Any, ClassVar
 
 import numpy as np
-import numpyro.distributions as dist
-from jaxtyping import Array
 from scipy.special import logsumexp, ndtr
 
-from taskgrove._core import EitherArray, namespace
+from taskgrove._core import Array, Distribution, EitherArray, dist, namespace
 from taskgrove.datasets._encoding import CONTINUOUS
 from taskgrove.models._likelihoods.base import Forecast, Likelihood, on_coverage
 from taskgrove.models._likelihoods.quadrature import Expansion
@@ -26,7 +24,7 @@ class GaussianLikelihood(Likelihood):
         "log": "negative log density",
     }
 
-    def distribution(self, f: Array, noise: Array) -> dist.Distribution:
+    def distribution(self, f: Array, noise: Array) -> Distribution:
         return dist.Normal(f, noise)
 
     def mean(self, f: EitherArray) -> EitherArray:

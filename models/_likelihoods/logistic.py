@@ -2,10 +2,7 @@
 
 import math
 
-import numpyro.distributions as dist
-from jaxtyping import Array
-
-from taskgrove._core import EitherArray, namespace, special_functions
+from taskgrove._core import Array, Distribution, EitherArray, dist, namespace, special_functions
 from taskgrove.models._likelihoods.binary import BinaryLikelihood
 from taskgrove.models._likelihoods.quadrature import Expansion
 from taskgrove.models._likelihoods.sigmoid import tilted_sigmoid
@@ -17,7 +14,7 @@ class Logistic(BinaryLikelihood):
     ratio_name = "odds ratio"
     latent_noise = math.pi / math.sqrt(3)  # the logistic distribution's
 
-    def distribution(self, f: Array, noise: Array) -> dist.Distribution:
+    def distribution(self, f: Array, noise: Array) -> Distribution:
         return dist.BernoulliLogits(f)
 
     def mean(self, f: EitherArray) -> EitherArray:

@@ -3,11 +3,9 @@
 from typing import Any
 
 import numpy as np
-import numpyro.distributions as dist
-from jaxtyping import Array
 from scipy.special import betainc, expit, polygamma
 
-from taskgrove._core import EitherArray, namespace, special_functions
+from taskgrove._core import Array, Distribution, EitherArray, dist, namespace, special_functions
 from taskgrove.models._likelihoods.counting import LARGEST_COUNT, Threshold, log_odds_kernel
 from taskgrove.models._likelihoods.poisson import Poisson
 from taskgrove.models._likelihoods.quadrature import Expansion
@@ -25,7 +23,7 @@ class NegativeBinomial(Poisson):
     def start(self, rating_shares: Any) -> EitherArray:
         return np.array(3.0)
 
-    def distribution(self, f: Array, noise: Array) -> dist.Distribution:
+    def distribution(self, f: Array, noise: Array) -> Distribution:
         return dist.NegativeBinomial2(self.mean(f), self.parameter)
 
     def variance(self, f: np.ndarray) -> np.ndarray:

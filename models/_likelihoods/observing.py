@@ -4,15 +4,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
-from jaxtyping import Array, Float
-from numpyro import handlers
+from jaxtyping import Float
 
-from taskgrove._core import InputError
+from taskgrove._core import (
+    Array,
+    Distribution,
+    InputError,
+    is_distribution,
+    jax,
+    jnp,
+    numpyro,
+)
 from taskgrove.models._likelihoods.base import Likelihood
 from taskgrove.models._likelihoods.names import likelihood_named
 from taskgrove.models._priors import (
@@ -45,7 +48,7 @@ def row_noise(noise: Array, task: Any) -> Array:
     return noise[jnp.asarray(task)] if jnp.ndim(noise) else noise
 
 
-def target_distribution(f: Array, noise: Array, task: Any, likelihood: str) -> dist.Distribution:
+def target_distribution(f: Array, noise: Array, task: Any, likelihood: str) -> Distribution:
     return likelihood_named(likelihood).distribution(f, row_noise(noise, task))
 
 
@@ -75,7 +78,7 @@ def _with_parameter(
     shape = likelihood.start(rating_shares).shape
     if targets and likelihood.differs_by_target:
         shape = (targets,)
-    if isinstance(prior, dist.Distribution) and all(shape):
+    if is_distribution(prior) and all(shape):
         drawn = numpyro.sample(field, prior.expand(shape).to_event(len(shape)))
     else:
         drawn = numpyro.deterministic(field, jnp.full(shape, prior if all(shape) else 0.0))
@@ -124,5 +127,8 @@ def _weighted(weights: Any) -> Iterator[None]:
         yield
         return
     counts = weights > 0  # NumPyro refuses a scale of zero
-    with handlers.mask(mask=counts), handlers.scale(scale=jnp.where(counts, weights, 1)):
+    with (
+        numpyro.handlers.mask(mask=counts),
+        numpyro.handlers.scale(scale=jnp.where(counts, weights, 1)),
+    ):
         yield

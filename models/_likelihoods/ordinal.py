@@ -3,12 +3,17 @@
 from itertools import pairwise
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
-from jaxtyping import Array
 
-from taskgrove._core import EitherArray, namespace, special_functions
+from taskgrove._core import (
+    Array,
+    Distribution,
+    EitherArray,
+    dist,
+    jnp,
+    namespace,
+    special_functions,
+)
 from taskgrove.datasets._encoding import RATINGS
 from taskgrove.models._likelihoods.base import Forecast
 from taskgrove.models._likelihoods.discrete import DiscreteLikelihood
@@ -72,7 +77,7 @@ class Ordinal(DiscreteLikelihood):
         place = xp.asarray(y).astype(int)
         return cuts[..., place], cuts[..., place + 1]
 
-    def distribution(self, f: Array, noise: Array) -> dist.Distribution:
+    def distribution(self, f: Array, noise: Array) -> Distribution:
         ends = self._cuts_around(jnp.arange(len(self.parameter) + 1))
         return dist.CategoricalLogits(_between(jnp.asarray(f)[..., None], *ends).value)
 

@@ -3,11 +3,9 @@
 from typing import Any
 
 import numpy as np
-import numpyro.distributions as dist
-from jaxtyping import Array
 from scipy.special import gammaincc
 
-from taskgrove._core import EitherArray, namespace, special_functions
+from taskgrove._core import Array, Distribution, EitherArray, dist, namespace, special_functions
 from taskgrove.datasets._encoding import COUNTS
 from taskgrove.models._likelihoods.base import Forecast
 from taskgrove.models._likelihoods.counting import LARGEST_COUNT, CountingLikelihood, Threshold
@@ -24,7 +22,7 @@ class Poisson(CountingLikelihood):
     ratio_name = "rate ratio"
     latent_noise = 0.0
 
-    def distribution(self, f: Array, noise: Array) -> dist.Distribution:
+    def distribution(self, f: Array, noise: Array) -> Distribution:
         return dist.Poisson(self.mean(f))
 
     def mean(self, f: EitherArray) -> EitherArray:

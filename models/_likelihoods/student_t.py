@@ -3,11 +3,9 @@
 from typing import Any, ClassVar
 
 import numpy as np
-import numpyro.distributions as dist
-from jaxtyping import Array
 from scipy.special import gammaln, logsumexp, ndtr, ndtri, stdtrit
 
-from taskgrove._core import EitherArray, namespace, special_functions
+from taskgrove._core import Array, Distribution, EitherArray, dist, namespace, special_functions
 from taskgrove.datasets._encoding import HEAVY_TAILED
 from taskgrove.models._likelihoods.base import Forecast, Likelihood, on_coverage, roots_by_row
 from taskgrove.models._likelihoods.gaussian import GaussianLikelihood
@@ -74,7 +72,7 @@ class StudentT(Likelihood):
     def start(self, rating_shares: Any) -> EitherArray:
         return np.array(5.0)
 
-    def distribution(self, f: Array, noise: Array) -> dist.Distribution:
+    def distribution(self, f: Array, noise: Array) -> Distribution:
         return dist.StudentT(self.parameter, f, noise)
 
     def mean(self, f: EitherArray) -> EitherArray:

@@ -7,9 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpyro.distributions as dist
-
-from taskgrove._core import InputError, whole_number
+from taskgrove._core import InputError, is_distribution, whole_number
 from taskgrove.models._priors.matrices import LKJ, Barnard, CorrelationPrior, InverseWishart, sized
 from taskgrove.models._priors.stretching import stretched
 from taskgrove.models._priors.values import (
@@ -65,7 +63,7 @@ def _checked_inputs(name: str, value: Any) -> str | None:
 def _checked_share(name: str, value: Any) -> PositivePrior | None:
     if value is None or isinstance(value, TextPrior):
         return value
-    if isinstance(value, dist.Distribution):
+    if is_distribution(value):
         support = value.support
         ends = getattr(support, "lower_bound", -1), getattr(support, "upper_bound", 2)
         if value.shape() or support.is_discrete or not 0 <= ends[0] < ends[1] <= 1:

@@ -3,16 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import jax
-import jax.numpy as jnp
-import numpyro.distributions as dist
 from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array, Float
+from jaxtyping import Float
 from numpyro.distributions import constraints
 from numpyro.distributions.util import validate_sample
 from scipy.special import gammaln, multigammaln
 
-from taskgrove._core import EitherArray, InputError
+from taskgrove._core import Array, Distribution, EitherArray, InputError, dist, jax, jnp
 from taskgrove.models._priors.values import (
     PositivePrior,
     checked_number,
@@ -92,7 +89,7 @@ def sized(prior: LKJ | Barnard | InverseWishart, size: int, num_tasks: float = 1
     return prior
 
 
-def correlation_distribution(prior: LKJ | Barnard, size: int) -> dist.Distribution:
+def correlation_distribution(prior: LKJ | Barnard, size: int) -> Distribution:
     if isinstance(prior, Barnard):
         return MarginallyUniform(size)
     return dist.LKJ(size, sized(prior, size).eta, validate_args=False)

@@ -2,12 +2,9 @@
 
 import math
 
-import jax.numpy as jnp
-import numpyro
-import numpyro.distributions as dist
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from taskgrove._core import InputError
+from taskgrove._core import Array, InputError, dist, is_distribution, jnp, numpyro
 from taskgrove.models._priors.matrices import (
     CorrelationPrior,
     InverseWishart,
@@ -28,7 +25,7 @@ def positive(name: str, prior: PositivePrior) -> Array:
             f"The prior on {name} is in_units, but called directly a model sees only standardised "
             "rows. Use taskgrove.fit, or divide the prior by the target's sd."
         )
-    if isinstance(prior, dist.Distribution):
+    if is_distribution(prior):
         return numpyro.sample(name, prior)
     return numpyro.deterministic(name, jnp.asarray(prior))
 

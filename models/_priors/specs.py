@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cache, partial
 from typing import Any
 
-import numpyro.distributions as dist
-
+from taskgrove._core import dist
 from taskgrove.models._priors.kinds import (
     CORRELATION_PRIOR,
     COUNT,

@@ -4,11 +4,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import jax.numpy as jnp
-import numpyro.distributions as dist
-from jaxtyping import Array
 from numpyro.distributions import constraints
 
+from taskgrove._core import Array, Distribution, dist, is_distribution, jnp
 from taskgrove.models._priors.values import InUnits, PositivePrior
 
 # Within its family, a prior needs no new compilation, and can be saved.
@@ -32,7 +30,7 @@ class Stretched(dist.Distribution):
     arg_constraints = {"by": constraints.positive}  # noqa: RUF012
     pytree_data_fields = ("base_dist", "by")
 
-    def __init__(self, base_dist: dist.Distribution, by: float) -> None:
+    def __init__(self, base_dist: Distribution, by: float) -> None:
         self.base_dist = base_dist
         self.by = by
         super().__init__(validate_args=False)
@@ -55,7 +53,7 @@ def stretched(prior: PositivePrior | InUnits, by: float) -> Any:
     """The prior of a value `by` times as large."""
     if isinstance(prior, InUnits):
         return InUnits(stretched(prior.prior, by))
-    if not isinstance(prior, dist.Distribution):
+    if not is_distribution(prior):
         return prior * by
     if type(prior) in _STRETCHES:
         return type(prior)(*map(float, _STRETCHES[type(prior)](prior, by)))

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeAlias
 
-import jax
 import numpy as np
-import numpyro.distributions as dist
 
-from taskgrove._core import InputError
+from taskgrove._core import Distribution, InputError, is_distribution, jax
 
-PositivePrior: TypeAlias = dist.Distribution | float
+PositivePrior: TypeAlias = Distribution | float
 
 
 @dataclass(frozen=True)
@@ -100,7 +98,7 @@ def checked_number(name: str, value: Any, *, zero: bool = False) -> float:
 def checked_prior(name: str, prior: Any, *, zero: bool = False) -> PositivePrior:
     if isinstance(prior, TextPrior):
         return prior
-    if not isinstance(prior, dist.Distribution):
+    if not is_distribution(prior):
         if np.ndim(prior) or not hasattr(prior, "__float__"):
             raise InputError(
                 f"{name} takes a NumPyro distribution, such as dist.HalfNormal(1.0), or a number "

@@ -2,14 +2,12 @@
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 from numpyro.distributions import Distribution, constraints
 from numpyro.distributions.util import validate_sample
 
-from taskgrove._core import whole_number
+from taskgrove._core import Array, jax, jnp, whole_number
 
 
 class _Merges(constraints.ParameterFreeConstraint):

@@ -2,11 +2,10 @@
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
-from taskgrove._core import EitherArray, namespace
+from taskgrove._core import Array, EitherArray, jnp, namespace
 
 
 class Edges(NamedTuple):

@@ -2,12 +2,9 @@
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
-import numpyro
-import numpyro.distributions as dist
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from taskgrove._core import InputError
+from taskgrove._core import Array, Distribution, InputError, dist, jnp, numpyro
 from taskgrove.models._inputs import Inputs, log_likelihood, summarise_inputs
 from taskgrove.models._priors import (
     LKJ,
@@ -127,7 +124,7 @@ class Diffusing(Correlated):
         return descend(edges, root, step_sds(edges.lengths)[:, None] * steps)[:num_tasks]
 
 
-def broad_share(num_tasks: int = 0) -> dist.Distribution:
+def broad_share(num_tasks: int = 0) -> Distribution:
     """Uniform for few tasks. Among many, a tree finds more ways to fit the quirks of real rows."""
     return dist.Beta(1.0, min(max(num_tasks / 24, 1.0), 3.0))
 

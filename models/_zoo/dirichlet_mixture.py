@@ -4,12 +4,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-import numpyro
-import numpyro.distributions as dist
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
+from taskgrove._core import Array, dist, jax, jnp, numpyro
 from taskgrove.models._likelihoods import check_rows, observe, target_distribution
 from taskgrove.models._priors import (
     COMPONENTS,

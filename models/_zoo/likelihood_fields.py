@@ -2,8 +2,7 @@
 
 from functools import partial
 
-import numpyro.distributions as dist
-
+from taskgrove._core import dist
 from taskgrove.models._priors import BLOCK_SCALE, Spec
 
 DISPERSION = Spec(

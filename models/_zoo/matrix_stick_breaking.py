@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import jax.numpy as jnp
-import numpyro.distributions as dist
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
+from taskgrove._core import Array, dist, jnp
 from taskgrove.models._priors import (
     COMPONENTS,
     CONCENTRATION,

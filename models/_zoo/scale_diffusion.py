@@ -3,9 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jax.numpy as jnp
-import numpyro
-
+from taskgrove._core import jnp, numpyro
 from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import (
     CORRELATION,

@@ -3,14 +3,10 @@
 from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
-from taskgrove._core import EitherArray, namespace
+from taskgrove._core import Array, EitherArray, dist, is_distribution, jax, jnp, namespace, numpyro
 from taskgrove.datasets._encoding import Block, Layout
 from taskgrove.models._priors import (
     BLOCK_SCALE,
@@ -65,7 +61,7 @@ def block_sds(model: Any, layout: Layout) -> Float[Array, " P"]:
     coefficient's."""
     sds = []
     for name, (prior, count) in block_priors(model, layout).items():
-        if isinstance(prior, dist.Distribution):
+        if is_distribution(prior):
             sds.append(numpyro.sample(name, prior.expand([count]).to_event(1)))
         else:
             sds.append(numpyro.deterministic(name, jnp.full(count, prior)))

@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
-import numpyro
-import numpyro.distributions as dist
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
+from taskgrove._core import Array, dist, jnp, numpyro
 from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import (
     PositivePrior,
