@@ -1,5 +1,5 @@
 from .arrays import EitherArray
-from .backend import has_accelerator, namespace, segment_sum, special_functions
+from .backend import namespace, segment_sum, special_functions
 from .cpus import cores
 from .deferred import (
     Array,
@@ -52,7 +52,6 @@ __all__ = [
     "double_precision",
     "for_kernels",
     "has_a_spare_core",
-    "has_accelerator",
     "is_distribution",
     "is_jax_array",
     "jax",

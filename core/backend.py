@@ -1,4 +1,4 @@
-"""The work on rows is written once, for NumPy on the host and for JAX on a GPU."""
+"""Array functions that serve both NumPy, for EM, and JAX, for the NumPyro models."""
 
 import math
 from typing import Any
@@ -11,18 +11,12 @@ from taskgrove._core.deferred import is_jax_array, jax, jnp
 from taskgrove._core.jit import for_kernels, numba_kernel
 
 
-def has_accelerator() -> bool:
-    return jax.default_backend() != "cpu"
-
-
 def namespace(array: EitherArray) -> Any:
     return jnp if is_jax_array(array) else np
 
 
-def segment_sum(values: EitherArray, segments: EitherArray, count: int) -> EitherArray:
+def segment_sum(values: np.ndarray, segments: np.ndarray, count: int) -> np.ndarray:
     """Add up the entries of the first axis that are in the same segment."""
-    if is_jax_array(values):
-        return jax.ops.segment_sum(values, segments, count)
     if values.ndim == 1:
         return np.bincount(segments, values, count)
     flat = for_kernels(np.asarray(values)).reshape(len(values), math.prod(values.shape[1:]))

@@ -134,7 +134,8 @@ class GivenAssignments(NamedTuple):
 
     def marginals(self) -> Iterator[Gaussian]:
         for assignments in self.assignments:
-            yield weight_marginals(self.diffusion, assignments, int(self.atoms))
+            found = weight_marginals(self.diffusion, assignments, np.arange(int(self.atoms)))
+            yield jax.device_get(found)
 
     def draw(self, count: int, rng: np.random.Generator) -> Float[np.ndarray, "S K D"]:
         size = len(self.diffusion.step_factor)

@@ -1,11 +1,10 @@
 """What a routine returns. Everything in it is NumPy, in standardised units."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from taskgrove._core import jax
 from taskgrove.inference._base.doubt import Doubt
 from taskgrove.inference._base.job import Job, require_finite
 from taskgrove.inference._base.joints import (
@@ -87,7 +86,7 @@ class Posterior(NamedTuple):
 def mixture_of(joint: OnTrees | GivenScales | GivenAssignments, job: Job) -> Mixture:
     means: list[np.ndarray] = []
     covariance = np.zeros(joint.sites.precision.shape)
-    for marginals in map(jax.device_get, joint.marginals()):
+    for marginals in joint.marginals():
         job.progress("Averaging the weights", len(means), joint.components)
         require_finite(*marginals)
         means.append(marginals.mean)
@@ -108,6 +107,11 @@ def _predictive_noise(values: dict[str, np.ndarray], sites: Site) -> Float[np.nd
     return np.append(own, shared) * np.exp(np.minimum(variance, np.sqrt(variance)))
 
 
+def _copied(record: Any) -> Any:
+    """Copy every array of a nest of named tuples, as NumPy's."""
+    return type(record)(*map(_copied, record)) if isinstance(record, tuple) else np.array(record)
+
+
 def approximate_posterior(
     joint: Approximation,
     new_task: Mixture,
@@ -125,10 +129,10 @@ def approximate_posterior(
         weights=weights,
         new_task=new_task,
         noise=_predictive_noise(values, joint.sites),
-        joint=jax.tree.map(np.array, joint),
+        joint=_copied(joint),
         trees=None,
         assignments=None,
-        hyperparameters=jax.tree.map(np.array, values),
+        hyperparameters={name: np.array(value) for name, value in values.items()},
         objective=outcome[0],
         converged=outcome[1],
     )

@@ -3,8 +3,6 @@
 The unknowns are the story's standard normal `root` and `steps`, stacked as an (H + 1, D) matrix.
 """
 
-from functools import partial
-
 from jaxtyping import Float, Int
 
 from taskgrove._core import Array, jax, jitted, jnp
@@ -53,8 +51,10 @@ def draw_atoms(
     return root @ diffusion.root_factor.T, steps @ diffusion.step_factor.T
 
 
-@partial(jax.jit, static_argnames="count")
-def weight_marginals(diffusion: Diffusion, assignments: Assignments, count: int) -> Gaussian:
+@jitted
+def weight_marginals(diffusion: Diffusion, assignments: Assignments, atoms: Array) -> Gaussian:
+    """Find each task's posterior. `atoms` has an entry for each atom."""
+    count = len(atoms)
     loadings = _loadings(diffusion, assignments, count)
     lower, half = _factorise(diffusion, loadings)
     inverse = jax.scipy.linalg.solve_triangular(lower, jnp.eye(len(half)), lower=True)

@@ -1,7 +1,7 @@
 """Tree messages in the weights' own coordinates: the evidence, its gradient and the posterior.
 
 Up to `MOST_ON_HOST` weights they are passed by `message_loops`. With more, the matrices are large
-enough for JAX's LAPACK, or its GPU, to be the quicker.
+enough for JAX's LAPACK to be the quicker.
 """
 
 from collections.abc import Callable

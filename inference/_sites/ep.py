@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from taskgrove._core import EitherArray, has_accelerator, namespace, segment_sum
+from taskgrove._core import segment_sum
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._gaussian import Gaussian, Site
 from taskgrove.models._likelihoods import Likelihood, likelihood_named
@@ -19,16 +19,16 @@ _FIRST_DAMPING = 0.7
 _LEAST_DAMPING = 0.05
 _FEW_COPIES = 16  # up to which a row settles just when repeated rows would. More add up their steps
 
-Pair = tuple[EitherArray, EitherArray]
+Pair = tuple[np.ndarray, np.ndarray]
 
 
 class Blocks(NamedTuple):
     """Rows in equal blocks, each of one task, so that a sweep is a few batched products."""
 
-    X: Float[EitherArray, "B R D"]
-    y: Float[EitherArray, "B R"]
-    real: Float[EitherArray, "B R"]  # 1 for a row, and 0 for padding or a weight of zero
-    task: Int[EitherArray, " B"]
+    X: Float[np.ndarray, "B R D"]
+    y: Float[np.ndarray, "B R"]
+    real: Float[np.ndarray, "B R"]  # 1 for a row, and 0 for padding or a weight of zero
+    task: Int[np.ndarray, " B"]
     offset: Any = 0.0  # these are numbers, or have one for each row
     copies: Any = 1.0
     power: Float[np.ndarray, "B R"] | None = None
@@ -39,10 +39,10 @@ class Cavities(NamedTuple):
     """What all the other rows say of each row's f."""
 
     blocks: Blocks
-    mean: Float[EitherArray, "B R"]
-    variance: Float[EitherArray, "B R"]
+    mean: Float[np.ndarray, "B R"]
+    variance: Float[np.ndarray, "B R"]
 
-    def tilted(self, likelihood: Likelihood) -> tuple[EitherArray, ...]:
+    def tilted(self, likelihood: Likelihood) -> tuple[np.ndarray, ...]:
         blocks = self.blocks
         if likelihood.differs_by_task:
             return self._tilted_by_task(likelihood)
@@ -75,18 +75,18 @@ class Cavities(NamedTuple):
 class RowSites(NamedTuple):
     """Each row's factor exp(shift f - precision f² / 2), on f = x·w."""
 
-    precision: Float[EitherArray, "B R"]
-    shift: Float[EitherArray, "B R"]
-    last_step: Float[EitherArray, "B R"]
-    damping: Float[EitherArray, " K"]
+    precision: Float[np.ndarray, "B R"]
+    shift: Float[np.ndarray, "B R"]
+    last_step: Float[np.ndarray, "B R"]
+    damping: Float[np.ndarray, " K"]
 
 
 class Sweep(NamedTuple):
     rows: RowSites
     sites: Site
-    constant: Float[EitherArray, ""]  # what the evidence needs besides the sites
-    change: Float[EitherArray, ""]  # the largest undamped step, in sds of f
-    cavities: tuple[EitherArray, EitherArray]  # their means and variances
+    constant: Float[np.ndarray, ""]  # what the evidence needs besides the sites
+    change: Float[np.ndarray, ""]  # the largest undamped step, in sds of f
+    cavities: tuple[np.ndarray, np.ndarray]  # their means and variances
 
 
 def in_single_trials(design: Design) -> Design:
@@ -107,28 +107,16 @@ def layout(task: np.ndarray, num_tasks: int, size: int) -> tuple[np.ndarray, np.
     """Each block's row numbers, with -1 for padding, and each block's task."""
     counts = np.bincount(task, minlength=num_tasks)
     blocks = -(-counts // size)
-    total = _bucket(int(blocks.sum())) if has_accelerator() else int(blocks.sum())
     order = np.argsort(task, kind="stable")
     gaps = (np.cumsum(blocks) - blocks) * size - (np.cumsum(counts) - counts)
-    rows = np.full(total * size, -1)
+    rows = np.full(blocks.sum() * size, -1)
     rows[np.arange(len(task)) + gaps[task[order]]] = order
-    owner = np.zeros(total, int)
-    owner[: blocks.sum()] = np.repeat(np.arange(num_tasks), blocks)
-    return rows.reshape(total, size), owner
-
-
-def _bucket(count: int) -> int:
-    """Round up by at most a quarter, so that tables of similar length share compiled code."""
-    step = 1 << max(count.bit_length() - 3, 0)
-    return -(-count // step) * step
+    return rows.reshape(-1, size), np.repeat(np.arange(num_tasks), blocks)
 
 
 def layout_of(design: Design) -> tuple[np.ndarray, np.ndarray]:
-    if has_accelerator():
-        size = 64 if len(design) >= 64 * design.num_tasks else 16
-    else:  # with no code to share, a typical task need have no padding
-        typical = max(int(np.median(design.totals())), 4)
-        size = -(-typical // -(-typical // 64))
+    typical = max(int(np.median(design.totals())), 4)  # such a task need have no padding
+    size = -(-typical // -(-typical // 64))
     return layout(design.task, design.num_tasks, size)
 
 
@@ -168,64 +156,61 @@ def sum_rows(blocks: Blocks, rows: RowSites) -> Site:
 def row_moments(blocks: Blocks, posterior: Gaussian, added: Pair) -> Pair:
     """The mean and the variance of each row's f, but for its offset."""
     X = blocks.X
-    xp = namespace(X)
     mean = (X @ posterior.mean[blocks.task, :, None])[..., 0] + added[0]
-    variance = xp.einsum("bir,bir->br", posterior.covariance[blocks.task] @ X.mT, X.mT)
-    return mean, xp.maximum(variance + added[1], 0)
+    variance = np.einsum("bir,bir->br", posterior.covariance[blocks.task] @ X.mT, X.mT)
+    return mean, np.maximum(variance + added[1], 0)
 
 
-def cavity_of(rows: RowSites, mean: EitherArray, variance: EitherArray) -> Pair:
+def cavity_of(rows: RowSites, mean: np.ndarray, variance: np.ndarray) -> Pair:
     """The mean and the variance that each row's f has without its own site."""
-    remainder = namespace(mean).maximum(1 - rows.precision * variance, 1e-12)
+    remainder = np.maximum(1 - rows.precision * variance, 1e-12)
     return (mean - variance * rows.shift) / remainder, variance / remainder
 
 
-def log_site_mass(rows: RowSites, m: EitherArray, v: EitherArray) -> EitherArray:
+def log_site_mass(rows: RowSites, m: np.ndarray, v: np.ndarray) -> np.ndarray:
     """log ∫ site(f) N(f; m, v) df, for each row."""
     precision, shift, *_ = rows
     widening = 1 + precision * v
     exponent = ((2 * m + shift * v) * shift - precision * m * m) / widening
-    return (exponent - namespace(m).log(widening)) / 2
+    return (exponent - np.log(widening)) / 2
 
 
 def damped(
     blocks: Blocks, rows: RowSites, wanted: Pair, moments: Pair, most: float = _FIRST_DAMPING
-) -> tuple[RowSites, EitherArray]:
+) -> tuple[RowSites, np.ndarray]:
     """The sites, moved at `most` so far towards the `wanted` precision and shift, and the largest
     undamped step in sds of f. `moments` are those of each row's f."""
     mean, variance = moments
-    xp = namespace(mean)
     precision_step = wanted[0] - rows.precision
     shift_step = wanted[1] - rows.shift
     # A large task with one class overshoots to and fro, so each reversal shortens its steps.
-    step = (shift_step - mean * precision_step) * xp.sqrt(variance)
+    step = (shift_step - mean * precision_step) * np.sqrt(variance)
     by_block = (blocks.copies * step * rows.last_step).sum(1)
     agreement = segment_sum(by_block, blocks.task, len(rows.damping))
-    damping = xp.clip(rows.damping * xp.where(agreement < 0, 0.7, 1.05), _LEAST_DAMPING, most)
+    damping = np.clip(rows.damping * np.where(agreement < 0, 0.7, 1.05), _LEAST_DAMPING, most)
     precision = rows.precision + damping[blocks.task, None] * precision_step
     shift = rows.shift + damping[blocks.task, None] * shift_step
-    size = xp.maximum(xp.abs(step), xp.abs(precision_step) * variance)
-    change = (size * xp.maximum(blocks.copies / _FEW_COPIES, 1)).max()
+    size = np.maximum(np.abs(step), np.abs(precision_step) * variance)
+    change = (size * np.maximum(blocks.copies / _FEW_COPIES, 1)).max()
     return RowSites(precision, shift, step, damping), change
 
 
-@np.errstate(all="ignore")  # as in compiled code, the caller looks for what is not finite
+@np.errstate(all="ignore")  # the caller looks for what is not finite
 def sweep(
     likelihood: Likelihood,
     blocks: Blocks,
     rows: RowSites,
     posterior: Gaussian,
-    added: Pair = (0.0, 0.0),
+    added: tuple = (0.0, 0.0),
 ) -> Sweep:
     """One damped update of every row, given each task's posterior under the present sites, and
     what any terms add to the mean and the variance of its f."""
     _, y, real, _, offset, copies, *_ = blocks
-    xp = namespace(y)
     moments = row_moments(blocks, posterior, added)
     m, v = cavity_of(rows, *moments)
     log_normaliser, slope, curvature = Cavities(blocks, m + offset, v).tilted(likelihood)
-    curvature = xp.maximum(curvature, likelihood.least_curvature(y - m - offset, slope)) * real
-    remainder = xp.maximum(1 - v * curvature, 1e-12)
+    curvature = np.maximum(curvature, likelihood.least_curvature(y - m - offset, slope)) * real
+    remainder = np.maximum(1 - v * curvature, 1e-12)
     wanted = curvature / remainder, (real * slope + m * curvature) / remainder
     updated, change = damped(blocks, rows, wanted, moments)
     # Each site is scaled so that, times its cavity, it has the mass that the true factor has.

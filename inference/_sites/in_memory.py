@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from taskgrove._core import cores, for_kernels, has_accelerator, jax, numba_kernel, threaded_map
+from taskgrove._core import cores, for_kernels, numba_kernel, threaded_map
 from taskgrove.datasets._encoding import Design, rows_by_task
 from taskgrove.inference._base import FixedSites, Job, Summariser, Summary, TermRows, TermSites
 from taskgrove.inference._gaussian import Gaussian, Site
@@ -18,7 +17,6 @@ from taskgrove.models._likelihoods import Likelihood, likelihood_named
 _PIECE = 16_384  # rows
 _FEW_PRODUCTS = 10_000  # in a task, for which a call of BLAS would cost more than it saves
 _FIRST_SWEEPS, _NEARLY_SETTLED = 20, 0.03  # row by row, which is cheaper
-_compiled = cache(jax.jit)
 
 
 @numba_kernel
@@ -80,8 +78,8 @@ class _Piece(NamedTuple):
 
 
 class EPSites:
-    """On the host the rows are swept a piece at a time, on every core, and a piece's
-    arrays stay in its core's cache. A GPU takes them all at once."""
+    """The rows are swept a piece at a time, on every core, and a piece's
+    arrays stay in its core's cache."""
 
     def __init__(self, design: Design, likelihood: Likelihood | None = None) -> None:
         self._count = design.num_tasks
@@ -89,17 +87,14 @@ class EPSites:
         self.likelihood = likelihood or likelihood_named(design.likelihood)
         self.cavities: list[_ep.Cavities] = []
         order = np.argsort(design.task, kind="stable")
-        on_device = has_accelerator() and self.likelihood.is_traceable and not design.extras()
-        self._sweep = _compiled(_ep.sweep, static_argnums=0) if on_device else _ep.sweep
-        sum_rows = _compiled(_ep.sum_rows) if on_device else _ep.sum_rows
         self._pieces = []
-        for rows in np.array_split(order, 1 if on_device else -(-len(order) // _PIECE)):
+        for rows in np.array_split(order, -(-len(order) // _PIECE)):
             tasks, local = np.unique(design.task[rows], return_inverse=True)
             blocks = _ep.make_blocks(replace(design.take(rows), task=local, num_tasks=len(tasks)))
             arrays = blocks, _ep.first_rows(self.likelihood, blocks, len(tasks))
-            self._pieces.append(_Piece(tasks, *(jax.device_put(arrays) if on_device else arrays)))
+            self._pieces.append(_Piece(tasks, *arrays))
         self._threads = min(cores(), len(self._pieces))
-        self._add_up([sum_rows(blocks, rows) for _, blocks, rows in self._pieces], 0.0)
+        self._add_up([_ep.sum_rows(blocks, rows) for _, blocks, rows in self._pieces], 0.0)
 
     def _add_up(self, parts: list[Site], constant: float) -> None:
         shape = (self._count, self._size)
@@ -114,7 +109,7 @@ class EPSites:
 
         def sweep(piece: _Piece) -> _ep.Sweep:
             own = Gaussian(mean[piece.tasks], covariance[piece.tasks])
-            return self._sweep(self.likelihood, piece.blocks, piece.rows, own)
+            return _ep.sweep(self.likelihood, piece.blocks, piece.rows, own)
 
         found = list(threaded_map(sweep, self._pieces, self._threads))
         self._pieces = [p._replace(rows=f.rows) for p, f in zip(self._pieces, found, strict=True)]

@@ -33,25 +33,10 @@ def test_rows_in_pieces_give_the_fit_of_one_piece(monkeypatch):
     assert_same_fit(fit(frame, "yu"), whole, 0.01)
 
 
-def test_the_sweep_of_a_gpu_is_that_of_the_host(monkeypatch):
-    frame = shops("logistic", rows=41)
-    on_host = fit(frame, "yu")
-    for module in (_summaries, _ep):
-        monkeypatch.setattr(module, "has_accelerator", lambda: True)
-    assert_same_fit(fit(frame, "yu"), on_host, 1e-5)
-
-
 def test_the_messages_of_wide_tables_are_those_of_narrow_ones(monkeypatch, fitted):
     for module in (_diffusion, _evidence):
         monkeypatch.setattr(module, "MOST_ON_HOST", 0)
     assert_same_fit(fit(shops()), fitted, 1e-4)
-
-
-def test_a_gpu_sees_few_shapes(monkeypatch):
-    monkeypatch.setattr(_ep, "has_accelerator", lambda: True)
-    blocks = {n: len(_ep.layout(np.arange(16 * n) % 2, 2, 16)[1]) for n in range(100, 1000, 2)}
-    assert len(set(blocks.values())) < 15
-    assert all(needed <= made <= 1.25 * needed for needed, made in blocks.items())
 
 
 def test_the_number_of_threads_changes_no_digit(monkeypatch):
