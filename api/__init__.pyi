@@ -1,9 +1,10 @@
 from . import datasets, inference, models, plots, structured
 from ._core import InputError, TaskgroveWarning
 from ._estimators import MultitaskClassifier, MultitaskRegressor
-from ._evaluation import Comparison, Sensitivity, Validation, compare, sensitivity, validate
+from ._evaluation import Comparison
 from ._explore import explore
 from ._fit import Fit, fit, load, prepare, simulate
+from ._judging import Sensitivity, Validation, compare, sensitivity, validate
 from .datasets import Tasks
 from .models import Tree
 from .models._priors import in_units

@@ -7,8 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from taskgrove._core import InputError
-from taskgrove._evaluation import Comparison, LossScale, Scores, Sensitivity, loss_for, score_table
+from taskgrove._evaluation import Comparison, LossScale, Scores, loss_for, score_table
 from taskgrove._fit import Fit, record_of, training_of
+from taskgrove._judging import Sensitivity, prior_check_of
 from taskgrove._report import (
     alike_picture,
     calibration_picture,
@@ -32,7 +33,7 @@ from taskgrove._report import (
     weight_named,
     weights_picture,
 )
-from taskgrove._state import needs_rows
+from taskgrove._state import Record, needs_rows
 from taskgrove.datasets._tables import Table
 from taskgrove.datasets._tasks import Tasks, table_of
 
@@ -75,6 +76,10 @@ def _checked(value: object, kind: type[_T]) -> _T:
     return value
 
 
+def _record(fit: Fit) -> Record:
+    return record_of(_checked(fit, Fit))
+
+
 def _training(fit: Fit, data: Tasks | None) -> Table:
     found = training_of(_checked(fit, Fit), data)
     if found is None:
@@ -85,9 +90,7 @@ def _training(fit: Fit, data: Tasks | None) -> Table:
 def _scored(fit: Fit, data: Tasks | None) -> tuple[np.ndarray, Scores, str, np.ndarray]:
     given = _training(fit, None) if data is None else table_of(_checked(data, Tasks))
     table = given.in_memory("This plot", "Pass held-out rows as data=. ")
-    scores = score_table(
-        record_of(_checked(fit, Fit)), table, loss_for(table.schema, None), LossScale()
-    )
+    scores = score_table(_record(fit), table, loss_for(table.schema, None), LossScale())
     rows = table.rows.only_labelled()
     title = "the training rows" if table is training_of(fit) else f"{len(rows):,} rows"
     return rows.y, scores, title, np.array(table.schema.tasks)[rows.task]
@@ -144,7 +147,7 @@ def tree(fit: Fit, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    return tree_picture(_checked(fit, Fit)).on(ax)
+    return tree_picture(_record(fit)).on(ax)
 
 
 def heat_map(fit: Fit, *, ax: Axes | None = None) -> Axes:
@@ -157,7 +160,7 @@ def heat_map(fit: Fit, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    return heat_map_picture(_checked(fit, Fit)).on(ax)
+    return heat_map_picture(_record(fit)).on(ax)
 
 
 def similarity(fit: Fit, *, ax: Axes | None = None) -> Axes:
@@ -170,7 +173,7 @@ def similarity(fit: Fit, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    return similarity_picture(_checked(fit, Fit)).on(ax)
+    return similarity_picture(_record(fit)).on(ax)
 
 
 def alike(fit: Fit, *, ax: Axes | None = None) -> Axes:
@@ -183,7 +186,7 @@ def alike(fit: Fit, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    return alike_picture(_checked(fit, Fit)).on(ax)
+    return alike_picture(_record(fit)).on(ax)
 
 
 def weights(fit: Fit, feature: str = "intercept", *, ax: Axes | None = None) -> Axes:
@@ -197,7 +200,8 @@ def weights(fit: Fit, feature: str = "intercept", *, ax: Axes | None = None) -> 
     Returns:
         The axes.
     """
-    return weights_picture(fit, weight_named(_checked(fit, Fit), feature), as_terms=False).on(ax)
+    record = _record(fit)
+    return weights_picture(record, weight_named(record, feature), as_terms=False).on(ax)
 
 
 def effects(fit: Fit, *, ax: Axes | None = None) -> Axes:
@@ -213,7 +217,7 @@ def effects(fit: Fit, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    return effects_picture(_checked(fit, Fit)).on(ax)
+    return effects_picture(_record(fit)).on(ax)
 
 
 def caterpillar(fit: Fit, term: str = "intercept", *, ax: Axes | None = None) -> Axes:
@@ -227,7 +231,7 @@ def caterpillar(fit: Fit, term: str = "intercept", *, ax: Axes | None = None) ->
     Returns:
         The axes.
     """
-    return caterpillar_picture(_checked(fit, Fit), str(term)).on(ax)
+    return caterpillar_picture(_record(fit), str(term)).on(ax)
 
 
 def curve(fit: Fit, feature: str, *, ax: Axes | None = None) -> Axes:
@@ -241,7 +245,7 @@ def curve(fit: Fit, feature: str, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    return curve_picture(_checked(fit, Fit), str(feature)).on(ax)
+    return curve_picture(_record(fit), str(feature)).on(ax)
 
 
 def levels(fit: Fit, column: str, *, ax: Axes | None = None) -> Axes:
@@ -255,7 +259,7 @@ def levels(fit: Fit, column: str, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    return levels_picture(_checked(fit, Fit), str(column)).on(ax)
+    return levels_picture(_record(fit), str(column)).on(ax)
 
 
 def shrinkage(
@@ -277,10 +281,11 @@ def shrinkage(
     Returns:
         The axes.
     """
+    record = _record(fit)
     rows = _training(fit, data)
     chosen = [features] if isinstance(features, str) else features
-    names = [weight_named(fit, f) for f in chosen or leading_weights(fit, 6)]
-    return shrinkage_picture(fit, rows, names, as_terms=not chosen).on(ax)
+    names = [weight_named(record, f) for f in chosen or leading_weights(record, 6)]
+    return shrinkage_picture(record, rows, names, as_terms=not chosen).on(ax)
 
 
 def calibration(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) -> Axes:
@@ -294,7 +299,7 @@ def calibration(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) 
     Returns:
         The axes.
     """
-    return calibration_picture(fit, *_scored(fit, data)[:3]).on(ax)
+    return calibration_picture(_record(fit), *_scored(fit, data)[:3]).on(ax)
 
 
 def residuals(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) -> Axes:
@@ -308,7 +313,7 @@ def residuals(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) ->
     Returns:
         The axes.
     """
-    return residuals_picture(fit, *_scored(fit, data)).on(ax)
+    return residuals_picture(_record(fit), *_scored(fit, data)).on(ax)
 
 
 def likelihood(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) -> Axes:
@@ -325,7 +330,7 @@ def likelihood(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) -
     Returns:
         The axes.
     """
-    return likelihood_picture(fit, _training(fit, data).in_memory("This plot")).on(ax)
+    return likelihood_picture(_record(fit), _training(fit, data).in_memory("This plot")).on(ax)
 
 
 def prior_predictive(fit: Fit, *, data: Tasks | None = None, ax: Axes | None = None) -> Axes:
@@ -339,7 +344,9 @@ def prior_predictive(fit: Fit, *, data: Tasks | None = None, ax: Axes | None = N
     Returns:
         The axes.
     """
-    return prior_predictive_picture(fit, _training(fit, data).in_memory("This plot")).on(ax)
+    return prior_predictive_picture(_record(fit), _training(fit, data).in_memory("This plot")).on(
+        ax
+    )
 
 
 def convergence(fit: Fit, *, ax: Axes | None = None) -> Axes:
@@ -352,7 +359,7 @@ def convergence(fit: Fit, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    return convergence_picture(_checked(fit, Fit)).on(ax)
+    return convergence_picture(_record(fit)).on(ax)
 
 
 def sensitivity(sensitivity: Sensitivity, *, ax: Axes | None = None) -> Axes:
@@ -365,4 +372,4 @@ def sensitivity(sensitivity: Sensitivity, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    return sensitivity_picture(_checked(sensitivity, Sensitivity)).on(ax)
+    return sensitivity_picture(prior_check_of(_checked(sensitivity, Sensitivity))).on(ax)

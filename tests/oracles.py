@@ -74,7 +74,7 @@ def importance_check(fit, data, rounds=12):
     design, known = Design(**given), known_edges(fit.model, given["num_tasks"])
     parts = [prior_draws(fit.model, known, design, 1000, rng) for _ in range(rounds)]
     prior = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    chains = fit._posterior.joint.values
+    chains = fit._record.posterior.joint.values
 
     def predictors(draws):
         return (draws["weights"][..., given["task"], :] * given["X"]).sum(-1)

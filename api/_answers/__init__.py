@@ -1,5 +1,12 @@
 """What a fit says, in the user's labels and units: its groups, its effects, and words for them."""
 
+from taskgrove._answers.by_task import (
+    alike_table,
+    similarity_table,
+    task_noises,
+    weight_means,
+    weight_sds,
+)
 from taskgrove._answers.draws import effect_draws
 from taskgrove._answers.effects import (
     Contrasts,
@@ -32,6 +39,7 @@ from taskgrove._answers.variation import parameter_table, residual_sds, variatio
 __all__ = [
     "Contrasts",
     "Meanings",
+    "alike_table",
     "bend_table",
     "bent_features",
     "caveats_on_groups",
@@ -56,10 +64,14 @@ __all__ = [
     "priors_in_units",
     "ratios_of",
     "residual_sds",
+    "similarity_table",
     "stepped_weights",
     "steps_of",
     "summary_of",
     "task_effect_table",
+    "task_noises",
     "terms_by_task",
     "variation_table",
+    "weight_means",
+    "weight_sds",
 ]

@@ -10,8 +10,8 @@ from taskgrove._answers import group_lines
 from taskgrove._cli.destinations import check_folder
 from taskgrove._cli.outputs import finish
 from taskgrove._core import Helper
-from taskgrove._evaluation import USUAL_MODELS
 from taskgrove._fit import record_of
+from taskgrove._judging import USUAL_MODELS
 from taskgrove._report import start_checking
 from taskgrove.datasets._tasks import table_of
 

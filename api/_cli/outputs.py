@@ -22,12 +22,22 @@ from taskgrove._cli.destinations import (
     write_results,
 )
 from taskgrove._core import FIT_FILE, Helper, listing
-from taskgrove._evaluation import Comparison, Validation, first_line, notes_of
+from taskgrove._evaluation import Comparison, notes_of
 from taskgrove._fit import Fit, record_of, training_of
-from taskgrove._report import gains_picture, losses_picture, on_curves
+from taskgrove._judging import Validation
+from taskgrove._report import (
+    checks_for,
+    gains_picture,
+    losses_picture,
+    on_curves,
+    on_sharing_in,
+    own_images,
+    report_html,
+)
 from taskgrove._state import Record
 from taskgrove.datasets._tasks import Tasks, table_of
 from taskgrove.models._zoo import name_of
+from taskgrove.reporting._plots import to_png
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -113,14 +123,14 @@ def _term_files(fit: Fit) -> dict[str, bytes | None]:
 def _files_of(fit: Fit, tree: "Figure") -> dict[str, bytes | None]:
     """Return each file's content. The report's is None, which removes that of an earlier fit."""
     from taskgrove._storage import to_bytes
-    from taskgrove.reporting._plots import to_png
 
+    record = record_of(fit)
     contents = (
-        to_bytes(record_of(fit)),
-        to_csv(fit.weights, record_of(fit).schema.task_column).encode(),
+        to_bytes(record),
+        to_csv(fit.weights, record.schema.task_column).encode(),
         to_csv(fit.effects, "term").encode(),
-        to_csv(_group_table(record_of(fit)), record_of(fit).schema.task_column).encode(),
-        f"{record_of(fit).dendrogram.to_newick()}\n".encode(),
+        to_csv(_group_table(record), record.schema.task_column).encode(),
+        f"{record.dendrogram.to_newick()}\n".encode(),
         to_png(tree),
         None,
     )
@@ -136,26 +146,24 @@ def _report(
     helper: Helper,
 ) -> list[str]:
     """Write the report, and return what its checks found. `errors` are by model, on test rows."""
-    from taskgrove._report import checks_for, on_sharing_in, own_images, report_html
-
-    images = own_images(fit, training_of(fit), tree)  # first, so that the helper gets further
+    record = record_of(fit)
+    table = training_of(fit)
+    images = own_images(record, table, tree)  # first, so that the helper gets further
     try:
-        checks = checks_for(fit, training_of(fit), quick, True, helper)
+        checks = checks_for(record, table, quick, True, helper)
     except KeyboardInterrupt:
-        write(report_html(fit, training_of(fit), "They were interrupted.", errors, images))
+        write(report_html(record, table, "They were interrupted.", errors, images))
         raise
     helper.dismiss()
-    write(report_html(fit, training_of(fit), checks, errors, images))
+    write(report_html(record, table, checks, errors, images))
     if isinstance(checks, str):
         return [] if quick else [f"The report has no comparison with baselines. {checks}"]
     sharing = on_sharing_in(checks, name_of(fit.model))
-    advice = [] if record_of(fit).schema.structure.smooth else on_curves(fit, checks)
-    return [*sharing, *advice, first_line(checks.sensitivity)]
+    advice = [] if record.schema.structure.smooth else on_curves(record, checks)
+    return [*sharing, *advice, checks.sensitivity.headline]
 
 
 def write_comparison(comparison: Comparison, folder: Path) -> None:
-    from taskgrove.reporting._plots import to_png
-
     contents = (
         to_csv(comparison, "model").encode(),
         to_csv(comparison.per_task.reset_index("model"), "task").encode(),
@@ -166,8 +174,6 @@ def write_comparison(comparison: Comparison, folder: Path) -> None:
 
 
 def write_validation(validation: Validation, folder: Path) -> None:
-    from taskgrove.reporting._plots import to_png
-
     table = validation.table.reset_index("feature")
     table["feature"] = table["feature"].map(as_text)
     contents = to_csv(table, "task").encode(), to_png(validation.plot())

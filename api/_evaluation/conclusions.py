@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taskgrove._answers import terms_by_task
+from taskgrove._answers import similarity_table, terms_by_task
 from taskgrove._core import listing, quoted
-from taskgrove._fit import Fit, record_of
+from taskgrove._state import Record
 from taskgrove.models._trees import likeness_to
 
 _CLEAR, _UNCLEAR = 1.96, 1.28  # in sds from zero: the ends of a 95% and of an 80% interval
@@ -28,15 +28,15 @@ class Change(NamedTuple):
     after: str
 
 
-def shifts(before: Fit, after: Fit) -> np.ndarray:
-    """How far each term moved in each task, in the sds that it had before."""
-    (first, sds), (second, _) = (terms_by_task(record_of(fit)) for fit in (before, after))
+def shifts(before: Record, after: Record) -> np.ndarray:
+    """Return how far each term moved in each task, in the sds that it had before."""
+    (first, sds), (second, _) = terms_by_task(before), terms_by_task(after)
     return ((second - first) / sds).fillna(0).to_numpy()
 
 
-def weight_changes(before: Fit, after: Fit) -> Iterator[Change]:
-    """Largest first."""
-    tables = [terms_by_task(record_of(fit)) for fit in (before, after)]
+def weight_changes(before: Record, after: Record) -> Iterator[Change]:
+    """Yield the weights whose sign or size changes, the largest move first."""
+    tables = [terms_by_task(before), terms_by_task(after)]
     means, sds = np.stack(tables, 1)
     names = tables[0][0].columns
     z = means / np.maximum(sds, np.finfo(float).tiny)
@@ -45,7 +45,7 @@ def weight_changes(before: Fit, after: Fit) -> Iterator[Change]:
     other = np.take_along_axis(z, 1 - firmer, 0)[0]
     turned = (np.abs(firm) >= _CLEAR) & (other * np.sign(firm) < _UNCLEAR)
     distances = np.abs(shifts(before, after))
-    schema = record_of(before).schema
+    schema = before.schema
     for k, j in sorted(np.argwhere(turned | (distances > _MOVED)), key=lambda p: -distances[*p]):
         states = [f"{means[i, k, j]:.3g} ± {sds[i, k, j]:.2g}" for i in (0, 1)]
         if turned[k, j]:
@@ -56,8 +56,8 @@ def weight_changes(before: Fit, after: Fit) -> Iterator[Change]:
         yield Change("sign" if turned[k, j] else "size", subject, *states)
 
 
-def group_changes(before: Fit, after: Fit) -> Iterator[Change]:
-    records = record_of(before), record_of(after)
+def group_changes(before: Record, after: Record) -> Iterator[Change]:
+    records = before, after
     if not all(each.finds_groups for each in records):
         return
     for tasks in dict.fromkeys(tuple(group) for each in records for group in each.groups):
@@ -72,11 +72,11 @@ def group_changes(before: Fit, after: Fit) -> Iterator[Change]:
             yield Change("group", f"the set of tasks {names}", *states)
 
 
-def pair_changes(before: Fit, after: Fit) -> Iterator[Change]:
-    tasks = record_of(before).schema.tasks
+def pair_changes(before: Record, after: Record) -> Iterator[Change]:
+    tasks = before.schema.tasks
     if len(tasks) > _MOST_PAIRED:
         return
-    both = np.stack([before.similarity, after.similarity])
+    both = np.stack([similarity_table(before), similarity_table(after)])
     for a, b in np.argwhere(np.triu((both.max(0) >= _ALIKE) & (both.min(0) <= _APART))):
         states = [
             f"{'alike' if s >= _ALIKE else 'apart'} (similarity {s:.2f})" for s in both[:, a, b]
@@ -86,6 +86,6 @@ def pair_changes(before: Fit, after: Fit) -> Iterator[Change]:
         )
 
 
-def changes(before: Fit, after: Fit) -> list[Change]:
+def changes(before: Record, after: Record) -> list[Change]:
     kinds = group_changes, pair_changes, weight_changes
     return [change for kind in kinds for change in kind(before, after)]

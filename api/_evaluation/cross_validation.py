@@ -21,7 +21,7 @@ from taskgrove._core import (
     whole_number,
 )
 from taskgrove._evaluation.scoring import SLIGHT, Paired, Scores, loss_for, paired, score_fold
-from taskgrove._fit import run_fit, setup_for
+from taskgrove._run import fit_record
 from taskgrove.datasets._encoding import Rows, Schema
 from taskgrove.datasets._tables import LocalTable, folds_of_rows, folds_of_tasks, folds_of_time
 from taskgrove.inference._base import EM, Method
@@ -193,7 +193,7 @@ def _try_fold(
             own = wholes[own_table or table]
             training = own.without_labels(rows) if plan.by == "labels" else own.part(seen_rows)
             training = training.with_structure(smooth=smooth) if smooth else training
-            record = run_fit(model, method, plan.seed, setup_for(model, training), tick)
+            record = fit_record(training, model, method, plan.seed, tick)
             scores = score_fold(record, own, rows, loss_for(own.schema, plan.loss))
             has_block = bool(record.schema.structure.parts)
             found[label] = _Tried(scores, record.posterior.converged, has_block)

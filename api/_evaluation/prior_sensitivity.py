@@ -1,4 +1,4 @@
-"""`sensitivity`: whether a fit's conclusions outlast weaker and stronger priors."""
+"""Whether a fit's conclusions outlast weaker and stronger priors."""
 
 from collections.abc import Iterable, Sequence
 
@@ -18,20 +18,16 @@ from taskgrove._evaluation.conclusions import Change, changes, shifts
 from taskgrove._evaluation.cross_validation import (
     Candidate,
     HeldOut,
-    Plan,
     baseline_for,
-    cross_validate,
 )
-from taskgrove._fit import Fit, record_of, refitted, training_of
-from taskgrove._state import as_fitted, needs_rows, telling_tasks
+from taskgrove._run import refitted
+from taskgrove._state import Record, telling_tasks
 from taskgrove.datasets._encoding import Schema
 from taskgrove.datasets._tables import Table
-from taskgrove.datasets._tasks import Tasks
-from taskgrove.inference._base import EM, Method, check_priors
+from taskgrove.inference._base import EM, Method
 from taskgrove.models._editing import adjustable, loosened
 from taskgrove.models._likelihoods import likelihood_named
-from taskgrove.models._priors import checked_number
-from taskgrove.models._zoo import Model, name_of, zoo_name
+from taskgrove.models._zoo import Model, name_of
 
 FACTOR = 4.0
 ALONE = "independent"  # the baseline's label
@@ -39,49 +35,41 @@ _MOST_LISTED = 6
 _SHARING = {1: "a clear gain", 0: "of no clear use", -1: "a clear loss"}
 
 
-class Sensitivity:
-    """What `taskgrove.sensitivity` returns. Print it for the verdict.
+class PriorCheck:
+    """What changes between a record and its refits under other priors, which are by label."""
 
-    Attributes:
-        robust: Whether no conclusion changes.
-        changes: A row for each conclusion that does: under which `priors`, its `kind`, its
-            `subject`, and what it was `before` and is `after`.
-        table: A row for each set of priors: the typical and the largest shift of a weight, in
-            sds, the number of changes, and the cross-validated loss if there is one.
-        fits: The refits, by the same labels.
-    """
-
-    def __init__(self, fit: Fit, fits: dict[str, Fit], held: HeldOut | None, /) -> None:
-        self.fits = fits
-        self._fit = fit
-        own = name_of(fit.model)
+    def __init__(self, record: Record, refits: dict[str, Record], held: HeldOut | None) -> None:
+        self._record = record
+        own = name_of(record.model)
         self._scored = held is not None and own != ALONE
         found = {
-            label: [*_sharing_change(held, own, label), *changes(fit, other)]
-            for label, other in fits.items()
+            label: [*_sharing_change(held, own, label), *changes(record, other)]
+            for label, other in refits.items()
         }
         rows = [(label, *change) for label, each in found.items() for change in each]
         self.changes = pd.DataFrame(rows, columns=["priors", *Change._fields])
         self.robust = not rows
-        moved = [np.abs(shifts(fit, other)) for other in fits.values()]
+        self.shifts = {label: shifts(record, other) for label, other in refits.items()}
+        moved = [np.abs(each) for each in self.shifts.values()]
         columns = {
             "rms_shift": [np.sqrt(np.mean(each**2)) for each in moved],
             "max_shift": [each.max() for each in moved],
             "changes": [len(each) for each in found.values()],
         }
         if held is not None:
-            columns["loss"] = [held.scores[label].loss.mean() for label in fits]
-            columns["difference"] = [held.gain(own, label).mean for label in fits]
-            columns["se"] = [held.gain(own, label).se for label in fits]
-        self.table = pd.DataFrame(columns, pd.Index(list(fits), name="priors"))
+            columns["loss"] = [held.scores[label].loss.mean() for label in refits]
+            columns["difference"] = [held.gain(own, label).mean for label in refits]
+            columns["se"] = [held.gain(own, label).se for label in refits]
+        self.table = pd.DataFrame(columns, pd.Index(list(refits), name="priors"))
 
     @property
-    def _headline(self) -> str:
+    def headline(self) -> str:
+        """The sentence that sums up the verdict."""
         moved = f"A typical weight moves by at most {self.table['rms_shift'].max():.2f} sds."
         if self.robust:
             return f"No conclusion changes under weaker or stronger priors. {moved}"
         counts = self.changes.drop_duplicates("subject")["kind"].value_counts()
-        weights = len(self._fit.weights) * len(record_of(self._fit).schema.contrasts()[0])
+        weights = len(self._record.schema.tasks) * len(self._record.schema.contrasts()[0])
         parts = []
         if "sharing" in counts:
             parts.append("whether sharing helps")
@@ -93,7 +81,7 @@ class Sensitivity:
             if count:
                 parts.append(f"the {kind} of {count:,} of the {weights:,} weights")
         kept = ["whether sharing helps"] if self._scored and "sharing" not in counts else []
-        if record_of(self._fit).finds_groups and not {"group", "pair"} & set(counts.index):
+        if self._record.finds_groups and not {"group", "pair"} & set(counts.index):
             kept.append("which tasks go together")
         rest = f" These do not: {'; '.join(kept)}." if kept else ""
         return f"These conclusions depend on the priors: {'; '.join(parts)}.{rest} {moved}"
@@ -101,7 +89,7 @@ class Sensitivity:
     @property
     def verdict(self) -> str:
         """The conclusions that change, in plain words."""
-        lines = [self._headline]
+        lines = [self.headline]
         for label, found in self.changes.groupby("priors", sort=False):
             lines.append(f"With {label}:")
             shown = found[:_MOST_LISTED].itertuples()
@@ -109,18 +97,6 @@ class Sensitivity:
             if len(found) > _MOST_LISTED:
                 lines.append(f"  and {len(found) - _MOST_LISTED:,} more, in .changes")
         return "\n".join(lines)
-
-    def __repr__(self) -> str:
-        return self.verdict
-
-
-def first_line(found: Sensitivity) -> str:
-    """Of its verdict, which sums up the rest."""
-    return found.verdict.splitlines()[0]
-
-
-def shifts_by_priors(found: Sensitivity) -> dict[str, np.ndarray]:
-    return {label: shifts(found._fit, other) for label, other in found.fits.items()}  # noqa: SLF001
 
 
 def _sharing_change(held: HeldOut | None, own: str, other: str) -> list[Change]:
@@ -160,19 +136,23 @@ def variations(
     }
 
 
-def refits(
-    fit: Fit, models: dict[str, Model], method: Method, table: Table, progress: bool | Progress
-) -> dict[str, Fit]:
-    fits: dict[str, Fit] = {}
+def refit_each(
+    record: Record,
+    models: dict[str, Model],
+    method: Method,
+    table: Table,
+    progress: bool | Progress,
+) -> dict[str, Record]:
+    fits: dict[str, Record] = {}
     with progress_display(progress) as report, collected_warnings():
 
         def tick(*_: object) -> None:
             report("Varying the priors", len(fits), len(models))
 
         for label, model in models.items():
-            fits[label] = Fit(refitted(record_of(fit), model, method, table, tick), table)
+            fits[label] = refitted(record, model, method, table, tick)
     for label, other in fits.items():
-        if not other.diagnostics.converged:
+        if not other.posterior.converged:
             warn(
                 f"The fit with {label} did not converge, so what changes there may be an artefact."
             )
@@ -184,62 +164,3 @@ def rivals(own: Model, method: Method, models: dict[str, Model]) -> dict[str, Ca
     em = method if isinstance(method, EM) else EM()
     stories = {name_of(own): own, **models}
     return {ALONE: baseline_for(own)} | {k: Candidate(m, em) for k, m in stories.items()}
-
-
-def sensitivity(
-    fit: Fit,
-    data: Tasks | None = None,
-    *,
-    priors: Iterable[str] | None = None,
-    factor: float = FACTOR,
-    folds: int | None = 5,
-    progress: bool = True,
-) -> Sensitivity:
-    """Refit under weaker and stronger priors, and list the conclusions that change.
-
-    Args:
-        fit: A fit of one of the models in `taskgrove.models`.
-        data: The training rows, which a loaded fit needs.
-        priors: Fields to vary one at a time, or "each". By default all move together.
-        factor: A weaker prior allows values this many times as large, and a stronger one as small.
-        folds: Of the cross-validation, by `em`, that says whether sharing still helps. None skips
-            it.
-        progress: Whether work that takes more than a few seconds shows progress on stderr.
-
-    Returns:
-        The conclusions that change, the refits, and a `verdict` in plain words.
-
-    Examples:
-        >>> import taskgrove as tg
-        >>> data = tg.datasets.load("bikeshare", tasks=[8, 12, 17])
-        >>> result = tg.sensitivity(tg.fit(data, "yu"), priors=["scale"], folds=None)
-        >>> list(result.fits)
-        ['a weaker prior on scale', 'a stronger prior on scale']
-        >>> result.robust
-        True
-    """
-    if not isinstance(fit, Fit):
-        raise InputError(f"sensitivity takes a Fit, from taskgrove.fit, not {type(fit).__name__}.")
-    if not zoo_name(fit.model):
-        raise InputError(
-            f"The priors of {name_of(fit.model)} are not known here. Vary them with fit.refit."
-        )
-    check_priors(fit.model)
-    factor = checked_number("factor", factor)
-    if factor <= 1:
-        raise InputError(f"factor must be above 1, not {factor:g}.")
-    table = training_of(fit, data)
-    if table is None:
-        raise needs_rows("sensitivity")
-
-    table = as_fitted(record_of(fit), table)
-    models = variations(fit.model, record_of(fit).schema, record_of(fit).row_counts, priors, factor)
-    held = None
-    if folds is not None:
-        local = table.in_memory("Scoring each prior on held-out rows", "Pass folds=None. ")
-        if table.row_counts.max() > 1:
-            candidates = rivals(fit.model, fit.method, models)
-            held = cross_validate(
-                local, candidates, Plan(folds, seed=record_of(fit).seed), progress
-            )
-    return Sensitivity(fit, refits(fit, models, fit.method, table, progress), held)

@@ -8,8 +8,8 @@ from typing import Any
 from joblib import wrap_non_picklable_objects
 
 from taskgrove._core import Helper, InputError, Progress, collected_warnings, tell
-from taskgrove._evaluation import validate
 from taskgrove._fit import Fit
+from taskgrove._judging import validate
 from taskgrove.inference._base import NUTS
 from taskgrove.reporting._plots import to_uri
 

@@ -32,7 +32,7 @@ from taskgrove._report import (
     tree_picture,
     weights_picture,
 )
-from taskgrove._state import on_tree_share
+from taskgrove._state import Record, on_tree_share
 from taskgrove.datasets._tables import LocalTable, split_within_tasks
 from taskgrove.inference._base import EM
 from taskgrove.models._editing import changed_fields, model_code, spelled
@@ -134,13 +134,14 @@ class Split:
 
     def _side(self, trial: Trial, progress: Progress) -> dict[str, Any]:
         fit = trial.fit
+        record = record_of(fit)
         words, gains = self._on_scores(trial, progress)
         if not trial.figures:
             progress("Drawing", 0, None)
             with collected_warnings():
                 trial.figures = {
-                    "prior": _uri(prior_predictive_picture(fit, self.training)),
-                    "tree": _uri(_structure(fit)),
+                    "prior": _uri(prior_predictive_picture(record, self.training)),
+                    "tree": _uri(_structure(record)),
                     **({"gains": _uri(gains)} if gains else {}),
                 }
         changes = [f"{name}={spelled(value)}" for name, value in changed_fields(fit.model).items()]
@@ -148,12 +149,12 @@ class Split:
             "label": f"{name_of(fit.model)}, {', '.join(changes) or 'default priors'}",
             "loss": None if trial.scores is None else f"{trial.scores.loss.mean():.4f}",
             "words": [
-                *(f"{line.removesuffix('.')}." for line in on_target(record_of(fit))),
+                *(f"{line.removesuffix('.')}." for line in on_target(record)),
                 *words,
-                *on_effects(record_of(fit), _MOST_EFFECTS),
-                *on_groups(fit),
+                *on_effects(record, _MOST_EFFECTS),
+                *on_groups(record),
                 *on_tree_share(fit.diagnostics),
-                *(f"The prior on {line}." for line in prior_lines(record_of(fit))),
+                *(f"The prior on {line}." for line in prior_lines(record)),
             ],
             "warnings": list(fit.diagnostics.warnings),
             "seconds": f"{trial.seconds:.2f}",
@@ -167,41 +168,42 @@ class Split:
     ) -> dict[str, Any]:
         """All that the page shows of them."""
         other = None if pinned is None or pinned is now else pinned
-        shown = _term_pictures(now.fit)
-        names = [*record_of(now.fit).schema.contrasts()[0], *shown]
+        record = record_of(now.fit)
+        shown = _term_pictures(record)
+        names = [*record.schema.contrasts()[0], *shown]
         versus = None
         if other is not None and now.scores is not None and other.scores is not None:
             versus = _versus(self._held_out({"now": now.scores, _PINNED: other.scores}))
         feature = feature if feature in names else names[0]
-        title = record_of(now.fit).likelihood.losses[self._loss]
+        title = record.likelihood.losses[self._loss]
         picture = shown.get(feature, partial(weights_picture, name=feature))
         return {
             "now": self._side(now, progress),
             "pinned": None if pinned is None else self._side(pinned, progress),
             "differ": other is not None,
             "versus": versus,
-            "weights": _uri(picture(now.fit, pinned=other.fit if other else None)),
+            "weights": _uri(picture(record, pinned=record_of(other.fit) if other else None)),
             "features": names,
             "feature": feature,
             "loss": None if self.testing is None else f"{title}, on {len(self.testing):,} rows",
         }
 
 
-def _term_pictures(fit: Fit) -> dict[str, Callable[..., Picture]]:
+def _term_pictures(record: Record) -> dict[str, Callable[..., Picture]]:
     """What the menu of weights offers besides them."""
-    structure = record_of(fit).schema.structure
+    structure = record.schema.structure
     curves = {f"{name} (curve)": partial(curve_picture, name=name) for name in structure.smooth}
     names = [each.name for each in structure.groupings]
     levels = {f"{name} (levels)": partial(levels_picture, name=name) for name in names}
-    has_effects = len(record_of(fit).schema.contrasts()[0]) > 1
-    overall = {"(all effects)": lambda fit, pinned: effects_picture(fit)} if has_effects else {}
+    has_effects = len(record.schema.contrasts()[0]) > 1
+    overall = {"(all effects)": lambda own, pinned: effects_picture(own)} if has_effects else {}
     return curves | levels | overall
 
 
-def _structure(fit: Fit) -> Picture:
-    if record_of(fit).posterior.assignments is not None:
-        return similarity_picture(fit)
-    return tree_picture(fit, most=_MOST_NAMES)
+def _structure(record: Record) -> Picture:
+    if record.posterior.assignments is not None:
+        return similarity_picture(record)
+    return tree_picture(record, most=_MOST_NAMES)
 
 
 def _versus(held: HeldOut) -> str:

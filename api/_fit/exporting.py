@@ -8,7 +8,7 @@ from xarray import DataTree
 
 from taskgrove._answers import Contrasts, effect_draws
 from taskgrove._core import InputError, jax
-from taskgrove._fit.prior_sampling import prior_sample
+from taskgrove._run import prior_sample
 from taskgrove._state import Record, needs_rows
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base import Chains, WithBlock, check_memory, flat, method_name

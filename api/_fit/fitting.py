@@ -4,8 +4,7 @@ from typing import Any
 
 from taskgrove._core import Progress, warn, whole_number
 from taskgrove._fit.result import Fit
-from taskgrove._fit.running import run_fit
-from taskgrove._fit.setup import setup_for
+from taskgrove._run import fit_record
 from taskgrove.datasets._tables import Table
 from taskgrove.datasets._tasks import Tasks, table_of
 from taskgrove.inference._base import Method, checked_method
@@ -59,7 +58,7 @@ def fit(
 def fit_table(
     table: Table, model: Story, method: Method, seed: int, progress: bool | Progress
 ) -> Fit:
-    return Fit(run_fit(model, method, seed, setup_for(model, table), progress), table)
+    return Fit(fit_record(table, model, method, seed, progress), table)
 
 
 def prepare(data: Tasks) -> dict[str, Any]:

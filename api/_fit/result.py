@@ -1,37 +1,37 @@
 """`Fit`: a fitted model, in the user's labels and units."""
 
 import os
+from copy import deepcopy
 from functools import cached_property, partial
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from taskgrove._answers import (
+    alike_table,
     contrast_of,
     curve_table,
     effect_table,
     level_table,
-    marked_groups,
     parameter_table,
-    residual_sds,
-    stepped_weights,
+    similarity_table,
     summary_of,
     task_effect_table,
+    task_noises,
     variation_table,
+    weight_means,
+    weight_sds,
 )
 from taskgrove._core import InputError, whole_number, writable, write_atomically
 from taskgrove._fit.lazy_predictions import lazily, stays_on_dask
 from taskgrove._fit.predicting import intervals, level_probabilities, means
-from taskgrove._fit.refitting import refitted
+from taskgrove._run import refitted
 from taskgrove._state import (
     Diagnostics,
     Record,
-    check_pairs,
-    on_unrelated,
-    sampler_warnings,
+    diagnostics_of,
     training_design,
     training_places,
     unrelated_tasks,
@@ -40,7 +40,7 @@ from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.datasets._tasks import Tasks, table_of
 from taskgrove.inference._base import Method, checked_method, method_name
 from taskgrove.models._editing import with_priors
-from taskgrove.models._trees import Tree, leaf_correlation, tree_of
+from taskgrove.models._trees import Tree, tree_of
 from taskgrove.models._zoo import given_tree, name_of
 
 if TYPE_CHECKING:
@@ -60,8 +60,6 @@ class Fit:
         self._record = _record
         self._training = _table
         self._schema = _record.schema
-        self._scaling = _record.scaling
-        self._posterior = _record.posterior
 
     @property
     def model(self) -> Any:
@@ -208,14 +206,12 @@ class Fit:
 
         A shared weight is the same in every row.
         """
-        return self._by_weight(
-            self._scaling.user_weights(self._record.mean_weights, self._schema.tasks)
-        )
+        return weight_means(self._record)
 
     @property
     def weights_sd(self) -> pd.DataFrame:
         """The posterior sd of each of `weights`."""
-        return self._by_weight(self._scaling.user_sds(self._record.covariances, self._schema.tasks))
+        return weight_sds(self._record)
 
     @property
     def effects(self) -> pd.DataFrame:
@@ -290,11 +286,7 @@ class Fit:
 
         Under "student-t" it is the scale times √(df / (df - 2)), or infinite for a df of 2 or less.
         """
-        if not self._record.likelihood.has_noise:
-            return None
-        sds = self._scaling.target_unit * residual_sds(self._record).mean(0)
-        units = self._scaling.outcome_scales(self._schema.tasks)[1]
-        return pd.Series(sds * units, index=self._task_index(), name="noise")
+        return task_noises(self._record)
 
     @property
     def parameters(self) -> pd.Series:
@@ -343,12 +335,6 @@ class Fit:
         _check_probability(prob)
         return curve_table(self._record, feature, float(prob))
 
-    def _task_index(self) -> pd.Index:
-        return pd.Index(self._schema.tasks, name="task")
-
-    def _by_weight(self, values: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame(values, self._task_index(), list(self._schema.weight_names))
-
     @cached_property
     def tree(self) -> Tree | None:
         """The consensus of the learned trees, or the one given. None for a model without a tree."""
@@ -368,11 +354,7 @@ class Fit:
         Raises:
             InputError: If there are more than 10,000 tasks.
         """
-        check_pairs(len(self._schema.tasks), "similarity")
-        if self._posterior.assignments is not None:
-            return self.alike
-        mean = leaf_correlation(self._record.trees())
-        return pd.DataFrame(mean, self._task_index(), list(self._schema.tasks))
+        return similarity_table(self._record)
 
     @property
     def alike(self) -> pd.DataFrame:
@@ -381,9 +363,7 @@ class Fit:
         On a tree, they are alike if they are under half as far apart as the average pair. In a
         mixture, they are alike if they share an atom.
         """
-        return pd.DataFrame(
-            self._record.alike, self._task_index(), list(self._schema.tasks), copy=True
-        )
+        return alike_table(self._record)
 
     @property
     def groups(self) -> list[frozenset[str]]:
@@ -396,8 +376,8 @@ class Fit:
         return [frozenset(tasks[k] for k in group) for group in self._record.groups]
 
     @cached_property
-    def _sampler_warnings(self) -> list[str]:
-        return sampler_warnings(self._record)
+    def _diagnostics(self) -> Diagnostics:
+        return diagnostics_of(self._record)
 
     @cached_property
     def unrelated(self) -> tuple[str, ...] | None:
@@ -411,18 +391,7 @@ class Fit:
     @property
     def diagnostics(self) -> Diagnostics:
         """Whether the method converged, its figures, and any warnings. Print it."""
-        posterior = self._posterior
-        record = self._record
-        values = {name: value.copy() for name, value in posterior.hyperparameters.items()}
-        notes = (*record.warnings, *self._sampler_warnings)
-        if self.unrelated:
-            notes += (on_unrelated(record, self.unrelated),)
-        shared = posterior.converged, posterior.objective.copy(), values, notes
-        share: Any = None
-        if posterior.tree_shares is not None:
-            share = tuple(np.quantile(posterior.tree_shares, [0.05, 0.5, 0.95]).tolist())
-        checks: dict[str, Any] = record.checks
-        return Diagnostics(*shared, method_name(record.method), **checks, tree_share=share)
+        return deepcopy(self._diagnostics)  # so that an edit of its arrays leaves the fit alone
 
     def refit(
         self,
@@ -507,11 +476,9 @@ class Fit:
         Returns:
             A matplotlib figure.
         """
-        from taskgrove.reporting._plots import plot_tree
+        from taskgrove._report import tree_figure
 
-        record = self._record
-        weights = stepped_weights(record)
-        return plot_tree(record.dendrogram, marked_groups(record), weights, self._schema)
+        return tree_figure(self._record)
 
     def report(
         self,
@@ -534,7 +501,7 @@ class Fit:
 
         table = training_of(self, data)
         destination = writable(Path(path))
-        page = report_html(self, table, checks_for(self, table, quick, progress))
+        page = report_html(self._record, table, checks_for(self._record, table, quick, progress))
         write_atomically(destination, page.encode())
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -560,7 +527,7 @@ class Fit:
     def _repr_html_(self) -> str:
         from taskgrove._report import notebook_html
 
-        return notebook_html(self)
+        return notebook_html(self._record)
 
     def __repr__(self) -> str:
         schema = self._schema

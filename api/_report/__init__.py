@@ -1,4 +1,4 @@
-"""From a fit to its report: the further fits, the sentences and the pictures."""
+"""From a record to its report: the further fits, the sentences and the pictures."""
 
 from taskgrove._report.answers import on_curves, on_groups, on_sharing_in
 from taskgrove._report.checking import start_checking
@@ -22,6 +22,7 @@ from taskgrove._report.pictures import (
     shrinkage_picture,
     similarity_picture,
     targets_picture,
+    tree_figure,
     tree_picture,
     weight_named,
     weights_picture,
@@ -54,6 +55,7 @@ __all__ = [
     "similarity_picture",
     "start_checking",
     "targets_picture",
+    "tree_figure",
     "tree_picture",
     "weight_named",
     "weights_picture",

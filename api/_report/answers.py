@@ -8,17 +8,23 @@ from taskgrove._answers import (
     on_lack_of_groups,
 )
 from taskgrove._core import listing, quoted
-from taskgrove._evaluation import ALONE, HeldOut, first_line, notes_of, on_sharing, on_tasks
-from taskgrove._fit import Fit, record_of
+from taskgrove._evaluation import ALONE, HeldOut, notes_of, on_sharing, on_tasks
 from taskgrove._report.checking import CURVED, Checks
-from taskgrove._state import headline, on_tree_share, on_unrelated, sampler_warnings
+from taskgrove._state import (
+    Diagnostics,
+    Record,
+    headline,
+    on_tree_share,
+    on_unrelated,
+    sampler_warnings,
+    unrelated_tasks,
+)
 from taskgrove.models._zoo import name_of
 
 _MOST_GROUPS = 4
 
 
-def on_groups(fit: Fit) -> list[str]:
-    record = record_of(fit)
+def on_groups(record: Record) -> list[str]:
     groups = described_groups(record)
     if not groups:
         return [on_lack_of_groups(record)]
@@ -50,10 +56,10 @@ def _on_structure(held: HeldOut, own: str) -> str:
     }[held.sign(own, "yu")]
 
 
-def on_curves(fit: Fit, checks: Checks | None) -> list[str]:
+def on_curves(record: Record, checks: Checks | None) -> list[str]:
     """Which of its curves bend, or else whether curves would help."""
-    if record_of(fit).schema.structure.smooth:
-        return curve_lines(record_of(fit))
+    if record.schema.structure.smooth:
+        return curve_lines(record)
     if checks is None or CURVED not in checks.held.scores:
         return []
     held = checks.held
@@ -69,26 +75,29 @@ def on_curves(fit: Fit, checks: Checks | None) -> list[str]:
     ]
 
 
-def summary(fit: Fit, checks: Checks | None) -> dict[str, list[str]]:
-    """Sentences by question."""
-    own = name_of(fit.model)
-    groups = [*on_groups(fit), *on_tree_share(fit.diagnostics)]
-    trust = [headline(fit.diagnostics), *record_of(fit).warnings, *sampler_warnings(record_of(fit))]
+def summary(
+    record: Record, diagnostics: Diagnostics, checks: Checks | None
+) -> dict[str, list[str]]:
+    """Return the sentences that answer each question."""
+    own = name_of(record.model)
+    groups = [*on_groups(record), *on_tree_share(diagnostics)]
+    trust = [headline(diagnostics), *record.warnings, *sampler_warnings(record)]
     found = {"Which tasks go together?": groups}
-    if curves := on_curves(fit, checks):
+    if curves := on_curves(record, checks):
         found["Does any feature's effect bend?"] = curves
-    # MCMC has no sites to ask, but the checks hold the same model's fit by EM.
-    odd = checks.by_em.unrelated if checks and fit.unrelated is None else fit.unrelated
+    odd = unrelated_tasks(record)
+    if odd is None and checks:  # MCMC has no sites to ask, but the same model's fit by EM has
+        odd = unrelated_tasks(checks.by_em)
     if odd is not None:
         none = "No task clearly stands apart from all the others."
-        found["Is any task unrelated?"] = [on_unrelated(record_of(fit), odd) if odd else none]
+        found["Is any task unrelated?"] = [on_unrelated(record, odd) if odd else none]
     if checks is None:
         return found | {"Can the fit be trusted?": trust}
-    if record_of(fit).finds_groups:
+    if record.finds_groups:
         groups.append(_on_structure(checks.held, own))
     return {
         "Does sharing help?": on_sharing_in(checks, own),
         **found,
-        "Does the answer depend on the priors?": [first_line(checks.sensitivity)],
+        "Does the answer depend on the priors?": [checks.sensitivity.headline],
         "Can the fit be trusted?": [checks.held.on_calibration(own), *trust],
     }

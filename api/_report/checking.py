@@ -12,16 +12,17 @@ from taskgrove._evaluation import (
     Comparison,
     HeldOut,
     Plan,
-    Sensitivity,
+    PriorCheck,
     comparison_of,
     cross_validate,
     inheriting,
-    refits,
+    refit_each,
     rivals,
     start_on,
     variations,
 )
-from taskgrove._fit import Fit, fit_table, record_of
+from taskgrove._run import fit_record
+from taskgrove._state import Record
 from taskgrove.datasets._encoding import curved_features
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.inference._base import EM, Method, check_priors, checked_method
@@ -36,8 +37,8 @@ CURVED = "yu with curves"  # the label of that trial
 class Checks(NamedTuple):
     held: HeldOut
     comparison: Comparison
-    sensitivity: Sensitivity
-    by_em: Fit  # the same model's
+    sensitivity: PriorCheck
+    by_em: Record  # the same model's
     bent: list[str]  # the features that bend, where curves that were not asked for would help
 
 
@@ -72,23 +73,27 @@ def start_checking(
     helper.dismiss()
 
 
-def check(fit: Fit, table: LocalTable, progress: bool, helper: Helper | None = None) -> Checks:
-    """All by `em`, on one set of folds. The model is one of the package's own."""
-    own = name_of(fit.model)
-    models, candidates, plan = _trial(fit.model, fit.method, record_of(fit).seed, table)
-    if not isinstance(fit.method, EM):
-        fit = refits(fit, {"these priors": fit.model}, EM(), table, progress)["these priors"]
-    others = refits(fit, models, fit.method, table, progress)
+def check(
+    record: Record, table: LocalTable, progress: bool, helper: Helper | None = None
+) -> Checks:
+    """Check one of the package's own models, all by `em` and on one set of folds."""
+    story = record.model
+    assert isinstance(story, Model)
+    own = name_of(story)
+    models, candidates, plan = _trial(story, record.method, record.seed, table)
+    if not isinstance(record.method, EM):
+        record = refit_each(record, {"these priors": story}, EM(), table, progress)["these priors"]
+    others = refit_each(record, models, record.method, table, progress)
     held = cross_validate(table, candidates, plan, progress, helper=helper)
-    sensitivity = Sensitivity(fit, others, held)
+    sensitivity = PriorCheck(record, others, held)
     alone = dict.fromkeys([own, "yu", ALONE, "pooled"], ALONE)
     comparison = comparison_of(held, alone, alone.keys() - {ALONE})
     bent = []
     if CURVED in candidates and held.sign(CURVED, "yu") > 0:
         model, method, smooth, _ = candidates[CURVED]
         with collected_warnings():
-            curved = fit_table(
+            curved = fit_record(
                 table.with_structure(smooth=smooth), model, method, plan.seed, progress
             )
-        bent = bent_features(record_of(curved))
-    return Checks(held, comparison, sensitivity, fit, bent)
+        bent = bent_features(curved)
+    return Checks(held, comparison, sensitivity, record, bent)

@@ -10,16 +10,18 @@ from taskgrove._answers import (
     bent_features,
     caveats_on_groups,
     described_groups,
+    effect_table,
     on_a_group,
     on_effects,
     on_lack_of_groups,
     on_target,
     priors_in_units,
     ratios_of,
+    task_noises,
     terms_by_task,
+    variation_table,
 )
 from taskgrove._core import Helper, InputError
-from taskgrove._fit import Fit, record_of
 from taskgrove._report.answers import summary
 from taskgrove._report.checking import Checks, check
 from taskgrove._report.pictures import (
@@ -38,8 +40,10 @@ from taskgrove._report.pictures import (
     sensitivity_picture,
     shrinkage_picture,
     targets_picture,
+    tree_figure,
     weights_picture,
 )
+from taskgrove._state import Diagnostics, Record, diagnostics_of
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.models._editing import spelled
 from taskgrove.models._priors import CORRELATION_PRIOR, prior_of
@@ -56,7 +60,7 @@ Images = dict[str, list[Image]]  # by section
 
 
 def checks_for(
-    fit: Fit, table: Table | None, quick: bool, progress: bool, helper: Helper | None = None
+    record: Record, table: Table | None, quick: bool, progress: bool, helper: Helper | None = None
 ) -> Checks | str:
     """The checks, or why there are none."""
     if quick:
@@ -65,10 +69,10 @@ def checks_for(
         return "A saved fit has only sums of its rows, and none were given as data=."
     if not isinstance(table, LocalTable):
         return "They need the rows in memory, and this table's stay on Dask."
-    if not zoo_name(fit.model):
+    if not zoo_name(record.model):
         return "They are made by EM, which cannot fit a model of your own."
     try:
-        return check(fit, table, progress, helper)
+        return check(record, table, progress, helper)
     except InputError as error:
         return str(error)
 
@@ -88,57 +92,61 @@ def _in_memory(table: Table | None) -> LocalTable | None:
     return table if isinstance(table, LocalTable) else None
 
 
-def own_images(fit: Fit, table: Table | None, tree: Figure) -> Images:
+def own_images(record: Record, table: Table | None, tree: Figure) -> Images:
     """Those that need no checks."""
-    names = leading_weights(fit, _MOST_WEIGHTS)
+    names = leading_weights(record, _MOST_WEIGHTS)
     rows = _in_memory(table)
-    structure = record_of(fit).schema.structure
-    curved = list(dict.fromkeys([*bent_features(record_of(fit)), *structure.smooth]))
+    structure = record.schema.structure
+    curved = list(dict.fromkeys([*bent_features(record), *structure.smooth]))
     found = {
         "data": [] if rows is None else [targets_picture(rows)],
-        "effects": [effects_picture(fit)] if len(fit.effects) > 1 else [],
-        "weights": [weights_picture(fit, name) for name in names],
-        "curves": [curve_picture(fit, name) for name in curved[:_MOST_CURVES]],
-        "levels": [levels_picture(fit, each.name) for each in structure.groupings],
-        "narrow_tree": phone_pictures(fit),
-        "diagnostics": [convergence_picture(fit)],
+        "effects": [effects_picture(record)] if len(effect_table(record)) > 1 else [],
+        "weights": [weights_picture(record, name) for name in names],
+        "curves": [curve_picture(record, name) for name in curved[:_MOST_CURVES]],
+        "levels": [levels_picture(record, each.name) for each in structure.groupings],
+        "narrow_tree": phone_pictures(record),
+        "diagnostics": [convergence_picture(record)],
     }
-    if rows is not None and not record_of(fit).schema.target.is_binary and zoo_name(fit.model):
-        found["likelihood"] = [likelihood_picture(fit, rows)]
-    if record_of(fit).finds_groups and 2 < len(record_of(fit).schema.tasks) <= _MOST_SIMILAR:
-        found["similarity"] = [alike_picture(fit)]
+    if rows is not None and not record.schema.target.is_binary and zoo_name(record.model):
+        found["likelihood"] = [likelihood_picture(record, rows)]
+    if record.finds_groups and 2 < len(record.schema.tasks) <= _MOST_SIMILAR:
+        found["similarity"] = [alike_picture(record)]
     return _drawn(found) | {"tree": [_image("The tree of tasks beside their weights", tree)]}
 
 
-def _plots_of_checks(fit: Fit, table: LocalTable, checks: Checks) -> dict[str, list[Picture]]:
-    names = leading_weights(fit, _MOST_WEIGHTS)
-    own = name_of(fit.model)
+def _plots_of_checks(record: Record, table: LocalTable, checks: Checks) -> dict[str, list[Picture]]:
+    names = leading_weights(record, _MOST_WEIGHTS)
+    own = name_of(record.model)
     held = checks.held
     comparison = checks.comparison
-    sharer = own if traits_of(fit.model).shares else None
+    sharer = own if traits_of(record.model).shares else None
     tasks = np.array(held.tasks)[held.task]
     rows = held.y, held.scores[own], "held-out rows"
     return {
         "comparison": [losses_picture(comparison), gains_picture(comparison, sharer)],
-        "shrinkage": [shrinkage_picture(fit, table, names)],
-        "calibration": [calibration_picture(fit, *rows), residuals_picture(fit, *rows, tasks)],
+        "shrinkage": [shrinkage_picture(record, table, names)],
+        "calibration": [
+            calibration_picture(record, *rows),
+            residuals_picture(record, *rows, tasks),
+        ],
         "sensitivity": [sensitivity_picture(checks.sensitivity)],
     }
 
 
-def _findings(fit: Fit, checks: Checks | None) -> Findings:
-    record = record_of(fit)
-    specs = active_specs(fit.model, record.likelihood, record.parts) if zoo_name(fit.model) else {}
+def _findings(record: Record, diagnostics: Diagnostics, checks: Checks | None) -> Findings:
+    model: Any = record.model
+    specs = active_specs(model, record.likelihood, record.parts) if zoo_name(model) else {}
     values = {name: prior_of(record.fitted_priors, name) for name in specs}
     # For a correlation, None is a choice. For the others it is the lack of one.
     shown = [k for k, v in values.items() if v is not None or specs[k].kind is CORRELATION_PRIOR]
     groups = described_groups(record)
     means, sds = terms_by_task(record)
     meanings = Meanings(record.schema)
-    terms = list(fit.effects.index[1:]) if record.schema.formula else []
+    effects = effect_table(record)
+    terms = list(effects.index[1:]) if record.schema.formula else []
     return Findings(
-        model=name_of(fit.model),
-        method=fit.diagnostics.method,
+        model=name_of(record.model),
+        method=diagnostics.method,
         priors={name: spelled(values[name]) for name in shown},
         meanings={name: specs[name].meaning for name in shown},
         schema=record.schema,
@@ -146,24 +154,24 @@ def _findings(fit: Fit, checks: Checks | None) -> Findings:
         in_units=priors_in_units(record),
         weights=means.rename(columns=meanings.heading),
         weights_sd=sds,
-        noise=fit.noise,
-        effects=fit.effects,
-        ratios=ratios_of(record, fit.effects),
+        noise=task_noises(record),
+        effects=effects,
+        ratios=ratios_of(record, effects),
         partial_terms={x for x in terms[:_MOST_TERMS] if not meanings.of(x).is_overall},
-        is_pooled=isinstance(fit.model, Pooled),
-        variation=fit.variation,
+        is_pooled=isinstance(record.model, Pooled),
+        variation=variation_table(record),
         on_effects=on_effects(record, _MOST_SENTENCES),
         on_target=on_target(record),
         unit=record.unit,
         has_tree=record.has_tree,
         groups=[(group.tasks, on_a_group(record, group)) for group in groups],
         on_groups=caveats_on_groups(record) if groups else [on_lack_of_groups(record)],
-        summary=summary(fit, checks),
+        summary=summary(record, diagnostics, checks),
     )
 
 
 def report_html(
-    fit: Fit,
+    record: Record,
     table: Table | None,
     checks: Checks | str,
     errors: dict[str, float] | None = None,
@@ -172,9 +180,10 @@ def report_html(
     """`errors` are by model, on rows that are not in `table`. `images` are the fit's own."""
     made = None if isinstance(checks, str) else checks
     table = _in_memory(table)
-    images = images or own_images(fit, table, fit.plot_tree())
+    images = images or own_images(record, table, tree_figure(record))
     if made is not None and table is not None:
-        images = images | _drawn(_plots_of_checks(fit, table, made))
+        images = images | _drawn(_plots_of_checks(record, table, made))
+    diagnostics = diagnostics_of(record)
     more: dict[str, Any] = {
         "images": images,
         "errors": errors,
@@ -182,10 +191,10 @@ def report_html(
         "comparison": None if made is None else made.comparison,
         "sensitivity": None if made is None else made.sensitivity,
         "columns": None if table is None else table.frame.iloc[:, 1:],
-        "diagnostics": str(fit.diagnostics).splitlines(),
+        "diagnostics": str(diagnostics).splitlines(),
     }
-    return render("report", _findings(fit, made), **more)
+    return render("report", _findings(record, diagnostics, made), **more)
 
 
-def notebook_html(fit: Fit) -> str:
-    return render("fit", _findings(fit, None))
+def notebook_html(record: Record) -> str:
+    return render("fit", _findings(record, diagnostics_of(record), None))

@@ -6,28 +6,31 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
 from taskgrove._answers import (
     Contrasts,
     Meanings,
+    alike_table,
+    curve_table,
+    effect_table,
     leading_terms,
+    level_table,
     marked_groups,
+    similarity_table,
     stepped_weights,
     steps_of,
+    task_effect_table,
     terms_by_task,
+    weight_means,
+    weight_sds,
 )
 from taskgrove._core import InputError, collected_warnings, quoted, suggestion
-from taskgrove._evaluation import (
-    Comparison,
-    Scores,
-    Sensitivity,
-    notes_of,
-    shifts_by_priors,
-)
-from taskgrove._fit import Fit, fit_table, prior_sample, record_of
-from taskgrove._state import training_design
+from taskgrove._evaluation import Comparison, PriorCheck, Scores, notes_of
+from taskgrove._run import fit_record, prior_sample
+from taskgrove._state import Record, training_design
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.inference._base import EM, Chains
 from taskgrove.inference._predict import linear_predictors, replicate
@@ -36,48 +39,46 @@ from taskgrove.reporting import _plots
 from taskgrove.reporting._plots import Picture, short, short_names, thinned
 
 _MOST_EFFECTS = 30  # in the forest
+_BAND = 0.9  # the probability of a curve's
 _PRIOR_DRAWS = 40
 _PRIOR_ROWS = 2000
 _CHECKED_DRAWS, _CHECKED_ROWS = 200, 20_000
 _VAGUE = 2.5  # a weight's prior sd, in standardised units
 
 
-def weight_named(fit: Fit, name: object) -> str:
-    if str(name) not in (names := record_of(fit).schema.weight_names):
+def weight_named(record: Record, name: object) -> str:
+    if str(name) not in (names := record.schema.weight_names):
         raise InputError(f"There is no weight {quoted(name)}. {suggestion(str(name), names)}")
     return str(name)
 
 
-def leading_weights(fit: Fit, most: int) -> list[str]:
+def leading_weights(record: Record, most: int) -> list[str]:
     """The intercept, and then the largest of the terms that vary by task."""
-    record = record_of(fit)
     terms = Contrasts.of(record)
     sizes = np.square(terms.values(record.mean_weights) * terms.steps).mean(0)
     order = [0, *(place for place in np.argsort(-sizes) if place and terms.varies[place])]
     return [terms.names[place] for place in order[:most]]
 
 
-def effects_picture(fit: Fit) -> Picture:
-    record = record_of(fit)
-    effects = fit.effects
+def effects_picture(record: Record) -> Picture:
+    effects = effect_table(record)
     if len(effects) < 2:
         raise InputError("This fit has no features, so there are no effects to draw.")
     table = effects[["mean", "lower", "upper", "between"]].assign(step=steps_of(record))
     table = table.loc[leading_terms(record, effects, _MOST_EFFECTS).index]
     meanings = Meanings(record.schema)
     table["is_overall"] = [meanings.of(term).is_overall for term in table.index]
-    return _plots.forest(table, _outcome(fit))
+    return _plots.forest(table, _outcome(record))
 
 
-def caterpillar_picture(fit: Fit, term: str) -> Picture:
-    table = fit.task_effects(term)
-    if record_of(fit).scaling.by_outcome:
+def caterpillar_picture(record: Record, term: str) -> Picture:
+    table = task_effect_table(record, term)
+    if record.scaling.by_outcome:
         raise InputError("Several targets' effects are in different units. Use plots.heat_map.")
     return _plots.caterpillar(term, table, table["mean"].mean())
 
 
-def _outcome(fit: Fit) -> str:
-    record = record_of(fit)
+def _outcome(record: Record) -> str:
     if record.scaling.by_outcome:
         return "each target, in its sds"
     (name,) = short_names([record.schema.target.name])
@@ -109,34 +110,37 @@ def gains_picture(comparison: Comparison, model: str | None) -> Picture:
     return _plots.gains(comparison.per_task.loc[model], model)
 
 
-def tree_picture(fit: Fit, **limits: int) -> Picture:
-    record = record_of(fit)
+def tree_picture(record: Record, **limits: int) -> Picture:
     return _plots.tree_alone(record.dendrogram, marked_groups(record), record.schema, **limits)
 
 
-def heat_map_picture(fit: Fit) -> Picture:
-    record = record_of(fit)
+def tree_figure(record: Record) -> Figure:
+    """Draw the tree beside a heat map of the weights."""
+    groups = marked_groups(record)
+    return _plots.plot_tree(record.dendrogram, groups, stepped_weights(record), record.schema)
+
+
+def heat_map_picture(record: Record) -> Picture:
     return _plots.heat_map(record.dendrogram, stepped_weights(record), record.schema)
 
 
-def phone_pictures(fit: Fit) -> list[Picture]:
-    record = record_of(fit)
+def phone_pictures(record: Record) -> list[Picture]:
     groups = marked_groups(record)
     return _plots.for_a_phone(record.dendrogram, groups, stepped_weights(record), record.schema)
 
 
-def similarity_picture(fit: Fit) -> Picture:
-    if record_of(fit).posterior.assignments is not None:
-        return alike_picture(fit)
-    order = record_of(fit).dendrogram.leaf_order()
+def similarity_picture(record: Record) -> Picture:
+    if record.posterior.assignments is not None:
+        return alike_picture(record)
+    order = record.dendrogram.leaf_order()
     meaning = "Prior correlation, averaged over the trees"
-    return _plots.similarity(fit.similarity.iloc[order, order], meaning)
+    return _plots.similarity(similarity_table(record).iloc[order, order], meaning)
 
 
-def alike_picture(fit: Fit) -> Picture:
-    matrix = fit.alike
-    if record_of(fit).posterior.assignments is None or len(matrix) < 2:
-        order = record_of(fit).dendrogram.leaf_order()
+def alike_picture(record: Record) -> Picture:
+    matrix = alike_table(record)
+    if record.posterior.assignments is None or len(matrix) < 2:
+        order = record.dendrogram.leaf_order()
         meaning = "How often two tasks are alike"
     else:
         order = leaves_list(linkage(squareform(1 - matrix.to_numpy(), checks=False), "average"))
@@ -144,64 +148,63 @@ def alike_picture(fit: Fit) -> Picture:
     return _plots.similarity(matrix.iloc[order, order], meaning)
 
 
-def _by_task(fit: Fit, as_terms: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _by_task(record: Record, as_terms: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Several targets' weights are put in sds of each, so that one axis serves."""
-    record = record_of(fit)
-    means, sds = terms_by_task(record) if as_terms else (fit.weights, fit.weights_sd)
+    means, sds = terms_by_task(record) if as_terms else (weight_means(record), weight_sds(record))
     centres, units = record.scaling.outcome_scales(record.schema.tasks)
     means = means.assign(intercept=means["intercept"] - centres)
     return means.div(units, axis=0), sds.div(units, axis=0)
 
 
 def weights_picture(
-    fit: Fit, name: str, pinned: Fit | None = None, *, as_terms: bool = True
+    record: Record, name: str, pinned: Record | None = None, *, as_terms: bool = True
 ) -> Picture:
     """`as_terms`, a level is set against its column's first."""
-    means, sds = _by_task(fit, as_terms)
+    means, sds = _by_task(record, as_terms)
     other = None
-    if pinned is not None and record_of(pinned).schema.tasks == record_of(fit).schema.tasks:
+    if pinned is not None and pinned.schema.tasks == record.schema.tasks:
         their_means, their_sds = _by_task(pinned, as_terms)
         other = their_means[name], their_sds[name]
     label = short_names(means.columns)[means.columns.get_loc(name)]
     if as_terms:
-        label += short(Meanings(record_of(fit).schema).heading(name).removeprefix(name))
-    label += ", in sds of each target" * bool(record_of(fit).scaling.by_outcome)
+        label += short(Meanings(record.schema).heading(name).removeprefix(name))
+    label += ", in sds of each target" * bool(record.scaling.by_outcome)
     return _plots.weights(f"Weight of {label}", means[name], sds[name], other)
 
 
-def levels_picture(fit: Fit, name: str, pinned: Fit | None = None) -> Picture:
-    table = fit.levels(name)
+def levels_picture(record: Record, name: str, pinned: Record | None = None) -> Picture:
+    table = level_table(record, name)
     other = None
-    if pinned is not None and table.index.equals(pinned.levels(name).index):
-        other = pinned.levels(name)["mean"], pinned.levels(name)["sd"]
+    if pinned is not None and table.index.equals((theirs := level_table(pinned, name)).index):
+        other = theirs["mean"], theirs["sd"]
     return _plots.weights(f"Effects of {short_names([name])[0]}", table["mean"], table["sd"], other)
 
 
-def curve_picture(fit: Fit, name: str, pinned: Fit | None = None) -> Picture:
-    return _plots.curve(name, fit.curve(name), _outcome(fit), pinned and pinned.curve(name))
+def curve_picture(record: Record, name: str, pinned: Record | None = None) -> Picture:
+    other = pinned and curve_table(pinned, name, _BAND)
+    return _plots.curve(name, curve_table(record, name, _BAND), _outcome(record), other)
 
 
 def shrinkage_picture(
-    fit: Fit, table: Table, names: Sequence[str], *, as_terms: bool = True
+    record: Record, table: Table, names: Sequence[str], *, as_terms: bool = True
 ) -> Picture:
     # With learned penalties the separate fits would be shrunk too, towards zero.
     with collected_warnings():
-        alone = fit_table(table, Independent(scale=_VAGUE, spread=0), EM(), 0, progress=False)
-    before = _by_task(alone, as_terms)[0].loc[
-        np.array(record_of(alone).row_counts) > 0, list(names)
-    ]
-    return _plots.shrinkage(before, _by_task(fit, as_terms)[0].loc[before.index, list(names)])
+        alone = fit_record(table, Independent(scale=_VAGUE, spread=0), EM(), 0, progress=False)
+    before = _by_task(alone, as_terms)[0].loc[np.array(alone.row_counts) > 0, list(names)]
+    return _plots.shrinkage(before, _by_task(record, as_terms)[0].loc[before.index, list(names)])
 
 
-def calibration_picture(fit: Fit, y: np.ndarray, scores: Scores, rows: str) -> Picture:
-    if record_of(fit).schema.target.is_binary:
+def calibration_picture(record: Record, y: np.ndarray, scores: Scores, rows: str) -> Picture:
+    if record.schema.target.is_binary:
         return _plots.reliability(y, scores.prediction, rows)
     return _plots.coverage(scores.quantile, rows)
 
 
-def residuals_picture(fit: Fit, y: np.ndarray, scores: Scores, rows: str, tasks: Any) -> Picture:
+def residuals_picture(
+    record: Record, y: np.ndarray, scores: Scores, rows: str, tasks: Any
+) -> Picture:
     """`tasks` are the rows' labels, by which several targets are put in sds of each."""
-    record = record_of(fit)
     target = record.schema.target
     centres, units = record.scaling.outcome_scales(tasks)
     if record.scaling.by_outcome:
@@ -211,13 +214,12 @@ def residuals_picture(fit: Fit, y: np.ndarray, scores: Scores, rows: str, tasks:
     )
 
 
-def likelihood_picture(fit: Fit, table: LocalTable) -> Picture:
+def likelihood_picture(record: Record, table: LocalTable) -> Picture:
     """A rootogram for whole numbers, or else the residuals against the likelihood's quantiles."""
-    record = record_of(fit)
     target = record.schema.target
     design = training_design(record, table)
     design = design.take(thinned(len(design), _CHECKED_ROWS))
-    if target.is_binary or not zoo_name(fit.model):
+    if target.is_binary or not zoo_name(record.model):
         cause = "a binary target" if target.is_binary else "a model of your own"
         raise InputError(f"This check is not for {cause}. Use plots.calibration.")
     if target.is_continuous:
@@ -229,16 +231,15 @@ def likelihood_picture(fit: Fit, table: LocalTable) -> Picture:
     kept = thinned(len(record.draws["weights"]), _CHECKED_DRAWS)
     rng = np.random.default_rng([record.seed, 1])
     draws = {name: part[kept] for name, part in record.draws.items()}
-    new = replicate(fit.model, draws, design, rng)
+    new = replicate(record.model, draws, design, rng)
     return _plots.rootogram(design.y, new, target.name, target.ratings)
 
 
-def prior_predictive_picture(fit: Fit, table: LocalTable) -> Picture:
-    record = record_of(fit)
+def prior_predictive_picture(record: Record, table: LocalTable) -> Picture:
     design = training_design(record, table)
     # The same random numbers for any priors, so that a change shows as a change.
     rng = np.random.default_rng([record.seed, 1])
-    if zoo_name(fit.model):
+    if zoo_name(record.model):
         design = design.take(thinned(len(design), _PRIOR_ROWS))
     draws = prior_sample(record, design, _PRIOR_DRAWS, rng, rough=True)
     if draws is None:
@@ -246,19 +247,19 @@ def prior_predictive_picture(fit: Fit, table: LocalTable) -> Picture:
     if record.schema.target.is_binary:  # whose draws would all be 0 or 1
         values = record.likelihood.mean(linear_predictors(draws, design))
     else:
-        values = record.user_targets(replicate(fit.model, draws, design, rng), design)
+        values = record.user_targets(replicate(record.model, draws, design, rng), design)
     return _plots.prior_predictive(table.rows.only_labelled().y, values, record.schema.target)
 
 
-def convergence_picture(fit: Fit) -> Picture:
-    joint = record_of(fit).posterior.joint
+def convergence_picture(record: Record) -> Picture:
+    joint = record.posterior.joint
     if isinstance(joint, Chains):
         return _plots.trace(joint.stats["lp"], "Log density", "Draw. A line for each chain.")
-    found = fit.diagnostics
-    if found.method == "em":
-        return _plots.trace(found.objective[None], "Log evidence + log prior", "Round")
-    return _plots.trace(found.objective[None], "Held-out log likelihood", "Iteration")
+    objective = record.posterior.objective[None]
+    if isinstance(record.method, EM):
+        return _plots.trace(objective, "Log evidence + log prior", "Round")
+    return _plots.trace(objective, "Held-out log likelihood", "Iteration")
 
 
-def sensitivity_picture(found: Sensitivity) -> Picture:
-    return _plots.shifts(shifts_by_priors(found))
+def sensitivity_picture(found: PriorCheck) -> Picture:
+    return _plots.shifts(found.shifts)

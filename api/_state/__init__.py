@@ -7,7 +7,7 @@ from taskgrove._state.defaults import (
     telling_tasks,
     with_usual_priors,
 )
-from taskgrove._state.diagnostics import Diagnostics, headline, on_tree_share
+from taskgrove._state.diagnostics import Diagnostics, diagnostics_of, headline, on_tree_share
 from taskgrove._state.estimates import Estimate, variances
 from taskgrove._state.fit_warnings import (
     COLLINEAR,
@@ -46,6 +46,7 @@ __all__ = [
     "collinearity_warnings",
     "convergence_warnings",
     "data_warnings",
+    "diagnostics_of",
     "dispersion_warnings",
     "gaussian_advice",
     "has_default_correlations",

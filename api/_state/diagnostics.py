@@ -1,10 +1,15 @@
 """What there is to know about how a fit went."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from taskgrove._core import plural
+from taskgrove._state.record import Record
+from taskgrove._state.tree_checks import sampler_warnings
+from taskgrove._state.unrelated import on_unrelated, unrelated_tasks
+from taskgrove.inference._base import method_name
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +48,26 @@ class Diagnostics:
     def __repr__(self) -> str:
         warnings = (f"Warning: {warning}" for warning in self.warnings)
         return "\n".join([headline(self), *on_tree_share(self), *warnings])
+
+
+def diagnostics_of(record: Record) -> Diagnostics:
+    """Gather how a fit went, with the checks that are too slow to make in every fit."""
+    posterior = record.posterior
+    warnings = [*record.warnings, *sampler_warnings(record)]
+    if unrelated := unrelated_tasks(record):
+        warnings.append(on_unrelated(record, unrelated))
+    figures: dict[str, Any] = dict(record.checks)
+    if posterior.tree_shares is not None:
+        quantiles = np.quantile(posterior.tree_shares, [0.05, 0.5, 0.95])
+        figures["tree_share"] = tuple(quantiles.tolist())
+    return Diagnostics(
+        posterior.converged,
+        posterior.objective,
+        posterior.hyperparameters,
+        tuple(warnings),
+        method_name(record.method),
+        **figures,
+    )
 
 
 def headline(found: Diagnostics) -> str:

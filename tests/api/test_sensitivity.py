@@ -68,7 +68,9 @@ def test_with_many_rows_nothing_changes_and_the_refits_are_the_real_ones(fitted)
 
 
 def test_another_seed_changes_no_conclusion(fitted):
-    assert not [c for seed in range(1, 6) for c in changes(fitted, fit(shops(), seed=seed))]
+    assert not [
+        c for seed in range(1, 6) for c in changes(fitted._record, fit(shops(), seed=seed)._record)
+    ]
 
 
 def test_the_prior_that_decides_is_found():
@@ -90,7 +92,7 @@ def test_the_prior_that_decides_is_found():
 
 def test_a_lost_group_and_a_parted_pair_are_changes(fitted):
     other = fitted.refit(tree="((a:0.1,d:0.1):0.9,(b:0.1,e:0.1):0.9,(c:0.1,f:0.1):0.9);")
-    found = {change.subject: change for change in changes(fitted, other)}
+    found = {change.subject: change for change in changes(fitted._record, other._record)}
     before, after = found["the set of tasks 'a', 'b', 'c'"][2:]
     assert before.startswith("a group (9")
     assert after == "not a group (0% alike)"

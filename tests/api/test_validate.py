@@ -11,9 +11,9 @@ from tables import SAMPLER, fit, shops, tasks
 
 import taskgrove as tg
 from taskgrove import InputError
-from taskgrove._evaluation import agreement as _agreement
-from taskgrove._evaluation import subsampling as _subsample
 from taskgrove._fit.result import training_of
+from taskgrove._judging import agreement as _agreement
+from taskgrove._judging import subsampling as _subsample
 from taskgrove.datasets._tasks.tasks import tasks_of
 from taskgrove.models import WeightDiffusion
 from taskgrove.models._trees.paths import shared_paths

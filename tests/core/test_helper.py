@@ -23,7 +23,7 @@ def test_its_folds_are_the_commands_own(fitted, monkeypatch, tmp_path):
     table = training_of(fitted)
     with Helper(True) as helper:
         start_checking(helper, table, fitted.model, "em", 0)
-        alone = check(fitted, table, False)
+        alone = check(fitted._record, table, False)
         until_it_ends(helper)
     assert all(helper.result(fold) for fold in range(5))
 
@@ -32,7 +32,7 @@ def test_its_folds_are_the_commands_own(fitted, monkeypatch, tmp_path):
     monkeypatch.setattr(
         cross_validation, "_try_fold", lambda *job: tried.append(job[2]) or try_fold(*job)
     )
-    helped = check(fitted, table, False, helper)
+    helped = check(fitted._record, table, False, helper)
     assert tried == [1]
     assert_frame_equal(helped.comparison.per_task, alone.comparison.per_task, rtol=1e-9)
     assert_frame_equal(helped.sensitivity.table, alone.sensitivity.table, rtol=1e-9)

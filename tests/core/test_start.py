@@ -19,7 +19,7 @@ from taskgrove._cli import options as _cli_options
 from taskgrove._cli.tagged_text import WRITERS
 from taskgrove._core import making_lasting_objects
 from taskgrove._core import start as _start
-from taskgrove._evaluation.contest import USUAL_MODELS
+from taskgrove._judging import USUAL_MODELS
 from taskgrove.datasets._corpora.reading import FORMATS
 from taskgrove.inference._base.methods import METHODS
 from taskgrove.models._zoo.names import MODELS

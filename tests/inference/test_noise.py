@@ -104,7 +104,7 @@ def test_a_task_with_few_rows_leans_on_the_others_and_a_new_one_gets_more_room()
     assert result.noise["a"] < result.noise["f"] < result.noise["e"]
     shared = result.diagnostics.hyperparameters["noise"] * frame["sales"].std(ddof=0)
     draws = shared * np.exp(0.5 * np.random.default_rng(0).standard_normal(100_000))
-    new = result._posterior.noise[-1] * frame["sales"].std(ddof=0)
+    new = result._record.posterior.noise[-1] * frame["sales"].std(ddof=0)
     assert new == pytest.approx(np.sqrt(np.mean(draws**2)), rel=0.01)
 
 

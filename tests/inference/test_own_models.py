@@ -71,7 +71,7 @@ def test_another_likelihood_is_the_models_own_in_arviz():
     with pytest.warns(TaskgroveWarning, match="y is StudentT"):
         result = tg.fit(data, model, SAMPLER)
     X, task, y, *_ = tg.prepare(data).values()
-    f = (result._posterior.joint.values["weights"][:, :, task] * X).sum(-1)
+    f = (result._record.posterior.joint.values["weights"][:, :, task] * X).sum(-1)
     found = result.to_arviz(log_likelihood=True, predictive=False)["log_likelihood"]["y"]
     assert_allclose(found, t.logpdf(y, 4, f, 0.3) - np.log(data.y.std()), atol=1e-5)
 
@@ -97,7 +97,7 @@ def test_a_subclass_is_sampled_and_predicted_by_its_own_story():
     frame = few_rows()
     result = fit(frame, Rising(tree="((a,b,c),(d,e,f));", correlation=None, spread=0), BRIEF)
     assert (result.weights[["price", "size"]] > 0).all(axis=None)
-    assert (result._posterior.new_task.means > 0).all()
+    assert (result._record.posterior.new_task.means > 0).all()
     assert np.isfinite(result.diagnostics.r_hat)
 
 

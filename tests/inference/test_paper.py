@@ -244,7 +244,7 @@ def test_the_papers_routines_read_the_priors_on_sigma_and_rho():
 def test_laplace_em_ends_at_the_mode_of_all_the_rows():
     data = tasks(shops("logistic"))
     X, task, y, *_ = tg.prepare(data).values()
-    posterior = tg.fit(data, method="laplace-em")._posterior
+    posterior = tg.fit(data, method="laplace-em")._record.posterior
     (_, step, root), (parents, lengths), _ = posterior.joint
     prior = np.kron(shared_lengths(parents[0], lengths[0], 6), step @ step.T)
     sizes, axes = np.linalg.eigh(prior + np.kron(np.ones((6, 6)), root @ root.T))

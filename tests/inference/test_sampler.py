@@ -82,7 +82,7 @@ def test_on_four_tasks_it_matches_an_enumeration(likelihood):
     assert (len(expected), expected.max() > 0.2) == (15, True)
 
     found = Counter()
-    for merges in result._posterior.joint.values["tree"].reshape(-1, 3, 3):
+    for merges in result._record.posterior.joint.values["tree"].reshape(-1, 3, 3):
         clades = tg.Tree.from_merges(merges, range(4)).clades()
         found[frozenset(frozenset(map(int, clade)) for clade in clades)] += 1 / 6000
     assert_allclose([found[topology] for topology in expected.index], expected, atol=0.02)
@@ -152,7 +152,7 @@ def test_numpyros_own_nuts_takes_the_mixture_as_it_is():
     labels = np.asarray(mcmc.get_samples()["assignments"])
     ours = tg.fit(data, model, replace(BRIEF, draws=3000))
     assert_allclose(ours.similarity, (labels[:, None] == labels[..., None]).mean(0), atol=0.08)
-    assert ours._posterior.assignments.max() == 2
+    assert ours._record.posterior.assignments.max() == 2
 
 
 @pytest.mark.filterwarnings("ignore:MCMC did not converge")
@@ -184,7 +184,7 @@ def test_the_kernel_builds_the_tree_of_the_inputs_and_runs_several_chains():
     )
     data = tasks(shifted_shops())
     mcmc.run(jax.random.key(0), **tg.prepare(data), extra_fields=("num_steps",))
-    draws, exact = mcmc.get_samples(), tg.fit(data, story)._posterior.weights
+    draws, exact = mcmc.get_samples(), tg.fit(data, story)._record.posterior.weights
     assert "tree" not in draws
     assert_allclose(draws["weights"].mean(0), exact.means[0], atol=0.03)
     assert_allclose(draws["weights"].var(0), exact.covariance.diagonal(0, 1, 2), rtol=0.3)

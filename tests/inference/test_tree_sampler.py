@@ -150,7 +150,7 @@ def test_nuts_learns_the_same_share(tree):
     check = tg.validate(em, method=dataclasses.replace(SAMPLER, draws=1500))
     assert check.agrees
     # As probabilities, since the lower tail is so thin that its quantile swings widely.
-    shares = check.mcmc._posterior.tree_shares
+    shares = check.mcmc._record.posterior.tree_shares
     below = np.array([np.mean(shares < point) for point in em.diagnostics.tree_share])
     assert (np.abs(below - [0.05, 0.5, 0.95]) < [0.03, 0.08, 0.03]).all()
     assert_allclose(check.mcmc.alike, em.alike, atol=0.1)

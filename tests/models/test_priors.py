@@ -53,7 +53,9 @@ def baseline(name, method):
 
 
 def size_of(result, site):
-    values = getattr(result._posterior.joint, "values", result.diagnostics.hyperparameters)[site]
+    values = getattr(result._record.posterior.joint, "values", result.diagnostics.hyperparameters)[
+        site
+    ]
     if site.endswith("correlation"):
         return np.abs(values - np.eye(3)).mean()
     return np.ptp(np.log(values), -1).mean() if site.endswith("s") else np.median(values)

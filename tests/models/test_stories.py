@@ -64,7 +64,7 @@ def test_under_barnard_em_rescales_the_inverse_wishart_mode():
     f = weights[task, 0] + (X * weights[task, 1:]).sum(1)
     data = tg.Tasks.from_arrays(X, f + rng.normal(0, 0.01, 240), task)
     result = tg.fit(data, ScaleDiffusion(weight_correlation=Barnard()))
-    z = result._posterior.weights.means / np.exp(result._posterior.joint.log_sds)
+    z = result._record.posterior.weights.means / np.exp(result._posterior.joint.log_sds)
     expected = unit_diagonal(np.eye(3) + (z.swapaxes(1, 2) @ z).mean(0))
     assert abs(expected[0, 1]) > 0.4
     assert_allclose(result.diagnostics.hyperparameters["weight_correlation"], expected, atol=0.06)
@@ -171,7 +171,7 @@ def test_matrix_stick_breaking_shares_some_weights_and_not_others():
     result = tg.fit(
         observe(np.random.default_rng(0), weights, 40, "gaussian"), MatrixStickBreaking()
     )
-    labels = result._posterior.assignments
+    labels = result._record.posterior.assignments
     shared = (labels[:, :, None] == labels[:, None]).mean(0)[..., 1:]
     truly = (weights[:, None] == weights)[..., 1:]
     assert shared[truly].mean() > 0.8
@@ -199,7 +199,7 @@ def test_ems_assignments_match_an_enumeration(story):
     )
     shares = softmax(np.log(prior) + evidence)
     assert_allclose(result.similarity, np.tensordot(shares, same, 1), atol=0.04)
-    assert_allclose(result._posterior.weights.means.mean(0)[:, 0], shares @ means, atol=0.03)
+    assert_allclose(result._record.posterior.weights.means.mean(0)[:, 0], shares @ means, atol=0.03)
 
 
 def test_weighted_laplace_sites_give_the_weighted_ridge_mode():

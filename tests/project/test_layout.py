@@ -3,6 +3,8 @@
 import ast
 import re
 import tomllib
+from graphlib import CycleError, TopologicalSorter
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -38,6 +40,31 @@ def test_no_room_reaches_into_anothers_files():
     ]
     assert any(module.endswith("_routines") for _, module in crossings)
     assert [pair for pair in crossings if pair[1].rpartition(".")[0] in ROOMS] == []
+
+
+def modules_needed_by(name, path):
+    """`from room import file` needs that file, and any other name needs the module it is in."""
+    stub = path.with_suffix(".pyi")  # a lazy door's imports
+    for source in (path, stub) if stub.exists() else (path,):
+        for node in ast.walk(ast.parse(source.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from (each.name for each in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                module = resolve_name("." * node.level + (node.module or ""), name)
+                for inner in (f"{module}.{each.name}" for each in node.names):
+                    yield inner if inner in MODULES or f"{inner}.__init__" in MODULES else module
+
+
+def test_no_modules_import_each_other_in_a_ring():
+    """Imports inside functions, those for types alone, and those of a lazy door all count."""
+    paths = {name.removesuffix(".__init__"): path for name, path in MODULES.items()}
+    graph = {name: set(modules_needed_by(name, path)) for name, path in paths.items()}
+    assert "taskgrove._report" in graph["taskgrove._fit.result"]
+    assert "taskgrove._core.errors" in graph["taskgrove._core"]
+    TopologicalSorter(graph).prepare()
+    graph["taskgrove._report.pages"].add("taskgrove._fit")
+    with pytest.raises(CycleError):
+        TopologicalSorter(graph).prepare()
 
 
 @pytest.mark.parametrize("room", sorted(ROOMS))

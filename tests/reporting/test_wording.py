@@ -96,4 +96,9 @@ def test_the_report_lists_only_the_priors_that_bear_on_the_fit():
     fit = tg.fit(data, tg.models.LinearMultitask(covariance=tg.models.InverseWishart()))
     from taskgrove._report.pages import _findings
 
-    assert set(_findings(fit, None).priors) == {"root_scale", "noise", "noise_spread", "covariance"}
+    assert set(_findings(fit._record, fit.diagnostics, None).priors) == {
+        "root_scale",
+        "noise",
+        "noise_spread",
+        "covariance",
+    }

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Bool
 
-from taskgrove._fit.setup import Setup
+from taskgrove._run.setup import Setup
 from taskgrove._state import Census
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base import Summariser

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from taskgrove._core import InputError, collected_warnings, listing, quoted, whole_number
-from taskgrove._evaluation.agreement import (
+from taskgrove._fit import Fit, fit_table, record_of, training_of
+from taskgrove._judging.agreement import (
     FIXED,
     bounds_for,
     breaches,
@@ -17,8 +18,7 @@ from taskgrove._evaluation.agreement import (
     term_table,
     weight_table,
 )
-from taskgrove._evaluation.subsampling import subsample as take_subsample
-from taskgrove._fit import Fit, fit_table, record_of, training_of
+from taskgrove._judging.subsampling import subsample as take_subsample
 from taskgrove._state import as_fitted, needs_rows
 from taskgrove.datasets._tasks import Tasks
 from taskgrove.inference._base import EM, NUTS, check_pairing, method_name

@@ -7,8 +7,14 @@ from typing import Any
 import numpy as np
 
 from taskgrove._core import InputError, listing, quoted
-from taskgrove._evaluation.comparison import Comparison, comparison_of
-from taskgrove._evaluation.cross_validation import Candidate, Plan, baseline_for, cross_validate
+from taskgrove._evaluation import (
+    Candidate,
+    Comparison,
+    Plan,
+    baseline_for,
+    comparison_of,
+    cross_validate,
+)
 from taskgrove._fit import Fit, record_of, training_of
 from taskgrove.datasets._encoding import Schema, check_likelihood
 from taskgrove.datasets._tables import LocalTable

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Float
 
-from taskgrove._fit.setup import Setup
+from taskgrove._run.setup import Setup
 from taskgrove.datasets._encoding import basis_for
 from taskgrove.inference._base import Summariser, Summary
 from taskgrove.inference._gaussian import Gaussian, Site

@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from taskgrove._core import listing, quoted
-from taskgrove._fit.mixing import MixedSites, with_basis
-from taskgrove._fit.noises import (
+from taskgrove._run.mixing import MixedSites, with_basis
+from taskgrove._run.noises import (
     UnequalNoise,
     scatters_beyond_se,
     typical_sampling_variance,
     unequal_noise,
 )
-from taskgrove._fit.setup import Setup
-from taskgrove._fit.sharing import with_sharing
+from taskgrove._run.setup import Setup
+from taskgrove._run.sharing import with_sharing
 from taskgrove._state import COLLINEAR, Census
 from taskgrove.datasets._encoding import collinear_features, root_of_moments, root_of_rows
 from taskgrove.inference._base import EM, FixedSites, Job, Method, PaperEM, Summariser, takes_block

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from taskgrove._core import Progress, warn
-from taskgrove._fit.choosing import Choices
-from taskgrove._fit.noises import UnequalNoise
-from taskgrove._fit.running import run_fit
-from taskgrove._fit.setup import Setup, setup_for
+from taskgrove._run.choosing import Choices
+from taskgrove._run.noises import UnequalNoise
+from taskgrove._run.running import run_fit
+from taskgrove._run.setup import Setup, setup_for
 from taskgrove._state import Record, about_the_rows, as_fitted, needs_rows
 from taskgrove.datasets._tables import Table
 from taskgrove.inference._base import EM, Chains, FixedSites, Method, Summary, over_noise

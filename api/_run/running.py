@@ -8,14 +8,14 @@ from functools import partial
 import numpy as np
 
 from taskgrove._core import Progress, progress_display, warn
-from taskgrove._fit.choosing import (
+from taskgrove._run.choosing import (
     Choices,
     choices_for,
     on_collinear_features,
     on_unequal_noise,
     predicts_with_own_noises,
 )
-from taskgrove._fit.setup import Setup, tree_warnings, unlabelled_notes
+from taskgrove._run.setup import Setup, setup_for, tree_warnings, unlabelled_notes
 from taskgrove._state import (
     Record,
     as_run,
@@ -37,6 +37,7 @@ from taskgrove._state import (
     with_usual_priors,
 )
 from taskgrove.datasets._dask import needs_memory
+from taskgrove.datasets._tables import Table
 from taskgrove.inference._base import (
     EM,
     Chains,
@@ -50,6 +51,13 @@ from taskgrove.inference._base import (
 from taskgrove.inference._routines import run
 from taskgrove.inference._sites import residual_sums
 from taskgrove.models._zoo import Model, Story, name_of, reads_inputs, traits_of, zoo_name
+
+
+def fit_record(
+    table: Table, model: Story, method: Method, seed: int, progress: bool | Progress
+) -> Record:
+    """Fit a model to a table, from no earlier fit."""
+    return run_fit(model, method, seed, setup_for(model, table), progress)
 
 
 def run_fit(
