@@ -19,7 +19,7 @@ from taskgrove._judging.agreement import (
     weight_table,
 )
 from taskgrove._judging.subsampling import subsample as take_subsample
-from taskgrove._state import as_fitted, needs_rows
+from taskgrove._state import Subject, as_fitted, needs_rows
 from taskgrove.datasets._tasks import Tasks
 from taskgrove.inference._base import EM, NUTS, check_pairing, method_name
 
@@ -82,7 +82,8 @@ class Validation:
         """Whether the two agree and where they differ, in plain words."""
         if self.agrees is None:
             lines = ["No verdict: MCMC did not converge."]
-            lines += [text for text in self.mcmc.diagnostics.warnings if " Try " in text]
+            caveats = record_of(self.mcmc).caveats
+            lines += [each.text for each in caveats if each.subject is Subject.MIXING]
         else:
             lines = [
                 *self._on_weights(),

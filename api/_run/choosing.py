@@ -14,7 +14,7 @@ from taskgrove._run.noises import (
 )
 from taskgrove._run.setup import Setup
 from taskgrove._run.sharing import with_sharing
-from taskgrove._state import COLLINEAR, Census
+from taskgrove._state import Census
 from taskgrove.datasets._encoding import collinear_features, root_of_moments, root_of_rows
 from taskgrove.inference._base import EM, FixedSites, Job, Method, PaperEM, Summariser, takes_block
 from taskgrove.inference._routines import check_job
@@ -113,7 +113,7 @@ def on_collinear_features(found: Choices) -> list[str]:
     if not set(found.collinear) & set(found.setup.schema.structure.shared):
         return []
     return [
-        f"{COLLINEAR}{listing(found.collinear, 8)} are collinear: one follows exactly from the "
+        f"The features {listing(found.collinear, 8)} are collinear: one follows exactly from the "
         "others. So only the prior says how their effect is divided among their shared weights, "
         "which mean little alone. Leave one of them out."
     ]

@@ -9,7 +9,7 @@ from taskgrove._run.choosing import Choices
 from taskgrove._run.noises import UnequalNoise
 from taskgrove._run.running import run_fit
 from taskgrove._run.setup import Setup, setup_for
-from taskgrove._state import Record, about_the_rows, as_fitted, needs_rows
+from taskgrove._state import Caveat, Record, Subject, as_fitted, needs_rows
 from taskgrove.datasets._tables import Table
 from taskgrove.inference._base import EM, Chains, FixedSites, Method, Summary, over_noise
 from taskgrove.models._priors import fields_with_leaf, is_zero, specs_of
@@ -38,11 +38,11 @@ def refitted(
     if np.ptp(noises) and not old.learned_noise:  # they were for its predictions alone
         saved = saved._replace(unequal=UnequalNoise(noises, would_sway=True))
     new = run_fit(model, method, old.seed, setup, progress, start=start, saved=saved)
-    notes = about_the_rows(old.warnings)
+    notes = [each for each in old.caveats if each.subject is Subject.ROWS]
     if not old.likelihood.is_conjugate:
         warn(_FROZEN)
-        notes.insert(0, _FROZEN)
-    return replace(new, warnings=(*new.warnings, *notes))
+        notes.insert(0, Caveat(Subject.FIT, _FROZEN))
+    return replace(new, caveats=(*new.caveats, *notes))
 
 
 def _warm_start(old: Record, model: Story) -> dict[str, np.ndarray]:
@@ -68,7 +68,7 @@ def _saved_summary(old: Record, model: Story, method: Method) -> Summary:
     if not old.likelihood.is_conjugate:
         return Summary.of_sites(joint.sites)
     if old.target_squares is None:
-        raise needs_rows("Refitting a file of format version 1")
+        raise needs_rows("This refit")
     values = old.posterior.hyperparameters
     noise = values.get("task_noise", values["noise"])
     sites = over_noise(joint.sites, 1 / noise)

@@ -17,7 +17,10 @@ from taskgrove._run.choosing import (
 )
 from taskgrove._run.setup import Setup, setup_for, tree_warnings, unlabelled_notes
 from taskgrove._state import (
+    Caveat,
     Record,
+    Subject,
+    about,
     as_run,
     atom_warnings,
     check_chains,
@@ -113,7 +116,7 @@ def run_fit(
         target_squares=setup.target_squares,
         seconds=time.perf_counter() - started,
     )
-    return _checked(record, chosen, urgent, quiet)
+    return _checked(record, chosen, about(Subject.FIT, urgent), about(Subject.FIT, quiet))
 
 
 def _start_of_noises(chosen: Choices) -> dict[str, np.ndarray]:
@@ -135,8 +138,8 @@ def _require_only_sites(model: Story, method: Method) -> None:
         raise needs_memory("inputs=", "Leave it out. ")
 
 
-def _checked(record: Record, chosen: Choices, urgent: list[str], quiet: list[str]) -> Record:
-    """With its warnings. The `urgent` are given at once, and all are kept for the diagnostics."""
+def _checked(record: Record, chosen: Choices, urgent: list[Caveat], quiet: list[Caveat]) -> Record:
+    """Return the record with its warnings. The `urgent` are also given at once."""
     setup = chosen.setup
     census = chosen.census
     model = record.model
@@ -157,21 +160,24 @@ def _checked(record: Record, chosen: Choices, urgent: list[str], quiet: list[str
     if isinstance(model, Model) and zoo_name(model):
         score = score_of(record, setup.design)
         crowded = atom_warnings(record, score)
-        urgent += crowded + collinearity_warnings(record, score)
-        collinear = on_collinear_features(chosen)
+        urgent += about(Subject.FIT, crowded + collinearity_warnings(record, score))
+        collinear = about(Subject.ROWS, on_collinear_features(chosen))
         (urgent if structure.settled else quiet).extend(collinear)
         if reads_priors:
-            urgent += prior_warnings(model, record, census) + idle_prior_warnings(model, record)
+            on_priors = prior_warnings(model, record, census) + idle_prior_warnings(model, record)
+            urgent += about(Subject.FIT, on_priors)
         if census is not None:
-            urgent += dispersion_warnings(record, census, score.information)
-            urgent += weight_warnings(record, census)
-    for message in urgent:
-        warn(message)
+            urgent += about(Subject.FIT, dispersion_warnings(record, census, score.information))
+            urgent += about(Subject.FIT, weight_warnings(record, census))
+    for caveat in urgent:
+        warn(caveat.text)
 
-    quiet += [*on_unasked_sharing(record.schema), *setup.doubts, *on_kept_star(record)]
+    quiet += about(Subject.FIT, on_unasked_sharing(record.schema))
+    quiet += about(Subject.ROWS, setup.doubts)
+    quiet += about(Subject.FIT, on_kept_star(record))
     if census is not None:
         quiet += data_warnings(census, record.schema, record.posterior)
         if reads_priors and not crowded:
-            quiet += on_unequal_noise(model, chosen)
-            quiet += gaussian_advice(record, setup.design) if zoo_name(model) else []
-    return replace(record, warnings=(*urgent, *quiet))
+            advice = gaussian_advice(record, setup.design) if zoo_name(model) else []
+            quiet += about(Subject.FIT, on_unequal_noise(model, chosen) + advice)
+    return replace(record, caveats=(*urgent, *quiet))

@@ -1,6 +1,7 @@
 """The record of a fit, and all that can be warned of in it."""
 
 from taskgrove._state.advice import dispersion_warnings, gaussian_advice, weight_warnings
+from taskgrove._state.caveats import Caveat, Subject, about
 from taskgrove._state.defaults import (
     as_run,
     has_default_correlations,
@@ -10,9 +11,7 @@ from taskgrove._state.defaults import (
 from taskgrove._state.diagnostics import Diagnostics, diagnostics_of, headline, on_tree_share
 from taskgrove._state.estimates import Estimate, variances
 from taskgrove._state.fit_warnings import (
-    COLLINEAR,
     Census,
-    about_the_rows,
     convergence_warnings,
     data_warnings,
     on_unasked_sharing,
@@ -30,14 +29,15 @@ from taskgrove._state.tree_checks import on_kept_star, sampler_warnings
 from taskgrove._state.unrelated import on_unrelated, unrelated_tasks
 
 __all__ = [
-    "COLLINEAR",
     "ESS_LIMITS",
     "R_HAT_LIMITS",
+    "Caveat",
     "Census",
     "Diagnostics",
     "Estimate",
     "Record",
-    "about_the_rows",
+    "Subject",
+    "about",
     "as_fitted",
     "as_run",
     "atom_warnings",

@@ -7,23 +7,26 @@ from typing import NamedTuple
 import numpy as np
 
 from taskgrove._core import listing
+from taskgrove._state.caveats import Caveat, Subject
 from taskgrove.datasets._encoding import Design, Schema
 from taskgrove.inference._base import Chains, Posterior
 from taskgrove.inference._sites import residual_sums
-from taskgrove.models._likelihoods import LEAST_NOISE, LIKELIHOODS, likelihood_named
+from taskgrove.models._likelihoods import LEAST_NOISE, likelihood_named
 
-_ONE_ROW = "Every task has one row"
-_CONSTANT = "Features that never vary"
-COLLINEAR = "The features "
-_OUTLYING = "Column "
 _FIRST_ROWS = 1000  # in which nearly every feature varies
-
-
-def about_the_rows(warnings: tuple[str, ...]) -> list[str]:
-    """Those that hold for any fit of the same table."""
-    one_sided = (each.one_sided for each in LIKELIHOODS.values())
-    openings = (_ONE_ROW, _CONSTANT, _OUTLYING, COLLINEAR, *one_sided)
-    return [text for text in warnings if text.startswith(openings)]
+_MCMC_UNSETTLED = "MCMC did not converge, so do not rely on this fit. Its diagnostics say why."
+_EM_UNSETTLED = (
+    "EM stopped before it converged, so the scales may be off. Allow more rounds with "
+    "method=taskgrove.inference.EM(max_iterations=...), or use firmer priors."
+)
+_LONE_ROWS = (
+    "Every task has one row, so noise and the spread between tasks cannot be told apart, "
+    "and the priors decide. Check that the task column is not an ID of rows."
+)
+_NO_NOISE = (
+    "The noise is at its floor, a millionth of the target's sd: the features give the "
+    "target exactly."
+)
 
 
 class Census(NamedTuple):
@@ -45,45 +48,34 @@ class Census(NamedTuple):
         )
 
 
-def convergence_warnings(posterior: Posterior, has_lone_rows: bool) -> list[str]:
-    """Reasons to doubt the fit, which the user is told at once."""
+def convergence_warnings(posterior: Posterior, has_lone_rows: bool) -> list[Caveat]:
+    """Return the reasons to doubt the fit, which the user is told at once."""
     found = []
-    if not posterior.converged and isinstance(posterior.joint, Chains):
-        found.append("MCMC did not converge, so do not rely on this fit. Its diagnostics say why.")
-    elif not posterior.converged:
-        found.append(
-            "EM stopped before it converged, so the scales may be off. Allow more rounds with "
-            "method=taskgrove.inference.EM(max_iterations=...), or use firmer priors."
-        )
+    if not posterior.converged:
+        is_mcmc = isinstance(posterior.joint, Chains)
+        found.append(Caveat(Subject.FIT, _MCMC_UNSETTLED if is_mcmc else _EM_UNSETTLED))
     if has_lone_rows:
-        found.append(
-            f"{_ONE_ROW}, so noise and the spread between tasks cannot be told apart, "
-            "and the priors decide. Check that the task column is not an ID of rows."
-        )
+        found.append(Caveat(Subject.ROWS, _LONE_ROWS))
     return found
 
 
-def data_warnings(census: Census, schema: Schema, posterior: Posterior) -> list[str]:
-    """Oddities that the fit copes with, which are kept for its diagnostics."""
+def data_warnings(census: Census, schema: Schema, posterior: Posterior) -> list[Caveat]:
+    """Return the oddities that the fit copes with, which are kept for its diagnostics."""
     found = []
     constant = np.flatnonzero(census.constant) + 1
     if len(constant):
         names = listing(np.array(schema.weight_names)[constant])
-        found.append(f"{_CONSTANT}, so that their weights are the prior's: {names}.")
+        text = f"Features that never vary, so that their weights are the prior's: {names}."
+        found.append(Caveat(Subject.ROWS, text))
     likelihood = likelihood_named(schema.target.likelihood)
     one_class = np.flatnonzero(likelihood.one_sided_tasks(census.rows, census.squares))
     if len(one_class):
         names = listing(schema.tasks[task] for task in one_class)
-        found.append(f"{likelihood.one_sided}, whose weights lean on the prior: {names}.")
-    if (
-        likelihood.has_noise
-        and not schema.target.extras.se
-        and posterior.noise.max() < 1.01 * LEAST_NOISE
-    ):
-        found.append(
-            "The noise is at its floor, a millionth of the target's sd: the features give the "
-            "target exactly."
-        )
+        text = f"{likelihood.one_sided}, whose weights lean on the prior: {names}."
+        found.append(Caveat(Subject.ROWS, text))
+    is_only_noise = likelihood.has_noise and not schema.target.extras.se
+    if is_only_noise and posterior.noise.max() < 1.01 * LEAST_NOISE:
+        found.append(Caveat(Subject.FIT, _NO_NOISE))
     return found
 
 

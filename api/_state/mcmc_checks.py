@@ -3,6 +3,7 @@
 import numpy as np
 
 from taskgrove._core import jax, listing
+from taskgrove._state.caveats import Caveat, Subject, about
 from taskgrove._state.record import Record
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base import NUTS, Chains, flat
@@ -28,8 +29,8 @@ def _pareto_ks(record: Record, chains: Chains, design: Design) -> np.ndarray:
     return np.concatenate(ks)
 
 
-def check_chains(record: Record, design: Design) -> tuple[dict[str, float], list[str], bool]:
-    """The figures, the warnings, and whether the chains have converged."""
+def check_chains(record: Record, design: Design) -> tuple[dict[str, float], list[Caveat], bool]:
+    """Return the figures, the warnings, and whether the chains have converged."""
     chains = record.posterior.joint
     method = record.method
     assert isinstance(chains, Chains)
@@ -56,15 +57,17 @@ def check_chains(record: Record, design: Design) -> tuple[dict[str, float], list
             f"The effective sample size (ESS) is only {max(ess.value, 0):,.0f} for {ess.where}, "
             f"below {ESS_LIMITS[0]}, so its figures are noisy. Try {longer}."
         )
+    caveats = about(Subject.MIXING, found)
     limit = min(1 - 1 / np.log10(divergent.size), 0.7)
     heavy = np.flatnonzero(ks > limit)
     if len(heavy):
         tasks = listing(record.schema.tasks[task] for task in np.unique(design.task[heavy]))
-        found.append(
+        text = (
             f"Pareto k is above {limit:.2g} for {len(heavy):,} of {len(ks):,} rows (at positions "
             f"{listing(heavy.tolist())}; in tasks {tasks}). These sway the fit, so LOO is not "
             "reliable. Check them for errors, and compare models on held-out rows."
         )
+        caveats.append(Caveat(Subject.FIT, text))
     figures = {
         "divergences": int(divergent.sum()),
         "r_hat": r_hat.value,
@@ -72,4 +75,4 @@ def check_chains(record: Record, design: Design) -> tuple[dict[str, float], list
         "pareto_k": float(ks.max()),
     }
     sound = r_hat.value <= R_HAT_LIMITS[1] and ess.value >= ESS_LIMITS[1]
-    return figures, found, sound and bool(divergent.mean() <= _DIVERGENT_SHARE[1])
+    return figures, caveats, sound and bool(divergent.mean() <= _DIVERGENT_SHARE[1])

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from taskgrove._core import InputError
+from taskgrove._state.caveats import Caveat
 from taskgrove._state.defaults import with_usual_priors
 from taskgrove._state.estimates import Estimate, covariance_between, overall_estimate
 from taskgrove.datasets._encoding import Design, Layout, Scaling, Schema
@@ -63,8 +64,12 @@ class Record:
     # The sum of the standardised y², which the sites lack: each task's, or one for all.
     target_squares: tuple[float, ...] | None
     seconds: float | None  # that the routine took, with any compilation
-    warnings: tuple[str, ...] = ()
+    caveats: tuple[Caveat, ...] = ()
     checks: dict[str, float] = field(default_factory=dict)  # of MCMC, named as in `Diagnostics`
+
+    @property
+    def warnings(self) -> list[str]:
+        return [each.text for each in self.caveats]
 
     @property
     def likelihood(self) -> Likelihood:

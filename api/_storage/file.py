@@ -18,7 +18,7 @@ import h5py
 import numpy as np
 
 from taskgrove._core import FIT_FILE, InputError, user_path
-from taskgrove._state import Record
+from taskgrove._state import Caveat, Record, Subject
 from taskgrove._storage.blocks import pooled
 from taskgrove._storage.migrations import MIGRATIONS
 from taskgrove._storage.models import (
@@ -146,7 +146,7 @@ def _header(record: Record) -> dict[str, Any]:
         "by_outcome": dict(record.scaling.by_outcome),
         "rating_shares": record.scaling.rating_shares,
         "sampling_variance": record.scaling.sampling_variance,
-        "warnings": record.warnings,
+        "warnings": record.caveats,
         "checks": record.checks,
         "target_squares": record.target_squares,
         "seconds": record.seconds,
@@ -162,9 +162,9 @@ def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
         float(centre[0]),
         float(unit[0]),
         splines_from_json(header["splines"]),
-        by_outcome={task: (c, u) for task, (c, u) in header.get("by_outcome", {}).items()},
-        rating_shares=tuple(header.get("rating_shares", ())),
-        sampling_variance=header.get("sampling_variance", 0.0),
+        by_outcome={task: (c, u) for task, (c, u) in header["by_outcome"].items()},
+        rating_shares=tuple(header["rating_shares"]),
+        sampling_variance=header["sampling_variance"],
         basis=arrays.get("basis"),
     )
     return Record(
@@ -175,7 +175,7 @@ def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
         scaling=scaling,
         posterior=posterior_from_stored(header, arrays),
         row_counts=tuple(arrays["rows"].tolist()),
-        warnings=tuple(header["warnings"]),
+        caveats=tuple(Caveat(Subject(subject), text) for subject, text in header["warnings"]),
         checks=header["checks"],
         target_squares=header["target_squares"] and tuple(header["target_squares"]),
         seconds=header["seconds"],

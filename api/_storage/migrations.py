@@ -4,6 +4,18 @@ from typing import Any
 
 import numpy as np
 
+# How the warnings of versions 1 to 4 began, by subject. Any other was about the fit.
+_ABOUT_ROWS = (
+    "Every task has one row",
+    "Features that never vary",
+    "The features ",
+    "Column ",
+    "Tasks with one class only",
+    "Tasks with no successes",
+    "Tasks whose counts are all zero",
+)
+_ABOUT_MIXING = ("R-hat is", "The effective sample size")
+
 
 def _from_1(header: dict[str, Any], arrays: dict[str, Any]) -> None:
     """Version 1 held only `em` on trees, and its root had no correlations."""
@@ -51,11 +63,21 @@ def _from_3(header: dict[str, Any], arrays: dict[str, Any]) -> None:
     header.update(splines=[], has_terms=False)
 
 
+def _subject_of(warning: str) -> str:
+    if warning.startswith(_ABOUT_ROWS):
+        return "rows"
+    return "mixing" if warning.startswith(_ABOUT_MIXING) or "draws diverged" in warning else "fit"
+
+
 def _from_4(header: dict[str, Any], arrays: dict[str, Any]) -> None:
-    """Version 4 doubted only the cut points, and did not let the terms drift with them.
+    """Version 4 doubted only the cut points, and did not let the terms drift with them. Its
+    warnings were bare text, and its first files lacked what later likelihoods needed.
 
     Its defaults are written out where they have changed, so that a refit has the same priors.
     """
+    header["warnings"] = [(_subject_of(text), text) for text in header["warnings"]]
+    for name, absent in (("by_outcome", {}), ("rating_shares", ()), ("sampling_variance", 0.0)):
+        header.setdefault(name, absent)
     if "drift" in arrays:
         count, _, size = arrays["drift"].shape
         arrays["doubt_weights"] = arrays.pop("drift")

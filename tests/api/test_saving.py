@@ -240,7 +240,7 @@ def test_a_version_2_fit_refits_from_its_one_sum_of_squares(path):
 
 def test_a_version_1_fit_can_be_saved_again(path):
     loaded = tg.load(SAVED / "format-1-gaussian.nc")
-    with pytest.raises(InputError, match="format version 1 needs the training rows"):
+    with pytest.raises(InputError, match="This refit needs the training rows"):
         loaded.refit()
     loaded.save(path)
     assert_frame_equal(tg.load(path).weights_sd, loaded.weights_sd)
@@ -276,3 +276,22 @@ def test_a_mixed_basis_and_the_doubt_from_version_5_still_open():
     assert_allclose(loaded.predict(rows), rows["prediction"], rtol=1e-9)
     assert_allclose(loaded.predict_interval(rows), rows[["lower", "upper"]], rtol=1e-7)
     assert_allclose(loaded.effects["upper"][: len(rows)], rows["effect"].dropna(), rtol=1e-7)
+
+
+def test_an_old_files_warnings_get_their_subjects():
+    caveats = tg.load(SAVED / "format-2-chains.nc")._record.caveats
+    assert [(each.subject, each.text.split()[0]) for each in caveats] == [
+        ("fit", "MCMC"),
+        ("mixing", "R-hat"),
+        ("mixing", "The"),
+        ("fit", "Pareto"),
+    ]
+
+
+def test_a_refit_without_the_rows_keeps_the_warnings_about_them_and_no_others(tmp_path):
+    with pytest.warns(tg.TaskgroveWarning, match="stopped before it converged"):
+        first = fit(shops().assign(one=1.0), "yu", tg.inference.EM(max_iterations=1))
+    first.save(tmp_path / "fit.nc")
+    (kept,) = tg.load(tmp_path / "fit.nc").refit(method="em").diagnostics.warnings
+    assert "never vary" in kept
+    assert len(first.diagnostics.warnings) == 2
