@@ -23,7 +23,8 @@ def weight_means(record: Record) -> pd.DataFrame:
 
 def weight_sds(record: Record) -> pd.DataFrame:
     """Return the posterior sd of each task's weights, in the user's units."""
-    return _by_weight(record, record.scaling.user_sds(record.covariances, record.schema.tasks))
+    covariances = record.posterior.task_covariances()
+    return _by_weight(record, record.scaling.user_sds(covariances, record.schema.tasks))
 
 
 def task_noises(record: Record) -> pd.Series | None:

@@ -7,23 +7,22 @@ from scipy.special import chdtri
 from taskgrove._answers.effects import Contrasts, overall_effects
 from taskgrove._answers.variation import sds_of_levels
 from taskgrove._state import Record
-from taskgrove.inference._base import Chains
 
 
 def effect_draws(
     record: Record, weights: Float[np.ndarray, "... K D"], rng: np.random.Generator
 ) -> tuple[Float[np.ndarray, "... T"], Float[np.ndarray, "... T"]]:
-    """From draws of the weights. Both are of the population from which the tasks are a sample."""
-    terms = Contrasts.of(record)
-    values = terms.values(weights)
+    """Draw the population's effects and their sds among its tasks, given draws of the weights."""
+    contrasts = Contrasts.of(record)
+    values = contrasts.values(weights)
     count = values.shape[-2]
     freedom = max(count - 1, 1)
-    centred = (values - values.mean(-2, keepdims=True)) * terms.varies / np.sqrt(freedom)
+    centred = (values - values.mean(-2, keepdims=True)) * contrasts.varies / np.sqrt(freedom)
     # One normal number for each task keeps the correlations among the terms.
     noise = rng.standard_normal((*values.shape[:-1], 1)) / np.sqrt(count)
     sampling = (noise * centred).sum(-2)
     levels = rng.uniform(1e-12, 1, (*values.shape[:-2], 1))
-    if isinstance(record.posterior.joint, Chains):
+    if record.posterior.chains is not None:
         widening = np.sqrt(freedom / chdtri(freedom, levels))
         sds = np.sqrt(np.square(centred).sum(-2))
         return values.mean(-2) + widening * sampling, widening * sds
@@ -33,7 +32,7 @@ def effect_draws(
     apart = values.mean(-2) + sampling - mean
     typical = np.sqrt(np.square(apart).reshape(-1, len(mean)).mean(0))
     overall = mean + apart * sd / np.maximum(typical, 1e-300) * np.sqrt(df / chdtri(df, levels))
-    variances = np.square(terms.sds(record.between) * terms.varies)
-    each = zip(variances, terms.values(record.mean_weights).T, strict=True)
+    variances = np.square(contrasts.sds(record.population.between) * contrasts.varies)
+    each = zip(variances, contrasts.values(record.mean_weights).T, strict=True)
     between = [sds_of_levels(variance, means, levels[..., 0]) for variance, means in each]
     return overall, np.stack(between, -1)

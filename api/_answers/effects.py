@@ -9,8 +9,9 @@ from jaxtyping import Bool, Float
 from scipy.special import ndtri
 
 from taskgrove._core import InputError, quoted, suggestion
-from taskgrove._state import Estimate, Record, variances
+from taskgrove._state import Record
 from taskgrove.datasets._columns import label, positions
+from taskgrove.inference._base import Estimate, variances
 
 PROBABILITY = 0.9  # of the tables' intervals
 UPPER = (1 + PROBABILITY) / 2
@@ -49,18 +50,18 @@ class Contrasts(NamedTuple):
 
 
 def overall_effects(record: Record) -> Estimate:
-    """Of each of the `Contrasts`."""
-    terms = Contrasts.of(record)
-    found = record.overall(terms.loadings)
-    return found._replace(mean=found.mean + terms.offsets)
+    """Estimate each of the `Contrasts` in the population's average task."""
+    contrasts = Contrasts.of(record)
+    found = record.population.estimate(contrasts.loadings)
+    return found._replace(mean=found.mean + contrasts.offsets)
 
 
 def effect_table(record: Record) -> pd.DataFrame:
-    terms = Contrasts.of(record)
+    contrasts = Contrasts.of(record)
     found = overall_effects(record)
     mean = found.mean
     lower, upper = found.interval(PROBABILITY)
-    between = terms.sds(record.between) * terms.varies
+    between = contrasts.sds(record.population.between) * contrasts.varies
     columns = {"mean": mean, "sd": found.sd, "lower": lower, "upper": upper, "between": between}
     ratio = record.likelihood.ratio_name
     if ratio is not None:
@@ -68,32 +69,36 @@ def effect_table(record: Record) -> pd.DataFrame:
         with np.errstate(over="ignore"):
             columns[name] = np.exp(mean)
             columns |= {f"{name}_{end}": np.exp(columns[end]) for end in ("lower", "upper")}
-    return pd.DataFrame(columns, pd.Index(terms.names, name="term"))
+    return pd.DataFrame(columns, pd.Index(contrasts.names, name="term"))
 
 
 def terms_by_task(record: Record) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Tasks by terms: the means, and the sds."""
-    terms = Contrasts.of(record)
-    axes = pd.Index(record.schema.tasks, name="task"), list(terms.names)
+    """Tabulate the means, and then the sds, of tasks by terms."""
+    contrasts = Contrasts.of(record)
+    axes = pd.Index(record.schema.tasks, name="task"), list(contrasts.names)
     centres, units = record.scaling.outcome_scales(record.schema.tasks)
-    means = terms.values(record.mean_weights) * units[:, None]
+    means = contrasts.values(record.mean_weights) * units[:, None]
     means[:, 0] += centres
-    sds = terms.sds(record.covariances) * units[:, None]
+    sds = contrasts.sds(record.posterior.task_covariances()) * units[:, None]
     return pd.DataFrame(means, *axes), pd.DataFrame(sds, *axes)
 
 
 def _term_draws(
     record: Record, term: object
 ) -> tuple[int, Float[np.ndarray, " K"], Float[np.ndarray, "S K"]]:
-    """Its place, each task's mean, and joint draws. Several targets' are in sds of each."""
-    terms = Contrasts.of(record)
-    place = terms.place(term)
-    if not terms.varies[place]:
+    """Return a term's place, each task's mean and joint draws, in sds of any several targets."""
+    contrasts = Contrasts.of(record)
+    place = contrasts.place(term)
+    if not contrasts.varies[place]:
         raise InputError(
             f"{quoted(term)} is shared, so it is the same in every task. See fit.effects."
         )
-    means = terms.values(record.mean_weights)[:, place]
-    return place, means, record.draws["weights"] @ terms.loadings[place] + terms.offsets[place]
+    means = contrasts.values(record.mean_weights)[:, place]
+    return (
+        place,
+        means,
+        record.draws["weights"] @ contrasts.loadings[place] + contrasts.offsets[place],
+    )
 
 
 def task_effect_table(record: Record, term: object) -> pd.DataFrame:
@@ -120,7 +125,7 @@ def task_effect_table(record: Record, term: object) -> pd.DataFrame:
 
 
 def _shares(record: Record, tasks: Any) -> Float[np.ndarray, " K"]:
-    """Of each task, in the mean of one or of several."""
+    """Return each task's share in the mean of these tasks, which may be one or several."""
     several = isinstance(tasks, Iterable) and not isinstance(tasks, str | bytes)
     labels = list(map(label, tasks if several else [tasks]))
     known = record.schema.tasks

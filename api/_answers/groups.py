@@ -33,7 +33,7 @@ class Group(NamedTuple):
         return float(self.memberships.mean())
 
 
-class _Terms(NamedTuple):
+class _TaskEffects(NamedTuple):
     """The level at the average row, and then the contrasts, in the user's units."""
 
     names: tuple[str, ...]
@@ -49,7 +49,7 @@ class _Terms(NamedTuple):
         return each.mean(0), each.var(0) + self.variances[tasks].mean(0) / max(len(tasks) / 2, 1)
 
 
-def _terms(record: Record) -> _Terms:
+def _task_effects(record: Record) -> _TaskEffects:
     terms = Contrasts.of(record)
     loadings = terms.loadings.copy()
     loadings[0] = record.scaling.target_unit * np.eye(1, loadings.shape[1])
@@ -57,7 +57,7 @@ def _terms(record: Record) -> _Terms:
     variances = np.einsum("ti,kij,tj->kt", loadings, covariance, loadings, optimize=True)
     steps = np.append(1, terms.steps[1:])
     names = ("", *terms.names[1:])
-    return _Terms(names, means @ loadings.T, variances, steps, Meanings(record.schema))
+    return _TaskEffects(names, means @ loadings.T, variances, steps, Meanings(record.schema))
 
 
 def _on_level(record: Record, gap: float) -> str:
@@ -109,14 +109,14 @@ def _on_slope(name: str, meaning: Meaning, sides: list[np.ndarray], sds: np.ndar
     return f"{quoted(name)}{where}{held} {verdict} ({figures})"
 
 
-def _comparison(record: Record, terms: _Terms, tasks: np.ndarray) -> tuple[np.ndarray, ...]:
+def _comparison(record: Record, terms: _TaskEffects, tasks: np.ndarray) -> tuple[np.ndarray, ...]:
     """The means of these tasks and of the others, their variances, and the clear gaps."""
     others = np.delete(np.arange(len(record.schema.tasks)), tasks)
     means, variances = np.stack([terms.average(tasks), terms.average(others)], 1)
     return means, variances, np.abs(means[0] - means[1]) > _CLEAR * np.sqrt(variances.sum(0))
 
 
-def _distinctions(record: Record, terms: _Terms, tasks: np.ndarray) -> list[str]:
+def _distinctions(record: Record, terms: _TaskEffects, tasks: np.ndarray) -> list[str]:
     """The largest of the clear differences between these tasks and the others."""
     means, variances, is_clear = _comparison(record, terms, tasks)
     gaps = means[0] - means[1]
@@ -138,7 +138,7 @@ def group_means(record: Record) -> dict[str, np.ndarray]:
     """Each group's mean effect, for the features in which some group clearly differs."""
     if not record.groups:
         return {}
-    terms = _terms(record)
+    terms = _task_effects(record)
     clear = np.any([_comparison(record, terms, tasks)[2] for tasks in record.groups], 0)
     means = np.array([terms.average(tasks)[0] for tasks in record.groups])
     return {terms.names[term]: means[:, term] for term in np.flatnonzero(clear) if term}
@@ -147,7 +147,7 @@ def group_means(record: Record) -> dict[str, np.ndarray]:
 def described_groups(record: Record) -> list[Group]:
     if not record.groups:
         return []
-    terms = _terms(record)
+    terms = _task_effects(record)
     return [
         Group(
             tuple(record.schema.tasks[k] for k in tasks),

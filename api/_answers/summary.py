@@ -93,7 +93,7 @@ def _variation_lines(record: Record, effects: pd.DataFrame) -> list[str]:
     varying = np.flatnonzero(terms.varies)
     loadings = terms.loadings[varying[:_MOST_CORRELATED]]
     with np.errstate(all="ignore"):
-        correlations = unit_diagonal(loadings @ record.between @ loadings.T)
+        correlations = unit_diagonal(loadings @ record.population.between @ loadings.T)
     differ = (effects["between"].iloc[varying] > 0).all()
     shows_correlations = bool(1 < len(varying) <= _MOST_CORRELATED and differ)
     rows = [["Groups", "Name", "Std.Dev.", *["Corr"] * shows_correlations]]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from taskgrove._core import InputError, quoted, suggestion
 from taskgrove._state import Record
-from taskgrove.inference._base import Terms
+from taskgrove.inference._base import Loadings
 
 _CLEAR = 3.0  # sds, by which a curve must leave its line at some knot
 
@@ -19,21 +19,14 @@ def _place(name: object, known: Sequence[str], noun: str, option: str) -> int:
     raise InputError(f"This fit has no {noun} {quoted(name)}. {hint}")
 
 
-def _terms(record: Record) -> Terms:
-    assert record.posterior.terms is not None
-    return record.posterior.terms
-
-
 def level_table(record: Record, name: object) -> pd.DataFrame:
     groupings = record.schema.structure.groupings
     if str(name) == record.schema.task_column:
         raise InputError(f"{quoted(name)} is the task column, whose effects are in fit.weights.")
     place = _place(name, [each.name for each in groupings], "grouping", "groupings=")
     span = record.layout.grouping_spans()[place]
-    terms = _terms(record)
-    doubt = record.posterior.doubt
-    drift = 0 if doubt is None else np.square(doubt.slopes.terms).sum(0)
-    columns = {"mean": terms.means.mean(0)[span], "sd": np.sqrt(terms.sds() ** 2 + drift)[span]}
+    levels = record.posterior.linear(Loadings.of_levels(record.without_rows(), span))
+    columns = {"mean": levels.mean, "sd": levels.sd}
     index = pd.Index(groupings[place].levels, name=groupings[place].name)
     return record.scaling.target_unit * pd.DataFrame(columns, index)
 
@@ -60,7 +53,7 @@ def curve_table(record: Record, name: object, prob: float = 0.9) -> pd.DataFrame
     (place,) = record.schema.weight_places([str(name)])
     scaling = record.scaling
     features, on_terms = _curve_loadings(record, number, place)
-    found = record.overall(scaling.mixed(features), on_terms)
+    found = record.population.estimate(scaling.mixed(features), on_terms)
     lower, upper = found.interval(prob)
     columns = {"mean": found.mean, "lower": lower, "upper": upper}
     table = pd.DataFrame({key: scaling.user_predictors(values) for key, values in columns.items()})
@@ -79,7 +72,9 @@ def bend_table(record: Record) -> pd.DataFrame:
     for name, place, spline, span in zip(*each, strict=True):
         on_terms = np.zeros((len(spline.knots), layout.term_count))
         on_terms[:, span] = spline.basis(spline.knots)
-        found = record.overall(np.zeros((len(on_terms), len(schema.weight_names))), on_terms)
+        found = record.population.estimate(
+            np.zeros((len(on_terms), len(schema.weight_names))), on_terms
+        )
         x = scaling.centre[place - 1] + scaling.unit[place - 1] * spline.knots
         parts[name] = pd.DataFrame({"mean": found.mean, "sd": found.sd}, x)
     return scaling.target_unit * pd.concat(parts)

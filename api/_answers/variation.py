@@ -10,7 +10,7 @@ from scipy.special import chdtri
 
 from taskgrove._answers.effects import UPPER
 from taskgrove._state import Record
-from taskgrove.inference._base import Chains, flat
+from taskgrove.inference._base import flat
 
 _LEAST_RELIABILITY = 0.01
 
@@ -43,13 +43,13 @@ def _of_draws(draws: np.ndarray) -> np.ndarray:
 
 
 def _of_groupings(record: Record) -> list[np.ndarray]:
-    joint = record.posterior.joint
+    chains = record.posterior.chains
     terms = record.posterior.terms
     spans = record.layout.grouping_spans()
     if terms is None or not spans:
         return []
-    if isinstance(joint, Chains):
-        return list(map(_of_draws, flat(joint.values["grouping_scale"]).T))
+    if chains is not None:
+        return list(map(_of_draws, flat(chains.values["grouping_scale"]).T))
     means = terms.means.mean(0)
     return [_of_levels(sd**2, means[span]) for sd, span in zip(terms.level_sds, spans, strict=True)]
 
@@ -70,7 +70,7 @@ def residual_sds(record: Record) -> Float[np.ndarray, "S K"]:
 def _of_residuals(record: Record) -> np.ndarray:
     rows = np.array(record.row_counts)
     sds = np.sqrt(residual_sds(record)[:, rows > 0] ** 2 @ rows[rows > 0] / rows.sum())
-    if isinstance(record.posterior.joint, Chains) and np.isfinite(sds).all():
+    if record.posterior.chains is not None and np.isfinite(sds).all():
         return _of_draws(sds)
     spare = max(rows.sum() - len(rows) * len(record.schema.varying_names), rows.sum() / 2)
     return sds[0] * np.sqrt([1, *_factors(spare)])
@@ -78,7 +78,7 @@ def _of_residuals(record: Record) -> np.ndarray:
 
 def variation_table(record: Record) -> pd.DataFrame:
     schema = record.schema
-    of_tasks = _of_levels(record.between[0, 0], record.mean_weights[:, 0])
+    of_tasks = _of_levels(record.population.between[0, 0], record.mean_weights[:, 0])
     values = np.array([of_tasks, *_of_groupings(record), _of_noise(record)])
     names = [schema.task_column, *(each.name for each in schema.structure.groupings)]
     index = pd.Index(

@@ -1,7 +1,7 @@
 """When two fits of one model agree: the figures, and the bounds that they are held to."""
 
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,8 +35,8 @@ SAMPLED = Bounds("everything sampled", 1.0, (0.65, 1.35), 0.4, (0.9, 1.1))
 def bounds_for(mcmc: Fit) -> Bounds:
     """The strict ones hold where nothing but the weights is left to sample."""
     model = mcmc.model
-    joint = record_of(mcmc).posterior.joint
-    values: dict[str, Any] = getattr(joint, "values", {})
+    chains = record_of(mcmc).posterior.chains
+    values = {} if chains is None else chains.values
     varies = any(np.ptp(v, axis=(0, 1)).any() for name, v in values.items() if name not in _DRAWN)
     strays = any(getattr(model, name) for name in fields_with_leaf(model, "number"))
     latent = varies or strays or traits_of(model).diffuses_scales or traits_of(model).has_atoms

@@ -154,7 +154,7 @@ class Validation:
         ]
 
     def _advice(self) -> str:
-        if "edge_lengths" in record_of(self.em).posterior.hyperparameters:
+        if record_of(self.em).posterior.adjustments.edge_lengths is not None:
             return (
                 f"EM set {listing(self.em.unrelated or ())} apart as unrelated, and MCMC does "
                 "not, so the two differ in their model. To check EM, validate the other tasks."

@@ -32,7 +32,7 @@ from taskgrove._evaluation import Comparison, PriorCheck, Scores, notes_of
 from taskgrove._run import fit_record, prior_sample
 from taskgrove._state import Record, training_design
 from taskgrove.datasets._tables import LocalTable, Table
-from taskgrove.inference._base import EM, Chains
+from taskgrove.inference._base import EM
 from taskgrove.inference._predict import linear_predictors, replicate
 from taskgrove.models._zoo import Independent, zoo_name
 from taskgrove.reporting import _plots
@@ -225,7 +225,7 @@ def likelihood_picture(record: Record, table: LocalTable) -> Picture:
     if target.is_continuous:
         noise = record.posterior.mean_noise[design.task]
         noise = noise if design.se is None else np.hypot(noise, design.se)
-        residuals = np.sort((design.y - record.predictor(design)) / noise)
+        residuals = np.sort((design.y - record.posterior.predictor(design).mean) / noise)
         levels = (np.arange(len(design)) + 0.5) / len(design)
         return _plots.tails(residuals, record.likelihood.residual_quantiles(levels))
     kept = thinned(len(record.draws["weights"]), _CHECKED_DRAWS)
@@ -252,9 +252,9 @@ def prior_predictive_picture(record: Record, table: LocalTable) -> Picture:
 
 
 def convergence_picture(record: Record) -> Picture:
-    joint = record.posterior.joint
-    if isinstance(joint, Chains):
-        return _plots.trace(joint.stats["lp"], "Log density", "Draw. A line for each chain.")
+    chains = record.posterior.chains
+    if chains is not None:
+        return _plots.trace(chains.stats["lp"], "Log density", "Draw. A line for each chain.")
     objective = record.posterior.objective[None]
     if isinstance(record.method, EM):
         return _plots.trace(objective, "Log evidence + log prior", "Round")

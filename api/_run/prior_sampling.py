@@ -5,7 +5,8 @@ import numpy as np
 from taskgrove._core import warn
 from taskgrove._state import Record, as_run
 from taskgrove.datasets._encoding import Design
-from taskgrove.inference._predict import Draws, prior_draws
+from taskgrove.inference._base import Draws
+from taskgrove.inference._predict import prior_draws
 from taskgrove.models._priors import text_priors
 from taskgrove.models._trees import unstacked
 from taskgrove.models._zoo import Model, TextModel, known_edges, reads_inputs, zoo_name

@@ -11,7 +11,7 @@ from taskgrove._run.running import run_fit
 from taskgrove._run.setup import Setup, setup_for
 from taskgrove._state import Caveat, Record, Subject, as_fitted, needs_rows
 from taskgrove.datasets._tables import Table
-from taskgrove.inference._base import EM, Chains, FixedSites, Method, Summary, over_noise
+from taskgrove.inference._base import EM, FixedSites, Method, Summary, over_noise
 from taskgrove.models._priors import fields_with_leaf, is_zero, specs_of
 from taskgrove.models._zoo import Story, given_tree, reads_inputs, traits_of
 
@@ -57,21 +57,21 @@ def _warm_start(old: Record, model: Story) -> dict[str, np.ndarray]:
 
 def _saved_summary(old: Record, model: Story, method: Method) -> Summary:
     """The sites are all that `em` reads of the rows. For a continuous target they are exact."""
-    joint = old.posterior.joint
+    sites = old.posterior.joint.sites
     tree = given_tree(model)
     other_tasks = tree is not None and tree.spelled_as(old.schema.tasks).labels != old.schema.tasks
     reads_rows = traits_of(model).borrows_rows or reads_inputs(model) or other_tasks
     reads_rows = reads_rows or old.layout.has_terms
     reads_rows = reads_rows or bool(old.likelihood.field or old.schema.target.extras.se)
-    if isinstance(joint, Chains) or not isinstance(method, EM) or reads_rows:
+    if sites is None or not isinstance(method, EM) or reads_rows:
         raise needs_rows("This refit")
     if not old.likelihood.is_conjugate:
-        return Summary.of_sites(joint.sites)
+        return Summary.of_sites(sites)
     if old.target_squares is None:
         raise needs_rows("This refit")
     values = old.posterior.hyperparameters
     noise = values.get("task_noise", values["noise"])
-    sites = over_noise(joint.sites, 1 / noise)
+    sites = over_noise(sites, 1 / noise)
     rows = np.array(old.row_counts, float)
     if old.schema.target.extras.sample_weight:
         rows = sites.precision[:, 0, 0]  # the intercept's x is 1

@@ -43,7 +43,6 @@ from taskgrove.datasets._dask import needs_memory
 from taskgrove.datasets._tables import Table
 from taskgrove.inference._base import (
     EM,
-    Chains,
     Job,
     Method,
     PaperEM,
@@ -149,7 +148,7 @@ def _checked(record: Record, chosen: Choices, urgent: list[Caveat], quiet: list[
         net = setup.design.shifted(setup.design.block.times(terms.means.mean(0)))
         census = census._replace(residual_sums=partial(residual_sums, net))
     reads_priors = not isinstance(record.method, PaperEM)
-    if isinstance(record.posterior.joint, Chains):
+    if record.posterior.chains is not None:
         checks, notes, converged = check_chains(record, setup.design)
         quiet += notes
         posterior = record.posterior._replace(converged=converged)

@@ -9,7 +9,6 @@ from taskgrove._state.defaults import (
     with_usual_priors,
 )
 from taskgrove._state.diagnostics import Diagnostics, diagnostics_of, headline, on_tree_share
-from taskgrove._state.estimates import Estimate, variances
 from taskgrove._state.fit_warnings import (
     Census,
     convergence_warnings,
@@ -34,7 +33,6 @@ __all__ = [
     "Caveat",
     "Census",
     "Diagnostics",
-    "Estimate",
     "Record",
     "Subject",
     "about",
@@ -64,7 +62,6 @@ __all__ = [
     "training_design",
     "training_places",
     "unrelated_tasks",
-    "variances",
     "weight_warnings",
     "with_usual_priors",
 ]

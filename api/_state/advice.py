@@ -58,7 +58,7 @@ def gaussian_advice(record: Record, design: Design) -> list[str]:
     if target.kind != CONTINUOUS or len(design) < _LEAST_ROWS or design.se is not None:
         return []
     noise = record.posterior.mean_noise[design.task]
-    f = record.predictor(design)
+    f = record.posterior.predictor(design).mean
     if not (target.is_chosen or target.outcomes):
         y, mean = record.user_targets(np.stack([design.y, f]), design)
         found = _on_values(quoted(target.name), y, mean, record.scaling.target_unit * noise)

@@ -63,7 +63,7 @@ def diagnostics_of(record: Record) -> Diagnostics:
     return Diagnostics(
         posterior.converged,
         posterior.objective,
-        posterior.hyperparameters,
+        posterior.reported_hyperparameters,
         tuple(warnings),
         method_name(record.method),
         **figures,

@@ -9,7 +9,7 @@ import numpy as np
 from taskgrove._core import listing
 from taskgrove._state.caveats import Caveat, Subject
 from taskgrove.datasets._encoding import Design, Schema
-from taskgrove.inference._base import Chains, Posterior
+from taskgrove.inference._base import Posterior
 from taskgrove.inference._sites import residual_sums
 from taskgrove.models._likelihoods import LEAST_NOISE, likelihood_named
 
@@ -52,7 +52,7 @@ def convergence_warnings(posterior: Posterior, has_lone_rows: bool) -> list[Cave
     """Return the reasons to doubt the fit, which the user is told at once."""
     found = []
     if not posterior.converged:
-        is_mcmc = isinstance(posterior.joint, Chains)
+        is_mcmc = posterior.chains is not None
         found.append(Caveat(Subject.FIT, _MCMC_UNSETTLED if is_mcmc else _EM_UNSETTLED))
     if has_lone_rows:
         found.append(Caveat(Subject.ROWS, _LONE_ROWS))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from taskgrove._core import jax, listing
+from taskgrove._core import listing
 from taskgrove._state.caveats import Caveat, Subject, about
 from taskgrove._state.record import Record
 from taskgrove.datasets._encoding import Design
@@ -19,7 +19,7 @@ _MOST_VALUES = 5_000_000  # of the log likelihood, at one time
 
 
 def _pareto_ks(record: Record, chains: Chains, design: Design) -> np.ndarray:
-    draws = jax.tree.map(flat, chains.values)
+    draws = chains.mapped(flat).values
     count = len(design.y)
     # A user's model may have a site for each row, so it gets all the rows at once.
     pieces = 1 + count * len(draws["weights"]) // _MOST_VALUES if zoo_name(record.model) else 1
@@ -31,9 +31,9 @@ def _pareto_ks(record: Record, chains: Chains, design: Design) -> np.ndarray:
 
 def check_chains(record: Record, design: Design) -> tuple[dict[str, float], list[Caveat], bool]:
     """Return the figures, the warnings, and whether the chains have converged."""
-    chains = record.posterior.joint
+    chains = record.posterior.chains
     method = record.method
-    assert isinstance(chains, Chains)
+    assert chains is not None
     assert isinstance(method, NUTS)
     r_hat, ess = _arviz.worst_mixing(_arviz.variables(chains.values, record.schema, record.scaling))
     divergent = chains.stats["diverging"]

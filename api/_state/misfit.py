@@ -9,7 +9,6 @@ from scipy.special import chdtrc
 from taskgrove._core import listing
 from taskgrove._state.record import Record
 from taskgrove.datasets._encoding import Design, rows_by_task
-from taskgrove.inference._base import Chains
 from taskgrove.models._zoo import atom_count, traits_of
 
 # Eigenvalues of the features' correlations. Below the first, columns are exactly collinear, as a
@@ -32,9 +31,8 @@ def _score_of_rows(record: Record, design: Design) -> Score:
         noise=noise, se=design.se, trials=design.trials
     )
     weights = 1 if design.sample_weight is None else design.sample_weight
-    _, slope, curvature = (
-        weights * x for x in likelihood.working(design.y, record.predictor(design))
-    )
+    f = record.posterior.predictor(design).mean
+    _, slope, curvature = (weights * x for x in likelihood.working(design.y, f))
     each = [(design.X[rows], rows) for rows in rows_by_task(design.task, design.num_tasks)]
     return Score(
         np.stack([slope[rows] @ X for X, rows in each]),
@@ -43,11 +41,10 @@ def _score_of_rows(record: Record, design: Design) -> Score:
 
 
 def score_of(record: Record, design: Design) -> Score:
-    posterior = record.posterior
+    sites = record.posterior.joint.sites
     weights = record.mean_weights
-    if isinstance(posterior.joint, Chains):
+    if sites is None:
         return _score_of_rows(record, design)
-    sites = posterior.joint.sites
     information = np.asarray(sites.precision)
     return Score(sites.shift - np.einsum("kij,kj->ki", information, weights), information)
 

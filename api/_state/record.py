@@ -10,11 +10,10 @@ from jaxtyping import Float, Int
 from taskgrove._core import InputError
 from taskgrove._state.caveats import Caveat
 from taskgrove._state.defaults import with_usual_priors
-from taskgrove._state.estimates import Estimate, covariance_between, overall_estimate
 from taskgrove.datasets._encoding import Design, Layout, Scaling, Schema
-from taskgrove.inference._base import NUTS, Chains, Method, Posterior
+from taskgrove.inference._base import NUTS, Method, Posterior
 from taskgrove.inference._gaussian import Site
-from taskgrove.inference._predict import covariance_of_mean, joint_sites
+from taskgrove.inference._predict import Population
 from taskgrove.inference._tree_search import samples_trees
 from taskgrove.models._likelihoods import Likelihood, likelihood_named
 from taskgrove.models._priors import LKJ
@@ -89,35 +88,13 @@ class Record:
 
     @cached_property
     def draws(self) -> dict[str, np.ndarray]:
-        """Joint draws of `weights` and any `terms`, with the other sites that the rows need."""
-        rng = np.random.default_rng([self.seed, 8])
-        draws = joint_sites(self.posterior, rng)
-        return draws if isinstance(self.posterior.joint, Chains) else self.completed(draws, rng)
+        """Joint draws of `weights` and any `terms`, with all else that the likelihood reads."""
+        return self.posterior.draw(self.without_rows(), np.random.default_rng([self.seed, 8]))
 
     @cached_property
-    def mean_covariance(self) -> Float[np.ndarray, "D D"]:
-        """The posterior covariance of the tasks' mean weights."""
-        return covariance_of_mean(self.posterior, np.random.default_rng([self.seed, 8]))
-
-    @cached_property
-    def between(self) -> Float[np.ndarray, "D D"]:
-        """The covariance of the standardised weights among the tasks."""
-        return covariance_between(self.posterior, self.layout, self.mean_covariance)
-
-    def overall(self, on_weights: np.ndarray, on_terms: np.ndarray | None = None) -> Estimate:
-        """Linear functions of the average task's weights and of the terms, in standardised units.
-        Each has a row of loadings on either."""
-        covariances = self.mean_covariance, self.between
-        return overall_estimate(self.posterior, self.layout, *covariances, on_weights, on_terms)
-
-    @property
-    def covariances(self) -> Float[np.ndarray, "K D D"]:
-        """Of each task's standardised weights."""
-        found = self.posterior.weights.total_covariance()
-        if self.posterior.doubt is None:
-            return found
-        drift = self.posterior.doubt.slopes.weights.swapaxes(0, 1)
-        return found + drift.mT @ drift
+    def population(self) -> Population:
+        """The average task, and the covariance among the tasks, in standardised units."""
+        return Population.of(self.posterior, self.layout, np.random.default_rng([self.seed, 8]))
 
     @property
     def mean_weights(self) -> Float[np.ndarray, "K D"]:
@@ -182,17 +159,11 @@ class Record:
         return self.schema.parts.union(name for name, is_there in more.items() if is_there)
 
     @property
-    def kept_star(self) -> bool:
-        """Whether a tree was to be learned by default, but the tasks said too little."""
-        by_default = zoo_name(self.model) and getattr(self.model, "tree_share", 1.0) is None
-        return bool(by_default and self.posterior.hyperparameters.get("tree_share", 1) == 0)
-
-    @property
     def fitted_priors(self) -> Story:
         """The model, with the priors that its defaults stood for on this table."""
         table = self.schema, self.row_counts, self.learned_noise
         model: Any = with_usual_priors(self.model, self.method, *table)
-        eta: Any = self.posterior.hyperparameters.get("correlation_eta")
+        eta = self.posterior.adjustments.correlation_eta
         is_eased = eta is not None and zoo_name(model)
         return replace(model, correlation=LKJ(eta)) if is_eased else model
 
@@ -200,7 +171,7 @@ class Record:
     def fitted_story(self) -> Story:
         """Likewise, and with the tree's share fixed where the routine took the default to be so."""
         model: Any = self.fitted_priors
-        if self.kept_star:
+        if self.posterior.adjustments.kept_star:
             return replace(model, tree_share=0.0)
         by_default = zoo_name(model) and getattr(model, "tree_share", 1.0) is None
         if not by_default or isinstance(self.method, NUTS) or samples_trees(model, self.method):
@@ -223,14 +194,14 @@ class Record:
     @cached_property
     def groups(self) -> list[np.ndarray]:
         """Each one's tasks, by their places."""
-        if not self.finds_groups or self.kept_star:
+        if not self.finds_groups or self.posterior.adjustments.kept_star:
             return []
         found = self._clusters()
-        joint = self.posterior.joint
+        sites = self.posterior.joint.sites
         is_sampled = self.posterior.learned and samples_trees(self.model, self.method)
-        if not (found and is_sampled) or isinstance(joint, Chains):
+        if not (found and is_sampled) or sites is None:
             return found
-        return with_twins_together(held_by_both_chains(found, self.partitions), _kinds(joint.sites))
+        return with_twins_together(held_by_both_chains(found, self.partitions), _kinds(sites))
 
     def _clusters(self) -> list[np.ndarray]:
         if len(self.schema.tasks) > GROUP_ANCHORS:
@@ -245,37 +216,6 @@ class Record:
     def user_targets(self, values: np.ndarray, design: Design) -> np.ndarray:
         """Standardised values of these rows' targets, with the rows last, in the user's units."""
         return self.scaling.user_targets(values, self.schema, design.task)
-
-    def predictor(self, design: Design) -> Float[np.ndarray, " N"]:
-        """The posterior mean of f, for rows of the training table."""
-        f = design.predictor(self.mean_weights)
-        terms = self.posterior.terms
-        return f if terms is None else f + design.block.times(terms.means.mean(0))
-
-    def completed(
-        self, draws: dict[str, np.ndarray], rng: np.random.Generator
-    ) -> dict[str, np.ndarray]:
-        """EM's draws at the mode, with the doubt about that, and with the noise and the
-        likelihood's parameter. Those are held at one value, but for cut points."""
-        noise = self.posterior.mean_noise
-        values = self.posterior.hyperparameters
-        likelihood = self.likelihood
-        fixed = {"task_noise": noise[:-1]} if np.ptp(noise) else {"noise": noise[0]}
-        if likelihood.site is not None:
-            fixed[likelihood.site] = values[likelihood.site]
-        count = len(draws["weights"])
-        found = draws | {name: np.repeat(value[None], count, 0) for name, value in fixed.items()}
-        doubt = self.posterior.doubt
-        if doubt is None:
-            return found
-        amounts = rng.standard_normal((count, doubt.directions))
-        for name in draws.keys() & {"weights", "terms"}:
-            found[name] = draws[name] + np.tensordot(amounts, getattr(doubt.slopes, name), 1)
-        if doubt.slopes.log_parameters.size and likelihood.site and likelihood.field:
-            drawn = values[likelihood.field] * np.exp(amounts @ doubt.slopes.log_parameters)
-            shares = np.array(self.scaling.rating_shares)
-            found[likelihood.site] = np.array([likelihood.parameter_from(x, shares) for x in drawn])
-        return found
 
     def without_rows(self) -> Design:
         return self.scaling.without_rows(self.schema)

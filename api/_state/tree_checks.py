@@ -45,7 +45,7 @@ def sampler_warnings(record: Record) -> list[str]:
 
 
 def on_kept_star(record: Record) -> list[str]:
-    if not record.kept_star:
+    if not record.posterior.adjustments.kept_star:
         return []
     return [
         "Each task has too few rows to say which others it is like, so all were drawn towards one "

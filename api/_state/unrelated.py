@@ -4,30 +4,27 @@ import numpy as np
 
 from taskgrove._core import listing
 from taskgrove._state.record import Record
-from taskgrove.inference._base import GivenAssignments, OnTrees, WithBlock
 from taskgrove.inference._em import unrelated
 from taskgrove.inference._runtime import numerics
 from taskgrove.models._zoo import traits_of
 
 
 def unrelated_tasks(record: Record) -> tuple[str, ...] | None:
-    """None where the question does not arise, or the fit holds no sites."""
-    joint = record.posterior.joint
-    values = record.posterior.hyperparameters
+    """Name them, or return None where the question does not arise or the fit holds no sites."""
     if not traits_of(record.model).has_common_weights:
         return None
-    if not isinstance(joint, OnTrees | GivenAssignments | WithBlock):
+    lengths = record.posterior.adjustments.edge_lengths
+    diffusion = record.posterior.joint.diffusion
+    if diffusion is None:
         return None
     with numerics():
-        apart = (
-            values["edge_lengths"] > 1 if "edge_lengths" in values else unrelated(joint.diffusion)
-        )
+        apart = unrelated(diffusion) if lengths is None else lengths > 1
     return None if apart is None else tuple(record.schema.tasks[k] for k in np.flatnonzero(apart))
 
 
 def on_unrelated(record: Record, tasks: tuple[str, ...]) -> str:
     outcome = "This fit does not set them apart, so they weigh on the others."
-    if "edge_lengths" in record.posterior.hyperparameters:
+    if record.posterior.adjustments.edge_lengths is not None:
         outcome = "They were set apart, so that they do not harm the others."
     return (
         f"Tasks that look unrelated to the rest: {listing(tasks, 8)}. The other tasks' slopes do "

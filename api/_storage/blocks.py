@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from taskgrove._core import segment_sum
-from taskgrove.inference._base import Terms, TermSpread, WithBlock, flat
+from taskgrove.inference._base import TermCovariances, TermMixture, WithBlock, flat
 from taskgrove.inference._gaussian import BlockDiffusion, Links, Site, TermSums
 from taskgrove.models._trees import Edges
 
@@ -17,45 +16,26 @@ def _filled(variables: StoredArrays) -> StoredArrays:
     return {name: each for name, each in variables.items() if each[1].size}
 
 
-def terms_to_stored(terms: Terms) -> StoredArrays:
+def terms_to_stored(terms: TermMixture) -> StoredArrays:
     variables: StoredArrays = {"level_sds": (("grouping",), terms.level_sds)}
-    if terms.spread is not None:  # otherwise the means are the chains' own draws
+    if terms.within is not None:  # otherwise the means are the chains' own draws
         variables |= {
             "term_means": (("component", "term"), terms.means),
-            "term_covariance": (_TERMS, terms.spread.covariance),
-            "term_with_varying": (("task_or_new", "varying", "term"), terms.spread.with_varying),
-            "term_with_shared": (("shared", "term"), terms.spread.with_shared),
+            "term_covariance": (_TERMS, terms.within.covariance),
+            "term_with_varying": (("task_or_new", "varying", "term"), terms.within.with_varying),
+            "term_with_shared": (("shared", "term"), terms.within.with_shared),
         }
     return _filled(variables)
 
 
-def terms_from_stored(joint: Any, arrays: dict[str, Any]) -> Terms:
+def terms_from_stored(joint: Any, arrays: dict[str, Any]) -> TermMixture:
     level_sds = arrays.get("level_sds", np.zeros(0))
     if "term_means" not in arrays:
-        return Terms(flat(joint.values["terms"]), None, level_sds)
+        return TermMixture(flat(joint.values["terms"]), None, level_sds)
     means = arrays["term_means"]
     with_shared = arrays.get("term_with_shared", np.zeros((0, means.shape[1])))
-    spread = TermSpread(arrays["term_covariance"], arrays["term_with_varying"], with_shared)
-    return Terms(means, spread, level_sds)
-
-
-def pooled(joint: WithBlock) -> WithBlock:
-    """The same posterior, with the sums that concern only shared weights dealt evenly to the tasks.
-
-    Only their totals count. A task's own would give back the row of its one person at a rare level.
-    """
-    model = joint.model
-    shared = model.shared
-    precision, shift = (np.array(part) for part in model.sites)
-    among_shared = slice(None), shared[:, None], shared
-    precision[among_shared] = precision[among_shared].mean(0)
-    shift[:, shared] = shift[:, shared].mean(0)
-    links, site = model.terms
-    values = links.values.copy()
-    totals = segment_sum(values[:, shared], links.columns, len(site.shift))
-    values[:, shared] = totals[links.columns] / np.bincount(links.columns)[links.columns, None]
-    terms = TermSums(links.holding(values), site)
-    return joint._replace(model=model._replace(sites=Site(precision, shift), terms=terms))
+    spread = TermCovariances(arrays["term_covariance"], arrays["term_with_varying"], with_shared)
+    return TermMixture(means, spread, level_sds)
 
 
 def block_to_stored(joint: WithBlock) -> StoredArrays:

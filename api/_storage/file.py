@@ -19,7 +19,6 @@ import numpy as np
 
 from taskgrove._core import FIT_FILE, InputError, user_path
 from taskgrove._state import Caveat, Record, Subject
-from taskgrove._storage.blocks import pooled
 from taskgrove._storage.migrations import MIGRATIONS
 from taskgrove._storage.models import (
     method_from_json,
@@ -31,7 +30,6 @@ from taskgrove._storage.posteriors import posterior_from_stored, posterior_to_st
 from taskgrove._storage.schemas import schema_from_json, schema_to_json
 from taskgrove._storage.splines import splines_from_json, splines_to_json
 from taskgrove.datasets._encoding import Scaling
-from taskgrove.inference._base import Chains, WithBlock
 
 FORMAT_VERSION = 5
 _FORMAT = "taskgrove fit"
@@ -40,13 +38,12 @@ _HDF5 = b"\x89HDF\r\n\x1a\n"
 
 def _with_less_of_its_rows(record: Record) -> Record:
     """With no more of each task's sums than the answers need."""
-    joint = record.posterior.joint
     squares = record.target_squares and (sum(record.target_squares),)
-    if isinstance(joint, Chains):
+    if record.posterior.chains is not None:
         return replace(record, target_squares=None)
-    if not isinstance(joint, WithBlock):
+    if not record.layout:
         return record
-    posterior = record.posterior._replace(joint=pooled(joint))
+    posterior = record.posterior._replace(joint=record.posterior.approximation.pooled())
     return replace(record, posterior=posterior, target_squares=squares)
 
 

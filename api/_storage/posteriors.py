@@ -12,10 +12,11 @@ from taskgrove._storage.blocks import (
     terms_to_stored,
 )
 from taskgrove.inference._base import (
+    Adjustments,
     Chains,
-    Doubt,
     GivenAssignments,
     GivenScales,
+    LinearResponse,
     Mixture,
     Moments,
     OnTrees,
@@ -26,13 +27,6 @@ from taskgrove.inference._base import (
 from taskgrove.inference._gaussian import Diffusion, Site
 from taskgrove.models._trees import Edges
 
-_FORMS = {
-    OnTrees: "trees",
-    GivenScales: "scales",
-    GivenAssignments: "atoms",
-    WithBlock: "block",
-    Chains: "chains",
-}
 _MATRIX = ("weight", "weight2")
 _SLOPE_DIMS = {
     "weights": ("task", "weight"),
@@ -46,7 +40,7 @@ _SLOPE_DIMS = {
 
 
 def _numbered(prefix: str, values: dict[str, np.ndarray], *dims: str) -> StoredArrays:
-    """By number, since a site's name may be any text."""
+    """Store arrays by number, since a variable's name may be any text."""
     result: StoredArrays = {}
     for number, value in enumerate(values.values()):
         own = [f"{prefix}_{number}_{axis}" for axis in range(value.ndim - len(dims))]
@@ -59,35 +53,78 @@ def _named(prefix: str, names: list[str], arrays: dict[str, Any]) -> dict[str, n
     return {name: arrays[f"{prefix}_{number}"] for number, name in enumerate(names)}
 
 
-def _doubt_to_stored(doubt: Doubt) -> StoredArrays:
-    """netCDF has no empty dimension, so an empty slope is left out."""
+def _response_to_stored(response: LinearResponse) -> StoredArrays:
+    """Store each slope that is not empty, since netCDF has no empty dimension."""
     found: StoredArrays = {
         f"doubt_{name}": (("direction", *_SLOPE_DIMS[name]), slope)
-        for name, slope in doubt.slopes._asdict().items()
+        for name, slope in response.slopes._asdict().items()
         if slope.size
     }
-    if doubt.mean_covariance is not None:
-        found["mean_covariance"] = (_MATRIX, doubt.mean_covariance)
-        found["step_covariance"] = (_MATRIX, doubt.step_covariance)
+    if response.mean_covariance is not None:
+        found["mean_covariance"] = (_MATRIX, response.mean_covariance)
+        found["step_covariance"] = (_MATRIX, response.step_covariance)
     return found
 
 
-def _doubt_from_stored(arrays: dict[str, Any]) -> Doubt:
+def _response_from_stored(arrays: dict[str, Any]) -> LinearResponse:
     empty = np.zeros((len(arrays["doubt_weights"]), 0))
     slopes = Moments(**{name: arrays.get(f"doubt_{name}", empty) for name in _SLOPE_DIMS})
-    return Doubt(slopes, arrays.get("mean_covariance"), arrays.get("step_covariance"))
+    return LinearResponse(slopes, arrays.get("mean_covariance"), arrays.get("step_covariance"))
+
+
+def _sites_to_stored(posterior: Posterior, sites: Site) -> StoredArrays:
+    return {
+        "means": (("component", "task", "weight"), posterior.weights.means),
+        "covariance": (("task", *_MATRIX), posterior.weights.covariance),
+        "site_precision": (("task", *_MATRIX), sites.precision),
+        "site_shift": (("task", "weight"), sites.shift),
+    }
+
+
+def _diffusion_to_stored(posterior: Posterior, diffusion: Diffusion) -> StoredArrays:
+    return _sites_to_stored(posterior, diffusion.sites) | {
+        "step_factor": (_MATRIX, diffusion.step_factor),
+        "root_factor": (_MATRIX, diffusion.root_factor),
+    }
+
+
+def _joint_to_stored(posterior: Posterior) -> tuple[dict[str, Any], StoredArrays]:
+    """Return the header's entries for the form of the joint posterior, and that form's arrays."""
+    match posterior.joint:
+        case Chains(values, stats):
+            arrays = _numbered("site", values, "chain", "draw")
+            arrays |= _numbered("stat", stats, "chain", "draw")
+            return {"form": "chains", "sites": list(values), "stats": list(stats)}, arrays
+        case WithBlock(model) as joint:
+            arrays = _sites_to_stored(posterior, model.sites) | block_to_stored(joint)
+            return {"form": "block"}, arrays
+        case GivenScales(sites, log_sds, weight_factor):
+            return {"form": "scales"}, _sites_to_stored(posterior, sites) | {
+                "log_sds": (("component", "task", "weight"), log_sds),
+                "weight_factor": (_MATRIX, weight_factor),
+            }
+        case GivenAssignments(diffusion, _, atoms):
+            arrays = _diffusion_to_stored(posterior, diffusion) | {"atoms": ((), atoms)}
+            return {"form": "atoms"}, arrays
+        case OnTrees(diffusion, trees, scale_ratios):
+            return {"form": "trees"}, _diffusion_to_stored(posterior, diffusion) | {
+                "parents": (("component", "edge"), trees.parents),
+                "lengths": (("component", "edge"), trees.lengths),
+                "scale_ratios": (("component", "weight"), scale_ratios),
+            }
+    raise NotImplementedError(f"A saved file has no form for {type(posterior.joint).__name__}.")
 
 
 def posterior_to_stored(posterior: Posterior) -> tuple[dict[str, Any], StoredArrays]:
-    joint = posterior.joint
-    header = {
-        "form": _FORMS[type(joint)],
+    header, variables = _joint_to_stored(posterior)
+    hyperparameters = posterior.reported_hyperparameters
+    header |= {
         "converged": bool(posterior.converged),
         "learned": posterior.learned,
         "has_terms": posterior.terms is not None,
-        "hyperparameters": list(posterior.hyperparameters),
+        "hyperparameters": list(hyperparameters),
     }
-    variables = _numbered("hyper", posterior.hyperparameters) | {
+    variables |= _numbered("hyper", hyperparameters) | {
         "new_means": (("new_component", "weight"), posterior.new_task.means[:, 0]),
         "new_covariance": (_MATRIX, posterior.new_task.covariance[0]),
         "noise": (("component", "task_or_new")[-posterior.noise.ndim :], posterior.noise),
@@ -100,63 +137,40 @@ def posterior_to_stored(posterior: Posterior) -> tuple[dict[str, Any], StoredArr
         variables["tree_shares"] = (("share_chain", "share_draw"), posterior.tree_shares)
     if posterior.assignments is not None:
         variables["assignments"] = (("partition", "task", "block"), posterior.assignments)
-    if posterior.doubt is not None:
-        variables |= _doubt_to_stored(posterior.doubt)
+    if posterior.response is not None:
+        variables |= _response_to_stored(posterior.response)
     if posterior.terms is not None:
         variables |= terms_to_stored(posterior.terms)
-    if isinstance(joint, Chains):
-        header |= {"sites": list(joint.values), "stats": list(joint.stats)}
-        variables |= _numbered("site", joint.values, "chain", "draw")
-        return header, variables | _numbered("stat", joint.stats, "chain", "draw")
-
-    sites = joint.model.sites if isinstance(joint, WithBlock) else joint.sites
-    variables |= {
-        "means": (("component", "task", "weight"), posterior.weights.means),
-        "covariance": (("task", *_MATRIX), posterior.weights.covariance),
-        "site_precision": (("task", *_MATRIX), sites.precision),
-        "site_shift": (("task", "weight"), sites.shift),
-    }
-    if isinstance(joint, WithBlock):
-        return header, variables | block_to_stored(joint)
-    if isinstance(joint, GivenScales):
-        variables["log_sds"] = (("component", "task", "weight"), joint.log_sds)
-        variables["weight_factor"] = (_MATRIX, joint.weight_factor)
-    else:
-        variables["step_factor"] = (_MATRIX, joint.diffusion.step_factor)
-        variables["root_factor"] = (_MATRIX, joint.diffusion.root_factor)
-    if isinstance(joint, GivenAssignments):
-        variables["atoms"] = ((), joint.atoms)
-    if isinstance(joint, OnTrees):
-        variables["parents"] = (("component", "edge"), joint.trees.parents)
-        variables["lengths"] = (("component", "edge"), joint.trees.lengths)
-        variables["scale_ratios"] = (("component", "weight"), joint.scale_ratios)
     return header, variables
 
 
 def _joint(header: dict[str, Any], arrays: dict[str, Any]) -> Any:
-    form = {name: cls for cls, name in _FORMS.items()}[header["form"]]
-    if form is Chains:
+    form = header["form"]
+    if form == "chains":
         stats = _named("stat", header["stats"], arrays)
         stats["diverging"] = stats["diverging"].astype(bool)
         return Chains(_named("site", header["sites"], arrays), stats)
     sites = Site(arrays["site_precision"], arrays["site_shift"])
-    if form is WithBlock:
+    if form == "block":
         return block_from_stored(sites, arrays)
-    if form is GivenScales:
+    if form == "scales":
         return GivenScales(sites, arrays["log_sds"], arrays["weight_factor"])
     diffusion = Diffusion(sites, arrays["step_factor"], arrays["root_factor"])
-    if form is GivenAssignments:
+    if form == "atoms":
         return GivenAssignments(diffusion, arrays["assignments"], arrays["atoms"])
     return OnTrees(diffusion, Edges(arrays["parents"], arrays["lengths"]), arrays["scale_ratios"])
 
 
 def posterior_from_stored(header: dict[str, Any], arrays: dict[str, Any]) -> Posterior:
     joint = _joint(header, arrays)
-    trees = None
-    if isinstance(joint, Chains):
+    values = _named("hyper", header["hyperparameters"], arrays)
+    if header["form"] == "chains":
         weights = Mixture.of_draws(flat(joint.values["weights"]))
+        adjustments = Adjustments()
     else:
         weights = Mixture(arrays["means"], arrays["covariance"])
+        adjustments = Adjustments.taken_from(values)
+    trees = None
     if "tree_parents" in arrays:
         trees = Edges(arrays["tree_parents"], arrays["tree_lengths"])
     return Posterior(
@@ -166,11 +180,12 @@ def posterior_from_stored(header: dict[str, Any], arrays: dict[str, Any]) -> Pos
         joint=joint,
         trees=trees,
         assignments=arrays.get("assignments"),
-        hyperparameters=_named("hyper", header["hyperparameters"], arrays),
+        hyperparameters=values,
         objective=arrays["objective"],
         converged=header["converged"],
         learned=header["learned"],
         tree_shares=arrays.get("tree_shares"),
         terms=terms_from_stored(joint, arrays) if header["has_terms"] else None,
-        doubt=_doubt_from_stored(arrays) if "doubt_weights" in arrays else None,
+        adjustments=adjustments,
+        response=_response_from_stored(arrays) if "doubt_weights" in arrays else None,
     )

@@ -1,11 +1,11 @@
 """What every routine is given, and what it returns."""
 
 from taskgrove.inference._base.binding import bound, priors_only, with_fields
-from taskgrove.inference._base.doubt import Doubt, Moments, degrees_of_freedom, half_width
 from taskgrove.inference._base.job import Job, check_memory, require_finite
 from taskgrove.inference._base.joints import (
     Approximation,
     Chains,
+    Draws,
     GivenAssignments,
     GivenScales,
     OnTrees,
@@ -13,6 +13,8 @@ from taskgrove.inference._base.joints import (
     flat,
     has_tree_site,
 )
+from taskgrove.inference._base.loadings import Loadings, TermLoadings, variances
+from taskgrove.inference._base.marginals import Mixture, Predictor, TermCovariances, TermMixture
 from taskgrove.inference._base.methods import (
     EM,
     METHODS,
@@ -33,12 +35,12 @@ from taskgrove.inference._base.pairing import (
     takes_block,
 )
 from taskgrove.inference._base.posterior import (
-    Mixture,
+    Adjustments,
     Posterior,
-    Terms,
-    TermSpread,
     approximate_posterior,
+    mixture_of,
 )
+from taskgrove.inference._base.response import Estimate, LinearResponse, Moments, degrees_of_freedom
 from taskgrove.inference._base.summary import (
     FixedSites,
     Summariser,
@@ -46,33 +48,39 @@ from taskgrove.inference._base.summary import (
     noise_term,
     over_noise,
 )
-from taskgrove.inference._base.terms import TermRows, TermSites, sparse_rows, term_variance
+from taskgrove.inference._base.term_sites import TermRows, TermSites
 
 __all__ = [
     "EM",
     "METHODS",
     "NUTS",
+    "Adjustments",
     "Approximation",
     "Chains",
-    "Doubt",
+    "Draws",
+    "Estimate",
     "FixedSites",
     "GivenAssignments",
     "GivenScales",
     "HardEM",
     "Job",
     "LaplaceEM",
+    "LinearResponse",
+    "Loadings",
     "Method",
     "Mixture",
     "Moments",
     "OnTrees",
     "PaperEM",
     "Posterior",
+    "Predictor",
     "Summariser",
     "Summary",
+    "TermCovariances",
+    "TermLoadings",
+    "TermMixture",
     "TermRows",
     "TermSites",
-    "TermSpread",
-    "Terms",
     "WithBlock",
     "approximate_posterior",
     "bound",
@@ -85,15 +93,14 @@ __all__ = [
     "checked_method",
     "degrees_of_freedom",
     "flat",
-    "half_width",
     "has_tree_site",
     "method_name",
+    "mixture_of",
     "noise_term",
     "over_noise",
     "priors_only",
     "require_finite",
-    "sparse_rows",
     "takes_block",
-    "term_variance",
+    "variances",
     "with_fields",
 ]

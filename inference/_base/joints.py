@@ -1,15 +1,18 @@
 """The forms that a joint posterior of all the weights takes. Each holds only NumPy arrays.
 
-But for `Chains`, each is an equal mixture of Gaussians.
+`Chains` are MCMC's draws. Each other form is an `Approximation`: an equal mixture of Gaussians.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from taskgrove._core import Array, EitherArray, jax, jitted, jnp, threaded_map
+from taskgrove._core import Array, jax, jitted, jnp, threaded_map
+from taskgrove.inference._base.marginals import Mixture
 from taskgrove.inference._gaussian import (
     BlockDiffusion,
     BlockPosterior,
@@ -27,18 +30,72 @@ from taskgrove.inference._runtime import numerics
 from taskgrove.models._trees import Edges, stacked, unstacked
 from taskgrove.models._zoo import all_weights
 
+Draws = dict[str, np.ndarray]  # by the model's name for each variable, with the draws first
 
-def _evenly(
-    components: int, count: int, rng: np.random.Generator, draw: Callable[[int, int], EitherArray]
-) -> np.ndarray:
-    """Draws spread evenly over the components, in random order. `draw(c, n)` makes n from c."""
-    chosen = rng.permutation(components)[:count]
-    with numerics():
-        draws = np.concatenate([draw(c, -(-count // len(chosen))) for c in chosen])
-    return draws[rng.permutation(len(draws))[:count]]
+_FEW = 3  # components, whose covariances stand for those of all
+_DRAWS = (200, 2000)  # the least and the most, where no number is asked for
+_DRAWN_VALUES = 1e7
 
 
-class OnTrees(NamedTuple):
+class Approximation(ABC):
+    """A joint posterior from EM, at the hyperparameters' mode."""
+
+    if TYPE_CHECKING:  # a form has each as a field or as a property
+
+        @property
+        def sites(self) -> Site:
+            """Each task's site on all its weights."""
+
+        @property
+        def diffusion(self) -> Diffusion | None:
+            """The sites and the prior of the weights that vary, if they are steps from a root."""
+
+    @property
+    @abstractmethod
+    def components(self) -> int:
+        """The number of Gaussians in the mixture."""
+
+    @abstractmethod
+    def _draw_from(self, component: int, count: int, rng: np.random.Generator) -> Draws:
+        """Draw the `weights`, and any `terms`, from one component."""
+
+    @abstractmethod
+    def covariance_of_mean(self, weights: Mixture, rng: np.random.Generator) -> np.ndarray:
+        """Return the covariance of the tasks' mean weights within a component."""
+
+    def draw(self, rng: np.random.Generator, count: int | None = None) -> Draws:
+        """Draw evenly from the components, in random order: by default, all that are cheap."""
+        count = count or int(np.clip(_DRAWN_VALUES / self.sites.shift.size, *_DRAWS))
+        chosen = rng.permutation(self.components)[:count]
+        with numerics():
+            parts = [self._draw_from(each, -(-count // len(chosen)), rng) for each in chosen]
+        order = rng.permutation(len(parts) * len(parts[0]["weights"]))[:count]
+        return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+
+    def log_sites(self, draws: Draws) -> Float[np.ndarray, " S"]:
+        """Return the log likelihood of each draw as the sites have it, up to a constant."""
+        return _log_sites(self.sites, draws["weights"])
+
+    def pooled(self) -> Self:
+        """Return the same posterior, with no more of each task's own sums than it needs."""
+        return self
+
+    def _few_components(self) -> np.ndarray:
+        return np.unique(np.linspace(0, self.components - 1, _FEW).astype(int))
+
+
+def _log_sites(sites: Site, values: Float[np.ndarray, "S K D"]) -> Float[np.ndarray, " S"]:
+    """Return Σ_k h_k·w_k - w_k·J_k w_k / 2 for each draw of w."""
+    by_task = values.swapaxes(0, 1)
+    return ((sites.shift[:, None] - by_task @ sites.precision / 2) * by_task).sum((0, 2))
+
+
+def _tree(trees: Edges, number: int) -> Edges:
+    return Edges(trees.parents[number], trees.lengths[number])
+
+
+@dataclass(frozen=True, eq=False)
+class OnTrees(Approximation):
     """Each component diffuses on its own tree, with its own scales."""
 
     diffusion: Diffusion  # at the mode
@@ -46,7 +103,7 @@ class OnTrees(NamedTuple):
     scale_ratios: Float[np.ndarray, "C D"]
 
     @classmethod
-    def single(cls, diffusion: Diffusion, edges: Edges) -> "OnTrees":
+    def single(cls, diffusion: Diffusion, edges: Edges) -> Self:
         return cls(diffusion, stacked([edges]), np.ones((1, len(diffusion.step_factor))))
 
     @property
@@ -58,44 +115,43 @@ class OnTrees(NamedTuple):
         return len(self.scale_ratios)
 
     def marginals(self) -> Iterator[Gaussian]:
-        each = zip(
-            map(self.diffusion.stretched, self.scale_ratios), unstacked(self.trees), strict=True
-        )
-        return threaded_map(lambda pair: posterior(*pair)[0], each, self.diffusion.threads)
+        """Yield each task's posterior in each component."""
+        stretched = map(self.diffusion.stretched, self.scale_ratios)
+        pairs = zip(stretched, unstacked(self.trees), strict=True)
+        return threaded_map(lambda pair: posterior(*pair)[0], pairs, self.diffusion.threads)
 
-    def covariance_of_mean(self, component: int) -> Float[np.ndarray, "D D"]:
-        """Over the tasks, at the scales' mode."""
-        edges = Edges(*(part[component] for part in self.trees))
-        return covariance_of_sum(self.diffusion, edges) / len(self.sites.shift) ** 2
+    def covariance_of_mean(self, weights: Mixture, rng: np.random.Generator) -> np.ndarray:
+        trees = (_tree(self.trees, number) for number in self._few_components())
+        of_sums = [covariance_of_sum(self.diffusion, edges) for edges in trees]
+        return np.mean(of_sums, 0) / len(self.sites.shift) ** 2
 
-    def draw_from(self, component: int, noise: Float[np.ndarray, "S E+1 D"]) -> np.ndarray:
-        edges = Edges(*(part[component] for part in self.trees))
-        return joint_draws(self.diffusion.stretched(self.scale_ratios[component]), edges, noise)
+    def from_noise(self, component: int, noise: Float[np.ndarray, "S E+1 D"]) -> np.ndarray:
+        """Turn a standard normal vector for each node into a draw of the weights."""
+        diffusion = self.diffusion.stretched(self.scale_ratios[component])
+        return joint_draws(diffusion, _tree(self.trees, component), noise)
 
-    def draw(self, count: int, rng: np.random.Generator) -> Float[np.ndarray, "S K D"]:
-        shape = (self.trees.parents.shape[1] + 1, self.scale_ratios.shape[1])
-
-        def draw(component: int, n: int) -> np.ndarray:
-            return self.draw_from(component, rng.standard_normal((n, *shape)))
-
-        return _evenly(self.components, count, rng, draw)
+    def _draw_from(self, component: int, count: int, rng: np.random.Generator) -> Draws:
+        shape = count, self.trees.parents.shape[1] + 1, self.scale_ratios.shape[1]
+        return {"weights": self.from_noise(component, rng.standard_normal(shape))}
 
 
 @jitted
 def _scaled_roots(sites: Site, log_sds: Array, weight_factor: Array) -> tuple[Array, Array]:
-    """Each task's mean, and a matrix M whose M'M is its covariance."""
+    """Return each task's mean, and a matrix M whose M'M is its covariance."""
     factors = jnp.exp(log_sds)[:, :, None] * weight_factor
     standard, _ = jax.vmap(condition)(sites, factors)
     roots = standard.factor @ factors.mT
     return jnp.einsum("ki,kij->kj", standard.offset, roots), roots
 
 
-class GivenScales(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class GivenScales(Approximation):
     """Each component has its own log sds, given which the tasks are independent."""
 
     sites: Site
     log_sds: Float[np.ndarray, "C K D"]
     weight_factor: Float[np.ndarray, "D D"]
+    diffusion = None
 
     def _roots(self, component: int) -> tuple[np.ndarray, np.ndarray]:
         found = _scaled_roots(self.sites, self.log_sds[component], self.weight_factor)
@@ -106,18 +162,21 @@ class GivenScales(NamedTuple):
         return len(self.log_sds)
 
     def marginals(self) -> Iterator[Gaussian]:
-        for means, roots in map(self._roots, range(len(self.log_sds))):
+        """Yield each task's posterior in each component."""
+        for means, roots in map(self._roots, range(self.components)):
             yield Gaussian(means, roots.mT @ roots)
 
-    def draw(self, count: int, rng: np.random.Generator) -> Float[np.ndarray, "S K D"]:
-        def draw(component: int, n: int) -> np.ndarray:
-            means, roots = self._roots(component)
-            return means + np.einsum("ski,kij->skj", rng.standard_normal((n, *means.shape)), roots)
+    def covariance_of_mean(self, weights: Mixture, rng: np.random.Generator) -> np.ndarray:
+        return weights.covariance.mean(0) / len(weights.covariance)
 
-        return _evenly(self.components, count, rng, draw)
+    def _draw_from(self, component: int, count: int, rng: np.random.Generator) -> Draws:
+        means, roots = self._roots(component)
+        noise = rng.standard_normal((count, *means.shape))
+        return {"weights": means + np.einsum("ski,kij->skj", noise, roots)}
 
 
-class GivenAssignments(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class GivenAssignments(Approximation):
     """Each component assigns every task, or every weight of every task, to an atom."""
 
     diffusion: Diffusion
@@ -133,24 +192,30 @@ class GivenAssignments(NamedTuple):
         return len(self.assignments)
 
     def marginals(self) -> Iterator[Gaussian]:
+        """Yield each task's posterior in each component."""
         for assignments in self.assignments:
             found = weight_marginals(self.diffusion, assignments, np.arange(int(self.atoms)))
             yield jax.device_get(found)
 
-    def draw(self, count: int, rng: np.random.Generator) -> Float[np.ndarray, "S K D"]:
+    def covariance_of_mean(self, weights: Mixture, rng: np.random.Generator) -> np.ndarray:
+        """Take the covariance among the components' means from that among draws."""
+        drawn, of_components = (
+            Mixture.of_draws(each.mean(1, keepdims=True)).total_covariance()[0]
+            for each in (self.draw(rng)["weights"], weights.means)
+        )
+        return drawn - of_components
+
+    def _draw_from(self, component: int, count: int, rng: np.random.Generator) -> Draws:
         size = len(self.diffusion.step_factor)
-
-        def draw(component: int, n: int) -> np.ndarray:
-            noise = rng.standard_normal((n, int(self.atoms) + 1, size))
-            chosen = self.assignments
-            root, offsets = jax.device_get(draw_atoms(self.diffusion, chosen[component], noise))
-            return root[:, None] + offsets[:, chosen[component], np.arange(size)]
-
-        return _evenly(self.components, count, rng, draw)
+        chosen = self.assignments[component]
+        noise = rng.standard_normal((count, int(self.atoms) + 1, size))
+        root, offsets = jax.device_get(draw_atoms(self.diffusion, chosen, noise))
+        return {"weights": root[:, None] + offsets[:, chosen, np.arange(size)]}
 
 
-class WithBlock(NamedTuple):
-    """As `OnTrees`, with a shared block beside the tasks' own weights."""
+@dataclass(frozen=True, eq=False)
+class WithBlock(Approximation):
+    """Each component diffuses as in `OnTrees`, beside a block that all the tasks share."""
 
     model: BlockDiffusion  # at the mode
     trees: Edges  # stacked
@@ -159,14 +224,14 @@ class WithBlock(NamedTuple):
 
     @property
     def sites(self) -> Site:
-        """On all the weights, given the terms' mean."""
+        """Each task's site on all its weights, given the terms' mean."""
         precision, shift = self.model.sites
         terms = self.block_mean[len(self.model.shared) :, None]
         return Site(precision, shift - self.model.terms.links.times(terms)[..., 0])
 
     @property
     def diffusion(self) -> Diffusion:
-        """Of the weights that vary, given the block's mean."""
+        """The diffusion of the weights that vary, given the block's mean."""
         return self.model.split().given(self.block_mean)
 
     @property
@@ -174,51 +239,69 @@ class WithBlock(NamedTuple):
         return len(self.scale_ratios)
 
     def component(self, number: int) -> BlockPosterior:
-        edges = Edges(*(part[number] for part in self.trees))
-        return BlockPosterior(self.model.stretched(self.scale_ratios[number]), edges)
+        model = self.model.stretched(self.scale_ratios[number])
+        return BlockPosterior(model, _tree(self.trees, number))
 
-    def covariance_of_mean(self, component: int) -> Float[np.ndarray, "D D"]:
-        """Over the tasks, at the scales' mode."""
-        edges = Edges(*(part[component] for part in self.trees))
-        return BlockPosterior(self.model, edges).covariance_of_mean()
+    def covariance_of_mean(self, weights: Mixture, rng: np.random.Generator) -> np.ndarray:
+        trees = (_tree(self.trees, number) for number in self._few_components())
+        return np.mean([BlockPosterior(self.model, each).covariance_of_mean() for each in trees], 0)
 
-    def draw_sites(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """Joint draws of `weights` and any `terms`."""
-        nodes = self.trees.parents.shape[1] + 1, self.scale_ratios.shape[1]
-        width = len(self.block_mean)
-
-        def draw(component: int, n: int) -> np.ndarray:
-            posterior = self.component(component)
-            block = posterior.draw_block(rng.standard_normal((n, width)))
-            own = posterior.draw_own(block, rng.standard_normal((n, *nodes)))
-            return np.hstack([block, own.reshape(n, -1)])
-
+    def _draw_from(self, component: int, count: int, rng: np.random.Generator) -> Draws:
+        posterior = self.component(component)
         shared = self.model.shared
-        both = _evenly(self.components, count, rng, draw)
-        values, terms, own = np.split(both, [len(shared), width], axis=1)
-        weights = all_weights(own.reshape(count, -1, nodes[1]), values[:, None], shared)
+        shape = count, self.trees.parents.shape[1] + 1, self.scale_ratios.shape[1]
+        block = posterior.draw_block(rng.standard_normal((count, len(self.block_mean))))
+        own = posterior.draw_own(block, rng.standard_normal(shape))
+        values, terms = np.split(block, [len(shared)], axis=1)
+        weights = all_weights(own, values[:, None], shared)
         return {"weights": weights} | ({"terms": terms} if terms.size else {})
 
-    def draw(self, count: int, rng: np.random.Generator) -> Float[np.ndarray, "S K D"]:
-        return self.draw_sites(count, rng)["weights"]
+    def log_sites(self, draws: Draws) -> Float[np.ndarray, " S"]:
+        of_weights = _log_sites(self.model.sites, draws["weights"])
+        if "terms" not in draws:
+            return of_weights
+        links, (precision, shift) = self.model.terms
+        of_terms = _log_sites(Site(precision[None], shift[None]), draws["terms"][:, None])
+        cross = np.einsum("kds,skd->s", links.times(draws["terms"].T), draws["weights"])
+        return of_weights + of_terms - cross
+
+    def pooled(self) -> Self:
+        return replace(self, model=self.model.pooled())
 
 
 class Chains(NamedTuple):
     """Draws from MCMC. Every array starts with (chain, draw)."""
 
-    values: dict[str, np.ndarray]  # by site name
+    values: dict[str, np.ndarray]  # by the model's name for each variable
     stats: dict[str, np.ndarray]
 
+    @property
+    def sites(self) -> None:
+        """MCMC reads the rows themselves, and so has no sites."""
 
-Approximation: TypeAlias = OnTrees | GivenScales | GivenAssignments | WithBlock
+    @property
+    def diffusion(self) -> None:
+        """Without sites there is no diffusion either."""
+
+    def draw(self, rng: np.random.Generator, count: int | None = None) -> Draws:
+        """Return all the draws that were made, one chain after another."""
+        return {name: flat(draws) for name, draws in self.values.items()}
+
+    def covariance_of_mean(self, weights: Mixture, rng: np.random.Generator) -> np.ndarray:
+        """Return zeros, since each draw is a component of no variance."""
+        return np.zeros(weights.covariance.shape[1:])
+
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> "Chains":
+        """Apply a function to every array."""
+        return Chains(*({name: function(x) for name, x in part.items()} for part in self))
 
 
 def flat(draws: np.ndarray) -> np.ndarray:
-    """One chain after another."""
+    """Put one chain after another."""
     return draws.reshape(draws.shape[0] * draws.shape[1], *draws.shape[2:])
 
 
 def has_tree_site(values: dict[str, np.ndarray]) -> bool:
-    """Whether a site called `tree` holds merges of the tasks."""
+    """Say whether a variable called `tree` holds merges of the tasks."""
     tasks = values["weights"].shape[2]
     return "tree" in values and values["tree"].shape[2:] == (tasks - 1, 3)

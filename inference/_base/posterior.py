@@ -1,65 +1,58 @@
-"""What a routine returns. Everything in it is NumPy, in standardised units."""
+"""What a routine returns. Everything in it is NumPy, in standardised units.
+
+A fit is read in two ways: `predictor` gives linear functions exactly, and `draw` serves any other.
+Both add the doubt about the variance components from the same linear response.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from taskgrove.inference._base.doubt import Doubt
+from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base.job import Job, require_finite
 from taskgrove.inference._base.joints import (
     Approximation,
     Chains,
+    Draws,
     GivenAssignments,
     GivenScales,
     OnTrees,
-    WithBlock,
 )
+from taskgrove.inference._base.loadings import Loadings
+from taskgrove.inference._base.marginals import Mixture, Predictor, TermMixture
+from taskgrove.inference._base.response import LinearResponse
 from taskgrove.inference._gaussian import Site
+from taskgrove.models._likelihoods import likelihood_named
 from taskgrove.models._trees import Edges
 
 
-class Mixture(NamedTuple):
-    """For each task, an equal mixture of Gaussians. Draws are components of no variance.
+class Adjustments(NamedTuple):
+    """How `em` departed from the model that it was given, once it had seen the rows."""
 
-    The components keep their own means and share their average covariance. That leaves the
-    mixture's mean and covariance exact, at a small part of the memory.
-    """
+    # Where unrelated tasks were set apart, each task's edge from the root. Theirs are above 1.
+    edge_lengths: Float[np.ndarray, " K"] | None = None
+    correlation_eta: float | None = None  # of a weaker LKJ prior, where one replaced the default
+    kept_star: bool = False  # whether a tree was to be learned, but the tasks said too little
 
-    means: Float[np.ndarray, "C K D"]
-    covariance: Float[np.ndarray, "K D D"]
+    def as_hyperparameters(self) -> dict[str, np.ndarray]:
+        """Name them as the diagnostics and a saved file do."""
+        named = {
+            "edge_lengths": self.edge_lengths,
+            "correlation_eta": self.correlation_eta,
+            "tree_share": 0.0 if self.kept_star else None,
+        }
+        return {name: np.array(value) for name, value in named.items() if value is not None}
 
     @classmethod
-    def of_draws(cls, draws: Float[np.ndarray, "S K D"]) -> "Mixture":
-        return cls(draws, np.zeros((*draws.shape[1:], draws.shape[2])))
-
-    @classmethod
-    def of_one_task(cls, mean: np.ndarray, covariance: np.ndarray) -> "Mixture":
-        return cls(np.array(mean)[None, None], np.array(covariance)[None])
-
-    def total_covariance(self) -> Float[np.ndarray, "K D D"]:
-        apart = (self.means - self.means.mean(0)).swapaxes(0, 1)
-        return self.covariance + apart.swapaxes(1, 2) @ apart / len(self.means)
-
-
-class TermSpread(NamedTuple):
-    """The covariances that a `Mixture`'s components share, as far as they concern the terms."""
-
-    covariance: Float[np.ndarray, "T T"]
-    with_varying: Float[np.ndarray, "K+1 D T"]  # each task's weights, and then the new task's
-    with_shared: Float[np.ndarray, "S T"]
-
-
-class Terms(NamedTuple):
-    """The coefficients of the curves and the groupings, in the components of the weights."""
-
-    means: Float[np.ndarray, "C T"]
-    spread: TermSpread | None  # draws have none
-    level_sds: Float[np.ndarray, " G"]  # of a new level of each grouping
-
-    def sds(self) -> Float[np.ndarray, " T"]:
-        within = 0 if self.spread is None else self.spread.covariance.diagonal()
-        return np.sqrt(self.means.var(0) + within)
+    def taken_from(cls, values: dict[str, np.ndarray]) -> "Adjustments":
+        """Undo `as_hyperparameters`, and remove from `values` those that are no hyperparameters."""
+        eta = values.pop("correlation_eta", None)
+        return cls(
+            edge_lengths=values.pop("edge_lengths", None),
+            correlation_eta=None if eta is None else float(eta),
+            kept_star=bool(values.get("tree_share", 1) == 0),
+        )
 
 
 class Posterior(NamedTuple):
@@ -74,16 +67,85 @@ class Posterior(NamedTuple):
     converged: bool
     learned: bool = False  # whether `trees` are a sample, whose clades have a support
     tree_shares: Float[np.ndarray, "chains draws"] | None = None  # where the share is learned
-    terms: Terms | None = None
-    doubt: Doubt | None = None
+    terms: TermMixture | None = None
+    response: LinearResponse | None = None
+    adjustments: Adjustments = Adjustments()
+
+    @property
+    def chains(self) -> Chains | None:
+        """MCMC's draws, if that was the method."""
+        return self.joint if isinstance(self.joint, Chains) else None
+
+    @property
+    def approximation(self) -> Approximation:
+        """EM's joint posterior, for a caller that has dealt with MCMC's `chains` already."""
+        assert isinstance(self.joint, Approximation)
+        return self.joint
 
     @property
     def mean_noise(self) -> Float[np.ndarray, " K+1"]:
-        """Over any draws."""
+        """Each task's noise, averaged over any draws."""
         return np.atleast_2d(self.noise).mean(0)
+
+    @property
+    def reported_hyperparameters(self) -> dict[str, np.ndarray]:
+        """The hyperparameters with the adjustments among them, as a user is shown them."""
+        return self.hyperparameters | self.adjustments.as_hyperparameters()
+
+    def linear(self, loadings: Loadings) -> Predictor:
+        """Return the posterior of any linear functions of the weights and the terms."""
+        return Predictor(loadings, self.weights, self.new_task, self.terms, self.response)
+
+    def predictor(self, design: Design) -> Predictor:
+        """Return the posterior of these rows' linear predictors.
+
+        Cut points move with the weights, and so cancel most of their response. Where they are in
+        doubt, a prediction holds both at the mode.
+        """
+        cancels = self.response is not None and self.response.slopes.log_parameters.size
+        return (self._replace(response=None) if cancels else self).linear(Loadings.of(design))
+
+    def task_covariances(self) -> Float[np.ndarray, "K D D"]:
+        """Return the covariance of each task's weights, which is `linear`'s as a matrix."""
+        found = self.weights.total_covariance()
+        if self.response is None:
+            return found
+        slopes = self.response.slopes.weights.swapaxes(0, 1)
+        return found + slopes.mT @ slopes
+
+    def draw(self, design: Design, rng: np.random.Generator, count: int | None = None) -> Draws:
+        """Draw the `weights` and any `terms` jointly, with all else that the likelihood reads.
+
+        MCMC gives the draws that it made. Each of EM's is moved by Σ_p z_p ∂m/∂z_p, for its own
+        standard normal z. The `design` says what the likelihood is, and need have no rows.
+        """
+        draws = self.joint.draw(rng, count)
+        if self.chains is not None:
+            return draws
+        count = len(draws["weights"])
+        family = likelihood_named(design.likelihood)
+        noise = self.mean_noise
+        held = {"task_noise": noise[:-1]} if np.ptp(noise) else {"noise": noise[0]}
+        if family.site is not None:
+            held[family.site] = self.hyperparameters[family.site]
+        draws |= {name: np.repeat(value[None], count, 0) for name, value in held.items()}
+        if self.response is None:
+            return draws
+
+        slopes = self.response.slopes
+        z = rng.standard_normal((count, len(slopes.weights)))
+        draws["weights"] += np.tensordot(z, slopes.weights, 1)
+        if "terms" in draws:
+            draws["terms"] += z @ slopes.terms
+        if slopes.log_parameters.size and family.site and family.field:
+            drawn = self.hyperparameters[family.field] * np.exp(z @ slopes.log_parameters)
+            each = [family.parameter_from(values, design.rating_shares) for values in drawn]
+            draws[family.site] = np.array(each)
+        return draws
 
 
 def mixture_of(joint: OnTrees | GivenScales | GivenAssignments, job: Job) -> Mixture:
+    """Gather each task's posterior from the components of a joint one."""
     means: list[np.ndarray] = []
     covariance = np.zeros(joint.sites.precision.shape)
     for marginals in joint.marginals():
@@ -95,8 +157,11 @@ def mixture_of(joint: OnTrees | GivenScales | GivenAssignments, job: Job) -> Mix
 
 
 def _predictive_noise(values: dict[str, np.ndarray], sites: Site) -> Float[np.ndarray, " K+1"]:
-    """Where each task has its own noise, the root mean square of its posterior, whose log is taken
-    to be Normal around the mode."""
+    """Return each task's noise for predictions, and then a new task's.
+
+    Where each has its own, that is the root mean square of its posterior, whose log is taken to be
+    Normal around the mode.
+    """
     shared = float(values.get("noise", 0))
     if "task_noise" not in values:
         return np.full(len(sites.shift) + 1, shared)
@@ -114,25 +179,21 @@ def _copied(record: Any) -> Any:
 
 def approximate_posterior(
     joint: Approximation,
+    weights: Mixture,
     new_task: Mixture,
     values: dict[str, np.ndarray],
     outcome: tuple[np.ndarray, bool],
-    job: Job,
-    weights: Mixture | None = None,
 ) -> Posterior:
-    """The posterior at one setting of the hyperparameters. `outcome` is the search's, and `weights`
-    are the joint's, if they are known."""
-    if weights is None:
-        assert not isinstance(joint, WithBlock)
-        weights = mixture_of(joint, job)
+    """Assemble the posterior at the hyperparameters' `values`, with the search's outcome."""
+    objective, converged = outcome
     return Posterior(
         weights=weights,
         new_task=new_task,
         noise=_predictive_noise(values, joint.sites),
-        joint=_copied(joint),
+        joint=type(joint)(*map(_copied, vars(joint).values())),
         trees=None,
         assignments=None,
         hyperparameters={name: np.array(value) for name, value in values.items()},
-        objective=outcome[0],
-        converged=outcome[1],
+        objective=objective,
+        converged=converged,
     )

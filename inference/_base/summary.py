@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from taskgrove._core import Array, EitherArray, jnp
 from taskgrove.datasets._encoding import Layout
-from taskgrove.inference._base.terms import TermSites
+from taskgrove.inference._base.term_sites import TermSites
 from taskgrove.inference._gaussian import BlockDiffusion, Diffusion, Gaussian, Site, TermSums
 from taskgrove.models._zoo import Hyperparameters
 

@@ -8,14 +8,15 @@ import numpy as np
 from taskgrove.datasets._encoding import Design, Layout
 from taskgrove.inference._base import (
     EM,
+    Adjustments,
     FixedSites,
     Job,
     Mixture,
     Posterior,
     Summariser,
     Summary,
-    Terms,
-    TermSpread,
+    TermCovariances,
+    TermMixture,
     WithBlock,
     approximate_posterior,
     require_finite,
@@ -133,9 +134,10 @@ def block_em(model: Model, method: EM, job: Job) -> Posterior:
 
     block = on_star.model
     apart = expectation.apart
+    lengths = None
     if apart.any():
         forest = source.of_tasks(~apart).forest(of_tasks(diffusion, ~apart), search)
-        values["edge_lengths"] = lengths = np.asarray(expectation.edges.lengths)
+        lengths = np.asarray(expectation.edges.lengths)
         trees = grafted(forest.joint.trees, apart, lengths)
         forest = forest._replace(shown=grafted(forest.shown, apart, None))
     else:
@@ -153,8 +155,8 @@ def block_em(model: Model, method: EM, job: Job) -> Posterior:
     level_sds = values.get("grouping_scale", np.zeros(0))
     weights, terms = _averaged(posteriors, joint.components, new_cross, level_sds, job)
     new = Mixture(new_task.mean[None], new_task.covariance)
-    result = approximate_posterior(joint, new, values, outcome, job, weights)
-    result = with_trees(result._replace(terms=terms), forest)
+    result = approximate_posterior(joint, weights, new, values, outcome)
+    result = with_trees(result._replace(terms=terms, adjustments=Adjustments(lengths)), forest)
     return with_doubt(result, search, expectation, expectation.rows, expectation.read, job)
 
 
@@ -164,7 +166,7 @@ def _averaged(
     new_cross: np.ndarray,
     level_sds: np.ndarray,
     job: Job,
-) -> tuple[Mixture, Terms | None]:
+) -> tuple[Mixture, TermMixture | None]:
     """The components keep their own means, and share their average covariance."""
     design = job.design
     shared = len(design.layout.shared)
@@ -188,5 +190,5 @@ def _averaged(
     if not design.layout.has_terms:
         return mixture, None
     with_varying[-1] = new_cross
-    spread = TermSpread(with_block[shared:], with_varying, with_block[:shared])
-    return mixture, Terms(np.stack(term_means), spread, level_sds)
+    spread = TermCovariances(with_block[shared:], with_varying, with_block[:shared])
+    return mixture, TermMixture(np.stack(term_means), spread, level_sds)

@@ -11,7 +11,15 @@ import numpy as np
 from jaxtyping import Float
 
 from taskgrove.datasets._encoding import Layout
-from taskgrove.inference._base import Doubt, Job, Moments, OnTrees, Posterior, Summariser, WithBlock
+from taskgrove.inference._base import (
+    Job,
+    LinearResponse,
+    Moments,
+    OnTrees,
+    Posterior,
+    Summariser,
+    WithBlock,
+)
 from taskgrove.inference._em.likelihood_parameters import LearningSites
 from taskgrove.inference._mstep import Expectation, Search
 from taskgrove.inference._sites import typical_variance
@@ -176,4 +184,6 @@ def with_doubt(
         slopes.terms[: len(probe.of_tasks)] = 0
     at_mode = moments[0]
     slopes = _with_level_means(slopes, at_mode, job.design.layout)
-    return result._replace(doubt=Doubt(slopes, at_mode.mean_covariance, at_mode.step_covariance))
+    return result._replace(
+        response=LinearResponse(slopes, at_mode.mean_covariance, at_mode.step_covariance)
+    )

@@ -19,6 +19,7 @@ from taskgrove.inference._base import (
     Posterior,
     Summary,
     approximate_posterior,
+    mixture_of,
     noise_term,
     require_finite,
 )
@@ -82,7 +83,9 @@ class _Sampler:
         tasks = job.design.num_tasks
         self._count = atom_count(model, job.design.num_tasks)
         # Some tasks' own weights are the first atoms, and each task takes the nearest.
-        draws = OnTrees.single(summary.diffusion(hyper), star(tasks)).draw(_CHAINS, self._rng)
+        draws = OnTrees.single(summary.diffusion(hyper), star(tasks)).draw(self._rng, _CHAINS)[
+            "weights"
+        ]
         seeds = np.stack([draw[self._rng.permutation(tasks)[: self._count]] for draw in draws])
         gaps = np.square((draws[:, :, None] - seeds[:, None]) / np.diagonal(hyper.step_factor))
         self.chains: TaskChains | WeightChains
@@ -179,5 +182,6 @@ def mixture_em(model: Model, method: EM, job: Job) -> Posterior:
     new = np.concatenate(new_tasks)
     joint = GivenAssignments(rows.summary.diffusion(hyper), assignments, np.array(count))
     new_task = Mixture.of_one_task(new.mean(0), np.atleast_2d(np.cov(new.T)))
-    result = approximate_posterior(joint, new_task, values, (np.array(trace), converged), job)
+    outcome = np.array(trace), converged
+    result = approximate_posterior(joint, mixture_of(joint, job), new_task, values, outcome)
     return result._replace(assignments=assignments)

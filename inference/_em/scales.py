@@ -19,6 +19,7 @@ from taskgrove.inference._base import (
     Summariser,
     Summary,
     approximate_posterior,
+    mixture_of,
     noise_term,
     over_noise,
 )
@@ -163,11 +164,11 @@ def scales_em(model: Model, method: EM, job: Job) -> Posterior:
 
     shape = (len(chosen), trees.trees.parents.shape[1] + 1, job.size)
     noises = np.random.default_rng([job.seed, 2]).standard_normal(shape)
-    draws = [trees.draw_from(c, np.stack([z, -z])) for c, z in zip(chosen, noises, strict=True)]
+    draws = [trees.from_noise(c, np.stack([z, -z])) for c, z in zip(chosen, noises, strict=True)]
     log_sds = np.concatenate(draws) + np.log(hyper.levels)
     joint = GivenScales(over_noise(rows.summary.sites, hyper.noise), log_sds, hyper.weight_factor)
     new_task = new_weights(new_leaf(diffusion, edges), hyper.levels, hyper.weight_factor)
-    result = approximate_posterior(joint, new_task, values, outcome, job)
+    result = approximate_posterior(joint, mixture_of(joint, job), new_task, values, outcome)
     return with_trees(result, forest)
 
 

@@ -45,5 +45,4 @@ def under_the_weak_prior(
     prior = weak_lkj(job.size)
     job = job._replace(rows=rows, start=start, telling_tasks=None)
     result = routine(with_fields(model, correlation=prior), method, job)
-    values = result.hyperparameters | {"correlation_eta": np.array(prior.eta)}
-    return result._replace(hyperparameters=values)
+    return result._replace(adjustments=result.adjustments._replace(correlation_eta=prior.eta))

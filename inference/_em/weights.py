@@ -4,12 +4,14 @@ import numpy as np
 
 from taskgrove.inference._base import (
     EM,
+    Adjustments,
     Job,
     Mixture,
     OnTrees,
     Posterior,
     Summariser,
     approximate_posterior,
+    mixture_of,
 )
 from taskgrove.inference._em.linear_response import Reading, with_doubt
 from taskgrove.inference._em.long_edges import LongEdges, grafted, to_set_apart
@@ -65,7 +67,9 @@ def weights_em(model: Model, method: EM, job: Job) -> Posterior:
             return _with_long_edges(rows, search, apart, source, method, job)
 
     forest = source.forest(diffusion, search)
-    result = approximate_posterior(forest.joint, new_leaf(diffusion, edges), values, outcome, job)
+    result = approximate_posterior(
+        forest.joint, mixture_of(forest.joint, job), new_leaf(diffusion, edges), values, outcome
+    )
     return _with_doubt(with_trees(result, forest), rows, search, edges, job)
 
 
@@ -103,11 +107,12 @@ def _with_long_edges(
     outcome = (trace + expectation.omitted(hyper), converged)
     forest = source.of_tasks(~apart).forest(others, search)
     grown = forest.joint
-    values["edge_lengths"] = lengths = np.asarray(expectation.edges.lengths)
+    lengths = np.asarray(expectation.edges.lengths)
     diffusion = diffusion._replace(step_factor=grown.diffusion.step_factor)
     joint = OnTrees(diffusion, grafted(grown.trees, apart, lengths), grown.scale_ratios)
     new_task = new_leaf(others, star(int((~apart).sum())))
-    result = approximate_posterior(joint, new_task, values, outcome, job)
+    result = approximate_posterior(joint, mixture_of(joint, job), new_task, values, outcome)
+    result = result._replace(adjustments=Adjustments(lengths))
     result = with_trees(result, forest._replace(shown=grafted(forest.shown, apart, None)))
     return _with_doubt(result, rows, search, expectation.edges, job)
 
@@ -116,13 +121,12 @@ def with_trees(result: Posterior, forest: Forest) -> Posterior:
     values = result.hyperparameters
     if forest.shares is not None:
         values = values | {"tree_share": np.array(np.median(forest.shares))}
-    if forest.is_kept_star:
-        values = values | {"tree_share": np.zeros(())}
     return result._replace(
         trees=forest.shown,
         learned=forest.learned,
         tree_shares=forest.shares,
         hyperparameters=values,
+        adjustments=result.adjustments._replace(kept_star=forest.is_kept_star),
     )
 
 

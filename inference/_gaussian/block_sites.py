@@ -62,6 +62,23 @@ class BlockDiffusion(NamedTuple):
     def stretched(self, ratios: Float[np.ndarray, " D"]) -> "BlockDiffusion":
         return self._replace(step_factor=ratios[:, None] * self.step_factor)
 
+    def pooled(self) -> "BlockDiffusion":
+        """Deal the sums that concern only shared weights evenly to the tasks.
+
+        Only their totals count. A task's own would give away its one person at a rare level.
+        """
+        shared = self.shared
+        precision, shift = (np.array(part) for part in self.sites)
+        among_shared = slice(None), shared[:, None], shared
+        precision[among_shared] = precision[among_shared].mean(0)
+        shift[:, shared] = shift[:, shared].mean(0)
+        links, site = self.terms
+        values = links.values.copy()
+        totals = segment_sum(values[:, shared], links.columns, len(site.shift))
+        values[:, shared] = totals[links.columns] / np.bincount(links.columns)[links.columns, None]
+        terms = TermSums(links.holding(values), site)
+        return self._replace(sites=Site(precision, shift), terms=terms)
+
     def split(self) -> Split:
         precision, shift = self.sites
         varying = self.varying

@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float
 
-from taskgrove.inference._base import Chains, Mixture, Posterior, Terms, flat, has_tree_site
+from taskgrove.inference._base import Chains, Mixture, Posterior, TermMixture, flat, has_tree_site
 from taskgrove.models._trees import Edges, depths, unstacked, with_variances
 
 _MOST_TREES = 1000  # for support and similarity, whose Monte Carlo error is then about 0.02
@@ -48,11 +48,11 @@ def posterior_of(chains: Chains, new_task: np.ndarray, noise: np.ndarray) -> Pos
     )
 
 
-def terms_of(chains: Chains) -> Terms:
+def terms_of(chains: Chains) -> TermMixture:
     draws = flat(chains.values["terms"])
     sds = chains.values.get("grouping_scale")
     level_sds = np.zeros(0) if sds is None else np.sqrt(np.mean(flat(sds) ** 2, 0))
-    return Terms(draws, None, level_sds)
+    return TermMixture(draws, None, level_sds)
 
 
 def with_tree_share(result: Posterior, chains: Chains) -> Posterior:

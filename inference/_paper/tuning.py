@@ -20,6 +20,7 @@ from taskgrove.inference._base import (
     PaperEM,
     Posterior,
     approximate_posterior,
+    mixture_of,
     over_noise,
     priors_only,
     require_finite,
@@ -193,5 +194,5 @@ def _on_all_rows(
         moments = sds.T @ sds / len(sds) * estimate.correlation
         new_task = Mixture.of_one_task(np.zeros(job.size), moments)
         values["weight_correlation"] = estimate.correlation
-    result = approximate_posterior(joint, new_task, values, (scores, True), job)
+    result = approximate_posterior(joint, mixture_of(joint, job), new_task, values, (scores, True))
     return result._replace(trees=stacked([estimate.edges]))

@@ -1,6 +1,6 @@
 """Predictions from a posterior, and new targets from any draws."""
 
-from taskgrove.inference._predict.overall import covariance_of_mean, joint_sites
+from taskgrove.inference._predict.population import Population
 from taskgrove.inference._predict.predictive import (
     predictions,
     predictive_interval,
@@ -8,7 +8,6 @@ from taskgrove.inference._predict.predictive import (
     probabilities,
 )
 from taskgrove.inference._predict.replicates import (
-    Draws,
     linear_predictors,
     prior_draws,
     replicate,
@@ -16,9 +15,7 @@ from taskgrove.inference._predict.replicates import (
 )
 
 __all__ = [
-    "Draws",
-    "covariance_of_mean",
-    "joint_sites",
+    "Population",
     "linear_predictors",
     "predictions",
     "predictive_interval",

@@ -1,6 +1,6 @@
 """Draws from the prior, new targets from any draws, and each row's log likelihood.
 
-Draws are a dict of arrays by site name, each with the draws first, in standardised units.
+All are in standardised units.
 """
 
 from functools import partial
@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Float
 
 from taskgrove._core import jax, jnp, numpyro
-from taskgrove.datasets._encoding import Design, Layout, rows_by_task
-from taskgrove.inference._base import bound
+from taskgrove.datasets._encoding import Design, Layout
+from taskgrove.inference._base import Draws, Loadings, bound
 from taskgrove.inference._mcmc import AUXILIARY, new_targets, over_draws
 from taskgrove.inference._mstep import quantiles, with_placeholders
 from taskgrove.inference._runtime import compiled, compiled_once, numerics
@@ -20,7 +20,6 @@ from taskgrove.models._priors import fields_with_leaf, specs_of
 from taskgrove.models._trees import Edges
 from taskgrove.models._zoo import Model, Story, ridge_of, traits_of, zoo_name
 
-Draws = dict[str, np.ndarray]
 _LARGEST_MATRIX = 60  # draws of larger correlation matrices would dwarf those of the weights
 
 
@@ -104,12 +103,8 @@ def prior_draws(
 
 
 def linear_predictors(draws: Draws, design: Design) -> Float[np.ndarray, "S N"]:
-    f = np.empty((len(draws["weights"]), len(design.task)))
-    for task, rows in enumerate(rows_by_task(design.task, design.num_tasks)):
-        f[:, rows] = draws["weights"][:, task] @ design.X[rows].T
-    if design.layout.has_terms:
-        f += design.block.times(draws["terms"].T).T
-    return f if design.offset is None else f + design.offset
+    """Return each row's f in each draw."""
+    return Loadings.of(design).at(draws["weights"], draws.get("terms")).T
 
 
 def _row_noise(draws: Draws, design: Design) -> Float[np.ndarray, "S_or_1 N_or_1"]:

@@ -131,7 +131,7 @@ class GreedyEnsemble(NamedTuple):
         units = np.ones(len(diffusion.sites.shift))
         trees = with_variances(joint.trees, self.share, 1 - self.share, units)
         grown = Edges(*(part[: self.method.trees] for part in trees))
-        return Forest(joint._replace(trees=trees), grown, learned=True)
+        return Forest(OnTrees(joint.diffusion, trees, joint.scale_ratios), grown, learned=True)
 
     def of_tasks(self, kept: np.ndarray) -> "GreedyEnsemble":
         if self.inputs is None:

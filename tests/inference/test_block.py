@@ -127,7 +127,7 @@ def test_joint_draws_have_the_dense_mean_and_covariance(layout, on_tree):
     model = problem.evidence.summary.with_block(problem.hyper, layout)
     ratios = np.ones((1, len(problem.varying)))
     joint = WithBlock(model, stacked([problem.edges]), ratios, np.zeros(layout.width))
-    sites = joint.draw_sites(40_000, np.random.default_rng(0))
+    sites = joint.draw(np.random.default_rng(0), 40_000)
     draws = np.hstack([part.reshape(40_000, -1) for part in sites.values()])
     places = np.append(problem.places, problem.terms)
     sds = np.sqrt(covariance.diagonal()[places])

@@ -66,7 +66,7 @@ def test_the_tables_and_the_draws_agree():
 
 def test_the_joint_draws_hold_the_doubt_about_the_cut_points():
     record = record_of(tg.fit(tasks_under("ordinal", shops("ordinal")), "yu"))
-    sds = np.sqrt(record.covariances.diagonal(0, 1, 2))
+    sds = np.sqrt(record.posterior.task_covariances().diagonal(0, 1, 2))
     assert_allclose(record.draws["weights"].std(0), sds, rtol=0.06)
     assert record.draws["cut_points"].std(0).min() > 0.02
 

@@ -245,7 +245,8 @@ def test_laplace_em_ends_at_the_mode_of_all_the_rows():
     data = tasks(shops("logistic"))
     X, task, y, *_ = tg.prepare(data).values()
     posterior = tg.fit(data, method="laplace-em")._record.posterior
-    (_, step, root), (parents, lengths), _ = posterior.joint
+    _, step, root = posterior.joint.diffusion
+    parents, lengths = posterior.joint.trees
     prior = np.kron(shared_lengths(parents[0], lengths[0], 6), step @ step.T)
     sizes, axes = np.linalg.eigh(prior + np.kron(np.ones((6, 6)), root @ root.T))
     factor = axes * np.sqrt(np.maximum(sizes, 0))

@@ -1,4 +1,4 @@
-"""What EM's posterior lacks by holding the hyperparameters θ at their mode.
+"""The linear response: what EM's posterior lacks by holding the hyperparameters θ at their mode.
 
 Laplace's approximation is θ = mode + Σ_p z_p d_p, for standard normal z and some directions d whose
 outer products add up to the inverse Hessian. To first order, a linear function of the weights with
@@ -24,27 +24,33 @@ class Moments(NamedTuple):
     log_parameters: Float[np.ndarray, "*P Q"]  # of what the likelihood's field is the prior on
     mean_covariance: Float[np.ndarray, "*P D D"]  # of the tasks' mean weights
     step_covariance: Float[np.ndarray, "*P D D"]  # of a task's weights about the root's
-    level_variances: Float[np.ndarray, "*P G"]  # of each grouping
+    level_variances: Float[np.ndarray, "*P G"]  # each grouping's variance component
     noise_variance: Float[np.ndarray, "*P"]
 
 
-class Doubt(NamedTuple):
-    slopes: Moments  # in each z
+class LinearResponse(NamedTuple):
+    """How the posterior moves with the variance components, in each direction z_p."""
+
+    slopes: Moments
     # These two are at the mode, on the tree that θ was fitted on. An older file lacks them.
     mean_covariance: Float[np.ndarray, "D D"] | None
     step_covariance: Float[np.ndarray, "D D"] | None
 
-    @property
-    def directions(self) -> int:
-        return len(self.slopes.weights)
+
+class Estimate(NamedTuple):
+    """Each of some quantities, as Student's t with this centre, scale and degrees of freedom."""
+
+    mean: Float[np.ndarray, " M"]
+    sd: Float[np.ndarray, " M"]
+    df: Float[np.ndarray, " M"]
+
+    def interval(self, prob: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ends of the central interval of this probability."""
+        half = stdtrit(self.df, (1 + prob) / 2) * self.sd
+        return self.mean - half, self.mean + half
 
 
+@np.errstate(all="ignore")
 def degrees_of_freedom(variance: np.ndarray, slopes: Float[np.ndarray, "P ..."]) -> np.ndarray:
-    """Satterthwaite's, from a variance's slope in each direction of doubt."""
-    with np.errstate(all="ignore"):
-        return np.maximum(np.fmin(2 / np.square(slopes / variance).sum(0), _MOST_FREEDOM), 1)
-
-
-def half_width(sd: np.ndarray, freedom: np.ndarray, prob: float) -> np.ndarray:
-    """Of Student's central interval."""
-    return stdtrit(freedom, (1 + prob) / 2) * sd
+    """Return Satterthwaite's 2 V² / Σ_p (∂V/∂z_p)², from a variance V and its slopes."""
+    return np.maximum(np.fmin(2 / np.square(slopes / variance).sum(0), _MOST_FREEDOM), 1)

@@ -3,12 +3,12 @@
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from scipy import sparse
-from scipy.linalg.blas import dtrmm
 
 from taskgrove._core import for_kernels, numba_kernel
-from taskgrove.datasets._encoding import Block, Design
+from taskgrove.datasets._encoding import Design
+from taskgrove.inference._base.loadings import TermLoadings
 from taskgrove.inference._gaussian import BlockMarginals, Links, Site, TermSums
 
 
@@ -17,35 +17,33 @@ class TermRows:
 
     def __init__(self, design: Design) -> None:
         self.design = design
-        self._block = block = design.block
+        self._z = z = TermLoadings.of(design)
         count = design.layout.term_count
-        rows, width = block.basis.shape
-        groupings = block.levels.shape[1]
-        self._indicators = sparse_rows(
-            np.ones(block.levels.shape), block.levels - width, count - width
-        )
+        rows, width = z.dense.shape
+        groupings = z.places.shape[1]
+        self._indicators = _sparse_rows(np.ones(z.places.shape), z.places - width, count - width)
 
         # Every task is linked to every curve, and then to the levels that it has.
         tasks = np.arange(design.num_tasks)[:, None]
         of_curves = tasks * count + np.arange(width)
-        of_levels = design.task[:, None] * count + block.levels
+        of_levels = design.task[:, None] * count + z.places
         keys, places = np.unique(np.append(of_curves, of_levels), return_inverse=True)
         starts = np.searchsorted(keys, np.arange(design.num_tasks + 1) * count)
         self._links = Links(starts, keys % max(count, 1), np.zeros((len(keys), design.size)))
         self._curve_entries = places[: of_curves.size].reshape(of_curves.shape)
         level_entries = places[of_curves.size :].reshape(rows, groupings)
-        self._entries = sparse_rows(np.ones(block.levels.shape), level_entries, len(keys))
+        self._entries = _sparse_rows(np.ones(z.places.shape), level_entries, len(keys))
         self._by_row = []  # where there are curves
         if width:
             self._by_row = [
                 for_kernels(design.task, int),
-                *map(for_kernels, (design.X, block.basis)),
+                *map(for_kernels, (design.X, z.dense)),
             ]
 
     def sums(self, precision: Float[np.ndarray, " N"], shift: Float[np.ndarray, " N"]) -> TermSums:
         """Of rows whose sites on f these are."""
         design = self.design
-        basis = self._block.basis
+        basis = self._z.dense
         indicators = self._indicators
         weighted = indicators.multiply(precision[:, None]).tocsr()
         between = weighted.T @ basis
@@ -69,15 +67,14 @@ class TermRows:
         if self._by_row:
             with_curves = np.ascontiguousarray(values[self._curve_entries].mT)
             _add_bilinear_forms(*self._by_row, with_curves, cross)
-        known = np.ones(self._block.levels.shape, bool)
-        variance = term_variance(self._block, known, marginals.terms.covariance)
-        return self._block.times(marginals.terms.mean), variance + 2 * cross
+        mean, covariance = marginals.terms
+        return self._z.times(mean[None])[:, 0], self._z.variances(covariance) + 2 * cross
 
     def with_weights(self, marginals: BlockMarginals) -> Float[np.ndarray, "N D"]:
         """The covariance of what the terms add to each row's f with its task's weights."""
         values = marginals.cross.values
         found = self._entries @ values
-        for column, entries in zip(self._block.basis.T, self._curve_entries.T, strict=True):
+        for column, entries in zip(self._z.dense.T, self._curve_entries.T, strict=True):
             found += column[:, None] * values[entries[self.design.task]]
         return found
 
@@ -109,26 +106,10 @@ def _add_bilinear_forms(
             totals[row] += X[row, i] * product
 
 
-def sparse_rows(values: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_array:
+def _sparse_rows(values: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_array:
     """From the same number of entries in each row."""
     starts = values.shape[1] * np.arange(len(values) + 1)
     return sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(values), width))
-
-
-def term_variance(
-    block: Block, known: Bool[np.ndarray, "N G"], covariance: Float[np.ndarray, "T T"]
-) -> Float[np.ndarray, " N"]:
-    """Each row's z·Σ z, where z leaves out the levels that are not `known`."""
-    basis = block.basis
-    width = basis.shape[1]
-    # Each pair of coefficients once, in a triangle, which takes half the work.
-    among_curves = covariance[:width, :width] * (2 - np.eye(width))
-    with_curves = dtrmm(1.0, among_curves, basis.T).T if basis.size else np.zeros(basis.shape)
-    variance = np.zeros(len(basis))
-    for column, counts in zip(block.levels.T, known.T, strict=True):
-        with_curves += 2 * counts[:, None] * covariance[column, :width]
-        variance += counts * (known * covariance[column[:, None], block.levels]).sum(1)
-    return variance + np.einsum("nw,nw->n", with_curves, basis)
 
 
 class TermSites:
