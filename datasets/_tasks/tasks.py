@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Hashable, Sequence
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from taskgrove.datasets._dask import frame_table
 from taskgrove.datasets._encoding import Extras, Roles, column_names
 from taskgrove.datasets._readers import FileOptions
 from taskgrove.datasets._tables import Table, checked_table, split_within_tasks
+from taskgrove.datasets._tasks.options import FeatureOptions, TargetOptions, with_options
 from taskgrove.datasets._tasks.sources import local_frame, table_at, table_by_formula
 
 
@@ -35,27 +36,14 @@ class Tasks:
         raise TypeError("Use Tasks.from_frame, Tasks.from_file or Tasks.from_arrays.")
 
     @classmethod
+    @with_options
     def from_frame(
         cls,
         frame: Any,
         target: Hashable | Sequence[Hashable],
         task: Hashable | None = None,
         features: Sequence[Hashable] | None = None,
-        *,
-        likelihood: str | None = None,
-        positive: object = None,
-        missing: str = "error",
-        varying: Sequence[Hashable] | None = None,
-        groupings: Sequence[Hashable] | None = None,
-        smooth: Sequence[Hashable] | str | None = None,
-        offset: Hashable | None = None,
-        exposure: Hashable | None = None,
-        trials: Hashable | None = None,
-        sample_weight: Hashable | None = None,
-        se: Hashable | None = None,
-        order: Sequence[Any] | None = None,
-        na: Any = None,
-        relative_weights: bool | None = None,
+        **options: Unpack[FeatureOptions],
     ) -> Self:
         """Read a frame of pandas, polars or pyarrow.
 
@@ -65,35 +53,7 @@ class Tasks:
                 is standardised by its own sd.
             task: The column that says which task a row belongs to.
             features: The columns to predict from. The default is all the others.
-            likelihood: "gaussian", "logistic", "poisson", "negative-binomial", "binomial",
-                "student-t" or "ordinal". The default is logistic for two values; negative-binomial
-                for counts whose sd is above their mean, or that have an exposure or a log offset;
-                and otherwise gaussian.
-            positive: The class whose probability is predicted. Of a category, the default is the
-                second.
-            missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
-                to keep rows that lack only their target, for a model with `inputs`.
-            varying: The features whose weights vary by task, as the intercept does. The others are
-                shared. The default is all, but for any that are constant within every task.
-            groupings: Further columns of labels, crossed with the task or nested. Each level gets
-                an intercept.
-            smooth: The features that get a shared curve on top of their line, or "auto" for all
-                that hold six different numbers or more.
-            offset: A column that is added to each row's linear predictor, with no weight.
-            exposure: For counts, the column of what each is out of, such as days. Its log is an
-                offset. The default likelihood is then "negative-binomial".
-            trials: The column of how many trials the target's successes are out of. The likelihood
-                is then "binomial", and the target may also be the share that succeeded.
-            sample_weight: A column that multiplies each row's log likelihood.
-            se: The column of each row's known sd, as in a meta-analysis. The noise is then 0,
-                unless the model is given one.
-            order: The ratings of an "ordinal" target, from the lowest. Numbers and ordered
-                categories do not need it.
-            na: The codes that mean missing, such as `[999, "unknown"]`; `[]` for none; or a dict of
-                such lists by column. The default is a code such as 999 or -99 that is far from its
-                column's other values, and in a file NA without quotes.
-            relative_weights: True scales the weights to a mean of 1. Under False, a weight of 2
-                equals a repeated row. The default is False for whole numbers, and otherwise True.
+            **options: Any of `FeatureOptions` and `TargetOptions`.
 
         Returns:
             The rows, checked.
@@ -121,74 +81,36 @@ class Tasks:
         if isinstance(frame, str | os.PathLike):
             raise InputError("Expected a DataFrame, not a path. For a file, use Tasks.from_file.")
         frame = local_frame(frame)
-        roles = Roles.of(
-            target,
-            task,
-            features,
-            likelihood=likelihood,
-            positive=positive,
-            missing=missing,
-            varying=varying,
-            groupings=groupings,
-            smooth=smooth,
-            offset=offset,
-            exposure=exposure,
-            trials=trials,
-            sample_weight=sample_weight,
-            se=se,
-            order=order,
-            na=na,
-            relative_weights=relative_weights,
-        )
+        roles = Roles.of(target, task, features, **options)
         return cls._holding(checked_table(frame, roles))
 
     @classmethod
+    @with_options
     def from_formula(
         cls,
         formula: str,
         data: Any,
         *,
-        likelihood: str | None = None,
-        positive: object = None,
-        missing: str = "error",
         sheet: str | None = None,
         separator: str | None = None,
         decimal: str | None = None,
         encoding: str | None = None,
-        offset: str | None = None,
-        exposure: str | None = None,
-        trials: str | None = None,
-        sample_weight: str | None = None,
-        se: str | None = None,
-        order: Sequence[Any] | None = None,
-        na: Any = None,
-        relative_weights: bool | None = None,
+        **options: Unpack[TargetOptions],
     ) -> Self:
         """Read a table as a formula in lme4's syntax says. The formula is never run as code.
 
         The first term with a bar names the task, and what varies by it. Later ones are groupings.
-        Transforms are applied again to the rows that a fit predicts.
+        Transforms are applied again to the rows that a fit predicts. The formula may hold
+        `offset(...)` and `cbind(successes, failures)` in place of those options.
 
         Args:
             formula: Such as `"y ~ x * C(kind) + s(age) + (x | school) + (1 | teacher)"`.
             data: A frame of pandas, polars or pyarrow, or the path of a file.
-            likelihood: As in `from_frame`.
-            positive: The class whose probability is predicted.
-            missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
-                to keep rows that lack only their target, for a model with `inputs`.
             sheet: For a file, as in `from_file`.
             separator: Likewise.
             decimal: Likewise.
             encoding: Likewise.
-            offset: A column, as in `from_frame`. The formula may hold `offset(...)` and
-                `cbind(successes, failures)` too.
-            exposure: Likewise.
-            trials: Likewise.
-            sample_weight: Likewise.
-            se: Likewise.
-            order: Likewise.
-            na: As in `from_frame`.
-            relative_weights: Likewise.
+            **options: Any of `TargetOptions`.
 
         Returns:
             The rows, checked.
@@ -204,86 +126,38 @@ class Tasks:
             ('temp', 'I(temp^2)', 'workingday=0', 'workingday=1')
         """
         reading = FileOptions(sheet, separator, decimal, encoding)
-        options = {"likelihood": likelihood, "positive": positive, "missing": missing}
-        options |= {"offset": offset, "exposure": exposure, "trials": trials, "se": se}
-        options |= {"sample_weight": sample_weight, "order": order}
-        options |= {"na": na, "relative_weights": relative_weights}
-        return cls._holding(table_by_formula(formula, data, reading, options))
+        return cls._holding(table_by_formula(formula, data, reading, dict(options)))
 
     @classmethod
+    @with_options
     def from_dask(
         cls,
         frame: Any,
         target: Hashable,
         task: Hashable,
         features: Sequence[Hashable] | None = None,
-        *,
-        likelihood: str | None = None,
-        positive: object = None,
-        missing: str = "error",
-        varying: Sequence[Hashable] | None = None,
-        groupings: Sequence[Hashable] | None = None,
-        smooth: Sequence[Hashable] | str | None = None,
-        offset: Hashable | None = None,
-        exposure: Hashable | None = None,
-        trials: Hashable | None = None,
-        sample_weight: Hashable | None = None,
-        se: Hashable | None = None,
-        order: Sequence[Any] | None = None,
-        na: Any = None,
-        relative_weights: bool | None = None,
+        **options: Unpack[FeatureOptions],
     ) -> Self:
         """Read a Dask DataFrame as `from_frame` would read its rows, which stay with the workers.
 
         This takes one pass over the partitions, and a fit takes more. It needs the extra `dask`.
+        The options `groupings`, `smooth`, `se` and `order` are not served on Dask, and so refused.
 
         Args:
             frame: The Dask DataFrame.
             target: The column to predict.
             task: The column that says which task a row belongs to.
             features: The columns to predict from. The default is all the others.
-            likelihood: As in `from_frame`.
-            positive: The class whose probability is predicted.
-            missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
-                to keep rows that lack only their target, for a model with `inputs`.
-            varying: The features whose weights vary by task, as the intercept does. The others are
-                shared. The default is all, but for any that are constant within every task.
-            groupings: Not served on Dask, and so refused.
-            smooth: Likewise.
-            offset: As in `from_frame`.
-            exposure: Likewise.
-            trials: Likewise.
-            sample_weight: Likewise.
-            se: Not served on Dask, and so refused.
-            order: Likewise.
-            na: As in `from_frame`.
-            relative_weights: Likewise.
+            **options: Any of `FeatureOptions` and `TargetOptions`.
 
         Returns:
             The rows, checked, and still on Dask.
         """
-        roles = Roles.of(
-            target,
-            task,
-            features,
-            likelihood=likelihood,
-            positive=positive,
-            missing=missing,
-            varying=varying,
-            groupings=groupings,
-            smooth=smooth,
-            offset=offset,
-            exposure=exposure,
-            trials=trials,
-            sample_weight=sample_weight,
-            se=se,
-            order=order,
-            na=na,
-            relative_weights=relative_weights,
-        )
+        roles = Roles.of(target, task, features, **options)
         return cls._holding(frame_table(frame, roles))
 
     @classmethod
+    @with_options
     def from_file(
         cls,
         path: str | os.PathLike[str],
@@ -296,20 +170,7 @@ class Tasks:
         separator: str | None = None,
         decimal: str | None = None,
         encoding: str | None = None,
-        likelihood: str | None = None,
-        positive: object = None,
-        missing: str = "error",
-        varying: Sequence[Hashable] | None = None,
-        groupings: Sequence[Hashable] | None = None,
-        smooth: Sequence[Hashable] | str | None = None,
-        offset: str | None = None,
-        exposure: str | None = None,
-        trials: str | None = None,
-        sample_weight: str | None = None,
-        se: str | None = None,
-        order: Sequence[Any] | None = None,
-        na: Any = None,
-        relative_weights: bool | None = None,
+        **options: Unpack[FeatureOptions],
     ) -> Self:
         """Read a CSV, TSV, Excel or Parquet file.
 
@@ -326,24 +187,7 @@ class Tasks:
             decimal: "." or ",". The default is what the file's numbers prove.
             encoding: A text file's, such as "cp1250". The default is UTF-8 or UTF-16, or else
                 Windows-1252, with a warning.
-            likelihood: As in `from_frame`.
-            positive: The class whose probability is predicted.
-            missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
-                to keep rows that lack only their target, for a model with `inputs`.
-            varying: The features whose weights vary by task, as the intercept does. The others are
-                shared. The default is all, but for any that are constant within every task.
-            groupings: Further columns of labels, crossed with the task or nested. Each level gets
-                an intercept.
-            smooth: The features that get a shared curve on top of their line, or "auto" for all
-                that hold six different numbers or more.
-            offset: As in `from_frame`.
-            exposure: Likewise.
-            trials: Likewise.
-            sample_weight: Likewise.
-            se: Likewise.
-            order: Likewise.
-            na: As in `from_frame`.
-            relative_weights: Likewise.
+            **options: Any of `FeatureOptions` and `TargetOptions`.
 
         Returns:
             The rows, checked.
@@ -363,76 +207,31 @@ class Tasks:
             raise InputError(
                 f"Expected a path, not {type(path).__name__}. For a frame, use Tasks.from_frame."
             )
-        roles = Roles.of(
-            target,
-            task,
-            features,
-            likelihood=likelihood,
-            positive=positive,
-            missing=missing,
-            varying=varying,
-            groupings=groupings,
-            smooth=smooth,
-            offset=offset,
-            exposure=exposure,
-            trials=trials,
-            sample_weight=sample_weight,
-            se=se,
-            order=order,
-            na=na,
-            relative_weights=relative_weights,
-        )
+        roles = Roles.of(target, task, features, **options)
         codes = [] if categorical is None else column_names(categorical)
-        options = FileOptions(sheet, separator, decimal, encoding)
-        return cls._holding(table_at(user_path(path), roles, codes, options))
+        reading = FileOptions(sheet, separator, decimal, encoding)
+        return cls._holding(table_at(user_path(path), roles, codes, reading))
 
     @classmethod
+    @with_options
     def from_arrays(
         cls,
         X: Any,
         y: Any,
         task: Any,
-        *,
-        likelihood: str | None = None,
-        positive: object = None,
-        missing: str = "error",
-        varying: Sequence[Hashable] | None = None,
-        groupings: Sequence[Hashable] | None = None,
-        smooth: Sequence[Hashable] | str | None = None,
-        offset: Any = None,
-        exposure: Any = None,
-        trials: Any = None,
-        sample_weight: Any = None,
-        se: Any = None,
-        order: Sequence[Any] | None = None,
-        na: Any = None,
-        relative_weights: bool | None = None,
+        **options: Unpack[FeatureOptions],
     ) -> Self:
         """Read features, targets and task labels that are held apart.
+
+        The options name columns of X. `offset`, `exposure`, `trials`, `sample_weight` and `se` may
+        also hold one value a row.
 
         Args:
             X: The features, of shape (rows, features). They are called x0, x1 and so on, unless X
                 is a frame.
             y: The target, with one value a row.
             task: Each row's task label.
-            likelihood: As in `from_frame`.
-            positive: The class whose probability is predicted.
-            missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
-                to keep rows that lack only their target, for a model with `inputs`.
-            varying: The features whose weights vary by task, as the intercept does. The others are
-                shared. The default is all, but for any that are constant within every task.
-            groupings: Columns of X that hold further labels, crossed with the task or nested. Each
-                level gets an intercept.
-            smooth: The features that get a shared curve on top of their line, or "auto" for all
-                that hold six different numbers or more.
-            offset: As in `from_frame`, but one value a row, or the name of a column of X.
-            exposure: Likewise.
-            trials: Likewise.
-            sample_weight: Likewise.
-            se: Likewise.
-            order: As in `from_frame`.
-            na: As in `from_frame`.
-            relative_weights: Likewise.
+            **options: Any of `FeatureOptions` and `TargetOptions`.
 
         Returns:
             The rows, checked.
@@ -446,10 +245,9 @@ class Tasks:
             >>> data.likelihood, data.positive
             ('logistic', '1')
         """
-        given = dict(
-            zip(Extras._fields, (offset, exposure, trials, sample_weight, se), strict=True)
-        )
-        arrays = {k: v for k, v in given.items() if not (v is None or isinstance(v, str))}
+        given: dict[str, Any] = dict(options)
+        extras = {role: given[role] for role in Extras._fields}
+        arrays = {role: x for role, x in extras.items() if not isinstance(x, str | None)}
         check_alignment(X=X, y=y, task=task, **arrays)
         X = as_pandas(X)
         named = isinstance(X, pd.DataFrame | pd.Series)
@@ -461,20 +259,7 @@ class Tasks:
                 name += "_"
             frame.insert(0, name, vector(values, role, frame).array)
             given[role] = name
-        roles = Roles.of(
-            features=None,
-            target=given.pop("y"),
-            varying=varying,
-            groupings=groupings,
-            smooth=smooth,
-            likelihood=likelihood,
-            positive=positive,
-            missing=missing,
-            order=order,
-            na=na,
-            relative_weights=relative_weights,
-            **given,
-        )
+        roles = Roles.of(given.pop("y"), features=None, **given)
         return cls._holding(checked_table(frame, roles, named=named))
 
     @classmethod
@@ -561,7 +346,7 @@ class Tasks:
 
 
 def table_of(data: object) -> Table:
-    """What a user's `Tasks` hold."""
+    """Return the table that a user's `Tasks` hold."""
     if not isinstance(data, Tasks):
         raise InputError(
             f"Expected Tasks, not {type(data).__name__}. Make them with "
@@ -571,5 +356,5 @@ def table_of(data: object) -> Table:
 
 
 def tasks_of(table: Table, kind: type[Tasks] = Tasks) -> Tasks:
-    """A table as users hold it."""
+    """Wrap a table as users hold it."""
     return kind._holding(table)  # noqa: SLF001

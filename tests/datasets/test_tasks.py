@@ -1,5 +1,6 @@
 """Frames and arrays at the door."""
 
+import pydoc
 import tracemalloc
 
 import numpy as np
@@ -297,3 +298,12 @@ def test_bikeshare_is_the_prepared_table(data_dir):
     data, stored = tg.datasets.load("bikeshare"), np.load(data_dir / "prepared" / "bikeshare.npz")
     assert_allclose(table_of(data).rows.X, stored["X"], atol=1e-6)
     assert_allclose(data.y, stored["y"], atol=1e-6)
+
+
+@pytest.mark.parametrize("source", ["frame", "formula", "file", "arrays", "dask"])
+def test_a_misspelt_option_is_named_and_the_help_lists_the_right_one(source):
+    constructor = getattr(tg.Tasks, f"from_{source}")
+    with pytest.raises(TypeError, match=f"from_{source} has no option 'ofset'.*mean 'offset'"):
+        constructor(None, None, ofset="days")
+    assert "offset: A column that is added" in pydoc.render_doc(constructor)
+    assert ("smooth: " in constructor.__doc__) is (source != "formula")
