@@ -6,33 +6,11 @@ from typing import TypeVar
 import numpy as np
 from matplotlib.axes import Axes
 
+from taskgrove import _report
 from taskgrove._core import InputError
 from taskgrove._evaluation import Comparison, LossScale, Scores, loss_for, score_table
 from taskgrove._fit import Fit, record_of, training_of
 from taskgrove._judging import Sensitivity, prior_check_of
-from taskgrove._report import (
-    alike_picture,
-    calibration_picture,
-    caterpillar_picture,
-    convergence_picture,
-    curve_picture,
-    effects_picture,
-    gains_picture,
-    heat_map_picture,
-    leading_weights,
-    levels_picture,
-    likelihood_picture,
-    losses_picture,
-    prior_predictive_picture,
-    residuals_picture,
-    sensitivity_picture,
-    shrinkage_picture,
-    similarity_picture,
-    targets_picture,
-    tree_picture,
-    weight_named,
-    weights_picture,
-)
 from taskgrove._state import Record, needs_rows
 from taskgrove.datasets._tables import Table
 from taskgrove.datasets._tasks import Tasks, table_of
@@ -106,7 +84,7 @@ def data(data: Tasks, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    return targets_picture(table_of(_checked(data, Tasks)).in_memory("This plot")).on(ax)
+    return _report.targets_picture(table_of(_checked(data, Tasks)).in_memory("This plot")).on(ax)
 
 
 def comparison(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
@@ -119,7 +97,7 @@ def comparison(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    return losses_picture(_checked(comparison, Comparison)).on(ax)
+    return _report.losses_picture(_checked(comparison, Comparison)).on(ax)
 
 
 def gains(comparison: Comparison, model: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -134,7 +112,7 @@ def gains(comparison: Comparison, model: str | None = None, *, ax: Axes | None =
     Returns:
         The axes.
     """
-    return gains_picture(_checked(comparison, Comparison), model).on(ax)
+    return _report.gains_picture(_checked(comparison, Comparison), model).on(ax)
 
 
 def tree(fit: Fit, *, ax: Axes | None = None) -> Axes:
@@ -147,7 +125,7 @@ def tree(fit: Fit, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    return tree_picture(_record(fit)).on(ax)
+    return _report.tree_picture(_record(fit)).on(ax)
 
 
 def heat_map(fit: Fit, *, ax: Axes | None = None) -> Axes:
@@ -160,7 +138,7 @@ def heat_map(fit: Fit, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    return heat_map_picture(_record(fit)).on(ax)
+    return _report.heat_map_picture(_record(fit)).on(ax)
 
 
 def similarity(fit: Fit, *, ax: Axes | None = None) -> Axes:
@@ -173,7 +151,7 @@ def similarity(fit: Fit, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    return similarity_picture(_record(fit)).on(ax)
+    return _report.similarity_picture(_record(fit)).on(ax)
 
 
 def alike(fit: Fit, *, ax: Axes | None = None) -> Axes:
@@ -186,7 +164,7 @@ def alike(fit: Fit, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    return alike_picture(_record(fit)).on(ax)
+    return _report.alike_picture(_record(fit)).on(ax)
 
 
 def weights(fit: Fit, feature: str = "intercept", *, ax: Axes | None = None) -> Axes:
@@ -201,7 +179,9 @@ def weights(fit: Fit, feature: str = "intercept", *, ax: Axes | None = None) -> 
         The axes.
     """
     record = _record(fit)
-    return weights_picture(record, weight_named(record, feature), as_terms=False).on(ax)
+    return _report.weights_picture(
+        record, _report.weight_named(record, feature), as_terms=False
+    ).on(ax)
 
 
 def effects(fit: Fit, *, ax: Axes | None = None) -> Axes:
@@ -217,7 +197,7 @@ def effects(fit: Fit, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    return effects_picture(_record(fit)).on(ax)
+    return _report.effects_picture(_record(fit)).on(ax)
 
 
 def caterpillar(fit: Fit, term: str = "intercept", *, ax: Axes | None = None) -> Axes:
@@ -231,7 +211,7 @@ def caterpillar(fit: Fit, term: str = "intercept", *, ax: Axes | None = None) ->
     Returns:
         The axes.
     """
-    return caterpillar_picture(_record(fit), str(term)).on(ax)
+    return _report.caterpillar_picture(_record(fit), str(term)).on(ax)
 
 
 def curve(fit: Fit, feature: str, *, ax: Axes | None = None) -> Axes:
@@ -245,7 +225,7 @@ def curve(fit: Fit, feature: str, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    return curve_picture(_record(fit), str(feature)).on(ax)
+    return _report.curve_picture(_record(fit), str(feature)).on(ax)
 
 
 def levels(fit: Fit, column: str, *, ax: Axes | None = None) -> Axes:
@@ -259,7 +239,7 @@ def levels(fit: Fit, column: str, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    return levels_picture(_record(fit), str(column)).on(ax)
+    return _report.levels_picture(_record(fit), str(column)).on(ax)
 
 
 def shrinkage(
@@ -284,8 +264,8 @@ def shrinkage(
     record = _record(fit)
     rows = _training(fit, data)
     chosen = [features] if isinstance(features, str) else features
-    names = [weight_named(record, f) for f in chosen or leading_weights(record, 6)]
-    return shrinkage_picture(record, rows, names, as_terms=not chosen).on(ax)
+    names = [_report.weight_named(record, f) for f in chosen or _report.leading_weights(record, 6)]
+    return _report.shrinkage_picture(record, rows, names, as_terms=not chosen).on(ax)
 
 
 def calibration(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) -> Axes:
@@ -299,7 +279,7 @@ def calibration(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) 
     Returns:
         The axes.
     """
-    return calibration_picture(_record(fit), *_scored(fit, data)[:3]).on(ax)
+    return _report.calibration_picture(_record(fit), *_scored(fit, data)[:3]).on(ax)
 
 
 def residuals(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) -> Axes:
@@ -313,7 +293,7 @@ def residuals(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) ->
     Returns:
         The axes.
     """
-    return residuals_picture(_record(fit), *_scored(fit, data)).on(ax)
+    return _report.residuals_picture(_record(fit), *_scored(fit, data)).on(ax)
 
 
 def likelihood(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) -> Axes:
@@ -330,7 +310,9 @@ def likelihood(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) -
     Returns:
         The axes.
     """
-    return likelihood_picture(_record(fit), _training(fit, data).in_memory("This plot")).on(ax)
+    return _report.likelihood_picture(_record(fit), _training(fit, data).in_memory("This plot")).on(
+        ax
+    )
 
 
 def prior_predictive(fit: Fit, *, data: Tasks | None = None, ax: Axes | None = None) -> Axes:
@@ -344,9 +326,9 @@ def prior_predictive(fit: Fit, *, data: Tasks | None = None, ax: Axes | None = N
     Returns:
         The axes.
     """
-    return prior_predictive_picture(_record(fit), _training(fit, data).in_memory("This plot")).on(
-        ax
-    )
+    return _report.prior_predictive_picture(
+        _record(fit), _training(fit, data).in_memory("This plot")
+    ).on(ax)
 
 
 def convergence(fit: Fit, *, ax: Axes | None = None) -> Axes:
@@ -359,7 +341,7 @@ def convergence(fit: Fit, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    return convergence_picture(_record(fit)).on(ax)
+    return _report.convergence_picture(_record(fit)).on(ax)
 
 
 def sensitivity(sensitivity: Sensitivity, *, ax: Axes | None = None) -> Axes:
@@ -372,4 +354,4 @@ def sensitivity(sensitivity: Sensitivity, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    return sensitivity_picture(prior_check_of(_checked(sensitivity, Sensitivity))).on(ax)
+    return _report.sensitivity_picture(prior_check_of(_checked(sensitivity, Sensitivity))).on(ax)

@@ -22,27 +22,9 @@ from taskgrove._answers import (
     variation_table,
 )
 from taskgrove._core import Helper, InputError
+from taskgrove._report import pictures
 from taskgrove._report.answers import summary
 from taskgrove._report.checking import Checks, check
-from taskgrove._report.pictures import (
-    alike_picture,
-    calibration_picture,
-    convergence_picture,
-    curve_picture,
-    effects_picture,
-    gains_picture,
-    leading_weights,
-    levels_picture,
-    likelihood_picture,
-    losses_picture,
-    phone_pictures,
-    residuals_picture,
-    sensitivity_picture,
-    shrinkage_picture,
-    targets_picture,
-    tree_figure,
-    weights_picture,
-)
 from taskgrove._state import Diagnostics, Record, diagnostics_of
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.models._editing import spelled
@@ -81,10 +63,10 @@ def _image(title: str, figure: Figure) -> Image:
     return Image(title, to_uri(figure), figure.get_figwidth())
 
 
-def _drawn(pictures: dict[str, list[Picture]]) -> Images:
+def _drawn(sections: dict[str, list[Picture]]) -> Images:
     return {
         section: [_image(picture.title, picture.page_figure()) for picture in each]
-        for section, each in pictures.items()
+        for section, each in sections.items()
     }
 
 
@@ -94,28 +76,28 @@ def _in_memory(table: Table | None) -> LocalTable | None:
 
 def own_images(record: Record, table: Table | None, tree: Figure) -> Images:
     """Those that need no checks."""
-    names = leading_weights(record, _MOST_WEIGHTS)
+    names = pictures.leading_weights(record, _MOST_WEIGHTS)
     rows = _in_memory(table)
     structure = record.schema.structure
     curved = list(dict.fromkeys([*bent_features(record), *structure.smooth]))
     found = {
-        "data": [] if rows is None else [targets_picture(rows)],
-        "effects": [effects_picture(record)] if len(effect_table(record)) > 1 else [],
-        "weights": [weights_picture(record, name) for name in names],
-        "curves": [curve_picture(record, name) for name in curved[:_MOST_CURVES]],
-        "levels": [levels_picture(record, each.name) for each in structure.groupings],
-        "narrow_tree": phone_pictures(record),
-        "diagnostics": [convergence_picture(record)],
+        "data": [] if rows is None else [pictures.targets_picture(rows)],
+        "effects": [pictures.effects_picture(record)] if len(effect_table(record)) > 1 else [],
+        "weights": [pictures.weights_picture(record, name) for name in names],
+        "curves": [pictures.curve_picture(record, name) for name in curved[:_MOST_CURVES]],
+        "levels": [pictures.levels_picture(record, each.name) for each in structure.groupings],
+        "narrow_tree": pictures.phone_pictures(record),
+        "diagnostics": [pictures.convergence_picture(record)],
     }
     if rows is not None and not record.schema.target.is_binary and zoo_name(record.model):
-        found["likelihood"] = [likelihood_picture(record, rows)]
+        found["likelihood"] = [pictures.likelihood_picture(record, rows)]
     if record.finds_groups and 2 < len(record.schema.tasks) <= _MOST_SIMILAR:
-        found["similarity"] = [alike_picture(record)]
+        found["similarity"] = [pictures.alike_picture(record)]
     return _drawn(found) | {"tree": [_image("The tree of tasks beside their weights", tree)]}
 
 
 def _plots_of_checks(record: Record, table: LocalTable, checks: Checks) -> dict[str, list[Picture]]:
-    names = leading_weights(record, _MOST_WEIGHTS)
+    names = pictures.leading_weights(record, _MOST_WEIGHTS)
     own = name_of(record.model)
     held = checks.held
     comparison = checks.comparison
@@ -123,13 +105,16 @@ def _plots_of_checks(record: Record, table: LocalTable, checks: Checks) -> dict[
     tasks = np.array(held.tasks)[held.task]
     rows = held.y, held.scores[own], "held-out rows"
     return {
-        "comparison": [losses_picture(comparison), gains_picture(comparison, sharer)],
-        "shrinkage": [shrinkage_picture(record, table, names)],
-        "calibration": [
-            calibration_picture(record, *rows),
-            residuals_picture(record, *rows, tasks),
+        "comparison": [
+            pictures.losses_picture(comparison),
+            pictures.gains_picture(comparison, sharer),
         ],
-        "sensitivity": [sensitivity_picture(checks.sensitivity)],
+        "shrinkage": [pictures.shrinkage_picture(record, table, names)],
+        "calibration": [
+            pictures.calibration_picture(record, *rows),
+            pictures.residuals_picture(record, *rows, tasks),
+        ],
+        "sensitivity": [pictures.sensitivity_picture(checks.sensitivity)],
     }
 
 
@@ -180,7 +165,7 @@ def report_html(
     """`errors` are by model, on rows that are not in `table`. `images` are the fit's own."""
     made = None if isinstance(checks, str) else checks
     table = _in_memory(table)
-    images = images or own_images(record, table, tree_figure(record))
+    images = images or own_images(record, table, pictures.tree_figure(record))
     if made is not None and table is not None:
         images = images | _drawn(_plots_of_checks(record, table, made))
     diagnostics = diagnostics_of(record)

@@ -80,7 +80,7 @@ def _clearly_differ(rows: np.ndarray, spare: np.ndarray, sums: tuple[np.ndarray,
 def unequal_noise(
     summary: Summary, layout: Layout, residual_sums: ResidualSums
 ) -> UnequalNoise | None:
-    """None unless the tasks clearly differ in noise, and have rows enough to learn it."""
+    """Return None unless the tasks clearly differ in noise, and have rows enough to learn it."""
     rows = np.asarray(summary.rows)
     own = summary.sites.shift.shape[1] - len(layout.shared)
     large = rows >= 2 * own + 4
@@ -95,28 +95,30 @@ def unequal_noise(
     if not _clearly_differ(rows[large], spare[large], tuple(each[large] for each in sums)):
         return None
 
-    sds = np.sqrt(sums[1] / np.maximum(spare, 1e-9))
-    typical = np.median(sds[large])
-    would_sway = bool(sds[large].min() < _EXACT * pooled)
-    if layout.shared and not would_sway:
-        weighted, squares, last = pilot, sums[1], 0.0
-        # The quiet tasks' residuals shrink as the weights come their way, which draws those on.
-        for step in range(_MOST_REWEIGHTINGS):
-            if step:
-                squares = residual_sums(weighted.weights, weighted.terms)[1]
-            ratios = np.sqrt(squares / np.maximum(spare, 1e-9)) / pooled
-            weighted = _pilot(summary, layout, np.where(large, np.maximum(ratios, _EXACT), 1))
-            moves = (weighted.weights - pilot.weights)[0, layout.shared_places()] / pooled
-            # Hausman's test, with a covariance that is too large and so errs towards no move.
-            statistic = moves @ np.linalg.lstsq(pilot.shared_covariance, moves, 1e-14)[0]
-            would_sway = bool(chdtrc(len(moves), statistic) < _CHANCE_OF_A_MOVE)
-            if would_sway or abs(statistic - last) < _SETTLED:
-                break
-            last = statistic
-    drawn = np.sqrt(
-        (sums[1] + _PRIOR_ROWS * max(typical, pooled / 30) ** 2) / (spare + _PRIOR_ROWS)
-    )
-    return UnequalNoise(drawn, would_sway)
+    def relative_sds(squares: np.ndarray) -> np.ndarray:
+        """Return the residual sds over the pooled one, or 1 for a task of too few rows."""
+        return np.where(large, np.sqrt(squares / np.maximum(spare, 1e-9)) / pooled, 1)
+
+    ratios = relative_sds(sums[1])
+    typical = pooled * max(np.median(ratios[large]), 1 / 30)
+    drawn = np.sqrt((sums[1] + _PRIOR_ROWS * typical**2) / (spare + _PRIOR_ROWS))
+    if ratios.min() < _EXACT:
+        return UnequalNoise(drawn, would_sway=True)
+
+    # The quiet tasks' residuals shrink as the weights come their way, which draws those on.
+    last = 0.0
+    for _ in range(_MOST_REWEIGHTINGS if layout.shared else 0):
+        weighted = _pilot(summary, layout, np.maximum(ratios, _EXACT))
+        moves = (weighted.weights - pilot.weights)[0, layout.shared_places()] / pooled
+        # Hausman's test, m' V⁻¹ m, with a V that is too large and so errs towards no move.
+        statistic = moves @ np.linalg.lstsq(pilot.shared_covariance, moves, 1e-14)[0]
+        if chdtrc(len(moves), statistic) < _CHANCE_OF_A_MOVE:
+            return UnequalNoise(drawn, would_sway=True)
+        if abs(statistic - last) < _SETTLED:
+            break
+        last = statistic
+        ratios = relative_sds(residual_sums(weighted.weights, weighted.terms)[1])
+    return UnequalNoise(drawn, would_sway=False)
 
 
 def scatters_beyond_se(design: Design) -> bool:
