@@ -1,6 +1,5 @@
 """Routines that fit a model: EM, the paper's two routines, and MCMC."""
 
-from taskgrove.inference._base import EM, NUTS, HardEM, LaplaceEM
-from taskgrove.inference._mcmc import kernel
+import lazy_loader
 
-__all__ = ["EM", "NUTS", "HardEM", "LaplaceEM", "kernel"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -25,14 +25,11 @@ from taskgrove.inference._em import (
     weights_em,
     with_likelihood_parameters,
 )
-from taskgrove.inference._mcmc import run_nuts
-from taskgrove.inference._paper import paper_em
 from taskgrove.inference._runtime import numerics
 from taskgrove.inference._tree_search import samples_trees
 from taskgrove.models._inputs import summarise_inputs, tell_tasks_apart
-from taskgrove.models._priors import LKJ, fields_with_leaf
+from taskgrove.models._priors import LKJ, field_of, fields_with_leaf
 from taskgrove.models._zoo import (
-    Diffusing,
     Model,
     Story,
     given_tree,
@@ -65,16 +62,23 @@ def run(model: Story, method: Method, job: Job) -> Posterior:
     check_job(model, method, job)
     if isinstance(model, Model):
         _warn_of_idle_inputs(model, job)
-    with numerics():
-        if isinstance(method, NUTS):
-            return run_nuts(model, method, job)
-        assert isinstance(model, Model)
-        if isinstance(method, EM):
-            # The first loads the rest of JAX and numba.
-            with nullcontext() if next(_em_fits) else making_lasting_objects():
-                return _run_em(model, method, job)
-        assert isinstance(model, Diffusing)
-        return paper_em(model, method, job)
+    routine = _routine_for(method)
+    is_first = isinstance(method, EM) and not next(_em_fits)  # which loads the rest of numba
+    with numerics(), making_lasting_objects() if is_first else nullcontext():
+        return routine(model, method, job)
+
+
+def _routine_for(method: Method) -> Callable[..., Posterior]:
+    """Import the routines that need JAX only when they are asked for."""
+    if isinstance(method, EM):
+        return _run_em
+    if isinstance(method, NUTS):
+        from taskgrove.inference._mcmc import run_nuts
+
+        return run_nuts
+    from taskgrove.inference._paper import paper_em
+
+    return paper_em
 
 
 def _run_em(model: Model, method: EM, job: Job) -> Posterior:
@@ -110,7 +114,7 @@ def _block_bytes(design: Design, is_mcmc: bool, has_tree: bool) -> float:
 
 def _check_has_a_mode(model: Model) -> None:
     for name in fields_with_leaf(model, "matrix"):
-        prior = getattr(model, name)
+        prior = field_of(model, name)
         if isinstance(prior, LKJ) and prior.eta is not None and prior.eta < 1:
             raise InputError(
                 "LKJ with eta below 1 has no mode, which EM needs. Use 1 or more, or 'nuts'."

@@ -1,32 +1,5 @@
 """The generative stories, each a NumPyro model whose fields are its priors."""
 
-from taskgrove.models._priors import LKJ, Barnard, InverseWishart
-from taskgrove.models._trees import Coalescent, Tree
-from taskgrove.models._zoo import (
-    FEDA,
-    Bickel,
-    DirichletMixture,
-    Independent,
-    LinearMultitask,
-    MatrixStickBreaking,
-    Pooled,
-    ScaleDiffusion,
-    WeightDiffusion,
-)
+import lazy_loader
 
-__all__ = [
-    "FEDA",
-    "LKJ",
-    "Barnard",
-    "Bickel",
-    "Coalescent",
-    "DirichletMixture",
-    "Independent",
-    "InverseWishart",
-    "LinearMultitask",
-    "MatrixStickBreaking",
-    "Pooled",
-    "ScaleDiffusion",
-    "Tree",
-    "WeightDiffusion",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

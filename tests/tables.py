@@ -1,10 +1,13 @@
 """Small tables. Most have 6 tasks and 3 weights, so that the tests share compiled code."""
 
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 
 import taskgrove as tg
+from taskgrove.models._priors import FORMS
 
+POSITIVE_FAMILIES = [getattr(dist, x) for x in FORMS if x not in ("Normal", "SoftLaplace")]
 LIKELIHOODS = ("gaussian", "logistic")
 SHOPS = ("a", "b", "c", "d", "e", "f")
 # The intercept, price and size of two tight clusters of three shops.

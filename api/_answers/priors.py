@@ -6,16 +6,14 @@ from scipy.special import betaincinv
 from taskgrove._core import quoted, written_out
 from taskgrove._state import Record
 from taskgrove.inference._base import PaperEM
-from taskgrove.inference._mstep import quantiles
-from taskgrove.inference._runtime import numerics
 from taskgrove.models._editing import in_standard_units
-from taskgrove.models._priors import LKJ, prior_of, text_priors
+from taskgrove.models._priors import LKJ, field_of, prior_of, quantiles, text_priors
 from taskgrove.models._zoo import Model, active_specs, zoo_name
 
 
 def _on_correlations(model: Model, record: Record) -> str | None:
     """Under LKJ(η) for D weights, each (r + 1) / 2 is Beta(a, a), for a = η - 1 + D/2."""
-    prior = vars(model)["correlation"]
+    prior = field_of(model, "correlation")
     size = len(record.schema.varying_names)
     if not isinstance(prior, LKJ) or prior.eta is None or size < 2:
         return None
@@ -39,8 +37,7 @@ def priors_in_units(record: Record) -> dict[str, str]:
             found[name] = words
         if spec.units is None or name in text_priors(model):
             continue
-        with numerics():
-            lower, upper = unit * quantiles(prior_of(standardised, name), np.array([0.05, 0.95]))
+        lower, upper = unit * quantiles(prior_of(standardised, name), np.array([0.05, 0.95]))
         size = f"fixed at {written_out(upper)}"
         if lower < upper:
             size = f"likely from {written_out(lower, 2)} to {written_out(upper, 2)}"

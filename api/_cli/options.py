@@ -168,10 +168,10 @@ def chosen_model(
 
 
 def _share(text: str) -> Any:
-    from taskgrove.models._zoo import broad_share
+    from taskgrove.models._priors import closed_form
 
     try:
-        return broad_share() if text == "learn" else float(text)
+        return closed_form("Beta", 1, 1) if text == "learn" else float(text)
     except ValueError:
         raise InputError(
             f"--tree-share takes a number from 0 to 1, or learn, not {text!r}."

@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from taskgrove._core import InputError, dist, is_distribution, whole_number
-from taskgrove.models._editing import ARGUMENTS, spelled, with_priors
+from taskgrove.models._editing import parts_of, spelled, with_priors
 from taskgrove.models._likelihoods import Likelihood
 from taskgrove.models._priors import (
     CORRELATION_PRIOR,
@@ -129,7 +129,8 @@ def _reading(model: Model, field: str, size: int) -> tuple[str, list[Any]]:
     if isinstance(value, Real):
         return "fixed", [value]
     prior = sized(value, size) if isinstance(value, InverseWishart) else value
-    return type(value).__name__, [getattr(prior, name) for name in ARGUMENTS.get(type(value), ())]
+    family, arguments = parts_of(prior) or (type(value).__name__, {})
+    return family, list(arguments.values())
 
 
 def _fits_a_box(value: Any) -> bool:

@@ -21,7 +21,7 @@ from taskgrove.inference._routines import check_job
 from taskgrove.inference._runtime import numerics
 from taskgrove.inference._sites import exact_summary, residual_sums
 from taskgrove.models._likelihoods import likelihood_named
-from taskgrove.models._priors import InUnits, is_zero
+from taskgrove.models._priors import InUnits, field_of, is_zero
 from taskgrove.models._zoo import Model, Story, changed, traits_of, zoo_name
 
 
@@ -63,7 +63,8 @@ def _in_basis(found: Choices, root: np.ndarray) -> Choices:
 
 def _leaves_noise_open(model: Model) -> bool:
     """A prior on the noise still lets the tasks differ in it, and a fixed value does not."""
-    noise = model.noise.prior if isinstance(model.noise, InUnits) else model.noise
+    noise = field_of(model, "noise")
+    noise = noise.prior if isinstance(noise, InUnits) else noise
     return model.noise_spread is None and not isinstance(noise, float)
 
 

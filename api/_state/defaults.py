@@ -1,18 +1,16 @@
 """A model with the priors that its defaults stand for, on one table."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from taskgrove._core import dist
 from taskgrove.datasets._encoding import Schema
-from taskgrove.inference._base import NUTS, Method, PaperEM, with_fields
+from taskgrove.inference._base import NUTS, Method, PaperEM
 from taskgrove.models._editing import in_standard_units
 from taskgrove.models._likelihoods import likelihood_named
-from taskgrove.models._priors import LKJ, weak_lkj
-from taskgrove.models._zoo import Model, Story, changed, usual_priors, zoo_name
+from taskgrove.models._priors import HALF_NORMAL, LKJ, field_of, weak_lkj
+from taskgrove.models._zoo import Model, Story, changed, usual_priors, with_fields, zoo_name
 
 _MOST_SAMPLED = 16  # weights, whose correlations MCMC explores well under a weak prior
 _TARGETS_SPREAD = 0.5  # several targets are seldom all explained equally well
@@ -25,8 +23,7 @@ def telling_tasks(row_counts: Sequence[int], size: int) -> float:
 
 
 def has_default_correlations(model: Story) -> bool:
-    fields = vars(model) if isinstance(model, Model) else {}
-    return fields.get("correlation") == LKJ() and fields.get("covariance") is None
+    return field_of(model, "correlation") == LKJ() and field_of(model, "covariance") is None
 
 
 def with_usual_priors(
@@ -40,13 +37,13 @@ def with_usual_priors(
     if isinstance(method, NUTS) and has_default_correlations(model) and size <= _MOST_SAMPLED:
         priors["correlation"] = weak_lkj(size)  # only a mode overfits under it
     target = schema.target
-    if model.noise_spread is None:
+    if field_of(model, "noise_spread") is None:
         priors["noise_spread"] = 0.0
         if target.outcomes and likelihood_named(target.likelihood).has_noise:
             priors["noise_spread"] = _TARGETS_SPREAD
         elif learns_noise and not target.extras.se:
-            priors["noise_spread"] = dist.HalfNormal(1.0)
-    return replace(model, **priors)
+            priors["noise_spread"] = HALF_NORMAL
+    return with_fields(model, **priors)
 
 
 def as_run(model: Story, schema: Schema, target_unit: float, learns_noise: bool) -> Story:

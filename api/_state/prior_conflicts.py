@@ -5,10 +5,16 @@ import numpy as np
 from taskgrove._core import listing, quoted
 from taskgrove._state.fit_warnings import Census
 from taskgrove._state.record import Record
-from taskgrove.inference._mstep import quantiles
-from taskgrove.inference._runtime import numerics
 from taskgrove.models._editing import in_standard_units, in_words
-from taskgrove.models._priors import CORRELATION_PRIOR, InUnits, Spec, is_zero, specs_of
+from taskgrove.models._priors import (
+    CORRELATION_PRIOR,
+    InUnits,
+    Spec,
+    field_of,
+    is_zero,
+    quantiles,
+    specs_of,
+)
 from taskgrove.models._zoo import Model, active_specs, changed, given_tree, replaced_fields
 
 _PARTS = {"shared": "shared weights", "curves": "curves", "groupings": "groupings"}
@@ -21,7 +27,7 @@ _SCALE_RATIO = 10.0  # between a weight's own scale and what the prior allows
 
 def prior_warnings(model: Model, record: Record, census: Census | None) -> list[str]:
     found = []
-    is_standardised = not isinstance(model.noise, InUnits)
+    is_standardised = not isinstance(field_of(model, "noise"), InUnits)
     if is_standardised and changed(model, "noise") and "noise" in record.posterior.hyperparameters:
         is_whole = record.likelihood.is_conjugate and not record.schema.target.extras.se
         found += _on_noise(record, census if is_whole else None)
@@ -60,16 +66,15 @@ def _on_a_scale(model: Model, field: str, record: Record) -> list[str]:
     meaning = spec.meaning
     spread = str(spec.strays_by)
     standardised = in_standard_units(model, record.scaling.target_unit)
-    with numerics():
-        least, most = quantiles(getattr(standardised, field), np.array([0.01, 0.99]))
-    if least > _LARGEST_SCALE and not isinstance(getattr(model, field), InUnits):
+    least, most = quantiles(field_of(standardised, field), np.array([0.01, 0.99]))
+    if least > _LARGEST_SCALE and not isinstance(field_of(model, field), InUnits):
         return [
             f"The prior holds {meaning} ({field}) at {least:.3g} or more. Priors are in "
             "standardised units, where that is seldom above 1. If it was meant in the table's "
             "units, wrap it in taskgrove.in_units, or divide it by the target's sd, "
             f"{record.scaling.target_unit:.4g}."
         ]
-    if not getattr(model, spread, 0):
+    if not field_of(model, spread):
         return []
     own = record.posterior.hyperparameters[f"{field}s"]
     overruled = own > _SCALE_RATIO * most
@@ -101,7 +106,7 @@ def idle_prior_warnings(model: Model, record: Record) -> list[str]:
     return [
         f"The prior on {in_words(model, name)} does nothing here: {_why_idle(specs[name], record)}."
         for name in changed(model, *idle)
-        if not is_zero(getattr(model, name))
+        if not is_zero(field_of(model, name))
     ]
 
 

@@ -34,7 +34,7 @@ from taskgrove.models._trees import (
     unstacked,
     with_twins_together,
 )
-from taskgrove.models._zoo import Story, given_tree, traits_of, zoo_name
+from taskgrove.models._zoo import Story, given_tree, traits_of, with_fields, zoo_name
 
 MOST_PAIRED = 10_000  # tasks, whose matrix takes 0.8 GB
 
@@ -165,18 +165,18 @@ class Record:
         model: Any = with_usual_priors(self.model, self.method, *table)
         eta = self.posterior.adjustments.correlation_eta
         is_eased = eta is not None and zoo_name(model)
-        return replace(model, correlation=LKJ(eta)) if is_eased else model
+        return with_fields(model, correlation=LKJ(eta)) if is_eased else model
 
     @property
     def fitted_story(self) -> Story:
         """Likewise, and with the tree's share fixed where the routine took the default to be so."""
         model: Any = self.fitted_priors
         if self.posterior.adjustments.kept_star:
-            return replace(model, tree_share=0.0)
+            return with_fields(model, tree_share=0.0)
         by_default = zoo_name(model) and getattr(model, "tree_share", 1.0) is None
         if not by_default or isinstance(self.method, NUTS) or samples_trees(model, self.method):
             return model
-        return replace(model, tree_share=1.0)
+        return with_fields(model, tree_share=1.0)
 
     @cached_property
     def partitions(self) -> Int[np.ndarray, "K S"]:

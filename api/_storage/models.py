@@ -1,6 +1,6 @@
 """Models and methods as JSON, under their public names, which never change.
 
-Only the classes in `ARGUMENTS` are ever built from a file.
+Only the priors in `FORMS` and `MATRIX_PRIORS` are ever built from a file.
 """
 
 from dataclasses import fields
@@ -9,12 +9,17 @@ from typing import Any
 import numpy as np
 
 from taskgrove.inference._base import METHODS, Method, method_name
-from taskgrove.models._editing import ARGUMENTS, described
-from taskgrove.models._priors import InUnits, InverseWishart, TextPrior
+from taskgrove.models._editing import MATRIX_PRIORS, described, parts_of
+from taskgrove.models._priors import (
+    FORMS,
+    InUnits,
+    TextPrior,
+    closed_form,
+    field_of,
+    for_numpyro,
+)
 from taskgrove.models._trees import Dendrogram, Edges, Tree, dendrogram_of, tree_of
 from taskgrove.models._zoo import MODELS, Story, TextModel, name_of, zoo_name
-
-_BY_NAME = {cls.__name__: cls for cls in ARGUMENTS}
 
 
 def method_to_json(method: Method) -> dict[str, Any]:
@@ -29,7 +34,7 @@ def model_to_json(model: Story) -> dict[str, Any]:
     name = zoo_name(model)
     if name is None:
         return {"text": name_of(model), "tree": _to_json(_known_tree(model))}
-    values = {each.name: getattr(model, each.name) for each in fields(MODELS[name])}
+    values = {each.name: field_of(model, each.name) for each in fields(MODELS[name])}
     return {"name": name, "fields": {k: _to_json(v) for k, v in values.items()}}
 
 
@@ -54,15 +59,11 @@ def _to_json(value: Any) -> Any:
         parents, lengths = (part.tolist() for part in tree.edges)
         support = [None if np.isnan(share) else share for share in tree.support.tolist()]
         return {"labels": value.labels, "parents": parents, "lengths": lengths, "support": support}
-    if type(value) not in ARGUMENTS:
+    parts = parts_of(value)
+    if parts is None:
         return {"text": described(value)}
-    arguments = {name: getattr(value, name) for name in ARGUMENTS[type(value)]}
-    if not isinstance(value, InverseWishart):
-        arguments = {k: None if v is None else float(v) for k, v in arguments.items()}
-    return {
-        "class": type(value).__name__,
-        "arguments": {k: _to_json(v) for k, v in arguments.items()},
-    }
+    family, arguments = parts
+    return {"class": family, "arguments": {k: _to_json(v) for k, v in arguments.items()}}
 
 
 def _from_json(stored: Any) -> Any:
@@ -71,8 +72,12 @@ def _from_json(stored: Any) -> Any:
     if "text" in stored:
         return TextPrior(stored["text"])
     if "in_units" in stored:
-        return InUnits(_from_json(stored["in_units"]))
+        return InUnits(for_numpyro(_from_json(stored["in_units"])))
     if "labels" in stored:
         edges = Edges(stored["parents"], stored["lengths"])
         return tree_of(Dendrogram.of(stored["labels"], edges, np.array(stored["support"], float)))
-    return _BY_NAME[stored["class"]](**{k: _from_json(v) for k, v in stored["arguments"].items()})
+    family = stored["class"]
+    arguments = {name: for_numpyro(_from_json(each)) for name, each in stored["arguments"].items()}
+    if family in MATRIX_PRIORS:
+        return MATRIX_PRIORS[family](**arguments)
+    return closed_form(family, *(arguments[name] for name in FORMS[family].arguments))

@@ -1,11 +1,13 @@
 """Rows as arrays: in the user's units, and in the standardised ones that a model sees."""
 
 from dataclasses import dataclass, field, fields, replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from taskgrove._core import jax
 from taskgrove.datasets._encoding.block import NO_BLOCK, Block, Layout
 from taskgrove.datasets._encoding.extras import Extras
 
@@ -139,8 +141,15 @@ class Design(Rows):
         if self.tasks_are_targets:
             found["target"] = self.task.copy()
         if self.layout:
+            _register_block()
             found["block"] = replace(self.block, basis=self.block.basis.copy())
         return found | {"num_tasks": self.num_tasks, "likelihood": self.likelihood}
+
+
+@cache
+def _register_block() -> None:
+    """Let compiled code take a `Block` as an argument."""
+    jax.tree_util.register_dataclass(Block, ["basis", "levels"], ["layout"])
 
 
 def rows_by_task(task: np.ndarray, num_tasks: int) -> list[np.ndarray]:

@@ -1,6 +1,6 @@
 """What every routine is given, and what it returns."""
 
-from taskgrove.inference._base.binding import bound, priors_only, with_fields
+from taskgrove.inference._base.binding import bound
 from taskgrove.inference._base.job import Job, check_memory, require_finite
 from taskgrove.inference._base.joints import (
     Approximation,
@@ -98,9 +98,7 @@ __all__ = [
     "mixture_of",
     "noise_term",
     "over_noise",
-    "priors_only",
     "require_finite",
     "takes_block",
     "variances",
-    "with_fields",
 ]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from taskgrove._core import cores, dist, threaded_map
+from taskgrove._core import cores, threaded_map
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base import (
     EM,
@@ -17,13 +17,12 @@ from taskgrove.inference._base import (
     Posterior,
     Summary,
     require_finite,
-    with_fields,
 )
-from taskgrove.inference._mstep import PositiveValues
+from taskgrove.inference._mstep import Hyperprior
 from taskgrove.inference._sites import ep_sites, whole_task_sites
 from taskgrove.models._likelihoods import LEAST_NOISE, Likelihood
-from taskgrove.models._priors import is_zero, prior_of
-from taskgrove.models._zoo import Model
+from taskgrove.models._priors import Variable, closed_form, field_of, is_zero, prior_of
+from taskgrove.models._zoo import Model, with_fields
 
 _RATIOS = "noise_ratios"  # of each task's noise to the shared one
 _FIRST_NOISE = 0.5
@@ -50,13 +49,14 @@ class LearningSites:
             is_own = family.differs_by_target and job.design.tasks_are_targets
             starts[family.field] = np.full(job.design.num_tasks, start) if is_own else start
         priors = {name: prior_of(model, name) for name in starts}
-        if family.has_noise and not is_zero(model.noise_spread):
+        if family.has_noise and not is_zero(field_of(model, "noise_spread")):
             starts[_RATIOS] = np.ones(job.design.num_tasks)
-            priors[_RATIOS] = dist.LogNormal(0.0, model.noise_spread)
-        self._shapes = {name: start.shape for name, start in starts.items()}
-        self._priors = PositiveValues({k: (priors[k], v.size) for k, v in starts.items()})
+            priors[_RATIOS] = closed_form("LogNormal", 0, field_of(model, "noise_spread"))
+        self._priors = Hyperprior(
+            *(Variable(name=k, prior=priors[k], shape=v.shape, first=v) for k, v in starts.items())
+        )
         self._held: np.ndarray | None = None
-        self._free = self._priors.start(job.start, starts)
+        self._free = self._priors.start(job.start)
         self._damping = np.ones_like(self._free)
         self._step = np.zeros_like(self._free)
         self._rows = ep_sites(job.design, self._likelihood_at(self._free))
@@ -67,9 +67,8 @@ class LearningSites:
 
     def _values_at(self, free: np.ndarray) -> dict[str, np.ndarray]:
         """By site name."""
-        drawn = self._priors.at(free).values
-        values = {name: drawn[name].reshape(shape) for name, shape in self._shapes.items()}
-        if "noise" in self._priors.drawn:
+        values = {name: np.asarray(each) for name, each in self._priors.at(free).values.items()}
+        if "noise" in self._priors.places:
             values["noise"] = np.hypot(values["noise"], LEAST_NOISE)
         if _RATIOS in values:
             values["task_noise"] = values["noise"] * values.pop(_RATIOS)
@@ -102,8 +101,8 @@ class LearningSites:
         nudged = free + _NUDGE * np.eye(len(free))
         scores = (np.array([self._log_masses(each) for each in nudged]) - masses) / _NUDGE
         prior = self._priors.at(free)
-        prior_curvature = (prior.slopes - self._priors.at(free + _NUDGE).slopes)[:, 1] / _NUDGE
-        gradient = scores @ copies + prior.slopes[:, 1]
+        prior_curvature = (prior.gradient() - self._priors.at(free + _NUDGE).gradient()) / _NUDGE
+        gradient = scores @ copies + prior.gradient()
         require_finite(gradient)
         # Where the rows' term is linear in a parameter, its curvature in the log is its slope.
         diagonal = np.abs(prior_curvature) + np.abs(scores @ copies) + 1e-9

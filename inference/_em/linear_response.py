@@ -44,16 +44,16 @@ class Reading(NamedTuple):
 
 def _places_in_doubt(search: Search, job: Job, follows: bool) -> tuple[list[int], list[int]]:
     """Among the free hyperparameters: those of Λ, and then the other variances."""
-    places = {name: each.ravel().tolist() for name, each in search.places.items()}
+    places = {name: each.tolist() for name, each in search.objective.places.items()}
     design = job.design
     of_tasks = []
     if follows or design.num_tasks < _MANY_LEVELS:
         own = places.get("scale_offsets", []) + places.get("variances", [])
         whole = own + places.get("correlation", []) + places.get("covariance", [])
         of_tasks = places.get("scale", []) + (whole if job.size <= _FEW_WEIGHTS else own[:1])
-    groupings = zip(search.block_places("grouping_scale"), design.layout.groupings, strict=False)
+    groupings = zip(places.get("grouping_scale", []), design.layout.groupings, strict=False)
     others = [place for place, levels in groupings if follows or levels < _MANY_LEVELS]
-    curves = search.block_places("curve_scale")
+    curves = places.get("curve_scale", [])
     others += curves if len(curves) <= _FEW_CURVES else []
     return of_tasks, others + (places.get("noise", []) if of_tasks or others else [])
 
@@ -76,7 +76,7 @@ class _Probe:
         self._job = job
         self._learner = rows if isinstance(rows, LearningSites) else None
         sways = self._learner is not None and job.likelihood.sways_weights
-        self._follows = sways or (is_loose and bool(search.places) and job.sites_can_move)
+        self._follows = sways or (is_loose and bool(len(search.mode)) and job.sites_can_move)
         self.of_tasks, others = _places_in_doubt(search, job, self._follows)
         self._places = self.of_tasks + others
         own = self._learner.free if self._learner and sways else np.zeros(0)
@@ -93,7 +93,8 @@ class _Probe:
             return np.full(len(self.mode), _STEP)
 
         def log_scales(x: np.ndarray) -> np.ndarray:
-            return np.log(self._search.point_at(self._hyperparameters(x)).values.get("scales", 1))
+            at = self._search.objective.point(self._hyperparameters(x))
+            return np.log(at.values.get("scales", 1))
 
         at_mode = log_scales(self.mode)
         nudged = self.mode + _STEP * np.eye(len(self.mode))
@@ -103,7 +104,7 @@ class _Probe:
     def at(self, x: np.ndarray) -> tuple[Moments, np.ndarray]:
         """The moments, and the objective's gradient in x."""
         free = self._hyperparameters(x)
-        hyper, values, _ = self._search.point_at(free)
+        hyper, values, _ = self._search.objective.point(free)
         own = x[len(self._places) :]
         learner = self._learner
         if learner is not None:
@@ -113,7 +114,8 @@ class _Probe:
                 break
         gradient = np.zeros(0)
         if self._places:
-            gradient = self._search.gradient_at(free, self._expectation.evidence)[self._places]
+            self._search.objective.use(self._expectation.evidence)
+            gradient = self._search.objective.value_and_gradient(free)[1][self._places]
         log_parameters = np.zeros(0)
         if learner is not None and len(own):
             gradient = np.append(gradient, learner.gradient())

@@ -10,7 +10,7 @@ from taskgrove._core import jnp
 from taskgrove.inference._base import Summariser, Summary
 from taskgrove.inference._em.relatedness import log_evidence, of_tasks, unrelated
 from taskgrove.inference._gaussian import Diffusion, Gaussian, Site, posterior
-from taskgrove.inference._mstep import TreeEvidence, value_of
+from taskgrove.inference._mstep import TreeEvidence
 from taskgrove.models._inputs import Belief, Inputs, pair_log_likelihood
 from taskgrove.models._trees import Edges, depths, stacked, star, unstacked
 from taskgrove.models._zoo import Hyperparameters
@@ -96,7 +96,7 @@ class LongEdges:
     def omitted(self, hyper: Hyperparameters) -> float:
         """What the objective lacks of the evidence of all the rows."""
         whole = TreeEvidence(self._rows.summary, self.edges)
-        return value_of(whole, hyper) - value_of(self.evidence, hyper)
+        return whole.value(hyper) - self.evidence.value(hyper)
 
 
 def grafted(

@@ -26,7 +26,7 @@ from taskgrove.inference._base import (
 from taskgrove.inference._em.assignments import Sticks, TaskChains, WeightChains
 from taskgrove.inference._em.weights import TreeExpectation
 from taskgrove.inference._gaussian import draw_atoms
-from taskgrove.inference._mstep import Search
+from taskgrove.inference._mstep import Search, differentiated
 from taskgrove.inference._sites import summariser
 from taskgrove.models._trees import star
 from taskgrove.models._zoo import Hyperparameters, Model, atom_count, traits_of
@@ -64,6 +64,12 @@ class MixtureEvidence(NamedTuple):
     @property
     def covers(self) -> tuple[str, ...]:
         return ("step_factor", "root_factor", "noise", "concentrations")
+
+    def value_and_gradient(self, hyper: Hyperparameters) -> tuple[float, Hyperparameters]:
+        return differentiated(self, hyper)
+
+    def value(self, hyper: Hyperparameters) -> float:
+        return float(differentiated(self, hyper)[0])
 
     def log_evidence(self, hyper: Hyperparameters) -> Array:
         root = noise_term(self.root_squares, 1, jnp.diagonal(hyper.root_factor))

@@ -34,7 +34,7 @@ from taskgrove.inference._gaussian import (
     log_evidence,
     posterior,
 )
-from taskgrove.inference._mstep import Search
+from taskgrove.inference._mstep import Search, differentiated
 from taskgrove.inference._sites import summariser
 from taskgrove.inference._tree_search import tree_source
 from taskgrove.models._trees import Edges, star
@@ -71,6 +71,12 @@ class ScaleEvidence(NamedTuple):
         spread = jnp.trace(jax.scipy.linalg.cho_solve((factor, True), self.scatter)) / 2
         log_root = jnp.log(jnp.diagonal(factor)).sum()
         return noise_term(self.squares, self.rows, hyper.noise) - spread - count * log_root
+
+    def value_and_gradient(self, hyper: Hyperparameters) -> tuple[float, Hyperparameters]:
+        return differentiated(self, hyper)
+
+    def value(self, hyper: Hyperparameters) -> float:
+        return float(differentiated(self, hyper)[0])
 
     def log_evidence(self, hyper: Hyperparameters) -> Array:
         assert self.edges is not None

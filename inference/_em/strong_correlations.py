@@ -13,9 +13,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from taskgrove.inference._base import EM, Job, Posterior, Summariser, with_fields
+from taskgrove.inference._base import EM, Job, Posterior, Summariser
 from taskgrove.models._priors import weak_lkj
-from taskgrove.models._zoo import Model
+from taskgrove.models._zoo import Model, with_fields
 
 _CLEAR_ON_AVERAGE = 4.0  # g², over what chance gives
 _CLEAR_ALONE = 12.0  # likewise for one correlation, plus twice the log of their number

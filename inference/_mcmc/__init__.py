@@ -1,7 +1,8 @@
-"""The method `nuts`: NUTS on the continuous sites, and Metropolis moves on the discrete."""
+"""The method `nuts`: NUTS on the continuous sites, and Metropolis moves on the discrete.
 
-from taskgrove.inference._mcmc.numpyro_kernel import kernel
-from taskgrove.inference._mcmc.nuts import AUXILIARY, run_nuts
-from taskgrove.inference._mcmc.own_models import new_targets, over_draws
+Its names are imported at their first use, since they bring JAX and NumPyro with them.
+"""
 
-__all__ = ["AUXILIARY", "kernel", "new_targets", "over_draws", "run_nuts"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

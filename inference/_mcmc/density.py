@@ -20,6 +20,7 @@ from taskgrove.inference._mcmc.geometry import (
     noise_scales_sites,
 )
 from taskgrove.inference._mcmc.moves import Position
+from taskgrove.models._priors import drawn
 from taskgrove.models._trees import Coalescent
 from taskgrove.models._zoo import (
     MODELS,
@@ -140,7 +141,8 @@ class LogDensity:
                 if not noise_scales_sites(self.arguments):
                     hyper = hyper._replace(noise=jnp.ones(()))
                 if block is not None:
-                    hyper = hyper._replace(block_sds=block_sds(self.model, block.layout))
+                    (sds,) = drawn(block_sds(self.model, block.layout))
+                    hyper = hyper._replace(block_sds=sds)
             values, log_jacobian = gaussian_sites(self.model, hyper, surrogates, *position)
             given |= values
             log_jacobians.append(log_jacobian)

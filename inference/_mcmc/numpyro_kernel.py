@@ -10,11 +10,19 @@ from numpyro.util import is_prng_key
 
 from taskgrove._core import InputError
 from taskgrove.datasets._encoding import Design
-from taskgrove.inference._base import NUTS, check_pairing, with_fields
+from taskgrove.inference._base import NUTS, check_pairing
 from taskgrove.inference._mcmc.density import LogDensity
 from taskgrove.inference._mcmc.transition import State, Tuning, first_state, next_state
 from taskgrove.inference._tree_search import tree_and_inputs
-from taskgrove.models._zoo import Bound, Model, Story, as_story, reads_inputs, traits_of
+from taskgrove.models._zoo import (
+    Bound,
+    Model,
+    Story,
+    as_story,
+    reads_inputs,
+    traits_of,
+    with_fields,
+)
 
 _ARGUMENTS = ("X", "task", "y", "num_tasks", "likelihood")
 

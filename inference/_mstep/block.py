@@ -1,40 +1,29 @@
-"""The shared block in the M-step: its evidence, and the priors on its sds.
-
-Those priors are kept out of the compiled story, which then serves any number of curves.
-"""
+"""The evidence where a shared block stands beside the weights that diffuse."""
 
 import numpy as np
-from jaxtyping import Float
 
 from taskgrove.datasets._encoding import Layout
 from taskgrove.inference._base import Summary
 from taskgrove.inference._gaussian import BlockGradient, BlockPosterior, RoughBlock
-from taskgrove.inference._mstep.positives import PositivePoint, PositiveValues
-from taskgrove.inference._runtime import packed
 from taskgrove.models._trees import Edges
-from taskgrove.models._zoo import Hyperparameters, Model, block_priors
+from taskgrove.models._zoo import Hyperparameters
 
 
 class BlockEvidence:
-    """The weights diffuse on one tree, and they and the block are integrated out, on the host."""
+    """The weights diffuse on one tree, and they and the block are integrated out."""
+
+    covers = ("step_factor", "root_factor", "noise", "block_sds")
 
     def __init__(self, summary: Summary, layout: Layout, edges: Edges) -> None:
         self.summary = summary
         self.layout = layout
         self.edges = edges
+        self.rows = summary.rows
         self._latest: dict[bytes, BlockPosterior] = {}
 
-    @property
-    def covers(self) -> tuple[str, ...]:
-        return ("step_factor", "root_factor", "noise", "block_sds")
-
-    @property
-    def rows(self) -> Float[np.ndarray, " K"]:
-        return self.summary.rows
-
     def posterior(self, hyper: Hyperparameters) -> BlockPosterior:
-        """The latest is kept, since the E-step and the result ask for that of the M-step's end."""
-        key = packed(hyper).vector.tobytes()
+        """Return the posterior. The latest is kept, since the E-step asks for it again."""
+        key = b"".join(each.tobytes() for each in hyper if each is not None)
         if key not in self._latest:
             self._latest.clear()
             model = self.summary.with_block(hyper, self.layout)
@@ -42,15 +31,17 @@ class BlockEvidence:
         return self._latest[key]
 
     def rough(self, hyper: Hyperparameters) -> "RoughEvidence | None":
-        """None unless there are levels, one noise and a star."""
+        """Return a quick stand-in, if there are groupings, one noise and a star."""
         is_star = len(self.edges.parents) == len(self.rows)
         if not (self.layout.groupings and is_star) or hyper.noise.ndim:
             return None
         return RoughEvidence(self, hyper)
 
+    @np.errstate(all="ignore")
     def value(self, hyper: Hyperparameters) -> float:
         return self.posterior(hyper).log_evidence + self.summary.rows_term(hyper.noise)
 
+    @np.errstate(all="ignore")
     def value_and_gradient(self, hyper: Hyperparameters) -> tuple[float, Hyperparameters]:
         value, found = self._of_sites(hyper)
         gradient = Hyperparameters(
@@ -93,20 +84,3 @@ class RoughEvidence(BlockEvidence):
     def _of_sites(self, hyper: Hyperparameters) -> tuple[float, BlockGradient]:
         sds = hyper.step_factor, hyper.root_factor.diagonal(), hyper.block_sds
         return self._block.evidence_and_gradient(float(hyper.noise), *sds)
-
-
-class BlockScales(PositiveValues):
-    """One sd for the shared weights, for each curve and for each grouping."""
-
-    def __init__(self, model: Model, layout: Layout) -> None:
-        super().__init__(block_priors(model, layout))
-        self._owners = layout.owners()
-
-    def sds(self, point: PositivePoint) -> Float[np.ndarray, " P"]:
-        """Each coefficient's."""
-        return np.concatenate([*point.values.values()])[self._owners]
-
-    def gradient(self, point: PositivePoint, in_sds: Float[np.ndarray, " P"]) -> np.ndarray:
-        """The objective's, given that of the log evidence in each coefficient's sd."""
-        by_owner = np.bincount(self._owners, in_sds, len(self.is_free))
-        return by_owner[self.is_free] * point.slopes[:, 0] + point.slopes[:, 1]

@@ -1,7 +1,10 @@
-"""What the rows say about the hyperparameters, once they are summed up as sites."""
+"""The evidence, or marginal likelihood: p(y | θ), with the weights integrated out.
 
-from functools import partial
-from typing import NamedTuple, Protocol, TypeAlias, TypeGuard
+It is all that the M-step knows of the rows, which it sees only through their Gaussian sites.
+"""
+
+from functools import cached_property
+from typing import Any, Protocol
 
 import numpy as np
 from jaxtyping import Float
@@ -16,108 +19,87 @@ from taskgrove.inference._gaussian import (
     evidence_of,
     log_evidence,
 )
-from taskgrove.inference._mstep.block import BlockEvidence
 from taskgrove.models._trees import Edges
 from taskgrove.models._zoo import Hyperparameters
 
 
 class Evidence(Protocol):
-    """A pytree, so that compiled code takes it as data."""
+    """The log marginal likelihood, as a function of the hyperparameters."""
 
     @property
     def covers(self) -> tuple[str, ...]:
-        """The fields of `Hyperparameters` in which its gradient is known."""
-        ...
+        """These are the fields of `Hyperparameters` in which the gradient is known."""
 
     @property
     def rows(self) -> Float[EitherArray, " K"]:
-        """Each task's number of Gaussian rows."""
-        ...
+        """This is each task's number of Gaussian rows."""
 
-    def log_evidence(self, hyper: Hyperparameters) -> Array: ...
+    def value(self, hyper: Hyperparameters) -> float:
+        """Return log p(y | θ)."""
 
-
-AnyEvidence: TypeAlias = Evidence | BlockEvidence
-
-
-class TreeEvidence(NamedTuple):
-    """The weights diffuse on one tree, and are integrated out."""
-
-    summary: Summary
-    edges: Edges
-    star: StarSites | WideStar | None = None  # the same, laid out for speed
-
-    def laid_out(self) -> "TreeEvidence":
-        """For many evaluations."""
-        both = self.summary.sites, self.edges
-        return self._replace(star=StarSites.of(*both) or WideStar.of(*both))
-
-    @property
-    def covers(self) -> tuple[str, ...]:
-        # A mixture starts here, with an atom for each task, where no concentration matters.
-        return ("step_factor", "root_factor", "noise", "concentrations")
-
-    @property
-    def rows(self) -> Float[EitherArray, " K"]:
-        return self.summary.rows
-
-    def log_evidence(self, hyper: Hyperparameters) -> Array:
-        constant = noise_term(-2 * self.summary.constant, self.summary.rows, hyper.noise)
-        return log_evidence(self.summary.diffusion(hyper), self.edges) + constant
+    def value_and_gradient(self, hyper: Hyperparameters) -> tuple[float, Hyperparameters]:
+        """Return log p(y | θ), and its gradient in each of the fields that it `covers`."""
 
 
 @jitted
-@partial(jax.value_and_grad, argnums=1)
-def _differentiated(evidence: Evidence, hyper: Hyperparameters) -> Array:
-    return evidence.log_evidence(hyper)
+def _differentiated(evidence: Any, hyper: Hyperparameters) -> tuple[Array, Hyperparameters]:
+    return jax.value_and_grad(evidence.log_evidence)(hyper)
 
 
-def _on_host(evidence: Evidence) -> TypeGuard[TreeEvidence]:
-    if not isinstance(evidence, TreeEvidence):
-        return False
-    return evidence.star is not None or evidence.summary.sites.shift.shape[1] <= MOST_ON_HOST
+def differentiated(evidence: Any, hyper: Hyperparameters) -> tuple[float, Hyperparameters]:
+    """Let JAX find the value and the gradient of a pytree's method `log_evidence`."""
+    return jax.device_get(_differentiated(evidence, hyper))
 
 
-@np.errstate(all="ignore")
-def value_of(evidence: AnyEvidence, hyper: Hyperparameters) -> float:
-    """The log evidence, outside compiled code."""
-    if isinstance(evidence, BlockEvidence):
-        return evidence.value(hyper)
-    if not _on_host(evidence):
-        return float(_differentiated(evidence, hyper)[0])
-    if evidence.star is not None:
-        return value_and_gradient(evidence, hyper)[0]
-    on_tree = evidence_of(evidence.summary.diffusion(hyper), evidence.edges)
-    return on_tree + evidence.summary.rows_term(hyper.noise)
+@jitted
+def _of_many_weights(summary: Summary, edges: Edges, hyper: Hyperparameters) -> tuple:
+    def value(hyper: Hyperparameters) -> Array:
+        constant = noise_term(-2 * summary.constant, summary.rows, hyper.noise)
+        return log_evidence(summary.diffusion(hyper), edges) + constant
+
+    return jax.value_and_grad(value)(hyper)
 
 
-@np.errstate(all="ignore")
-def value_and_gradient(
-    evidence: AnyEvidence, hyper: Hyperparameters
-) -> tuple[float, Hyperparameters]:
-    _check_covered(evidence, hyper)
-    if isinstance(evidence, BlockEvidence):
-        return evidence.value_and_gradient(hyper)
-    if not _on_host(evidence):
-        return jax.device_get(_differentiated(evidence, hyper))
-    summary = evidence.summary
-    noise = hyper.noise
-    if evidence.star is None:
-        value, found = evidence_and_gradient(summary.diffusion(hyper), evidence.edges)
-    else:
-        value, found = evidence.star.evidence_and_gradient(noise, *hyper[:2])
-    by_task = (-2 * (found.log_sites + summary.constant / noise**2) - summary.rows) / noise
-    gradient = Hyperparameters(
-        step_factor=found.step_factor,
-        root_factor=found.root_factor,
-        noise=by_task if noise.ndim else by_task.sum(),
-        concentrations=tuple(map(np.zeros_like, hyper.concentrations)),
-    )
-    return value + summary.rows_term(noise), gradient
+class TreeEvidence:
+    """The evidence where the weights diffuse on one tree, or on a star."""
 
+    # A mixture starts here, with an atom for each task, where no concentration matters.
+    covers = ("step_factor", "root_factor", "noise", "concentrations")
 
-def _check_covered(evidence: AnyEvidence, hyper: Hyperparameters) -> None:
-    """With a gradient of zero, a hyperparameter would follow its prior alone, without a word."""
-    for name, value in hyper._asdict().items():
-        if name not in evidence.covers and jax.tree.leaves(value):
-            raise NotImplementedError(f"{type(evidence).__name__} has no gradient in {name}.")
+    def __init__(self, summary: Summary, edges: Edges) -> None:
+        self.summary = summary
+        self.edges = edges
+        self.rows = summary.rows
+
+    @cached_property
+    def _star(self) -> StarSites | WideStar | None:
+        """On a star, the sites are laid out once for many quick evaluations."""
+        sites = self.summary.sites
+        return StarSites.of(sites, self.edges) or WideStar.of(sites, self.edges)
+
+    @property
+    def _is_wide(self) -> bool:
+        return self.summary.sites.shift.shape[1] > MOST_ON_HOST
+
+    @np.errstate(all="ignore")
+    def value(self, hyper: Hyperparameters) -> float:
+        if self._star is not None or self._is_wide:
+            return float(self.value_and_gradient(hyper)[0])
+        on_tree = evidence_of(self.summary.diffusion(hyper), self.edges)
+        return on_tree + self.summary.rows_term(hyper.noise)
+
+    @np.errstate(all="ignore")
+    def value_and_gradient(self, hyper: Hyperparameters) -> tuple[float, Hyperparameters]:
+        """By Fisher's identity, the slope in a task's noise ρ is (E[residuals²] / ρ² - n) / ρ."""
+        summary = self.summary
+        noise = hyper.noise
+        if self._star is not None:
+            value, found = self._star.evidence_and_gradient(noise, *hyper[:2])
+        elif self._is_wide:
+            return jax.device_get(_of_many_weights(summary, self.edges, hyper))
+        else:
+            value, found = evidence_and_gradient(summary.diffusion(hyper), self.edges)
+        by_task = (-2 * (found.log_sites + summary.constant / noise**2) - summary.rows) / noise
+        in_noise = by_task if noise.ndim else by_task.sum()
+        gradient = Hyperparameters(found.step_factor, found.root_factor, in_noise)
+        return value + summary.rows_term(noise), gradient

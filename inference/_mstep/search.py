@@ -4,12 +4,10 @@ from typing import Protocol
 
 import numpy as np
 
-from taskgrove._core import jax
 from taskgrove.inference._base import Job, require_finite
 from taskgrove.inference._mstep.block import BlockEvidence
-from taskgrove.inference._mstep.evidence import AnyEvidence
-from taskgrove.inference._mstep.objective import Point
-from taskgrove.inference._mstep.surface import Surface
+from taskgrove.inference._mstep.evidence import Evidence
+from taskgrove.inference._mstep.objective import Objective, Point
 from taskgrove.inference._runtime import (
     InverseHessian,
     aitken_extrapolation,
@@ -27,16 +25,16 @@ _SWEEPS = 4  # of EP, in a round
 _MOST_STALLS = 3
 _FEW = 16  # hyperparameters
 _LEAST_COSTLY_GAIN = 1e-4  # which is that of a step of 0.014 standard errors
-_MOST_REHEARSALS = 8
+_MOST_WARM_ASCENTS = 8
 _NEAR = 10.0  # a gain after which an ascent leaves little over
 _PATIENCE = 5  # rounds between two extrapolations
 
 
 class Expectation(Protocol):
-    """A story's E-step."""
+    """A model's E-step."""
 
     @property
-    def evidence(self) -> AnyEvidence: ...
+    def evidence(self) -> Evidence: ...
 
     def refresh(self, hyper: Hyperparameters) -> float:
         """Bring the evidence closer to the rows, and say how far off it was."""
@@ -44,9 +42,14 @@ class Expectation(Protocol):
 
 
 class Search:
-    """Where the evidence is `steady`, one round learns the curvature for the next. Monte Carlo
-    evidence is not. Where it is `costly`, the curvature is measured once, and whole, and on a rough
-    stand-in if there is one."""
+    """The search for the mode of EM's objective, which is the empirical Bayes estimate.
+
+    Args:
+        steady: Whether one round can learn the curvature for the next. On Monte Carlo evidence it
+            cannot.
+        costly: Whether each evaluation counts. The curvature is then measured once, and whole, and
+            on a rough stand-in if there is one.
+    """
 
     def __init__(
         self, model: Model, job: Job, *, steady: bool = True, costly: bool = False
@@ -54,10 +57,10 @@ class Search:
         self._job = job
         self._steady = steady
         self._costly = costly
-        self._surface = Surface(model, job)
-        self._objective = self._surface.value_and_gradient
-        self._bounds = self._surface.bounds
-        self._x = self._surface.start
+        self.objective = Objective(model, job)
+        self._function = self.objective.value_and_gradient
+        self._bounds = self.objective.bounds
+        self._x = self.objective.start
         self._units = np.ones(len(self._x))
         self._curvature = InverseHessian(len(self._x))
         self._is_new = True
@@ -65,38 +68,24 @@ class Search:
 
     @property
     def point(self) -> Point:
-        return self.point_at(self._x)
+        """These are the hyperparameters, as far as the search has got."""
+        return self.objective.point(self._x)
 
     @property
     def mode(self) -> np.ndarray:
-        """The free hyperparameters, as far as the search has got."""
+        """This is the same point, as the objective's unbounded vector."""
         return self._x
 
-    @property
-    def places(self) -> dict[str, np.ndarray]:
-        """Each site's entries among those."""
-        return self._surface.places
+    def improve(self, evidence: Evidence, *, measure: bool = True) -> tuple[float, float]:
+        """Take an M-step, after measuring the curvature if asked.
 
-    def block_places(self, name: str) -> list[int]:
-        """Likewise, of the groupings' or the curves' sds, by their field."""
-        return self._surface.block_places(name)
-
-    def point_at(self, x: np.ndarray) -> Point:
-        return jax.tree.map(np.array, self._surface.point(x))
-
-    def gradient_at(self, x: np.ndarray, evidence: AnyEvidence) -> np.ndarray:
-        """The objective's."""
-        self._surface.take(evidence)
-        return self._objective(x)[1]
-
-    def improve(self, evidence: AnyEvidence, *, measure: bool = True) -> tuple[float, float]:
-        """An M-step, which first measures the curvature if asked. Returns the objective before
-        and after."""
+        Returns the objective before and after it.
+        """
         if measure and self._costly and self._is_new and isinstance(evidence, BlockEvidence):
-            measure = not self._rehearse(evidence)
+            measure = not self._warm_start(evidence)
         self._is_new = False
-        self._surface.take(evidence)
-        before, _ = self._objective(self._x)
+        self.objective.use(evidence)
+        before, _ = self._function(self._x)
         require_finite(before)
         if measure:
             self._measure()
@@ -104,36 +93,35 @@ class Search:
 
     def _measure(self) -> None:
         if self._costly and 0 < len(self._x) <= _FEW:
-            self._units = self._curvature.measure(self._objective, self._x)
+            self._units = self._curvature.measure(self._function, self._x)
         else:
-            parts = [places.ravel() for places in self._surface.places.values()]
-            self._units = preconditioner(self._objective, self._x, parts)
+            self._units = preconditioner(self._function, self._x, self.objective.parts)
 
     def _ascend(self, before: float) -> float:
         found = None
         if self._steady:
             least_gain = _LEAST_COSTLY_GAIN * self._costly
             found = quasi_newton_ascent(
-                self._objective, self._x, self._bounds, self._units, self._curvature, least_gain
+                self._function, self._x, self._bounds, self._units, self._curvature, least_gain
             )
         self._needed_care = found is None
         if found is None:
             self._curvature = InverseHessian(len(self._x))
-            found = lbfgs_ascent(self._objective, self._x, before, self._bounds, self._units)
+            found = lbfgs_ascent(self._function, self._x, before, self._bounds, self._units)
         self._x, after = found
         return after
 
-    def _rehearse(self, evidence: BlockEvidence) -> bool:
+    def _warm_start(self, evidence: BlockEvidence) -> bool:
         """Go to the mode of the rough evidence, and learn its curvature. Says whether it could."""
         rough = evidence.rough(self.point.hyper)
         if rough is None:
             return False
-        self._surface.take(rough)
-        value, gradient = self._objective(self._x)
+        self.objective.use(rough)
+        value, gradient = self._function(self._x)
         if not np.isfinite([value, *gradient]).all():
             return False
         self._measure()
-        for _ in range(_MOST_REHEARSALS):
+        for _ in range(_MOST_WARM_ASCENTS):
             before = value
             value = self._ascend(before)
             if value < before + _NEAR:
@@ -167,7 +155,7 @@ class Search:
             before, after = self.improve(expectation.evidence, measure=measure)
             trace += [after] if trace else [before, after]
             if settled and after - before < tolerance:
-                if is_stationary(self._objective, self._x, self._bounds, self._units):
+                if is_stationary(self._function, self._x, self._bounds, self._units):
                     return np.array(trace), True
                 stalls = stalls + 1
                 if stalls == _MOST_STALLS:
@@ -181,16 +169,17 @@ class Search:
         return np.array(trace), False
 
     def scale(self) -> tuple[PositivePrior, float]:
-        return self._surface.scale_prior, float(self.point.values["scale"])
+        """Return the prior on the scale of all of Λ, and that scale at the mode."""
+        return self.objective.prior.variables["scale"].prior, float(self.point.values["scale"])
 
     def scale_ratios(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Plausible values of each weight's scale, as multiples of its value at the mode."""
-        places = self._surface.places
+        """Draw plausible values of each weight's scale, as multiples of its value at the mode."""
+        places = self.objective.places
         at_mode = self.point.values["scales"]
-        moving = [places[k].ravel() for k in ("scale", "scale_offsets", "variances") if k in places]
+        moving = [places[k] for k in ("scale", "scale_offsets", "variances") if k in places]
         if "covariance" in places:
             moving.append(places["covariance"][-len(at_mode) :])  # its factor's diagonal, in logs
         draws = laplace_draws(
-            self._objective, self._surface.value, self._x, np.concatenate(moving), count, rng
+            self._function, self.objective.value, self._x, np.concatenate(moving), count, rng
         )
-        return np.stack([self._surface.point(x).values["scales"] / at_mode for x in draws])
+        return np.stack([self.objective.point(x).values["scales"] / at_mode for x in draws])

@@ -5,9 +5,7 @@ from functools import cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-import numpyro.distributions as dist
 
 from taskgrove.datasets._tables import held_out_rows
 from taskgrove.inference._base import (
@@ -22,17 +20,24 @@ from taskgrove.inference._base import (
     approximate_posterior,
     mixture_of,
     over_noise,
-    priors_only,
     require_finite,
 )
 from taskgrove.inference._em import new_leaf
 from taskgrove.inference._gaussian import Gaussian
-from taskgrove.inference._mstep import log_prior, nearest_allowed
 from taskgrove.inference._paper.steps import Estimate, Setting, iterations
 from taskgrove.inference._sites import LaplaceSites, TaskRows, task_rows
 from taskgrove.inference._tree_search import tree_and_inputs
 from taskgrove.models._likelihoods import LEAST_NOISE, Forecast, Likelihood
-from taskgrove.models._priors import LKJ, PositivePrior, unit_diagonal
+from taskgrove.models._priors import (
+    LKJ,
+    InverseWishart,
+    PositivePrior,
+    as_prior,
+    field_of,
+    is_learned,
+    sized,
+    unit_diagonal,
+)
 from taskgrove.models._trees import stacked
 from taskgrove.models._zoo import Diffusing, changed, traits_of
 
@@ -53,16 +58,13 @@ class _Candidates(NamedTuple):
         return len(self.values) // 2
 
 
-@jax.jit
-def _grid(prior: dist.Distribution, spacing: float) -> tuple:
-    return log_prior(prior, nearest_allowed(prior, 0.7) + spacing * np.arange(-_REACH, _REACH + 1))
-
-
-def _candidates(prior: PositivePrior, spacing: float) -> _Candidates:
-    if not isinstance(prior, dist.Distribution):
-        return _Candidates(np.array([float(prior)]), np.zeros(1))
-    values, log_priors = jax.device_get(_grid(prior, spacing))
-    return _Candidates(values, np.nan_to_num(log_priors, nan=-np.inf))
+@np.errstate(all="ignore")
+def _candidates(field: PositivePrior, spacing: float) -> _Candidates:
+    if not is_learned(field):
+        return _Candidates(np.array([float(field)]), np.zeros(1))
+    prior = as_prior(field)
+    found = prior.at(prior.nearest_plausible(0.7) + spacing * np.arange(-_REACH, _REACH + 1))
+    return _Candidates(found.value, np.nan_to_num(found.log_density, nan=-np.inf))
 
 
 def _grid_ascent(score: Callable[[Place], float], start: Place, sizes: Place) -> Place:
@@ -95,11 +97,11 @@ def _log_likelihood(
 
 def _warn_of_unused_priors(model: Diffusing, job: Job) -> None:
     unused = changed(model, "root_scale", "spread", "level", "level_spread", "noise_spread")
-    if getattr(model, "tree_share", None) not in (None, 1.0):
+    if field_of(model, "tree_share") not in (None, 1.0):
         unused.append("tree_share")
     if model.correlation is not None:
         unused += changed(model, "correlation")
-    if isinstance(getattr(model, "weight_correlation", None), LKJ):
+    if isinstance(field_of(model, "weight_correlation"), LKJ):
         unused += changed(model, "weight_correlation")
     if unused:
         job.warn(
@@ -111,25 +113,24 @@ def _warn_of_unused_priors(model: Diffusing, job: Job) -> None:
 def paper_em(model: Diffusing, method: PaperEM, job: Job) -> Posterior:
     _warn_of_unused_priors(model, job)
     design = job.design
-    priors = priors_only(model, job.size, job.design.num_tasks)
-    wishart = priors.covariance
-    sigmas = _candidates(wishart.scale if wishart else priors.scale, _SPACINGS[0])
-    noises = _candidates(priors.noise if job.likelihood.has_noise else 1.0, _SPACINGS[1])
+    wishart = sized(model.covariance or InverseWishart(scale=model.scale), job.size)
+    sigmas = _candidates(wishart.scale, _SPACINGS[0])
+    noises = _candidates(model.noise if job.likelihood.has_noise else 1.0, _SPACINGS[1])
     kind = "laplace" if isinstance(method, LaplaceEM) else "hard"
     kind = "scales" if traits_of(model).diffuses_scales else kind
     shared = (
-        float(getattr(wishart, "df", job.size + 1)),
+        wishart.df,
         model.correlation is None,
-        getattr(model, "weight_correlation", None) is not None,
+        field_of(model, "weight_correlation") is not None,
         design.totals() > 0,
         *tree_and_inputs(model, job.every_row),
     )
 
-    held = held_out_rows(design.task, method.held_out, np.random.default_rng(job.seed))
-    if not held.any():
+    is_held = held_out_rows(design.task, method.held_out, np.random.default_rng(job.seed))
+    if not is_held.any():
         job.warn("There are too few rows to hold any out, so the priors alone chose σ and ρ.")
-    training = task_rows(design.take(~held))
-    testing = task_rows(design.take(held))
+    training = task_rows(design.take(~is_held))
+    testing = task_rows(design.take(is_held))
 
     def setting_at(place: Place) -> Setting:
         noise = max(float(noises.values[place[1]]), LEAST_NOISE)

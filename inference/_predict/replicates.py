@@ -11,14 +11,22 @@ from jaxtyping import Float
 
 from taskgrove._core import jax, jnp, numpyro
 from taskgrove.datasets._encoding import Design, Layout
+from taskgrove.inference import _mcmc
 from taskgrove.inference._base import Draws, Loadings, bound
-from taskgrove.inference._mcmc import AUXILIARY, new_targets, over_draws
-from taskgrove.inference._mstep import quantiles, with_placeholders
 from taskgrove.inference._runtime import compiled, compiled_once, numerics
 from taskgrove.models._likelihoods import Likelihood, likelihood_named
-from taskgrove.models._priors import fields_with_leaf, specs_of
+from taskgrove.models._priors import field_of, fields_with_leaf, quantiles, specs_of
 from taskgrove.models._trees import Edges
-from taskgrove.models._zoo import Model, Story, ridge_of, traits_of, zoo_name
+from taskgrove.models._zoo import (
+    Model,
+    Story,
+    replaced_fields,
+    ridge_of,
+    traits_of,
+    usual_priors,
+    with_fields,
+    zoo_name,
+)
 
 _LARGEST_MATRIX = 60  # draws of larger correlation matrices would dwarf those of the weights
 
@@ -64,7 +72,7 @@ def _zoo_prior(
         rating_shares,
     )
     matrices = fields_with_leaf(model, "matrix") if size > _LARGEST_MATRIX else []
-    return _forward(model, one_row.arguments(), ("y", *AUXILIARY, *matrices), keys, given)
+    return _forward(model, one_row.arguments(), ("y", *_mcmc.AUXILIARY, *matrices), keys, given)
 
 
 def prior_draws(
@@ -88,9 +96,11 @@ def prior_draws(
         if isinstance(model, Model) and zoo_name(model):
             story = ridge_of(model) if traits_of(model).borrows_rows else model
             if rough:
-                story, priors = with_placeholders(story, size, design.num_tasks)
+                story = with_fields(story, **usual_priors(story, size, design.num_tasks))
                 levels = {name: rng.random(count) for name in specs_of(story)}
-                given = {name: quantiles(prior, levels[name]) for name, prior in priors.items()}
+                names = set(fields_with_leaf(story, "scalar")) - set(replaced_fields(story))
+                given = {name: quantiles(field_of(story, name), levels[name]) for name in names}
+                story = with_fields(story, **dict.fromkeys(names, 1.0))
             forward = compiled_once(_zoo_prior, "num_tasks", "size", "likelihood", "layout")
             shape = design.num_tasks, design.size, design.likelihood, design.layout
             shares = None if design.rating_shares is None else design.rating_shares.copy()
@@ -130,7 +140,7 @@ def replicate(
     if not zoo_name(model):
         keys = _keys(len(draws["weights"]), rng)
         with numerics():
-            return new_targets(model, draws, design, keys)
+            return _mcmc.new_targets(model, draws, design, keys)
     f = linear_predictors(draws, design)
     return _likelihood_of(draws, design).sample(f, _row_noise(draws, design), rng)
 
@@ -139,7 +149,7 @@ def row_log_likelihoods(model: Story, draws: Draws, design: Design) -> Float[np.
     if not zoo_name(model):
         observed = design.y.copy()
         with numerics():
-            return over_draws(model, draws, design, lambda y: y.log_prob(observed))
+            return _mcmc.over_draws(model, draws, design, lambda y: y.log_prob(observed))
     f = linear_predictors(draws, design)
     found = _likelihood_of(draws, design).log_density(design.y, f, _row_noise(draws, design))
     return found if design.sample_weight is None else found * design.sample_weight

@@ -10,12 +10,10 @@ from taskgrove.inference._runtime.optimisers import (
     preconditioner,
     quasi_newton_ascent,
 )
-from taskgrove.inference._runtime.packing import Packed, packed
 from taskgrove.inference._runtime.precision import numerics
 
 __all__ = [
     "InverseHessian",
-    "Packed",
     "aitken_extrapolation",
     "compiled",
     "compiled_once",
@@ -23,7 +21,6 @@ __all__ = [
     "laplace_draws",
     "lbfgs_ascent",
     "numerics",
-    "packed",
     "preconditioner",
     "quasi_newton_ascent",
 ]

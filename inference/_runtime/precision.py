@@ -2,6 +2,7 @@
 results change."""
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -26,9 +27,9 @@ def _first_to_compute() -> int:
 
 def _refuse_a_fork() -> None:
     """The threads on which JAX compiles do not survive one, and it would wait for them for ever."""
-    if _first_to_compute() != os.getpid():
+    if "jax" in sys.modules and _first_to_compute() != os.getpid():
         raise InputError(
-            "This process was forked from one that had already made a fit, and JAX would hang in "
+            "This process was forked from one that had already used JAX, which would hang in "
             "it. Start the workers with multiprocessing.get_context('spawn'), or use joblib."
         )
 
@@ -42,5 +43,6 @@ def numerics() -> Iterator[None]:
         # On matrices this small, BLAS threads only compete with JAX's own.
         with double_precision(), _thread_pools().limit(limits=1, user_api="blas"):
             yield
+        _refuse_a_fork()  # which notes this process, if JAX has just been imported
         if time.monotonic() - started > 0.5:  # anything quicker has compiled little
             make_room()

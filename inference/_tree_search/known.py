@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from taskgrove._core import jax
+from taskgrove._core import jax, jitted
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._runtime import numerics
 from taskgrove.inference._tree_search.greedy import greedy_rate1
@@ -21,7 +21,7 @@ def tree_and_inputs(model: Model, design: Design) -> tuple[Edges | None, Inputs 
     return (None, inputs) if kind == "joint" else (_tree_of(inputs), None)
 
 
-_greedy = jax.jit(greedy_rate1)
+_greedy = jitted(greedy_rate1)
 
 
 def _tree_of(inputs: Inputs) -> Edges:

@@ -11,17 +11,10 @@ from jaxtyping import Float
 from scipy.special import expit, log_expit
 
 from taskgrove._core import (
-    Array,
-    Distribution,
-    is_distribution,
-    jax,
-    jitted,
-    jnp,
     numba_kernel,
 )
-from taskgrove.inference._runtime import numerics
 from taskgrove.inference._tree_search.regrafting import TreeState, send_all, take_all_back
-from taskgrove.models._priors import PositivePrior
+from taskgrove.models._priors import PositivePrior, as_prior, is_learned
 
 SHARE_UNIFORMS = 4  # for one move
 _LONGEST_STEP = 4.0
@@ -40,25 +33,21 @@ class SharePrior(NamedTuple):
         return np.array([self.first_share, 1 - self.first_share])
 
 
-@jitted
-def _log_densities(prior: Distribution, values: Array) -> Array:
-    return jnp.where(prior.support(values), prior.log_prob(values), -jnp.inf)
-
-
-def _tabulated(prior: Distribution, values: np.ndarray) -> np.ndarray:
-    in_float64 = jax.tree.map(lambda leaf: np.array(leaf, float), prior)
-    with numerics():
-        found = np.asarray(_log_densities(in_float64, values))
-    # The floor is finite, so that it can be interpolated.
+@np.errstate(all="ignore")
+def _tabulated(field: PositivePrior, values: np.ndarray) -> np.ndarray:
+    """Return the log density at these values, with a finite floor that can be interpolated."""
+    prior = as_prior(field)
+    low, high = prior.support
+    found = np.where((low <= values) & (values <= high), prior.log_density(values)[0], -np.inf)
     return np.maximum(np.nan_to_num(found, nan=-np.inf), -1e12)
 
 
 def share_prior(share: PositivePrior, scale: PositivePrior, scale_at_mode: float) -> SharePrior:
-    """From the model's own priors. √m multiplies `scale`, so a fixed scale has no multiplier."""
+    """Tabulate the model's own priors. √m multiplies `scale`, so a fixed scale has no m."""
     multiplier = np.zeros(0)
-    if is_distribution(scale):
+    if is_learned(scale):
         multiplier = _tabulated(scale, scale_at_mode * np.exp(_GRID / 2)) + _GRID / 2
-    if not is_distribution(share):
+    if not is_learned(share):
         return SharePrior(np.zeros(0), multiplier, float(share))
     logits = _tabulated(share, expit(_GRID)) + log_expit(_GRID) + log_expit(-_GRID)
     mass = np.cumsum(np.exp(logits - logits.max()))

@@ -5,7 +5,7 @@ from typing import NamedTuple, NoReturn, Protocol
 import numpy as np
 from jaxtyping import Bool, Float
 
-from taskgrove._core import InputError, dist, is_distribution, jax
+from taskgrove._core import InputError, jax
 from taskgrove.inference._base import EM, Job, Method, OnTrees
 from taskgrove.inference._gaussian import BlockDiffusion, Diffusion
 from taskgrove.inference._tree_search.chain import TreeDraw
@@ -19,9 +19,9 @@ from taskgrove.inference._tree_search.sampler import (
 )
 from taskgrove.inference._tree_search.share import share_prior
 from taskgrove.models._inputs import Inputs
-from taskgrove.models._priors import LKJ, PositivePrior, specs_of
+from taskgrove.models._priors import PositivePrior, is_learned, specs_of
 from taskgrove.models._trees import Edges, depths, stacked, with_variances
-from taskgrove.models._zoo import Model, Story, broad_share, reads_inputs, usual_priors
+from taskgrove.models._zoo import Model, Story, lkj_strength, reads_inputs, tree_share_prior
 
 _WELL_MIXED = 100  # sweeps
 _STARS = 2 / 3  # their share of the components, where the trees carry nothing
@@ -89,7 +89,7 @@ class KnownTree(NamedTuple):
     def forest(
         self, diffusion: Diffusion, mode: Mode, block: BlockDiffusion | None = None
     ) -> Forest:
-        if not isinstance(self.share, dist.Distribution):
+        if not is_learned(self.share):
             joint = OnTrees.single(diffusion, self.known)
             return Forest(joint, joint.trees, learned=False)
         prior = share_prior(self.share, *mode.scale())
@@ -199,18 +199,17 @@ def samples_trees(model: Story, method: Method) -> bool:
 
 def tree_source(model: Model, method: EM, job: Job) -> TreeSource:
     known, inputs = tree_and_inputs(model, job.every_row)
-    given = getattr(model, "tree_share", None)
+    is_sampled = samples_trees(model, method)
+    share = tree_share_prior(model, job.design.num_tasks, can_learn=is_sampled)
+    share = 1.0 if share is None else share
     if known is not None:
-        return KnownTree(known, 1.0 if given is None else given, method, job)
-    if samples_trees(model, method):
-        share = broad_share(job.design.num_tasks) if given is None else given
-        priors = vars(model) | usual_priors(model, job.size, job.design.num_tasks)
-        is_lkj = isinstance(priors["correlation"], LKJ) and priors["covariance"] is None
-        return SampledTrees(share, priors["correlation"].eta if is_lkj else None, method, job)
-    if is_distribution(given):
+        return KnownTree(known, share, method, job)
+    if is_sampled:
+        return SampledTrees(share, lkj_strength(model, job.size, job.design.num_tasks), method, job)
+    if is_learned(share):
         cause = "inputs='joint'" if inputs else "tree_search='greedy'"
         raise InputError(
             f"With {cause}, em grows greedy trees, from which tree_share cannot be learned. Give "
             "tree_share a number, or use the method 'nuts'."
         )
-    return GreedyEnsemble(inputs, 1.0 if given is None else given, method, job)
+    return GreedyEnsemble(inputs, share, method, job)

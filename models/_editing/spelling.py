@@ -1,42 +1,42 @@
 """Priors and models as the Python that makes them, and in a reader's words."""
 
-from dataclasses import fields
 from typing import Any
 
-from taskgrove._core import dist, is_distribution
-from taskgrove.models._priors import LKJ, Barnard, InUnits, InverseWishart, TextPrior, specs_of
+from taskgrove._core import is_distribution
+from taskgrove.models._priors import (
+    FORMS,
+    LKJ,
+    Barnard,
+    InUnits,
+    InverseWishart,
+    MatrixPrior,
+    TextPrior,
+    closed_form_of,
+    specs_of,
+)
 from taskgrove.models._trees import Tree
 from taskgrove.models._zoo import Model, changed
 
-# Arguments are named, because the order of a distribution's pytree leaves varies by process.
-ARGUMENTS: dict[type, tuple[str, ...]] = {
-    dist.HalfNormal: ("scale",),
-    dist.HalfCauchy: ("scale",),
-    dist.Exponential: ("rate",),
-    dist.Gamma: ("concentration", "rate"),
-    dist.InverseGamma: ("concentration", "rate"),
-    dist.Chi2: ("df",),
-    dist.LogNormal: ("loc", "scale"),
-    dist.LogUniform: ("low", "high"),
-    dist.Pareto: ("scale", "alpha"),
-    dist.Uniform: ("low", "high"),
-    dist.Weibull: ("scale", "concentration"),
-    dist.Beta: ("concentration1", "concentration0"),
-    LKJ: ("eta",),
-    Barnard: (),
-    InverseWishart: ("df", "scale"),
-}
+MATRIX_PRIORS = {cls.__name__: cls for cls in (LKJ, Barnard, InverseWishart)}
 _GAP = "..."  # for a prior that has no known spelling
 
 
 def in_words(model: Model, field: str) -> str:
-    """A field for a reader, with its name in brackets: "how far tasks differ (scale)"."""
+    """Name a field for a reader, with its key in brackets: "the residual sd (noise)"."""
     spec = specs_of(model).get(field)
     return field if spec is None else f"{spec.meaning} ({field})"
 
 
+def parts_of(value: Any) -> tuple[str, dict[str, Any]] | None:
+    """Return a prior's family and its arguments by name, or None if it has no known spelling."""
+    form = closed_form_of(value)
+    if form is not None:
+        return form.family, dict(zip(FORMS[form.family].arguments, form.arguments, strict=True))
+    return (type(value).__name__, dict(vars(value))) if isinstance(value, MatrixPrior) else None
+
+
 def described(value: Any) -> str:
-    """Any distribution, for a reader."""
+    """Describe any distribution for a reader."""
     if isinstance(value, TextPrior):
         return value.text
     if not is_distribution(value):
@@ -51,26 +51,28 @@ def _rounded(number: float) -> str:
 
 
 def spelled(value: Any, *, code: bool = False) -> str:
-    """A field's value. As `code`, it is exact, and names its module: `dist` or `tg.models`."""
+    """Write out a field's value. As `code`, it is exact, and names its module."""
     if value is None or isinstance(value, str | int):
         return repr(value)
     if isinstance(value, InUnits):
         return f"{'tg.' * code}in_units({spelled(value.prior, code=code)})"
     if isinstance(value, Tree):
         return repr(value.to_newick()) if code else "a known tree"
-    if isinstance(value, TextPrior | dist.Distribution) and type(value) not in ARGUMENTS:
+    parts = parts_of(value)
+    if parts is None and (isinstance(value, TextPrior) or is_distribution(value)):
         return _GAP if code else described(value)
-    if type(value) not in ARGUMENTS:
+    if parts is None:
         return repr(float(value)) if code else _rounded(float(value))
-    parts = [getattr(value, name) for name in ARGUMENTS[type(value)]]
-    arguments = ", ".join(spelled(part, code=code) for part in parts if parts != [None])
-    module = "dist." if is_distribution(value) else "tg.models."
-    return f"{module if code else ''}{type(value).__name__}({arguments})"
+    family, arguments = parts
+    values = [] if value == LKJ() else arguments.values()
+    module = "tg.models." if family in MATRIX_PRIORS else "dist."
+    return f"{module if code else ''}{family}({', '.join(spelled(x, code=code) for x in values)})"
 
 
 def changed_fields(model: Model) -> dict[str, Any]:
-    """Those that do not hold their defaults."""
-    return {k: getattr(model, k) for k in changed(model, *(each.name for each in fields(model)))}
+    """Return the fields that do not hold their defaults."""
+    names = sorted(changed(model, *vars(model)), key=[*specs_of(model), *vars(model)].index)
+    return {name: vars(model)[name] for name in names}
 
 
 def model_code(model: Model) -> str:

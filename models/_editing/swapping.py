@@ -7,7 +7,15 @@ from typing import Any, TypeVar
 from taskgrove._core import InputError, suggestion
 from taskgrove.models._likelihoods import Likelihood
 from taskgrove.models._priors import InUnits, TextPrior, prior_of, specs_of, stretched
-from taskgrove.models._zoo import Model, Story, TextModel, active_specs, name_of, usual_priors
+from taskgrove.models._zoo import (
+    Model,
+    Story,
+    TextModel,
+    active_specs,
+    name_of,
+    usual_priors,
+    with_fields,
+)
 
 _S = TypeVar("_S")
 
@@ -23,13 +31,15 @@ def with_priors(model: Any, priors: dict[str, Any]) -> Story:
     names = [each.name for each in fields(model)]
     for name in priors.keys() - names:
         raise InputError(f"{title!r} has no field {name!r}. {suggestion(name, names)}")
+    if isinstance(model, Model):  # `replace` would otherwise read each default as an attribute
+        priors = {each.name: vars(model)[each.name] for each in fields(model) if each.init} | priors
     return replace(model, **priors)  # type: ignore[return-value]
 
 
 def adjustable(
     model: Model, likelihood: Likelihood, size: int, parts: Collection[str] = ()
 ) -> list[str]:
-    """The fields that bear on a fit, and that have a strength."""
+    """List the fields that bear on a fit, and that have a strength."""
     return [
         name
         for name, spec in active_specs(model, likelihood, parts).items()
@@ -38,7 +48,7 @@ def adjustable(
 
 
 def loosened(model: Model, names: list[str], by: float, size: int, num_tasks: float) -> Model:
-    """Weaker priors for `by` above 1, and stronger ones below. There are `size` weights."""
+    """Make these priors weaker for `by` above 1, and stronger below. There are `size` weights."""
     specs = specs_of(model)
     priors = {name: prior_of(model, name) for name in names} | usual_priors(model, size, num_tasks)
     changes = {name: specs[name].kind.loosen(priors[name], by, size) for name in names}
@@ -46,7 +56,7 @@ def loosened(model: Model, names: list[str], by: float, size: int, num_tasks: fl
 
 
 def in_standard_units(model: _S, target_unit: float) -> _S:
-    """With any priors that are `in_units` divided by the target's sd."""
+    """Divide any priors that are `in_units` by the target's sd."""
     if not isinstance(model, Model):
         return model
     changes = {
@@ -54,4 +64,4 @@ def in_standard_units(model: _S, target_unit: float) -> _S:
         for name, value in vars(model).items()
         if isinstance(value, InUnits) and not isinstance(value.prior, TextPrior)
     }
-    return replace(model, **changes) if changes else model
+    return with_fields(model, **changes)

@@ -11,7 +11,6 @@ from taskgrove._core import (
     Array,
     Distribution,
     InputError,
-    is_distribution,
     jax,
     jnp,
     numpyro,
@@ -20,11 +19,17 @@ from taskgrove.models._likelihoods.base import Likelihood
 from taskgrove.models._likelihoods.names import likelihood_named
 from taskgrove.models._priors import (
     PositivePrior,
+    Quantity,
+    Variable,
+    closed_form,
+    constant,
+    drawn,
+    exp,
+    floored,
     is_zero,
     positive,
     prior_of,
     specs_of,
-    standard_normal,
 )
 
 LEAST_NOISE = 1e-6  # below which the sums of squares have too few digits
@@ -32,16 +37,17 @@ LEAST_NOISE = 1e-6  # below which the sums of squares have too few digits
 
 def noise_level(
     prior: PositivePrior, spread: PositivePrior | None, num_tasks: int, likelihood: str
-) -> Float[Array, "*K"]:
-    """The paper's ρ, or one for each task. It is 1 under a likelihood that has no noise."""
+) -> Quantity:
+    """Declare the residual sd ρ, or ρ exp(spread · z_k) for each task. Without a noise it is 1."""
     if not likelihood_named(likelihood).has_noise:
-        return jnp.ones(())
+        return constant(np.ones(()))
     shared = positive("noise", prior)
     if is_zero(spread):
         return shared
-    logs = positive("noise_spread", spread) * standard_normal("noise_offsets", num_tasks)
+    offsets = Variable(name="noise_offsets", prior=closed_form("Normal", 0, 1), shape=(num_tasks,))
+    logs = positive("noise_spread", spread) * offsets
     # Without the floor, a task that is fitted exactly would have a density without a top.
-    return numpyro.deterministic("task_noise", jnp.hypot(shared * jnp.exp(logs), LEAST_NOISE))
+    return floored(shared * exp(logs), LEAST_NOISE).named("task_noise")
 
 
 def row_noise(noise: Array, task: Any) -> Array:
@@ -78,11 +84,8 @@ def _with_parameter(
     shape = likelihood.start(rating_shares).shape
     if targets and likelihood.differs_by_target:
         shape = (targets,)
-    if is_distribution(prior) and all(shape):
-        drawn = numpyro.sample(field, prior.expand(shape).to_event(len(shape)))
-    else:
-        drawn = numpyro.deterministic(field, jnp.full(shape, prior if all(shape) else 0.0))
-    value = likelihood.parameter_from(drawn, rating_shares)
+    (value,) = drawn(positive(field, prior if all(shape) else 0.0, *shape))
+    value = likelihood.parameter_from(value, rating_shares)
     if likelihood.site != field:
         numpyro.deterministic(likelihood.site, value)
     return likelihood.given(parameter=value)

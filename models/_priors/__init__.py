@@ -1,5 +1,7 @@
-"""What a model's fields may hold, and how they become NumPyro sites."""
+"""What a model's fields may hold, and how those priors are run: by NumPyro, or by EM in NumPy."""
 
+from taskgrove.models._priors.factors import FactorPrior
+from taskgrove.models._priors.forms import FORMS
 from taskgrove.models._priors.kinds import (
     BLOCK_SCALE,
     CORRELATION_PRIOR,
@@ -9,17 +11,7 @@ from taskgrove.models._priors.kinds import (
     POSITIVE_OR_USUAL,
     SHARE,
 )
-from taskgrove.models._priors.matrices import (
-    LKJ,
-    Barnard,
-    CorrelationPrior,
-    InverseWishart,
-    MarginallyUniform,
-    sized,
-    unit_diagonal,
-    weak_lkj,
-)
-from taskgrove.models._priors.sites import (
+from taskgrove.models._priors.lines import (
     correlation_factor,
     positive,
     root_factor,
@@ -28,12 +20,43 @@ from taskgrove.models._priors.sites import (
     straying,
     wishart_factor,
 )
+from taskgrove.models._priors.matrices import (
+    LKJ,
+    Barnard,
+    CorrelationPrior,
+    InverseWishart,
+    MatrixPrior,
+    sized,
+    unit_diagonal,
+    weak_lkj,
+)
+from taskgrove.models._priors.prior import (
+    Prior,
+    as_prior,
+    closed_form,
+    closed_form_of,
+    for_numpyro,
+    is_learned,
+    quantiles,
+    stretched,
+)
+from taskgrove.models._priors.quantities import (
+    Quantity,
+    Variable,
+    constant,
+    drawn,
+    exp,
+    floored,
+    gathered,
+    in_order,
+)
 from taskgrove.models._priors.specs import (
     COMPONENTS,
     CONCENTRATION,
     CORRELATION,
     COVARIANCE,
     DEFAULT_SPREAD,
+    HALF_NORMAL,
     INPUTS,
     NOISE,
     NOISE_SPREAD,
@@ -45,12 +68,11 @@ from taskgrove.models._priors.specs import (
     WIDE,
     WIDE_ROOT_SCALE,
     Spec,
+    field_of,
     fields_with_leaf,
-    half_normal,
     prior_of,
     specs_of,
 )
-from taskgrove.models._priors.stretching import stretched
 from taskgrove.models._priors.values import (
     InUnits,
     PositivePrior,
@@ -59,7 +81,6 @@ from taskgrove.models._priors.values import (
     checked_prior,
     in_units,
     is_zero,
-    register_fields,
     same_prior,
     text_priors,
 )
@@ -73,6 +94,8 @@ __all__ = [
     "COVARIANCE",
     "DEFAULT_SPREAD",
     "FIXED_SPREAD",
+    "FORMS",
+    "HALF_NORMAL",
     "INPUTS",
     "LKJ",
     "NOISE",
@@ -90,22 +113,37 @@ __all__ = [
     "WIDE_ROOT_SCALE",
     "Barnard",
     "CorrelationPrior",
+    "FactorPrior",
     "InUnits",
     "InverseWishart",
-    "MarginallyUniform",
+    "MatrixPrior",
     "PositivePrior",
+    "Prior",
+    "Quantity",
     "Spec",
     "TextPrior",
+    "Variable",
+    "as_prior",
     "checked_number",
     "checked_prior",
+    "closed_form",
+    "closed_form_of",
+    "constant",
     "correlation_factor",
+    "drawn",
+    "exp",
+    "field_of",
     "fields_with_leaf",
-    "half_normal",
+    "floored",
+    "for_numpyro",
+    "gathered",
+    "in_order",
     "in_units",
+    "is_learned",
     "is_zero",
     "positive",
     "prior_of",
-    "register_fields",
+    "quantiles",
     "root_factor",
     "same_prior",
     "sized",

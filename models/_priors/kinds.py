@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from taskgrove._core import InputError, is_distribution, whole_number
 from taskgrove.models._priors.matrices import LKJ, Barnard, CorrelationPrior, InverseWishart, sized
-from taskgrove.models._priors.stretching import stretched
+from taskgrove.models._priors.prior import Prior, stretched
 from taskgrove.models._priors.values import (
+    InUnits,
     PositivePrior,
     TextPrior,
     checked_number,
@@ -61,7 +62,7 @@ def _checked_inputs(name: str, value: Any) -> str | None:
 
 
 def _checked_share(name: str, value: Any) -> PositivePrior | None:
-    if value is None or isinstance(value, TextPrior):
+    if value is None or isinstance(value, TextPrior | Prior):
         return value
     if is_distribution(value):
         support = value.support
@@ -87,7 +88,9 @@ def _checked_or_none(name: str, value: Any, zero: bool = False) -> PositivePrior
     return None if value is None else checked_prior(name, value, zero=zero)
 
 
-def _looser_scale(prior: PositivePrior, by: float, size: int) -> PositivePrior:
+def _looser_scale(prior: PositivePrior | InUnits, by: float, size: int) -> Any:
+    if isinstance(prior, InUnits):
+        return InUnits(stretched(prior.prior, by))
     return stretched(prior, by)
 
 

@@ -5,10 +5,9 @@ a field's `Spec`, and know no field by name.
 """
 
 from dataclasses import dataclass, field, fields, is_dataclass, replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
-from taskgrove._core import dist
 from taskgrove.models._priors.kinds import (
     CORRELATION_PRIOR,
     COUNT,
@@ -21,10 +20,12 @@ from taskgrove.models._priors.kinds import (
     USE_OF_INPUTS,
     Kind,
 )
-from taskgrove.models._priors.values import is_zero
+from taskgrove.models._priors.prior import Prior, closed_form
+from taskgrove.models._priors.values import PositivePrior, is_zero
 
 _KEY = "taskgrove"  # in a dataclass field's metadata
 DEFAULT_SPREAD = 0.7
+HALF_NORMAL = closed_form("HalfNormal", 1)
 
 
 @dataclass(frozen=True)
@@ -37,50 +38,54 @@ class Spec:
     offsets: str | None = None  # of a spread, the site that is in its units
     units: str | None = None  # where it is in the target's, any words that follow that
     part: str | None = None  # of the shared block or the likelihood, without which it is idle
-    # What None stands for. With a distribution in its place, models of numbers would not be equal.
-    usual: partial | None = None
+    usual: PositivePrior | None = None  # what None stands for
 
     def field(self, default: Any) -> Any:
-        """A dataclass's. A `partial` makes the default late, so importing starts no device."""
-        if isinstance(default, partial):
-            return field(default_factory=default, metadata={_KEY: self})
+        """Declare a dataclass's field with this spec."""
+        if isinstance(default, Prior):  # which users should not find as an attribute of the class
+            return field(default_factory=lambda: default, metadata={_KEY: self})
         return field(default=default, metadata={_KEY: self})
 
 
-def half_normal(scale: float = 1.0) -> partial:
-    return partial(dist.HalfNormal, scale)
-
-
 def specs_of(model: Any) -> dict[str, Spec]:
-    """By field, in order. A subclass that gives a field another default keeps its spec."""
+    """Return the specs by field. A subclass that gives a field another default keeps its spec."""
     return _specs_of_class(model.__class__)
 
 
 @cache
 def _specs_of_class(cls: type) -> dict[str, Spec]:
-    return {
+    """Keep them in order, except that those which only some tables use come last."""
+    found = {
         each.name: each.metadata[_KEY]
         for owner in reversed(cls.__mro__)
         if is_dataclass(owner)
         for each in fields(owner)
         if _KEY in each.metadata
     }
+    return dict(sorted(found.items(), key=lambda item: item[1].part is not None))
+
+
+def field_of(model: Any, name: str) -> Any:
+    """Return what a field holds, or None if the model has no such field.
+
+    The package reads fields by this, since an attribute would import NumPyro to show a `Prior`.
+    """
+    return vars(model).get(name) if name in specs_of(model) else None
 
 
 def prior_of(model: Any, name: str) -> Any:
-    """A field's value, with its usual one in place of None."""
-    value = getattr(model, name)
-    usual = specs_of(model)[name].usual
-    return usual() if value is None and usual is not None else value
+    """Return what a field holds, with its usual prior in place of None."""
+    value = field_of(model, name)
+    return specs_of(model)[name].usual if value is None else value
 
 
 def fields_with_leaf(model: object, *leaves: str) -> list[str]:
-    """Those of the model's fields whose kind has one of these leaves, and that are not off."""
+    """List the model's fields whose kind has one of these leaves, and that are not off."""
     return [
         name
         for name, spec in specs_of(model).items()
         if spec.kind.leaf in leaves
-        if not (spec.kind.off_at_zero and is_zero(getattr(model, name)))
+        if not (spec.kind.off_at_zero and is_zero(field_of(model, name)))
     ]
 
 
@@ -94,7 +99,7 @@ SCALE = Spec(
 )
 ROOT_SCALE = Spec(POSITIVE, "the size of what tasks share", units=OF_A_WEIGHT)
 # Its floor keeps it from shrinking any ordinary effect, and its tail reaches a skewed feature's.
-WIDE = partial(dist.Pareto, 2.5, 1.0)
+WIDE = closed_form("Pareto", 2.5, 1)
 WIDE_ROOT_SCALE = replace(ROOT_SCALE, kind=POSITIVE_OR_USUAL, usual=WIDE)
 NOISE = Spec(POSITIVE, "the residual sd", needs_noise=True, units="")
 NOISE_SPREAD = Spec(

@@ -1,7 +1,6 @@
-"""What a model's fields may hold, and how they enter compiled code."""
+"""What a model's fields may hold."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeAlias
@@ -9,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from taskgrove._core import Distribution, InputError, is_distribution, jax
+from taskgrove.models._priors.prior import Prior, closed_form_of
 
 PositivePrior: TypeAlias = Distribution | float
 
@@ -50,7 +50,7 @@ def in_units(prior: PositivePrior) -> Any:
 
 
 def text_priors(model: Any) -> dict[str, str]:
-    """By field, the priors that can no longer be run."""
+    """Return, by field, the priors that were saved as text and so can no longer be run."""
     return {
         name: leaf.text
         for name, value in vars(model).items()
@@ -60,30 +60,8 @@ def text_priors(model: Any) -> dict[str, str]:
 
 
 def is_zero(value: Any) -> bool:
-    """Whether a field holds a plain 0 or nothing, rather than a distribution or a traced value."""
+    """Say whether a field holds a plain 0 or nothing, and not a distribution or a tracer."""
     return value is None or (isinstance(value, float) and value == 0)
-
-
-def register_fields(cls: type, traced: Callable[[Any], tuple[str, ...]]) -> None:
-    """Make a frozen dataclass a pytree, so that new values in some fields compile nothing.
-
-    `traced` names those of an instance. Its other fields are static.
-    """
-
-    def flatten(instance: Any) -> tuple[list, tuple]:
-        values = vars(instance)
-        present = tuple(name for name in traced(instance) if name in values)
-        static = tuple(item for item in values.items() if item[0] not in present)
-        return [values[name] for name in present], (present, static)
-
-    def rebuild(layout: tuple, values: Any) -> Any:
-        # Leaves may be tracers here, so the constructor and its checks are passed over.
-        present, static = layout
-        instance: Any = object.__new__(cls)
-        vars(instance).update([*static, *zip(present, values, strict=True)])
-        return instance
-
-    jax.tree_util.register_pytree_node(cls, flatten, rebuild)
 
 
 def checked_number(name: str, value: Any, *, zero: bool = False) -> float:
@@ -96,7 +74,7 @@ def checked_number(name: str, value: Any, *, zero: bool = False) -> float:
 
 
 def checked_prior(name: str, prior: Any, *, zero: bool = False) -> PositivePrior:
-    if isinstance(prior, TextPrior):
+    if isinstance(prior, TextPrior | Prior):
         return prior
     if not is_distribution(prior):
         if np.ndim(prior) or not hasattr(prior, "__float__"):
@@ -115,9 +93,12 @@ def checked_prior(name: str, prior: Any, *, zero: bool = False) -> PositivePrior
 
 
 def same_prior(first: Any, second: Any) -> bool:
-    """Equality by value, which NumPyro's distributions lack."""
+    """Compare two fields by value, which NumPyro's distributions do not."""
+    first, second = (closed_form_of(each) or each for each in (first, second))
     if type(first) is not type(second):
         return False
     if isinstance(first, InUnits):
         return same_prior(first.prior, second.prior)
-    return np.array_equal(jax.tree.leaves(first), jax.tree.leaves(second))
+    if is_distribution(first):
+        return np.array_equal(jax.tree.leaves(first), jax.tree.leaves(second))
+    return bool(first == second)

@@ -1,5 +1,9 @@
 """Trees of tasks: as arrays, as Newick text, as a distribution, and as users hold them."""
 
+from typing import TYPE_CHECKING
+
+import lazy_loader
+
 from taskgrove.models._trees.alike import (
     as_two_kinds,
     co_occurrence,
@@ -15,7 +19,6 @@ from taskgrove.models._trees.anchors import (
     anchored_groups,
     hangs_from_tips,
 )
-from taskgrove.models._trees.coalescent import Coalescent
 from taskgrove.models._trees.consensus import consensus_tree
 from taskgrove.models._trees.dendrogram import Dendrogram
 from taskgrove.models._trees.edges import (
@@ -31,6 +34,11 @@ from taskgrove.models._trees.edges import (
 from taskgrove.models._trees.paths import leaf_correlation, shared_paths
 from taskgrove.models._trees.shape import clade_masks, depths, mean_merge_height, spans
 from taskgrove.models._trees.tree import Tree, dendrogram_of, tree_of
+
+if TYPE_CHECKING:
+    from taskgrove.models._trees.coalescent import Coalescent
+else:  # It is a NumPyro distribution, so to import it is to import JAX.
+    __getattr__ = lazy_loader.attach(__name__, submod_attrs={"coalescent": ["Coalescent"]})[0]
 
 __all__ = [
     "GROUP_ANCHORS",

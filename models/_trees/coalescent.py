@@ -95,7 +95,6 @@ class Coalescent(Distribution):
 
     @validate_sample
     def log_prob(self, value: Array) -> Array:
-        # Each wait's rate cancels against the uniform choice among as many pairs.
         """The log density of trees' pairings and heights.
 
         Args:
@@ -104,4 +103,5 @@ class Coalescent(Distribution):
         Returns:
             One number for each tree.
         """
+        # Each wait's rate cancels against the uniform choice among as many pairs.
         return -(jnp.diff(value[..., 2], prepend=0) * self._rates).sum(-1)

@@ -6,17 +6,20 @@ from taskgrove.models._zoo.base import (
     active_specs,
     changed,
     hyperparameters_of,
+    hyperpriors_of,
     known_edges,
     replaced_fields,
     usual_priors,
+    with_fields,
 )
 from taskgrove.models._zoo.bickel import Bickel, ridge_of
 from taskgrove.models._zoo.diffusing import (
     Bound,
     Diffusing,
-    broad_share,
     draw_tree_share,
+    lkj_strength,
     shared_edges,
+    tree_share_prior,
 )
 from taskgrove.models._zoo.dirichlet_mixture import DirichletMixture
 from taskgrove.models._zoo.feda import FEDA
@@ -37,7 +40,7 @@ from taskgrove.models._zoo.names import (
 )
 from taskgrove.models._zoo.pooled import Pooled
 from taskgrove.models._zoo.scale_diffusion import ScaleDiffusion
-from taskgrove.models._zoo.shared_block import all_weights, block_priors, block_sds, varying_size
+from taskgrove.models._zoo.shared_block import all_weights, block_sds, varying_size
 from taskgrove.models._zoo.stick_breaking import (
     atom_count,
     one_tasks_weights,
@@ -66,14 +69,14 @@ __all__ = [
     "all_weights",
     "as_story",
     "atom_count",
-    "block_priors",
     "block_sds",
-    "broad_share",
     "changed",
     "draw_tree_share",
     "given_tree",
     "hyperparameters_of",
+    "hyperpriors_of",
     "known_edges",
+    "lkj_strength",
     "model_named",
     "name_of",
     "one_tasks_weights",
@@ -83,7 +86,9 @@ __all__ = [
     "shared_edges",
     "story_with_assignments",
     "traits_of",
+    "tree_share_prior",
     "usual_priors",
     "varying_size",
+    "with_fields",
     "zoo_name",
 ]

@@ -1,8 +1,9 @@
-"""What every model shares: checked fields, and a place in compiled code as a pytree."""
+"""What every model shares: checked fields, traits, and the priors on its hyperparameters."""
 
+import copy
 from collections.abc import Collection
 from dataclasses import MISSING, dataclass, fields
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 from jaxtyping import Float
 
@@ -12,24 +13,31 @@ from taskgrove.models._priors import (
     CORRELATION_PRIOR,
     InUnits,
     PositivePrior,
+    Prior,
+    Quantity,
     Spec,
-    fields_with_leaf,
-    register_fields,
+    drawn,
+    field_of,
     same_prior,
     specs_of,
 )
 from taskgrove.models._trees import Edges, star
 
+_T = TypeVar("_T")
+
 
 class Hyperparameters(NamedTuple):
-    """The factors are lower triangular. Times their transposes they are covariances."""
+    """What the weights' prior and the rows depend on. A model declares each as a `Quantity`.
+
+    The factors are lower triangular. Times their transposes they are covariances.
+    """
 
     step_factor: Float[EitherArray, "D D"]  # of Λ
     root_factor: Float[EitherArray, "D D"]
     noise: Float[EitherArray, "*K"]  # shared, or each task's; 1 under a likelihood that has none
     levels: Float[EitherArray, " D"] = None  # None unless the log sds diffuse
     weight_factor: Float[EitherArray, "D D"] = None  # of R, likewise
-    concentrations: tuple[EitherArray, ...] = ()  # where sticks are broken
+    concentrations: Float[EitherArray, " A"] = None  # where sticks are broken
     tree_share: Float[EitherArray, ""] = None  # in MCMC. EM samples it with its trees
     block_sds: Float[EitherArray, " P"] = None  # of each coefficient of the shared block
 
@@ -70,12 +78,18 @@ class Model:
 
     _traits: ClassVar[Traits] = Traits()
 
-    def __init_subclass__(cls) -> None:
-        register_fields(cls, _traced_fields)
+    if not TYPE_CHECKING:
+
+        def __getattribute__(self, name: str) -> Any:
+            """Show users a NumPyro distribution where a field holds a default's `Prior`."""
+            value = super().__getattribute__(name)
+            if isinstance(value, Prior):
+                value = vars(self)[name] = value.distribution()
+            return value
 
     def __post_init__(self) -> None:
         for name, spec in specs_of(self).items():
-            value = getattr(self, name)
+            value = field_of(self, name)
             if not isinstance(value, InUnits):
                 object.__setattr__(self, name, spec.kind.check(name, value))
             elif spec.units is None:
@@ -89,27 +103,33 @@ class Model:
     ) -> None:
         raise NotImplementedError
 
-    def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
-        """The first lines of the story. EM runs these same lines to get its priors."""
+    def _hyperpriors(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+        """Declare how the hyperparameters come from the priors. NumPyro and EM both run this."""
         raise NotImplementedError
 
+    def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+        """Draw the hyperparameters, as the first lines of the NumPyro model."""
+        return Hyperparameters(*drawn(*self._hyperpriors(size, num_tasks, likelihood)))
+
     def _usual_priors(self, size: int, num_tasks: float) -> dict[str, Any]:
-        """By field, the defaults that depend on the numbers of varying weights and of tasks."""
+        """Return, by field, the defaults that depend on the numbers of weights and of tasks."""
         return {}
 
-    def _noise(self, num_tasks: int, likelihood: str) -> Float[EitherArray, "*K"]:
-        return noise_level(self.noise, self.noise_spread, num_tasks, likelihood)
+    def _noise(self, num_tasks: int, likelihood: str) -> Quantity:
+        return noise_level(
+            field_of(self, "noise"), field_of(self, "noise_spread"), num_tasks, likelihood
+        )
 
     def _known_edges(self, num_tasks: int) -> Edges | None:
-        """The tree that the story diffuses on, or None where it is latent."""
+        """Return the tree that the weights diffuse on, or None where it is latent."""
         return star(num_tasks)
 
 
-def _traced_fields(model: Model) -> tuple[str, ...]:
-    return (*fields_with_leaf(model, "scalar", "matrix", "number", "share", "block"), "_bound")
-
-
 # A model's hooks are private, so that users see only its fields. These reach them.
+
+
+def hyperpriors_of(model: Model, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+    return model._hyperpriors(size, num_tasks, likelihood)  # noqa: SLF001
 
 
 def hyperparameters_of(model: Model, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
@@ -131,7 +151,7 @@ def declared_traits(model: Model) -> Traits:
 def active_specs(
     model: Model, likelihood: Likelihood, parts: Collection[str] = ()
 ) -> dict[str, Spec]:
-    """Of the fields that bear on a fit, whose table has these parts."""
+    """Return the specs of the fields that bear on a fit whose table has these parts."""
     idle = replaced_fields(model)
     if "se" in parts:
         has_noise = changed(model, "noise") or "noise" in parts
@@ -147,20 +167,27 @@ def active_specs(
 
 
 def replaced_fields(model: Model) -> list[str]:
-    """Those whose place another field has taken. None still turns correlations off."""
+    """List the fields whose place another has taken. None still turns correlations off."""
     return [
         name
         for name, spec in specs_of(model).items()
-        if spec.replaced_by and getattr(model, spec.replaced_by, None) is not None
-        if getattr(model, name) is not None or spec.kind is not CORRELATION_PRIOR
+        if spec.replaced_by and field_of(model, spec.replaced_by) is not None
+        if field_of(model, name) is not None or spec.kind is not CORRELATION_PRIOR
     ]
 
 
 def changed(model: Model, *names: str) -> list[str]:
-    """Those of these fields that do not hold their defaults."""
+    """List those of these fields that do not hold their defaults."""
     defaults = {
         each.name: each.default if each.default_factory is MISSING else each.default_factory()
         for each in fields(model)
         if each.name in names
     }
-    return [name for name in defaults if not same_prior(getattr(model, name), defaults[name])]
+    return [name for name in defaults if not same_prior(vars(model)[name], defaults[name])]
+
+
+def with_fields(model: _T, **values: Any) -> _T:
+    """Copy a model with other fields, passing over the checks, which are for users' values."""
+    result = copy.copy(model)
+    vars(result).update(values)
+    return result

@@ -6,11 +6,12 @@ from typing import Any
 from taskgrove._core import InputError
 from taskgrove.models._priors import (
     DEFAULT_SPREAD,
+    HALF_NORMAL,
     NOISE,
     SCALE,
     SPREAD,
     PositivePrior,
-    half_normal,
+    field_of,
 )
 from taskgrove.models._zoo.base import Model, Traits
 from taskgrove.models._zoo.independent import Independent
@@ -29,8 +30,8 @@ class Bickel(Model):
         spread: How far each weight's own scale strays from `scale`, as an sd in logs.
     """
 
-    scale: PositivePrior = SCALE.field(half_normal())
-    noise: PositivePrior = NOISE.field(half_normal())
+    scale: PositivePrior = SCALE.field(HALF_NORMAL)
+    noise: PositivePrior = NOISE.field(HALF_NORMAL)
     spread: float = SPREAD.field(DEFAULT_SPREAD)
 
     # No field: each task is fitted to every task's rows, so none has a noise of its own.
@@ -46,4 +47,4 @@ class Bickel(Model):
 
 def ridge_of(model: Any) -> Independent:
     """The story of each task's weighted fit."""
-    return Independent(scale=model.scale, noise=model.noise, spread=model.spread)
+    return Independent(**{name: field_of(model, name) for name in ("scale", "noise", "spread")})

@@ -4,14 +4,20 @@ from typing import Any, NamedTuple
 
 from jaxtyping import Float
 
-from taskgrove._core import Array, Distribution, InputError, dist, jnp, numpyro
+from taskgrove._core import Array, InputError, jnp, numpyro
+from taskgrove.models import _trees
 from taskgrove.models._inputs import Inputs, log_likelihood, summarise_inputs
 from taskgrove.models._priors import (
+    HALF_NORMAL,
     LKJ,
     WIDE,
     CorrelationPrior,
     InverseWishart,
     PositivePrior,
+    Quantity,
+    closed_form,
+    drawn,
+    field_of,
     positive,
     root_factor,
     sized,
@@ -21,7 +27,6 @@ from taskgrove.models._priors import (
     wishart_factor,
 )
 from taskgrove.models._trees import (
-    Coalescent,
     Edges,
     Tree,
     dendrogram_of,
@@ -31,7 +36,14 @@ from taskgrove.models._trees import (
     step_sds,
     with_variances,
 )
-from taskgrove.models._zoo.base import Hyperparameters, Model, changed, known_edges, replaced_fields
+from taskgrove.models._zoo.base import (
+    Hyperparameters,
+    Model,
+    changed,
+    known_edges,
+    replaced_fields,
+    usual_priors,
+)
 
 _MOST_UNSHRUNK = 16  # varying weights. The means of more, as of a text's words, need shrinking
 
@@ -58,20 +70,18 @@ class Correlated(Model):
 
     def _usual_priors(self, size: int, num_tasks: float) -> dict[str, Any]:
         found: dict[str, Any] = {}
-        if self.root_scale is None:
+        if field_of(self, "root_scale") is None:
             is_wide = size <= _MOST_UNSHRUNK and self.covariance is None
-            found["root_scale"] = WIDE() if is_wide else dist.HalfNormal(1.0)
+            found["root_scale"] = WIDE if is_wide else HALF_NORMAL
         if isinstance(self.correlation, LKJ) and self.covariance is None:
             found["correlation"] = sized(self.correlation, size, num_tasks)
         return found
 
-    def _factors(
-        self, size: int, num_tasks: int
-    ) -> tuple[Float[Array, "D D"], Float[Array, "D D"]]:
-        """The factors of Λ and of the root's covariance."""
+    def _factors(self, size: int, num_tasks: int) -> tuple[Quantity, Quantity]:
+        """Declare the factors of Λ and of the root's covariance."""
         priors = vars(self) | self._usual_priors(size, num_tasks)
         if self.covariance is None:
-            factor = step_factor(self.scale, self.spread, priors["correlation"], size)
+            factor = step_factor(priors["scale"], self.spread, priors["correlation"], size)
             return factor, root_factor(priors["root_scale"], size)
         factor = wishart_factor(self.covariance, size, diagonal=self.correlation is None)
         return factor, positive("root_scale", priors["root_scale"]) * factor
@@ -113,7 +123,7 @@ class Diffusing(Correlated):
         edges = self._known_edges(num_tasks)
         size = len(hyper.step_factor)
         if edges is None:
-            merges = numpyro.sample("tree", Coalescent(num_tasks))
+            merges = numpyro.sample("tree", _trees.Coalescent(num_tasks))
             edges = from_merges(merges)
             if self.inputs:
                 inputs = self._bound.inputs or summarise_inputs(X, task, num_tasks)
@@ -124,27 +134,33 @@ class Diffusing(Correlated):
         return descend(edges, root, step_sds(edges.lengths)[:, None] * steps)[:num_tasks]
 
 
-def broad_share(num_tasks: int = 0) -> Distribution:
-    """Uniform for few tasks. Among many, a tree finds more ways to fit the quirks of real rows."""
-    return dist.Beta(1.0, min(max(num_tasks / 24, 1.0), 3.0))
+def tree_share_prior(
+    model: Model, num_tasks: int, *, can_learn: bool = True
+) -> PositivePrior | None:
+    """Return the prior on the tree's share λ, or None where the tree carries all.
 
-
-def _tree_share_prior(model: Model, num_tasks: int) -> PositivePrior | None:
-    """The prior on the tree's share λ, or None where the tree carries all.
-
-    Unless it is given, it is learned just where the tree is, from the targets alone.
+    Unless it is given, λ is learned just where the tree is, from the targets alone, and by a
+    routine that `can_learn` it. Its prior is then uniform for few tasks. It leans towards 0 for
+    many, among which a tree finds more ways to fit the quirks of real rows.
     """
-    if "tree_share" not in specs_of(model):
+    given = field_of(model, "tree_share")
+    if given is not None or "tree_share" not in specs_of(model):
+        return given
+    if not can_learn or field_of(model, "inputs") or known_edges(model, num_tasks) is not None:
         return None
-    given = vars(model)["tree_share"]
-    if given is None and known_edges(model, num_tasks) is None and not vars(model)["inputs"]:
-        return broad_share(num_tasks)
-    return given
+    return closed_form("Beta", 1, min(max(num_tasks / 24, 1), 3))
 
 
 def draw_tree_share(model: Model, num_tasks: int) -> Array | None:
-    prior = _tree_share_prior(model, num_tasks)
-    return None if prior is None else positive("tree_share", prior)
+    """Draw λ in a NumPyro model, unless the tree carries all."""
+    prior = tree_share_prior(model, num_tasks)
+    return None if prior is None else drawn(positive("tree_share", prior))[0]
+
+
+def lkj_strength(model: Model, size: int, num_tasks: float) -> float | None:
+    """Return the η of an LKJ prior on Λ's correlations, or None under any other prior."""
+    prior = usual_priors(model, size, num_tasks).get("correlation")
+    return None if prior is None else prior.eta
 
 
 def shared_edges(model: Model, edges: Edges, share: Array | None, num_tasks: int) -> Edges:

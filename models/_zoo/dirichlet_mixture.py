@@ -1,7 +1,6 @@
 """Xue, Liao, Carin and Krishnapuram's model: tasks in a cluster share one weight vector."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from jaxtyping import Float
@@ -12,13 +11,14 @@ from taskgrove.models._priors import (
     COMPONENTS,
     CONCENTRATION,
     DEFAULT_SPREAD,
+    HALF_NORMAL,
     NOISE,
     NOISE_SPREAD,
     ROOT_SCALE,
     SCALE,
     SPREAD,
     PositivePrior,
-    half_normal,
+    closed_form,
 )
 from taskgrove.models._zoo.base import Hyperparameters, Traits
 from taskgrove.models._zoo.stick_breaking import StickBreaking, beta_breaks
@@ -43,12 +43,12 @@ class DirichletMixture(StickBreaking):
         components: H, where the process is cut off. The default is the number of tasks, up to 20.
     """
 
-    scale: PositivePrior = SCALE.field(half_normal())
-    root_scale: PositivePrior = ROOT_SCALE.field(half_normal())
-    noise: PositivePrior = NOISE.field(half_normal())
+    scale: PositivePrior = SCALE.field(HALF_NORMAL)
+    root_scale: PositivePrior = ROOT_SCALE.field(HALF_NORMAL)
+    noise: PositivePrior = NOISE.field(HALF_NORMAL)
     noise_spread: PositivePrior | None = NOISE_SPREAD.field(None)
     spread: float = SPREAD.field(DEFAULT_SPREAD)
-    concentration: PositivePrior = CONCENTRATION.field(partial(dist.Gamma, 2.0, 1.0))
+    concentration: PositivePrior = CONCENTRATION.field(closed_form("Gamma", 2.0, 1.0))
     components: int | None = COMPONENTS.field(None)
 
     _MOST_COMPONENTS = 20

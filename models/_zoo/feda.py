@@ -3,34 +3,31 @@
 from dataclasses import dataclass
 from typing import Any
 
-from taskgrove._core import jnp
-from taskgrove.datasets._encoding import Block
-from taskgrove.models._likelihoods import observe
+import numpy as np
+
+from taskgrove._core import Array
 from taskgrove.models._priors import (
+    HALF_NORMAL,
     NOISE,
     NOISE_SPREAD,
     SCALE,
     PositivePrior,
-    half_normal,
+    constant,
+    field_of,
     positive,
     standard_normal,
 )
-from taskgrove.models._zoo.base import Hyperparameters, Model, Traits
-from taskgrove.models._zoo.likelihood_fields import CUT_SPACING, DF, DISPERSION
-from taskgrove.models._zoo.shared_block import (
-    CURVE_SCALE,
-    GROUPING_SCALE,
-    SHARED_SCALE,
-    varying_size,
-    with_block,
-)
+from taskgrove.models._zoo.base import Hyperparameters, Traits
+from taskgrove.models._zoo.mixed import MixedModel
 
 
 @dataclass(frozen=True, kw_only=True)
-class FEDA(Model):
+class FEDA(MixedModel):
     """The model "feda": a shared and an own copy of every weight, under one ridge penalty.
 
     w_k = shared + own_k, with every entry of both N(0, scale²). Priors are in standardised units.
+
+    It also has the fields of every `MixedModel`, for shared terms and the likelihood.
 
     Args:
         scale: The size of both parts. A distribution on the positive numbers, or a fixed number.
@@ -38,47 +35,19 @@ class FEDA(Model):
         noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
             number, or a distribution to learn it. At 0, all tasks have the same. By default it is
             learned where the tasks clearly differ in noise, and is 0 elsewhere.
-        shared_scale: The prior sd of the weights that all tasks share, once their columns are made
-            orthonormal. The default is Pareto(2.5, 1).
-        curve_scale: How far each curve bends: its root mean square about its line. The default is
-            Gamma(0.5, 1).
-        grouping_scale: The sd of each grouping's levels. The default is HalfNormal(1).
-        dispersion: Under "negative-binomial", θ in the variance μ + μ² / θ. The default is
-            LogNormal(1.5, 1.5).
-        df: Under "student-t", the degrees of freedom. The default is Gamma(2, 0.1).
-        cut_spacing: Under "ordinal", each gap between two cut points, in log odds. The default is
-            Gamma(1.5, 0.75).
     """
 
-    scale: PositivePrior = SCALE.field(half_normal())
-    noise: PositivePrior = NOISE.field(half_normal())
+    scale: PositivePrior = SCALE.field(HALF_NORMAL)
+    noise: PositivePrior = NOISE.field(HALF_NORMAL)
     noise_spread: PositivePrior | None = NOISE_SPREAD.field(None)
-    shared_scale: PositivePrior | None = SHARED_SCALE.field(None)
-    curve_scale: PositivePrior | None = CURVE_SCALE.field(None)
-    grouping_scale: PositivePrior | None = GROUPING_SCALE.field(None)
-    dispersion: PositivePrior | None = DISPERSION.field(None)
-    df: PositivePrior | None = DF.field(None)
-    cut_spacing: PositivePrior | None = CUT_SPACING.field(None)
 
     _traits = Traits(takes_block=True, has_common_weights=True)
 
-    def __call__(
-        self,
-        X: Any,
-        task: Any,
-        y: Any = None,
-        *,
-        num_tasks: int,
-        likelihood: str,
-        block: Block | None = None,
-        **extras: Any,
-    ) -> None:
-        size = varying_size(X, block)
-        hyper = self._hyperparameters(size, num_tasks, likelihood)
+    def _own_weights(self, hyper: Hyperparameters, X: Any, task: Any, num_tasks: int) -> Array:
+        size = len(hyper.step_factor)
         both = standard_normal("root", size) + standard_normal("steps", num_tasks, size)
-        weights, terms = with_block(self, both @ hyper.step_factor.T, block)
-        observe(self, weights, hyper.noise, X, task, y, likelihood, terms, **extras)
+        return both @ hyper.step_factor.T
 
-    def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
-        factor = positive("scale", self.scale) * jnp.eye(size)
+    def _hyperpriors(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+        factor = positive("scale", field_of(self, "scale")) * constant(np.eye(size))
         return Hyperparameters(factor, factor, self._noise(num_tasks, likelihood))

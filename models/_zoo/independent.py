@@ -3,36 +3,33 @@
 from dataclasses import dataclass
 from typing import Any
 
-from taskgrove._core import jnp
-from taskgrove.datasets._encoding import Block
-from taskgrove.models._likelihoods import observe
+import numpy as np
+
+from taskgrove._core import Array
 from taskgrove.models._priors import (
     DEFAULT_SPREAD,
+    HALF_NORMAL,
     NOISE,
     NOISE_SPREAD,
     SCALE,
     SPREAD,
     PositivePrior,
-    half_normal,
+    constant,
+    field_of,
     standard_normal,
     step_factor,
 )
-from taskgrove.models._zoo.base import Hyperparameters, Model, Traits
-from taskgrove.models._zoo.likelihood_fields import CUT_SPACING, DF, DISPERSION
-from taskgrove.models._zoo.shared_block import (
-    CURVE_SCALE,
-    GROUPING_SCALE,
-    SHARED_SCALE,
-    varying_size,
-    with_block,
-)
+from taskgrove.models._zoo.base import Hyperparameters, Traits
+from taskgrove.models._zoo.mixed import MixedModel
 
 
 @dataclass(frozen=True, kw_only=True)
-class Independent(Model):
+class Independent(MixedModel):
     """The model "independent": ridge regression for each task, with one set of penalties.
 
     w_k ~ N(0, diag(scales²)). Priors are in standardised units.
+
+    It also has the fields of every `MixedModel`, for shared terms and the likelihood.
 
     Args:
         scale: The size of the weights. A distribution on the positive numbers, or a fixed number.
@@ -41,48 +38,19 @@ class Independent(Model):
             number, or a distribution to learn it. At 0, all tasks have the same. By default it is
             learned where the tasks clearly differ in noise, and is 0 elsewhere.
         spread: How far each weight's own scale strays from `scale`, as an sd in logs.
-        shared_scale: The prior sd of the weights that all tasks share, once their columns are made
-            orthonormal. The default is Pareto(2.5, 1).
-        curve_scale: How far each curve bends: its root mean square about its line. The default is
-            Gamma(0.5, 1).
-        grouping_scale: The sd of each grouping's levels. The default is HalfNormal(1).
-        dispersion: Under "negative-binomial", θ in the variance μ + μ² / θ. The default is
-            LogNormal(1.5, 1.5).
-        df: Under "student-t", the degrees of freedom. The default is Gamma(2, 0.1).
-        cut_spacing: Under "ordinal", each gap between two cut points, in log odds. The default is
-            Gamma(1.5, 0.75).
     """
 
-    scale: PositivePrior = SCALE.field(half_normal())
-    noise: PositivePrior = NOISE.field(half_normal())
+    scale: PositivePrior = SCALE.field(HALF_NORMAL)
+    noise: PositivePrior = NOISE.field(HALF_NORMAL)
     noise_spread: PositivePrior | None = NOISE_SPREAD.field(None)
     spread: float = SPREAD.field(DEFAULT_SPREAD)
-    shared_scale: PositivePrior | None = SHARED_SCALE.field(None)
-    curve_scale: PositivePrior | None = CURVE_SCALE.field(None)
-    grouping_scale: PositivePrior | None = GROUPING_SCALE.field(None)
-    dispersion: PositivePrior | None = DISPERSION.field(None)
-    df: PositivePrior | None = DF.field(None)
-    cut_spacing: PositivePrior | None = CUT_SPACING.field(None)
 
     _traits = Traits(takes_block=True, shares=False)
 
-    def __call__(
-        self,
-        X: Any,
-        task: Any,
-        y: Any = None,
-        *,
-        num_tasks: int,
-        likelihood: str,
-        block: Block | None = None,
-        **extras: Any,
-    ) -> None:
-        size = varying_size(X, block)
-        hyper = self._hyperparameters(size, num_tasks, likelihood)
-        steps = standard_normal("steps", num_tasks, size)
-        weights, terms = with_block(self, steps @ hyper.step_factor.T, block)
-        observe(self, weights, hyper.noise, X, task, y, likelihood, terms, **extras)
+    def _own_weights(self, hyper: Hyperparameters, X: Any, task: Any, num_tasks: int) -> Array:
+        return standard_normal("steps", num_tasks, len(hyper.step_factor)) @ hyper.step_factor.T
 
-    def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
-        factor = step_factor(self.scale, self.spread, None, size)
-        return Hyperparameters(factor, jnp.zeros_like(factor), self._noise(num_tasks, likelihood))
+    def _hyperpriors(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+        factor = step_factor(field_of(self, "scale"), self.spread, None, size)
+        no_root = constant(np.zeros((size, size)))
+        return Hyperparameters(factor, no_root, self._noise(num_tasks, likelihood))

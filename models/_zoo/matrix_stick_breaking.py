@@ -1,16 +1,16 @@
 """Dunson, Xue and Carin's matrix stick-breaking: tasks may share some weights and not others."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from jaxtyping import Float
 
-from taskgrove._core import Array, dist, jnp
+from taskgrove._core import Array, jnp
 from taskgrove.models._priors import (
     COMPONENTS,
     CONCENTRATION,
     DEFAULT_SPREAD,
+    HALF_NORMAL,
     NOISE,
     NOISE_SPREAD,
     POSITIVE,
@@ -19,7 +19,7 @@ from taskgrove.models._priors import (
     SPREAD,
     PositivePrior,
     Spec,
-    half_normal,
+    closed_form,
 )
 from taskgrove.models._zoo.base import Hyperparameters, Traits
 from taskgrove.models._zoo.stick_breaking import Breaks, StickBreaking, beta_breaks
@@ -47,14 +47,14 @@ class MatrixStickBreaking(StickBreaking):
         components: H, where the process is cut off. The default is the number of tasks, up to 10.
     """
 
-    scale: PositivePrior = SCALE.field(half_normal())
-    root_scale: PositivePrior = ROOT_SCALE.field(half_normal())
-    noise: PositivePrior = NOISE.field(half_normal())
+    scale: PositivePrior = SCALE.field(HALF_NORMAL)
+    root_scale: PositivePrior = ROOT_SCALE.field(HALF_NORMAL)
+    noise: PositivePrior = NOISE.field(HALF_NORMAL)
     noise_spread: PositivePrior | None = NOISE_SPREAD.field(None)
     spread: float = SPREAD.field(DEFAULT_SPREAD)
-    concentration: PositivePrior = CONCENTRATION.field(partial(dist.Gamma, 2.0, 2.0))
+    concentration: PositivePrior = CONCENTRATION.field(closed_form("Gamma", 2.0, 2.0))
     feature_concentration: PositivePrior = _FEATURE_CONCENTRATION.field(
-        partial(dist.Gamma, 2.0, 2.0)
+        closed_form("Gamma", 2.0, 2.0)
     )
     components: int | None = COMPONENTS.field(None)
 

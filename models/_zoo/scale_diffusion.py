@@ -11,6 +11,7 @@ from taskgrove.models._priors import (
     COVARIANCE,
     DEFAULT_SPREAD,
     FIXED_SPREAD,
+    HALF_NORMAL,
     INPUTS,
     LKJ,
     NOISE,
@@ -25,8 +26,9 @@ from taskgrove.models._priors import (
     InverseWishart,
     PositivePrior,
     Spec,
+    closed_form,
     correlation_factor,
-    half_normal,
+    field_of,
     standard_normal,
     straying,
 )
@@ -69,11 +71,11 @@ class ScaleDiffusion(Diffusing):
             from the inputs alone.
     """
 
-    level: PositivePrior = _LEVEL.field(half_normal())
+    level: PositivePrior = _LEVEL.field(HALF_NORMAL)
     level_spread: float = _LEVEL_SPREAD.field(DEFAULT_SPREAD)
-    scale: PositivePrior = _SCALE.field(half_normal(0.5))
-    root_scale: PositivePrior = _ROOT_SCALE.field(half_normal(0.25))
-    noise: PositivePrior = NOISE.field(half_normal())
+    scale: PositivePrior = _SCALE.field(closed_form("HalfNormal", 0.5))
+    root_scale: PositivePrior = _ROOT_SCALE.field(closed_form("HalfNormal", 0.25))
+    noise: PositivePrior = NOISE.field(HALF_NORMAL)
     noise_spread: PositivePrior | None = NOISE_SPREAD.field(None)
     spread: float = SPREAD.field(0.0)
     correlation: CorrelationPrior = CORRELATION.field(LKJ())
@@ -97,10 +99,10 @@ class ScaleDiffusion(Diffusing):
         weights = numpyro.deterministic("weights", sds * standard)
         observe(self, weights, hyper.noise, X, task, y, likelihood, **extras)
 
-    def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+    def _hyperpriors(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         return Hyperparameters(
             *self._factors(size, num_tasks),
             self._noise(num_tasks, likelihood),
-            straying("level", self.level, self.level_spread, size),
+            straying("level", field_of(self, "level"), self.level_spread, size),
             correlation_factor("weight_correlation", self.weight_correlation, size),
         )

@@ -1,26 +1,27 @@
 """The lines of a story that concern the shared block: shared weights, curves and groupings."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from taskgrove._core import Array, EitherArray, dist, is_distribution, jax, jnp, namespace, numpyro
+from taskgrove._core import Array, EitherArray, jnp, namespace, numpyro
 from taskgrove.datasets._encoding import Block, Layout
 from taskgrove.models._priors import (
     BLOCK_SCALE,
+    HALF_NORMAL,
     OF_A_WEIGHT,
     WIDE,
-    PositivePrior,
+    Quantity,
     Spec,
-    half_normal,
+    closed_form,
+    drawn,
+    gathered,
+    positive,
     prior_of,
     specs_of,
     standard_normal,
 )
-
-jax.tree_util.register_dataclass(Block, data_fields=["basis", "levels"], meta_fields=["layout"])
 
 SHARED_SCALE = Spec(
     BLOCK_SCALE,
@@ -35,37 +36,26 @@ CURVE_SCALE = Spec(
     "how far a curve bends",
     part="curves",
     units="",
-    usual=partial(dist.Gamma, 0.5, 1.0),
+    usual=closed_form("Gamma", 0.5, 1.0),
 )
 GROUPING_SCALE = Spec(
     BLOCK_SCALE,
     "how far a grouping's levels differ",
     part="groupings",
     units="",
-    usual=half_normal(),
+    usual=HALF_NORMAL,
 )
 
 
-def block_priors(model: Any, layout: Layout) -> dict[str, tuple[PositivePrior, int]]:
-    """By field, in the block's order: a prior, and how many sds are drawn from it."""
+def block_sds(model: Any, layout: Layout) -> Quantity:
+    """Declare each coefficient's sd: one for the shared weights, each curve and each grouping."""
     fields = {spec.part: name for name, spec in specs_of(model).items()}
-    return {
-        fields[part]: (prior_of(model, fields[part]), count)
+    sds = [
+        positive(fields[part], prior_of(model, fields[part]), count)
         for part, count in layout.counts.items()
         if count
-    }
-
-
-def block_sds(model: Any, layout: Layout) -> Float[Array, " P"]:
-    """Draw one sd for the shared weights, for each curve and for each grouping. Returns each
-    coefficient's."""
-    sds = []
-    for name, (prior, count) in block_priors(model, layout).items():
-        if is_distribution(prior):
-            sds.append(numpyro.sample(name, prior.expand([count]).to_event(1)))
-        else:
-            sds.append(numpyro.deterministic(name, jnp.full(count, prior)))
-    return jnp.concatenate(sds)[layout.owners()]
+    ]
+    return gathered(sds, layout.owners())
 
 
 def varying_size(X: Any, block: Block | None) -> int:
@@ -80,7 +70,8 @@ def with_block(
     if block is None:
         return numpyro.deterministic("weights", own), 0.0
     layout = block.layout
-    values = block_sds(model, layout) * standard_normal("block", layout.width)
+    (sds,) = drawn(block_sds(model, layout))
+    values = sds * standard_normal("block", layout.width)
     shared, terms = jnp.split(values, [len(layout.shared)])
     weights = numpyro.deterministic("weights", all_weights(own, shared, layout.shared_places()))
     if not layout.has_terms:

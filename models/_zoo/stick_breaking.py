@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 from jaxtyping import Float, Int
 
 from taskgrove._core import Array, dist, jnp, numpyro
 from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import (
     PositivePrior,
+    field_of,
+    gathered,
     positive,
     root_factor,
     standard_normal,
@@ -72,12 +75,13 @@ class StickBreaking(Model):
         weights = numpyro.deterministic("weights", weights)
         observe(self, weights, hyper.noise, X, task, y, likelihood, **extras)
 
-    def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+    def _hyperpriors(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+        concentrations = [positive(name, field_of(self, name)) for name in self._CONCENTRATIONS]
         return Hyperparameters(
-            step_factor(self.scale, self.spread, None, size),
-            root_factor(self.root_scale, size),
+            step_factor(field_of(self, "scale"), self.spread, None, size),
+            root_factor(field_of(self, "root_scale"), size),
             self._noise(num_tasks, likelihood),
-            concentrations=tuple(positive(n, getattr(self, n)) for n in self._CONCENTRATIONS),
+            concentrations=gathered(concentrations, np.arange(len(concentrations))),
         )
 
 

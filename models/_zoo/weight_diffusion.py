@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from taskgrove.datasets._encoding import Block
-from taskgrove.models._likelihoods import observe
+from taskgrove._core import Array
 from taskgrove.models._priors import (
     CORRELATION,
     COVARIANCE,
     DEFAULT_SPREAD,
+    HALF_NORMAL,
     INPUTS,
     LKJ,
     NOISE,
@@ -22,29 +22,23 @@ from taskgrove.models._priors import (
     InverseWishart,
     PositivePrior,
     Spec,
-    half_normal,
 )
 from taskgrove.models._trees import Tree
 from taskgrove.models._zoo.base import Hyperparameters, Traits
 from taskgrove.models._zoo.diffusing import Diffusing
-from taskgrove.models._zoo.likelihood_fields import CUT_SPACING, DF, DISPERSION
-from taskgrove.models._zoo.shared_block import (
-    CURVE_SCALE,
-    GROUPING_SCALE,
-    SHARED_SCALE,
-    varying_size,
-    with_block,
-)
+from taskgrove.models._zoo.mixed import MixedModel
 
 _TREE_SHARE = Spec(SHARE, "how much of the tasks' variation follows the tree")
 
 
 @dataclass(frozen=True, kw_only=True)
-class WeightDiffusion(Diffusing):
+class WeightDiffusion(MixedModel, Diffusing):
     """The model "weight-diffusion": tasks share their weights, down a tree.
 
     The root's weights are Normal, and move by N(0, t Λ) along an edge of length t. Priors are in
     standardised units.
+
+    It also has the fields of every `MixedModel`, for shared terms and the likelihood.
 
     Args:
         scale: How far tasks differ. A distribution on the positive numbers, or a fixed number.
@@ -64,16 +58,6 @@ class WeightDiffusion(Diffusing):
         tree_share: How much of the tasks' variation follows the tree: a number from 0 to 1, or a
             distribution on that range. By default it is learned under a broad prior, but is 1 for a
             known tree, under `inputs=` and with greedy trees. 1 is the paper's story.
-        shared_scale: The prior sd of the weights that all tasks share, once their columns are made
-            orthonormal. The default is Pareto(2.5, 1).
-        curve_scale: How far each curve bends: its root mean square about its line. The default is
-            Gamma(0.5, 1).
-        grouping_scale: The sd of each grouping's levels. The default is HalfNormal(1).
-        dispersion: Under "negative-binomial", θ in the variance μ + μ² / θ. The default is
-            LogNormal(1.5, 1.5).
-        df: Under "student-t", the degrees of freedom. The default is Gamma(2, 0.1).
-        cut_spacing: Under "ordinal", each gap between two cut points, in log odds. The default is
-            Gamma(1.5, 0.75).
 
     Examples:
         >>> import numpyro.distributions as dist
@@ -85,9 +69,9 @@ class WeightDiffusion(Diffusing):
         [['17', '8']]
     """
 
-    scale: PositivePrior = SCALE.field(half_normal())
+    scale: PositivePrior = SCALE.field(HALF_NORMAL)
     root_scale: PositivePrior | None = WIDE_ROOT_SCALE.field(None)
-    noise: PositivePrior = NOISE.field(half_normal())
+    noise: PositivePrior = NOISE.field(HALF_NORMAL)
     noise_spread: PositivePrior | None = NOISE_SPREAD.field(None)
     spread: float = SPREAD.field(DEFAULT_SPREAD)
     correlation: CorrelationPrior = CORRELATION.field(LKJ())
@@ -95,12 +79,6 @@ class WeightDiffusion(Diffusing):
     tree: Tree | str | None = TREE.field(None)
     inputs: str | None = INPUTS.field(None)
     tree_share: PositivePrior | None = _TREE_SHARE.field(None)
-    shared_scale: PositivePrior | None = SHARED_SCALE.field(None)
-    curve_scale: PositivePrior | None = CURVE_SCALE.field(None)
-    grouping_scale: PositivePrior | None = GROUPING_SCALE.field(None)
-    dispersion: PositivePrior | None = DISPERSION.field(None)
-    df: PositivePrior | None = DF.field(None)
-    cut_spacing: PositivePrior | None = CUT_SPACING.field(None)
 
     _traits = Traits(
         takes_block=True,
@@ -109,20 +87,8 @@ class WeightDiffusion(Diffusing):
         has_common_weights=True,
     )
 
-    def __call__(
-        self,
-        X: Any,
-        task: Any,
-        y: Any = None,
-        *,
-        num_tasks: int,
-        likelihood: str,
-        block: Block | None = None,
-        **extras: Any,
-    ) -> None:
-        hyper = self._hyperparameters(varying_size(X, block), num_tasks, likelihood)
-        weights, terms = with_block(self, self._diffuse(hyper, X, task, num_tasks), block)
-        observe(self, weights, hyper.noise, X, task, y, likelihood, terms, **extras)
+    def _own_weights(self, hyper: Hyperparameters, X: Any, task: Any, num_tasks: int) -> Array:
+        return self._diffuse(hyper, X, task, num_tasks)
 
-    def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+    def _hyperpriors(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
         return Hyperparameters(*self._factors(size, num_tasks), self._noise(num_tasks, likelihood))

@@ -110,7 +110,7 @@ def test_strong_correlations_are_kept_and_their_prior_is_shown(count):
 def test_the_priors_tighten_only_for_many_weights_beside_few_tasks(fitted):
     assert record_of(fitted).fitted_priors.root_scale.scale == 2.5
     wide = LinearMultitask()._usual_priors(50, 8)
-    assert (type(wide["root_scale"]).__name__, wide["correlation"]) == ("HalfNormal", LKJ(751))
+    assert (wide["root_scale"].family, wide["correlation"]) == ("HalfNormal", LKJ(751))
     assert LinearMultitask()._usual_priors(6, 200)["correlation"] == LKJ(7)
 
 

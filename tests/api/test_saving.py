@@ -14,7 +14,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
-from tables import fit, shops
+from tables import POSITIVE_FAMILIES, fit, shops
 
 import taskgrove as tg
 from taskgrove import InputError
@@ -28,7 +28,7 @@ from taskgrove.models import (
     ScaleDiffusion,
     WeightDiffusion,
 )
-from taskgrove.models._editing.spelling import ARGUMENTS
+from taskgrove.models._priors import FORMS
 
 SAVED = Path(__file__).parents[1] / "saved"
 
@@ -129,9 +129,9 @@ def test_a_failed_save_leaves_the_old_file_whole(path, monkeypatch, step, failur
     assert list(path.parent.iterdir()) == [path]
 
 
-@pytest.mark.parametrize("family", [cls for cls in ARGUMENTS if issubclass(cls, dist.Distribution)])
+@pytest.mark.parametrize("family", POSITIVE_FAMILIES)
 def test_each_listed_prior_comes_back(family):
-    prior = family(*(0.25, 1.5)[: len(ARGUMENTS[family])])
+    prior = family(*(0.25, 1.5)[: len(FORMS[family.__name__].arguments)])
     again = model_from_json(model_to_json(LinearMultitask(scale=prior))).scale
     assert type(again) is family
     assert again.log_prob(0.5) == prior.log_prob(0.5)

@@ -4,22 +4,23 @@ import numpy as np
 import numpyro.distributions as dist
 import pytest
 from numpy.testing import assert_allclose
-from tables import fit, shops, tasks
+from tables import POSITIVE_FAMILIES, fit, shops, tasks
 
 import taskgrove as tg
 from taskgrove._evaluation.conclusions import changes
 from taskgrove.models import LKJ, InverseWishart, LinearMultitask, WeightDiffusion
-from taskgrove.models._editing.spelling import ARGUMENTS, model_code
+from taskgrove.models._editing.spelling import model_code
 from taskgrove.models._editing.swapping import adjustable, loosened
 from taskgrove.models._likelihoods.names import likelihood_named
-from taskgrove.models._priors.stretching import stretched
+from taskgrove.models._priors import FORMS
+from taskgrove.models._priors.prior import stretched
 
-FAMILIES = [cls for cls in ARGUMENTS if issubclass(cls, dist.Distribution)]
+FAMILIES = POSITIVE_FAMILIES
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_stretched_prior_is_that_of_a_larger_value(family):
-    prior = family(*(0.25, 1.5)[: len(ARGUMENTS[family])])
+    prior = family(*(0.25, 1.5)[: len(FORMS[family.__name__].arguments)])
     x = np.array([0.3, 0.9])
     assert_allclose(stretched(prior, 4).log_prob(4 * x), prior.log_prob(x) - np.log(4), atol=1e-5)
 

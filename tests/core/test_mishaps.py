@@ -41,21 +41,26 @@ def test_fits_in_threads():
 
 @posix
 @pytest.mark.slow
-def test_a_forked_pool_predicts_but_refuses_to_fit():
+def test_a_forked_pool_fits_unless_jax_would_hang_in_it():
     code = """
 import multiprocessing, taskgrove as tg
 from taskgrove._fit import record_of
 data = tg.Tasks.from_arrays([1, 2, 3, 4, 5, 6], [1, 3, 2, 5, 4, 7], [0, 1] * 3)
 fit = tg.fit(data, "pooled")
+def weights():
+    return tg.fit(data, "yu").weights
 with multiprocessing.get_context("fork").Pool(1) as pool:
     print(len(pool.apply_async(tg.Fit(record_of(fit).portable()).predict, [data]).get(120)))
+    print(len(pool.apply_async(weights).get(120)))
+tg.fit(data, "xue")
+with multiprocessing.get_context("fork").Pool(1) as pool:
     try:
-        pool.apply_async(tg.fit, [data, "yu"]).get(120)
+        pool.apply_async(tg.fit, [data, "xue"]).get(120)
     except tg.InputError as error:
         print(error)
 """
-    rows, refusal = python(code).stdout.splitlines()
-    assert rows == "6"
+    rows, tasks, refusal = python(code).stdout.splitlines()
+    assert (rows, tasks) == ("6", "2")
     assert "get_context('spawn')" in refusal
 
 

@@ -11,17 +11,18 @@ from tables import LIKELIHOODS, shops, tasks
 
 import taskgrove as tg
 from taskgrove.datasets._tasks.tasks import table_of
+from taskgrove.inference._base import Job
 from taskgrove.inference._gaussian import diffusion as diffusion_module
 from taskgrove.inference._gaussian.diffusion import Diffusion
 from taskgrove.inference._gaussian.messages import Site
-from taskgrove.inference._mstep.evidence import TreeEvidence, value_and_gradient
+from taskgrove.inference._mstep.evidence import TreeEvidence
+from taskgrove.inference._mstep.objective import Objective
 from taskgrove.inference._mstep.search import Search
 from taskgrove.inference._sites.in_memory import exact_summary
-from taskgrove.models import InverseWishart, LinearMultitask
+from taskgrove.models import InverseWishart, LinearMultitask, ScaleDiffusion
 from taskgrove.models._priors.kinds import POSITIVE
-from taskgrove.models._priors.specs import Spec, half_normal
+from taskgrove.models._priors.specs import HALF_NORMAL, Spec
 from taskgrove.models._trees.edges import Edges, star
-from taskgrove.models._zoo.base import Hyperparameters
 from taskgrove.models._zoo.names import MODELS, traits_of
 
 BY_EM = {name: story() for name, story in MODELS.items()} | {
@@ -46,9 +47,11 @@ def test_the_objectives_gradient(name, likelihood, monkeypatch):
         found = improve(search, evidence, **options)
         if type(evidence) not in checked:
             checked.add(type(evidence))
-            x = search._x + np.random.default_rng(0).normal(0, 0.2, len(search._x))
-            expected = differences(search._surface.value, x)
-            assert_allclose(search._objective(x)[1], expected, rtol=1e-4, atol=1e-4)
+            x = search.mode + np.random.default_rng(0).normal(0, 0.2, len(search.mode))
+            expected = differences(search.objective.value, x)
+            assert_allclose(
+                search.objective.value_and_gradient(x)[1], expected, rtol=1e-4, atol=1e-4
+            )
         return found
 
     monkeypatch.setattr(Search, "improve", checking)
@@ -70,16 +73,16 @@ def test_the_gradient_in_the_edges_lengths(float64):
 
 
 def test_a_hyperparameter_without_a_gradient_is_an_error():
-    summary = exact_summary(table_of(tasks(shops())).design())
-    hyper = Hyperparameters(np.eye(3), np.eye(3), np.ones(()), levels=np.ones(3))
+    design = table_of(tasks(shops())).design()
+    objective = Objective(ScaleDiffusion(), Job(design, 0))
     with pytest.raises(NotImplementedError, match="no gradient in levels"):
-        value_and_gradient(TreeEvidence(summary, star(6)), hyper)
+        objective.use(TreeEvidence(exact_summary(design), star(6)))
 
 
 def test_a_prior_that_is_not_among_the_hyperparameters_is_an_error():
     @dataclass(frozen=True, kw_only=True)
     class Forgetful(LinearMultitask):
-        stretch: float = Spec(POSITIVE, "a new field").field(half_normal())
+        stretch: float = Spec(POSITIVE, "a new field").field(HALF_NORMAL)
 
     with pytest.raises(NotImplementedError, match="stretch is not among the hyperparameters"):
         tg.fit(tasks(shops()), Forgetful())

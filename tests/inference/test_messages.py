@@ -13,7 +13,7 @@ from taskgrove.inference._gaussian import diffusion as _diffusion
 from taskgrove.inference._gaussian.diffusion import Diffusion, joint_draws, log_evidence, posterior
 from taskgrove.inference._gaussian.message_loops import upward
 from taskgrove.inference._gaussian.messages import Site
-from taskgrove.inference._mstep.evidence import TreeEvidence, value_and_gradient, value_of
+from taskgrove.inference._mstep.evidence import TreeEvidence
 from taskgrove.inference._tree_search.ensemble import binary_star
 from taskgrove.models._trees.edges import Edges, descend, star
 from taskgrove.models._trees.paths import leaf_correlation, shared_paths
@@ -121,8 +121,8 @@ def test_the_loops_slopes_match_finite_differences_of_the_dense_evidence(noise_s
         return dense(Diffusion(scaled, step, root), edges)[0] + rest.sum()
 
     evidence = TreeEvidence(Summary(sites, constant, rows), edges)
-    value, slopes = value_and_gradient(evidence, hyper)
-    assert [value, value_of(evidence, hyper)] == pytest.approx([moved(0)] * 2, abs=1e-8)
+    value, slopes = evidence.value_and_gradient(hyper)
+    assert [value, evidence.value(hyper)] == pytest.approx([moved(0)] * 2, abs=1e-8)
     slope = sum(jax.tree.leaves(jax.tree.map(np.vdot, slopes, direction)))
     assert slope == pytest.approx((moved(1e-6) - moved(-1e-6)) / 2e-6, rel=1e-5, abs=1e-5)
 

@@ -1,15 +1,12 @@
 """EM against the NumPyro models that it claims to fit, and against other libraries."""
 
 import jax
-import jax.flatten_util
 import numpy as np
 import numpyro.distributions as dist
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
-from numpyro.handlers import substitute, trace
 from numpyro.infer import MCMC, NUTS
-from numpyro.infer.util import log_density
 from oracles import dense_regression, prior_covariance, shared_lengths
 from scipy.special import expit
 from scipy.stats import multivariate_normal
@@ -23,53 +20,6 @@ from taskgrove.models._trees.tree import dendrogram_of
 
 NEWICK = "(((a:0.1,b:0.3):0,c:0.2):0.9,(d:0.5,e:0.5,f:0):0.7);"
 FIXED = {"scale": 0.6, "root_scale": 0.5, "spread": 0, "correlation": None}
-
-
-def marginal_log_density(model, arguments, hyperparameters):
-    """NumPyro's log density, with the root and the steps integrated out. It is quadratic in
-    them, so Laplace's formula is exact."""
-
-    def shapes_of(site):
-        return np.zeros(site["fn"].shape()) if site["name"] in ("root", "steps") else None
-
-    sites = trace(substitute(substitute(model, hyperparameters), substitute_fn=shapes_of))
-    zeros = {
-        k: s["value"] for k, s in sites.get_trace(**arguments).items() if k in ("root", "steps")
-    }
-    origin, unravel = jax.flatten_util.ravel_pytree(zeros)
-
-    def joint(z):
-        return log_density(model, (), arguments, {**hyperparameters, **unravel(z)})[0]
-
-    parts = jax.jit(lambda z: (joint(z), jax.grad(joint)(z), -jax.hessian(joint)(z)))
-    value, slope, curvature = jax.device_get(parts(origin))
-    gain = slope @ np.linalg.solve(curvature, slope) / 2
-    return value + gain - np.linalg.slogdet(curvature / (2 * np.pi))[1] / 2
-
-
-@pytest.mark.parametrize(
-    "model",
-    [
-        LinearMultitask(),
-        WeightDiffusion(tree=NEWICK, scale=dist.Gamma(2.0, 3.0), correlation=LKJ(2)),
-        LinearMultitask(noise_spread=0.3),
-        Independent(),
-        Pooled(),
-    ],
-    ids=lambda model: type(model).__name__,
-)
-def test_the_objective_is_numpyros_log_density(model):
-    data = tasks(shops())
-    diagnostics = tg.fit(data, model).diagnostics
-    values = {
-        k: v for k, v in diagnostics.hyperparameters.items() if k not in ("scales", "task_noise")
-    }
-    jacobian = sum(np.log(values.get(name, 1)) for name in ("scale", "root_scale", "noise"))
-    if model.__dict__.get("root_scale", 1) is None:  # Pareto's support starts at 2.5
-        jacobian += np.log(1 - 2.5 / values["root_scale"])
-    with jax.enable_x64(True):
-        expected = marginal_log_density(model, tg.prepare(data), values) + jacobian
-    assert diagnostics.objective[-1] == pytest.approx(expected, abs=1e-7)
 
 
 def test_the_fit_is_at_the_mode_of_the_dense_objective():

@@ -7,32 +7,34 @@ import pytest
 
 import taskgrove as tg
 from taskgrove._explore.controls import controls
+from taskgrove.inference._base import bound
 from taskgrove.models import LinearMultitask
 from taskgrove.models._editing.swapping import adjustable, loosened
 from taskgrove.models._likelihoods.gaussian import GaussianLikelihood
 from taskgrove.models._priors.kinds import POSITIVE
-from taskgrove.models._priors.specs import Spec, half_normal, specs_of
+from taskgrove.models._priors.specs import HALF_NORMAL, Spec, specs_of
 from taskgrove.models._zoo.names import MODELS
 
 
 @dataclass(frozen=True, kw_only=True)
 class Extended(LinearMultitask):
     scale: float = 0.3
-    stretch: float = Spec(POSITIVE, "how far it stretches").field(half_normal())
+    stretch: float = Spec(POSITIVE, "how far it stretches").field(HALF_NORMAL)
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_every_field_of_the_zoo_has_a_spec(name):
     model = MODELS[name]()
     specs = specs_of(model)
-    assert list(specs) == [each.name for each in fields(model)]
+    assert specs.keys() == {each.name for each in fields(model)}
 
 
 def test_a_new_field_is_checked_traced_shown_and_loosened():
     model, likelihood = Extended(), GaussianLikelihood()
     with pytest.raises(tg.InputError, match="stretch must be a number above 0"):
         Extended(stretch=-1)
-    assert jax.tree.structure(Extended(stretch=1.0)) == jax.tree.structure(Extended(stretch=2.0))
+    one, two = (bound(Extended(stretch=each), 3, 6, None, None) for each in (1.0, 2.0))
+    assert jax.tree.structure(one) == jax.tree.structure(two)
     assert controls(model, 3, likelihood)[-1]["meaning"] == "How far it stretches"
     assert "stretch" in adjustable(model, likelihood, 3)
     assert loosened(model, ["stretch"], 4, 3, 6).stretch.scale == 4

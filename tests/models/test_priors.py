@@ -1,6 +1,5 @@
 """Every field reaches every routine, and swapping one is quick."""
 
-import re
 from dataclasses import fields, replace
 from functools import cache
 
@@ -14,8 +13,8 @@ from tables import BRIEF, LIKELIHOODS, few_rows, fit, shops, tasks
 
 import taskgrove as tg
 from taskgrove import InputError, TaskgroveWarning
-from taskgrove.inference._mstep.scalars import quantiles
 from taskgrove.models import LKJ, Barnard, InverseWishart, ScaleDiffusion, WeightDiffusion
+from taskgrove.models._priors import quantiles
 from taskgrove.models._zoo.names import MODELS
 
 # Each is of its default's family, so that it needs no compiling. The site shows the change.
@@ -113,11 +112,12 @@ def test_new_values_for_priors_compile_nothing(name, likelihood, caplog):
         assert caplog.text.count("Compiling") == 1
 
 
-def test_a_new_family_or_a_fixed_value_does_not_compile_the_story(fitted, caplog):
+def test_only_a_family_without_a_closed_form_is_compiled(fitted, caplog):
     with jax.log_compiles():
-        fitted.refit(scale=dist.Weibull(1.0, 2.0), root_scale=0.5, noise=dist.Uniform(0.1, 2))
-    compiled = set(re.findall(r"Compiling (?:jit\()?(\w+)", caplog.text))
-    assert compiled & {"scalar_terms", "packed_point", "objective_gradient"} == {"scalar_terms"}
+        fitted.refit(scale=dist.Weibull(1.0, 2.0), root_scale=0.5, noise=dist.Gamma(2.0, 2.0))
+        assert "_log_prob_and_slope" not in caplog.text
+        fitted.refit(scale=dist.Kumaraswamy(2.0, 2.0))
+        assert "_log_prob_and_slope" in caplog.text
 
 
 def test_rough_prior_draws_follow_the_real_priors(float64):

@@ -27,19 +27,19 @@ from taskgrove.models import (
     ScaleDiffusion,
 )
 from taskgrove.models._likelihoods.logistic import Logistic
-from taskgrove.models._priors.matrices import correlation_distribution, unit_diagonal
+from taskgrove.models._priors.matrices import matrix_distribution, unit_diagonal
 
 
 @pytest.mark.parametrize("size", [2, 5])
 def test_barnards_prior_has_uniform_marginals(size):
-    draws = np.asarray(correlation_distribution(Barnard(), size).sample(jax.random.key(0), (3000,)))
+    draws = np.asarray(matrix_distribution(Barnard(), size).sample(jax.random.key(0), (3000,)))
     for i, j in zip(*np.triu_indices(size, 1), strict=True):
         assert kstest(draws[:, i, j], "uniform", (-1, 2)).pvalue > 0.001
 
 
 @pytest.mark.usefixtures("float64")
 def test_barnards_density_is_the_corrected_formula_and_has_uniform_marginals():
-    assert correlation_distribution(Barnard(), 2).log_prob(
+    assert matrix_distribution(Barnard(), 2).log_prob(
         np.array([[1, 0.7], [0.7, 1]])
     ) == pytest.approx(-np.log(2))
     entries = np.random.default_rng(0).uniform(-1, 1, (200_000, 3))
@@ -47,7 +47,7 @@ def test_barnards_density_is_the_corrected_formula_and_has_uniform_marginals():
         :, [[0, 1, 2], [1, 0, 3], [2, 3, 0]]
     ]
     inside = np.linalg.det(matrices) > 0
-    density = np.exp(correlation_distribution(Barnard(), 3).log_prob(matrices[inside]))
+    density = np.exp(matrix_distribution(Barnard(), 3).log_prob(matrices[inside]))
     paper = np.linalg.det(matrices[inside]) ** 2 / np.prod(1 - entries[inside] ** 2, 1) ** 2
     assert_allclose(density / paper, density[0] / paper[0], rtol=1e-5)
     # Away from ±1, where the density has poles that a Monte Carlo sum cannot integrate.

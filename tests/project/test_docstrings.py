@@ -11,6 +11,8 @@ from functools import cached_property
 import pytest
 from public_interface import is_ours, members, public_objects
 
+from taskgrove.models._zoo.mixed import MixedModel
+
 TIERS = {
     "taskgrove.validate": pytest.mark.mcmc,
 }
@@ -68,7 +70,10 @@ def faults(value):
     docstring = docstring_of(value)
     if not docstring:
         return ["no docstring"]
-    described = set(re.findall(r"^ {4}\*{0,2}(\w+): +\S", section(docstring, "Args"), re.MULTILINE))
+    listed = section(docstring, "Args")
+    if "`MixedModel`" in docstring:  # whose fields are described once, for all its subclasses
+        listed += "\n" + section(docstring_of(MixedModel), "Args")
+    described = set(re.findall(r"^ {4}\*{0,2}(\w+): +\S", listed, re.MULTILINE))
     arguments = arguments_of(value)
     found = [f"Args lacks {name}" for name in sorted(arguments - described)]
     found += [f"there is no argument {name}" for name in sorted(described - arguments)]

@@ -1,0 +1,4 @@
+from ._base import EM, NUTS, HardEM, LaplaceEM
+from ._mcmc import kernel
+
+__all__ = ["EM", "NUTS", "HardEM", "LaplaceEM", "kernel"]

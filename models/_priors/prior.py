@@ -1,0 +1,181 @@
+"""`Prior`: a distribution on one number as EM sees it, by its log density and that one's slope.
+
+EM searches on an unbounded scale u. As in NumPyro, the value x is u itself on the real line,
+low + exp(u) on a half line, and low + (high - low) sigmoid(u) on an interval.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+from taskgrove._core import Distribution, dist, double_precision, is_distribution, jax, jitted, jnp
+from taskgrove.models._priors.forms import FORMS
+
+_GRID = np.linspace(-30, 30, 1201)  # of u
+_PLAUSIBLE = 4.0  # how far the log density may lie below its top, where a search starts
+_ABOVE_A_FLOOR = 1.2
+
+
+class Unbounded(NamedTuple):
+    """A prior at some u."""
+
+    value: Any  # x
+    rate: Any  # dx/du
+    log_density: Any  # of u, which is log p(x) + log |dx/du|. Without the last, a scale runs to 0
+    slope: Any  # of that, in u
+
+
+class Prior(ABC):
+    """A distribution on one number. Its methods work on each entry of an array."""
+
+    @property
+    @abstractmethod
+    def support(self) -> tuple[float, float]:
+        """These are the least and the greatest value."""
+
+    @abstractmethod
+    def log_density(self, x: Any) -> tuple[Any, Any]:
+        """Return log p(x) and its slope, for an x within the support."""
+
+    @abstractmethod
+    def distribution(self) -> Distribution:
+        """Return the NumPyro distribution, which is the prior's definition."""
+
+    def at(self, u: Any) -> Unbounded:
+        """Evaluate the prior on the unbounded scale."""
+        low, high = self.support
+        if low == -math.inf:
+            return Unbounded(u, 1.0, *self.log_density(u))
+        if high == math.inf:
+            rate = np.exp(u)
+            value, log_rate, log_rate_slope = low + rate, u, 1.0
+        else:
+            share = np.minimum(expit(u), 1 - np.finfo(float).eps)
+            value = low + (high - low) * share
+            log_rate = math.log(high - low) + log_expit(u) + log_expit(-u)
+            rate, log_rate_slope = np.exp(log_rate), 1 - 2 * share
+        log_density, slope = self.log_density(value)
+        return Unbounded(value, rate, log_density + log_rate, slope * rate + log_rate_slope)
+
+    def unbounded(self, x: float) -> float:
+        """Return the u of a positive value, or -inf where the support does not reach it."""
+        low, high = self.support
+        if not low < x < high:
+            return -math.inf
+        return math.log(x - low) if high == math.inf else math.log((x - low) / (high - x))
+
+    @np.errstate(all="ignore")
+    def nearest_plausible(self, wanted: Any) -> np.ndarray:
+        """Return the u that is nearest to each wanted value, of those that the prior allows."""
+        values, _, density, _ = self.at(_GRID)
+        allowed = density > np.nanmax(density) - _PLAUSIBLE
+        # Close above a floor the scale is so stretched that a search would be slow to leave.
+        wanted = np.maximum(wanted, _ABOVE_A_FLOOR * values[0])
+        distances = np.abs(np.log(values / wanted[..., None]))
+        return _GRID[np.where(allowed, distances, np.inf).argmin(-1)]
+
+    @np.errstate(all="ignore")
+    def quantiles(self, levels: np.ndarray) -> np.ndarray:
+        """Interpolate the quantiles on a grid, to about 1%."""
+        values, _, density, _ = self.at(_GRID)
+        masses = np.nan_to_num(np.exp(density - np.nanmax(density)))
+        return np.interp(levels * masses.sum(), masses.cumsum() - masses / 2, values)
+
+
+@dataclass(frozen=True)
+class ClosedForm(Prior):
+    """A prior of one of the `FORMS`, as every default is."""
+
+    family: str
+    arguments: tuple[float, ...]
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return FORMS[self.family].support(*self.arguments)
+
+    def log_density(self, x: Any) -> tuple[Any, Any]:
+        return FORMS[self.family].log_density(x, *self.arguments)
+
+    def distribution(self) -> Distribution:
+        with jax.ensure_compile_time_eval():  # a model keeps it, so it may hold no tracer
+            return getattr(dist, self.family)(*self.arguments)
+
+
+def closed_form(family: str, *arguments: float) -> Any:
+    """Make a prior as NumPyro would, but without importing it: `closed_form("Gamma", 2, 1)`."""
+    return ClosedForm(family, tuple(map(float, arguments)))
+
+
+@jitted
+def _log_prob_and_slope(distribution: Distribution, x: Any) -> tuple[Any, Any]:
+    return jax.jvp(distribution.log_prob, (x,), (jnp.ones_like(x),))
+
+
+class AnyDistribution(Prior):
+    """Any other NumPyro distribution. Its own `log_prob` is compiled, so EM is exact in it."""
+
+    def __init__(self, distribution: Distribution) -> None:
+        self._distribution = jax.tree.map(lambda leaf: np.array(leaf, float), distribution)
+        support = distribution.support
+        self._support = float(support.lower_bound), float(getattr(support, "upper_bound", math.inf))
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return self._support
+
+    def log_density(self, x: Any) -> tuple[Any, Any]:
+        with double_precision():
+            return jax.device_get(_log_prob_and_slope(self._distribution, np.array(x, float)))
+
+    def distribution(self) -> Distribution:
+        return self._distribution
+
+
+def closed_form_of(value: Any) -> ClosedForm | None:
+    """Return the closed form of a field's value, if it has one."""
+    if isinstance(value, ClosedForm):
+        return value
+    family = type(value).__name__
+    if not (is_distribution(value) and family in FORMS and type(value) is getattr(dist, family)):
+        return None
+    return closed_form(family, *(getattr(value, name) for name in FORMS[family].arguments))
+
+
+def is_learned(value: Any) -> bool:
+    """Say whether a field holds a distribution, rather than a number that fixes its value."""
+    return isinstance(value, Prior) or is_distribution(value)
+
+
+def as_prior(value: Any) -> Prior:
+    """Return the `Prior` of a field that `is_learned`."""
+    return closed_form_of(value) or AnyDistribution(value)
+
+
+def for_numpyro(value: Any) -> Any:
+    """Return a `Prior` as its NumPyro distribution, and anything else as it is."""
+    return value.distribution() if isinstance(value, Prior) else value
+
+
+def quantiles(value: Any, levels: np.ndarray) -> np.ndarray:
+    """Return the quantiles of a field's distribution, or else its fixed value."""
+    if is_learned(value):
+        return as_prior(value).quantiles(levels)
+    return np.full(len(levels), float(value))
+
+
+def stretched(value: Any, by: float) -> Any:
+    """Return the prior of a number that is `by` times as large, in the same family if possible."""
+    if not is_learned(value):
+        return value * by
+    form = closed_form_of(value)
+    stretch = None if form is None else FORMS[form.family].stretched
+    if form is None or stretch is None:
+        from taskgrove.models._priors.distributions import Stretched
+
+        return Stretched(for_numpyro(value), by)
+    result = closed_form(form.family, *stretch(by, *form.arguments))
+    return result if form is value else result.distribution()

@@ -1,0 +1,86 @@
+"""What the mixed models share: a block of terms beside the tasks' weights, and any likelihood."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from jaxtyping import Float
+
+from taskgrove._core import Array
+from taskgrove.datasets._encoding import Block
+from taskgrove.models._likelihoods import observe
+from taskgrove.models._priors import BLOCK_SCALE, PositivePrior, Spec, closed_form
+from taskgrove.models._zoo.base import Hyperparameters, Model
+from taskgrove.models._zoo.shared_block import (
+    CURVE_SCALE,
+    GROUPING_SCALE,
+    SHARED_SCALE,
+    varying_size,
+    with_block,
+)
+
+DISPERSION = Spec(
+    BLOCK_SCALE,
+    "how little extra scatter the counts have",
+    part="dispersion",
+    usual=closed_form("LogNormal", 1.5, 1.5),
+)
+DF = Spec(
+    BLOCK_SCALE,
+    "how light the noise's tails are",
+    part="df",
+    usual=closed_form("Gamma", 2.0, 0.1),
+)
+CUT_SPACING = Spec(
+    BLOCK_SCALE,
+    "how far apart the ratings lie",
+    part="cut_spacing",
+    usual=closed_form("Gamma", 1.5, 0.75),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixedModel(Model):
+    """The further fields of "weight-diffusion", "yu", "independent", "pooled" and "feda".
+
+    Each takes a distribution on the positive numbers, or a number that fixes the value.
+
+    Args:
+        shared_scale: The prior sd of the weights that all tasks share, once their columns are made
+            orthonormal. The default is Pareto(2.5, 1).
+        curve_scale: How far each curve bends: its root mean square about its line. The default is
+            Gamma(0.5, 1).
+        grouping_scale: The sd of each grouping's levels. The default is HalfNormal(1).
+        dispersion: Under "negative-binomial", θ in the variance μ + μ² / θ. The default is
+            LogNormal(1.5, 1.5).
+        df: Under "student-t", the degrees of freedom. The default is Gamma(2, 0.1).
+        cut_spacing: Under "ordinal", each gap between two cut points, in log odds. The default is
+            Gamma(1.5, 0.75).
+    """
+
+    shared_scale: PositivePrior | None = SHARED_SCALE.field(None)
+    curve_scale: PositivePrior | None = CURVE_SCALE.field(None)
+    grouping_scale: PositivePrior | None = GROUPING_SCALE.field(None)
+    dispersion: PositivePrior | None = DISPERSION.field(None)
+    df: PositivePrior | None = DF.field(None)
+    cut_spacing: PositivePrior | None = CUT_SPACING.field(None)
+
+    def __call__(
+        self,
+        X: Any,
+        task: Any,
+        y: Any = None,
+        *,
+        num_tasks: int,
+        likelihood: str,
+        block: Block | None = None,
+        **extras: Any,
+    ) -> None:
+        hyper = self._hyperparameters(varying_size(X, block), num_tasks, likelihood)
+        weights, terms = with_block(self, self._own_weights(hyper, X, task, num_tasks), block)
+        observe(self, weights, hyper.noise, X, task, y, likelihood, terms, **extras)
+
+    def _own_weights(
+        self, hyper: Hyperparameters, X: Any, task: Any, num_tasks: int
+    ) -> Float[Array, "K D"]:
+        """Draw the weights that vary by task. This is where the mixed models differ."""
+        raise NotImplementedError
