@@ -8,7 +8,8 @@ from scipy.special import chdtrc
 
 from taskgrove._core import listing
 from taskgrove._state.record import Record
-from taskgrove.datasets._encoding import Design, rows_by_task
+from taskgrove.datasets._encoding import Design
+from taskgrove.inference._sites import task_sites
 from taskgrove.models._zoo import atom_count, traits_of
 
 # Eigenvalues of the features' correlations. Below the first, columns are exactly collinear, as a
@@ -33,11 +34,8 @@ def _score_of_rows(record: Record, design: Design) -> Score:
     weights = 1 if design.sample_weight is None else design.sample_weight
     f = record.posterior.predictor(design).mean
     _, slope, curvature = (weights * x for x in likelihood.working(design.y, f))
-    each = [(design.X[rows], rows) for rows in rows_by_task(design.task, design.num_tasks)]
-    return Score(
-        np.stack([slope[rows] @ X for X, rows in each]),
-        np.stack([X.T * curvature[rows] @ X for X, rows in each]),
-    )
+    information, gradient = task_sites(design, curvature, slope)
+    return Score(gradient, information)
 
 
 def score_of(record: Record, design: Design) -> Score:

@@ -21,6 +21,11 @@ class Site(NamedTuple):
     precision: Float[EitherArray, "... D D"]
     shift: Float[EitherArray, "... D"]
 
+    @classmethod
+    def zeros(cls, count: int, size: int) -> "Site":
+        """Return the sites of so many tasks that have no rows."""
+        return cls(np.zeros((count, size, size)), np.zeros((count, size)))
+
 
 class Gaussian(NamedTuple):
     mean: Float[EitherArray, "... D"]

@@ -9,6 +9,7 @@ from jaxtyping import Float
 from taskgrove.datasets._encoding import Design, rows_by_task
 from taskgrove.inference._base import Summary
 from taskgrove.inference._gaussian import Gaussian, Site
+from taskgrove.inference._sites.sums import site_of_rows
 from taskgrove.models._likelihoods import Likelihood
 
 _LONGEST_STEP = 2.0  # in a row's f. Beyond that, Newton's method can overshoot for ever.
@@ -25,13 +26,13 @@ class TaskRows(NamedTuple):
 
 
 def task_rows(design: Design) -> list[TaskRows]:
-    """Each task's own rows, at full weight."""
+    """Return each task's own rows, at full weight."""
     each = rows_by_task(design.task, design.num_tasks)
     return [TaskRows(design.X[rows], design.y[rows], np.ones(len(rows))) for rows in each]
 
 
 class LaplaceSites:
-    """For Gaussian rows the expansion is exact."""
+    """Each task's log likelihood to second order, which for Gaussian rows is exact."""
 
     def __init__(
         self, tasks: Sequence[TaskRows], likelihood: Likelihood, start: np.ndarray | None = None
@@ -42,23 +43,21 @@ class LaplaceSites:
         self._expand()
 
     def _expand(self) -> None:
-        precisions = []
-        shifts = []
+        sites = Site.zeros(*self._modes.shape)
         constants = []
         counts = []
-        for (X, y, weights), mode in zip(self._tasks, self._modes, strict=True):
-            f = X @ mode
+        for task, (X, y, weights) in enumerate(self._tasks):
+            f = X @ self._modes[task]
             at_mode, slope, curvature = self._likelihood.expansion(y, f)
             shift = slope + curvature * f
             constants.append(weights @ (at_mode - shift * f + curvature * f**2 / 2))
             counts.append(weights.sum() if self._likelihood.has_noise else 0)
-            precisions.append(X.T * (weights * curvature) @ X)
-            shifts.append((weights * shift) @ X)
-        sites = Site(np.stack(precisions), np.stack(shifts))
+            own = site_of_rows(X, weights * curvature, weights * shift)
+            sites.precision[task], sites.shift[task] = own
         self.summary = Summary(sites, np.array(constants), np.array(counts, float))
 
     def refresh(self, marginals: Callable[[Summary], Gaussian]) -> float:
-        """One step of Newton's method."""
+        """Take one step of Newton's method."""
         if self._likelihood.is_conjugate:
             return 0.0
         steps = np.asarray(marginals(self.summary).mean) - self._modes

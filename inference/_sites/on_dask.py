@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +10,9 @@ import pandas as pd
 from taskgrove.datasets._dask import DaskTable, Part, Reader, dask_module, merged, table_changed
 from taskgrove.inference._base import FixedSites, Summariser, Summary
 from taskgrove.inference._gaussian import Gaussian, Site
-from taskgrove.inference._sites import ep as _ep
-from taskgrove.inference._sites.in_memory import exact_summary, residual_sums, target_squares
+from taskgrove.inference._sites.batches import Batches, in_single_trials
+from taskgrove.inference._sites.ep import Piece, RowSites, sweep
+from taskgrove.inference._sites.sums import exact_summary, residual_sums, target_squares, task_sites
 from taskgrove.models._likelihoods import likelihood_named
 
 
@@ -38,7 +38,7 @@ def _add(first: Sums | None, second: Sums | None) -> Sums | None:
 
 
 def _spread(arrays: Any, places: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
-    """The arrays' lines at these places, among lines of zeros."""
+    """Put the arrays' lines at these places, among lines of zeros."""
     wide = tuple(np.zeros((count, *array.shape[1:])) for array in arrays)
     for target, array in zip(wide, arrays, strict=True):
         target[places] = array
@@ -46,7 +46,7 @@ def _spread(arrays: Any, places: np.ndarray, count: int) -> tuple[np.ndarray, ..
 
 
 def _totals(part: Part) -> tuple[np.ndarray, ...]:
-    """Each task's number of rows, and then that by their weights."""
+    """Count each task's rows, first plainly and then by their weights."""
     return part.design.totals(), part.design.weighted_totals()
 
 
@@ -54,10 +54,8 @@ def _exact_sums(frame: pd.DataFrame, _: str, reader: Reader) -> Sums | None:
     part = reader.read(frame)
     if part is None:
         return None
-    summary = exact_summary(part.design)
-    return Sums(
-        part.present, (*_totals(part), target_squares(part.design), *map(np.asarray, summary.sites))
-    )
+    sites = exact_summary(part.design).sites
+    return Sums(part.present, (*_totals(part), target_squares(part.design), *sites))
 
 
 def _residual_sums(frame: pd.DataFrame, _: str, common: tuple[Reader, np.ndarray]) -> Sums | None:
@@ -75,44 +73,40 @@ class _Kept(NamedTuple):
     damping: np.ndarray
     checksum: int
 
+    @classmethod
+    def of(cls, piece: Piece, checksum: int) -> "_Kept":
+        real = piece.batches.real > 0
+        return cls(np.stack([each[real] for each in piece.rows[:3]]), piece.rows.damping, checksum)
+
+    def piece(self, batches: Batches) -> Piece:
+        precision, shift, last_step = padded = np.zeros((3, *batches.real.shape))
+        padded[:, batches.real > 0] = self.rows
+        return Piece(batches, RowSites(precision, shift, last_step, self.damping))
+
 
 def _ep_sweep(
     frame: pd.DataFrame, _: str, common: tuple[Reader, Gaussian | None], kept: Any
 ) -> tuple[_Kept | None, Sums | None]:
-    """One sweep, or with no posterior, the first sites."""
+    """Sweep one partition, or with no posterior make its first sites."""
     reader, posterior = common
     part = reader.read(frame)
     if posterior is not None and (kept and kept.checksum) != (part and _checksum(part)):
         raise table_changed("its rows, or their order, differ")
     if part is None:
         return None, None
-    design = _ep.in_single_trials(part.design)
+    design = in_single_trials(part.design)
     likelihood = likelihood_named(design.likelihood)
-    blocks = _ep.make_blocks(design)
-    real = blocks.real > 0
+    totals = (*_totals(part), target_squares(part.design))
     if posterior is None:
-        rows = _ep.first_rows(likelihood, blocks, len(part.present))
-        sites = _ep.sum_rows(blocks, rows)
-        constant = 0.0
-        change = 0.0
-    else:
-        precision, shift, last_step = padded = np.zeros((3, *real.shape))
-        padded[:, real] = kept.rows
-        before = _ep.RowSites(precision, shift, last_step, kept.damping)
-        own = Gaussian(*(each[part.present] for each in posterior))
-        found = _ep.sweep(likelihood, blocks, before, own)
-        rows = found.rows
-        sites = found.sites
-        constant = float(found.constant)
-        change = float(found.change)
-    checksum = _checksum(part) if kept is None else kept.checksum
-    by_row = np.stack([np.asarray(each)[real] for each in rows[:3]])
-    arrays = (*_totals(part), target_squares(part.design), *map(np.asarray, sites))
-    if posterior is None:
-        counted = replace(part.design, sample_weight=part.design.multiplicity)
-        arrays += (np.asarray(exact_summary(counted).sites.precision),)
-    sums = Sums(part.present, arrays, constant, change)
-    return _Kept(by_row, np.asarray(rows.damping), checksum), sums
+        piece = Piece.first(design, likelihood)
+        moments = task_sites(part.design, part.design.multiplicity, part.design.y).precision
+        sums = Sums(part.present, (*totals, *piece.task_sites(), moments))
+        return _Kept.of(piece, _checksum(part)), sums
+    piece = kept.piece(Batches.of(design))
+    own = Gaussian(*(each[part.present] for each in posterior))
+    found = sweep(likelihood, piece, piece.batches.moments(own))
+    sums = Sums(part.present, (*totals, *found.sites), found.constant, found.change)
+    return _Kept.of(found.piece, kept.checksum), sums
 
 
 def _checksum(part: Part) -> int:
@@ -130,7 +124,7 @@ class PartitionedRows:
         self._count = count
 
     def totals(self, sums: Sums | None) -> tuple[np.ndarray, ...]:
-        """The arrays for all the fit's tasks. The first is their numbers of rows."""
+        """Lay the arrays out for all the fit's tasks. The first has their numbers of rows."""
         known = self.table.row_counts
         if sums is None or not np.array_equal(
             _spread(sums.arrays[:1], sums.present, len(known))[0], known
@@ -139,7 +133,7 @@ class PartitionedRows:
         return _spread(sums.arrays, self.places[sums.present], self._count)
 
     def summarised(self) -> tuple[Summariser, np.ndarray, np.ndarray, np.ndarray]:
-        """The sites, and each task's weighted number of rows, sum of y², and X'X."""
+        """Return the sites, and each task's weighted number of rows, sum of y², and X'X."""
         table = self.table
         if not likelihood_named(table.schema.target.likelihood).is_conjugate:
             swept = _PartitionedEP(self)
@@ -150,7 +144,7 @@ class PartitionedRows:
         return FixedSites(Summary(Site(*sites), -squares / 2, rows)), rows, squares, sites[0]
 
     def residual_sums(self, weights: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Each task's sums of its residuals' sizes, and of their squares."""
+        """Return each task's sums of its residuals' sizes, and of their squares."""
         common = self.table.reader, weights[self.places]
         return self.totals(self._summed(_residual_sums, common))[2:]
 

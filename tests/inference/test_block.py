@@ -14,7 +14,7 @@ from scipy.stats import multivariate_normal
 from taskgrove.datasets._encoding import Design, Layout
 from taskgrove.inference._base import WithBlock
 from taskgrove.inference._mstep.block import BlockEvidence
-from taskgrove.inference._sites.in_memory import exact_summary
+from taskgrove.inference._sites import exact_summary
 from taskgrove.models._trees import Edges, stacked, star
 from taskgrove.models._zoo import Hyperparameters
 

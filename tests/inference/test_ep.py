@@ -9,7 +9,7 @@ from scipy.stats import multivariate_normal, norm
 
 from taskgrove.datasets._encoding.design import Design
 from taskgrove.inference._gaussian.diffusion import Diffusion, log_evidence, posterior
-from taskgrove.inference._sites.ep import layout
+from taskgrove.inference._sites.batches import row_numbers
 from taskgrove.inference._sites.in_memory import EPSites
 from taskgrove.models._likelihoods.base import Forecast
 from taskgrove.models._likelihoods.logistic import Logistic
@@ -112,8 +112,8 @@ def test_a_large_task_with_one_class_settles():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_blocks_hold_each_row_once_under_its_task(seed):
+def test_batches_hold_each_row_once_under_its_task(seed):
     task = np.random.default_rng(seed).choice(9, 500, p=np.arange(9) ** 3 / 1296)
-    rows, owner = layout(task, 10, 16)
+    rows, owner = row_numbers(Design(np.ones((500, 1)), task, np.zeros(500), 10, "logistic"))
     assert sorted(rows[rows >= 0]) == list(range(500))
     assert ((task[rows] == owner[:, None]) | (rows < 0)).all()

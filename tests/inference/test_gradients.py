@@ -18,7 +18,7 @@ from taskgrove.inference._gaussian.messages import Site
 from taskgrove.inference._mstep.evidence import TreeEvidence
 from taskgrove.inference._mstep.objective import Objective
 from taskgrove.inference._mstep.search import Search
-from taskgrove.inference._sites.in_memory import exact_summary
+from taskgrove.inference._sites import exact_summary
 from taskgrove.models import InverseWishart, LinearMultitask, ScaleDiffusion
 from taskgrove.models._priors.kinds import POSITIVE
 from taskgrove.models._priors.specs import HALF_NORMAL, Spec

@@ -17,8 +17,8 @@ from taskgrove._core.threads import threaded_map
 from taskgrove.datasets._encoding.design import Design
 from taskgrove.inference._gaussian import diffusion as _diffusion
 from taskgrove.inference._mstep import evidence as _evidence
-from taskgrove.inference._sites import ep as _ep
 from taskgrove.inference._sites import in_memory as _summaries
+from taskgrove.inference._sites.batches import Batches
 
 
 def assert_same_fit(found, expected, sds):
@@ -68,10 +68,10 @@ def test_threads_work_at_once_and_take_only_what_they_need():
 
 def test_one_large_task_does_not_pad_the_small_ones():
     task = np.repeat(np.arange(1000), [100_000] + [10] * 999)
-    blocks = _ep.make_blocks(
+    batches = Batches.of(
         Design(np.ones((len(task), 1)), task, np.ones(len(task)), 1000, "logistic")
     )
-    assert blocks.X.size < 2 * len(task)
+    assert batches.X.size < 2 * len(task)
 
 
 @pytest.mark.slow
