@@ -1,7 +1,6 @@
 """`simulate`: a table drawn from a model's prior, with the truth behind it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,26 +9,27 @@ import pandas as pd
 from taskgrove._core import InputError, dist, whole_number
 from taskgrove.datasets._columns import Column, estimated_bytes
 from taskgrove.datasets._encoding import (
+    AUTO,
     MOST_RATINGS,
     RATINGS,
     SUCCESSES,
     TARGET_KINDS,
     Design,
     Extras,
-    Grouping,
-    Layout,
     Roles,
-    Structure,
+    Rows,
+    Scaling,
+    Schema,
     Target,
+    automatic_curves,
     check_likelihood,
     check_shared_size,
     likelihood_for,
-    shared_features,
-    smooth_features,
-    spline_for,
+    structure_of,
 )
 from taskgrove.datasets._tables import encoded
 from taskgrove.datasets._tasks import Tasks, tasks_of
+from taskgrove.datasets._terms import INTERCEPT, SLOPES, Grouping, SplineCurve, Term, spline_for
 from taskgrove.inference._base import (
     NUTS,
     check_block,
@@ -77,36 +77,23 @@ def _dealt_levels(
     return {name: rng.permutation(rows) % count for name, count in counts.items()}
 
 
-def _design(
-    X: np.ndarray, task: np.ndarray, dealt: dict[str, np.ndarray], roles: Roles, likelihood: str
-) -> tuple[Design, Structure]:
-    """The features count as standardised already."""
+def _standard_table(
+    frame: pd.DataFrame, roles: Roles, target: Target, labels: tuple[str, ...]
+) -> tuple[Schema, Scaling]:
+    """Describe features that count as standardised already, and give each curve the usual basis."""
     roles.among(dict.fromkeys(roles.names))  # refuses a name that is used twice
-    features = roles.features or ()
-    columns = [Column(name) for name in features]
-    frame = pd.DataFrame(X[:, 1:], columns=list(features))
-    groupings = tuple(Grouping.of(pd.Series(codes, name=name)) for name, codes in dealt.items())
-    smooth = smooth_features(frame, columns, roles)
-    structure = replace(shared_features(roles), smooth=smooth, groupings=groupings)
-    splines = [spline_for(frame[name].to_numpy()) for name in smooth]
-    layout = Layout(
-        tuple(1 + features.index(name) for name in structure.shared),
-        tuple(spline.width for spline in splines),
-        tuple(len(each.levels) for each in groupings),
-    )
-    check_shared_size(layout.width, groupings, "task")
-    bases = [each.basis(frame[name].to_numpy()) for each, name in zip(splines, smooth, strict=True)]
-    design = Design(
-        X,
-        task,
-        np.zeros(len(task)),
-        int(task[-1]) + 1,
-        likelihood,
-        layout,
-        levels=np.column_stack([*dealt.values()]) if dealt else None,
-        basis=np.hstack(bases) if bases else None,
-    )
-    return design, structure
+    columns = tuple(map(Column, roles.features or ()))
+    structure = structure_of(roles).with_levels_of(frame)
+    if roles.smooth == AUTO:
+        structure = structure.changed(smooth=automatic_curves(frame, columns))
+    for term in structure.smooths:
+        term.check(frame)
+    schema = Schema(target, "task", labels, columns, False, structure)
+    check_shared_size(schema.layout.width, structure.groupings, "task")
+    curves = tuple(SplineCurve(x, spline_for(frame[x].to_numpy())) for x in structure.smooth)
+    shares = (1 / len(target.ratings),) * len(target.ratings) if target.ratings else ()
+    centre, unit = np.zeros(len(columns)), np.ones(len(columns))
+    return schema, Scaling(centre, unit, 0.0, 1.0, curves, rating_shares=shares)
 
 
 def _target(
@@ -128,14 +115,15 @@ def _target(
     return Target.simulated(likelihood, levels, Extras(**{x: x for x in extras})), extras
 
 
-def _true_terms(terms: np.ndarray, design: Design, structure: Structure) -> dict[str, Any]:
-    layout = design.layout
-    groupings = zip(structure.groupings, layout.grouping_spans(), strict=True)
-    curves = zip(structure.smooth, layout.curve_spans(), strict=True)
-    return {
-        "levels": {each.name: pd.Series(terms[span], each.levels) for each, span in groupings},
-        "curves": {name: design.block.basis[:, span] @ terms[span] for name, span in curves},
-    }
+def _true_terms(terms: np.ndarray, design: Design, spans: dict[Term, slice]) -> dict[str, Any]:
+    levels = {}
+    curves = {}
+    for term, span in spans.items():
+        if isinstance(term, Grouping):
+            levels[term.name] = pd.Series(terms[span], term.levels)
+        elif isinstance(term, SplineCurve):
+            curves[term.name] = design.block.basis[:, span] @ terms[span]
+    return {"levels": levels, "curves": curves}
 
 
 def _with_moderate_priors(story: Story) -> Story:
@@ -210,15 +198,17 @@ def simulate(
     check_memory(estimated_bytes(len(labels) * rows, len(labels), size), "Ask for a smaller table.")
 
     task = np.repeat(np.arange(len(labels)), rows)
-    X = np.column_stack([np.ones(len(task)), rng.standard_normal((len(task), size - 1))])
-    columns = {f"x{j}": column for j, column in enumerate(X.T[1:])}
+    X = rng.standard_normal((len(task), size - 1))
+    names = [f"x{j}" for j in range(size - 1)]
     dealt = _dealt_levels(groupings, len(task), rng)
-    roles = Roles.of("y", "task", columns, varying=varying, groupings=[*dealt], smooth=smooth)
-    design, structure = _design(X, task, dealt, roles, likelihood)
+    roles = Roles.of("y", "task", names, varying=varying, groupings=[*dealt], smooth=smooth)
     target, extras = _target(likelihood, trials, ratings, len(task))
-    shares = np.full(len(target.ratings), 1 / len(target.ratings)) if target.ratings else None
-    design = replace(design, rating_shares=shares, **extras)
-    check_block(story, NUTS(), structure.options)
+    frame = pd.DataFrame(dict(zip(names, X.T, strict=True)) | dealt)
+    schema, scaling = _standard_table(frame, roles, target, labels)
+    lowest = np.full(len(task), float(target.first_rank))
+    unobserved = Rows(X, task, lowest, **schema.encode_terms(frame), **extras)
+    design = scaling.standardise(unobserved, schema)
+    check_block(story, NUTS(), schema.structure.options)
     check_target(story, NUTS(), target)
     known = (
         known_edges(story, len(labels)) if isinstance(story, Model) and zoo_name(story) else None
@@ -232,7 +222,7 @@ def simulate(
         truth["tree"] = Tree.from_merges(truth["tree"], labels)
         if zoo_name(story) and reads_inputs(story):
             factor = np.linalg.cholesky(shared_paths([dendrogram_of(truth["tree"]).edges]))
-            design.X[:, 1:] += (factor @ rng.standard_normal((len(labels), size - 1)))[task]
+            design.X[:, SLOPES] += (factor @ rng.standard_normal((len(labels), size - 1)))[task]
     elif isinstance(tree := getattr(story, "tree", None), Tree):
         truth["tree"] = tree
 
@@ -245,14 +235,15 @@ def simulate(
         # A fit centres the cut points by the ratings that were drawn, and so must the truth.
         seen = np.bincount(y, minlength=len(target.ratings)) / len(y)
         centred = family.parameter_from(truth["cut_spacing"], seen)
-        truth["weights"][:, 0] += centred[0] - truth["cut_points"][0]
+        truth["weights"][:, INTERCEPT] += centred[0] - truth["cut_points"][0]
         truth["cut_points"] = centred
         y += target.first_rank
+    columns = dict(zip(names, design.X[:, SLOPES].T, strict=True))
     frame = pd.DataFrame({"task": np.array(labels)[task], "y": y, **columns, **dealt, **extras})
     # Built directly, since a draw may well have one class only, which a user's table may not.
-    data = tasks_of(encoded(frame, target, False, structure))
+    data = tasks_of(encoded(frame, target, False, schema.structure))
     index = pd.Index(labels, name="task")
-    truth["weights"] = pd.DataFrame(truth["weights"], index, ["intercept", *columns])
+    truth["weights"] = pd.DataFrame(truth["weights"], index, list(schema.weight_names))
     if "terms" in truth:
-        truth |= _true_terms(truth.pop("terms"), design, structure)
+        truth |= _true_terms(truth.pop("terms"), design, scaling.spans(schema))
     return data, truth

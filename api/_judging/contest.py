@@ -67,7 +67,8 @@ def _columns(schema: Schema) -> tuple[object, ...]:
     """Say which columns a table reads, and for what."""
     target = schema.target
     names = [each.name for each in schema.columns], [x.name for x in schema.structure.groupings]
-    return schema.task_column, target.name, target.extras, target.relative_weights, *names
+    of_target = target.name, target.extras, target.relative_weights
+    return schema.task_column, *of_target, *names, schema.structure.covariates
 
 
 def _table_of_fit(label: str, fit: Fit, table: LocalTable) -> LocalTable:

@@ -8,6 +8,7 @@ import numpy as np
 from taskgrove._core import InputError, listing
 from taskgrove._fit import Fit, record_of
 from taskgrove.datasets._tables import LocalTable, encoded, random_ranks
+from taskgrove.datasets._terms import SLOPES
 from taskgrove.models._trees import tree_of
 from taskgrove.models._zoo import given_tree
 
@@ -22,7 +23,7 @@ def _strongest_columns(fit: Fit) -> list[str]:
     """The columns of the largest effects that fit under the limit, in the table's order."""
     columns = record_of(fit).schema.columns
     record = record_of(fit)
-    effects = np.square(record.scaling.unmixed(record.mean_weights)).mean(0)[1:]
+    effects = np.square(record.scaling.unmixed(record.mean_weights)).mean(0)[SLOPES]
     parts = np.split(effects, np.cumsum([column.width for column in columns])[:-1])
     kept = []
     room = _MOST_WEIGHTS - 1
@@ -63,14 +64,14 @@ def subsample(fit: Fit, table: LocalTable, seed: int) -> tuple[LocalTable, Any, 
         return None
 
     structure = schema.structure
-    others = [*(each.name for each in structure.groupings), *schema.target.extras.columns.values()]
+    others = table.frame.columns[2 + len(schema.columns) :]
     frame = table.frame.iloc[rows][[schema.task_column, schema.target.name, *names, *others]]
-    shared, smooth = (
-        tuple(x for x in each if x in names) for each in (structure.shared, structure.smooth)
+    dropped = {column.name for column in schema.columns}.difference(names)
+    structure = structure.changed(
+        shared=[name for name in structure.shared if name not in dropped],
+        smooth=[x.name for x in structure.curves if dropped.isdisjoint(x.variables)],
     )
-    part = encoded(
-        frame, schema.target, schema.named, replace(structure, shared=shared, smooth=smooth)
-    )
+    part = encoded(frame, schema.target, schema.named, structure)
     if len(np.unique(part.rows.only_labelled().y)) < 2:
         raise InputError(
             "The subsample has one value of the target only. Try another seed, or subsample=False."

@@ -13,7 +13,8 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import chdtrc, fdtrc
 
-from taskgrove.datasets._encoding import Design, Layout
+from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._terms import Layout
 from taskgrove.inference._base import Summary
 from taskgrove.inference._gaussian import BlockPosterior, posterior
 from taskgrove.inference._sites import exact_summary

@@ -10,7 +10,8 @@ from jaxtyping import Float, Int
 from taskgrove._core import InputError
 from taskgrove._state.caveats import Caveat
 from taskgrove._state.defaults import with_usual_priors
-from taskgrove.datasets._encoding import Design, Layout, Scaling, Schema
+from taskgrove.datasets._encoding import Design, Scaling, Schema
+from taskgrove.datasets._terms import Layout
 from taskgrove.inference._base import NUTS, Method, Posterior
 from taskgrove.inference._gaussian import Site
 from taskgrove.inference._predict import Population

@@ -28,8 +28,7 @@ from taskgrove._storage.models import (
 )
 from taskgrove._storage.posteriors import posterior_from_stored, posterior_to_stored
 from taskgrove._storage.schemas import schema_from_json, schema_to_json
-from taskgrove._storage.splines import splines_from_json, splines_to_json
-from taskgrove.datasets._encoding import Scaling
+from taskgrove.datasets._encoding import Companions, Scaling
 
 FORMAT_VERSION = 5
 _FORMAT = "taskgrove fit"
@@ -138,8 +137,11 @@ def _header(record: Record) -> dict[str, Any]:
         "model": model_to_json(record.model),
         "method": method_to_json(record.method),
         "seed": record.seed,
-        "schema": schema_to_json(record.schema),
-        "splines": splines_to_json(record.scaling.splines),
+        "schema": schema_to_json(record.scaling.learned(record.schema)),
+        "companions": {
+            curve: {"places": places.tolist(), "values": values.tolist()}
+            for curve, (places, values) in record.scaling.companions.items()
+        },
         "by_outcome": dict(record.scaling.by_outcome),
         "rating_shares": record.scaling.rating_shares,
         "sampling_variance": record.scaling.sampling_variance,
@@ -151,6 +153,7 @@ def _header(record: Record) -> dict[str, Any]:
 
 
 def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
+    schema = schema_from_json(header["schema"])
     centre = arrays["centre"]
     unit = arrays["unit"]
     scaling = Scaling(
@@ -158,17 +161,21 @@ def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
         unit[1:],
         float(centre[0]),
         float(unit[0]),
-        splines_from_json(header["splines"]),
+        schema.structure.smooths,
         by_outcome={task: (c, u) for task, (c, u) in header["by_outcome"].items()},
         rating_shares=tuple(header["rating_shares"]),
         sampling_variance=header["sampling_variance"],
         basis=arrays.get("basis"),
+        companions={
+            curve: Companions(np.array(each["places"], int), np.array(each["values"]))
+            for curve, each in header["companions"].items()
+        },
     )
     return Record(
         model=model_from_json(header["model"]),
         method=method_from_json(header["method"]),
         seed=header["seed"],
-        schema=schema_from_json(header["schema"]),
+        schema=schema,
         scaling=scaling,
         posterior=posterior_from_stored(header, arrays),
         row_counts=tuple(arrays["rows"].tolist()),

@@ -71,13 +71,11 @@ def _subject_of(warning: str) -> str:
 
 def _from_4(header: dict[str, Any], arrays: dict[str, Any]) -> None:
     """Version 4 doubted only the cut points, and did not let the terms drift with them. Its
-    warnings were bare text, and its first files lacked what later likelihoods needed.
+    warnings were bare text.
 
     Its defaults are written out where they have changed, so that a refit has the same priors.
     """
     header["warnings"] = [(_subject_of(text), text) for text in header["warnings"]]
-    for name, absent in (("by_outcome", {}), ("rating_shares", ()), ("sampling_variance", 0.0)):
-        header.setdefault(name, absent)
     if "drift" in arrays:
         count, _, size = arrays["drift"].shape
         arrays["doubt_weights"] = arrays.pop("drift")
@@ -98,6 +96,45 @@ def _from_4(header: dict[str, Any], arrays: dict[str, Any]) -> None:
     reads_priors = header["method"]["name"] in ("em", "nuts")
     if is_default and size > 2 and reads_priors and not priors.get("covariance"):
         priors["correlation"]["arguments"]["eta"] = 1.0 + size * min((size / 2) ** 3, 15)
+    _fill_in_4(header)
+    _list_terms_of_4(header, arrays)
+
+
+def _fill_in_4(header: dict[str, Any]) -> None:
+    """Add the keys that a file of version 4 may lack."""
+    schema = header["schema"]
+    target = schema["target"]
+    header["companions"] = {}
+    for name, absent in (("by_outcome", {}), ("rating_shares", ()), ("sampling_variance", 0.0)):
+        header.setdefault(name, absent)
+    schema.setdefault("codes", {"everywhere": [], "by_column": {}, "found": {}, "ranges": {}})
+    unused: dict[str, Any] = {
+        "ratings": None,
+        "extras": {},
+        "outcomes": [],
+        "choices": [],
+        "is_share": False,
+    }
+    schema["target"] = unused | {"relative_weights": False, "weight_unit": 1.0} | target
+    if schema["formula"] is not None:
+        schema["formula"].setdefault("extras", [])
+
+
+def _list_terms_of_4(header: dict[str, Any], arrays: dict[str, Any]) -> None:
+    """Version 4 kept three kinds of term apart, and a spline had only its knots and loadings."""
+    schema = header["schema"]
+    structure = schema.pop("structure")
+    terms = []
+    if structure["shared"]:
+        terms.append({"kind": "shared", "name": "shared", "features": structure["shared"]})
+    owners = [each["name"] for each in schema["columns"] for _ in each["levels"] or [None]]
+    plain = {"axis": {"origin": 0.0, "unit": 0.0}, "tilt": None, "beyond": None}
+    for name, spline in zip(structure["smooth"], header.pop("splines"), strict=True):
+        place = 1 + owners.index(name)
+        scale = {key: float(arrays[key][place]) for key in ("centre", "unit")}
+        terms.append({"kind": "spline", "name": name, "spline": plain | spline} | scale)
+    terms += [{"kind": "grouping"} | each for each in structure["groupings"]]
+    schema.update(terms=terms, settled=structure["settled"])
 
 
 MIGRATIONS = {1: _from_1, 2: _from_2, 3: _from_3, 4: _from_4}

@@ -2,23 +2,22 @@
 
 from typing import Any
 
-from taskgrove.datasets._columns import NO_CODES, Codes, Column
+from taskgrove.datasets._columns import Codes, Column
 from taskgrove.datasets._encoding import (
     KINDS,
     Extras,
     Formula,
-    Grouping,
     Schema,
     Step,
     Structure,
     Target,
     check_likelihood,
 )
+from taskgrove.datasets._terms import term_from_json
 
 
 def schema_to_json(schema: Schema) -> dict[str, Any]:
     target = schema.target
-    structure = schema.structure
     return {
         "target": {
             "name": target.name,
@@ -46,12 +45,8 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
             "found": schema.codes.found,
             "ranges": schema.codes.ranges,
         },
-        "structure": {
-            "shared": structure.shared,
-            "settled": structure.settled,
-            "smooth": structure.smooth,
-            "groupings": [{"name": x.name, "levels": x.levels} for x in structure.groupings],
-        },
+        "terms": [term.to_json() for term in schema.structure.terms],
+        "settled": schema.structure.settled,
     }
 
 
@@ -62,9 +57,9 @@ def schema_from_json(stored: dict[str, Any]) -> Schema:
         tasks=tuple(stored["tasks"]),
         columns=tuple(map(_column, stored["columns"])),
         named=stored["named"],
-        structure=_structure(stored["structure"]),
+        structure=Structure(tuple(map(term_from_json, stored["terms"])), stored["settled"]),
         formula=stored["formula"] and _formula(stored["formula"]),
-        codes=_codes(stored["codes"]) if "codes" in stored else NO_CODES,
+        codes=_codes(stored["codes"]),
     )
 
 
@@ -75,15 +70,6 @@ def _codes(stored: dict[str, Any]) -> Codes:
     )
     everywhere = None if stored["everywhere"] is None else tuple(stored["everywhere"])
     return Codes(everywhere, by_column, found, ranges)
-
-
-def _structure(stored: dict[str, Any]) -> Structure:
-    return Structure(
-        shared=tuple(stored["shared"]),
-        settled=stored["settled"],
-        smooth=tuple(stored["smooth"]),
-        groupings=tuple(Grouping(x["name"], tuple(x["levels"])) for x in stored["groupings"]),
-    )
 
 
 def _formula_to_json(formula: Formula) -> dict[str, Any]:
@@ -101,7 +87,7 @@ def _step_to_json(step: Step) -> dict[str, Any]:
 
 def _formula(stored: dict[str, Any]) -> Formula:
     recipes, extras = (
-        tuple((each["name"], _step(each["step"])) for each in stored.get(key, ()))
+        tuple((each["name"], _step(each["step"])) for each in stored[key])
         for key in ("recipes", "extras")
     )
     return Formula(stored["text"], recipes, tuple(stored["labels"]), extras)
@@ -116,18 +102,18 @@ def _step(stored: dict[str, Any]) -> Step:
 
 def _target(stored: dict[str, Any]) -> Target:
     check_likelihood(stored["likelihood"])
-    classes, ratings = (stored.get(key) and tuple(stored[key]) for key in ("classes", "ratings"))
+    classes, ratings = (stored[key] and tuple(stored[key]) for key in ("classes", "ratings"))
     return Target(
         name=stored["name"],
         likelihood=stored["likelihood"],
         classes=classes,
         ratings=ratings,
-        extras=Extras(**stored.get("extras", {})),
-        outcomes=tuple(stored.get("outcomes", ())),
-        choices=tuple(stored.get("choices", ())),
-        is_share=stored.get("is_share", False),
-        relative_weights=stored.get("relative_weights", False),
-        weight_unit=stored.get("weight_unit", 1.0),
+        extras=Extras(**stored["extras"]),
+        outcomes=tuple(stored["outcomes"]),
+        choices=tuple(stored["choices"]),
+        is_share=stored["is_share"],
+        relative_weights=stored["relative_weights"],
+        weight_unit=stored["weight_unit"],
     )
 
 

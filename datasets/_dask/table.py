@@ -16,7 +16,7 @@ from taskgrove.datasets._encoding import (
     TARGET_KINDS,
     Roles,
     Scaling,
-    shared_features,
+    structure_of,
 )
 from taskgrove.datasets._tables import Table
 
@@ -51,7 +51,7 @@ class DaskTable(Table):
     """It is surveyed in one pass. `roles` names its features, which may be `every_column` else."""
 
     def __init__(self, partitions: Partitions, roles: Roles, *, every_column: bool) -> None:
-        structure = shared_features(roles)
+        structure = structure_of(roles)
         found, request = survey(partitions, Request(roles, every_column))
         self.schema = schema = replace(schema_of(found, request.roles), structure=structure)
         features, of_target = moments_of(partitions, request, schema, found)

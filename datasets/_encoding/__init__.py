@@ -6,7 +6,6 @@ from taskgrove.datasets._encoding.basis import (
     root_of_moments,
     root_of_rows,
 )
-from taskgrove.datasets._encoding.block import Block, Layout
 from taskgrove.datasets._encoding.design import Design, Rows, rows_by_task
 from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras, not_counts
 from taskgrove.datasets._encoding.measuring import (
@@ -25,25 +24,15 @@ from taskgrove.datasets._encoding.recipes import (
     Step,
     polynomials,
 )
-from taskgrove.datasets._encoding.roles import Roles, check_task_column, column_names
-from taskgrove.datasets._encoding.scaling import Scaling
+from taskgrove.datasets._encoding.roles import AUTO, Roles, check_task_column, column_names
+from taskgrove.datasets._encoding.scaling import Companions, Scaling
 from taskgrove.datasets._encoding.schema import Schema
-from taskgrove.datasets._encoding.splines import (
-    USUAL_KNOTS,
-    Axis,
-    Beyond,
-    Companions,
-    Spline,
-    spline_for,
-)
 from taskgrove.datasets._encoding.structure import (
-    Grouping,
     Structure,
-    check_groupings,
+    automatic_curves,
     check_shared_size,
     curved_features,
-    shared_features,
-    smooth_features,
+    structure_of,
 )
 from taskgrove.datasets._encoding.target import (
     BINARY,
@@ -62,6 +51,7 @@ from taskgrove.datasets._encoding.target import (
 )
 
 __all__ = [
+    "AUTO",
     "BINARY",
     "CONTINUOUS",
     "COUNTS",
@@ -75,26 +65,19 @@ __all__ = [
     "RATINGS",
     "SUCCESSES",
     "TARGET_KINDS",
-    "USUAL_KNOTS",
-    "Axis",
-    "Beyond",
-    "Block",
     "Companions",
     "Design",
     "Extras",
     "Formula",
-    "Grouping",
-    "Layout",
     "Roles",
     "Rows",
     "Scaling",
     "Schema",
-    "Spline",
     "Step",
     "Structure",
     "Target",
+    "automatic_curves",
     "basis_for",
-    "check_groupings",
     "check_likelihood",
     "check_shared_size",
     "check_task_column",
@@ -112,9 +95,7 @@ __all__ = [
     "root_of_rows",
     "rows_by_task",
     "scaling_of",
-    "shared_features",
-    "smooth_features",
-    "spline_for",
+    "structure_of",
     "target_columns",
     "with_target_scale",
 ]

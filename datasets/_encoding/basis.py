@@ -19,6 +19,7 @@ from jaxtyping import Bool, Float
 from taskgrove.datasets._encoding.design import Design
 from taskgrove.datasets._encoding.recipes import Step
 from taskgrove.datasets._encoding.schema import Schema
+from taskgrove.datasets._terms import INTERCEPT, SLOPES
 
 Root = Float[np.ndarray, "M D"]
 
@@ -31,7 +32,7 @@ _CHUNK = 8192  # rows
 
 def root_of_moments(moments: Float[np.ndarray, "D D"]) -> Root:
     """From X'X, which holds half as many digits as the rows do."""
-    sizes, axes = np.linalg.eigh(moments / moments[0, 0])
+    sizes, axes = np.linalg.eigh(moments / moments[INTERCEPT, INTERCEPT])
     return np.sqrt(np.maximum(sizes, 0))[:, None] * axes.T
 
 
@@ -40,12 +41,12 @@ def root_of_rows(design: Design) -> Root:
     weights = design.multiplicity
     X = design.X if weights is None else np.sqrt(weights)[:, None] * design.X
     moments = X.T @ X
-    if np.linalg.eigvalsh(moments)[0] > 1e-9 * moments[0, 0]:
+    if np.linalg.eigvalsh(moments)[0] > 1e-9 * moments[INTERCEPT, INTERCEPT]:
         return root_of_moments(moments)
     root = X[:0]
     for first in range(0, len(X), _CHUNK):
         root = np.linalg.qr(np.vstack([root, X[first : first + _CHUNK]]), "r")
-    return root / np.sqrt(moments[0, 0])
+    return root / np.sqrt(moments[INTERCEPT, INTERCEPT])
 
 
 def _projection(columns: Root, targets: Root) -> np.ndarray:
@@ -128,7 +129,7 @@ def collinear_features(root: Root, schema: Schema) -> list[str]:
     """Those among which one follows exactly from the others."""
     sds = np.linalg.norm(root, axis=0)
     # A text column's levels always add up to 1, so its first is left out.
-    places: Bool[np.ndarray, " D"] = (schema.contrasts()[1][1:] > 0).any(0) & (sds > _EXACT)
+    places: Bool[np.ndarray, " D"] = (schema.contrasts()[1][SLOPES] > 0).any(0) & (sds > _EXACT)
     count = int(places.sum())
     padded = np.vstack([root[:, places] / sds[places], np.zeros((count, count))])
     _, sizes, axes = np.linalg.svd(padded, full_matrices=False)

@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from taskgrove._core import jax
-from taskgrove.datasets._encoding.block import NO_BLOCK, Block, Layout
 from taskgrove.datasets._encoding.extras import Extras
+from taskgrove.datasets._terms import NO_BLOCK, Block, Layout
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,8 +19,10 @@ class Rows:
     X: Float[np.ndarray, "N D"]
     task: Int[np.ndarray, " N"]  # -1 for a task not seen in training
     y: Float[np.ndarray, " N"]  # NaN where it is not known
-    # Its level in each grouping, or -1 for a new one; and once standardised, the curves' columns.
+    # Its level in each grouping, or -1 for a new one.
     levels: Int[np.ndarray, "N G"] | None = field(default=None, kw_only=True)
+    # What the smooth terms read besides X; and once standardised, their columns.
+    covariates: Float[np.ndarray, "N C"] | None = field(default=None, kw_only=True)
     basis: Float[np.ndarray, "N W"] | None = field(default=None, kw_only=True)
     offset: Float[np.ndarray, " N"] | None = field(default=None, kw_only=True)
     trials: Float[np.ndarray, " N"] | None = field(default=None, kw_only=True)
@@ -72,7 +74,7 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class Design(Rows):
-    """Standardised rows, whose X starts with a column of ones for the intercept."""
+    """Standardised rows, whose X has a column of ones at `INTERCEPT`."""
 
     num_tasks: int
     likelihood: str
@@ -100,7 +102,7 @@ class Design(Rows):
     def block(self) -> Block:
         count = len(self)
         layout = self.layout
-        basis = np.zeros((count, sum(layout.curves))) if self.basis is None else self.basis
+        basis = np.zeros((count, layout.basis_width)) if self.basis is None else self.basis
         levels = (
             np.zeros((count, len(layout.groupings)), int) if self.levels is None else self.levels
         )

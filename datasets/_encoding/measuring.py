@@ -1,15 +1,17 @@
 """A table's scaling, from its rows. A row counts as often as its weight and its trials say."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
 from taskgrove._core import InputError
 from taskgrove.datasets._encoding.design import Rows, rows_by_task
-from taskgrove.datasets._encoding.pilot import splines_of
 from taskgrove.datasets._encoding.scaling import Scaling
 from taskgrove.datasets._encoding.schema import Schema
 from taskgrove.datasets._encoding.target import COUNTS, HEAVY_TAILED, Target
+from taskgrove.datasets._encoding.working import pilot_sample
+from taskgrove.datasets._terms import Smooth, Training
 
 _WILD = 0.025  # the share at each end of a heavy-tailed target that does not set its scale
 Scale = tuple[float, float]  # a centre and a unit
@@ -80,6 +82,19 @@ def _target_scales(rows: Rows, target: Target) -> dict[str, Scale]:
     return {name: _centre_and_unit(values, rows.multiplicity) for name, values in columns.items()}
 
 
+def _learned_smooths(rows: Rows, schema: Schema, scaling: Scaling) -> tuple[Smooth, ...]:
+    asked = schema.structure.smooths
+    if not asked:
+        return ()
+    scales = {name: scaling.scale_at(span[0]) for name, span in schema.column_places().items()}
+    sample = partial(pilot_sample, rows, schema, scaling)
+    training = Training(schema.numbers(rows), rows.multiplicity, scales, sample)
+    learned: list[Smooth] = []
+    for kind in dict.fromkeys(type(term) for term in asked):
+        learned += kind.learned([term for term in asked if type(term) is kind], training)
+    return tuple(sorted(learned, key=asked.index))
+
+
 def scaling_of(labelled: Rows, schema: Schema) -> Scaling:
     target = schema.target
     rows = counted(labelled)
@@ -88,8 +103,8 @@ def scaling_of(labelled: Rows, schema: Schema) -> Scaling:
     weights = rows.multiplicity
     scales = [_centre_and_unit(column, weights) for column in rows.X.T]
     centre, unit = np.reshape(scales, (-1, 2)).T
-    splines = splines_of(rows, schema, centre, unit)
-    scaling = Scaling(centre, unit, 0.0, 1.0, splines)
+    scaling = Scaling(centre, unit, 0.0, 1.0)
+    scaling = scaling._replace(smooths=_learned_smooths(rows, schema, scaling))
     if target.outcomes and target.is_continuous:
         each = zip(schema.tasks, rows_by_task(rows.task, len(schema.tasks)), strict=True)
         own = {task: _target_scales(rows.take(at), target)["net"] for task, at in each if len(at)}

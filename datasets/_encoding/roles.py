@@ -11,6 +11,7 @@ from taskgrove._core import InputError, listing
 from taskgrove.datasets._columns import Codes, check_missing, label, respell, select
 from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras
 from taskgrove.datasets._encoding.target import likelihood_for
+from taskgrove.datasets._terms import Smooth
 
 AUTO = "auto"
 
@@ -28,6 +29,7 @@ class Roles:
     varying: tuple[str, ...] | None = None  # None for all that can
     groupings: tuple[str, ...] = ()
     smooth: tuple[str, ...] | str = ()  # or `AUTO`
+    smooths: tuple[Smooth, ...] = ()  # that a formula calls for
     extras: Extras = NO_EXTRAS
     order: tuple[str, ...] | None = None  # of ratings
     outcomes: tuple[str, ...] = ()  # columns to make the tasks, in place of `target` and `task`
@@ -77,12 +79,13 @@ class Roles:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The task, the target, the features, the groupings, and then any extras."""
+        """The task, the target, the features, the terms' own columns, and then any extras."""
         return (self.task, self.target, *(self.features or ()), *self._last)
 
     @property
     def _last(self) -> tuple[str, ...]:
-        return (*self.groupings, *self.extras.columns.values())
+        covariates = [x for term in self.smooths if not term.has_lines for x in term.variables]
+        return (*self.groupings, *covariates, *self.extras.columns.values())
 
     def columns_of(self, frame: pd.DataFrame) -> pd.DataFrame:
         """In the order of `names`."""

@@ -2,21 +2,31 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float, Int
 
-from taskgrove.datasets._encoding.block import Layout
 from taskgrove.datasets._encoding.design import Design, Rows
 from taskgrove.datasets._encoding.schema import Schema
-from taskgrove.datasets._encoding.splines import Spline
 from taskgrove.datasets._encoding.target import COUNTS, HEAVY_TAILED
+from taskgrove.datasets._terms import INTERCEPT, SLOPES, Layout, Smooth, Term, with_intercept
 
 
 def _differs_by_target(schema: Schema) -> bool:
     """Whether several targets are of a kind whose likelihood may have a parameter for each."""
     return bool(schema.target.outcomes) and schema.target.kind in (COUNTS, HEAVY_TAILED)
+
+
+class Companions(NamedTuple):
+    """The other columns of a formula that move with a curve's variable, such as x:arm or I(x^2).
+
+    Their values are standardised means over the training rows, with the variable set to each point
+    of the curve's grid.
+    """
+
+    places: Int[np.ndarray, " C"]  # among the weights and then γ
+    values: Float[np.ndarray, "points C"]
 
 
 class Scaling(NamedTuple):
@@ -29,38 +39,50 @@ class Scaling(NamedTuple):
     unit: np.ndarray
     target_centre: float
     target_unit: float
-    splines: tuple[Spline, ...] = ()  # of the schema's smooth features
+    smooths: tuple[Smooth, ...] = ()  # the schema's, with the bases that they have learned
     # Where the tasks are outcomes, each one's own centre and unit, which are applied first.
     by_outcome: Mapping[str, tuple[float, float]] = {}
     rating_shares: tuple[float, ...] = ()
     sampling_variance: float = 0.0  # in the predictor, of a typical count or row with an se
     # T, where a model sees the standardised columns mixed, as X·T. See `basis`.
     basis: np.ndarray | None = None
+    companions: Mapping[str, Companions] = {}  # by curve
+
+    def learned(self, schema: Schema) -> Schema:
+        """Return the schema with each smooth term as it was learned from the training rows."""
+        learned: dict[Term, Term] = {term: term for term in self.smooths}
+        terms = [learned[x] if isinstance(x, Smooth) else x for x in schema.structure.terms]
+        return replace(schema, structure=replace(schema.structure, terms=tuple(terms)))
 
     def layout(self, schema: Schema) -> Layout:
-        structure = schema.structure
-        widths = tuple(spline.width for spline in self.splines)
-        ends = zip(accumulate(widths), self.splines, strict=True)
-        return Layout(
-            tuple(schema.weight_places(structure.shared)),
-            widths,
-            tuple(len(each.levels) for each in structure.groupings),
-            tuple(end - 1 for end, spline in ends if spline.beyond is not None),
-        )
+        return self.learned(schema).layout
+
+    def spans(self, schema: Schema) -> dict[Term, slice]:
+        """Return each term, as it was learned, with its part of γ."""
+        learned = self.learned(schema)
+        return dict(zip(learned.structure.terms, learned.layout.spans(), strict=True))
+
+    def scale_at(self, place: int) -> tuple[float, float]:
+        """Return the centre and the unit of the feature whose weight has this place."""
+        return float(self.centre[place - SLOPES.start]), float(self.unit[place - SLOPES.start])
+
+    def standard_columns(self, features: Float[np.ndarray, "N D-1"]) -> Float[np.ndarray, "N D"]:
+        """Standardise some rows' features, and add the intercept's column."""
+        X = with_intercept(features)
+        X[:, SLOPES] -= self.centre  # in place, to save two copies of a large table
+        X[:, SLOPES] /= self.unit
+        return X
 
     def standardise(self, rows: Rows, schema: Schema) -> Design:
-        X = np.column_stack([np.ones(len(rows)), rows.X])
-        X[:, 1:] -= self.centre  # in place, to save two copies of a large table
-        X[:, 1:] /= self.unit
         origin, unit = self.target_scale(schema, rows.task)
         extras = rows.extras()
         extras |= {name: extras[name] / unit for name in extras.keys() & {"offset", "se"}}
         if self.target_centre and not schema.target.is_continuous:
             extras["offset"] = extras.get("offset", np.zeros(len(rows))) + self.target_centre
-        curved = zip(self.splines, schema.weight_places(schema.structure.smooth), strict=True)
-        bases = [spline.basis(X[:, place]) for spline, place in curved]
+        numbers = schema.numbers(rows)
+        bases = [term.columns(*(numbers[x] for x in term.variables)) for term in self.smooths]
         return Design(
-            self.mixed(X),
+            self.mixed(self.standard_columns(rows.X)),
             rows.task.copy(),
             (rows.y - origin) / unit,
             len(schema.tasks),
@@ -115,13 +137,14 @@ class Scaling(NamedTuple):
 
     def _loadings(self) -> tuple[np.ndarray, np.ndarray]:
         """The intercept at x = 0 in terms of the standardised weights, and each weight's unit."""
-        return np.append(1, -self.centre / self.unit), self.target_unit / np.append(1, self.unit)
+        origin = with_intercept(-self.centre / self.unit)
+        return origin, self.target_unit / with_intercept(self.unit)
 
     def user_loadings(self) -> np.ndarray:
         """Of `user_weights` on the standardised ones. The intercept also has `target_centre`."""
         origin, units = self._loadings()
         loadings = np.diag(units)
-        loadings[0] = self.target_unit * origin
+        loadings[INTERCEPT] = self.target_unit * origin
         return self.mixed(loadings)
 
     def user_weights(self, weights: np.ndarray, tasks: Sequence[str]) -> np.ndarray:
@@ -129,10 +152,10 @@ class Scaling(NamedTuple):
         origin, units = self._loadings()
         weights = self.unmixed(weights)
         result = weights * units
-        result[..., 0] = self.user_predictors(weights @ origin)
+        result[..., INTERCEPT] = self.user_predictors(weights @ origin)
         centres, own_units = self.outcome_scales(tasks)
         result *= own_units[:, None]
-        result[..., 0] += centres
+        result[..., INTERCEPT] += centres
         return result
 
     def user_sds(self, covariance: np.ndarray, tasks: Sequence[str]) -> np.ndarray:
@@ -140,5 +163,5 @@ class Scaling(NamedTuple):
         origin, units = self._loadings()
         covariance = self.unmixed(self.unmixed(covariance).mT)
         variance = np.diagonal(covariance, axis1=-2, axis2=-1).copy()
-        variance[..., 0] = origin @ covariance @ origin
+        variance[..., INTERCEPT] = origin @ covariance @ origin
         return np.sqrt(np.maximum(variance, 0)) * units * self.outcome_scales(tasks)[1, :, None]

@@ -22,6 +22,7 @@ from taskgrove.datasets._columns import (
     in_order,
     label,
     matrix_frame,
+    numbers,
     positions,
     respell,
     select,
@@ -32,6 +33,7 @@ from taskgrove.datasets._encoding.extras import Extras
 from taskgrove.datasets._encoding.recipes import Formula, Step
 from taskgrove.datasets._encoding.structure import Structure
 from taskgrove.datasets._encoding.target import CONTINUOUS, Target
+from taskgrove.datasets._terms import INTERCEPT, SLOPES, Layout
 
 _TEXT_FEATURE = re.compile(r"text1_[0-9a-f]{6}")  # as `TextFeatures` names its first
 _NEUTRAL = {"offset": "0 leaves it out", "exposure": "1 gives a rate", "trials": "1 gives a share"}
@@ -74,13 +76,18 @@ class Schema:
 
     def column_places(self) -> dict[str, range]:
         """Where each feature's weights stand among all."""
-        ends = pairwise(accumulate((column.width for column in self.columns), initial=1))
+        ends = pairwise(accumulate((column.width for column in self.columns), initial=SLOPES.start))
         return {column.name: range(*span) for column, span in zip(self.columns, ends, strict=True)}
 
     def weight_places(self, names: Collection[str]) -> list[int]:
         """Those of these features, in order."""
         spans = self.column_places().items() if names else ()
         return [place for name, places in spans if name in names for place in places]
+
+    @property
+    def layout(self) -> Layout:
+        """The shapes of its terms, as far as they are known without learning from the rows."""
+        return Layout(tuple(term.shape(self.weight_places) for term in self.structure.terms))
 
     @property
     def varying_names(self) -> tuple[str, ...]:
@@ -121,11 +128,11 @@ class Schema:
 
     @property
     def parts(self) -> frozenset[str]:
-        """Its kinds of term and its extras, which say which of a model's priors are used."""
+        """Its terms' parts and its extras, which say which of a model's priors are used."""
         return self.structure.parts.union(self.target.extras.columns)
 
     def with_structure(self, **changes: Any) -> "Schema":
-        return replace(self, structure=replace(self.structure, **changes))
+        return replace(self, structure=self.structure.changed(**changes))
 
     @property
     def amounts(self) -> list[str]:
@@ -147,7 +154,7 @@ class Schema:
             if column.levels is not None:
                 first = places[column.first]
                 loadings[places, first] = -1
-                loadings[0, first] = 1
+                loadings[INTERCEPT, first] = 1
                 kept[first] = False
         return tuple(compress(names, kept)), loadings[kept]
 
@@ -155,9 +162,24 @@ class Schema:
         parts = [column.encode(frame[column.name]) for column in self.columns]
         return np.hstack([np.empty((len(frame), 0)), *parts])
 
-    def levels_of(self, frame: pd.DataFrame) -> np.ndarray | None:
-        codes = [each.encode(frame[each.name]) for each in self.structure.groupings]
-        return np.column_stack(codes) if codes else None
+    def encode_terms(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+        """Read what the terms need besides the features, as fields of `Rows`."""
+        found = {
+            "levels": [term.encode(frame) for term in self.structure.groupings],
+            "covariates": [numbers(frame[name]) for name in self.structure.covariates],
+        }
+        return {name: np.column_stack(columns) for name, columns in found.items() if columns}
+
+    def numbers(self, rows: Rows) -> dict[str, np.ndarray]:
+        """Return, by name, the columns of these rows that the smooth terms read."""
+        found = {}
+        if rows.covariates is not None:
+            found = dict(zip(self.structure.covariates, rows.covariates.T, strict=True))
+        wanted = {name for term in self.structure.smooths for name in term.variables}
+        for name in wanted - found.keys():
+            (place,) = self.weight_places([name])
+            found[name] = rows.X[:, place - SLOPES.start]
+        return found
 
     def read(self, table: Any, task: Any = None, given: Mapping[str, Any] | None = None) -> Rows:
         """New rows, from a frame or from an array with their `task` labels. They stay in the
@@ -201,7 +223,7 @@ class Schema:
         y = np.full(len(frame), np.nan)
         extras = self._extras(table, frame, given)
         frame = frame if self.formula is None else self.formula.applied(frame)
-        return Rows(self.encode(frame), known[codes], y, levels=self.levels_of(frame), **extras)
+        return Rows(self.encode(frame), known[codes], y, **self.encode_terms(frame), **extras)
 
     def _extras(self, table: Any, frame: pd.DataFrame, given: dict[str, Any]) -> dict[str, Any]:
         """A new row needs no weight. Without an se, it is the true value that is predicted."""

@@ -1,70 +1,95 @@
-"""Which features are shared by all tasks or have curves, and which columns are groupings."""
+"""Which terms a table has, and how the options varying=, groupings= and smooth= ask for them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import combinations
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
-import numpy as np
 import pandas as pd
 
-from taskgrove._core import InputError, listing, quoted, suggestion, warn
-from taskgrove.datasets._columns import Column, factorise, positions
+from taskgrove._core import InputError, quoted, suggestion, warn
+from taskgrove.datasets._columns import Column
 from taskgrove.datasets._encoding.roles import AUTO, Roles
+from taskgrove.datasets._terms import Curve, Grouping, SharedWeights, Smooth, SplineCurve, Term
 
 MOST_SHARED = 5000  # columns, whose precision is dense
-_LEAST_VALUES = 3  # distinct ones, without which a curve is a line
-_LEAST_VALUES_UNASKED = 6
+_LEAST_VALUES_UNASKED = 6  # distinct ones, for a feature to get a curve
 
 
-@dataclass(frozen=True)
-class Grouping:
-    """A column of labels besides the task's. Each level has an intercept."""
-
-    name: str
-    levels: tuple[str, ...]
-
-    @classmethod
-    def of(cls, values: pd.Series) -> "Grouping":
-        return cls(str(values.name), factorise(values)[1])
-
-    def encode(self, values: pd.Series) -> np.ndarray:
-        """Each row's place among the levels, or -1 for a new one."""
-        codes, labels = factorise(values)
-        known = positions(labels, self.levels)
-        unseen = [text for text, place in zip(labels, known, strict=True) if place < 0]
-        if unseen:
-            warn(
-                f"Levels of {quoted(self.name)} not seen in training: {listing(unseen)}. Their "
-                "rows get no effect from it, and a wider interval."
-            )
-        return known[codes]
+def _in_order(terms: Iterable[Term]) -> tuple[Term, ...]:
+    """Sort terms as β holds them: shared weights, then dense columns, and then levels."""
+    return tuple(sorted(terms, key=lambda x: (isinstance(x, Grouping), isinstance(x, Smooth))))
 
 
 @dataclass(frozen=True)
 class Structure:
-    """By columns' names."""
+    """A table's terms, in β's order. What they learn from its rows is in its `Scaling`."""
 
-    shared: tuple[str, ...] = ()
-    # Whether that list is final. Otherwise a fit shares what is constant within every task.
+    terms: tuple[Term, ...] = ()
+    # Whether the shared weights are final. Otherwise a fit shares what is constant in every task.
     settled: bool = False
-    smooth: tuple[str, ...] = ()
-    groupings: tuple[Grouping, ...] = ()
+
+    @property
+    def shared(self) -> tuple[str, ...]:
+        """The features whose weights do not vary by task."""
+        shared = [term for term in self.terms if isinstance(term, SharedWeights)]
+        return tuple(name for term in shared for name in term.features)
+
+    @property
+    def smooths(self) -> tuple[Smooth, ...]:
+        return tuple(term for term in self.terms if isinstance(term, Smooth))
+
+    @property
+    def curves(self) -> tuple[Curve, ...]:
+        return tuple(term for term in self.terms if isinstance(term, Curve))
+
+    @property
+    def smooth(self) -> tuple[str, ...]:
+        """The names of the curves."""
+        return tuple(term.name for term in self.curves)
+
+    @property
+    def groupings(self) -> tuple[Grouping, ...]:
+        return tuple(term for term in self.terms if isinstance(term, Grouping))
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        """The columns of numbers that terms read, and that are no features."""
+        return tuple(x for term in self.smooths if not term.has_lines for x in term.variables)
 
     @property
     def options(self) -> list[str]:
-        """Those that ask for more than weights which all vary by task."""
-        used = {
-            "varying=": self.settled and self.shared,
-            "groupings=": self.groupings,
-            "smooth=": self.smooth,
-        }
-        return [name for name, value in used.items() if value]
+        """The options by which the user asked for more than weights which all vary by task."""
+        asked = [x for x in self.terms if self.settled or not isinstance(x, SharedWeights)]
+        return list(dict.fromkeys(term.option for term in asked))
 
     @property
     def parts(self) -> frozenset[str]:
-        """The kinds of term that it has, which say which of a model's priors are used."""
-        present = {"shared": self.shared, "curves": self.smooth, "groupings": self.groupings}
-        return frozenset(name for name, value in present.items() if value)
+        """The parts of a model that its terms use."""
+        return frozenset(term.part for term in self.terms)
+
+    def changed(
+        self,
+        *,
+        shared: Sequence[str] | None = None,
+        smooth: Sequence[str] | None = None,
+        settled: bool | None = None,
+    ) -> Self:
+        """Share other features, or name other curves. A curve that is new is a spline."""
+        terms = list(self.terms)
+        if shared is not None:
+            terms = [term for term in terms if not isinstance(term, SharedWeights)]
+            terms += [SharedWeights(features=tuple(shared))] if shared else []
+        if smooth is not None:
+            curves = {term.name: term for term in self.curves}
+            terms = [term for term in terms if not isinstance(term, Curve)]
+            terms += [curves.get(name) or SplineCurve(name) for name in smooth]
+        is_settled = self.settled if settled is None else settled
+        return replace(self, terms=_in_order(terms), settled=is_settled)
+
+    def with_levels_of(self, frame: pd.DataFrame) -> Self:
+        """Give each grouping the levels that these rows have."""
+        terms = [x.with_levels_of(frame) if isinstance(x, Grouping) else x for x in self.terms]
+        return replace(self, terms=tuple(terms))
 
 
 def _among_features(option: str, names: Sequence[str], roles: Roles) -> None:
@@ -82,69 +107,45 @@ def _among_features(option: str, names: Sequence[str], roles: Roles) -> None:
         raise InputError(f"{option} names {quoted(name)}, which is not a feature. {hint}")
 
 
-def shared_features(roles: Roles) -> Structure:
-    """`roles` names its features."""
-    if roles.varying is None:
-        return Structure()
+def structure_of(roles: Roles) -> Structure:
+    """List the terms that some roles, which name their features, ask for.
+
+    The groupings have no levels yet, and smooth="auto" has no curves.
+    """
     features = roles.features or ()
+    terms = [*roles.smooths, *map(Grouping, roles.groupings)]
+    if roles.smooth != AUTO:
+        _among_features("smooth", roles.smooth, roles)
+        terms += [SplineCurve(name) for name in features if name in roles.smooth]
+    structure = Structure(_in_order(terms))
+    if roles.varying is None:
+        return structure
     # The intercept always varies, and may be named.
     named = [name for name in roles.varying if name != "intercept" or name in features]
     _among_features("varying", named, roles)
-    shared = tuple(name for name in features if name not in roles.varying)
-    return Structure(shared, settled=True)
+    shared = [name for name in features if name not in roles.varying]
+    return structure.changed(shared=shared, settled=True)
 
 
 def curved_features(frame: pd.DataFrame, columns: Sequence[Column]) -> tuple[str, ...]:
-    """Those that get a curve unasked."""
+    """Name the features that have enough different numbers to get a curve unasked."""
     amounts = (column.name for column in columns if column.levels is None)
     return tuple(name for name in amounts if frame[name].nunique() >= _LEAST_VALUES_UNASKED)
 
 
-def smooth_features(
-    frame: pd.DataFrame, columns: Sequence[Column], roles: Roles
-) -> tuple[str, ...]:
-    if roles.smooth == AUTO:
-        found = curved_features(frame, columns)
-        if not found:
-            warn(
-                f"No feature holds {_LEAST_VALUES_UNASKED} different numbers or more, so "
-                "smooth='auto' adds no curve."
-            )
-        return found
-    _among_features("smooth", roles.smooth, roles)
-    chosen = [column for column in columns if column.name in roles.smooth]
-    for column in chosen:
-        if column.levels is not None or frame[column.name].nunique() < _LEAST_VALUES:
-            raise InputError(
-                f"A curve needs a feature of {_LEAST_VALUES} different numbers or more, and "
-                f"{quoted(column.name)} is not one. Leave it out of smooth."
-            )
-    return tuple(column.name for column in chosen)
-
-
-def check_groupings(
-    task_column: str, task: np.ndarray, groupings: Sequence[Grouping], levels: np.ndarray
-) -> None:
-    """`task` and `levels` are each row's codes."""
-    for each in groupings:
-        if len(each.levels) == 1:
-            raise InputError(
-                f"The grouping {quoted(each.name)} is {quoted(each.levels[0])} in every row, so it "
-                "groups nothing. Leave it out of groupings."
-            )
-    codes = {task_column: task} | {each.name: levels[:, g] for g, each in enumerate(groupings)}
-    for (name, first), (other, second) in combinations(codes.items(), 2):
-        count = first.max() + 1
-        if second.max() + 1 == count and len(np.unique(first * count + second)) == count:
-            kind = "task column" if name == task_column else "grouping"
-            raise InputError(
-                f"The grouping {quoted(other)} splits the rows just as the {kind} {quoted(name)} "
-                "does, so their effects cannot be told apart. Leave it out of groupings."
-            )
+def automatic_curves(frame: pd.DataFrame, columns: Sequence[Column]) -> tuple[str, ...]:
+    """Name the features that smooth="auto" stands for, and warn if there are none."""
+    found = curved_features(frame, columns)
+    if not found:
+        warn(
+            f"No feature holds {_LEAST_VALUES_UNASKED} different numbers or more, so "
+            "smooth='auto' adds no curve."
+        )
+    return found
 
 
 def check_shared_size(width: int, groupings: Sequence[Grouping], task_column: str) -> None:
-    """`width` counts the shared weights, the curves' coefficients and the levels."""
+    """Refuse a shared block that is too wide for its dense precision."""
     if width <= MOST_SHARED:
         return
     remedy = "Use fewer curves or shared features."

@@ -26,18 +26,25 @@ from taskgrove.datasets._columns import (
 )
 from taskgrove.datasets._encoding import Extras, Formula, Roles, Step, polynomials
 from taskgrove.datasets._formulas.syntax import Node, fault
-from taskgrove.datasets._formulas.terms import AS_LEVELS, Term, Terms, name_of_term, names_in
+from taskgrove.datasets._formulas.terms import (
+    AS_LEVELS,
+    ParsedFormula,
+    Product,
+    name_of_term,
+    names_in,
+)
 from taskgrove.datasets._tables import LocalTable, Origin, checked_table
 
 _FEW_LEVELS = 12  # up to which text that is mostly numbers, as with "3+", is taken for levels
 Recipes = dict[str, Step]
 
 
-def _factors(terms: Terms) -> list[Node]:
-    return [node for term in (*terms.fixed, *terms.groupings) for node in term.values()]
+def _factors(terms: ParsedFormula) -> list[Node]:
+    factors = [node for term in (*terms.fixed, *terms.groupings) for node in term.values()]
+    return factors + [node for nodes in terms.smooths.values() for node in nodes]
 
 
-def _names(terms: Terms) -> list[Node]:
+def _names(terms: ParsedFormula) -> list[Node]:
     nodes = terms.response, *_factors(terms), *terms.extras
     return [name for node in nodes for name in names_in(node)]
 
@@ -46,7 +53,7 @@ def _is_as_levels(node: Node) -> bool:
     return node.kind == "call" and node.value in AS_LEVELS
 
 
-def columns_read(terms: Terms, options: dict[str, Any]) -> tuple[list[str], list[str]]:
+def columns_read(terms: ParsedFormula, options: dict[str, Any]) -> tuple[list[str], list[str]]:
     """Those that are labels, however they look, with the task first; and then the others."""
     labels = [terms.task, *(name for term in terms.groupings for name in term)]
     labels += [node.parts[0].value for node in _factors(terms) if _is_as_levels(node)]
@@ -125,7 +132,7 @@ def _described(values: pd.Series) -> Column:
 
 
 class _Builder:
-    def __init__(self, terms: Terms, frame: pd.DataFrame) -> None:
+    def __init__(self, terms: ParsedFormula, frame: pd.DataFrame) -> None:
         self._frame = frame
         self._present = [term.keys() for term in terms.fixed]
         factors = {str(node): node for term in terms.fixed for node in term.values()}
@@ -144,11 +151,11 @@ class _Builder:
             return _polynomials(node, self._frame)
         return {str(node): _arithmetic(node, self._frame)}
 
-    def _lacks_first(self, name: str, term: Term) -> bool:
+    def _lacks_first(self, name: str, term: Product) -> bool:
         """As in R, the first level is left out if the term without this factor is there too."""
         return term.keys() - {name} in self._present
 
-    def width(self, term: Term) -> int:
+    def width(self, term: Product) -> int:
         """Count a term's weights, without building anything."""
         count = 1
         for name, node in term.items():
@@ -158,7 +165,7 @@ class _Builder:
                 count *= int(node.parts[1].value)
         return count
 
-    def _indicators(self, name: str, term: Term) -> Recipes:
+    def _indicators(self, name: str, term: Product) -> Recipes:
         column = self.levels[name]
         levels = column.levels or ()
         source = (Step.column(next(names_in(term[name])).value),)
@@ -169,7 +176,7 @@ class _Builder:
             if place != left_out
         }
 
-    def recipes(self, term: Term) -> Recipes:
+    def recipes(self, term: Product) -> Recipes:
         if len(term) == 1 and (name := name_of_term(term)) in self.levels:
             return {self.levels[name].name: Step.column(next(names_in(term[name])).value)}
         parts = [
@@ -182,7 +189,7 @@ class _Builder:
         }
 
 
-def _check_size(terms: Terms, builder: _Builder, inputs: pd.DataFrame) -> None:
+def _check_size(terms: ParsedFormula, builder: _Builder, inputs: pd.DataFrame) -> None:
     """Refuse a formula past the limits, before any of its columns is built."""
     widths = {name_of_term(term): builder.width(term) for term in terms.fixed}
     for term in terms.fixed:
@@ -192,7 +199,7 @@ def _check_size(terms: Terms, builder: _Builder, inputs: pd.DataFrame) -> None:
 
 
 def _inputs(
-    terms: Terms, frame: pd.DataFrame, options: dict[str, Any]
+    terms: ParsedFormula, frame: pd.DataFrame, options: dict[str, Any]
 ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray, Codes]:
     """The usable rows of the columns that it reads; which are labelled; their places; and the
     codes for missing, which are looked for before any transform can hide them."""
@@ -217,7 +224,7 @@ def _inputs(
 
 
 def _extras(
-    terms: Terms, frame: pd.DataFrame, options: dict[str, Any], taken: set[str]
+    terms: ParsedFormula, frame: pd.DataFrame, options: dict[str, Any], taken: set[str]
 ) -> dict[str, tuple[str, Step]]:
     """By role, a name that is not `taken`, and a recipe."""
     named = Extras.named_in(options).columns
@@ -235,7 +242,7 @@ def _extras(
     return found
 
 
-def formula_table(terms: Terms, frame: pd.DataFrame, **options: Any) -> LocalTable:
+def formula_table(terms: ParsedFormula, frame: pd.DataFrame, **options: Any) -> LocalTable:
     """`options` are those of `Roles` that concern the target and the gaps."""
     check_missing(options["missing"])
     inputs, labelled, places, codes = _inputs(terms, frame, options)
@@ -248,7 +255,14 @@ def formula_table(terms: Terms, frame: pd.DataFrame, **options: Any) -> LocalTab
         for term in terms.groupings
         for steps in [tuple(map(Step.column, term))]
     ]
-    taken = {str(terms.response), terms.task, *dict(features), *dict(groupings)}
+    covariates = [
+        (name, _arithmetic(node, inputs))
+        for term, nodes in terms.smooths.items()
+        if not term.has_lines
+        for name, node in zip(term.variables, nodes, strict=True)
+    ]
+    recipes = (*features, *groupings, *covariates)
+    taken = {str(terms.response), terms.task, *dict(recipes)}
     extras = _extras(terms, inputs, options, taken)
     roles = Roles.of(
         str(terms.response),
@@ -256,12 +270,12 @@ def formula_table(terms: Terms, frame: pd.DataFrame, **options: Any) -> LocalTab
         [name for name, _ in features],
         varying=[name for term in terms.varying for name in by_term[frozenset(term)]],
         groupings=[name for name, _ in groupings],
-        smooth=[name for name in terms.smooth if frozenset([name]) in by_term],
+        smooths=tuple(terms.smooths),
         **options | {role: name for role, (name, _) in extras.items()} | {"na": NO_CODES},
     )
     roles.among(dict.fromkeys(roles.names))  # refuses a name that is used twice
     labels = tuple(columns_read(terms, options)[0])
-    formula = Formula(terms.text, (*features, *groupings), labels, tuple(extras.values()))
+    formula = Formula(terms.text, recipes, labels, tuple(extras.values()))
 
     derived = as_levels(formula.applied(inputs), [each.name for each in builder.levels.values()])
     derived[terms.task] = inputs[terms.task].array

@@ -3,38 +3,42 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
+from math import nan
 from typing import NoReturn, TypeAlias
 
-from taskgrove._core import listing
+from taskgrove._core import InputError, listing
 from taskgrove.datasets._encoding import FUNCTIONS, OPERATORS
 from taskgrove.datasets._formulas.syntax import UNCORRELATED, Node, fault, syntax_tree
+from taskgrove.datasets._terms import Smooth, smooth_functions
 
 _MOST_TERMS = 1000
 MOST_DEGREE = 10
 AS_LEVELS = ("C", "factor", "as.factor")
-_CALLS = ("C", "factor", "s", "I", "poly", "scale", *FUNCTIONS)
+_CALLS = ("C", "factor", "I", "poly", "scale", *FUNCTIONS)
 _NOT_SERVED = {
     "offset": "An offset is added as a term of its own, as in y ~ x + offset(log(n)) + (1 | g).",
     "cbind": "It stands before the ~, as cbind(successes, failures), whose first is a column.",
     **dict.fromkeys(("bs", "ns", "te"), "For a curve, write s(x)."),
 }
 
-Term: TypeAlias = dict[str, Node]  # the factors of an interaction, by name
+Product: TypeAlias = dict[str, Node]  # the factors of an interaction, by name
 
 
-def name_of_term(term: Term) -> str:
+def name_of_term(term: Product) -> str:
     return ":".join(term)
 
 
 @dataclass(frozen=True)
-class Terms:
+class ParsedFormula:
+    """What a formula asks for, before it has met a table."""
+
     text: str
     response: Node
-    fixed: tuple[Term, ...]
-    smooth: tuple[str, ...]  # among the fixed terms, by name
+    fixed: tuple[Product, ...]
+    smooths: dict[Smooth, tuple[Node, ...]]  # with the arguments of each one's call
     task: str
-    varying: tuple[Term, ...]
-    groupings: tuple[Term, ...]
+    varying: tuple[Product, ...]
+    groupings: tuple[Product, ...]
     offsets: tuple[Node, ...] = ()  # what stands inside each
     trials: Node | None = None  # from cbind
 
@@ -50,8 +54,8 @@ def names_in(node: Node) -> Iterator[Node]:
         yield from names_in(part)
 
 
-def _distinct(terms: Iterable[Term]) -> list[Term]:
-    found: dict[frozenset[str], Term] = {}
+def _distinct(terms: Iterable[Product]) -> list[Product]:
+    found: dict[frozenset[str], Product] = {}
     for term in terms:
         found.setdefault(frozenset(term), term)
     return list(found.values())
@@ -64,7 +68,7 @@ def _is_bar(node: Node) -> bool:
 class _Reader:
     def __init__(self, text: str) -> None:
         self._text = text
-        self.smooth: list[str] = []
+        self.smooths: dict[Smooth, tuple[Node, ...]] = {}
 
     def refuse(self, node: Node, cause: str) -> NoReturn:
         raise fault(self._text, node.place, f"{str(node)[:200]} cannot be fitted. {cause}")
@@ -81,12 +85,14 @@ class _Reader:
             self.check_arithmetic(part)
 
     def _check_call(self, node: Node) -> None:
+        if node.value in smooth_functions():
+            example = f"{node.value}(x) + (x | group)"
+            self.refuse(node, f"A curve is shared and stands alone, as in {example}.")
         if node.value in _NOT_SERVED:
             self.refuse(node, _NOT_SERVED[node.value])
         if node.value not in (*_CALLS, *AS_LEVELS):
-            self.refuse(
-                node, f"The functions are {listing(_CALLS, 20)}. Make any other column first."
-            )
+            known = listing([*smooth_functions(), *_CALLS], 20)
+            self.refuse(node, f"The functions are {known}. Make any other column first.")
         if node.value == "poly":
             degree = node.parts[-1] if len(node.parts) == 2 else node
             if degree.kind != "number" or degree.value not in range(1, MOST_DEGREE + 1):
@@ -94,11 +100,9 @@ class _Reader:
         elif len(node.parts) != 1 or node.parts[0].kind == "=":
             self.refuse(node, f"{node.value}() takes one argument, and no options.")
 
-    def _factor(self, node: Node) -> Term:
+    def _factor(self, node: Node) -> Product:
         if node.kind == "call":
             self._check_call(node)
-            if node.value == "s":
-                self.refuse(node, "A curve is shared and stands alone, as in s(x) + (x | group).")
             if node.value in AS_LEVELS and node.parts[0].kind != "name":
                 self.refuse(node, f"{node.value}() takes a column's name.")
             self.check_arithmetic(node.parts[0])
@@ -106,19 +110,39 @@ class _Reader:
             self.refuse(node, "A term must use a column.")
         return {str(node): node}
 
-    def _crossed(self, node: Node, first: list[Term], second: list[Term]) -> list[Term]:
+    def _smooth(self, call: Node) -> list[Product]:
+        """Note the smooth term that a call asks for, and return any lines that go with it."""
+        kind = smooth_functions()[call.value]
+        variables = tuple(part for part in call.parts if part.kind != "=")
+        options = [part.parts for part in call.parts if part.kind == "="]
+        for variable in variables:
+            self.check_arithmetic(variable)
+            if variable.kind not in ("name", "call"):
+                self.refuse(call, f"Arithmetic goes inside I(), as in {call.value}(I(a / b)).")
+        lines = list(map(self._factor, variables))
+        numbers = {str(name): x.value if x.kind == "number" else nan for name, x in options}
+        try:
+            term = kind.from_call(list(map(str, variables)), numbers)
+        except InputError as error:
+            self.refuse(call, str(error))
+        if any(other.name == term.name and other != term for other in self.smooths):
+            self.refuse(call, f"The formula has another curve in {term.name}.")
+        self.smooths[term] = variables
+        return lines if kind.has_lines else []
+
+    def _crossed(self, node: Node, first: list[Product], second: list[Product]) -> list[Product]:
         if len(first) * len(second) > _MOST_TERMS * 20:
             self.refuse(node, f"It comes to over {_MOST_TERMS:,} terms.")
         return _distinct(a | b for a, b in product(first, second))
 
-    def expanded(self, node: Node) -> list[Term]:
+    def expanded(self, node: Node) -> list[Product]:
         """The terms that a part of the formula stands for, without the intercept."""
         terms = _distinct(self._expanded(node))
         if len(terms) > _MOST_TERMS:
             self.refuse(node, f"It comes to over {_MOST_TERMS:,} terms.")
         return terms
 
-    def _expanded(self, node: Node) -> list[Term]:
+    def _expanded(self, node: Node) -> list[Product]:
         if node.kind in ("name", "call"):
             return [self._factor(node)]
         if node.kind == "()" and not _is_bar(node):
@@ -137,7 +161,7 @@ class _Reader:
             return first + self._crossed(node, [outer], second)
         return (first + second) * (node.kind == "*") + self._crossed(node, first, second)
 
-    def _power(self, node: Node) -> list[Term]:
+    def _power(self, node: Node) -> list[Product]:
         base = self.expanded(node.parts[0])
         if len(base) < 2 or node.parts[1].value not in range(1, MOST_DEGREE + 1):
             self.refuse(node, "Here ^ crosses terms, as in (a + b)^2. For a power, write I(x^2).")
@@ -146,8 +170,8 @@ class _Reader:
             terms = _distinct(terms + self._crossed(node, terms, base))
         return terms
 
-    def summed(self, parts: Iterable[Node], *, with_curves: bool = False) -> list[Term]:
-        terms: list[Term] = []
+    def summed(self, parts: Iterable[Node], *, with_curves: bool = False) -> list[Product]:
+        terms: list[Product] = []
         for part in parts:
             is_taken_away = part.kind in ("minus", "neg")
             inner = part.parts[0] if is_taken_away else part
@@ -157,18 +181,13 @@ class _Reader:
             elif is_taken_away:
                 gone = [term.keys() for term in self.expanded(inner)]
                 terms = [term for term in terms if term.keys() not in gone]
-            elif with_curves and part.kind == "call" and part.value == "s":
-                self._check_call(part)
-                self.check_arithmetic(part.parts[0])
-                if part.parts[0].kind not in ("name", "call"):
-                    self.refuse(part, "Arithmetic goes inside I(), as in s(I(a / b)).")
-                terms.append(self._factor(part.parts[0]))
-                self.smooth.append(name_of_term(terms[-1]))
+            elif with_curves and part.kind == "call" and part.value in smooth_functions():
+                terms += self._smooth(part)
             else:
                 terms += self.expanded(part)
         return _distinct(terms)
 
-    def bar(self, node: Node) -> tuple[list[Term], list[Term]]:
+    def bar(self, node: Node) -> tuple[list[Product], list[Product]]:
         """What varies, and by what."""
         slopes, labels = node.parts[0].parts
         groups = self.expanded(labels)
@@ -182,8 +201,8 @@ def _addends(node: Node) -> tuple[Node, ...]:
 
 
 def _by_bars(
-    reader: _Reader, bars: list[Node], fixed: list[Term]
-) -> tuple[str, list[Term], list[Term]]:
+    reader: _Reader, bars: list[Node], fixed: list[Product]
+) -> tuple[str, list[Product], list[Product]]:
     """The task, what varies by it, and the groupings."""
     first = bars[0]
     varying, (labels, *groupings) = reader.bar(first)
@@ -224,7 +243,17 @@ def _response_and_trials(reader: _Reader, left: Node) -> tuple[Node, Node | None
     return successes, Node("+", left.parts, place=left.place)
 
 
-def parsed(text: str) -> Terms:
+def _kept(
+    smooths: dict[Smooth, tuple[Node, ...]], fixed: list[Product]
+) -> dict[Smooth, tuple[Node, ...]]:
+    """Put the smooth terms in the order of their lines. One whose line was taken away goes too."""
+    names = list(map(name_of_term, fixed))
+    with_lines = [x for x in smooths if x.has_lines and set(x.variables) <= set(names)]
+    with_lines.sort(key=lambda term: names.index(term.variables[0]))
+    return {term: smooths[term] for term in with_lines + [x for x in smooths if not x.has_lines]}
+
+
+def parsed(text: str) -> ParsedFormula:
     tree = syntax_tree(text)
     reader = _Reader(text)
     if tree.kind != "~":
@@ -247,12 +276,11 @@ def parsed(text: str) -> Terms:
         raise fault(text, len(text.rstrip()), "Name the tasks with a term such as (1 | group).")
 
     task, varying, groupings = _by_bars(reader, bars, fixed)
-    smooth = tuple(dict.fromkeys(reader.smooth))
-    return Terms(
+    return ParsedFormula(
         text,
         response,
         tuple(fixed),
-        smooth,
+        _kept(reader.smooths, fixed),
         task,
         tuple(varying),
         tuple(_distinct(groupings)),

@@ -19,24 +19,23 @@ from taskgrove.datasets._columns import (
     warn_of_rounded_ids,
 )
 from taskgrove.datasets._encoding import (
-    USUAL_KNOTS,
-    Grouping,
+    AUTO,
     Roles,
     Schema,
     Target,
-    check_groupings,
+    automatic_curves,
     check_shared_size,
     counted,
     describe_target,
     not_counts,
     nothing_counts,
-    shared_features,
-    smooth_features,
+    structure_of,
 )
 from taskgrove.datasets._tables.counts import reason_for_counts
 from taskgrove.datasets._tables.nesting import on_nesting
 from taskgrove.datasets._tables.outcomes import melted, on_mixed_units
 from taskgrove.datasets._tables.table import LocalTable, Origin, encoded
+from taskgrove.datasets._terms import check_groupings
 
 
 def checked_table(frame: pd.DataFrame, roles: Roles, *, named: bool = True) -> LocalTable:
@@ -56,14 +55,13 @@ def checked_table(frame: pd.DataFrame, roles: Roles, *, named: bool = True) -> L
     whole = codes.masked(frame)
     frame, labelled = usable_rows(whole, roles.missing, codes.explanation)
     target = _target(frame if labelled.all() else frame[labelled], roles).choosing(*codes.notes)
-    groupings = tuple(Grouping(name, ()) for name in roles.groupings)
-    table = encoded(frame, target, named, replace(shared_features(roles), groupings=groupings))
+    table = encoded(frame, target, named, structure_of(roles))
     if not len(counted(table.rows.only_labelled())):
         raise nothing_counts(target)
     table = _with_counts(table)
     table = replace(table, schema=replace(table.schema, codes=replace(codes, notes=())))
-    if roles.smooth:
-        smooth = smooth_features(table.frame[labelled], table.schema.columns, roles)
+    if roles.smooth == AUTO:
+        smooth = automatic_curves(table.frame[labelled], table.schema.columns)
         table = table.with_structure(smooth=smooth)
     _check_block(table)
     _warn_of_labels(frame, table.schema)
@@ -119,14 +117,13 @@ def _with_counts(table: LocalTable) -> LocalTable:
 def _check_block(table: LocalTable) -> None:
     schema = table.schema
     groupings = schema.structure.groupings
+    for term in schema.structure.smooths:
+        term.check(table.frame.loc[table.rows.labelled, list(term.variables)])
     if table.rows.levels is not None:
         check_groupings(schema.task_column, table.rows.task, groupings, table.rows.levels)
     if schema.structure.options:
         # The curves count at their usual size, which spares a pilot fit here.
-        width = len(schema.weight_places(schema.structure.shared))
-        width += (USUAL_KNOTS + 1) * len(schema.structure.smooth)
-        width += sum(len(each.levels) for each in groupings)
-        check_shared_size(width, groupings, schema.task_column)
+        check_shared_size(schema.layout.width, groupings, schema.task_column)
     has_noise = schema.target.is_continuous and not schema.target.tells_noise_from_tasks
     for each in groupings:
         if len(each.levels) == len(table) and has_noise:

@@ -1,4 +1,4 @@
-"""How a formula's other columns move with a curve's feature, on average over the training rows.
+"""How a formula's other columns move with a curve's variable, on average over the training rows.
 
 A fit keeps those averages, so that its curve is the mean of its own predictions without the rows.
 """
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove.datasets._encoding import Companions, Rows, Scaling, Schema, Step
+from taskgrove.datasets._terms import Curve
 
 _MOST_ROWS = 2000  # that are averaged at each point, where a column is no plain product
 _SET = "\0set"  # the name of a column that no table has, which holds the curve's feature
@@ -70,36 +71,30 @@ def _on_rows(
 
 
 def _companions(
-    curve: int, scaling: Scaling, schema: Schema, inputs: pd.DataFrame, weights: np.ndarray
+    curve: Curve, scaling: Scaling, schema: Schema, inputs: pd.DataFrame, weights: np.ndarray
 ) -> Companions | None:
     assert schema.formula is not None
     recipes = dict(schema.formula.recipes)
-    smooth = schema.structure.smooth
-    places = {name: span[0] for name, span in schema.column_places().items()}
-    centre, unit = np.append(0, scaling.centre), np.append(1, scaling.unit)
-    own = places[smooth[curve]]
-    grid = centre[own] + unit[own] * scaling.splines[curve].grid
-    source, values = _settings(recipes[smooth[curve]], grid, inputs)
+    (variable,) = curve.variables
+    source, values = _settings(recipes[variable], curve.grid, inputs)
+    moving = {name: _replaced(step, source) for name, step in recipes.items() if name != variable}
+    moving = {name: step for name, step in moving.items() if _SET in step.columns()}
 
     found: dict[int, np.ndarray] = {}
-    for column in schema.columns:
-        place = places[column.name]
-        step = _replaced(recipes[column.name], source)
-        if place == own or column.levels is not None or _SET not in step.columns():
+    for column, places in zip(schema.columns, schema.column_places().values(), strict=True):
+        if column.levels is not None or column.name not in moving:
             continue
-        means = _mean_of_product(step, values, inputs, weights)
+        means = _mean_of_product(moving[column.name], values, inputs, weights)
         if means is None:
-            amounts, shares = _on_rows(step, values, inputs, weights)
+            amounts, shares = _on_rows(moving[column.name], values, inputs, weights)
             means = np.array([shares @ each for each in amounts])
-        found[place] = (means - centre[place]) / unit[place]
-        if column.name in smooth:  # its own curve moves too
-            other = smooth.index(column.name)
-            amounts, shares = _on_rows(step, values, inputs, weights)
-            bases = (
-                scaling.splines[other].basis((x - centre[place]) / unit[place]) for x in amounts
-            )
-            first = len(centre) + scaling.layout(schema).curve_spans()[other].start
-            found |= enumerate(np.transpose([shares @ basis for basis in bases]), first)
+        centre, unit = scaling.scale_at(places[0])
+        found[places[0]] = (means - centre) / unit
+    for other, span in scaling.spans(schema).items():
+        if isinstance(other, Curve) and other.variables[0] in moving:
+            amounts, shares = _on_rows(moving[other.variables[0]], values, inputs, weights)
+            means = np.array([shares @ other.columns(each) for each in amounts])
+            found |= enumerate(means.T, len(schema.weight_names) + span.start)
     if not found:
         return None
     # A point at which a column has no value, as 1 / x at 0, leaves that column at its mean.
@@ -110,7 +105,7 @@ def _companions(
 def with_companions(
     scaling: Scaling, schema: Schema, rows: Rows, inputs: Callable[[], pd.DataFrame]
 ) -> Scaling:
-    """Tell each curve of the columns that move with its feature.
+    """Add the columns that move with each curve's variable.
 
     `inputs` gives the columns that the formula read for these rows, if they turn out to be needed.
     """
@@ -119,10 +114,13 @@ def with_companions(
     reads = {name: set(step.columns()) for name, step in schema.formula.recipes}
     weights = rows.labelled * (1.0 if rows.multiplicity is None else rows.multiplicity)
     counts = weights > 0
-    splines = list(scaling.splines)
-    for curve, name in enumerate(schema.structure.smooth):
-        if any(reads[name] & columns for other, columns in reads.items() if other != name):
+    companions = {}
+    for curve in scaling.smooths:
+        own = curve.variables[0]
+        is_shared = any(reads[own] & columns for name, columns in reads.items() if name != own)
+        if isinstance(curve, Curve) and is_shared:
             with np.errstate(all="ignore"):
                 found = _companions(curve, scaling, schema, inputs()[counts], weights[counts])
-            splines[curve] = splines[curve]._replace(companions=found)
-    return scaling._replace(splines=tuple(splines))
+            if found is not None:
+                companions[curve.name] = found
+    return scaling._replace(companions=companions)

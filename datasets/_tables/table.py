@@ -1,6 +1,7 @@
 """What every table has, wherever its rows are, and the table that holds them in memory."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,7 +22,6 @@ from taskgrove.datasets._columns import (
 )
 from taskgrove.datasets._encoding import (
     Design,
-    Grouping,
     Rows,
     Scaling,
     Schema,
@@ -31,6 +31,7 @@ from taskgrove.datasets._encoding import (
     scaling_of,
 )
 from taskgrove.datasets._tables.companions import with_companions
+from taskgrove.datasets._terms import SharedWeights
 
 
 class Table(ABC):
@@ -68,12 +69,9 @@ class Table(ABC):
         note = f" ({unlabelled:,} unlabelled)" if unlabelled else ""
         features = len(self.schema.weight_names) - 1
         structure = self.schema.structure
-        counts = {
-            "shared column": structure.shared,
-            "curve": structure.smooth,
-            "grouping": structure.groupings,
-        }
-        added = "".join(f", {plural(len(each), noun)}" for noun, each in counts.items() if each)
+        counts = Counter(term.noun for term in structure.terms)
+        counts[SharedWeights.noun] = len(structure.shared)
+        added = "".join(f", {plural(count, noun)}" for noun, count in counts.items() if count)
         return (
             f"{len(self):,} rows{note}, {len(self.schema.tasks):,} tasks, "
             f"{features:,} features{added}; {self.schema.target}"
@@ -93,7 +91,7 @@ class Origin(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class LocalTable(Table):
     schema: Schema
-    frame: pd.DataFrame  # the task, the target, the features, the groupings, and then any extras
+    frame: pd.DataFrame  # its columns are in the order of `Roles.names`
     rows: Rows
     doubts: tuple[str, ...] = ()
     origin: Origin | None = field(default=None, kw_only=True)
@@ -104,7 +102,7 @@ class LocalTable(Table):
     @cached_property
     def scaling(self) -> Scaling:
         scaling = scaling_of(self.rows.only_labelled(), self.schema)
-        if not scaling.splines or self.origin is None:
+        if not scaling.smooths or self.origin is None:
             return scaling
         return with_companions(scaling, self.schema, self.rows, self.as_given)
 
@@ -194,10 +192,10 @@ class LocalTable(Table):
 def encoded(
     frame: pd.DataFrame, target: Target, named: bool, structure: Structure | None = None
 ) -> LocalTable:
-    """A frame like a `LocalTable`'s, which has been checked for gaps. Of the `structure`'s
-    groupings only the names are read."""
+    """Encode a frame like a `LocalTable`'s, which has been checked for gaps. The groupings get
+    the levels that it has."""
     structure = structure or Structure()
-    others = len(structure.groupings) + len(target.extras.columns)
+    others = len(structure.groupings) + len(structure.covariates) + len(target.extras.columns)
     task_column, _, *features = frame.columns[: frame.shape[1] - others]
     task, labels = factorise(frame[task_column])
     labelled = ~gaps(frame[target.name])
@@ -212,10 +210,8 @@ def encoded(
 
     columns = tuple(describe(frame[name]) for name in features)
     check_size(len(frame), len(labels), {x.name: x.width for x in columns}, task_column)
-    groupings = tuple(Grouping.of(frame[each.name]) for each in structure.groupings)
-    structure = replace(structure, groupings=groupings)
-    schema = Schema(target, task_column, labels, columns, named, structure)
-    rows = Rows(schema.encode(frame), task, y, levels=schema.levels_of(frame), **extras)
+    schema = Schema(target, task_column, labels, columns, named, structure.with_levels_of(frame))
+    rows = Rows(schema.encode(frame), task, y, **schema.encode_terms(frame), **extras)
     # Each column's kind is settled here, so that a part of the rows is read the same way.
     kinds = {each.name: float if each.levels is None else "category" for each in columns}
     return LocalTable(schema, frame.astype(kinds), rows)

@@ -11,7 +11,8 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.linalg.blas import dtrmm
 
-from taskgrove.datasets._encoding import Design, Layout
+from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._terms import Layout
 
 _FEW_PRODUCTS = 500  # for each task, below which a call of BLAS would cost more than it saves
 

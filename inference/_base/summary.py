@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from taskgrove._core import Array, EitherArray, jnp
-from taskgrove.datasets._encoding import Layout
+from taskgrove.datasets._terms import Layout
 from taskgrove.inference._base.term_sites import TermSites
 from taskgrove.inference._gaussian import BlockDiffusion, Diffusion, Gaussian, Site, TermSums
 from taskgrove.models._zoo import Hyperparameters

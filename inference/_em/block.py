@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from taskgrove.datasets._encoding import Design, Layout
+from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._terms import Layout
 from taskgrove.inference._base import (
     EM,
     Adjustments,

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
-from taskgrove.datasets._encoding import Block
+from taskgrove.datasets._terms import Block
 from taskgrove.inference._base import over_noise
 from taskgrove.inference._gaussian import Diffusion, Site
 from taskgrove.models._zoo import Hyperparameters

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from taskgrove.datasets._encoding import Layout
+from taskgrove.datasets._terms import Layout
 from taskgrove.inference._base import Summary
 from taskgrove.inference._gaussian import BlockGradient, BlockPosterior, RoughBlock
 from taskgrove.models._trees import Edges

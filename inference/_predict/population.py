@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from taskgrove.datasets._encoding import Layout
+from taskgrove.datasets._terms import Layout
 from taskgrove.inference._base import (
     Estimate,
     Loadings,

@@ -62,7 +62,7 @@ def _each_row(
         return function(own, chunk)
 
     order = np.argsort(design.task, kind="stable")
-    widths = len(posterior.weights.means), design.size, sum(design.layout.curves)
+    widths = len(posterior.weights.means), design.size, design.layout.basis_width
     step = max(_MOST_VALUES // max(*widths, 1 if family.is_conjugate else _NODES), 1)
     runs = rows_by_task(design.task, design.num_tasks) if family.differs_by_task else [order]
     chunks = [run[start : start + step] for run in runs for start in range(0, len(run), step)]
@@ -78,7 +78,7 @@ def _for_means(design: Design) -> Design:
 
     That mean is exp(m + v / 2), which a doubt that grows without bound would take over.
     """
-    places = list(design.layout.beyond)
+    places = design.layout.beyond
     is_count = likelihood_named(design.likelihood).target_kind == COUNTS
     if design.basis is None or not is_count or not design.basis[:, places].any():
         return design

@@ -10,7 +10,8 @@ import numpy as np
 from jaxtyping import Float
 
 from taskgrove._core import jax, jnp, numpyro
-from taskgrove.datasets._encoding import Design, Layout
+from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._terms import Layout
 from taskgrove.inference import _mcmc
 from taskgrove.inference._base import Draws, Loadings, bound
 from taskgrove.inference._runtime import compiled, compiled_once, numerics

@@ -6,7 +6,7 @@ from typing import Any
 from jaxtyping import Float
 
 from taskgrove._core import Array
-from taskgrove.datasets._encoding import Block
+from taskgrove.datasets._terms import Block
 from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import BLOCK_SCALE, PositivePrior, Spec, closed_form
 from taskgrove.models._zoo.base import Hyperparameters, Model

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from taskgrove._core import Array, EitherArray, jnp, namespace, numpyro
-from taskgrove.datasets._encoding import Block, Layout
+from taskgrove.datasets._terms import Block, Layout
 from taskgrove.models._priors import (
     BLOCK_SCALE,
     HALF_NORMAL,

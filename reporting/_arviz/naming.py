@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from taskgrove.datasets._encoding import Scaling, Schema
+from taskgrove.datasets._terms import Curve
 from taskgrove.inference._base import has_tree_site
 
 _DIMS = {
@@ -35,26 +36,19 @@ def _is_correlation(draws: np.ndarray, size: int) -> bool:
 
 
 def _named_terms(terms: np.ndarray, schema: Schema, scaling: Scaling) -> tuple[dict, dict]:
-    """The levels' effects, and each curve's distance from its line at its knots. Then their
-    coordinates."""
+    """Return the levels' effects, and each curve's distance from its line at its knots; and then
+    their coordinates."""
     structure = schema.structure
-    layout = scaling.layout(schema)
     terms = scaling.target_unit * terms
     levels = [f"{each.name}={level}" for each in structure.groupings for level in each.levels]
     knots = []
     curves = [terms[..., :0]]
-    each = (
-        structure.smooth,
-        schema.weight_places(structure.smooth),
-        scaling.splines,
-        layout.curve_spans(),
-    )
-    for name, place, spline, span in zip(*each, strict=True):
-        x = scaling.centre[place - 1] + scaling.unit[place - 1] * spline.knots
-        knots += [f"{name}={value:.10g}" for value in x]
-        curves.append(terms[..., span] @ spline.basis(spline.knots).T)
+    for curve, span in scaling.spans(schema).items():
+        if isinstance(curve, Curve):
+            knots += [f"{curve.name}={value:.10g}" for value in curve.knots]
+            curves.append(terms[..., span] @ curve.columns(curve.knots).T)
     sites = {
-        "level_effects": terms[..., sum(layout.curves) :],
+        "level_effects": terms[..., scaling.layout(schema).basis_width :],
         "curves": np.concatenate(curves, -1),
     }
     groupings = [each.name for each in structure.groupings]
@@ -62,7 +56,7 @@ def _named_terms(terms: np.ndarray, schema: Schema, scaling: Scaling) -> tuple[d
         "level": levels,
         "knot": knots,
         "grouping": groupings,
-        "curve": list(structure.smooth),
+        "curve": [term.name for term in structure.smooths],
     }
 
 

@@ -33,7 +33,7 @@ def read(frame, formula="y ~ s(x) + z + (1 | g)", likelihood="gaussian"):
 
 
 def spline_of(data):
-    return table_of(data).scaling.splines[0]
+    return table_of(data).scaling.smooths[0].spline
 
 
 def cover(fit, truth):
@@ -195,7 +195,7 @@ def test_a_curve_is_the_mean_of_the_fits_own_predictions(terms, feature, undone,
 def test_a_saved_curve_in_logs_predicts_as_before(tmp_path):
     frame = table(np.log1p, lambda rng, count: rng.choice(DOSES, count))
     fit = tg.fit(read(frame), "yu")
-    assert record_of(fit).scaling.splines[0].axis.is_in_logs
+    assert record_of(fit).scaling.smooths[0].spline.axis.is_in_logs
     assert (fit.curve("x")["x"] < 1).mean() > 0.25  # the small doses are shown too
     fit.save(tmp_path / "fit.nc")
     new = frame.head(3).assign(x=[0.0, 3.0, 30000.0])

@@ -1,7 +1,6 @@
 """Formulas, against patsy's matrices and NumPy, and what they refuse."""
 
 import builtins
-import contextlib
 import json
 import warnings
 
@@ -244,10 +243,13 @@ NOISE = st.text("ab1. `'\"~+-*/:^|(),=<²\n\0", max_size=6)
 
 @settings(max_examples=300)
 @given(TREES, st.sampled_from(["1", "1", "price"]) | TREES, st.just("") | st.just("") | NOISE)
-def test_random_formulas_give_a_fit_or_an_input_error(fixed, varying, noise):
-    with warnings.catch_warnings(), contextlib.suppress(tg.InputError):
+def test_a_random_formula_is_refused_as_it_is_read_or_else_is_fitted(fixed, varying, noise):
+    formula = f"sales ~ price + {fixed}{noise} + ({varying} | shop)"
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore", tg.TaskgroveWarning)
-        data = tg.Tasks.from_formula(
-            f"sales ~ price + {fixed}{noise} + ({varying} | shop)", frame()
-        )
+        try:
+            data = tg.Tasks.from_formula(formula, frame())
+        except tg.InputError:
+            return
+        # A formula that was accepted must be fitted, and must predict its own rows.
         assert np.isfinite(tg.fit(data, "pooled").predict(frame())).all()

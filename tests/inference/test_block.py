@@ -11,19 +11,27 @@ from oracles import prior_covariance, shared_lengths
 from scipy.linalg import block_diag
 from scipy.stats import multivariate_normal
 
-from taskgrove.datasets._encoding import Design, Layout
+from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._terms import Layout, Shape
 from taskgrove.inference._base import WithBlock
 from taskgrove.inference._mstep.block import BlockEvidence
 from taskgrove.inference._sites import exact_summary
 from taskgrove.models._trees import Edges, stacked, star
 from taskgrove.models._zoo import Hyperparameters
 
+
+def layout_of(shared=(), curves=(), groupings=()):
+    shapes = [Shape("shared", len(shared), places=shared)] if shared else []
+    shapes += [Shape("curves", width) for width in curves]
+    return Layout((*shapes, *(Shape("groupings", count, has_levels=True) for count in groupings)))
+
+
 LAYOUTS = [
-    Layout(shared=(2,)),
-    Layout(shared=(1, 2, 3)),
-    Layout(groupings=(3,)),
-    Layout(curves=(2,)),
-    Layout(shared=(1, 3), curves=(2, 3), groupings=(4, 2)),
+    layout_of(shared=(2,)),
+    layout_of(shared=(1, 2, 3)),
+    layout_of(groupings=(3,)),
+    layout_of(curves=(2,)),
+    layout_of(shared=(1, 3), curves=(2, 3), groupings=(4, 2)),
 ]
 TASKS, SIZE = 5, 4
 
@@ -48,7 +56,7 @@ class Problem:
         X = np.column_stack([np.ones(rows), rng.normal(size=(rows, SIZE - 1))])
         task = rng.integers(TASKS - 1, size=rows)
         levels = [rng.integers(count, size=rows) for count in layout.groupings]
-        basis = rng.normal(size=(rows, sum(layout.curves)))
+        basis = rng.normal(size=(rows, layout.basis_width))
         design = Design(X, task, rng.normal(size=rows), TASKS, "gaussian", layout, basis=basis)
         self.design = replace(design, levels=np.column_stack(levels) if levels else None)
         self.varying = [j for j in range(SIZE) if j not in layout.shared]

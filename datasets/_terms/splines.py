@@ -1,10 +1,10 @@
 """A curve's basis: cubic splines whose coefficients are alike, and independent, under the prior."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 USUAL_KNOTS = 10
 _DEGREE = 3
@@ -43,17 +43,6 @@ class Axis(NamedTuple):
 
 
 PLAIN = Axis()
-
-
-class Companions(NamedTuple):
-    """The other columns of a formula that move with a curve's feature, such as x:arm or I(x^2).
-
-    Their values are standardised means over the training rows, with the feature set to each point
-    of the curve's grid.
-    """
-
-    places: Int[np.ndarray, " C"]  # among the weights and then the terms
-    values: Float[np.ndarray, "points C"]
 
 
 def _carried(distance: np.ndarray, length: float) -> np.ndarray:
@@ -101,7 +90,6 @@ class Spline(NamedTuple):
     axis: Axis = PLAIN
     tilt: Float[np.ndarray, " W"] | None = None  # in logs, where a line in x is no spline
     beyond: Beyond | None = None
-    companions: Companions | None = None
 
     @property
     def width(self) -> int:
@@ -139,6 +127,28 @@ class Spline(NamedTuple):
         """Return the spline whose columns within the knots are these times the matrix."""
         tilt = None if self.tilt is None else self.tilt @ matrix
         return self._replace(loadings=self.loadings @ matrix, tilt=tilt)
+
+    def to_json(self) -> dict[str, Any]:
+        beyond = self.beyond
+        return {
+            "knots": self.knots.tolist(),
+            "loadings": self.loadings.tolist(),
+            "axis": {"origin": self.axis.origin, "unit": self.axis.unit},
+            "tilt": None if self.tilt is None else self.tilt.tolist(),
+            "beyond": beyond
+            and {"reach": beyond.reach, "memory": beyond.memory, "wander": beyond.wander},
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Spline":
+        beyond = stored["beyond"]
+        return cls(
+            np.array(stored["knots"]),
+            np.array(stored["loadings"]),
+            Axis(stored["axis"]["origin"], stored["axis"]["unit"]),
+            None if stored["tilt"] is None else np.array(stored["tilt"]),
+            beyond and Beyond(beyond["reach"], beyond["memory"], beyond["wander"]),
+        )
 
 
 def axes_for(distinct: Float[np.ndarray, " V"]) -> list[Axis]:

@@ -5,17 +5,15 @@ intercept and slopes. z is the target, on about the scale of its link. It only c
 the fit itself learns how far each curve bends.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
-from scipy.special import chdtrc, logit
+from scipy.special import chdtrc
 
-from taskgrove.datasets._encoding.design import Rows
-from taskgrove.datasets._encoding.schema import Schema
-from taskgrove.datasets._encoding.splines import (
+from taskgrove.datasets._terms.splines import (
     USUAL_KNOTS,
     Axis,
     Beyond,
@@ -23,12 +21,9 @@ from taskgrove.datasets._encoding.splines import (
     axes_for,
     spline_for,
 )
-from taskgrove.datasets._encoding.target import COUNTS, HEAVY_TAILED, RATINGS, Target
 
 _KNOTS = USUAL_KNOTS * 2 ** np.arange(5)
-_MOST_ROWS = 50_000  # that the pilot reads
 _LEAST_ROWS = 3  # for each knot
-_MOST_SLOPES = 7  # that vary by task in the pilot
 _ROUNDS = 4  # of updates to its variances
 _WILD = 2.5  # sds, at which its residuals are cut off
 _BINS = 512  # in which residuals are summed along a feature
@@ -39,72 +34,24 @@ _DOUBLING = 3.0  # and what each doubling past twenty knots costs, since those c
 _FULL = 0.7  # the share of its coefficients past which a curve is held back by its knots
 
 
-def _response(rows: Rows, target: Target) -> tuple[np.ndarray, np.ndarray]:
-    """Return z, and each row's precision up to a constant.
-
-    A count or a share is pulled towards its mean before its log or logit is taken. Its precision
-    levels off, since large counts scatter more than their likelihood says.
-    """
-    weights = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
-    if target.outcomes and target.is_continuous:
-        counts = np.maximum(np.bincount(rows.task), 1)
-        apart = rows.net - (np.bincount(rows.task, rows.net) / counts)[rows.task]
-        sds = np.sqrt(np.bincount(rows.task, apart**2) / counts)
-        return apart / np.where(sds > 0, sds, 1)[rows.task], weights
-    if target.is_continuous:
-        se = np.ones(len(rows)) if rows.se is None else rows.se / np.median(rows.se)
-        return rows.net, weights / (1 + se**2)
-    if target.kind == RATINGS:
-        return rows.y, weights
-    if target.kind == COUNTS:
-        exposure = np.ones(len(rows)) if rows.offset is None else np.exp(rows.offset)
-        expected = exposure * (rows.y.sum() or 1.0) / exposure.sum()
-        floor = np.clip(1 / expected.mean(), 0.01, 1.0)
-        return np.log(rows.y / expected + floor), weights * expected / (1 + expected)
-    trials = np.ones(len(rows)) if rows.trials is None else rows.trials
-    mean = (rows.y.sum() + 0.5) / (trials.sum() + 1)
-    z = logit(0.9 * rows.y / trials + 0.1 * mean)
-    return z, weights * trials / (1 + trials * mean * (1 - mean))
-
-
-class _Sample(NamedTuple):
+class Sample(NamedTuple):
     """The rows as the pilot reads them."""
 
-    X: Float[np.ndarray, "N D"]  # standardised, with the intercept's column first
+    X: Float[np.ndarray, "N D"]  # standardised
     z: Float[np.ndarray, " N"]
     weights: Float[np.ndarray, " N"]
     task: Int[np.ndarray, " N"]
     levels: Int[np.ndarray, "N G"]
-    varying: list[int]  # places in X
+    places: Mapping[str, int]  # of the features, in X
+    varying: list[int]  # places in X, of which the intercept's is the first
     is_unbounded: bool
     has_wild_rows: bool
-
-
-def _sample(rows: Rows, schema: Schema, centre: np.ndarray, unit: np.ndarray) -> _Sample:
-    if len(rows) > _MOST_ROWS:
-        chosen = np.random.default_rng(0).choice(len(rows), _MOST_ROWS, replace=False)
-        rows = rows.take(np.sort(chosen))
-    target = schema.target
-    X = np.column_stack([np.ones(len(rows)), (rows.X - centre) / unit])
-    _, firsts, task = np.unique(rows.task, return_index=True, return_inverse=True)
-    shared = schema.weight_places(schema.structure.shared)
-    curved_first = dict.fromkeys([*schema.weight_places(schema.structure.smooth), *range(len(X.T))])
-    slopes = [j for j in curved_first if j not in shared and (X[:, j] != X[firsts, j][task]).any()]
-    if rows.offset is not None and not target.is_continuous:  # z is not quite on its scale
-        X = np.column_stack([X, rows.offset - rows.offset.mean()])
-    z, weights = _response(rows, target)
-    z = z / (np.abs(z).max() or 1.0)  # so that no square overflows
-    z = (z - z.mean()) / (z.std() or 1.0)
-    levels = np.zeros((len(rows), 0), int) if rows.levels is None else rows.levels
-    varying = [0, *slopes[:_MOST_SLOPES]]
-    tails = target.is_continuous or target.kind == COUNTS, target.kind == HEAVY_TAILED
-    return _Sample(X, z, weights / weights.mean(), task, levels, varying, *tails)
 
 
 class _Pilot:
     """The pilot's fit under given bases. Each variance is held as a ridge: the noise's over it."""
 
-    def __init__(self, sample: _Sample, bases: Sequence[np.ndarray]) -> None:
+    def __init__(self, sample: Sample, bases: Sequence[np.ndarray]) -> None:
         self._sample = sample
         X, z, weights, task = sample[:4]
         self._A = np.hstack([X, *bases])
@@ -321,19 +268,20 @@ def _better(
     return None if best is start else best.spline
 
 
-def splines_of(
-    rows: Rows, schema: Schema, centre: np.ndarray, unit: np.ndarray
-) -> tuple[Spline, ...]:
-    """Give each smooth feature the usual basis, and then a better one wherever the pilot's
+def splines_for(
+    columns: Mapping[str, Float[np.ndarray, " N"]],
+    weights: Float[np.ndarray, " N"] | None,
+    make_sample: Callable[[], Sample],
+) -> dict[str, Spline]:
+    """Give each standardised feature the usual basis, and then a better one wherever the pilot's
     residuals show a pattern, or another axis suits it."""
-    places = schema.weight_places(schema.structure.smooth)
-    columns = ((rows.X[:, j - 1] - centre[j - 1]) / unit[j - 1] for j in places)
-    features = [_Feature.of(x, rows.multiplicity) for x in columns]
+    features = [_Feature.of(x, weights) for x in columns.values()]
     splines = [spline_for(each.x, each.weights, axis=each.axes[0]) for each in features]
     if not any(each.most_knots > USUAL_KNOTS or len(each.axes) > 1 for each in features):
-        return tuple(splines)
+        return dict(zip(columns, splines, strict=True))
 
-    sample = _sample(rows, schema, centre, unit)
+    sample = make_sample()
+    places = [sample.places[name] for name in columns]
     bases = [spline.basis(sample.X[:, j]) for spline, j in zip(splines, places, strict=True)]
     pilot = None
     # One curve's pattern can hide another's, so all are looked at again after any change.
@@ -347,4 +295,4 @@ def splines_of(
                 pilot, has_changed = None, True
         if not has_changed:
             break
-    return tuple(splines)
+    return dict(zip(columns, splines, strict=True))

@@ -1,0 +1,69 @@
+"""Any table's rows as a linear mixed model can read them, for the pilot that chooses bases."""
+
+import numpy as np
+from scipy.special import logit
+
+from taskgrove.datasets._encoding.design import Rows
+from taskgrove.datasets._encoding.scaling import Scaling
+from taskgrove.datasets._encoding.schema import Schema
+from taskgrove.datasets._encoding.target import COUNTS, HEAVY_TAILED, RATINGS, Target
+from taskgrove.datasets._terms import INTERCEPT, Sample
+
+_MOST_ROWS = 50_000  # that the pilot reads
+_MOST_SLOPES = 7  # that vary by task in the pilot
+
+
+def _response(rows: Rows, target: Target) -> tuple[np.ndarray, np.ndarray]:
+    """Return the working response z, and each row's precision up to a constant.
+
+    A count or a share is pulled towards its mean before its log or logit is taken. Its precision
+    levels off, since large counts scatter more than their likelihood says.
+    """
+    weights = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
+    if target.outcomes and target.is_continuous:
+        counts = np.maximum(np.bincount(rows.task), 1)
+        apart = rows.net - (np.bincount(rows.task, rows.net) / counts)[rows.task]
+        sds = np.sqrt(np.bincount(rows.task, apart**2) / counts)
+        return apart / np.where(sds > 0, sds, 1)[rows.task], weights
+    if target.is_continuous:
+        se = np.ones(len(rows)) if rows.se is None else rows.se / np.median(rows.se)
+        return rows.net, weights / (1 + se**2)
+    if target.kind == RATINGS:
+        return rows.y, weights
+    if target.kind == COUNTS:
+        exposure = np.ones(len(rows)) if rows.offset is None else np.exp(rows.offset)
+        expected = exposure * (rows.y.sum() or 1.0) / exposure.sum()
+        floor = np.clip(1 / expected.mean(), 0.01, 1.0)
+        return np.log(rows.y / expected + floor), weights * expected / (1 + expected)
+    trials = np.ones(len(rows)) if rows.trials is None else rows.trials
+    mean = (rows.y.sum() + 0.5) / (trials.sum() + 1)
+    z = logit(0.9 * rows.y / trials + 0.1 * mean)
+    return z, weights * trials / (1 + trials * mean * (1 - mean))
+
+
+def pilot_sample(rows: Rows, schema: Schema, scaling: Scaling) -> Sample:
+    if len(rows) > _MOST_ROWS:
+        chosen = np.random.default_rng(0).choice(len(rows), _MOST_ROWS, replace=False)
+        rows = rows.take(np.sort(chosen))
+    target = schema.target
+    X = scaling.standard_columns(rows.X)
+    _, firsts, task = np.unique(rows.task, return_index=True, return_inverse=True)
+    shared = schema.weight_places(schema.structure.shared)
+    lines = [x for term in schema.structure.smooths if term.has_lines for x in term.variables]
+    curved_first = dict.fromkeys([*schema.weight_places(lines), *range(len(X.T))])
+    slopes = [j for j in curved_first if j not in shared and (X[:, j] != X[firsts, j][task]).any()]
+    if rows.offset is not None and not target.is_continuous:  # z is not quite on its scale
+        X = np.column_stack([X, rows.offset - rows.offset.mean()])
+    z, weights = _response(rows, target)
+    z = z / (np.abs(z).max() or 1.0)  # so that no square overflows
+    return Sample(
+        X,
+        (z - z.mean()) / (z.std() or 1.0),
+        weights / weights.mean(),
+        task,
+        levels=np.zeros((len(rows), 0), int) if rows.levels is None else rows.levels,
+        places={name: places[0] for name, places in schema.column_places().items()},
+        varying=[INTERCEPT, *slopes[:_MOST_SLOPES]],
+        is_unbounded=target.is_continuous or target.kind == COUNTS,
+        has_wild_rows=target.kind == HEAVY_TAILED,
+    )

@@ -1,0 +1,34 @@
+"""The terms of the linear predictor that all tasks share. Each kind is one file."""
+
+from taskgrove.datasets._terms.block import NO_BLOCK, Block, Layout, Shape
+from taskgrove.datasets._terms.curve import Curve, SplineCurve
+from taskgrove.datasets._terms.grouping import Grouping, check_groupings
+from taskgrove.datasets._terms.intercept import INTERCEPT, SLOPES, with_intercept
+from taskgrove.datasets._terms.kinds import TERMS, smooth_functions, term_from_json
+from taskgrove.datasets._terms.pilot import Sample
+from taskgrove.datasets._terms.shared import SharedWeights
+from taskgrove.datasets._terms.splines import spline_for
+from taskgrove.datasets._terms.term import Smooth, Term, Training
+
+__all__ = [
+    "INTERCEPT",
+    "NO_BLOCK",
+    "SLOPES",
+    "TERMS",
+    "Block",
+    "Curve",
+    "Grouping",
+    "Layout",
+    "Sample",
+    "Shape",
+    "SharedWeights",
+    "Smooth",
+    "SplineCurve",
+    "Term",
+    "Training",
+    "check_groupings",
+    "smooth_functions",
+    "spline_for",
+    "term_from_json",
+    "with_intercept",
+]

@@ -1,0 +1,105 @@
+"""A curve: a smooth function of one variable. That of s(x) is a penalised cubic spline."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from taskgrove._core import InputError, quoted
+from taskgrove.datasets._terms.block import Shape
+from taskgrove.datasets._terms.pilot import splines_for
+from taskgrove.datasets._terms.splines import USUAL_KNOTS, Spline
+from taskgrove.datasets._terms.term import Places, Smooth, Training
+
+_LEAST_VALUES = 3  # distinct ones, without which a curve is a line
+
+
+@dataclass(frozen=True)
+class Curve(Smooth):
+    """Any subclass is served by `fit.curve`, the summary, the report and ArviZ."""
+
+    noun = "curve"
+    option = "smooth="
+
+    @property
+    @abstractmethod
+    def grid(self) -> Float[np.ndarray, " points"]:
+        """The values of its variable at which it is drawn."""
+
+    @property
+    @abstractmethod
+    def knots(self) -> Float[np.ndarray, " M"]:
+        """The few values at which it is tabulated, to see whether it bends."""
+
+    def check(self, labelled: pd.DataFrame) -> None:
+        values = labelled[self.variables[0]]
+        if isinstance(values.dtype, pd.CategoricalDtype) or values.nunique() < _LEAST_VALUES:
+            raise InputError(
+                f"A curve needs a feature of {_LEAST_VALUES} different numbers or more, and "
+                f"{quoted(self.name)} is not one. Leave it out of smooth."
+            )
+
+
+@dataclass(frozen=True)
+class SplineCurve(Curve):
+    """How far a feature's effect bends from its line: a spline in (x − centre) / unit."""
+
+    spline: Spline | None = field(default=None, compare=False)  # None until it is learned
+    centre: float = field(default=0.0, compare=False)
+    unit: float = field(default=1.0, compare=False)
+
+    kind = "spline"
+    function = "s"
+    has_lines = True
+
+    @classmethod
+    def learned(cls, terms: Sequence[Self], training: Training) -> list[Self]:
+        """Choose the splines together, since one curve's pattern can hide another's."""
+        scaled = []
+        for term in terms:
+            centre, unit = training.scales[term.name]
+            scaled.append(replace(term, centre=centre, unit=unit))
+        columns = {term.name: term.standardised(training.numbers[term.name]) for term in scaled}
+        splines = splines_for(columns, training.weights, training.sample)
+        return [replace(term, spline=splines[term.name]) for term in scaled]
+
+    def standardised(self, x: np.ndarray) -> np.ndarray:
+        return (x - self.centre) / self.unit
+
+    @property
+    def _spline(self) -> Spline:
+        assert self.spline is not None
+        return self.spline
+
+    @property
+    def width(self) -> int:
+        """The number of its columns, or the usual number before they are learned."""
+        return USUAL_KNOTS + 1 if self.spline is None else self.spline.width
+
+    def shape(self, places: Places) -> Shape:
+        has_beyond = self.spline is not None and self.spline.beyond is not None
+        return Shape(self.part, self.width, beyond=(self.width - 1,) if has_beyond else ())
+
+    def columns(self, *variables: Float[np.ndarray, " N"]) -> Float[np.ndarray, "N W"]:
+        return self._spline.basis(self.standardised(variables[0]))
+
+    @property
+    def grid(self) -> Float[np.ndarray, " points"]:
+        return self.centre + self.unit * self._spline.grid
+
+    @property
+    def knots(self) -> Float[np.ndarray, " M"]:
+        return self.centre + self.unit * self._spline.knots
+
+    def to_json(self) -> dict[str, Any]:
+        own = {"spline": self._spline.to_json(), "centre": self.centre, "unit": self.unit}
+        return super().to_json() | own
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        spline = Spline.from_json(stored["spline"])
+        return cls(stored["name"], spline, stored["centre"], stored["unit"])
