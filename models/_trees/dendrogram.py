@@ -14,11 +14,6 @@ from taskgrove.models._trees import newick as _newick
 from taskgrove.models._trees import shape as _shape
 from taskgrove.models._trees.edges import Edges
 
-# A binary tree must split even tasks with no structure, so a clade has to clear all three.
-_GROUP_SUPPORT = 0.8
-_GROUP_SIZE = 3
-_GROUP_GAP = 3.0
-
 
 @dataclass(frozen=True, eq=False)
 class Dendrogram:
@@ -70,23 +65,6 @@ class Dendrogram:
     def clades(self) -> dict[frozenset[str], float]:
         support = np.nan_to_num(self.support, nan=1.0)
         return {clade: float(support[i]) for i, clade in enumerate(self.members()[:-1])}
-
-    def groups(self) -> list[frozenset[str]]:
-        """As `Tree.groups` describes."""
-        heights = _shape.heights(self.edges)
-        leaves = len(self.labels)
-        found = [
-            clade
-            for node, clade in enumerate(self.members()[:-1], leaves)
-            if not self.support[node - leaves] < _GROUP_SUPPORT
-            and len(clade) >= _GROUP_SIZE
-            and 0 < heights[self.edges.parents[node]] >= _GROUP_GAP * heights[node]
-        ]
-        return sorted(found, key=lambda clade: (-len(clade), min(clade)))
-
-    @property
-    def has_support(self) -> bool:
-        return not np.isnan(self.support[:-1]).all()
 
     def spelled_as(self, tasks: Iterable[str]) -> Self:
         """The same tree, with the tasks' spelling where a leaf has underscores for spaces.

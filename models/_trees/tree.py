@@ -115,17 +115,6 @@ class Tree:
         """
         return self._dendrogram.clades()
 
-    def groups(self) -> list[frozenset[str]]:
-        """The clades that stand out, largest first. One may lie inside another.
-
-        A group has support of 0.8 or more, three tasks or more, and a parent at least three times
-        as high as itself.
-
-        Returns:
-            Each group, as the set of its tasks' labels. There may be none.
-        """
-        return self._dendrogram.groups()
-
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tree) and self.to_newick() == other.to_newick()
 
@@ -133,7 +122,7 @@ class Tree:
         return hash(self.to_newick())
 
     def __repr__(self) -> str:
-        return f"<Tree: {len(self.labels):,} tasks, groups: {len(self.groups())}>"
+        return f"<Tree: {len(self.labels):,} tasks>"
 
 
 def dendrogram_of(tree: Tree) -> Dendrogram:

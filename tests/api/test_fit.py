@@ -16,7 +16,7 @@ from taskgrove.models import LKJ, WeightDiffusion
 
 
 def test_the_tree_finds_the_two_clusters(fitted):
-    assert set(fitted.tree.groups()) == {frozenset("abc"), frozenset("def")}
+    assert set(fitted.groups) == {frozenset("abc"), frozenset("def")}
     similarity = fitted.similarity
     assert_array_equal(similarity, similarity.T)
     assert_array_equal(np.diag(similarity), 1)

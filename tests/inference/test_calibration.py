@@ -16,11 +16,11 @@ def test_intervals_cover_and_a_star_has_few_groups(truth, likelihood):
     fits = [(tg.fit(data), weights) for data, weights in problems]
     assert 0.82 <= np.mean([coverage(*pair) for pair in fits]) <= 0.95
     if truth == "star":
-        assert np.mean([len(fit.tree.groups()) for fit, _ in fits]) < 0.3
+        assert np.mean([len(fit.groups) for fit, _ in fits]) < 0.3
 
 
 def test_planted_clusters_are_found():
     data, clusters = planted(seed=0, rows=300)
-    tree = tg.fit(data).tree
-    assert all(tree.clades()[cluster] >= 0.8 for cluster in clusters)
-    assert set(clusters) <= set(tree.groups())
+    fit = tg.fit(data)
+    assert all(fit.tree.clades()[cluster] >= 0.8 for cluster in clusters)
+    assert set(fit.groups) == set(clusters)

@@ -105,7 +105,7 @@ def test_identical_tasks_keep_their_shared_weights(likelihood):
     frame = frame.iloc[np.tile(range(40), 6)].assign(shop=frame["shop"].to_numpy())
     result = sound_fit(frame)
     assert_allclose(result.weights, fit(frame, "pooled").weights, atol=0.15)
-    assert result.tree.groups() == []
+    assert result.groups == []
 
 
 @pytest.mark.parametrize("weights", [TRUE_WEIGHTS, TRUE_WEIGHTS[[0] * 6]], ids=["varied", "same"])

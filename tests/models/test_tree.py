@@ -89,7 +89,6 @@ def test_reads_comments_spaces_and_support():
 def test_support_as_other_programs_write_it(weak, firm):
     tree = Tree.from_newick(f"(((a:.01[3],b:.01,c:.01){weak},d:1){firm},e:1,f:1);")
     assert tree.clades() == {clade("abc"): 0.125, clade("abcd"): 0.8}
-    assert clade("abc") not in tree.groups()
     assert Tree.from_newick(tree.to_newick()) == tree
 
 
@@ -199,19 +198,6 @@ def test_bad_newick_is_refused(text, message):
 def test_bad_merges_are_refused(merges):
     with pytest.raises(InputError, match=r"erge"):
         Tree.from_merges(merges, "abc")
-
-
-@pytest.mark.parametrize(
-    ("text", "groups"),
-    [
-        ("((a:1,b:1,c:1)0.8:2,d:3);", [clade("abc")]),
-        ("((a:1,b:1,c:1)0.79:2,d:3);", []),
-        ("((a:1,b:1,c:1)1:1.9,d:2.9);", []),
-        ("((a:1,b:1)1:5,d:6);", []),
-    ],
-)
-def test_a_group_needs_support_size_and_a_gap(text, groups):
-    assert Tree.from_newick(text).groups() == groups
 
 
 @pytest.mark.parametrize("seed", range(5))
