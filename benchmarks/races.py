@@ -77,12 +77,12 @@ def absence(name: str) -> str | None:
     return None
 
 
-def race(name: str, table: Table, patience: float, python: str = sys.executable) -> Result:
+def race(name: str, table: Table, patience: float) -> Result:
     """`patience` is for a peer's first fit, and again for predicting: too slow, it has no loss."""
     with tempfile.TemporaryDirectory() as folder:
         path, (train, test) = Path(folder) / "table.npz", table
         np.savez(path, **train._asdict(), **{f"test_{k}": v for k, v in test._asdict().items()})
-        command = [python, Path(__file__).with_name("contenders.py"), name, path]
+        command = [sys.executable, Path(__file__).with_name("contenders.py"), name, path]
         limit = None if name.startswith("taskgrove") else patience + _STARTING
         figures = path.with_name(FITTED)
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, process_group=0) as child:

@@ -1,6 +1,6 @@
 """taskgrove beside mixedlm-rs, GPBoost, MixedLM, lme4 and NumPyro's NUTS, and how its time grows.
 
-    python benchmarks/speed.py [PART ...] [--data-dir DIR] [--earlier PYTHON] [--quick]
+    python benchmarks/speed.py [PART ...] [--data-dir DIR] [--quick]
 
 The parts are landmine, gaussian, narrow, counts, process, crossed, many, wide, start, growth,
 shared and memory. Each contender has a fresh process, and a peer that is not installed is skipped.
@@ -50,14 +50,12 @@ def heading(title: str) -> None:
     print(f"\n{title}\n{'':44}{'first, s':>10}{'later, s':>10}{'peak, GB':>10}{'loss':>10}")
 
 
-def timed(
-    name: str, table: Table, patience: float, label: str = "", python: str = sys.executable
-) -> Result | None:
+def timed(name: str, table: Table, patience: float, label: str = "") -> Result | None:
     """GPBoost is tried on one thread and on all, and the quicker counts."""
     print(f"  {name + label:42}", end="", flush=True)
     if reason := absence(name):
         return print(reason)
-    found = race(name, table, patience, python)
+    found = race(name, table, patience)
     if name == "GPBoost" and not found.stopped:
         found = min(found, race("GPBoost, threaded", table, patience), key=lambda x: x.later)
     figures = f"{found.first:10.2f}{found.later:10.3f}{found.peak / 1e9:10.2f}{found.loss:10.4f}"
@@ -158,11 +156,9 @@ def on_wide(options: argparse.Namespace) -> Iterator[Target]:
     size = 5 if options.quick else 203
     table, _ = clustered(np.full(20, 100), size)
     heading(f"20 tasks of 100 rows, {size} weights; squared error")
-    ours, *_ = [timed(name, table, options.patience) for name in (OURS, YU, "taskgrove greedy")]
-    if not options.earlier:
-        return print("  An earlier release is skipped: give --earlier")
-    earlier = timed(OURS, table, options.patience, ", earlier", options.earlier)
-    yield Target("our first fit over the earlier release's", ours.first / earlier.first, most=0.2)
+    for name in (OURS, YU, "taskgrove greedy"):
+        timed(name, table, options.patience)
+    yield from ()  # it has no target
 
 
 def on_counts(options: argparse.Namespace) -> Iterator[Target]:
@@ -296,9 +292,6 @@ def main() -> int:
     )
     parser.add_argument("--out", default="growth.png", help="Where to draw the growth.")
     parser.add_argument("--patience", type=float, default=600, help="Seconds for a peer's fit.")
-    parser.add_argument(
-        "--earlier", metavar="PYTHON", help="One that has commit 4a3b737 installed, for wide."
-    )
     parser.add_argument("--quick", action="store_true", help="Small tables, and no targets.")
     options = parser.parse_args()
     for name in set(options.parts) - set(PARTS):

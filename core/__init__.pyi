@@ -1,6 +1,5 @@
 from .arrays import EitherArray
 from .backend import namespace, segment_sum, special_functions
-from .cpus import cores
 from .deferred import (
     Array,
     Distribution,
@@ -31,9 +30,9 @@ from .garbage import making_lasting_objects
 from .helper import Helper, tell
 from .jit import for_kernels, numba_kernel
 from .progress import Progress, silent
-from .start import has_a_spare_core, mends_the_cache, start_quickly
+from .start import has_a_spare_core, start_quickly
 from .text_files import STDIN, decoded, read_bytes, read_text, user_path
-from .threads import threaded_map
+from .threads import cores, threaded_map
 
 __all__ = [
     "FIT_FILE",
@@ -59,7 +58,6 @@ __all__ = [
     "jnp",
     "listing",
     "making_lasting_objects",
-    "mends_the_cache",
     "namespace",
     "numba_kernel",
     "numpyro",

@@ -13,17 +13,20 @@ from numba.extending import is_jitted
 
 
 def _source_files(function: Any) -> set[str]:
-    """Its own, and those of the kernels that it calls."""
+    """Return a kernel's own file, and those of the kernels that it calls."""
     named = (function.__globals__.get(name) for name in function.__code__.co_names)
     called = [each.py_func for each in named if is_jitted(each) and each.py_func is not function]
     return {function.__code__.co_filename}.union(*map(_source_files, called))
 
 
 class _MendingCache(FunctionCache):
-    """A damaged file or a full disk costs a compilation. numba's own cache fails for good."""
+    """A cache in which a damaged file, a full disk or a changed kernel costs only a compilation.
+
+    Under numba's own, a truncated index raises `UnpicklingError` at every later call, a full disk
+    raises `OSError`, and a kernel returns stale results after an edit of one that it calls.
+    """
 
     def _index_key(self, sig: Any, codegen: Any) -> tuple:
-        # numba notices a change only in the function's own file.
         files = sorted(_source_files(self._py_func))
         sources = b"".join(Path(file).read_bytes() for file in files)
         return (*super()._index_key(sig, codegen), zlib.crc32(sources))
@@ -52,6 +55,6 @@ def numba_kernel(function: Callable, **options: Any) -> Any:
 
 
 def for_kernels(values: np.ndarray, dtype: type = float) -> np.ndarray:
-    """Contiguous and writeable, by a copy if need be. numba compiles again for any other kind."""
+    """Make an array contiguous and writeable, since numba compiles again for any other kind."""
     is_plain = values.flags.carray and values.dtype == dtype
     return values if is_plain else np.array(values, dtype, order="C")

@@ -3,31 +3,30 @@
 import atexit
 import gc
 import os
-import re
 import sys
-from contextlib import suppress
-from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from taskgrove._core.cpus import cores
 from taskgrove._core.text_files import user_path
+from taskgrove._core.threads import cores
 
 _MOST_BYTES = 500_000_000
-_TROUBLE = re.compile(
-    r"Error (?P<action>reading|writing) persistent compilation cache entry for '(?P<program>[^']+)'"
-)
+
+
+def _is_new_process() -> bool:
+    """A command starts before NumPy is imported. Any other process is another program's."""
+    return "numpy" not in sys.modules
 
 
 def start_quickly() -> None:
-    """A process that has imported JAX already belongs to another program, and is left alone."""
-    if "jax" in sys.modules:
+    """Set up a command's own process, and leave another program's alone."""
+    if not _is_new_process():
         return
     # The libraries make a million lasting objects. Searching them for garbage, as they are made
     # and again at the exit, would take a sixth of a short command.
     gc.set_threshold(100_000, 5, 5)
     atexit.register(gc.freeze)
-    # The search waits for each of its thousands of small calls, so a hand-over only delays them.
+    # A fit waits for the result of each call of JAX, so a hand-over only delays it.
     os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "0")
     # Arrow's own allocator reserves a gigabyte of addresses, which a cap such as ulimit's counts.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
@@ -36,8 +35,8 @@ def start_quickly() -> None:
 
 
 def has_a_spare_core() -> bool:
-    """For a helper. It would have no head start in a process that has imported JAX already."""
-    return cores() > 1 and "jax" not in sys.modules
+    """Say whether a helper could make its imports beside this process's, on a core of its own."""
+    return cores() > 1 and _is_new_process()
 
 
 def _keep_compiled_code() -> None:
@@ -51,24 +50,3 @@ def _keep_compiled_code() -> None:
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_MOST_BYTES))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-
-
-def mends_the_cache(warning: str) -> bool:
-    """Whether this is JAX's warning of its cache, which costs only a compilation.
-
-    JAX writes over no damaged entry, and writes nothing at all beside an entry whose time of use is
-    missing. So those are removed.
-    """
-    trouble = _TROUBLE.match(warning)
-    if trouble is None:
-        return False
-    for path in Path(os.environ.get("JAX_COMPILATION_CACHE_DIR", "")).glob("*-cache"):
-        if trouble["action"] == "reading":
-            spoilt = path.name.startswith(f"{trouble['program']}-")
-        else:
-            used = path.with_name(path.name.removesuffix("cache") + "atime")
-            spoilt = "-atime" in warning and not used.exists()
-        if spoilt:
-            with suppress(OSError):
-                path.unlink()
-    return True

@@ -25,7 +25,6 @@ from taskgrove._core import (
     Helper,
     InputError,
     has_a_spare_core,
-    mends_the_cache,
     quoted,
     start_quickly,
 )
@@ -260,8 +259,7 @@ def predict(
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    if not mends_the_cache(str(message)):
-        _note(f"Warning: {message}")
+    _note(f"Warning: {message}")
 
 
 def main() -> None:

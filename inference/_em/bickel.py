@@ -28,10 +28,9 @@ def task_probabilities(design: Design, rng: np.random.Generator) -> Float[np.nda
     classifier = LogisticRegression(max_iter=300, warm_start=True)
 
     def probabilities(inverse_penalty: float, rows: np.ndarray | slice) -> np.ndarray:
-        # scikit-learn 1.10 brings alpha, in place of C.
-        newer = "alpha" in classifier.get_params()
-        penalty = {"alpha": 1 / inverse_penalty} if newer else {"C": inverse_penalty}
-        return classifier.set_params(**penalty).fit(X[rows], task[rows]).predict_proba(X)
+        # Rows that each count C times meet the default penalty as they would meet 1 / C of it.
+        copies = np.full(len(X), inverse_penalty)
+        return classifier.fit(X[rows], task[rows], copies[rows]).predict_proba(X)
 
     def loss(inverse_penalty: float) -> float:
         return -np.log(probabilities(inverse_penalty, ~held)[held, task[held]] + 1e-300).sum()

@@ -97,24 +97,11 @@ class Entries(NamedTuple):
         return cls(entries.row, entries.col, entries.data)
 
 
-class Batch(Protocol):
-    """Inputs that are ready to be searched again and again. The first few have gold structures."""
-
-    size: int
-    lengths: np.ndarray
-
-    def decode(self, weights: np.ndarray) -> tuple[list[Any], np.ndarray]:
-        """Each input's best structure and its score: None and -inf where there is none."""
-
-    def search(self, weights: np.ndarray, rows: np.ndarray) -> tuple[Rows, np.ndarray]:
-        """Φ and Δ of these inputs' best structures, counting Δ where there is a gold one."""
-
-    def gold_features(self) -> Rows:
-        """Φ of the gold structures."""
-
-
 class CompiledBatch(ABC):
-    """A batch whose structures are one whole number for each token, all kept in one array."""
+    """Inputs that are ready to be searched again and again. The first few have gold structures.
+
+    A structure is one whole number for each token, and all are kept in one array.
+    """
 
     def __init__(self, size: int, lengths: Sequence[int], golds: Sequence[Sequence[int]]) -> None:
         self.size = size
@@ -138,10 +125,12 @@ class CompiledBatch(ABC):
         return [self.path[a:b].tolist() if score > -np.inf else None for a, b, score in spans]
 
     def decode(self, weights: np.ndarray) -> tuple[list[Any], np.ndarray]:
+        """Return each input's best structure and its score: None and -inf where there is none."""
         scores = self._solve(weights, np.arange(len(self.lengths)), self._no_gold)
         return self._paths(scores), scores
 
     def search(self, weights: np.ndarray, rows: np.ndarray) -> tuple[Rows, np.ndarray]:
+        """Return Φ and Δ of these inputs' best structures, counting Δ where there is gold."""
         self._solve(weights, rows, self._gold)
         return self._count(rows, self.path)
 

@@ -84,7 +84,7 @@ def test_a_damaged_numba_cache_mends_itself(tmp_path, monkeypatch, suffix):
 
 
 @pytest.mark.slow
-def test_a_damaged_jax_cache_mends_itself(tmp_path, monkeypatch):
+def test_a_damaged_jax_cache_costs_only_a_warning(tmp_path, monkeypatch):
     code = """
 import sys
 from taskgrove._cli import commands
@@ -102,8 +102,8 @@ commands.main()
     (entry,) = (tmp_path / "compiled").glob("*-cache")
     entry.write_bytes(b"damaged")
     done = python(code, TASKGROVE_CACHE=str(tmp_path))
-    assert (done.stdout, done.stderr) == ("2\n", "")
-    assert entry.stat().st_size > 100
+    assert done.stdout == "2\n"
+    assert done.stderr.startswith("Warning: Error reading persistent compilation cache")
 
 
 @posix

@@ -70,17 +70,6 @@ def test_the_cache_is_held_to_its_size(tmp_path):
     assert sum(sizes) <= 20_000
 
 
-def test_entries_without_a_time_of_use_are_dropped_once_jax_trips_on_them(tmp_path, monkeypatch):
-    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path))
-    for name in ("old-cache", "new-cache", "new-atime", "notes.txt"):
-        (tmp_path / name).touch()
-    opening = "Error writing persistent compilation cache entry for 'jit_f': "
-    assert _start.mends_the_cache(f"{opening}OSError: No space left on device")
-    assert (tmp_path / "old-cache").exists()
-    assert _start.mends_the_cache(f"{opening}FileNotFoundError: '{tmp_path}/old-atime'")
-    assert {path.name for path in tmp_path.iterdir()} == {"new-cache", "new-atime", "notes.txt"}
-
-
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
 def test_other_numbers_of_rows_and_tasks_compile_nothing(likelihood, caplog):
     tg.compare(tasks(shops(likelihood)), ["weight-diffusion"], folds=2)
@@ -164,3 +153,13 @@ def test_importing_fit_leaves_out_what_most_fits_never_use():
     assert "jax" in printed.split()
     slow = {"matplotlib", "sklearn", "xarray", "rich", "scipy.optimize", "scipy.spatial"}
     assert not slow & set(printed.split())
+
+
+def test_the_command_line_leaves_another_programs_process_alone():
+    code = (
+        "import gc, os, taskgrove as tg; from taskgrove._core import start; tg.Tasks;"
+        "before = gc.get_threshold(), dict(os.environ); start.start_quickly();"
+        "assert before == (gc.get_threshold(), dict(os.environ));"
+        "assert not start.has_a_spare_core()"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

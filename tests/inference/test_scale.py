@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tables import fit, shops
 
 import taskgrove as tg
-from taskgrove._core.cpus import cores
+from taskgrove._core import cores
 from taskgrove._core.threads import threaded_map
 from taskgrove.datasets._encoding.design import Design
 from taskgrove.inference._gaussian import diffusion as _diffusion
