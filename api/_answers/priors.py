@@ -8,7 +8,7 @@ from taskgrove._state import Record
 from taskgrove.inference._base import PaperEM
 from taskgrove.models._editing import in_standard_units
 from taskgrove.models._priors import LKJ, field_of, prior_of, quantiles, text_priors
-from taskgrove.models._zoo import Model, active_specs, zoo_name
+from taskgrove.models._zoo import Model, active_specs, is_built_in
 
 
 def _on_correlations(model: Model, record: Record) -> str | None:
@@ -25,7 +25,7 @@ def _on_correlations(model: Model, record: Record) -> str | None:
 def priors_in_units(record: Record) -> dict[str, str]:
     """By field, for those that have units, and for the correlations."""
     model = record.fitted_priors
-    if not isinstance(model, Model) or not zoo_name(model) or isinstance(record.method, PaperEM):
+    if not is_built_in(model) or isinstance(record.method, PaperEM):
         return {}
     unit = record.scaling.target_unit
     likelihood = record.likelihood

@@ -23,7 +23,7 @@ from taskgrove._core import listing, quoted
 from taskgrove._state import Diagnostics, Record
 from taskgrove.models._editing import in_words, spelled
 from taskgrove.models._priors import prior_of, unit_diagonal
-from taskgrove.models._zoo import changed, name_of, zoo_name
+from taskgrove.models._zoo import changed, is_built_in, name_of
 
 _MOST_LISTED = 30
 _MOST_CORRELATED = 6  # terms, whose correlations are shown
@@ -173,7 +173,7 @@ def prior_lines(record: Record) -> list[str]:
 def _on_noise(record: Record) -> list[str]:
     """What the default took the noise to be, where that is more than one for all."""
     model: Any = record.model
-    if not (record.learned_noise and zoo_name(model)):
+    if not (record.learned_noise and is_built_in(model)):
         return []
     if record.schema.target.extras.se:
         chosen = not changed(model, "noise")

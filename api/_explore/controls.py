@@ -17,6 +17,7 @@ from taskgrove.models._priors import (
     Barnard,
     InverseWishart,
     checked_number,
+    field_of,
     is_zero,
     prior_of,
     sized,
@@ -66,7 +67,7 @@ def _components(count: int) -> int:
 def _is_under_covariance(model: Model, field: str) -> bool:
     """Whether it is a correlation whose prior another field gives."""
     spec = specs_of(model)[field]
-    return spec.kind is CORRELATION_PRIOR and bool(getattr(model, spec.replaced_by or "", None))
+    return spec.kind is CORRELATION_PRIOR and bool(field_of(model, spec.replaced_by or ""))
 
 
 def _depends_on_the_table(model: Model, field: str) -> bool:
@@ -116,7 +117,7 @@ def _families(model: Model, field: str, size: int) -> dict[str, Family]:
 def _reading(model: Model, field: str, size: int) -> tuple[str, list[Any]]:
     """The family of a field's value, and its parameters."""
     value = prior_of(model, field)
-    if getattr(model, field) is None and _depends_on_the_table(model, field):
+    if field_of(model, field) is None and _depends_on_the_table(model, field):
         return "default", []
     if value is None or (specs_of(model)[field].kind.off_at_zero and is_zero(value)):
         return "none", []
@@ -142,7 +143,7 @@ def _control(model: Model, field: str, size: int) -> dict[str, Any]:
     families = _families(model, field, size)
     family, values = _reading(model, field, size)
     if family not in families or not all(map(_fits_a_box, values)):
-        family = spelled(getattr(model, field))  # it was given in Python
+        family = spelled(field_of(model, field))  # it was given in Python
         values = []
     parameters = families[family].parameters if values else ()
     return {
@@ -208,5 +209,5 @@ def edited(model: Model, size: int, field: str, family: str, values: list[Any] |
         sized(prior, size)  # refuses too few degrees of freedom
         usual: Any = type(model)()
         changes |= {"scale": usual.scale, "spread": usual.spread}
-        changes["correlation"] = vars(model)["correlation"] and usual.correlation
+        changes["correlation"] = field_of(model, "correlation") and usual.correlation
     return with_priors(model, changes)  # type: ignore[return-value]

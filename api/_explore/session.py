@@ -24,7 +24,7 @@ from taskgrove._fit import Fit
 from taskgrove.inference._base import NUTS
 from taskgrove.models._editing import in_words, model_code
 from taskgrove.models._likelihoods import likelihood_named
-from taskgrove.models._zoo import MODELS, Model, model_named, name_of
+from taskgrove.models._zoo import MODELS, Model, known_tree, model_named, name_of, traits_of
 
 _SAMPLERS = {"short": NUTS(chains=2, warmup=250, draws=500), "long": NUTS()}
 _WAIT = 0.3  # seconds for which a reply is held back, in case the work ends
@@ -297,4 +297,4 @@ def _refusal(model: Model, control: str | None, error: Exception) -> _Message:
 
 
 def _known_tree(model: Model) -> dict[str, Any]:
-    return {"tree": vars(model)["tree"]} if "tree" in vars(model) else {}
+    return {"tree": known_tree(model)} if traits_of(model).has_tree else {}

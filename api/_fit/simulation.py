@@ -42,22 +42,23 @@ from taskgrove.inference._base import (
 from taskgrove.inference._predict import prior_draws, replicate
 from taskgrove.models._editing import in_standard_units, with_priors
 from taskgrove.models._likelihoods import likelihood_named
+from taskgrove.models._priors import field_of, specs_of
 from taskgrove.models._trees import Tree, dendrogram_of, shared_paths
 from taskgrove.models._zoo import (
-    Model,
     Story,
     as_story,
+    is_built_in,
     known_edges,
+    known_tree,
     reads_inputs,
     traits_of,
-    zoo_name,
 )
 
 
 def _labels(model: Story, tasks: int | None) -> tuple[str, ...]:
     count = None if tasks is None else whole_number(tasks, "tasks", 1)
-    tree = getattr(model, "tree", None)
-    if not isinstance(tree, Tree):
+    tree = known_tree(model)
+    if tree is None:
         return tuple(map(str, range(count or 8)))
     if count not in (None, len(tree.labels)):
         raise InputError(f"The tree has {len(tree.labels)} leaves, for {count} tasks.")
@@ -130,8 +131,8 @@ def _with_moderate_priors(story: Story) -> Story:
     """The default priors on the overall effects are wide so as never to overrule the rows. Tables
     drawn from them would be of no use, so these take their place."""
     moderate = {"root_scale": dist.HalfNormal(1.0), "shared_scale": 2.5}
-    fields = vars(story) if isinstance(story, Model) else {}
-    return with_priors(story, {k: v for k, v in moderate.items() if fields.get(k, 0) is None})
+    unset = [name for name in specs_of(story) if field_of(story, name) is None]
+    return with_priors(story, {name: prior for name, prior in moderate.items() if name in unset})
 
 
 def simulate(
@@ -210,9 +211,7 @@ def simulate(
     design = scaling.standardise(unobserved, schema)
     check_block(story, NUTS(), schema.structure.options)
     check_target(story, NUTS(), target)
-    known = (
-        known_edges(story, len(labels)) if isinstance(story, Model) and zoo_name(story) else None
-    )
+    known = known_edges(story, len(labels)) if is_built_in(story) else None
     draws = prior_draws(story, known, design, 1, rng)
     if "weights" not in draws or draws["weights"].shape != (1, len(labels), size):
         raise InputError("The model needs a site called 'weights', of shape (tasks, features + 1).")
@@ -220,10 +219,10 @@ def simulate(
     truth: dict[str, Any] = {name: value[0] for name, value in draws.items()}
     if has_tree_site({name: value[None] for name, value in draws.items()}):
         truth["tree"] = Tree.from_merges(truth["tree"], labels)
-        if zoo_name(story) and reads_inputs(story):
+        if is_built_in(story) and reads_inputs(story):
             factor = np.linalg.cholesky(shared_paths([dendrogram_of(truth["tree"]).edges]))
             design.X[:, SLOPES] += (factor @ rng.standard_normal((len(labels), size - 1)))[task]
-    elif isinstance(tree := getattr(story, "tree", None), Tree):
+    elif (tree := known_tree(story)) is not None:
         truth["tree"] = tree
 
     y = replicate(story, draws, design, rng)[0]

@@ -9,7 +9,7 @@ import pandas as pd
 from taskgrove._answers import bend_table, level_table
 from taskgrove._fit import Fit, record_of
 from taskgrove._state import Record
-from taskgrove.models._priors import fields_with_leaf
+from taskgrove.models._priors import field_of, fields_with_leaf
 from taskgrove.models._trees import clade_masks
 from taskgrove.models._zoo import traits_of
 
@@ -38,7 +38,7 @@ def bounds_for(mcmc: Fit) -> Bounds:
     chains = record_of(mcmc).posterior.chains
     values = {} if chains is None else chains.values
     varies = any(np.ptp(v, axis=(0, 1)).any() for name, v in values.items() if name not in _DRAWN)
-    strays = any(getattr(model, name) for name in fields_with_leaf(model, "number"))
+    strays = any(field_of(model, name) for name in fields_with_leaf(model, "number"))
     latent = varies or strays or traits_of(model).diffuses_scales or traits_of(model).has_atoms
     return SAMPLED if latent else FIXED
 

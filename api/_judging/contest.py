@@ -28,7 +28,7 @@ from taskgrove.inference._base import (
     checked_method,
     method_name,
 )
-from taskgrove.models._priors import same_prior, specs_of
+from taskgrove.models._priors import field_of, same_prior, specs_of
 from taskgrove.models._zoo import Independent, Story, as_story, name_of, traits_of
 
 USUAL_MODELS = ("weight-diffusion", "yu", "independent", "pooled")
@@ -166,8 +166,8 @@ def _baseline(candidate: Candidate, candidates: dict[str, Candidate]) -> str:
     wanted = baseline_for(candidate.model, candidate.table)
     for label, (other, method, _, table) in candidates.items():
         if type(other) is Independent and method == EM() and table is wanted.table:
-            priors = vars(wanted.model)
-            if all(same_prior(getattr(other, name), priors[name]) for name in specs_of(other)):
+            pairs = ((field_of(other, x), field_of(wanted.model, x)) for x in specs_of(other))
+            if all(same_prior(*pair) for pair in pairs):
                 return label
     label = _free_label("separate fits", candidates)
     candidates[label] = wanted

@@ -18,7 +18,7 @@ from taskgrove._state import as_fitted, needs_rows
 from taskgrove.datasets._tasks import Tasks
 from taskgrove.inference._base import check_priors
 from taskgrove.models._priors import checked_number
-from taskgrove.models._zoo import name_of, zoo_name
+from taskgrove.models._zoo import is_built_in, name_of
 
 
 class Sensitivity:
@@ -88,7 +88,7 @@ def sensitivity(
     """
     if not isinstance(fit, Fit):
         raise InputError(f"sensitivity takes a Fit, from taskgrove.fit, not {type(fit).__name__}.")
-    if not zoo_name(fit.model):
+    if not is_built_in(fit.model):
         raise InputError(
             f"The priors of {name_of(fit.model)} are not known here. Vary them with fit.refit."
         )

@@ -29,7 +29,7 @@ from taskgrove._state import Diagnostics, Record, diagnostics_of
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.models._editing import spelled
 from taskgrove.models._priors import CORRELATION_PRIOR, prior_of
-from taskgrove.models._zoo import Pooled, active_specs, name_of, traits_of, zoo_name
+from taskgrove.models._zoo import Pooled, active_specs, is_built_in, name_of, traits_of
 from taskgrove.reporting._html import Findings, Image, render
 from taskgrove.reporting._plots import Picture, to_uri
 
@@ -51,7 +51,7 @@ def checks_for(
         return "A saved fit has only sums of its rows, and none were given as data=."
     if not isinstance(table, LocalTable):
         return "They need the rows in memory, and this table's stay on Dask."
-    if not zoo_name(record.model):
+    if not is_built_in(record.model):
         return "They are made by EM, which cannot fit a model of your own."
     try:
         return check(record, table, progress, helper)
@@ -89,7 +89,7 @@ def own_images(record: Record, table: Table | None, tree: Figure) -> Images:
         "narrow_tree": pictures.phone_pictures(record),
         "diagnostics": [pictures.convergence_picture(record)],
     }
-    if rows is not None and not record.schema.target.is_binary and zoo_name(record.model):
+    if rows is not None and not record.schema.target.is_binary and is_built_in(record.model):
         found["likelihood"] = [pictures.likelihood_picture(record, rows)]
     if record.finds_groups and 2 < len(record.schema.tasks) <= _MOST_SIMILAR:
         found["similarity"] = [pictures.alike_picture(record)]
@@ -120,7 +120,7 @@ def _plots_of_checks(record: Record, table: LocalTable, checks: Checks) -> dict[
 
 def _findings(record: Record, diagnostics: Diagnostics, checks: Checks | None) -> Findings:
     model: Any = record.model
-    specs = active_specs(model, record.likelihood, record.parts) if zoo_name(model) else {}
+    specs = active_specs(model, record.likelihood, record.parts) if is_built_in(model) else {}
     values = {name: prior_of(record.fitted_priors, name) for name in specs}
     # For a correlation, None is a choice. For the others it is the lack of one.
     shown = [k for k, v in values.items() if v is not None or specs[k].kind is CORRELATION_PRIOR]

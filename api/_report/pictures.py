@@ -34,7 +34,7 @@ from taskgrove._state import Record, training_design
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.inference._base import EM
 from taskgrove.inference._predict import linear_predictors, replicate
-from taskgrove.models._zoo import Independent, zoo_name
+from taskgrove.models._zoo import Independent, is_built_in
 from taskgrove.reporting import _plots
 from taskgrove.reporting._plots import Picture, short, short_names, thinned
 
@@ -219,7 +219,7 @@ def likelihood_picture(record: Record, table: LocalTable) -> Picture:
     target = record.schema.target
     design = training_design(record, table)
     design = design.take(thinned(len(design), _CHECKED_ROWS))
-    if target.is_binary or not zoo_name(record.model):
+    if target.is_binary or not is_built_in(record.model):
         cause = "a binary target" if target.is_binary else "a model of your own"
         raise InputError(f"This check is not for {cause}. Use plots.calibration.")
     if target.is_continuous:
@@ -239,7 +239,7 @@ def prior_predictive_picture(record: Record, table: LocalTable) -> Picture:
     design = training_design(record, table)
     # The same random numbers for any priors, so that a change shows as a change.
     rng = np.random.default_rng([record.seed, 1])
-    if zoo_name(record.model):
+    if is_built_in(record.model):
         design = design.take(thinned(len(design), _PRIOR_ROWS))
     draws = prior_sample(record, design, _PRIOR_DRAWS, rng, rough=True)
     if draws is None:

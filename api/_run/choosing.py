@@ -22,7 +22,7 @@ from taskgrove.inference._runtime import numerics
 from taskgrove.inference._sites import exact_summary, residual_sums
 from taskgrove.models._likelihoods import likelihood_named
 from taskgrove.models._priors import InUnits, field_of, is_zero
-from taskgrove.models._zoo import Model, Story, changed, traits_of, zoo_name
+from taskgrove.models._zoo import Model, Story, changed, is_built_in, traits_of
 
 
 class Choices(NamedTuple):
@@ -105,7 +105,7 @@ def choices_for(model: Story, method: Method, setup: Setup) -> Choices:
     collinear = collinear_features(root, setup.schema) if setup.schema.structure.shared else []
     found = found._replace(setup=setup, collinear=tuple(collinear))
     # The paper's routines keep its priors, and a user's own model reads the columns as they are.
-    if not (isinstance(model, Model) and zoo_name(model)) or isinstance(method, PaperEM):
+    if not is_built_in(model) or isinstance(method, PaperEM):
         return found
     return _with_noise(model, method, _in_basis(found, root))
 

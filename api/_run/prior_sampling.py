@@ -9,7 +9,7 @@ from taskgrove.inference._base import Draws
 from taskgrove.inference._predict import prior_draws
 from taskgrove.models._priors import text_priors
 from taskgrove.models._trees import unstacked
-from taskgrove.models._zoo import Model, TextModel, known_edges, reads_inputs, zoo_name
+from taskgrove.models._zoo import Model, TextModel, is_built_in, known_edges, reads_inputs
 
 
 def prior_sample(
@@ -28,7 +28,7 @@ def prior_sample(
         return None
     design = record.without_rows() if design is None else design
     known = None
-    if isinstance(model, Model) and zoo_name(model):
+    if is_built_in(model):
         known = known_edges(model, design.num_tasks)
         if reads_inputs(model) == "tree" and posterior.trees:
             known = unstacked(posterior.trees)[0]

@@ -12,7 +12,7 @@ from taskgrove._run.setup import Setup, setup_for
 from taskgrove._state import Caveat, Record, Subject, as_fitted, needs_rows
 from taskgrove.datasets._tables import Table
 from taskgrove.inference._base import EM, FixedSites, Method, Summary, over_noise
-from taskgrove.models._priors import fields_with_leaf, is_zero, specs_of
+from taskgrove.models._priors import field_of, fields_with_leaf, is_zero, same_prior, specs_of
 from taskgrove.models._zoo import Story, given_tree, reads_inputs, traits_of
 
 _FROZEN = (
@@ -50,7 +50,7 @@ def _warm_start(old: Record, model: Story) -> dict[str, np.ndarray]:
     sites = [*fields_with_leaf(model, "scalar", "block"), "noise_spread"]
     for name, spec in specs_of(model).items():
         # The offsets are in units of the spread.
-        if spec.offsets and getattr(model, name) == getattr(old.model, name):
+        if spec.offsets and same_prior(field_of(model, name), field_of(old.model, name)):
             sites.append(spec.offsets)
     return {site: values[site] for site in sites if site in values}
 
@@ -77,7 +77,7 @@ def _saved_summary(old: Record, model: Story, method: Method) -> Summary:
         rows = sites.precision[:, 0, 0]  # the intercept's x is 1
     squares = np.array(old.target_squares)
     if len(squares) != len(rows):
-        if old.learned_noise or not is_zero(getattr(model, "noise_spread", 0.0)):
+        if old.learned_noise or not is_zero(field_of(model, "noise_spread")):
             raise needs_rows("A refit with a noise for each task, of a file that has only totals,")
         squares = squares * rows / rows.sum()  # under one noise, only their sum counts
     return Summary(sites, -squares / 2, rows)

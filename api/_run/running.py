@@ -52,7 +52,7 @@ from taskgrove.inference._base import (
 )
 from taskgrove.inference._routines import run
 from taskgrove.inference._sites import residual_sums
-from taskgrove.models._zoo import Model, Story, name_of, reads_inputs, traits_of, zoo_name
+from taskgrove.models._zoo import Story, is_built_in, name_of, reads_inputs, traits_of
 
 
 def fit_record(
@@ -156,7 +156,7 @@ def _checked(record: Record, chosen: Choices, urgent: list[Caveat], quiet: list[
     urgent += convergence_warnings(record.posterior, census is not None and setup.has_lone_rows)
 
     crowded: list[str] = []
-    if isinstance(model, Model) and zoo_name(model):
+    if is_built_in(model):
         score = score_of(record, setup.design)
         crowded = atom_warnings(record, score)
         urgent += about(Subject.FIT, crowded + collinearity_warnings(record, score))
@@ -177,6 +177,6 @@ def _checked(record: Record, chosen: Choices, urgent: list[Caveat], quiet: list[
     if census is not None:
         quiet += data_warnings(census, record.schema, record.posterior)
         if reads_priors and not crowded:
-            advice = gaussian_advice(record, setup.design) if zoo_name(model) else []
+            advice = gaussian_advice(record, setup.design) if is_built_in(model) else []
             quiet += about(Subject.FIT, on_unequal_noise(model, chosen) + advice)
     return replace(record, caveats=(*urgent, *quiet))

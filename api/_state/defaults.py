@@ -10,7 +10,7 @@ from taskgrove.inference._base import NUTS, Method, PaperEM
 from taskgrove.models._editing import in_standard_units
 from taskgrove.models._likelihoods import likelihood_named
 from taskgrove.models._priors import HALF_NORMAL, LKJ, field_of, weak_lkj
-from taskgrove.models._zoo import Model, Story, changed, usual_priors, with_fields, zoo_name
+from taskgrove.models._zoo import Model, Story, changed, is_built_in, usual_priors, with_fields
 
 _MOST_SAMPLED = 16  # weights, whose correlations MCMC explores well under a weak prior
 _TARGETS_SPREAD = 0.5  # several targets are seldom all explained equally well
@@ -30,7 +30,7 @@ def with_usual_priors(
     model: Story, method: Method, schema: Schema, row_counts: Sequence[int], learns_noise: bool
 ) -> Story:
     """`learns_noise` says whether the rows asked for a noise for each task, or beside their se."""
-    if not (isinstance(model, Model) and zoo_name(model)) or isinstance(method, PaperEM):
+    if not is_built_in(model) or isinstance(method, PaperEM):
         return model
     size = len(schema.varying_names)
     priors: dict[str, Any] = usual_priors(model, size, telling_tasks(row_counts, size))

@@ -8,7 +8,7 @@ from taskgrove._state.record import Record
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base import NUTS, Chains, flat
 from taskgrove.inference._predict import row_log_likelihoods
-from taskgrove.models._zoo import zoo_name
+from taskgrove.models._zoo import is_built_in
 from taskgrove.reporting import _arviz  # whose slow imports wait for its first use
 
 # Past the first of each pair there is a warning, and past the second the chains have not converged.
@@ -22,7 +22,7 @@ def _pareto_ks(record: Record, chains: Chains, design: Design) -> np.ndarray:
     draws = chains.mapped(flat).values
     count = len(design.y)
     # A user's model may have a site for each row, so it gets all the rows at once.
-    pieces = 1 + count * len(draws["weights"]) // _MOST_VALUES if zoo_name(record.model) else 1
+    pieces = 1 + count * len(draws["weights"]) // _MOST_VALUES if is_built_in(record.model) else 1
     ks = []
     for rows in np.array_split(np.arange(count), min(pieces, count)):
         ks.append(_arviz.pareto_ks(row_log_likelihoods(record.model, draws, design.take(rows))))

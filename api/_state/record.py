@@ -35,7 +35,14 @@ from taskgrove.models._trees import (
     unstacked,
     with_twins_together,
 )
-from taskgrove.models._zoo import Story, given_tree, traits_of, with_fields, zoo_name
+from taskgrove.models._zoo import (
+    Story,
+    given_tree,
+    is_built_in,
+    traits_of,
+    tree_share_prior,
+    with_fields,
+)
 
 MOST_PAIRED = 10_000  # tasks, whose matrix takes 0.8 GB
 
@@ -165,7 +172,7 @@ class Record:
         table = self.schema, self.row_counts, self.learned_noise
         model: Any = with_usual_priors(self.model, self.method, *table)
         eta = self.posterior.adjustments.correlation_eta
-        is_eased = eta is not None and zoo_name(model)
+        is_eased = eta is not None and is_built_in(model)
         return with_fields(model, correlation=LKJ(eta)) if is_eased else model
 
     @property
@@ -174,10 +181,10 @@ class Record:
         model: Any = self.fitted_priors
         if self.posterior.adjustments.kept_star:
             return with_fields(model, tree_share=0.0)
-        by_default = zoo_name(model) and getattr(model, "tree_share", 1.0) is None
-        if not by_default or isinstance(self.method, NUTS) or samples_trees(model, self.method):
+        if isinstance(self.method, NUTS) or samples_trees(model, self.method):
             return model
-        return with_fields(model, tree_share=1.0)
+        share = tree_share_prior(model, len(self.schema.tasks), can_learn=False)
+        return model if share is None else with_fields(model, tree_share=share)
 
     @cached_property
     def partitions(self) -> Int[np.ndarray, "K S"]:

@@ -19,7 +19,7 @@ from taskgrove.models._priors import (
     for_numpyro,
 )
 from taskgrove.models._trees import Dendrogram, Edges, Tree, dendrogram_of, tree_of
-from taskgrove.models._zoo import MODELS, Story, TextModel, name_of, zoo_name
+from taskgrove.models._zoo import MODELS, Story, TextModel, known_tree, name_of, traits_of
 
 
 def method_to_json(method: Method) -> dict[str, Any]:
@@ -31,16 +31,11 @@ def method_from_json(stored: dict[str, Any]) -> Method:
 
 
 def model_to_json(model: Story) -> dict[str, Any]:
-    name = zoo_name(model)
+    name = traits_of(model).name
     if name is None:
-        return {"text": name_of(model), "tree": _to_json(_known_tree(model))}
+        return {"text": name_of(model), "tree": _to_json(known_tree(model))}
     values = {each.name: field_of(model, each.name) for each in fields(MODELS[name])}
     return {"name": name, "fields": {k: _to_json(v) for k, v in values.items()}}
-
-
-def _known_tree(model: Story) -> Tree | None:
-    tree = getattr(model, "tree", None)
-    return tree if isinstance(tree, Tree) else None
 
 
 def model_from_json(stored: dict[str, Any]) -> Story:

@@ -4,8 +4,8 @@ from taskgrove._core import InputError, listing, quoted
 from taskgrove.datasets._encoding import BINARY, CONTINUOUS, COUNTS, Schema, Target
 from taskgrove.inference._base.methods import Method, PaperEM, method_name
 from taskgrove.models._likelihoods import likelihood_named
-from taskgrove.models._priors import is_zero, specs_of, text_priors
-from taskgrove.models._zoo import MODELS, Model, Story, name_of, traits_of, zoo_name
+from taskgrove.models._priors import field_of, is_zero, specs_of, text_priors
+from taskgrove.models._zoo import MODELS, Model, Story, is_built_in, name_of, traits_of
 
 
 def check_pairing(model: Story, method: Method) -> None:
@@ -19,7 +19,7 @@ def check_pairing(model: Story, method: Method) -> None:
         return
     served = [each for each, story in MODELS.items() if name in traits_of(story()).methods]
     reason = f"The method {name!r} does not fit {quoted(name_of(model))}."
-    parents = [c for c in MODELS.values() if isinstance(model, c) and not zoo_name(model)]
+    parents = [c for c in MODELS.values() if isinstance(model, c) and not is_built_in(model)]
     if parents:
         reason = (
             f"{name_of(model)} overrides the story of {parents[0].__name__}, which {name} fits."
@@ -76,7 +76,7 @@ def check_target(model: Story, method: Method, target: Target) -> None:
 
     def serves(story: Story) -> bool:
         has_field = likelihood.field is None or likelihood.field in specs_of(story)
-        return bool(zoo_name(story)) and has_field and not traits_of(story).borrows_rows
+        return is_built_in(story) and has_field and not traits_of(story).borrows_rows
 
     if needs and (isinstance(method, PaperEM) or not serves(model)):
         served = [name for name, story in MODELS.items() if serves(story())]
@@ -88,7 +88,7 @@ def check_target(model: Story, method: Method, target: Target) -> None:
             f"{listing(served, 12)}, by 'em' or 'nuts'.{_on_unnamed_counts(target)}"
         )
     has_one_noise = likelihood.has_noise and (target.extras.se or not likelihood.is_conjugate)
-    spread = getattr(model, "noise_spread", None)
+    spread = field_of(model, "noise_spread")
     is_for_targets = bool(target.outcomes) and isinstance(spread, float)
     if has_one_noise and not (is_zero(spread) or is_for_targets):
         raise InputError(

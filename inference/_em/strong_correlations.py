@@ -14,7 +14,7 @@ from collections.abc import Callable
 import numpy as np
 
 from taskgrove.inference._base import EM, Job, Posterior, Summariser
-from taskgrove.models._priors import weak_lkj
+from taskgrove.models._priors import field_of, weak_lkj
 from taskgrove.models._zoo import Model, with_fields
 
 _CLEAR_ON_AVERAGE = 4.0  # g², over what chance gives
@@ -25,7 +25,7 @@ def are_clear(model: Model, values: dict[str, np.ndarray], job: Job) -> bool:
     """`values` are the hyperparameters at the mode."""
     if job.telling_tasks is None or "correlation" not in values:
         return False
-    eta = vars(model)["correlation"].eta
+    eta = field_of(model, "correlation").eta
     slopes = 2 * (eta - 1) * np.linalg.inv(values["correlation"])[np.triu_indices(job.size, 1)]
     scores = slopes**2 / job.telling_tasks
     is_clear = scores.mean() > _CLEAR_ON_AVERAGE

@@ -16,6 +16,7 @@ from taskgrove.inference._sites import (
     whole_task_sites,
 )
 from taskgrove.inference._tree_search import KeptStar, SampledTrees, TreeSource
+from taskgrove.models._priors import field_of
 from taskgrove.models._trees import star
 from taskgrove.models._zoo import Model, traits_of
 
@@ -56,7 +57,7 @@ def whole_tasks(rows: Summariser, marginals: Callable[[Summary], Any], job: Job)
 def source_for(model: Model, source: TreeSource, diffusion: Diffusion, job: Job) -> TreeSource:
     """Weak tasks' sites hold only near the star's posterior, and a tree would move them far. So
     they keep the star, unless the user has said how much a tree carries."""
-    if not isinstance(source, SampledTrees) or vars(model)["tree_share"] is not None:
+    if not isinstance(source, SampledTrees) or field_of(model, "tree_share") is not None:
         return source
     if _are_few(job) and _are_unsure(diffusion, job):
         return KeptStar(star(job.design.num_tasks))

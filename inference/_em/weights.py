@@ -22,6 +22,7 @@ from taskgrove.inference._gaussian import Diffusion, covariance_of_sum, posterio
 from taskgrove.inference._mstep import Search, TreeEvidence
 from taskgrove.inference._sites import summariser
 from taskgrove.inference._tree_search import Forest, TreeSource, tree_source
+from taskgrove.models._priors import field_of, is_learned
 from taskgrove.models._trees import Edges, depths, star
 from taskgrove.models._zoo import Hyperparameters, Model
 
@@ -86,7 +87,7 @@ def _with_doubt(
 
 def may_set_apart(model: Model, source: TreeSource) -> bool:
     """A fixed scale cannot be stretched, and says how far the user lets tasks differ."""
-    return not source.known and not isinstance(vars(model)["scale"], int | float)
+    return not source.known and is_learned(field_of(model, "scale"))
 
 
 def _with_long_edges(

@@ -29,10 +29,10 @@ from taskgrove.models._zoo import (
     block_sds,
     draw_tree_share,
     hyperparameters_of,
+    is_built_in,
     story_with_assignments,
     traits_of,
     varying_size,
-    zoo_name,
 )
 
 
@@ -53,7 +53,7 @@ class LogDensity:
     def __init__(self, model: Story, arguments: dict[str, Any]) -> None:
         self.model: Any = model
         self.arguments = arguments
-        self._ours = zoo_name(model) is not None
+        self._ours = is_built_in(model)
         self._story = model
         if self._ours and traits_of(model).has_atoms:
             self._story = story_with_assignments(model)

@@ -25,7 +25,7 @@ from taskgrove.inference._mcmc.transition import State, Tuning, first_state, nex
 from taskgrove.inference._runtime import compiled, compiled_once
 from taskgrove.inference._tree_search import tree_and_inputs
 from taskgrove.models._trees import stacked
-from taskgrove.models._zoo import Model, Story, traits_of, zoo_name
+from taskgrove.models._zoo import Story, is_built_in, traits_of
 
 _BRIEF = 100  # steps of warm-up. So short a run is not worth the compiler's best.
 _NEW_TASK = "the weights of a new task"  # travels among the sites
@@ -59,7 +59,7 @@ def _advance(
     model: Story, rows: dict, state: State, shape: tuple[int, str], tuning: Tuning
 ) -> tuple[State, Chains]:
     density = _density(model, rows, shape)
-    dropped = AUXILIARY if zoo_name(model) else ()
+    dropped = AUXILIARY if is_built_in(model) else ()
 
     def step(before: State, _: None) -> tuple[State, Chains]:
         now = next_state(density, tuning, before)
@@ -88,7 +88,7 @@ def _steps(model: Story, tuning: Tuning, job: Job) -> list[Callable]:
     settings: dict[str, Any] = {"shape": shape, "tuning": tuning}
     is_long = tuning.warmup > _BRIEF or job.design.X.size >= 2000
     optimised = {_begin: False, _advance: is_long}
-    if zoo_name(model):
+    if is_built_in(model):
         rows = jax.device_put(rows)
         return [
             partial(compiled_once(step, *settings, optimised=wanted), model, rows, **settings)
@@ -133,9 +133,8 @@ def _zoo_noise(chains: Chains, job: Job) -> Float[np.ndarray, "S K+1"]:
 
 def run_nuts(model: Story, method: NUTS, job: Job) -> Posterior:
     known = None
-    ours = zoo_name(model)
-    if ours:
-        assert isinstance(model, Model)
+    ours = is_built_in(model)
+    if is_built_in(model):
         known, inputs = tree_and_inputs(model, job.every_row)
         model = jax.device_put(bound(model, job.size, job.design.num_tasks, known, inputs))
     else:

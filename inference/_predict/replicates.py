@@ -21,12 +21,12 @@ from taskgrove.models._trees import Edges
 from taskgrove.models._zoo import (
     Model,
     Story,
+    is_built_in,
     replaced_fields,
     ridge_of,
     traits_of,
     usual_priors,
     with_fields,
-    zoo_name,
 )
 
 _LARGEST_MATRIX = 60  # draws of larger correlation matrices would dwarf those of the weights
@@ -94,7 +94,7 @@ def prior_draws(
     keys = _keys(count, rng)
     given = {}
     with numerics():
-        if isinstance(model, Model) and zoo_name(model):
+        if is_built_in(model):
             story = ridge_of(model) if traits_of(model).borrows_rows else model
             if rough:
                 story = with_fields(story, **usual_priors(story, size, design.num_tasks))
@@ -138,7 +138,7 @@ def replicate(
     model: Story, draws: Draws, design: Design, rng: np.random.Generator
 ) -> Float[np.ndarray, "S N"]:
     """A new y for every row, from each draw."""
-    if not zoo_name(model):
+    if not is_built_in(model):
         keys = _keys(len(draws["weights"]), rng)
         with numerics():
             return _mcmc.new_targets(model, draws, design, keys)
@@ -147,7 +147,7 @@ def replicate(
 
 
 def row_log_likelihoods(model: Story, draws: Draws, design: Design) -> Float[np.ndarray, "S N"]:
-    if not zoo_name(model):
+    if not is_built_in(model):
         observed = design.y.copy()
         with numerics():
             return _mcmc.over_draws(model, draws, design, lambda y: y.log_prob(observed))

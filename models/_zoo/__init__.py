@@ -32,11 +32,12 @@ from taskgrove.models._zoo.names import (
     TextModel,
     as_story,
     given_tree,
+    is_built_in,
+    known_tree,
     model_named,
     name_of,
     reads_inputs,
     traits_of,
-    zoo_name,
 )
 from taskgrove.models._zoo.pooled import Pooled
 from taskgrove.models._zoo.scale_diffusion import ScaleDiffusion
@@ -75,7 +76,9 @@ __all__ = [
     "given_tree",
     "hyperparameters_of",
     "hyperpriors_of",
+    "is_built_in",
     "known_edges",
+    "known_tree",
     "lkj_strength",
     "model_named",
     "name_of",
@@ -90,5 +93,4 @@ __all__ = [
     "usual_priors",
     "varying_size",
     "with_fields",
-    "zoo_name",
 ]

@@ -46,6 +46,7 @@ class Hyperparameters(NamedTuple):
 class Traits:
     """What a model declares of itself, so that nothing need ask which class it is."""
 
+    name: str | None = None  # in the table of models. `traits_of` fills it in
     methods: tuple[str, ...] = ("em", "nuts")
     em_routine: str = "weights"
     has_story: bool = True  # whether tables can be drawn from it
@@ -144,8 +145,8 @@ def known_edges(model: Model, num_tasks: int) -> Edges | None:
     return model._known_edges(num_tasks)  # noqa: SLF001
 
 
-def declared_traits(model: Model) -> Traits:
-    return model._traits  # noqa: SLF001
+def declared_traits(cls: type[Model]) -> Traits:
+    return cls._traits
 
 
 def active_specs(

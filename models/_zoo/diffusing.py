@@ -146,7 +146,9 @@ def tree_share_prior(
     given = field_of(model, "tree_share")
     if given is not None or "tree_share" not in specs_of(model):
         return given
-    if not can_learn or field_of(model, "inputs") or known_edges(model, num_tasks) is not None:
+    if not can_learn:
+        return 1.0
+    if field_of(model, "inputs") or known_edges(model, num_tasks) is not None:
         return None
     return closed_form("Beta", 1, min(max(num_tasks / 24, 1), 3))
 

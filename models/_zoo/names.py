@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from functools import cache
+from typing import Any, TypeAlias, TypeGuard
 
 from taskgrove._core import InputError, suggestion
+from taskgrove.models._priors import field_of
 from taskgrove.models._trees import Dendrogram, Tree, dendrogram_of
 from taskgrove.models._zoo.base import Model, Traits, declared_traits
 from taskgrove.models._zoo.bickel import Bickel
@@ -56,44 +58,53 @@ def model_named(name: str) -> Model:
     return MODELS[name]()
 
 
-def zoo_name(model: Story) -> str | None:
-    """The name of the model's story. A subclass keeps it, unless it overrides a line of it."""
-    for name, story in MODELS.items():
-        if isinstance(model, story):
-            lines = [n for n in dir(story) if n == "__call__" or not n.startswith("__")]
-            lines = [n for n in lines if callable(getattr(story, n))]
-            if all(getattr(type(model), n) is getattr(story, n) for n in lines):
-                return name
-    return None
-
-
-def traits_of(model: Story) -> Traits:
-    """Only `nuts` can fit a story that a user wrote, or rewrote."""
-    if not isinstance(model, Model):
+@cache
+def _traits_of_class(cls: type) -> Traits:
+    """A subclass keeps its parent's name and methods, unless it overrides a line of the model."""
+    if not issubclass(cls, Model):
         return Traits(methods=("nuts",))
-    if zoo_name(model):
-        return declared_traits(model)
+    declared = declared_traits(cls)
+    for name, parent in MODELS.items():
+        if issubclass(cls, parent):
+            lines = [n for n in dir(parent) if n == "__call__" or not n.startswith("__")]
+            lines = [n for n in lines if callable(getattr(parent, n))]
+            if all(getattr(cls, n) is getattr(parent, n) for n in lines):
+                return replace(declared, name=name)
     return replace(
-        declared_traits(model),
-        methods=("nuts",),
-        shares=True,
-        has_common_weights=False,
-        takes_block=False,
+        declared, methods=("nuts",), shares=True, has_common_weights=False, takes_block=False
     )
 
 
-def given_tree(model: Story) -> Dendrogram | None:
-    """The known tree that the user gave it."""
+def traits_of(model: Story) -> Traits:
+    """Return what is known of a model. Only `nuts` can fit one that a user wrote, or rewrote."""
+    cls: type = type(model)
+    return _traits_of_class(cls)
+
+
+def is_built_in(model: Story) -> TypeGuard[Model]:
+    """Say whether this is a model of the zoo, under any priors, so that its lines are known."""
+    return traits_of(model).name is not None
+
+
+def known_tree(model: Story) -> Tree | None:
+    """Return the known tree that the user gave a model, which may be one of their own."""
     tree = getattr(model, "tree", None)
-    return dendrogram_of(tree) if isinstance(tree, Tree) else None
+    return tree if isinstance(tree, Tree) else None
+
+
+def given_tree(model: Story) -> Dendrogram | None:
+    """Return what lies behind the `known_tree`."""
+    tree = known_tree(model)
+    return None if tree is None else dendrogram_of(tree)
 
 
 def reads_inputs(model: Story) -> str | None:
-    """Its field `inputs`, where it has one."""
-    return getattr(model, "inputs", None)
+    """Return the model's field `inputs`, where it has one."""
+    return field_of(model, "inputs")
 
 
 def name_of(model: Story) -> str:
+    """Return the model's name in the zoo, or else that of its function or class."""
     if isinstance(model, TextModel):
         return model.name
-    return zoo_name(model) or str(getattr(model, "__name__", type(model).__name__))
+    return traits_of(model).name or str(getattr(model, "__name__", type(model).__name__))

@@ -64,7 +64,7 @@ def test_under_barnard_em_rescales_the_inverse_wishart_mode():
     f = weights[task, 0] + (X * weights[task, 1:]).sum(1)
     data = tg.Tasks.from_arrays(X, f + rng.normal(0, 0.01, 240), task)
     result = tg.fit(data, ScaleDiffusion(weight_correlation=Barnard()))
-    z = result._record.posterior.weights.means / np.exp(result._posterior.joint.log_sds)
+    z = result._record.posterior.weights.means / np.exp(result._record.posterior.joint.log_sds)
     expected = unit_diagonal(np.eye(3) + (z.swapaxes(1, 2) @ z).mean(0))
     assert abs(expected[0, 1]) > 0.4
     assert_allclose(result.diagnostics.hyperparameters["weight_correlation"], expected, atol=0.06)
