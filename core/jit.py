@@ -9,6 +9,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
 
@@ -33,7 +34,10 @@ class _MendingCache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            # numba's own first sets up the whole compiler, which took a sixth of a short script.
+            # Compiled code needs only the runtime.
+            rtsys.initialize(target_context)
+            return self._load_overload(sig, target_context)
         except Exception:  # unpickling reports damage under many types
             with suppress(OSError):
                 self.flush()

@@ -1,11 +1,13 @@
-"""A formula's text as a tree, by the scanner and parser of `formulae`, which run no code."""
+"""A formula's text as a tree, under R's grammar. Nothing in it is run.
 
+The parser of `formulae` is not used: it reads -x^2 as (-x)^2, lacks R's names, and imports much of
+SciPy, which took a tenth of a short script's time.
+"""
+
+import re
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
-
-from formulae import expr
-from formulae.parser import ParseError, Parser
-from formulae.scanner import ScanError, Scanner
 
 from taskgrove._core import InputError
 
@@ -48,7 +50,7 @@ _AROUND = {"()": "({})", "neg": "-{}", "minus": "- {}"}
 
 
 def fault(text: str, place: int, cause: str) -> InputError:
-    """With the text about the place, and a mark under it."""
+    """Make an error that shows the text about a place, with a mark under it."""
     start = max(place - _SHOWN, 0)
     shown = "".join(x if x.isprintable() else " " for x in text[start : place + _SHOWN])
     before, after = "…" * bool(start), "…" * (place + _SHOWN < len(text))
@@ -56,130 +58,136 @@ def fault(text: str, place: int, cause: str) -> InputError:
     return InputError(f"{cause}\n    {before}{shown}{after}\n    {mark}")
 
 
-class _Scanner(Scanner):
-    """It knows R's `^` and names, and where each token starts."""
-
-    def add_token(self, kind: str, literal: Any = None) -> None:
-        super().add_token(kind, literal)
-        self.tokens[-1].place = self.start
-
-    def identifier(self) -> None:
-        while self.peek().isalnum() or self.peek() in (".", "_"):
-            self.advance()
-        self.add_token("IDENTIFIER")
-
-    def scan_token(self) -> None:
-        letter = self.peek()
-        if letter == "^":
-            self.advance()
-            self.add_token("STAR_STAR")
-        elif letter == "_" or (letter == "." and self.peek_next().isalpha()):
-            self.identifier()
-        elif letter.isspace():
-            self.advance()
-        elif letter == "`" and "`" not in self.code[self.current + 1 :]:
-            raise ScanError("This backtick is never closed.")
-        else:
-            super().scan_token()
+class _Token(NamedTuple):
+    kind: str  # "name", "number", "text", "symbol" or "end"
+    letters: str
+    place: int
 
 
-def _tokens(text: str) -> list[Any]:
-    scanner = _Scanner(text)
-    try:
-        tokens = scanner.scan(add_intercept=False)
-    except (ScanError, ValueError) as error:
-        tildes = [token.place for token in scanner.tokens if token.kind == "TILDE"]
-        if len(tildes) > 1:
-            raise fault(text, tildes[1], "A formula has only one ~.") from None
-        cause = str(error) if isinstance(error, ScanError) else "This is not a number."
-        advice = "A name with such letters goes in backticks." * ("Unexpected" in cause)
-        raise fault(text, scanner.start, f"{cause.rstrip('.')}. {advice}".strip()) from None
-    tokens[-1].place = len(text.rstrip())
-    return tokens
-
-
-def _check_tokens(text: str, tokens: list[Any]) -> None:
-    depth = 0
-    for token, following in pairwise(tokens):
-        depth += (token.lexeme == "(") - (token.lexeme == ")")
-        if depth > _MOST_BRACKETS:
-            raise fault(text, token.place, "The brackets are nested too deeply.")
-        if token.kind == following.kind == "PIPE":
-            raise fault(text, token.place, f"|| is not read. Write |. {UNCORRELATED}")
-        if token.kind in _UNREAD:
-            raise fault(text, token.place, _UNREAD[token.kind])
-
-
+_TOKEN = re.compile(
+    r"""(?P<number>([0-9]+(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]+)?)
+      | (?P<name>\.?[^\W\d][\w.]* | `[^`]*`)
+      | (?P<text>"[^"]*" | '[^']*')
+      | (?P<symbol>\*\* | [<>=!]= | \S)""",
+    re.VERBOSE,
+)
+# How tightly each operator binds. A sign binds between : and ^.
+_BINDING = {"=": 1, "~": 2, "|": 3, "+": 5, "-": 5, "*": 6, "/": 6, ":": 7, "^": 9, "**": 9}
+_BINDING |= dict.fromkeys(["==", "!=", "<", "<=", ">", ">="], 4)
 _UNREAD = {
-    "PERIOD": "A dot for all the other columns is not read. Name them, or use Tasks.from_frame.",
-    "LEFT_BRACKET": "Square brackets are not read. For a binary target's class, set positive=.",
-    "LEFT_BRACE": "Braces are not read. Write arithmetic inside I().",
+    ".": "A dot for all the other columns is not read. Name them, or use Tasks.from_frame.",
+    "[": "Square brackets are not read. For a binary target's class, set positive=.",
+    "{": "Braces are not read. Write arithmetic inside I().",
+    "`": "This backtick is never closed.",
+    "'": "This quotation mark is never closed.",
+    '"': "This quotation mark is never closed.",
 }
 
 
-def _sum(tree: Any) -> list[tuple[Any, Any]]:
-    """Its terms, each after its operator. A long sum is a deep tree, so this does not recurse."""
-    terms = []
-    while isinstance(tree, expr.Binary) and tree.operator.kind in ("PLUS", "MINUS"):
-        terms.append((tree.operator, tree.right))
-        tree = tree.left
-    return [(None, tree), *reversed(terms)]
+def _tokens(text: str) -> list[_Token]:
+    tokens = [_Token(str(x.lastgroup), x[0], x.start()) for x in _TOKEN.finditer(text)]
+    tokens.append(_Token("end", "", len(text.rstrip())))
+    tildes = [token.place for token in tokens if token.letters == "~"]
+    if len(tildes) > 1:
+        raise fault(text, tildes[1], "A formula has only one ~.")
+    depth = 0
+    for (kind, letters, place), following in pairwise(tokens):
+        depth += (letters == "(") - (letters == ")")
+        if depth > _MOST_BRACKETS:
+            raise fault(text, place, "The brackets are nested too deeply.")
+        if letters == following.letters == "|":
+            raise fault(text, place, f"|| is not read. Write |. {UNCORRELATED}")
+        if kind == "symbol" and letters not in (*_BINDING, *"(),%!"):
+            advice = f"Unexpected character: {letters}. A name with such letters goes in backticks."
+            raise fault(text, place, _UNREAD.get(letters, advice))
+    return tokens
 
 
-def _node(tree: Any, place: int, depth: int) -> Node:
-    """`place` is the nearest that is known."""
-    if depth > _MOST_DEPTH:
-        raise RecursionError
+class _Parser:
+    """It climbs the operators' precedence, and reads each token once."""
 
-    def below(part: Any, token: Any = None) -> Node:
-        return _node(part, place if token is None else token.place, depth + 1)
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._left = _tokens(text)[::-1]
+        self._open = 0  # brackets
 
-    match tree:
-        case expr.Variable():
-            return Node("name", value=tree.name.lexeme, place=tree.name.place)
-        case expr.QuotedName():
-            return Node("name", value=tree.expression.lexeme[1:-1], place=tree.expression.place)
-        case expr.Literal() if isinstance(tree.value, str):
-            return Node("text", value=tree.lexeme, place=place)
-        case expr.Literal():
-            return Node("number", value=float(min(tree.value, 1e300)), place=place)
-        case expr.Grouping():
-            inside = below(tree.expression)
+    def _takes(self, letters: str) -> bool:
+        return self._left[-1].letters == letters and bool(self._left.pop())
+
+    def expect(self, letters: str) -> None:
+        """Take this symbol, or "" for the end, or else say what is wrong with the next token."""
+        if not self._takes(letters):
+            raise self._unexpected()
+
+    def _unexpected(self) -> InputError:
+        kind, letters, place = self._left[-1]
+        cause = f"{letters!r:.40} was not expected here."
+        if kind == "end":
+            cause = f"The formula ends {'with a bracket open' if self._open else 'too soon'}."
+        elif letters == "|":
+            cause = "A term with | stands in brackets, as in (x | group)."
+        elif kind == "name":
+            cause += " Join terms with +, and put a name with spaces in backticks."
+        return fault(self._text, place, cause)
+
+    def expression(self, least: int = 1) -> Node:
+        """Read on for as long as the operators bind at least so tightly."""
+        node = self._operand()
+        while (binding := _BINDING.get(self._left[-1].letters, 0)) >= least:
+            if self._left[-1].letters == "=" and node.kind != "name":
+                raise self._unexpected()
+            _, symbol, place = self._left.pop()
+            if symbol in ("=", "~"):
+                sides = node, self.expression(_BINDING["+"])
+                return Node(symbol, sides, place=node.place if symbol == "=" else place)
+            if symbol in ("^", "**"):  # x^2^3 is x^(2^3)
+                node = Node("^", (node, self.expression(binding)), place=place)
+            elif symbol in "+-":
+                term = self.expression(binding + 1)
+                term = Node("minus", (term,), place=place) if symbol == "-" else term
+                earlier = node.parts if node.kind == "+" else (node,)
+                node = Node("+", (*earlier, term), place=earlier[0].place)
+            else:
+                node = Node(symbol, (node, self.expression(binding + 1)), place=place)
+        return node
+
+    def _operand(self) -> Node:
+        kind, letters, place = self._left[-1]
+        if self._takes("+") or self._takes("-"):
+            inside = self.expression(_BINDING["^"])
+            return inside if letters == "+" else Node("neg", (inside,), place=place)
+        if self._takes("("):
+            (inside,) = self._in_brackets(is_call=False)
             return Node("()", (inside,), place=inside.place)
-        case expr.Call():
-            function = below(tree.callee)
-            parts = tuple(_node(each, function.place, depth + 1) for each in tree.args)
-            return Node("call", parts, str(function), function.place)
-        case expr.Assign():
-            name = below(tree.name)
-            return Node("=", (name, below(tree.value)), place=name.place)
-        case expr.Unary():
-            inside = below(tree.right, tree.operator)
-            is_plus = tree.operator.kind == "PLUS"
-            return inside if is_plus else Node("neg", (inside,), place=tree.operator.place)
-    terms = _sum(tree)
-    if len(terms) > 1:
-        parts = tuple(_signed(below(term, sign), sign) for sign, term in terms)
-        return Node("+", parts, place=parts[0].place)
-    left, right = below(tree.left, tree.operator), below(tree.right, tree.operator)
-    if tree.operator.kind == "STAR_STAR":
-        return _power(left, right, tree.operator.place)
-    return Node(tree.operator.lexeme, (left, right), place=tree.operator.place)
+        if kind in ("symbol", "end"):
+            raise self._unexpected()
+        self._left.pop()
+        if kind == "name":
+            name = letters.strip("`")
+            if self._takes("("):
+                return Node("call", self._in_brackets(is_call=True), name, place)
+            return Node("name", value=name, place=place)
+        return Node(
+            kind, value=letters if kind == "text" else min(float(letters), 1e300), place=place
+        )
+
+    def _in_brackets(self, is_call: bool) -> tuple[Node, ...]:
+        """Read up to the closing bracket: one expression, or any number of a call's arguments."""
+        self._open += 1
+        parts = [] if is_call and self._left[-1].letters == ")" else [self.expression()]
+        while is_call and self._takes(","):
+            parts.append(self.expression())
+        self.expect(")")
+        self._open -= 1
+        return tuple(parts)
 
 
-def _signed(term: Node, sign: Any) -> Node:
-    return term if sign is None or sign.kind == "PLUS" else Node("minus", (term,), place=sign.place)
-
-
-def _power(base: Node, exponent: Node, place: int) -> Node:
-    """The parser reads -x^2 as (-x)^2, and x^2^3 as (x^2)^3. R reads neither so."""
-    if base.kind in ("neg", "^"):
-        *others, last = base.parts
-        return base._replace(parts=(*others, _power(last, exponent, place)))
-    return Node("^", (base, exponent), place=place)
+def _depth(node: Node) -> int:
+    return 1 + max(map(_depth, node.parts), default=0)
 
 
 def syntax_tree(text: str) -> Node:
+    """Parse a formula, or raise an error that points at the fault."""
     if not isinstance(text, str) or not text.strip():
         raise InputError(f"A formula is text, such as 'y ~ x + (x | group)', not {text!r:.60}.")
     if len(text) > _MOST_LETTERS:
@@ -187,28 +195,10 @@ def syntax_tree(text: str) -> Node:
             f"This formula has {len(text):,} letters, and the limit is {_MOST_LETTERS:,}. For so "
             "many features, use Tasks.from_frame."
         )
-    tokens = _tokens(text)
-    _check_tokens(text, tokens)
-    parser = Parser(tokens)
-    try:
-        tree = parser.parse()
-        if parser.at_end():
-            return _node(tree, 0, 0)
-    except ParseError:
-        pass
-    except RecursionError:
-        raise InputError("This formula is nested too deeply to be read.") from None
-    raise fault(text, parser.peek().place, _unexpected(parser.peek(), tokens))
-
-
-def _unexpected(token: Any, tokens: list[Any]) -> str:
-    kinds = [each.kind for each in tokens]
-    if token.kind == "EOF":
-        is_open = kinds.count("LEFT_PAREN") > kinds.count("RIGHT_PAREN")
-        return "The formula ends with a bracket open." if is_open else "The formula ends too soon."
-    if token.kind == "PIPE":
-        return "A term with | stands in brackets, as in (x | group)."
-    advice = " Join terms with +, and put a name with spaces in backticks." * (
-        token.kind == "IDENTIFIER"
-    )
-    return f"{token.lexeme!r:.40} was not expected here.{advice}"
+    parser = _Parser(text)
+    with suppress(RecursionError):
+        tree = parser.expression()
+        parser.expect("")
+        if _depth(tree) <= _MOST_DEPTH:
+            return tree
+    raise InputError("This formula is nested too deeply to be read.")
