@@ -19,7 +19,6 @@ from taskgrove.inference._base import (
 )
 from taskgrove.inference._em import (
     bickel_em,
-    block_em,
     mixture_em,
     scales_em,
     weights_em,
@@ -82,7 +81,7 @@ def _routine_for(method: Method) -> Callable[..., Posterior]:
 
 
 def _run_em(model: Model, method: EM, job: Job) -> Posterior:
-    routine = block_em if job.design.layout else _EM_ROUTINES[traits_of(model).em_routine]
+    routine = _EM_ROUTINES[traits_of(model).em_routine]
     if job.learns_beside_sites:
         return with_likelihood_parameters(routine, model, method, job)
     return routine(model, method, job)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from taskgrove._core import Array, EitherArray, jnp
 from taskgrove.datasets._terms import Layout
@@ -14,13 +14,13 @@ from taskgrove.models._zoo import Hyperparameters
 
 
 def over_noise(sites: Site, noise: Any) -> Site:
-    """`noise` is one sd, or each task's."""
+    """Divide the sites by the variance of the noise, which is one sd or each task's."""
     variance = noise[:, None] ** 2 if np.ndim(noise) else np.ones((1, 1)) * noise**2
     return Site(sites.precision / variance[..., None], sites.shift / variance)
 
 
 def noise_term(squares: Any, rows: Any, noise: Array) -> Array:
-    """The log likelihood of sets of rows, whose residuals have these sums of squares."""
+    """Return the log likelihood of sets of rows, whose residuals have these sums of squares."""
     return jnp.sum(-squares / 2 / noise**2 - rows * jnp.log(noise * jnp.sqrt(2 * jnp.pi)))
 
 
@@ -42,13 +42,24 @@ class Summary(NamedTuple):
         return cls(sites, np.full(count, constant / count), np.zeros(count))
 
     def squares(self, means: Any, second_moments: Any) -> Any:
-        """Each task's expected sum of squared residuals, when its weights have these moments."""
+        """Return each task's E[Σ (y - x·w)²] = tr(J E[w w']) - 2 h·E[w] + Σ y²."""
         fitted = (self.sites.precision * second_moments).sum((1, 2))
         return fitted - 2 * (self.sites.shift * means).sum(1) - 2 * self.constant
 
+    def expected_squares(self, marginals: Any) -> Float[np.ndarray, " K"]:
+        """Return `squares` under a posterior: a `Gaussian`, or with terms the `BlockMarginals`."""
+        mean, covariance = marginals if self.terms is None else marginals.weights
+        found = self.squares(mean, covariance + mean[:, :, None] * mean[:, None, :])
+        return found if self.terms is None else found + self.terms.squares_by_task(marginals)
+
+    def of_tasks(self, kept: Bool[np.ndarray, " K"]) -> "Summary":
+        """Empty the sites of all but these tasks. The constants stay."""
+        terms = None if self.terms is None else self.terms.of_tasks(kept)
+        return self._replace(sites=self.sites.masked(kept), terms=terms)
+
     @np.errstate(all="ignore")
     def rows_term(self, noise: np.ndarray) -> float:
-        """What the log evidence needs besides the sites' own."""
+        """Return what the log marginal likelihood needs besides the sites' own."""
         return np.sum(self.constant / noise**2 - self.rows * np.log(noise * np.sqrt(2 * np.pi)))
 
     def diffusion(self, hyper: Hyperparameters) -> Diffusion:
@@ -71,8 +82,10 @@ class Summariser(Protocol):
     def summary(self) -> Summary: ...
 
     def refresh(self, marginals: Callable[[Summary], Any]) -> float:
-        """Bring the sites closer to the rows, given a way to find each task's posterior, and say
-        how far off they were. That is a `Gaussian`, or with terms the `BlockMarginals`."""
+        """Bring the sites closer to the rows, and say how far off they were.
+
+        `marginals` finds the posterior: each task's `Gaussian`, or with terms the `BlockMarginals`.
+        """
         ...
 
 

@@ -3,17 +3,17 @@
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy import sparse
 
 from taskgrove._core import for_kernels, numba_kernel
 from taskgrove.datasets._encoding import Design
-from taskgrove.inference._base.loadings import TermLoadings
+from taskgrove.inference._base.loadings import Loadings, TermLoadings
 from taskgrove.inference._gaussian import BlockMarginals, Links, Site, TermSums
 
 
 class TermRows:
-    """The curves' columns are dense, and the levels stay codes."""
+    """The rows' vectors z, laid out for sums. The curves' part is dense, and levels stay codes."""
 
     def __init__(self, design: Design) -> None:
         self.design = design
@@ -41,7 +41,7 @@ class TermRows:
             ]
 
     def sums(self, precision: Float[np.ndarray, " N"], shift: Float[np.ndarray, " N"]) -> TermSums:
-        """Of rows whose sites on f these are."""
+        """Sum the rows' sites (p, s) on f into Σ p z z' and Σ s z, and each task's Σ p x z'."""
         design = self.design
         basis = self._z.dense
         indicators = self._indicators
@@ -61,7 +61,7 @@ class TermRows:
         return TermSums(self._links.holding(values), site)
 
     def moments(self, marginals: BlockMarginals) -> tuple[np.ndarray, np.ndarray]:
-        """What the terms add to the mean of each row's f, and to its variance."""
+        """Return what the terms add to the mean of each row's f, and to its variance."""
         values = marginals.cross.values
         cross = np.einsum("nd,nd->n", self._entries @ values, self.design.X)
         if self._by_row:
@@ -71,7 +71,7 @@ class TermRows:
         return self._z.times(mean[None])[:, 0], self._z.variances(covariance) + 2 * cross
 
     def with_weights(self, marginals: BlockMarginals) -> Float[np.ndarray, "N D"]:
-        """The covariance of what the terms add to each row's f with its task's weights."""
+        """Return the covariance of what the terms add to each row's f with its task's weights."""
         values = marginals.cross.values
         found = self._entries @ values
         for column, entries in zip(self._z.dense.T, self._curve_entries.T, strict=True):
@@ -83,7 +83,7 @@ class TermRows:
 def _add_outer_products(
     tasks: np.ndarray, X: np.ndarray, basis: np.ndarray, weights: np.ndarray, totals: np.ndarray
 ) -> None:
-    """Each row's weight · x z', to its task's total."""
+    """Add each row's weight · x z' to its task's total."""
     for row in range(len(X)):
         for i in range(X.shape[1]):
             total = totals[tasks[row], i]
@@ -96,7 +96,7 @@ def _add_outer_products(
 def _add_bilinear_forms(
     tasks: np.ndarray, X: np.ndarray, basis: np.ndarray, matrices: np.ndarray, totals: np.ndarray
 ) -> None:
-    """Each row's x·M z, for its task's M."""
+    """Add x·M z to each row's total, for its task's M."""
     for row in range(len(X)):
         for i in range(X.shape[1]):
             own = matrices[tasks[row], i]
@@ -107,7 +107,7 @@ def _add_bilinear_forms(
 
 
 def _sparse_rows(values: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_array:
-    """From the same number of entries in each row."""
+    """Build a sparse matrix that has the same number of entries in each row."""
     starts = values.shape[1] * np.arange(len(values) + 1)
     return sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(values), width))
 
@@ -125,7 +125,7 @@ class TermSites:
         return self._rows.sums(self._precision, self._shift)
 
     def over_noise(self, noise: np.ndarray) -> TermSums:
-        """`noise` is one sd, or each task's."""
+        """Sum the sites over the variance of the noise, which is one sd or each task's."""
         if np.ndim(noise):
             variance = noise[self._rows.design.task] ** 2
             return self._rows.sums(self._precision / variance, self._shift / variance)
@@ -134,9 +134,18 @@ class TermSites:
         links, site = self._sums
         return TermSums(links.holding(links.values / noise**2), Site(*(x / noise**2 for x in site)))
 
+    def of_tasks(self, kept: Bool[np.ndarray, " K"]) -> "TermSites":
+        """Empty the sites of the rows of all but these tasks."""
+        counts = kept[self._rows.design.task]
+        return TermSites(self._rows, counts * self._precision, counts * self._shift)
+
     def squares_by_task(self, marginals: BlockMarginals) -> Float[np.ndarray, " K"]:
-        """What the terms add to the expected sum of squared residuals of Gaussian rows."""
+        """Return what the terms add to each task's expected sum of squared residuals.
+
+        For Gaussian rows that is Σ p E[g² + 2 g x·w] - 2 s E[g], where g = z·γ.
+        """
         design = self._rows.design
         mean, variance = self._rows.moments(marginals)
-        residuals = design.residuals(marginals.weights.mean)
-        return design.weighted_totals(mean**2 + variance - 2 * mean * residuals)
+        own = Loadings.of(design).changes(marginals.weights.mean[None], None)[:, 0]
+        squares = mean**2 + variance + 2 * mean * own
+        return design.totals(self._precision * squares - 2 * self._shift * mean)

@@ -1,16 +1,15 @@
 """The method `em`, with a routine for each kind of story."""
 
 from taskgrove.inference._em.bickel import bickel_em
-from taskgrove.inference._em.block import block_em
+from taskgrove.inference._em.expectation import new_leaf
 from taskgrove.inference._em.likelihood_parameters import with_likelihood_parameters
 from taskgrove.inference._em.mixtures import mixture_em
 from taskgrove.inference._em.relatedness import unrelated
 from taskgrove.inference._em.scales import scales_em
-from taskgrove.inference._em.weights import new_leaf, weights_em
+from taskgrove.inference._em.weights import weights_em
 
 __all__ = [
     "bickel_em",
-    "block_em",
     "mixture_em",
     "new_leaf",
     "scales_em",

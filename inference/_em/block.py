@@ -1,99 +1,101 @@
-"""`em` with a shared block beside the weights that diffuse."""
+"""The E-step where a shared block stands beside the weights that diffuse."""
 
 from collections.abc import Iterable
-from functools import partial
 
 import numpy as np
+from jaxtyping import Bool
 
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._terms import Layout
 from taskgrove.inference._base import (
-    EM,
-    Adjustments,
     FixedSites,
     Job,
     Mixture,
-    Posterior,
     Summariser,
     Summary,
     TermCovariances,
     TermMixture,
     WithBlock,
-    approximate_posterior,
     require_finite,
 )
-from taskgrove.inference._em.linear_response import Reading, with_doubt
-from taskgrove.inference._em.long_edges import grafted, long_lengths, to_set_apart
-from taskgrove.inference._em.relatedness import of_tasks
-from taskgrove.inference._em.strong_correlations import are_clear, under_the_weak_prior
-from taskgrove.inference._em.weak_tasks import source_for, wants_whole_tasks, whole_tasks
-from taskgrove.inference._em.weights import TreeExpectation, may_set_apart, with_trees
+from taskgrove.inference._em.expectation import (
+    Averaged,
+    Reading,
+    TreeExpectation,
+    WeightsExpectation,
+)
 from taskgrove.inference._gaussian import (
+    BlockDiffusion,
     BlockMarginals,
     BlockPosterior,
     Diffusion,
     Gaussian,
     Site,
 )
-from taskgrove.inference._mstep import BlockEvidence, Search
-from taskgrove.inference._sites import summariser
-from taskgrove.inference._tree_search import tree_source
-from taskgrove.models._inputs import Inputs
-from taskgrove.models._trees import Edges, depths, star
+from taskgrove.inference._mstep import BlockEvidence, Point, Search
+from taskgrove.inference._tree_search import Forest
+from taskgrove.models._trees import Edges, depths
 from taskgrove.models._zoo import Hyperparameters, Model
 
 _BUDGET = 2e10  # multiplications, for the components of the posterior
 _LEAST_COMPONENTS = 4
-_MANY_TERMS = 300  # past which each evaluation of the evidence counts
+_MANY_TERMS = 300
 
 
-class BlockExpectation:
-    """The E-step on one tree, on which any tasks that are `apart` get long edges. Their rows
-    still bear on the block."""
+class BlockExpectation(WeightsExpectation[BlockEvidence]):
+    """The E-step in which the weights and the block are integrated out together."""
 
-    def __init__(self, rows: Summariser, layout: Layout, edges: Edges) -> None:
-        self.rows = rows
+    def __init__(self, rows: Summariser, edges: Edges, layout: Layout) -> None:
         self._layout = layout
-        self.edges = edges
-        self.apart = np.zeros(len(rows.summary.rows), bool)
-        self._evidence = BlockEvidence(rows.summary, layout, edges)
+        super().__init__(rows, edges)
 
-    @property
-    def evidence(self) -> BlockEvidence:
-        return self._evidence_of(self.rows.summary)
-
-    def _evidence_of(self, summary: Summary) -> BlockEvidence:
-        """The same object for as long as the sites and the tree are, so nothing is repeated."""
-        if self._evidence.summary is not summary or self._evidence.edges is not self.edges:
-            self._evidence = BlockEvidence(summary, self._layout, self.edges)
-        return self._evidence
+    def evidence_for(self, summary: Summary, edges: Edges) -> BlockEvidence:
+        return BlockEvidence(summary, self._layout, edges)
 
     def marginals(self, summary: Summary, hyper: Hyperparameters) -> Gaussian | BlockMarginals:
-        """What the sites need of the posterior."""
-        found = self._evidence_of(summary).posterior(hyper).marginals()
-        return found if self._layout.has_terms else found.weights
+        return self._evidence_of(summary).marginals(hyper)
 
-    def refresh(self, hyper: Hyperparameters) -> float:
-        return self.rows.refresh(lambda summary: self.marginals(summary, hyper))
+    def diffusion(self, hyper: Hyperparameters) -> Diffusion:
+        posterior = self.evidence.posterior(hyper)
+        require_finite(posterior.log_evidence)
+        return posterior.given_mean()
+
+    def block(self, hyper: Hyperparameters) -> BlockDiffusion:
+        return self.evidence.posterior(hyper).model
 
     def read(self, hyper: Hyperparameters) -> Reading:
         posterior = self.evidence.posterior(hyper)
         terms = posterior.mean[len(self._layout.shared) :]
         return Reading(posterior.mean_weights(), terms, posterior.covariance_of_mean())
 
-    def set_apart(self, diffusion: Diffusion, inputs: Inputs | None) -> bool:
-        """Lengthen the edges of any further unrelated tasks, and say whether there were any."""
-        apart = self.apart | to_set_apart(diffusion, inputs, self.apart)
-        if (apart == self.apart).all() or 3 * apart.sum() > len(apart):
-            return False
-        self.apart = apart
-        lengths = long_lengths(diffusion, apart, self.edges, tempered=True)
-        self.edges = self.edges._replace(lengths=lengths)
-        return True
+    def averaged(
+        self, forest: Forest, mode: Point, apart: Bool[np.ndarray, " K"], job: Job
+    ) -> Averaged:
+        at_mode = self.evidence.posterior(mode.hyper)
+        grown = forest.joint
+        block = at_mode.model._replace(step_factor=grown.diffusion.step_factor)
+        count = min(max(int(_BUDGET / max(block.work, 1)), _LEAST_COMPONENTS), grown.components)
+        kept = np.linspace(0, grown.components - 1, count).round().astype(int)
+        trees = Edges(*(part[kept] for part in grown.trees))
+        joint = WithBlock(block, trees, grown.scale_ratios[kept], at_mode.mean)
+
+        new_task, new_cross = at_mode.new_leaf(depths(self.edges)[: len(apart)][~apart].mean())
+        is_at_mode = not forest.learned and forest.shares is None
+        posteriors = [at_mode] if is_at_mode else map(joint.component, range(count))
+        level_sds = mode.values.get("grouping_scale", np.zeros(0))
+        weights, terms = _mixture_of(posteriors, count, new_cross, level_sds, job)
+        return Averaged(joint, weights, Mixture(new_task.mean[None], new_task.covariance), terms)
 
 
-def _without_block(model: Model, summary: Summary, edges: Edges, job: Job) -> dict[str, np.ndarray]:
-    """The hyperparameters' mode with the block left out, which is quick to find, and near."""
+def is_costly(layout: Layout) -> bool:
+    """Say whether the block is so large that each evaluation of the marginal likelihood counts."""
+    return layout.term_count > _MANY_TERMS
+
+
+def start_without_block(
+    model: Model, summary: Summary, edges: Edges, job: Job
+) -> dict[str, np.ndarray]:
+    """Find the hyperparameters' mode with the block left out, which is quick, and near."""
     design = job.design
     varying = design.layout.varying_places(design.size)
     precision, shift = summary.sites
@@ -105,70 +107,14 @@ def _without_block(model: Model, summary: Summary, edges: Edges, job: Job) -> di
     return search.point.values
 
 
-def block_em(model: Model, method: EM, job: Job) -> Posterior:
-    source = tree_source(model, method, job)
-    edges = source.known or star(job.design.num_tasks)
-    expectation = BlockExpectation(summariser(job), job.design.layout, edges)
-    summary = expectation.evidence.summary
-    costly = job.design.layout.term_count > _MANY_TERMS
-    if costly and not job.start:
-        job = job._replace(start=_without_block(model, summary, edges, job))
-    search = Search(model, job, costly=costly)
-    is_by_row = True
-    while True:
-        outcome = search.run(expectation, method.max_iterations)
-        hyper, values, _ = search.point
-        if not expectation.apart.any() and are_clear(model, values, job):
-            return under_the_weak_prior(block_em, model, method, job, expectation.rows, values)
-        on_star = expectation.evidence.posterior(hyper)
-        require_finite(on_star.log_evidence)
-        diffusion = on_star.given_mean()
-        if is_by_row and wants_whole_tasks(model, diffusion, job):
-            marginals = partial(expectation.marginals, hyper=hyper)
-            expectation.rows = whole_tasks(expectation.rows, marginals, job)
-            is_by_row = False
-            continue
-        if not expectation.apart.any():
-            source = source_for(model, source, diffusion, job)
-        if not (may_set_apart(model, source) and expectation.set_apart(diffusion, source.inputs)):
-            break
-
-    block = on_star.model
-    apart = expectation.apart
-    lengths = None
-    if apart.any():
-        forest = source.of_tasks(~apart).forest(of_tasks(diffusion, ~apart), search)
-        lengths = np.asarray(expectation.edges.lengths)
-        trees = grafted(forest.joint.trees, apart, lengths)
-        forest = forest._replace(shown=grafted(forest.shown, apart, None))
-    else:
-        forest = source.forest(diffusion, search, block)
-        trees = forest.joint.trees
-
-    block = block._replace(step_factor=forest.joint.diffusion.step_factor)
-    ratios = forest.joint.scale_ratios
-    count = min(max(int(_BUDGET / max(block.work, 1)), _LEAST_COMPONENTS), len(ratios))
-    kept = np.linspace(0, len(ratios) - 1, count).round().astype(int)
-    joint = WithBlock(block, Edges(*(part[kept] for part in trees)), ratios[kept], on_star.mean)
-    new_task, new_cross = on_star.new_leaf(depths(edges)[: len(apart)].mean())
-    is_at_mode = source.known is not None and forest.shares is None
-    posteriors = [on_star] if is_at_mode else map(joint.component, range(joint.components))
-    level_sds = values.get("grouping_scale", np.zeros(0))
-    weights, terms = _averaged(posteriors, joint.components, new_cross, level_sds, job)
-    new = Mixture(new_task.mean[None], new_task.covariance)
-    result = approximate_posterior(joint, weights, new, values, outcome)
-    result = with_trees(result._replace(terms=terms, adjustments=Adjustments(lengths)), forest)
-    return with_doubt(result, search, expectation, expectation.rows, expectation.read, job)
-
-
-def _averaged(
+def _mixture_of(
     posteriors: Iterable[BlockPosterior],
     count: int,
     new_cross: np.ndarray,
     level_sds: np.ndarray,
     job: Job,
 ) -> tuple[Mixture, TermMixture | None]:
-    """The components keep their own means, and share their average covariance."""
+    """Gather the components, which keep their own means and share their average covariance."""
     design = job.design
     shared = len(design.layout.shared)
     means = []

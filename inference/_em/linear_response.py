@@ -1,29 +1,22 @@
-"""The doubt about the hyperparameters, from the fit's response to a small change in each.
+"""The linear response: how the fit moves under a small change in each variance component.
 
 Unless the target is Gaussian, the sites follow each change. Held still, they would pass for data
 that fix the variances far better than the rows do.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
-from jaxtyping import Float
 
 from taskgrove.datasets._terms import Layout
 from taskgrove.inference._base import (
     Job,
     LinearResponse,
     Moments,
-    OnTrees,
-    Posterior,
-    Summariser,
-    WithBlock,
 )
+from taskgrove.inference._em.expectation import WeightsExpectation
 from taskgrove.inference._em.likelihood_parameters import LearningSites
-from taskgrove.inference._mstep import Expectation, Search
+from taskgrove.inference._mstep import Search
 from taskgrove.inference._sites import typical_variance
-from taskgrove.models._zoo import Hyperparameters
+from taskgrove.inference._tree_search import Forest
 
 _MANY_LEVELS = 200  # whose variance is as good as known, where the sites do not follow it
 _FEW_WEIGHTS = 3  # whose scales and correlations are each in doubt. More move together
@@ -34,16 +27,8 @@ _MOST_SWEEPS, _SETTLED = 25, 2e-4
 _LEAST_CURVATURE = 0.25  # which lets a log have an sd of 2
 
 
-class Reading(NamedTuple):
-    """What the posterior gives at one setting of the hyperparameters."""
-
-    weights: Float[np.ndarray, "K D"]
-    terms: Float[np.ndarray, " T"]
-    mean_covariance: Float[np.ndarray, "D D"]
-
-
 def _places_in_doubt(search: Search, job: Job, follows: bool) -> tuple[list[int], list[int]]:
-    """Among the free hyperparameters: those of Λ, and then the other variances."""
+    """Return the places of Λ's hyperparameters that are in doubt, and then those of the others."""
     places = {name: each.tolist() for name, each in search.objective.places.items()}
     design = job.design
     of_tasks = []
@@ -62,17 +47,11 @@ class _Probe:
     """The fit at other values of some hyperparameters, and then of the likelihood's parameters."""
 
     def __init__(
-        self,
-        search: Search,
-        expectation: Expectation,
-        rows: Summariser,
-        read: Callable[[Hyperparameters], Reading],
-        job: Job,
-        is_loose: bool,
+        self, search: Search, expectation: WeightsExpectation, job: Job, is_loose: bool
     ) -> None:
         self._search = search
         self._expectation = expectation
-        self._read = read
+        rows = expectation.rows
         self._job = job
         self._learner = rows if isinstance(rows, LearningSites) else None
         sways = self._learner is not None and job.likelihood.sways_weights
@@ -88,7 +67,7 @@ class _Probe:
         return found
 
     def steps(self) -> np.ndarray:
-        """For each entry, a change that moves no scale by more than one step in its log."""
+        """Choose for each entry a change that moves no scale by more than one step in its log."""
         if not self._follows:
             return np.full(len(self.mode), _STEP)
 
@@ -102,7 +81,7 @@ class _Probe:
         return _FOLLOWED_STEP / np.maximum(rates, 1)
 
     def at(self, x: np.ndarray) -> tuple[Moments, np.ndarray]:
-        """The moments, and the objective's gradient in x."""
+        """Return the moments, and the objective's gradient in x."""
         free = self._hyperparameters(x)
         hyper, values, _ = self._search.objective.point(free)
         own = x[len(self._places) :]
@@ -121,7 +100,7 @@ class _Probe:
             gradient = np.append(gradient, learner.gradient())
             log_parameters = learner.log_parameters()
 
-        weights, terms, mean_covariance = self._read(hyper)
+        weights, terms, mean_covariance = self._expectation.read(hyper)
         varying = self._job.design.layout.varying_places(weights.shape[1])
         step = np.zeros_like(mean_covariance)
         step[np.ix_(varying, varying)] = hyper.step_factor @ hyper.step_factor.T
@@ -138,7 +117,7 @@ class _Probe:
 
 
 def _with_level_means(slopes: Moments, at_mode: Moments, layout: Layout) -> Moments:
-    """With one more direction for each grouping, in which its levels rise and the intercepts fall.
+    """Add one more direction for each grouping, in which its levels rise and the intercepts fall.
 
     The rows cannot see that, so its variance is σ² / L for L levels. It has no slope in θ, but the
     mean of a lognormal σ² is above its mode, by a factor exp(var(log σ²) / 2).
@@ -153,39 +132,33 @@ def _with_level_means(slopes: Moments, at_mode: Moments, layout: Layout) -> Mome
     return Moments(*map(np.concatenate, zip(slopes, more, strict=True)))
 
 
-def with_doubt(
-    result: Posterior,
-    search: Search,
-    expectation: Expectation,
-    rows: Summariser,
-    read: Callable[[Hyperparameters], Reading],
-    job: Job,
-) -> Posterior:
-    """There is none where every variance is as good as known. This leaves the sites moved."""
-    joint = result.joint
-    assert isinstance(joint, OnTrees | WithBlock)
+def linear_response(
+    search: Search, expectation: WeightsExpectation, forest: Forest, job: Job
+) -> LinearResponse | None:
+    """Move the fit a step along each variance component, and read its slopes by differences.
+
+    Returns None where every one is as good as known. This leaves the sites moved.
+    """
     unsure = _UNSURE * max(job.size / _FEW_WEIGHTS, 1)  # many small parts are nearly Gaussian
-    is_loose = job.likelihood.is_discrete and typical_variance(joint.diffusion) > unsure
-    probe = _Probe(search, expectation, rows, read, job, is_loose)
+    is_loose = job.likelihood.is_discrete and typical_variance(forest.joint.diffusion) > unsure
+    probe = _Probe(search, expectation, job, is_loose)
     if not len(probe.mode):
-        return result
+        return None
     steps = probe.steps()
     # Each step starts from the last, where the sites have settled already.
     path = probe.mode + np.tri(len(steps) + 1, len(steps), -1) * steps
     moments, gradients = zip(*map(probe.at, path), strict=True)
     curvature = -np.diff(gradients, axis=0) / steps[:, None]
     if not np.isfinite(curvature).all():
-        return result
+        return None
     sizes, axes = np.linalg.eigh((curvature + curvature.T) / 2)
     # In Cholesky's factor only the first directions move Λ, since its entries come first.
     directions = np.linalg.cholesky(axes / np.maximum(sizes, _LEAST_CURVATURE) @ axes.T).T
     changes = (np.diff(np.stack(each), axis=0) for each in zip(*moments, strict=True))
     slopes = Moments(*(np.tensordot(directions / steps, each, 1) for each in changes))
-    if (joint.scale_ratios != 1).any():  # the components' means hold the doubt about Λ already
+    if (forest.joint.scale_ratios != 1).any():  # the components hold the doubt about Λ already
         slopes.weights[: len(probe.of_tasks)] = 0
         slopes.terms[: len(probe.of_tasks)] = 0
     at_mode = moments[0]
     slopes = _with_level_means(slopes, at_mode, job.design.layout)
-    return result._replace(
-        response=LinearResponse(slopes, at_mode.mean_covariance, at_mode.step_covariance)
-    )
+    return LinearResponse(slopes, at_mode.mean_covariance, at_mode.step_covariance)

@@ -1,4 +1,5 @@
-"""An unrelated task hangs from the root by a long edge, and has no say in Λ or in the trees.
+"""An unrelated task hangs from the root by a long edge, and has no say in the variance
+components or in the trees.
 
 The trees alone do not contain its harm: Λ is fitted on the star, and stretches to reach it.
 """
@@ -7,10 +8,12 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from taskgrove._core import jnp
-from taskgrove.inference._base import Summariser, Summary
-from taskgrove.inference._em.relatedness import log_evidence, of_tasks, unrelated
+from taskgrove.inference._base import OnTrees
+from taskgrove.inference._em.expectation import WeightsExpectation
+from taskgrove.inference._em.relatedness import log_evidence, unrelated
 from taskgrove.inference._gaussian import Diffusion, Gaussian, Site, posterior
-from taskgrove.inference._mstep import TreeEvidence
+from taskgrove.inference._mstep import Search
+from taskgrove.inference._tree_search import Forest, TreeSource
 from taskgrove.models._inputs import Belief, Inputs, pair_log_likelihood
 from taskgrove.models._trees import Edges, depths, stacked, star, unstacked
 from taskgrove.models._zoo import Hyperparameters
@@ -21,9 +24,9 @@ _LENGTHS = 2.0 ** np.arange(1, 21)
 def to_set_apart(
     diffusion: Diffusion, inputs: Inputs | None, apart: Bool[np.ndarray, " K"]
 ) -> Bool[np.ndarray, " K"]:
-    """The unrelated tasks among those not yet `apart`, unless a task with no labels needs one."""
+    """Find the unrelated tasks among those not yet `apart`, unless an unlabelled one needs one."""
     found = np.zeros_like(apart)
-    flags = unrelated(of_tasks(diffusion, ~apart))
+    flags = unrelated(diffusion.of_tasks(~apart))
     if flags is not None:
         found[~apart] = flags
     if inputs is not None and found.any():
@@ -38,28 +41,21 @@ def to_set_apart(
 
 
 def _log_prior(root: Gaussian, step_factor: np.ndarray) -> np.ndarray:
-    """Of `_LENGTHS`. It is exponential, and expects a step as large as the slopes themselves."""
+    """Return the log prior of each of `_LENGTHS`, without which a few rows could ask for any.
+
+    It is exponential, and expects a step as large as the slopes themselves.
+    """
     variances = np.square(step_factor[1:]).sum()
     return -_LENGTHS * variances / (np.square(root.mean[1:]).sum() + variances)
 
 
-def _without(sites: Site, apart: Bool[np.ndarray, " K"]) -> Site:
-    return Site(*((part.T * ~apart).T for part in sites))
-
-
-def long_lengths(
-    diffusion: Diffusion, apart: Bool[np.ndarray, " K"], edges: Edges, tempered: bool
-) -> Float[np.ndarray, " K"]:
-    """Of the star's edges: 1, or for a task that is `apart`, as long as its rows ask.
-
-    If those lengths are `tempered`, they have a prior, so that a few rows cannot ask for any.
-    """
+def _long_lengths(diffusion: Diffusion, apart: Bool[np.ndarray, " K"]) -> Float[np.ndarray, " K"]:
+    """Return the star's edges: 1, or for a task that is `apart` the most probable of `_LENGTHS`."""
     lengths = np.ones(len(apart))
-    # The root as the other tasks alone would have it.
-    _, root = posterior(diffusion._replace(sites=_without(diffusion.sites, apart)), edges)
+    _, root = posterior(diffusion.of_tasks(~apart), star(int((~apart).sum())))
     steps = _LENGTHS[:, None, None] * (diffusion.step_factor @ diffusion.step_factor.T)
     leaf = Gaussian(root.mean, root.covariance + steps)
-    log_prior = _log_prior(root, diffusion.step_factor) if tempered else 0
+    log_prior = _log_prior(root, diffusion.step_factor)
     for task in np.flatnonzero(apart):
         own = Site(*(part[task] for part in diffusion.sites))
         lengths[task] = _LENGTHS[np.argmax(log_evidence(own, leaf) + log_prior)]
@@ -67,43 +63,59 @@ def long_lengths(
 
 
 class LongEdges:
-    """The E-step on a star in which each unrelated task's edge is as long as its rows ask."""
+    """The E-step in which the tasks that are `apart` tell only of the noise.
 
-    def __init__(self, rows: Summariser, apart: Bool[np.ndarray, " K"], tempered: bool) -> None:
-        self._tempered = tempered
-        self._rows = rows
+    It gives them long edges in the star of `whole`, whose sites it refreshes. Its marginal
+    likelihood is that of the other tasks, times E[log p(y | w, noise)] for these.
+    """
+
+    def __init__(self, whole: WeightsExpectation, apart: Bool[np.ndarray, " K"]) -> None:
+        self._whole = whole
         self._apart = apart
-        self.edges = star(len(apart))._replace(lengths=np.where(apart, 64.0, 1))
 
     def refresh(self, hyper: Hyperparameters) -> float:
-        def marginals(summary: Summary) -> Gaussian:
-            return posterior(summary.diffusion(hyper), self.edges)[0]
+        whole = self._whole
+        lengths = _long_lengths(whole.diffusion(hyper), self._apart)
+        if (lengths != whole.edges.lengths).any():
+            whole.edges = whole.edges._replace(lengths=lengths)
+        change = whole.refresh(hyper)
 
-        diffusion = self._rows.summary.diffusion(hyper)
-        lengths = long_lengths(diffusion, self._apart, self.edges, self._tempered)
-        self.edges = self.edges._replace(lengths=lengths)
-        change = self._rows.refresh(marginals)
-        summary = self._rows.summary
-
-        # Their residuals still tell of the noise.
-        mean, covariance = marginals(summary)
-        squares = summary.squares(mean, covariance + mean[:, :, None] * mean[:, None, :])
-        constant = np.where(self._apart & (summary.rows > 0), -squares / 2, summary.constant)
-        related = summary._replace(sites=_without(summary.sites, self._apart), constant=constant)
-        self.evidence = TreeEvidence(related, star(len(lengths)))
+        summary = whole.rows.summary
+        related = summary.of_tasks(~self._apart)
+        if summary.rows.any():
+            squares = summary.expected_squares(whole.marginals(summary, hyper))
+            constant = np.where(self._apart, -squares / 2, summary.constant)
+            related = related._replace(constant=constant)
+        self.evidence = whole.evidence_for(related, star(len(lengths)))
         return change
 
     def omitted(self, hyper: Hyperparameters) -> float:
-        """What the objective lacks of the evidence of all the rows."""
-        whole = TreeEvidence(self._rows.summary, self.edges)
-        return whole.value(hyper) - self.evidence.value(hyper)
+        """Return what the objective lacks of the log marginal likelihood of all the rows."""
+        return self._whole.evidence.value(hyper) - self.evidence.value(hyper)
+
+
+def forest_with_long_edges(
+    source: TreeSource,
+    diffusion: Diffusion,
+    search: Search,
+    apart: Bool[np.ndarray, " K"],
+    lengths: Float[np.ndarray, " K"],
+) -> Forest:
+    """Find trees for the other tasks, and add those that are `apart` at each root."""
+    forest = source.of_tasks(~apart).forest(diffusion.of_tasks(~apart), search)
+    grown = forest.joint
+    diffusion = diffusion._replace(step_factor=grown.diffusion.step_factor)
+    joint = OnTrees(diffusion, grafted(grown.trees, apart, lengths), grown.scale_ratios)
+    return forest._replace(joint=joint, shown=grafted(forest.shown, apart, None))
 
 
 def grafted(
     trees: Edges, apart: Bool[np.ndarray, " K"], lengths: Float[np.ndarray, " K"] | None
 ) -> Edges:
-    """Trees of the other tasks, with these added at the root. Without `lengths`, they end level
-    with the other leaves, as a tree that is shown must."""
+    """Add the tasks that are `apart` at the root of each tree of the others.
+
+    Without `lengths`, they end level with the other leaves, as in a tree that is shown they must.
+    """
     count = len(apart)
     kept = int((~apart).sum())
     result = []

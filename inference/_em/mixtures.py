@@ -24,7 +24,7 @@ from taskgrove.inference._base import (
     require_finite,
 )
 from taskgrove.inference._em.assignments import Sticks, TaskChains, WeightChains
-from taskgrove.inference._em.weights import TreeExpectation
+from taskgrove.inference._em.expectation import TreeExpectation
 from taskgrove.inference._gaussian import draw_atoms
 from taskgrove.inference._mstep import Search, differentiated
 from taskgrove.inference._sites import summariser

@@ -134,10 +134,6 @@ def log_odds(diffusion: Diffusion, counted: Any = True) -> Float[np.ndarray, " K
     return unrelated - related
 
 
-def of_tasks(diffusion: Diffusion, tasks: np.ndarray) -> Diffusion:
-    return diffusion._replace(sites=Site(*(np.asarray(part)[tasks] for part in diffusion.sites)))
-
-
 def _rescaled_to(diffusion: Diffusion, counted: Bool[np.ndarray, " K"]) -> Diffusion:
     """Each weight's scale, multiplied by how far these tasks stray in it, over how far all do."""
     step, prior = (np.asarray(f) @ np.asarray(f).T for f in diffusion[1:])
@@ -154,7 +150,7 @@ def unrelated(diffusion: Diffusion) -> Bool[np.ndarray, " K"] | None:
     found = np.zeros(len(precision), bool)
     if precision.shape[1] < 2 or len(asked) <= LEAST_TASKS:
         return None
-    diffusion = of_tasks(diffusion, asked)
+    diffusion = diffusion.of_tasks(asked)
     most = min(len(asked) - LEAST_TASKS, len(asked) // 3)
     odds = log_odds(diffusion)
     if len(asked) <= _FEW:

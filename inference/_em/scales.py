@@ -23,7 +23,8 @@ from taskgrove.inference._base import (
     noise_term,
     over_noise,
 )
-from taskgrove.inference._em.weights import new_leaf, with_trees
+from taskgrove.inference._em.expectation import new_leaf
+from taskgrove.inference._em.weights import with_trees
 from taskgrove.inference._gaussian import (
     Diffusion,
     Gaussian,

@@ -58,6 +58,10 @@ class Diffusion(NamedTuple):
         """The same, with each weight's scale multiplied by its ratio."""
         return self._replace(step_factor=ratios[:, None] * np.asarray(self.step_factor))
 
+    def of_tasks(self, tasks: np.ndarray) -> "Diffusion":
+        """Keep only the tasks at these places, or under this mask."""
+        return self._replace(sites=Site(*(np.asarray(part)[tasks] for part in self.sites)))
+
     def upward(self, edges: Edges) -> _messages.Messages:
         sites, root_factor = self.whitened()
         return _messages.upward(sites, edges, root_factor)

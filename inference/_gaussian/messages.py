@@ -7,7 +7,7 @@ whitened by Λ, where that is N(0, t I), and in information form, because a task
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from taskgrove._core import Array, EitherArray, jax, jnp
 from taskgrove.models._trees import Edges, step_sds
@@ -25,6 +25,10 @@ class Site(NamedTuple):
     def zeros(cls, count: int, size: int) -> "Site":
         """Return the sites of so many tasks that have no rows."""
         return cls(np.zeros((count, size, size)), np.zeros((count, size)))
+
+    def masked(self, kept: Bool[np.ndarray, " K"]) -> "Site":
+        """Empty the sites of all but these tasks."""
+        return Site(self.precision * kept[:, None, None], self.shift * kept[:, None])
 
 
 class Gaussian(NamedTuple):

@@ -3,6 +3,7 @@
 from taskgrove.inference._mstep.block import BlockEvidence
 from taskgrove.inference._mstep.evidence import Evidence, TreeEvidence, differentiated
 from taskgrove.inference._mstep.hyperprior import Hyperprior
+from taskgrove.inference._mstep.objective import Point
 from taskgrove.inference._mstep.search import Expectation, Search
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "Evidence",
     "Expectation",
     "Hyperprior",
+    "Point",
     "Search",
     "TreeEvidence",
     "differentiated",

@@ -4,7 +4,13 @@ import numpy as np
 
 from taskgrove.datasets._terms import Layout
 from taskgrove.inference._base import Summary
-from taskgrove.inference._gaussian import BlockGradient, BlockPosterior, RoughBlock
+from taskgrove.inference._gaussian import (
+    BlockGradient,
+    BlockMarginals,
+    BlockPosterior,
+    Gaussian,
+    RoughBlock,
+)
 from taskgrove.models._trees import Edges
 from taskgrove.models._zoo import Hyperparameters
 
@@ -29,6 +35,11 @@ class BlockEvidence:
             model = self.summary.with_block(hyper, self.layout)
             self._latest[key] = BlockPosterior(model, self.edges)
         return self._latest[key]
+
+    def marginals(self, hyper: Hyperparameters) -> Gaussian | BlockMarginals:
+        """Return what the sites need of the posterior: without terms, only the weights' part."""
+        found = self.posterior(hyper).marginals()
+        return found if self.layout.has_terms else found.weights
 
     def rough(self, hyper: Hyperparameters) -> "RoughEvidence | None":
         """Return a quick stand-in, if there are groupings, one noise and a star."""
@@ -66,10 +77,7 @@ class BlockEvidence:
             sds = hyper.step_factor, hyper.root_factor, hyper.block_sds
             of_sites = found.shifts + sum(map(np.vdot, sds, found[:3]))
             return -(of_sites + 2 * summary.constant.sum() / noise**2 + summary.rows.sum()) / noise
-        marginals = self.posterior(hyper).marginals()
-        mean, covariance = marginals.weights
-        squares = summary.squares(mean, covariance + mean[:, :, None] * mean[:, None, :])
-        squares += 0 if summary.terms is None else summary.terms.squares_by_task(marginals)
+        squares = summary.expected_squares(self.marginals(hyper))
         return (squares / noise**2 - summary.rows) / noise
 
 

@@ -80,6 +80,26 @@ def test_an_unrelated_task_leaves_the_others_as_they_would_be_without_it(last):
     assert (fit.similarity.loc["f"].drop("f") == 0).all()
 
 
+@pytest.mark.parametrize("noise_spread", [0.0, 0.5])
+def test_beside_a_shared_block_it_has_no_say_in_the_variance_components(noise_spread):
+    frame = table(-SHARED)[0].to_frame().assign(rater=np.arange(240) % 8)
+    frame["y"] += np.linspace(-1, 1, 8)[frame["rater"]]
+    frame.loc[200:, "rater"] += 8  # so that it tells nothing of the others' raters
+    frame.loc[200:, "y"] += np.linspace(-2, 2, 8)[frame["rater"][200:] - 8]
+    model = tg.models.WeightDiffusion(noise_spread=noise_spread)
+
+    def components(rows):
+        fit = tg.fit(
+            tg.Tasks.from_formula("y ~ x0 + x1 + (x0 + x1 | task) + (1 | rater)", rows), model
+        )
+        found = fit.diagnostics.hyperparameters
+        return fit.unrelated, rows["y"].std() * np.append(found["scales"], found["grouping_scale"])
+
+    (flagged, sds), (_, without) = components(frame), components(frame[:200])
+    assert flagged == ("f",)
+    np.testing.assert_allclose(sds, without, rtol=0.05)
+
+
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
 def test_it_is_flagged_in_the_diagnostics_and_in_a_saved_fit(likelihood, tmp_path):
     data, _ = table(-SHARED, likelihood)
