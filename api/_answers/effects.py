@@ -63,7 +63,7 @@ def effect_table(record: Record) -> pd.DataFrame:
     lower, upper = found.interval(PROBABILITY)
     between = contrasts.sds(record.population.between) * contrasts.varies
     columns = {"mean": mean, "sd": found.sd, "lower": lower, "upper": upper, "between": between}
-    ratio = record.likelihood.ratio_name
+    ratio = record.likelihood.link.ratio_name
     if ratio is not None:
         name = ratio.replace(" ", "_")
         with np.errstate(over="ignore"):

@@ -39,7 +39,7 @@ def ratios_of(record: Record, effects: pd.DataFrame) -> dict[str, Ratio]:
     Where one unit is a very small or a very large change, as a pound is of an income, the ratio is
     for the power of ten that is nearest to the feature's sd.
     """
-    if record.likelihood.ratio_name is None:
+    if record.likelihood.link.ratio_name is None:
         return {}
     meanings = Meanings(record.schema)
     found = {}

@@ -50,10 +50,10 @@ def _on_size(record: Record, meaning: Meaning, row: pd.Series, ratio: Ratio | No
     if lower <= 0 <= upper:
         kind = "overall " if meaning.is_overall else "further " if meaning.is_further else ""
         return f"{change} has no clear {kind}effect on {outcome}: {size}."
-    if ratio is not None and likelihood.ratio_name is not None:
-        article = "an" if likelihood.ratio_name[0] in "aeiou" else "a"
+    if ratio is not None and likelihood.link.ratio_name is not None:
+        article = "an" if likelihood.link.ratio_name[0] in "aeiou" else "a"
         value = written_out(ratio.mean, ratio.digits)
-        size += f", {article} {likelihood.ratio_name} of {value}{ratio.step}"
+        size += f", {article} {likelihood.link.ratio_name} of {value}{ratio.step}"
     further = "a further " if meaning.is_further else ""
     return f"{change} changes {outcome} by {further}{'+' if mean > 0 else ''}{size}."
 

@@ -119,7 +119,7 @@ def _variation_lines(record: Record, effects: pd.DataFrame) -> list[str]:
 
 
 def _effect_lines(record: Record, effects: pd.DataFrame) -> list[str]:
-    ratio = record.likelihood.ratio_name
+    ratio = record.likelihood.link.ratio_name
     rows = [
         ["", "Estimate", "Std. Error", "5%", "95%", *[(ratio or "").capitalize()] * bool(ratio)]
     ]
@@ -186,7 +186,7 @@ def _on_noise(record: Record) -> list[str]:
 def summary_of(record: Record, diagnostics: Diagnostics) -> SummaryText:
     effects = effect_table(record)
     target = record.schema.target
-    kind = record.likelihood.title or f"Binary ({target.likelihood})"
+    kind = record.likelihood.title or target.likelihood.replace("-", " ").capitalize()
     opening = [
         f"{kind} mixed model {quoted(name_of(record.model))}, fitted by {diagnostics.method}",
         f"Formula: {_formula(record)}",

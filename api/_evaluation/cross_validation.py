@@ -23,10 +23,10 @@ from taskgrove._core import (
 from taskgrove._evaluation.scoring import SLIGHT, Paired, Scores, loss_for, paired, score_fold
 from taskgrove._run import fit_record
 from taskgrove.datasets._encoding import Rows, Schema
+from taskgrove.datasets._families import Family
 from taskgrove.datasets._tables import LocalTable, folds_of_rows, folds_of_tasks, folds_of_time
 from taskgrove.inference._base import EM, Method
 from taskgrove.models._editing import changed_fields
-from taskgrove.models._likelihoods import Likelihood, likelihood_named
 from taskgrove.models._priors import specs_of
 from taskgrove.models._zoo import Independent, Model, Story
 
@@ -66,7 +66,7 @@ class HeldOut(NamedTuple):
     tasks: tuple[str, ...]
     task: np.ndarray
     y: np.ndarray
-    likelihood: Likelihood
+    likelihood: Family
     loss: str
     whole_tasks: bool
     design: str  # how the rows were held out, in words
@@ -75,7 +75,7 @@ class HeldOut(NamedTuple):
 
     @classmethod
     def of(cls, schema: Schema, rows: Rows, *rest: Any) -> "HeldOut":
-        likelihood = likelihood_named(schema.target.likelihood)
+        likelihood = schema.target.family
         held = cls(schema.tasks, rows.task, rows.y, likelihood, *rest)
         return held._replace(with_block=frozenset(held.scores)) if schema.structure.parts else held
 

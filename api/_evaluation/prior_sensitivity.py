@@ -26,7 +26,6 @@ from taskgrove.datasets._encoding import Schema
 from taskgrove.datasets._tables import Table
 from taskgrove.inference._base import EM, Method
 from taskgrove.models._editing import adjustable, loosened
-from taskgrove.models._likelihoods import likelihood_named
 from taskgrove.models._zoo import Model, name_of
 
 FACTOR = 4.0
@@ -119,7 +118,7 @@ def variations(
 ) -> dict[str, Model]:
     """All the priors moved together, or else each of those named by itself."""
     size = len(schema.varying_names)
-    known = adjustable(model, likelihood_named(schema.target.likelihood), size, schema.parts)
+    known = adjustable(model, schema.target.family, size, schema.parts)
     sets = {"{} priors": known}
     if names is not None:
         chosen = known if names == "each" else [names] if isinstance(names, str) else list(names)

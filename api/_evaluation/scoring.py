@@ -13,7 +13,6 @@ from taskgrove.datasets._columns import positions
 from taskgrove.datasets._encoding import Rows, Schema
 from taskgrove.datasets._tables import LocalTable
 from taskgrove.inference._predict import predictions
-from taskgrove.models._likelihoods import likelihood_named
 
 _LEVEL = 0.975  # of a two-sided test at 5%
 # Shares of a loss. Another seed can move it this much, and so evenly that a t-test would notice.
@@ -21,7 +20,7 @@ SLIGHT, SLIGHT_IN_A_TASK = 0.005, 0.02
 
 
 def loss_for(schema: Schema, loss: str | None) -> str:
-    losses = likelihood_named(schema.target.likelihood).losses
+    losses = schema.target.family.losses
     if loss is None:
         return next(iter(losses))
     if not isinstance(loss, str) or loss not in losses:
@@ -49,7 +48,7 @@ class LossScale(NamedTuple):
         rows = table.rows
         own = table.scaling.by_outcome if table.schema.target.outcomes else {}
         return cls(
-            likelihood_named(table.schema.target.likelihood).loss_unit(rows.y),
+            table.schema.target.family.loss_unit(rows.y),
             {task: unit for task, (_, unit) in own.items()},
             1.0 if rows.sample_weight is None else float(rows.sample_weight.mean()),
         )

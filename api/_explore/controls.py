@@ -6,8 +6,8 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from taskgrove._core import InputError, dist, is_distribution, whole_number
+from taskgrove.datasets._families import Family
 from taskgrove.models._editing import parts_of, spelled, with_priors
-from taskgrove.models._likelihoods import Likelihood
 from taskgrove.models._priors import (
     CORRELATION_PRIOR,
     LKJ,
@@ -37,24 +37,24 @@ class Parameter(NamedTuple):
     whole: bool = False
 
 
-class Family(NamedTuple):
+class Choice(NamedTuple):
     make: Callable[..., Any]
     parameters: tuple[Parameter, ...] = ()
 
 
-def _constant(value: object) -> Family:
-    return Family(lambda: value)
+def _constant(value: object) -> Choice:
+    return Choice(lambda: value)
 
 
 _SHAPE = Parameter("concentration", 2.0, 0.2, 50)
 _DISTRIBUTIONS = {
-    "HalfNormal": Family(dist.HalfNormal, (Parameter("scale", 1.0),)),
-    "HalfCauchy": Family(dist.HalfCauchy, (Parameter("scale", 1.0),)),
-    "Exponential": Family(dist.Exponential, (Parameter("rate", 1.0, 0.1, 100),)),
-    "Gamma": Family(dist.Gamma, (_SHAPE, Parameter("rate", 2.0, 0.1, 100))),
-    "InverseGamma": Family(dist.InverseGamma, (_SHAPE, Parameter("rate", 1.0))),
-    "Pareto": Family(dist.Pareto, (Parameter("scale", 2.5), Parameter("alpha", 1.0, 0.2, 10))),
-    "LogNormal": Family(dist.LogNormal, (Parameter("loc", -1.0, -5, 3), Parameter("scale", 1.0))),
+    "HalfNormal": Choice(dist.HalfNormal, (Parameter("scale", 1.0),)),
+    "HalfCauchy": Choice(dist.HalfCauchy, (Parameter("scale", 1.0),)),
+    "Exponential": Choice(dist.Exponential, (Parameter("rate", 1.0, 0.1, 100),)),
+    "Gamma": Choice(dist.Gamma, (_SHAPE, Parameter("rate", 2.0, 0.1, 100))),
+    "InverseGamma": Choice(dist.InverseGamma, (_SHAPE, Parameter("rate", 1.0))),
+    "Pareto": Choice(dist.Pareto, (Parameter("scale", 2.5), Parameter("alpha", 1.0, 0.2, 10))),
+    "LogNormal": Choice(dist.LogNormal, (Parameter("loc", -1.0, -5, 3), Parameter("scale", 1.0))),
 }
 
 
@@ -75,10 +75,10 @@ def _depends_on_the_table(model: Model, field: str) -> bool:
     return specs_of(model)[field].kind in (SHARE, OPTIONAL_SPREAD, POSITIVE_OR_USUAL)
 
 
-def _families(model: Model, field: str, size: int) -> dict[str, Family]:
+def _families(model: Model, field: str, size: int) -> dict[str, Choice]:
     control = specs_of(model)[field].kind.control
     if control == "optional spread":
-        fixed = Family(float, (Parameter("value", 0.3, 0, 1.5),))
+        fixed = Choice(float, (Parameter("value", 0.3, 0, 1.5),))
         return {
             "default": _constant(None),
             "none": _constant(0.0),
@@ -87,29 +87,29 @@ def _families(model: Model, field: str, size: int) -> dict[str, Family]:
         }
     if control == "positive":
         default = {"default": _constant(None)} if _depends_on_the_table(model, field) else {}
-        return {**default, **_DISTRIBUTIONS, "fixed": Family(float, (Parameter("value", 0.5),))}
+        return {**default, **_DISTRIBUTIONS, "fixed": Choice(float, (Parameter("value", 0.5),))}
     if control == "fixed spread":
-        return {"fixed": Family(float, (Parameter("value", 0.7, 0, 2),))}
+        return {"fixed": Choice(float, (Parameter("value", 0.7, 0, 2),))}
     if control == "share":
         beta = Parameter("concentration1", 1.0, 0.1, 50), Parameter("concentration0", 1.0, 0.1, 50)
-        fixed = Family(float, (Parameter("value", 0.5, 0, 1),))
-        return {"default": _constant(None), "Beta": Family(dist.Beta, beta), "fixed": fixed}
+        fixed = Choice(float, (Parameter("value", 0.5, 0, 1),))
+        return {"default": _constant(None), "Beta": Choice(dist.Beta, beta), "fixed": fixed}
     if control == "inputs":
         return {"none": _constant(None), "joint": _constant("joint"), "tree": _constant("tree")}
     if control == "count":
-        count = Family(_components, (Parameter("value", 5, 2, 40, whole=True),))
+        count = Choice(_components, (Parameter("value", 5, 2, 40, whole=True),))
         return {"none": _constant(None), "fixed": count}
     if control == "covariance":
         parameters = Parameter("df", size + 1, size, 50 * size), Parameter("scale", 1.0)
-        return {"none": _constant(None), "InverseWishart": Family(InverseWishart, parameters)}
+        return {"none": _constant(None), "InverseWishart": Choice(InverseWishart, parameters)}
     if _is_under_covariance(model, field):
         # The inverse-Wishart is the prior on the correlations too. They can only be turned off.
         return {"as covariance": _constant(LKJ()), "none": _constant(None)}
-    lkj = Family(LKJ, (Parameter("eta", 1.0 + size, 1, 1e4),))
+    lkj = Choice(LKJ, (Parameter("eta", 1.0 + size, 1, 1e4),))
     return {
         "default": _constant(LKJ()),
         "LKJ": lkj,
-        "Barnard": Family(Barnard),
+        "Barnard": Choice(Barnard),
         "none": _constant(None),
     }
 
@@ -159,7 +159,7 @@ def _control(model: Model, field: str, size: int) -> dict[str, Any]:
 
 
 def controls(
-    model: Model, size: int, likelihood: Likelihood, parts: Collection[str] = ()
+    model: Model, size: int, likelihood: Family, parts: Collection[str] = ()
 ) -> list[dict[str, Any]]:
     """For each field that bears on the fit: its families, and the sliders of the present one."""
     active = active_specs(model, likelihood, parts)

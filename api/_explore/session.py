@@ -23,7 +23,6 @@ from taskgrove._explore.trials import Source, Split, Trial
 from taskgrove._fit import Fit
 from taskgrove.inference._base import NUTS
 from taskgrove.models._editing import in_words, model_code
-from taskgrove.models._likelihoods import likelihood_named
 from taskgrove.models._zoo import MODELS, Model, known_tree, model_named, name_of, traits_of
 
 _SAMPLERS = {"short": NUTS(chains=2, warmup=250, draws=500), "long": NUTS()}
@@ -53,7 +52,7 @@ class Session:
     def __init__(self, source: Source, model: Model, train: float) -> None:
         self._source = source
         self._size = len(source.table.schema.varying_names)
-        self._likelihood = likelihood_named(source.table.schema.target.likelihood)
+        self._likelihood = source.table.schema.target.family
         controls(model, self._size, self._likelihood)  # refuses a prior of the wrong size
         self._wanted = _Wanted(Split(source, train), model)
         self._models = {name_of(model): model}  # each keeps its priors while another is tried

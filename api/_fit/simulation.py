@@ -11,9 +11,6 @@ from taskgrove.datasets._columns import Column, estimated_bytes
 from taskgrove.datasets._encoding import (
     AUTO,
     MOST_RATINGS,
-    RATINGS,
-    SUCCESSES,
-    TARGET_KINDS,
     Design,
     Extras,
     Roles,
@@ -22,11 +19,11 @@ from taskgrove.datasets._encoding import (
     Schema,
     Target,
     automatic_curves,
-    check_likelihood,
     check_shared_size,
     likelihood_for,
     structure_of,
 )
+from taskgrove.datasets._families import RATINGS, SUCCESSES, family_named
 from taskgrove.datasets._tables import encoded
 from taskgrove.datasets._tasks import Tasks, tasks_of
 from taskgrove.datasets._terms import INTERCEPT, SLOPES, Grouping, SplineCurve, Term, spline_for
@@ -41,7 +38,6 @@ from taskgrove.inference._base import (
 )
 from taskgrove.inference._predict import prior_draws, replicate
 from taskgrove.models._editing import in_standard_units, with_priors
-from taskgrove.models._likelihoods import likelihood_named
 from taskgrove.models._priors import field_of, specs_of
 from taskgrove.models._trees import Tree, dendrogram_of, shared_paths
 from taskgrove.models._zoo import (
@@ -101,7 +97,7 @@ def _target(
     likelihood: str, trials: int | None, ratings: int | None, rows: int
 ) -> tuple[Target, dict[str, Any]]:
     """With its extras' columns."""
-    kind = TARGET_KINDS[likelihood]
+    kind = family_named(likelihood).target_kind
     if ratings is not None and kind != RATINGS:
         raise InputError(f"ratings= goes with the likelihood 'ordinal', not {likelihood!r}.")
     levels = 5 if ratings is None else whole_number(ratings, "ratings", 2)
@@ -191,7 +187,7 @@ def simulate(
         raise InputError(f"{name} has no generative story, so there is nothing to simulate from.")
     check_pairing(story, NUTS())
     check_priors(story)
-    check_likelihood(likelihood)
+    family = family_named(likelihood)
     labels = _labels(story, tasks)
     rng = np.random.default_rng([whole_number(seed, "seed", 0), 3])
     size = whole_number(features, "features", 0) + 1
@@ -228,7 +224,6 @@ def simulate(
     y = replicate(story, draws, design, rng)[0]
     if not np.isfinite(y).all():
         raise InputError("The prior drew weights too large to compute with. Use firmer priors.")
-    family = likelihood_named(likelihood)
     y = y.astype(int if family.is_discrete else float)
     if target.ratings is not None:
         # A fit centres the cut points by the ratings that were drawn, and so must the truth.

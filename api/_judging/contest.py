@@ -16,7 +16,8 @@ from taskgrove._evaluation import (
     cross_validate,
 )
 from taskgrove._fit import Fit, record_of, training_of
-from taskgrove.datasets._encoding import Schema, check_likelihood
+from taskgrove.datasets._encoding import Schema
+from taskgrove.datasets._families import family_named
 from taskgrove.datasets._tables import LocalTable
 from taskgrove.datasets._tasks import Tasks, table_of
 from taskgrove.inference._base import (
@@ -133,7 +134,7 @@ def _under_each(
 ) -> dict[str, Candidate]:
     names = [likelihoods] if isinstance(likelihoods, str) else list(likelihoods)
     for name in names:
-        check_likelihood(name)
+        family_named(name)
     under = cache(LocalTable.with_likelihood)  # so that models of one table have one baseline
     return {
         f"{label}, {name}": each._replace(table=under(each.table or table, name))
@@ -147,10 +148,10 @@ def _fair_loss(schemas: Mapping[str, Schema], loss: str | None) -> str | None:
     targets = {each.target.likelihood: each.target for each in schemas.values()}
     if len(targets) < 2:
         return loss
-    densities = [name for name, each in targets.items() if each.is_continuous]
+    densities = [name for name, each in targets.items() if not each.family.is_discrete]
     if 0 < len(densities) < len(targets):
         others = listing(name for name in targets if name not in densities)
-        labels = listing(label for label, each in schemas.items() if each.target.is_continuous)
+        labels = listing(x for x, each in schemas.items() if each.target.likelihood in densities)
         raise InputError(
             f"Under {listing(densities)}, as in {labels}, a row has a density, and under {others} "
             "a probability, so setting them side by side would not be fair. Compare likelihoods of "

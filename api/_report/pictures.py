@@ -83,7 +83,7 @@ def _outcome(record: Record) -> str:
         return "each target, in its sds"
     (name,) = short_names([record.schema.target.name])
     likelihood = record.likelihood
-    return name if likelihood.has_identity_link else f"the {likelihood.predictor_unit} of {name}"
+    return name if likelihood.has_identity_link else f"the {likelihood.link.unit} of {name}"
 
 
 def targets_picture(table: LocalTable) -> Picture:

@@ -20,7 +20,6 @@ from taskgrove.inference._base import EM, FixedSites, Job, Method, PaperEM, Summ
 from taskgrove.inference._routines import check_job
 from taskgrove.inference._runtime import numerics
 from taskgrove.inference._sites import exact_summary, residual_sums
-from taskgrove.models._likelihoods import likelihood_named
 from taskgrove.models._priors import InUnits, field_of, is_zero
 from taskgrove.models._zoo import Model, Story, changed, is_built_in, traits_of
 
@@ -76,7 +75,7 @@ def _with_noise(model: Model, method: Method, found: Choices) -> Choices:
         scaling = setup.scaling._replace(sampling_variance=typical_sampling_variance(design))
         learns = not changed(model, "noise") and scatters_beyond_se(design)
         return found._replace(setup=setup._replace(scaling=scaling), learns_noise=learns)
-    is_gaussian = likelihood_named(target.likelihood).is_conjugate and not target.extras.se
+    is_gaussian = target.family.is_conjugate and not target.extras.se
     if not is_gaussian or census is None or not is_zero(model.noise_spread):
         return found
     if traits_of(model).borrows_rows or (target.outcomes and model.noise_spread is None):

@@ -6,7 +6,8 @@ from scipy.special import chdtrc, ndtr
 from taskgrove._core import quoted
 from taskgrove._state.fit_warnings import Census
 from taskgrove._state.record import Record
-from taskgrove.datasets._encoding import CONTINUOUS, COUNTS, SUCCESSES, Design
+from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._families import CONTINUOUS, COUNTS, SUCCESSES
 
 _LEAST_ROWS = 30
 _MOST_RATINGS = 11  # as on a scale from 0 to 10

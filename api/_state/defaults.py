@@ -8,7 +8,6 @@ import numpy as np
 from taskgrove.datasets._encoding import Schema
 from taskgrove.inference._base import NUTS, Method, PaperEM
 from taskgrove.models._editing import in_standard_units
-from taskgrove.models._likelihoods import likelihood_named
 from taskgrove.models._priors import HALF_NORMAL, LKJ, field_of, weak_lkj
 from taskgrove.models._zoo import Model, Story, changed, is_built_in, usual_priors, with_fields
 
@@ -39,7 +38,7 @@ def with_usual_priors(
     target = schema.target
     if field_of(model, "noise_spread") is None:
         priors["noise_spread"] = 0.0
-        if target.outcomes and likelihood_named(target.likelihood).has_noise:
+        if target.outcomes and target.family.has_noise:
             priors["noise_spread"] = _TARGETS_SPREAD
         elif learns_noise and not target.extras.se:
             priors["noise_spread"] = HALF_NORMAL

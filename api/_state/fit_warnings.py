@@ -11,7 +11,7 @@ from taskgrove._state.caveats import Caveat, Subject
 from taskgrove.datasets._encoding import Design, Schema
 from taskgrove.inference._base import Posterior
 from taskgrove.inference._sites import residual_sums
-from taskgrove.models._likelihoods import LEAST_NOISE, likelihood_named
+from taskgrove.models._likelihoods import LEAST_NOISE
 
 _FIRST_ROWS = 1000  # in which nearly every feature varies
 _MCMC_UNSETTLED = "MCMC did not converge, so do not rely on this fit. Its diagnostics say why."
@@ -67,7 +67,7 @@ def data_warnings(census: Census, schema: Schema, posterior: Posterior) -> list[
         names = listing(np.array(schema.weight_names)[constant])
         text = f"Features that never vary, so that their weights are the prior's: {names}."
         found.append(Caveat(Subject.ROWS, text))
-    likelihood = likelihood_named(schema.target.likelihood)
+    likelihood = schema.target.family
     one_class = np.flatnonzero(likelihood.one_sided_tasks(census.rows, census.squares))
     if len(one_class):
         names = listing(schema.tasks[task] for task in one_class)

@@ -11,12 +11,12 @@ from taskgrove._core import InputError
 from taskgrove._state.caveats import Caveat
 from taskgrove._state.defaults import with_usual_priors
 from taskgrove.datasets._encoding import Design, Scaling, Schema
+from taskgrove.datasets._families import Family
 from taskgrove.datasets._terms import Layout
 from taskgrove.inference._base import NUTS, Method, Posterior
 from taskgrove.inference._gaussian import Site
 from taskgrove.inference._predict import Population
 from taskgrove.inference._tree_search import samples_trees
-from taskgrove.models._likelihoods import Likelihood, likelihood_named
 from taskgrove.models._priors import LKJ
 from taskgrove.models._trees import (
     GROUP_ANCHORS,
@@ -79,16 +79,16 @@ class Record:
         return [each.text for each in self.caveats]
 
     @property
-    def likelihood(self) -> Likelihood:
+    def likelihood(self) -> Family:
         """With its own parameter, at the mode or the median."""
-        return likelihood_named(self.schema.target.likelihood).at(self.posterior.hyperparameters)
+        return self.schema.target.family.at(self.posterior.hyperparameters)
 
     @property
     def unit(self) -> str | None:
         """What the effects are measured in, where that is not simply the target's unit."""
         if self.scaling.by_outcome:
             return "sds of each target"
-        return None if self.likelihood.has_identity_link else self.likelihood.predictor_unit
+        return None if self.likelihood.has_identity_link else self.likelihood.link.unit
 
     @property
     def layout(self) -> Layout:

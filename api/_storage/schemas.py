@@ -11,8 +11,8 @@ from taskgrove.datasets._encoding import (
     Step,
     Structure,
     Target,
-    check_likelihood,
 )
+from taskgrove.datasets._families import family_named
 from taskgrove.datasets._terms import term_from_json
 
 
@@ -101,11 +101,10 @@ def _step(stored: dict[str, Any]) -> Step:
 
 
 def _target(stored: dict[str, Any]) -> Target:
-    check_likelihood(stored["likelihood"])
     classes, ratings = (stored[key] and tuple(stored[key]) for key in ("classes", "ratings"))
     return Target(
         name=stored["name"],
-        likelihood=stored["likelihood"],
+        likelihood=family_named(stored["likelihood"]).name,
         classes=classes,
         ratings=ratings,
         extras=Extras(**stored["extras"]),

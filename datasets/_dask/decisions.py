@@ -25,11 +25,7 @@ from taskgrove.datasets._columns import (
 from taskgrove.datasets._dask.survey import NUMERIC, Contents, Survey
 from taskgrove.datasets._dask.tallies import Moments, Tally
 from taskgrove.datasets._encoding import (
-    BINARY,
-    COUNTS,
     FOR_COUNTS,
-    SUCCESSES,
-    TARGET_KINDS,
     Roles,
     Scaling,
     Schema,
@@ -37,6 +33,7 @@ from taskgrove.datasets._encoding import (
     describe_target,
     with_target_scale,
 )
+from taskgrove.datasets._families import BINARY, COUNTS, SUCCESSES, family_named
 
 
 def schema_of(found: Survey, roles: Roles) -> Schema:
@@ -83,7 +80,7 @@ def _target(column: Contents, roles: Roles) -> Target:
     if roles.likelihood is None:
         binary = roles.positive is not None
     else:
-        binary = TARGET_KINDS[roles.likelihood] == BINARY
+        binary = family_named(roles.likelihood).target_kind == BINARY
     if binary and not tally.complete:
         raise InputError(
             f"A binary target has two values, but {quoted(name)} has over {tally.most}."

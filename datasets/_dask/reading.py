@@ -13,8 +13,6 @@ from taskgrove.datasets._dask.partitions import Partitions, merged
 from taskgrove.datasets._dask.survey import Request, Survey
 from taskgrove.datasets._dask.tallies import Moments
 from taskgrove.datasets._encoding import (
-    BINARY,
-    CONTINUOUS,
     Design,
     Rows,
     Scaling,
@@ -23,6 +21,7 @@ from taskgrove.datasets._encoding import (
     nothing_counts,
     target_columns,
 )
+from taskgrove.datasets._families import BINARY, CONTINUOUS
 
 
 def table_changed(how: str) -> InputError:

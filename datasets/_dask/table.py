@@ -13,14 +13,12 @@ from taskgrove.datasets._dask.partitions import Partitions, dask_module, is_dask
 from taskgrove.datasets._dask.reading import Reader, moments_of
 from taskgrove.datasets._dask.survey import Request, survey
 from taskgrove.datasets._encoding import (
-    TARGET_KINDS,
     Roles,
     Scaling,
     structure_of,
 )
+from taskgrove.datasets._families import FAMILIES, family_named
 from taskgrove.datasets._tables import Table
-
-_NEED_MEMORY = ("negative-binomial", "student-t", "ordinal")  # to learn their own parameters
 
 
 def needs_memory(purpose: str, other_way: str = "") -> InputError:
@@ -42,8 +40,9 @@ def check_served_on_dask(roles: Roles) -> None:
     }
     for option in (name for name, value in asked.items() if value):
         raise needs_memory(option, "Leave it out. ")
-    if roles.likelihood in _NEED_MEMORY:
-        served = listing([name for name in TARGET_KINDS if name not in _NEED_MEMORY], 8)
+    # A family's own parameter is learned from rows in memory.
+    if roles.likelihood is not None and family_named(roles.likelihood).field is not None:
+        served = listing([name for name, family in FAMILIES.items() if family.field is None], 8)
         raise needs_memory(f"The likelihood {roles.likelihood!r}", f"Dask serves {served}. ")
 
 

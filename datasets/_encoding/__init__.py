@@ -7,7 +7,7 @@ from taskgrove.datasets._encoding.basis import (
     root_of_rows,
 )
 from taskgrove.datasets._encoding.design import Design, Rows, rows_by_task
-from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras, not_counts
+from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras
 from taskgrove.datasets._encoding.measuring import (
     counted,
     nothing_counts,
@@ -35,16 +35,8 @@ from taskgrove.datasets._encoding.structure import (
     structure_of,
 )
 from taskgrove.datasets._encoding.target import (
-    BINARY,
-    CONTINUOUS,
-    COUNTS,
     FOR_COUNTS,
-    HEAVY_TAILED,
-    RATINGS,
-    SUCCESSES,
-    TARGET_KINDS,
     Target,
-    check_likelihood,
     describe_target,
     is_named_a_log,
     likelihood_for,
@@ -52,19 +44,12 @@ from taskgrove.datasets._encoding.target import (
 
 __all__ = [
     "AUTO",
-    "BINARY",
-    "CONTINUOUS",
-    "COUNTS",
     "FOR_COUNTS",
     "FUNCTIONS",
-    "HEAVY_TAILED",
     "KINDS",
     "MOST_RATINGS",
     "NO_EXTRAS",
     "OPERATORS",
-    "RATINGS",
-    "SUCCESSES",
-    "TARGET_KINDS",
     "Companions",
     "Design",
     "Extras",
@@ -78,7 +63,6 @@ __all__ = [
     "Target",
     "automatic_curves",
     "basis_for",
-    "check_likelihood",
     "check_shared_size",
     "check_task_column",
     "collinear_features",
@@ -88,7 +72,6 @@ __all__ = [
     "describe_target",
     "is_named_a_log",
     "likelihood_for",
-    "not_counts",
     "nothing_counts",
     "polynomials",
     "root_of_moments",

@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float, Int
 
 from taskgrove._core import jax
 from taskgrove.datasets._encoding.extras import Extras
+from taskgrove.datasets._families import Family, family_named
 from taskgrove.datasets._terms import NO_BLOCK, Block, Layout
 
 
@@ -87,6 +88,10 @@ class Design(Rows):
         """The shape alone, for a fit that has sums in place of its rows."""
         rows = np.zeros((0, size)), np.zeros(0, int), np.zeros(0)
         return cls(*rows, num_tasks, likelihood, layout)
+
+    @property
+    def family(self) -> Family:
+        return family_named(self.likelihood)
 
     @property
     def size(self) -> int:

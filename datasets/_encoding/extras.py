@@ -8,6 +8,7 @@ import pandas as pd
 
 from taskgrove._core import InputError, listing, quoted
 from taskgrove.datasets._columns import numbers, rows_named
+from taskgrove.datasets._families import not_counts
 
 
 class Extras(NamedTuple):
@@ -59,11 +60,6 @@ def refuse_rows(values: pd.Series, bad: np.ndarray, rule: str, remedy: str = "")
 
 def _as_written(value: float) -> float:
     return int(value) if value.is_integer() else float(f"{value:.12g}")
-
-
-def not_counts(values: np.ndarray) -> np.ndarray:
-    """Which are negative, or are further from a whole number than rounding could put them."""
-    return (values < 0) | (np.abs(values - values.round()) > 1e-9)
 
 
 def _checked(role: str, values: pd.Series) -> np.ndarray:

@@ -9,8 +9,9 @@ from taskgrove._core import InputError
 from taskgrove.datasets._encoding.design import Rows, rows_by_task
 from taskgrove.datasets._encoding.scaling import Scaling
 from taskgrove.datasets._encoding.schema import Schema
-from taskgrove.datasets._encoding.target import COUNTS, HEAVY_TAILED, Target
+from taskgrove.datasets._encoding.target import Target
 from taskgrove.datasets._encoding.working import pilot_sample
+from taskgrove.datasets._families import COUNTS, HEAVY_TAILED
 from taskgrove.datasets._terms import Smooth, Training
 
 _WILD = 0.025  # the share at each end of a heavy-tailed target that does not set its scale
@@ -54,13 +55,13 @@ def target_columns(rows: Rows, target: Target) -> dict[str, np.ndarray]:
     if target.is_continuous:
         return {"net": rows.net} | ({} if rows.se is None else {"precision": rows.se**-2.0})
     offset = np.zeros(len(rows)) if rows.offset is None else rows.offset
-    if target.kind == COUNTS:
-        return {"count": rows.y, "exposure": np.exp(offset)}
+    if target.family.has_log_link:
+        return {"count" if target.kind == COUNTS else "amount": rows.y, "exposure": np.exp(offset)}
     return {"offset": offset}
 
 
 def with_target_scale(scaling: Scaling, scales: Mapping[str, Scale]) -> Scaling:
-    """Counts are centred at the log of their mean rate, so that the default priors hold. Log odds
+    """Centre a log link at the log of the mean rate, so that the default priors hold. Log odds
     keep their zero."""
     if "net" in scales:
         centre, unit = map(float, scales["net"])
@@ -70,10 +71,11 @@ def with_target_scale(scaling: Scaling, scales: Mapping[str, Scale]) -> Scaling:
         )
     if "offset" in scales:
         return scaling._replace(target_centre=0.0 - float(scales["offset"][0]))
-    mean = scales["count"][0] or 1.0
+    is_count = "count" in scales
+    mean = scales["count" if is_count else "amount"][0] or 1.0
     return scaling._replace(
         target_centre=float(np.log(mean / scales["exposure"][0])),
-        sampling_variance=float(np.log1p(1 / mean)),
+        sampling_variance=float(np.log1p(1 / mean)) if is_count else 0.0,
     )
 
 

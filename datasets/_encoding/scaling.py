@@ -9,13 +9,12 @@ from jaxtyping import Float, Int
 
 from taskgrove.datasets._encoding.design import Design, Rows
 from taskgrove.datasets._encoding.schema import Schema
-from taskgrove.datasets._encoding.target import COUNTS, HEAVY_TAILED
 from taskgrove.datasets._terms import INTERCEPT, SLOPES, Layout, Smooth, Term, with_intercept
 
 
 def _differs_by_target(schema: Schema) -> bool:
-    """Whether several targets are of a kind whose likelihood may have a parameter for each."""
-    return bool(schema.target.outcomes) and schema.target.kind in (COUNTS, HEAVY_TAILED)
+    """Say whether there are several targets, each with its own parameter of the family."""
+    return bool(schema.target.outcomes) and schema.target.family.differs_by_target
 
 
 class Companions(NamedTuple):

@@ -32,7 +32,8 @@ from taskgrove.datasets._encoding.design import Rows
 from taskgrove.datasets._encoding.extras import Extras
 from taskgrove.datasets._encoding.recipes import Formula, Step
 from taskgrove.datasets._encoding.structure import Structure
-from taskgrove.datasets._encoding.target import CONTINUOUS, Target
+from taskgrove.datasets._encoding.target import Target
+from taskgrove.datasets._families import CONTINUOUS
 from taskgrove.datasets._terms import INTERCEPT, SLOPES, Layout
 
 _TEXT_FEATURE = re.compile(r"text1_[0-9a-f]{6}")  # as `TextFeatures` names its first

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from taskgrove._core import InputError, listing, quoted, suggestion, warn
+from taskgrove._core import InputError, listing, quoted, warn
 from taskgrove.datasets._columns import (
     factorise,
     label,
@@ -17,28 +17,22 @@ from taskgrove.datasets._columns import (
     positions,
     rows_named,
 )
-from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras, not_counts, refuse_rows
+from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras, refuse_rows
 from taskgrove.datasets._encoding.ratings import first_rank, ranks_of, ratings_of
+from taskgrove.datasets._families import (
+    BINARY,
+    CONTINUOUS,
+    COUNTS,
+    FAMILIES,
+    RATINGS,
+    SUCCESSES,
+    Family,
+    TargetKind,
+    family_named,
+    not_counts,
+)
 
-CONTINUOUS = "continuous"
-HEAVY_TAILED = "continuous with heavy tails"
-BINARY = "binary"
-COUNTS = "counts"
-SUCCESSES = "successes out of trials"
-RATINGS = "ordered ratings"
-# How each likelihood's target is read. That is needed before the models, and so JAX, are imported.
-TARGET_KINDS = {
-    "gaussian": CONTINUOUS,
-    "logistic": BINARY,
-    "poisson": COUNTS,
-    "negative-binomial": COUNTS,
-    "binomial": SUCCESSES,
-    "student-t": HEAVY_TAILED,
-    "ordinal": RATINGS,
-}
 FOR_COUNTS = "negative-binomial"  # unless another is named, since few counts are Poisson
-# The options that go with one kind of target only. Without a likelihood, they choose one.
-_KINDS_OF_OPTIONS = {"trials": SUCCESSES, "exposure": COUNTS, "se": CONTINUOUS, "order": RATINGS}
 _POSITIVE_WORDS = {"yes", "y", "true", "t", "positive", "pos", "+", "+1", "success", "pass", "on"}
 _NEARLY_BINARY = 4  # different values
 _FIRST_ROWS = 100  # which mostly show that there are more
@@ -66,13 +60,17 @@ class Target:
     @classmethod
     def simulated(cls, likelihood: str, ratings: int, extras: Extras) -> Self:
         """That of a table which is drawn from a model."""
-        kind = TARGET_KINDS[likelihood]
+        kind = family_named(likelihood).target_kind
         levels = tuple(map(str, range(1, ratings + 1))) if kind == RATINGS else None
         return cls("y", likelihood, ("0", "1") if kind == BINARY else None, levels, extras)
 
     @property
-    def kind(self) -> str:
-        return TARGET_KINDS[self.likelihood]
+    def family(self) -> Family:
+        return family_named(self.likelihood)
+
+    @property
+    def kind(self) -> TargetKind:
+        return self.family.target_kind
 
     @property
     def is_binary(self) -> bool:
@@ -80,7 +78,8 @@ class Target:
 
     @property
     def is_continuous(self) -> bool:
-        return self.kind in (CONTINUOUS, HEAVY_TAILED)
+        """Whether it is on the predictor's own scale, and so is standardised."""
+        return self.family.has_identity_link
 
     @property
     def may_be_counts(self) -> bool:
@@ -104,7 +103,9 @@ class Target:
         name = (
             f"targets {listing(self.outcomes)}" if self.outcomes else f"target {quoted(self.name)}"
         )
-        kind = self.kind if self.classes is None else f"positive class {quoted(self.positive)}"
+        kind = (
+            self.kind.words if self.classes is None else f"positive class {quoted(self.positive)}"
+        )
         kind += f" ({self.likelihood})" * (self.kind == COUNTS)
         extras = [f"{role} {quoted(column)}" for role, column in self.extras.columns.items()]
         return ", ".join([name, kind, *extras])
@@ -152,21 +153,13 @@ class Target:
             codes, labels = factorise(values)
             return positions(labels, self.classes)[codes].astype(float)
         found = numbers(values)
-        if self.is_continuous:
-            return found
         if self.is_share:
             return _successes(values, Extras(trials=self.extras.trials).encode(frame)["trials"])
-        rule, remedy = "Counts", "For a rate, give the count itself, with exposure=."
-        if self.kind == SUCCESSES:
-            rule, remedy = "Successes", "A share of the trials lies from 0 to 1 in every row."
-        is_fraction = (not_counts(np.abs(found))).any()
-        refuse_rows(
-            values,
-            not_counts(found),
-            f"{rule} are whole numbers from 0",
-            remedy * bool(is_fraction),
-        )
-        return found.round()
+        kind = self.kind
+        if kind.excludes is not None and (strays := kind.excludes(found)).any():
+            has_fractions = not_counts(np.abs(found[strays])).any()
+            refuse_rows(values, strays, kind.rule, kind.remedy if has_fractions else "")
+        return found.round() if self.family.is_discrete else found
 
     def encode_extras(self, frame: pd.DataFrame, y: np.ndarray) -> dict[str, Any]:
         """As fields of `Rows`."""
@@ -199,27 +192,22 @@ def is_named_a_log(offset: str) -> bool:
     return bool(_LOG.search(offset))
 
 
-def check_likelihood(likelihood: object) -> None:
-    if not isinstance(likelihood, str) or likelihood not in TARGET_KINDS:
-        hint = suggestion(str(likelihood), TARGET_KINDS)
-        raise InputError(f"There is no likelihood {likelihood!r}. {hint}")
-
-
 def likelihood_for(likelihood: str | None, options: list[str]) -> str | None:
-    """The one that was named, or else that these options imply. They must go together."""
+    """Return the likelihood that was named, or that these options imply, if they go together."""
     if likelihood is not None:
-        check_likelihood(likelihood)
+        family_named(likelihood)
     for option in options:
-        kind = _KINDS_OF_OPTIONS.get(option)
-        served = [name for name, each in TARGET_KINDS.items() if kind in (each, None)]
-        if likelihood is None and kind is not None:
-            likelihood = FOR_COUNTS if kind == COUNTS else served[0]
-        if likelihood is not None and likelihood not in served:
+        served = [name for name, each in FAMILIES.items() if each.target_kind.option == option]
+        if not served:  # since it goes with all
+            continue
+        if likelihood is None:
+            likelihood = FOR_COUNTS if option == COUNTS.option else served[0]
+        if likelihood not in served:
             raise InputError(
                 f"{option}= goes with the likelihood {' or '.join(map(repr, served))}, not "
                 f"{likelihood!r}."
             )
-    if likelihood is not None and TARGET_KINDS[likelihood] == SUCCESSES and "trials" not in options:
+    if likelihood is not None and family_named(likelihood).one_trial and "trials" not in options:
         raise InputError(
             f"The likelihood {likelihood!r} needs trials=, the column of how many trials each "
             "row's successes are out of. For one trial a row, use 'logistic'."
@@ -245,7 +233,7 @@ def describe_target(
     name = str(values.name)
     is_chosen = likelihood is not None
     likelihood = likelihood_for(likelihood, [*extras.columns, *["order"] * (order is not None)])
-    kind = None if likelihood is None else TARGET_KINDS[likelihood]
+    kind = None if likelihood is None else family_named(likelihood).target_kind
     found = Target(name, likelihood or "gaussian", extras=extras, is_chosen=is_chosen)
     if kind == COUNTS and not is_chosen:
         found = found.as_counts("it has an exposure")

@@ -6,7 +6,8 @@ from scipy.special import logit
 from taskgrove.datasets._encoding.design import Rows
 from taskgrove.datasets._encoding.scaling import Scaling
 from taskgrove.datasets._encoding.schema import Schema
-from taskgrove.datasets._encoding.target import COUNTS, HEAVY_TAILED, RATINGS, Target
+from taskgrove.datasets._encoding.target import Target
+from taskgrove.datasets._families import COUNTS, HEAVY_TAILED, RATINGS
 from taskgrove.datasets._terms import INTERCEPT, Sample
 
 _MOST_ROWS = 50_000  # that the pilot reads
@@ -35,6 +36,8 @@ def _response(rows: Rows, target: Target) -> tuple[np.ndarray, np.ndarray]:
         expected = exposure * (rows.y.sum() or 1.0) / exposure.sum()
         floor = np.clip(1 / expected.mean(), 0.01, 1.0)
         return np.log(rows.y / expected + floor), weights * expected / (1 + expected)
+    if not target.family.is_discrete:
+        return np.asarray(target.family.first_guess(rows.y)), weights
     trials = np.ones(len(rows)) if rows.trials is None else rows.trials
     mean = (rows.y.sum() + 0.5) / (trials.sum() + 1)
     z = logit(0.9 * rows.y / trials + 0.1 * mean)
@@ -64,6 +67,6 @@ def pilot_sample(rows: Rows, schema: Schema, scaling: Scaling) -> Sample:
         levels=np.zeros((len(rows), 0), int) if rows.levels is None else rows.levels,
         places={name: places[0] for name, places in schema.column_places().items()},
         varying=[INTERCEPT, *slopes[:_MOST_SLOPES]],
-        is_unbounded=target.is_continuous or target.kind == COUNTS,
+        is_unbounded=not target.family.is_bounded,
         has_wild_rows=target.kind == HEAVY_TAILED,
     )

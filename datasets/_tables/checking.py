@@ -27,10 +27,10 @@ from taskgrove.datasets._encoding import (
     check_shared_size,
     counted,
     describe_target,
-    not_counts,
     nothing_counts,
     structure_of,
 )
+from taskgrove.datasets._families import not_counts
 from taskgrove.datasets._tables.counts import reason_for_counts
 from taskgrove.datasets._tables.nesting import on_nesting
 from taskgrove.datasets._tables.outcomes import melted, on_mixed_units

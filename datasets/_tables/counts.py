@@ -3,14 +3,8 @@
 import numpy as np
 
 from taskgrove._core import quoted
-from taskgrove.datasets._encoding import (
-    Rows,
-    Target,
-    counted,
-    is_named_a_log,
-    not_counts,
-    rows_by_task,
-)
+from taskgrove.datasets._encoding import Rows, Target, counted, is_named_a_log, rows_by_task
+from taskgrove.datasets._families import not_counts
 
 _LARGEST_LOG = 50.0
 _ERRORS = 2.0  # standard errors, to the end of a mean's interval

@@ -7,7 +7,8 @@ import pandas as pd
 
 from taskgrove._core import InputError, listing, quoted
 from taskgrove.datasets._columns import Codes, find_gaps, gaps, label, numbers, respell, select
-from taskgrove.datasets._encoding import CONTINUOUS, Roles, Rows, Schema, rows_by_task
+from taskgrove.datasets._encoding import Roles, Rows, Schema, rows_by_task
+from taskgrove.datasets._families import CONTINUOUS
 
 _LEAST_ROWS = 10
 _OTHER_UNITS = 20.0  # a ratio of sds

@@ -8,8 +8,8 @@ import numpy as np
 from taskgrove._core import InputError, Progress, silent
 from taskgrove.datasets._columns import MOST_BYTES
 from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._families import Family
 from taskgrove.inference._base.summary import FixedSites, Summariser
-from taskgrove.models._likelihoods import Likelihood, likelihood_named
 
 
 def _ignore(message: str) -> None:
@@ -30,8 +30,8 @@ class Job(NamedTuple):
     telling_tasks: float | None = None
 
     @property
-    def likelihood(self) -> Likelihood:
-        return likelihood_named(self.design.likelihood)
+    def likelihood(self) -> Family:
+        return self.design.family
 
     @property
     def learns_beside_sites(self) -> bool:

@@ -1,10 +1,10 @@
 """Whether a method can fit a model."""
 
 from taskgrove._core import InputError, listing, quoted
-from taskgrove.datasets._encoding import BINARY, CONTINUOUS, COUNTS, Schema, Target
+from taskgrove.datasets._encoding import Schema, Target
+from taskgrove.datasets._families import BINARY, CONTINUOUS, COUNTS
 from taskgrove.inference._base.methods import Method, PaperEM, method_name
-from taskgrove.models._likelihoods import likelihood_named
-from taskgrove.models._priors import field_of, is_zero, specs_of, text_priors
+from taskgrove.models._priors import field_of, is_zero, text_priors
 from taskgrove.models._zoo import MODELS, Model, Story, is_built_in, name_of, traits_of
 
 
@@ -69,13 +69,13 @@ def _on_unnamed_counts(target: Target) -> str:
 
 def check_target(model: Story, method: Method, target: Target) -> None:
     """Whether the pair serves this likelihood, and the target's extras."""
-    likelihood = likelihood_named(target.likelihood)
+    likelihood = target.family
     needs = [f"{role}=" for role in target.extras.columns]
     if target.kind not in (CONTINUOUS, BINARY):
         needs.insert(0, f"the likelihood {likelihood.name!r}")
 
     def serves(story: Story) -> bool:
-        has_field = likelihood.field is None or likelihood.field in specs_of(story)
+        has_field = likelihood.field is None or traits_of(story).takes_block
         return is_built_in(story) and has_field and not traits_of(story).borrows_rows
 
     if needs and (isinstance(method, PaperEM) or not serves(model)):

@@ -23,7 +23,6 @@ from taskgrove.inference._base.loadings import Loadings
 from taskgrove.inference._base.marginals import Mixture, Predictor, TermMixture
 from taskgrove.inference._base.response import LinearResponse
 from taskgrove.inference._gaussian import Site
-from taskgrove.models._likelihoods import likelihood_named
 from taskgrove.models._trees import Edges
 
 
@@ -123,7 +122,7 @@ class Posterior(NamedTuple):
         if self.chains is not None:
             return draws
         count = len(draws["weights"])
-        family = likelihood_named(design.likelihood)
+        family = design.family
         noise = self.mean_noise
         held = {"task_noise": noise[:-1]} if np.ptp(noise) else {"noise": noise[0]}
         if family.site is not None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from taskgrove._core import cores, threaded_map
 from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._families import Family
 from taskgrove.inference._base import (
     EM,
     Job,
@@ -20,7 +21,7 @@ from taskgrove.inference._base import (
 )
 from taskgrove.inference._mstep import Hyperprior
 from taskgrove.inference._sites import EPSites, whole_task_sites
-from taskgrove.models._likelihoods import LEAST_NOISE, Likelihood
+from taskgrove.models._likelihoods import LEAST_NOISE, parameter_prior
 from taskgrove.models._priors import Variable, closed_form, field_of, is_zero, prior_of
 from taskgrove.models._zoo import Model, with_fields
 
@@ -44,11 +45,12 @@ class LearningSites:
         self._family = family = job.likelihood
         self._shares = job.design.rating_shares
         starts = {"noise": np.array(_FIRST_NOISE)} if family.has_noise else {}
+        priors = {name: prior_of(model, name) for name in starts}
         if family.field is not None:
+            priors[family.field] = parameter_prior(model, family)
             start = np.asarray(family.start(self._shares))
             is_own = family.differs_by_target and job.design.tasks_are_targets
             starts[family.field] = np.full(job.design.num_tasks, start) if is_own else start
-        priors = {name: prior_of(model, name) for name in starts}
         if family.has_noise and not is_zero(field_of(model, "noise_spread")):
             starts[_RATIOS] = np.ones(job.design.num_tasks)
             priors[_RATIOS] = closed_form("LogNormal", 0, field_of(model, "noise_spread"))
@@ -81,7 +83,7 @@ class LearningSites:
     def values(self) -> dict[str, np.ndarray]:
         return self._values_at(self._free)
 
-    def _likelihood_at(self, free: np.ndarray) -> Likelihood:
+    def _likelihood_at(self, free: np.ndarray) -> Family:
         return self._family.at(self._values_at(free), with_noise=True)
 
     def _log_masses(self, free: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 from numpyro import handlers
 
+from taskgrove.datasets._families import Family, family_named
 from taskgrove.inference._base import over_noise
 from taskgrove.inference._gaussian import (
     Diffusion,
@@ -28,7 +29,6 @@ from taskgrove.inference._gaussian import (
     given_scale,
 )
 from taskgrove.inference._mcmc.block_geometry import BlockSurrogate, block_surrogate, draw_block
-from taskgrove.models._likelihoods import Likelihood, likelihood_named
 from taskgrove.models._priors import is_zero
 from taskgrove.models._trees import Edges, descend, from_merges, step_sds
 from taskgrove.models._zoo import (
@@ -53,12 +53,12 @@ class Surrogates(NamedTuple):
 
 def noise_scales_sites(arguments: dict[str, Any]) -> bool:
     """Then they are exact, and kept at a noise of 1. Other sites hold any noise already."""
-    return likelihood_named(arguments["likelihood"]).is_conjugate and arguments.get("se") is None
+    return family_named(arguments["likelihood"]).is_conjugate and arguments.get("se") is None
 
 
-def _likelihood_at(arguments: dict[str, Any], values: Values) -> Likelihood:
+def _likelihood_at(arguments: dict[str, Any], values: Values) -> Family:
     """Before there are any draws, its parameter is a first guess."""
-    family = likelihood_named(arguments["likelihood"])
+    family = family_named(arguments["likelihood"])
     if family.site is not None and family.site not in values:
         shares = arguments.get("rating_shares")
         values = {family.site: jnp.asarray(family.parameter_from(family.start(shares), shares))}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from taskgrove.datasets._families import Family, Forecast
 from taskgrove.datasets._tables import held_out_rows
 from taskgrove.inference._base import (
     Approximation,
@@ -27,7 +28,7 @@ from taskgrove.inference._gaussian import Gaussian
 from taskgrove.inference._paper.steps import Estimate, Setting, iterations
 from taskgrove.inference._sites import LaplaceSites, TaskRows, task_rows
 from taskgrove.inference._tree_search import tree_and_inputs
-from taskgrove.models._likelihoods import LEAST_NOISE, Forecast, Likelihood
+from taskgrove.models._likelihoods import LEAST_NOISE
 from taskgrove.models._priors import (
     LKJ,
     InverseWishart,
@@ -84,7 +85,7 @@ def _grid_ascent(score: Callable[[Place], float], start: Place, sizes: Place) ->
 
 
 def _log_likelihood(
-    likelihood: Likelihood, tasks: list[TaskRows], weights: Gaussian, noise: float
+    likelihood: Family, tasks: list[TaskRows], weights: Gaussian, noise: float
 ) -> float:
     total = 0.0
     residual_sd = np.full((1, 1), noise if likelihood.has_noise else 0.0)

@@ -9,9 +9,9 @@ from jaxtyping import Float
 from scipy.special import ndtri, stdtrit
 
 from taskgrove._core import cores, threaded_map
-from taskgrove.datasets._encoding import COUNTS, Design, rows_by_task
+from taskgrove.datasets._encoding import Design, rows_by_task
+from taskgrove.datasets._families import Family, Forecast
 from taskgrove.inference._base import Posterior, degrees_of_freedom
-from taskgrove.models._likelihoods import Forecast, Likelihood, likelihood_named
 
 _MOST_VALUES = 150_000  # rows times components, in one chunk
 _NODES = 16  # about as many as an integral takes
@@ -49,11 +49,11 @@ def _forecast(posterior: Posterior, design: Design, prob: float | None = None) -
 def _each_row(
     posterior: Posterior,
     design: Design,
-    function: Callable[[Likelihood, Design], np.ndarray],
+    function: Callable[[Family, Design], np.ndarray],
     *shape: int,
 ) -> np.ndarray:
     """Apply `function(likelihood, rows)`, which gives this shape for each row, to each chunk."""
-    family = likelihood_named(design.likelihood).at(posterior.hyperparameters)
+    family = design.family.at(posterior.hyperparameters)
 
     def at(rows: np.ndarray) -> np.ndarray:
         chunk = design.take(rows)
@@ -74,13 +74,12 @@ def _each_row(
 
 
 def _for_means(design: Design) -> Design:
-    """Leave a curve's doubt beyond its rows out of the mean of a count.
+    """Leave a curve's doubt beyond its rows out of the mean under a log link.
 
     That mean is exp(m + v / 2), which a doubt that grows without bound would take over.
     """
     places = design.layout.beyond
-    is_count = likelihood_named(design.likelihood).target_kind == COUNTS
-    if design.basis is None or not is_count or not design.basis[:, places].any():
+    if design.basis is None or not design.family.has_log_link or not design.basis[:, places].any():
         return design
     basis = design.basis.copy()
     basis[:, places] = 0
@@ -89,10 +88,10 @@ def _for_means(design: Design) -> Design:
 
 def predictive_mean(posterior: Posterior, design: Design) -> Float[np.ndarray, " N"]:
     """Return the mean of each row's y."""
-    if likelihood_named(design.likelihood).has_identity_link:
+    if design.family.has_identity_link:
         return posterior.predictor(design).mean
 
-    def at(likelihood: Likelihood, rows: Design) -> np.ndarray:
+    def at(likelihood: Family, rows: Design) -> np.ndarray:
         return likelihood.predictive_mean(_forecast(posterior, rows))
 
     return _each_row(posterior, _for_means(design), at)
@@ -103,7 +102,7 @@ def predictive_interval(
 ) -> Float[np.ndarray, "N 2"]:
     """Return the central interval of each row's y."""
 
-    def at(likelihood: Likelihood, rows: Design) -> np.ndarray:
+    def at(likelihood: Family, rows: Design) -> np.ndarray:
         return likelihood.predictive_interval(_forecast(posterior, rows, prob), prob)
 
     return _each_row(posterior, design, at, 2)
@@ -112,7 +111,7 @@ def predictive_interval(
 def probabilities(posterior: Posterior, design: Design, levels: int) -> Float[np.ndarray, "N L"]:
     """Return each row's probability of each class, or of each rating."""
 
-    def at(likelihood: Likelihood, rows: Design) -> np.ndarray:
+    def at(likelihood: Family, rows: Design) -> np.ndarray:
         return likelihood.probabilities(_forecast(posterior, rows))
 
     return _each_row(posterior, design, at, levels)
@@ -121,7 +120,7 @@ def probabilities(posterior: Posterior, design: Design, levels: int) -> Float[np
 def predictions(posterior: Posterior, design: Design) -> Predictions:
     """Predict rows whose y is known, and set each y against its prediction."""
 
-    def at(likelihood: Likelihood, rows: Design) -> np.ndarray:
+    def at(likelihood: Family, rows: Design) -> np.ndarray:
         forecast = _forecast(posterior, rows)
         sure = _for_means(rows)
         mean = likelihood.predictive_mean(forecast if sure is rows else _forecast(posterior, sure))

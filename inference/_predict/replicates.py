@@ -11,11 +11,11 @@ from jaxtyping import Float
 
 from taskgrove._core import jax, jnp, numpyro
 from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._families import Family
 from taskgrove.datasets._terms import Layout
 from taskgrove.inference import _mcmc
 from taskgrove.inference._base import Draws, Loadings, bound
 from taskgrove.inference._runtime import compiled, compiled_once, numerics
-from taskgrove.models._likelihoods import Likelihood, likelihood_named
 from taskgrove.models._priors import field_of, fields_with_leaf, quantiles, specs_of
 from taskgrove.models._trees import Edges
 from taskgrove.models._zoo import (
@@ -121,17 +121,17 @@ def linear_predictors(draws: Draws, design: Design) -> Float[np.ndarray, "S N"]:
 def _row_noise(draws: Draws, design: Design) -> Float[np.ndarray, "S_or_1 N_or_1"]:
     if "task_noise" in draws:
         return draws["task_noise"][:, design.task]
-    noise = draws.get("noise", np.ones(1))[:, None]
-    return noise if design.se is None else np.hypot(noise, design.se)
+    return draws.get("noise", np.ones(1))[:, None]
 
 
-def _likelihood_of(draws: Draws, design: Design) -> Likelihood:
-    family = likelihood_named(design.likelihood)
+def _likelihood_of(draws: Draws, design: Design) -> Family:
+    family = design.family
     drawn = None if family.site is None else draws[family.site]
     parameter = None if drawn is None else drawn.reshape(len(drawn), -1)
     if parameter is not None and family.differs_by_target and parameter.shape[1] > 1:
         parameter = parameter[:, design.task]
-    return family.given(parameter=parameter, trials=design.trials)
+    noise = _row_noise(draws, design)
+    return family.given(parameter=parameter, noise=noise, trials=design.trials, se=design.se)
 
 
 def replicate(
@@ -143,7 +143,7 @@ def replicate(
         with numerics():
             return _mcmc.new_targets(model, draws, design, keys)
     f = linear_predictors(draws, design)
-    return _likelihood_of(draws, design).sample(f, _row_noise(draws, design), rng)
+    return _likelihood_of(draws, design).sample(f, rng)
 
 
 def row_log_likelihoods(model: Story, draws: Draws, design: Design) -> Float[np.ndarray, "S N"]:
@@ -152,5 +152,5 @@ def row_log_likelihoods(model: Story, draws: Draws, design: Design) -> Float[np.
         with numerics():
             return _mcmc.over_draws(model, draws, design, lambda y: y.log_prob(observed))
     f = linear_predictors(draws, design)
-    found = _likelihood_of(draws, design).log_density(design.y, f, _row_noise(draws, design))
+    found = _likelihood_of(draws, design).log_density(design.y, f)
     return found if design.sample_weight is None else found * design.sample_weight

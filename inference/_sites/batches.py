@@ -12,7 +12,6 @@ from jaxtyping import Float, Int
 
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._gaussian import Gaussian
-from taskgrove.models._likelihoods import likelihood_named
 
 _MOST_ROWS = 64  # in a batch
 
@@ -67,7 +66,7 @@ def row_numbers(design: Design) -> tuple[Int[np.ndarray, "B R"], Int[np.ndarray,
 
 def in_single_trials(design: Design) -> Design:
     """Split each row of successes out of trials into two weighted rows, one for each class."""
-    one_trial = likelihood_named(design.likelihood).one_trial
+    one_trial = design.family.one_trial
     if one_trial is None or design.trials is None:
         return design
     counts = np.column_stack([design.y, design.trials - design.y])

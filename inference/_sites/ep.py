@@ -14,10 +14,10 @@ from jaxtyping import Float
 
 from taskgrove._core import segment_sum
 from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._families import Family
 from taskgrove.inference._gaussian import Site
 from taskgrove.inference._sites.batches import Batches, Pair
 from taskgrove.inference._sites.sums import site_of_rows
-from taskgrove.models._likelihoods import Likelihood
 
 _FIRST_DAMPING = 0.7
 _LEAST_DAMPING = 0.05
@@ -27,7 +27,7 @@ _FEW_COPIES = 16  # up to which a row settles just when repeated rows would. Mor
 class AnyCavities(Protocol):
     """The cavities of some factors, under which the likelihood's own parameters are learned."""
 
-    def log_masses(self, likelihood: Likelihood) -> Float[np.ndarray, " N"]:
+    def log_masses(self, likelihood: Family) -> Float[np.ndarray, " N"]:
         """Return each factor's log Z."""
         ...
 
@@ -43,7 +43,7 @@ class Cavities(NamedTuple):
     mean: Float[np.ndarray, "B R"]
     variance: Float[np.ndarray, "B R"]
 
-    def tilted(self, likelihood: Likelihood) -> tuple[np.ndarray, ...]:
+    def tilted(self, likelihood: Family) -> tuple[np.ndarray, ...]:
         """Return each row's log Z, g and c."""
         batches = self.batches
         if likelihood.differs_by_task:
@@ -54,14 +54,14 @@ class Cavities(NamedTuple):
         return own.powered(batches.y, self.mean, self.variance, batches.power)
 
     @np.errstate(all="ignore")
-    def log_masses(self, likelihood: Likelihood) -> Float[np.ndarray, " N"]:
+    def log_masses(self, likelihood: Family) -> Float[np.ndarray, " N"]:
         return self.tilted(likelihood)[0][self.batches.real > 0]
 
     def counts(self, name: str) -> Float[np.ndarray, " N"]:
         values = getattr(self.batches, name)
         return (self.batches.real * (1 if values is None else values))[self.batches.real > 0]
 
-    def _tilted_by_task(self, likelihood: Likelihood) -> tuple[np.ndarray, ...]:
+    def _tilted_by_task(self, likelihood: Family) -> tuple[np.ndarray, ...]:
         found = np.empty((3, *self.batches.y.shape))
         for task in np.unique(self.batches.task):
             own = self.batches.task == task
@@ -88,7 +88,7 @@ class Piece(NamedTuple):
     rows: RowSites
 
     @classmethod
-    def first(cls, design: Design, likelihood: Likelihood) -> "Piece":
+    def first(cls, design: Design, likelihood: Family) -> "Piece":
         """Start each site at the second-order expansion of the log likelihood at a first guess."""
         batches = Batches.of(design)
         f = likelihood.first_guess(batches.y)
@@ -154,7 +154,7 @@ def damped(
 
 
 @np.errstate(all="ignore")  # the caller looks for what is not finite
-def sweep(likelihood: Likelihood, piece: Piece, moments: Pair) -> Sweep:
+def sweep(likelihood: Family, piece: Piece, moments: Pair) -> Sweep:
     """Update every row's site once, given the mean and the variance of its f."""
     batches = piece.batches
     real = batches.real

@@ -9,13 +9,13 @@ from jaxtyping import Float
 
 from taskgrove._core import cores, threaded_map
 from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._families import Family
 from taskgrove.inference._base import FixedSites, Job, Summariser, Summary, TermRows, TermSites
 from taskgrove.inference._gaussian import BlockMarginals, Gaussian, Site
 from taskgrove.inference._sites.batches import in_single_trials, row_numbers
 from taskgrove.inference._sites.ep import AnyCavities, Piece, Sweep, sweep
 from taskgrove.inference._sites.sums import exact_summary
 from taskgrove.inference._sites.whole_tasks import sweep_of_tasks
-from taskgrove.models._likelihoods import Likelihood, likelihood_named
 
 _PIECE = 16_384  # rows
 _FIRST_SWEEPS, _NEARLY_SETTLED = 20, 0.03  # row by row, which is cheaper
@@ -30,10 +30,10 @@ class EPSites:
     """
 
     def __init__(
-        self, design: Design, likelihood: Likelihood | None = None, *, one_piece: bool = False
+        self, design: Design, likelihood: Family | None = None, *, one_piece: bool = False
     ) -> None:
         design = in_single_trials(design)
-        self.likelihood = likelihood or likelihood_named(design.likelihood)
+        self.likelihood = likelihood or design.family
         self.cavities: list[AnyCavities] = []  # of each piece, in the last sweep
         self.whole_tasks = False  # whether each task's varying weights are integrated at once
         self._shape = design.num_tasks, design.size
@@ -122,7 +122,7 @@ def summariser(job: Job) -> Summariser:
 
 
 def whole_task_sites(
-    design: Design, marginals: Callable[[Summary], Any], likelihood: Likelihood | None = None
+    design: Design, marginals: Callable[[Summary], Any], likelihood: Family | None = None
 ) -> EPSites:
     """Return sites that integrate each task at once. `marginals` is as for their `refresh`."""
     rows = EPSites(design, likelihood, one_piece=True)

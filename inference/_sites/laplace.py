@@ -7,10 +7,10 @@ import numpy as np
 from jaxtyping import Float
 
 from taskgrove.datasets._encoding import Design, rows_by_task
+from taskgrove.datasets._families import Family
 from taskgrove.inference._base import Summary
 from taskgrove.inference._gaussian import Gaussian, Site
 from taskgrove.inference._sites.sums import site_of_rows
-from taskgrove.models._likelihoods import Likelihood
 
 _LONGEST_STEP = 2.0  # in a row's f. Beyond that, Newton's method can overshoot for ever.
 _TOLERANCE = 1e-6
@@ -35,7 +35,7 @@ class LaplaceSites:
     """Each task's log likelihood to second order, which for Gaussian rows is exact."""
 
     def __init__(
-        self, tasks: Sequence[TaskRows], likelihood: Likelihood, start: np.ndarray | None = None
+        self, tasks: Sequence[TaskRows], likelihood: Family, start: np.ndarray | None = None
     ) -> None:
         self._tasks = tasks
         self._likelihood = likelihood

@@ -13,7 +13,6 @@ from taskgrove.inference._gaussian import Gaussian, Site
 from taskgrove.inference._sites.batches import Batches, in_single_trials
 from taskgrove.inference._sites.ep import Piece, RowSites, sweep
 from taskgrove.inference._sites.sums import exact_summary, residual_sums, target_squares, task_sites
-from taskgrove.models._likelihoods import likelihood_named
 
 
 class Sums(NamedTuple):
@@ -95,7 +94,7 @@ def _ep_sweep(
     if part is None:
         return None, None
     design = in_single_trials(part.design)
-    likelihood = likelihood_named(design.likelihood)
+    likelihood = design.family
     totals = (*_totals(part), target_squares(part.design))
     if posterior is None:
         piece = Piece.first(design, likelihood)
@@ -135,7 +134,7 @@ class PartitionedRows:
     def summarised(self) -> tuple[Summariser, np.ndarray, np.ndarray, np.ndarray]:
         """Return the sites, and each task's weighted number of rows, sum of y², and X'X."""
         table = self.table
-        if not likelihood_named(table.schema.target.likelihood).is_conjugate:
+        if not table.schema.target.family.is_conjugate:
             swept = _PartitionedEP(self)
             return swept, swept.weights, swept.squares, swept.moments
         sums = table.exact_sums or self._summed(_exact_sums, table.reader)

@@ -10,7 +10,6 @@ from taskgrove._core import for_kernels, numba_kernel
 from taskgrove.datasets._encoding import Design, rows_by_task
 from taskgrove.inference._base import Summary, TermRows, TermSites
 from taskgrove.inference._gaussian import Site
-from taskgrove.models._likelihoods import likelihood_named
 
 _FEW_PRODUCTS = 10_000  # in a task, for which a call of BLAS would cost more than it saves
 
@@ -66,7 +65,7 @@ def exact_summary(design: Design) -> Summary:
 
 def target_squares(design: Design) -> np.ndarray:
     """Return each task's sum of y², which for a binary target counts its positives."""
-    is_net = likelihood_named(design.likelihood).has_identity_link
+    is_net = design.family.has_identity_link
     return design.weighted_totals(np.square(design.net if is_net else design.y))
 
 
@@ -75,6 +74,6 @@ def residual_sums(design: Design, weights: np.ndarray) -> tuple[np.ndarray, np.n
 
     The likelihood must have no parameter of its own.
     """
-    likelihood = likelihood_named(design.likelihood).given(trials=design.trials)
+    likelihood = design.family.given(trials=design.trials)
     sizes = np.abs(likelihood.residuals(design.y, design.predictor(weights)))
     return design.weighted_totals(sizes), design.weighted_totals(sizes**2)

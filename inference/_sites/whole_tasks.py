@@ -21,6 +21,7 @@ from jaxtyping import Float
 from numpy.polynomial.hermite_e import hermegauss
 
 from taskgrove._core import segment_sum
+from taskgrove.datasets._families import Family
 from taskgrove.inference._gaussian import Diffusion
 from taskgrove.inference._sites.batches import Batches, Pair
 from taskgrove.inference._sites.ep import (
@@ -33,7 +34,6 @@ from taskgrove.inference._sites.ep import (
     log_site_mass,
 )
 from taskgrove.inference._sites.sums import gram
-from taskgrove.models._likelihoods import Likelihood
 
 MOST_INTEGRATED = 2  # varying weights
 _NODES = {1: 20, 2: 9}  # along each
@@ -81,7 +81,7 @@ class TaskCavities(NamedTuple):
     cavities: Cavities
     loadings: Float[np.ndarray, "B R V"]
 
-    def log_masses(self, likelihood: Likelihood) -> Float[np.ndarray, " K"]:
+    def log_masses(self, likelihood: Family) -> Float[np.ndarray, " K"]:
         return _tilted(likelihood, *self).log_mass
 
     def counts(self, name: str) -> Float[np.ndarray, " K"]:
@@ -90,7 +90,7 @@ class TaskCavities(NamedTuple):
 
 
 def _at_each(
-    likelihood: Likelihood, cavities: Cavities, means: Float[np.ndarray, "Q B R"]
+    likelihood: Family, cavities: Cavities, means: Float[np.ndarray, "Q B R"]
 ) -> Float[np.ndarray, "3 Q B R"]:
     """Return the rows' log masses, slopes and curvatures, with their cavities at each mean."""
 
@@ -104,7 +104,7 @@ def _at_each(
 
 @np.errstate(all="ignore")
 def _tilted(
-    likelihood: Likelihood, rows: RowSites, cavities: Cavities, loadings: np.ndarray
+    likelihood: Family, rows: RowSites, cavities: Cavities, loadings: np.ndarray
 ) -> _Tilted:
     batches = cavities.batches
     count, size = len(rows.damping), loadings.shape[2]
@@ -157,7 +157,7 @@ def _matched(
 
 @np.errstate(all="ignore")
 def sweep_of_tasks(
-    likelihood: Likelihood, piece: Piece, moments: Pair, with_own: Float[np.ndarray, "B R V"]
+    likelihood: Family, piece: Piece, moments: Pair, with_own: Float[np.ndarray, "B R V"]
 ) -> Sweep:
     """Update every task once, given the moments of each row's f and its covariance with a."""
     batches, rows = piece

@@ -5,7 +5,7 @@ from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar
 
 from taskgrove._core import InputError, suggestion
-from taskgrove.models._likelihoods import Likelihood
+from taskgrove.datasets._families import Family
 from taskgrove.models._priors import InUnits, TextPrior, prior_of, specs_of, stretched
 from taskgrove.models._zoo import (
     Model,
@@ -37,7 +37,7 @@ def with_priors(model: Any, priors: dict[str, Any]) -> Story:
 
 
 def adjustable(
-    model: Model, likelihood: Likelihood, size: int, parts: Collection[str] = ()
+    model: Model, likelihood: Family, size: int, parts: Collection[str] = ()
 ) -> list[str]:
     """List the fields that bear on a fit, and that have a strength."""
     return [

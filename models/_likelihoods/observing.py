@@ -15,8 +15,7 @@ from taskgrove._core import (
     jnp,
     numpyro,
 )
-from taskgrove.models._likelihoods.base import Likelihood
-from taskgrove.models._likelihoods.names import likelihood_named
+from taskgrove.datasets._families import Family, family_named
 from taskgrove.models._priors import (
     PositivePrior,
     Quantity,
@@ -25,11 +24,10 @@ from taskgrove.models._priors import (
     constant,
     drawn,
     exp,
+    field_of,
     floored,
     is_zero,
     positive,
-    prior_of,
-    specs_of,
 )
 
 LEAST_NOISE = 1e-6  # below which the sums of squares have too few digits
@@ -39,7 +37,7 @@ def noise_level(
     prior: PositivePrior, spread: PositivePrior | None, num_tasks: int, likelihood: str
 ) -> Quantity:
     """Declare the residual sd ρ, or ρ exp(spread · z_k) for each task. Without a noise it is 1."""
-    if not likelihood_named(likelihood).has_noise:
+    if not family_named(likelihood).has_noise:
         return constant(np.ones(()))
     shared = positive("noise", prior)
     if is_zero(spread):
@@ -55,7 +53,7 @@ def row_noise(noise: Array, task: Any) -> Array:
 
 
 def target_distribution(f: Array, noise: Array, task: Any, likelihood: str) -> Distribution:
-    return likelihood_named(likelihood).distribution(f, row_noise(noise, task))
+    return family_named(likelihood).given(noise=row_noise(noise, task)).distribution(f)
 
 
 def check_rows(X: Any, task: Any, y: Any, num_tasks: int) -> None:
@@ -69,26 +67,25 @@ def check_rows(X: Any, task: Any, y: Any, num_tasks: int) -> None:
             raise InputError(f"task must hold whole numbers from 0 to {num_tasks - 1}.")
 
 
-def _with_parameter(
-    likelihood: Likelihood, model: Any, rating_shares: Any, targets: int
-) -> Likelihood:
+def parameter_prior(model: Any, family: Family) -> PositivePrior:
+    """Return the prior on a family's own parameter: the model's, or else the family's default."""
+    given = field_of(model, str(family.field))
+    return closed_form(*family.prior) if given is None else given
+
+
+def _with_parameter(family: Family, model: Any, rating_shares: Any, targets: int) -> Family:
     """Draw what it has of its own, such as a dispersion, for each of any several `targets`."""
-    field = likelihood.field
-    if field is None:
-        return likelihood
-    if field not in specs_of(model):
-        raise InputError(
-            f"The likelihood {likelihood.name!r} needs a model with the field {field}."
-        )
-    prior = prior_of(model, field)
-    shape = likelihood.start(rating_shares).shape
-    if targets and likelihood.differs_by_target:
+    if family.field is None:
+        return family
+    shape = family.start(rating_shares).shape
+    if targets and family.differs_by_target:
         shape = (targets,)
-    (value,) = drawn(positive(field, prior if all(shape) else 0.0, *shape))
-    value = likelihood.parameter_from(value, rating_shares)
-    if likelihood.site != field:
-        numpyro.deterministic(likelihood.site, value)
-    return likelihood.given(parameter=value)
+    prior = parameter_prior(model, family) if all(shape) else 0.0
+    (value,) = drawn(positive(family.field, prior, *shape))
+    value = family.parameter_from(value, rating_shares)
+    if family.site != family.field:
+        numpyro.deterministic(family.site, value)
+    return family.given(parameter=value)
 
 
 def observe(
@@ -108,20 +105,18 @@ def observe(
     rating_shares: Any = None,
     target: Any = None,
 ) -> None:
-    """`terms` are what curves and groupings add to each row. The keywords are the `extras`."""
+    """Observe y ~ family(f), where f = x·w + terms + offset. The keywords are the `extras`."""
     check_rows(X, task, y, len(weights))
     targets = 0 if target is None else len(weights)
-    family = _with_parameter(likelihood_named(likelihood), model, rating_shares, targets)
-    family = family.of_task(target).given(trials=trials)
+    family = _with_parameter(family_named(likelihood), model, rating_shares, targets)
+    family = family.of_task(target).given(trials=trials, noise=row_noise(noise, task), se=se)
     if y is not None and rating_shares is not None:
         y = jnp.asarray(y).astype(int)
     # A traced code cannot be checked. Out of range, JAX would give it another task's weights.
     own = jnp.asarray(weights).at[jnp.asarray(task)].get(mode="fill", wrap_negative_indices=False)
-    by_row = row_noise(noise, task)
     with numpyro.plate("row", len(X)), _weighted(sample_weight):
         f = (jnp.asarray(X) * own).sum(-1) + terms + offset
-        sds = by_row if se is None else jnp.sqrt(by_row**2 + se**2)
-        numpyro.sample("y", family.distribution(f, sds), obs=y)
+        numpyro.sample("y", family.distribution(f), obs=y)
 
 
 @contextmanager

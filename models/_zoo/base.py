@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 from jaxtyping import Float
 
 from taskgrove._core import EitherArray, InputError, listing
-from taskgrove.models._likelihoods import Likelihood, noise_level
+from taskgrove.datasets._families import Family
+from taskgrove.models._likelihoods import noise_level
 from taskgrove.models._priors import (
     CORRELATION_PRIOR,
     InUnits,
@@ -149,9 +150,7 @@ def declared_traits(cls: type[Model]) -> Traits:
     return cls._traits
 
 
-def active_specs(
-    model: Model, likelihood: Likelihood, parts: Collection[str] = ()
-) -> dict[str, Spec]:
+def active_specs(model: Model, likelihood: Family, parts: Collection[str] = ()) -> dict[str, Spec]:
     """Return the specs of the fields that bear on a fit whose table has these parts."""
     idle = replaced_fields(model)
     if "se" in parts:

@@ -6,6 +6,7 @@ from typing import Any
 from jaxtyping import Float
 
 from taskgrove._core import Array
+from taskgrove.datasets._families import family_named
 from taskgrove.datasets._terms import Block
 from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import BLOCK_SCALE, PositivePrior, Spec, closed_form
@@ -18,24 +19,12 @@ from taskgrove.models._zoo.shared_block import (
     with_block,
 )
 
-DISPERSION = Spec(
-    BLOCK_SCALE,
-    "how little extra scatter the counts have",
-    part="dispersion",
-    usual=closed_form("LogNormal", 1.5, 1.5),
-)
-DF = Spec(
-    BLOCK_SCALE,
-    "how light the noise's tails are",
-    part="df",
-    usual=closed_form("Gamma", 2.0, 0.1),
-)
-CUT_SPACING = Spec(
-    BLOCK_SCALE,
-    "how far apart the ratings lie",
-    part="cut_spacing",
-    usual=closed_form("Gamma", 1.5, 0.75),
-)
+
+def _parameter_of(name: str) -> Any:
+    """Declare the field by which users set the prior on a family's own parameter."""
+    family = family_named(name)
+    usual = closed_form(*family.prior)
+    return Spec(BLOCK_SCALE, family.meaning, part=family.field, usual=usual).field(None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,9 +49,9 @@ class MixedModel(Model):
     shared_scale: PositivePrior | None = SHARED_SCALE.field(None)
     curve_scale: PositivePrior | None = CURVE_SCALE.field(None)
     grouping_scale: PositivePrior | None = GROUPING_SCALE.field(None)
-    dispersion: PositivePrior | None = DISPERSION.field(None)
-    df: PositivePrior | None = DF.field(None)
-    cut_spacing: PositivePrior | None = CUT_SPACING.field(None)
+    dispersion: PositivePrior | None = _parameter_of("negative-binomial")
+    df: PositivePrior | None = _parameter_of("student-t")
+    cut_spacing: PositivePrior | None = _parameter_of("ordinal")
 
     def __call__(
         self,

@@ -9,7 +9,6 @@ import pandas as pd
 
 from taskgrove._core import plural, quoted, written_out
 from taskgrove.datasets._encoding import Schema
-from taskgrove.models._likelihoods import likelihood_named
 
 
 class Image(NamedTuple):
@@ -63,7 +62,7 @@ def render(page: str, findings: Findings, **more: Any) -> str:
         .get_template(page)
         .render(
             findings._asdict(),
-            likelihood=likelihood_named(findings.schema.target.likelihood),
+            likelihood=findings.schema.target.family,
             own_noise=noise is not None and noise.nunique() > 1,
             **more,
         )

@@ -15,7 +15,6 @@ from matplotlib.ticker import FuncFormatter
 
 from taskgrove._core import written_out
 from taskgrove.datasets._encoding import Schema
-from taskgrove.models._likelihoods import likelihood_named
 from taskgrove.models._trees import Dendrogram, depths, spans
 from taskgrove.reporting._plots.picture import Picture
 from taskgrove.reporting._plots.style import FAINT, INK, label, name_rows, settings, thinned
@@ -281,7 +280,7 @@ def _draw_weights(ax: Axes, effects: np.ndarray, schema: Schema, font: float, ce
         anchor=(0, 1),
         format=FuncFormatter(lambda value, _: written_out(value / unit)),
     )
-    outcome = likelihood_named(schema.target.likelihood).predictor_unit
+    outcome = schema.target.family.link.unit
     key = f"Change in {outcome}\nfor one sd, or 0 to 1, of a feature"
     bar.set_label(f"{key},\nin {unit_name}" if unit_name else key, fontsize=9)
     bar.outline.set_visible(False)  # type: ignore[operator]

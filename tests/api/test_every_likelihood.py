@@ -27,10 +27,10 @@ from tables import (
 import taskgrove as tg
 from taskgrove._cli import options
 from taskgrove._explore.controls import controls
-from taskgrove.models._likelihoods import LIKELIHOODS
+from taskgrove.datasets._families import FAMILIES
 
-EACH = pytest.mark.parametrize("name", LIKELIHOODS)
-OTHERS = [name for name in LIKELIHOODS if name not in ("gaussian", "logistic")]
+EACH = pytest.mark.parametrize("name", FAMILIES)
+OTHERS = [name for name in FAMILIES if name not in ("gaussian", "logistic")]
 EACH_OTHER = pytest.mark.parametrize("name", OTHERS)
 
 
@@ -40,7 +40,7 @@ def fitted_under(name):
 
 
 def test_the_tests_and_the_help_know_every_likelihood():
-    assert list(TARGETS) == list(LIKELIHOODS) == list(options.LIKELIHOODS)
+    assert list(TARGETS) == list(FAMILIES) == list(options.FAMILIES)
 
 
 @EACH_OTHER
@@ -57,7 +57,7 @@ def test_its_intervals_hold_new_rows(name):
     lower, upper = ends = fitted_under(name).predict_interval(new, prob=0.8).T
     assert np.mean((lower <= new.y) & (new.y <= upper)) > 0.76
     assert np.mean((lower < new.y) & (new.y < upper)) < 0.84
-    assert (ends == np.abs(ends).round()).all() == LIKELIHOODS[name].is_discrete
+    assert (ends == np.abs(ends).round()).all() == FAMILIES[name].is_discrete
 
 
 def by_statsmodels(name, y, X):
@@ -135,7 +135,7 @@ def test_it_is_saved_summarised_and_exported(name, tmp_path):
     assert loaded.summary() == fit.summary()
     assert_allclose(loaded.predict_interval(data), fit.predict_interval(data))
     assert_allclose(loaded.variation, fit.variation)
-    ratio = LIKELIHOODS[name].ratio_name
+    ratio = FAMILIES[name].ratio_name
     if ratio:
         assert_allclose(fit.effects[ratio.replace(" ", "_")], np.exp(fit.effects["mean"]))
 
@@ -155,10 +155,10 @@ def test_it_is_simulated_compared_explored_and_reported(name, tmp_path):
     assert (np.abs(fit.weights - truth["weights"]) < 4 * fit.weights_sd).all(axis=None)
 
     assert list(tg.compare(tasks_under(name), ["yu", "pooled"], folds=2).index) == ["yu", "pooled"]
-    fields = {each["field"] for each in controls(fit.model, 3, LIKELIHOODS[name])}
-    assert fields & {"dispersion", "df", "cut_spacing"} == {LIKELIHOODS[name].field} - {None}
+    fields = {each["field"] for each in controls(fit.model, 3, FAMILIES[name])}
+    assert fields & {"dispersion", "df", "cut_spacing"} == {FAMILIES[name].field} - {None}
     page = report_of(fit, tmp_path, quick=True)
-    assert ("Rootogram" in page.pictures) == LIKELIHOODS[name].is_discrete
+    assert ("Rootogram" in page.pictures) == FAMILIES[name].is_discrete
     assert f"under the likelihood {name}" in page.words
 
 
@@ -184,10 +184,10 @@ def test_it_agrees_with_mcmc_beside_weights_and_an_offset(name, model, block):
 
 
 @pytest.mark.parametrize("method", ["em", "nuts"])
-@pytest.mark.parametrize("name", [name for name in OTHERS if LIKELIHOODS[name].field])
+@pytest.mark.parametrize("name", [name for name in OTHERS if FAMILIES[name].field])
 @pytest.mark.filterwarnings("ignore:MCMC did not converge")
 def test_its_parameter_follows_the_models_prior(name, method):
-    field = LIKELIHOODS[name].field
+    field = FAMILIES[name].field
     model = tg.models.Pooled(**{field: dist.LogNormal(np.log(0.7), 0.002)})
     fit = tg.fit(tasks_under(name), model, BRIEF if method == "nuts" else method)
     assert_allclose(fit.diagnostics.hyperparameters[field], 0.7, rtol=0.01)

@@ -22,8 +22,8 @@ from taskgrove._cli.options import Source
 from taskgrove._explore.controls import controls, edited
 from taskgrove._explore.explorer import explorer_for
 from taskgrove._explore.server import Server
+from taskgrove.datasets._families.gaussian import Normal
 from taskgrove.models._editing.spelling import model_code
-from taskgrove.models._likelihoods.gaussian import GaussianLikelihood
 from taskgrove.models._zoo.names import MODELS
 
 
@@ -169,12 +169,12 @@ def test_the_command_opens_on_bikeshare_and_ends_on_ctrl_c():
 
 @pytest.mark.parametrize("name", MODELS)
 def test_every_control_reads_back_and_is_spelled_as_python(name):
-    for control in controls(MODELS[name](), 3, GaussianLikelihood()):
+    for control in controls(MODELS[name](), 3, Normal()):
         field = control["field"]
         for family in control["families"]:
             model = edited(MODELS[name](), 3, field, family, None)
             model = eval(model_code(model), {"tg": tg, "dist": dist})
-            (found,) = (c for c in controls(model, 3, GaussianLikelihood()) if c["field"] == field)
+            (found,) = (c for c in controls(model, 3, Normal()) if c["field"] == field)
             assert found["family"] == family
             assert all(each["value"] == each["default"] for each in found["parameters"])
 
@@ -218,7 +218,7 @@ def test_any_failure_is_a_message_by_its_control_and_is_undone(monkeypatch):
 
 def test_a_prior_given_in_python_cannot_spoil_the_state():
     model = tg.models.LinearMultitask(scale=dist.HalfNormal(np.inf))
-    scale, *_ = json.loads(json.dumps(controls(model, 3, GaussianLikelihood()), allow_nan=False))
+    scale, *_ = json.loads(json.dumps(controls(model, 3, Normal()), allow_nan=False))
     assert (scale["family"], scale["parameters"]) == ("HalfNormal(inf)", [])
     too_few = tg.models.LinearMultitask(covariance=tg.models.InverseWishart(1))
     with pytest.raises(tg.InputError, match="df must be above 2"):
@@ -227,7 +227,7 @@ def test_a_prior_given_in_python_cannot_spoil_the_state():
 
 def test_under_a_covariance_only_controls_that_act_are_offered():
     model = edited(MODELS["yu"](), 3, "covariance", "InverseWishart", None)
-    found = {each["field"]: each for each in controls(model, 3, GaussianLikelihood())}
+    found = {each["field"]: each for each in controls(model, 3, Normal())}
     assert {"scale", "spread"}.isdisjoint(found)
     assert found["correlation"]["families"] == ["as covariance", "none"]
     diagonal = edited(model, 3, "correlation", "none", None)

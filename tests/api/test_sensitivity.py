@@ -8,10 +8,10 @@ from tables import POSITIVE_FAMILIES, fit, shops, tasks
 
 import taskgrove as tg
 from taskgrove._evaluation.conclusions import changes
+from taskgrove.datasets._families import family_named
 from taskgrove.models import LKJ, InverseWishart, LinearMultitask, WeightDiffusion
 from taskgrove.models._editing.spelling import model_code
 from taskgrove.models._editing.swapping import adjustable, loosened
-from taskgrove.models._likelihoods.names import likelihood_named
 from taskgrove.models._priors import FORMS
 from taskgrove.models._priors.prior import stretched
 
@@ -38,11 +38,11 @@ def test_a_folded_prior_is_varied_too():
 
 def test_every_prior_that_bears_on_the_fit_moves():
     model = WeightDiffusion(root_scale=2.0, noise_spread=0.2)
-    weaker = loosened(model, adjustable(model, likelihood_named("gaussian"), 3), 4, 3, 2)
+    weaker = loosened(model, adjustable(model, family_named("gaussian"), 3), 4, 3, 2)
     assert (weaker.scale.scale, weaker.root_scale, weaker.noise.scale) == (4, 8, 4)
     assert (weaker.spread, weaker.noise_spread, weaker.correlation) == (1.4, 0.4, LKJ(11.125 / 4))
     model = LinearMultitask(covariance=InverseWishart(5, 2))
-    assert adjustable(model, likelihood_named("logistic"), 3) == ["root_scale", "covariance"]
+    assert adjustable(model, family_named("logistic"), 3) == ["root_scale", "covariance"]
     assert loosened(model, ["covariance"], 0.25, 3, 2).covariance == InverseWishart(5, 0.5)
 
 

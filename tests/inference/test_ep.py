@@ -8,12 +8,12 @@ from scipy.special import log_expit, logsumexp
 from scipy.stats import multivariate_normal, norm
 
 from taskgrove.datasets._encoding.design import Design
+from taskgrove.datasets._families import Forecast
+from taskgrove.datasets._families.binary import Logistic
+from taskgrove.datasets._families.sigmoid import tilted_sigmoid
 from taskgrove.inference._gaussian.diffusion import Diffusion, log_evidence, posterior
 from taskgrove.inference._sites.batches import row_numbers
 from taskgrove.inference._sites.in_memory import EPSites
-from taskgrove.models._likelihoods.base import Forecast
-from taskgrove.models._likelihoods.logistic import Logistic
-from taskgrove.models._likelihoods.sigmoid import tilted_sigmoid
 from taskgrove.models._trees.edges import star
 
 pytestmark = pytest.mark.usefixtures("float64")

@@ -7,10 +7,10 @@ import pytest
 
 import taskgrove as tg
 from taskgrove._explore.controls import controls
+from taskgrove.datasets._families.gaussian import Normal
 from taskgrove.inference._base import bound
 from taskgrove.models import LinearMultitask
 from taskgrove.models._editing.swapping import adjustable, loosened
-from taskgrove.models._likelihoods.gaussian import GaussianLikelihood
 from taskgrove.models._priors.kinds import POSITIVE
 from taskgrove.models._priors.specs import HALF_NORMAL, Spec, specs_of
 from taskgrove.models._zoo.names import MODELS
@@ -30,7 +30,7 @@ def test_every_field_of_the_zoo_has_a_spec(name):
 
 
 def test_a_new_field_is_checked_traced_shown_and_loosened():
-    model, likelihood = Extended(), GaussianLikelihood()
+    model, likelihood = Extended(), Normal()
     with pytest.raises(tg.InputError, match="stretch must be a number above 0"):
         Extended(stretch=-1)
     one, two = (bound(Extended(stretch=each), 3, 6, None, None) for each in (1.0, 2.0))

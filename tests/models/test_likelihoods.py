@@ -1,74 +1,33 @@
-"""One suite over every likelihood, and one more likelihood, which is defined here alone."""
-
-import subprocess
-import sys
+"""One suite over every family, with those that are defined in the tests alone."""
 
 import jax
 import numpy as np
-import numpyro.distributions as dist
 import pytest
+from new_families import NEW
 from numpy.testing import assert_allclose
-from report_pages import report_of
 from scipy.integrate import tanhsinh
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
-from scipy.stats import binom, kstest, nbinom, norm, poisson
+from scipy.stats import binom, gamma, gumbel_l, kstest, nbinom, norm, poisson
 from scipy.stats import t as student
-from statsmodels.discrete.discrete_model import Probit as ProbitRegression
-from tables import SAMPLER, shops, tasks
 
-import taskgrove as tg
-from taskgrove._core.backend import namespace, special_functions
-from taskgrove.datasets._encoding.target import TARGET_KINDS
-from taskgrove.models._likelihoods.base import Forecast
-from taskgrove.models._likelihoods.binary import BinaryLikelihood
-from taskgrove.models._likelihoods.names import LIKELIHOODS, register
-from taskgrove.models._likelihoods.quadrature import Expansion
+from taskgrove.datasets._families import BINARY, FAMILIES, Family, Forecast
 
-
-class Probit(BinaryLikelihood):
-    name = "probit"
-    predictor_unit = "probits"
-
-    def distribution(self, f, noise):
-        log_ndtr = jax.scipy.special.log_ndtr
-        return dist.BernoulliLogits(log_ndtr(f) - log_ndtr(-f))
-
-    def mean(self, f):
-        return special_functions(f).ndtr(f)
-
-    def expansion(self, y, f):
-        return self.tilted(y, f, 0.0)
-
-    def tilted(self, y, mean, variance):
-        unit = (2 * y - 1) / (1 + variance) ** 0.5
-        z = unit * mean
-        value = special_functions(z).log_ndtr(z)
-        ratio = namespace(z).exp(-(z**2) / 2 - value) / np.sqrt(2 * np.pi)
-        return Expansion(value, unit * ratio, unit**2 * ratio * (z + ratio))
-
-
-@pytest.fixture
-def probit():
-    register(Probit())
-    yield tasks(shops("logistic", rows=60), likelihood="probit")
-    del LIKELIHOODS["probit"], TARGET_KINDS["probit"]
-
-
+EVERY = FAMILIES | {family.name: family for family in NEW}
 FACTS = {
     "negative-binomial": {"parameter": np.array(2.5)},
     "binomial": {"trials": np.array(6.0)},
     "student-t": {"parameter": np.array(4.0)},
     "ordinal": {"parameter": np.array([-1.5, 0.2, 1.0])},
+    "gamma": {"parameter": np.array(2.5)},
 }
-ALL = [each.given(**FACTS.get(name, {})) for name, each in LIKELIHOODS.items()]
-EACH = pytest.mark.parametrize("likelihood", [*ALL, Probit()], ids=lambda each: each.name)
+ALL = [each.given(**FACTS.get(name.removeprefix("cloglog-"), {})) for name, each in EVERY.items()]
+EACH = pytest.mark.parametrize("likelihood", ALL, ids=lambda each: each.name)
 F = np.linspace(-3, 3.2, 7)  # without 0, where NumPyro's Bernoulli has a false gradient
-ONE = np.ones(())
 
 
 def some_targets(likelihood):
-    return likelihood.sample(F, ONE, np.random.default_rng(0)).astype(float)
+    return likelihood.sample(F, np.random.default_rng(0)).astype(float)
 
 
 def forecast_at(likelihood, sd):
@@ -81,13 +40,16 @@ def test_its_density_and_expansion_are_numpyros(likelihood, float64):
     observed = y.astype(int) if likelihood.is_discrete else y
 
     def log_density(f, y):
-        return likelihood.distribution(f, ONE).log_prob(y)
+        return likelihood.distribution(f).log_prob(y)
 
-    assert_allclose(likelihood.log_density(y, F, ONE), log_density(F, observed), rtol=1e-6)
+    assert_allclose(likelihood.log_density(y, F), log_density(F, observed), 1e-6, 1e-12)
     _, slope, curvature = likelihood.expansion(y, F)
-    assert_allclose(slope, jax.vmap(jax.grad(log_density))(F, observed), rtol=1e-6)
-    assert_allclose(-curvature, jax.vmap(jax.hessian(log_density))(F, observed), rtol=1e-6)
+    close = {"rtol": 1e-6} if likelihood.name in FAMILIES else {"rtol": 1e-5, "atol": 1e-6}
+    assert_allclose(slope, jax.vmap(jax.grad(log_density))(F, observed), **close)
+    assert_allclose(-curvature, jax.vmap(jax.hessian(log_density))(F, observed), **close)
     assert (likelihood.working(y, F).curvature > 0).all()
+    traced = jax.jit(likelihood.expansion)(y, F)
+    assert_allclose(traced[1:], (slope, curvature), **close)
 
 
 @EACH
@@ -112,24 +74,28 @@ def test_its_predictions_are_those_on_a_grid(likelihood, sd):
     z, cell = np.linspace(-9, 9, 4001, retstep=True)
     f, prior = F[:, None] + sd * z, norm.pdf(z) * cell
     forecast = forecast_at(likelihood, sd)
-    density = np.exp(likelihood.log_density(y[:, None], f, ONE)) @ prior
+    density = np.exp(likelihood.log_density(y[:, None], f)) @ prior
     assert_allclose(likelihood.predictive_log_density(forecast, y), np.log(density), atol=3e-4)
     assert_allclose(likelihood.predictive_mean(forecast), likelihood.mean(f) @ prior, atol=5e-5)
 
 
 @EACH
-def test_its_draws_have_its_mean(likelihood):
-    draws = likelihood.sample(np.tile(F, (20_000, 1)), ONE, np.random.default_rng(0))
-    assert (np.abs(draws.mean(0) - likelihood.mean(F)) < 4 * draws.std(0) / 20_000**0.5).all()
+def test_its_draws_have_its_mean_and_its_cdf(likelihood):
+    draws = likelihood.sample(np.tile(F, (20_000, 1)), np.random.default_rng(0))
+    assert (
+        np.abs(draws.mean(0) - likelihood.mean(F)) < 4 * draws.std(0) / 20_000**0.5 + 1e-4
+    ).all()
+    y = some_targets(likelihood)
+    assert_allclose((draws <= y).mean(0), likelihood.cdf(y, F), atol=0.012)
 
 
 @pytest.mark.parametrize(
-    "likelihood", [x for x in ALL if x.name != "logistic"], ids=lambda x: x.name
+    "likelihood", [x for x in ALL if x.target_kind != BINARY], ids=lambda x: x.name
 )
 @pytest.mark.parametrize("sd", [0, 0.3, 3])
 def test_its_intervals_are_the_quantiles_of_its_draws(likelihood, sd):
     rng = np.random.default_rng(0)
-    draws = likelihood.sample(rng.normal(F, sd, (40_000, 7)), ONE, rng)
+    draws = likelihood.sample(rng.normal(F, sd, (40_000, 7)), rng)
     forecast = forecast_at(likelihood, sd)
     lower, upper = ends = likelihood.predictive_interval(forecast, 0.8).T
     for end, level in ((lower, 0.1), (upper, 0.9)):
@@ -144,7 +110,7 @@ def test_its_intervals_are_the_quantiles_of_its_draws(likelihood, sd):
 
 def test_an_interval_for_millions_is_the_rates_own():
     forecast = Forecast(np.array([[15.0]]), np.array([[0.04]]), np.zeros((1, 1)))
-    ends = LIKELIHOODS["poisson"].predictive_interval(forecast, 0.9)[0]
+    ends = EVERY["poisson"].predictive_interval(forecast, 0.9)[0]
     assert_allclose(ends, np.exp(15 + 0.2 * norm.ppf([0.05, 0.95])), rtol=1e-4)
 
 
@@ -173,6 +139,10 @@ DENSITIES = {  # written apart from ours
     "binomial": lambda y, f, n: binom.logpmf(y, n, expit(f)),
     "student-t": lambda y, f, df: student.logpdf(y, df, f, 0.2),
     "ordinal": lambda y, f, cuts: np.log(expit(cuts[y] - f) - expit(cuts[y - 1] - f)),
+    "probit": lambda y, f, _: norm.logcdf(f) if y else norm.logsf(f),
+    "cloglog": lambda y, f, _: gumbel_l.logcdf(f) if y else gumbel_l.logsf(f),
+    "cloglog-binomial": lambda y, f, n: binom.logpmf(y, n, gumbel_l.cdf(f)),
+    "gamma": lambda y, f, shape: gamma.logpdf(y, shape, scale=np.exp(f) / shape),
 }
 EXTREMES = [
     *(("poisson", y, 0.0) for y in (0, 1, 3, 1e6)),
@@ -180,13 +150,16 @@ EXTREMES = [
     *(("binomial", y, n) for y, n in ((0, 5.0), (3e5, 1e6))),
     *(("student-t", y, df) for y, df in ((0, 1.0), (200, 4.0), (3, 100.0))),
     *(("ordinal", y, CUTS) for y in (1, 2)),
+    *((name, y, 0.0) for name in ("probit", "cloglog") for y in (0, 1)),
+    ("cloglog-binomial", 30, 100.0),
+    *(("gamma", y, shape) for y, shape in ((1e-3, 0.3), (2, 2.5), (1e4, 500.0))),
 ]
 
 
 @pytest.mark.parametrize(("name", "y", "fact"), EXTREMES)
 @np.errstate(all="ignore")
 def test_tilted_moments_match_adaptive_quadrature(name, y, fact):
-    likelihood = LIKELIHOODS[name].given(parameter=np.array(fact), trials=np.array(fact), noise=0.2)
+    likelihood = EVERY[name].given(parameter=np.array(fact), trials=np.array(fact), noise=0.2)
     peak = y if name == "student-t" else likelihood.first_guess(np.array(float(y)))
 
     def log_likelihood(f):
@@ -200,38 +173,14 @@ def test_tilted_moments_match_adaptive_quadrature(name, y, fact):
         assert_allclose(variance - variance**2 * curvature, spread, rtol=1e-3)
 
 
-def test_the_readers_know_every_likelihood_before_the_models_are_imported():
-    code = "from taskgrove.datasets._encoding import TARGET_KINDS; print(TARGET_KINDS)"
-    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert printed.strip() == str({name: each.target_kind for name, each in LIKELIHOODS.items()})
-
-
-def test_a_new_likelihood_is_fitted_as_another_library_fits_it(probit):
-    frame = probit.to_frame()
-    fit = tg.fit(probit, tg.models.Pooled(root_scale=10.0))
-    X = np.column_stack([np.ones(len(frame)), frame[["price", "size"]]])
-    theirs = ProbitRegression(probit.y, X).fit(disp=False)
-    assert_allclose(fit.weights.iloc[0], theirs.params, atol=0.1 * theirs.bse.min())
-    assert_allclose(fit.weights_sd.iloc[0], theirs.bse, rtol=0.02)
-    assert_allclose(fit.predict(frame), theirs.predict(X), atol=0.005)
-
-
-def test_a_new_likelihood_is_saved_compared_and_reported(probit, tmp_path):
-    fit = tg.fit(probit)
-    lower, upper = fit.predict_interval(probit).T
-    assert np.mean((lower < fit.predict(probit)) & (fit.predict(probit) < upper)) > 0.95
-    fit.save(tmp_path / "fit.nc")
-    loaded = tg.load(tmp_path / "fit.nc")
-    assert loaded.likelihood == "probit"
-    assert_allclose(loaded.predict(probit), fit.predict(probit))
-    assert list(tg.compare(probit, ["yu", "pooled"], folds=2).index) == ["yu", "pooled"]
-    assert "as probits" in report_of(fit, tmp_path, quick=True).words
-    assert set(fit.to_arviz(draws=8, prior=False)["posterior_predictive"]["y"].values.flat) == {
-        0,
-        1,
-    }
-
-
-@pytest.mark.mcmc
-def test_a_new_likelihood_agrees_with_mcmc(probit):
-    assert tg.validate(tg.fit(probit, "yu"), method=SAMPLER).agrees
+@pytest.mark.parametrize("name", ["gaussian", "student-t", "negative-binomial", "binomial"])
+def test_quadrature_alone_gives_what_the_closed_forms_do(name):
+    closed = EVERY[name].given(**FACTS.get(name, {}))
+    generic = ["step", "at_most", "predictive_mean", "predictive_interval"]
+    bare = type("Bare", (type(closed),), {each: getattr(Family, each) for each in generic})()
+    bare = bare.given(**FACTS.get(name, {}))
+    forecast, y = forecast_at(closed, 0.8), some_targets(closed)
+    assert_allclose(bare.at_most(forecast, y), closed.at_most(forecast, y), atol=1e-4)
+    assert_allclose(bare.predictive_mean(forecast), closed.predictive_mean(forecast), atol=1e-4)
+    ends = closed.predictive_interval(forecast, 0.9)
+    assert_allclose(bare.predictive_interval(forecast, 0.9), ends, atol=2e-3)

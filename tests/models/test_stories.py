@@ -13,6 +13,7 @@ from tables import LIKELIHOODS, fit, shifted_shops, shops, tasks
 
 import taskgrove as tg
 from taskgrove._fit import record_of
+from taskgrove.datasets._families.binary import Logistic
 from taskgrove.inference._gaussian.messages import Gaussian, Site
 from taskgrove.inference._gaussian.scale_sites import given_scale
 from taskgrove.inference._sites.laplace import LaplaceSites, TaskRows
@@ -26,7 +27,6 @@ from taskgrove.models import (
     MatrixStickBreaking,
     ScaleDiffusion,
 )
-from taskgrove.models._likelihoods.logistic import Logistic
 from taskgrove.models._priors.matrices import matrix_distribution, unit_diagonal
 
 

@@ -77,10 +77,10 @@ def test_a_room_is_small_and_says_what_it_is_for(room):
 def test_nothing_asks_which_likelihood_it_is():
     asking = re.compile(
         r"""([=!]=|\bin)\s*\(?["'](gaussian|logistic)["']|noise is (not )?None|"""
-        r"isinstance\([^)]*(Logistic|(Gaussian|Binary)Likelihood)"
+        r"isinstance\([^)]*(Logistic|Bernoulli|Family)"
     )
     assert asking.search('if likelihood == "logistic":')
-    exempt = re.compile(r"_likelihoods|_encoding\.target|structured|_html\.pages")
+    exempt = re.compile(r"_families|_encoding\.target|structured|_html\.pages")
     found = [
         module
         for module, path in MODULES.items()

@@ -13,7 +13,7 @@ from taskgrove._cli.outputs import gain_lines
 from taskgrove._evaluation.conclusions import Change
 from taskgrove._evaluation.cross_validation import HeldOut
 from taskgrove._evaluation.scoring import Scores
-from taskgrove.models._likelihoods.gaussian import GaussianLikelihood
+from taskgrove.datasets._families.gaussian import Normal
 
 pytestmark = pytest.mark.filterwarnings("ignore::taskgrove.TaskgroveWarning")
 
@@ -86,7 +86,7 @@ def test_each_kind_of_change_is_counted(fitted, monkeypatch, kind, one, two):
 def test_the_judgement_of_the_intervals(inside, judgement):
     quantile, zeros = np.where(np.arange(1000) < inside, 0.5, 0.99), np.zeros(1000)
     scores = {"model": Scores(zeros, zeros, quantile)}
-    held = HeldOut(("a",), zeros, zeros, GaussianLikelihood(), "squared", False, "", scores)
+    held = HeldOut(("a",), zeros, zeros, Normal(), "squared", False, "", scores)
     assert held.on_calibration("model").endswith(f"{judgement}.")
 
 

@@ -1,64 +1,45 @@
-"""Ordered ratings, from 0: P(y > j) = sigmoid(f - cut point j)."""
+"""Ordered ratings, from 0: P(y > j) = F(f − cut point j), where F is the inverse of the link."""
 
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from taskgrove._core import (
-    Array,
-    Distribution,
-    EitherArray,
-    dist,
-    jnp,
-    namespace,
-    special_functions,
-)
-from taskgrove.datasets._encoding import RATINGS
-from taskgrove.models._likelihoods.base import Forecast
-from taskgrove.models._likelihoods.discrete import DiscreteLikelihood
-from taskgrove.models._likelihoods.logistic import Logistic
-from taskgrove.models._likelihoods.quadrature import Expansion, tilted_by_quadrature
-from taskgrove.models._likelihoods.sigmoid import tilted_sigmoid
+from taskgrove._core import Array, Distribution, EitherArray, dist, jnp, namespace
+from taskgrove.datasets._families.discrete import DiscreteFamily
+from taskgrove.datasets._families.forecast import Forecast
+from taskgrove.datasets._families.links import LOGIT, ProbabilityLink
+from taskgrove.datasets._families.quadrature import Expansion, tilted_by_quadrature
+from taskgrove.datasets._families.targets import RATINGS
 
 _FAR = 1e4  # stands for the cut points beyond the ends
-_NARROW = 0.05  # a rating between cut points so near that two sigmoids' difference lacks digits
-_ONE_CUT = Logistic()
+_NARROW = 0.05  # a rating between cut points so near that two tails' difference lacks digits
 
 
-def _between(f: EitherArray, low: EitherArray, high: EitherArray) -> Expansion:
-    """Of the log of sigmoid(f - low) - sigmoid(f - high)."""
-    xp = namespace(f)
-    above = _ONE_CUT.expansion(1.0, f - low)
-    below = _ONE_CUT.expansion(0.0, f - high)
-    value = above.value + below.value + xp.log(-xp.expm1(low - high))
-    return Expansion(value, above.slope + below.slope, above.curvature + below.curvature)
-
-
-class Ordinal(DiscreteLikelihood):
+class Ordinal(DiscreteFamily):
     """The parameter is the cut points, on its last axis. Any axis before that is one of draws."""
 
     name = "ordinal"
     title = "Cumulative logit"
+    link: ProbabilityLink = LOGIT
     target_kind = RATINGS
-    predictor_unit = Logistic.predictor_unit
-    ratio_name = Logistic.ratio_name
-    latent_noise = Logistic.latent_noise
     is_bounded = True
-    sways_weights = True
     field = "cut_spacing"
     site = "cut_points"
+    prior = "Gamma", 1.5, 0.75
+    meaning = "how far apart the ratings lie"
     parameter_title = "Cut points (the log odds of a higher rating are the predictor less each)"
+    sways_weights = True
 
     def start(self, rating_shares: Any) -> EitherArray:
         xp = namespace(rating_shares)
         shares = (rating_shares + 1e-3) / (rating_shares + 1e-3).sum()
-        return xp.diff(special_functions(shares).logit(xp.cumsum(shares)[:-1]))
+        return -xp.diff(self.link.forward(1 - xp.cumsum(shares)[:-1]))
 
     def parameter_from(self, drawn: EitherArray, rating_shares: Any) -> EitherArray:
-        """From the gaps between them. The intercept says where they all lie, so their mean is 0.
+        """Place the cut points, given their gaps, at a mean of 0, since there is an intercept.
 
-        It is weighted by how well the rows tell each, which keeps the gaps' errors out of the
+        The mean is weighted by how well the rows tell each, which keeps the gaps' errors out of the
         intercept.
         """
         xp = namespace(drawn)
@@ -77,43 +58,50 @@ class Ordinal(DiscreteLikelihood):
         place = xp.asarray(y).astype(int)
         return cuts[..., place], cuts[..., place + 1]
 
-    def distribution(self, f: Array, noise: Array) -> Distribution:
+    def distribution(self, f: Array) -> Distribution:
         ends = self._cuts_around(jnp.arange(len(self.parameter) + 1))
-        return dist.CategoricalLogits(_between(jnp.asarray(f)[..., None], *ends).value)
+        return dist.CategoricalLogits(self.link.between(jnp.asarray(f)[..., None], *ends).value)
+
+    def log_density(self, y: np.ndarray, f: np.ndarray) -> np.ndarray:
+        return self.expansion(y, f).value
+
+    def cdf(self, y: np.ndarray, f: np.ndarray) -> np.ndarray:
+        return np.exp(self.link.log_chance(0, f - self._cuts_around(y)[1]))
+
+    def sample(self, f: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        latent = f - self.link.forward(1 - rng.random(f.shape))
+        return (latent[..., None] > self.parameter[..., None, :]).sum(-1)
 
     def mean(self, f: EitherArray) -> EitherArray:
-        return special_functions(f).expit(f[..., None] - self.parameter[..., None, :]).sum(-1)
+        return self.link.inverse(f[..., None] - self.parameter[..., None, :]).sum(-1)
 
     def expansion(self, y: EitherArray, f: EitherArray) -> Expansion:
-        return _between(f, *self._cuts_around(y))
+        return self.link.between(f, *self._cuts_around(y))
 
     @np.errstate(all="ignore")
-    def tilted(self, y: EitherArray, mean: EitherArray, variance: EitherArray) -> Expansion:
-        """As a difference of two sigmoids' integrals, taken on the side where they are small."""
+    def tilted(self, y: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> Expansion:
+        """Take Z = Z₁ − Z₂, for the integrals of two cut points' tails where those are small."""
         low, high = self._cuts_around(y)
-        sign = np.where(mean < (low + high) / 2, 1, -1)
-        near = np.where(sign > 0, mean - low, high - mean)
-        first = tilted_sigmoid(near, variance)
-        second = tilted_sigmoid(near - (high - low), variance)
+        side = 1 * (mean < (low + high) / 2)
+        first = self.link.tilted(side, mean - np.where(side, low, high), variance)
+        second = self.link.tilted(side, mean - np.where(side, high, low), variance)
         ratio = np.exp(second.value - first.value)
         slope = (first.slope - ratio * second.slope) / (1 - ratio)
         spread = ratio * (first.slope - second.slope) ** 2 / (1 - ratio)
         curvature = (first.curvature - ratio * second.curvature + spread) / (1 - ratio)
-        found = np.array([first.value + np.log1p(-ratio), sign * slope, curvature])
+        found = np.array([first.value + np.log1p(-ratio), slope, curvature])
         rows = high - low < _NARROW
         if rows.any():
             ends = low[rows], high[rows]
             found[:, rows] = tilted_by_quadrature(
-                _between, ends, ends[0], mean[rows], variance[rows]
+                self.link.between, ends, ends[0], mean[rows], variance[rows]
             )
         return Expansion(*found)
 
-    def sample(self, f: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return (rng.logistic(f)[..., None] > self.parameter[..., None, :]).sum(-1)
-
     def _above(self, forecast: Forecast) -> np.ndarray:
-        """The probability of being above each cut point."""
-        each = [_ONE_CUT.chance(forecast.means - cut, forecast.variance) for cut in self.parameter]
+        """Return the probability of being above each cut point."""
+        means, variance, _ = forecast
+        each = [self.link.chance(1, means - cut, variance).mean(1) for cut in self.parameter]
         return np.minimum.accumulate(np.column_stack(each), 1)
 
     def probabilities(self, forecast: Forecast) -> np.ndarray:
@@ -127,6 +115,6 @@ class Ordinal(DiscreteLikelihood):
         return (shares * (np.arange(shares.shape[1]) <= y[:, None])).sum(1)
 
     def predictive_interval(self, forecast: Forecast, prob: float) -> np.ndarray:
-        """For a new rating's rank."""
+        """Return the central interval of a new rating's rank."""
         below = 1 - self._above(forecast)
         return np.column_stack([(below < (1 + side * prob) / 2).sum(1) for side in (-1, 1)])

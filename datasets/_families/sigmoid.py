@@ -10,8 +10,8 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy.special import erfcx, factorial
 
-from taskgrove._core import EitherArray, namespace, numba_kernel
-from taskgrove.models._likelihoods.quadrature import Expansion
+from taskgrove._core import numba_kernel
+from taskgrove.datasets._families.quadrature import Expansion
 
 # A least-squares fit of the error times e^(f/2), so that it holds into the tail.
 # The largest absolute error is 5e-6.
@@ -38,10 +38,10 @@ _EXP = 1 / factorial(np.arange(11, -1, -1))
 
 
 def _probit(m: Any, exponent: Any, inverse_sd: Any, share: float) -> tuple:
-    """One probit's integral, its slope and minus its curvature, each over e^exponent.
+    """Return one probit's integral, its slope and minus its curvature, each over e^exponent.
 
-    It is all arithmetic, so that it serves JAX's arrays and a vectorised loop alike. With library
-    calls for exp and erfcx, a sweep would take twice as long.
+    It is all arithmetic, so that the loop is vectorised. With library calls for exp and erfcx, a
+    sweep would take twice as long.
     """
     z = m * inverse_sd
     power = -z * z / 2 - exponent
@@ -82,45 +82,38 @@ def _add_probits(
             sums[2, i] += second
 
 
-def tilted_sigmoid(mean: EitherArray, variance: EitherArray) -> Expansion:
-    """Of log ∫ sigmoid(f) N(f; mean, variance) df, in the mean.
+def tilted_sigmoid(mean: np.ndarray, variance: np.ndarray) -> Expansion:
+    """Expand log ∫ sigmoid(f) N(f; mean, variance) df in the mean.
 
     The smaller of the two classes' chances is integrated, and the larger is 1 less that. So the
     larger keeps its digits too, which a billion failures beside a few successes need.
     """
-    xp = namespace(mean)
-    value, slope, curvature = _of_rarer_class(-xp.abs(mean), variance)
-    chance = xp.exp(value)
+    value, slope, curvature = _of_rarer_class(-np.abs(mean), variance)
+    chance = np.exp(value)
     odds = chance / (1 - chance)
     is_larger = mean > 0
     return Expansion(
-        xp.where(is_larger, xp.log1p(-chance), value),
-        xp.where(is_larger, odds * slope, slope),
-        xp.where(is_larger, odds * (slope**2 * (1 + odds) - curvature), curvature),
+        np.where(is_larger, np.log1p(-chance), value),
+        np.where(is_larger, odds * slope, slope),
+        np.where(is_larger, odds * (slope**2 * (1 + odds) - curvature), curvature),
     )
 
 
-def _of_rarer_class(mean: EitherArray, variance: EitherArray) -> Expansion:
-    """`tilted_sigmoid`, for a mean of 0 or less."""
-    xp = namespace(mean)
+def _of_rarer_class(mean: np.ndarray, variance: np.ndarray) -> Expansion:
+    """Return `tilted_sigmoid` for a mean of 0 or less."""
     # A probit's tail is too thin, so reflect: sigmoid(f) = e^f sigmoid(-f).
     far = mean < -variance / 2
-    m = xp.where(far, -mean - variance, mean)
+    m = np.where(far, -mean - variance, mean)
     # Every term is divided by the widest probit's exponential, which may underflow alone.
-    exponent = xp.square(xp.minimum(m, 0)) / (variance + _SLOPES[-1] ** -2) / -2
-    if xp is np:
-        sums = np.zeros((3, *m.shape))
-        _add_probits(
-            *(np.array(x, float).ravel() for x in (m, variance, exponent)), sums.reshape(3, -1)
-        )
-    else:
-        terms = zip([(variance + slope**-2) ** -0.5 for slope in _SLOPES], _SHARES, strict=True)
-        sums = xp.array([_probit(m, exponent, *term) for term in terms]).sum(0)
+    exponent = np.square(np.minimum(m, 0)) / (variance + _SLOPES[-1] ** -2) / -2
+    sums = np.zeros((3, *m.shape))
+    flat = [np.array(each, float).ravel() for each in (m, variance, exponent)]
+    _add_probits(*flat, sums.reshape(3, -1))
     mass, first, second = sums
 
     slope = first / mass
     return Expansion(
-        xp.log(mass) + exponent + far * (mean + variance / 2),
-        xp.where(far, 1 - slope, slope),
+        np.log(mass) + exponent + far * (mean + variance / 2),
+        np.where(far, 1 - slope, slope),
         second / mass + slope**2,
     )

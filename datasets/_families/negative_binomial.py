@@ -6,24 +6,24 @@ import numpy as np
 from scipy.special import betainc, expit, polygamma
 
 from taskgrove._core import Array, Distribution, EitherArray, dist, namespace, special_functions
-from taskgrove.models._likelihoods.counting import LARGEST_COUNT, Threshold, log_odds_kernel
-from taskgrove.models._likelihoods.poisson import Poisson
-from taskgrove.models._likelihoods.quadrature import Expansion
+from taskgrove.datasets._families.discrete import LARGEST_COUNT, range_of_log_ratio
+from taskgrove.datasets._families.links import LOGIT
+from taskgrove.datasets._families.poisson import Poisson
+from taskgrove.datasets._families.quadrature import Expansion
 
 
 class NegativeBinomial(Poisson):
     """A Poisson whose rate is multiplied, in each row, by a Gamma variable of mean 1."""
 
     name = "negative-binomial"
-    title = "Negative binomial"
-    field = site = "dispersion"
+    field = "dispersion"
+    prior = "LogNormal", 1.5, 1.5
+    meaning = "how little extra scatter the counts have"
+    first_value = 3.0
     differs_by_target = True
     parameter_title = "Dispersion (θ, where the variance is μ + μ² / θ)"
 
-    def start(self, rating_shares: Any) -> EitherArray:
-        return np.array(3.0)
-
-    def distribution(self, f: Array, noise: Array) -> Distribution:
+    def distribution(self, f: Array) -> Distribution:
         return dist.NegativeBinomial2(self.mean(f), self.parameter)
 
     def variance(self, f: np.ndarray) -> np.ndarray:
@@ -37,18 +37,18 @@ class NegativeBinomial(Poisson):
 
     def _kernel(self, f: EitherArray, *facts: Any) -> Expansion:
         y, dispersion, log_dispersion = facts
-        return log_odds_kernel(f - log_dispersion, y, dispersion)
+        return LOGIT.kernel(f - log_dispersion, y, dispersion)
 
     def _constant(self, y: EitherArray) -> EitherArray:
         log_beta = special_functions(y).betaln(self.parameter, y + 1)
         return -log_beta - namespace(y).log(y + self.parameter)
 
-    def _cdf(self, k: np.ndarray, f: np.ndarray) -> np.ndarray:
-        return betainc(self.parameter, k + 1, expit(np.log(self.parameter) - f))
+    def cdf(self, y: np.ndarray, f: np.ndarray) -> np.ndarray:
+        return betainc(self.parameter, y + 1, expit(np.log(self.parameter) - f))
 
-    def _threshold(self, k: np.ndarray) -> Threshold:
-        return Threshold(np.log(k + 1), k + 1, self.parameter)
+    def step(self, y: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> tuple[Any, Any]:
+        return range_of_log_ratio(np.log(y + 1), y + 1, self.parameter)
 
-    def sample(self, f: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def sample(self, f: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         rate = rng.gamma(self.parameter, self.mean(f) / self.parameter)
         return rng.poisson(np.minimum(rate, LARGEST_COUNT))

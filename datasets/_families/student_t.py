@@ -3,13 +3,14 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import gammaln, logsumexp, ndtr, ndtri, stdtrit
+from scipy.special import gammaln, logsumexp, ndtr, ndtri, stdtr, stdtrit
 
 from taskgrove._core import Array, Distribution, EitherArray, dist, namespace, special_functions
-from taskgrove.datasets._encoding import HEAVY_TAILED
-from taskgrove.models._likelihoods.base import Forecast, Likelihood, on_coverage, roots_by_row
-from taskgrove.models._likelihoods.gaussian import GaussianLikelihood
-from taskgrove.models._likelihoods.quadrature import Expansion
+from taskgrove.datasets._families.family import Family
+from taskgrove.datasets._families.forecast import Forecast, roots_by_row
+from taskgrove.datasets._families.links import IDENTITY
+from taskgrove.datasets._families.quadrature import Expansion
+from taskgrove.datasets._families.targets import HEAVY_TAILED
 
 _NODE_COUNTS = (24, 48, 96, 384)
 _FURTHEST = 4.0  # times as far from its cavity as y is, that a site's peak may lie
@@ -35,7 +36,7 @@ def _gamma_grid(shape: Any, low: Any, high: Any, count: int) -> tuple[np.ndarray
 
 
 def _tilted(gap: Any, variance: Any, shape: Any, width: Any) -> np.ndarray:
-    """Of (1 + r² / width)^-shape, which is a mixture of Gaussians in r over their precision."""
+    """Tilt (1 + r² / width)^-shape, which is a mixture of Gaussians in r over their precision."""
     low, high, step = _gamma_span(shape, 1 + (gap**2 + variance) / width)
     tiers = np.searchsorted(_NODE_COUNTS[:-1], (high - low) / step + 1)
     found = np.empty((3, len(gap)))
@@ -56,27 +57,32 @@ def _tilted(gap: Any, variance: Any, shape: Any, width: Any) -> np.ndarray:
     return found
 
 
-class StudentT(Likelihood):
+class StudentT(Family):
     name = "student-t"
     title = "Robust linear"
+    link = IDENTITY
     target_kind = HEAVY_TAILED
     has_noise = True
-    has_identity_link = True
-    predictor_unit = GaussianLikelihood.predictor_unit
     # A few rows far out would rule the squared error.
-    losses: ClassVar = dict(reversed(GaussianLikelihood.losses.items()))
-    field = site = "df"
-    differs_by_target = True
+    losses: ClassVar = dict(reversed(Family.losses.items()))
+    field = "df"
+    prior = "Gamma", 2.0, 0.1
+    meaning = "how light the noise's tails are"
     parameter_title = "Degrees of freedom"
+    first_value = 5.0
+    differs_by_target = True
 
-    def start(self, rating_shares: Any) -> EitherArray:
-        return np.array(5.0)
+    def distribution(self, f: Array) -> Distribution:
+        return dist.StudentT(self.parameter, f, self.noise)
 
-    def distribution(self, f: Array, noise: Array) -> Distribution:
-        return dist.StudentT(self.parameter, f, noise)
+    def log_density(self, y: np.ndarray, f: np.ndarray) -> np.ndarray:
+        return self.expansion(y, f).value
 
-    def mean(self, f: EitherArray) -> EitherArray:
-        return f
+    def cdf(self, y: np.ndarray, f: np.ndarray) -> np.ndarray:
+        return stdtr(self.parameter, (y - f) / self.noise)
+
+    def sample(self, f: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return f + self.noise * rng.standard_t(self.parameter, f.shape)
 
     def _log_peak(self, like: EitherArray) -> EitherArray:
         log_beta = special_functions(like).betaln(self.parameter / 2, 0.5)
@@ -86,22 +92,22 @@ class StudentT(Likelihood):
         width = self.parameter * self.noise**2
         squares = (y - f) ** 2
         value = self._log_peak(f) - (self.parameter + 1) / 2 * namespace(f).log1p(squares / width)
-        pull = (self.parameter + 1) / (width + squares)
-        return Expansion(value, pull * (y - f), pull * (width - squares) / (width + squares))
+        weight = (self.parameter + 1) / (width + squares)
+        return Expansion(value, weight * (y - f), weight * (width - squares) / (width + squares))
 
     def working(self, y: EitherArray, f: EitherArray) -> Expansion:
-        """With Fisher's information."""
+        """Take Fisher's information, (df + 1) / (df + 3) / noise², for the curvature."""
         information = (self.parameter + 1) / (self.parameter + 3) / self.noise**2
         return self.expansion(y, f)._replace(curvature=information * namespace(f).ones_like(f))
 
     def least_curvature(self, gap: EitherArray, slope: EitherArray) -> EitherArray:
-        """An outlier's is negative, and a site with none would pull on f without end."""
+        """Bound an outlier's, which is negative. A site with none would pull on f without end."""
         return np.abs(slope) / (_FURTHEST * np.abs(gap) + 1e-300)
 
     def first_guess(self, y: EitherArray) -> EitherArray:
         return namespace(y).clip(y, -_TRUSTED, _TRUSTED)
 
-    def tilted(self, y: EitherArray, mean: EitherArray, variance: EitherArray) -> Expansion:
+    def tilted(self, y: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> Expansion:
         return self.powered(y, mean, variance, 1.0)
 
     def powered(self, y: Any, mean: Any, variance: Any, power: Any) -> Expansion:
@@ -110,37 +116,19 @@ class StudentT(Likelihood):
         value, *rest = _tilted(*map(np.ravel, arrays)).reshape(3, *arrays[0].shape)
         return Expansion(value + power * self._log_peak(value), *rest)
 
-    def log_density(self, y: np.ndarray, f: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        return self.given(noise=noise).expansion(y, f).value
-
-    def sample(self, f: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return f + noise * rng.standard_t(self.parameter, f.shape)
-
-    def predictive_mean(self, forecast: Forecast) -> np.ndarray:
-        return forecast.means.mean(1)
-
-    def predictive_log_density(self, forecast: Forecast, y: np.ndarray) -> np.ndarray:
-        means, variance, noise = forecast
-        if variance.any():
-            each = self.given(noise=noise).tilted(y[:, None], means, variance).value
-        else:
-            each = self.log_density(y[:, None], means, noise)
-        return logsumexp(each, 1) - np.log(each.shape[1])
-
     def _as_gaussians(self, forecast: Forecast) -> tuple[np.ndarray, np.ndarray]:
-        """The sds of a mixture about each row's mean, and the shares."""
+        """Return the sds of a Gaussian mixture about each row's mean, and the shares."""
         _, variance, noise = forecast.merged()
         shape = float(self.parameter) / 2
         low, high, _ = _gamma_span(shape)
         values, logs = _gamma_grid(shape, low - 4 / shape, high, _NODE_COUNTS[1])
         return np.sqrt(variance + noise**2 * shape / values), np.exp(logs - logsumexp(logs))
 
-    def predictive_cdf(self, forecast: Forecast, y: np.ndarray) -> np.ndarray:
+    def at_most(self, forecast: Forecast, y: np.ndarray) -> np.ndarray:
         sds, shares = self._as_gaussians(forecast)
         return ndtr((y - self.predictive_mean(forecast))[:, None] / sds) @ shares
 
     def predictive_interval(self, forecast: Forecast, prob: float) -> np.ndarray:
-        """For a new y."""
         sds, shares = self._as_gaussians(forecast)
         tail = (1 - prob) / 2
 
@@ -153,14 +141,8 @@ class StudentT(Likelihood):
 
     @np.errstate(divide="ignore")
     def sd_of_unit_noise(self) -> Any:
-        """√(df / (df - 2)), which is infinite for a df of 2 or less."""
+        """Return √(df / (df - 2)), which is infinite for a df of 2 or less."""
         return np.sqrt(self.parameter / np.maximum(self.parameter - 2, 0))
 
     def residual_quantiles(self, levels: np.ndarray) -> np.ndarray:
         return stdtrit(self.parameter, levels)
-
-    def on_calibration(self, y: np.ndarray, prediction: np.ndarray, quantile: np.ndarray) -> str:
-        return on_coverage(quantile)
-
-    def loss_unit(self, y: np.ndarray) -> float:
-        return float(np.nanstd(y))

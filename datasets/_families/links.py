@@ -1,0 +1,146 @@
+"""Link functions: f = g(μ), for the linear predictor f and the mean μ of a row's target."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from taskgrove._core import EitherArray, namespace, special_functions
+from taskgrove.datasets._families.quadrature import Expansion, differentiated, tilted_by_quadrature
+from taskgrove.datasets._families.sigmoid import tilted_sigmoid
+
+LARGEST_LOG = 300.0  # whose exponential can still be squared
+
+
+class Link(ABC):
+    """An increasing function g. Its methods serve NumPy's arrays and JAX's, unless they say not."""
+
+    unit: str  # what f is measured in, in words
+    ratio_name: str | None = None  # of exp(effect), where that has one
+    latent_variance = 0.0  # of a noise that y could be said to add to f
+
+    @abstractmethod
+    def forward(self, mean: EitherArray) -> EitherArray:
+        """Return g(μ)."""
+
+    @abstractmethod
+    def inverse(self, f: EitherArray) -> EitherArray:
+        """Return μ = g⁻¹(f)."""
+
+
+class Identity(Link):
+    unit = "the target"
+
+    def forward(self, mean: EitherArray) -> EitherArray:
+        return mean
+
+    def inverse(self, f: EitherArray) -> EitherArray:
+        return f
+
+
+class Log(Link):
+    def __init__(self, unit: str = "log mean", ratio_name: str = "ratio") -> None:
+        self.unit = unit
+        self.ratio_name = ratio_name
+
+    def forward(self, mean: EitherArray) -> EitherArray:
+        return namespace(mean).log(mean)
+
+    def inverse(self, f: EitherArray) -> EitherArray:
+        xp = namespace(f)
+        return xp.exp(xp.minimum(f, LARGEST_LOG))
+
+
+class ProbabilityLink(Link):
+    """The inverse is a distribution function F, which need not be symmetric."""
+
+    @abstractmethod
+    def log_chance(self, y: Any, f: EitherArray) -> EitherArray:
+        """Return log F(f) where y is 1, and log(1 − F(f)) where it is 0, even far into a tail."""
+
+    def inverse(self, f: EitherArray) -> EitherArray:
+        return namespace(f).exp(self.log_chance(1, f))
+
+    def log_odds(self, f: EitherArray) -> EitherArray:
+        return self.log_chance(1, f) - self.log_chance(0, f)
+
+    def kernel(self, f: EitherArray, ups: Any, downs: Any) -> Expansion:
+        """Expand ups · log F(f) + downs · log(1 − F(f))."""
+        return differentiated(
+            lambda f: ups * self.log_chance(1, f) + downs * self.log_chance(0, f), f
+        )
+
+    def between(self, f: EitherArray, low: Any, high: Any) -> Expansion:
+        """Expand log(F(f − low) − F(f − high)), from the tail in which those are small."""
+        xp = namespace(f)
+        side = 1 * (f < (low + high) / 2)
+
+        def value(f: EitherArray) -> EitherArray:
+            near = self.log_chance(side, f - xp.where(side, low, high))
+            far = self.log_chance(side, f - xp.where(side, high, low))
+            return near + xp.log(-xp.expm1(far - near))
+
+        return differentiated(value, f)
+
+    def tilted(self, y: Any, mean: np.ndarray, variance: np.ndarray) -> Expansion:
+        """Expand log ∫ exp(log_chance(y, f)) N(f; mean, variance) df in the mean, in NumPy."""
+        return tilted_by_quadrature(self.kernel, (y, 1 - y), 0.0, mean, variance)
+
+    def chance(self, y: Any, means: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        """Return the probability of y, given a Gaussian f, in NumPy.
+
+        The rarer class is integrated, so that a small probability keeps its digits.
+        """
+        if not variance.any():
+            return np.exp(self.log_chance(y, means))
+        rarer = 1.0 * (means <= self.forward(np.array(0.5)))
+        smaller = np.exp(self.tilted(rarer, *np.broadcast_arrays(means, variance)).value)
+        return np.where(rarer == y, smaller, 1 - smaller)
+
+
+class Logit(ProbabilityLink):
+    """F is the sigmoid, for which everything has a closed form."""
+
+    unit = "log odds"
+    ratio_name = "odds ratio"
+    latent_variance = math.pi**2 / 3  # the logistic distribution's
+
+    def forward(self, mean: EitherArray) -> EitherArray:
+        return special_functions(mean).logit(mean)
+
+    def inverse(self, f: EitherArray) -> EitherArray:
+        return special_functions(f).expit(f)
+
+    def log_chance(self, y: Any, f: EitherArray) -> EitherArray:
+        return -namespace(f).logaddexp(0, (1 - 2 * y) * f)
+
+    def log_odds(self, f: EitherArray) -> EitherArray:
+        return f
+
+    def kernel(self, f: EitherArray, ups: Any, downs: Any) -> Expansion:
+        """Expand it in a form in which nothing cancels."""
+        xp = namespace(f)
+        odds = xp.exp(-xp.abs(f))
+        larger = 1 / (1 + odds)
+        smaller = odds * larger
+        value = -(ups + downs) * xp.log1p(odds) - xp.where(f > 0, downs * f, -ups * f)
+        slope = xp.where(f > 0, ups * smaller - downs * larger, ups * larger - downs * smaller)
+        return Expansion(value, slope, (ups + downs) * larger * smaller)
+
+    def between(self, f: EitherArray, low: Any, high: Any) -> Expansion:
+        """Expand it as the log of F(f − low) (1 − F(f − high)) (1 − exp(low − high))."""
+        xp = namespace(f)
+        value = self.log_chance(1, f - low) + self.log_chance(0, f - high)
+        below, above = self.inverse(low - f), self.inverse(f - high)
+        curvature = below * self.inverse(f - low) + above * self.inverse(high - f)
+        return Expansion(value + xp.log(-xp.expm1(low - high)), below - above, curvature)
+
+    def tilted(self, y: Any, mean: np.ndarray, variance: np.ndarray) -> Expansion:
+        sign = 2 * y - 1  # since 1 − sigmoid(f) is sigmoid(−f)
+        found = tilted_sigmoid(sign * mean, variance)
+        return found._replace(slope=sign * found.slope)
+
+
+IDENTITY = Identity()
+LOGIT = Logit()
