@@ -8,7 +8,6 @@ from taskgrove.inference._gaussian.block_posterior import (
 )
 from taskgrove.inference._gaussian.block_sites import BlockDiffusion, TermSums
 from taskgrove.inference._gaussian.diffusion import (
-    MOST_ON_HOST,
     Diffusion,
     covariance_of_sum,
     evidence_and_gradient,
@@ -27,7 +26,6 @@ from taskgrove.inference._gaussian.star import StarSites
 from taskgrove.inference._gaussian.wide_star import WideStar
 
 __all__ = [
-    "MOST_ON_HOST",
     "BlockDiffusion",
     "BlockGradient",
     "BlockMarginals",

@@ -64,7 +64,7 @@ class BlockPosterior:
     def __init__(self, model: BlockDiffusion, edges: Edges) -> None:
         self.model = model
         self._split = split = model.split()
-        self._sites, root_factor = split.own.whitened_on_host()
+        self._sites, root_factor = split.own.whitened()
         self._links = split.links.holding(split.links.values @ model.step_factor)
         self._passed = passed = loops.upward(self._sites, edges, root_factor)
         self._nodes = loops.marginals(passed)  # at β = 0

@@ -1,7 +1,8 @@
 """Tree messages in the weights' own coordinates: the evidence, its gradient and the posterior.
 
-Up to `MOST_ON_HOST` weights they are passed by `message_loops`. With more, the matrices are large
-enough for JAX's LAPACK to be the quicker.
+The evidence is the marginal likelihood of the sites, Z = ∫ p(w) Π_k site_k(w_k) dw. EM finds it by
+`message_loops`. The same messages in JAX serve where JAX must differentiate them: under MCMC, and
+for `scale-diffusion` and the paper's routines.
 """
 
 from collections.abc import Callable
@@ -11,13 +12,12 @@ import numpy as np
 from jaxtyping import Float
 from scipy.linalg.blas import dtrsm
 
-from taskgrove._core import Array, EitherArray, cores, jax, jitted, segment_sum
+from taskgrove._core import Array, EitherArray, cores, jax, segment_sum
 from taskgrove.inference._gaussian import message_loops as loops
 from taskgrove.inference._gaussian import messages as _messages
 from taskgrove.inference._gaussian.messages import Gaussian, Site
 from taskgrove.models._trees import Edges
 
-MOST_ON_HOST = 128
 _LEAST_SHARED = 50_000  # tasks times weights squared, below which threads only get in the way
 _THREADS_BYTES = 2e9
 
@@ -29,7 +29,7 @@ class Diffusion(NamedTuple):
     step_factor: Float[EitherArray, "D D"]
     root_factor: Float[EitherArray, "D D"]
 
-    def whitened(self) -> tuple[Site, Float[Array, "D D"]]:
+    def whitened_in_jax(self) -> tuple[Site, Float[Array, "D D"]]:
         """The sites and the root's factor, where Λ is the identity."""
         root_factor = jax.scipy.linalg.solve_triangular(
             self.step_factor, self.root_factor, lower=True
@@ -37,19 +37,15 @@ class Diffusion(NamedTuple):
         return _messages.whiten(self.sites, self.step_factor), root_factor
 
     @property
-    def on_host(self) -> bool:
-        return len(self.step_factor) <= MOST_ON_HOST
-
-    @property
     def threads(self) -> int:
         """How many trees are worth working on at once."""
         cells = self.sites.precision.size
-        if not self.on_host or cells < _LEAST_SHARED:
+        if cells < _LEAST_SHARED:
             return 1
         return min(cores(), int(_THREADS_BYTES / 80 / cells))
 
     @np.errstate(all="ignore")  # as in compiled code, the caller looks for what is not finite
-    def whitened_on_host(self) -> tuple[Site, Float[np.ndarray, "D D"]]:
+    def whitened(self) -> tuple[Site, Float[np.ndarray, "D D"]]:
         factor = np.asarray(self.step_factor)
         sites = Site(*map(np.asarray, self.sites))
         return _messages.whiten(sites, factor), dtrsm(1.0, factor, self.root_factor, lower=True)
@@ -63,7 +59,7 @@ class Diffusion(NamedTuple):
         return self._replace(sites=Site(*(np.asarray(part)[tasks] for part in self.sites)))
 
     def upward(self, edges: Edges) -> _messages.Messages:
-        sites, root_factor = self.whitened()
+        sites, root_factor = self.whitened_in_jax()
         return _messages.upward(sites, edges, root_factor)
 
 
@@ -73,7 +69,7 @@ def log_evidence(diffusion: Diffusion, edges: Edges) -> Float[Array, ""]:
     The gradient in a site is E[w] for the shift and -E[w w'] / 2 for the precision. Supplying it
     saves differentiating through the tree.
     """
-    sites, root_factor = diffusion.whitened()
+    sites, root_factor = diffusion.whitened_in_jax()
     messages = _messages.upward(jax.lax.stop_gradient(sites), edges, root_factor)
     mean, covariance = _messages.marginals(jax.lax.stop_gradient(messages))
     second_moment = covariance + mean[:, :, None] * mean[:, None, :]
@@ -81,21 +77,10 @@ def log_evidence(diffusion: Diffusion, edges: Edges) -> Float[Array, ""]:
     return messages.log_evidence + (expected - jax.lax.stop_gradient(expected))
 
 
-@jitted
-def _compiled_posterior(diffusion: Diffusion, edges: Edges) -> tuple[Gaussian, Gaussian]:
-    messages = diffusion.upward(edges)
-    return (
-        _messages.colour(_messages.marginals(messages), diffusion.step_factor),
-        _messages.colour(_messages.root_marginal(messages), diffusion.step_factor),
-    )
-
-
 @np.errstate(all="ignore")
 def posterior(diffusion: Diffusion, edges: Edges) -> tuple[Gaussian, Gaussian]:
     """Each task's marginal, and the root's."""
-    if not diffusion.on_host:
-        return jax.device_get(_compiled_posterior(diffusion, edges))
-    sites, root_factor = diffusion.whitened_on_host()
+    sites, root_factor = diffusion.whitened()
     means, covariances = loops.marginals(loops.upward(sites, edges, root_factor))
     leaves, root = (
         _messages.colour(Gaussian(means[at], covariances[at]), np.asarray(diffusion.step_factor))
@@ -104,16 +89,9 @@ def posterior(diffusion: Diffusion, edges: Edges) -> tuple[Gaussian, Gaussian]:
     return leaves, root
 
 
-@jitted
-def _compiled_draws(diffusion: Diffusion, edges: Edges, noise: Array) -> Array:
-    return jax.vmap(_messages.draw, (None, 0))(diffusion.upward(edges), noise)
-
-
 def whitened_draws(diffusion: Diffusion) -> Callable[[Edges, np.ndarray], np.ndarray]:
     """A function like `joint_draws`, whose draws are whitened by Λ."""
-    if not diffusion.on_host:
-        return lambda edges, noise: np.asarray(_compiled_draws(diffusion, edges, noise))
-    sites, root_factor = diffusion.whitened_on_host()
+    sites, root_factor = diffusion.whitened()
     leaves = slice(None), slice(len(sites.shift))
     return lambda edges, noise: loops.draws(loops.upward(sites, edges, root_factor), noise)[leaves]
 
@@ -125,17 +103,10 @@ def joint_draws(
     return whitened_draws(diffusion)(edges, noise) @ np.asarray(diffusion.step_factor).T
 
 
-@jitted
-def _compiled_evidence(diffusion: Diffusion, edges: Edges) -> Array:
-    return diffusion.upward(edges).log_evidence
-
-
 @np.errstate(all="ignore")
 def evidence_of(diffusion: Diffusion, edges: Edges) -> float:
     """`log_evidence`, outside compiled code."""
-    if not diffusion.on_host:
-        return float(_compiled_evidence(diffusion, edges))
-    sites, root_factor = diffusion.whitened_on_host()
+    sites, root_factor = diffusion.whitened()
     return loops.upward(sites, edges, root_factor).log_evidence
 
 
@@ -158,7 +129,7 @@ def root_slope(passed: loops.Passed) -> Float[np.ndarray, "D D"]:
 def evidence_and_gradient(diffusion: Diffusion, edges: Edges) -> tuple[float, Gradient]:
     """`log_evidence`, on the host. With w = L u and the root at R z, the slopes in L and R are
     those of E[log site], at a fixed posterior of z and of the steps."""
-    sites, root_factor = diffusion.whitened_on_host()
+    sites, root_factor = diffusion.whitened()
     count, size = sites.shift.shape
     passed = loops.upward(sites, edges, root_factor)
     means, covariances = (part[:count] for part in loops.marginals(passed))
@@ -176,7 +147,7 @@ def evidence_and_gradient(diffusion: Diffusion, edges: Edges) -> tuple[float, Gr
 @np.errstate(all="ignore")
 def covariance_of_sum(diffusion: Diffusion, edges: Edges) -> Float[np.ndarray, "D D"]:
     """Of the tasks' weights, added up. It is that sum's response to a shift given to every task."""
-    sites, root_factor = diffusion.whitened_on_host()
+    sites, root_factor = diffusion.whitened()
     count = len(sites.shift)
     passed = loops.upward(sites, edges, root_factor)
     gains = loops.node_gains(passed)

@@ -181,11 +181,6 @@ def draw_nodes(messages: Messages, noise: Float[Array, "E+1 D"]) -> Float[Array,
     return jnp.concatenate([leaves, nodes])
 
 
-def draw(messages: Messages, noise: Float[Array, "E+1 D"]) -> Float[Array, "K D"]:
-    """A joint draw of the leaves."""
-    return draw_nodes(messages, noise)[: len(messages.leaf_parents)]
-
-
 def condition(site: Site, factor: Float[Array, "D D"]) -> tuple[Conditional, Array]:
     """The posterior of z ~ N(0, I), given one site on factor · z, and the log evidence."""
     return _absorb(whiten(site, factor), jnp.ones(()))

@@ -67,7 +67,7 @@ def draw_block(
     """
     variance = jnp.broadcast_to(hyper.noise**2, len(surrogate.links))
     links = surrogate.links * hyper.block_sds / variance[:, None, None]
-    sites, root_factor = diffusion.whitened()
+    sites, root_factor = diffusion.whitened_in_jax()
     identity = jnp.eye(len(root_factor))
 
     # With h as a last column beside C, one product gives both the precision and the shift.

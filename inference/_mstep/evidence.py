@@ -10,14 +10,12 @@ import numpy as np
 from jaxtyping import Float
 
 from taskgrove._core import Array, EitherArray, jax, jitted
-from taskgrove.inference._base import Summary, noise_term
+from taskgrove.inference._base import Summary
 from taskgrove.inference._gaussian import (
-    MOST_ON_HOST,
     StarSites,
     WideStar,
     evidence_and_gradient,
     evidence_of,
-    log_evidence,
 )
 from taskgrove.models._trees import Edges
 from taskgrove.models._zoo import Hyperparameters
@@ -51,15 +49,6 @@ def differentiated(evidence: Any, hyper: Hyperparameters) -> tuple[float, Hyperp
     return jax.device_get(_differentiated(evidence, hyper))
 
 
-@jitted
-def _of_many_weights(summary: Summary, edges: Edges, hyper: Hyperparameters) -> tuple:
-    def value(hyper: Hyperparameters) -> Array:
-        constant = noise_term(-2 * summary.constant, summary.rows, hyper.noise)
-        return log_evidence(summary.diffusion(hyper), edges) + constant
-
-    return jax.value_and_grad(value)(hyper)
-
-
 class TreeEvidence:
     """The evidence where the weights diffuse on one tree, or on a star."""
 
@@ -77,13 +66,9 @@ class TreeEvidence:
         sites = self.summary.sites
         return StarSites.of(sites, self.edges) or WideStar.of(sites, self.edges)
 
-    @property
-    def _is_wide(self) -> bool:
-        return self.summary.sites.shift.shape[1] > MOST_ON_HOST
-
     @np.errstate(all="ignore")
     def value(self, hyper: Hyperparameters) -> float:
-        if self._star is not None or self._is_wide:
+        if self._star is not None:
             return float(self.value_and_gradient(hyper)[0])
         on_tree = evidence_of(self.summary.diffusion(hyper), self.edges)
         return on_tree + self.summary.rows_term(hyper.noise)
@@ -95,8 +80,6 @@ class TreeEvidence:
         noise = hyper.noise
         if self._star is not None:
             value, found = self._star.evidence_and_gradient(noise, *hyper[:2])
-        elif self._is_wide:
-            return jax.device_get(_of_many_weights(summary, self.edges, hyper))
         else:
             value, found = evidence_and_gradient(summary.diffusion(hyper), self.edges)
         by_task = (-2 * (found.log_sites + summary.constant / noise**2) - summary.rows) / noise

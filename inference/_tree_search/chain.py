@@ -49,7 +49,7 @@ class Chain:
         # Its own heights are those of noisy points, and far from what the prior expects.
         expected = 2 / np.arange(leaves - 1, 0, -1) - 2 / leaves
         parents = np.asarray(greedy.parents)
-        self._tree = tree_state(*diffusion.whitened_on_host(), parents, expected)
+        self._tree = tree_state(*diffusion.whitened(), parents, expected)
         self._tree.variances[:] = prior.first_variances()
         send_all(self._tree)
         self._prior = prior
@@ -77,7 +77,7 @@ class Chain:
 
     def take(self, diffusion: Diffusion) -> None:
         """Go on from the present tree, under another Λ."""
-        sites, self._tree.root_factor[:] = diffusion.whitened_on_host()
+        sites, self._tree.root_factor[:] = diffusion.whitened()
         self._take_precisions(sites.precision)
         self._take_shifts(sites.shift)
 

@@ -107,7 +107,7 @@ class TipChain(Chain):
         for _ in range(sweeps):
             super().sweep()
 
-        self._sites = padded_sites(diffusion.whitened_on_host()[0])
+        self._sites = padded_sites(diffusion.whitened()[0])
         self._lifted = np.empty_like(self._sites)
         self._variances = self._tree.variances.copy()
         self._own_evidence = _lift_all(self._sites, self._variances[1], self._lifted)

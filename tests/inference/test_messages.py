@@ -9,8 +9,14 @@ from numpy.testing import assert_allclose
 from oracles import dense_posterior, prior_covariance, shared_lengths
 
 from taskgrove.inference._base.summary import Summary
-from taskgrove.inference._gaussian import diffusion as _diffusion
-from taskgrove.inference._gaussian.diffusion import Diffusion, joint_draws, log_evidence, posterior
+from taskgrove.inference._gaussian import messages
+from taskgrove.inference._gaussian.diffusion import (
+    Diffusion,
+    evidence_of,
+    joint_draws,
+    log_evidence,
+    posterior,
+)
 from taskgrove.inference._gaussian.message_loops import upward
 from taskgrove.inference._gaussian.messages import Site
 from taskgrove.inference._mstep.evidence import TreeEvidence
@@ -51,22 +57,34 @@ def dense(diffusion, edges):
     return dense_posterior(prior_covariance(shared, factor @ factor.T, root @ root.T), *sites)
 
 
+@jax.jit
+def in_jax(diffusion, edges, noise):
+    passed = diffusion.upward(edges)
+    factor = diffusion.step_factor
+    nodes = jax.vmap(messages.draw_nodes, (None, 0))(passed, noise)
+    draws = nodes[:, : len(diffusion.sites.shift)] @ factor.T
+    return passed.log_evidence, messages.colour(messages.marginals(passed), factor), draws
+
+
 @pytest.mark.parametrize(
-    ("shape", "on_host"), [*((shape, True) for shape in SHAPES), (SHAPES[1], False)]
+    ("shape", "in_loops"), [*((shape, True) for shape in SHAPES), (SHAPES[1], False)]
 )
 @given(seed=SEEDS)
-def test_evidence_marginals_and_joint_draws(shape, on_host, seed):
+def test_evidence_marginals_and_joint_draws(shape, in_loops, seed):
     leaves, inner, size = shape
     diffusion, edges = random_problem(seed, *shape)
     evidence, mean, covariance = dense(diffusion, edges)
     # A draw is affine in its noise, so no noise gives its mean, and unit vectors its covariance.
     count = (leaves + inner) * size
     noise = np.eye(count + 1, count, -1).reshape(count + 1, -1, size)
-    with jax.enable_x64(True), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_diffusion, "MOST_ON_HOST", size - 1 + on_host)
-        found, _ = jax.device_get(evidence_and_gradient(diffusion, edges))
-        marginals, _ = jax.device_get(posterior(diffusion, edges))
-        draws = np.asarray(joint_draws(diffusion, edges, noise)).reshape(count + 1, -1)
+    if in_loops:
+        found = evidence_of(diffusion, edges)
+        marginals, _ = posterior(diffusion, edges)
+        draws = joint_draws(diffusion, edges, noise)
+    else:
+        with jax.enable_x64(True):
+            found, marginals, draws = jax.device_get(in_jax(diffusion, edges, noise))
+    draws = draws.reshape(count + 1, -1)
 
     close = {"atol": 1e-8, "rtol": 0}
     blocks = np.einsum("kikj->kij", covariance.reshape(leaves, size, leaves, size))
@@ -83,7 +101,7 @@ def test_the_loops_for_many_weights(size):
     diffusion = diffusion._replace(step_factor=diffusion.step_factor / 4 + np.eye(size))
     evidence, mean, covariance = dense(diffusion, edges)
     marginals, _ = posterior(diffusion, edges)
-    assert _diffusion.evidence_of(diffusion, edges) == pytest.approx(evidence, abs=1e-8)
+    assert evidence_of(diffusion, edges) == pytest.approx(evidence, abs=1e-8)
     assert_allclose(marginals.mean.ravel(), mean, atol=1e-8)
     blocks = np.einsum("kikj->kij", covariance.reshape(5, size, 5, size))
     assert_allclose(marginals.covariance, blocks, atol=1e-8)

@@ -16,7 +16,6 @@ from taskgrove._core import cores
 from taskgrove._core.threads import threaded_map
 from taskgrove.datasets._encoding.design import Design
 from taskgrove.inference._gaussian import diffusion as _diffusion
-from taskgrove.inference._mstep import evidence as _evidence
 from taskgrove.inference._sites import in_memory as _summaries
 from taskgrove.inference._sites.batches import Batches
 
@@ -31,12 +30,6 @@ def test_rows_in_pieces_give_the_fit_of_one_piece(monkeypatch):
     whole = fit(frame, "yu")
     monkeypatch.setattr(_summaries, "_PIECE", 37)
     assert_same_fit(fit(frame, "yu"), whole, 0.01)
-
-
-def test_the_messages_of_wide_tables_are_those_of_narrow_ones(monkeypatch, fitted):
-    for module in (_diffusion, _evidence):
-        monkeypatch.setattr(module, "MOST_ON_HOST", 0)
-    assert_same_fit(fit(shops()), fitted, 1e-4)
 
 
 def test_the_number_of_threads_changes_no_digit(monkeypatch):
