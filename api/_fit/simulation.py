@@ -34,7 +34,7 @@ from taskgrove.inference._base import (
     check_pairing,
     check_priors,
     check_target,
-    has_tree_site,
+    has_tree_variable,
 )
 from taskgrove.inference._predict import prior_draws, replicate
 from taskgrove.models._editing import in_standard_units, with_priors
@@ -213,7 +213,7 @@ def simulate(
         raise InputError("The model needs a site called 'weights', of shape (tasks, features + 1).")
 
     truth: dict[str, Any] = {name: value[0] for name, value in draws.items()}
-    if has_tree_site({name: value[None] for name, value in draws.items()}):
+    if has_tree_variable({name: value[None] for name, value in draws.items()}):
         truth["tree"] = Tree.from_merges(truth["tree"], labels)
         if is_built_in(story) and reads_inputs(story):
             factor = np.linalg.cholesky(shared_paths([dendrogram_of(truth["tree"]).edges]))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from taskgrove.inference._base import TermCovariances, TermMixture, WithBlock, flat
-from taskgrove.inference._gaussian import BlockDiffusion, Links, Site, TermSums
+from taskgrove.inference._gaussian import BlockDiffusion, CrossMatrix, Site, TermSums
 from taskgrove.models._trees import Edges
 
 StoredArrays = dict[str, tuple[tuple[str, ...], Any]]
@@ -40,7 +40,7 @@ def terms_from_stored(joint: Any, arrays: dict[str, Any]) -> TermMixture:
 
 def block_to_stored(joint: WithBlock) -> StoredArrays:
     model = joint.model
-    links, site = model.terms
+    cross, site = model.terms
     return _filled(
         {
             "step_factor": (("varying", "varying2"), model.step_factor),
@@ -53,9 +53,9 @@ def block_to_stored(joint: WithBlock) -> StoredArrays:
             "block_mean": (("block",), joint.block_mean),
             "term_precision": (_TERMS, site.precision),
             "term_shift": (("term",), site.shift),
-            "link_starts": (("task_or_new",), links.starts),
-            "link_terms": (("link",), links.columns),
-            "link_values": (("link", "weight"), links.values),
+            "link_starts": (("task_or_new",), cross.starts),
+            "link_terms": (("link",), cross.columns),
+            "link_values": (("link", "weight"), cross.values),
         }
     )
 
@@ -63,8 +63,8 @@ def block_to_stored(joint: WithBlock) -> StoredArrays:
 def block_from_stored(sites: Site, arrays: dict[str, Any]) -> WithBlock:
     terms = TermSums.none(*sites.shift.shape)
     if "term_shift" in arrays:
-        links = Links(arrays["link_starts"], arrays["link_terms"], arrays["link_values"])
-        terms = TermSums(links, Site(arrays["term_precision"], arrays["term_shift"]))
+        cross = CrossMatrix(arrays["link_starts"], arrays["link_terms"], arrays["link_values"])
+        terms = TermSums(cross, Site(arrays["term_precision"], arrays["term_shift"]))
     shared = arrays.get("shared_places", np.zeros(0, int))
     factors = arrays["step_factor"], arrays["root_factor"]
     model = BlockDiffusion(sites, terms, shared, arrays["block_sds"], *factors)
@@ -74,7 +74,7 @@ def block_from_stored(sites: Site, arrays: dict[str, Any]) -> WithBlock:
 
 
 def _check_sizes(model: BlockDiffusion, mean: np.ndarray) -> None:
-    """The loops over the links check no index."""
+    """Refuse arrays that do not fit, since the loops over the cross precision check no index."""
     (starts, columns, values), site = model.terms
     tasks, size = model.sites.shift.shape
     count = len(site.shift)

@@ -11,7 +11,7 @@ from taskgrove.inference._base.joints import (
     OnTrees,
     WithBlock,
     flat,
-    has_tree_site,
+    has_tree_variable,
 )
 from taskgrove.inference._base.loadings import Loadings, TermLoadings, variances
 from taskgrove.inference._base.marginals import Mixture, Predictor, TermCovariances, TermMixture
@@ -93,7 +93,7 @@ __all__ = [
     "checked_method",
     "degrees_of_freedom",
     "flat",
-    "has_tree_site",
+    "has_tree_variable",
     "method_name",
     "mixture_of",
     "noise_term",

@@ -227,7 +227,7 @@ class WithBlock(Approximation):
         """Each task's site on all its weights, given the terms' mean."""
         precision, shift = self.model.sites
         terms = self.block_mean[len(self.model.shared) :, None]
-        return Site(precision, shift - self.model.terms.links.times(terms)[..., 0])
+        return Site(precision, shift - self.model.terms.cross_precision.times(terms)[..., 0])
 
     @property
     def diffusion(self) -> Diffusion:
@@ -260,10 +260,10 @@ class WithBlock(Approximation):
         of_weights = _log_sites(self.model.sites, draws["weights"])
         if "terms" not in draws:
             return of_weights
-        links, (precision, shift) = self.model.terms
+        cross, (precision, shift) = self.model.terms
         of_terms = _log_sites(Site(precision[None], shift[None]), draws["terms"][:, None])
-        cross = np.einsum("kds,skd->s", links.times(draws["terms"].T), draws["weights"])
-        return of_weights + of_terms - cross
+        of_both = np.einsum("kds,skd->s", cross.times(draws["terms"].T), draws["weights"])
+        return of_weights + of_terms - of_both
 
     def pooled(self) -> Self:
         return replace(self, model=self.model.pooled())
@@ -301,7 +301,7 @@ def flat(draws: np.ndarray) -> np.ndarray:
     return draws.reshape(draws.shape[0] * draws.shape[1], *draws.shape[2:])
 
 
-def has_tree_site(values: dict[str, np.ndarray]) -> bool:
+def has_tree_variable(values: dict[str, np.ndarray]) -> bool:
     """Say whether a variable called `tree` holds merges of the tasks."""
     tasks = values["weights"].shape[2]
     return "tree" in values and values["tree"].shape[2:] == (tasks - 1, 3)

@@ -9,7 +9,7 @@ from scipy import sparse
 from taskgrove._core import for_kernels, numba_kernel
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base.loadings import Loadings, TermLoadings
-from taskgrove.inference._gaussian import BlockMarginals, Links, Site, TermSums
+from taskgrove.inference._gaussian import BlockMarginals, CrossMatrix, Site, TermSums
 
 
 class TermRows:
@@ -23,13 +23,13 @@ class TermRows:
         groupings = z.places.shape[1]
         self._indicators = _sparse_rows(np.ones(z.places.shape), z.places - width, count - width)
 
-        # Every task is linked to every curve, and then to the levels that it has.
+        # Every task has an entry for every curve, and then for the levels that it has.
         tasks = np.arange(design.num_tasks)[:, None]
         of_curves = tasks * count + np.arange(width)
         of_levels = design.task[:, None] * count + z.places
         keys, places = np.unique(np.append(of_curves, of_levels), return_inverse=True)
         starts = np.searchsorted(keys, np.arange(design.num_tasks + 1) * count)
-        self._links = Links(starts, keys % max(count, 1), np.zeros((len(keys), design.size)))
+        self._cross = CrossMatrix(starts, keys % max(count, 1), np.zeros((len(keys), design.size)))
         self._curve_entries = places[: of_curves.size].reshape(of_curves.shape)
         level_entries = places[of_curves.size :].reshape(rows, groupings)
         self._entries = _sparse_rows(np.ones(z.places.shape), level_entries, len(keys))
@@ -58,11 +58,11 @@ class TermRows:
             _add_outer_products(*self._by_row, for_kernels(precision), with_curves)
             values[self._curve_entries] = with_curves.mT
         site = Site(gram, np.append(shift @ basis, indicators.T @ shift))
-        return TermSums(self._links.holding(values), site)
+        return TermSums(self._cross.holding(values), site)
 
     def moments(self, marginals: BlockMarginals) -> tuple[np.ndarray, np.ndarray]:
         """Return what the terms add to the mean of each row's f, and to its variance."""
-        values = marginals.cross.values
+        values = marginals.cross_covariance.values
         cross = np.einsum("nd,nd->n", self._entries @ values, self.design.X)
         if self._by_row:
             with_curves = np.ascontiguousarray(values[self._curve_entries].mT)
@@ -72,7 +72,7 @@ class TermRows:
 
     def with_weights(self, marginals: BlockMarginals) -> Float[np.ndarray, "N D"]:
         """Return the covariance of what the terms add to each row's f with its task's weights."""
-        values = marginals.cross.values
+        values = marginals.cross_covariance.values
         found = self._entries @ values
         for column, entries in zip(self._z.dense.T, self._curve_entries.T, strict=True):
             found += column[:, None] * values[entries[self.design.task]]
@@ -131,8 +131,8 @@ class TermSites:
             return self._rows.sums(self._precision / variance, self._shift / variance)
         if noise == 1:
             return self._sums
-        links, site = self._sums
-        return TermSums(links.holding(links.values / noise**2), Site(*(x / noise**2 for x in site)))
+        cross, site = self._sums
+        return TermSums(cross.holding(cross.values / noise**2), Site(*(x / noise**2 for x in site)))
 
     def of_tasks(self, kept: Bool[np.ndarray, " K"]) -> "TermSites":
         """Empty the sites of the rows of all but these tasks."""

@@ -68,7 +68,7 @@ class LearningSites:
         return self._rows.summary
 
     def _values_at(self, free: np.ndarray) -> dict[str, np.ndarray]:
-        """By site name."""
+        """Return the parameters, by the model's name for each variable."""
         values = {name: np.asarray(each) for name, each in self._priors.at(free).values.items()}
         if "noise" in self._priors.places:
             values["noise"] = np.hypot(values["noise"], LEAST_NOISE)

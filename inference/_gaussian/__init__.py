@@ -7,6 +7,7 @@ from taskgrove.inference._gaussian.block_posterior import (
     BlockPosterior,
 )
 from taskgrove.inference._gaussian.block_sites import BlockDiffusion, TermSums
+from taskgrove.inference._gaussian.cross_matrix import CrossMatrix
 from taskgrove.inference._gaussian.diffusion import (
     Diffusion,
     covariance_of_sum,
@@ -17,7 +18,6 @@ from taskgrove.inference._gaussian.diffusion import (
     posterior,
     whitened_draws,
 )
-from taskgrove.inference._gaussian.links import Links
 from taskgrove.inference._gaussian.message_loops import lift, padded_width, to_standard_root
 from taskgrove.inference._gaussian.messages import Gaussian, Site, condition, draw_nodes
 from taskgrove.inference._gaussian.rough_block import RoughBlock
@@ -30,9 +30,9 @@ __all__ = [
     "BlockGradient",
     "BlockMarginals",
     "BlockPosterior",
+    "CrossMatrix",
     "Diffusion",
     "Gaussian",
-    "Links",
     "RoughBlock",
     "Site",
     "StarSites",

@@ -13,7 +13,7 @@ Assignments = Int[Array, "K ..."]
 
 
 def _loadings(diffusion: Diffusion, assignments: Assignments, count: int) -> Float[Array, "K D H"]:
-    """w[k, j] = Σ_h loadings[k, j, h] · unknowns[h, j]."""
+    """Return the loadings in w[k, j] = Σ_h loadings[k, j, h] · unknowns[h, j]."""
     shape = diffusion.sites.shift.shape
     chosen = jnp.broadcast_to(assignments.reshape(shape[0], -1), shape)
     root = jnp.diagonal(diffusion.root_factor)
@@ -23,7 +23,7 @@ def _loadings(diffusion: Diffusion, assignments: Assignments, count: int) -> Flo
 
 
 def _factorise(diffusion: Diffusion, loadings: Array) -> tuple[Array, Array]:
-    """The precision's Cholesky factor L, and L⁻¹ times the shift."""
+    """Return the precision's Cholesky factor L, and L⁻¹ times the shift."""
     precision = jnp.einsum("kjh,kjl,klg->hjgl", loadings, diffusion.sites.precision, loadings)
     shift = jnp.einsum("kjh,kj->hj", loadings, diffusion.sites.shift).ravel()
     lower = jnp.linalg.cholesky(jnp.eye(len(shift)) + precision.reshape(len(shift), -1))
@@ -44,7 +44,7 @@ def draw_unknowns(
 def draw_atoms(
     diffusion: Diffusion, assignments: Assignments, noise: Float[Array, "... H D"]
 ) -> tuple[Array, Array]:
-    """Draws of the root, and of the atoms' offsets from it."""
+    """Draw the root, and the atoms' offsets from it."""
     draws, _ = draw_unknowns(diffusion, assignments, noise)
     root = draws[..., 0, :]
     steps = draws[..., 1:, :]

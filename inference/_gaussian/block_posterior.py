@@ -1,9 +1,16 @@
 """The posterior of the tasks' weights and the shared block β, on one tree.
 
-Given β, a task's shift is h - C β, and the messages are as ever. So each node's mean falls by A β,
-where A is found by sending the columns of C through the tree beside h. A leaf's A is its own sparse
-part, plus its gain times its parent's dense A. With the weights integrated out, β's precision is a
-Schur complement. All is whitened by Λ until it is returned.
+The sites are exp(h_k·w_k - w_k·J_k w_k / 2 - w_k·C_k β) for each task, and exp(b·β - β·G β / 2).
+Given β, a task's shift is h_k - C_k β, and the messages are as ever. So its mean is m_k - A_k β,
+where m_k is that at β = 0, and A is found by sending the columns of C through the tree beside h. A
+leaf's A is its own sparse part, plus its gain times its parent's dense A.
+
+With the weights integrated out, β ~ N(0, diag(σ²)) has the posterior N(μ, Σ), a Schur complement:
+
+    Σ⁻¹ = diag(σ⁻²) + G - Σ_k C_k' A_k,    μ = Σ (b - Σ_k C_k' m_k).
+
+The log marginal likelihood is that at β = 0, plus (μ·Σ⁻¹μ + log det Σ) / 2 - Σ log σ. All is
+whitened by Λ until it is returned.
 """
 
 from functools import cached_property
@@ -13,14 +20,14 @@ import numpy as np
 from jaxtyping import Float
 from numba import uint64
 from scipy.linalg import cho_solve, solve_triangular
-from scipy.linalg.blas import dgemm, dtrsm
+from scipy.linalg.blas import dgemm
 from scipy.linalg.lapack import dpotrf, dpotri
 
 from taskgrove._core import numba_kernel, segment_sum
 from taskgrove.inference._gaussian import message_loops as loops
 from taskgrove.inference._gaussian.block_sites import BlockDiffusion
-from taskgrove.inference._gaussian.diffusion import Diffusion, covariance_of_sum
-from taskgrove.inference._gaussian.links import Links
+from taskgrove.inference._gaussian.cross_matrix import CrossMatrix
+from taskgrove.inference._gaussian.diffusion import Diffusion, covariance_of_sum, unwhitened_slope
 from taskgrove.inference._gaussian.messages import Gaussian, colour
 from taskgrove.models._trees import Edges
 
@@ -28,11 +35,11 @@ from taskgrove.models._trees import Edges
 class BlockMarginals(NamedTuple):
     weights: Gaussian  # each task's, with the shared ones in their places
     terms: Gaussian
-    cross: Links  # the covariance of a task's weights with each term that it is linked to
+    cross_covariance: CrossMatrix  # of a task's weights with each term that its rows have
 
 
 class BlockGradient(NamedTuple):
-    """Of the log evidence."""
+    """The gradient of the log marginal likelihood."""
 
     step_factor: Float[np.ndarray, "D D"]
     root_factor: Float[np.ndarray, "D D"]
@@ -42,7 +49,7 @@ class BlockGradient(NamedTuple):
 
 @numba_kernel
 def _scale_upper(matrix: np.ndarray, by: np.ndarray) -> None:
-    """diag(by) · matrix · diag(by), in place, in the upper triangle."""
+    """Turn the upper triangle into that of diag(by) · matrix · diag(by), in place."""
     for i in range(len(by)):
         for j in range(uint64(i), uint64(len(by))):
             matrix[i, j] *= by[i] * by[j]
@@ -50,7 +57,7 @@ def _scale_upper(matrix: np.ndarray, by: np.ndarray) -> None:
 
 @numba_kernel
 def _mirror_upper(matrix: np.ndarray) -> None:
-    """A band at a time, which stays in the cache."""
+    """Copy the upper triangle to the lower, a band at a time, which stays in the cache."""
     for first in range(0, len(matrix), 16):
         for j in range(first, len(matrix)):
             for i in range(first, min(first + 16, j)):
@@ -58,14 +65,16 @@ def _mirror_upper(matrix: np.ndarray) -> None:
 
 
 class BlockPosterior:
-    """Where the sites are not finite, neither is anything here."""
+    """The joint posterior of the weights and β. It is not finite where the sites are not."""
 
     @np.errstate(all="ignore")
     def __init__(self, model: BlockDiffusion, edges: Edges) -> None:
         self.model = model
         self._split = split = model.split()
         self._sites, root_factor = split.own.whitened()
-        self._links = split.links.holding(split.links.values @ model.step_factor)
+        self._cross = split.cross_precision.holding(
+            split.cross_precision.values @ model.step_factor
+        )
         self._passed = passed = loops.upward(self._sites, edges, root_factor)
         self._nodes = loops.marginals(passed)  # at β = 0
         count = len(self._sites.shift)
@@ -73,7 +82,7 @@ class BlockPosterior:
 
         precision = self._find_responses(split.site.precision)
         sds = model.sds
-        shift = split.site.shift - self._links.transposed_times(self._nodes.mean[:count], len(sds))
+        shift = split.site.shift - self._cross.transposed_times(self._nodes.mean[:count], len(sds))
         # In units of the prior's sds, so that one near zero does no harm.
         _scale_upper(precision, sds)
         precision[np.diag_indices(len(sds))] += 1
@@ -92,9 +101,9 @@ class BlockPosterior:
         gains = loops.node_gains(passed)
         self._gains = gains[:count]
         self._root_gain = gains[-1]
-        lifted = self._links.transformed(self._gains)
+        lifted = self._cross.transformed(self._gains)
         self._own = lifted.holding(lifted.values * passed.lengths[lifted.tasks, None])
-        self._links.subtract_inner_sum(self._own, precision)
+        self._cross.subtract_inner_sum(self._own, precision)
 
         above = passed.parents[count:] - count
         totals = np.zeros((len(above) + 1, size, len(precision)))
@@ -109,7 +118,7 @@ class BlockPosterior:
 
     @cached_property
     def covariance(self) -> Float[np.ndarray, "P P"]:
-        """Of β."""
+        """The posterior covariance Σ of β."""
         half, _ = dpotri(self._lower, lower=True)
         whole = np.ascontiguousarray(half.T)
         _scale_upper(whole, self.model.sds)
@@ -117,11 +126,11 @@ class BlockPosterior:
         return whole
 
     def given_mean(self) -> Diffusion:
-        """The tasks' own sites, with β at its mean."""
+        """Return the tasks' own sites, with β at its mean."""
         return self._split.given(self.mean)
 
     def mean_weights(self) -> Float[np.ndarray, "K W"]:
-        """Each task's, without the cost of any covariance."""
+        """Return each task's mean m_k - A_k μ, without the cost of any covariance."""
         model = self.model
         own = self._nodes.mean[: len(self._gains)] - self._falls(self.mean[:, None])[..., 0]
         found = np.empty(model.sites.shift.shape)
@@ -130,7 +139,7 @@ class BlockPosterior:
         return found
 
     def shared_covariance(self) -> Float[np.ndarray, "S S"]:
-        """That of the shared weights, without the cost of the terms'."""
+        """Return the covariance of the shared weights, without the cost of the terms'."""
         count = len(self.model.shared)
         columns = np.eye(len(self.mean), count)
         solved = solve_triangular(self._lower, columns, lower=True, check_finite=False)
@@ -138,12 +147,12 @@ class BlockPosterior:
         return solved.T @ solved
 
     def _falls(self, values: Float[np.ndarray, "P W"]) -> Float[np.ndarray, "K D W"]:
-        """Each task's A β, for W values of β."""
+        """Return each task's A β, for W values of β."""
         return self._own.times(values) + self._gains @ (self._inner @ values)[self._parents]
 
     @cached_property
     @np.errstate(all="ignore")
-    def _tasks(self) -> tuple[Gaussian, Links]:
+    def _tasks(self) -> tuple[Gaussian, CrossMatrix]:
         """Each task's marginal, and its A Σ at its own entries."""
         inner = self._inner
         own = self._own
@@ -157,7 +166,7 @@ class BlockPosterior:
         return Gaussian(mean - self._falls(self.mean[:, None])[..., 0], covariance + added), local
 
     def _with_shared(self, own: Gaussian, cross: Float[np.ndarray, "K S D"]) -> Gaussian:
-        """From the weights that vary, and their covariance with the shared ones."""
+        """Join the shared weights to those that vary, given the covariance between the two."""
         shared = self.model.shared
         varying = self.model.varying
         count = len(shared)
@@ -181,12 +190,12 @@ class BlockPosterior:
         with_shared = cross[~is_term].reshape(len(tasks.mean), count, cross.shape[1])
         weights = self._with_shared(colour(tasks, model.step_factor), with_shared)
 
-        links = model.terms.links
-        with_terms = np.empty_like(links.values)
+        entries = model.terms.cross_precision
+        with_terms = np.empty_like(entries.values)
         with_terms[:, model.varying] = cross[is_term]
-        with_terms[:, model.shared] = self.covariance[count + links.columns, :count]
+        with_terms[:, model.shared] = self.covariance[count + entries.columns, :count]
         terms = Gaussian(self.mean[count:], self.covariance[count:, count:])
-        return BlockMarginals(weights, terms, links.holding(with_terms))
+        return BlockMarginals(weights, terms, entries.holding(with_terms))
 
     def add_with_terms(self, total: Float[np.ndarray, "K D T"]) -> None:
         """Add the covariance of the weights that vary with every term: -L A Σ. It is large, so no
@@ -198,11 +207,10 @@ class BlockPosterior:
         of_inner = self._inner.reshape(-1, len(columns)) @ columns
         places = (size * self._parents[:, None] + np.arange(size)).ravel()
         gains = -(factor @ self._gains).mT.reshape(-1, size)
-        Links(size * np.arange(count + 1), places, gains).add_times(of_inner, total)
+        CrossMatrix(size * np.arange(count + 1), places, gains).add_times(of_inner, total)
 
     def new_leaf(self, length: float) -> tuple[Gaussian, Float[np.ndarray, "D T"]]:
-        """The marginal of a task that hangs so far from the root, and its covariance with the
-        terms."""
+        """Return the marginal of a task so far from the root, and its covariance with the terms."""
         factor = self.model.step_factor
         count = len(self.model.shared)
         response = self._inner[-1]
@@ -214,7 +222,7 @@ class BlockPosterior:
         return self._with_shared(leaf, cross.T[None, :count]), cross[:, count:]
 
     def covariance_of_mean(self) -> Float[np.ndarray, "W W"]:
-        """Of all the weights, averaged over the tasks."""
+        """Return the covariance of the tasks' mean weights, with the shared ones among them."""
         count = len(self._gains)
         edges = Edges(self._passed.parents, self._passed.lengths)
         inherited = segment_sum(self._gains, self._parents, len(self._inner)) @ self._inner
@@ -227,29 +235,51 @@ class BlockPosterior:
 
     @np.errstate(all="ignore")
     def gradient(self) -> BlockGradient:
-        """As in `evidence_and_gradient`, with the expectation over β too."""
+        """Return the gradient of the log marginal likelihood, by Fisher's identity.
+
+        Write w_k = R z + L s_k, where neither z nor the steps s_k has a prior that depends on the
+        root's factor R or on Λ's factor L. A task's score is r_k = h_k - J_k w_k - C_k β. Then
+
+            ∂/∂R = Σ_k E[r_k z'],
+            ∂/∂L = Σ_k E[r_k s_k'] = (Σ_k E[r_k w_k'] - ∂/∂R · R') L⁻ᵀ,
+            ∂/∂σ = (E[β²] / σ² - 1) / σ.
+
+        These are found for whitened weights, where L is the identity, and then multiplied by L⁻ᵀ.
+        """
         model = self.model
-        passed = self._passed
-        (means, covariances), local = self._tasks
+        (means, covariances), spread = self._tasks
         precision, shift = self._sites
         size = means.shape[1]
-        misfits = shift - self._links.times(self.mean[:, None])[..., 0]
-        misfits -= np.einsum("kij,kj->ki", precision, means)
-        spread = precision.reshape(-1, size).T @ covariances.reshape(-1, size)
-        expected = misfits.T @ means - spread + self._links.values.T @ local.values
+        # Σ E[r w'] = Σ E[r] E[w]' - J Cov(w) - C Cov(β, w), and Cov(w, β) = -A Σ.
+        scores = shift - self._cross.times(self.mean[:, None])[..., 0]
+        scores -= np.einsum("kij,kj->ki", precision, means)
+        of_own = precision.reshape(-1, size).T @ covariances.reshape(-1, size)
+        with_weights = scores.T @ means - of_own + self._cross.values.T @ spread.values
 
-        response = self._root_gain @ passed.root_factor.T @ self._at_root  # of z
-        z = loops.standard_root(passed).mean - response @ self.mean
-        with_block = self.covariance @ response.T
-        at_root = passed.at_root[:, :size] @ passed.root_factor
-        misfit = passed.at_root[:, size] - self._at_root @ self.mean - at_root @ z
-        root = np.outer(misfit, z) - at_root @ (self._root_gain + response @ with_block)
-        root += self._at_root @ with_block
-        step = expected - root @ passed.root_factor.T
-        step, root = (dtrsm(1.0, model.step_factor, x, lower=True, trans_a=1) for x in (step, root))
+        in_root = self._root_slope()
+        in_step = with_weights - in_root @ self._passed.root_factor.T
         squares = (self.mean**2 + self.covariance.diagonal()) / model.sds**2
-        in_shifts = np.vdot(shift, means) + self._split.site.shift @ self.mean
-        return BlockGradient(step, root, (squares - 1) / model.sds, in_shifts)
+        return BlockGradient(
+            step_factor=unwhitened_slope(in_step, model.step_factor),
+            root_factor=unwhitened_slope(in_root, model.step_factor),
+            sds=(squares - 1) / model.sds,
+            shifts=np.vdot(shift, means) + self._split.site.shift @ self.mean,
+        )
+
+    def _root_slope(self) -> Float[np.ndarray, "D D"]:
+        """Return Σ_k E[r_k z'], from the sums [J h C] of the messages that reach the root.
+
+        Given z and β, the scores add up to h - J R z - C β. Given β, z has the covariance M⁻¹, and
+        its mean falls by F β, for F = M⁻¹ R' C. So Cov(z) = M⁻¹ + F Σ F', and Cov(β, z) = -Σ F'.
+        """
+        passed = self._passed
+        on_z = passed.at_root[:, :-1] @ passed.root_factor  # J R
+        fall = self._root_gain @ passed.root_factor.T @ self._at_root  # F
+        z = loops.standard_root(passed).mean - fall @ self.mean
+        with_block = self.covariance @ fall.T
+        score = passed.at_root[:, -1] - self._at_root @ self.mean - on_z @ z
+        slope = np.outer(score, z) - on_z @ (self._root_gain + fall @ with_block)
+        return slope + self._at_root @ with_block
 
     def draw_block(self, noise: Float[np.ndarray, "S P"]) -> Float[np.ndarray, "S P"]:
         steps = solve_triangular(self._lower, noise.T, lower=True, trans=1, check_finite=False)
@@ -258,6 +288,6 @@ class BlockPosterior:
     def draw_own(
         self, block: Float[np.ndarray, "S P"], noise: Float[np.ndarray, "S E+1 D"]
     ) -> Float[np.ndarray, "S K D"]:
-        """The weights that vary, given these draws of β."""
+        """Draw the weights that vary, given these draws of β."""
         at_zero = loops.draws(self._passed, noise)[:, : len(self._gains)]
         return (at_zero - self._falls(block.T).transpose(2, 0, 1)) @ self.model.step_factor.T

@@ -6,8 +6,8 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from taskgrove._core import segment_sum
+from taskgrove.inference._gaussian.cross_matrix import CrossMatrix
 from taskgrove.inference._gaussian.diffusion import Diffusion
-from taskgrove.inference._gaussian.links import Links
 from taskgrove.inference._gaussian.messages import Site
 
 
@@ -15,27 +15,30 @@ class TermSums(NamedTuple):
     """What the curves and the groupings add to the tasks' sites: a site on their coefficients γ,
     and exp(-w_k · C_k γ) for each task."""
 
-    links: Links  # to all of a task's weights
+    cross_precision: CrossMatrix  # C_k, for all of a task's weights
     site: Site
 
     @classmethod
     def none(cls, tasks: int, size: int) -> "TermSums":
-        links = Links(np.zeros(tasks + 1, np.int64), np.zeros(0, np.int64), np.zeros((0, size)))
-        return cls(links, Site(np.zeros((0, 0)), np.zeros(0)))
+        cross = CrossMatrix(
+            np.zeros(tasks + 1, np.int64), np.zeros(0, np.int64), np.zeros((0, size))
+        )
+        return cls(cross, Site(np.zeros((0, 0)), np.zeros(0)))
 
 
 class Split(NamedTuple):
     """The same factor, with the shared weights moved from the tasks into β."""
 
     own: Diffusion  # at β = 0
-    links: Links  # in which a task's entries for the shared weights come first
+    cross_precision: CrossMatrix  # in which a task's entries for the shared weights come first
     site: Site  # on β
     is_term: Bool[np.ndarray, " L"]  # of the entries
 
     def given(self, block: Float[np.ndarray, " P"]) -> Diffusion:
+        """Fix β, which turns each task's shift into h_k - C_k β."""
         precision, shift = self.own.sites
         return self.own._replace(
-            sites=Site(precision, shift - self.links.times(block[:, None])[..., 0])
+            sites=Site(precision, shift - self.cross_precision.times(block[:, None])[..., 0])
         )
 
 
@@ -55,7 +58,7 @@ class BlockDiffusion(NamedTuple):
 
     @property
     def work(self) -> float:
-        """The multiplications that its posterior on a binary tree takes, roughly."""
+        """The number of multiplications that its posterior on a binary tree takes, roughly."""
         width = float(len(self.sds))
         return width**2 * (width + 4 * len(self.sites.shift) * len(self.step_factor))
 
@@ -72,18 +75,19 @@ class BlockDiffusion(NamedTuple):
         among_shared = slice(None), shared[:, None], shared
         precision[among_shared] = precision[among_shared].mean(0)
         shift[:, shared] = shift[:, shared].mean(0)
-        links, site = self.terms
-        values = links.values.copy()
-        totals = segment_sum(values[:, shared], links.columns, len(site.shift))
-        values[:, shared] = totals[links.columns] / np.bincount(links.columns)[links.columns, None]
-        terms = TermSums(links.holding(values), site)
+        cross, site = self.terms
+        values = cross.values.copy()
+        totals = segment_sum(values[:, shared], cross.columns, len(site.shift))
+        values[:, shared] = totals[cross.columns] / np.bincount(cross.columns)[cross.columns, None]
+        terms = TermSums(cross.holding(values), site)
         return self._replace(sites=Site(precision, shift), terms=terms)
 
     def split(self) -> Split:
+        """Move the shared weights from each task's site into β."""
         precision, shift = self.sites
         varying = self.varying
         shared = self.shared
-        terms = self.terms.links
+        terms = self.terms.cross_precision
         count = len(shared)
 
         starts = terms.starts + count * np.arange(len(terms.starts))
@@ -105,4 +109,4 @@ class BlockDiffusion(NamedTuple):
         )
         own = Site(precision[:, varying[:, None], varying], shift[:, varying])
         diffusion = Diffusion(own, self.step_factor, self.root_factor)
-        return Split(diffusion, Links(starts, columns, values), site, is_term)
+        return Split(diffusion, CrossMatrix(starts, columns, values), site, is_term)

@@ -30,7 +30,7 @@ class Diffusion(NamedTuple):
     root_factor: Float[EitherArray, "D D"]
 
     def whitened_in_jax(self) -> tuple[Site, Float[Array, "D D"]]:
-        """The sites and the root's factor, where Λ is the identity."""
+        """Do as `whitened` does, inside compiled code."""
         root_factor = jax.scipy.linalg.solve_triangular(
             self.step_factor, self.root_factor, lower=True
         )
@@ -38,7 +38,7 @@ class Diffusion(NamedTuple):
 
     @property
     def threads(self) -> int:
-        """How many trees are worth working on at once."""
+        """The number of trees that are worth working on at once."""
         cells = self.sites.precision.size
         if cells < _LEAST_SHARED:
             return 1
@@ -46,12 +46,13 @@ class Diffusion(NamedTuple):
 
     @np.errstate(all="ignore")  # as in compiled code, the caller looks for what is not finite
     def whitened(self) -> tuple[Site, Float[np.ndarray, "D D"]]:
+        """Return the sites and the root's factor, in coordinates where Λ is the identity."""
         factor = np.asarray(self.step_factor)
         sites = Site(*map(np.asarray, self.sites))
         return _messages.whiten(sites, factor), dtrsm(1.0, factor, self.root_factor, lower=True)
 
     def stretched(self, ratios: Float[np.ndarray, " D"]) -> "Diffusion":
-        """The same, with each weight's scale multiplied by its ratio."""
+        """Multiply each weight's scale by its ratio."""
         return self._replace(step_factor=ratios[:, None] * np.asarray(self.step_factor))
 
     def of_tasks(self, tasks: np.ndarray) -> "Diffusion":
@@ -64,7 +65,7 @@ class Diffusion(NamedTuple):
 
 
 def log_evidence(diffusion: Diffusion, edges: Edges) -> Float[Array, ""]:
-    """log ∫ p(w) Π site_k(w_k) dw. Its first derivatives are right, except in the edges' lengths.
+    """Return log Z in JAX. Its first derivatives are right, except in the edges' lengths.
 
     The gradient in a site is E[w] for the shift and -E[w w'] / 2 for the precision. Supplying it
     saves differentiating through the tree.
@@ -79,7 +80,7 @@ def log_evidence(diffusion: Diffusion, edges: Edges) -> Float[Array, ""]:
 
 @np.errstate(all="ignore")
 def posterior(diffusion: Diffusion, edges: Edges) -> tuple[Gaussian, Gaussian]:
-    """Each task's marginal, and the root's."""
+    """Return each task's marginal, and the root's."""
     sites, root_factor = diffusion.whitened()
     means, covariances = loops.marginals(loops.upward(sites, edges, root_factor))
     leaves, root = (
@@ -90,7 +91,7 @@ def posterior(diffusion: Diffusion, edges: Edges) -> tuple[Gaussian, Gaussian]:
 
 
 def whitened_draws(diffusion: Diffusion) -> Callable[[Edges, np.ndarray], np.ndarray]:
-    """A function like `joint_draws`, whose draws are whitened by Λ."""
+    """Return a function like `joint_draws`, whose draws are whitened by Λ."""
     sites, root_factor = diffusion.whitened()
     leaves = slice(None), slice(len(sites.shift))
     return lambda edges, noise: loops.draws(loops.upward(sites, edges, root_factor), noise)[leaves]
@@ -105,21 +106,26 @@ def joint_draws(
 
 @np.errstate(all="ignore")
 def evidence_of(diffusion: Diffusion, edges: Edges) -> float:
-    """`log_evidence`, outside compiled code."""
+    """Return the log marginal likelihood, log Z."""
     sites, root_factor = diffusion.whitened()
     return loops.upward(sites, edges, root_factor).log_evidence
 
 
 class Gradient(NamedTuple):
-    """Of the log evidence."""
+    """The gradient of the log marginal likelihood."""
 
     step_factor: Float[np.ndarray, "D D"]
     root_factor: Float[np.ndarray, "D D"]
     log_sites: Float[np.ndarray, " K"]  # in a power to which each site is raised
 
 
+def unwhitened_slope(slope: np.ndarray, step_factor: np.ndarray) -> Float[np.ndarray, "D D"]:
+    """Turn a slope G in a factor that was whitened by L into that in the factor itself: L⁻ᵀ G."""
+    return dtrsm(1.0, step_factor, slope, lower=True, trans_a=1)
+
+
 def root_slope(passed: loops.Passed) -> Float[np.ndarray, "D D"]:
-    """Of the log evidence, in the whitened root's factor."""
+    """Return ∂ log Z / ∂R = E[(h - J R z) z'], for the whitened messages' sum [J h] at the root."""
     z = loops.standard_root(passed)
     at_root = passed.at_root[:, :-1] @ passed.root_factor
     return np.outer(passed.at_root[:, -1] - at_root @ z.mean, z.mean) - at_root @ z.covariance
@@ -127,26 +133,34 @@ def root_slope(passed: loops.Passed) -> Float[np.ndarray, "D D"]:
 
 @np.errstate(all="ignore")
 def evidence_and_gradient(diffusion: Diffusion, edges: Edges) -> tuple[float, Gradient]:
-    """`log_evidence`, on the host. With w = L u and the root at R z, the slopes in L and R are
-    those of E[log site], at a fixed posterior of z and of the steps."""
+    """Return log Z and its gradient, by Fisher's identity.
+
+    Write w_k = R z + L s_k, where neither z nor the steps s_k has a prior that depends on the
+    root's factor R or on Λ's factor L. A task's score is r_k = h_k - J_k w_k. Then
+
+        ∂/∂R = Σ_k E[r_k z'],
+        ∂/∂L = Σ_k E[r_k s_k'] = (Σ_k E[r_k w_k'] - ∂/∂R · R') L⁻ᵀ,
+
+    and the slope in a power of a task's site is E[h_k·w_k - w_k·J_k w_k / 2].
+    """
     sites, root_factor = diffusion.whitened()
     count, size = sites.shift.shape
     passed = loops.upward(sites, edges, root_factor)
     means, covariances = (part[:count] for part in loops.marginals(passed))
-    misfits = sites.shift - np.einsum("kij,kj->ki", sites.precision, means)
+    scores = sites.shift - np.einsum("kij,kj->ki", sites.precision, means)
     spread = sites.precision.reshape(-1, size).T @ covariances.reshape(-1, size)
     traces = np.einsum("kij,kij->k", sites.precision, covariances)
 
     root = root_slope(passed)
-    step = misfits.T @ means - spread - root @ root_factor.T
-    step, root = (dtrsm(1.0, diffusion.step_factor, x, lower=True, trans_a=1) for x in (step, root))
-    log_sites = (np.einsum("ki,ki->k", sites.shift + misfits, means) - traces) / 2
+    step = scores.T @ means - spread - root @ root_factor.T
+    step, root = (unwhitened_slope(each, diffusion.step_factor) for each in (step, root))
+    log_sites = (np.einsum("ki,ki->k", sites.shift + scores, means) - traces) / 2
     return passed.log_evidence, Gradient(step, root, log_sites)
 
 
 @np.errstate(all="ignore")
 def covariance_of_sum(diffusion: Diffusion, edges: Edges) -> Float[np.ndarray, "D D"]:
-    """Of the tasks' weights, added up. It is that sum's response to a shift given to every task."""
+    """Return Cov(Σ_k w_k), which is that sum's response to a shift given to every task."""
     sites, root_factor = diffusion.whitened()
     count = len(sites.shift)
     passed = loops.upward(sites, edges, root_factor)

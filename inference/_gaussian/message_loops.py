@@ -1,4 +1,4 @@
-"""The messages of `messages`, as loops on the host, in coordinates whitened by Λ.
+"""The messages of `messages`, as numba loops, in coordinates whitened by Λ.
 
 A tree is a long sequence of small steps. Here a step takes a microsecond, other threads may run
 meanwhile, and one compilation serves every size. A node's `lower` is the Cholesky factor of
@@ -23,7 +23,7 @@ class Passed(NamedTuple):
 
     log_evidence: float
     lower: Float[np.ndarray, "E+1 D D"]
-    pulls: Float[np.ndarray, "E+1 D"]  # t h
+    shifts: Float[np.ndarray, "E+1 D"]  # each node's shift h, times its edge's length t
     at_root: Float[np.ndarray, "D D+1"]  # the sum of the messages there, as [J h]
     parents: Int[np.ndarray, " E"]
     lengths: Float[np.ndarray, " E"]
@@ -46,7 +46,7 @@ def _factor(site: np.ndarray, length: float, lower: np.ndarray) -> None:
 
 
 def _substitute(block: np.ndarray, row: Any, by: np.ndarray, start: int, stop: int) -> None:
-    """One row of a triangular solve, from these others. Four at a time, it is written less."""
+    """Find one row of a triangular solve from these others. Four at a time, it is written less."""
     width = block.shape[1]
     rest = stop - (stop - start) % 4
     for first in range(start, rest, 4):
@@ -124,32 +124,32 @@ def to_standard_root(site: np.ndarray, factor: np.ndarray) -> None:
 
 
 @numba_kernel
-def lift(site: np.ndarray, length: float, lower: np.ndarray, pull: np.ndarray) -> float:
+def lift(site: np.ndarray, length: float, lower: np.ndarray, shift: np.ndarray) -> float:
     """Send a site [J h] up an edge, in place, and return the edge's term of the log evidence."""
     size = len(lower)
     evidence = 0.0
     for i in range(size):
-        pull[i] = length * site[i, size]
+        shift[i] = length * site[i, size]
     if length != 0:
         _factor(site, length, lower)
         _solve(lower, site)
         for i in range(size):
-            evidence += pull[i] * site[i, size] / 2 + np.log(lower[i, i])
+            evidence += shift[i] * site[i, size] / 2 + np.log(lower[i, i])
     return evidence
 
 
 @numba_kernel
 def _pass_up(
     precision: np.ndarray,
-    shift: np.ndarray,
+    own_shifts: np.ndarray,
     parents: np.ndarray,
     lengths: np.ndarray,
     root_factor: np.ndarray,
     lower: np.ndarray,
-    pulls: np.ndarray,
+    shifts: np.ndarray,
     totals: np.ndarray,
 ) -> float:
-    leaves, size = shift.shape
+    leaves, size = own_shifts.shape
     root = len(parents)
     site = np.zeros((size, totals.shape[2]))
     evidence = 0.0
@@ -158,7 +158,7 @@ def _pass_up(
             for i in range(size):
                 for j in range(size):
                     site[i, j] = precision[node, i, j]
-                site[i, size] = shift[node, i]
+                site[i, size] = own_shifts[node, i]
         else:
             for i in range(size):
                 for j in range(size + 1):
@@ -166,7 +166,7 @@ def _pass_up(
         if node == root:
             to_standard_root(site, root_factor)
         length = lengths[node] if node < root else 1.0
-        evidence += lift(site, length, lower[node], pulls[node])
+        evidence += lift(site, length, lower[node], shifts[node])
         if node < root:
             parent = parents[node] - leaves
             for i in range(size):
@@ -176,7 +176,7 @@ def _pass_up(
 
 
 def padded_width(size: int) -> int:
-    """Of a matrix with a vector beside it. Whole vector registers are quicker than a part."""
+    """Return a width for a matrix with a vector beside it, in whole vector registers."""
     return size // 4 * 4 + 4
 
 
@@ -193,11 +193,11 @@ def upward(sites: Site, edges: Edges, root_factor: Float[np.ndarray, "D D"]) -> 
     ):
         raise ValueError("The sites do not fit the tree.")
     lower = np.empty((nodes, size, size))
-    pulls = np.empty((nodes, size))
+    shifts = np.empty((nodes, size))
     totals = np.zeros((nodes - leaves, size, padded_width(size)))
     factor = for_kernels(root_factor)
-    evidence = _pass_up(*map(for_kernels, sites), parents, lengths, factor, lower, pulls, totals)
-    return Passed(evidence, lower, pulls, totals[-1, :, : size + 1], parents, lengths, factor)
+    evidence = _pass_up(*map(for_kernels, sites), parents, lengths, factor, lower, shifts, totals)
+    return Passed(evidence, lower, shifts, totals[-1, :, : size + 1], parents, lengths, factor)
 
 
 @numba_kernel
@@ -211,12 +211,12 @@ def _is_tree(parents: np.ndarray, leaves: int) -> bool:
 @numba_kernel
 def _pass_down(
     lower: np.ndarray,
-    pulls: np.ndarray,
+    shifts: np.ndarray,
     parents: np.ndarray,
     lengths: np.ndarray,
     nodes: np.ndarray,
 ) -> None:
-    """Each node's [covariance mean], from its parent's: M⁻¹ (P M⁻¹ + t I) and M⁻¹ (m + t h)."""
+    """Find each node's [covariance mean] from its parent's: M⁻¹ (P M⁻¹ + t I) and M⁻¹ (m + t h)."""
     size, width = nodes.shape[1:]
     half = np.zeros((size, width))
     for node in range(len(parents) - 1, -1, -1):
@@ -232,42 +232,42 @@ def _pass_down(
             for j in range(size):
                 nodes[node, i, j] = half[j, i]
             nodes[node, i, i] += length
-            nodes[node, i, size] += pulls[node, i]
+            nodes[node, i, size] += shifts[node, i]
         _solve(lower[node], nodes[node])
 
 
 def standard_root(passed: Passed) -> Gaussian:
-    """The posterior of z."""
+    """Return the posterior of z."""
     size = len(passed.root_factor)
     block = np.eye(size, size + 1)
-    block[:, size] = passed.pulls[-1]
+    block[:, size] = passed.shifts[-1]
     _solve(passed.lower[-1], block)
     return Gaussian(block[:, size], block[:, :size])
 
 
 def marginals(passed: Passed) -> Gaussian:
-    """The posterior of every node."""
+    """Return the posterior of every node."""
     factor = passed.root_factor
-    count, size = passed.pulls.shape
+    count, size = passed.shifts.shape
     nodes = np.empty((count, size, padded_width(size)))
     mean, covariance = standard_root(passed)
     nodes[-1] = 0
     nodes[-1, :, :size] = factor @ covariance @ factor.T
     nodes[-1, :, size] = factor @ mean
-    _pass_down(passed.lower, passed.pulls, passed.parents, passed.lengths, nodes)
+    _pass_down(passed.lower, passed.shifts, passed.parents, passed.lengths, nodes)
     return Gaussian(nodes[:, :, size], nodes[:, :, :size])
 
 
 @numba_kernel
 def _draw(
     lower: np.ndarray,
-    pulls: np.ndarray,
+    shifts: np.ndarray,
     parents: np.ndarray,
     lengths: np.ndarray,
     root_factor: np.ndarray,
     nodes: np.ndarray,
 ) -> None:
-    """node = L'⁻¹ (L⁻¹ (parent + t h) + √t noise), in place of the noise."""
+    """Write node = L'⁻¹ (L⁻¹ (parent + t h) + √t noise), in place of the noise."""
     root = len(parents)
     size = len(root_factor)
     value = np.zeros(size)
@@ -275,7 +275,7 @@ def _draw(
         for node in range(root, -1, -1):
             length = lengths[node] if node < root else 1.0
             for i in range(size):
-                value[i] = pulls[node, i] + (nodes[draw, parents[node], i] if node < root else 0.0)
+                value[i] = shifts[node, i] + (nodes[draw, parents[node], i] if node < root else 0.0)
             if length != 0:
                 for i in range(size):
                     rest = value[i]
@@ -295,11 +295,11 @@ def _draw(
 
 
 def draws(passed: Passed, noise: Float[np.ndarray, "S E+1 D"]) -> Float[np.ndarray, "S E+1 D"]:
-    """Joint draws of all the nodes, from one standard normal vector for each."""
+    """Draw all the nodes jointly, from one standard normal vector for each."""
     nodes = np.array(noise, float, order="C")
-    if nodes.shape[1:] != passed.pulls.shape:
+    if nodes.shape[1:] != passed.shifts.shape:
         raise ValueError("The noise does not fit the tree.")
-    _draw(passed.lower, passed.pulls, passed.parents, passed.lengths, passed.root_factor, nodes)
+    _draw(passed.lower, passed.shifts, passed.parents, passed.lengths, passed.root_factor, nodes)
     return nodes
 
 
@@ -313,14 +313,14 @@ def _invert(lower: np.ndarray, lengths: np.ndarray, gains: np.ndarray) -> None:
 
 
 def node_gains(passed: Passed) -> Float[np.ndarray, "E+1 D D"]:
-    """Each node's M⁻¹: how its mean follows its parent, and how a message shrinks on its edge."""
+    """Return each node's M⁻¹: how its mean follows its parent's, and how its message shrinks."""
     gains = np.zeros_like(passed.lower)
     _invert(passed.lower, passed.lengths, gains)
     return gains
 
 
 def node_spreads(passed: Passed, gains: np.ndarray) -> Float[np.ndarray, "E+1 D D"]:
-    """Each node's covariance, given its parent."""
+    """Return each node's covariance, given its parent."""
     spreads = gains * np.append(passed.lengths, 1)[:, None, None]
     spreads[-1] = passed.root_factor @ gains[-1] @ passed.root_factor.T
     return spreads

@@ -13,7 +13,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from taskgrove._core import segment_sum
 from taskgrove.inference._gaussian.block_posterior import BlockGradient
 from taskgrove.inference._gaussian.block_sites import Split
-from taskgrove.inference._gaussian.links import Links
+from taskgrove.inference._gaussian.cross_matrix import CrossMatrix
 
 _TOLERANCE = 1e-6  # of the mean, so that differences of gradients give the curvature
 _MOST_STEPS = 300
@@ -34,25 +34,25 @@ class RoughBlock:
         precision, shift = self._sites
         self._lengths = lengths[:, None, None]
         count, size = shift.shape
-        links = split.links
-        tasks = links.tasks
+        cross = split.cross_precision
+        tasks = cross.tasks
         width = len(split.site.shift)
 
-        in_head = links.columns < width - levels
+        in_head = cross.columns < width - levels
         head = np.zeros((count, size, width - levels))
-        head[tasks[in_head], :, links.columns[in_head]] = links.values[in_head]
+        head[tasks[in_head], :, cross.columns[in_head]] = cross.values[in_head]
         self._head = np.concatenate([precision, head], 2)
         starts = np.searchsorted(tasks[~in_head], np.arange(count + 1))
-        columns = links.columns[~in_head] - (width - levels)
-        self._levels = Links(starts, columns, links.values[~in_head])
+        columns = cross.columns[~in_head] - (width - levels)
+        self._levels = CrossMatrix(starts, columns, cross.values[~in_head])
 
         blocks = self._levels.values[..., None], columns, starts
         of_levels = sparse.bsr_array(blocks, (count * size, levels)).tocsr()
         of_head = _as_sparse(self._head.reshape(count * size, -1))
-        self._links = sparse.hstack([of_head, of_levels], "csr")
-        self._transposed = self._links.T.tocsr()
+        self._cross = sparse.hstack([of_head, of_levels], "csr")
+        self._transposed = self._cross.T.tocsr()
 
-        with_root = segment_sum(links.values, links.columns, width)
+        with_root = segment_sum(cross.values, cross.columns, width)
         parts = [[precision.sum(0), with_root.T], [with_root, split.site.precision]]
         self._gram = sparse.block_array([[*map(_as_sparse, row)] for row in parts]).tocsr()
         self._head_gram = self._gram[:-levels, :-levels].toarray()
@@ -64,7 +64,7 @@ class RoughBlock:
     def evidence_and_gradient(
         self, noise: float, step_factor: np.ndarray, root_sds: np.ndarray, block_sds: np.ndarray
     ) -> tuple[float, BlockGradient]:
-        """For the sites over the noise's variance. Inside, all is in units of the noise."""
+        """Return the rough log Z and its gradient. Inside, all is in units of the noise."""
         precision = self._sites.precision
         shift = self._sites.shift / noise
         size = shift.shape[1]
@@ -75,16 +75,16 @@ class RoughBlock:
 
         head_covariance, variances, log_determinant = self._covariance(spreads, sds)
         steps = np.einsum("kij,kj->ki", spreads, shift)
-        pull = self._shift / noise - self._transposed @ steps.ravel()
-        quadratic = self._find_mean(pull, spreads, sds, head_covariance, variances)
+        left = self._shift / noise - self._transposed @ steps.ravel()
+        quadratic = self._find_mean(left, spreads, sds, head_covariance, variances)
         quadratic += np.vdot(shift, steps) / 2
         evidence = quadratic - (log_determinant + np.linalg.slogdet(inner)[1].sum()) / 2
 
-        misfits = shift - (self._links @ self._mean).reshape(shift.shape)
+        scores = shift - (self._cross @ self._mean).reshape(shift.shape)
         levels = self._levels
         squares = levels.outer_sums(levels.holding(levels.values * variances[levels.columns, None]))
         squares += self._head @ head_covariance @ self._head.mT
-        squares += misfits[:, :, None] * misfits[:, None]
+        squares += scores[:, :, None] * scores[:, None]
         lifts = np.eye(size) - precision @ spreads
         step = (self._lengths * lifts @ (squares @ lifts.mT - precision)).sum(0) @ step_factor
         second_moments = self._mean**2 + np.append(head_covariance.diagonal(), variances)
@@ -93,7 +93,7 @@ class RoughBlock:
         return evidence, BlockGradient(step / noise, root, slopes[size:], 2 * quadratic)
 
     def _covariance(self, spreads: np.ndarray, sds: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The head's, each level's variance, and the log determinant of the prior over those."""
+        """Return the head's covariance, each level's variance, and log det(prior / those)."""
         head = self._head
         levels = self._levels
         width = head.shape[2]
@@ -115,13 +115,13 @@ class RoughBlock:
         head_covariance: np.ndarray,
         variances: np.ndarray,
     ) -> float:
-        """Returns b·m - m·S m / 2, whose error is the square of the mean's."""
+        """Solve S m = b, and return b·m - m·S m / 2, whose error is the square of the mean's."""
         width = len(head_covariance)
         prior = sds**-2.0
 
         def times_precision(values: np.ndarray) -> np.ndarray:
-            pulls = (self._links @ values).reshape(spreads.shape[:2])
-            moved = np.einsum("kij,kj->ki", spreads, pulls)
+            shifts = (self._cross @ values).reshape(spreads.shape[:2])
+            moved = np.einsum("kij,kj->ki", spreads, shifts)
             return prior * values + self._gram @ values - self._transposed @ moved.ravel()
 
         def times_covariance(values: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ class GivenScale(NamedTuple):
 
 
 def given_scale(site: Site, log_sds: Array, weight_factor: Array) -> GivenScale:
-    """With the weights integrated out. Their mode alone would drive s to minus infinity."""
+    """Integrate the weights out at one s. Their mode alone would drive s to minus infinity."""
     sds = jnp.exp(log_sds)
     posterior, log_evidence = condition(site, sds[:, None] * weight_factor)
     root = posterior.factor @ weight_factor.T
@@ -44,8 +44,10 @@ def given_scale(site: Site, log_sds: Array, weight_factor: Array) -> GivenScale:
 
 
 def expansion(given: GivenScale, log_sds: Array) -> Site:
-    """The second-order site on s. Its curvature is Fisher's, which is never negative, stretched
-    towards the observed one."""
+    """Return the second-order site on s.
+
+    Its curvature is Fisher's, which is never negative, stretched towards the observed one.
+    """
     expected = jnp.maximum(jnp.diagonal(given.fisher), 1e-12)
     stretch = jnp.sqrt(jnp.maximum(given.curvature / expected, 0.25))
     precision = stretch[:, None] * given.fisher * stretch
@@ -53,5 +55,5 @@ def expansion(given: GivenScale, log_sds: Array) -> Site:
 
 
 def about(sites: Site, levels: Array) -> Site:
-    """Sites on s, as sites on s - log(levels), up to a constant."""
+    """Turn sites on s into sites on s - log(levels), up to a constant."""
     return Site(sites.precision, sites.shift - sites.precision @ jnp.log(levels))

@@ -11,7 +11,7 @@ from scipy.linalg.blas import dtrsm
 
 from taskgrove._core import numba_kernel
 from taskgrove.inference._gaussian import message_loops as loops
-from taskgrove.inference._gaussian.diffusion import Gradient, root_slope
+from taskgrove.inference._gaussian.diffusion import Gradient, root_slope, unwhitened_slope
 from taskgrove.inference._gaussian.messages import Gaussian, Site
 from taskgrove.models._trees import Edges
 
@@ -21,7 +21,7 @@ _AT_THE_ROOT = Edges(np.ones(1, np.int64), np.zeros(1))
 
 
 class StarSites(NamedTuple):
-    """In bundles, of which the last is filled up with tasks that have no rows."""
+    """The sites in bundles, of which the last is filled up with tasks that have no rows."""
 
     sites: Float[np.ndarray, "B D D+1 lanes"]  # each as [J h]
     lengths: Float[np.ndarray, "B lanes"]
@@ -29,7 +29,7 @@ class StarSites(NamedTuple):
 
     @classmethod
     def of(cls, sites: Site, edges: Edges) -> "StarSites | None":
-        """None unless the tree is a star of many small tasks."""
+        """Lay the sites out, or return None unless the tree is a star of many small tasks."""
         count, size = sites.shift.shape
         if len(edges.parents) != count or count < _LANES or size > MOST_BUNDLED:
             return None
@@ -40,7 +40,7 @@ class StarSites(NamedTuple):
     def evidence_and_gradient(
         self, noise: np.ndarray, step_factor: np.ndarray, root_factor: np.ndarray
     ) -> tuple[float, Gradient]:
-        """As the function of that name, for these sites over the noise's variance."""
+        """Do as the function of that name does, for these sites over the noise's variance."""
         bundles, size, _, lanes = self.sites.shape
         powers = _bundled(noise**-2.0) if noise.ndim else np.full((bundles, lanes), noise**-2.0)
         lifted = np.empty_like(self.sites)
@@ -57,7 +57,7 @@ class StarSites(NamedTuple):
         step = np.zeros((size, size))
         twice = np.zeros((bundles, lanes))
         _pass_down(lifted, shifts, self.lengths, *root, step, twice)
-        in_step = dtrsm(1.0, factor, step + np.tril(step, -1).T, lower=True, trans_a=1)
+        in_step = unwhitened_slope(step + np.tril(step, -1).T, factor)
         log_sites = twice.ravel()[: self.tasks] / 2
         return evidence + at_root + np.log(pivots).sum(), Gradient(in_step, in_root, log_sites)
 
@@ -65,12 +65,14 @@ class StarSites(NamedTuple):
 def at_the_root(
     total: Site, step_factor: np.ndarray, root_factor: np.ndarray
 ) -> tuple[float, Gaussian, np.ndarray]:
-    """From the sum of the whitened messages: the root's term of the log evidence, its whitened
-    posterior, and the slope in its factor."""
+    """Return the root's term of log Z, its whitened posterior, and the slope in its factor.
+
+    `total` is the sum of the whitened messages.
+    """
     factor = dtrsm(1.0, step_factor, root_factor, lower=True)
     passed = loops.upward(total, _AT_THE_ROOT, factor)
     z = loops.standard_root(passed)
-    slope = dtrsm(1.0, step_factor, root_slope(passed), lower=True, trans_a=1)
+    slope = unwhitened_slope(root_slope(passed), step_factor)
     return passed.log_evidence, Gaussian(factor @ z.mean, factor @ z.covariance @ factor.T), slope
 
 
@@ -110,7 +112,7 @@ _subtract_product, _add_multiple, _multiply, _dot = (
 
 @numba_kernel
 def _whiten(site: np.ndarray, factor: np.ndarray, powers: np.ndarray, out: np.ndarray) -> None:
-    """[L'J L, L'h], times each task's power. L is lower triangular, so all is done in place."""
+    """Write [L'J L, L'h] times each task's power. L is lower triangular, so all is in place."""
     size, width, lanes = site.shape
     for i in range(size):
         for j in range(width):
@@ -165,7 +167,7 @@ def _pass_up(
     pivots: np.ndarray,
     total: np.ndarray,
 ) -> float:
-    """Returns the edges' terms of the log evidence, but for the logs of the `pivots`."""
+    """Lift every site. Returns the edges' terms of log Z, but for the logs of the `pivots`."""
     _, size, width, lanes = lifted.shape
     lower = np.empty((size, size, lanes))
     evidence = 0.0
@@ -196,19 +198,19 @@ def _pass_down(
     step: np.ndarray,
     log_sites: np.ndarray,
 ) -> None:
-    """With the root at N(m, S), a lifted site [G g] has the misfit r = g - G m. The slope in Λ's
+    """With the root at N(m, S), a lifted site [G g] has the score r = g - G m. The slope in Λ's
     factor is Σ t (r r' + G S G - G), of which this fills the lower triangle."""
     _, size, _, lanes = lifted.shape
-    misfits = np.empty((size, lanes))
+    scores = np.empty((size, lanes))
     spread = np.empty((size, lanes))
     term = np.empty(lanes)
     for bundle in range(len(lifted)):
         site, lengths, twice = lifted[bundle], all_lengths[bundle], log_sites[bundle]
         for i in range(size):
             for lane in range(lanes):
-                misfits[i, lane] = site[i, size, lane]
+                scores[i, lane] = site[i, size, lane]
             for k in range(size):
-                _add_multiple(misfits[i], -mean[k], site[i, k])
+                _add_multiple(scores[i], -mean[k], site[i, k])
             for k in range(size):  # row i of G S
                 for lane in range(lanes):
                     spread[k, lane] = 0
@@ -216,12 +218,12 @@ def _pass_down(
                     _add_multiple(spread[k], covariance[j, k], site[i, j])
             for j in range(i + 1):
                 for lane in range(lanes):
-                    term[lane] = site[i, j, lane] - misfits[i, lane] * misfits[j, lane]
+                    term[lane] = site[i, j, lane] - scores[i, lane] * scores[j, lane]
                 for k in range(size):
                     _subtract_product(term, spread[k], site[k, j])
                 step[i, j] -= _dot(lengths, term)
             for lane in range(lanes):
-                misfit, length = misfits[i, lane], lengths[lane]
-                trace = spread[i, lane] + length * (term[lane] + misfit * misfit)
-                fit = (shifts[bundle, i, lane] + misfit) * (mean[i] + length * misfit)
+                score, length = scores[i, lane], lengths[lane]
+                trace = spread[i, lane] + length * (term[lane] + score * score)
+                fit = (shifts[bundle, i, lane] + score) * (mean[i] + length * score)
                 twice[lane] += fit - trace

@@ -12,7 +12,7 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.blas import dtrsm
 from scipy.linalg.lapack import dpstrf
 
-from taskgrove.inference._gaussian.diffusion import Gradient
+from taskgrove.inference._gaussian.diffusion import Gradient, unwhitened_slope
 from taskgrove.inference._gaussian.messages import Site
 from taskgrove.inference._gaussian.star import MOST_BUNDLED, at_the_root
 from taskgrove.models._trees import Edges
@@ -29,7 +29,7 @@ class WideStar(NamedTuple):
 
     @classmethod
     def of(cls, sites: Site, edges: Edges) -> "WideStar | None":
-        """None unless the tree is such a star."""
+        """Factor the sites, or return None unless the tree is such a star."""
         count, size = sites.shift.shape
         if len(edges.parents) != count or size <= MOST_BUNDLED:
             return None
@@ -47,7 +47,7 @@ class WideStar(NamedTuple):
                 upper[:rank, :rank], known, "T", check_finite=False
             )
             highest = max(highest, rank)
-        # A row of no precision may still pull, and no A'b can say that.
+        # A row of no precision may still have a shift, and no A'b can say that.
         lost = np.einsum("krd,kr->kd", rows, targets) - sites.shift
         if not np.abs(lost).max() <= 1e-8 * np.abs(sites.shift).max():
             return None
@@ -57,8 +57,10 @@ class WideStar(NamedTuple):
     def evidence_and_gradient(
         self, noise: np.ndarray, step_factor: np.ndarray, root_factor: np.ndarray
     ) -> tuple[float, Gradient]:
-        """As `StarSites` does. A lifted site is [C'C C'c], where [C c] are its whitened rows over
-        the factor of their covariance."""
+        """Return log Z and its gradient, as `StarSites` does.
+
+        A lifted site is [C'C C'c], for [C c] = chol(I + t A A')⁻¹ [A b] in whitened coordinates.
+        """
         count, rank, size = self.rows.shape
         lengths = self.lengths[:, None, None]
         sds = np.broadcast_to(noise, count)[:, None]
@@ -80,13 +82,13 @@ class WideStar(NamedTuple):
 
         total = Site((flat.T @ flat)[None], (c.ravel() @ flat)[None])
         at_root, (mean, covariance), in_root = at_the_root(total, step_factor, root_factor)
-        misfits = np.einsum("krd,kr->kd", C, c - C @ mean)
+        scores = np.einsum("krd,kr->kd", C, c - C @ mean)
         seen = (flat @ covariance).reshape(C.shape) @ C.mT
         spread = lengths * ((seen - np.eye(rank)) @ C)
-        step = misfits.T * self.lengths @ misfits + flat.T @ spread.reshape(-1, size)
+        step = scores.T * self.lengths @ scores + flat.T @ spread.reshape(-1, size)
 
         shifts = np.einsum("krd,kr->kd", whitened, targets)
-        fits = ((shifts + misfits) * (mean + lengths[:, 0] * misfits)).sum(1)
+        fits = ((shifts + scores) * (mean + lengths[:, 0] * scores)).sum(1)
         traces = np.trace(seen, 0, 1, 2) - np.einsum("krd,krd->k", C, spread)
-        in_step = dtrsm(1.0, step_factor, step, lower=True, trans_a=1)
+        in_step = unwhitened_slope(step, step_factor)
         return evidence + at_root, Gradient(in_step, in_root, (fits - traces) / 2)

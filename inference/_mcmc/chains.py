@@ -3,7 +3,14 @@
 import numpy as np
 from jaxtyping import Float
 
-from taskgrove.inference._base import Chains, Mixture, Posterior, TermMixture, flat, has_tree_site
+from taskgrove.inference._base import (
+    Chains,
+    Mixture,
+    Posterior,
+    TermMixture,
+    flat,
+    has_tree_variable,
+)
 from taskgrove.models._trees import Edges, depths, unstacked, with_variances
 
 _MOST_TREES = 1000  # for support and similarity, whose Monte Carlo error is then about 0.02
@@ -35,7 +42,7 @@ def posterior_of(chains: Chains, new_task: np.ndarray, noise: np.ndarray) -> Pos
         new_task=Mixture.of_draws(new_task),
         noise=noise,
         joint=chains,
-        trees=edges_of_merges(_thinned(values["tree"])) if has_tree_site(values) else None,
+        trees=edges_of_merges(_thinned(values["tree"])) if has_tree_variable(values) else None,
         assignments=assignments,
         hyperparameters={
             name: np.asarray(np.median(flat(draws).astype(float), 0))
@@ -44,7 +51,7 @@ def posterior_of(chains: Chains, new_task: np.ndarray, noise: np.ndarray) -> Pos
         },
         objective=chains.stats["lp"].mean(0),
         converged=False,
-        learned=has_tree_site(values),
+        learned=has_tree_variable(values),
     )
 
 

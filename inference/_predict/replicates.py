@@ -41,12 +41,12 @@ def _forward(
 ) -> Draws:
     def one(draw: tuple) -> dict[str, Any]:
         story = numpyro.handlers.substitute(numpyro.handlers.seed(model, draw[0]), data=draw[1])
-        sites = numpyro.handlers.trace(story).get_trace(**{**arguments, "y": None})
+        traced = numpyro.handlers.trace(story).get_trace(**{**arguments, "y": None})
         return {
-            name: jnp.asarray(site["value"])
-            for name, site in sites.items()
-            if site["type"] in ("sample", "deterministic")
-            and not site.get("is_observed")
+            name: jnp.asarray(each["value"])
+            for name, each in traced.items()
+            if each["type"] in ("sample", "deterministic")
+            and not each.get("is_observed")
             and name not in dropped
         }
 
@@ -85,7 +85,7 @@ def prior_draws(
     *,
     rough: bool = False,
 ) -> Draws:
-    """Only a user's model reads the design's rows. `known` is the tree, where it is not latent.
+    """Draw from the prior. `known` is any given tree, and only a user's model reads the rows.
 
     `rough` draws are for a picture. They take each single number from a grid, so that a new family
     of prior does not compile the story anew.
@@ -137,7 +137,7 @@ def _likelihood_of(draws: Draws, design: Design) -> Family:
 def replicate(
     model: Story, draws: Draws, design: Design, rng: np.random.Generator
 ) -> Float[np.ndarray, "S N"]:
-    """A new y for every row, from each draw."""
+    """Draw a new y for every row from each draw."""
     if not is_built_in(model):
         keys = _keys(len(draws["weights"]), rng)
         with numerics():

@@ -8,7 +8,7 @@ import numpy as np
 
 from taskgrove.datasets._encoding import Scaling, Schema
 from taskgrove.datasets._terms import Curve
-from taskgrove.inference._base import has_tree_site
+from taskgrove.inference._base import has_tree_variable
 
 _DIMS = {
     "weights": ["task", "feature"],
@@ -83,7 +83,7 @@ def variables(sites: dict[str, np.ndarray], schema: Schema, scaling: Scaling) ->
     if schema.target.ratings is not None:
         found.coords["cut"] = list(map("|".join, pairwise(schema.target.ratings)))
         sites.pop("cut_spacing", None)
-    if has_tree_site(sites):
+    if has_tree_variable(sites):
         # A tree's own numbers mean something else at each draw.
         heights = sites.pop("tree")[..., 2]
         sites |= {"tree_height": heights[..., -1], "tree_length": heights.sum(2) + heights[..., -1]}

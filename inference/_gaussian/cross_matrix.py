@@ -1,6 +1,8 @@
-"""A sparse matrix of tasks by the shared block's coefficients, whose entries are vectors.
+"""A sparse matrix C_k for each task, of its weights by the shared block's coefficients.
 
-A task is linked only to the levels that its rows have. The loops check no index.
+It holds the cross precision, which ties the two in a site exp(-w_k·C_k β), or their covariance. A
+task has a column, or *entry*, only for the levels that its rows have.
+The loops check no index.
 """
 
 from typing import NamedTuple
@@ -12,7 +14,7 @@ from numba import uint64  # an index that cannot be negative needs no check
 from taskgrove._core import numba_kernel, segment_sum
 
 
-class Links(NamedTuple):
+class CrossMatrix(NamedTuple):
     starts: Int[np.ndarray, " K+1"]  # of each task's entries
     columns: Int[np.ndarray, " L"]  # which rise within each task
     values: Float[np.ndarray, "L D"]
@@ -21,15 +23,16 @@ class Links(NamedTuple):
     def tasks(self) -> Int[np.ndarray, " L"]:
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
-    def holding(self, values: np.ndarray) -> "Links":
+    def holding(self, values: np.ndarray) -> "CrossMatrix":
+        """Return a matrix with the same entries and other values."""
         return self._replace(values=np.ascontiguousarray(values, float))
 
     def _is_full(self, width: int) -> bool:
-        """Whether every task is linked to everything, as without groupings, so that BLAS serves."""
+        """Say whether every task has every entry, as without groupings, so that BLAS serves."""
         return len(self.columns) == (len(self.starts) - 1) * width
 
     def times(self, coefficients: Float[np.ndarray, "P W"]) -> Float[np.ndarray, "K D W"]:
-        """Each task's C_k β, for W values of β."""
+        """Return each task's C_k β, for W values of β."""
         found = np.zeros((len(self.starts) - 1, self.values.shape[1], coefficients.shape[1]))
         self.add_times(coefficients, found)
         return found
@@ -39,24 +42,24 @@ class Links(NamedTuple):
         _times(*self, np.ascontiguousarray(coefficients), total)
 
     def transposed_times(self, weights: Float[np.ndarray, "K D"], width: int) -> np.ndarray:
-        """Σ C_k' w_k, over `width` coefficients."""
+        """Return Σ C_k' w_k, over `width` coefficients."""
         products = np.einsum("ed,ed->e", self.values, weights[self.tasks])
         return segment_sum(products, self.columns, width)
 
-    def transformed(self, matrices: Float[np.ndarray, "K D D"]) -> "Links":
-        """Each task's M_k C_k."""
+    def transformed(self, matrices: Float[np.ndarray, "K D D"]) -> "CrossMatrix":
+        """Return each task's M_k C_k."""
         found = np.zeros_like(self.values)
         _transform(self.starts, self.values, np.ascontiguousarray(matrices), found)
         return self.holding(found)
 
-    def outer_sums(self, other: "Links") -> Float[np.ndarray, "K D D"]:
-        """Each task's C_k B_k', where B has the same entries."""
+    def outer_sums(self, other: "CrossMatrix") -> Float[np.ndarray, "K D D"]:
+        """Return each task's C_k B_k', where B has the same entries."""
         size = self.values.shape[1]
         found = np.zeros((len(self.starts) - 1, size, size))
         _outer_sums(self.starts, self.values, other.values, found)
         return found
 
-    def subtract_inner_sum(self, other: "Links", total: Float[np.ndarray, "P P"]) -> None:
+    def subtract_inner_sum(self, other: "CrossMatrix", total: Float[np.ndarray, "P P"]) -> None:
         """Take Σ C_k' B_k from a matrix's upper triangle at least, in place."""
         if self._is_full(len(total)):
             total -= _stacked(self, len(total)).T @ _stacked(other, len(total))
@@ -64,8 +67,8 @@ class Links(NamedTuple):
         left, right = (np.ascontiguousarray(each.values.T) for each in (self, other))
         _subtract_inner_sum(self.starts, self.columns, left, right, total)
 
-    def times_matrix(self, matrix: Float[np.ndarray, "P P"]) -> "Links":
-        """C_k Σ, for a symmetric Σ, at the entries that C has."""
+    def times_matrix(self, matrix: Float[np.ndarray, "P P"]) -> "CrossMatrix":
+        """Return C_k Σ, for a symmetric Σ, at the entries that C has."""
         size = self.values.shape[1]
         if self._is_full(len(matrix)):
             product = (_stacked(self, len(matrix)) @ matrix).reshape(-1, size, len(matrix))
@@ -80,16 +83,16 @@ class Links(NamedTuple):
         _add_to(*self, np.ascontiguousarray(places), totals)
 
 
-def _stacked(links: Links, width: int) -> Float[np.ndarray, "K*D P"]:
-    """Each C_k under the last, where they are full."""
-    return links.values.reshape(-1, width, links.values.shape[1]).mT.reshape(-1, width)
+def _stacked(cross: CrossMatrix, width: int) -> Float[np.ndarray, "K*D P"]:
+    """Put each C_k under the one before, where they are full."""
+    return cross.values.reshape(-1, width, cross.values.shape[1]).mT.reshape(-1, width)
 
 
 @numba_kernel
 def _times(
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray, by: np.ndarray, out: np.ndarray
 ) -> None:
-    """Four entries at a time, since writing to `out` is the cost."""
+    """Add C_k β to `out`, four entries at a time, since writing is the cost."""
     for task in range(len(out)):
         stop = starts[task + 1]
         for i in range(values.shape[1]):
@@ -135,7 +138,7 @@ def _outer_sums(starts: np.ndarray, left: np.ndarray, right: np.ndarray, out: np
 def _subtract_inner_sum(
     starts: np.ndarray, columns: np.ndarray, left: np.ndarray, right: np.ndarray, total: np.ndarray
 ) -> None:
-    """`left` and `right` are transposed."""
+    """Take Σ C_k' B_k from `total`, where `left` and `right` are transposed."""
     for task in range(len(starts) - 1):
         stop = uint64(starts[task + 1])
         for entry in range(uint64(starts[task]), stop):
@@ -150,7 +153,7 @@ def _subtract_inner_sum(
 def _times_matrix(
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray, by: np.ndarray, out: np.ndarray
 ) -> None:
-    """`values` and `out` are transposed. Only half of `by` is read, since that is the cost."""
+    """Add C_k Σ to `out`, with both transposed. Only half of Σ is read, since that is the cost."""
     for task in range(len(starts) - 1):
         stop = uint64(starts[task + 1])
         for entry in range(uint64(starts[task]), stop):
