@@ -11,6 +11,7 @@ from scipy.special import ndtri
 from taskgrove._core import InputError, quoted, suggestion
 from taskgrove._state import Record
 from taskgrove.datasets._columns import label, positions
+from taskgrove.datasets._terms import INTERCEPT, with_intercept
 from taskgrove.inference._base import Estimate, variances
 
 PROBABILITY = 0.9  # of the tables' intervals
@@ -30,9 +31,9 @@ class Contrasts(NamedTuple):
     def of(cls, record: Record) -> "Contrasts":
         schema = record.schema
         names, contrasts = schema.contrasts()
-        offsets = record.scaling.target_centre * np.eye(1, len(names))[0]
+        offsets = record.scaling.target_centre * (np.arange(len(names)) == INTERCEPT)
         varies = np.isin(names, schema.varying_names)
-        steps = np.abs(contrasts) @ np.append(1, record.scaling.unit)
+        steps = np.abs(contrasts) @ with_intercept(record.scaling.unit)
         return cls(names, contrasts @ record.scaling.user_loadings(), offsets, varies, steps)
 
     def place(self, term: object) -> int:
@@ -78,7 +79,7 @@ def terms_by_task(record: Record) -> tuple[pd.DataFrame, pd.DataFrame]:
     axes = pd.Index(record.schema.tasks, name="task"), list(contrasts.names)
     centres, units = record.scaling.outcome_scales(record.schema.tasks)
     means = contrasts.values(record.mean_weights) * units[:, None]
-    means[:, 0] += centres
+    means[:, INTERCEPT] += centres
     sds = contrasts.sds(record.posterior.task_covariances()) * units[:, None]
     return pd.DataFrame(means, *axes), pd.DataFrame(sds, *axes)
 

@@ -9,6 +9,7 @@ from taskgrove._answers.effects import Contrasts
 from taskgrove._answers.meanings import Meaning, Meanings
 from taskgrove._core import listing, quoted, written_out
 from taskgrove._state import Record
+from taskgrove.datasets._terms import SLOPES, with_intercept
 from taskgrove.inference._base import NUTS
 from taskgrove.inference._tree_search import samples_trees
 from taskgrove.models._trees import likeness_to
@@ -55,8 +56,8 @@ def _task_effects(record: Record) -> _TaskEffects:
     loadings[0] = record.scaling.target_unit * np.eye(1, loadings.shape[1])
     means, covariance = record.posterior.weights
     variances = np.einsum("ti,kij,tj->kt", loadings, covariance, loadings, optimize=True)
-    steps = np.append(1, terms.steps[1:])
-    names = ("", *terms.names[1:])
+    steps = with_intercept(terms.steps[SLOPES])
+    names = ("", *terms.names[SLOPES])
     return _TaskEffects(names, means @ loadings.T, variances, steps, Meanings(record.schema))
 
 

@@ -13,6 +13,7 @@ from taskgrove._core import quoted
 from taskgrove._state import Record
 from taskgrove.datasets._columns import Column
 from taskgrove.datasets._encoding import Schema, Step
+from taskgrove.datasets._terms import with_intercept
 
 _HALF_STEP = 0.5  # the unit by which a column of 0 and 1 is standardised
 
@@ -132,5 +133,5 @@ def steps_of(record: Record) -> Float[np.ndarray, " T"]:
 
 def stepped_weights(record: Record) -> Float[np.ndarray, "K D"]:
     """Return each task's weights for those changes. A level's is its difference from the first."""
-    units = np.append(1, record.scaling.unit)
+    units = with_intercept(record.scaling.unit)
     return record.effects * _whole(units) / units

@@ -12,6 +12,7 @@ from taskgrove._answers.terms import bent_features
 from taskgrove._answers.variation import parameter_table, variation_table
 from taskgrove._core import listing, quoted, written_out
 from taskgrove._state import Record
+from taskgrove.datasets._terms import SLOPES
 from taskgrove.models._zoo import Pooled
 
 _TITLES = {
@@ -27,7 +28,7 @@ _SLIGHT = 0.25  # an sd among tasks, beside the effect
 
 def leading_terms(record: Record, table: pd.DataFrame, most: int) -> pd.DataFrame:
     """The rows of `effect_table` for the features that matter most, in their own order."""
-    sizes = (np.hypot(table["mean"], table["between"]) * Contrasts.of(record).steps)[1:]
+    sizes = (np.hypot(table["mean"], table["between"]) * Contrasts.of(record).steps)[SLOPES]
     return table.iloc[1 + np.sort(np.argsort(-sizes.to_numpy(), kind="stable")[:most])]
 
 

@@ -10,6 +10,7 @@ from scipy.special import chdtri
 
 from taskgrove._answers.effects import UPPER
 from taskgrove._state import Record
+from taskgrove.datasets._terms import INTERCEPT
 from taskgrove.inference._base import flat
 
 _LEAST_RELIABILITY = 0.01
@@ -78,7 +79,8 @@ def _of_residuals(record: Record) -> np.ndarray:
 
 def variation_table(record: Record) -> pd.DataFrame:
     schema = record.schema
-    of_tasks = _of_levels(record.population.between[0, 0], record.mean_weights[:, 0])
+    between = record.population.between[INTERCEPT, INTERCEPT]
+    of_tasks = _of_levels(between, record.mean_weights[:, INTERCEPT])
     values = np.array([of_tasks, *_of_groupings(record), _of_noise(record)])
     names = [schema.task_column, *(each.name for each in schema.structure.groupings)]
     index = pd.Index(

@@ -64,7 +64,8 @@ def effect_pairs(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame:
 
 def term_table(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame | None:
     """The same for the groupings' levels, and for each curve's distance from its line."""
-    if record_of(em).posterior.terms is None:
+    structure = record_of(em).schema.structure
+    if not (structure.groupings or structure.curves):
         return None
     sides = {"em": _terms(record_of(em)), "mcmc": _terms(record_of(mcmc))}
     columns = {f"{name}_{x}": side[x] for x in ("mean", "sd") for name, side in sides.items()}

@@ -25,6 +25,7 @@ from taskgrove._run import fit_record
 from taskgrove._state import Record
 from taskgrove.datasets._encoding import curved_features
 from taskgrove.datasets._tables import LocalTable, Table
+from taskgrove.datasets._terms import SLOPES
 from taskgrove.inference._base import EM, Method, check_priors, checked_method
 from taskgrove.models._zoo import LinearMultitask, Model, Pooled, Story, name_of
 
@@ -57,7 +58,7 @@ def _trial(
     if 0 < len(smooth) <= _MOST_CURVES:
         candidates[CURVED] = candidates["yu"]._replace(smooth=smooth)
     large = len(table) > _MANY_ROWS or len(table.schema.tasks) > _MANY_TASKS
-    used = 1 if large or len(table.schema.weight_names) - 1 > _MANY_WEIGHTS else None
+    used = 1 if large or len(table.schema.weight_names[SLOPES]) > _MANY_WEIGHTS else None
     return models, candidates, Plan(seed=seed, used=used)
 
 

@@ -27,6 +27,7 @@ from taskgrove._report.answers import summary
 from taskgrove._report.checking import Checks, check
 from taskgrove._state import Diagnostics, Record, diagnostics_of
 from taskgrove.datasets._tables import LocalTable, Table
+from taskgrove.datasets._terms import SLOPES
 from taskgrove.models._editing import spelled
 from taskgrove.models._priors import CORRELATION_PRIOR, prior_of
 from taskgrove.models._zoo import Pooled, active_specs, is_built_in, name_of, traits_of
@@ -128,7 +129,7 @@ def _findings(record: Record, diagnostics: Diagnostics, checks: Checks | None) -
     means, sds = terms_by_task(record)
     meanings = Meanings(record.schema)
     effects = effect_table(record)
-    terms = list(effects.index[1:]) if record.schema.formula else []
+    terms = list(effects.index[SLOPES]) if record.schema.formula else []
     return Findings(
         model=name_of(record.model),
         method=diagnostics.method,

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
+from scipy.special import ndtri
 
 from taskgrove._answers import (
     Contrasts,
@@ -32,6 +33,7 @@ from taskgrove._evaluation import Comparison, PriorCheck, Scores, notes_of
 from taskgrove._run import fit_record, prior_sample
 from taskgrove._state import Record, training_design
 from taskgrove.datasets._tables import LocalTable, Table
+from taskgrove.datasets._terms import INTERCEPT
 from taskgrove.inference._base import EM
 from taskgrove.inference._predict import linear_predictors, replicate
 from taskgrove.models._zoo import Independent, is_built_in
@@ -56,7 +58,7 @@ def leading_weights(record: Record, most: int) -> list[str]:
     """The intercept, and then the largest of the terms that vary by task."""
     terms = Contrasts.of(record)
     sizes = np.square(terms.values(record.mean_weights) * terms.steps).mean(0)
-    order = [0, *(place for place in np.argsort(-sizes) if place and terms.varies[place])]
+    order = [INTERCEPT, *(j for j in np.argsort(-sizes) if j != INTERCEPT and terms.varies[j])]
     return [terms.names[place] for place in order[:most]]
 
 
@@ -222,12 +224,18 @@ def likelihood_picture(record: Record, table: LocalTable) -> Picture:
     if target.is_binary or not is_built_in(record.model):
         cause = "a binary target" if target.is_binary else "a model of your own"
         raise InputError(f"This check is not for {cause}. Use plots.calibration.")
-    if target.is_continuous:
-        noise = record.posterior.mean_noise[design.task]
-        noise = noise if design.se is None else np.hypot(noise, design.se)
-        residuals = np.sort((design.y - record.posterior.predictor(design).mean) / noise)
+    if not target.family.is_discrete:
+        family = record.likelihood
+        f = record.posterior.predictor(design).mean
+        if family.has_noise:
+            noise = record.posterior.mean_noise[design.task]
+            residuals = (design.y - f) / (
+                noise if design.se is None else np.hypot(noise, design.se)
+            )
+        else:
+            residuals = ndtri(family.of_task(design.task).cdf(design.y, f).clip(1e-15, 1 - 1e-15))
         levels = (np.arange(len(design)) + 0.5) / len(design)
-        return _plots.tails(residuals, record.likelihood.residual_quantiles(levels))
+        return _plots.tails(np.sort(residuals), family.residual_quantiles(levels))
     kept = thinned(len(record.draws["weights"]), _CHECKED_DRAWS)
     rng = np.random.default_rng([record.seed, 1])
     draws = {name: part[kept] for name, part in record.draws.items()}

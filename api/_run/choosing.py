@@ -16,6 +16,7 @@ from taskgrove._run.setup import Setup
 from taskgrove._run.sharing import with_sharing
 from taskgrove._state import Census
 from taskgrove.datasets._encoding import collinear_features, root_of_moments, root_of_rows
+from taskgrove.datasets._terms import INTERCEPT
 from taskgrove.inference._base import EM, FixedSites, Job, Method, PaperEM, Summariser, takes_block
 from taskgrove.inference._routines import check_job
 from taskgrove.inference._runtime import numerics
@@ -43,7 +44,7 @@ def _summed(setup: Setup) -> tuple[Choices, Census, np.ndarray]:
     rows, counts, squares, moments = sums.summarised()
     census = Census(counts, squares, sums.table.constant, sums.residual_sums)
     setup = setup._replace(target_squares=tuple(squares.tolist()))
-    found = Choices(setup, rows, census, observations=moments[:, 0, 0])
+    found = Choices(setup, rows, census, observations=moments[:, INTERCEPT, INTERCEPT])
     return found, census, root_of_moments(moments.sum(0))
 
 

@@ -14,7 +14,7 @@ from jaxtyping import Float
 from scipy.special import chdtrc, fdtrc
 
 from taskgrove.datasets._encoding import Design
-from taskgrove.datasets._terms import Layout
+from taskgrove.datasets._terms import INTERCEPT, Layout
 from taskgrove.inference._base import Summary
 from taskgrove.inference._gaussian import BlockPosterior, posterior
 from taskgrove.inference._sites import exact_summary
@@ -130,12 +130,9 @@ def scatters_beyond_se(design: Design) -> bool:
     spare = np.maximum(rows - design.varying_size, 0).sum() - layout.width
     if spare < 1:
         return False
-    copies = 1 if design.sample_weight is None else design.sample_weight
-    weighted = replace(design, sample_weight=copies / design.se**2, se=None)
+    weighted = replace(design, sample_weight=design.row_weights / design.se**2, se=None)
     pilot = _pilot(exact_summary(weighted), layout, np.ones(()))
-    residuals = design.residuals(pilot.weights)
-    if layout.has_terms:
-        residuals -= design.block.times(pilot.terms)
+    residuals = design.residuals(pilot.weights) - design.block.times(pilot.terms)
     statistic = weighted.weighted_totals(residuals**2).sum()
     return statistic > _NOTABLE_SCATTER * spare and chdtrc(spare, statistic) < _CHANCE_OF_SCATTER
 
@@ -144,9 +141,9 @@ def typical_sampling_variance(design: Design) -> float:
     """Higgins and Thompson's, of which I² is made: (n - p) / tr(W - W X (X'W X)⁻¹ X'W), for W the
     rows' precisions, and X the intercept and any shared features."""
     assert design.se is not None
-    copies = np.ones(len(design)) if design.sample_weight is None else design.sample_weight
+    copies = design.row_weights
     precisions = design.se**-2.0
-    X = design.X[:, [0, *design.layout.shared]]
+    X = design.X[:, [INTERCEPT, *design.layout.shared]]
     information = X.T * (copies * precisions) @ X
     solved, _, rank, _ = np.linalg.lstsq(information, X.T * (copies * precisions**2) @ X, 1e-12)
     if copies.sum() <= rank:

@@ -74,7 +74,7 @@ def _saved_summary(old: Record, model: Story, method: Method) -> Summary:
     sites = over_noise(sites, 1 / noise)
     rows = np.array(old.row_counts, float)
     if old.schema.target.extras.sample_weight:
-        rows = sites.precision[:, 0, 0]  # the intercept's x is 1
+        rows = sites.row_precision
     squares = np.array(old.target_squares)
     if len(squares) != len(rows):
         if old.learned_noise or not is_zero(field_of(model, "noise_spread")):

@@ -8,6 +8,7 @@ from jaxtyping import Bool
 from taskgrove._run.setup import Setup
 from taskgrove._state import Census
 from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._terms import INTERCEPT, with_intercept
 from taskgrove.inference._base import Summariser
 from taskgrove.inference._gaussian import Site
 
@@ -19,7 +20,7 @@ def _in_rows(design: Design) -> Bool[np.ndarray, " D"]:
     one_row = np.zeros(design.num_tasks, int)
     one_row[design.task] = np.arange(len(design))
     found = np.ones(design.size, bool)
-    found[0] = False
+    found[INTERCEPT] = False
     for rows in (slice(None, None, -(-len(design) // _FIRST_ROWS)), slice(None)):
         if found.any():
             same_task = one_row[design.task[rows]]
@@ -29,9 +30,9 @@ def _in_rows(design: Design) -> Bool[np.ndarray, " D"]:
 
 def _in_sites(sites: Site) -> Bool[np.ndarray, " D"]:
     """The same, from each task's weighted sums of x and of x²."""
-    precision = sites.precision[sites.precision[:, 0, 0] > 0]
+    precision = sites.precision[sites.row_precision > 0]
     squares = precision.diagonal(axis1=1, axis2=2)
-    within = squares - precision[:, 0] ** 2 / squares[:, :1]
+    within = squares - precision[:, INTERCEPT] ** 2 / squares[:, [INTERCEPT]]
     return (within <= 1e-11 * squares).all(0)
 
 
@@ -39,7 +40,7 @@ def with_sharing(setup: Setup, can_share: bool, census: Census, sums: Summariser
     """Of a table whose user has not said which features vary. `sums` stand in for its rows."""
     constant = _in_rows(setup.design) if sums is None else _in_sites(sums.summary.sites)
     schema = setup.schema
-    never_varies = np.append(True, census.constant)
+    never_varies = with_intercept(census.constant, True)
     shared = []
     for column, places in schema.column_places().items() if can_share else ():
         if not setup.has_lone_rows and constant[places].all() and not never_varies[places].all():

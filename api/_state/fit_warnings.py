@@ -9,6 +9,7 @@ import numpy as np
 from taskgrove._core import listing
 from taskgrove._state.caveats import Caveat, Subject
 from taskgrove.datasets._encoding import Design, Schema
+from taskgrove.datasets._terms import SLOPES
 from taskgrove.inference._base import Posterior
 from taskgrove.inference._sites import residual_sums
 from taskgrove.models._likelihoods import LEAST_NOISE
@@ -40,7 +41,7 @@ class Census(NamedTuple):
 
     @classmethod
     def of(cls, design: Design, squares: Sequence[float] | None) -> "Census":
-        features = design.X[:, 1:]
+        features = design.X[:, SLOPES]
         constant = np.ptp(features[:_FIRST_ROWS], axis=0) < 1e-9
         constant[constant] = np.ptp(features[:, constant], axis=0) < 1e-9
         return cls(

@@ -9,6 +9,7 @@ from scipy.special import chdtrc
 from taskgrove._core import listing
 from taskgrove._state.record import Record
 from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._terms import INTERCEPT
 from taskgrove.inference._sites import task_sites
 from taskgrove.models._zoo import atom_count, traits_of
 
@@ -50,7 +51,7 @@ def score_of(record: Record, design: Design) -> Score:
 def collinearity_warnings(record: Record, score: Score) -> list[str]:
     """What tells a year from its square takes huge, opposite weights, which any prior shrinks."""
     total = score.information.sum(0)
-    sds = np.sqrt(np.maximum(np.diagonal(total), 1e-12 * total[0, 0]))
+    sds = np.sqrt(np.maximum(np.diagonal(total), 1e-12 * total[INTERCEPT, INTERCEPT]))
     sizes, axes = np.linalg.eigh(total / np.outer(sds, sds))
     least, most = _NEARLY_COLLINEAR
     involved = np.zeros(len(sds), bool)

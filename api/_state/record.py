@@ -12,7 +12,7 @@ from taskgrove._state.caveats import Caveat
 from taskgrove._state.defaults import with_usual_priors
 from taskgrove.datasets._encoding import Design, Scaling, Schema
 from taskgrove.datasets._families import Family
-from taskgrove.datasets._terms import Layout
+from taskgrove.datasets._terms import INTERCEPT, Layout
 from taskgrove.inference._base import NUTS, Method, Posterior
 from taskgrove.inference._gaussian import Site
 from taskgrove.inference._predict import Population
@@ -54,7 +54,8 @@ def check_pairs(count: int, name: str) -> None:
 
 def _kinds(sites: Site) -> Int[np.ndarray, " K"]:
     """A number for each task, which is the same where the rows say the same but for rounding."""
-    parts = np.hstack([np.diagonal(sites.precision, 0, 1, 2), sites.precision[:, 0], sites.shift])
+    squares = np.diagonal(sites.precision, 0, 1, 2)
+    parts = np.hstack([squares, sites.precision[:, INTERCEPT], sites.shift])
     scaled = parts / np.maximum(np.abs(parts).max(0), 1e-300)
     return np.unique(scaled.round(7) + 0.0, axis=0, return_inverse=True)[1]
 

@@ -29,6 +29,7 @@ from taskgrove._storage.models import (
 from taskgrove._storage.posteriors import posterior_from_stored, posterior_to_stored
 from taskgrove._storage.schemas import schema_from_json, schema_to_json
 from taskgrove.datasets._encoding import Companions, Scaling
+from taskgrove.datasets._terms import INTERCEPT, SLOPES, with_intercept
 
 FORMAT_VERSION = 5
 _FORMAT = "taskgrove fit"
@@ -52,8 +53,8 @@ def to_bytes(record: Record) -> bytes:
     scaling = record.scaling
     header = json.dumps(_header(record) | description)
     variables |= {
-        "centre": (("weight",), np.append(scaling.target_centre, scaling.centre)),
-        "unit": (("weight",), np.append(scaling.target_unit, scaling.unit)),
+        "centre": (("weight",), with_intercept(scaling.centre, scaling.target_centre)),
+        "unit": (("weight",), with_intercept(scaling.unit, scaling.target_unit)),
         "rows": (("task",), np.array(record.row_counts)),
     }
     if scaling.basis is not None:
@@ -157,10 +158,10 @@ def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
     centre = arrays["centre"]
     unit = arrays["unit"]
     scaling = Scaling(
-        centre[1:],
-        unit[1:],
-        float(centre[0]),
-        float(unit[0]),
+        centre[SLOPES],
+        unit[SLOPES],
+        float(centre[INTERCEPT]),
+        float(unit[INTERCEPT]),
         schema.structure.smooths,
         by_outcome={task: (c, u) for task, (c, u) in header["by_outcome"].items()},
         rating_shares=tuple(header["rating_shares"]),

@@ -43,6 +43,11 @@ class Rows:
         return self.y if self.offset is None else self.y - self.offset
 
     @property
+    def row_weights(self) -> Float[np.ndarray, " N"]:
+        """Each row's sample weight, which is 1 where none were given."""
+        return np.ones(len(self)) if self.sample_weight is None else self.sample_weight
+
+    @property
     def multiplicity(self) -> Float[np.ndarray, " N"] | None:
         """How many observations each row stands for, or None for one each."""
         if self.trials is None:

@@ -84,7 +84,7 @@ class Roles:
 
     @property
     def _last(self) -> tuple[str, ...]:
-        covariates = [x for term in self.smooths if not term.has_lines for x in term.variables]
+        covariates = [name for term in self.smooths for name in term.covariates]
         return (*self.groupings, *covariates, *self.extras.columns.values())
 
     def columns_of(self, frame: pd.DataFrame) -> pd.DataFrame:

@@ -54,7 +54,7 @@ class Structure:
     @property
     def covariates(self) -> tuple[str, ...]:
         """The columns of numbers that terms read, and that are no features."""
-        return tuple(x for term in self.smooths if not term.has_lines for x in term.variables)
+        return tuple(name for term in self.smooths for name in term.covariates)
 
     @property
     def options(self) -> list[str]:

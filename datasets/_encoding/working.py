@@ -20,7 +20,7 @@ def _response(rows: Rows, target: Target) -> tuple[np.ndarray, np.ndarray]:
     A count or a share is pulled towards its mean before its log or logit is taken. Its precision
     levels off, since large counts scatter more than their likelihood says.
     """
-    weights = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
+    weights = rows.row_weights
     if target.outcomes and target.is_continuous:
         counts = np.maximum(np.bincount(rows.task), 1)
         apart = rows.net - (np.bincount(rows.task, rows.net) / counts)[rows.task]

@@ -258,8 +258,7 @@ def formula_table(terms: ParsedFormula, frame: pd.DataFrame, **options: Any) -> 
     covariates = [
         (name, _arithmetic(node, inputs))
         for term, nodes in terms.smooths.items()
-        if not term.has_lines
-        for name, node in zip(term.variables, nodes, strict=True)
+        for name, node in zip(term.covariates, nodes, strict=False)
     ]
     recipes = (*features, *groupings, *covariates)
     taken = {str(terms.response), terms.task, *dict(recipes)}

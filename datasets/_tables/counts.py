@@ -17,7 +17,7 @@ def reason_for_counts(labelled: Rows, target: Target) -> str | None:
     rows = counted(labelled)
     if not_counts(rows.y).any() or rows.y.max() >= 2**53:
         return None
-    weights = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
+    weights = rows.row_weights
     if rows.offset is not None:
         name = str(target.extras.offset)
         is_log = is_named_a_log(name) or _acts_as_a_log(rows.offset, rows.y, weights)

@@ -31,7 +31,7 @@ from taskgrove.datasets._encoding import (
     scaling_of,
 )
 from taskgrove.datasets._tables.companions import with_companions
-from taskgrove.datasets._terms import SharedWeights
+from taskgrove.datasets._terms import SLOPES, SharedWeights
 
 
 class Table(ABC):
@@ -67,7 +67,7 @@ class Table(ABC):
     def description(self) -> str:
         unlabelled = len(self) - self.labelled_count
         note = f" ({unlabelled:,} unlabelled)" if unlabelled else ""
-        features = len(self.schema.weight_names) - 1
+        features = len(self.schema.weight_names[SLOPES])
         structure = self.schema.structure
         counts = Counter(term.noun for term in structure.terms)
         counts[SharedWeights.noun] = len(structure.shared)

@@ -21,6 +21,7 @@ from taskgrove.datasets._readers import FileOptions
 from taskgrove.datasets._tables import Table, checked_table, split_within_tasks
 from taskgrove.datasets._tasks.options import FeatureOptions, TargetOptions, with_options
 from taskgrove.datasets._tasks.sources import local_frame, table_at, table_by_formula
+from taskgrove.datasets._terms import SLOPES
 
 
 class Tasks:
@@ -276,7 +277,7 @@ class Tasks:
     @property
     def features(self) -> tuple[str, ...]:
         """The features, with a name `column=level` for each level of a text column."""
-        return self._table.schema.weight_names[1:]
+        return self._table.schema.weight_names[SLOPES]
 
     @property
     def likelihood(self) -> str:

@@ -77,6 +77,11 @@ class Smooth(Term):
         return (self.name if self.has_lines else f"{self.function}({self.name})",)
 
     @property
+    def covariates(self) -> tuple[str, ...]:
+        """Those of its variables that are no features."""
+        return () if self.has_lines else self.variables
+
+    @property
     @abstractmethod
     def width(self) -> int:
         """The number of its columns."""

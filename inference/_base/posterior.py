@@ -165,7 +165,7 @@ def _predictive_noise(values: dict[str, np.ndarray], sites: Site) -> Float[np.nd
     if "task_noise" not in values:
         return np.full(len(sites.shift) + 1, shared)
     own = values["task_noise"]
-    rows = np.append(np.asarray(sites.precision)[:, 0, 0] * own**2, 0)  # the intercept's x is 1
+    rows = np.append(sites.row_precision * own**2, 0)
     variance = 1 / (2 * rows + values["noise_spread"] ** -2.0)
     # Past a variance of 1, the mean square comes from a tail that no interval reaches.
     return np.append(own, shared) * np.exp(np.minimum(variance, np.sqrt(variance)))

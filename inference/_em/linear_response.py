@@ -6,7 +6,7 @@ that fix the variances far better than the rows do.
 
 import numpy as np
 
-from taskgrove.datasets._terms import Layout
+from taskgrove.datasets._terms import INTERCEPT, Layout
 from taskgrove.inference._base import (
     Job,
     LinearResponse,
@@ -128,7 +128,7 @@ def _with_level_means(slopes: Moments, at_mode: Moments, layout: Layout) -> Mome
     excess = at_mode.level_variances * np.expm1(np.minimum(doubts, 1) / 2) / layout.groupings
     for number, span in enumerate(spans):
         more.terms[number, span] = np.sqrt(excess[number])
-        more.weights[number, :, 0] = -np.sqrt(excess[number])
+        more.weights[number, :, INTERCEPT] = -np.sqrt(excess[number])
     return Moments(*map(np.concatenate, zip(slopes, more, strict=True)))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from taskgrove._core import jnp
+from taskgrove.datasets._terms import SLOPES
 from taskgrove.inference._base import OnTrees
 from taskgrove.inference._em.expectation import WeightsExpectation
 from taskgrove.inference._em.relatedness import log_evidence, unrelated
@@ -30,7 +31,7 @@ def to_set_apart(
     if flags is not None:
         found[~apart] = flags
     if inputs is not None and found.any():
-        labelled = np.asarray(diffusion.sites.precision)[:, 0, 0] > 0
+        labelled = diffusion.sites.row_precision > 0
         for task in np.flatnonzero(~labelled):
             own = Belief(*(part[task] for part in inputs.leaves))
             likeness = pair_log_likelihood(
@@ -45,8 +46,8 @@ def _log_prior(root: Gaussian, step_factor: np.ndarray) -> np.ndarray:
 
     It is exponential, and expects a step as large as the slopes themselves.
     """
-    variances = np.square(step_factor[1:]).sum()
-    return -_LENGTHS * variances / (np.square(root.mean[1:]).sum() + variances)
+    variances = np.square(step_factor[SLOPES]).sum()
+    return -_LENGTHS * variances / (np.square(root.mean[SLOPES]).sum() + variances)
 
 
 def _long_lengths(diffusion: Diffusion, apart: Bool[np.ndarray, " K"]) -> Float[np.ndarray, " K"]:

@@ -11,6 +11,7 @@ import numpy as np
 import scipy
 from jaxtyping import Bool, Float
 
+from taskgrove.datasets._terms import INTERCEPT, SLOPES
 from taskgrove.inference._gaussian import Diffusion, Gaussian, Site
 
 LEAST_TASKS = 3  # that are related
@@ -88,7 +89,7 @@ def log_odds(diffusion: Diffusion, counted: Any = True) -> Float[np.ndarray, " K
     step, prior = (np.asarray(f) @ np.asarray(f).T for f in diffusion[1:])
     # A task that cancels the others also shrinks the root's prior, so that is widened.
     root = Gaussian(np.zeros(size), prior + step)
-    first = np.eye(size)[0]
+    first = np.eye(size)[INTERCEPT]
 
     def near(own: Site, centre: Gaussian, spread: np.ndarray) -> np.ndarray:
         covariance = centre.covariance + spread + np.diag(_FREE * first)
@@ -97,9 +98,9 @@ def log_odds(diffusion: Diffusion, counted: Any = True) -> Float[np.ndarray, " K
     fitted = left_out(sites, step, root, counted)
     roots = fitted[0]
     tasks = _updated(Gaussian(roots.mean, roots.covariance + step), sites)
-    squares = (tasks.mean**2 + np.diagonal(tasks.covariance, 0, 1, 2))[:, 1:].mean()
+    squares = (tasks.mean**2 + np.diagonal(tasks.covariance, 0, 1, 2))[:, SLOPES].mean()
     slopes = np.diag(squares * (1 - first))
-    level = np.diag(step[0, 0] * first)
+    level = np.diag(step[INTERCEPT, INTERCEPT] * first)
 
     # An unrelated task stretches Λ towards itself, so the other tasks choose the step anew.
     steps = [step, step / 8, *(level + each * slopes for each in _EVEN_STEPS)]
@@ -124,7 +125,9 @@ def log_odds(diffusion: Diffusion, counted: Any = True) -> Float[np.ndarray, " K
         return unrelated - related
     own = Site(*(x[suspects] for x in sites))
     centre = Gaussian(*(x[suspects] for x in roots))
-    kin = [Gaussian(*(x[each] for x in tasks)) for each in _nearest(tasks.mean[:, 1:], suspects).T]
+    kin = [
+        Gaussian(*(x[each] for x in tasks)) for each in _nearest(tasks.mean[:, SLOPES], suspects).T
+    ]
     beside = _log_mean([near(own, one, each * step) for each in _STEPS_FROM_A_TASK for one in kin])
     far = _log_mean([near(own, centre, s * slopes) for s in _SIZES])
     # A task far out in the others' own direction, as with twice their slopes, is related.
@@ -146,7 +149,7 @@ def _rescaled_to(diffusion: Diffusion, counted: Bool[np.ndarray, " K"]) -> Diffu
 def unrelated(diffusion: Diffusion) -> Bool[np.ndarray, " K"] | None:
     """None where there are no slopes, or too few tasks with rows for some to be the rule."""
     precision = np.asarray(diffusion.sites.precision)
-    asked = np.flatnonzero(precision[:, 0, 0] > 0)
+    asked = np.flatnonzero(precision[:, INTERCEPT, INTERCEPT] > 0)
     found = np.zeros(len(precision), bool)
     if precision.shape[1] < 2 or len(asked) <= LEAST_TASKS:
         return None

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from taskgrove._core import Array, EitherArray, jax, jnp
+from taskgrove.datasets._terms import INTERCEPT
 from taskgrove.models._trees import Edges, step_sds
 
 _TINY = 6  # weights
@@ -25,6 +26,11 @@ class Site(NamedTuple):
     def zeros(cls, count: int, size: int) -> "Site":
         """Return the sites of so many tasks that have no rows."""
         return cls(np.zeros((count, size, size)), np.zeros((count, size)))
+
+    @property
+    def row_precision(self) -> Float[np.ndarray, " K"]:
+        """Each task's sum of its rows' precisions, which is the intercept's, since its x is 1."""
+        return np.asarray(self.precision)[:, INTERCEPT, INTERCEPT]
 
     def masked(self, kept: Bool[np.ndarray, " K"]) -> "Site":
         """Empty the sites of all but these tasks."""

@@ -56,7 +56,7 @@ def task_sites(design: Design, precision: np.ndarray | None, shift: np.ndarray) 
 def exact_summary(design: Design) -> Summary:
     """Sum up Gaussian rows at a noise of 1, where p is a row's weight and s is p y."""
     y = design.net
-    weights = np.ones(len(y)) if design.sample_weight is None else design.sample_weight
+    weights = design.row_weights
     shift = weights * y
     sites = task_sites(design, design.sample_weight, shift)
     terms = TermSites(TermRows(design), weights, shift) if design.layout.has_terms else None

@@ -22,6 +22,7 @@ from numpy.polynomial.hermite_e import hermegauss
 
 from taskgrove._core import segment_sum
 from taskgrove.datasets._families import Family
+from taskgrove.datasets._terms import INTERCEPT
 from taskgrove.inference._gaussian import Diffusion
 from taskgrove.inference._sites.batches import Batches, Pair
 from taskgrove.inference._sites.ep import (
@@ -47,11 +48,11 @@ _MATCHING_STEPS = 3
 def typical_variance(diffusion: Diffusion) -> float:
     """Return the median task's tr(J (J + Λ⁻¹)⁻¹) / J₀₀: a row's variance given the root."""
     precision = np.asarray(diffusion.sites.precision)
-    precision = precision[precision[:, 0, 0] > 0]
+    precision = precision[precision[:, INTERCEPT, INTERCEPT] > 0]
     precision = precision[:: -(-len(precision) // 200)]
     factor = np.asarray(diffusion.step_factor)
     sizes = np.linalg.eigvalsh(factor.T @ precision @ factor)
-    return float(np.median((sizes / (1 + sizes)).sum(1) / precision[:, 0, 0]))
+    return float(np.median((sizes / (1 + sizes)).sum(1) / precision[:, INTERCEPT, INTERCEPT]))
 
 
 @cache

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import chdtri, fdtri, logsumexp
 
 from taskgrove._core import InputError, jax
+from taskgrove.datasets._terms import SLOPES
 from taskgrove.models._inputs.kernels import Belief, Inputs
 
 # A column that differs between tasks no more than chance allows says nothing about the tree.
@@ -20,7 +21,7 @@ _LEAST_VARIANCE = 1e-4
 def summarise_inputs(X: Any, task: Any, num_tasks: int) -> Inputs:
     if isinstance(X, jax.core.Tracer) or isinstance(task, jax.core.Tracer):
         raise InputError("inputs= needs the values of X and task, so do not trace them with jit.")
-    continuous, discrete = _columns(np.asarray(X, float)[:, 1:])
+    continuous, discrete = _columns(np.asarray(X, float)[:, SLOPES])
     task = np.asarray(task)
     means, variances = np.zeros((2, num_tasks, len(continuous)))
     for c, values in enumerate(continuous):

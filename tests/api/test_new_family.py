@@ -87,6 +87,8 @@ def test_a_gamma_learns_its_shape_and_gives_its_quantiles():
     ends = np.transpose(gamma.interval(0.9, shape, scale=mean[:50] / shape))
     assert_allclose(fit.predict_interval(frame[:50]), ends, rtol=0.02)
     assert "Gamma mixed model" in fit.summary()
+    expected, residuals = tg.plots.likelihood(fit).collections[0].get_offsets().T
+    assert np.abs(residuals - expected).mean() < 0.1
 
 
 def test_a_gamma_reads_its_own_target():
