@@ -15,7 +15,7 @@ swaps = {
     "any correlations": {"correlation": tg.models.LKJ(1)},
 }
 for name, priors in swaps.items():
-    fit = first.refit(**priors)  # a new value compiles nothing, so this is quick
+    fit = first.refit(**priors)
     error = np.sqrt(np.mean((fit.predict(test) - test.y) ** 2))
     lower, upper = fit.predict_interval(test, prob=0.9).T
     covered = np.mean((lower <= test.y) & (test.y <= upper))

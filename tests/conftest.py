@@ -13,10 +13,20 @@ import taskgrove as tg
 from taskgrove._cli.commands import main
 from taskgrove.inference._runtime.compiling import make_room
 
-# The tests spend their time compiling, and hardly any running what was compiled.
-jax.config.update("jax_disable_most_optimizations", True)
-os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # for the processes that they start
-os.environ["JAX_COMPILATION_CACHE_DIR"] = ""  # and those leave the user's cache alone
+JAX_SETTINGS = {
+    # The tests spend more of their time compiling than running what was compiled.
+    "jax_disable_most_optimizations": True,
+    # One cache serves all of a run's processes and later runs, and leaves the user's alone.
+    "jax_compilation_cache_dir": os.environ.get(
+        "JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache" / "jax")
+    ),
+    "jax_persistent_cache_min_compile_time_secs": 0,
+}
+for name, value in JAX_SETTINGS.items():
+    jax.config.update(name, value)
+    os.environ[name.upper()] = str(value)  # for the processes that the tests start
+# NumPyro keeps a distribution's fields in a set, so workers with other hashes would miss the cache.
+os.environ.setdefault("PYTHONHASHSEED", "0")
 matplotlib.use("agg")
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)

@@ -272,8 +272,9 @@ def test_simulated_truths_are_covered(likelihood):
 
 
 @pytest.mark.mcmc
-@both
-@pytest.mark.parametrize("model", ["yu", "weight-diffusion"])
+@pytest.mark.parametrize(
+    ("model", "likelihood"), [("weight-diffusion", "gaussian"), ("yu", "logistic")]
+)
 def test_validate_agrees(model, likelihood):
     check = tg.validate(tg.fit(tasks(rated_shops(likelihood, 60), **BLOCK), model), method=SAMPLER)
     assert check.agrees, check.verdict
@@ -282,12 +283,12 @@ def test_validate_agrees(model, likelihood):
 
 
 @pytest.mark.mcmc
-@both
-def test_with_the_scales_fixed_em_is_within_the_strict_bounds(likelihood, tmp_path):
+def test_with_the_scales_fixed_em_is_within_the_strict_bounds(tmp_path):
+    """For a Gaussian target EM is then exact, and is held to a dense formula above."""
     fixed = {"scale": 0.9, "root_scale": 0.5, "noise": 0.3, "spread": 0, "correlation": None}
     fixed |= {"shared_scale": 2.5, "curve_scale": 0.6, "grouping_scale": 0.7}
     model = WeightDiffusion(**fixed, tree="((a,b,c),(d,e,f));")
-    frame = rated_shops(likelihood, 60)
+    frame = rated_shops("logistic", 60)
     check = tg.validate(tg.fit(tasks(frame, **BLOCK), model), method=replace(SAMPLER, draws=2000))
     assert check.agrees, check.verdict
     assert "hyperparameters fixed" in check.verdict

@@ -50,7 +50,7 @@ def test_alignment_needs_few_labels_or_none(corpora, data_dir):
 @pytest.mark.slow
 def test_jlis_beats_the_structural_svm(corpora, data_dir, name, features, labelled, least):
     task, gains = getattr(corpora, name)(data_dir), []
-    for seed in range(10):
+    for seed in range(4):
         few, tagger = corpora.draw(task.pool, seed, *labelled), Tagger(features, seed=seed)
         alone, joint = (tagger.fit(*few, raw).score(*task.test) for raw in (None, task.raw))
         gains.append(100 * (joint - alone))

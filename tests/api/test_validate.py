@@ -51,7 +51,7 @@ def test_it_says_no_to_a_wrong_fit_and_where(checked):
     means[:, 4, 2] += 0.3
     weights = record.posterior.weights._replace(means=means)
     wrong = tg.Fit(replace(record, posterior=record.posterior._replace(weights=weights)))
-    found = tg.validate(wrong, tasks_of(training_of(checked.em)), method=SAMPLER)
+    found = tg.Validation(wrong, checked.mcmc)
     assert found.agrees is False
     assert "does not agree" in found.verdict
     assert "most in:\n  task '4', 'x1'" in found.verdict
@@ -82,7 +82,8 @@ def test_the_strict_bounds_pass_ep_and_refuse_laplace():
 
 
 def test_mcmc_that_has_not_converged_gives_no_verdict(checked):
-    found = tg.validate(checked.em, method=replace(SAMPLER, draws=15))
+    without_rows, rows = tg.Fit(checked.em._record), tasks_of(training_of(checked.em))
+    found = tg.validate(without_rows, rows, method=replace(SAMPLER, draws=15))
     assert found.agrees is None
     assert found.verdict.startswith("No verdict")
     assert "Try NUTS(warmup=500, draws=60)" in found.verdict
@@ -112,7 +113,7 @@ def test_a_large_table_is_subsampled_and_both_are_refitted(monkeypatch):
         monkeypatch.setattr(_subsample, f"_MOST_{name}", limit)
     frame = pd.concat([shops(rows=60), shops(rows=60, seed=1).assign(shop=lambda f: f["shop"] * 2)])
     frame.insert(2, "idle", np.random.default_rng(5).normal(size=720))
-    found = tg.validate(fit(frame.reset_index(drop=True)), method=SAMPLER)
+    found = tg.validate(fit(frame.reset_index(drop=True)), method=replace(SAMPLER, draws=150))
     assert found.subsample.startswith("240 of 720 rows, 6 of 12 tasks and 2 of 3 feature columns")
     assert found.subsample in found.verdict
     for part in (found.em, found.mcmc):

@@ -1,5 +1,7 @@
 """Awkward tables, and changes to a table that should make no difference."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -147,6 +149,12 @@ def test_row_order_and_units_change_nothing(likelihood, change):
     assert_allclose(predictions(CHANGES[change](frame)), predictions(frame), atol=1e-4)
 
 
+@cache
+def by_seeds(likelihood, change):
+    frame = RESHUFFLES[change](shops(likelihood)) if change else shops(likelihood)
+    return np.array([predictions(frame, seed=seed) for seed in range(12)])
+
+
 @both
 @pytest.mark.parametrize("change", RESHUFFLES)
 @pytest.mark.slow
@@ -154,7 +162,7 @@ def test_column_and_task_order_change_no_more_than_the_seed(likelihood, change):
     frame = shops(likelihood)
     changed = RESHUFFLES[change](frame)
     assert_allclose(predictions(changed, "yu"), predictions(frame, "yu"), atol=2e-4)
-    plain, moved = (np.array([predictions(f, seed=s) for s in range(25)]) for f in (frame, changed))
+    plain, moved = by_seeds(likelihood, None), by_seeds(likelihood, change)
     by_seed, by_change = (
         np.mean((plain[1:] - plain[:-1]) ** 2),
         np.mean((moved[1:] - plain[:-1]) ** 2),

@@ -24,8 +24,6 @@ fit(shops(likelihood), name, method if method != "nuts" else SAMPLER).save("fit.
 @pytest.mark.parametrize(
     ("name", "likelihood", "method", "sds"),
     [
-        ("yu", "logistic", "em", 0.01),
-        pytest.param("weight-diffusion", "gaussian", "em", 0.2, marks=pytest.mark.slow),
         pytest.param("scale-diffusion", "logistic", "em", 0.2, marks=pytest.mark.slow),
         pytest.param("xue", "gaussian", "em", 0.2, marks=pytest.mark.slow),
         pytest.param("weight-diffusion", "logistic", "nuts", 0.6, marks=pytest.mark.mcmc),

@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from tables import BRIEF, SHOPS, TRUE_WEIGHTS, shops, tasks
+from tables import BRIEF, SAMPLER, SHOPS, TRUE_WEIGHTS, shops, tasks
 
 import taskgrove as tg
 from taskgrove.models import WeightDiffusion
@@ -54,7 +54,7 @@ def test_a_task_without_labels_is_placed_by_its_inputs(model, method):
 @pytest.mark.mcmc
 def test_em_places_it_as_mcmc_does():
     data = unlabelled(placeable()[0])
-    em, mcmc = tg.fit(data, JOINT), tg.fit(data, JOINT, tg.inference.NUTS(chains=2, draws=500))
+    em, mcmc = tg.fit(data, JOINT), tg.fit(data, JOINT, SAMPLER)
     for fit in (em, mcmc):
         assert fit.tree.clades()[frozenset("abc")] > 0.6
     assert ((em.weights - mcmc.weights).abs() < mcmc.weights_sd).all(axis=None)

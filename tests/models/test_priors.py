@@ -8,14 +8,17 @@ import numpy as np
 import numpyro.distributions as dist
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from numpyro.handlers import seed, trace
+from numpyro.infer.util import log_density
 from scipy.stats import gamma, uniform
 from tables import BRIEF, LIKELIHOODS, few_rows, fit, shops, tasks
 
 import taskgrove as tg
 from taskgrove import InputError, TaskgroveWarning
+from taskgrove.inference._base import bound
 from taskgrove.models import LKJ, Barnard, InverseWishart, ScaleDiffusion, WeightDiffusion
 from taskgrove.models._priors import quantiles
-from taskgrove.models._zoo.names import MODELS
+from taskgrove.models._zoo import MODELS, usual_priors
 
 # Each is of its default's family, so that it needs no compiling. The site shows the change.
 TIGHTER = {
@@ -65,7 +68,7 @@ def size_of(result, site):
 @pytest.mark.filterwarnings("ignore:MCMC did not converge")
 @pytest.mark.parametrize(
     ("name", "field", "method"),
-    [(*pair, m) for pair in FIELDS for m in ("em", "nuts") if (pair[0], m) != ("bickel", "nuts")],
+    [*((*pair, "em") for pair in FIELDS), ("yu", "scale", "nuts"), ("yu", "noise", "nuts")],
 )
 @pytest.mark.slow
 def test_each_field_moves_each_method(name, field, method):
@@ -74,6 +77,24 @@ def test_each_field_moves_each_method(name, field, method):
     after = fitted_with(replace(looser(name), **{field: value()}), method)
     assert size_of(after, site) < 0.8 * size_of(before, site)
     assert not after.weights.equals(before.weights)
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "bickel"])
+@pytest.mark.slow
+def test_each_field_reaches_the_density_that_nuts_samples(name):
+    """NUTS gets the model as a pytree, which must keep every field of the model as it was given."""
+    given = tg.prepare(tasks(few_rows()))
+    usual = replace(looser(name), **usual_priors(looser(name), 3, 6))
+    sites = trace(seed(usual, 0)).get_trace(**given)
+    point = {k: site["value"] for k, site in sites.items() if site["type"] == "sample"}
+    before = log_density(usual, (), given, point)[0]
+    for field in (field for model, field in FIELDS if model == name):
+        model = replace(usual, **{field: TIGHTER[field][0]()})
+        as_sampled = jax.device_put(bound(model, 3, 6, None, None))
+        after = log_density(as_sampled, (), given, point)[0]
+        assert after == pytest.approx(log_density(model, (), given, point)[0]), field
+        assert after != pytest.approx(before), field
 
 
 @pytest.mark.filterwarnings("ignore:The tasks differ in more ways")

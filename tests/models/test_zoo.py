@@ -1,4 +1,4 @@
-"""One suite, over every valid pairing of model, method and likelihood."""
+"""One suite, over every valid pairing of model and method."""
 
 from dataclasses import replace
 
@@ -22,14 +22,22 @@ PAIRINGS += [("weight-diffusion", m) for m in ("laplace-em", "hard-em")]
 PAIRINGS += [("scale-diffusion", "hard-em")]
 GROUPS = {"posterior", "prior", "posterior_predictive", "prior_predictive", "observed_data"}
 GROUPS |= {"sample_stats", "log_likelihood", "constant_data"}
+# Each run of NUTS is compiled anew, so each model is sampled under one likelihood.
+SAMPLED_AS_BINARY = ("scale-diffusion", "yu", "matrix-stick-breaking", "feda")
+
+
+def cases():
+    for name, method in PAIRINGS:
+        if method == "nuts":
+            yield name, method, "logistic" if name in SAMPLED_AS_BINARY else "gaussian"
+        else:
+            yield name, method, "gaussian"
+            yield pytest.param(name, method, "logistic", marks=pytest.mark.slow)
 
 
 @pytest.mark.filterwarnings("ignore:MCMC did not converge")
 @pytest.mark.filterwarnings("ignore:Tasks not seen")
-@pytest.mark.parametrize(
-    "likelihood", ["gaussian", pytest.param("logistic", marks=pytest.mark.slow)]
-)
-@pytest.mark.parametrize(("name", "method"), PAIRINGS)
+@pytest.mark.parametrize(("name", "method", "likelihood"), list(cases()))
 def test_fits_predicts_saves_converts_and_repeats(name, method, likelihood, tmp_path):
     sampled = method == "nuts"
     frame = few_rows(likelihood) if sampled else shops(likelihood)
