@@ -26,29 +26,3 @@ from taskgrove._evaluation.prior_sensitivity import (
     variations,
 )
 from taskgrove._evaluation.scoring import LossScale, Scores, loss_for, score_table
-
-__all__ = [
-    "ALONE",
-    "FACTOR",
-    "Candidate",
-    "Comparison",
-    "HeldOut",
-    "LossScale",
-    "Plan",
-    "PriorCheck",
-    "Scores",
-    "baseline_for",
-    "comparison_of",
-    "cross_validate",
-    "inheriting",
-    "loss_for",
-    "notes_of",
-    "on_sharing",
-    "on_tasks",
-    "refit_each",
-    "rivals",
-    "score_table",
-    "start_on",
-    "task_table",
-    "variations",
-]

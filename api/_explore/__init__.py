@@ -1,5 +1,3 @@
 """The live view of a model's priors, in a browser or in a notebook."""
 
 from taskgrove._explore.explorer import explore, explorer_for
-
-__all__ = ["explore", "explorer_for"]

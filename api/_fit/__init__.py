@@ -3,5 +3,3 @@
 from taskgrove._fit.fitting import fit, fit_table, prepare
 from taskgrove._fit.result import Fit, load, record_of, training_of
 from taskgrove._fit.simulation import simulate
-
-__all__ = ["Fit", "fit", "fit_table", "load", "prepare", "record_of", "simulate", "training_of"]

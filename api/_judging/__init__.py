@@ -3,13 +3,3 @@
 from taskgrove._judging.contest import USUAL_MODELS, compare
 from taskgrove._judging.other_priors import Sensitivity, prior_check_of, sensitivity
 from taskgrove._judging.validation import Validation, validate
-
-__all__ = [
-    "USUAL_MODELS",
-    "Sensitivity",
-    "Validation",
-    "compare",
-    "prior_check_of",
-    "sensitivity",
-    "validate",
-]

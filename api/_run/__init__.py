@@ -3,5 +3,3 @@
 from taskgrove._run.prior_sampling import prior_sample
 from taskgrove._run.refitting import refitted
 from taskgrove._run.running import fit_record
-
-__all__ = ["fit_record", "prior_sample", "refitted"]

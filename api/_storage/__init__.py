@@ -1,5 +1,3 @@
 """The saved fit, whose layout is in docs/reference/saved-fits.md."""
 
 from taskgrove._storage.file import read_record, to_bytes
-
-__all__ = ["read_record", "to_bytes"]

@@ -1,5 +1,3 @@
 """The public data sets that can be had by name."""
 
 from taskgrove.datasets._builtin.loaders import load, load_frame
-
-__all__ = ["load", "load_frame"]

@@ -13,18 +13,3 @@ from taskgrove.datasets._families.targets import (
     TargetKind,
     not_counts,
 )
-
-__all__ = [
-    "BINARY",
-    "CONTINUOUS",
-    "COUNTS",
-    "FAMILIES",
-    "HEAVY_TAILED",
-    "RATINGS",
-    "SUCCESSES",
-    "Family",
-    "Forecast",
-    "TargetKind",
-    "family_named",
-    "not_counts",
-]

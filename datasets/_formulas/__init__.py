@@ -2,5 +2,3 @@
 
 from taskgrove.datasets._formulas.building import columns_read, formula_table
 from taskgrove.datasets._formulas.terms import parsed
-
-__all__ = ["columns_read", "formula_table", "parsed"]

@@ -10,17 +10,3 @@ from taskgrove.datasets._tables.folds import (
     split_within_tasks,
 )
 from taskgrove.datasets._tables.table import LocalTable, Origin, Table, encoded
-
-__all__ = [
-    "LocalTable",
-    "Origin",
-    "Table",
-    "checked_table",
-    "encoded",
-    "folds_of_rows",
-    "folds_of_tasks",
-    "folds_of_time",
-    "held_out_rows",
-    "random_ranks",
-    "split_within_tasks",
-]

@@ -3,13 +3,3 @@
 from taskgrove.datasets._tasks.sources import table_at, table_by_formula
 from taskgrove.datasets._tasks.tasks import Tasks, table_of, tasks_of
 from taskgrove.datasets._tasks.texts import TextFeatures, text_tasks
-
-__all__ = [
-    "Tasks",
-    "TextFeatures",
-    "table_at",
-    "table_by_formula",
-    "table_of",
-    "tasks_of",
-    "text_tasks",
-]

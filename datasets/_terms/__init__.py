@@ -9,26 +9,3 @@ from taskgrove.datasets._terms.pilot import Sample
 from taskgrove.datasets._terms.shared import SharedWeights
 from taskgrove.datasets._terms.splines import spline_for
 from taskgrove.datasets._terms.term import Smooth, Term, Training
-
-__all__ = [
-    "INTERCEPT",
-    "NO_BLOCK",
-    "SLOPES",
-    "TERMS",
-    "Block",
-    "Curve",
-    "Grouping",
-    "Layout",
-    "Sample",
-    "Shape",
-    "SharedWeights",
-    "Smooth",
-    "SplineCurve",
-    "Term",
-    "Training",
-    "check_groupings",
-    "smooth_functions",
-    "spline_for",
-    "term_from_json",
-    "with_intercept",
-]

@@ -7,13 +7,3 @@ from taskgrove.inference._em.mixtures import mixture_em
 from taskgrove.inference._em.relatedness import unrelated
 from taskgrove.inference._em.scales import scales_em
 from taskgrove.inference._em.weights import weights_em
-
-__all__ = [
-    "bickel_em",
-    "mixture_em",
-    "new_leaf",
-    "scales_em",
-    "unrelated",
-    "weights_em",
-    "with_likelihood_parameters",
-]

@@ -24,36 +24,3 @@ from taskgrove.inference._gaussian.rough_block import RoughBlock
 from taskgrove.inference._gaussian.scale_sites import about, expansion, given_scale
 from taskgrove.inference._gaussian.star import StarSites
 from taskgrove.inference._gaussian.wide_star import WideStar
-
-__all__ = [
-    "BlockDiffusion",
-    "BlockGradient",
-    "BlockMarginals",
-    "BlockPosterior",
-    "CrossMatrix",
-    "Diffusion",
-    "Gaussian",
-    "RoughBlock",
-    "Site",
-    "StarSites",
-    "TermSums",
-    "WideStar",
-    "about",
-    "condition",
-    "covariance_of_sum",
-    "draw_atoms",
-    "draw_nodes",
-    "draw_unknowns",
-    "evidence_and_gradient",
-    "evidence_of",
-    "expansion",
-    "given_scale",
-    "joint_draws",
-    "lift",
-    "log_evidence",
-    "padded_width",
-    "posterior",
-    "to_standard_root",
-    "weight_marginals",
-    "whitened_draws",
-]

@@ -5,14 +5,3 @@ from taskgrove.inference._mstep.evidence import Evidence, TreeEvidence, differen
 from taskgrove.inference._mstep.hyperprior import Hyperprior
 from taskgrove.inference._mstep.objective import Point
 from taskgrove.inference._mstep.search import Expectation, Search
-
-__all__ = [
-    "BlockEvidence",
-    "Evidence",
-    "Expectation",
-    "Hyperprior",
-    "Point",
-    "Search",
-    "TreeEvidence",
-    "differentiated",
-]

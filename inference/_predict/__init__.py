@@ -13,15 +13,3 @@ from taskgrove.inference._predict.replicates import (
     replicate,
     row_log_likelihoods,
 )
-
-__all__ = [
-    "Population",
-    "linear_predictors",
-    "predictions",
-    "predictive_interval",
-    "predictive_mean",
-    "prior_draws",
-    "probabilities",
-    "replicate",
-    "row_log_likelihoods",
-]

@@ -11,16 +11,3 @@ from taskgrove.inference._runtime.optimisers import (
     quasi_newton_ascent,
 )
 from taskgrove.inference._runtime.precision import numerics
-
-__all__ = [
-    "InverseHessian",
-    "aitken_extrapolation",
-    "compiled",
-    "compiled_once",
-    "is_stationary",
-    "laplace_draws",
-    "lbfgs_ascent",
-    "numerics",
-    "preconditioner",
-    "quasi_newton_ascent",
-]

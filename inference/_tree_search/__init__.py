@@ -12,16 +12,3 @@ from taskgrove.inference._tree_search.sources import (
     samples_trees,
     tree_source,
 )
-
-__all__ = [
-    "Forest",
-    "KeptStar",
-    "SampledTrees",
-    "TreeSource",
-    "binary_star",
-    "default_sweeps",
-    "greedy_rate1",
-    "samples_trees",
-    "tree_and_inputs",
-    "tree_source",
-]

@@ -8,15 +8,3 @@ from taskgrove.inference.structured._joint import fit_jointly
 from taskgrove.inference.structured._losses import LOSSES
 from taskgrove.inference.structured._problem import Problem, Solution
 from taskgrove.inference.structured._twin_fits import evidence, fit_mode, log_partitions, sample
-
-__all__ = [
-    "LOSSES",
-    "Problem",
-    "Solution",
-    "evidence",
-    "fit_hmm",
-    "fit_jointly",
-    "fit_mode",
-    "log_partitions",
-    "sample",
-]

@@ -10,17 +10,3 @@ from taskgrove.models._editing.spelling import (
     spelled,
 )
 from taskgrove.models._editing.swapping import adjustable, in_standard_units, loosened, with_priors
-
-__all__ = [
-    "MATRIX_PRIORS",
-    "adjustable",
-    "changed_fields",
-    "described",
-    "in_standard_units",
-    "in_words",
-    "loosened",
-    "model_code",
-    "parts_of",
-    "spelled",
-    "with_priors",
-]

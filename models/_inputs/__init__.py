@@ -8,13 +8,3 @@ from taskgrove.models._inputs.kernels import (
     pair_log_likelihood,
 )
 from taskgrove.models._inputs.summaries import summarise_inputs, tell_tasks_apart
-
-__all__ = [
-    "Belief",
-    "Inputs",
-    "join",
-    "log_likelihood",
-    "pair_log_likelihood",
-    "summarise_inputs",
-    "tell_tasks_apart",
-]

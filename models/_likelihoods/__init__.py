@@ -8,12 +8,3 @@ from taskgrove.models._likelihoods.observing import (
     parameter_prior,
     target_distribution,
 )
-
-__all__ = [
-    "LEAST_NOISE",
-    "check_rows",
-    "noise_level",
-    "observe",
-    "parameter_prior",
-    "target_distribution",
-]

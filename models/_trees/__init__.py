@@ -39,37 +39,3 @@ if TYPE_CHECKING:
     from taskgrove.models._trees.coalescent import Coalescent
 else:  # It is a NumPyro distribution, so to import it is to import JAX.
     __getattr__ = lazy_loader.attach(__name__, submod_attrs={"coalescent": ["Coalescent"]})[0]
-
-__all__ = [
-    "GROUP_ANCHORS",
-    "Coalescent",
-    "Dendrogram",
-    "Edges",
-    "Tree",
-    "anchored_consensus",
-    "anchored_groups",
-    "as_two_kinds",
-    "clade_masks",
-    "co_occurrence",
-    "consensus_tree",
-    "dendrogram_of",
-    "depths",
-    "descend",
-    "from_merges",
-    "groups_among",
-    "hangs_from_tips",
-    "held_by_both_chains",
-    "leaf_correlation",
-    "likeness_to",
-    "mean_merge_height",
-    "partition_of",
-    "shared_paths",
-    "spans",
-    "stacked",
-    "star",
-    "step_sds",
-    "tree_of",
-    "unstacked",
-    "with_twins_together",
-    "with_variances",
-]

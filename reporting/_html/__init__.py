@@ -1,5 +1,3 @@
 """The report, and a notebook's view of a fit."""
 
 from taskgrove.reporting._html.pages import Findings, Image, render
-
-__all__ = ["Findings", "Image", "render"]

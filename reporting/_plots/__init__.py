@@ -18,35 +18,3 @@ from taskgrove.reporting._plots.style import thinned, to_png
 from taskgrove.reporting._plots.text import short, short_names
 from taskgrove.reporting._plots.trees import for_a_phone, heat_map, plot_tree, tree_alone
 from taskgrove.reporting._plots.validation import Agreement, plot_validation
-
-__all__ = [
-    "Agreement",
-    "Picture",
-    "caterpillar",
-    "coverage",
-    "curve",
-    "for_a_phone",
-    "forest",
-    "gains",
-    "heat_map",
-    "losses",
-    "plot_tree",
-    "plot_validation",
-    "prior_predictive",
-    "reliability",
-    "residuals",
-    "rootogram",
-    "shifts",
-    "short",
-    "short_names",
-    "shrinkage",
-    "similarity",
-    "tails",
-    "targets",
-    "thinned",
-    "to_png",
-    "to_uri",
-    "trace",
-    "tree_alone",
-    "weights",
-]
