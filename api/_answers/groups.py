@@ -44,8 +44,10 @@ class _TaskEffects(NamedTuple):
     meanings: Meanings
 
     def average(self, tasks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Over these tasks: its mean, and its variance. Tasks of a group are far from independent,
-        so the latter allows for half as many."""
+        """Return the mean over these tasks, and its variance.
+
+        Tasks of a group are far from independent, so the variance allows for half as many.
+        """
         each = self.means[:, tasks].mean(1)
         return each.mean(0), each.var(0) + self.variances[tasks].mean(0) / max(len(tasks) / 2, 1)
 

@@ -1,4 +1,4 @@
-"""Where the target's variation lies: between tasks, between a grouping's levels, or in the noise.
+"""The variance components: between tasks, between a grouping's levels, and in the noise.
 
 EM has these sds only at their mode, so its intervals are those of a balanced analysis of variance.
 """
@@ -20,13 +20,15 @@ _ENDS = np.array([1 - UPPER, UPPER])
 
 
 def _factors(freedom: float, levels: np.ndarray = _ENDS) -> np.ndarray:
-    """These quantiles of a variance, over its estimate."""
+    """Return these quantiles of a variance over its estimate, which are ν / χ²_ν."""
     return max(freedom, 1) / chdtri(max(freedom, 1), levels)
 
 
 def sds_of_levels(variance: float, means: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """These quantiles of the sd among some effects, whose posterior means show how much of its
-    estimated `variance` the rows see."""
+    """Return these quantiles of the sd among some effects.
+
+    Their posterior `means` show how much of the estimated `variance` the rows see.
+    """
     if not variance > 0 or len(means) < 2:
         return np.zeros(levels.shape)
     reliability = np.clip(means.var(ddof=1) / variance, _LEAST_RELIABILITY, 1)
@@ -35,7 +37,7 @@ def sds_of_levels(variance: float, means: np.ndarray, levels: np.ndarray) -> np.
 
 
 def _of_levels(variance: float, means: np.ndarray) -> np.ndarray:
-    """An sd, and the ends of its interval."""
+    """Return the sd among some effects, and the ends of its interval."""
     return np.append(np.sqrt(max(variance, 0)), sds_of_levels(variance, means, _ENDS))
 
 
@@ -56,7 +58,10 @@ def _of_groupings(record: Record) -> list[np.ndarray]:
 
 
 def _of_noise(record: Record) -> np.ndarray:
-    """With what stands for it in a discrete target, and with a typical row's known se."""
+    """Return the noise's sd and its interval, with a typical row's known se.
+
+    A discrete target has its latent variable's sd in place of a noise.
+    """
     sampling = record.scaling.sampling_variance
     if not record.likelihood.has_noise:
         return np.full(3, np.sqrt(np.mean(record.likelihood.latent_variance()) + sampling))
@@ -64,7 +69,7 @@ def _of_noise(record: Record) -> np.ndarray:
 
 
 def residual_sds(record: Record) -> Float[np.ndarray, "S K"]:
-    """Each task's, in standardised units, in each of MCMC's draws or at EM's mode."""
+    """Return each task's noise, standardised, in each of MCMC's draws or at EM's mode."""
     return np.atleast_2d(record.posterior.noise)[:, :-1] * record.likelihood.sd_of_unit_noise()
 
 

@@ -85,7 +85,7 @@ def _with_noise(model: Model, method: Method, found: Choices) -> Choices:
     def sums_of(weights: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, ...]:
         if not len(terms):
             return census.residual_sums(weights)
-        return residual_sums(design.shifted(design.block.times(terms)), weights)
+        return residual_sums(design, weights, terms)
 
     sites = rows or FixedSites(exact_summary(design))
     unequal = unequal_noise(sites.summary, design.layout, sums_of)

@@ -15,7 +15,7 @@ from scipy.special import chdtrc, fdtrc
 
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._terms import INTERCEPT, Layout
-from taskgrove.inference._base import Summary
+from taskgrove.inference._base import Loadings, Summary
 from taskgrove.inference._gaussian import BlockPosterior, posterior
 from taskgrove.inference._sites import exact_summary
 from taskgrove.models._likelihoods import LEAST_NOISE
@@ -132,7 +132,7 @@ def scatters_beyond_se(design: Design) -> bool:
         return False
     weighted = replace(design, sample_weight=design.row_weights / design.se**2, se=None)
     pilot = _pilot(exact_summary(weighted), layout, np.ones(()))
-    residuals = design.residuals(pilot.weights) - design.block.times(pilot.terms)
+    residuals = design.y - Loadings.of(design).at_one(pilot.weights, pilot.terms)
     statistic = weighted.weighted_totals(residuals**2).sum()
     return statistic > _NOTABLE_SCATTER * spare and chdtrc(spare, statistic) < _CHANCE_OF_SCATTER
 

@@ -145,8 +145,8 @@ def _checked(record: Record, chosen: Choices, urgent: list[Caveat], quiet: list[
     structure = record.schema.structure
     terms = record.posterior.terms
     if census is not None and terms is not None:
-        net = setup.design.shifted(setup.design.block.times(terms.means.mean(0)))
-        census = census._replace(residual_sums=partial(residual_sums, net))
+        sums = partial(residual_sums, setup.design, terms=terms.means.mean(0))
+        census = census._replace(residual_sums=sums)
     reads_priors = not isinstance(record.method, PaperEM)
     if record.posterior.chains is not None:
         checks, notes, converged = check_chains(record, setup.design)

@@ -132,18 +132,6 @@ class Design(Rows):
             return self.totals(values)
         return self.totals(self.sample_weight * (1 if values is None else values))
 
-    def predictor(self, weights: Float[np.ndarray, "K D"]) -> Float[np.ndarray, " N"]:
-        """Each row's f, but for the terms."""
-        f = np.einsum("nd,nd->n", self.X, weights[self.task])
-        return f if self.offset is None else f + self.offset
-
-    def residuals(self, weights: Float[np.ndarray, "K D"]) -> Float[np.ndarray, " N"]:
-        return self.y - self.predictor(weights)
-
-    def shifted(self, by: Float[np.ndarray, " N"]) -> Self:
-        """With more offset."""
-        return replace(self, offset=by if self.offset is None else self.offset + by)
-
     def arguments(self) -> dict[str, Any]:
         """For a model. They are copies, since JAX remembers an array's first precision."""
         found: dict[str, Any] = {name: getattr(self, name).copy() for name in ("X", "task", "y")}

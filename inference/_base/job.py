@@ -45,7 +45,7 @@ class Job(NamedTuple):
 
     @property
     def sites_can_move(self) -> bool:
-        """Those of a saved fit cannot."""
+        """Whether the sites can be refreshed, which those of a saved fit cannot."""
         return not isinstance(self.rows, FixedSites)
 
     @property

@@ -103,6 +103,10 @@ class Loadings:
             found += self.offset[:, None]
         return found
 
+    def at_one(self, weights: np.ndarray, terms: np.ndarray | None) -> Float[np.ndarray, " M"]:
+        """Return f at one value of w and γ."""
+        return self.at(weights[None], None if terms is None else terms[None])[:, 0]
+
     def changes(
         self, weights: np.ndarray, terms: np.ndarray | None, new_task: np.ndarray | None = None
     ) -> Float[np.ndarray, "M S"]:

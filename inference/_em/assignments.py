@@ -16,7 +16,7 @@ class Sticks(NamedTuple):
     passed: Int[np.ndarray, "C ... H-1"]
 
     def log_probability(self, concentration: float) -> np.ndarray:
-        """Of each stick's record, with its Beta(1, α) share integrated out."""
+        """Return the log probability of each stick's record, over its Beta(1, α) share."""
         return betaln(1 + self.taken, concentration + self.passed) + np.log(concentration)
 
     def draw(self, concentration: float, rng: np.random.Generator) -> np.ndarray:
@@ -38,7 +38,7 @@ def _sticks_of(sizes: Int[np.ndarray, "C H"]) -> Sticks:
 
 
 def _cluster_evidence(precision: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    """Of whitened sites, under an atom that is N(0, I). One Cholesky factor gives both terms."""
+    """Return the log marginal likelihood of whitened sites, under an atom that is N(0, I)."""
     size = shift.shape[-1]
     bordered = np.empty((*shift.shape[:-1], size + 1, size + 1))
     bordered[..., :size, :size] = precision + np.eye(size)

@@ -93,11 +93,11 @@ class LearningSites:
         return np.concatenate([*found])
 
     def _by_row(self, name: str) -> np.ndarray:
-        """The rows' `copies` or their `power`."""
+        """Return the rows' `copies` or their `power`."""
         return np.concatenate([piece.counts(name) for piece in self._rows.cavities])
 
     def _newton(self, free: np.ndarray) -> _Newton:
-        """At the present cavities. The curvature is the scores' outer product."""
+        """Expand the objective at the present cavities. Its curvature is Σ score · score'."""
         copies = self._by_row("copies")
         masses = self._log_masses(free)
         nudged = free + _NUDGE * np.eye(len(free))
@@ -115,7 +115,7 @@ class LearningSites:
         return self._log_masses(free) @ self._by_row("copies") + self._priors.at(free).log_prior
 
     def _improve(self) -> float:
-        """Returns how far the step would go, in posterior sds."""
+        """Take one damped Newton step, and return its full length in posterior sds."""
         before, gradient, information = self._newton(self._free)
         step = np.linalg.solve(information, gradient)
         distance = float(np.sqrt(step @ gradient))
@@ -137,7 +137,7 @@ class LearningSites:
         return max(change, _LENIENCE * self._improve()) if is_learning else change
 
     def integrate_whole_tasks(self, design: Design, marginals: Callable[[Summary], Any]) -> None:
-        """From now on. `marginals` is as for `refresh`."""
+        """Integrate each task at once from now on. `marginals` is as for `refresh`."""
         self._rows = whole_task_sites(design, marginals, self._rows.likelihood)
 
     @property
@@ -151,12 +151,12 @@ class LearningSites:
         self._rows.likelihood = self._likelihood_at(free)
 
     def gradient(self) -> np.ndarray:
-        """The objective's, at the values that are held."""
+        """Return the objective's gradient at the values that are held."""
         assert self._held is not None
         return self._newton(self._held).gradient
 
     def log_parameters(self) -> np.ndarray:
-        """Of what the model's field is the prior on, at the values that are held."""
+        """Return the logs of the held values that the model's field is the prior on."""
         assert self._held is not None
         return np.log(self._values_at(self._held)[str(self._family.field)]).ravel()
 
@@ -164,7 +164,7 @@ class LearningSites:
 def with_likelihood_parameters(
     routine: Callable[[Model, EM, Job], Posterior], model: Model, method: EM, job: Job
 ) -> Posterior:
-    """The routine sees sites that hold the noise already."""
+    """Run a routine on sites that learn the likelihood's parameters, and hold the noise already."""
     rows = LearningSites(model, job)
     without_noise = with_fields(model, noise=1.0, noise_spread=0.0)
     result = routine(without_noise, method, job._replace(rows=rows))

@@ -49,8 +49,10 @@ def _updated(prior: Gaussian, sites: Site) -> Gaussian:
 def left_out(
     sites: Site, step: np.ndarray, root: Gaussian, counted: Any = True
 ) -> tuple[Gaussian, np.ndarray]:
-    """On the star, for each task: the root given the other tasks, and their log evidence. Only
-    the tasks that are `counted` count among the others."""
+    """Leave each task out of the star, and return the root and the log evidence of the others.
+
+    Only the tasks that are `counted` count among the others.
+    """
     J, h = ((np.asarray(part).T * counted).T for part in sites)
     M = np.eye(len(step)) + J @ step
     inverse = np.linalg.inv(M)
@@ -147,7 +149,7 @@ def _rescaled_to(diffusion: Diffusion, counted: Bool[np.ndarray, " K"]) -> Diffu
 
 
 def unrelated(diffusion: Diffusion) -> Bool[np.ndarray, " K"] | None:
-    """None where there are no slopes, or too few tasks with rows for some to be the rule."""
+    """Flag the unrelated tasks. Returns None with no slopes, or too few tasks to set a rule."""
     precision = np.asarray(diffusion.sites.precision)
     asked = np.flatnonzero(precision[:, INTERCEPT, INTERCEPT] > 0)
     found = np.zeros(len(precision), bool)

@@ -48,7 +48,7 @@ _TOLERANCE = 1e-3  # R and the noise take plain EM steps, whose last gains come 
 
 
 def _diffusion(sites: Site, hyper: Hyperparameters) -> Diffusion:
-    """Of s - log(levels)."""
+    """Return the diffusion of s - log(levels)."""
     return Diffusion(about(sites, hyper.levels), hyper.step_factor, hyper.root_factor)
 
 

@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from taskgrove._core import for_kernels, numba_kernel
 from taskgrove.datasets._encoding import Design, rows_by_task
-from taskgrove.inference._base import Summary, TermRows, TermSites
+from taskgrove.inference._base import Loadings, Summary, TermRows, TermSites
 from taskgrove.inference._gaussian import Site
 
 _FEW_PRODUCTS = 10_000  # in a task, for which a call of BLAS would cost more than it saves
@@ -69,11 +69,13 @@ def target_squares(design: Design) -> np.ndarray:
     return design.weighted_totals(np.square(design.net if is_net else design.y))
 
 
-def residual_sums(design: Design, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def residual_sums(
+    design: Design, weights: np.ndarray, terms: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Return each task's sums of its residuals' sizes and of their squares.
 
     The likelihood must have no parameter of its own.
     """
     likelihood = design.family.given(trials=design.trials)
-    sizes = np.abs(likelihood.residuals(design.y, design.predictor(weights)))
+    sizes = np.abs(likelihood.residuals(design.y, Loadings.of(design).at_one(weights, terms)))
     return design.weighted_totals(sizes), design.weighted_totals(sizes**2)
