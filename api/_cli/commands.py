@@ -1,6 +1,6 @@
 """The command line. Results go to stdout, and progress and warnings to stderr.
 
-Each command imports what it needs, so that `--help` waits for neither JAX nor pandas.
+Each command imports what it needs, so that `--help` waits for no numerical library.
 """
 
 import sys
@@ -53,19 +53,12 @@ def demo(out: options.Out = Path("taskgrove-demo"), quick: options.Quick = False
 
 
 @app.command()
-@options.with_source
+@options.with_groups
 def fit(
     source: options.Source,
     out: options.Out,
-    model: options.Model = "weight-diffusion",
+    fitting: options.Fitting,
     method: options.Method = "em",
-    seed: options.Seed = 0,
-    noise_spread: options.NoiseSpread = None,
-    tree: options.KnownTree = None,
-    inputs: options.Inputs = None,
-    tree_share: options.TreeShare = None,
-    tree_search: options.TreeSearch = "sample",
-    sweeps: options.Sweeps = None,
     quick: options.Quick = False,
     scheduler: options.Scheduler = None,
 ) -> None:
@@ -73,30 +66,29 @@ def fit(
     with Helper(not quick and not source.table.is_dir() and has_a_spare_core()) as helper:
         from taskgrove._cli.schedulers import check_needs_scheduler, connected
 
-        sources = [path for path in (source.table, tree) if path]
+        sources = [path for path in (source.table, fitting.tree) if path]
         check_folder(out, sources)
         check_needs_scheduler(source.table, scheduler)
-        # A bad file is refused before JAX is loaded, and a bad model before a folder is read.
+        # A bad file is refused before the slow imports, and a bad model before a folder is read.
         data = None if source.table.is_dir() else source.read()
         from taskgrove._cli.outputs import description, finish
         from taskgrove._report import start_checking
         from taskgrove.datasets._tasks import table_of
 
-        story = options.chosen_model(model, noise_spread, tree, inputs, tree_share)
-        routine = options.chosen_method(method, tree_search, sweeps)
+        story, routine = fitting.chosen(method)
         with connected(scheduler):
             data = source.read() if data is None else data
             structure = table_of(data).schema.structure
             needed = compress(TERM_FILES, (structure.groupings, structure.smooth))
             check_folder(out, sources, list(needed))
-            start_checking(helper, table_of(data), story, routine, seed)
-            result = tg.fit(data, story, routine, seed)
-        print(description(model, data))
+            start_checking(helper, table_of(data), story, routine, fitting.seed)
+            result = tg.fit(data, story, routine, fitting.seed)
+        print(description(fitting.model, data))
         finish(result, out, quick, {}, helper, [result.summary()])
 
 
 @app.command()
-@options.with_source
+@options.with_groups
 def compare(
     source: options.Source,
     models: Annotated[str, options.option("A,B", "The models' names.")] = ",".join(
@@ -161,7 +153,7 @@ def compare(
 
 
 @app.command()
-@options.with_source
+@options.with_groups
 def explore(
     source: options.OptionalSource,
     model: options.Model = "weight-diffusion",
@@ -185,21 +177,14 @@ def explore(
 
 
 @app.command()
-@options.with_source
+@options.with_groups
 def validate(
     source: options.Source,
+    fitting: options.Fitting,
     out: options.Out = Path("taskgrove-validation"),
-    model: options.Model = "weight-diffusion",
     method: Annotated[
         str, options.option("NAME", "The routine to check: em, laplace-em or hard-em.")
     ] = "em",
-    seed: options.Seed = 0,
-    noise_spread: options.NoiseSpread = None,
-    tree: options.KnownTree = None,
-    inputs: options.Inputs = None,
-    tree_share: options.TreeShare = None,
-    tree_search: options.TreeSearch = "sample",
-    sweeps: options.Sweeps = None,
     warmup: Annotated[int, options.option("N", "MCMC's tuning steps, a chain.")] = 500,
     draws: Annotated[int, options.option("N", "MCMC's kept steps, a chain.")] = 1000,
     target_accept: Annotated[float, options.option("P", "Raise it if draws diverge.")] = 0.9,
@@ -209,17 +194,18 @@ def validate(
     from taskgrove._cli.outputs import description, write_validation
     from taskgrove.inference._base import NUTS, check_pairing
 
-    check_folder(out, [path for path in (source.table, tree) if path], VALIDATION_FILES)
+    check_folder(out, [path for path in (source.table, fitting.tree) if path], VALIDATION_FILES)
     sampler = NUTS(warmup=warmup, draws=draws, target_accept=target_accept)
     if method == "nuts":
         raise InputError("--method names the routine to check: em, laplace-em or hard-em.")
-    story = options.chosen_model(model, noise_spread, tree, inputs, tree_share)
-    routine = options.chosen_method(method, tree_search, sweeps)
+    story, routine = fitting.chosen(method)
     data = source.read_file("validate")
     check_pairing(story, sampler)
-    result = tg.validate(tg.fit(data, story, routine, seed), method=sampler, subsample=not whole)
+    result = tg.validate(
+        tg.fit(data, story, routine, fitting.seed), method=sampler, subsample=not whole
+    )
     write_validation(result, out)
-    print(description(model, data))
+    print(description(fitting.model, data))
     print(f"\n{result.verdict}\n\nWrote {', '.join(VALIDATION_FILES)} to {out}")
 
 

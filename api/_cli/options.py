@@ -4,7 +4,7 @@ import csv
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -178,13 +178,28 @@ def _share(text: str) -> Any:
         ) from None
 
 
-def chosen_method(name: str, tree_search: str, sweeps: int | None) -> Any:
-    from taskgrove.inference._base import EM, checked_method
+@dataclass(frozen=True)
+class Fitting:
+    """A model, and the settings of the routine that fits it."""
 
-    settings = EM(tree_search=tree_search, sweeps=sweeps)
-    if name != "em" and settings != EM():
-        raise InputError(f"--tree-search and --sweeps go with the method em, not {name}.")
-    return settings if name == "em" else checked_method(name)
+    model: Model = "weight-diffusion"
+    seed: Seed = 0
+    noise_spread: NoiseSpread = None
+    tree: KnownTree = None
+    inputs: Inputs = None
+    tree_share: TreeShare = None
+    tree_search: TreeSearch = "sample"
+    sweeps: Sweeps = None
+
+    def chosen(self, method: str) -> tuple[Any, Any]:
+        """Return the model, and the routine of this name."""
+        from taskgrove.inference._base import EM, checked_method
+
+        model = chosen_model(self.model, self.noise_spread, self.tree, self.inputs, self.tree_share)
+        settings = EM(tree_search=self.tree_search, sweeps=self.sweeps)
+        if method != "em" and settings != EM():
+            raise InputError(f"--tree-search and --sweeps go with the method em, not {method}.")
+        return model, settings if method == "em" else checked_method(method)
 
 
 @dataclass(frozen=True)
@@ -282,16 +297,23 @@ class OptionalSource(Source):
     table: Annotated[Path | None, _TABLE] = None  # type: ignore[assignment]
 
 
-def with_source(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of a command's first argument as options of its own."""
-    first, *rest = inspect.signature(command).parameters.values()
-    shared = inspect.signature(first.annotation).parameters
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each argument that is a dataclass as the command's own options."""
+    own = inspect.signature(command).parameters
+    groups = {
+        name: inspect.signature(own[name].annotation).parameters
+        for name, each in own.items()
+        if is_dataclass(each.annotation)
+    }
 
     @functools.wraps(command)
     def wrapper(**values: Any) -> None:
-        command(first.annotation(**{name: values.pop(name) for name in shared}), **values)
+        for name, fields in groups.items():
+            values[name] = own[name].annotation(**{field: values.pop(field) for field in fields})
+        command(**values)
 
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*shared.values(), *rest)]
+    spread = [each for name in own for each in groups.get(name, {name: own[name]}).values()]
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in spread]
     wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return wrapper

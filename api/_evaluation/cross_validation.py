@@ -56,7 +56,7 @@ def inheriting(rival: type[Model], model: Story) -> Model:
 
 
 def baseline_for(model: Story, table: LocalTable | None = None) -> Candidate:
-    """Separate fits, with the model's other priors."""
+    """Make the baseline of separate fits, with the model's other priors."""
     return Candidate(inheriting(Independent, model), EM(), (), table)
 
 
@@ -84,7 +84,7 @@ class HeldOut(NamedTuple):
         return self.likelihood.on_calibration(self.y, scores.prediction, scores.quantile)
 
     def gain(self, label: str, over: str, rows: np.ndarray | None = None) -> Paired:
-        """On all the rows, or on those of one task."""
+        """Return how much less one model loses than another, on all rows or on one task's."""
         chosen = slice(None) if rows is None else rows
         own = self.scores[label]
         other = self.scores[over]
@@ -128,7 +128,7 @@ class Plan(NamedTuple):
 
 
 def _deal(table: LocalTable, plan: Plan) -> tuple[np.ndarray, str]:
-    """Each row's fold, or -1 where it is never held out, and the design in words."""
+    """Return each row's fold, or -1 where it is never held out, and the design in words."""
     own_folds = isinstance(plan.folds, Iterable) or hasattr(plan.folds, "get_n_splits")
     if own_folds and not isinstance(plan.folds, str) and getattr(plan.folds, "shape", None) != ():
         raise InputError(
@@ -226,7 +226,7 @@ def _jobs(
 def start_on(
     helper: Helper, table: LocalTable, candidates: Mapping[str, Candidate], plan: Plan
 ) -> None:
-    """Set it to work for a later `cross_validate`, which must have the same arguments."""
+    """Set a helper to work for a later `cross_validate`, which must have the same arguments."""
     helper.begin(_try_fold, _jobs(table, _deal(table, plan)[0], candidates, plan))
 
 

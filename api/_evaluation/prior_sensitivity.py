@@ -116,7 +116,7 @@ def variations(
     names: Iterable[str] | None,
     factor: float,
 ) -> dict[str, Model]:
-    """All the priors moved together, or else each of those named by itself."""
+    """Make weaker and stronger models, with all priors moved or each named one by itself."""
     size = len(schema.varying_names)
     known = adjustable(model, schema.target.family, size, schema.parts)
     sets = {"{} priors": known}
@@ -159,7 +159,7 @@ def refit_each(
 
 
 def rivals(own: Model, method: Method, models: dict[str, Model]) -> dict[str, Candidate]:
-    """A fit's own model, its variations, and separate fits, all for `em`."""
+    """List a fit's own model, its variations and separate fits, all to be fitted by `em`."""
     em = method if isinstance(method, EM) else EM()
     stories = {name_of(own): own, **models}
     return {ALONE: baseline_for(own)} | {k: Candidate(m, em) for k, m in stories.items()}

@@ -29,7 +29,7 @@ def loss_for(schema: Schema, loss: str | None) -> str:
 
 
 class Scores(NamedTuple):
-    """One value a row."""
+    """How well a fit predicts, with one value for each row."""
 
     prediction: np.ndarray
     loss: np.ndarray
@@ -55,14 +55,14 @@ class LossScale(NamedTuple):
 
 
 def score_fold(record: Record, table: LocalTable, rows: np.ndarray, loss: str) -> Scores:
-    """The fit was trained on another `part` of the table."""
+    """Score some rows of a table, under a fit that was trained on another part of it."""
     held = table.rows.take(rows)
     task = positions(table.schema.tasks, record.schema.tasks)[held.task]
     return _score(record, replace(held, task=task), loss, LossScale.of(table))
 
 
 def score_table(record: Record, table: LocalTable, loss: str, scale: LossScale) -> Scores:
-    """Of the labelled rows."""
+    """Score a table's labelled rows under a fit."""
     known = record.schema.target
     given = table.schema.target
     if (given.classes, given.ratings) != (known.classes, known.ratings):
@@ -102,13 +102,13 @@ class Paired(NamedTuple):
         return float(stdtrit(self.units - 1, _LEVEL) * self.se)
 
     def sign(self, least: float) -> int:
-        """0 where the difference is within chance, or is less than `least`."""
+        """Return the difference's sign, or 0 if it is within chance or is less than `least`."""
         clear = abs(self.mean) > self.margin and abs(self.mean) > least
         return int(np.sign(self.mean)) if clear else 0
 
 
 def paired(differences: np.ndarray, clusters: np.ndarray | None = None) -> Paired:
-    """Rows are the independent units, unless each row's cluster is given."""
+    """Return the mean difference and its standard error, which is cluster-robust if asked."""
     mean = float(differences.mean())
     sums = differences - mean
     if clusters is not None:

@@ -543,7 +543,7 @@ def record_of(fit: Fit) -> Record:
 
 
 def training_of(fit: Fit, data: Tasks | None = None) -> Table | None:
-    """The fit's own rows, which a loaded one lacks, or these if they are the same."""
+    """Return the fit's own rows, which a loaded one lacks, or these if they are the same."""
     if data is None:
         return fit._training  # noqa: SLF001
     training_places(record_of(fit), table_of(data))

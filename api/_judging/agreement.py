@@ -33,7 +33,7 @@ SAMPLED = Bounds("everything sampled", 1.0, (0.65, 1.35), 0.4, (0.9, 1.1))
 
 
 def bounds_for(mcmc: Fit) -> Bounds:
-    """The strict ones hold where nothing but the weights is left to sample."""
+    """Choose the bounds, which are strict where nothing but the weights is sampled."""
     model = mcmc.model
     chains = record_of(mcmc).posterior.chains
     values = {} if chains is None else chains.values
@@ -56,14 +56,14 @@ def weight_table(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame:
 
 
 def effect_pairs(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame:
-    """The same for the overall effects."""
+    """Set the two fits' overall effects side by side."""
     sides = {"em": em.effects, "mcmc": mcmc.effects}
     columns = {f"{name}_{x}": side[x] for x in ("mean", "sd") for name, side in sides.items()}
     return _judged(pd.DataFrame(columns), bounds)
 
 
 def term_table(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame | None:
-    """The same for the groupings' levels, and for each curve's distance from its line."""
+    """Set the groupings' levels, and each curve's distance from its line, side by side."""
     structure = record_of(em).schema.structure
     if not (structure.groupings or structure.curves):
         return None
@@ -90,7 +90,7 @@ def _judged(table: pd.DataFrame, bounds: Bounds) -> pd.DataFrame:
 
 
 def figures(table: pd.DataFrame) -> dict[str, float]:
-    """With many weights, the 95th percentile stands for the extreme."""
+    """Summarise z and r. With many weights, the 95th percentile stands for the extreme."""
     z = table["z"].abs().to_numpy()
     r = table["r"].to_numpy()
     share = 0.95 if len(table) > _MANY else 1.0

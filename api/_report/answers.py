@@ -57,7 +57,7 @@ def _on_structure(held: HeldOut, own: str) -> str:
 
 
 def on_curves(record: Record, checks: Checks | None) -> list[str]:
-    """Which of its curves bend, or else whether curves would help."""
+    """Say which of a fit's curves bend, or else whether curves would help."""
     if record.schema.structure.smooth:
         return curve_lines(record)
     if checks is None or CURVED not in checks.held.scores:

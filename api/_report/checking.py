@@ -46,7 +46,7 @@ class Checks(NamedTuple):
 def _trial(
     model: Model, method: Method, seed: int, table: LocalTable
 ) -> tuple[dict[str, Model], dict[str, Candidate], Plan]:
-    """The model under other priors, all that is cross-validated, and how."""
+    """Return the model under other priors, all that is to be cross-validated, and the plan."""
     check_priors(model)
     models = variations(model, table.schema, table.row_counts.tolist(), None, FACTOR)
     candidates = rivals(model, method, models)
@@ -65,7 +65,7 @@ def _trial(
 def start_checking(
     helper: Helper, table: Table, model: Story, method: str | Method, seed: int
 ) -> None:
-    """Ahead of the fit that `check` will be given, and which will report any bad input."""
+    """Set a helper to cross-validate ahead of the fit, which will report any bad input."""
     with suppress(InputError):
         if helper.running and isinstance(model, Model) and isinstance(table, LocalTable):
             _, candidates, plan = _trial(model, checked_method(method), seed, table)

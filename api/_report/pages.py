@@ -45,7 +45,7 @@ Images = dict[str, list[Image]]  # by section
 def checks_for(
     record: Record, table: Table | None, quick: bool, progress: bool, helper: Helper | None = None
 ) -> Checks | str:
-    """The checks, or why there are none."""
+    """Make the report's checks, or say why there are none."""
     if quick:
         return "This is a quick report."
     if table is None:
@@ -76,7 +76,7 @@ def _in_memory(table: Table | None) -> LocalTable | None:
 
 
 def own_images(record: Record, table: Table | None, tree: Figure) -> Images:
-    """Those that need no checks."""
+    """Draw the report's pictures that need no further fits."""
     names = pictures.leading_weights(record, _MOST_WEIGHTS)
     rows = _in_memory(table)
     structure = record.schema.structure
@@ -163,7 +163,7 @@ def report_html(
     errors: dict[str, float] | None = None,
     images: Images | None = None,
 ) -> str:
-    """`errors` are by model, on rows that are not in `table`. `images` are the fit's own."""
+    """Write the report. `errors` are models' on other rows, and `images` are `own_images`."""
     made = None if isinstance(checks, str) else checks
     table = _in_memory(table)
     images = images or own_images(record, table, pictures.tree_figure(record))

@@ -55,7 +55,7 @@ def weight_named(record: Record, name: object) -> str:
 
 
 def leading_weights(record: Record, most: int) -> list[str]:
-    """The intercept, and then the largest of the terms that vary by task."""
+    """Name the intercept, and then the largest of the terms that vary by task."""
     terms = Contrasts.of(record)
     sizes = np.square(terms.values(record.mean_weights) * terms.steps).mean(0)
     order = [INTERCEPT, *(j for j in np.argsort(-sizes) if j != INTERCEPT and terms.varies[j])]
@@ -151,7 +151,7 @@ def alike_picture(record: Record) -> Picture:
 
 
 def _by_task(record: Record, as_terms: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Several targets' weights are put in sds of each, so that one axis serves."""
+    """Return the weights' means and sds, with several targets' in sds of each to share an axis."""
     means, sds = terms_by_task(record) if as_terms else (weight_means(record), weight_sds(record))
     centres, units = record.scaling.outcome_scales(record.schema.tasks)
     means = means.assign(intercept=means["intercept"] - centres)
@@ -161,7 +161,7 @@ def _by_task(record: Record, as_terms: bool) -> tuple[pd.DataFrame, pd.DataFrame
 def weights_picture(
     record: Record, name: str, pinned: Record | None = None, *, as_terms: bool = True
 ) -> Picture:
-    """`as_terms`, a level is set against its column's first."""
+    """Draw one weight in each task. With `as_terms`, a level is set against the first."""
     means, sds = _by_task(record, as_terms)
     other = None
     if pinned is not None and pinned.schema.tasks == record.schema.tasks:
@@ -206,7 +206,7 @@ def calibration_picture(record: Record, y: np.ndarray, scores: Scores, rows: str
 def residuals_picture(
     record: Record, y: np.ndarray, scores: Scores, rows: str, tasks: Any
 ) -> Picture:
-    """`tasks` are the rows' labels, by which several targets are put in sds of each."""
+    """Draw errors against predictions. The rows' `tasks` put several targets in sds of each."""
     target = record.schema.target
     centres, units = record.scaling.outcome_scales(tasks)
     if record.scaling.by_outcome:
@@ -217,7 +217,7 @@ def residuals_picture(
 
 
 def likelihood_picture(record: Record, table: LocalTable) -> Picture:
-    """A rootogram for whole numbers, or else the residuals against the likelihood's quantiles."""
+    """Draw a rootogram for whole numbers, or else a quantile plot of the residuals."""
     target = record.schema.target
     design = training_design(record, table)
     design = design.take(thinned(len(design), _CHECKED_ROWS))

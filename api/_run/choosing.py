@@ -36,7 +36,7 @@ class Choices(NamedTuple):
 
 
 def _summed(setup: Setup) -> tuple[Choices, Census, np.ndarray]:
-    """No choice yet, the census, and a root of the rows' second moments."""
+    """Sum the rows, for the census and a root of their second moments. Nothing is chosen yet."""
     if setup.partitioned is None:
         census = Census.of(setup.design, setup.target_squares)
         return Choices(setup, None, census), census, root_of_rows(setup.design)
@@ -96,7 +96,7 @@ def _with_noise(model: Model, method: Method, found: Choices) -> Choices:
 
 @numerics()
 def choices_for(model: Story, method: Method, setup: Setup) -> Choices:
-    """Of a table whose rows are at hand, in memory or on Dask."""
+    """Make every choice for a table whose rows are at hand, in memory or on Dask."""
     found, census, root = _summed(setup)
     setup = found.setup
     if not setup.schema.structure.settled:
@@ -121,7 +121,7 @@ def on_collinear_features(found: Choices) -> list[str]:
 
 
 def on_unequal_noise(model: Story, found: Choices) -> list[str]:
-    """Where the tasks clearly differ in noise, and yet were fitted with one."""
+    """Warn if the tasks clearly differ in noise, and yet were fitted with one."""
     if found.unequal is None or found.learns_noise:
         return []
     sds = np.where(np.array(found.setup.row_counts) > 0, found.unequal.sds, np.nan)
@@ -142,7 +142,7 @@ def on_unequal_noise(model: Story, found: Choices) -> list[str]:
 
 
 def predicts_with_own_noises(model: Story, found: Choices) -> bool:
-    """Whether one noise fits the weights, and each task's own its predictions."""
+    """Say whether one noise fits the weights, and each task's own its predictions."""
     if found.unequal is None or not found.unequal.would_sway or not isinstance(model, Model):
         return False
     return _leaves_noise_open(model)

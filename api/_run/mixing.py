@@ -13,7 +13,7 @@ from taskgrove.inference._gaussian import Gaussian, Site
 
 
 def with_basis(setup: Setup, root: Float[np.ndarray, "M D"]) -> Setup:
-    """`root` is that of the rows' second moments."""
+    """Move the design into the priors' basis, given a root of the rows' second moments."""
     basis = basis_for(root, setup.schema, sum(setup.row_counts))
     if basis is None:
         return setup

@@ -57,7 +57,7 @@ def _pilot(summary: Summary, layout: Layout, noise: np.ndarray) -> _Pilot:
 
 
 class UnequalNoise(NamedTuple):
-    """Of tasks that clearly differ in noise."""
+    """The residual sds of tasks that clearly differ in noise."""
 
     sds: Float[np.ndarray, " K"]  # of each one's residuals, drawn a little towards that of all
     # Whether the quiet tasks would rule a fit with a noise for each. A task whose target never
@@ -67,7 +67,10 @@ class UnequalNoise(NamedTuple):
 
 
 def _clearly_differ(rows: np.ndarray, spare: np.ndarray, sums: tuple[np.ndarray, ...]) -> bool:
-    """Levene's test. A noise for each is learned poorly from few rows, so those must show more."""
+    """Apply Levene's test: an F test that the tasks' mean absolute residuals are equal.
+
+    A noise for each task is learned poorly from few rows, so those must show more.
+    """
     means = sums[0] / np.sqrt(rows * spare)
     within = (sums[1] / spare - means**2).clip(0) @ rows / (rows.sum() - len(rows))
     centre = means @ rows / rows.sum()
@@ -123,7 +126,7 @@ def unequal_noise(
 
 
 def scatters_beyond_se(design: Design) -> bool:
-    """Whether the rows lie further from their tasks' lines than their standard errors allow."""
+    """Say whether the rows lie further from their tasks' lines than their standard errors allow."""
     assert design.se is not None
     layout = design.layout
     rows = design.weighted_totals()
@@ -138,8 +141,11 @@ def scatters_beyond_se(design: Design) -> bool:
 
 
 def typical_sampling_variance(design: Design) -> float:
-    """Higgins and Thompson's, of which I² is made: (n - p) / tr(W - W X (X'W X)⁻¹ X'W), for W the
-    rows' precisions, and X the intercept and any shared features."""
+    """Return Higgins and Thompson's typical sampling variance, of which I² is made.
+
+    It is (n - p) / tr(W - W X (X'W X)⁻¹ X'W), for W the rows' precisions, and X the intercept and
+    any shared features.
+    """
     assert design.se is not None
     copies = design.row_weights
     precisions = design.se**-2.0

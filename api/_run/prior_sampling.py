@@ -19,7 +19,7 @@ def prior_sample(
     rng: np.random.Generator,
     rough: bool = False,
 ) -> Draws | None:
-    """None where the model cannot be run."""
+    """Draw every site from the fit's priors, or return None if the model cannot be run."""
     model = as_run(
         record.fitted_story, record.schema, record.scaling.target_unit, record.learned_noise
     )

@@ -56,19 +56,18 @@ def _warm_start(old: Record, model: Story) -> dict[str, np.ndarray]:
 
 
 def _saved_summary(old: Record, model: Story, method: Method) -> Summary:
-    """The sites are all that `em` reads of the rows. For a continuous target they are exact."""
+    """Rebuild what `em` reads of the rows from a fit's sites, exactly for a Gaussian target."""
     sites = old.posterior.joint.sites
     tree = given_tree(model)
     other_tasks = tree is not None and tree.spelled_as(old.schema.tasks).labels != old.schema.tasks
     reads_rows = traits_of(model).borrows_rows or reads_inputs(model) or other_tasks
     reads_rows = reads_rows or old.layout.has_terms
     reads_rows = reads_rows or bool(old.likelihood.field or old.schema.target.extras.se)
-    if sites is None or not isinstance(method, EM) or reads_rows:
+    lacks_squares = old.likelihood.is_conjugate and old.target_squares is None
+    if sites is None or lacks_squares or not isinstance(method, EM) or reads_rows:
         raise needs_rows("This refit")
     if not old.likelihood.is_conjugate:
         return Summary.of_sites(sites)
-    if old.target_squares is None:
-        raise needs_rows("This refit")
     values = old.posterior.hyperparameters
     noise = values.get("task_noise", values["noise"])
     sites = over_noise(sites, 1 / noise)
@@ -76,7 +75,7 @@ def _saved_summary(old: Record, model: Story, method: Method) -> Summary:
     if old.schema.target.extras.sample_weight:
         rows = sites.row_precision
     squares = np.array(old.target_squares)
-    if len(squares) != len(rows):
+    if len(squares) != len(rows):  # a fit with shared weights saves only their total
         if old.learned_noise or not is_zero(field_of(model, "noise_spread")):
             raise needs_rows("A refit with a noise for each task, of a file that has only totals,")
         squares = squares * rows / rows.sum()  # under one noise, only their sum counts

@@ -79,7 +79,7 @@ def _with_leaves(model: Story, schema: Schema) -> tuple[Schema, np.ndarray]:
 
 
 def unlabelled_notes(model: Story, setup: Setup) -> tuple[list[str], list[str]]:
-    """What to tell at once of the tasks with no labels, and what to keep for the diagnostics."""
+    """Return what to say at once of the tasks with no labels, and what the diagnostics keep."""
     tasks = setup.schema.tasks
     inputs = reads_inputs(model)
     bare = listing(task for task, rows in zip(tasks, setup.row_counts, strict=True) if not rows)

@@ -16,7 +16,7 @@ _FIRST_ROWS = 2000  # which rule out nearly every feature
 
 
 def _in_rows(design: Design) -> Bool[np.ndarray, " D"]:
-    """Which columns of X are constant within every task."""
+    """Find the columns of X that are constant within every task."""
     one_row = np.zeros(design.num_tasks, int)
     one_row[design.task] = np.arange(len(design))
     found = np.ones(design.size, bool)
@@ -29,7 +29,7 @@ def _in_rows(design: Design) -> Bool[np.ndarray, " D"]:
 
 
 def _in_sites(sites: Site) -> Bool[np.ndarray, " D"]:
-    """The same, from each task's weighted sums of x and of x²."""
+    """Find the columns that are constant within every task, from its sums of x and of x²."""
     precision = sites.precision[sites.row_precision > 0]
     squares = precision.diagonal(axis1=1, axis2=2)
     within = squares - precision[:, INTERCEPT] ** 2 / squares[:, [INTERCEPT]]
@@ -37,7 +37,7 @@ def _in_sites(sites: Site) -> Bool[np.ndarray, " D"]:
 
 
 def with_sharing(setup: Setup, can_share: bool, census: Census, sums: Summariser | None) -> Setup:
-    """Of a table whose user has not said which features vary. `sums` stand in for its rows."""
+    """Share the features that cannot vary by task. Any `sums` stand in for the table's rows."""
     constant = _in_rows(setup.design) if sums is None else _in_sites(sums.summary.sites)
     schema = setup.schema
     never_varies = with_intercept(census.constant, True)

@@ -23,7 +23,7 @@ def _try(likelihood: str, more: str = "") -> str:
 
 
 def _on_values(name: str, y: np.ndarray, mean: np.ndarray, noise: np.ndarray) -> str | None:
-    """`mean` and `noise` are the Gaussian fit's, for each row."""
+    """Say what the target looks like, given the Gaussian fit's `mean` and `noise` by row."""
     low, high = y.min(), y.max()
     is_whole = bool(np.all(np.abs(y - y.round()) < 1e-9 * max(abs(low), abs(high), 1)))
     if not (is_whole or -1e-9 < low < high < 1 + 1e-9):
@@ -54,7 +54,7 @@ def _on_values(name: str, y: np.ndarray, mean: np.ndarray, noise: np.ndarray) ->
 
 
 def gaussian_advice(record: Record, design: Design) -> list[str]:
-    """Of rows in memory. One who named the likelihood is told only of heavy tails."""
+    """Suggest another likelihood. One who named the Gaussian is told only of heavy tails."""
     target = record.schema.target
     if target.kind != CONTINUOUS or len(design) < _LEAST_ROWS or design.se is not None:
         return []
@@ -78,7 +78,7 @@ def gaussian_advice(record: Record, design: Design) -> list[str]:
 
 
 def dispersion_warnings(record: Record, census: Census, information: np.ndarray) -> list[str]:
-    """Pearson's test. `information` is that of each task's rows, about its weights."""
+    """Warn of overdispersion, by Pearson's χ². `information` is each task's, on its weights."""
     target = record.schema.target
     if target.kind not in (COUNTS, SUCCESSES) or record.likelihood.field is not None:
         return []

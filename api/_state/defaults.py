@@ -28,7 +28,7 @@ def has_default_correlations(model: Story) -> bool:
 def with_usual_priors(
     model: Story, method: Method, schema: Schema, row_counts: Sequence[int], learns_noise: bool
 ) -> Story:
-    """`learns_noise` says whether the rows asked for a noise for each task, or beside their se."""
+    """Write out a model's default priors. `learns_noise` is for each task, or beside the se."""
     if not is_built_in(model) or isinstance(method, PaperEM):
         return model
     size = len(schema.varying_names)

@@ -69,7 +69,7 @@ def collinearity_warnings(record: Record, score: Score) -> list[str]:
 
 
 def _pulls_along(score: Score, direction: np.ndarray) -> bool:
-    """All tasks together, or each in its own way."""
+    """Test whether the score along a direction is zero, in all tasks together and in each."""
     gradients = score.gradient @ direction
     informations = direction @ score.information @ direction
     if not informations.sum() > 0:

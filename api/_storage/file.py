@@ -37,7 +37,7 @@ _HDF5 = b"\x89HDF\r\n\x1a\n"
 
 
 def _with_less_of_its_rows(record: Record) -> Record:
-    """With no more of each task's sums than the answers need."""
+    """Keep no more of each task's sums than the answers need."""
     squares = record.target_squares and (sum(record.target_squares),)
     if record.posterior.chains is not None:
         return replace(record, target_squares=None)

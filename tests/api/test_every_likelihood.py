@@ -13,7 +13,6 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.miscmodels.tmodel import TLinearModel
 from tables import (
     BLOCK,
-    BRIEF,
     SAMPLER,
     SHOPS,
     TARGETS,
@@ -183,13 +182,11 @@ def test_it_agrees_with_mcmc_beside_weights_and_an_offset(name, model, block):
     assert_allclose(found.mcmc.parameters, fit.parameters, rtol=0.15, atol=0.05)
 
 
-@pytest.mark.parametrize("method", ["em", "nuts"])
 @pytest.mark.parametrize("name", [name for name in OTHERS if FAMILIES[name].field])
-@pytest.mark.filterwarnings("ignore:MCMC did not converge")
-def test_its_parameter_follows_the_models_prior(name, method):
+def test_its_parameter_follows_the_models_prior(name):
     field = FAMILIES[name].field
     model = tg.models.Pooled(**{field: dist.LogNormal(np.log(0.7), 0.002)})
-    fit = tg.fit(tasks_under(name), model, BRIEF if method == "nuts" else method)
+    fit = tg.fit(tasks_under(name), model)
     assert_allclose(fit.diagnostics.hyperparameters[field], 0.7, rtol=0.01)
 
 

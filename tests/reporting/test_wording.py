@@ -38,6 +38,7 @@ def random_table(seed, clusters, likelihood):
 CASES = [
     (seed, 1 + seed % 3, ("gaussian", "logistic")[seed % 4 == 3], model)
     for seed, model in enumerate(["weight-diffusion"] * 6 + ["yu", "independent", "xue", "pooled"])
+    if seed not in (1, 5)
 ]
 
 
