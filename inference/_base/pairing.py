@@ -1,5 +1,7 @@
 """Whether a method can fit a model."""
 
+from collections.abc import Callable
+
 from taskgrove._core import InputError, listing, quoted
 from taskgrove.datasets._encoding import Schema, Target
 from taskgrove.datasets._families import BINARY, CONTINUOUS, COUNTS
@@ -42,18 +44,22 @@ def takes_block(model: Story, method: Method) -> bool:
     return traits_of(model).takes_block and not isinstance(method, PaperEM)
 
 
-def check_block(model: Story, method: Method, options: list[str]) -> None:
-    """`options` are those of the table that need a shared block."""
-    if not options or takes_block(model, method):
-        return
-    served = [name for name, story in MODELS.items() if traits_of(story()).takes_block]
+def _refusal(model: Story, method: Method, serves: Callable, needs: list[str]) -> str:
+    """Say that the model, or else the method, cannot fit a table, and list the models that can."""
+    served = [name for name, story in MODELS.items() if serves(story())]
     culprit = f"The model {quoted(name_of(model))}"
-    if traits_of(model).takes_block:
+    if serves(model):
         culprit = f"The method {method_name(method)!r}"
-    raise InputError(
-        f"{culprit} cannot fit a table with {' and '.join(options)}. The models that can are "
+    return (
+        f"{culprit} cannot fit a table with {' and '.join(needs)}. The models that can are "
         f"{listing(served, 12)}, by 'em' or 'nuts'."
     )
+
+
+def check_block(model: Story, method: Method, options: list[str]) -> None:
+    """Refuse a pair that has no shared block, if the table has `options` that need one."""
+    if options and not takes_block(model, method):
+        raise InputError(_refusal(model, method, lambda each: traits_of(each).takes_block, options))
 
 
 def _on_unnamed_counts(target: Target) -> str:
@@ -68,7 +74,7 @@ def _on_unnamed_counts(target: Target) -> str:
 
 
 def check_target(model: Story, method: Method, target: Target) -> None:
-    """Whether the pair serves this likelihood, and the target's extras."""
+    """Refuse a pair that does not serve this likelihood, or the target's extras."""
     likelihood = target.family
     needs = [f"{role}=" for role in target.extras.columns]
     if target.kind not in (CONTINUOUS, BINARY):
@@ -79,14 +85,7 @@ def check_target(model: Story, method: Method, target: Target) -> None:
         return is_built_in(story) and has_field and not traits_of(story).borrows_rows
 
     if needs and (isinstance(method, PaperEM) or not serves(model)):
-        served = [name for name, story in MODELS.items() if serves(story())]
-        culprit = f"The model {quoted(name_of(model))}"
-        if serves(model):
-            culprit = f"The method {method_name(method)!r}"
-        raise InputError(
-            f"{culprit} cannot fit a table with {' and '.join(needs)}. The models that can are "
-            f"{listing(served, 12)}, by 'em' or 'nuts'.{_on_unnamed_counts(target)}"
-        )
+        raise InputError(_refusal(model, method, serves, needs) + _on_unnamed_counts(target))
     has_one_noise = likelihood.has_noise and (target.extras.se or not likelihood.is_conjugate)
     spread = field_of(model, "noise_spread")
     is_for_targets = bool(target.outcomes) and isinstance(spread, float)

@@ -55,7 +55,8 @@ class Summary(NamedTuple):
     def of_tasks(self, kept: Bool[np.ndarray, " K"]) -> "Summary":
         """Empty the sites of all but these tasks. The constants stay."""
         terms = None if self.terms is None else self.terms.of_tasks(kept)
-        return self._replace(sites=self.sites.masked(kept), terms=terms)
+        sites = Site(self.sites.precision * kept[:, None, None], self.sites.shift * kept[:, None])
+        return self._replace(sites=sites, terms=terms)
 
     @np.errstate(all="ignore")
     def rows_term(self, noise: np.ndarray) -> float:

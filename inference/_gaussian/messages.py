@@ -7,7 +7,7 @@ whitened by Λ, where that is N(0, t I), and in information form, because a task
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from taskgrove._core import Array, EitherArray, jax, jnp
 from taskgrove.datasets._terms import INTERCEPT
@@ -31,10 +31,6 @@ class Site(NamedTuple):
     def row_precision(self) -> Float[np.ndarray, " K"]:
         """Each task's sum of its rows' precisions, which is the intercept's, since its x is 1."""
         return np.asarray(self.precision)[:, INTERCEPT, INTERCEPT]
-
-    def masked(self, kept: Bool[np.ndarray, " K"]) -> "Site":
-        """Empty the sites of all but these tasks."""
-        return Site(self.precision * kept[:, None, None], self.shift * kept[:, None])
 
 
 class Gaussian(NamedTuple):

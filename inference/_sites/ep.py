@@ -7,7 +7,7 @@ gives f the mean and the variance of that product has
     precision = c / (1 - v c),    shift = (g + m c) / (1 - v c).
 """
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -22,18 +22,6 @@ from taskgrove.inference._sites.sums import site_of_rows
 _FIRST_DAMPING = 0.7
 _LEAST_DAMPING = 0.05
 _FEW_COPIES = 16  # up to which a row settles just when repeated rows would. More add up their steps
-
-
-class AnyCavities(Protocol):
-    """The cavities of some factors, under which the likelihood's own parameters are learned."""
-
-    def log_masses(self, likelihood: Family) -> Float[np.ndarray, " N"]:
-        """Return each factor's log Z."""
-        ...
-
-    def counts(self, name: str) -> Float[np.ndarray, " N"]:
-        """Return each factor's `copies` or its `power`."""
-        ...
 
 
 class Cavities(NamedTuple):
@@ -55,9 +43,11 @@ class Cavities(NamedTuple):
 
     @np.errstate(all="ignore")
     def log_masses(self, likelihood: Family) -> Float[np.ndarray, " N"]:
+        """Return each real row's log Z."""
         return self.tilted(likelihood)[0][self.batches.real > 0]
 
     def counts(self, name: str) -> Float[np.ndarray, " N"]:
+        """Return each real row's `copies` or its `power`."""
         values = getattr(self.batches, name)
         return (self.batches.real * (1 if values is None else values))[self.batches.real > 0]
 
@@ -113,7 +103,7 @@ class Sweep(NamedTuple):
     sites: Site  # of its tasks
     constant: float  # what the marginal likelihood needs besides the sites
     change: float  # the largest undamped step, in sds of f
-    cavities: AnyCavities
+    cavities: Any  # the rows' `Cavities`, or else the `TaskCavities` of whole tasks
 
 
 def cavity_of(rows: RowSites, mean: np.ndarray, variance: np.ndarray) -> Pair:

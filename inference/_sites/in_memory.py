@@ -13,9 +13,9 @@ from taskgrove.datasets._families import Family
 from taskgrove.inference._base import FixedSites, Job, Summariser, Summary, TermRows, TermSites
 from taskgrove.inference._gaussian import BlockMarginals, Gaussian, Site
 from taskgrove.inference._sites.batches import in_single_trials, row_numbers
-from taskgrove.inference._sites.ep import AnyCavities, Piece, Sweep, sweep
+from taskgrove.inference._sites.ep import Cavities, Piece, Sweep, sweep
 from taskgrove.inference._sites.sums import exact_summary
-from taskgrove.inference._sites.whole_tasks import sweep_of_tasks
+from taskgrove.inference._sites.whole_tasks import TaskCavities, sweep_of_tasks
 
 _PIECE = 16_384  # rows
 _FIRST_SWEEPS, _NEARLY_SETTLED = 20, 0.03  # row by row, which is cheaper
@@ -34,7 +34,7 @@ class EPSites:
     ) -> None:
         design = in_single_trials(design)
         self.likelihood = likelihood or design.family
-        self.cavities: list[AnyCavities] = []  # of each piece, in the last sweep
+        self.cavities: list[Cavities | TaskCavities] = []  # of each piece, in the last sweep
         self.whole_tasks = False  # whether each task's varying weights are integrated at once
         self._shape = design.num_tasks, design.size
         self._varying = design.layout.varying_places(design.size)
