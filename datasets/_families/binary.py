@@ -27,7 +27,7 @@ class Bernoulli(DiscreteFamily):
         return self.link.log_chance(y, f)
 
     def cdf(self, y: np.ndarray, f: np.ndarray) -> np.ndarray:
-        return np.where(y < 1, np.exp(self.link.log_chance(0, f)), 1)
+        return np.where(y < 1, self.link.chance(0, f), 1)
 
     def sample(self, f: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return rng.random(f.shape) < self.mean(f)
@@ -40,7 +40,7 @@ class Bernoulli(DiscreteFamily):
 
     def predictive_mean(self, forecast: Forecast) -> np.ndarray:
         # Rounding to 0 or 1 would claim certainty, and make a log loss infinite.
-        found = self.link.chance(1, forecast.means, forecast.variance).mean(1)
+        found = self.link.mean_chance(1, forecast.means, forecast.variance).mean(1)
         return np.clip(found, np.finfo(float).tiny, 1 - np.finfo(float).eps)
 
     def probabilities(self, forecast: Forecast) -> np.ndarray:
@@ -48,7 +48,7 @@ class Bernoulli(DiscreteFamily):
         return np.column_stack([1 - positive, positive])
 
     def predictive_log_density(self, forecast: Forecast, y: np.ndarray) -> np.ndarray:
-        chances = self.link.chance(y[:, None], forecast.means, forecast.variance)
+        chances = self.link.mean_chance(y[:, None], forecast.means, forecast.variance)
         return np.log(chances.mean(1) + 1e-300)
 
     def predictive_cdf(self, forecast: Forecast, y: np.ndarray) -> np.ndarray:

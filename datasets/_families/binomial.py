@@ -43,12 +43,9 @@ class Binomial(CountingFamily):
         log_beta = special_functions(y).betaln(y + 1, self.trials - y + 1)
         return -log_beta - namespace(y).log(self.trials + 1)
 
-    def _failure(self, f: np.ndarray) -> np.ndarray:
-        return np.exp(self.link.log_chance(0, f))
-
     def cdf(self, y: np.ndarray, f: np.ndarray) -> np.ndarray:
         failures = np.maximum(self.trials - y, 1)
-        return np.where(y < self.trials, betainc(failures, y + 1, self._failure(f)), 1)
+        return np.where(y < self.trials, betainc(failures, y + 1, self.link.chance(0, f)), 1)
 
     def step(self, y: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> tuple[Any, Any]:
         failures = np.maximum(self.trials - y, 1)
@@ -63,7 +60,7 @@ class Binomial(CountingFamily):
         return self.trials * self.link.inverse(f)
 
     def variance(self, f: np.ndarray) -> np.ndarray:
-        return self.mean(f) * self._failure(f)
+        return self.mean(f) * self.link.chance(0, f)
 
     def first_guess(self, y: EitherArray) -> EitherArray:
         return self.link.forward((y + 0.5) / (self.trials + 1))

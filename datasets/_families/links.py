@@ -59,8 +59,12 @@ class ProbabilityLink(Link):
     def log_chance(self, y: Any, f: EitherArray) -> EitherArray:
         """Return log F(f) where y is 1, and log(1 − F(f)) where it is 0, even far into a tail."""
 
+    def chance(self, y: Any, f: EitherArray) -> EitherArray:
+        """Return F(f) where y is 1, and 1 − F(f) where it is 0."""
+        return namespace(f).exp(self.log_chance(y, f))
+
     def inverse(self, f: EitherArray) -> EitherArray:
-        return namespace(f).exp(self.log_chance(1, f))
+        return self.chance(1, f)
 
     def log_odds(self, f: EitherArray) -> EitherArray:
         return self.log_chance(1, f) - self.log_chance(0, f)
@@ -84,16 +88,16 @@ class ProbabilityLink(Link):
         return differentiated(value, f)
 
     def tilted(self, y: Any, mean: np.ndarray, variance: np.ndarray) -> Expansion:
-        """Expand log ∫ exp(log_chance(y, f)) N(f; mean, variance) df in the mean, in NumPy."""
+        """Expand log ∫ chance(y, f) N(f; mean, variance) df in the mean, in NumPy."""
         return tilted_by_quadrature(self.kernel, (y, 1 - y), 0.0, mean, variance)
 
-    def chance(self, y: Any, means: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    def mean_chance(self, y: Any, means: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """Return the probability of y, given a Gaussian f, in NumPy.
 
         The rarer class is integrated, so that a small probability keeps its digits.
         """
         if not variance.any():
-            return np.exp(self.log_chance(y, means))
+            return np.asarray(self.chance(y, means))
         rarer = 1.0 * (means <= self.forward(np.array(0.5)))
         smaller = np.exp(self.tilted(rarer, *np.broadcast_arrays(means, variance)).value)
         return np.where(rarer == y, smaller, 1 - smaller)
@@ -109,8 +113,8 @@ class Logit(ProbabilityLink):
     def forward(self, mean: EitherArray) -> EitherArray:
         return special_functions(mean).logit(mean)
 
-    def inverse(self, f: EitherArray) -> EitherArray:
-        return special_functions(f).expit(f)
+    def chance(self, y: Any, f: EitherArray) -> EitherArray:
+        return special_functions(f).expit((2 * y - 1) * f)
 
     def log_chance(self, y: Any, f: EitherArray) -> EitherArray:
         return -namespace(f).logaddexp(0, (1 - 2 * y) * f)

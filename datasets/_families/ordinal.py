@@ -66,7 +66,7 @@ class Ordinal(DiscreteFamily):
         return self.expansion(y, f).value
 
     def cdf(self, y: np.ndarray, f: np.ndarray) -> np.ndarray:
-        return np.exp(self.link.log_chance(0, f - self._cuts_around(y)[1]))
+        return self.link.chance(0, f - self._cuts_around(y)[1])
 
     def sample(self, f: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         latent = f - self.link.forward(1 - rng.random(f.shape))
@@ -101,7 +101,7 @@ class Ordinal(DiscreteFamily):
     def _above(self, forecast: Forecast) -> np.ndarray:
         """Return the probability of being above each cut point."""
         means, variance, _ = forecast
-        each = [self.link.chance(1, means - cut, variance).mean(1) for cut in self.parameter]
+        each = [self.link.mean_chance(1, means - cut, variance).mean(1) for cut in self.parameter]
         return np.minimum.accumulate(np.column_stack(each), 1)
 
     def probabilities(self, forecast: Forecast) -> np.ndarray:
