@@ -39,7 +39,7 @@ def fitted_under(name):
 
 
 def test_the_tests_and_the_help_know_every_likelihood():
-    assert list(TARGETS) == list(FAMILIES) == list(options.FAMILIES)
+    assert list(TARGETS) == list(FAMILIES) == list(options.LIKELIHOODS)
 
 
 @EACH_OTHER
@@ -134,7 +134,7 @@ def test_it_is_saved_summarised_and_exported(name, tmp_path):
     assert loaded.summary() == fit.summary()
     assert_allclose(loaded.predict_interval(data), fit.predict_interval(data))
     assert_allclose(loaded.variation, fit.variation)
-    ratio = FAMILIES[name].ratio_name
+    ratio = FAMILIES[name].link.ratio_name
     if ratio:
         assert_allclose(fit.effects[ratio.replace(" ", "_")], np.exp(fit.effects["mean"]))
 

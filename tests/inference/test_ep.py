@@ -29,7 +29,7 @@ def on_grid(points, log_density, cell):
 @pytest.mark.parametrize("sd", [0.01, 0.3, 1, 3, 10, 100])
 def test_tilted_moments(sd):
     means = np.array([-3 * sd - 40, -3 * sd, -5, -1, 0, 0.5, 4, 2 * sd + 20])
-    log_mass, slope, curvature = jax.device_get(jax.jit(tilted_sigmoid)(means, np.full(8, sd**2)))
+    log_mass, slope, curvature = tilted_sigmoid(means, np.full(8, sd**2))
     for i, m in enumerate(means):
         f, cell = np.linspace(m - 15 * sd, m + 15 * sd, 40001, retstep=True)
         exact, mean, variance = on_grid(f, log_expit(f) + norm.logpdf(f, m, sd), cell)
@@ -44,7 +44,7 @@ def test_tilted_moments(sd):
 
 def test_tilted_moments_are_finite_anywhere():
     mean, variance = np.meshgrid([-1e8, -5e5, -700, 0, 700, 1e8], [0, 1e-12, 1, 1e6])
-    assert np.isfinite(jax.jit(tilted_sigmoid)(mean, variance)).all()
+    assert np.isfinite(tilted_sigmoid(mean, variance)).all()
 
 
 def run_ep(X, y, prior_sd):
