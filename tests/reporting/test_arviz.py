@@ -115,7 +115,7 @@ def test_each_trouble_has_a_warning_that_says_what_to_try():
     assert not found.converged
     for pattern in ("diverged.*target_accept=0.905", "R-hat is.*draws=200", "ESS.*draws=200"):
         assert any(re.search(pattern, text) for text in found.warnings)
-    found = fit(frame, method=replace(SAMPLER, draws=150)).diagnostics
+    found = fit(frame, method=replace(SAMPLER, draws=400)).diagnostics
     assert re.search("Pareto k.*positions 47.*in tasks 'b'.*held-out", str(found))
 
 
