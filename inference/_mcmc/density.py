@@ -17,6 +17,7 @@ from taskgrove.inference._mcmc.geometry import (
     Values,
     first_surrogates,
     gaussian_sites,
+    level_offsets,
     noise_scales_sites,
 )
 from taskgrove.inference._mcmc.moves import Position
@@ -143,6 +144,10 @@ class LogDensity:
                 if block is not None:
                     (sds,) = drawn(block_sds(self.model, block.layout))
                     hyper = hyper._replace(block_sds=sds)
+            if surrogates.log_sds is not None:
+                found = level_offsets(self.model, hyper, surrogates.log_sds, *position)
+                hyper, given["level_offsets"], log_jacobian = found
+                log_jacobians.append(log_jacobian)
             values, log_jacobian = gaussian_sites(self.model, hyper, surrogates, *position)
             given |= values
             log_jacobians.append(log_jacobian)

@@ -29,7 +29,7 @@ from taskgrove.inference._gaussian import (
     given_scale,
 )
 from taskgrove.inference._mcmc.block_geometry import BlockSurrogate, block_surrogate, draw_block
-from taskgrove.models._priors import is_zero
+from taskgrove.models._priors import field_of, is_zero, straying_sds
 from taskgrove.models._trees import Edges, descend, from_merges, step_sds
 from taskgrove.models._zoo import (
     Hyperparameters,
@@ -165,6 +165,44 @@ def _on_tree(diffusion: Diffusion, edges: Edges, free: Values) -> tuple[Values, 
     return values, _log_diagonal(factors) + _log_diagonal(standard.factor), leaves
 
 
+def _lifted(site: Site, covariance: Array) -> Site:
+    """Send a site up a Gaussian step: (J, h) becomes (I + J Σ)⁻¹ (J, h)."""
+    gain = jnp.linalg.inv(jnp.eye(len(covariance)) + site.precision @ covariance)
+    return Site(gain @ site.precision, (gain @ site.shift[..., None])[..., 0])
+
+
+def level_offsets(
+    model: Model, hyper: Hyperparameters, on_log_sds: Site, free: Values, discrete: Values
+) -> tuple[Hyperparameters, Array, Array]:
+    """Turn the sampler's noise into the offsets z of the log levels, a = log level + S z.
+
+    The rows pin each a, and so hold z to a narrow ridge, whose width varies with the scales. So z
+    is drawn from its posterior under a N(0, I) prior, with the log sds integrated out. For that,
+    a star stands in for the tree, on a stem that gives the leaves' mean the same variance.
+
+    Returns the hyperparameters with those levels, z, and the log Jacobian.
+    """
+    count, size = on_log_sds.shift.shape
+    edges = edges_of(model, hyper, discrete, count)
+    lengths = jnp.asarray(edges.lengths)
+    # The slope in an edge's length is the share of the leaves that are below it.
+    depth, below = jax.value_and_grad(lambda x: _mean_depth(Edges(edges.parents, x), count))(
+        lengths
+    )
+    stem = jnp.maximum(lengths @ below**2 - depth / count, 0)
+    step, root = (factor @ factor.T for factor in (hyper.step_factor, hyper.root_factor))
+    at_the_stem = Site(*(part.sum(0) for part in _lifted(on_log_sds, depth * step)))
+    precision, shift = _lifted(at_the_stem, stem * step + root)
+
+    noise = free["level_offsets"]
+    sds = straying_sds(field_of(model, "level_spread"), size)
+    shared = jnp.log(hyper.levels) - sds * noise
+    standard, _ = condition(Site(precision, shift - precision @ shared), jnp.diag(sds))
+    offsets = (standard.offset + noise) @ standard.factor
+    hyper = hyper._replace(levels=jnp.exp(shared + sds * offsets))
+    return hyper, offsets, _log_diagonal(standard.factor)
+
+
 def gaussian_sites(
     model: Model, hyper: Hyperparameters, surrogates: Surrogates, free: Values, discrete: Values
 ) -> tuple[Values, Array]:
@@ -188,7 +226,7 @@ def gaussian_sites(
         return _on_tree(diffusion, edges, free)[:2]
     diffusion = diffusion._replace(sites=about(surrogates.log_sds, hyper.levels))
     values, log_jacobian, leaves = _on_tree(diffusion, edges, free)
-    factors = hyper.levels * jnp.exp(leaves)[:, :, None] * hyper.weight_factor
+    factors = (hyper.levels * jnp.exp(leaves))[:, :, None] * hyper.weight_factor
     own, _ = jax.vmap(condition)(sites, factors)
     innovations = jnp.einsum("ki,kij->kj", own.offset + free["innovations"], own.factor)
     return values | {"innovations": innovations}, log_jacobian + _log_diagonal(own.factor)

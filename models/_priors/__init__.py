@@ -18,6 +18,7 @@ from taskgrove.models._priors.lines import (
     standard_normal,
     step_factor,
     straying,
+    straying_sds,
     wishart_factor,
 )
 from taskgrove.models._priors.matrices import (
@@ -151,6 +152,7 @@ __all__ = [
     "standard_normal",
     "step_factor",
     "straying",
+    "straying_sds",
     "stretched",
     "text_priors",
     "unit_diagonal",

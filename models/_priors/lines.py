@@ -39,10 +39,15 @@ def correlation_factor(name: str, prior: CorrelationPrior, size: int) -> Quantit
     return Variable(name=name, prior=sized(prior, size), shape=(size, size))
 
 
+def straying_sds(spread: float, size: int) -> np.ndarray:
+    """Return how far the log of each weight's own number strays from the shared one's."""
+    return spread * _for_the_intercept(_INTERCEPT_SPREAD, size)
+
+
 def straying(name: str, prior: PositivePrior, spread: float, size: int) -> Quantity:
     """Declare a number for each weight, s_j = s · exp(spread · z_j), around one shared s."""
     offsets = Variable(name=f"{name}_offsets", prior=_OFFSET, shape=(size,))
-    sds = constant(spread * _for_the_intercept(_INTERCEPT_SPREAD, size))
+    sds = constant(straying_sds(spread, size))
     return (exp(sds * offsets) * positive(name, prior)).named(f"{name}s")
 
 
