@@ -1,3 +1,4 @@
+from ._editing import from_paper
 from ._priors import LKJ, Barnard, InverseWishart
 from ._trees import Coalescent, Tree
 from ._zoo import (
@@ -27,4 +28,5 @@ __all__ = [
     "ScaleDiffusion",
     "Tree",
     "WeightDiffusion",
+    "from_paper",
 ]

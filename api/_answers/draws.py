@@ -10,9 +10,12 @@ from taskgrove._state import Record
 
 
 def effect_draws(
-    record: Record, weights: Float[np.ndarray, "... K D"], rng: np.random.Generator
+    record: Record, weights: Float[np.ndarray, "... K D"], rng: np.random.Generator, is_exact: bool
 ) -> tuple[Float[np.ndarray, "... T"], Float[np.ndarray, "... T"]]:
-    """Draw the population's effects and their sds among its tasks, given draws of the weights."""
+    """Draw the population's effects and their sds among its tasks, given draws of the weights.
+
+    Those are exact if they come from MCMC or from the prior, and are otherwise EM's.
+    """
     contrasts = Contrasts.of(record)
     values = contrasts.values(weights)
     count = values.shape[-2]
@@ -22,7 +25,7 @@ def effect_draws(
     noise = rng.standard_normal((*values.shape[:-1], 1)) / np.sqrt(count)
     sampling = (noise * centred).sum(-2)
     levels = rng.uniform(1e-12, 1, (*values.shape[:-2], 1))
-    if record.posterior.chains is not None:
+    if is_exact:
         widening = np.sqrt(freedom / chdtri(freedom, levels))
         sds = np.sqrt(np.square(centred).sum(-2))
         return values.mean(-2) + widening * sampling, widening * sds

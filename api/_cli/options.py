@@ -130,6 +130,9 @@ TreeShare = Annotated[
     str | None,
     option("SHARE", "How much follows the tree: 0 to 1, or learn. Default: learn; 1 for --tree."),
 ]
+PaperPriors = Annotated[
+    bool, typer.Option("--paper-priors", help="Use the priors of Daumé (2009), not the defaults.")
+]
 TreeSearch = Annotated[str, option("HOW", "How em finds its trees: sample, or greedy.")]
 Sweeps = Annotated[int | None, option("N", "The tree sampler's length. Default: by the size.")]
 
@@ -147,11 +150,12 @@ def chosen_model(
     tree: Path | None = None,
     inputs: str | None = None,
     tree_share: str | None = None,
+    paper_priors: bool = False,
 ) -> Any:
-    from taskgrove.models._editing import with_priors
+    from taskgrove.models._editing import from_paper, with_priors
     from taskgrove.models._zoo import model_named, traits_of
 
-    model: Any = model_named(name)
+    model: Any = from_paper(name) if paper_priors else model_named(name)
     if noise_spread not in (None, model.noise_spread):  # not every model has it as a field
         model = with_priors(model, {"noise_spread": noise_spread})
     if tree_share is not None:
@@ -188,6 +192,7 @@ class Fitting:
     tree: KnownTree = None
     inputs: Inputs = None
     tree_share: TreeShare = None
+    paper_priors: PaperPriors = False
     tree_search: TreeSearch = "sample"
     sweeps: Sweeps = None
 
@@ -195,7 +200,14 @@ class Fitting:
         """Return the model, and the routine of this name."""
         from taskgrove.inference._base import EM, checked_method
 
-        model = chosen_model(self.model, self.noise_spread, self.tree, self.inputs, self.tree_share)
+        model = chosen_model(
+            self.model,
+            self.noise_spread,
+            self.tree,
+            self.inputs,
+            self.tree_share,
+            self.paper_priors,
+        )
         settings = EM(tree_search=self.tree_search, sweeps=self.sweeps)
         if method != "em" and settings != EM():
             raise InputError(f"--tree-search and --sweeps go with the method em, not {method}.")

@@ -21,6 +21,7 @@ from taskgrove._evaluation.prior_sensitivity import (
     ALONE,
     FACTOR,
     PriorCheck,
+    own_variations,
     refit_each,
     rivals,
     variations,

@@ -1,6 +1,7 @@
 """Whether a fit's conclusions outlast weaker and stronger priors."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,8 +26,8 @@ from taskgrove._state import Record, telling_tasks
 from taskgrove.datasets._encoding import Schema
 from taskgrove.datasets._tables import Table
 from taskgrove.inference._base import EM, Method
-from taskgrove.models._editing import adjustable, loosened
-from taskgrove.models._zoo import Model, name_of
+from taskgrove.models._editing import adjustable, adjustable_sites, loosened, loosened_sites
+from taskgrove.models._zoo import Model, Story, name_of
 
 FACTOR = 4.0
 ALONE = "independent"  # the baseline's label
@@ -116,9 +117,34 @@ def variations(
     names: Iterable[str] | None,
     factor: float,
 ) -> dict[str, Model]:
-    """Make weaker and stronger models, with all priors moved or each named one by itself."""
+    """Make weaker and stronger models, with all the priors moved together or each by itself."""
     size = len(schema.varying_names)
     known = adjustable(model, schema.target.family, size, schema.parts)
+    tasks = telling_tasks(row_counts, size)
+    return {
+        label: loosened(model, fields, by, size, tasks)
+        for label, (fields, by) in _changes(known, names, factor).items()
+    }
+
+
+def own_variations(
+    model: Story, arguments: dict[str, Any], names: Iterable[str] | None, factor: float
+) -> dict[str, Story]:
+    """Do the same for a user's own model, whose priors are known by their sites."""
+    known = adjustable_sites(model, arguments)
+    if not known:
+        raise InputError(
+            f"{name_of(model)} has no prior that can be widened. Swap one by its site's name, as "
+            "in fit.refit(site=dist.Normal(0, 5))."
+        )
+    changes = _changes(known, names, factor)
+    return {label: loosened_sites(model, *change) for label, change in changes.items()}
+
+
+def _changes(
+    known: list[str], names: Iterable[str] | None, factor: float
+) -> dict[str, tuple[list[str], float]]:
+    """Say, by label, which of the `known` priors to loosen, and by how much."""
     sets = {"{} priors": known}
     if names is not None:
         chosen = known if names == "each" else [names] if isinstance(names, str) else list(names)
@@ -129,7 +155,7 @@ def variations(
             hint = suggestion(str(name), known)
             raise InputError(f"This fit has no prior {name!r} to vary. {hint}")
     return {
-        title.format(word): loosened(model, fields, by, size, telling_tasks(row_counts, size))
+        title.format(word): (fields, by)
         for title, fields in sets.items()
         for word, by in (("weaker", factor), ("stronger", 1 / factor))
     }
@@ -137,7 +163,7 @@ def variations(
 
 def refit_each(
     record: Record,
-    models: dict[str, Model],
+    models: Mapping[str, Story],
     method: Method,
     table: Table,
     progress: bool | Progress,

@@ -1,5 +1,6 @@
 """A fit's draws, gathered for ArviZ."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,17 +8,20 @@ from xarray import DataTree
 
 from taskgrove._answers import Contrasts, effect_draws
 from taskgrove._core import InputError
-from taskgrove._run import prior_sample
-from taskgrove._state import Record, needs_rows
+from taskgrove._run import prior_sample, runnable_model, with_hyperparameters
+from taskgrove._state import Record, needs_rows, training_design
 from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.inference._base import Chains, Draws, check_memory, flat, method_name
-from taskgrove.inference._predict import replicate, row_log_likelihoods
-from taskgrove.models._zoo import TextModel, name_of
+from taskgrove.inference._predict import log_priors, replicate, row_log_likelihoods
+from taskgrove.models._zoo import TextModel, is_built_in, name_of
 from taskgrove.reporting._arviz import Variables, to_datatree, variables
 
 _DRAWS = 1000
+_CHAINS = 4  # into which EM's draws are dealt, since a rank plot needs several
 _MOST_PREDICTIVE = 50_000_000  # values in a group that nobody asked for
 _NOTE = "Independent draws from EM's approximation: R-hat and ESS say nothing about them."
+_AT_THE_MODE = "The hyperparameters are not drawn. A loaded fit may need data= for them."
 
 
 def _thinned(chains: Chains, count: int | None) -> Chains:
@@ -30,23 +34,28 @@ def _thinned(chains: Chains, count: int | None) -> Chains:
 
 
 def _posterior_draws(
-    record: Record, count: int | None, chains: int, rng: np.random.Generator
-) -> Chains:
-    """Return MCMC's own chains, or else EM's independent draws dealt into so many."""
+    record: Record, table: Table | None, count: int | None, wanted: "Wanted", seed: int
+) -> tuple[Chains, dict[str, str]]:
+    """Return MCMC's own chains, or else EM's independent draws dealt into some; and any note."""
     posterior = record.posterior
     if posterior.chains is not None:
-        if chains != 1:
+        if wanted.chains not in (None, 1):
             raise InputError(
                 "chains= is for the independent draws of EM. MCMC keeps its own chains."
             )
-        return _thinned(posterior.chains, count)
+        return _thinned(posterior.chains, count), {}
     count = count or _DRAWS
+    chains = wanted.chains or math.gcd(count, _CHAINS)
     check_memory(32.0 * count * posterior.weights.means[0].size, "Ask for fewer draws.")
     if count % chains:
         raise InputError(f"{count:,} draws cannot be dealt evenly into {chains} chains.")
+    # The second word keeps these draws apart from those that grew the trees.
+    rng = np.random.default_rng([seed, 1])
     values = posterior.draw(record.without_rows(), rng, count)
-    draws = Chains(values, {"site_log_likelihood": posterior.approximation.log_sites(values)})
-    return draws.mapped(lambda part: part.reshape(chains, -1, *part.shape[1:]))
+    stats = {"site_log_likelihood": posterior.approximation.log_sites(values)}
+    joint = with_hyperparameters(record, table, values, rng) if wanted.hyperparameters else None
+    draws = Chains(joint or values, stats).mapped(lambda x: x.reshape(chains, -1, *x.shape[1:]))
+    return draws, {"note": _NOTE if joint else f"{_NOTE} {_AT_THE_MODE}"}
 
 
 def _flat(values: Draws) -> Draws:
@@ -59,13 +68,14 @@ class Wanted(NamedTuple):
     prior: bool
     predictive: bool | None
     log_likelihood: bool
-    chains: int
+    chains: int | None
+    hyperparameters: bool
 
 
-def _with_effects(record: Record, found: Variables, weights: np.ndarray, seed: int) -> Variables:
-    """Add the effects to the variables. A variable of the user's own keeps its name."""
+def _with_effects(record: Record, found: Variables, drawn: tuple[np.ndarray, ...]) -> Variables:
+    """Add the effects, and their sds between tasks. A variable of the user's own keeps its name."""
     contrasts = Contrasts.of(record)
-    overall, between = effect_draws(record, weights, np.random.default_rng([seed, 9]))
+    overall, between = drawn
     varies = between.max((0, 1)) > 1e-12 * np.abs(overall).max((0, 1))
     values = {"effects": overall} | ({"between": between[..., varies]} if varies.any() else {})
     coords = {
@@ -77,16 +87,17 @@ def _with_effects(record: Record, found: Variables, weights: np.ndarray, seed: i
 
 
 def export(
-    record: Record, design: Design | None, count: int | None, seed: int, wanted: Wanted
+    record: Record, table: Table | None, count: int | None, seed: int, wanted: Wanted
 ) -> DataTree:
-    _, predictive, log_likelihood, chains = wanted
+    """Gather the groups that are wanted, and that the record and any training rows can give."""
+    predictive, log_likelihood = wanted.predictive, wanted.log_likelihood
+    design = training_design(record, table) if isinstance(table, LocalTable) else None
     model = record.model
     scaling = record.scaling
     if design is None and (log_likelihood or predictive):
         raise needs_rows("The log likelihood" if log_likelihood else "A predictive group")
-    # The second word keeps these draws apart from those that grew the trees.
-    rng = np.random.default_rng([seed, 1])
-    values, stats = _posterior_draws(record, count, chains, rng)
+    (values, stats), attrs = _posterior_draws(record, table, count, wanted, seed)
+    rng = np.random.default_rng([seed, 10])
     shape = values["weights"].shape[:2]
     draws = {"posterior": values}
     if wanted.prior and (prior := prior_sample(record, design, count or _DRAWS, rng)):
@@ -116,9 +127,22 @@ def export(
             jacobian = weights * np.log(scaling.target_scale(record.schema, design.task)[1])
             by_row["log_likelihood"] = each.reshape(*shape, -1) - jacobian
 
-    attrs = {"model": name_of(model), "method": method_name(record.method)}
-    if record.posterior.chains is None:
-        attrs["note"] = _NOTE
-    named = {group: variables(part, record.schema, scaling) for group, part in draws.items()}
-    named["posterior"] = _with_effects(record, named["posterior"], values["weights"], seed)
+    attrs = {"model": name_of(model), "method": method_name(record.method)} | attrs
+    named = {}
+    for group, part in draws.items():
+        is_exact = group == "prior" or record.posterior.chains is not None
+        effects = effect_draws(record, part["weights"], np.random.default_rng([seed, 9]), is_exact)
+        found = variables(part, record.schema, scaling, is_built_in(model))
+        named[group] = _with_effects(record, found, effects)
+    if densities := _log_priors(record, design, _flat(values)):
+        by_name = {name.replace("/", "."): x.reshape(shape) for name, x in densities.items()}
+        named["log_prior"] = Variables(by_name, {}, {})
     return to_datatree(named, stats, by_row, row_tasks, attrs)
+
+
+def _log_priors(record: Record, design: Design | None, draws: Draws) -> Draws:
+    """Return none where the model cannot be run: a user's own needs its code and its rows."""
+    model = runnable_model(record)
+    if model is None or (design is None and not is_built_in(model)):
+        return {}
+    return log_priors(model, draws, record.without_rows() if design is None else design)

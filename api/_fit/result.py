@@ -27,19 +27,17 @@ from taskgrove._answers import (
 from taskgrove._core import InputError, whole_number, writable, write_atomically
 from taskgrove._fit.lazy_predictions import lazily, stays_on_dask
 from taskgrove._fit.predicting import intervals, level_probabilities, means
-from taskgrove._run import refitted
+from taskgrove._run import refitted, with_other_priors
 from taskgrove._state import (
     Diagnostics,
     Record,
     diagnostics_of,
-    training_design,
     training_places,
     unrelated_tasks,
 )
-from taskgrove.datasets._tables import LocalTable, Table
+from taskgrove.datasets._tables import Table
 from taskgrove.datasets._tasks import Tasks, table_of
 from taskgrove.inference._base import Method, checked_method, method_name
-from taskgrove.models._editing import with_priors
 from taskgrove.models._trees import Tree, tree_of
 from taskgrove.models._zoo import given_tree, name_of
 
@@ -408,7 +406,8 @@ class Fit:
                 sums, which are exact for a continuous target.
             method: Another method. The default is this fit's.
             progress: Whether work that takes more than a few seconds shows progress on stderr.
-            **priors: New values for the model's fields, such as `scale=0.1`.
+            **priors: New values for the model's fields, such as `scale=0.1`. For a model of your
+                own, they are distributions or fixed values for its sites, by name.
 
         Returns:
             The new fit. This one is unchanged.
@@ -426,8 +425,8 @@ class Fit:
             >>> bool(tight.weights["workingday"].std() < fit.weights["workingday"].std())
             True
         """
-        model = with_priors(self.model, priors)
         table = training_of(self, data)
+        model = with_other_priors(self._record, table, priors)
         routine = self.method if method is None else checked_method(method)
         return Fit(refitted(self._record, model, routine, table, progress), table)
 
@@ -439,20 +438,23 @@ class Fit:
         log_likelihood: bool = False,
         predictive: bool | None = None,
         prior: bool = True,
-        chains: int = 1,
+        chains: int | None = None,
+        hyperparameters: bool = True,
         data: Tasks | None = None,
     ) -> "DataTree":
         """The posterior, the prior, their predictives, the observed data and the sample stats.
 
         Args:
             draws: How many, over all chains. The default is all of MCMC's, or else 1,000
-                independent ones in one chain.
+                independent ones.
             seed: For the draws. The default is the fit's.
-            log_likelihood: Whether to add each row's, which `loo` and `compare` need.
+            log_likelihood: Whether to add each row's, which `loo`, `compare` and `psense` need.
             predictive: Whether to add the two predictive groups. By default they are added unless
                 one would pass 50 million values.
             prior: Whether to add the two prior groups, which take some seconds to compile.
-            chains: How many chains to deal independent draws into. A rank plot needs two.
+            chains: How many chains to deal independent draws into. The default is four, if they
+                go evenly.
+            hyperparameters: Whether `em`'s are drawn too, which takes as long as some fits.
             data: The training rows again. Without them a loaded fit has no groups of rows.
 
         Returns:
@@ -466,9 +468,9 @@ class Fit:
         table = training_of(self, data)
         if table is not None and (log_likelihood or predictive):
             table.in_memory("The log likelihood" if log_likelihood else "A predictive group")
-        design = training_design(self._record, table) if isinstance(table, LocalTable) else None
-        wanted = Wanted(prior, predictive, log_likelihood, whole_number(chains, "chains", 1))
-        return export(self._record, design, count, seed, wanted)
+        chains = None if chains is None else whole_number(chains, "chains", 1)
+        wanted = Wanted(prior, predictive, log_likelihood, chains, hyperparameters)
+        return export(self._record, table, count, seed, wanted)
 
     def plot_tree(self) -> "Figure":
         """Draw the tree, with support, beside a heat map of the weights.

@@ -1,6 +1,6 @@
 """`sensitivity`: whether a fit's conclusions outlast weaker and stronger priors."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from taskgrove._core import InputError
 from taskgrove._evaluation import (
@@ -9,16 +9,18 @@ from taskgrove._evaluation import (
     Plan,
     PriorCheck,
     cross_validate,
+    own_variations,
     refit_each,
     rivals,
     variations,
 )
 from taskgrove._fit import Fit, record_of, training_of
+from taskgrove._run import model_arguments
 from taskgrove._state import as_fitted, needs_rows
 from taskgrove.datasets._tasks import Tasks
 from taskgrove.inference._base import check_priors
 from taskgrove.models._priors import checked_number
-from taskgrove.models._zoo import is_built_in, name_of
+from taskgrove.models._zoo import Story, TextModel, is_built_in
 
 
 class Sensitivity:
@@ -66,12 +68,13 @@ def sensitivity(
     """Refit under weaker and stronger priors, and list the conclusions that change.
 
     Args:
-        fit: A fit of one of the models in `taskgrove.models`.
+        fit: Any fit.
         data: The training rows, which a loaded fit needs.
-        priors: Fields to vary one at a time, or "each". By default all move together.
+        priors: Fields to vary one at a time, or "each". By default all move together. For a
+            model of your own they are sites.
         factor: A weaker prior allows values this many times as large, and a stronger one as small.
         folds: Of the cross-validation, by `em`, that says whether sharing still helps. None skips
-            it.
+            it, as does a model of your own.
         progress: Whether work that takes more than a few seconds shows progress on stderr.
 
     Returns:
@@ -88,10 +91,8 @@ def sensitivity(
     """
     if not isinstance(fit, Fit):
         raise InputError(f"sensitivity takes a Fit, from taskgrove.fit, not {type(fit).__name__}.")
-    if not is_built_in(fit.model):
-        raise InputError(
-            f"The priors of {name_of(fit.model)} are not known here. Vary them with fit.refit."
-        )
+    if isinstance(fit.model, TextModel):
+        fit.model()  # which says that a saved fit holds no code
     check_priors(fit.model)
     factor = checked_number("factor", factor)
     if factor <= 1:
@@ -102,12 +103,16 @@ def sensitivity(
         raise needs_rows("sensitivity")
 
     table = as_fitted(record, table)
-    models = variations(fit.model, record.schema, record.row_counts, priors, factor)
     held = None
-    if folds is not None:
-        local = table.in_memory("Scoring each prior on held-out rows", "Pass folds=None. ")
-        if table.row_counts.max() > 1:
-            candidates = rivals(fit.model, fit.method, models)
-            held = cross_validate(local, candidates, Plan(folds, seed=record.seed), progress)
+    models: Mapping[str, Story]
+    if not is_built_in(fit.model):  # which `em`, and so the folds, cannot fit
+        models = own_variations(fit.model, model_arguments(record, table), priors, factor)
+    else:
+        models = ours = variations(fit.model, record.schema, record.row_counts, priors, factor)
+        if folds is not None:
+            local = table.in_memory("Scoring each prior on held-out rows", "Pass folds=None. ")
+            if table.row_counts.max() > 1:
+                candidates = rivals(fit.model, fit.method, ours)
+                held = cross_validate(local, candidates, Plan(folds, seed=record.seed), progress)
     refits = refit_each(record, models, fit.method, table, progress)
     return Sensitivity(fit, {label: Fit(each, table) for label, each in refits.items()}, held)

@@ -9,7 +9,16 @@ from taskgrove.inference._base import Draws
 from taskgrove.inference._predict import prior_draws
 from taskgrove.models._priors import text_priors
 from taskgrove.models._trees import unstacked
-from taskgrove.models._zoo import Model, TextModel, is_built_in, known_edges, reads_inputs
+from taskgrove.models._zoo import Model, Story, TextModel, is_built_in, known_edges, reads_inputs
+
+
+def runnable_model(record: Record) -> Story | None:
+    """Return the model as the routine ran it, or None if a saved file kept some of it as text."""
+    model = as_run(
+        record.fitted_story, record.schema, record.scaling.target_unit, record.learned_noise
+    )
+    is_text = isinstance(model, TextModel) or (isinstance(model, Model) and text_priors(model))
+    return None if is_text else model
 
 
 def prior_sample(
@@ -20,11 +29,9 @@ def prior_sample(
     rough: bool = False,
 ) -> Draws | None:
     """Draw every site from the fit's priors, or return None if the model cannot be run."""
-    model = as_run(
-        record.fitted_story, record.schema, record.scaling.target_unit, record.learned_noise
-    )
+    model = runnable_model(record)
     posterior = record.posterior
-    if isinstance(model, TextModel) or (isinstance(model, Model) and text_priors(model)):
+    if model is None:
         return None
     design = record.without_rows() if design is None else design
     known = None

@@ -1,6 +1,9 @@
 """The same table under other priors."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +12,12 @@ from taskgrove._run.choosing import Choices
 from taskgrove._run.noises import UnequalNoise
 from taskgrove._run.running import run_fit
 from taskgrove._run.setup import Setup, setup_for
-from taskgrove._state import Caveat, Record, Subject, as_fitted, needs_rows
+from taskgrove._state import Caveat, Record, Subject, as_fitted, needs_rows, training_design
 from taskgrove.datasets._tables import Table
 from taskgrove.inference._base import EM, FixedSites, Method, Summary, over_noise
+from taskgrove.models._editing import own_fields, with_priors, with_site_priors
 from taskgrove.models._priors import field_of, fields_with_leaf, is_zero, same_prior, specs_of
-from taskgrove.models._zoo import Story, given_tree, reads_inputs, traits_of
+from taskgrove.models._zoo import Model, Story, TextModel, given_tree, reads_inputs, traits_of
 
 _FROZEN = (
     "This refit keeps the saved fit's Gaussian summary of each task's rows, which is close only "
@@ -21,14 +25,35 @@ _FROZEN = (
 )
 
 
+def with_other_priors(record: Record, table: Table | None, priors: dict[str, Any]) -> Story:
+    """Swap a model's fields by name. In a user's own model, any other name is a site's."""
+    model = record.model
+    if isinstance(model, Model | TextModel):
+        return with_priors(model, priors)
+    sites = {name: prior for name, prior in priors.items() if name not in own_fields(model)}
+    model = with_priors(model, {name: priors[name] for name in priors.keys() - sites.keys()})
+    return with_site_priors(model, sites, model_arguments(record, table)) if sites else model
+
+
+def model_arguments(record: Record, table: Table | None) -> dict[str, Any]:
+    """Return the arguments on which the fit ran its NumPyro model."""
+    if table is None:
+        raise needs_rows("This refit")
+    return training_design(record, table.in_memory("A model of your own")).arguments()
+
+
 def refitted(
-    old: Record, model: Story, method: Method, table: Table | None, progress: bool | Progress
+    old: Record,
+    model: Story,
+    method: Method,
+    table: Table | None,
+    progress: bool | Progress,
+    at_mode: Callable[..., None] | None = None,
 ) -> Record:
-    start = _warm_start(old, model)
+    """Fit a model to a record's rows or saved sites, starting from its hyperparameters."""
+    run = partial(run_fit, model, method, old.seed, start=_warm_start(old, model), at_mode=at_mode)
     if table is not None:
-        return run_fit(
-            model, method, old.seed, setup_for(model, as_fitted(old, table)), progress, start=start
-        )
+        return run(setup_for(model, as_fitted(old, table)), progress)
 
     setup = Setup(old.without_rows(), old.schema, old.scaling, old.row_counts, old.target_squares)
     rows = FixedSites(_saved_summary(old, model, method))
@@ -37,7 +62,7 @@ def refitted(
     noises = old.posterior.mean_noise[:-1]
     if np.ptp(noises) and not old.learned_noise:  # they were for its predictions alone
         saved = saved._replace(unequal=UnequalNoise(noises, would_sway=True))
-    new = run_fit(model, method, old.seed, setup, progress, start=start, saved=saved)
+    new = run(setup, progress, saved=saved)
     notes = [each for each in old.caveats if each.subject is Subject.ROWS]
     if not old.likelihood.is_conjugate:
         warn(_FROZEN)

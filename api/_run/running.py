@@ -1,7 +1,7 @@
 """Running a routine, and recording all that came of it."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -71,8 +71,9 @@ def run_fit(
     *,
     start: Mapping[str, np.ndarray] | None = None,
     saved: Choices | None = None,
+    at_mode: Callable[..., None] | None = None,
 ) -> Record:
-    """`start` is as in a `Job`. A `saved` fit's sites and choices stand in for its rows."""
+    """`start` and `at_mode` are as in a `Job`. A `saved` fit's sites stand in for its rows."""
     check_table(model, method, setup.schema)
     urgent, quiet = unlabelled_notes(model, setup)
     urgent += tree_warnings(model, setup)
@@ -93,6 +94,8 @@ def run_fit(
             rows=chosen.rows,
             counts=chosen.observations,
         )
+        if at_mode is not None:
+            job = job._replace(at_mode=at_mode)
         if has_default_correlations(model):
             job = job._replace(telling_tasks=telling_tasks(setup.row_counts, job.size))
         story = with_usual_priors(

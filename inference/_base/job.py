@@ -12,8 +12,8 @@ from taskgrove.datasets._families import Family
 from taskgrove.inference._base.summary import FixedSites, Summariser
 
 
-def _ignore(message: str) -> None:
-    """Tell nobody."""
+def _ignore(*_: object) -> None:
+    """Do nothing."""
 
 
 class Job(NamedTuple):
@@ -28,6 +28,8 @@ class Job(NamedTuple):
     counts: np.ndarray | None = None  # of each task's observations, where `rows` stand for them
     # Where the prior on the correlations is the default, how many tasks tell of them.
     telling_tasks: float | None = None
+    # What `em` calls last, with its search, its E-step and the job. It may leave the sites moved.
+    at_mode: Callable[..., None] = _ignore
 
     @property
     def likelihood(self) -> Family:

@@ -2,6 +2,7 @@
 
 from taskgrove.inference._em.bickel import bickel_em
 from taskgrove.inference._em.expectation import new_leaf
+from taskgrove.inference._em.laplace import LaplaceDraws, laplace_draws_of_all
 from taskgrove.inference._em.likelihood_parameters import with_likelihood_parameters
 from taskgrove.inference._em.mixtures import mixture_em
 from taskgrove.inference._em.relatedness import unrelated

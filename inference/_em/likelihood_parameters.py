@@ -67,7 +67,7 @@ class LearningSites:
     def summary(self) -> Summary:
         return self._rows.summary
 
-    def _values_at(self, free: np.ndarray) -> dict[str, np.ndarray]:
+    def values_at(self, free: np.ndarray) -> dict[str, np.ndarray]:
         """Return the parameters, by the model's name for each variable."""
         values = {name: np.asarray(each) for name, each in self._priors.at(free).values.items()}
         if "noise" in self._priors.places:
@@ -81,10 +81,10 @@ class LearningSites:
 
     @property
     def values(self) -> dict[str, np.ndarray]:
-        return self._values_at(self._free)
+        return self.values_at(self._free)
 
     def _likelihood_at(self, free: np.ndarray) -> Family:
-        return self._family.at(self._values_at(free), with_noise=True)
+        return self._family.at(self.values_at(free), with_noise=True)
 
     def _log_masses(self, free: np.ndarray) -> np.ndarray:
         likelihood = self._likelihood_at(free)
@@ -158,7 +158,7 @@ class LearningSites:
     def log_parameters(self) -> np.ndarray:
         """Return the logs of the held values that the model's field is the prior on."""
         assert self._held is not None
-        return np.log(self._values_at(self._held)[str(self._family.field)]).ravel()
+        return np.log(self.values_at(self._held)[str(self._family.field)]).ravel()
 
 
 def with_likelihood_parameters(

@@ -80,6 +80,15 @@ class MixtureEvidence(NamedTuple):
         return total
 
 
+class _HeldDraws(NamedTuple):
+    """An E-step that keeps the chains' draws as they are."""
+
+    evidence: MixtureEvidence
+
+    def refresh(self, hyper: Hyperparameters) -> float:
+        return 0.0
+
+
 class _Sampler:
     """The chains, and their latest draws of the root and of the atoms' offsets from it."""
 
@@ -181,7 +190,9 @@ def mixture_em(model: Model, method: EM, job: Job) -> Posterior:
             evidences.append(sampler.evidence())
             new_tasks += [sampler.new_task(hyper) for _ in range(16)]
         kept.append(sampler.chains.assignments.copy())
-    trace.append(search.improve(jax.tree.map(lambda *parts: np.mean(parts, 0), *evidences))[1])
+    average = jax.tree.map(lambda *parts: np.mean(parts, 0), *evidences)
+    trace.append(search.improve(average)[1])
+    job.at_mode(search, _HeldDraws(average), job)
 
     hyper, values, _ = search.point
     assignments = np.concatenate(kept)[: method.trees]

@@ -176,6 +176,7 @@ def scales_em(model: Model, method: EM, job: Job) -> Posterior:
     joint = GivenScales(over_noise(rows.summary.sites, hyper.noise), log_sds, hyper.weight_factor)
     new_task = new_weights(new_leaf(diffusion, edges), hyper.levels, hyper.weight_factor)
     result = approximate_posterior(joint, mixture_of(joint, job), new_task, values, outcome)
+    job.at_mode(search, expectation, job)
     return with_trees(result, forest)
 
 

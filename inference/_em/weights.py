@@ -64,6 +64,7 @@ def weights_em(model: Model, method: EM, job: Job) -> Posterior:
     joint, weights, new_task, terms = expectation.averaged(forest, mode, apart, job)
     result = approximate_posterior(joint, weights, new_task, mode.values, outcome)
     response = linear_response(search, expectation, forest, job)
+    job.at_mode(search, expectation, job)
     result = result._replace(terms=terms, response=response, adjustments=Adjustments(lengths))
     return with_trees(result, forest)
 

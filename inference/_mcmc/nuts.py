@@ -25,25 +25,11 @@ from taskgrove.inference._mcmc.transition import State, Tuning, first_state, nex
 from taskgrove.inference._runtime import compiled, compiled_once
 from taskgrove.inference._tree_search import tree_and_inputs
 from taskgrove.models._trees import stacked
-from taskgrove.models._zoo import Story, is_built_in, traits_of
+from taskgrove.models._zoo import AUXILIARY, Story, is_built_in, traits_of
 
 _BRIEF = 100  # steps of warm-up. So short a run is not worth the compiler's best.
 _NEW_TASK = "the weights of a new task"  # travels among the sites
 _STEPS_A_CALL = 25  # steps between looks at the progress, and at Ctrl-C
-# A story's standard normal and exponential sites, which say nothing that the others do not.
-AUXILIARY = (
-    "root",
-    "steps",
-    "block",
-    "innovations",
-    "scale_offsets",
-    "level_offsets",
-    "noise_offsets",
-    "sticks",
-    "task_sticks",
-    "covariance",
-    "variances",
-)
 
 
 def _density(model: Story, rows: dict, shape: tuple[int, str]) -> LogDensity:

@@ -14,7 +14,7 @@ from numpyro import handlers
 
 from taskgrove._core import InputError
 from taskgrove.datasets._encoding import Design
-from taskgrove.inference._base import Chains, Job, flat
+from taskgrove.inference._base import Chains, Draws, Job, flat
 from taskgrove.inference._mcmc.density import LogDensity
 from taskgrove.models._zoo import Story, name_of, reads_inputs, traits_of
 
@@ -39,6 +39,21 @@ def over_draws(
     """`read(distribution of y)` at each draw."""
     arguments = design.arguments()
     return _mapped(lambda draw: read(_trace(model, draw, arguments)["y"]["fn"]), values)
+
+
+def site_log_priors(model: Story, values: Draws, design: Design) -> Draws:
+    """Return the log density of each site that is not observed, given those above it."""
+    arguments = design.arguments()
+
+    def at(draw: Draws) -> dict[str, Array]:
+        sites = _trace(model, draw, arguments)
+        return {
+            name: site["fn"].log_prob(site["value"]).sum()
+            for name, site in sites.items()
+            if site["type"] == "sample" and not site["is_observed"]
+        }
+
+    return jax.tree.map(np.array, jax.jit(partial(jax.lax.map, at))(values))
 
 
 def new_targets(

@@ -19,6 +19,7 @@ from taskgrove.inference._runtime import compiled, compiled_once, numerics
 from taskgrove.models._priors import field_of, fields_with_leaf, quantiles, specs_of
 from taskgrove.models._trees import Edges
 from taskgrove.models._zoo import (
+    AUXILIARY,
     Model,
     Story,
     is_built_in,
@@ -73,7 +74,7 @@ def _zoo_prior(
         rating_shares,
     )
     matrices = fields_with_leaf(model, "matrix") if size > _LARGEST_MATRIX else []
-    return _forward(model, one_row.arguments(), ("y", *_mcmc.AUXILIARY, *matrices), keys, given)
+    return _forward(model, one_row.arguments(), ("y", *AUXILIARY, *matrices), keys, given)
 
 
 def prior_draws(

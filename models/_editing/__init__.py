@@ -1,5 +1,12 @@
 """A model with other priors, and a model in words or as Python."""
 
+from taskgrove.models._editing.own_priors import (
+    adjustable_sites,
+    loosened_sites,
+    own_fields,
+    with_site_priors,
+)
+from taskgrove.models._editing.paper import from_paper
 from taskgrove.models._editing.spelling import (
     MATRIX_PRIORS,
     changed_fields,

@@ -1,7 +1,7 @@
 """The same model under other priors: swapped, or made weaker or stronger."""
 
 from collections.abc import Collection
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 from taskgrove._core import InputError, suggestion
@@ -21,19 +21,18 @@ _S = TypeVar("_S")
 
 
 def with_priors(model: Any, priors: dict[str, Any]) -> Story:
+    """Copy a model that is a dataclass, with new values for these fields, which are checked."""
     if isinstance(model, TextModel):
         model()
     if not priors:
         return model
     title = name_of(model)
-    if not is_dataclass(model) or isinstance(model, type):
-        raise InputError(f"{title} is no dataclass, so it has no fields to swap.")
     names = [each.name for each in fields(model)]
     for name in priors.keys() - names:
         raise InputError(f"{title!r} has no field {name!r}. {suggestion(name, names)}")
     if isinstance(model, Model):  # `replace` would otherwise read each default as an attribute
         priors = {each.name: vars(model)[each.name] for each in fields(model) if each.init} | priors
-    return replace(model, **priors)  # type: ignore[return-value]
+    return replace(model, **priors)
 
 
 def adjustable(

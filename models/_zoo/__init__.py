@@ -27,6 +27,7 @@ from taskgrove.models._zoo.independent import Independent
 from taskgrove.models._zoo.linear_multitask import LinearMultitask
 from taskgrove.models._zoo.matrix_stick_breaking import MatrixStickBreaking
 from taskgrove.models._zoo.names import (
+    AUXILIARY,
     MODELS,
     Story,
     TextModel,

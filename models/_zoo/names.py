@@ -30,6 +30,20 @@ MODELS: dict[str, type[Model]] = {
     "feda": FEDA,
     "bickel": Bickel,
 }
+# A story's standard normal and exponential sites, which say nothing that the others do not.
+AUXILIARY = (
+    "root",
+    "steps",
+    "block",
+    "innovations",
+    "scale_offsets",
+    "level_offsets",
+    "noise_offsets",
+    "sticks",
+    "task_sticks",
+    "covariance",
+    "variances",
+)
 
 Story: TypeAlias = Callable[..., Any]  # one of ours, or a user's with the same arguments
 

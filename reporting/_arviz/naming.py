@@ -15,6 +15,8 @@ _DIMS = {
     "log_sds": ["task", "feature"],
     "task_noise": ["task"],
     "scales": ["feature"],
+    "task_sd": ["feature"],
+    "grouping_sd": ["grouping"],
     "levels": ["feature"],
     "level_effects": ["level"],
     "curves": ["knot"],
@@ -60,7 +62,28 @@ def _named_terms(terms: np.ndarray, schema: Schema, scaling: Scaling) -> tuple[d
     }
 
 
-def variables(sites: dict[str, np.ndarray], schema: Schema, scaling: Scaling) -> Variables:
+def _variance_components(sites: dict[str, np.ndarray], schema: Schema, scaling: Scaling) -> dict:
+    """Return, in the table's units, the sds that Λ gives the weights, and those of the groupings.
+
+    A weight's is the root of the diagonal of M Λ M', where M takes weights to the table's units.
+    """
+    found = {}
+    if "grouping_scale" in sites:
+        found["grouping_sd"] = scaling.target_unit * sites["grouping_scale"]
+    if "scales" not in sites or "levels" in sites or scaling.by_outcome:
+        return found  # there is no Λ, or it is of log sds, or each target has its own units
+    size = len(schema.weight_names)
+    varying = scaling.layout(schema).varying_places(size)
+    images = scaling.user_weights(np.eye(size + 1, size)[:, None], schema.tasks[:1])[:, 0]
+    loadings = sites["scales"][..., None] * (images[:-1] - images[-1])[np.ix_(varying, varying)]
+    correlated = sites["correlation"] @ loadings if "correlation" in sites else loadings
+    return {"task_sd": np.sqrt((loadings * correlated).sum(-2))} | found
+
+
+def variables(
+    sites: dict[str, np.ndarray], schema: Schema, scaling: Scaling, with_components: bool = False
+) -> Variables:
+    """Name the draws. The variance components can be added where the model is one of ours."""
     names = schema.weight_names
     tasks = schema.tasks
     found = Variables({}, {}, {"task": list(tasks), "feature": list(names)})
@@ -71,13 +94,15 @@ def variables(sites: dict[str, np.ndarray], schema: Schema, scaling: Scaling) ->
     dims_by_site = _DIMS
     if len(varying) < len(names):
         found.coords["varying"] = list(varying)
-        dims_by_site = _DIMS | {"scales": ["varying"]}
+        dims_by_site = _DIMS | {"scales": ["varying"], "task_sd": ["varying"]}
     if scaling.layout(schema).has_terms:
         terms, coords = _named_terms(sites.pop("terms"), schema, scaling)
         sites |= terms
         found.coords.update(coords)
     for name in sites.keys() & {"noise", "task_noise"}:
         sites[name] = scaling.target_unit * sites[name]
+    if with_components:
+        sites |= _variance_components(sites, schema, scaling)
     if "task_noise" in sites and scaling.by_outcome:
         sites["task_noise"] = sites["task_noise"] * scaling.outcome_scales(tasks)[1]
     if schema.target.ratings is not None:

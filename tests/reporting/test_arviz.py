@@ -9,7 +9,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.stats import norm
+from scipy.stats import halfnorm, norm, pareto
 from tables import SAMPLER, SHOPS, fit, shops, tasks
 
 import taskgrove as tg
@@ -38,11 +38,7 @@ def test_the_groups_of_rows_are_in_the_users_units(fits, exported, method):
     frame, draws = in_other_units(), exported[method]
     weights = draws["posterior"]["weights"].sel(task=frame["shop"].to_numpy(str)).values
     f = (weights * np.column_stack([np.ones(240), frame[["price", "size"]]])).sum(-1)
-    noise = (
-        draws["posterior"]["noise"].values[..., None]
-        if method == "nuts"
-        else fits[method].noise["a"]
-    )
+    noise = draws["posterior"]["noise"].values[..., None]
     assert np.mean(noise) == pytest.approx(15, rel=0.1)
     found = draws["log_likelihood"]["y"]
     assert (found.dtype, found.dims) == (np.float64, ("chain", "draw", "row"))
@@ -82,14 +78,53 @@ def test_summary_loo_and_compare(exported):
     )
 
 
-@pytest.mark.parametrize("plot", ["trace", "rank", "forest", "ppc_dist"])
+OF_THE_POSTERIOR = {
+    "var_names": ["effects", "task_sd", "noise"],
+    "coords": {"feature": ["price"], "term": ["price"]},
+}
+PLOTS = {
+    **dict.fromkeys(
+        ["dist", "trace", "rank", "forest", "ess", "autocorr", "pair"], OF_THE_POSTERIOR
+    ),
+    **dict.fromkeys(["prior_posterior", "psense_dist"], OF_THE_POSTERIOR),
+    **{name: {} for name in ("ppc_dist", "loo_pit")},
+}
+ARVIZ_WARNS = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:Estimated shape")
+
+
+@ARVIZ_WARNS
+@pytest.mark.parametrize("plot", PLOTS)
 @pytest.mark.parametrize("method", ["nuts", "em"])
-def test_the_plots(fits, exported, method, plot):
-    draws = fits["em"].to_arviz(chains=4) if (method, plot) == ("em", "rank") else exported[method]
-    options = {} if plot == "ppc_dist" else {"coords": {"task": ["a"]}}
-    figure = getattr(arviz_plots, f"plot_{plot}")(draws, backend="matplotlib", **options)
+def test_the_plots(exported, method, plot):
+    draw = getattr(arviz_plots, f"plot_{plot}")
+    figure = draw(exported[method], backend="matplotlib", **PLOTS[plot])
     assert any(axes.has_data() for axes in figure.viz["figure"].item().axes)
     plt.close("all")
+
+
+@ARVIZ_WARNS
+@pytest.mark.parametrize("method", ["nuts", "em"])
+def test_the_summaries(exported, method):
+    draws = exported[method]
+    for name in ("summary", "psense_summary"):
+        table = getattr(arviz_stats, name)(draws, var_names=["effects", "task_sd", "noise"])
+        assert {"effects[price]", "task_sd[price]", "noise"} < set(table.index)
+        assert np.isfinite(table.iloc[:, :2].astype(float)).all(axis=None)
+    for name in ("rhat", "ess", "mcse", "hdi", "eti"):
+        assert np.isfinite(getattr(arviz_stats, name)(draws)["effects"]).all()
+    assert set(draws["prior"].data_vars) >= {"effects", "between", "task_sd", "noise"}
+
+
+@pytest.mark.parametrize("method", ["nuts", "em"])
+def test_the_log_prior_is_each_fields_density(exported, method):
+    posterior, found = exported[method]["posterior"], exported[method]["log_prior"]
+    assert set(found.data_vars) == {"scale", "root_scale", "noise", "correlation", "tree_share"}
+    assert_allclose(found["root_scale"], pareto(1, scale=2.5).logpdf(posterior["root_scale"]))
+    unit = in_other_units()["sales"].std(ddof=0)
+    assert_allclose(found["noise"], halfnorm.logpdf(posterior["noise"] / unit))
+    a, b, c = np.moveaxis(posterior["correlation"].values, -1, 0)
+    log_determinant = np.log(1 + 2 * a * b * c - a**2 - b**2 - c**2)
+    assert np.corrcoef(log_determinant.ravel(), found["correlation"].values.ravel())[0, 1] > 0.99999
 
 
 def test_the_diagnostics_are_arvizs(fits, exported):
@@ -131,7 +166,7 @@ def test_the_large_groups_are_optional(fits, tmp_path, monkeypatch):
 
     result.save(tmp_path / "fit.nc")
     loaded = tg.load(tmp_path / "fit.nc")
-    assert set(loaded.to_arviz().children) == {"posterior", "prior", "sample_stats"}
+    assert set(loaded.to_arviz().children) == {"posterior", "prior", "log_prior", "sample_stats"}
     with pytest.raises(InputError, match="Pass them as data="):
         loaded.to_arviz(log_likelihood=True)
     draws = loaded.to_arviz(data=tasks(in_other_units()), log_likelihood=True)
