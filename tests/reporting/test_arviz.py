@@ -84,9 +84,10 @@ OF_THE_POSTERIOR = {
 }
 PLOTS = {
     **dict.fromkeys(
-        ["dist", "trace", "rank", "forest", "ess", "autocorr", "pair"], OF_THE_POSTERIOR
+        ["dist", "trace", "rank", "forest", "ess", "autocorr", "trace_dist"], OF_THE_POSTERIOR
     ),
     **dict.fromkeys(["prior_posterior", "psense_dist"], OF_THE_POSTERIOR),
+    "pair": {"var_names": ["effects"]},
     **{name: {} for name in ("ppc_dist", "loo_pit")},
 }
 ARVIZ_WARNS = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:Estimated shape")
