@@ -80,6 +80,7 @@ nav:
       - reference/command-line.md
       - reference/structured-files.md
       - reference/saved-fits.md
+      - reference/glossary.md
       - Python API:
           - reference/api/index.md
           - reference/api/data.md
