@@ -72,9 +72,13 @@ def _agreement(own: Site, first: np.ndarray, second: np.ndarray) -> Float[np.nda
 
 
 def _nearest(points: Float[np.ndarray, "K D"], chosen: np.ndarray) -> np.ndarray:
-    """A row of other points for each chosen one."""
+    """Return a row of the nearest other points for each chosen one."""
     count = min(_NEAREST + 1, len(points))
-    found = scipy.spatial.KDTree(points).query(points[chosen], count)[1]
+    if len(points) <= _FEW:  # which spares a small fit the import of scipy.spatial
+        distances = np.square(points[chosen, None] - points).sum(2)
+        found = np.argsort(distances, 1, kind="stable")[:, :count]
+    else:
+        found = scipy.spatial.KDTree(points).query(points[chosen], count)[1]
     order = np.argsort(found == chosen[:, None], axis=1, kind="stable")  # itself goes last
     return np.take_along_axis(found, order, 1)[:, :-1]
 

@@ -61,7 +61,7 @@ def co_occurrence(labels: Int[np.ndarray, "K S"]) -> Float[np.ndarray, "K K"]:
 
 def groups_among(alike: Float[np.ndarray, "K K"]) -> list[np.ndarray]:
     """Each group's tasks, largest first, by average linkage. All the tasks are no group."""
-    if len(alike) < 3:
+    if len(alike) < 3 or np.triu(alike, 1).max() < LEAST_PROBABILITY - 1e-9:
         return []
     distances = scipy.spatial.distance.squareform(1 - alike, checks=False)
     merges = scipy.cluster.hierarchy.linkage(distances, "average")
