@@ -16,7 +16,7 @@ from taskgrove.datasets._columns import as_pandas, check_alignment, matrix_frame
 from taskgrove.datasets._encoding import check_task_column
 from taskgrove.datasets._tasks import Tasks
 from taskgrove.models._editing import with_priors
-from taskgrove.models._zoo import as_story
+from taskgrove.models._zoo import as_model
 
 _ONLY_TASK = "all"
 _LISTS_OF_COLUMNS = ("varying", "groupings", "smooth")
@@ -56,7 +56,7 @@ class _Multitask(BaseEstimator):
         priors = {k.removeprefix("model__"): params.pop(k) for k in [*params] if "model__" in k}
         super().set_params(**params)
         if priors:
-            model = as_story(self.model)
+            model = as_model(self.model)
             self.model = with_priors(model, priors)
         return self
 

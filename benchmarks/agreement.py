@@ -25,7 +25,7 @@ SAMPLERS = {
     "sampled": NUTS(chains=2, warmup=250, draws=600),
 }
 FIXED = {"scale": 0.5, "root_scale": 0.7, "noise": 0.7, "spread": 0, "correlation": None}
-# The other stories have latent values besides the weights, whatever is fixed.
+# The other models have latent values besides the weights, whatever is fixed.
 CAN_BE_FIXED = ("weight-diffusion", "yu", "independent", "pooled", "feda")
 
 

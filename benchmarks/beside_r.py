@@ -195,14 +195,14 @@ def key(term: str) -> str:
 
 def beside(case: Case, answer: dict, model: str) -> pd.DataFrame:
     """A row for each effect."""
-    story, (most_distance, least_width, most_width) = MODELS[model]
+    generative, (most_distance, least_width, most_width) = MODELS[model]
     weights = "w" if case.weighted else None
     data = tg.Tasks.from_formula(
         case.formula, case.frame, likelihood=case.likelihood, sample_weight=weights
     )
     theirs = pd.DataFrame({k: v for k, v in answer.items() if k != "singular"}).set_index("term")
     theirs = theirs.rename(key)
-    ours = tg.fit(data, story, progress=False).effects.rename(key).loc[theirs.index]
+    ours = tg.fit(data, generative, progress=False).effects.rename(key).loc[theirs.index]
     half = theirs["error"] * stats.t.ppf(0.95, theirs["df"])
     table = theirs.assign(
         mean=ours["mean"],

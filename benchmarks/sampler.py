@@ -73,8 +73,8 @@ def ranks(name, likelihood, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    stories = ["weight-diffusion", "scale-diffusion", "yu", "xue"]
-    parser.add_argument("models", nargs="*", default=stories)
+    every_model = ["weight-diffusion", "scale-diffusion", "yu", "xue"]
+    parser.add_argument("models", nargs="*", default=every_model)
     parser.add_argument("--runs", type=int, default=100)
     options = parser.parse_args()
     for name in options.models:

@@ -18,8 +18,8 @@ TABLES = 50
 
 def verdicts(scale, seed):
     """For each model behind the best: whether it is called so, and whether it really is ahead."""
-    story = LinearMultitask(scale=scale, root_scale=0.5, noise=1.0, spread=0)
-    data, test = tg.simulate(story, 16, 4, 2030, seed)[0].split(30, seed)
+    generative = LinearMultitask(scale=scale, root_scale=0.5, noise=1.0, spread=0)
+    data, test = tg.simulate(generative, 16, 4, 2030, seed)[0].split(30, seed)
     table = tg.compare(data, MODELS, seed=seed, progress=False)
     parts = [data.split(24, each)[0] for each in range(3)]
     fits = {name: [tg.fit(part, name, progress=False) for part in parts] for name in MODELS}

@@ -1,4 +1,4 @@
-from .arrays import EitherArray
+from .arrays import Bool, EitherArray, Float, Int
 from .backend import namespace, segment_sum, special_functions
 from .deferred import (
     Array,
@@ -38,10 +38,13 @@ __all__ = [
     "FIT_FILE",
     "STDIN",
     "Array",
+    "Bool",
     "Distribution",
     "EitherArray",
+    "Float",
     "Helper",
     "InputError",
+    "Int",
     "Progress",
     "TaskgroveWarning",
     "collected_warnings",

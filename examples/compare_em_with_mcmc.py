@@ -4,8 +4,8 @@ import numpy as np
 
 import taskgrove as tg
 
-story = tg.models.WeightDiffusion(scale=0.6, root_scale=0.5, noise=1.0, spread=0)
-data, truth = tg.simulate(story, tasks=6, features=2, rows=40, seed=1)
+model = tg.models.WeightDiffusion(scale=0.6, root_scale=0.5, noise=1.0, spread=0)
+data, truth = tg.simulate(model, tasks=6, features=2, rows=40, seed=1)
 
 check = tg.validate(tg.fit(data), method=tg.inference.NUTS(chains=2, warmup=250, draws=500))
 print(check, check.table.head(6).round(2), check.clades.round(2), sep="\n\n")

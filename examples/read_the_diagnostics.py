@@ -8,8 +8,8 @@ import arviz_stats
 import taskgrove as tg
 from taskgrove.inference import NUTS
 
-story = tg.models.WeightDiffusion(scale=0.6, root_scale=0.5, noise=1.0, spread=0)
-clean, _ = tg.simulate(story, tasks=6, features=2, rows=40, seed=1)
+model = tg.models.WeightDiffusion(scale=0.6, root_scale=0.5, noise=1.0, spread=0)
+clean, _ = tg.simulate(model, tasks=6, features=2, rows=40, seed=1)
 frame = clean.to_frame()
 frame.loc[7, "x0"] *= 100  # a slipped decimal point
 

@@ -29,8 +29,8 @@ from taskgrove.inference._tree_search import samples_trees
 from taskgrove.models._inputs import summarise_inputs, tell_tasks_apart
 from taskgrove.models._priors import LKJ, field_of, fields_with_leaf
 from taskgrove.models._zoo import (
+    AnyModel,
     Model,
-    Story,
     given_tree,
     known_edges,
     reads_inputs,
@@ -50,14 +50,14 @@ _EM_ROUTINES: dict[str, Callable[[Model, EM, Job], Posterior]] = {
 _em_fits = itertools.count()
 
 
-def check_job(model: Story, method: Method, job: Job) -> None:
+def check_job(model: AnyModel, method: Method, job: Job) -> None:
     """Refuse a pairing that is not served, or a size past the limits, before any work is done."""
     check_pairing(model, method)
     if isinstance(model, Model):
         _check_model(model, method, job)
 
 
-def run(model: Story, method: Method, job: Job) -> Posterior:
+def run(model: AnyModel, method: Method, job: Job) -> Posterior:
     check_job(model, method, job)
     if isinstance(model, Model):
         _warn_of_idle_inputs(model, job)

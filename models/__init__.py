@@ -1,4 +1,4 @@
-"""The generative stories, each a NumPyro model whose fields are its priors."""
+"""The generative models, each a NumPyro model whose fields are its priors."""
 
 import lazy_loader
 

@@ -66,7 +66,7 @@ def brute_force_greedy(points):
 
 
 def importance_check(fit, data, rounds=12):
-    """MCMC must match importance sampling from the story's prior, which runs it only forwards.
+    """MCMC must match importance sampling from the model's prior, which runs it only forwards.
 
     The figures compared are bounded, since some priors have no finite mean.
     """

@@ -1,11 +1,11 @@
 """Draws of the overall effects and of their sds among the tasks, which agree with the tables."""
 
 import numpy as np
-from jaxtyping import Float
 from scipy.special import chdtri
 
 from taskgrove._answers.effects import Contrasts, overall_effects
 from taskgrove._answers.variation import sds_of_levels
+from taskgrove._core import Float
 from taskgrove._state import Record
 
 

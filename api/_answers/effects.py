@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
 from scipy.special import ndtri
 
-from taskgrove._core import InputError, quoted, suggestion
+from taskgrove._core import Bool, Float, InputError, quoted, suggestion
 from taskgrove._state import Record
 from taskgrove.datasets._columns import label, positions
 from taskgrove.datasets._terms import INTERCEPT, with_intercept

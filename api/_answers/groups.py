@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
 from taskgrove._answers.effects import Contrasts
 from taskgrove._answers.meanings import Meaning, Meanings
-from taskgrove._core import listing, quoted, written_out
+from taskgrove._core import Float, listing, quoted, written_out
 from taskgrove._state import Record
 from taskgrove.datasets._terms import SLOPES, with_intercept
 from taskgrove.inference._base import NUTS

@@ -6,10 +6,9 @@ In y ~ age * sex, the weight of sex is the gap between the sexes at age 0, and n
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
 from taskgrove._answers.effects import Contrasts
-from taskgrove._core import quoted
+from taskgrove._core import Float, quoted
 from taskgrove._state import Record
 from taskgrove.datasets._columns import Column
 from taskgrove.datasets._encoding import Schema, Step

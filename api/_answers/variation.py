@@ -5,10 +5,10 @@ EM has these sds only at their mode, so its intervals are those of a balanced an
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
 from scipy.special import chdtri
 
 from taskgrove._answers.effects import UPPER
+from taskgrove._core import Float
 from taskgrove._state import Record
 from taskgrove.datasets._terms import INTERCEPT
 from taskgrove.inference._base import flat

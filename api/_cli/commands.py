@@ -75,14 +75,14 @@ def fit(
         from taskgrove._report import start_checking
         from taskgrove.datasets._tasks import table_of
 
-        story, routine = fitting.chosen(method)
+        chosen, routine = fitting.chosen(method)
         with connected(scheduler):
             data = source.read() if data is None else data
             structure = table_of(data).schema.structure
             needed = compress(TERM_FILES, (structure.groupings, structure.smooth))
             check_folder(out, sources, list(needed))
-            start_checking(helper, table_of(data), story, routine, fitting.seed)
-            result = tg.fit(data, story, routine, fitting.seed)
+            start_checking(helper, table_of(data), chosen, routine, fitting.seed)
+            result = tg.fit(data, chosen, routine, fitting.seed)
         print(description(fitting.model, data))
         finish(result, out, quick, {}, helper, [result.summary()])
 
@@ -125,18 +125,20 @@ def compare(
 
     if out is not None:
         check_folder(out, [source.table], COMPARISON_FILES)
-    stories = {k: options.chosen_model(k, noise_spread) for k in options.names(models) or ()}
+    candidates = {k: options.chosen_model(k, noise_spread) for k in options.names(models) or ()}
     if inputs is not None:
         # Beside the plain ones, to show what the inputs add. With no tree, the first is refused.
-        for name in [k for k in stories if hasattr(stories[k], "inputs")] or [*stories][:1]:
-            stories[f"{name}, inputs {inputs}"] = options.chosen_model(
+        for name in [k for k in candidates if hasattr(candidates[k], "inputs")] or [*candidates][
+            :1
+        ]:
+            candidates[f"{name}, inputs {inputs}"] = options.chosen_model(
                 name, noise_spread, None, inputs
             )
     data = source.read_file("compare", time)
     with joblib_on(scheduler):
         result = tg.compare(
             data,
-            stories,
+            candidates,
             folds=folds,
             by=by,
             loss=loss,
@@ -167,13 +169,13 @@ def explore(
     """Change priors in a local web page, and watch the fit follow. Without a table, bikeshare."""
     from taskgrove._explore import explorer_for
 
-    story = options.chosen_model(model, noise_spread, tree, None, tree_share)
+    chosen = options.chosen_model(model, noise_spread, tree, None, tree_share)
     if source.table is None and (given := source.given()):
         raise InputError(f"--{next(iter(given))} goes with a table. Name its file first.")
     data, code = (
         (None, "") if source.table is None else (source.read_file("explore"), source.code())
     )
-    explorer_for(data, code, story, None, seed).serve(port, browser=browser)
+    explorer_for(data, code, chosen, None, seed).serve(port, browser=browser)
 
 
 @app.command()
@@ -198,11 +200,11 @@ def validate(
     sampler = NUTS(warmup=warmup, draws=draws, target_accept=target_accept)
     if method == "nuts":
         raise InputError("--method names the routine to check: em, laplace-em or hard-em.")
-    story, routine = fitting.chosen(method)
+    chosen, routine = fitting.chosen(method)
     data = source.read_file("validate")
-    check_pairing(story, sampler)
+    check_pairing(chosen, sampler)
     result = tg.validate(
-        tg.fit(data, story, routine, fitting.seed), method=sampler, subsample=not whole
+        tg.fit(data, chosen, routine, fitting.seed), method=sampler, subsample=not whole
     )
     write_validation(result, out)
     print(description(fitting.model, data))

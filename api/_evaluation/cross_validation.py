@@ -28,7 +28,7 @@ from taskgrove.datasets._tables import LocalTable, folds_of_rows, folds_of_tasks
 from taskgrove.inference._base import EM, Method
 from taskgrove.models._editing import changed_fields
 from taskgrove.models._priors import specs_of
-from taskgrove.models._zoo import Independent, Model, Story
+from taskgrove.models._zoo import AnyModel, Independent, Model
 
 _DESIGNS = {
     "rows": "within tasks",
@@ -39,13 +39,13 @@ _OF_SHARING = {"scale", "spread", "correlation", "covariance"}  # the priors on 
 
 
 class Candidate(NamedTuple):
-    model: Story
+    model: AnyModel
     method: Method
     smooth: tuple[str, ...] = ()  # features to give curves, in a table that has none
     table: LocalTable | None = None  # the same rows, under its own formula or likelihood
 
 
-def inheriting(rival: type[Model], model: Story) -> Model:
+def inheriting(rival: type[Model], model: AnyModel) -> Model:
     """Make a rival with every prior that it has in common with the model, but for those on how far
     tasks differ. A difference between the two is then that of sharing alone."""
     given = changed_fields(model) if isinstance(model, Model) else {}
@@ -55,7 +55,7 @@ def inheriting(rival: type[Model], model: Story) -> Model:
     return rival(**{x: given[x] for x in common if own[x].units == theirs[x].units})
 
 
-def baseline_for(model: Story, table: LocalTable | None = None) -> Candidate:
+def baseline_for(model: AnyModel, table: LocalTable | None = None) -> Candidate:
     """Make the baseline of separate fits, with the model's other priors."""
     return Candidate(inheriting(Independent, model), EM(), (), table)
 

@@ -27,7 +27,7 @@ from taskgrove.datasets._encoding import Schema
 from taskgrove.datasets._tables import Table
 from taskgrove.inference._base import EM, Method
 from taskgrove.models._editing import adjustable, adjustable_sites, loosened, loosened_sites
-from taskgrove.models._zoo import Model, Story, name_of
+from taskgrove.models._zoo import AnyModel, Model, name_of
 
 FACTOR = 4.0
 ALONE = "independent"  # the baseline's label
@@ -128,8 +128,8 @@ def variations(
 
 
 def own_variations(
-    model: Story, arguments: dict[str, Any], names: Iterable[str] | None, factor: float
-) -> dict[str, Story]:
+    model: AnyModel, arguments: dict[str, Any], names: Iterable[str] | None, factor: float
+) -> dict[str, AnyModel]:
     """Do the same for a user's own model, whose priors are known by their sites."""
     known = adjustable_sites(model, arguments)
     if not known:
@@ -163,7 +163,7 @@ def _changes(
 
 def refit_each(
     record: Record,
-    models: Mapping[str, Story],
+    models: Mapping[str, AnyModel],
     method: Method,
     table: Table,
     progress: bool | Progress,
@@ -187,5 +187,5 @@ def refit_each(
 def rivals(own: Model, method: Method, models: dict[str, Model]) -> dict[str, Candidate]:
     """List a fit's own model, its variations and separate fits, all to be fitted by `em`."""
     em = method if isinstance(method, EM) else EM()
-    stories = {name_of(own): own, **models}
-    return {ALONE: baseline_for(own)} | {k: Candidate(m, em) for k, m in stories.items()}
+    every_model = {name_of(own): own, **models}
+    return {ALONE: baseline_for(own)} | {k: Candidate(m, em) for k, m in every_model.items()}

@@ -9,7 +9,7 @@ from taskgrove._fit import Fit
 from taskgrove.datasets._builtin import load
 from taskgrove.datasets._tasks import Tasks, table_of
 from taskgrove.inference._base import EM, check_pairing, check_priors
-from taskgrove.models._zoo import MODELS, Model, as_story, name_of
+from taskgrove.models._zoo import MODELS, Model, as_model, name_of
 
 _DEMO_ROWS = 30
 _USUAL_SHARE = 0.8
@@ -72,14 +72,14 @@ def explorer_for(
         data = load("bikeshare")
         code = 'data = tg.datasets.load("bikeshare")'
     table = table_of(data).in_memory("explore")
-    story = as_story(model)
-    check_pairing(story, EM())
-    check_priors(story)
-    if not isinstance(story, Model) or type(story) not in MODELS.values():
+    chosen = as_model(model)
+    check_pairing(chosen, EM())
+    check_priors(chosen)
+    if not isinstance(chosen, Model) or type(chosen) not in MODELS.values():
         raise InputError(
-            f"explore takes a class of taskgrove.models, not a subclass of {name_of(story)}."
+            f"explore takes a class of taskgrove.models, not a subclass of {name_of(chosen)}."
         )
-    return Explorer(Session(Source(table, code, whole_number(seed, "seed", 0)), story, train))
+    return Explorer(Session(Source(table, code, whole_number(seed, "seed", 0)), chosen, train))
 
 
 def explore(

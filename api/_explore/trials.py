@@ -36,7 +36,7 @@ from taskgrove._state import Record, on_tree_share
 from taskgrove.datasets._tables import LocalTable, split_within_tasks
 from taskgrove.inference._base import EM
 from taskgrove.models._editing import changed_fields, model_code, spelled
-from taskgrove.models._zoo import Independent, Model, Story, name_of, traits_of
+from taskgrove.models._zoo import AnyModel, Independent, Model, name_of, traits_of
 from taskgrove.reporting import _plots
 from taskgrove.reporting._plots import Picture, to_uri
 
@@ -83,7 +83,7 @@ class Split:
         self._loss = loss_for(source.table.schema, None)
         self._alone: dict[str, Scores] = {}  # by their priors
 
-    def trial(self, model: Story, progress: Progress) -> Trial:
+    def trial(self, model: AnyModel, progress: Progress) -> Trial:
         started = time.perf_counter()
         with collected_warnings():  # the diagnostics keep them
             fit = fit_table(self.training, model, EM(), self.source.seed, progress)
@@ -110,9 +110,9 @@ class Split:
 
     def _code(self, model: Model) -> str:
         seed = self.source.seed
-        story = model_code(model)
-        lines = ["import numpyro.distributions as dist"] if "dist." in story else []
-        lines += ["import taskgrove as tg", "", self.source.code, f"model = {story}"]
+        spelling = model_code(model)
+        lines = ["import numpyro.distributions as dist"] if "dist." in spelling else []
+        lines += ["import taskgrove as tg", "", self.source.code, f"model = {model}"]
         if self.testing is None:
             return "\n".join([*lines, f"fit = tg.fit(data, model, seed={seed})"])
         lines.append(f"train, test = data.split({self.train!r}, seed={seed})")

@@ -8,12 +8,12 @@ from taskgrove._run import fit_record
 from taskgrove.datasets._tables import Table
 from taskgrove.datasets._tasks import Tasks, table_of
 from taskgrove.inference._base import Method, checked_method
-from taskgrove.models._zoo import Story, as_story
+from taskgrove.models._zoo import AnyModel, as_model
 
 
 def fit(
     data: Tasks,
-    model: str | Story = "weight-diffusion",
+    model: str | AnyModel = "weight-diffusion",
     method: str | Method = "em",
     seed: int = 0,
     *,
@@ -50,13 +50,13 @@ def fit(
         >>> (fit.weights["workingday"] > 0).to_dict()
         {'8': True, '12': False, '17': True}
     """
-    story = as_story(model)
+    model = as_model(model)
     table = table_of(data)
-    return fit_table(table, story, checked_method(method), whole_number(seed, "seed", 0), progress)
+    return fit_table(table, model, checked_method(method), whole_number(seed, "seed", 0), progress)
 
 
 def fit_table(
-    table: Table, model: Story, method: Method, seed: int, progress: bool | Progress
+    table: Table, model: AnyModel, method: Method, seed: int, progress: bool | Progress
 ) -> Fit:
     return Fit(fit_record(table, model, method, seed, progress), table)
 

@@ -41,8 +41,8 @@ from taskgrove.models._editing import in_standard_units, with_priors
 from taskgrove.models._priors import field_of, specs_of
 from taskgrove.models._trees import Tree, dendrogram_of, shared_paths
 from taskgrove.models._zoo import (
-    Story,
-    as_story,
+    AnyModel,
+    as_model,
     is_built_in,
     known_edges,
     known_tree,
@@ -51,7 +51,7 @@ from taskgrove.models._zoo import (
 )
 
 
-def _labels(model: Story, tasks: int | None) -> tuple[str, ...]:
+def _labels(model: AnyModel, tasks: int | None) -> tuple[str, ...]:
     count = None if tasks is None else whole_number(tasks, "tasks", 1)
     tree = known_tree(model)
     if tree is None:
@@ -123,16 +123,16 @@ def _true_terms(terms: np.ndarray, design: Design, spans: dict[Term, slice]) -> 
     return {"levels": levels, "curves": curves}
 
 
-def _with_moderate_priors(story: Story) -> Story:
+def _with_moderate_priors(model: AnyModel) -> AnyModel:
     """The default priors on the overall effects are wide so as never to overrule the rows. Tables
     drawn from them would be of no use, so these take their place."""
     moderate = {"root_scale": dist.HalfNormal(1.0), "shared_scale": 2.5}
-    unset = [name for name in specs_of(story) if field_of(story, name) is None]
-    return with_priors(story, {name: prior for name, prior in moderate.items() if name in unset})
+    unset = [name for name in specs_of(model) if field_of(model, name) is None]
+    return with_priors(model, {name: prior for name, prior in moderate.items() if name in unset})
 
 
 def simulate(
-    model: str | Story = "weight-diffusion",
+    model: str | AnyModel = "weight-diffusion",
     tasks: int | None = None,
     features: int = 3,
     rows: int = 50,
@@ -171,7 +171,7 @@ def simulate(
             series of effects for each grouping, and "curves" what each curve adds to each row.
 
     Raises:
-        InputError: If the model has no generative story, as "bickel" has none.
+        InputError: If the model is not a generative one, as "bickel" is not.
 
     Examples:
         >>> import taskgrove as tg
@@ -181,14 +181,14 @@ def simulate(
         >>> truth["weights"].shape
         (4, 3)
     """
-    story = _with_moderate_priors(in_standard_units(as_story(model), 1.0))
-    if not traits_of(story).has_story:
-        name = type(story).__name__
-        raise InputError(f"{name} has no generative story, so there is nothing to simulate from.")
-    check_pairing(story, NUTS())
-    check_priors(story)
+    model = _with_moderate_priors(in_standard_units(as_model(model), 1.0))
+    if not traits_of(model).has_model:
+        name = type(model).__name__
+        raise InputError(f"{name} is not a generative model, so there is nothing to simulate from.")
+    check_pairing(model, NUTS())
+    check_priors(model)
     family = family_named(likelihood)
-    labels = _labels(story, tasks)
+    labels = _labels(model, tasks)
     rng = np.random.default_rng([whole_number(seed, "seed", 0), 3])
     size = whole_number(features, "features", 0) + 1
     rows = whole_number(rows, "rows", 1)
@@ -205,23 +205,23 @@ def simulate(
     lowest = np.full(len(task), float(target.first_rank))
     unobserved = Rows(X, task, lowest, **schema.encode_terms(frame), **extras)
     design = scaling.standardise(unobserved, schema)
-    check_block(story, NUTS(), schema.structure.options)
-    check_target(story, NUTS(), target)
-    known = known_edges(story, len(labels)) if is_built_in(story) else None
-    draws = prior_draws(story, known, design, 1, rng)
+    check_block(model, NUTS(), schema.structure.options)
+    check_target(model, NUTS(), target)
+    known = known_edges(model, len(labels)) if is_built_in(model) else None
+    draws = prior_draws(model, known, design, 1, rng)
     if "weights" not in draws or draws["weights"].shape != (1, len(labels), size):
         raise InputError("The model needs a site called 'weights', of shape (tasks, features + 1).")
 
     truth: dict[str, Any] = {name: value[0] for name, value in draws.items()}
     if has_tree_variable({name: value[None] for name, value in draws.items()}):
         truth["tree"] = Tree.from_merges(truth["tree"], labels)
-        if is_built_in(story) and reads_inputs(story):
+        if is_built_in(model) and reads_inputs(model):
             factor = np.linalg.cholesky(shared_paths([dendrogram_of(truth["tree"]).edges]))
             design.X[:, SLOPES] += (factor @ rng.standard_normal((len(labels), size - 1)))[task]
-    elif (tree := known_tree(story)) is not None:
+    elif (tree := known_tree(model)) is not None:
         truth["tree"] = tree
 
-    y = replicate(story, draws, design, rng)[0]
+    y = replicate(model, draws, design, rng)[0]
     if not np.isfinite(y).all():
         raise InputError("The prior drew weights too large to compute with. Use firmer priors.")
     y = y.astype(int if family.is_discrete else float)

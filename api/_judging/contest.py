@@ -30,7 +30,7 @@ from taskgrove.inference._base import (
     method_name,
 )
 from taskgrove.models._priors import field_of, same_prior, specs_of
-from taskgrove.models._zoo import Independent, Story, as_story, name_of, traits_of
+from taskgrove.models._zoo import AnyModel, Independent, as_model, name_of, traits_of
 
 USUAL_MODELS = ("weight-diffusion", "yu", "independent", "pooled")
 _SCORED = ("y", "trials", "sample_weight")  # the fields of `Rows` on which two losses must agree
@@ -42,13 +42,13 @@ def _candidate(label: str, entry: Any, table: LocalTable) -> Candidate:
     return Candidate(*_model_and_method(entry), (), table)
 
 
-def _model_and_method(entry: Any) -> tuple[Story, Method]:
+def _model_and_method(entry: Any) -> tuple[AnyModel, Method]:
     if isinstance(entry, Fit):
         entry = entry.model, entry.method
     if isinstance(entry, tuple | list) and len(entry) != 2:
         raise InputError(f"Give a model, or a pair (model, method), not {len(entry)} things.")
     model, method = entry if isinstance(entry, tuple | list) else (entry, "em")
-    model, method = as_story(model), checked_method(method)
+    model, method = as_model(model), checked_method(method)
     check_pairing(model, method)
     check_priors(model)
     return model, method

@@ -20,7 +20,7 @@ from taskgrove._state import as_fitted, needs_rows
 from taskgrove.datasets._tasks import Tasks
 from taskgrove.inference._base import check_priors
 from taskgrove.models._priors import checked_number
-from taskgrove.models._zoo import Story, TextModel, is_built_in
+from taskgrove.models._zoo import AnyModel, TextModel, is_built_in
 
 
 class Sensitivity:
@@ -104,7 +104,7 @@ def sensitivity(
 
     table = as_fitted(record, table)
     held = None
-    models: Mapping[str, Story]
+    models: Mapping[str, AnyModel]
     if not is_built_in(fit.model):  # which `em`, and so the folds, cannot fit
         models = own_variations(fit.model, model_arguments(record, table), priors, factor)
     else:

@@ -276,7 +276,7 @@ def validate(
     if isinstance(fit.method, NUTS):
         raise InputError("This fit is MCMC already. Read its diagnostics, or validate an EM fit.")
     sampler = NUTS() if method is None else method
-    model = record_of(fit).fitted_story
+    model = record_of(fit).fitted_model
     kept = None
     if not isinstance(sampler, NUTS):
         raise InputError(f"method takes taskgrove.inference.NUTS(...), not {method!r}.")

@@ -27,7 +27,7 @@ from taskgrove.datasets._encoding import curved_features
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.datasets._terms import SLOPES
 from taskgrove.inference._base import EM, Method, check_priors, checked_method
-from taskgrove.models._zoo import LinearMultitask, Model, Pooled, Story, name_of
+from taskgrove.models._zoo import AnyModel, LinearMultitask, Model, Pooled, name_of
 
 # Past any of these, one fold is held out instead of five.
 _MANY_ROWS, _MANY_TASKS, _MANY_WEIGHTS = 20_000, 300, 40
@@ -50,8 +50,8 @@ def _trial(
     check_priors(model)
     models = variations(model, table.schema, table.row_counts.tolist(), None, FACTOR)
     candidates = rivals(model, method, models)
-    for name, story in (("yu", LinearMultitask), ("pooled", Pooled)):
-        candidates.setdefault(name, Candidate(inheriting(story, model), EM()))
+    for name, checked in (("yu", LinearMultitask), ("pooled", Pooled)):
+        candidates.setdefault(name, Candidate(inheriting(checked, model), EM()))
     smooth = (
         () if table.schema.structure.smooth else curved_features(table.frame, table.schema.columns)
     )
@@ -63,7 +63,7 @@ def _trial(
 
 
 def start_checking(
-    helper: Helper, table: Table, model: Story, method: str | Method, seed: int
+    helper: Helper, table: Table, model: AnyModel, method: str | Method, seed: int
 ) -> None:
     """Set a helper to cross-validate ahead of the fit, which will report any bad input."""
     with suppress(InputError):
@@ -78,12 +78,14 @@ def check(
     record: Record, table: LocalTable, progress: bool, helper: Helper | None = None
 ) -> Checks:
     """Check one of the package's own models, all by `em` and on one set of folds."""
-    story = record.model
-    assert isinstance(story, Model)
-    own = name_of(story)
-    models, candidates, plan = _trial(story, record.method, record.seed, table)
+    checked = record.model
+    assert isinstance(checked, Model)
+    own = name_of(checked)
+    models, candidates, plan = _trial(checked, record.method, record.seed, table)
     if not isinstance(record.method, EM):
-        record = refit_each(record, {"these priors": story}, EM(), table, progress)["these priors"]
+        record = refit_each(record, {"these priors": checked}, EM(), table, progress)[
+            "these priors"
+        ]
     others = refit_each(record, models, record.method, table, progress)
     held = cross_validate(table, candidates, plan, progress, helper=helper)
     sensitivity = PriorCheck(record, others, held)

@@ -22,7 +22,7 @@ from taskgrove.inference._routines import check_job
 from taskgrove.inference._runtime import numerics
 from taskgrove.inference._sites import exact_summary, residual_sums
 from taskgrove.models._priors import InUnits, field_of, is_zero
-from taskgrove.models._zoo import Model, Story, changed, is_built_in, traits_of
+from taskgrove.models._zoo import AnyModel, Model, changed, is_built_in, traits_of
 
 
 class Choices(NamedTuple):
@@ -95,7 +95,7 @@ def _with_noise(model: Model, method: Method, found: Choices) -> Choices:
 
 
 @numerics()
-def choices_for(model: Story, method: Method, setup: Setup) -> Choices:
+def choices_for(model: AnyModel, method: Method, setup: Setup) -> Choices:
     """Make every choice for a table whose rows are at hand, in memory or on Dask."""
     found, census, root = _summed(setup)
     setup = found.setup
@@ -120,7 +120,7 @@ def on_collinear_features(found: Choices) -> list[str]:
     ]
 
 
-def on_unequal_noise(model: Story, found: Choices) -> list[str]:
+def on_unequal_noise(model: AnyModel, found: Choices) -> list[str]:
     """Warn if the tasks clearly differ in noise, and yet were fitted with one."""
     if found.unequal is None or found.learns_noise:
         return []
@@ -141,7 +141,7 @@ def on_unequal_noise(model: Story, found: Choices) -> list[str]:
     ]
 
 
-def predicts_with_own_noises(model: Story, found: Choices) -> bool:
+def predicts_with_own_noises(model: AnyModel, found: Choices) -> bool:
     """Say whether one noise fits the weights, and each task's own its predictions."""
     if found.unequal is None or not found.unequal.would_sway or not isinstance(model, Model):
         return False

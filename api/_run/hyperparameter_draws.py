@@ -8,9 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Float
 
-from taskgrove._core import InputError, collected_warnings
+from taskgrove._core import Float, InputError, collected_warnings
 from taskgrove._run.refitting import refitted
 from taskgrove._state import Record
 from taskgrove.datasets._tables import Table
@@ -28,7 +27,7 @@ def _laplace_draws(
     record: Record, table: Table | None, count: int, rng: np.random.Generator
 ) -> LaplaceDraws | None:
     """Return None where the fit has no mode to search from, or lacks the rows or the priors."""
-    if not isinstance(record.method, EM) or not traits_of(record.model).has_story:
+    if not isinstance(record.method, EM) or not traits_of(record.model).has_model:
         return None
     if table is None and not record.likelihood.is_conjugate:  # its saved sites could not follow
         return None

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Float
 
+from taskgrove._core import Float
 from taskgrove._run.setup import Setup
 from taskgrove.datasets._encoding import basis_for
 from taskgrove.inference._base import Summariser, Summary

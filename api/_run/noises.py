@@ -10,9 +10,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 from scipy.special import chdtrc, fdtrc
 
+from taskgrove._core import Float
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._terms import INTERCEPT, Layout
 from taskgrove.inference._base import Loadings, Summary

@@ -9,13 +9,13 @@ from taskgrove.inference._base import Draws
 from taskgrove.inference._predict import prior_draws
 from taskgrove.models._priors import text_priors
 from taskgrove.models._trees import unstacked
-from taskgrove.models._zoo import Model, Story, TextModel, is_built_in, known_edges, reads_inputs
+from taskgrove.models._zoo import AnyModel, Model, TextModel, is_built_in, known_edges, reads_inputs
 
 
-def runnable_model(record: Record) -> Story | None:
+def runnable_model(record: Record) -> AnyModel | None:
     """Return the model as the routine ran it, or None if a saved file kept some of it as text."""
     model = as_run(
-        record.fitted_story, record.schema, record.scaling.target_unit, record.learned_noise
+        record.fitted_model, record.schema, record.scaling.target_unit, record.learned_noise
     )
     is_text = isinstance(model, TextModel) or (isinstance(model, Model) and text_priors(model))
     return None if is_text else model

@@ -17,7 +17,7 @@ from taskgrove.datasets._tables import Table
 from taskgrove.inference._base import EM, FixedSites, Method, Summary, over_noise
 from taskgrove.models._editing import own_fields, with_priors, with_site_priors
 from taskgrove.models._priors import field_of, fields_with_leaf, is_zero, same_prior, specs_of
-from taskgrove.models._zoo import Model, Story, TextModel, given_tree, reads_inputs, traits_of
+from taskgrove.models._zoo import AnyModel, Model, TextModel, given_tree, reads_inputs, traits_of
 
 _FROZEN = (
     "This refit keeps the saved fit's Gaussian summary of each task's rows, which is close only "
@@ -25,7 +25,7 @@ _FROZEN = (
 )
 
 
-def with_other_priors(record: Record, table: Table | None, priors: dict[str, Any]) -> Story:
+def with_other_priors(record: Record, table: Table | None, priors: dict[str, Any]) -> AnyModel:
     """Swap a model's fields by name. In a user's own model, any other name is a site's."""
     model = record.model
     if isinstance(model, Model | TextModel):
@@ -44,7 +44,7 @@ def model_arguments(record: Record, table: Table | None) -> dict[str, Any]:
 
 def refitted(
     old: Record,
-    model: Story,
+    model: AnyModel,
     method: Method,
     table: Table | None,
     progress: bool | Progress,
@@ -70,7 +70,7 @@ def refitted(
     return replace(new, caveats=(*new.caveats, *notes))
 
 
-def _warm_start(old: Record, model: Story) -> dict[str, np.ndarray]:
+def _warm_start(old: Record, model: AnyModel) -> dict[str, np.ndarray]:
     values = old.posterior.hyperparameters
     sites = [*fields_with_leaf(model, "scalar", "block"), "noise_spread"]
     for name, spec in specs_of(model).items():
@@ -80,7 +80,7 @@ def _warm_start(old: Record, model: Story) -> dict[str, np.ndarray]:
     return {site: values[site] for site in sites if site in values}
 
 
-def _saved_summary(old: Record, model: Story, method: Method) -> Summary:
+def _saved_summary(old: Record, model: AnyModel, method: Method) -> Summary:
     """Rebuild what `em` reads of the rows from a fit's sites, exactly for a Gaussian target."""
     sites = old.posterior.joint.sites
     tree = given_tree(model)

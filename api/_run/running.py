@@ -52,18 +52,18 @@ from taskgrove.inference._base import (
 )
 from taskgrove.inference._routines import run
 from taskgrove.inference._sites import residual_sums
-from taskgrove.models._zoo import Story, is_built_in, name_of, reads_inputs, traits_of
+from taskgrove.models._zoo import AnyModel, is_built_in, name_of, reads_inputs, traits_of
 
 
 def fit_record(
-    table: Table, model: Story, method: Method, seed: int, progress: bool | Progress
+    table: Table, model: AnyModel, method: Method, seed: int, progress: bool | Progress
 ) -> Record:
     """Fit a model to a table, from no earlier fit."""
     return run_fit(model, method, seed, setup_for(model, table), progress)
 
 
 def run_fit(
-    model: Story,
+    model: AnyModel,
     method: Method,
     seed: int,
     setup: Setup,
@@ -98,11 +98,11 @@ def run_fit(
             job = job._replace(at_mode=at_mode)
         if has_default_correlations(model):
             job = job._replace(telling_tasks=telling_tasks(setup.row_counts, job.size))
-        story = with_usual_priors(
+        effective = with_usual_priors(
             model, method, setup.schema, setup.row_counts, chosen.learns_noise
         )
-        story = as_run(story, setup.schema, setup.scaling.target_unit, chosen.learns_noise)
-        posterior = run(story, method, job)
+        effective = as_run(effective, setup.schema, setup.scaling.target_unit, chosen.learns_noise)
+        posterior = run(effective, method, job)
     if predicts_with_own_noises(model, chosen) and chosen.unequal is not None:
         noise = posterior.noise.copy()
         noise[..., :-1] = chosen.unequal.sds
@@ -130,7 +130,7 @@ def _start_of_noises(chosen: Choices) -> dict[str, np.ndarray]:
     return {"noise": np.exp(logs.mean()), "noise_spread": logs.std(), "noise_offsets": offsets}
 
 
-def _require_only_sites(model: Story, method: Method) -> None:
+def _require_only_sites(model: AnyModel, method: Method) -> None:
     check_pairing(model, method)
     if not isinstance(method, EM):
         raise needs_memory(f"The method {method_name(method)!r}", "Use 'em'. ")

@@ -13,7 +13,7 @@ from taskgrove.datasets._tables import Table
 from taskgrove.inference._sites import PartitionedRows, target_squares
 from taskgrove.models._trees import mean_merge_height
 from taskgrove.models._zoo import (
-    Story,
+    AnyModel,
     given_tree,
     reads_inputs,
     traits_of,
@@ -38,7 +38,7 @@ class Setup(NamedTuple):
         return is_single and not self.schema.target.tells_noise_from_tasks
 
 
-def setup_for(model: Story, table: Table) -> Setup:
+def setup_for(model: AnyModel, table: Table) -> Setup:
     schema, places = _with_leaves(model, table.schema)
     count = len(schema.tasks)
     row_counts = tuple(np.bincount(places, table.row_counts, count).astype(int).tolist())
@@ -58,7 +58,7 @@ def setup_for(model: Story, table: Table) -> Setup:
     return setup._replace(unlabelled=rest.renumbered(places, count))
 
 
-def _with_leaves(model: Story, schema: Schema) -> tuple[Schema, np.ndarray]:
+def _with_leaves(model: AnyModel, schema: Schema) -> tuple[Schema, np.ndarray]:
     """A known tree's leaves become the tasks, among which the table's own have these places.
 
     A leaf with no rows is predicted from its relatives.
@@ -78,7 +78,7 @@ def _with_leaves(model: Story, schema: Schema) -> tuple[Schema, np.ndarray]:
     return replace(schema, tasks=leaves), places
 
 
-def unlabelled_notes(model: Story, setup: Setup) -> tuple[list[str], list[str]]:
+def unlabelled_notes(model: AnyModel, setup: Setup) -> tuple[list[str], list[str]]:
     """Return what to say at once of the tasks with no labels, and what the diagnostics keep."""
     tasks = setup.schema.tasks
     inputs = reads_inputs(model)
@@ -100,7 +100,7 @@ def unlabelled_notes(model: Story, setup: Setup) -> tuple[list[str], list[str]]:
     ], []
 
 
-def tree_warnings(model: Story, setup: Setup) -> list[str]:
+def tree_warnings(model: AnyModel, setup: Setup) -> list[str]:
     found: list[str] = []
     tree = given_tree(model)
     if tree is None:

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Bool
 
+from taskgrove._core import Bool
 from taskgrove._run.setup import Setup
 from taskgrove._state import Census
 from taskgrove.datasets._encoding import Design

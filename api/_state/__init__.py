@@ -16,13 +16,13 @@ from taskgrove._state.fit_warnings import (
     on_unasked_sharing,
 )
 from taskgrove._state.mcmc_checks import ESS_LIMITS, R_HAT_LIMITS, check_chains
-from taskgrove._state.misfit import (
+from taskgrove._state.prior_conflicts import idle_prior_warnings, prior_warnings
+from taskgrove._state.record import Record, check_pairs
+from taskgrove._state.score_tests import (
     atom_warnings,
     collinearity_warnings,
     score_of,
 )
-from taskgrove._state.prior_conflicts import idle_prior_warnings, prior_warnings
-from taskgrove._state.record import Record, check_pairs
 from taskgrove._state.training import as_fitted, needs_rows, training_design, training_places
 from taskgrove._state.tree_checks import on_kept_star, sampler_warnings
 from taskgrove._state.unrelated import on_unrelated, unrelated_tasks

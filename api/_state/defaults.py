@@ -9,7 +9,7 @@ from taskgrove.datasets._encoding import Schema
 from taskgrove.inference._base import NUTS, Method, PaperEM
 from taskgrove.models._editing import in_standard_units
 from taskgrove.models._priors import HALF_NORMAL, LKJ, field_of, weak_lkj
-from taskgrove.models._zoo import Model, Story, changed, is_built_in, usual_priors, with_fields
+from taskgrove.models._zoo import AnyModel, Model, changed, is_built_in, usual_priors, with_fields
 
 _MOST_SAMPLED = 16  # weights, whose correlations MCMC explores well under a weak prior
 _TARGETS_SPREAD = 0.5  # several targets are seldom all explained equally well
@@ -21,13 +21,13 @@ def telling_tasks(row_counts: Sequence[int], size: int) -> float:
     return float(np.square(rows / (rows + size)).sum())
 
 
-def has_default_correlations(model: Story) -> bool:
+def has_default_correlations(model: AnyModel) -> bool:
     return field_of(model, "correlation") == LKJ() and field_of(model, "covariance") is None
 
 
 def with_usual_priors(
-    model: Story, method: Method, schema: Schema, row_counts: Sequence[int], learns_noise: bool
-) -> Story:
+    model: AnyModel, method: Method, schema: Schema, row_counts: Sequence[int], learns_noise: bool
+) -> AnyModel:
     """Write out a model's default priors. `learns_noise` is for each task, or beside the se."""
     if not is_built_in(model) or isinstance(method, PaperEM):
         return model
@@ -45,7 +45,7 @@ def with_usual_priors(
     return with_fields(model, **priors)
 
 
-def as_run(model: Story, schema: Schema, target_unit: float, learns_noise: bool) -> Story:
+def as_run(model: AnyModel, schema: Schema, target_unit: float, learns_noise: bool) -> AnyModel:
     """In standardised units. Beside a known se there is no noise, unless it was given one or the
     rows ask for one."""
     standardised = in_standard_units(model, target_unit)

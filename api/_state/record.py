@@ -5,9 +5,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
 
-from taskgrove._core import InputError
+from taskgrove._core import Float, InputError, Int
 from taskgrove._state.caveats import Caveat
 from taskgrove._state.defaults import with_usual_priors
 from taskgrove.datasets._encoding import Design, Scaling, Schema
@@ -36,7 +35,7 @@ from taskgrove.models._trees import (
     with_twins_together,
 )
 from taskgrove.models._zoo import (
-    Story,
+    AnyModel,
     given_tree,
     is_built_in,
     traits_of,
@@ -62,7 +61,7 @@ def _kinds(sites: Site) -> Int[np.ndarray, " K"]:
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    model: Story
+    model: AnyModel
     method: Method
     seed: int
     schema: Schema
@@ -168,7 +167,7 @@ class Record:
         return self.schema.parts.union(name for name, is_there in more.items() if is_there)
 
     @property
-    def fitted_priors(self) -> Story:
+    def fitted_priors(self) -> AnyModel:
         """The model, with the priors that its defaults stood for on this table."""
         table = self.schema, self.row_counts, self.learned_noise
         model: Any = with_usual_priors(self.model, self.method, *table)
@@ -177,7 +176,7 @@ class Record:
         return with_fields(model, correlation=LKJ(eta)) if is_eased else model
 
     @property
-    def fitted_story(self) -> Story:
+    def fitted_model(self) -> AnyModel:
         """Likewise, and with the tree's share fixed where the routine took the default to be so."""
         model: Any = self.fitted_priors
         if self.posterior.adjustments.kept_star:

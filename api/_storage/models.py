@@ -19,7 +19,7 @@ from taskgrove.models._priors import (
     for_numpyro,
 )
 from taskgrove.models._trees import Dendrogram, Edges, Tree, dendrogram_of, tree_of
-from taskgrove.models._zoo import MODELS, Story, TextModel, known_tree, name_of, traits_of
+from taskgrove.models._zoo import MODELS, AnyModel, TextModel, known_tree, name_of, traits_of
 
 
 def method_to_json(method: Method) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def method_from_json(stored: dict[str, Any]) -> Method:
     return METHODS[stored["name"]](**stored["fields"])
 
 
-def model_to_json(model: Story) -> dict[str, Any]:
+def model_to_json(model: AnyModel) -> dict[str, Any]:
     name = traits_of(model).name
     if name is None:
         return {"text": name_of(model), "tree": _to_json(known_tree(model))}
@@ -38,7 +38,7 @@ def model_to_json(model: Story) -> dict[str, Any]:
     return {"name": name, "fields": {k: _to_json(v) for k, v in values.items()}}
 
 
-def model_from_json(stored: dict[str, Any]) -> Story:
+def model_from_json(stored: dict[str, Any]) -> AnyModel:
     if "text" in stored:
         return TextModel(stored["text"], _from_json(stored["tree"]))
     return MODELS[stored["name"]](**{k: _from_json(v) for k, v in stored["fields"].items()})

@@ -14,8 +14,8 @@ Everything here reads the rows through a root R of their second moments: R'R = X
 from collections.abc import Iterator
 
 import numpy as np
-from jaxtyping import Bool, Float
 
+from taskgrove._core import Bool, Float
 from taskgrove.datasets._encoding.design import Design
 from taskgrove.datasets._encoding.recipes import Step
 from taskgrove.datasets._encoding.schema import Schema

@@ -5,9 +5,8 @@ from functools import cache
 from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
 
-from taskgrove._core import jax
+from taskgrove._core import Bool, Float, Int, jax
 from taskgrove.datasets._encoding.extras import Extras
 from taskgrove.datasets._families import Family, family_named
 from taskgrove.datasets._terms import NO_BLOCK, Block, Layout

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
 
+from taskgrove._core import Float, Int
 from taskgrove.datasets._encoding.design import Design, Rows
 from taskgrove.datasets._encoding.schema import Schema
 from taskgrove.datasets._terms import INTERCEPT, SLOPES, Layout, Smooth, Term, with_intercept

@@ -11,10 +11,9 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from jaxtyping import Bool, Float
 from scipy.special import logsumexp, ndtri
 
-from taskgrove._core import Array, Distribution, EitherArray, is_jax_array
+from taskgrove._core import Array, Bool, Distribution, EitherArray, Float, is_jax_array
 from taskgrove.datasets._families.forecast import Forecast, roots_by_row
 from taskgrove.datasets._families.links import Identity, Link, Log
 from taskgrove.datasets._families.quadrature import (

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 from scipy.special import ndtr, ndtri
+
+from taskgrove._core import Float
 
 
 class Forecast(NamedTuple):

@@ -16,7 +16,8 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+
+from taskgrove._core import Float, Int
 
 
 class Shape(NamedTuple):

@@ -7,9 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
 
-from taskgrove._core import InputError, quoted
+from taskgrove._core import Float, InputError, quoted
 from taskgrove.datasets._terms.block import Shape
 from taskgrove.datasets._terms.pilot import splines_for
 from taskgrove.datasets._terms.splines import USUAL_KNOTS, Spline

@@ -7,9 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int
 
-from taskgrove._core import InputError, listing, quoted, warn
+from taskgrove._core import InputError, Int, listing, quoted, warn
 from taskgrove.datasets._columns import factorise, positions
 from taskgrove.datasets._terms.block import Shape
 from taskgrove.datasets._terms.term import Places, Term

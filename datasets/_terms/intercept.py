@@ -1,7 +1,8 @@
 """Where the intercept stands among a task's weights, and so among the columns of X."""
 
 import numpy as np
-from jaxtyping import Float
+
+from taskgrove._core import Float
 
 INTERCEPT = 0
 SLOPES = slice(1, None)  # the other weights, which belong to the features, in their order

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
 from scipy import sparse
 from scipy.special import chdtrc
 
+from taskgrove._core import Float, Int
 from taskgrove.datasets._terms.splines import (
     USUAL_KNOTS,
     Axis,
@@ -63,7 +63,7 @@ class _Pilot:
         entries = (weights[:, None] * self._own).ravel(), places.ravel()
         self._to_tasks = sparse.csr_array((*entries, size * np.arange(len(z) + 1))).T
         self._own_gram = self._by_task(self._own)
-        self._links = self._by_task(self._A)
+        self._cross = self._by_task(self._A)
         rooted = np.sqrt(weights)[:, None] * self._A
         self._plain_gram = rooted.T @ rooted
 
@@ -87,13 +87,13 @@ class _Pilot:
         """Find β and b by generalised least squares, and keep the residuals and the noise."""
         weights = self._sample.weights
         self._inverses = np.linalg.inv(self._own_gram + np.diag(self._task_ridges))
-        self._gram = self._plain_gram - self._explained(self._links, self._links)
+        self._gram = self._plain_gram - self._explained(self._cross, self._cross)
         self._gram += np.diag(self._ridges)
         self._covariance = np.linalg.inv(self._gram)
         of_z = self._by_task(self._z[:, None])
-        shift = (weights * self._z) @ self._A - self._explained(self._links, of_z)[:, 0]
+        shift = (weights * self._z) @ self._A - self._explained(self._cross, of_z)[:, 0]
         beta = self._covariance @ shift
-        b = (self._inverses @ (of_z - self._links @ beta[:, None]))[..., 0]
+        b = (self._inverses @ (of_z - self._cross @ beta[:, None]))[..., 0]
         self._residuals = self._z - self._A @ beta - (self._own * b[self._sample.task]).sum(1)
         self._rows_left = max(len(weights) - (self._owners < 0).sum(), 1)
         self._noise = max(weights @ (self._z * self._residuals) / self._rows_left, 1e-10)
@@ -108,7 +108,7 @@ class _Pilot:
         number. The groupings' levels, and any wild residuals, are then taken out of z."""
         sample = self._sample
         weights = sample.weights
-        moved = self._inverses @ self._links
+        moved = self._inverses @ self._cross
         doubts = np.einsum("kvv->v", self._inverses)
         doubts += np.einsum("kvp,kvp->v", moved @ self._covariance, moved)
         of_tasks = np.maximum(len(b) - self._task_ridges * doubts, 1e-6)
@@ -166,10 +166,10 @@ class _Pilot:
         """
         columns = np.column_stack([basis, self._z])
         weighted = self._sample.weights[:, None] * columns
-        links = self._by_task(columns)
+        by_task = self._by_task(columns)
         others = self._owners != curve
-        cross = (self._A.T @ weighted - self._explained(self._links, links))[others]
-        gram = columns.T @ weighted - self._explained(links, links)
+        cross = (self._A.T @ weighted - self._explained(self._cross, by_task))[others]
+        gram = columns.T @ weighted - self._explained(by_task, by_task)
         gram -= cross.T @ np.linalg.solve(self._gram[np.ix_(others, others)], cross)
         variances = np.logspace(-6, 8, 57)[:, None]
         found = []
@@ -178,8 +178,8 @@ class _Pilot:
             scores = (shape * gram[:-1, -1]) @ directions
             stretch = 1 + variances * np.maximum(sizes, 0)
             left = gram[-1, -1] - (variances * scores**2 / stretch).sum(1)
-            misfit = self._rows_left * np.log(np.maximum(left, 1e-8 * self._rows_left))
-            deviance = np.log(stretch).sum(1) + misfit
+            unexplained = self._rows_left * np.log(np.maximum(left, 1e-8 * self._rows_left))
+            deviance = np.log(stretch).sum(1) + unexplained
             found.append([-deviance.min() / 2, np.mean(1 - 1 / stretch[deviance.argmin()])])
         return np.array(found)
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+
+from taskgrove._core import Float
 
 USUAL_KNOTS = 10
 _DEGREE = 3

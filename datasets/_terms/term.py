@@ -7,9 +7,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
 
-from taskgrove._core import InputError
+from taskgrove._core import Float, InputError
 from taskgrove.datasets._terms.block import Shape
 from taskgrove.datasets._terms.pilot import Sample
 

@@ -75,13 +75,13 @@ class Plan:
         """As in the paper, newsgroups get its multitask model, and the others its first."""
         multitask = data == "newsgroups"
         em = tg.inference.EM(trees=self.trees, tree_search="greedy")
-        story = tg.models.ScaleDiffusion if multitask else tg.models.WeightDiffusion
+        kind = tg.models.ScaleDiffusion if multitask else tg.models.WeightDiffusion
         if label in BASELINES:
             return BASELINES[label], em
         if label in VARIANTS:
             routine = tg.inference.HardEM if multitask else tg.inference.LaplaceEM
-            return story(**VARIANTS[label]), routine(iterations=self.iterations)
-        return story(inputs=None if label == DEFAULT else PLACED[label]), em
+            return kind(**VARIANTS[label]), routine(iterations=self.iterations)
+        return kind(inputs=None if label == DEFAULT else PLACED[label]), em
 
     def columns(self) -> list[tuple[str, int | None]]:
         """Of the table."""

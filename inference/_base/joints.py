@@ -9,9 +9,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float, Int
 
-from taskgrove._core import Array, jax, jitted, jnp, threaded_map
+from taskgrove._core import Array, Float, Int, jax, jitted, jnp, threaded_map
 from taskgrove.inference._base.marginals import Mixture
 from taskgrove.inference._gaussian import (
     BlockDiffusion,

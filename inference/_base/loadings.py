@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
 from scipy.linalg.blas import dtrmm
 
+from taskgrove._core import Bool, Float, Int
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._terms import Layout
 

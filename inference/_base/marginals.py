@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
+from taskgrove._core import Float
 from taskgrove.inference._base.loadings import Loadings, variances
 from taskgrove.inference._base.response import LinearResponse
 

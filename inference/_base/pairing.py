@@ -7,10 +7,10 @@ from taskgrove.datasets._encoding import Schema, Target
 from taskgrove.datasets._families import BINARY, CONTINUOUS, COUNTS
 from taskgrove.inference._base.methods import Method, PaperEM, method_name
 from taskgrove.models._priors import field_of, is_zero, text_priors
-from taskgrove.models._zoo import MODELS, Model, Story, is_built_in, name_of, traits_of
+from taskgrove.models._zoo import MODELS, AnyModel, Model, is_built_in, name_of, traits_of
 
 
-def check_pairing(model: Story, method: Method) -> None:
+def check_pairing(model: AnyModel, method: Method) -> None:
     if isinstance(model, type) or not callable(model):
         raise InputError(
             f"{model!r} is not a model. Give an instance of a class in taskgrove.models, a "
@@ -19,12 +19,12 @@ def check_pairing(model: Story, method: Method) -> None:
     name = method_name(method)
     if name in traits_of(model).methods:
         return
-    served = [each for each, story in MODELS.items() if name in traits_of(story()).methods]
+    served = [each for each, candidate in MODELS.items() if name in traits_of(candidate()).methods]
     reason = f"The method {name!r} does not fit {quoted(name_of(model))}."
     parents = [c for c in MODELS.values() if isinstance(model, c) and not is_built_in(model)]
     if parents:
         reason = (
-            f"{name_of(model)} overrides the story of {parents[0].__name__}, which {name} fits."
+            f"{name_of(model)} overrides the model of {parents[0].__name__}, which {name} fits."
         )
     raise InputError(
         f"{reason} For this model use {listing(traits_of(model).methods)}. "
@@ -32,7 +32,7 @@ def check_pairing(model: Story, method: Method) -> None:
     )
 
 
-def check_priors(model: Story) -> None:
+def check_priors(model: AnyModel) -> None:
     for name, text in text_priors(model).items() if isinstance(model, Model) else ():
         raise InputError(
             f"The prior on {name} was saved only as text ({text}). To fit this model again, give "
@@ -40,13 +40,13 @@ def check_priors(model: Story) -> None:
         )
 
 
-def takes_block(model: Story, method: Method) -> bool:
+def takes_block(model: AnyModel, method: Method) -> bool:
     return traits_of(model).takes_block and not isinstance(method, PaperEM)
 
 
-def _refusal(model: Story, method: Method, serves: Callable, needs: list[str]) -> str:
+def _refusal(model: AnyModel, method: Method, serves: Callable, needs: list[str]) -> str:
     """Say that the model, or else the method, cannot fit a table, and list the models that can."""
-    served = [name for name, story in MODELS.items() if serves(story())]
+    served = [name for name, candidate in MODELS.items() if serves(candidate())]
     culprit = f"The model {quoted(name_of(model))}"
     if serves(model):
         culprit = f"The method {method_name(method)!r}"
@@ -56,7 +56,7 @@ def _refusal(model: Story, method: Method, serves: Callable, needs: list[str]) -
     )
 
 
-def check_block(model: Story, method: Method, options: list[str]) -> None:
+def check_block(model: AnyModel, method: Method, options: list[str]) -> None:
     """Refuse a pair that has no shared block, if the table has `options` that need one."""
     if options and not takes_block(model, method):
         raise InputError(_refusal(model, method, lambda each: traits_of(each).takes_block, options))
@@ -73,16 +73,16 @@ def _on_unnamed_counts(target: Target) -> str:
     )
 
 
-def check_target(model: Story, method: Method, target: Target) -> None:
+def check_target(model: AnyModel, method: Method, target: Target) -> None:
     """Refuse a pair that does not serve this likelihood, or the target's extras."""
     likelihood = target.family
     needs = [f"{role}=" for role in target.extras.columns]
     if target.kind not in (CONTINUOUS, BINARY):
         needs.insert(0, f"the likelihood {likelihood.name!r}")
 
-    def serves(story: Story) -> bool:
-        has_field = likelihood.field is None or traits_of(story).takes_block
-        return is_built_in(story) and has_field and not traits_of(story).borrows_rows
+    def serves(candidate: AnyModel) -> bool:
+        has_field = likelihood.field is None or traits_of(candidate).takes_block
+        return is_built_in(candidate) and has_field and not traits_of(candidate).borrows_rows
 
     if needs and (isinstance(method, PaperEM) or not serves(model)):
         raise InputError(_refusal(model, method, serves, needs) + _on_unnamed_counts(target))
@@ -97,6 +97,6 @@ def check_target(model: Story, method: Method, target: Target) -> None:
         )
 
 
-def check_table(model: Story, method: Method, schema: Schema) -> None:
+def check_table(model: AnyModel, method: Method, schema: Schema) -> None:
     check_block(model, method, schema.structure.options)
     check_target(model, method, schema.target)

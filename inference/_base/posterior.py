@@ -7,8 +7,8 @@ Both add the doubt about the variance components from the same linear response.
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
 
+from taskgrove._core import Float, Int
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base.job import Job, require_finite
 from taskgrove.inference._base.joints import (

@@ -10,8 +10,9 @@ mean m(θ) and variance V(θ) then has
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 from scipy.special import stdtrit
+
+from taskgrove._core import Float
 
 _MOST_FREEDOM = 1e10
 

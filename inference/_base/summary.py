@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from jaxtyping import Bool, Float
 
-from taskgrove._core import Array, EitherArray, jnp
+from taskgrove._core import Array, Bool, EitherArray, Float, jnp
 from taskgrove.datasets._terms import Layout
 from taskgrove.inference._base.term_sites import TermSites
 from taskgrove.inference._gaussian import BlockDiffusion, Diffusion, Gaussian, Site, TermSums

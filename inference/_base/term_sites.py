@@ -3,10 +3,9 @@
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Bool, Float
 from scipy import sparse
 
-from taskgrove._core import for_kernels, numba_kernel
+from taskgrove._core import Bool, Float, for_kernels, numba_kernel
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base.loadings import Loadings, TermLoadings
 from taskgrove.inference._gaussian import BlockMarginals, CrossMatrix, Site, TermSums

@@ -1,4 +1,4 @@
-"""The method `em`, with a routine for each kind of story."""
+"""The method `em`, with a routine for each kind of model."""
 
 from taskgrove.inference._em.bickel import bickel_em
 from taskgrove.inference._em.expectation import new_leaf

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
 from scipy.special import betaln
 
+from taskgrove._core import Float, Int
 from taskgrove.inference._gaussian import Diffusion
 
 

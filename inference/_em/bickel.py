@@ -3,8 +3,8 @@
 import warnings
 
 import numpy as np
-from jaxtyping import Float
 
+from taskgrove._core import Float
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._tables import held_out_rows
 from taskgrove.inference._base import EM, Job, Mixture, Posterior, check_memory

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 import numpy as np
-from jaxtyping import Bool
 
+from taskgrove._core import Bool
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._terms import Layout
 from taskgrove.inference._base import (

@@ -7,8 +7,8 @@ from abc import ABC, abstractmethod
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-from jaxtyping import Bool, Float
 
+from taskgrove._core import Bool, Float
 from taskgrove.inference._base import (
     Approximation,
     Job,

@@ -5,9 +5,8 @@ The trees alone do not contain its harm: Λ is fitted on the star, and stretches
 """
 
 import numpy as np
-from jaxtyping import Bool, Float
 
-from taskgrove._core import jnp
+from taskgrove._core import Bool, Float, jnp
 from taskgrove.datasets._terms import SLOPES
 from taskgrove.inference._base import OnTrees
 from taskgrove.inference._em.expectation import WeightsExpectation

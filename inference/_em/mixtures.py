@@ -7,9 +7,8 @@ assignments are the E-step, and the M-step raises their average log density.
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
-from taskgrove._core import Array, EitherArray, InputError, jax, jnp
+from taskgrove._core import Array, EitherArray, Float, InputError, jax, jnp
 from taskgrove.inference._base import (
     EM,
     GivenAssignments,

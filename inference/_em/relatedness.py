@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import scipy
-from jaxtyping import Bool, Float
 
+from taskgrove._core import Bool, Float
 from taskgrove.datasets._terms import INTERCEPT, SLOPES
 from taskgrove.inference._gaussian import Diffusion, Gaussian, Site
 

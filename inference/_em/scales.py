@@ -7,9 +7,8 @@ the task's evidence, averaged over a few fixed draws from the present posterior 
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
-from taskgrove._core import Array, EitherArray, jax, jitted, jnp
+from taskgrove._core import Array, EitherArray, Float, jax, jitted, jnp
 from taskgrove.inference._base import (
     EM,
     GivenScales,

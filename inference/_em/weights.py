@@ -13,8 +13,8 @@ Then the trees are found at that mode, and the linear response adds the doubt ab
 from functools import partial
 
 import numpy as np
-from jaxtyping import Bool
 
+from taskgrove._core import Bool
 from taskgrove.inference._base import EM, Adjustments, Job, Posterior, approximate_posterior
 from taskgrove.inference._em.block import BlockExpectation, is_costly, start_without_block
 from taskgrove.inference._em.expectation import TreeExpectation, WeightsExpectation

@@ -1,11 +1,9 @@
 """The root and the atoms of a mixture, given its assignments: one dense Gaussian.
 
-The unknowns are the story's standard normal `root` and `steps`, stacked as an (H + 1, D) matrix.
+The unknowns are the model's standard normal `root` and `steps`, stacked as an (H + 1, D) matrix.
 """
 
-from jaxtyping import Float, Int
-
-from taskgrove._core import Array, jax, jitted, jnp
+from taskgrove._core import Array, Float, Int, jax, jitted, jnp
 from taskgrove.inference._gaussian.diffusion import Diffusion
 from taskgrove.inference._gaussian.messages import Gaussian
 

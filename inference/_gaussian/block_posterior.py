@@ -17,13 +17,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 from numba import uint64
 from scipy.linalg import cho_solve, solve_triangular
 from scipy.linalg.blas import dgemm
 from scipy.linalg.lapack import dpotrf, dpotri
 
-from taskgrove._core import numba_kernel, segment_sum
+from taskgrove._core import Float, numba_kernel, segment_sum
 from taskgrove.inference._gaussian import message_loops as loops
 from taskgrove.inference._gaussian.block_sites import BlockDiffusion
 from taskgrove.inference._gaussian.cross_matrix import CrossMatrix

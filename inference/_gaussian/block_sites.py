@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
 
-from taskgrove._core import segment_sum
+from taskgrove._core import Bool, Float, Int, segment_sum
 from taskgrove.inference._gaussian.cross_matrix import CrossMatrix
 from taskgrove.inference._gaussian.diffusion import Diffusion
 from taskgrove.inference._gaussian.messages import Site

@@ -8,10 +8,9 @@ The loops check no index.
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
 from numba import uint64  # an index that cannot be negative needs no check
 
-from taskgrove._core import numba_kernel, segment_sum
+from taskgrove._core import Float, Int, numba_kernel, segment_sum
 
 
 class CrossMatrix(NamedTuple):

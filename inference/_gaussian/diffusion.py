@@ -9,10 +9,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 from scipy.linalg.blas import dtrsm
 
-from taskgrove._core import Array, EitherArray, cores, jax, segment_sum
+from taskgrove._core import Array, EitherArray, Float, cores, jax, segment_sum
 from taskgrove.inference._gaussian import message_loops as loops
 from taskgrove.inference._gaussian import messages as _messages
 from taskgrove.inference._gaussian.messages import Gaussian, Site

@@ -8,10 +8,9 @@ M = I + t J, with its diagonal inverted. The root's belongs to z, where the root
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
 from numba import uint64  # an index that cannot be negative lets a loop be vectorised
 
-from taskgrove._core import for_kernels, numba_kernel
+from taskgrove._core import Float, Int, for_kernels, numba_kernel
 from taskgrove.inference._gaussian.messages import Gaussian, Site
 from taskgrove.models._trees import Edges
 

@@ -7,9 +7,8 @@ whitened by Λ, where that is N(0, t I), and in information form, because a task
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
-from taskgrove._core import Array, EitherArray, jax, jnp
+from taskgrove._core import Array, EitherArray, Float, jax, jnp
 from taskgrove.datasets._terms import INTERCEPT
 from taskgrove.models._trees import Edges, step_sds
 

@@ -6,11 +6,10 @@ coefficient. That moves the mode little where the groupings are crossed, and mor
 """
 
 import numpy as np
-from jaxtyping import Float
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from taskgrove._core import segment_sum
+from taskgrove._core import Float, segment_sum
 from taskgrove.inference._gaussian.block_posterior import BlockGradient
 from taskgrove.inference._gaussian.block_sites import Split
 from taskgrove.inference._gaussian.cross_matrix import CrossMatrix

@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-from jaxtyping import Float
-
-from taskgrove._core import Array, jax, jnp
+from taskgrove._core import Array, Float, jax, jnp
 from taskgrove.inference._gaussian.messages import Gaussian, Site, condition
 
 

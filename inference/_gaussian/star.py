@@ -6,10 +6,9 @@ Here the tasks are the last axis of every array, so that a small matrix's loops 
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 from scipy.linalg.blas import dtrsm
 
-from taskgrove._core import numba_kernel
+from taskgrove._core import Float, numba_kernel
 from taskgrove.inference._gaussian import message_loops as loops
 from taskgrove.inference._gaussian.diffusion import Gradient, root_slope, unwhitened_slope
 from taskgrove.inference._gaussian.messages import Gaussian, Site

@@ -7,11 +7,11 @@ With 200 weights, its gradient takes a seventh of the time of `evidence_and_grad
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 from scipy.linalg import solve_triangular
 from scipy.linalg.blas import dtrsm
 from scipy.linalg.lapack import dpstrf
 
+from taskgrove._core import Float
 from taskgrove.inference._gaussian.diffusion import Gradient, unwhitened_slope
 from taskgrove.inference._gaussian.messages import Site
 from taskgrove.inference._gaussian.star import MOST_BUNDLED, at_the_root

@@ -1,4 +1,4 @@
-"""Coordinates for a story's shared block, in the manner of `geometry`.
+"""Coordinates for a model's shared block, in the manner of `geometry`.
 
 The sampler's noise becomes a draw of the block from its posterior on a star, with the weights
 integrated out. On a star that is exact, and on a tree it is near. The weights are then drawn given
@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array, Float
 
+from taskgrove._core import Array, Float
 from taskgrove.datasets._terms import Block
 from taskgrove.inference._base import over_noise
 from taskgrove.inference._gaussian import Diffusion, Site
@@ -21,7 +21,7 @@ from taskgrove.models._zoo import Hyperparameters
 class BlockSurrogate(NamedTuple):
     """What the block adds to the tasks' sites, at a noise of 1."""
 
-    links: Float[Array, "K D P"]
+    cross_precision: Float[Array, "K D P"]
     sites: Site  # each task's on the block, or under one noise their sum
 
 
@@ -47,11 +47,11 @@ def block_surrogate(
         task = jnp.asarray(arguments["task"])
         return jax.ops.segment_sum(Z * multiples[:, None], task, arguments["num_tasks"])
 
-    links = jax.lax.map(task_sums, own.T * precision).swapaxes(0, 1)
+    cross_precision = jax.lax.map(task_sums, own.T * precision).swapaxes(0, 1)
     if not by_task:
-        return BlockSurrogate(links, Site((Z.T * precision @ Z)[None], (shift @ Z)[None]))
+        return BlockSurrogate(cross_precision, Site((Z.T * precision @ Z)[None], (shift @ Z)[None]))
     grams = jax.lax.map(task_sums, Z.T * precision).swapaxes(0, 1)
-    return BlockSurrogate(links, Site(grams, task_sums(shift)))
+    return BlockSurrogate(cross_precision, Site(grams, task_sums(shift)))
 
 
 def draw_block(
@@ -61,17 +61,17 @@ def draw_block(
     depth: Array,
     noise: Float[Array, " P"],
 ) -> tuple[Array, Array, Diffusion]:
-    """The story's standard normal site, the log Jacobian, and the tasks' sites given the block.
+    """The model's standard normal site, the log Jacobian, and the tasks' sites given the block.
 
     The star's edges are of length `depth`.
     """
-    variance = jnp.broadcast_to(hyper.noise**2, len(surrogate.links))
-    links = surrogate.links * hyper.block_sds / variance[:, None, None]
+    variance = jnp.broadcast_to(hyper.noise**2, len(surrogate.cross_precision))
+    cross_precision = surrogate.cross_precision * hyper.block_sds / variance[:, None, None]
     sites, root_factor = diffusion.whitened_in_jax()
     identity = jnp.eye(len(root_factor))
 
     # With h as a last column beside C, one product gives both the precision and the shift.
-    columns = jnp.concatenate([hyper.step_factor.T @ links, sites.shift[..., None]], 2)
+    columns = jnp.concatenate([hyper.step_factor.T @ cross_precision, sites.shift[..., None]], 2)
     gains = jnp.linalg.inv(identity + depth * sites.precision)
     lifted = gains @ columns
     at_root = root_factor.T @ lifted.sum(0)
@@ -86,5 +86,5 @@ def draw_block(
     lower = jnp.linalg.cholesky(jnp.eye(len(sds)) + precision)
     half = solve_triangular(lower, shift, lower=True)
     standard = solve_triangular(lower, half + noise, lower=True, trans=1)
-    given = diffusion.sites._replace(shift=diffusion.sites.shift - links @ standard)
+    given = diffusion.sites._replace(shift=diffusion.sites.shift - cross_precision @ standard)
     return standard, -jnp.log(lower.diagonal()).sum(), diffusion._replace(sites=given)

@@ -1,8 +1,8 @@
 """From the draws of MCMC to a `Posterior`."""
 
 import numpy as np
-from jaxtyping import Float
 
+from taskgrove._core import Float
 from taskgrove.inference._base import (
     Chains,
     Mixture,

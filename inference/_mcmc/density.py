@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
-from jaxtyping import Array
 from numpyro import handlers
 from numpyro.distributions import biject_to
 from numpyro.infer.util import log_density
 
-from taskgrove._core import InputError, listing
+from taskgrove._core import Array, InputError, listing
 from taskgrove.inference._mcmc.geometry import (
     Surrogates,
     Values,
@@ -25,13 +24,13 @@ from taskgrove.models._priors import drawn
 from taskgrove.models._trees import Coalescent
 from taskgrove.models._zoo import (
     MODELS,
+    AnyModel,
     Hyperparameters,
-    Story,
     block_sds,
     draw_tree_share,
     hyperparameters_of,
     is_built_in,
-    story_with_assignments,
+    model_with_assignments,
     traits_of,
     varying_size,
 )
@@ -51,23 +50,23 @@ def _is_latent(site: dict[str, Any]) -> bool:
 class LogDensity:
     """A model with its arguments. Without y, the target is the prior."""
 
-    def __init__(self, model: Story, arguments: dict[str, Any]) -> None:
+    def __init__(self, model: AnyModel, arguments: dict[str, Any]) -> None:
         self.model: Any = model
         self.arguments = arguments
         self._ours = is_built_in(model)
-        self._story = model
+        self._program = model
         if self._ours and traits_of(model).has_atoms:
-            self._story = story_with_assignments(model)
+            self._program = model_with_assignments(model)
 
-    def _run(self, story: Story | None = None) -> None:
-        story = story or self._story
+    def _run(self, program: AnyModel | None = None) -> None:
+        program = program or self._program
         if self.arguments.get("y") is not None:
-            return story(**self.arguments)
+            return program(**self.arguments)
         # A y that is not observed is left out of the density, so any value will do.
         with handlers.block(hide=["y"]):
-            return story(**{**self.arguments, "y": jnp.zeros(len(self.arguments["X"]))})
+            return program(**{**self.arguments, "y": jnp.zeros(len(self.arguments["X"]))})
 
-    def _latent_sites(self, story: Story, key: Array) -> Position:
+    def _latent_sites(self, program: AnyModel, key: Array) -> Position:
         """How far from 0 each continuous site may start, and a draw of each discrete one."""
         reaches: Values = {}
         discrete: Values = {}
@@ -93,7 +92,7 @@ class LogDensity:
             return transform(jnp.zeros(shape))
 
         with handlers.block(), handlers.substitute(substitute_fn=choose):
-            self._run(story)
+            self._run(program)
         return Position(reaches, discrete)
 
     def _can_be_reparameterised(self, sites: Position, key: Array) -> bool:
@@ -109,7 +108,7 @@ class LogDensity:
 
     def start(self, key: Array) -> tuple[Position, Surrogates | None]:
         """A random start: the discrete sites from their priors, and the rest near 0."""
-        sites = self._latent_sites(self._story, key)
+        sites = self._latent_sites(self._program, key)
         flat, unravel = ravel_pytree(sites.free)
         free = unravel(flat * jax.random.uniform(key, flat.shape, flat.dtype, -1, 1))
         reparameterised = self._can_be_reparameterised(sites, key)

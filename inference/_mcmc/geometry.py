@@ -1,11 +1,11 @@
-"""Coordinates in which a story is easy to sample.
+"""Coordinates in which a model is easy to sample.
 
-A story draws standard normal `root`, `steps` and `innovations`. Given the rest, and Gaussian sites
+A model draws standard normal `root`, `steps` and `innovations`. Given the rest, and Gaussian sites
 in place of the rows, these have a Gaussian posterior. The sampler moves the standard normal noise
 that a draw from that posterior is made of. For Gaussian rows the noise is then independent of
 everything else, as if the weights were integrated out; for other rows it nearly is.
 
-This is only a change of variables. The density stays the story's own, times the Jacobian, so a
+This is only a change of variables. The density stays the model's own, times the Jacobian, so a
 poor site slows the chain and cannot bias it.
 """
 
@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
 from numpyro import handlers
 
+from taskgrove._core import Array
 from taskgrove.datasets._families import Family, family_named
 from taskgrove.inference._base import over_noise
 from taskgrove.inference._gaussian import (
@@ -146,7 +146,7 @@ def _mean_depth(edges: Edges, num_tasks: int) -> Array:
 
 
 def _on_tree(diffusion: Diffusion, edges: Edges, free: Values) -> tuple[Values, Array, Array]:
-    """The root and the steps, the log Jacobian, and the leaves. A story may lack either site."""
+    """The root and the steps, the log Jacobian, and the leaves. A model may lack either site."""
     size = len(diffusion.step_factor)
     lengths = jnp.asarray(edges.lengths)[:, None]
     root_noise = free.get("root", jnp.zeros(size))
@@ -157,8 +157,8 @@ def _on_tree(diffusion: Diffusion, edges: Edges, free: Values) -> tuple[Values, 
     precision, shift = messages.lifted
     above = nodes[jnp.asarray(edges.parents)]
     factors = jnp.concatenate([messages.leaves.factor, messages.inner.factor])
-    pull = step_sds(lengths) * (shift - (precision * above[:, None]).sum(2))
-    steps = pull + (step_noise[:, :, None] * factors).sum(1)
+    mean_steps = step_sds(lengths) * (shift - (precision * above[:, None]).sum(2))
+    steps = mean_steps + (step_noise[:, :, None] * factors).sum(1)
     standard = messages.standard_root
     values = {"root": (standard.offset + root_noise) @ standard.factor, "steps": steps}
     leaves = nodes[: len(messages.leaf_parents)] @ diffusion.step_factor.T
@@ -206,7 +206,7 @@ def level_offsets(
 def gaussian_sites(
     model: Model, hyper: Hyperparameters, surrogates: Surrogates, free: Values, discrete: Values
 ) -> tuple[Values, Array]:
-    """The story's standard normal sites, from the sampler's noise, and the log Jacobian."""
+    """The model's standard normal sites, from the sampler's noise, and the log Jacobian."""
     sites = over_noise(surrogates.weights, hyper.noise)
     diffusion = Diffusion(sites, hyper.step_factor, hyper.root_factor)
     if traits_of(model).has_atoms:

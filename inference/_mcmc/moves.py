@@ -6,8 +6,8 @@ They take uniform numbers in place of keys, because drawing inside the loop is m
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
 
+from taskgrove._core import Array, Float, Int
 from taskgrove.models._trees import from_merges
 
 UNIFORMS = 6  # for one proposal

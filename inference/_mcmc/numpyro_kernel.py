@@ -4,21 +4,20 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array
 from numpyro.infer.mcmc import MCMCKernel
 from numpyro.util import is_prng_key
 
-from taskgrove._core import InputError
+from taskgrove._core import Array, InputError
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base import NUTS, check_pairing
 from taskgrove.inference._mcmc.density import LogDensity
 from taskgrove.inference._mcmc.transition import State, Tuning, first_state, next_state
 from taskgrove.inference._tree_search import tree_and_inputs
 from taskgrove.models._zoo import (
+    AnyModel,
     Bound,
     Model,
-    Story,
-    as_story,
+    as_model,
     reads_inputs,
     traits_of,
     with_fields,
@@ -31,7 +30,7 @@ class _Kernel(MCMCKernel):
     sample_field = "z"
     default_fields = ("z", "diverging")
 
-    def __init__(self, model: Story, settings: NUTS) -> None:
+    def __init__(self, model: AnyModel, settings: NUTS) -> None:
         self.model = model
         self._settings = settings
         self._sample_fn: Any = None  # NumPyro reads this to tell whether `init` has run
@@ -76,8 +75,8 @@ class _Kernel(MCMCKernel):
         return (jax.vmap(step) if state.i.ndim else step)(state)
 
 
-def kernel(model: str | Story, *, target_accept: float = 0.9, max_tree_depth: int = 10) -> Any:
-    """The kernel to hand to NumPyro's `MCMC`, for any story, with its tree fixed or sampled.
+def kernel(model: str | AnyModel, *, target_accept: float = 0.9, max_tree_depth: int = 10) -> Any:
+    """The kernel to hand to NumPyro's `MCMC`, for any model, with its tree fixed or sampled.
 
     Run it as `MCMC(kernel(model), ...).run(key, **taskgrove.prepare(data))`. It computes in the
     precision that JAX is set to. With `y=None` it samples the prior.
@@ -90,7 +89,7 @@ def kernel(model: str | Story, *, target_accept: float = 0.9, max_tree_depth: in
     Returns:
         A NumPyro `MCMCKernel`. It draws its own start, and so takes no `init_params`.
     """
-    story = as_story(model)
+    model = as_model(model)
     settings = NUTS(target_accept=target_accept, max_tree_depth=max_tree_depth)
-    check_pairing(story, settings)
-    return _Kernel(story, settings)
+    check_pairing(model, settings)
+    return _Kernel(model, settings)

@@ -6,8 +6,8 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Float
 
+from taskgrove._core import Float
 from taskgrove.inference._base import (
     NUTS,
     Chains,
@@ -25,24 +25,24 @@ from taskgrove.inference._mcmc.transition import State, Tuning, first_state, nex
 from taskgrove.inference._runtime import compiled, compiled_once
 from taskgrove.inference._tree_search import tree_and_inputs
 from taskgrove.models._trees import stacked
-from taskgrove.models._zoo import AUXILIARY, Story, is_built_in, traits_of
+from taskgrove.models._zoo import AUXILIARY, AnyModel, is_built_in, traits_of
 
 _BRIEF = 100  # steps of warm-up. So short a run is not worth the compiler's best.
 _NEW_TASK = "the weights of a new task"  # travels among the sites
 _STEPS_A_CALL = 25  # steps between looks at the progress, and at Ctrl-C
 
 
-def _density(model: Story, rows: dict, shape: tuple[int, str]) -> LogDensity:
+def _density(model: AnyModel, rows: dict, shape: tuple[int, str]) -> LogDensity:
     num_tasks, likelihood = shape
     return LogDensity(model, rows | {"num_tasks": num_tasks, "likelihood": likelihood})
 
 
-def _begin(model: Story, rows: dict, key: Any, shape: tuple[int, str], tuning: Tuning) -> State:
+def _begin(model: AnyModel, rows: dict, key: Any, shape: tuple[int, str], tuning: Tuning) -> State:
     return first_state(_density(model, rows, shape), tuning, key)
 
 
 def _advance(
-    model: Story, rows: dict, state: State, shape: tuple[int, str], tuning: Tuning
+    model: AnyModel, rows: dict, state: State, shape: tuple[int, str], tuning: Tuning
 ) -> tuple[State, Chains]:
     density = _density(model, rows, shape)
     dropped = AUXILIARY if is_built_in(model) else ()
@@ -67,7 +67,7 @@ def _advance(
     return jax.lax.scan(step, state, length=_STEPS_A_CALL)
 
 
-def _steps(model: Story, tuning: Tuning, job: Job) -> list[Callable]:
+def _steps(model: AnyModel, tuning: Tuning, job: Job) -> list[Callable]:
     """`_begin` and `_advance`, as functions of their key or state alone."""
     rows = job.design.arguments()
     shape = rows.pop("num_tasks"), rows.pop("likelihood")
@@ -87,7 +87,7 @@ def _steps(model: Story, tuning: Tuning, job: Job) -> list[Callable]:
     ]
 
 
-def _sample(model: Story, method: NUTS, job: Job) -> Chains:
+def _sample(model: AnyModel, method: NUTS, job: Job) -> Chains:
     tuning = Tuning(method.warmup, method.target_accept, method.max_tree_depth)
     begin, advance = _steps(model, tuning, job)
     seeds = np.random.SeedSequence(job.seed).generate_state(2 * method.chains)
@@ -117,7 +117,7 @@ def _zoo_noise(chains: Chains, job: Job) -> Float[np.ndarray, "S K+1"]:
     return np.column_stack([values["task_noise"], new])
 
 
-def run_nuts(model: Story, method: NUTS, job: Job) -> Posterior:
+def run_nuts(model: AnyModel, method: NUTS, job: Job) -> Posterior:
     known = None
     ours = is_built_in(model)
     if is_built_in(model):

@@ -9,24 +9,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from jaxtyping import Array, Float
 from numpyro import handlers
 
-from taskgrove._core import InputError
+from taskgrove._core import Array, Float, InputError
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base import Chains, Draws, Job, flat
 from taskgrove.inference._mcmc.density import LogDensity
-from taskgrove.models._zoo import Story, name_of, reads_inputs, traits_of
+from taskgrove.models._zoo import AnyModel, name_of, reads_inputs, traits_of
 
 _SIGNATURE = "model(X, task, y=None, *, num_tasks, likelihood)"
 
 
-def _trace(model: Story, values: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+def _trace(model: AnyModel, values: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
     def latent(site: dict[str, Any]) -> Array | None:
         return values.get(site["name"]) if site["type"] == "sample" else None
 
-    story = handlers.substitute(model, substitute_fn=latent)
-    return handlers.trace(story).get_trace(**arguments)
+    handled = handlers.substitute(model, substitute_fn=latent)
+    return handlers.trace(handled).get_trace(**arguments)
 
 
 def _mapped(function: Callable[[Any], Array], draws: Any) -> np.ndarray:
@@ -34,14 +33,14 @@ def _mapped(function: Callable[[Any], Array], draws: Any) -> np.ndarray:
 
 
 def over_draws(
-    model: Story, values: dict[str, np.ndarray], design: Design, read: Callable[[Any], Array]
+    model: AnyModel, values: dict[str, np.ndarray], design: Design, read: Callable[[Any], Array]
 ) -> np.ndarray:
     """`read(distribution of y)` at each draw."""
     arguments = design.arguments()
     return _mapped(lambda draw: read(_trace(model, draw, arguments)["y"]["fn"]), values)
 
 
-def site_log_priors(model: Story, values: Draws, design: Design) -> Draws:
+def site_log_priors(model: AnyModel, values: Draws, design: Design) -> Draws:
     """Return the log density of each site that is not observed, given those above it."""
     arguments = design.arguments()
 
@@ -57,7 +56,7 @@ def site_log_priors(model: Story, values: Draws, design: Design) -> Draws:
 
 
 def new_targets(
-    model: Story, values: dict[str, np.ndarray], design: Design, keys: Any
+    model: AnyModel, values: dict[str, np.ndarray], design: Design, keys: Any
 ) -> np.ndarray:
     unobserved = design.arguments() | {"y": None}
 
@@ -76,7 +75,7 @@ def _family(target: dist.Distribution) -> dist.Distribution:
     return _family(target.base_dist) if isinstance(target, wrappers) else target
 
 
-def check_own_model(model: Story, job: Job) -> None:
+def check_own_model(model: AnyModel, job: Job) -> None:
     """A fit predicts from `weights` alone, so refuse a model for which that would be wrong."""
     design = job.design
     name = name_of(model)
@@ -86,7 +85,7 @@ def check_own_model(model: Story, job: Job) -> None:
         raise InputError(f"{name} must take the arguments of {_SIGNATURE}: {error}.") from None
     if traits_of(model).has_tree and reads_inputs(model) == "tree":
         raise InputError(
-            f"{name} overrides the story, so it cannot take inputs='tree'. Fit its parent class "
+            f"{name} overrides the model, so it cannot take inputs='tree'. Fit its parent class "
             "that way, and pass that fit's tree as tree=."
         )
     density = LogDensity(model, design.arguments())
@@ -142,7 +141,7 @@ def check_own_model(model: Story, job: Job) -> None:
         )
 
 
-def noise_draws(model: Story, chains: Chains, job: Job) -> Float[np.ndarray, "S K+1"]:
+def noise_draws(model: AnyModel, chains: Chains, job: Job) -> Float[np.ndarray, "S K+1"]:
     """Each task's sd of y. A new task, or one without rows, gets their root mean square."""
     design = job.design
     values = jax.tree.map(flat, chains.values)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
-from jaxtyping import Array
 from numpyro.infer import hmc_util
 
+from taskgrove._core import Array
 from taskgrove.inference._mcmc.density import Evaluation, LogDensity
 from taskgrove.inference._mcmc.geometry import Surrogates, Values, new_task, updated_surrogates
 from taskgrove.inference._mcmc.moves import UNIFORMS, Position, move_count, propose

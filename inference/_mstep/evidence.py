@@ -7,9 +7,8 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
-from jaxtyping import Float
 
-from taskgrove._core import Array, EitherArray, jax, jitted
+from taskgrove._core import Array, EitherArray, Float, jax, jitted
 from taskgrove.inference._base import Summary
 from taskgrove.inference._gaussian import (
     StarSites,

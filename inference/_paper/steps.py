@@ -9,9 +9,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
 from scipy.linalg import solve_triangular
 
+from taskgrove._core import Array, Float
 from taskgrove.inference._base import Summary, over_noise
 from taskgrove.inference._gaussian import Diffusion, Gaussian, Site, log_evidence, posterior
 from taskgrove.inference._sites import LaplaceSites
@@ -147,10 +147,10 @@ def log_sd_sites(weights: np.ndarray, log_sds: np.ndarray, correlation: np.ndarr
     """The expansion of -Σ s - z'R⁻¹z / 2 at s, for z = w e^-s, with its curvature kept positive."""
     z = weights * np.exp(-log_sds)
     inverse = np.linalg.inv(correlation)
-    pull = z * (z @ inverse)
+    score = z * (z @ inverse)
     precision = z[:, :, None] * inverse * z[:, None, :]
-    precision += np.maximum(pull, 0)[:, :, None] * np.eye(len(inverse))
-    return Site(precision, pull - 1 + np.einsum("kij,kj->ki", precision, log_sds))
+    precision += np.maximum(score, 0)[:, :, None] * np.eye(len(inverse))
+    return Site(precision, score - 1 + np.einsum("kij,kj->ki", precision, log_sds))
 
 
 def _log_sd_modes(weights: np.ndarray, before: Estimate, setting: Setting) -> np.ndarray:

@@ -7,8 +7,8 @@ where B is the covariance among the tasks.
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
+from taskgrove._core import Float
 from taskgrove.datasets._terms import Layout
 from taskgrove.inference._base import (
     Estimate,

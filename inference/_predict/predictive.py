@@ -5,10 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 from scipy.special import ndtri, stdtrit
 
-from taskgrove._core import cores, threaded_map
+from taskgrove._core import Float, cores, threaded_map
 from taskgrove.datasets._encoding import Design, rows_by_task
 from taskgrove.datasets._families import Family, Forecast
 from taskgrove.inference._base import Posterior, degrees_of_freedom

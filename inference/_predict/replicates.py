@@ -7,9 +7,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
-from taskgrove._core import jax, jnp, numpyro
+from taskgrove._core import Float, jax, jnp, numpyro
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._families import Family
 from taskgrove.datasets._terms import Layout
@@ -20,8 +19,8 @@ from taskgrove.models._priors import field_of, fields_with_leaf, quantiles, spec
 from taskgrove.models._trees import Edges
 from taskgrove.models._zoo import (
     AUXILIARY,
+    AnyModel,
     Model,
-    Story,
     is_built_in,
     replaced_fields,
     ridge_of,
@@ -38,11 +37,11 @@ def _keys(count: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def _forward(
-    model: Story, arguments: dict[str, Any], dropped: tuple, keys: Any, given: Draws
+    model: AnyModel, arguments: dict[str, Any], dropped: tuple, keys: Any, given: Draws
 ) -> Draws:
     def one(draw: tuple) -> dict[str, Any]:
-        story = numpyro.handlers.substitute(numpyro.handlers.seed(model, draw[0]), data=draw[1])
-        traced = numpyro.handlers.trace(story).get_trace(**{**arguments, "y": None})
+        runnable = numpyro.handlers.substitute(numpyro.handlers.seed(model, draw[0]), data=draw[1])
+        traced = numpyro.handlers.trace(runnable).get_trace(**{**arguments, "y": None})
         return {
             name: jnp.asarray(each["value"])
             for name, each in traced.items()
@@ -78,7 +77,7 @@ def _zoo_prior(
 
 
 def prior_draws(
-    model: Story,
+    model: AnyModel,
     known: Edges | None,
     design: Design,
     count: int,
@@ -89,25 +88,25 @@ def prior_draws(
     """Draw from the prior. `known` is any given tree, and only a user's model reads the rows.
 
     `rough` draws are for a picture. They take each single number from a grid, so that a new family
-    of prior does not compile the story anew.
+    of prior does not compile the model anew.
     """
     size = design.varying_size
     keys = _keys(count, rng)
     given = {}
     with numerics():
         if is_built_in(model):
-            story = ridge_of(model) if traits_of(model).borrows_rows else model
+            runnable = ridge_of(model) if traits_of(model).borrows_rows else model
             if rough:
-                story = with_fields(story, **usual_priors(story, size, design.num_tasks))
-                levels = {name: rng.random(count) for name in specs_of(story)}
-                names = set(fields_with_leaf(story, "scalar")) - set(replaced_fields(story))
-                given = {name: quantiles(field_of(story, name), levels[name]) for name in names}
-                story = with_fields(story, **dict.fromkeys(names, 1.0))
+                runnable = with_fields(runnable, **usual_priors(runnable, size, design.num_tasks))
+                levels = {name: rng.random(count) for name in specs_of(runnable)}
+                names = set(fields_with_leaf(runnable, "scalar")) - set(replaced_fields(runnable))
+                given = {name: quantiles(field_of(runnable, name), levels[name]) for name in names}
+                runnable = with_fields(runnable, **dict.fromkeys(names, 1.0))
             forward = compiled_once(_zoo_prior, "num_tasks", "size", "likelihood", "layout")
             shape = design.num_tasks, design.size, design.likelihood, design.layout
             shares = None if design.rating_shares is None else design.rating_shares.copy()
             draws = forward(
-                bound(story, size, design.num_tasks, known, None), keys, given, shares, *shape
+                bound(runnable, size, design.num_tasks, known, None), keys, given, shares, *shape
             )
         else:
             draws = compiled(partial(_forward, model, design.arguments(), ("y",)))(keys, given)
@@ -136,7 +135,7 @@ def _likelihood_of(draws: Draws, design: Design) -> Family:
 
 
 def replicate(
-    model: Story, draws: Draws, design: Design, rng: np.random.Generator
+    model: AnyModel, draws: Draws, design: Design, rng: np.random.Generator
 ) -> Float[np.ndarray, "S N"]:
     """Draw a new y for every row from each draw."""
     if not is_built_in(model):
@@ -147,7 +146,7 @@ def replicate(
     return _likelihood_of(draws, design).sample(f, rng)
 
 
-def row_log_likelihoods(model: Story, draws: Draws, design: Design) -> Float[np.ndarray, "S N"]:
+def row_log_likelihoods(model: AnyModel, draws: Draws, design: Design) -> Float[np.ndarray, "S N"]:
     if not is_built_in(model):
         observed = design.y.copy()
         with numerics():

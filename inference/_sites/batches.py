@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
 
+from taskgrove._core import Float, Int
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._gaussian import Gaussian
 

@@ -10,9 +10,8 @@ gives f the mean and the variance of that product has
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
-from taskgrove._core import segment_sum
+from taskgrove._core import Float, segment_sum
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._families import Family
 from taskgrove.inference._gaussian import Site

@@ -5,9 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
-from taskgrove._core import cores, threaded_map
+from taskgrove._core import Float, cores, threaded_map
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._families import Family
 from taskgrove.inference._base import FixedSites, Job, Summariser, Summary, TermRows, TermSites

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
+from taskgrove._core import Float
 from taskgrove.datasets._encoding import Design, rows_by_task
 from taskgrove.datasets._families import Family
 from taskgrove.inference._base import Summary

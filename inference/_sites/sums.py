@@ -4,9 +4,8 @@ J = Σ p x x',    h = Σ s x.
 """
 
 import numpy as np
-from jaxtyping import Float
 
-from taskgrove._core import for_kernels, numba_kernel
+from taskgrove._core import Float, for_kernels, numba_kernel
 from taskgrove.datasets._encoding import Design, rows_by_task
 from taskgrove.inference._base import Loadings, Summary, TermRows, TermSites
 from taskgrove.inference._gaussian import Site

@@ -17,10 +17,9 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 from numpy.polynomial.hermite_e import hermegauss
 
-from taskgrove._core import segment_sum
+from taskgrove._core import Float, segment_sum
 from taskgrove.datasets._families import Family
 from taskgrove.datasets._terms import INTERCEPT
 from taskgrove.inference._gaussian import Diffusion

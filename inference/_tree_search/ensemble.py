@@ -3,9 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
-from jaxtyping import Float
 
-from taskgrove._core import Array, jax, jitted, threaded_map
+from taskgrove._core import Array, Float, jax, jitted, threaded_map
 from taskgrove.inference._base import EM, Job, OnTrees
 from taskgrove.inference._gaussian import Diffusion, whitened_draws
 from taskgrove.inference._tree_search.greedy import greedy_rate1

@@ -6,9 +6,7 @@ The leaves are points or Gaussians, whitened by Λ, and may carry a belief about
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from jaxtyping import Float
-
-from taskgrove._core import Array, jax, jnp
+from taskgrove._core import Array, Float, jax, jnp
 from taskgrove.models._inputs import Belief, Inputs, join, pair_log_likelihood
 
 # Identical points merge at height 0, where a variance of 0 would be divided by.

@@ -8,9 +8,8 @@ are made anew whenever half the nodes have merged, so the top of the tree is alw
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
 
-from taskgrove._core import numba_kernel
+from taskgrove._core import Float, Int, numba_kernel
 from taskgrove.models._trees import Edges
 
 MOST_EXACT = 1024

@@ -7,9 +7,8 @@ the places that it changes to the root. All is whitened by Λ, as in `message_lo
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
 
-from taskgrove._core import numba_kernel
+from taskgrove._core import Bool, Float, Int, numba_kernel
 from taskgrove.inference._gaussian import Site, lift, padded_width, to_standard_root
 
 UNIFORMS = 5  # for one move
@@ -34,7 +33,7 @@ class TreeState(NamedTuple):
     side: Int[np.ndarray, " N"]
     # Room to work in.
     lower: Float[np.ndarray, "D D"]
-    pull: Float[np.ndarray, " D"]
+    shift: Float[np.ndarray, " D"]
     changed: Int[np.ndarray, " N"]
     marked: Bool[np.ndarray, " N"]
 
@@ -68,7 +67,7 @@ def tree_state(
         terms=np.zeros((2, nodes)),
         side=np.zeros(nodes, np.int64),
         lower=np.zeros((size, size)),
-        pull=np.zeros(size),
+        shift=np.zeros(size),
         changed=np.zeros(nodes, np.int64),
         marked=np.zeros(nodes, bool),
     )
@@ -103,7 +102,7 @@ def _send(tree: TreeState, count: int) -> float:
         else:
             variance = tree.variances[0] * (tree.height[parent] - tree.height[node])
             variance += tree.variances[1] if node < leaves else 0.0
-        terms[new, node] = lift(site, variance, tree.lower, tree.pull)
+        terms[new, node] = lift(site, variance, tree.lower, tree.shift)
         gain += terms[new, node] - terms[old, node]
     return gain
 

@@ -7,10 +7,10 @@ two nearly apart, so the moves change one or the other, in logs.
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 from scipy.special import expit, log_expit
 
 from taskgrove._core import (
+    Float,
     numba_kernel,
 )
 from taskgrove.inference._tree_search.regrafting import TreeState, send_all, take_all_back

@@ -3,9 +3,8 @@
 from typing import NamedTuple, NoReturn, Protocol
 
 import numpy as np
-from jaxtyping import Bool, Float
 
-from taskgrove._core import InputError, jax
+from taskgrove._core import Bool, Float, InputError, jax
 from taskgrove.inference._base import EM, Job, Method, OnTrees
 from taskgrove.inference._gaussian import BlockDiffusion, Diffusion
 from taskgrove.inference._tree_search.chain import TreeDraw
@@ -21,7 +20,7 @@ from taskgrove.inference._tree_search.share import share_prior
 from taskgrove.models._inputs import Inputs
 from taskgrove.models._priors import PositivePrior, is_learned, specs_of
 from taskgrove.models._trees import Edges, depths, stacked, with_variances
-from taskgrove.models._zoo import Model, Story, lkj_strength, reads_inputs, tree_share_prior
+from taskgrove.models._zoo import AnyModel, Model, lkj_strength, reads_inputs, tree_share_prior
 
 _WELL_MIXED = 100  # sweeps
 _STARS = 2 / 3  # their share of the components, where the trees carry nothing
@@ -191,7 +190,7 @@ def _forest_of(
     return Forest(OnTrees(diffusion, stacked(chosen), ratios), stacked(shown), True, shares)
 
 
-def samples_trees(model: Story, method: Method) -> bool:
+def samples_trees(model: AnyModel, method: Method) -> bool:
     """Whether `em` samples this model's tree, if that is not known, rather than growing it."""
     asked = isinstance(method, EM) and method.tree_search == "sample"
     return asked and "tree_share" in specs_of(model) and not reads_inputs(model)

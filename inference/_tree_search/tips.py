@@ -6,9 +6,8 @@ Under the coalescent, a way to deal the tasks out has a prior in proportion to Î
 """
 
 import numpy as np
-from jaxtyping import Float
 
-from taskgrove._core import numba_kernel
+from taskgrove._core import Float, numba_kernel
 from taskgrove.inference._gaussian import Diffusion, Site, joint_draws, lift
 from taskgrove.inference._tree_search.chain import MOVES_A_TASK, SHARE_MOVES, Chain, TreeDraw
 from taskgrove.inference._tree_search.regrafting import (
@@ -30,13 +29,13 @@ _FIRST_ROUNDS = 8  # of those, for tasks that start at random
 def _lift_all(sites: np.ndarray, variance: float, lifted: np.ndarray) -> float:
     """Up each task's own edge. Returns those edges' part of the log evidence."""
     _, size, width = sites.shape
-    lower, pull = np.zeros((size, size)), np.zeros(size)
+    lower, shift = np.zeros((size, size)), np.zeros(size)
     evidence = 0.0
     for task in range(len(sites)):
         for i in range(size):
             for j in range(width):
                 lifted[task, i, j] = sites[task, i, j]
-        evidence += lift(lifted[task], variance, lower, pull)
+        evidence += lift(lifted[task], variance, lower, shift)
     return evidence
 
 
@@ -53,10 +52,10 @@ def _log_site(lifted: np.ndarray, task: int, values: np.ndarray, tip: int) -> fl
     size = values.shape[1]
     total = 0.0
     for i in range(size):
-        pull = 0.0
+        shift = 0.0
         for j in range(size):
-            pull += lifted[task, i, j] * values[tip, j]
-        total += values[tip, i] * (lifted[task, i, size] - pull / 2)
+            shift += lifted[task, i, j] * values[tip, j]
+        total += values[tip, i] * (lifted[task, i, size] - shift / 2)
     return total
 
 

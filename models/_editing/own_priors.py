@@ -16,7 +16,7 @@ from taskgrove._core import (
     numpyro,
     suggestion,
 )
-from taskgrove.models._zoo import Story, name_of
+from taskgrove.models._zoo import AnyModel, name_of
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def _check_swap(name: str, old: Distribution, new: Any) -> None:
 class WithPriors:
     """A user's model in which some sites have other priors, or fixed values."""
 
-    model: Story
+    model: AnyModel
     priors: Mapping[str, Any]
 
     @property
@@ -105,13 +105,15 @@ class WithPriors:
         return None
 
 
-def own_fields(model: Story) -> list[str]:
+def own_fields(model: AnyModel) -> list[str]:
     """List the fields of a user's model that is a dataclass. They are swapped as ours are."""
     is_theirs = is_dataclass(model) and not isinstance(model, WithPriors)
     return [each.name for each in fields(model)] if is_theirs else []  # type: ignore[arg-type]
 
 
-def latent_sites(model: Story, arguments: dict[str, Any], seed: int = 0) -> dict[str, Distribution]:
+def latent_sites(
+    model: AnyModel, arguments: dict[str, Any], seed: int = 0
+) -> dict[str, Distribution]:
     """Run a model once, and return the prior of each site that is not observed."""
     sites = numpyro.handlers.trace(numpyro.handlers.seed(model, seed)).get_trace(**arguments)
     return {
@@ -121,7 +123,9 @@ def latent_sites(model: Story, arguments: dict[str, Any], seed: int = 0) -> dict
     }
 
 
-def with_site_priors(model: Story, priors: Mapping[str, Any], arguments: dict[str, Any]) -> Story:
+def with_site_priors(
+    model: AnyModel, priors: Mapping[str, Any], arguments: dict[str, Any]
+) -> AnyModel:
     """Swap the priors of these sites. The `arguments` are any that the model can be run on."""
     earlier: Mapping[str, Any] = {}
     if isinstance(model, WithPriors):
@@ -134,7 +138,7 @@ def with_site_priors(model: Story, priors: Mapping[str, Any], arguments: dict[st
     return WithPriors(model, {**earlier, **priors})
 
 
-def adjustable_sites(model: Story, arguments: dict[str, Any]) -> list[str]:
+def adjustable_sites(model: AnyModel, arguments: dict[str, Any]) -> list[str]:
     """List the sites whose priors can be widened, and depend on no other site."""
     first, second = (latent_sites(model, arguments, seed) for seed in (0, 1))
     found = []
@@ -148,6 +152,6 @@ def adjustable_sites(model: Story, arguments: dict[str, Any]) -> list[str]:
     return found
 
 
-def loosened_sites(model: Story, names: list[str], by: float) -> Story:
+def loosened_sites(model: AnyModel, names: list[str], by: float) -> AnyModel:
     """Make these sites' priors weaker for `by` above 1, and stronger below."""
     return WithPriors(model, dict.fromkeys(names, Looser(by)))

@@ -8,8 +8,8 @@ from taskgrove._core import InputError, suggestion
 from taskgrove.datasets._families import Family
 from taskgrove.models._priors import InUnits, TextPrior, prior_of, specs_of, stretched
 from taskgrove.models._zoo import (
+    AnyModel,
     Model,
-    Story,
     TextModel,
     active_specs,
     name_of,
@@ -20,7 +20,7 @@ from taskgrove.models._zoo import (
 _S = TypeVar("_S")
 
 
-def with_priors(model: Any, priors: dict[str, Any]) -> Story:
+def with_priors(model: Any, priors: dict[str, Any]) -> AnyModel:
     """Copy a model that is a dataclass, with new values for these fields, which are checked."""
     if isinstance(model, TextModel):
         model()

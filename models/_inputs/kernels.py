@@ -8,9 +8,8 @@ e^-t, and otherwise drawn anew from the column's shares q. Both are summed out, 
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
-from taskgrove._core import Array, jax, jnp
+from taskgrove._core import Array, Float, jax, jnp
 
 
 class Belief(NamedTuple):

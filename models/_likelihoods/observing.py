@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
 from taskgrove._core import (
     Array,
     Distribution,
+    Float,
     InputError,
     jax,
     jnp,

@@ -18,9 +18,9 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-from jaxtyping import Float
 from scipy.special import betaln, multigammaln
 
+from taskgrove._core import Float
 from taskgrove.models._priors.matrices import LKJ, Barnard, InverseWishart
 
 Factor: TypeAlias = Float[np.ndarray, "D D"]

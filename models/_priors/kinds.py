@@ -30,7 +30,7 @@ class Kind(NamedTuple):
     leaf: str | None = None
     # The value that allows `by` times as much, for `size` weights, or None if it has no strength.
     loosen: Callable[[Any, float, int], Any] = lambda value, by, size: None
-    off_at_zero: bool = False  # whether 0 takes its sites out of the story
+    off_at_zero: bool = False  # whether 0 takes its sites out of the model
 
 
 def _checked_correlation(name: str, value: Any) -> CorrelationPrior:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from taskgrove._core import Array, dist, numpyro
+from taskgrove.datasets._terms import INTERCEPT
 from taskgrove.models._priors.matrices import CorrelationPrior, InverseWishart, sized, unit_diagonal
 from taskgrove.models._priors.prior import closed_form
 from taskgrove.models._priors.quantities import Quantity, Variable, constant, exp, scaled_rows, sqrt
@@ -29,7 +30,7 @@ def standard_normal(name: str, *shape: int) -> Array:
 
 
 def _for_the_intercept(multiple: float, size: int) -> np.ndarray:
-    return np.append(multiple, np.ones(size - 1))
+    return np.where(np.arange(size) == INTERCEPT, multiple, 1.0)
 
 
 def correlation_factor(name: str, prior: CorrelationPrior, size: int) -> Quantity:

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from jaxtyping import Float
-
-from taskgrove._core import Distribution, EitherArray, InputError, dist, jnp
+from taskgrove._core import Distribution, EitherArray, Float, InputError, dist, jnp
 from taskgrove.models._priors.values import PositivePrior, checked_number, checked_prior
 
 _TASKS_A_CORRELATION = 10  # with fewer, the default LKJ is stronger

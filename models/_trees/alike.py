@@ -2,9 +2,8 @@
 
 import numpy as np
 import scipy
-from jaxtyping import Float, Int
 
-from taskgrove._core import numba_kernel
+from taskgrove._core import Float, Int, numba_kernel
 from taskgrove.models._trees.edges import Edges
 from taskgrove.models._trees.paths import shared_paths
 from taskgrove.models._trees.shape import leaf_count

@@ -6,8 +6,8 @@ Both are found among a sample of the tasks, the *anchors*. Each other task then 
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Float, Int
 
+from taskgrove._core import Float, Int
 from taskgrove.models._trees.alike import (
     LEAST_PROBABILITY,
     as_two_kinds,

@@ -3,11 +3,10 @@
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 from numpyro.distributions import Distribution, constraints
 from numpyro.distributions.util import validate_sample
 
-from taskgrove._core import Array, jax, jnp, whole_number
+from taskgrove._core import Array, Float, jax, jnp, whole_number
 
 
 class _Merges(constraints.ParameterFreeConstraint):

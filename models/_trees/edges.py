@@ -3,9 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
 
-from taskgrove._core import Array, EitherArray, jnp, namespace
+from taskgrove._core import Array, EitherArray, Float, Int, jnp, namespace
 
 
 class Edges(NamedTuple):

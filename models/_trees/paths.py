@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Float
 
-from taskgrove._core import numba_kernel
+from taskgrove._core import Float, numba_kernel
 from taskgrove.models._trees.edges import Edges
 from taskgrove.models._trees.shape import depths, leaf_count
 

@@ -1,4 +1,4 @@
-"""The generative stories, one a file, with what they share and the table of their names."""
+"""The generative models, one a file, with what they share and the table of their names."""
 
 from taskgrove.models._zoo.base import (
     Hyperparameters,
@@ -29,9 +29,9 @@ from taskgrove.models._zoo.matrix_stick_breaking import MatrixStickBreaking
 from taskgrove.models._zoo.names import (
     AUXILIARY,
     MODELS,
-    Story,
+    AnyModel,
     TextModel,
-    as_story,
+    as_model,
     given_tree,
     is_built_in,
     known_tree,
@@ -45,7 +45,7 @@ from taskgrove.models._zoo.scale_diffusion import ScaleDiffusion
 from taskgrove.models._zoo.shared_block import all_weights, block_sds, varying_size
 from taskgrove.models._zoo.stick_breaking import (
     atom_count,
+    model_with_assignments,
     one_tasks_weights,
-    story_with_assignments,
 )
 from taskgrove.models._zoo.weight_diffusion import WeightDiffusion

@@ -5,9 +5,7 @@ from collections.abc import Collection
 from dataclasses import MISSING, dataclass, fields
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
-from jaxtyping import Float
-
-from taskgrove._core import EitherArray, InputError, listing
+from taskgrove._core import EitherArray, Float, InputError, listing
 from taskgrove.datasets._families import Family
 from taskgrove.models._likelihoods import noise_level
 from taskgrove.models._priors import (
@@ -50,7 +48,7 @@ class Traits:
     name: str | None = None  # in the table of models. `traits_of` fills it in
     methods: tuple[str, ...] = ("em", "nuts")
     em_routine: str = "weights"
-    has_story: bool = True  # whether tables can be drawn from it
+    has_model: bool = True  # whether tables can be drawn from it
     has_tree: bool = False
     diffuses_scales: bool = False  # rather than the weights themselves
     assigns: str | None = None  # "tasks" or "weights", to a mixture's atoms

@@ -1,4 +1,4 @@
-"""Bickel and others' distribution matching: a way to weight rows, with no generative story."""
+"""Bickel and others' distribution matching: a way to weight rows, with no generative model."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -21,8 +21,8 @@ from taskgrove.models._zoo.independent import Independent
 class Bickel(Model):
     """The model "bickel": each task is fitted to all the rows, weighted by p(task | x) / p(task).
 
-    The fields give the ridge penalties of these fits, in standardised units. There is no generative
-    story, so only `em` fits it.
+    The fields give the ridge penalties of these fits, in standardised units. It is no generative
+    model, so only `em` fits it.
 
     Args:
         scale: The size of the weights. A distribution on the positive numbers, or a fixed number.
@@ -37,14 +37,14 @@ class Bickel(Model):
     # No field: each task is fitted to every task's rows, so none has a noise of its own.
     noise_spread = 0.0
 
-    _traits = Traits(methods=("em",), em_routine="bickel", has_story=False, borrows_rows=True)
+    _traits = Traits(methods=("em",), em_routine="bickel", has_model=False, borrows_rows=True)
 
     def __call__(
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str
     ) -> None:
-        raise InputError("Bickel has no generative story. Fit it with taskgrove.fit, by 'em'.")
+        raise InputError("Bickel is not a generative model. Fit it with taskgrove.fit, by 'em'.")
 
 
 def ridge_of(model: Any) -> Independent:
-    """The story of each task's weighted fit."""
+    """The model of each task's weighted fit."""
     return Independent(**{name: field_of(model, name) for name in ("scale", "noise", "spread")})

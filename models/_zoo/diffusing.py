@@ -1,10 +1,8 @@
-"""What the stories with a full Λ share, and those with a tree."""
+"""What the models with a full Λ share, and those with a tree."""
 
 from typing import Any, NamedTuple
 
-from jaxtyping import Float
-
-from taskgrove._core import Array, InputError, jnp, numpyro
+from taskgrove._core import Array, Float, InputError, jnp, numpyro
 from taskgrove.models import _trees
 from taskgrove.models._inputs import Inputs, log_likelihood, summarise_inputs
 from taskgrove.models._priors import (

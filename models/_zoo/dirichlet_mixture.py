@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from jaxtyping import Float
-
-from taskgrove._core import Array, dist, jax, jnp, numpyro
+from taskgrove._core import Array, Float, dist, jax, jnp, numpyro
 from taskgrove.models._likelihoods import check_rows, observe, target_distribution
 from taskgrove.models._priors import (
     COMPONENTS,

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from jaxtyping import Float
-
-from taskgrove._core import Array, jnp
+from taskgrove._core import Array, Float, jnp
 from taskgrove.models._priors import (
     COMPONENTS,
     CONCENTRATION,

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from jaxtyping import Float
-
-from taskgrove._core import Array
+from taskgrove._core import Array, Float
 from taskgrove.datasets._families import family_named
 from taskgrove.datasets._terms import Block
 from taskgrove.models._likelihoods import observe

@@ -30,7 +30,7 @@ MODELS: dict[str, type[Model]] = {
     "feda": FEDA,
     "bickel": Bickel,
 }
-# A story's standard normal and exponential sites, which say nothing that the others do not.
+# A model's standard normal and exponential sites, which say nothing that the others do not.
 AUXILIARY = (
     "root",
     "steps",
@@ -45,7 +45,7 @@ AUXILIARY = (
     "variances",
 )
 
-Story: TypeAlias = Callable[..., Any]  # one of ours, or a user's with the same arguments
+AnyModel: TypeAlias = Callable[..., Any]  # one of ours, or a user's with the same arguments
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class TextModel:
         )
 
 
-def as_story(model: str | Story) -> Story:
+def as_model(model: str | AnyModel) -> AnyModel:
     return model_named(model) if isinstance(model, str) else model
 
 
@@ -89,35 +89,35 @@ def _traits_of_class(cls: type) -> Traits:
     )
 
 
-def traits_of(model: Story) -> Traits:
+def traits_of(model: AnyModel) -> Traits:
     """Return what is known of a model. Only `nuts` can fit one that a user wrote, or rewrote."""
     cls: type = type(model)
     return _traits_of_class(cls)
 
 
-def is_built_in(model: Story) -> TypeGuard[Model]:
+def is_built_in(model: AnyModel) -> TypeGuard[Model]:
     """Say whether this is a model of the zoo, under any priors, so that its lines are known."""
     return traits_of(model).name is not None
 
 
-def known_tree(model: Story) -> Tree | None:
+def known_tree(model: AnyModel) -> Tree | None:
     """Return the known tree that the user gave a model, which may be one of their own."""
     tree = getattr(model, "tree", None)
     return tree if isinstance(tree, Tree) else None
 
 
-def given_tree(model: Story) -> Dendrogram | None:
+def given_tree(model: AnyModel) -> Dendrogram | None:
     """Return what lies behind the `known_tree`."""
     tree = known_tree(model)
     return None if tree is None else dendrogram_of(tree)
 
 
-def reads_inputs(model: Story) -> str | None:
+def reads_inputs(model: AnyModel) -> str | None:
     """Return the model's field `inputs`, where it has one."""
     return field_of(model, "inputs")
 
 
-def name_of(model: Story) -> str:
+def name_of(model: AnyModel) -> str:
     """Return the model's name in the zoo, or else that of its function or class."""
     if isinstance(model, TextModel):
         return model.name

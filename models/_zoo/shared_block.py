@@ -1,11 +1,10 @@
-"""The lines of a story that concern the shared block: shared weights, curves and groupings."""
+"""The lines of a model that concern the shared block: shared weights, curves and groupings."""
 
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
 
-from taskgrove._core import Array, EitherArray, jnp, namespace, numpyro
+from taskgrove._core import Array, EitherArray, Float, Int, jnp, namespace, numpyro
 from taskgrove.datasets._terms import Block, Layout
 from taskgrove.models._priors import (
     BLOCK_SCALE,

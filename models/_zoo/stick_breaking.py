@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
 
-from taskgrove._core import Array, dist, jnp, numpyro
+from taskgrove._core import Array, Float, Int, dist, jnp, numpyro
 from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import (
     PositivePrior,
@@ -94,8 +93,8 @@ def atom_count(model: Any, num_tasks: int) -> int:
     return model._atom_count(num_tasks)  # noqa: SLF001
 
 
-def story_with_assignments(model: Any) -> Callable[..., None]:
-    """The mixture's story with its assignments as a site, even where they could be summed out."""
+def model_with_assignments(model: Any) -> Callable[..., None]:
+    """The mixture's model with its assignments as a site, even where they could be summed out."""
     return model._with_assignments  # noqa: SLF001
 
 

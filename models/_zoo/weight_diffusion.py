@@ -57,7 +57,7 @@ class WeightDiffusion(MixedModel, Diffusing):
             from the inputs alone.
         tree_share: How much of the tasks' variation follows the tree: a number from 0 to 1, or a
             distribution on that range. By default it is learned under a broad prior, but is 1 for a
-            known tree, under `inputs=` and with greedy trees. 1 is the paper's story.
+            known tree, under `inputs=` and with greedy trees. 1 is the paper's model.
 
     Examples:
         >>> import numpyro.distributions as dist

@@ -1,13 +1,12 @@
 """Plots that check a fit: against the rows, against its priors, and against itself."""
 
 import numpy as np
-from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import gaussian_filter1d
 
-from taskgrove._core import quoted
+from taskgrove._core import Float, quoted
 from taskgrove.datasets._encoding import Target
 from taskgrove.reporting._plots.picture import Picture
 from taskgrove.reporting._plots.style import BAD, BAND, FAINT, GOOD, INK, name_rows, thinned

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Float
 from matplotlib.axes import Axes
 
+from taskgrove._core import Float
 from taskgrove.reporting._plots.picture import Picture
 from taskgrove.reporting._plots.style import BAD, BAND, FAINT, INK, thinned
 from taskgrove.reporting._plots.text import short

@@ -5,7 +5,6 @@ from typing import Any, TypeAlias
 
 import matplotlib as mpl
 import numpy as np
-from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
@@ -13,7 +12,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter
 
-from taskgrove._core import written_out
+from taskgrove._core import Float, written_out
 from taskgrove.datasets._encoding import Schema
 from taskgrove.models._trees import Dendrogram, depths, spans
 from taskgrove.reporting._plots.picture import Picture

@@ -25,7 +25,7 @@ from taskgrove.models._priors.specs import HALF_NORMAL, Spec
 from taskgrove.models._trees.edges import Edges, star
 from taskgrove.models._zoo.names import MODELS, traits_of
 
-BY_EM = {name: story() for name, story in MODELS.items()} | {
+BY_EM = {name: generative() for name, generative in MODELS.items()} | {
     "wishart": LinearMultitask(covariance=InverseWishart(scale=dist.HalfNormal(1.0))),
     "noises": LinearMultitask(noise_spread=dist.HalfNormal(0.5)),
 }

@@ -93,7 +93,7 @@ class Rootless(WeightDiffusion):
 
 @pytest.mark.filterwarnings("ignore:MCMC did not converge", "ignore:Tasks not seen")
 @pytest.mark.mcmc
-def test_a_subclass_is_sampled_and_predicted_by_its_own_story():
+def test_a_subclass_is_sampled_and_predicted_by_its_own_model():
     frame = few_rows()
     result = fit(frame, Rising(tree="((a,b,c),(d,e,f));", correlation=None, spread=0), BRIEF)
     assert (result.weights[["price", "size"]] > 0).all(axis=None)
@@ -136,20 +136,22 @@ def test_a_model_that_a_fit_would_misread_is_refused(model, method, message):
 
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
 def test_a_simulated_table_follows_its_truth(likelihood):
-    story = WeightDiffusion(scale=0.5, root_scale=0.5, spread=0, correlation=None)
-    data, truth = tg.simulate(story, tasks=6, features=2, rows=3000, seed=1, likelihood=likelihood)
+    generative = WeightDiffusion(scale=0.5, root_scale=0.5, spread=0, correlation=None)
+    data, truth = tg.simulate(
+        generative, tasks=6, features=2, rows=3000, seed=1, likelihood=likelihood
+    )
     result = tg.fit(data, "yu")
     assert (data.likelihood, truth["tree"].labels) == (likelihood, data.tasks)
     assert (np.abs(result.weights - truth["weights"]) < 4 * result.weights_sd).all(axis=None)
     if likelihood == "gaussian":
         assert_allclose(result.noise, truth["noise"], rtol=0.03)
-    assert_array_equal(tg.simulate(story, 6, 2, 3000, 1, likelihood=likelihood)[0].y, data.y)
+    assert_array_equal(tg.simulate(generative, 6, 2, 3000, 1, likelihood=likelihood)[0].y, data.y)
 
 
 def test_simulated_inputs_diffuse_on_the_tree():
-    story, gaps = WeightDiffusion(inputs="joint", correlation=None), []
+    generative, gaps = WeightDiffusion(inputs="joint", correlation=None), []
     for seed in range(20):
-        data, truth = tg.simulate(story, tasks=6, features=2, rows=2000, seed=seed)
+        data, truth = tg.simulate(generative, tasks=6, features=2, rows=2000, seed=seed)
         means = data.to_frame().groupby("task")[["x0", "x1"]].mean().to_numpy()
         shared = shared_paths([dendrogram_of(truth["tree"]).edges]) + np.eye(6) / 2000
         gaps.append(np.linalg.solve(np.linalg.cholesky(shared), means))
@@ -161,7 +163,7 @@ def test_what_can_be_simulated():
     assert list(truth["weights"].index) == list(data.tasks) == list(map(str, range(12)))
     data, truth = tg.simulate(WeightDiffusion(tree="((x,y),z);", correlation=None), features=0)
     assert (data.tasks, truth["weights"].shape) == (("x", "y", "z"), (3, 1))
-    with pytest.raises(InputError, match="no generative story"):
+    with pytest.raises(InputError, match="not a generative model"):
         tg.simulate(MODELS["bickel"]())
     with pytest.raises(InputError, match="rows must be"):
         tg.simulate(rows=0)

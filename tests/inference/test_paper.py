@@ -164,10 +164,10 @@ def test_a_text_column_is_one_discrete_input():
     ],
 )
 @pytest.mark.slow
-def test_the_five_variants(story, method, variant, tmp_path):
+def test_the_five_variants(generative, method, variant, tmp_path):
     # The targets are noise, so any tree must come from the inputs.
     frame = shifted_shops().assign(sales=np.random.default_rng(1).normal(size=240))
-    result = fit(frame, story(**VARIANTS[variant]), method)
+    result = fit(frame, generative(**VARIANTS[variant]), method)
     assert ("correlation" in result.diagnostics.hyperparameters) == ("Diag" not in variant)
     found = {frozenset(pair) for pair in PAIRS if result.similarity.loc[tuple(pair)] > 0.6}
     if variant == "Data":
@@ -221,11 +221,11 @@ def test_the_held_out_choice_saves_hard_em_from_collapse():
 
 
 @pytest.mark.parametrize("story", [WeightDiffusion, ScaleDiffusion])
-def test_hard_em_takes_no_evidence_from_a_leaf_without_rows(story):
+def test_hard_em_takes_no_evidence_from_a_leaf_without_rows(generative):
     tree = "((a:1,b:1{}):0.3,c:1,d:1,e:1,f:1);"
-    expected = fit(shops(), story(tree=tree.format("")), "hard-em")
+    expected = fit(shops(), generative(tree=tree.format("")), "hard-em")
     with pytest.warns(TaskgroveWarning, match="no rows"):
-        found = fit(shops(), story(tree=tree.format(",z:1")), "hard-em")
+        found = fit(shops(), generative(tree=tree.format(",z:1")), "hard-em")
     assert_allclose(found.weights[:6], expected.weights, atol=1e-5)
     assert (found.weights_sd.loc["z"] > found.weights_sd.loc["a"]).all()
 

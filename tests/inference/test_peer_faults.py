@@ -35,8 +35,10 @@ def test_an_unseen_task_is_predicted_from_all_and_follows_the_seed(name):
 @pytest.mark.parametrize("code", [6, -1])
 def test_a_code_out_of_range_never_borrows_another_tasks_weights(code):
     def mean(task):
-        story = seed(tg.models.Independent(), 0)
-        sites = trace(story).get_trace(np.ones((2, 1)), task, num_tasks=6, likelihood="logistic")
+        generative = seed(tg.models.Independent(), 0)
+        sites = trace(generative).get_trace(
+            np.ones((2, 1)), task, num_tasks=6, likelihood="logistic"
+        )
         return sites["y"]["fn"].mean
 
     with pytest.raises(InputError, match="from 0 to 5"):

@@ -136,8 +136,8 @@ def test_the_mixture_sums_its_assignments_out():
     assert summed == pytest.approx(logsumexp(each))
 
     def first_label(pick):
-        story = substitute(model, {**values, "picks": values["picks"].at[0].set(pick)})
-        return trace(story).get_trace(**given)["assignments"]["value"][0]
+        generative = substitute(model, {**values, "picks": values["picks"].at[0].set(pick)})
+        return trace(generative).get_trace(**given)["assignments"]["value"][0]
 
     picked = jax.jit(jax.vmap(first_label))(np.linspace(0, 1, 1000))
     assert picked.mean() == pytest.approx(softmax(each)[4:].sum(), abs=0.002)
@@ -174,9 +174,9 @@ def test_the_matrix_priors_are_sampled_right(model):
 
 @pytest.mark.mcmc
 def test_the_kernel_builds_the_tree_of_the_inputs_and_runs_several_chains():
-    story = WeightDiffusion(inputs="tree", **FIXED)
+    generative = WeightDiffusion(inputs="tree", **FIXED)
     mcmc = MCMC(
-        tg.inference.kernel(story),
+        tg.inference.kernel(generative),
         num_warmup=100,
         num_samples=400,
         num_chains=2,
@@ -184,7 +184,7 @@ def test_the_kernel_builds_the_tree_of_the_inputs_and_runs_several_chains():
     )
     data = tasks(shifted_shops())
     mcmc.run(jax.random.key(0), **tg.prepare(data), extra_fields=("num_steps",))
-    draws, exact = mcmc.get_samples(), tg.fit(data, story)._record.posterior.weights
+    draws, exact = mcmc.get_samples(), tg.fit(data, generative)._record.posterior.weights
     assert "tree" not in draws
     assert_allclose(draws["weights"].mean(0), exact.means[0], atol=0.03)
     assert_allclose(draws["weights"].var(0), exact.covariance.diagonal(0, 1, 2), rtol=0.3)

@@ -36,7 +36,7 @@ def test_the_coalescents_density():
 
 
 @pytest.mark.slow
-def test_the_story_has_the_named_sites():
+def test_the_model_has_the_named_sites():
     with seed(rng_seed=0):
         sites = trace(WeightDiffusion()).get_trace(**tg.prepare(tasks(shops())))
     assert {"weights", "tree", "scale", "noise", "y"} <= sites.keys()
@@ -123,12 +123,12 @@ def test_a_bounded_prior_holds():
     assert 0.01 < hyperparameters(scale=dist.Uniform(0.01, 0.05))["scale"] < 0.05
 
 
-def test_em_refuses_a_subclass_that_changes_the_story():
+def test_em_refuses_a_subclass_that_changes_the_model():
     class Changed(WeightDiffusion):
         def __call__(self, *args, **kwargs):
             return super().__call__(*args, **kwargs)
 
-    with pytest.raises(tg.InputError, match="Changed overrides the story"):
+    with pytest.raises(tg.InputError, match="Changed overrides the model"):
         fit(shops(), Changed())
 
 

@@ -33,7 +33,7 @@ TIGHTER = {
     "correlation": (lambda: LKJ(1e4), "correlation"),
     "weight_correlation": (lambda: LKJ(1e4), "weight_correlation"),
 }
-# These change the story's shape, and have tests of their own.
+# These change the model's shape, and have tests of their own.
 STRUCTURAL = ("tree", "inputs", "components", "covariance", "noise_spread", "tree_share")
 STRUCTURAL += ("shared_scale", "curve_scale", "grouping_scale", "dispersion", "df", "cut_spacing")
 FIELDS = [(n, f.name) for n, cls in MODELS.items() for f in fields(cls) if f.name not in STRUCTURAL]

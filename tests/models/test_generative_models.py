@@ -1,4 +1,4 @@
-"""What each story is for, and the identities between them."""
+"""What each model is for, and the identities between them."""
 
 import jax
 import numpy as np
@@ -145,10 +145,10 @@ def test_scale_diffusion_without_diffusion_is_independent_fits(likelihood):
 
 
 @pytest.mark.slow
-def test_scale_diffusion_beats_independent_fits_on_its_own_story():
-    story, errors = ScaleDiffusion(level=0.3, level_spread=0, scale=1.0, noise=1.0), []
+def test_scale_diffusion_beats_independent_fits_on_its_own_model():
+    generative, errors = ScaleDiffusion(level=0.3, level_spread=0, scale=1.0, noise=1.0), []
     for seed in range(6):
-        data, truth = tg.simulate(story, tasks=16, features=7, rows=10, seed=seed)
+        data, truth = tg.simulate(generative, tasks=16, features=7, rows=10, seed=seed)
         fits = [tg.fit(data, name) for name in ("scale-diffusion", "independent")]
         errors.append([np.mean((f.weights - truth["weights"]).to_numpy() ** 2) for f in fits])
     ratios = np.divide(*np.transpose(errors))
@@ -179,12 +179,12 @@ def test_matrix_stick_breaking_shares_some_weights_and_not_others():
 
 
 @pytest.mark.parametrize("story", [DirichletMixture, MatrixStickBreaking])
-def test_ems_assignments_match_an_enumeration(story):
+def test_ems_assignments_match_an_enumeration(generative):
     """With two atoms, an intercept and fixed hyperparameters, there are eight cases."""
     frame = shops(rows=3).query("shop in ['a', 'b', 'd']")[["shop", "sales"]]
-    more = {"feature_concentration": 0.5} if story is MatrixStickBreaking else {}
+    more = {"feature_concentration": 0.5} if generative is MatrixStickBreaking else {}
     fields = {"scale": 0.7, "root_scale": 0.2, "noise": 0.9, "spread": 0, "concentration": 1.5}
-    result = fit(frame, story(components=2, **fields, **more), tg.inference.EM(trees=2000))
+    result = fit(frame, generative(components=2, **fields, **more), tg.inference.EM(trees=2000))
 
     X, task, y, *_ = tg.prepare(tasks(frame)).values()
     cases = np.indices((2, 2, 2)).reshape(3, -1).T
@@ -223,5 +223,5 @@ def test_bickel_pools_the_tasks_whose_inputs_are_alike():
     assert (slopes[["c", "f"]] > 0.7).all()
     # Where all inputs are alike, it is the pooled fit, whatever the targets.
     assert_allclose(fit(shops(), "bickel").weights, fit(shops(), "pooled").weights, atol=0.1)
-    with pytest.raises(tg.InputError, match="no generative story"):
+    with pytest.raises(tg.InputError, match="not a generative model"):
         tg.models.Bickel()(**tg.prepare(tasks(frame)))

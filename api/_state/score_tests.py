@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 from scipy.special import chdtrc
 
-from taskgrove._core import listing
+from taskgrove._core import Float, listing
 from taskgrove._state.record import Record
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._terms import INTERCEPT
