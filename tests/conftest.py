@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import warnings
@@ -27,6 +28,8 @@ for name, value in JAX_SETTINGS.items():
     os.environ[name.upper()] = str(value)  # for the processes that the tests start
 # NumPyro keeps a distribution's fields in a set, so workers with other hashes would miss the cache.
 os.environ.setdefault("PYTHONHASHSEED", "0")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers already fill the cores
+gc.set_threshold(100_000, 5, 5)  # as on the command line: tracing makes millions of objects
 matplotlib.use("agg")
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)

@@ -179,6 +179,7 @@ def test_a_noise_for_each_task_is_not_credited_to_sharing():
     assert abs(result.loc["yu", "gain"]) < 0.03
 
 
+@pytest.mark.slow
 def test_identical_tasks_of_a_rare_class_gain_and_none_is_said_to_lose():
     rng, gains = np.random.default_rng(0), []
     for _ in range(4):

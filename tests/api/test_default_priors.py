@@ -95,6 +95,7 @@ def test_a_noise_far_below_the_tasks_differences_is_found():
 
 
 @pytest.mark.parametrize("count", [25, 100])
+@pytest.mark.slow
 def test_strong_correlations_are_kept_and_their_prior_is_shown(count):
     rng = np.random.default_rng(6)
     weights = rng.multivariate_normal(np.ones(3), 0.9 + 0.1 * np.eye(3), count)

@@ -148,6 +148,7 @@ def test_fits_that_were_saved_earlier_have_them(path):
     [shops()[:40], shops(rows=1), shops()[["shop", "sales"]], shops().assign(size=1.0)],
     ids=["one task", "one row a task", "no features", "a constant"],
 )
+@pytest.mark.slow
 def test_awkward_tables_have_finite_answers(frame, tmp_path):
     found = fit(frame)
     assert np.isfinite(found.effects).all(axis=None)

@@ -34,7 +34,7 @@ def test_the_tree_pays_on_clustered_tasks(fitted):
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
 def test_predictions_match_those_from_the_draws(likelihood):
     result, rows = fit(shops(likelihood)), shops(likelihood, rows=2, seed=1)
-    draws = result.to_arviz(draws=20000)["posterior"]["weights"].sel(
+    draws = result.to_arviz(draws=20000, prior=False, predictive=False)["posterior"]["weights"].sel(
         task=rows["shop"].to_numpy(str)
     )
     f = (draws.values[0] * np.column_stack([np.ones(12), rows[["price", "size"]]])).sum(-1)

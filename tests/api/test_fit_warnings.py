@@ -70,6 +70,7 @@ def test_no_spread_holds_the_scale():
 
 
 @pytest.mark.parametrize("model", [MatrixStickBreaking, tg.models.DirichletMixture])
+@pytest.mark.slow
 def test_too_few_atoms_are_not_blamed_on_noise(model):
     frame = shops()
     frame["sales"] += 10 * pd.factorize(frame["shop"])[0] ** 2

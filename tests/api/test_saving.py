@@ -182,9 +182,8 @@ def test_every_format_version_still_opens(version, kind):
     assert loaded.similarity.loc["a", "b"] > loaded.similarity.loc["a", "f"]
     assert loaded.model.scale.scale == 0.5
     assert loaded.diagnostics.converged
-    assert_allclose(
-        loaded.to_arviz()["posterior"]["weights"].std("draw")[0], loaded.weights_sd, rtol=0.15
-    )
+    draws = loaded.to_arviz(prior=kind == "gaussian")["posterior"]["weights"]
+    assert_allclose(draws.std(("chain", "draw")), loaded.weights_sd, rtol=0.15)
 
 
 @pytest.mark.filterwarnings("ignore::taskgrove.TaskgroveWarning")

@@ -296,4 +296,4 @@ def test_with_the_scales_fixed_em_is_within_the_strict_bounds(tmp_path):
     check.mcmc.save(tmp_path / "fit.nc")
     loaded = tg.load(tmp_path / "fit.nc")
     assert_allclose(loaded.predict(frame), check.mcmc.predict(frame))
-    assert loaded.to_arviz()["posterior"]["level_effects"].shape == (2, 2000, 5)
+    assert loaded.to_arviz(prior=False)["posterior"]["level_effects"].shape == (2, 2000, 5)

@@ -179,6 +179,7 @@ STORED_LABELS = {
 
 
 @pytest.mark.parametrize("kind", STORED_LABELS)
+@pytest.mark.slow
 def test_a_stored_label_is_the_same_task_by_any_door(kind, run, fitted):
     labels, last = STORED_LABELS[kind]
     frame, expected = shops().assign(shop=labels.repeat(40)), fitted.predict(shops())

@@ -241,6 +241,7 @@ TREES = st.recursive(
 NOISE = st.text("ab1. `'\"~+-*/:^|(),=<²\n\0", max_size=6)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(TREES, st.sampled_from(["1", "1", "price"]) | TREES, st.just("") | st.just("") | NOISE)
 def test_a_random_formula_is_refused_as_it_is_read_or_else_is_fitted(fixed, varying, noise):

@@ -227,9 +227,9 @@ def test_a_fit_takes_new_texts_and_refuses_another_splits_features(reviews):
 
 def test_each_fold_of_compare_learns_its_own_features(reviews, monkeypatch):
     data, texts = reviews
-    seen, setup_for = [], _cross_validation.setup_for
-    spy = lambda model, rows: seen.append(rows.frame) or setup_for(model, rows)  # noqa: E731
-    monkeypatch.setattr(_cross_validation, "setup_for", spy)
+    seen, fit = [], _cross_validation.fit_record
+    spy = lambda rows, *rest: seen.append(rows.frame) or fit(rows, *rest)  # noqa: E731
+    monkeypatch.setattr(_cross_validation, "fit_record", spy)
     tg.compare(data, ["independent"], folds=2)
     assert len(seen) == 2
     for frame in seen:

@@ -111,6 +111,7 @@ def test_tasks_of_three_discrete_rows_agree_with_quadrature(likelihood, gaps):
     assert "no tree was learned" in " ".join(result.diagnostics.warnings)
 
 
+@pytest.mark.slow
 def test_a_varying_slope_on_few_binary_rows_agrees_with_quadrature():
     rng = np.random.default_rng(8)
     time = np.linspace(-1, 1, 6)

@@ -71,6 +71,7 @@ def test_em_agrees_with_nuts():
 
 
 @pytest.mark.parametrize("spread", [0.0, 0.3, 0.8])
+@pytest.mark.slow
 def test_a_learned_spread_is_the_mode_by_quadrature(spread):
     rng = np.random.default_rng(0)
     task = np.repeat(range(150), 12)

@@ -69,7 +69,11 @@ def test_a_known_tree_gives_the_dense_posterior_in_the_users_units():
     assert_allclose(
         result.predict_interval(frame[:1])[0], centre + sd * np.array([-1.644854, 1.644854])
     )
-    draws = result.to_arviz(draws=4000)["posterior"]["weights"].to_numpy().reshape(4000, -1)
+    draws = (
+        result.to_arviz(draws=4000, prior=False)["posterior"]["weights"]
+        .to_numpy()
+        .reshape(4000, -1)
+    )
     sds = np.sqrt(np.diag(covariance))
     assert_allclose(np.corrcoef(draws.T), covariance / np.outer(sds, sds), atol=0.07)
     assert multivariate_normal.logpdf((draws.mean(0) - mean.ravel()) / sds, np.zeros(18)) > -16.6

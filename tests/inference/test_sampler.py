@@ -169,7 +169,7 @@ def test_the_matrix_priors_are_sampled_right(model):
     result = fit(few_rows("logistic"), model, BRIEF)
     importance_check(result, tasks(few_rows("logistic")))
     # Under the default LKJ, it is 0.1.
-    assert result.to_arviz()["posterior"]["correlation"].std() > 0.35
+    assert result.to_arviz(prior=False)["posterior"]["correlation"].std() > 0.35
 
 
 @pytest.mark.mcmc

@@ -29,7 +29,6 @@ from taskgrove.models._trees.edges import stacked, with_variances
 from taskgrove.models._trees.paths import shared_paths
 from taskgrove.models._trees.shape import clade_masks, heights
 from taskgrove.models._trees.tree import dendrogram_of
-from taskgrove.models._zoo.diffusing import broad_share
 
 FIXED = {"scale": 0.9, "root_scale": 0.3, "noise": 0.6, "spread": 0, "correlation": None}
 NEWICK = "(((a:0.1,b:0.3):0,c:0.2):0.9,(d:0.5,e:0.5,f:0):0.7);"
@@ -107,7 +106,7 @@ def test_the_messages_that_it_keeps_are_those_of_its_tree(seed, leaves, size):
     X = rng.normal(size=(leaves, 2, size)) * (rng.random((leaves, 1, 1)) < 0.8)
     sites = Site(X.mT @ X, (rng.normal(size=(leaves, 1, 2)) @ X)[:, 0])
     diffusion = Diffusion(sites, np.tril(rng.random((size, size))) + np.eye(size), np.eye(size))
-    chain = Chain(diffusion, share_prior(broad_share(), dist.HalfNormal(), 1.0), rng)
+    chain = Chain(diffusion, share_prior(dist.Beta(1.0, 1.0), dist.HalfNormal(), 1.0), rng)
     edges, variances = after_sweeps(chain, 3)
     tree = chain._tree
     kept = tree.terms[tree.side, np.arange(2 * leaves - 1)].sum()

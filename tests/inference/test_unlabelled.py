@@ -153,6 +153,7 @@ def test_the_command_line_places_it_and_predicts_for_it(run):
     assert loaded.refit(data=unlabelled(frame), spread=0).weights.loc["c", "price"] < 0
 
 
+@pytest.mark.slow
 def test_compare_measures_what_the_inputs_add(run):
     frame, hidden = placeable()
     frame.fillna(hidden).to_csv("table.csv", index=False)

@@ -156,6 +156,7 @@ def test_scale_diffusion_beats_independent_fits_on_its_own_model():
     assert (ratios < 1).sum() >= 5
 
 
+@pytest.mark.slow
 def test_the_dirichlet_mixture_recovers_planted_clusters():
     data, clusters = planted(seed=0, rows=100)
     result = tg.fit(data, "xue")

@@ -14,6 +14,7 @@ from scipy.stats import chisquare, expon, kstest
 from tables import fit, shops, tasks
 
 import taskgrove as tg
+from taskgrove.inference._base import bound
 from taskgrove.models import LKJ, Coalescent, LinearMultitask, WeightDiffusion
 
 
@@ -115,6 +116,7 @@ def test_a_prior_far_from_the_data_still_reaches_a_mode(name, width):
 
 def test_a_known_tree_survives_being_a_pytree():
     model = WeightDiffusion(tree="((a,b),c);")
+    bound(model, 3, 3, None, None)  # which makes its class a pytree
     assert jax.device_put(model).tree == model.tree
 
 

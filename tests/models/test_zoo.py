@@ -88,7 +88,9 @@ def test_fits_predicts_saves_converts_and_repeats(name, method, likelihood, tmp_
     assert_allclose(weights.std(["chain", "draw"]), result.weights_sd, rtol=0.12)
 
     if sampled:
-        start = fit(frame, model, replace(BRIEF, draws=20), seed=3).to_arviz(predictive=False)
+        start = fit(frame, model, replace(BRIEF, draws=20), seed=3).to_arviz(
+            prior=False, predictive=False
+        )
         assert_array_equal(start["posterior"]["weights"], weights[:, :20])
     else:
         assert_array_equal(fit(frame, name, method, seed=3).predict(rows), predicted)

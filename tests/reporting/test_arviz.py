@@ -70,7 +70,7 @@ def test_summary_loo_and_compare(exported):
         "weights[a, intercept]",
         "weights[a, price]",
     ]
-    pooled = fit(in_other_units(), "pooled").to_arviz(log_likelihood=True)
+    pooled = fit(in_other_units(), "pooled").to_arviz(log_likelihood=True, prior=False)
     ranking = arviz_stats.compare({**exported, "pooled": pooled})
     assert ranking.index[-1] == "pooled"
     assert arviz_stats.loo(exported["em"]).elpd == pytest.approx(
