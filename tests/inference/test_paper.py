@@ -154,7 +154,7 @@ def test_a_text_column_is_one_discrete_input():
 
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize(
-    ("story", "method"),
+    ("generative", "method"),
     [
         (WeightDiffusion, "em"),
         (WeightDiffusion, "laplace-em"),
@@ -220,7 +220,7 @@ def test_the_held_out_choice_saves_hard_em_from_collapse():
     assert found.objective[int(found.hyperparameters["iteration"])] > found.objective[-1] + 1
 
 
-@pytest.mark.parametrize("story", [WeightDiffusion, ScaleDiffusion])
+@pytest.mark.parametrize("generative", [WeightDiffusion, ScaleDiffusion])
 def test_hard_em_takes_no_evidence_from_a_leaf_without_rows(generative):
     tree = "((a:1,b:1{}):0.3,c:1,d:1,e:1,f:1);"
     expected = fit(shops(), generative(tree=tree.format("")), "hard-em")

@@ -179,7 +179,7 @@ def test_matrix_stick_breaking_shares_some_weights_and_not_others():
     assert shared[~truly].max() < 0.05
 
 
-@pytest.mark.parametrize("story", [DirichletMixture, MatrixStickBreaking])
+@pytest.mark.parametrize("generative", [DirichletMixture, MatrixStickBreaking])
 def test_ems_assignments_match_an_enumeration(generative):
     """With two atoms, an intercept and fixed hyperparameters, there are eight cases."""
     frame = shops(rows=3).query("shop in ['a', 'b', 'd']")[["shop", "sales"]]
