@@ -132,6 +132,8 @@ def on_target(record: Record) -> list[str]:
     values = parameter_table(record)
     if len(values):
         shown = [f"{quoted(name)} {written_out(x)}" for name, x in values.items()]
-        each = ", ".join(shown) if target.ratings else written_out(values.iloc[0])
+        each = (
+            ", ".join(shown) if target.ratings or len(values) > 1 else written_out(values.iloc[0])
+        )
         lines.append(f"{likelihood.parameter_title}: {each}")
     return lines

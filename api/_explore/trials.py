@@ -112,7 +112,7 @@ class Split:
         seed = self.source.seed
         spelling = model_code(model)
         lines = ["import numpyro.distributions as dist"] if "dist." in spelling else []
-        lines += ["import taskgrove as tg", "", self.source.code, f"model = {model}"]
+        lines += ["import taskgrove as tg", "", self.source.code, f"model = {spelling}"]
         if self.testing is None:
             return "\n".join([*lines, f"fit = tg.fit(data, model, seed={seed})"])
         lines.append(f"train, test = data.split({self.train!r}, seed={seed})")

@@ -115,8 +115,5 @@ def with_hyperparameters(
     shares = record.posterior.tree_shares
     if shares is not None:
         values["tree_share"] = rng.choice(shares.ravel(), count)
-    family = record.likelihood
-    if family.sways_weights:  # cut points move with the weights, and were drawn with them
-        values = {name: each for name, each in values.items() if name not in draws}
-        values |= {name: draws[name] for name in draws}
-    return draws | values
+    # Cut points move with the weights, and were drawn with them.
+    return values | draws if record.likelihood.sways_weights else draws | values

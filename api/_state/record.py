@@ -223,7 +223,8 @@ class Record:
 
     def user_targets(self, values: np.ndarray, design: Design) -> np.ndarray:
         """Standardised values of these rows' targets, with the rows last, in the user's units."""
-        return self.scaling.user_targets(values, self.schema, design.task)
+        origin, unit = self.scaling.target_scale(self.schema, design.task)
+        return origin + unit * values
 
     def without_rows(self) -> Design:
         return self.scaling.without_rows(self.schema)

@@ -126,11 +126,6 @@ class Scaling(NamedTuple):
         origin = self.target_centre if schema.target.is_continuous else schema.target.first_rank
         return origin, self.target_unit
 
-    def user_targets(self, values: np.ndarray, schema: Schema, task: np.ndarray) -> np.ndarray:
-        """Standardised values of the target, with the rows last, in the user's units."""
-        origin, unit = self.target_scale(schema, task)
-        return origin + unit * values
-
     def user_predictors(self, values: np.ndarray) -> np.ndarray:
         return self.target_centre + self.target_unit * values
 

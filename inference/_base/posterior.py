@@ -139,7 +139,7 @@ class Posterior(NamedTuple):
         if slopes.log_parameters.size and family.site and family.field:
             drawn = self.hyperparameters[family.field] * np.exp(z @ slopes.log_parameters)
             each = [family.parameter_from(values, design.rating_shares) for values in drawn]
-            draws[family.site] = np.array(each)
+            draws |= {family.field: drawn, family.site: np.array(each)}
         return draws
 
 

@@ -12,12 +12,12 @@ import numpy as np
 from taskgrove.inference._base import Draws, Job
 from taskgrove.inference._em.likelihood_parameters import LearningSites
 from taskgrove.inference._mstep import Expectation, Search
+from taskgrove.inference._runtime import laplace_root
 from taskgrove.models._zoo import Hyperparameters
 
 _MOST_ENTRIES = 150  # each takes an E-step, so past this the largest variables stay at their mode
 _STEP = 0.02
 _MOST_SWEEPS, _SETTLED = 25, 1e-4
-_LEAST_CURVATURE = 0.25  # which lets a log have an sd of 2
 
 
 class LaplaceDraws(NamedTuple):
@@ -58,11 +58,8 @@ def laplace_draws_of_all(
     steps[np.arange(len(moving)), moving] = _STEP
     changes = [gradient(mode - step) - gradient(mode + step) for step in steps]
     curvature = np.nan_to_num(np.reshape(changes, (len(moving), len(moving)))) / (2 * _STEP)
-    sizes, axes = np.linalg.eigh((curvature + curvature.T) / 2)
-    # The symmetric root, since eigenvectors alone may turn on a rounding error.
-    root = axes / np.sqrt(np.maximum(sizes, _LEAST_CURVATURE)) @ axes.T
     draws = np.tile(mode, (count, 1))
-    draws[:, moving] += rng.standard_normal((count, len(moving))) @ root
+    draws[:, moving] += rng.standard_normal((count, len(moving))) @ laplace_root(curvature)
 
     points = [objective.point(x[:size]) for x in draws]
     each = [

@@ -15,6 +15,7 @@ from taskgrove.inference._base import (
 from taskgrove.inference._em.expectation import WeightsExpectation
 from taskgrove.inference._em.likelihood_parameters import LearningSites
 from taskgrove.inference._mstep import Search
+from taskgrove.inference._runtime import laplace_root
 from taskgrove.inference._sites import typical_variance
 from taskgrove.inference._tree_search import Forest
 
@@ -24,7 +25,6 @@ _FEW_CURVES = 4  # whose smoothness is in doubt
 _UNSURE = 0.1  # a variance of a task's f, below which its site hardly moves with θ
 _STEP, _FOLLOWED_STEP = 1e-3, 0.04  # in the log of an sd
 _MOST_SWEEPS, _SETTLED = 25, 2e-4
-_LEAST_CURVATURE = 0.25  # which lets a log have an sd of 2
 
 
 def _places_in_doubt(search: Search, job: Job, follows: bool) -> tuple[list[int], list[int]]:
@@ -151,9 +151,9 @@ def linear_response(
     curvature = -np.diff(gradients, axis=0) / steps[:, None]
     if not np.isfinite(curvature).all():
         return None
-    sizes, axes = np.linalg.eigh((curvature + curvature.T) / 2)
+    root = laplace_root(curvature)
     # In Cholesky's factor only the first directions move Λ, since its entries come first.
-    directions = np.linalg.cholesky(axes / np.maximum(sizes, _LEAST_CURVATURE) @ axes.T).T
+    directions = np.linalg.cholesky(root @ root).T
     changes = (np.diff(np.stack(each), axis=0) for each in zip(*moments, strict=True))
     slopes = Moments(*(np.tensordot(directions / steps, each, 1) for each in changes))
     if (forest.joint.scale_ratios != 1).any():  # the components hold the doubt about Λ already

@@ -15,7 +15,7 @@ from taskgrove.inference._sites import (
     typical_variance,
     whole_task_sites,
 )
-from taskgrove.inference._tree_search import KeptStar, SampledTrees, TreeSource
+from taskgrove.inference._tree_search import KnownTree, SampledTrees, TreeSource
 from taskgrove.models._priors import field_of
 from taskgrove.models._trees import star
 from taskgrove.models._zoo import Model, traits_of
@@ -60,5 +60,5 @@ def source_for(model: Model, source: TreeSource, diffusion: Diffusion, job: Job)
     if not isinstance(source, SampledTrees) or field_of(model, "tree_share") is not None:
         return source
     if _are_few(job) and _are_unsure(diffusion, job):
-        return KeptStar(star(job.design.num_tasks))
+        return KnownTree(star(job.design.num_tasks), 1.0, source.method, job, is_kept_star=True)
     return source

@@ -6,6 +6,7 @@ from taskgrove.inference._runtime.optimisers import (
     aitken_extrapolation,
     is_stationary,
     laplace_draws,
+    laplace_root,
     lbfgs_ascent,
     preconditioner,
     quasi_newton_ascent,

@@ -19,6 +19,7 @@ _FINITE_DIFFERENCE = 1e-3
 _MEMORY = 60  # steps
 _LEFT_OVER = 1e-3
 _NEARBY = 0.25
+_LEAST_CURVATURE = 0.25  # which lets a log have an sd of 2
 
 
 def _hessian_products(function: Function, x: np.ndarray, parts: list) -> list[np.ndarray]:
@@ -174,6 +175,12 @@ def is_stationary(function: Function, x: np.ndarray, bounds: np.ndarray, units: 
     return bool(np.all(np.abs(step) < 0.3))
 
 
+def laplace_root(curvature: np.ndarray) -> np.ndarray:
+    """Return the symmetric root of H⁻¹, since eigenvectors alone may turn on a rounding error."""
+    sizes, axes = np.linalg.eigh((curvature + curvature.T) / 2)
+    return axes / np.sqrt(np.maximum(sizes, _LEAST_CURVATURE)) @ axes.T
+
+
 def laplace_draws(
     function: Function,
     value: Callable[[np.ndarray], float],
@@ -188,9 +195,7 @@ def laplace_draws(
     the Gaussian's, as it does above a weakly known log scale, a draw is pulled in to match.
     """
     curvature = np.nan_to_num(_hessian_products(function, mode, list(moving)))[:, moving]
-    sizes, axes = np.linalg.eigh((curvature + curvature.T) / 2)
-    # The symmetric root, since eigenvectors alone may turn on a rounding error.
-    root = axes / np.sqrt(np.maximum(sizes, 0.25)) @ axes.T
+    root = laplace_root(curvature)
     top = value(mode)
     halves = rng.standard_normal((-(-count // 2), len(moving)))
     for z in np.stack([halves, -halves], 1).reshape(-1, len(moving))[:count]:

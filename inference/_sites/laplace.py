@@ -34,12 +34,10 @@ def task_rows(design: Design) -> list[TaskRows]:
 class LaplaceSites:
     """Each task's log likelihood to second order, which for Gaussian rows is exact."""
 
-    def __init__(
-        self, tasks: Sequence[TaskRows], likelihood: Family, start: np.ndarray | None = None
-    ) -> None:
+    def __init__(self, tasks: Sequence[TaskRows], likelihood: Family) -> None:
         self._tasks = tasks
         self._likelihood = likelihood
-        self._modes = np.zeros((len(tasks), tasks[0].X.shape[1])) if start is None else start
+        self._modes = np.zeros((len(tasks), tasks[0].X.shape[1]))
         self._expand()
 
     def _expand(self) -> None:

@@ -6,7 +6,7 @@ from taskgrove.inference._tree_search.known import tree_and_inputs
 from taskgrove.inference._tree_search.sampler import default_sweeps
 from taskgrove.inference._tree_search.sources import (
     Forest,
-    KeptStar,
+    KnownTree,
     SampledTrees,
     TreeSource,
     samples_trees,

@@ -75,6 +75,7 @@ class KnownTree(NamedTuple):
     method: EM
     job: Job
     inputs: None = None
+    is_kept_star: bool = False  # in place of trees that the rows could not support
 
     @property
     def known(self) -> Edges:
@@ -90,7 +91,7 @@ class KnownTree(NamedTuple):
     ) -> Forest:
         if not is_learned(self.share):
             joint = OnTrees.single(diffusion, self.known)
-            return Forest(joint, joint.trees, learned=False)
+            return Forest(joint, joint.trees, learned=False, is_kept_star=self.is_kept_star)
         prior = share_prior(self.share, *mode.scale())
         chains = sample_share(diffusion, self.edges, prior, self.method.trees, self.job)
         ratios = np.ones((self.method.trees, len(diffusion.step_factor)))
@@ -98,22 +99,6 @@ class KnownTree(NamedTuple):
 
     def of_tasks(self, kept: np.ndarray) -> NoReturn:
         raise NotImplementedError("No task is taken out of a known tree.")
-
-
-class KeptStar(NamedTuple):
-    """The star of step 1, in place of trees that the rows could not support."""
-
-    known: Edges
-    inputs: None = None
-
-    def forest(
-        self, diffusion: Diffusion, mode: Mode, block: BlockDiffusion | None = None
-    ) -> Forest:
-        joint = OnTrees.single(diffusion, self.known)
-        return Forest(joint, joint.trees, learned=False, is_kept_star=True)
-
-    def of_tasks(self, kept: np.ndarray) -> NoReturn:
-        raise NotImplementedError("No task that says so little is set apart.")
 
 
 class GreedyEnsemble(NamedTuple):

@@ -45,9 +45,10 @@ def _looser(prior: Distribution, by: float) -> Distribution:
     """Stretch a positive number's prior away from 0, and any other's away from its centre."""
     if _has_a_centre(prior):
         stretch = dist.transforms.AffineTransform((1 - by) * prior.loc, by)
-    else:
-        stretch = dist.transforms.AffineTransform(0.0, by, domain=dist.constraints.positive)
-    return dist.TransformedDistribution(prior, stretch)
+        return dist.TransformedDistribution(prior, stretch)
+    from taskgrove.models._priors.distributions import Stretched
+
+    return Stretched(prior, by)
 
 
 def _shaped_like(old: Distribution, new: Distribution) -> Distribution:

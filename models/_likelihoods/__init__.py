@@ -6,5 +6,5 @@ from taskgrove.models._likelihoods.observing import (
     noise_level,
     observe,
     parameter_prior,
-    target_distribution,
+    row_noise,
 )

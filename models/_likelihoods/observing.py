@@ -8,7 +8,6 @@ import numpy as np
 
 from taskgrove._core import (
     Array,
-    Distribution,
     Float,
     InputError,
     jax,
@@ -50,10 +49,6 @@ def noise_level(
 
 def row_noise(noise: Array, task: Any) -> Array:
     return noise[jnp.asarray(task)] if jnp.ndim(noise) else noise
-
-
-def target_distribution(f: Array, noise: Array, task: Any, likelihood: str) -> Distribution:
-    return family_named(likelihood).given(noise=row_noise(noise, task)).distribution(f)
 
 
 def check_rows(X: Any, task: Any, y: Any, num_tasks: int) -> None:

@@ -23,7 +23,7 @@ class Stretched(Distribution):
     def __init__(self, base_dist: Distribution, by: float) -> None:
         self.base_dist = base_dist
         self.by = by
-        super().__init__(validate_args=False)
+        super().__init__(base_dist.batch_shape, validate_args=False)
 
     @property
     def support(self) -> Any:

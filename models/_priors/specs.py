@@ -54,7 +54,6 @@ def specs_of(model: Any) -> dict[str, Spec]:
 
 @cache
 def _specs_of_class(cls: type) -> dict[str, Spec]:
-    """Keep them in order, except that those which only some tables use come last."""
     found = {
         each.name: each.metadata[_KEY]
         for owner in reversed(cls.__mro__)
@@ -62,7 +61,12 @@ def _specs_of_class(cls: type) -> dict[str, Spec]:
         for each in fields(owner)
         if _KEY in each.metadata
     }
-    return dict(sorted(found.items(), key=lambda item: item[1].part is not None))
+    return dict(sorted(found.items(), key=lambda item: _rank(item[1])))
+
+
+def _rank(spec: Spec) -> tuple[bool, ...]:
+    """Put the weights' scales first, then the noise, and last what only some tables use."""
+    return spec.part is not None, spec.units is None and not spec.needs_noise, spec.needs_noise
 
 
 def field_of(model: Any, name: str) -> Any:

@@ -9,7 +9,6 @@ from taskgrove.models._zoo.base import (
     hyperpriors_of,
     known_edges,
     replaced_fields,
-    usual_priors,
     with_fields,
 )
 from taskgrove.models._zoo.bickel import Bickel, ridge_of
@@ -20,6 +19,7 @@ from taskgrove.models._zoo.diffusing import (
     lkj_strength,
     shared_edges,
     tree_share_prior,
+    usual_priors,
 )
 from taskgrove.models._zoo.dirichlet_mixture import DirichletMixture
 from taskgrove.models._zoo.feda import FEDA

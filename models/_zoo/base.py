@@ -10,10 +10,12 @@ from taskgrove.datasets._families import Family
 from taskgrove.models._likelihoods import noise_level
 from taskgrove.models._priors import (
     CORRELATION_PRIOR,
+    HALF_NORMAL,
+    NOISE,
+    NOISE_SPREAD,
     InUnits,
     PositivePrior,
     Prior,
-    Quantity,
     Spec,
     drawn,
     field_of,
@@ -33,7 +35,7 @@ class Hyperparameters(NamedTuple):
 
     step_factor: Float[EitherArray, "D D"]  # of Λ
     root_factor: Float[EitherArray, "D D"]
-    noise: Float[EitherArray, "*K"]  # shared, or each task's; 1 under a likelihood that has none
+    noise: Float[EitherArray, "*K"] = None  # shared, or each task's; 1 if the likelihood has none
     levels: Float[EitherArray, " D"] = None  # None unless the log sds diffuse
     weight_factor: Float[EitherArray, "D D"] = None  # of R, likewise
     concentrations: Float[EitherArray, " A"] = None  # where sticks are broken
@@ -103,49 +105,40 @@ class Model:
     ) -> None:
         raise NotImplementedError
 
-    def _hyperpriors(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
-        """Declare how the hyperparameters come from the priors. NumPyro and EM both run this."""
+    def _hyperpriors(self, size: int, num_tasks: int) -> Hyperparameters:
+        """Declare how the hyperparameters of the weights come from the priors."""
         raise NotImplementedError
-
-    def _hyperparameters(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
-        """Draw the hyperparameters, as the first lines of the NumPyro model."""
-        return Hyperparameters(*drawn(*self._hyperpriors(size, num_tasks, likelihood)))
-
-    def _usual_priors(self, size: int, num_tasks: float) -> dict[str, Any]:
-        """Return, by field, the defaults that depend on the numbers of weights and of tasks."""
-        return {}
-
-    def _noise(self, num_tasks: int, likelihood: str) -> Quantity:
-        return noise_level(
-            field_of(self, "noise"), field_of(self, "noise_spread"), num_tasks, likelihood
-        )
 
     def _known_edges(self, num_tasks: int) -> Edges | None:
         """Return the tree that the weights diffuse on, or None where it is latent."""
         return star(num_tasks)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Generative(Model):
+    """A model from which rows can be drawn, and whose tasks may each have their own noise."""
+
+    noise: PositivePrior = NOISE.field(HALF_NORMAL)
+    noise_spread: PositivePrior | None = NOISE_SPREAD.field(None)
+
+
 # A model's hooks are private, so that users see only its fields. These reach them.
 
 
 def hyperpriors_of(model: Model, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
-    return model._hyperpriors(size, num_tasks, likelihood)  # noqa: SLF001
+    """Declare all the hyperparameters, with the noise. NumPyro and EM both run this."""
+    priors = field_of(model, "noise"), field_of(model, "noise_spread")
+    declared = model._hyperpriors(size, num_tasks)  # noqa: SLF001
+    return declared._replace(noise=noise_level(*priors, num_tasks, likelihood))
 
 
 def hyperparameters_of(model: Model, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
-    return model._hyperparameters(size, num_tasks, likelihood)  # noqa: SLF001
-
-
-def usual_priors(model: Model, size: int, num_tasks: float) -> dict[str, Any]:
-    return model._usual_priors(size, num_tasks)  # noqa: SLF001
+    """Draw the hyperparameters, as the first lines of the NumPyro model."""
+    return Hyperparameters(*drawn(*hyperpriors_of(model, size, num_tasks, likelihood)))
 
 
 def known_edges(model: Model, num_tasks: int) -> Edges | None:
     return model._known_edges(num_tasks)  # noqa: SLF001
-
-
-def declared_traits(cls: type[Model]) -> Traits:
-    return cls._traits
 
 
 def active_specs(model: Model, likelihood: Family, parts: Collection[str] = ()) -> dict[str, Spec]:

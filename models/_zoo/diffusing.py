@@ -1,18 +1,26 @@
 """What the models with a full Λ share, and those with a tree."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from taskgrove._core import Array, Float, InputError, jnp, numpyro
 from taskgrove.models import _trees
 from taskgrove.models._inputs import Inputs, log_likelihood, summarise_inputs
 from taskgrove.models._priors import (
+    CORRELATION,
+    COVARIANCE,
+    DEFAULT_SPREAD,
     HALF_NORMAL,
+    INPUTS,
     LKJ,
+    SCALE,
+    SPREAD,
+    TREE,
     WIDE,
+    WIDE_ROOT_SCALE,
     CorrelationPrior,
     InverseWishart,
     PositivePrior,
-    Quantity,
     closed_form,
     drawn,
     field_of,
@@ -35,25 +43,26 @@ from taskgrove.models._trees import (
     with_variances,
 )
 from taskgrove.models._zoo.base import (
+    Generative,
     Hyperparameters,
     Model,
     changed,
     known_edges,
     replaced_fields,
-    usual_priors,
 )
 
 _MOST_UNSHRUNK = 16  # varying weights. The means of more, as of a text's words, need shrinking
 
 
-class Correlated(Model):
+@dataclass(frozen=True, kw_only=True)
+class Correlated(Generative):
     """Λ has priors on its scales and correlations, or else one on the whole matrix."""
 
-    scale: PositivePrior
-    root_scale: PositivePrior | None
-    spread: float
-    correlation: CorrelationPrior
-    covariance: InverseWishart | None
+    scale: PositivePrior = SCALE.field(HALF_NORMAL)
+    root_scale: PositivePrior | None = WIDE_ROOT_SCALE.field(None)
+    spread: float = SPREAD.field(DEFAULT_SPREAD)
+    correlation: CorrelationPrior = CORRELATION.field(LKJ())
+    covariance: InverseWishart | None = COVARIANCE.field(None)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -66,23 +75,27 @@ class Correlated(Model):
                 "ignored. Give one or the other; InverseWishart has a scale of its own."
             )
 
-    def _usual_priors(self, size: int, num_tasks: float) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        if field_of(self, "root_scale") is None:
-            is_wide = size <= _MOST_UNSHRUNK and self.covariance is None
-            found["root_scale"] = WIDE if is_wide else HALF_NORMAL
-        if isinstance(self.correlation, LKJ) and self.covariance is None:
-            found["correlation"] = sized(self.correlation, size, num_tasks)
-        return found
-
-    def _factors(self, size: int, num_tasks: int) -> tuple[Quantity, Quantity]:
+    def _hyperpriors(self, size: int, num_tasks: int) -> Hyperparameters:
         """Declare the factors of Λ and of the root's covariance."""
-        priors = vars(self) | self._usual_priors(size, num_tasks)
+        priors = vars(self) | usual_priors(self, size, num_tasks)
         if self.covariance is None:
             factor = step_factor(priors["scale"], self.spread, priors["correlation"], size)
-            return factor, root_factor(priors["root_scale"], size)
+            return Hyperparameters(factor, root_factor(priors["root_scale"], size))
         factor = wishart_factor(self.covariance, size, diagonal=self.correlation is None)
-        return factor, positive("root_scale", priors["root_scale"]) * factor
+        return Hyperparameters(factor, positive("root_scale", priors["root_scale"]) * factor)
+
+
+def usual_priors(model: Model, size: int, num_tasks: float) -> dict[str, Any]:
+    """Return, by field, the defaults that depend on the numbers of weights and of tasks."""
+    found: dict[str, Any] = {}
+    if not isinstance(model, Correlated):
+        return found
+    if field_of(model, "root_scale") is None:
+        is_wide = size <= _MOST_UNSHRUNK and model.covariance is None
+        found["root_scale"] = WIDE if is_wide else HALF_NORMAL
+    if isinstance(model.correlation, LKJ) and model.covariance is None:
+        found["correlation"] = sized(model.correlation, size, num_tasks)
+    return found
 
 
 class Bound(NamedTuple):
@@ -92,11 +105,12 @@ class Bound(NamedTuple):
     inputs: Inputs | None
 
 
+@dataclass(frozen=True, kw_only=True)
 class Diffusing(Correlated):
     """A vector diffuses down a tree of tasks."""
 
-    tree: Tree | str | None
-    inputs: str | None
+    tree: Tree | str | None = TREE.field(None)
+    inputs: str | None = INPUTS.field(None)
     _bound = Bound(None, None)
 
     def __post_init__(self) -> None:

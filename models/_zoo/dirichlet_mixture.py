@@ -4,22 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from taskgrove._core import Array, Float, dist, jax, jnp, numpyro
-from taskgrove.models._likelihoods import check_rows, observe, target_distribution
+from taskgrove.datasets._families import family_named
+from taskgrove.models._likelihoods import check_rows, observe, row_noise
 from taskgrove.models._priors import (
     COMPONENTS,
     CONCENTRATION,
-    DEFAULT_SPREAD,
-    HALF_NORMAL,
-    NOISE,
-    NOISE_SPREAD,
-    ROOT_SCALE,
-    SCALE,
-    SPREAD,
     PositivePrior,
     closed_form,
 )
-from taskgrove.models._zoo.base import Hyperparameters, Traits
-from taskgrove.models._zoo.stick_breaking import StickBreaking, beta_breaks
+from taskgrove.models._zoo.base import Hyperparameters, Traits, hyperparameters_of
+from taskgrove.models._zoo.stick_breaking import StickBreaking, atom_count, beta_breaks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,11 +35,6 @@ class DirichletMixture(StickBreaking):
         components: H, where the process is cut off. The default is the number of tasks, up to 20.
     """
 
-    scale: PositivePrior = SCALE.field(HALF_NORMAL)
-    root_scale: PositivePrior = ROOT_SCALE.field(HALF_NORMAL)
-    noise: PositivePrior = NOISE.field(HALF_NORMAL)
-    noise_spread: PositivePrior | None = NOISE_SPREAD.field(None)
-    spread: float = SPREAD.field(DEFAULT_SPREAD)
     concentration: PositivePrior = CONCENTRATION.field(closed_form("Gamma", 2.0, 1.0))
     components: int | None = COMPONENTS.field(None)
 
@@ -59,32 +48,24 @@ class DirichletMixture(StickBreaking):
     ) -> None:
         if y is None or extras:
             shape: dict[str, Any] = {"num_tasks": num_tasks, "likelihood": likelihood}
-            return self._with_assignments(X, task, y, **shape, **extras)
+            return super().__call__(X, task, y, **shape, **extras)
         check_rows(X, task, y, num_tasks)
         # Given y, the assignments are summed out, so that plain NUTS can run. A uniform number for
         # each task then picks its atom from their posterior.
-        hyper = self._hyperparameters(X.shape[1], num_tasks, likelihood)
-        count = self._atom_count(num_tasks)
+        hyper = hyperparameters_of(self, X.shape[1], num_tasks, likelihood)
+        count = atom_count(self, num_tasks)
         atoms = self._atoms(hyper, count)
         log_shares = self._log_shares(hyper, num_tasks, count)
-        rows = target_distribution(
-            atoms @ jnp.asarray(X).T, hyper.noise, task, likelihood
-        ).log_prob(y)
+        family = family_named(likelihood).given(noise=row_noise(hyper.noise, task))
+        rows = family.distribution(atoms @ jnp.asarray(X).T).log_prob(y)
         fits = jax.ops.segment_sum(rows.T, jnp.asarray(task), num_tasks)
         picks = numpyro.sample("picks", dist.Uniform().expand([num_tasks]).to_event(1))
         passed = jnp.cumsum(jax.nn.softmax(log_shares + fits), 1)[:, :-1] < picks[:, None]
         assignments = numpyro.deterministic("assignments", passed.sum(1))
         summed = jax.nn.logsumexp(log_shares + fits, 1)
         numpyro.factor("other_atoms", (summed - fits[jnp.arange(num_tasks), assignments]).sum())
-        observe(
-            self,
-            numpyro.deterministic("weights", atoms[assignments]),
-            hyper.noise,
-            X,
-            task,
-            y,
-            likelihood,
-        )
+        weights = numpyro.deterministic("weights", atoms[assignments])
+        observe(self, weights, hyper.noise, X, task, y, likelihood)
 
     def _log_shares(
         self, hyper: Hyperparameters, num_tasks: int, count: int

@@ -8,8 +8,6 @@ import numpy as np
 from taskgrove._core import Array
 from taskgrove.models._priors import (
     HALF_NORMAL,
-    NOISE,
-    NOISE_SPREAD,
     SCALE,
     PositivePrior,
     constant,
@@ -27,19 +25,13 @@ class FEDA(MixedModel):
 
     w_k = shared + own_k, with every entry of both N(0, scale²). Priors are in standardised units.
 
-    It also has the fields of every `MixedModel`, for shared terms and the likelihood.
+    It also has the fields of every `MixedModel`, for the noise, shared terms and the likelihood.
 
     Args:
         scale: The size of both parts. A distribution on the positive numbers, or a fixed number.
-        noise: The residual sd of a continuous target.
-        noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
-            number, or a distribution to learn it. At 0, all tasks have the same. By default it is
-            learned where the tasks clearly differ in noise, and is 0 elsewhere.
     """
 
     scale: PositivePrior = SCALE.field(HALF_NORMAL)
-    noise: PositivePrior = NOISE.field(HALF_NORMAL)
-    noise_spread: PositivePrior | None = NOISE_SPREAD.field(None)
 
     _traits = Traits(takes_block=True, has_common_weights=True)
 
@@ -48,6 +40,6 @@ class FEDA(MixedModel):
         both = standard_normal("root", size) + standard_normal("steps", num_tasks, size)
         return both @ hyper.step_factor.T
 
-    def _hyperpriors(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+    def _hyperpriors(self, size: int, num_tasks: int) -> Hyperparameters:
         factor = positive("scale", field_of(self, "scale")) * constant(np.eye(size))
-        return Hyperparameters(factor, factor, self._noise(num_tasks, likelihood))
+        return Hyperparameters(factor, factor)

@@ -9,8 +9,6 @@ from taskgrove._core import Array
 from taskgrove.models._priors import (
     DEFAULT_SPREAD,
     HALF_NORMAL,
-    NOISE,
-    NOISE_SPREAD,
     SCALE,
     SPREAD,
     PositivePrior,
@@ -29,20 +27,14 @@ class Independent(MixedModel):
 
     w_k ~ N(0, diag(scales²)). Priors are in standardised units.
 
-    It also has the fields of every `MixedModel`, for shared terms and the likelihood.
+    It also has the fields of every `MixedModel`, for the noise, shared terms and the likelihood.
 
     Args:
         scale: The size of the weights. A distribution on the positive numbers, or a fixed number.
-        noise: The residual sd of a continuous target.
-        noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
-            number, or a distribution to learn it. At 0, all tasks have the same. By default it is
-            learned where the tasks clearly differ in noise, and is 0 elsewhere.
         spread: How far each weight's own scale strays from `scale`, as an sd in logs.
     """
 
     scale: PositivePrior = SCALE.field(HALF_NORMAL)
-    noise: PositivePrior = NOISE.field(HALF_NORMAL)
-    noise_spread: PositivePrior | None = NOISE_SPREAD.field(None)
     spread: float = SPREAD.field(DEFAULT_SPREAD)
 
     _traits = Traits(takes_block=True, shares=False)
@@ -50,7 +42,7 @@ class Independent(MixedModel):
     def _own_weights(self, hyper: Hyperparameters, X: Any, task: Any, num_tasks: int) -> Array:
         return standard_normal("steps", num_tasks, len(hyper.step_factor)) @ hyper.step_factor.T
 
-    def _hyperpriors(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+    def _hyperpriors(self, size: int, num_tasks: int) -> Hyperparameters:
         factor = step_factor(field_of(self, "scale"), self.spread, None, size)
         no_root = constant(np.zeros((size, size)))
-        return Hyperparameters(factor, no_root, self._noise(num_tasks, likelihood))
+        return Hyperparameters(factor, no_root)

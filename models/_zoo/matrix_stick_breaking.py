@@ -1,20 +1,12 @@
 """Dunson, Xue and Carin's matrix stick-breaking: tasks may share some weights and not others."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from taskgrove._core import Array, Float, jnp
 from taskgrove.models._priors import (
     COMPONENTS,
     CONCENTRATION,
-    DEFAULT_SPREAD,
-    HALF_NORMAL,
-    NOISE,
-    NOISE_SPREAD,
     POSITIVE,
-    ROOT_SCALE,
-    SCALE,
-    SPREAD,
     PositivePrior,
     Spec,
     closed_form,
@@ -45,11 +37,6 @@ class MatrixStickBreaking(StickBreaking):
         components: H, where the process is cut off. The default is the number of tasks, up to 10.
     """
 
-    scale: PositivePrior = SCALE.field(HALF_NORMAL)
-    root_scale: PositivePrior = ROOT_SCALE.field(HALF_NORMAL)
-    noise: PositivePrior = NOISE.field(HALF_NORMAL)
-    noise_spread: PositivePrior | None = NOISE_SPREAD.field(None)
-    spread: float = SPREAD.field(DEFAULT_SPREAD)
     concentration: PositivePrior = CONCENTRATION.field(closed_form("Gamma", 2.0, 2.0))
     feature_concentration: PositivePrior = _FEATURE_CONCENTRATION.field(
         closed_form("Gamma", 2.0, 2.0)
@@ -60,11 +47,6 @@ class MatrixStickBreaking(StickBreaking):
     _CONCENTRATIONS = ("concentration", "feature_concentration")
 
     _traits = Traits(em_routine="mixture", assigns="weights", has_common_weights=True)
-
-    def __call__(
-        self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str, **extras: Any
-    ) -> None:
-        self._with_assignments(X, task, y, num_tasks=num_tasks, likelihood=likelihood, **extras)
 
     def _log_shares(
         self, hyper: Hyperparameters, num_tasks: int, count: int

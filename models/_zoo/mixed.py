@@ -8,7 +8,7 @@ from taskgrove.datasets._families import family_named
 from taskgrove.datasets._terms import Block
 from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import BLOCK_SCALE, PositivePrior, Spec, closed_form
-from taskgrove.models._zoo.base import Hyperparameters, Model
+from taskgrove.models._zoo.base import Generative, Hyperparameters, hyperparameters_of
 from taskgrove.models._zoo.shared_block import (
     CURVE_SCALE,
     GROUPING_SCALE,
@@ -26,12 +26,16 @@ def _parameter_of(name: str) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class MixedModel(Model):
+class MixedModel(Generative):
     """The further fields of "weight-diffusion", "yu", "independent", "pooled" and "feda".
 
     Each takes a distribution on the positive numbers, or a number that fixes the value.
 
     Args:
+        noise: The residual sd of a continuous target.
+        noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs. At
+            0, all tasks have the same. By default it is learned where the tasks clearly differ in
+            noise, and is 0 elsewhere.
         shared_scale: The prior sd of the weights that all tasks share, once their columns are made
             orthonormal. The default is Pareto(2.5, 1).
         curve_scale: How far each curve bends: its root mean square about its line. The default is
@@ -62,7 +66,7 @@ class MixedModel(Model):
         block: Block | None = None,
         **extras: Any,
     ) -> None:
-        hyper = self._hyperparameters(varying_size(X, block), num_tasks, likelihood)
+        hyper = hyperparameters_of(self, varying_size(X, block), num_tasks, likelihood)
         weights, terms = with_block(self, self._own_weights(hyper, X, task, num_tasks), block)
         observe(self, weights, hyper.noise, X, task, y, likelihood, terms, **extras)
 

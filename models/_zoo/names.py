@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeGuard
 from taskgrove._core import InputError, suggestion
 from taskgrove.models._priors import field_of
 from taskgrove.models._trees import Dendrogram, Tree, dendrogram_of
-from taskgrove.models._zoo.base import Model, Traits, declared_traits
+from taskgrove.models._zoo.base import Model, Traits
 from taskgrove.models._zoo.bickel import Bickel
 from taskgrove.models._zoo.dirichlet_mixture import DirichletMixture
 from taskgrove.models._zoo.feda import FEDA
@@ -77,7 +77,7 @@ def _traits_of_class(cls: type) -> Traits:
     """A subclass keeps its parent's name and methods, unless it overrides a line of the model."""
     if not issubclass(cls, Model):
         return Traits(methods=("nuts",))
-    declared = declared_traits(cls)
+    declared = cls._traits
     for name, parent in MODELS.items():
         if issubclass(cls, parent):
             lines = [n for n in dir(parent) if n == "__call__" or not n.startswith("__")]

@@ -8,8 +8,6 @@ import numpy as np
 from taskgrove._core import Array, jnp
 from taskgrove.models._priors import (
     HALF_NORMAL,
-    NOISE,
-    NOISE_SPREAD,
     ROOT_SCALE,
     PositivePrior,
     constant,
@@ -28,20 +26,14 @@ class Pooled(MixedModel):
 
     All tasks have one weight vector. Priors are in standardised units.
 
-    It also has the fields of every `MixedModel`, for shared terms and the likelihood.
+    It also has the fields of every `MixedModel`, for the noise, shared terms and the likelihood.
 
     Args:
         root_scale: The size of the weights. A distribution on the positive numbers, or a fixed
             number.
-        noise: The residual sd of a continuous target.
-        noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
-            number, or a distribution to learn it. At 0, all tasks have the same. By default it is
-            learned where the tasks clearly differ in noise, and is 0 elsewhere.
     """
 
     root_scale: PositivePrior = ROOT_SCALE.field(HALF_NORMAL)
-    noise: PositivePrior = NOISE.field(HALF_NORMAL)
-    noise_spread: PositivePrior | None = NOISE_SPREAD.field(None)
 
     _traits = Traits(takes_block=True)
 
@@ -49,10 +41,10 @@ class Pooled(MixedModel):
         root = hyper.root_factor @ standard_normal("root", len(hyper.root_factor))
         return jnp.tile(root, (num_tasks, 1))
 
-    def _hyperpriors(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+    def _hyperpriors(self, size: int, num_tasks: int) -> Hyperparameters:
         # Edges of length zero make Λ irrelevant.
         factor = root_factor(field_of(self, "root_scale"), size)
-        return Hyperparameters(constant(np.eye(size)), factor, self._noise(num_tasks, likelihood))
+        return Hyperparameters(constant(np.eye(size)), factor)
 
     def _known_edges(self, num_tasks: int) -> Edges:
         return star(num_tasks, length=0.0)

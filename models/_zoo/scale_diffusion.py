@@ -6,24 +6,17 @@ from typing import Any
 from taskgrove._core import jnp, numpyro
 from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import (
-    CORRELATION,
     CORRELATION_PRIOR,
-    COVARIANCE,
     DEFAULT_SPREAD,
     FIXED_SPREAD,
     HALF_NORMAL,
-    INPUTS,
     LKJ,
-    NOISE,
-    NOISE_SPREAD,
     OF_A_WEIGHT,
     POSITIVE,
     ROOT_SCALE,
     SCALE,
     SPREAD,
-    TREE,
     CorrelationPrior,
-    InverseWishart,
     PositivePrior,
     Spec,
     closed_form,
@@ -32,8 +25,7 @@ from taskgrove.models._priors import (
     standard_normal,
     straying,
 )
-from taskgrove.models._trees import Tree
-from taskgrove.models._zoo.base import Hyperparameters, Traits
+from taskgrove.models._zoo.base import Hyperparameters, Traits, hyperparameters_of
 from taskgrove.models._zoo.diffusing import Diffusing
 
 _LEVEL = Spec(POSITIVE, "the typical size of a weight", strays_by="level_spread", units=OF_A_WEIGHT)
@@ -75,14 +67,8 @@ class ScaleDiffusion(Diffusing):
     level_spread: float = _LEVEL_SPREAD.field(DEFAULT_SPREAD)
     scale: PositivePrior = _SCALE.field(closed_form("HalfNormal", 0.5))
     root_scale: PositivePrior = _ROOT_SCALE.field(closed_form("HalfNormal", 0.25))
-    noise: PositivePrior = NOISE.field(HALF_NORMAL)
-    noise_spread: PositivePrior | None = NOISE_SPREAD.field(None)
     spread: float = SPREAD.field(0.0)
-    correlation: CorrelationPrior = CORRELATION.field(LKJ())
-    covariance: InverseWishart | None = COVARIANCE.field(None)
     weight_correlation: CorrelationPrior = _WEIGHT_CORRELATION.field(LKJ(10))
-    tree: Tree | str | None = TREE.field(None)
-    inputs: str | None = INPUTS.field(None)
 
     _traits = Traits(
         methods=("em", "nuts", "hard-em"), em_routine="scales", has_tree=True, diffuses_scales=True
@@ -92,17 +78,21 @@ class ScaleDiffusion(Diffusing):
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str, **extras: Any
     ) -> None:
         size = X.shape[1]
-        hyper = self._hyperparameters(size, num_tasks, likelihood)
+        hyper = hyperparameters_of(self, size, num_tasks, likelihood)
         log_sds = jnp.log(hyper.levels) + self._diffuse(hyper, X, task, num_tasks)
         sds = jnp.exp(numpyro.deterministic("log_sds", log_sds))
         standard = standard_normal("innovations", num_tasks, size) @ hyper.weight_factor.T
         weights = numpyro.deterministic("weights", sds * standard)
         observe(self, weights, hyper.noise, X, task, y, likelihood, **extras)
 
-    def _hyperpriors(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
-        return Hyperparameters(
-            *self._factors(size, num_tasks),
-            self._noise(num_tasks, likelihood),
-            straying("level", field_of(self, "level"), self.level_spread, size),
-            correlation_factor("weight_correlation", self.weight_correlation, size),
+    def _hyperpriors(self, size: int, num_tasks: int) -> Hyperparameters:
+        return (
+            super()
+            ._hyperpriors(size, num_tasks)
+            ._replace(
+                levels=straying("level", field_of(self, "level"), self.level_spread, size),
+                weight_factor=correlation_factor(
+                    "weight_correlation", self.weight_correlation, size
+                ),
+            )
         )

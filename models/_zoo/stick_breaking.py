@@ -1,13 +1,20 @@
 """What the two mixtures share: atoms around a root, and sticks that choose among them."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from taskgrove._core import Array, Float, Int, dist, jnp, numpyro
+from taskgrove._core import Array, Float, dist, jnp, numpyro
 from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import (
+    DEFAULT_SPREAD,
+    HALF_NORMAL,
+    ROOT_SCALE,
+    SCALE,
+    SPREAD,
     PositivePrior,
     field_of,
     gathered,
@@ -16,7 +23,7 @@ from taskgrove.models._priors import (
     standard_normal,
     step_factor,
 )
-from taskgrove.models._zoo.base import Hyperparameters, Model
+from taskgrove.models._zoo.base import Generative, Hyperparameters, hyperparameters_of
 
 
 class Breaks(NamedTuple):
@@ -38,22 +45,20 @@ def beta_breaks(name: str, concentration: Array, *shape: int) -> Breaks:
     return Breaks(jnp.log(-jnp.expm1(left / concentration)), left / concentration)
 
 
-class StickBreaking(Model):
+@dataclass(frozen=True, kw_only=True)
+class StickBreaking(Generative):
     """Atoms are N(root, diagonal Λ), and each weight of each task comes from one of them."""
 
-    scale: PositivePrior
-    root_scale: PositivePrior
-    spread: float
-    components: int | None
-    _MOST_COMPONENTS: int
-    _CONCENTRATIONS: tuple[str, ...]
+    scale: PositivePrior = SCALE.field(HALF_NORMAL)
+    root_scale: PositivePrior = ROOT_SCALE.field(HALF_NORMAL)
+    spread: float = SPREAD.field(DEFAULT_SPREAD)
+
+    _MOST_COMPONENTS: ClassVar[int]
+    _CONCENTRATIONS: ClassVar[tuple[str, ...]]
 
     def _log_shares(self, hyper: Hyperparameters, num_tasks: int, count: int) -> Array:
         """The log probability of each of `count` atoms, for each assignment."""
         raise NotImplementedError
-
-    def _atom_count(self, num_tasks: int) -> int:
-        return self.components or max(min(num_tasks, self._MOST_COMPONENTS), 2)
 
     def _atoms(self, hyper: Hyperparameters, count: int) -> Float[Array, "H D"]:
         size = len(hyper.step_factor)
@@ -64,38 +69,34 @@ class StickBreaking(Model):
         atoms = self._atoms(hyper, count)
         log_shares = self._log_shares(hyper, num_tasks, count)
         choice = dist.CategoricalLogits(log_shares, validate_args=False)
-        return chosen(atoms, numpyro.sample("assignments", choice.to_event()))
+        # There is one assignment for each task, or for each of its weights.
+        assignments = numpyro.sample("assignments", choice.to_event())
+        return atoms[assignments.reshape(num_tasks, -1), jnp.arange(atoms.shape[1])]
 
-    def _with_assignments(
+    def __call__(
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str, **extras: Any
     ) -> None:
-        hyper = self._hyperparameters(X.shape[1], num_tasks, likelihood)
-        weights = self._weights(hyper, num_tasks, self._atom_count(num_tasks))
+        hyper = hyperparameters_of(self, X.shape[1], num_tasks, likelihood)
+        weights = self._weights(hyper, num_tasks, atom_count(self, num_tasks))
         weights = numpyro.deterministic("weights", weights)
         observe(self, weights, hyper.noise, X, task, y, likelihood, **extras)
 
-    def _hyperpriors(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+    def _hyperpriors(self, size: int, num_tasks: int) -> Hyperparameters:
         concentrations = [positive(name, field_of(self, name)) for name in self._CONCENTRATIONS]
         return Hyperparameters(
             step_factor(field_of(self, "scale"), self.spread, None, size),
             root_factor(field_of(self, "root_scale"), size),
-            self._noise(num_tasks, likelihood),
             concentrations=gathered(concentrations, np.arange(len(concentrations))),
         )
 
 
-def chosen(atoms: Float[Array, "H D"], assignments: Int[Array, "K ..."]) -> Float[Array, "K D"]:
-    """The weights, from one assignment for each task, or for each of its weights."""
-    return atoms[assignments.reshape(len(assignments), -1), jnp.arange(atoms.shape[1])]
-
-
 def atom_count(model: Any, num_tasks: int) -> int:
-    return model._atom_count(num_tasks)  # noqa: SLF001
+    return model.components or max(min(num_tasks, model._MOST_COMPONENTS), 2)  # noqa: SLF001
 
 
 def model_with_assignments(model: Any) -> Callable[..., None]:
     """The mixture's model with its assignments as a site, even where they could be summed out."""
-    return model._with_assignments  # noqa: SLF001
+    return partial(StickBreaking.__call__, model)
 
 
 def one_tasks_weights(model: Any, hyper: Hyperparameters, count: int) -> Float[Array, " D"]:

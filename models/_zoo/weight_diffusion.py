@@ -5,25 +5,10 @@ from typing import Any
 
 from taskgrove._core import Array
 from taskgrove.models._priors import (
-    CORRELATION,
-    COVARIANCE,
-    DEFAULT_SPREAD,
-    HALF_NORMAL,
-    INPUTS,
-    LKJ,
-    NOISE,
-    NOISE_SPREAD,
-    SCALE,
     SHARE,
-    SPREAD,
-    TREE,
-    WIDE_ROOT_SCALE,
-    CorrelationPrior,
-    InverseWishart,
     PositivePrior,
     Spec,
 )
-from taskgrove.models._trees import Tree
 from taskgrove.models._zoo.base import Hyperparameters, Traits
 from taskgrove.models._zoo.diffusing import Diffusing
 from taskgrove.models._zoo.mixed import MixedModel
@@ -38,16 +23,12 @@ class WeightDiffusion(MixedModel, Diffusing):
     The root's weights are Normal, and move by N(0, t Λ) along an edge of length t. Priors are in
     standardised units.
 
-    It also has the fields of every `MixedModel`, for shared terms and the likelihood.
+    It also has the fields of every `MixedModel`, for the noise, shared terms and the likelihood.
 
     Args:
         scale: How far tasks differ. A distribution on the positive numbers, or a fixed number.
         root_scale: The size of the weights at the root. The default is Pareto(2.5, 1), but
             HalfNormal(1) for over 16 weights that vary, and beside `covariance`.
-        noise: The residual sd of a continuous target.
-        noise_spread: How far each task's own residual sd strays from `noise`, as an sd in logs: a
-            number, or a distribution to learn it. At 0, all tasks have the same. By default it is
-            learned where the tasks clearly differ in noise, and is 0 elsewhere.
         spread: How far each weight's own scale strays from `scale`, as an sd in logs.
         correlation: The prior on Λ's correlations, or None for a diagonal Λ.
         covariance: An `InverseWishart` prior on Λ, in place of `scale`, `spread` and `LKJ`. The
@@ -69,15 +50,6 @@ class WeightDiffusion(MixedModel, Diffusing):
         [['17', '8']]
     """
 
-    scale: PositivePrior = SCALE.field(HALF_NORMAL)
-    root_scale: PositivePrior | None = WIDE_ROOT_SCALE.field(None)
-    noise: PositivePrior = NOISE.field(HALF_NORMAL)
-    noise_spread: PositivePrior | None = NOISE_SPREAD.field(None)
-    spread: float = SPREAD.field(DEFAULT_SPREAD)
-    correlation: CorrelationPrior = CORRELATION.field(LKJ())
-    covariance: InverseWishart | None = COVARIANCE.field(None)
-    tree: Tree | str | None = TREE.field(None)
-    inputs: str | None = INPUTS.field(None)
     tree_share: PositivePrior | None = _TREE_SHARE.field(None)
 
     _traits = Traits(
@@ -89,6 +61,3 @@ class WeightDiffusion(MixedModel, Diffusing):
 
     def _own_weights(self, hyper: Hyperparameters, X: Any, task: Any, num_tasks: int) -> Array:
         return self._diffuse(hyper, X, task, num_tasks)
-
-    def _hyperpriors(self, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
-        return Hyperparameters(*self._factors(size, num_tasks), self._noise(num_tasks, likelihood))

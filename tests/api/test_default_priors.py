@@ -11,6 +11,7 @@ from tables import fit, shops, tasks
 import taskgrove as tg
 from taskgrove._fit import record_of
 from taskgrove.models import LKJ, LinearMultitask
+from taskgrove.models._zoo import usual_priors
 
 
 def clusters(seed, count=24, rows=10):
@@ -110,9 +111,9 @@ def test_strong_correlations_are_kept_and_their_prior_is_shown(count):
 
 def test_the_priors_tighten_only_for_many_weights_beside_few_tasks(fitted):
     assert record_of(fitted).fitted_priors.root_scale.scale == 2.5
-    wide = LinearMultitask()._usual_priors(50, 8)
+    wide = usual_priors(LinearMultitask(), 50, 8)
     assert (wide["root_scale"].family, wide["correlation"]) == ("HalfNormal", LKJ(751))
-    assert LinearMultitask()._usual_priors(6, 200)["correlation"] == LKJ(7)
+    assert usual_priors(LinearMultitask(), 6, 200)["correlation"] == LKJ(7)
 
 
 def test_features_that_give_each_other_exactly_are_named():

@@ -354,3 +354,12 @@ def test_the_log_loss_of_counts_is_their_probabilitys():
     rate = np.exp(weights[:, 0] + (weights[:, 1:] * frame[["price", "size"]]).sum(axis=1))
     found = tg.compare(tasks(frame, likelihood="poisson"), ["yu"], folds=2)
     assert_allclose(found["loss"], -poisson.logpmf(frame["sales"], rate).mean(), atol=0.02)
+
+
+def test_the_summary_gives_each_targets_own_dispersion():
+    rng = np.random.default_rng(0)
+    counts = {"even": rng.poisson(5, 200), "wild": rng.negative_binomial(1, 1 / 6, 200)}
+    data = tg.Tasks.from_frame(pd.DataFrame(counts), list(counts), likelihood="negative-binomial")
+    fit = tg.fit(data, "yu")
+    assert fit.parameters["dispersion[even]"] > 10 * fit.parameters["dispersion[wild]"]
+    assert all(name in fit.summary() for name in ("dispersion[even]", "dispersion[wild]"))

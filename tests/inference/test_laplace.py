@@ -7,7 +7,7 @@ import pytest
 from numpy.polynomial.hermite_e import hermegauss
 from numpy.testing import assert_allclose
 from scipy.special import log_expit, logsumexp
-from scipy.stats import multivariate_normal
+from scipy.stats import gamma, multivariate_normal
 from tables import fit, shops, tasks
 
 import taskgrove as tg
@@ -116,3 +116,12 @@ def test_a_fit_that_cannot_draw_them_says_so(tmp_path):
     assert "may need data=" in without.attrs["note"]
     assert "scale" in posterior_of(loaded, data=data)
     assert "scale" not in posterior_of(loaded, data=data, hyperparameters=False)
+
+
+def test_the_prior_on_the_cut_points_is_taken_at_the_cut_points_that_were_drawn(clusters):
+    frame = clusters.assign(y=np.digitize(clusters["f"] + clusters["e"], [-1.5, 0, 1.5]))
+    data = tg.Tasks.from_formula("y ~ 1 + (1 | g)", frame, likelihood="ordinal")
+    found = tg.fit(data, "yu").to_arviz(draws=40, prior=False, predictive=False)
+    gaps = np.diff(found["posterior"]["cut_points"].to_numpy())
+    expected = gamma(1.5, scale=1 / 0.75).logpdf(gaps).sum(-1)
+    assert_allclose(found["log_prior"]["cut_spacing"], expected)

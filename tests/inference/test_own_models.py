@@ -18,6 +18,7 @@ from taskgrove.inference._mcmc.density import LogDensity
 from taskgrove.models import Independent, WeightDiffusion
 from taskgrove.models._trees.paths import shared_paths
 from taskgrove.models._trees.tree import dendrogram_of
+from taskgrove.models._zoo import hyperparameters_of
 from taskgrove.models._zoo.names import MODELS
 
 
@@ -80,7 +81,7 @@ class Rising(WeightDiffusion):
     """The weights are positive, and one is pinned."""
 
     def __call__(self, X, task, y=None, *, num_tasks, likelihood):
-        hyper = self._hyperparameters(X.shape[1], num_tasks, likelihood)
+        hyper = hyperparameters_of(self, X.shape[1], num_tasks, likelihood)
         leaves = self._diffuse(hyper, X, task, num_tasks)
         weights = numpyro.deterministic("weights", jnp.exp(leaves).at[0, 1].set(0.5))
         numpyro.sample("y", dist.Normal((X * weights[task]).sum(1), hyper.noise), obs=y)

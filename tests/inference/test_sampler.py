@@ -28,6 +28,7 @@ from taskgrove.models import (
     LinearMultitask,
     WeightDiffusion,
 )
+from taskgrove.models._zoo import model_with_assignments
 from taskgrove.models._zoo.names import MODELS
 
 FIXED = {"scale": 0.9, "root_scale": 0.3, "noise": 0.6, "spread": 0, "correlation": None}
@@ -129,7 +130,9 @@ def test_the_mixture_sums_its_assignments_out():
     }
 
     def explicit(labels):
-        return log_density(model._with_assignments, (), given, {**values, "assignments": labels})[0]
+        return log_density(
+            model_with_assignments(model), (), given, {**values, "assignments": labels}
+        )[0]
 
     each = jax.jit(jax.vmap(explicit))(np.array(list(itertools.product(range(2), repeat=3))))
     summed = jax.jit(lambda: log_density(model, (), given, values)[0])()

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from numpyro import handlers
 from numpyro.infer.util import log_density
-from scipy.stats import halfnorm, invwishart, laplace, norm
+from scipy.stats import halfnorm, invwishart, laplace, norm, t
 from tables import BRIEF, few_rows, fit, shops, tasks
 
 import taskgrove as tg
@@ -106,3 +106,12 @@ def test_the_command_line_takes_the_papers_priors(run):
     assert tg.load("out/fit.nc").model.root_scale == 1
     refused = run("fit", *arguments, "--model", "xue", "--out", "other", status=2)
     assert "The paper gives priors for" in refused.err
+
+
+def test_a_folded_prior_is_widened_and_keeps_its_density(float64):
+    def half_t():
+        numpyro.sample("sds", dist.FoldedDistribution(dist.StudentT(3.0, 0.0, np.array([1, 2.0]))))
+
+    at = np.array([0.7, 5.0])
+    found, _ = log_density(loosened_sites(half_t, ["sds"], 4), (), {}, {"sds": at})
+    assert found == pytest.approx(np.log(2 * t(3, 0, [4, 8]).pdf(at)).sum())
