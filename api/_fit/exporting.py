@@ -13,7 +13,7 @@ from taskgrove._state import Record, needs_rows, training_design
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.inference._base import Chains, Draws, check_memory, flat, method_name
-from taskgrove.inference._predict import log_priors, replicate, row_log_likelihoods
+from taskgrove.inference._predict import log_prior_densities, replicate, row_log_likelihoods
 from taskgrove.models._zoo import TextModel, is_built_in, name_of
 from taskgrove.reporting._arviz import Variables, to_datatree, variables
 
@@ -145,4 +145,4 @@ def _log_priors(record: Record, design: Design | None, draws: Draws) -> Draws:
     model = runnable_model(record)
     if model is None or (design is None and not is_built_in(model)):
         return {}
-    return log_priors(model, draws, record.without_rows() if design is None else design)
+    return log_prior_densities(model, draws, record.without_rows() if design is None else design)

@@ -1,6 +1,6 @@
 """Predictions from a posterior, and new targets from any draws."""
 
-from taskgrove.inference._predict.log_priors import log_priors
+from taskgrove.inference._predict.log_priors import log_prior_densities
 from taskgrove.inference._predict.population import Population
 from taskgrove.inference._predict.predictive import (
     predictions,

@@ -21,7 +21,7 @@ from taskgrove.models._priors import (
 from taskgrove.models._zoo import AnyModel, is_built_in, replaced_fields, tree_share_prior
 
 
-def log_priors(model: AnyModel, draws: Draws, design: Design) -> Draws:
+def log_prior_densities(model: AnyModel, draws: Draws, design: Design) -> Draws:
     """Return one number a draw, for each field that holds a prior or each site of a user's model.
 
     The model is in standardised units, with its defaults filled in.

@@ -16,6 +16,7 @@ from taskgrove._core import (
     numpyro,
     suggestion,
 )
+from taskgrove.models._priors import stretched_distribution
 from taskgrove.models._zoo import AnyModel, name_of
 
 
@@ -46,9 +47,7 @@ def _looser(prior: Distribution, by: float) -> Distribution:
     if _has_a_centre(prior):
         stretch = dist.transforms.AffineTransform((1 - by) * prior.loc, by)
         return dist.TransformedDistribution(prior, stretch)
-    from taskgrove.models._priors.distributions import Stretched
-
-    return Stretched(prior, by)
+    return stretched_distribution(prior, by)
 
 
 def _shaped_like(old: Distribution, new: Distribution) -> Distribution:

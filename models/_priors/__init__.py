@@ -41,6 +41,7 @@ from taskgrove.models._priors.prior import (
     is_learned,
     quantiles,
     stretched,
+    stretched_distribution,
 )
 from taskgrove.models._priors.quantities import (
     Quantity,

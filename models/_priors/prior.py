@@ -167,6 +167,13 @@ def quantiles(value: Any, levels: np.ndarray) -> np.ndarray:
     return np.full(len(levels), float(value))
 
 
+def stretched_distribution(distribution: Distribution, by: float) -> Distribution:
+    """Return the distribution of `by` times a positive variable, of any family and batch shape."""
+    from taskgrove.models._priors.distributions import Stretched
+
+    return Stretched(distribution, by)
+
+
 def stretched(value: Any, by: float) -> Any:
     """Return the prior of a number that is `by` times as large, in the same family if possible."""
     if not is_learned(value):
@@ -174,8 +181,6 @@ def stretched(value: Any, by: float) -> Any:
     form = closed_form_of(value)
     stretch = None if form is None else FORMS[form.family].stretched
     if form is None or stretch is None:
-        from taskgrove.models._priors.distributions import Stretched
-
-        return Stretched(for_numpyro(value), by)
+        return stretched_distribution(for_numpyro(value), by)
     result = closed_form(form.family, *stretch(by, *form.arguments))
     return result if form is value else result.distribution()

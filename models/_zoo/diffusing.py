@@ -17,7 +17,6 @@ from taskgrove.models._priors import (
     SPREAD,
     TREE,
     WIDE,
-    WIDE_ROOT_SCALE,
     CorrelationPrior,
     InverseWishart,
     PositivePrior,
@@ -59,7 +58,6 @@ class Correlated(Generative):
     """Λ has priors on its scales and correlations, or else one on the whole matrix."""
 
     scale: PositivePrior = SCALE.field(HALF_NORMAL)
-    root_scale: PositivePrior | None = WIDE_ROOT_SCALE.field(None)
     spread: float = SPREAD.field(DEFAULT_SPREAD)
     correlation: CorrelationPrior = CORRELATION.field(LKJ())
     covariance: InverseWishart | None = COVARIANCE.field(None)

@@ -6,12 +6,7 @@ from typing import Any
 from taskgrove._core import Array, Float, dist, jax, jnp, numpyro
 from taskgrove.datasets._families import family_named
 from taskgrove.models._likelihoods import check_rows, observe, row_noise
-from taskgrove.models._priors import (
-    COMPONENTS,
-    CONCENTRATION,
-    PositivePrior,
-    closed_form,
-)
+from taskgrove.models._priors import COMPONENTS, CONCENTRATION, PositivePrior, closed_form
 from taskgrove.models._zoo.base import Hyperparameters, Traits, hyperparameters_of
 from taskgrove.models._zoo.stick_breaking import StickBreaking, atom_count, beta_breaks
 

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from taskgrove._core import Array
-from taskgrove.models._priors import (
-    standard_normal,
-)
+from taskgrove.models._priors import WIDE_ROOT_SCALE, PositivePrior, standard_normal
 from taskgrove.models._zoo.base import Hyperparameters, Traits
 from taskgrove.models._zoo.diffusing import Correlated
 from taskgrove.models._zoo.mixed import MixedModel
@@ -31,6 +29,8 @@ class LinearMultitask(MixedModel, Correlated):
         covariance: An `InverseWishart` prior on Λ, in place of `scale`, `spread` and `LKJ`. The
             root is then N(0, root_scale² Λ).
     """
+
+    root_scale: PositivePrior | None = WIDE_ROOT_SCALE.field(None)
 
     _traits = Traits(takes_block=True, has_common_weights=True)
 

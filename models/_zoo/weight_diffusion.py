@@ -4,11 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from taskgrove._core import Array
-from taskgrove.models._priors import (
-    SHARE,
-    PositivePrior,
-    Spec,
-)
+from taskgrove.models._priors import SHARE, WIDE_ROOT_SCALE, PositivePrior, Spec
 from taskgrove.models._zoo.base import Hyperparameters, Traits
 from taskgrove.models._zoo.diffusing import Diffusing
 from taskgrove.models._zoo.mixed import MixedModel
@@ -50,6 +46,7 @@ class WeightDiffusion(MixedModel, Diffusing):
         [['17', '8']]
     """
 
+    root_scale: PositivePrior | None = WIDE_ROOT_SCALE.field(None)
     tree_share: PositivePrior | None = _TREE_SHARE.field(None)
 
     _traits = Traits(

@@ -216,6 +216,14 @@ def test_any_failure_is_a_message_by_its_control_and_is_undone(monkeypatch):
     assert settled(session, do="model", value="yu")["controls"] == good["controls"]
 
 
+def test_the_python_that_is_shown_makes_the_fit_that_is_shown():
+    data = tasks(shops())
+    model = tg.models.Pooled(root_scale=dist.HalfNormal(0.3))
+    view = explorer_for(data, "", model, 20, 0)
+    exec(settled(view._session)["results"]["now"]["code"], found := {"data": data})
+    assert_array_equal(found["fit"].weights, view.fit.weights)
+
+
 def test_a_prior_given_in_python_cannot_spoil_the_state():
     model = tg.models.LinearMultitask(scale=dist.HalfNormal(np.inf))
     scale, *_ = json.loads(json.dumps(controls(model, 3, Normal()), allow_nan=False))

@@ -75,9 +75,11 @@ def test_fits_predicts_saves_converts_and_repeats(name, method, likelihood, tmp_
     np.testing.assert_equal(vars(loaded.diagnostics), vars(result.diagnostics))
 
     draws = result.to_arviz(log_likelihood=True)
-    assert set(draws.children) == GROUPS
+    assert set(draws.children) == GROUPS | (set() if name == "bickel" else {"log_prior"})
     again = loaded.to_arviz(log_likelihood=True, data=tasks(frame))
-    assert all(again[group].to_dataset().equals(draws[group].to_dataset()) for group in GROUPS)
+    assert all(
+        again[group].to_dataset().equals(draws[group].to_dataset()) for group in draws.children
+    )
     for group in ("posterior", "prior"):
         for values in draws[group].values():
             assert (values.std(["chain", "draw"]) > 1e-9).all()
