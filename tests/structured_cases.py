@@ -122,3 +122,25 @@ def transliterations(count, seed):
         found[0].append((source, [token for letter in source for token in spellings[letter]]))
         found[1].append([i for i, letter in enumerate(source) for _ in spellings[letter]])
     return found
+
+
+def citations(count, seed):
+    """Made-up citations whose fields end at punctuation. Fields share words, and hold
+    commas, so that a tagger makes some mistakes."""
+    rng, found = np.random.default_rng(seed), ([], [])
+    words = {"author": range(14), "title": range(6, 26), "venue": range(18, 32)}
+    for _ in range(count):
+        tokens, tags = [], []
+        for tag in ("author", "title", "venue"):
+            for _ in range(rng.integers(1, 3)):
+                part = [f"w{k}" for k in rng.choice(words[tag], rng.integers(1, 3))]
+                tokens += [*part, ",."[rng.integers(2)]]
+                tags += [tag] * (len(part) + 1)
+        found[0].append([*tokens, str(rng.integers(1980, 2000)), "."])
+        found[1].append([*tags, "date", "date"])
+    return found
+
+
+def written(tokens):
+    """The text of one of those citations."""
+    return " ".join(tokens).replace(" ,", ",").replace(" .", ".")

@@ -37,7 +37,7 @@ LIKELIHOODS = (
     "ordinal",
 )
 CORPUS_FORMATS = ("conllu", "columns", "inline", "text")
-TAGGED_OUTPUTS = ("columns", "inline", "csv")
+TAGGED_OUTPUTS = ("columns", "inline", "csv", "jsonl")
 _SAID_BY_A_FORMULA = ("target", "task", "features", "categorical", "varying", "groupings", "smooth")
 
 

@@ -1,9 +1,9 @@
 """`taskgrove tagger`. As in `_cli`, each command imports what it needs."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,7 +20,7 @@ from taskgrove._cli.options import (
     path_option,
 )
 from taskgrove._core import STDIN, InputError, listing, suggestion, user_path, warn, writable
-from taskgrove.datasets._corpora import SPLITS, Corpus, unspaced_letters
+from taskgrove.datasets._corpora import OUTSIDE, SPLITS, Corpus
 
 app = typer.Typer(
     help="Learn to tag text from a few labelled examples and many raw ones.",
@@ -42,12 +42,6 @@ def _read(path: Path, format: str | None, **how: Any) -> Corpus:
     counts = f"{len(corpus.sentences):,} sentences, {sum(map(len, corpus.sentences)):,} tokens"
     print(f"Read {path} as {corpus.format}: {counts}.", file=sys.stderr, flush=True)
     return corpus
-
-
-def _are_whole_words(tokens: Iterable[str]) -> bool:
-    """Whether tokens in scripts without spaces are words, rather than single letters."""
-    sizes = [size for size in map(unspaced_letters, tokens) if size]
-    return 10 * sum(size > 1 for size in sizes) > len(sizes)
 
 
 def _transition(text: str) -> tuple[str | None, ...]:
@@ -80,6 +74,7 @@ def _by_line(path: Path | None, corpus: Corpus | None) -> Iterator[None]:
 
 @app.command()
 def train(
+    context: typer.Context,
     out: Annotated[Path, path_option("FILE", "Where to save the tagger, such as tagger.npz.")],
     labelled: Annotated[
         Path | None, typer.Argument(metavar="LABELLED", help="Inline tags, columns or CoNLL-U.")
@@ -99,6 +94,18 @@ def train(
     longest_run: Annotated[
         list[str] | None, option("[TAG=]N", "The most tokens in a row with one tag.")
     ] = None,
+    once: Annotated[
+        bool | None,
+        typer.Option("--once/--no-once", help="Each field occurs at most once. Default: found."),
+    ] = None,
+    once_for: Annotated[str | None, option("A,B", "Only these fields occur at most once.")] = None,
+    at_punctuation: Annotated[
+        bool | None,
+        typer.Option(
+            "--at-punctuation/--no-at-punctuation",
+            help="A field ends only at punctuation. Default: found.",
+        ),
+    ] = None,
     format: Format = None,
     raw_format: Annotated[str | None, option("NAME", "The same, for the yes/no files.")] = None,
     token_column: TokenColumn = None,
@@ -117,12 +124,14 @@ def train(
         raise InputError("Only one file can be -, which is standard input.")
     if labelled is None and not (positives and dictionary):
         raise InputError("Name a labelled file, or give both --positives and --dictionary.")
+    if once_for is not None and once is not None:
+        raise InputError("Give --once-for without --once or --no-once.")
 
     from taskgrove.datasets._corpora import read_dictionary
-    from taskgrove.structured import Tagger, remember_splitting, splitting_of
+    from taskgrove.structured import Tagger, splitting_for
 
     tagger = Tagger(
-        features or ("word" if method == "hmm" else "context"),
+        features,
         method=method,
         loss=loss,
         c1=c1,
@@ -131,16 +140,21 @@ def train(
         dictionary=read_dictionary(dictionary, encoding) if dictionary else None,
         forbidden=[_transition(text) for text in forbid or ()],
         longest_run=_longest_run(longest_run or []),
+        once=once if once_for is None else names(once_for),
+        at_punctuation=at_punctuation,
+        split=split,
         seed=seed,
     )
     how = {"token_column": token_column, "tag_column": tag_column, "split": split}
     corpus = _read(labelled, format, encoding=encoding, **how) if labelled else None
-    known = chain.from_iterable(corpus.sentences) if corpus else tagger.dictionary or ()
-    remember_splitting(tagger, split, _are_whole_words(known))
+    source = context.get_parameter_source("split")
+    if corpus and corpus.format != "inline" and source and source.name == "DEFAULT":
+        tagger = replace(tagger, split=None)  # ready-made tokens show how they were split
+    known = corpus.sentences if corpus else [list(tagger.dictionary or ())]
     raw = {
         "labelled": False,
         "token_column": raw_token_column,
-        "split": splitting_of(tagger, split),
+        "split": splitting_for(known, tagger.split).how(),
     }
     yes, no = (
         _read(path, raw_format, encoding=encoding, **raw).sentences if path else None
@@ -149,7 +163,14 @@ def train(
     with _by_line(labelled, corpus):
         tagger.fit(corpus.sentences if corpus else None, corpus.tags if corpus else None, yes, no)
     tagger.save(out)
-    print(f"Learned {len(tagger.tags):,} tags: {listing(tagger.tags, 20)}.\nWrote {out}")
+    print(f"Learned {len(tagger.tags):,} tags: {listing(tagger.tags, 20)}.")
+    single = tagger.constraints["once"]
+    if single:
+        free = [tag for tag in tagger.tags if tag not in (*single, OUTSIDE)]
+        print(f"Each field occurs at most once{f', but for {listing(free, 20)}' if free else ''}.")
+    if tagger.constraints["at_punctuation"]:
+        print("A field ends only at punctuation.")
+    print(f"Wrote {out}")
 
 
 @app.command()
@@ -158,7 +179,7 @@ def predict(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The text to tag, or - for stdin.")],
     output: Annotated[str, option("NAME", f"One of {', '.join(TAGGED_OUTPUTS)}.")] = "columns",
     score: Annotated[
-        bool, typer.Option("--score", help="Print only the accuracy against the file's own tags.")
+        bool, typer.Option("--score", help="Print only the scores against the file's own tags.")
     ] = False,
     format: Format = None,
     token_column: TokenColumn = None,
@@ -167,35 +188,47 @@ def predict(
     encoding: Encoding = None,
 ) -> None:
     """Print each token with its tag, in the file's order."""
-    from taskgrove._cli.tagged_text import WRITERS
-    from taskgrove.structured import Tagger, splitting_of
+    from taskgrove._cli.tagged_text import WRITERS, as_json_lines
+    from taskgrove.structured import Tagger, fields_of, splitting_of
 
-    if output not in WRITERS:
-        raise InputError(f"There is no output {output!r}. {suggestion(output, WRITERS)}")
+    if output not in TAGGED_OUTPUTS:
+        raise InputError(f"There is no output {output!r}. {suggestion(output, TAGGED_OUTPUTS)}")
     tagger = Tagger.load(saved)
     how: dict[str, Any] = {
         "token_column": token_column,
         "tag_column": tag_column,
         "labelled": score,
     }
-    chosen = splitting_of(tagger, split)
-    how["split"] = chosen or splitting_of(tagger, "punctuation")
+    splitting = splitting_of(tagger)
+    how["split"] = splitting.how(split)
     corpus = _read(file, format, encoding=encoding, **how)
-    if chosen is None and corpus.format in ("inline", "text"):
+    if not (split or splitting.split) and corpus.format in ("inline", "text"):
         warn(
             "This tagger was trained on ready-made tokens, and the text is split at punctuation. "
             "If those were split otherwise, use --split spaces."
         )
     with _by_line(file, corpus):
-        tags = tagger.predict(corpus.sentences)
-    if not score:
-        sys.stdout.write(WRITERS[output](corpus, tags))
-        return
-    pairs = [
-        pair for each in zip(tags, corpus.tags, strict=True) for pair in zip(*each, strict=True)
-    ]
-    unknown = sorted({gold for _, gold in pairs} - set(tagger.tags))
+        if score:
+            _print_scores(tagger, corpus)
+        elif output == "jsonl":
+            fields = fields_of(tagger, corpus.texts, corpus.sentences)
+            sys.stdout.write(as_json_lines(corpus, fields))
+        else:
+            sys.stdout.write(WRITERS[output](corpus, tagger.predict(corpus.sentences)))
+
+
+def _print_scores(tagger: Any, corpus: Corpus) -> None:
+    scores = tagger.evaluate(corpus.sentences, corpus.tags)
+    unknown = sorted({tag for tags in corpus.tags for tag in tags} - set(tagger.tags))
     if unknown:
         warn(f"The tagger never learned {listing(unknown)}, so those tokens count as wrong.")
-    right = sum(found == gold for found, gold in pairs)
-    print(f"Accuracy: {right / len(pairs):.2%} ({right:,} of {len(pairs):,} tokens)")
+
+    def counted(share: float, total: int, things: str) -> str:
+        return f"{share:.2%} ({round(share * total):,} of {total:,} {things})"
+
+    print(f"Accuracy: {counted(scores.token_accuracy, sum(map(len, corpus.tags)), 'tokens')}")
+    print(
+        f"F1 on fields: {scores.field_f1:.3f} (precision {scores.field_precision:.3f}, "
+        f"recall {scores.field_recall:.3f})"
+    )
+    print(f"Wholly right: {counted(scores.whole_examples, len(corpus.tags), 'examples')}")

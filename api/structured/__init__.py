@@ -6,11 +6,18 @@ from taskgrove.structured._aligner import Aligner
 
 # For the command line. They are not in `__all__`, and so not public.
 from taskgrove.structured._checks import ExampleError  # noqa: F401
+from taskgrove.structured._extraction import Field, token_spans  # noqa: F401
 from taskgrove.structured._learner import Learner
-from taskgrove.structured._tagger import (
-    Tagger,
-    remember_splitting,  # noqa: F401
-    splitting_of,  # noqa: F401
-)
+from taskgrove.structured._splitting import splitting_for  # noqa: F401
+from taskgrove.structured._tagger import Tagger, fields_of, splitting_of  # noqa: F401
 
-__all__ = ["Aligner", "Corpus", "Learner", "Structure", "Tagger", "read_corpus", "tokenise"]
+__all__ = [
+    "Aligner",
+    "Corpus",
+    "Field",
+    "Learner",
+    "Structure",
+    "Tagger",
+    "read_corpus",
+    "tokenise",
+]

@@ -90,7 +90,8 @@ class Aligner(SequenceEstimator):
         Raises:
             InputError: If a pair cannot be aligned.
         """
-        checked, paths = self._decode(pairs)
+        checked = self._inputs(pairs, "pairs")
+        paths = self._fitted.structure.batch(checked).decode(self._weights)[0]
         if None in paths:
             place = paths.index(None)
             cause = f"it cannot be aligned, as {self._fitted.structure.obstacle(checked[place])}"
@@ -159,7 +160,7 @@ class Aligner(SequenceEstimator):
         rules = self.dictionary or {}, set(self.forbidden), self.longest_run, self.skips
         return Alignment(self._describe, vocabulary, *rules)
 
-    def _labelled(self, outputs: list[list]) -> tuple[Alignment, list[list[int]]]:
+    def _labelled(self, inputs: list, outputs: list[list]) -> tuple[Alignment, list[list[int]]]:
         return self._structure(Vocabulary(), ()), outputs
 
     def _negatives(self, positives: list, rng: np.random.Generator) -> list:

@@ -17,10 +17,10 @@ import numpy as np
 from taskgrove._core import InputError, user_path, warn, write_atomically
 from taskgrove.inference._base import NUTS
 from taskgrove.inference.structured import Solution
-from taskgrove.models.structured import Vocabulary
 from taskgrove.structured._estimator import Fitted, set_fields
+from taskgrove.structured._splitting import habits
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _FORMATS = {"sentences": "taskgrove tagger", "pairs": "taskgrove aligner"}
 _ZIP = b"PK\x03\x04"
 
@@ -33,9 +33,9 @@ def save(estimator: Any, fitted: Fitted, inputs: str, path: Path) -> None:
     """`inputs` is what the estimator calls them."""
     structure = fitted.structure
     solution = fitted.solution
+    features = estimator._features  # noqa: SLF001
     settings = {f.name: getattr(estimator, f.name) for f in fields(estimator) if f.init}
-    if callable(estimator.features):
-        settings["features"] = {"function": _name_of(estimator.features)}
+    settings["features"] = {"function": _name_of(features)} if callable(features) else features
     if isinstance(estimator.method, NUTS):
         settings["method"] = asdict(estimator.method)
     header = {
@@ -46,8 +46,7 @@ def save(estimator: Any, fitted: Fitted, inputs: str, path: Path) -> None:
         "tags": getattr(structure, "tags", ()),
         "features": list(structure.vocabulary.places),
         "companion": fitted.companion,
-        "split": getattr(estimator, "_split", None),
-        "whole_words": getattr(estimator, "_whole_words", False),
+        **estimator._header(),  # noqa: SLF001
     }
     text = np.frombuffer(json.dumps(header).encode(), np.uint8)
     content = io.BytesIO()
@@ -84,13 +83,19 @@ def _read(path: Path, wanted: str) -> tuple[dict[str, Any], dict[str, np.ndarray
             f"{path} has format version {header['format_version']}, from a newer taskgrove. This "
             f"one reads up to version {FORMAT_VERSION}: upgrade it."
         )
-    return _migrated(header), arrays
+    return header, arrays
 
 
 def _migrated(header: dict[str, Any]) -> dict[str, Any]:
     if header["format_version"] < 2:
         # Its text was never split between the letters of a script without spaces.
-        return header | {"whole_words": True}
+        header = header | {"whole_words": True}
+    if header["format_version"] < 3 and header["format"] == _FORMATS["sentences"]:
+        # It had no rules on fields and no calibration. Its features tell what its tokens were like.
+        words = [name[5:] for name in header["features"] if name.startswith("word=")]
+        marks, letters = habits(words)
+        rules: dict = {"once": [], "at_punctuation": None, "unasked": []}
+        header = header | {"rules": rules, "calibration": None, "marks": marks, "letters": letters}
     return header
 
 
@@ -112,12 +117,13 @@ def _features(path: Path, stored: Any, given: Callable | None) -> Any:
 def load(cls: Any, inputs: str, path: Path, features: Callable | None) -> Any:
     header, arrays = _read(path, _FORMATS[inputs])
     try:
+        header = _migrated(header)
         settings = header["settings"]
         settings["features"] = _features(path, settings["features"], features)
         if isinstance(settings["method"], dict):
             settings["method"] = NUTS(**settings["method"])
         estimator = cls(**settings)
-        structure = estimator._structure(Vocabulary(header["features"]), header["tags"])
+        structure = estimator._restore(header)
         weights = arrays.pop("weights").astype(float)
         objective = arrays.pop("objective")
         # The compiled code checks no bounds.
@@ -125,9 +131,7 @@ def load(cls: Any, inputs: str, path: Path, features: Callable | None) -> Any:
         if not whole or weights.shape != (structure.size + 1,) or not np.isfinite(weights).all():
             raise ValueError("its weights do not match its features")
         fitted = Fitted(structure, Solution(weights, objective, arrays), header["companion"])
-        set_fields(
-            estimator, _state=fitted, _split=header["split"], _whole_words=header["whole_words"]
-        )
+        set_fields(estimator, _state=fitted)
     except InputError:
         raise
     except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 from xarray import DataTree
 
-from taskgrove._core import InputError, progress_display
+from taskgrove._core import InputError, Progress, progress_display
 from taskgrove.inference._base import NUTS
 from taskgrove.inference.structured import (
     Problem,
+    Solution,
     evidence,
     fit_hmm,
     fit_mode,
@@ -38,7 +39,7 @@ SEQUENCE_METHODS = ("jlis", "map", "nuts", "contrastive")
 
 @dataclass(frozen=True, eq=False)
 class SequenceEstimator(Estimator, ABC):
-    features: str | Callable
+    features: str | Callable | None
     method: str | NUTS = field(default="jlis", kw_only=True)
     dictionary: Mapping[str, Collection[str]] | None = field(default=None, kw_only=True, repr=False)
     forbidden: Collection[tuple] = field(default=(), kw_only=True)
@@ -49,8 +50,8 @@ class SequenceEstimator(Estimator, ABC):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not callable(self.features):
-            one_of(self.features, "feature set", self._FEATURES)
+        if not callable(self._features):
+            one_of(self._features, "feature set", self._FEATURES)
         if not isinstance(self.method, NUTS):
             one_of(self.method, "method", self._METHODS)
         set_fields(self, dictionary=as_dictionary(self.dictionary))
@@ -67,7 +68,7 @@ class SequenceEstimator(Estimator, ABC):
     def _structure(self, vocabulary: Vocabulary, labels: Iterable[str]) -> Any: ...
 
     @abstractmethod
-    def _labelled(self, outputs: list[list]) -> tuple[Any, list[list[int]]]:
+    def _labelled(self, inputs: list, outputs: list[list]) -> tuple[Any, list[list[int]]]:
         """A new structure, and these outputs as its own."""
 
     @abstractmethod
@@ -77,8 +78,21 @@ class SequenceEstimator(Estimator, ABC):
     def _neighbours(self, x: Any, rng: np.random.Generator) -> list: ...
 
     @property
+    def _features(self) -> Any:
+        """The name of the feature set, or the user's function."""
+        return self.features
+
+    @property
     def _describe(self) -> Callable:
-        return self.features if callable(self.features) else self._FEATURES[self.features]
+        return self._features if callable(self._features) else self._FEATURES[self._features]
+
+    def _header(self) -> dict[str, Any]:
+        """Give what a saved file must hold beside the settings, the features and the weights."""
+        return {}
+
+    def _restore(self, header: dict[str, Any]) -> Any:
+        """Take back what `_header` gave, and return the saved structure."""
+        return self._structure(Vocabulary(header["features"]), header["tags"])
 
     def _inputs(self, items: Any, name: str) -> list:
         listed = as_list(items, name, self._NAMES[0])
@@ -96,7 +110,7 @@ class SequenceEstimator(Estimator, ABC):
     ) -> tuple[Any, Problem]:
         given = (() if each is None else each for each in (inputs, outputs))
         labelled, labels = self._pairs(*given)
-        structure, golds = self._labelled(labels)
+        structure, golds = self._labelled(labelled, labels)
         for place, (x, gold) in enumerate(zip(labelled, golds, strict=True)):
             fault = structure.fault(x, gold)
             if fault:
@@ -126,21 +140,21 @@ class SequenceEstimator(Estimator, ABC):
         usual = _CONTRASTIVE_C2 if self.method == "contrastive" else _TWIN_C2
         return self.c1 or _TWIN_C1, self.c2 or usual
 
+    def _solve(self, problem: Problem, method: str | NUTS, report: Progress) -> Solution:
+        if method == "jlis":
+            return self._jlis(problem, 1.0 if self._features in ("word", "pair") else 0.1, report)
+        if method == "hmm":
+            return fit_hmm(problem, self.rounds or _EM_ROUNDS, report)
+        if method in ("map", "contrastive"):
+            return fit_mode(problem, *self._twin_costs(), self.tolerance, report)
+        sampler = method if isinstance(method, NUTS) else NUTS()
+        return sample(problem, *self._twin_costs(), sampler, self.seed, report)
+
     def _fit(self, data: tuple, progress: bool) -> Self:
         structure, problem = self._pose(*data)
         companion = problem.origins is None and has_both_kinds(problem)
         with progress_display(progress) as report:
-            if self.method == "jlis":
-                solution = self._jlis(
-                    problem, 1.0 if self.features in ("word", "pair") else 0.1, report
-                )
-            elif self.method == "hmm":
-                solution = fit_hmm(problem, self.rounds or _EM_ROUNDS, report)
-            elif self.method in ("map", "contrastive"):
-                solution = fit_mode(problem, *self._twin_costs(), self.tolerance, report)
-            else:
-                method = self.method if isinstance(self.method, NUTS) else NUTS()
-                solution = sample(problem, *self._twin_costs(), method, self.seed, report)
+            solution = self._solve(problem, self.method, report)
         set_fields(self, _state=Fitted(structure, solution, companion))
         if solution.draws:
             _draws.check_mixing(solution.draws, structure.weight_names())
@@ -151,10 +165,6 @@ class SequenceEstimator(Estimator, ABC):
         c1, c2 = self._twin_costs()
         prior = c1**0.5 if scale is None else checked_prior("scale", scale)
         return partial(twin, evidence(problem), structure.size, prior, c2 / c1)
-
-    def _decode(self, inputs: Any) -> tuple[list, list]:
-        checked = self._inputs(inputs, self._NAMES[0])
-        return checked, self._fitted.structure.batch(checked).decode(self._weights)[0]
 
     def _decide(self, inputs: Any) -> np.ndarray:
         batch = self._fitted.structure.batch(self._inputs(inputs, self._NAMES[0]))

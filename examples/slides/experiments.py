@@ -53,7 +53,7 @@ def _paired(plan: Plan, name: str, make: Callable, task: Task, size: int, unit: 
         )
         for raw in (None, task.raw)
     )
-    features = make().features
+    features = make().features or "context"
     row(
         f"{name}, {size:,} {unit}, {features}",
         alone.mean(),
@@ -74,8 +74,8 @@ def accuracies(plan: Plan) -> None:
     speech, citations = plan.task(corpora.parts_of_speech), plan.task(corpora.citations)
     for tokens in (200, 1600):
         _paired(plan, "Parts of speech", partial(Tagger, "affix"), speech, tokens, "tokens")
-    for features, size in plan.some([("word", 5), ("word", 20), ("context", 20)]):
-        _paired(plan, "Citations", partial(Tagger, features), citations, size, "citations")
+    for size in (5, 20):
+        _paired(plan, "Citations", partial(Tagger, "word"), citations, size, "citations")
     if plan.advertisements is None:
         print(
             "The slides' advertisements are not available. --advertisements takes a copy of yours."
@@ -92,7 +92,13 @@ def twin(plan: Plan) -> None:
     cases = [
         ("Alignment", partial(Aligner, method="map"), pairs, 10, "pairs"),
         ("Parts of speech", partial(Tagger, "affix", method="map"), speech, 200, "tokens"),
-        ("Citations", partial(Tagger, method="map"), plan.task(corpora.citations), 20, "citations"),
+        (
+            "Citations",
+            partial(Tagger, "word", method="map"),
+            plan.task(corpora.citations),
+            20,
+            "citations",
+        ),
     ]
     for case in cases[:1] if plan.quick else cases:
         _paired(plan, *case)

@@ -7,6 +7,8 @@ import numpy as np
 
 from taskgrove._core import InputError, quoted
 from taskgrove.models.structured._features import Tokens
+from taskgrove.models.structured._field_search import MOST_WIDTH, TRAINING_WIDTH, best_fields
+from taskgrove.models.structured._fields import FieldRules, count_runs, unpunctuated
 from taskgrove.models.structured._protocol import CompiledBatch, CompiledStructure, Rows
 from taskgrove.models.structured._viterbi import best_tags, count_tags
 from taskgrove.models.structured._vocabulary import Vocabulary
@@ -26,6 +28,7 @@ class Chain(CompiledStructure):
         dictionary: Mapping[str, Collection[str]],
         forbidden: Collection[tuple[str | None, str | None]],
         longest_run: Mapping[str, int],
+        rules: FieldRules,
     ) -> None:
         if len(tags) > MOST_TAGS:
             raise InputError(
@@ -33,6 +36,7 @@ class Chain(CompiledStructure):
                 "tokens and the tags the right way round?"
             )
         self.tags = tuple(tags)
+        self.rules = rules
         self.describe = describe
         self.vocabulary = vocabulary
         self.longest = np.array([min(longest_run.get(tag, 0), 2**31) for tag in tags], np.int64)
@@ -62,7 +66,7 @@ class Chain(CompiledStructure):
         return self._entries.get(token, self._entries.get(token.lower(), 0))
 
     def fault(self, tokens: Tokens, path: Sequence[int]) -> str | None:
-        """The constraint that these tags break, if any."""
+        """Name the constraint that these tags break, if any. They may break the field rules."""
         for token, k in zip(tokens, path, strict=True):
             if self._entries and self.masks[self.entry(token), k]:
                 return f"the dictionary does not allow {quoted(self.tags[k])} for {quoted(token)}"
@@ -89,15 +93,54 @@ class Chain(CompiledStructure):
 
 
 class ChainBatch(CompiledBatch):
+    """Sentences, each with the field rules as they hold for it.
+
+    Attributes:
+        joined: For each token, whether it must have the tag of the one before.
+        once: For each sentence and tag, whether the tag makes one run at most.
+        unproved: For each sentence, whether a search has ended without proof of the best tags.
+    """
+
     def __init__(self, chain: Chain, inputs: Sequence, golds: Sequence, features: Rows) -> None:
         super().__init__(chain.size, [len(tokens) for tokens in inputs], golds)
         self.chain = chain
         self.tokens = features
         self.entries = np.array([chain.entry(t) for tokens in inputs for t in tokens], np.int64)
+        self.joined = np.zeros(len(self.entries), bool)
+        if chain.rules.at_punctuation:
+            place = chain.rules.at_punctuation
+            self.joined[:] = [bare for tokens in inputs for bare in unpunctuated(tokens, place)]
+        self.once = np.tile([tag in chain.rules.once for tag in chain.tags], (len(inputs), 1))
+        self.unproved = np.zeros(len(inputs), bool)
+        self._has_rules = bool(chain.rules.once or chain.rules.at_punctuation)
+        if self._has_rules:
+            self._admit(golds)
+        # With no other constraint, one field that covers the sentence obeys both rules.
+        if chain.rules.unasked and (chain.masks.any() or chain.barred.any() or chain.longest.any()):
+            self._give_way()
+
+    def _admit(self, golds: Sequence) -> None:
+        """Lift the rules just where gold tags break them, since a loss needs its gold allowed."""
+        self.joined[1:] &= self._gold[1:] == self._gold[:-1]
+        for row, gold in enumerate(golds):
+            self.once[row, [tag for tag, runs in count_runs(gold).items() if runs > 1]] = False
+
+    def _give_way(self) -> None:
+        """Lift the rules that nobody asked for from the sentences that they leave no tags."""
+        stuck = self.decode(np.zeros(self.size))[1] == -np.inf
+        self.unproved[:] = False
+        if "once" in self.chain.rules.unasked:
+            self.once[stuck] = False
+        if "at_punctuation" in self.chain.rules.unasked:
+            self.joined[np.repeat(stuck, self.lengths)] = False
 
     def _solve(self, weights: np.ndarray, rows: np.ndarray, gold: np.ndarray) -> np.ndarray:
-        rules = self.entries, self.chain.masks, self.chain.barred, self.chain.longest
-        return best_tags(weights, rows, self.offsets, self.tokens, *rules, gold, self.path)
+        local = self.entries, self.chain.masks, self.chain.barred, self.chain.longest
+        search = weights, rows, self.offsets, self.tokens, *local, gold, self.path
+        if not self._has_rules:
+            return best_tags(*search)
+        widest = TRAINING_WIDTH if gold is self._gold else MOST_WIDTH
+        return best_fields(*search, self.joined, self.once, widest, self.unproved)
 
     def _count(self, rows: np.ndarray, path: np.ndarray) -> tuple[Rows, np.ndarray]:
         return count_tags(rows, self.offsets, self.tokens, len(self.chain.tags), self._gold, path)

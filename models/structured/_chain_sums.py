@@ -16,7 +16,8 @@ class ChainSums(NamedTuple):
     """Sentences lie end to end in lanes of one length, so that little is padding.
 
     Tokens with the same features and the same allowed tags are of one kind, and are scored once. A
-    state is a tag or, for a tag with a longest run, a tag and how long it has run.
+    state is a tag or, for a tag with a longest run, a tag and how long it has run. The sums are
+    over tags that may repeat: to allow one run at most would take a state for each set of tags.
     """
 
     features: Entries  # of the kinds
@@ -25,6 +26,7 @@ class ChainSums(NamedTuple):
     moves: EitherArray  # (states + 1, states + 1): 1 where allowed. The last is the start and end
     kinds: EitherArray  # (steps, lanes)
     opens: EitherArray  # (steps, lanes): whether a sentence starts here. Padding does
+    joined: EitherArray | None  # (steps, lanes): whether the tag must be that of the step before
     owners: EitherArray  # (steps, lanes): the sentence, or -1
     ends: EitherArray  # (2, sentences): the step and lane of each one's last token
 
@@ -37,16 +39,20 @@ class ChainSums(NamedTuple):
         states = jnp.append(self.tag_of, K)
         steps = weights[: (K + 1) ** 2].reshape(K + 1, K + 1)[states][:, states]
         step, step_shift = _exponentiate(steps, self.moves, None)
+        stay = step[:-1, :-1] * (self.tag_of[:, None] == self.tag_of)
 
         def advance(before: jax.Array, here: tuple) -> tuple[jax.Array, tuple]:
-            emitted, opens = here
-            after = jnp.where(opens[:, None], step[-1, :-1], before @ step[:-1, :-1]) * emitted
+            emitted, opens, joined = here
+            moved = before @ step[:-1, :-1]
+            if joined is not None:
+                moved = jnp.where(joined[:, None], before @ stay, moved)
+            after = jnp.where(opens[:, None], step[-1, :-1], moved) * emitted
             total = after.sum(1)
             after /= total[:, None]
             return after, (total, after @ step[:-1, -1])
 
         emitted = own[:, self.tag_of][self.kinds]
-        _, (totals, closing) = jax.lax.scan(advance, emitted[0], (emitted, self.opens))
+        _, (totals, closing) = jax.lax.scan(advance, emitted[0], (emitted, self.opens, self.joined))
         logs = jnp.log(totals) + own_shift[self.kinds, 0] + step_shift[0, 0]
         inside = jax.ops.segment_sum(logs.ravel(), self.owners.ravel(), self.ends.shape[1])
         return inside + jnp.log(closing[self.ends[0], self.ends[1]]) + step_shift[0, 0]
@@ -98,12 +104,15 @@ def chain_sums(batch: ChainBatch, rows: np.ndarray) -> ChainSums:
     # Padding repeats a token that is known to be able to start a sentence.
     grid = np.stack([np.full(shape, kinds[0]), np.zeros(shape, int), np.full(shape, -1)])
     grid[:, first[owners] + positions, lane[owners]] = np.stack([kinds, positions, owners])
+    joined = np.zeros(shape, bool)
+    joined[first[owners] + positions, lane[owners]] = batch.joined[tokens]
     return ChainSums(
         Entries.of(batch.tokens.matrix(len(batch.chain.vocabulary.places))[samples]),
         batch.chain.masks[batch.entries[samples]] == 0,
         *_states(batch, lengths.max()),
         grid[0],
         grid[1] == 0,
+        joined if joined.any() else None,
         grid[2],
         np.stack([first + lengths - 1, lane]),
     )

@@ -11,6 +11,33 @@ from taskgrove.models.structured._protocol import Rows
 
 
 @numba_kernel
+def score_tokens(
+    weights: np.ndarray,
+    first: int,
+    length: int,
+    tokens: Rows,
+    entries: np.ndarray,
+    masks: np.ndarray,
+    gold: np.ndarray,
+    own: np.ndarray,
+) -> None:
+    """Write a sentence's scores to `own[token, tag]`, plus 1 for a tag that is not gold."""
+    K = masks.shape[1]
+    blocks = weights[(K + 1) ** 2 :].reshape(-1, K)
+    for t in range(length):
+        token = first + t
+        entry = np.uint64(entries[token])
+        right = gold[token]
+        for k in range(K):
+            own[t, k] = masks[entry, k] + ((right >= 0) & (right != k))
+        for f in range(tokens.starts[token], tokens.starts[token + 1]):
+            place = np.uint32(tokens.places[f])
+            value = tokens.values[f]
+            for k in range(K):
+                own[t, k] += value * blocks[place, k]
+
+
+@numba_kernel
 def best_tags(
     weights: np.ndarray,
     rows: np.ndarray,
@@ -31,7 +58,6 @@ def best_tags(
     most = 0
     for row in rows:
         most = max(most, offsets[row + 1] - offsets[row])
-    blocks = weights[(K + 1) ** 2 :].reshape(-1, K)
     step = np.empty((K + 1, K + 1))
     stay = np.empty(K)
     for j in range(K + 1):
@@ -51,18 +77,10 @@ def best_tags(
     for n, row in enumerate(rows):
         first = offsets[row]
         length = offsets[row + 1] - offsets[row]
+        score_tokens(weights, first, length, tokens, entries, masks, gold, own)
         for t in range(length):
-            token = first + t
-            entry = np.uint64(entries[token])
-            right = gold[token]
             for k in range(K):
-                own[t, k] = masks[entry, k] + ((right >= 0) & (right != k))
                 before[t, k] = -np.inf if t else step[K, k]
-            for f in range(tokens.starts[token], tokens.starts[token + 1]):
-                place = np.uint32(tokens.places[f])
-                value = tokens.values[f]
-                for k in range(K):
-                    own[t, k] += value * blocks[place, k]
             for j in range(K if t else 0):
                 so_far = after[t - 1, j]
                 if so_far > -np.inf:

@@ -40,21 +40,28 @@ def test_alignment_needs_few_labels_or_none(corpora, data_dir):
     assert Aligner().fit(positives=task.raw).score(*task.test) >= 0.95
 
 
-@pytest.mark.parametrize(
-    ("name", "features", "labelled", "least"),
-    [
-        ("citations", "word", (20, "citations"), 1.5),
-        ("parts_of_speech", "affix", (200, "tokens"), 1),
-    ],
-)
 @pytest.mark.slow
-def test_jlis_beats_the_structural_svm(corpora, data_dir, name, features, labelled, least):
-    task, gains = getattr(corpora, name)(data_dir), []
+def test_jlis_beats_the_structural_svm(corpora, data_dir):
+    task, gains = corpora.parts_of_speech(data_dir), []
     for seed in range(4):
-        few, tagger = corpora.draw(task.pool, seed, *labelled), Tagger(features, seed=seed)
+        few, tagger = corpora.draw(task.pool, seed, 200, "tokens"), Tagger("affix", seed=seed)
         alone, joint = (tagger.fit(*few, raw).score(*task.test) for raw in (None, task.raw))
+        assert tagger.constraints == {"once": (), "at_punctuation": False}
         gains.append(100 * (joint - alone))
-    assert np.mean(gains) >= least
+    assert np.mean(gains) >= 1
+
+
+@pytest.mark.slow
+def test_constraints_and_raw_citations_each_help_to_find_fields(corpora, data_dir):
+    task, scores = corpora.citations(data_dir), []
+    for seed in range(2):
+        few = corpora.draw(task.pool, seed, 20, "citations")
+        free = Tagger(once=False, at_punctuation=False).fit(*few)
+        fits = free, Tagger().fit(*few), Tagger().fit(*few, task.raw)
+        scores.append([fit.evaluate(*task.test)[["field_f1", "token_accuracy"]] for fit in fits])
+    free, alone, joint = np.mean(scores, 0)
+    assert alone[0] > free[0] + 0.1
+    assert joint[1] > alone[1] + 0.005
 
 
 @pytest.mark.slow
@@ -91,5 +98,6 @@ def test_the_manuals_python_runs(tmp_path, monkeypatch):
     manual, names = (ROOT / "docs" / "how-to" / "structured.md").read_text("utf-8"), {}
     exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], names)
     assert Tagger.load("tagger.npz").predict(names["new"]) == [
-        ["author", "author", "title", "date"]
+        ["author"] * 4 + ["title"] * 2 + ["date"] * 2
     ]
+    assert [field.text for field in names["fields"]] == ["S. Horwitz.", "Slicing.", "1988."]

@@ -27,7 +27,7 @@ LABELLED, ALIGNED = (cases.SENTENCES, cases.TAGS), (cases.PAIRS, cases.ALIGNMENT
 
 @pytest.fixture(scope="module")
 def tagger():
-    return Tagger().fit(*cases.references(3, 0), positives=cases.references(300, 1)[0])
+    return Tagger("word").fit(*cases.references(3, 0), positives=cases.references(300, 1)[0])
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,7 @@ def aligner():
 
 def test_raw_sentences_help_the_tags_and_teach_the_yes_no_task(tagger):
     sentences, tags = cases.references(200, 2)
-    alone = Tagger().fit(*cases.references(3, 0))
+    alone = Tagger("word").fit(*cases.references(3, 0))
     assert tagger.score(sentences, tags) > alone.score(sentences, tags) + 0.05
     assert np.mean(tagger.decision_function(sentences) > 0) > 0.85
     assert np.mean(tagger.decision_function([x[::-1] for x in sentences]) < 0) > 0.85
@@ -198,7 +198,8 @@ def test_a_feature_function_is_asked_for_again(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "name"), [(Tagger, "tagger-1"), (Aligner, "aligner-1"), (Tagger, "tagger-2")]
+    ("kind", "name"),
+    [(Tagger, "tagger-1"), (Aligner, "aligner-1"), (Tagger, "tagger-2"), (Tagger, "tagger-3")],
 )
 def test_files_of_each_format_still_open(kind, name):
     fit = kind.load(ROOT / "tests" / "saved" / f"{name}.npz")
@@ -233,7 +234,7 @@ def test_other_files_are_refused(tagger, tmp_path):
         (workbook.getvalue(), "not a saved taskgrove tagger"),
         (changed(weights=np.array([Trap()])), "damaged"),
         (changed(weights=np.zeros(3)), "do not match its features"),
-        (changed({"format_version": 3}), "version 3, from a newer taskgrove"),
+        (changed({"format_version": 4}), "version 4, from a newer taskgrove"),
         (changed({"format": "taskgrove aligner"}), "holds a taskgrove aligner"),
     ]:
         path.write_bytes(content)

@@ -42,7 +42,7 @@ def test_the_help_spells_out_the_real_names_and_defaults():
     options = _cli_options
     assert (tuple(MODELS), tuple(METHODS)) == (options.MODELS, options.METHODS)
     assert (options.USUAL_MODELS, options.CORPUS_FORMATS) == (USUAL_MODELS, FORMATS)
-    assert tuple(WRITERS) == options.TAGGED_OUTPUTS
+    assert (*WRITERS, "jsonl") == options.TAGGED_OUTPUTS
     for name in ("warmup", "draws", "target_accept"):
         default = inspect.signature(_cli.validate).parameters[name].default
         assert default == getattr(tg.inference.NUTS, name)

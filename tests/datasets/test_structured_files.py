@@ -176,7 +176,7 @@ PREDICT = "tagger", "predict", "tagger.npz"
 
 
 def test_the_commands_do_what_the_class_does(run, files):
-    printed = run(*TRAIN, "--positives", "raw.txt", "--features", "word", "--seed", "3")
+    printed = run(*TRAIN, "--positives", "raw.txt", "--seed", "3")
     assert "Read raw.txt as text: 100 sentences" in printed.err
     assert "Learned 3 tags" in printed.out
     tagger = Tagger(seed=3).fit(*cases.references(3, 0), cases.references(100, 1)[0])
@@ -246,8 +246,8 @@ def test_an_hmm_needs_no_features_named_and_ranks_unseen_words_last(run):
     assert real > gibberish
 
 
-def test_a_tagger_from_python_warns_that_its_split_is_unknown(run):
-    Tagger().fit(SENTENCES, TAGS).save("t.npz")
+def test_an_older_tagger_from_python_warns_that_its_split_is_unknown(run):
+    Tagger.load(Path(__file__).parents[1] / "saved" / "tagger-1.npz").save("t.npz")
     Path("raw.txt").write_text("It's 1992.\n")
     assert "--split spaces" in run("tagger", "predict", "t.npz", "raw.txt").err
 

@@ -100,7 +100,8 @@ def optimum(loss, examples):
 def test_the_optimum_is_a_generic_solvers(loss, problem, use):
     kind, *data = problem
     data = {"structural": data[:2], "joint": data, "latent": [[], [], *data[2:]]}[use]
-    settings = {"dictionary": {"unused": ["D", "N", "V"]}} if kind is Tagger else {}
+    settings = {"dictionary": {"unused": ["D", "N", "V"]}, "features": "word"}
+    settings = settings if kind is Tagger else {}
     fit = kind(c1=0.4, c2=3.0, loss=loss, tolerance=1e-8, rounds=50, **settings).fit(*data)
     check_optimum(fit, data)
 
@@ -118,7 +119,7 @@ def test_the_rounds_do_not_stop_at_a_tie(loss, seed):
     """These negatives have their positives' words, whose weights cancel, so ties are common."""
     data = [], [], cases.POSITIVES, cases.NEGATIVES
     settings = {"dictionary": {"unused": ["D", "N", "V"]}, "tolerance": 1e-8, "rounds": 50}
-    check_optimum(Tagger(c1=0.4, c2=3.0, loss=loss, seed=seed, **settings).fit(*data), data)
+    check_optimum(Tagger("word", c1=0.4, c2=3.0, loss=loss, seed=seed, **settings).fit(*data), data)
 
 
 @given(
@@ -133,14 +134,16 @@ def test_the_objective_never_rises(sentences, loss, tolerance, seed):
     tags = [[str(tag) for tag in rng.choice(["A", "B"], len(x))] for x in sentences[:1]]
     data, values = (sentences[:1], tags, sentences[1:4], sentences[4:]), []
     for rounds in (1, 2, 3, 4):
-        fit = Tagger(c1=0.2, c2=8.0, loss=loss, tolerance=tolerance, rounds=rounds, seed=seed)
+        fit = Tagger(
+            "word", c1=0.2, c2=8.0, loss=loss, tolerance=tolerance, rounds=rounds, seed=seed
+        )
         values.append(objective(fit.fit(*data), constraints(fit, *data)))
         assert_allclose(fit.objective[-1], values[-1])
     assert (np.diff([fit.objective[0], *values]) <= 1e-9).all()
 
 
 def test_several_rounds_each_lower_the_objective():
-    fit = Tagger(rounds=10).fit(*cases.references(2, 0), cases.references(200, 1)[0])
+    fit = Tagger("word", rounds=10).fit(*cases.references(2, 0), cases.references(200, 1)[0])
     assert len(fit.objective) > 3
     assert (np.diff(fit.objective) < 0).all()
 
@@ -153,14 +156,14 @@ def test_labels_that_only_start_the_fit_are_not_in_its_objective():
 @pytest.mark.parametrize("loss", LOSSES)
 def test_labels_that_contradict_each_other(loss):
     data = [["x", "x"]] * 3, [["A", "B"], ["B", "A"], ["A", "B"]]
-    fit = Tagger(c1=50.0, loss=loss, tolerance=1e-6).fit(*data)
+    fit = Tagger("word", c1=50.0, loss=loss, tolerance=1e-6).fit(*data)
     assert_allclose(fit.objective[-1], optimum(loss, constraints(fit, *data))[1], rtol=1e-5)
 
 
 def test_a_solver_that_runs_out_of_sweeps_says_so(monkeypatch):
     monkeypatch.setattr(_convex, "MOST_SWEEPS", 1)
     with pytest.warns(tg.TaskgroveWarning, match="solver stopped"):
-        Tagger().fit(*cases.references(20, 0))
+        Tagger("word").fit(*cases.references(20, 0))
 
 
 class ByEnumeration:

@@ -1,5 +1,7 @@
 """The twin and the two baselines, against their formulas on enumerated structures."""
 
+from functools import partial
+
 import arviz_stats
 import jax
 import numpy as np
@@ -60,7 +62,7 @@ class Enumerated:
 @pytest.mark.parametrize(
     ("kind", "data"),
     [
-        (Tagger, DATA),
+        (partial(Tagger, "word"), DATA),
         (Aligner, (cases.PAIRS, cases.ALIGNMENTS, cases.TRUE_PAIRS, cases.FALSE_PAIRS)),
     ],
     ids=["chain", "alignment"],
@@ -78,7 +80,7 @@ def test_map_finds_the_mode(kind, data):
 
 
 def test_the_twin_is_a_numpyro_model_in_single_precision_too():
-    tagger = Tagger(c1=2.0, c2=3.0)
+    tagger = Tagger("word", c1=2.0, c2=3.0)
     exact, model = Enumerated(tagger.fit(*DATA)), tagger.twin(*DATA, scale=dist.Exponential(2.0))
     sites = {"scale": 0.7, "weights": exact.point[:-1], "bias": exact.point[-1]}
     found = jax.jit(lambda sites: log_density(model, (), {}, sites)[0])(sites)
@@ -94,7 +96,7 @@ def test_the_twin_is_a_numpyro_model_in_single_precision_too():
 def test_nuts_agrees_with_importance_sampling_and_gives_arviz_its_draws(tmp_path):
     data = [["x", "y"], ["y"], ["x"]], [["A", "B"], ["B"], ["A"]], [["x", "y"]], [["y", "x"]]
     method = tg.inference.NUTS(chains=2, warmup=200, draws=700)
-    exact = Enumerated(fit := Tagger(method=method, c1=1.0, c2=2.0).fit(*data))
+    exact = Enumerated(fit := Tagger("word", method=method, c1=1.0, c2=2.0).fit(*data))
     prior = np.random.default_rng(0).standard_normal((100_000, len(exact.point)))
     shares = softmax(exact.labelled(prior, *data[:2]) + 2 * exact.companion(prior, *data[2:]))
     mean = shares @ prior
@@ -128,7 +130,7 @@ DICTIONARY = {"the": ["D"], "a": ["D"], "dog": ["N", "V"], "cat": ["N"], "runs":
 
 
 def test_contrastive_estimation_sets_each_sentence_against_its_swaps():
-    fit = Tagger(method="contrastive", c2=4.0, dictionary=DICTIONARY, tolerance=1e-10)
+    fit = Tagger("word", method="contrastive", c2=4.0, dictionary=DICTIONARY, tolerance=1e-10)
     exact = Enumerated(fit.fit(positives=cases.POSITIVES))
 
     def contrast(x, w):
