@@ -86,13 +86,6 @@ class ScaleDiffusion(Diffusing):
         observe(self, weights, hyper.noise, X, task, y, likelihood, **extras)
 
     def _hyperpriors(self, size: int, num_tasks: int) -> Hyperparameters:
-        return (
-            super()
-            ._hyperpriors(size, num_tasks)
-            ._replace(
-                levels=straying("level", field_of(self, "level"), self.level_spread, size),
-                weight_factor=correlation_factor(
-                    "weight_correlation", self.weight_correlation, size
-                ),
-            )
-        )
+        levels = straying("level", field_of(self, "level"), self.level_spread, size)
+        factor = correlation_factor("weight_correlation", self.weight_correlation, size)
+        return super()._hyperpriors(size, num_tasks)._replace(levels=levels, weight_factor=factor)
