@@ -167,7 +167,7 @@ def test_a_feature_that_is_constant_within_tasks_is_shared_and_said_to_be(likeli
 
 @pytest.mark.parametrize(("model", "method"), [("xue", "em"), ("weight-diffusion", "hard-em")])
 def test_other_pairings_refuse_the_options_and_still_fit_such_a_feature(data, model, method):
-    words = "cannot fit a table with varying= and groupings= and smooth=.*'yu', 'independent'"
+    words = "cannot fit a table with varying= and smooth= and groupings=.*'yu', 'independent'"
     with pytest.raises(tg.InputError, match=words):
         tg.fit(data, model, method)
     fit = tg.fit(tasks(with_sector()), model, method)

@@ -3,7 +3,6 @@
 import gc
 import inspect
 import os
-import re
 import subprocess
 import sys
 import weakref
@@ -94,22 +93,15 @@ def test_a_second_command_reuses_compiled_code(tmp_path):
         "fit",
         "table.csv",
     ]
-    command += ["--target", "sales", "--task", "shop", "--quick", "--out"]
+    command += ["--target", "sales", "--task", "shop", "--quick"]
+    command += ["--method", "hard-em", "--out"]  # a default fit compiles nothing with JAX
     settings = os.environ | {"TASKGROVE_CACHE": str(tmp_path)}
     del settings["JAX_COMPILATION_CACHE_DIR"]
     kept = []
     for out in ("first", "second"):
         settings["PYTHONHASHSEED"] = str(len(out))
         subprocess.run([*command, out], cwd=tmp_path, env=settings, check=True)
-        # NumPyro keeps a prior's fields in a set, so the small programs that take priors vary.
-        files = (tmp_path / "compiled").glob("*-cache")
-        kept.append(
-            {
-                p: p.stat().st_mtime_ns
-                for p in files
-                if not re.search("scalar_terms|tabulated|log_densities", p.name)
-            }
-        )
+        kept.append({p: p.stat().st_mtime_ns for p in (tmp_path / "compiled").glob("*-cache")})
     assert kept[0]
     assert kept[0] == kept[1]
     first, second = ((tmp_path / out / "weights.csv").read_text() for out in ("first", "second"))
@@ -150,8 +142,9 @@ def test_lasting_objects_leave_the_collector_as_it_was(enabled):
 def test_importing_fit_leaves_out_what_most_fits_never_use():
     code = "import sys, taskgrove as tg; tg.fit; tg.Tasks; print(*sys.modules)"
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert "jax" in printed.split()
-    slow = {"matplotlib", "sklearn", "xarray", "rich", "scipy.optimize", "scipy.spatial"}
+    assert "numba" in printed.split()
+    slow = {"jax", "arviz_base", "joblib", "dask"}
+    slow |= {"matplotlib", "sklearn", "xarray", "rich", "scipy.optimize", "scipy.spatial"}
     assert not slow & set(printed.split())
 
 
