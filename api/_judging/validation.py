@@ -163,6 +163,8 @@ class Validation:
             cause = "The paper's routines use its priors, and one tree. 'em' is usually nearer"
         elif self._bounds is FIXED:
             cause = "Some tasks' posteriors are far from Gaussian, as with very few rows of a class"
+        elif "task_noise" in record_of(self.em).posterior.hyperparameters:
+            cause = "EM holds each task's own noise at its mode, and the weights depend on those"
         else:
             cause = "EM holds hyperparameters at their mode, which matters if the rows say little"
         return f"{cause}. For intervals that you must trust, use method='nuts'."

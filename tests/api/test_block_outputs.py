@@ -38,9 +38,9 @@ def test_a_saved_fit_is_whole(options, likelihood, tmp_path):
     fit.save(tmp_path / "fit.nc")
     loaded = tg.load(tmp_path / "fit.nc")
     assert_array_equal(loaded.predict_interval(frame), fit.predict_interval(frame))
-    xr.testing.assert_allclose(
-        *(x.to_arviz(prior=False)["posterior"].dataset for x in (loaded, fit))
-    )
+    for given in ({"data": data}, {"hyperparameters": False}):  # which may need the rows
+        draws = (x.to_arviz(draws=20, prior=False, **given)["posterior"] for x in (loaded, fit))
+        xr.testing.assert_allclose(*(each.dataset for each in draws))
     assert_allclose(loaded.refit(data=data).weights, fit.weights, atol=0.01)
     if "smooth" in options:
         assert_frame_equal(loaded.curve("age"), fit.curve("age"))
@@ -71,7 +71,9 @@ def test_arviz_has_the_levels_the_curves_and_their_likelihood(found):
     by_row = draws["log_likelihood"]["y"][0]
     at_mean = norm.logpdf(frame["sales"], predicted, found.noise.iloc[0]).sum()
     assert at_mean - 20 < by_row.sum("row").mean() < at_mean
-    assert (by_row.sum("row") - draws["sample_stats"]["site_log_likelihood"][0]).std() < 1e-6
+    at_mode = found.to_arviz(log_likelihood=True, draws=40, prior=False, hyperparameters=False)
+    by_draw = at_mode["log_likelihood"]["y"].sum("row")
+    assert (by_draw - at_mode["sample_stats"]["site_log_likelihood"]).std() < 1e-6
 
 
 def test_unknown_names_list_the_known(found, fitted):

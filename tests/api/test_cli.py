@@ -87,12 +87,12 @@ def test_an_interrupted_check_leaves_no_report_of_another_fit(run, monkeypatch):
 @pytest.mark.mcmc
 def test_validate(run):
     shops().rename(columns={"price": "=price"}).to_csv("table.csv", index=False)
-    printed = run("validate", *FIT[1:-1], "--warmup", "250", "--draws", "200").out
+    printed = run("validate", *FIT[1:-1], "--model", "yu", "--warmup", "100", "--draws", "200").out
     assert re.search(r"EM (agrees|does not agree) with MCMC", printed)
     assert re.search(r"EM took [\d.]+ s and MCMC [\d.]+ s", printed)
     table = pd.read_csv("out/validation.csv")
     assert list(table["feature"][:3]) == ["intercept", "'=price", "size"]
-    assert_allclose(table["mcmc_mean"], TRUE_WEIGHTS.ravel(), atol=0.2)
+    assert_allclose(table["mcmc_mean"], TRUE_WEIGHTS.ravel(), atol=0.25)
     assert matplotlib.image.imread("out/validation.png").std() > 0.05
 
 

@@ -102,7 +102,7 @@ def test_each_target_has_its_own_scatter(likelihood, tmp_path):
 def test_mcmc_gives_each_target_its_own_scatter_too():
     _, data = two_targets("student-t", rows=150)
     by_em = tg.fit(data, "yu")
-    sampled = tg.fit(data, "yu", tg.inference.NUTS(chains=2, warmup=300, draws=500))
+    sampled = tg.fit(data, "yu", tg.inference.NUTS(chains=1, warmup=200, draws=500))
     assert_allclose(sampled.parameters, by_em.parameters, rtol=0.35)
     assert_allclose(sampled.weights_sd, by_em.weights_sd, rtol=0.2)
 

@@ -58,7 +58,8 @@ def test_the_sleep_study_is_mixedlms(sleep):
 )
 def test_every_models_effects_are_those_of_its_draws(model, options):
     found = tg.fit(tasks(coloured(), **options), model)
-    posterior = found.to_arviz(draws=4000, prior=False, predictive=False)["posterior"]
+    only_weights = {"prior": False, "predictive": False, "hyperparameters": False}
+    posterior = found.to_arviz(draws=4000, chains=1, **only_weights)["posterior"]
     weights = posterior["weights"][0].to_dataset("feature")
     first = weights["colour=blue"]
     terms = [weights["intercept"] + first, weights["price"], weights["size"]]

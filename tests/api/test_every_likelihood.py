@@ -138,7 +138,7 @@ def test_it_is_saved_summarised_and_exported(name, tmp_path):
     if ratio:
         assert_allclose(fit.effects[ratio.replace(" ", "_")], np.exp(fit.effects["mean"]))
 
-    tree = loaded.to_arviz(draws=2000, prior=False, log_likelihood=True, data=data)
+    tree = loaded.to_arviz(draws=2000, chains=1, prior=False, log_likelihood=True, data=data)
     assert_allclose(tree["observed_data"]["y"], data.y)
     assert_allclose(tree["posterior"]["weights"].std(("chain", "draw")), fit.weights_sd, rtol=0.1)
     drawn = tree["posterior_predictive"]["y"][0].to_numpy()

@@ -89,7 +89,7 @@ def message_by(page, label):
         ("yu", None, "scale: scale", "-1", "how far tasks differ (scale). The scale must be"),
         ("yu", None, "spread: value", "", "(spread). The value must be a number."),
         ("yu", "LKJ", "correlation: eta", "0.5", "has no mode"),
-        ("yu", None, "scale: scale", "1e308", "no finite fit"),
+        ("yu", "fixed", "scale: value", "1e308", "no finite fit"),
         ("yu", None, "Training rows a task", "2.5", "a count of rows, or a share below 1"),
         ("yu", None, "Training rows a task", "1e300", "a count of rows, or a share below 1"),
         ("yu", None, "Training rows a task", "40", "leaves no row"),
@@ -144,7 +144,8 @@ def test_the_page_follows_a_server_that_is_started_again(tab):
     with serving(explored()) as first:
         page = visit(tab(), first.url)
     expect(page.get_by_role("alert")).to_contain_text("does not answer")
-    enter(page, "spread: value", "0.1")
+    with page.expect_event("requestfailed", lambda request: "spread" in (request.post_data or "")):
+        enter(page, "spread: value", "0.1")
     with serving(explored(tg.models.LinearMultitask(spread=0.3)), first.server_port):
         expect(control(page, "Now")).to_contain_text("spread=0.3")
         expect(control(page, "spread: value")).to_have_value("0.3")

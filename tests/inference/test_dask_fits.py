@@ -302,7 +302,7 @@ def test_refitting_saving_and_exporting(lazy_fit, fitted, tmp_path):
         loaded.refit(data=on_dask([shops(seed=1)]))
     groups = lazy_fit.to_arviz(draws=10, prior=False)
     assert set(groups.children) == set(loaded.to_arviz(draws=10, prior=False).children)
-    assert groups["posterior"]["weights"].shape == (1, 10, 6, 3)
+    assert groups["posterior"]["weights"].shape == (2, 5, 6, 3)
 
 
 NEEDS_ROWS = {

@@ -132,7 +132,7 @@ def test_the_log_likelihood_has_one_value_a_row_even_for_a_column_of_targets():
     found = result.to_arviz(draws=20, log_likelihood=True, prior=False)["log_likelihood"]["y"]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert found.shape == (1, 20, 30_000)
+    assert found.shape == (4, 5, 30_000)
     assert peak < 8 * 30_000**2 / 20  # far from a square of the rows
     assert float(found.mean()) == pytest.approx(-norm.entropy(0, 0.5), abs=0.02)
 

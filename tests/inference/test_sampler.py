@@ -104,7 +104,8 @@ def test_the_change_of_variables_has_the_right_jacobian(name):
     position, surrogates = jax.jit(density.start)(jax.random.key(0))
     if surrogates.log_sds is not None:
         surrogates = surrogates._replace(log_sds=surrogates.weights)
-    noise = {k: v for k, v in position.free.items() if k in ("root", "steps", "innovations")}
+    moved = ("root", "steps", "innovations", "level_offsets")
+    noise = {k: v for k, v in position.free.items() if k in moved}
     flat, unravel = jax.flatten_util.ravel_pytree(noise)
 
     def sites(x, surrogates):
@@ -117,6 +118,21 @@ def test_the_change_of_variables_has_the_right_jacobian(name):
     )
     (jacobian, claimed), of_the_rest = both()
     assert claimed - of_the_rest == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-8)
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.slow
+def test_under_scale_diffusion_the_gaussian_weights_are_as_good_as_integrated_out():
+    """The sampler's noise for them is standard normal, whatever the levels and correlations."""
+    density = LogDensity(MODELS["scale-diffusion"](), tg.prepare(tasks(few_rows())))
+    position, surrogates = jax.jit(density.start)(jax.random.key(0))
+
+    def log_density(noise):
+        moved = position._replace(free=position.free | {"innovations": noise})
+        return density.evaluate(moved, surrogates).log_density
+
+    noise = position.free["innovations"]
+    assert_allclose(jax.jit(jax.grad(log_density))(noise), -noise, atol=1e-8)
 
 
 @pytest.mark.usefixtures("float64")

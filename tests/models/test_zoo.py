@@ -75,7 +75,8 @@ def test_fits_predicts_saves_converts_and_repeats(name, method, likelihood, tmp_
     np.testing.assert_equal(vars(loaded.diagnostics), vars(result.diagnostics))
 
     draws = result.to_arviz(log_likelihood=True)
-    assert set(draws.children) == GROUPS | (set() if name == "bickel" else {"log_prior"})
+    draws_priors = name != "bickel" and method in ("em", "nuts")
+    assert set(draws.children) == GROUPS | ({"log_prior"} if draws_priors else set())
     again = loaded.to_arviz(log_likelihood=True, data=tasks(frame))
     assert all(
         again[group].to_dataset().equals(draws[group].to_dataset()) for group in draws.children
