@@ -7,7 +7,6 @@ coefficient. That moves the mode little where the groupings are crossed, and mor
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, cg
 
 from taskgrove._core import Float, segment_sum
 from taskgrove.inference._gaussian.block_posterior import BlockGradient
@@ -127,11 +126,11 @@ class RoughBlock:
             return np.append(head_covariance @ values[:width], variances * values[width:])
 
         precision, preconditioner = (
-            LinearOperator(self._gram.shape, each, dtype=float)
+            sparse.linalg.LinearOperator(self._gram.shape, each, dtype=float)
             for each in (times_precision, times_covariance)
         )
         start = np.nan_to_num(self._mean, posinf=0, neginf=0)
-        mean, _ = cg(
+        mean, _ = sparse.linalg.cg(
             precision, shift, start, rtol=_TOLERANCE, maxiter=_MOST_STEPS, M=preconditioner
         )
         self._mean = mean
