@@ -182,7 +182,7 @@ def simulate(
         (4, 3)
     """
     model = _with_moderate_priors(in_standard_units(as_model(model), 1.0))
-    if not traits_of(model).has_model:
+    if not traits_of(model).is_generative:
         name = type(model).__name__
         raise InputError(f"{name} is not a generative model, so there is nothing to simulate from.")
     check_pairing(model, NUTS())

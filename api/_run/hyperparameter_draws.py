@@ -27,7 +27,7 @@ def _laplace_draws(
     record: Record, table: Table | None, count: int, rng: np.random.Generator
 ) -> LaplaceDraws | None:
     """Return None where the fit has no mode to search from, or lacks the rows or the priors."""
-    if not isinstance(record.method, EM) or not traits_of(record.model).has_model:
+    if not isinstance(record.method, EM) or not traits_of(record.model).is_generative:
         return None
     if table is None and not record.likelihood.is_conjugate:  # its saved sites could not follow
         return None

@@ -50,7 +50,7 @@ class Traits:
     name: str | None = None  # in the table of models. `traits_of` fills it in
     methods: tuple[str, ...] = ("em", "nuts")
     em_routine: str = "weights"
-    has_model: bool = True  # whether tables can be drawn from it
+    is_generative: bool = True  # whether tables can be drawn from it
     has_tree: bool = False
     diffuses_scales: bool = False  # rather than the weights themselves
     assigns: str | None = None  # "tasks" or "weights", to a mixture's atoms

@@ -37,7 +37,7 @@ class Bickel(Model):
     # No field: each task is fitted to every task's rows, so none has a noise of its own.
     noise_spread = 0.0
 
-    _traits = Traits(methods=("em",), em_routine="bickel", has_model=False, borrows_rows=True)
+    _traits = Traits(methods=("em",), em_routine="bickel", is_generative=False, borrows_rows=True)
 
     def __call__(
         self, X: Any, task: Any, y: Any = None, *, num_tasks: int, likelihood: str

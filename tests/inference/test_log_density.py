@@ -51,7 +51,7 @@ LATENT = (*GAUSSIAN, "innovations", "sticks", "task_sticks", "assignments", "pic
 
 def cases():
     for name, cls in MODELS.items():
-        if traits_of(cls()).has_model:
+        if traits_of(cls()).is_generative:
             yield name, {}
             for field in SWAPS.keys() & specs_of(cls()).keys():
                 yield from ((name, {field: value}) for value in SWAPS[field])
