@@ -6,16 +6,11 @@ SciPy, which took a tenth of a short script's time.
 
 import re
 from contextlib import suppress
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 from taskgrove._core import InputError
 
 _MOST_LETTERS = 20_000
-UNCORRELATED = (
-    "A model with correlation=None makes the slopes independent of the level at the features' "
-    "means. That is lme4's || only where the features are centred."
-)
 _MOST_BRACKETS = 20  # inside one another
 _MOST_DEPTH = 200  # of the tree, in which a sum counts once
 _SHOWN = 35  # letters, on each side of a fault
@@ -68,11 +63,23 @@ _TOKEN = re.compile(
     r"""(?P<number>([0-9]+(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]+)?)
       | (?P<name>\.?[^\W\d][\w.]* | `[^`]*`)
       | (?P<text>"[^"]*" | '[^']*')
-      | (?P<symbol>\*\* | [<>=!]= | \S)""",
+      | (?P<symbol>\*\* | \|\| | [<>=!]= | \S)""",
     re.VERBOSE,
 )
 # How tightly each operator binds. A sign binds between : and ^.
-_BINDING = {"=": 1, "~": 2, "|": 3, "+": 5, "-": 5, "*": 6, "/": 6, ":": 7, "^": 9, "**": 9}
+_BINDING = {
+    "=": 1,
+    "~": 2,
+    "|": 3,
+    "||": 3,
+    "+": 5,
+    "-": 5,
+    "*": 6,
+    "/": 6,
+    ":": 7,
+    "^": 9,
+    "**": 9,
+}
 _BINDING |= dict.fromkeys(["==", "!=", "<", "<=", ">", ">="], 4)
 _UNREAD = {
     ".": "A dot for all the other columns is not read. Name them, or use Tasks.from_frame.",
@@ -91,12 +98,10 @@ def _tokens(text: str) -> list[_Token]:
     if len(tildes) > 1:
         raise fault(text, tildes[1], "A formula has only one ~.")
     depth = 0
-    for (kind, letters, place), following in pairwise(tokens):
+    for kind, letters, place in tokens:
         depth += (letters == "(") - (letters == ")")
         if depth > _MOST_BRACKETS:
             raise fault(text, place, "The brackets are nested too deeply.")
-        if letters == following.letters == "|":
-            raise fault(text, place, f"|| is not read. Write |. {UNCORRELATED}")
         if kind == "symbol" and letters not in (*_BINDING, *"(),%!"):
             advice = f"Unexpected character: {letters}. A name with such letters goes in backticks."
             raise fault(text, place, _UNREAD.get(letters, advice))
@@ -124,7 +129,7 @@ class _Parser:
         cause = f"{letters!r:.40} was not expected here."
         if kind == "end":
             cause = f"The formula ends {'with a bracket open' if self._open else 'too soon'}."
-        elif letters == "|":
+        elif letters in ("|", "||"):
             cause = "A term with | stands in brackets, as in (x | group)."
         elif kind == "name":
             cause += " Join terms with +, and put a name with spaces in backticks."
