@@ -28,7 +28,9 @@ def level_table(record: Record, name: object) -> pd.DataFrame:
         raise InputError(f"{quoted(name)} is the task column, whose effects are in fit.weights.")
     grouping = _named(record.schema.structure.groupings, name, "grouping", Grouping.option)
     span = record.scaling.spans(record.schema)[grouping]
-    levels = record.posterior.linear(Loadings.of_levels(record.without_rows(), span))
+    places = np.arange(span.start, span.stop).reshape(len(grouping.levels), -1)
+    first = record.scaling.level_basis(grouping)[0]
+    levels = record.posterior.linear(Loadings.of_levels(record.without_rows(), places, first))
     columns = {"mean": levels.mean, "sd": levels.sd}
     index = pd.Index(grouping.levels, name=grouping.name)
     return record.scaling.target_unit * pd.DataFrame(columns, index)
@@ -38,7 +40,7 @@ def _curve_loadings(record: Record, curve: Curve) -> tuple[np.ndarray, np.ndarra
     """Return the mean training row with a curve's variable set to each point of its grid, as its
     standardised features and its terms' columns. Whatever does not move with it averages zero."""
     size = len(record.schema.weight_names)
-    rows = np.zeros((len(curve.grid), size + record.layout.term_count))
+    rows = np.zeros((len(curve.grid), size + record.layout.basis_width))
     if companions := record.scaling.companions.get(curve.name):
         rows[:, companions.places] = companions.values
     features, terms = np.split(rows, [size], 1)
@@ -70,7 +72,7 @@ def bend_table(record: Record) -> pd.DataFrame:
     parts = {}
     for curve, span in record.scaling.spans(schema).items():
         if isinstance(curve, Curve):
-            on_terms = np.zeros((len(curve.knots), record.layout.term_count))
+            on_terms = np.zeros((len(curve.knots), record.layout.basis_width))
             on_terms[:, span] = curve.columns(curve.knots)
             on_weights = np.zeros((len(on_terms), len(schema.weight_names)))
             found = record.population.estimate(on_weights, on_terms)

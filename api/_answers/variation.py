@@ -48,13 +48,15 @@ def _of_draws(draws: np.ndarray) -> np.ndarray:
 def _of_groupings(record: Record) -> list[np.ndarray]:
     chains = record.posterior.chains
     terms = record.posterior.terms
-    spans = record.layout.grouping_spans()
-    if terms is None or not spans:
+    layout = record.layout
+    if terms is None or not layout.groupings:
         return []
+    firsts = np.cumsum([0, *layout.level_sizes[:-1]])
     if chains is not None:
-        return list(map(_of_draws, flat(chains.values["grouping_scale"]).T))
+        return list(map(_of_draws, flat(chains.values["grouping_scale"]).T[firsts]))
     means = terms.means.mean(0)
-    return [_of_levels(sd**2, means[span]) for sd, span in zip(terms.level_sds, spans, strict=True)]
+    placed = zip(terms.level_covariance.diagonal()[firsts], layout.level_places(), strict=True)
+    return [_of_levels(variance, means[places[:, 0]]) for variance, places in placed]
 
 
 def _of_noise(record: Record) -> np.ndarray:

@@ -75,18 +75,18 @@ def _dealt_levels(
 
 
 def _standard_table(
-    frame: pd.DataFrame, roles: Roles, target: Target, labels: tuple[str, ...]
+    frame: pd.DataFrame, task: np.ndarray, roles: Roles, target: Target, labels: tuple[str, ...]
 ) -> tuple[Schema, Scaling]:
     """Describe features that count as standardised already, and give each curve the usual basis."""
     roles.among(dict.fromkeys(roles.names))  # refuses a name that is used twice
     columns = tuple(map(Column, roles.features or ()))
-    structure = structure_of(roles).with_levels_of(frame)
+    structure = structure_of(roles).with_levels_of(frame, task)
     if roles.smooth == AUTO:
         structure = structure.changed(smooth=automatic_curves(frame, columns))
     for term in structure.smooths:
         term.check(frame)
     schema = Schema(target, "task", labels, columns, False, structure)
-    check_shared_size(schema.layout.width, structure.groupings, "task")
+    check_shared_size(schema.layout.dense_width, structure.groupings, "task")
     curves = tuple(SplineCurve(x, spline_for(frame[x].to_numpy())) for x in structure.smooth)
     shares = (1 / len(target.ratings),) * len(target.ratings) if target.ratings else ()
     centre, unit = np.zeros(len(columns)), np.ones(len(columns))
@@ -201,7 +201,7 @@ def simulate(
     roles = Roles.of("y", "task", names, varying=varying, groupings=[*dealt], smooth=smooth)
     target, extras = _target(likelihood, trials, ratings, len(task))
     frame = pd.DataFrame(dict(zip(names, X.T, strict=True)) | dealt)
-    schema, scaling = _standard_table(frame, roles, target, labels)
+    schema, scaling = _standard_table(frame, task, roles, target, labels)
     lowest = np.full(len(task), float(target.first_rank))
     unobserved = Rows(X, task, lowest, **schema.encode_terms(frame), **extras)
     design = scaling.standardise(unobserved, schema)

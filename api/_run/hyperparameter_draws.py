@@ -15,6 +15,7 @@ from taskgrove._state import Record
 from taskgrove.datasets._tables import Table
 from taskgrove.inference._base import EM, Draws, Job
 from taskgrove.inference._em import LaplaceDraws, laplace_draws_of_all
+from taskgrove.inference._gaussian import BlockPrior
 from taskgrove.inference._mstep import Expectation, Search
 from taskgrove.models._zoo import AUXILIARY, traits_of
 
@@ -72,7 +73,14 @@ def _joint_log_densities(
     if layout:
         shared = draws["weights"][:, 0, layout.shared_places()]
         block = np.hstack([shared, draws.get("terms", shared[:, :0])])
-        add_gaussian(block**2, np.array([x.block_sds for x in hyper]) ** -2.0)
+        priors = [BlockPrior.of(x, layout) for x in hyper]
+        add_gaussian(block**2, np.array([x.sds for x in priors]) ** -2.0)
+        for number, places in enumerate(layout.correlated_bars):
+            sds = np.array([x.sds[places[0]] for x in priors])
+            excess = np.array([x.bars[number].excess_precision for x in priors])
+            add_gaussian(
+                block[:, places].mT @ block[:, places], excess / sds[:, None] / sds[..., None]
+            )
     if not laplace.mode.noise.ndim:  # the sites' log density goes as 1 / noise²
         ratios = np.array([laplace.mode.noise / x.noise for x in hyper])
         add_gaussian(-2 * record.posterior.approximation.log_sites(draws), ratios**2)

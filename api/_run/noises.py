@@ -53,7 +53,7 @@ def _pilot(summary: Summary, layout: Layout, noise: np.ndarray) -> _Pilot:
         means = posterior(summary.diffusion(hyper), star(count))[0].mean
         return _Pilot(means, np.zeros(0), np.zeros((0, 0)))
     found = BlockPosterior(summary.with_block(hyper, layout), star(count))
-    return _Pilot(found.mean_weights(), found.mean[shared:], found.shared_covariance())
+    return _Pilot(found.mean_weights(), found.mean_terms(), found.shared_covariance())
 
 
 class UnequalNoise(NamedTuple):

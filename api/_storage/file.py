@@ -143,6 +143,7 @@ def _header(record: Record) -> dict[str, Any]:
             curve: {"places": places.tolist(), "values": values.tolist()}
             for curve, (places, values) in record.scaling.companions.items()
         },
+        "level_bases": {name: x.tolist() for name, x in record.scaling.level_bases.items()},
         "by_outcome": dict(record.scaling.by_outcome),
         "rating_shares": record.scaling.rating_shares,
         "sampling_variance": record.scaling.sampling_variance,
@@ -167,6 +168,7 @@ def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
         rating_shares=tuple(header["rating_shares"]),
         sampling_variance=header["sampling_variance"],
         basis=arrays.get("basis"),
+        level_bases={name: np.array(x) for name, x in header["level_bases"].items()},
         companions={
             curve: Companions(np.array(each["places"], int), np.array(each["values"]))
             for curve, each in header["companions"].items()

@@ -76,12 +76,14 @@ def _from_4(header: dict[str, Any], arrays: dict[str, Any]) -> None:
     Its defaults are written out where they have changed, so that a refit has the same priors.
     """
     header["warnings"] = [(_subject_of(text), text) for text in header["warnings"]]
+    level_sds = arrays.pop("level_sds", np.zeros(0))
+    arrays["level_covariance"] = np.diag(level_sds**2)
     if "drift" in arrays:
         count, _, size = arrays["drift"].shape
         arrays["doubt_weights"] = arrays.pop("drift")
         arrays["doubt_log_parameters"] = arrays.pop("drift_logs")
         arrays["doubt_terms"] = np.zeros((count, len(arrays.get("term_shift", ()))))
-        arrays["doubt_level_variances"] = np.zeros((count, len(arrays.get("level_sds", ()))))
+        arrays["doubt_level_covariance"] = np.zeros((count, len(level_sds), len(level_sds)))
         arrays["doubt_mean_covariance"] = np.zeros((count, size, size))
         arrays["doubt_step_covariance"] = np.zeros((count, size, size))
         arrays["doubt_noise_variance"] = np.zeros(count)
@@ -104,7 +106,7 @@ def _fill_in_4(header: dict[str, Any]) -> None:
     """Add the keys that a file of version 4 may lack."""
     schema = header["schema"]
     target = schema["target"]
-    header["companions"] = {}
+    header.update(companions={}, level_bases={}, correlated_bars=[])
     for name, absent in (("by_outcome", {}), ("rating_shares", ()), ("sampling_variance", 0.0)):
         header.setdefault(name, absent)
     schema.setdefault("codes", {"everywhere": [], "by_column": {}, "found": {}, "ranges": {}})
@@ -133,7 +135,8 @@ def _list_terms_of_4(header: dict[str, Any], arrays: dict[str, Any]) -> None:
         place = 1 + owners.index(name)
         scale = {key: float(arrays[key][place]) for key in ("centre", "unit")}
         terms.append({"kind": "spline", "name": name, "spline": plain | spline} | scale)
-    terms += [{"kind": "grouping"} | each for each in structure["groupings"]]
+    intercepts = {"kind": "grouping", "bars": [["intercept"]], "is_nested": False}
+    terms += [intercepts | each for each in structure["groupings"]]
     schema.update(terms=terms, settled=structure["settled"])
 
 

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from taskgrove._storage.blocks import (
+    LEVEL_COLUMNS,
     StoredArrays,
+    bars_to_json,
     block_from_stored,
     block_to_stored,
     terms_from_stored,
@@ -30,11 +32,11 @@ from taskgrove.models._trees import Edges
 _MATRIX = ("weight", "weight2")
 _SLOPE_DIMS = {
     "weights": ("task", "weight"),
-    "terms": ("term",),
+    "terms": ("any_term",),
     "log_parameters": ("parameter",),
     "mean_covariance": _MATRIX,
     "step_covariance": _MATRIX,
-    "level_variances": ("grouping",),
+    "level_covariance": LEVEL_COLUMNS,
     "noise_variance": (),
 }
 
@@ -67,8 +69,9 @@ def _response_to_stored(response: LinearResponse) -> StoredArrays:
 
 
 def _response_from_stored(arrays: dict[str, Any]) -> LinearResponse:
-    empty = np.zeros((len(arrays["doubt_weights"]), 0))
-    slopes = Moments(**{name: arrays.get(f"doubt_{name}", empty) for name in _SLOPE_DIMS})
+    count = len(arrays["doubt_weights"])
+    empty = {name: np.zeros((count, *(0 for _ in dims))) for name, dims in _SLOPE_DIMS.items()}
+    slopes = Moments(**{name: arrays.get(f"doubt_{name}", empty[name]) for name in _SLOPE_DIMS})
     return LinearResponse(slopes, arrays.get("mean_covariance"), arrays.get("step_covariance"))
 
 
@@ -97,7 +100,7 @@ def _joint_to_stored(posterior: Posterior) -> tuple[dict[str, Any], StoredArrays
             return {"form": "chains", "sites": list(values), "stats": list(stats)}, arrays
         case WithBlock(model) as joint:
             arrays = _sites_to_stored(posterior, model.sites) | block_to_stored(joint)
-            return {"form": "block"}, arrays
+            return {"form": "block", "correlated_bars": bars_to_json(model.prior)}, arrays
         case GivenScales(sites, log_sds, weight_factor):
             return {"form": "scales"}, _sites_to_stored(posterior, sites) | {
                 "log_sds": (("component", "task", "weight"), log_sds),
@@ -152,7 +155,7 @@ def _joint(header: dict[str, Any], arrays: dict[str, Any]) -> Any:
         return Chains(_named("site", header["sites"], arrays), stats)
     sites = Site(arrays["site_precision"], arrays["site_shift"])
     if form == "block":
-        return block_from_stored(sites, arrays)
+        return block_from_stored(sites, arrays, header["correlated_bars"])
     if form == "scales":
         return GivenScales(sites, arrays["log_sds"], arrays["weight_factor"])
     diffusion = Diffusion(sites, arrays["step_factor"], arrays["root_factor"])

@@ -1,5 +1,6 @@
 """Rows as arrays: in the user's units, and in the standardised ones that a model sees."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from typing import Any, Self
@@ -24,6 +25,8 @@ class Rows:
     # What the smooth terms read besides X; and once standardised, their columns.
     covariates: Float[np.ndarray, "N C"] | None = field(default=None, kw_only=True)
     basis: Float[np.ndarray, "N W"] | None = field(default=None, kw_only=True)
+    # Once standardised, what multiplies each coefficient of its levels, unless all is 1.
+    level_columns: Float[np.ndarray, "N Q"] | None = field(default=None, kw_only=True)
     offset: Float[np.ndarray, " N"] | None = field(default=None, kw_only=True)
     trials: Float[np.ndarray, " N"] | None = field(default=None, kw_only=True)
     sample_weight: Float[np.ndarray, " N"] | None = field(default=None, kw_only=True)
@@ -115,7 +118,9 @@ class Design(Rows):
         levels = (
             np.zeros((count, len(layout.groupings)), int) if self.levels is None else self.levels
         )
-        return Block(layout, basis, layout.term_places(levels))
+        places = layout.term_places(levels)
+        columns = np.ones(places.shape) if self.level_columns is None else self.level_columns
+        return Block(layout, basis, places, columns)
 
     def renumbered(self, places: np.ndarray, num_tasks: int) -> Self:
         """The same rows, with their tasks at these places among `num_tasks`."""
@@ -141,14 +146,14 @@ class Design(Rows):
             found["target"] = self.task.copy()
         if self.layout:
             _register_block()
-            found["block"] = replace(self.block, basis=self.block.basis.copy())
+            found["block"] = deepcopy(self.block)
         return found | {"num_tasks": self.num_tasks, "likelihood": self.likelihood}
 
 
 @cache
 def _register_block() -> None:
     """Let compiled code take a `Block` as an argument."""
-    jax.tree_util.register_dataclass(Block, ["basis", "levels"], ["layout"])
+    jax.tree_util.register_dataclass(Block, ["basis", "levels", "level_columns"], ["layout"])
 
 
 def rows_by_task(task: np.ndarray, num_tasks: int) -> list[np.ndarray]:

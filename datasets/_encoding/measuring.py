@@ -97,6 +97,14 @@ def _learned_smooths(rows: Rows, schema: Schema, scaling: Scaling) -> tuple[Smoo
     return tuple(sorted(learned, key=asked.index))
 
 
+def _level_bases(rows: Rows, schema: Schema) -> dict[str, np.ndarray]:
+    sloped = [each for each in schema.structure.groupings if each.covariates]
+    if not sloped:
+        return {}
+    weights = np.ones(len(rows)) if rows.multiplicity is None else rows.multiplicity
+    return {each.name: each.basis_for(schema.numbers(rows), weights) for each in sloped}
+
+
 def scaling_of(labelled: Rows, schema: Schema) -> Scaling:
     target = schema.target
     rows = counted(labelled)
@@ -107,6 +115,7 @@ def scaling_of(labelled: Rows, schema: Schema) -> Scaling:
     centre, unit = np.reshape(scales, (-1, 2)).T
     scaling = Scaling(centre, unit, 0.0, 1.0)
     scaling = scaling._replace(smooths=_learned_smooths(rows, schema, scaling))
+    scaling = scaling._replace(level_bases=_level_bases(rows, schema))
     if target.outcomes and target.is_continuous:
         each = zip(schema.tasks, rows_by_task(rows.task, len(schema.tasks)), strict=True)
         own = {task: _target_scales(rows.take(at), target)["net"] for task, at in each if len(at)}

@@ -11,7 +11,7 @@ from taskgrove._core import InputError, listing
 from taskgrove.datasets._columns import Codes, check_missing, label, respell, select
 from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras
 from taskgrove.datasets._encoding.target import likelihood_for
-from taskgrove.datasets._terms import Smooth
+from taskgrove.datasets._terms import Grouping, Smooth
 
 AUTO = "auto"
 
@@ -30,6 +30,7 @@ class Roles:
     groupings: tuple[str, ...] = ()
     smooth: tuple[str, ...] | str = ()  # or `AUTO`
     smooths: tuple[Smooth, ...] = ()  # that a formula calls for
+    sloped: tuple[Grouping, ...] = ()  # those of the groupings to which a formula gives slopes
     extras: Extras = NO_EXTRAS
     order: tuple[str, ...] | None = None  # of ratings
     outcomes: tuple[str, ...] = ()  # columns to make the tasks, in place of `target` and `task`
@@ -78,13 +79,20 @@ class Roles:
         )
 
     @property
+    def grouping_terms(self) -> list[Grouping]:
+        """The groupings, which have no levels yet."""
+        sloped = {term.name: term for term in self.sloped}
+        return [sloped.get(name) or Grouping(name) for name in self.groupings]
+
+    @property
     def names(self) -> tuple[str, ...]:
         """The task, the target, the features, the terms' own columns, and then any extras."""
         return (self.task, self.target, *(self.features or ()), *self._last)
 
     @property
     def _last(self) -> tuple[str, ...]:
-        covariates = [name for term in self.smooths for name in term.covariates]
+        readers: tuple[Smooth | Grouping, ...] = (*self.smooths, *self.sloped)
+        covariates = [name for term in readers for name in term.covariates]
         return (*self.groupings, *covariates, *self.extras.columns.values())
 
     def columns_of(self, frame: pd.DataFrame) -> pd.DataFrame:

@@ -9,7 +9,15 @@ import numpy as np
 from taskgrove._core import Float, Int
 from taskgrove.datasets._encoding.design import Design, Rows
 from taskgrove.datasets._encoding.schema import Schema
-from taskgrove.datasets._terms import INTERCEPT, SLOPES, Layout, Smooth, Term, with_intercept
+from taskgrove.datasets._terms import (
+    INTERCEPT,
+    SLOPES,
+    Grouping,
+    Layout,
+    Smooth,
+    Term,
+    with_intercept,
+)
 
 
 def _differs_by_target(schema: Schema) -> bool:
@@ -46,6 +54,7 @@ class Scaling(NamedTuple):
     # T, where a model sees the standardised columns mixed, as X·T. See `basis`.
     basis: np.ndarray | None = None
     companions: Mapping[str, Companions] = {}  # by curve
+    level_bases: Mapping[str, np.ndarray] = {}  # likewise T, for each grouping that has slopes
 
     def learned(self, schema: Schema) -> Schema:
         """Return the schema with each smooth term as it was learned from the training rows."""
@@ -91,8 +100,21 @@ class Scaling(NamedTuple):
             _differs_by_target(schema),
             levels=rows.levels,
             basis=np.hstack(bases) if bases else None,
+            level_columns=self._level_columns(schema, numbers, len(rows)),
             **extras,
         )
+
+    def level_basis(self, grouping: Grouping) -> Float[np.ndarray, "Q Q"]:
+        """Return the T that takes a level's coefficients from the model's columns to the user's."""
+        return self.level_bases.get(grouping.name, np.ones((1, 1)))
+
+    def _level_columns(
+        self, schema: Schema, numbers: Mapping[str, np.ndarray], rows: int
+    ) -> Float[np.ndarray, "N Q"] | None:
+        if not self.level_bases:
+            return None
+        groupings = schema.structure.groupings
+        return np.hstack([x.columns(numbers, rows) @ self.level_basis(x) for x in groupings])
 
     def mixed(self, X: np.ndarray) -> np.ndarray:
         """Rows of standardised columns, as the model sees them: X·T."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, quoted, suggestion, warn
@@ -54,7 +55,8 @@ class Structure:
     @property
     def covariates(self) -> tuple[str, ...]:
         """The columns of numbers that terms read, and that are no features."""
-        return tuple(name for term in self.smooths for name in term.covariates)
+        readers: tuple[Smooth | Grouping, ...] = (*self.smooths, *self.groupings)
+        return tuple(name for term in readers for name in term.covariates)
 
     @property
     def options(self) -> list[str]:
@@ -65,7 +67,7 @@ class Structure:
     @property
     def parts(self) -> frozenset[str]:
         """The parts of a model that its terms use."""
-        return frozenset(term.part for term in self.terms)
+        return frozenset(part for term in self.terms for part in term.parts)
 
     def changed(
         self,
@@ -86,9 +88,11 @@ class Structure:
         is_settled = self.settled if settled is None else settled
         return replace(self, terms=_in_order(terms), settled=is_settled)
 
-    def with_levels_of(self, frame: pd.DataFrame) -> Self:
+    def with_levels_of(self, frame: pd.DataFrame, task: np.ndarray) -> Self:
         """Give each grouping the levels that these rows have."""
-        terms = [x.with_levels_of(frame) if isinstance(x, Grouping) else x for x in self.terms]
+        terms = [
+            x.with_levels_of(frame, task) if isinstance(x, Grouping) else x for x in self.terms
+        ]
         return replace(self, terms=tuple(terms))
 
 
@@ -113,7 +117,7 @@ def structure_of(roles: Roles) -> Structure:
     The groupings have no levels yet, and smooth="auto" has no curves.
     """
     features = roles.features or ()
-    terms = [*roles.smooths, *map(Grouping, roles.groupings)]
+    terms = [*roles.smooths, *roles.grouping_terms]
     if roles.smooth != AUTO:
         _among_features("smooth", roles.smooth, roles)
         terms += [SplineCurve(name) for name in features if name in roles.smooth]
@@ -145,16 +149,19 @@ def automatic_curves(frame: pd.DataFrame, columns: Sequence[Column]) -> tuple[st
 
 
 def check_shared_size(width: int, groupings: Sequence[Grouping], task_column: str) -> None:
-    """Refuse a shared block that is too wide for its dense precision."""
+    """Refuse a shared block that is too wide for its dense precision. Nested levels are not in it."""
     if width <= MOST_SHARED:
         return
     remedy = "Use fewer curves or shared features."
-    largest = max(groupings, key=lambda each: len(each.levels), default=None)
-    if largest is not None and len(largest.levels) > width / 4:
+    sizes = {x: len(x.levels) * len(x.column_names) for x in groupings if not x.is_nested}
+    largest = max(sizes, key=sizes.__getitem__, default=None)
+    if largest is not None and sizes[largest] > width / 4:
+        count = len(largest.column_names)
+        each = f", of {count} coefficients each" if count > 1 else ""
         remedy = (
-            f"The grouping {quoted(largest.name)} has {len(largest.levels):,} levels. Make it the "
-            f"task, which may have far more, and {quoted(task_column)} a grouping; or merge its "
-            "rare levels."
+            f"The grouping {quoted(largest.name)} has {len(largest.levels):,} levels{each}. Make "
+            f"it the task, which may have far more, and {quoted(task_column)} a grouping; or merge "
+            "its rare levels."
         )
     raise InputError(
         f"The groupings' levels, the curves and the shared weights come to {width:,} columns, and "

@@ -123,7 +123,7 @@ def _check_block(table: LocalTable) -> None:
         check_groupings(schema.task_column, table.rows.task, groupings, table.rows.levels)
     if schema.structure.options:
         # The curves count at their usual size, which spares a pilot fit here.
-        check_shared_size(schema.layout.width, groupings, schema.task_column)
+        check_shared_size(schema.layout.dense_width, groupings, schema.task_column)
     has_noise = schema.target.is_continuous and not schema.target.tells_noise_from_tasks
     for each in groupings:
         if len(each.levels) == len(table) and has_noise:

@@ -210,7 +210,9 @@ def encoded(
 
     columns = tuple(describe(frame[name]) for name in features)
     check_size(len(frame), len(labels), {x.name: x.width for x in columns}, task_column)
-    schema = Schema(target, task_column, labels, columns, named, structure.with_levels_of(frame))
+    schema = Schema(
+        target, task_column, labels, columns, named, structure.with_levels_of(frame, task)
+    )
     rows = Rows(schema.encode(frame), task, y, **schema.encode_terms(frame), **extras)
     # Each column's kind is settled here, so that a part of the rows is read the same way.
     kinds = {each.name: float if each.levels is None else "category" for each in columns}

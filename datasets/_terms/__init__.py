@@ -2,7 +2,7 @@
 
 from taskgrove.datasets._terms.block import NO_BLOCK, Block, Layout, Shape
 from taskgrove.datasets._terms.curve import Curve, SplineCurve
-from taskgrove.datasets._terms.grouping import Grouping, check_groupings
+from taskgrove.datasets._terms.grouping import LEVEL_INTERCEPT, Grouping, check_groupings
 from taskgrove.datasets._terms.intercept import INTERCEPT, SLOPES, with_intercept
 from taskgrove.datasets._terms.kinds import TERMS, smooth_functions, term_from_json
 from taskgrove.datasets._terms.pilot import Sample

@@ -1,18 +1,18 @@
 """The shared block β: the coefficients of every term, which all tasks have in common.
 
-Its prior is block diagonal, with one sd for each term:
+Its prior is block diagonal. A term has one sd, and a grouping a covariance for each of its bars:
 
-    β = (β₁, …, βₜ),    βⱼ ~ Normal(0, σⱼ² I).
+    β = (β₁, …, βₜ),    βⱼ ~ Normal(0, σⱼ² I),    or for each level, Normal(0, diag(σ) C diag(σ)).
 
 Inference knows no kind of term, but only the three ways in which columns can be held. In β's
 order they are: among the columns of X, as a dense basis, and as each row's level. The coefficients
-of the last two are called γ, since they are not among a task's weights.
+of the last two are called γ, since they are not among a task's weights. Levels that are nested in
+the tasks come last of all, the finest first, which is the order in which EM eliminates them.
 """
 
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +26,16 @@ class Shape(NamedTuple):
     part: str  # of the model, whose field has the prior on the term's sd
     width: int  # its number of coefficients
     places: tuple[int, ...] = ()  # of its columns, if they are among those of X
-    has_levels: bool = False  # whether its columns are indicators, held as each row's level
     beyond: tuple[int, ...] = ()  # its columns that only hold the doubt beyond the training rows
+    # If it has levels, how many of a level's coefficients each bar has. Only those are correlated.
+    bars: tuple[int, ...] = ()
+    has_intercept: bool = True  # whether the first of those is an intercept
+    is_nested: bool = False  # whether all the rows of each level are of one task
+
+    @property
+    def sds(self) -> int:
+        """The number of its sds: one, or one for each coefficient of a level."""
+        return sum(self.bars) or 1
 
 
 @dataclass(frozen=True)
@@ -45,14 +53,34 @@ class Layout:
         return tuple(place for shape in self.shapes for place in shape.places)
 
     @cached_property
+    def level_shapes(self) -> tuple[Shape, ...]:
+        """The shapes of the terms that have levels."""
+        return tuple(shape for shape in self.shapes if shape.bars)
+
+    @cached_property
     def groupings(self) -> tuple[int, ...]:
-        """The number of levels of each term that has them."""
-        return tuple(shape.width for shape in self.shapes if shape.has_levels)
+        """The number of levels of each of those."""
+        return tuple(shape.width // shape.sds for shape in self.level_shapes)
+
+    @cached_property
+    def level_sizes(self) -> tuple[int, ...]:
+        """The number of coefficients that a level has, in each of those."""
+        return tuple(shape.sds for shape in self.level_shapes)
+
+    @cached_property
+    def nested_count(self) -> int:
+        """The number of coefficients that belong to nested levels."""
+        return sum(shape.width for shape in self.shapes if shape.is_nested)
 
     @cached_property
     def width(self) -> int:
         """The length of β."""
         return sum(shape.width for shape in self.shapes)
+
+    @property
+    def dense_width(self) -> int:
+        """The length of β without the nested levels. That part's precision is dense."""
+        return self.width - self.nested_count
 
     @property
     def term_count(self) -> int:
@@ -67,7 +95,7 @@ class Layout:
     @property
     def basis_width(self) -> int:
         """The number of dense columns, whose coefficients come first in γ."""
-        return self.term_count - sum(self.groupings)
+        return self.term_count - sum(shape.width for shape in self.level_shapes)
 
     @property
     def beyond(self) -> list[int]:
@@ -77,14 +105,19 @@ class Layout:
 
     @property
     def counts(self) -> dict[str, int]:
-        """The number of sds that each part of the model draws, which is one for each term."""
-        return Counter(shape.part for shape in self.shapes)
+        """The number of sds that each part of the model draws."""
+        return Counter(shape.part for shape in self.shapes for _ in range(shape.sds))
 
     def owners(self) -> Int[np.ndarray, " P"]:
         """Return the place of each coefficient's sd, where the sds are listed as in `counts`."""
-        parts = list(self.counts)
-        by_part = np.argsort([parts.index(shape.part) for shape in self.shapes], kind="stable")
-        return np.repeat(np.argsort(by_part), [shape.width for shape in self.shapes])
+        found = np.empty(self.width, int)
+        first = 0
+        for part in self.counts:
+            for shape, span in zip(self.shapes, self._spans_in_block, strict=True):
+                if shape.part == part:
+                    found[span] = first + np.arange(shape.width) % shape.sds
+                    first += shape.sds
+        return found
 
     def shared_places(self) -> Int[np.ndarray, " S"]:
         return np.array(self.shared, int)
@@ -93,19 +126,57 @@ class Layout:
         """Return the places, among `size` weights, of those that vary by task."""
         return np.delete(np.arange(size), self.shared_places())
 
+    @cached_property
+    def _spans_in_block(self) -> list[slice]:
+        def lateness(number: int) -> tuple[bool, int]:
+            shape = self.shapes[number]
+            return shape.is_nested, -shape.width // shape.sds if shape.is_nested else 0
+
+        spans = {}
+        start = 0
+        for number in sorted(range(len(self.shapes)), key=lateness):
+            spans[number] = slice(start, start := start + self.shapes[number].width)
+        return [spans[number] for number in range(len(spans))]
+
     def spans(self) -> list[slice]:
         """Return each term's part of γ, which is empty for shared weights."""
-        widths = [shape.width - len(shape.places) for shape in self.shapes]
-        return [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+        shared = len(self.shared)
+        return [
+            slice(max(x.start - shared, 0), max(x.stop - shared, 0)) for x in self._spans_in_block
+        ]
 
     def grouping_spans(self) -> list[slice]:
-        """Return the `spans` of the terms that have levels."""
+        """Return the `spans` of the terms that have levels. Each holds one level after another."""
         placed = zip(self.shapes, self.spans(), strict=True)
-        return [span for shape, span in placed if shape.has_levels]
+        return [span for shape, span in placed if shape.bars]
 
-    def term_places(self, levels: Int[np.ndarray, "N G"]) -> Int[np.ndarray, "N G"]:
-        """Turn levels' places in their own groupings into places in γ."""
-        return levels + np.array([span.start for span in self.grouping_spans()], int)
+    def level_places(self) -> list[Int[np.ndarray, "L Q"]]:
+        """Return for each grouping the places in γ of its levels' coefficients."""
+        sized = zip(self.grouping_spans(), self.level_sizes, strict=True)
+        return [np.arange(span.start, span.stop).reshape(-1, size) for span, size in sized]
+
+    @cached_property
+    def bars(self) -> list[Int[np.ndarray, "L Q"]]:
+        """The places in β of the levels' coefficients, for each bar of each grouping."""
+        found = []
+        for shape, places in zip(self.level_shapes, self.level_places(), strict=True):
+            found += np.split(len(self.shared) + places, np.cumsum(shape.bars)[:-1], 1)
+        return found
+
+    @property
+    def correlated_bars(self) -> list[Int[np.ndarray, "L Q"]]:
+        """Those of the `bars` that give a level several coefficients."""
+        return [places for places in self.bars if places.shape[1] > 1]
+
+    def term_places(self, levels: Int[np.ndarray, "N G"]) -> Int[np.ndarray, "N Q"]:
+        """Turn rows' levels into the places in γ of their coefficients, or -1 for a new level's."""
+        found = [np.zeros((len(levels), 0), int)]
+        for codes, span, size in zip(
+            levels.T, self.grouping_spans(), self.level_sizes, strict=True
+        ):
+            places = span.start + size * codes[:, None] + np.arange(size)
+            found.append(np.where(codes[:, None] < 0, -1, places))
+        return np.hstack(found)
 
 
 NO_BLOCK = Layout()
@@ -117,11 +188,10 @@ class Block:
 
     layout: Layout
     basis: Float[np.ndarray, "N W"]
-    levels: Int[np.ndarray, "N G"]  # as places in γ
+    levels: Int[np.ndarray, "N Q"]  # the places in γ of its levels' coefficients
+    level_columns: Float[np.ndarray, "N Q"]  # which multiply those
 
-    def times(self, terms: Float[np.ndarray, "T ..."]) -> Float[np.ndarray, "N ..."]:
+    def times(self, terms: Float[np.ndarray, " T"]) -> Float[np.ndarray, " N"]:
         """Return Z γ, which is what the terms add to each row's predictor."""
-        total = self.basis @ terms[: self.basis.shape[1]]
-        for column in self.levels.T:
-            total = total + terms[column]
-        return total
+        of_levels = (self.level_columns * terms[self.levels]).sum(1)
+        return self.basis @ terms[: self.basis.shape[1]] + of_levels

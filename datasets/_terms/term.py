@@ -40,6 +40,11 @@ class Term(ABC):
     option: ClassVar[str]  # how a user asks for it
     part: ClassVar[str]  # as the `Spec` of the model's field with the prior on σⱼ names it
 
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """All the parts of a model that it uses."""
+        return (self.part,)
+
     @abstractmethod
     def shape(self, places: Places) -> Shape:
         """Say how many columns it has, and how they are held."""

@@ -62,9 +62,14 @@ class Approximation(ABC):
     def covariance_of_mean(self, weights: Mixture, rng: np.random.Generator) -> np.ndarray:
         """Return the covariance of the tasks' mean weights within a component."""
 
+    @property
+    def _size(self) -> int:
+        """The number of values in one draw."""
+        return self.sites.shift.size
+
     def draw(self, rng: np.random.Generator, count: int | None = None) -> Draws:
         """Draw evenly from the components, in random order: by default, all that are cheap."""
-        count = count or int(np.clip(_DRAWN_VALUES / self.sites.shift.size, *_DRAWS))
+        count = count or int(np.clip(_DRAWN_VALUES / self._size, *_DRAWS))
         chosen = rng.permutation(self.components)[:count]
         with numerics():
             parts = [self._draw_from(each, -(-count // len(chosen)), rng) for each in chosen]
@@ -219,11 +224,15 @@ class WithBlock(Approximation):
     model: BlockDiffusion  # at the mode
     trees: Edges  # stacked
     scale_ratios: Float[np.ndarray, "C D"]
-    block_mean: Float[np.ndarray, " P"]
+    block_mean: Float[np.ndarray, " P"]  # of the dense block
+
+    @property
+    def _size(self) -> int:
+        return self.model.sites.shift.size + len(self.model.prior.sds)
 
     @property
     def sites(self) -> Site:
-        """Each task's site on all its weights, given the terms' mean."""
+        """Each task's site on all its weights, given the dense block's mean."""
         precision, shift = self.model.sites
         terms = self.block_mean[len(self.model.shared) :, None]
         return Site(precision, shift - self.model.terms.cross_precision.times(terms)[..., 0])
@@ -253,15 +262,22 @@ class WithBlock(Approximation):
         own = posterior.draw_own(block, rng.standard_normal(shape))
         values, terms = np.split(block, [len(shared)], axis=1)
         weights = all_weights(own, values[:, None], shared)
+        if (nested := self.model.nested) is not None:
+            noise = rng.standard_normal((count, len(nested.shift)))
+            terms = np.hstack([terms, nested.given(weights, terms, noise)])
         return {"weights": weights} | ({"terms": terms} if terms.size else {})
 
     def log_sites(self, draws: Draws) -> Float[np.ndarray, " S"]:
         of_weights = _log_sites(self.model.sites, draws["weights"])
         if "terms" not in draws:
             return of_weights
-        cross, (precision, shift) = self.model.terms
-        of_terms = _log_sites(Site(precision[None], shift[None]), draws["terms"][:, None])
-        of_both = np.einsum("kds,skd->s", cross.times(draws["terms"].T), draws["weights"])
+        cross, (precision, shift), _ = self.model.terms
+        terms, levels = np.split(draws["terms"], [len(shift)], axis=1)
+        of_terms = _log_sites(Site(precision[None], shift[None]), terms[:, None])
+        of_both = np.einsum("kds,skd->s", cross.times(terms.T), draws["weights"])
+        if self.model.nested is not None:  # whose factor holds their prior too
+            of_terms -= self.model.nested.distances(draws["weights"], terms, levels) / 2
+            of_terms += (levels * self.model.nested_prior.times_precision(levels)).sum(1) / 2
         return of_weights + of_terms - of_both
 
     def pooled(self) -> Self:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.blas import dtrmm
 
-from taskgrove._core import Bool, Float, Int
+from taskgrove._core import Float, Int
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._terms import Layout
 
@@ -23,34 +23,51 @@ def variances(loadings: Float[np.ndarray, "M D"], covariance: np.ndarray) -> np.
 
 
 class TermLoadings(NamedTuple):
-    """The vectors z. Each is dense in its first W entries, and has G others at most."""
+    """The vectors z. Each is dense in its first W entries, and has Q others at most."""
 
     dense: Float[np.ndarray, "M W"]
-    places: Int[np.ndarray, "M G"]
-    present: Bool[np.ndarray, "M G"]  # whether z is 1 at that place. It is 0 for a new level
+    places: Int[np.ndarray, "M Q"]
+    values: Float[np.ndarray, "M Q"]
+    # The loadings on the coefficients of levels that are new, and so have no place in γ.
+    on_new: Float[np.ndarray, "M Q"] | None = None
 
     @classmethod
     def of(cls, design: Design) -> "TermLoadings":
         """Take the curves' columns and the groupings' levels from rows."""
         block = design.block
-        known = np.ones(block.levels.shape, bool) if design.levels is None else design.levels >= 0
-        return cls(block.basis, np.where(known, block.levels, 0), known)
+        is_new = block.levels < 0
+        if not is_new.any():
+            return cls(block.basis, block.levels, block.level_columns)
+        columns = block.level_columns
+        return cls(block.basis, np.maximum(block.levels, 0), columns * ~is_new, columns * is_new)
 
     @classmethod
-    def of_matrix(cls, dense: Float[np.ndarray, "M T"]) -> "TermLoadings":
-        """Take each z whole."""
-        return cls(dense, np.zeros((len(dense), 0), int), np.zeros((len(dense), 0), bool))
+    def of_matrix(cls, dense: Float[np.ndarray, "M W"]) -> "TermLoadings":
+        """Describe loadings on the curves alone."""
+        return cls(dense, np.zeros((len(dense), 0), int), np.zeros((len(dense), 0)))
 
-    def entries(self) -> tuple[Int[np.ndarray, "M W+G"], Float[np.ndarray, "M W+G"]]:
+    def take(self, rows: np.ndarray) -> "TermLoadings":
+        """Keep these of the vectors, as far as they load on γ."""
+        return TermLoadings(self.dense[rows], self.places[rows], self.values[rows])
+
+    def before(self, stop: int) -> "TermLoadings":
+        """Keep only the loadings on the coefficients before this place."""
+        is_kept = self.places < stop
+        used = is_kept.any(0)
+        return TermLoadings(
+            self.dense, *((x * is_kept)[:, used] for x in (self.places, self.values))
+        )
+
+    def entries(self) -> tuple[Int[np.ndarray, "M W+Q"], Float[np.ndarray, "M W+Q"]]:
         """List the places and the values of each z's entries."""
         first = np.broadcast_to(np.arange(self.dense.shape[1]), self.dense.shape)
-        return np.hstack([first, self.places]), np.hstack([self.dense, self.present])
+        return np.hstack([first, self.places]), np.hstack([self.dense, self.values])
 
     def times(self, coefficients: Float[np.ndarray, "S T"]) -> Float[np.ndarray, "M S"]:
         """Return z·γ for S values of γ."""
         total = self.dense @ coefficients[:, : self.dense.shape[1]].T
-        for places, present in zip(self.places.T, self.present.T, strict=True):
-            total += present[:, None] * coefficients.T[places]
+        for places, values in zip(self.places.T, self.values.T, strict=True):
+            total += values[:, None] * coefficients.T[places]
         return total
 
     def variances(self, covariance: Float[np.ndarray, "T T"]) -> Float[np.ndarray, " M"]:
@@ -61,9 +78,9 @@ class TermLoadings(NamedTuple):
         triangle = covariance[:width, :width] * (2 - np.eye(width))
         with_dense = dtrmm(1.0, triangle, dense.T).T if dense.size else np.zeros(dense.shape)
         total = np.zeros(len(dense))
-        for places, present in zip(self.places.T, self.present.T, strict=True):
-            with_dense += 2 * present[:, None] * covariance[places, :width]
-            total += present * (self.present * covariance[places[:, None], self.places]).sum(1)
+        for places, values in zip(self.places.T, self.values.T, strict=True):
+            with_dense += 2 * values[:, None] * covariance[places, :width]
+            total += values * (self.values * covariance[places[:, None], self.places]).sum(1)
         return total + np.einsum("mw,mw->m", with_dense, dense)
 
 
@@ -84,12 +101,18 @@ class Loadings:
         return cls(design.layout, design.task, design.X, on_terms, design.offset)
 
     @classmethod
-    def of_levels(cls, design: Design, span: slice) -> "Loadings":
-        """Describe each coefficient in this part of γ by itself. The design need have no rows."""
-        places = np.arange(span.start, span.stop)[:, None]
+    def of_levels(
+        cls, design: Design, places: Int[np.ndarray, "M Q"], columns: Float[np.ndarray, " Q"]
+    ) -> "Loadings":
+        """Describe one function of each level's coefficients. The design need have no rows."""
         count = len(places)
-        on_terms = TermLoadings(np.zeros((count, 0)), places, np.ones((count, 1), bool))
+        on_terms = TermLoadings(np.zeros((count, 0)), places, np.tile(columns, (count, 1)))
         return cls(design.layout, np.zeros(count, int), np.zeros((count, design.size)), on_terms)
+
+    def take(self, rows: np.ndarray) -> "Loadings":
+        """Keep these of the functions, without their offsets or any new levels."""
+        on_terms = None if self.on_terms is None else self.on_terms.take(rows)
+        return Loadings(self.layout, self.task[rows], self.on_weights[rows], on_terms)
 
     def at(
         self,

@@ -1,14 +1,17 @@
 """The posterior of each task's weights and of the terms, and so of any linear function of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from taskgrove._core import Float
-from taskgrove.inference._base.loadings import Loadings, variances
+from taskgrove.inference._base.loadings import Loadings, TermLoadings, variances
 from taskgrove.inference._base.response import LinearResponse
+from taskgrove.inference._gaussian import NestedFactor
+
+_MOST_LOADINGS = 1_000_000  # on the dense block's levels, that nested ones pass on at once
 
 
 class Mixture(NamedTuple):
@@ -36,11 +39,15 @@ class Mixture(NamedTuple):
 
 
 class TermCovariances(NamedTuple):
-    """The covariances that a `Mixture`'s components share, as far as they concern the terms."""
+    """The covariances that a `Mixture`'s components share, as far as they concern the terms.
+
+    The arrays are of the dense block. Nested levels follow from that and the weights.
+    """
 
     covariance: Float[np.ndarray, "T T"]
     with_varying: Float[np.ndarray, "K+1 D T"]  # each task's weights, and then the new task's
     with_shared: Float[np.ndarray, "S T"]
+    nested: NestedFactor | None = None
 
 
 class TermMixture(NamedTuple):
@@ -48,7 +55,19 @@ class TermMixture(NamedTuple):
 
     means: Float[np.ndarray, "C T"]
     within: TermCovariances | None  # draws have none
-    level_sds: Float[np.ndarray, " G"]  # of a new level of each grouping
+    # Of the coefficients of a new level of each grouping, so it is block diagonal.
+    level_covariance: Float[np.ndarray, "Q Q"]
+
+
+def _added_by_terms(loadings: Loadings, spread: TermCovariances) -> Float[np.ndarray, " M"]:
+    """Return 2 x·Cov(w_k, γ) z + z·Σ_γ z, for loadings z on the dense block."""
+    x, z, layout = loadings.on_weights, loadings.on_terms, loadings.layout
+    assert z is not None
+    places, values = z.entries()
+    of_task = spread.with_varying[loadings.task[:, None], :, places]
+    cross = np.einsum("me,med,md->m", values, of_task, x[:, layout.varying_places(x.shape[1])])
+    cross += np.einsum("ms,ms->m", z.times(spread.with_shared), x[:, layout.shared_places()])
+    return 2 * cross + z.variances(spread.covariance)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,23 +102,55 @@ class Predictor:
 
         Each level that is new adds its grouping's variance component.
         """
-        loadings = self.loadings
-        total = self._of_weights
-        z = loadings.on_terms
+        z = self.loadings.on_terms
         if z is None or self.terms is None:
-            return total
-        if not z.present.all():
-            total = total + ~z.present @ self.terms.level_sds**2
-        if self.terms.within is None:
-            return total
-        covariance, with_varying, with_shared = self.terms.within
-        x = loadings.on_weights
-        places, values = z.entries()
-        of_task = with_varying[loadings.task[:, None], :, places]
-        varying = x[:, loadings.layout.varying_places(x.shape[1])]
-        cross = np.einsum("me,med,md->m", values, of_task, varying)
-        cross += np.einsum("ms,ms->m", z.times(with_shared), x[:, loadings.layout.shared_places()])
-        return total + 2 * cross + z.variances(covariance)
+            return self._of_weights
+        spread = self.terms.within
+        of_new = 0.0 if z.on_new is None else variances(z.on_new, self.terms.level_covariance)
+        if spread is None:
+            return self._of_weights + of_new
+        if spread.nested is None:
+            return self._of_weights + _added_by_terms(self.loadings, spread) + of_new
+        ties = spread.nested.most_levels(self.loadings.on_weights.shape[1], z.dense.shape[1])
+        count = 1 + z.places.size * ties // _MOST_LOADINGS
+        chunks = map(self.loadings.take, np.array_split(np.arange(len(z.places)), count))
+        return np.concatenate([self._with_nested(each, spread) for each in chunks]) + of_new
+
+    def _with_nested(self, loadings: Loadings, spread: TermCovariances) -> Float[np.ndarray, " M"]:
+        """Pass the loadings on nested levels on to their task's weights and the dense block.
+
+        A level that is asked about in another task than its own is taken to be independent of
+        that one's weights.
+        """
+        z, nested = loadings.on_terms, spread.nested
+        assert z is not None
+        assert nested is not None
+        first = len(spread.covariance)
+        places = np.maximum(z.places - first, 0)
+        values = z.values * (z.places >= first)
+        owners = np.where(values != 0, nested.pattern.owners[places], -1)
+        is_foreign = (owners >= 0) & (owners != loadings.task[:, None])
+
+        x = np.array(loadings.on_weights, float, order="C")
+        basis = np.zeros((len(x), loadings.layout.basis_width))
+        basis[:, : z.dense.shape[1]] = z.dense
+        total = np.zeros(len(x))
+        dense = z.before(first)._replace(dense=basis)
+        if (values * ~is_foreign).any():
+            *more, total = nested.passed_on((places, values * ~is_foreign), x, basis)
+            dense = TermLoadings(basis, *map(np.hstack, zip(dense[1:3], more, strict=True)))
+        passed = replace(loadings, on_weights=x, on_terms=dense)
+        total += passed.variances(self.weights.covariance, self.new_task.covariance)
+        total += _added_by_terms(passed, spread)
+
+        rows = np.flatnonzero(is_foreign.any(1))
+        if len(rows):
+            alone = TermLoadings(0 * basis[rows], z.places[rows], (values * is_foreign)[rows])
+            task = (owners * is_foreign)[rows].max(1)
+            total[rows] += self._with_nested(
+                Loadings(loadings.layout, task, 0 * x[rows], alone), spread
+            )
+        return total
 
     @cached_property
     def _of_weights(self) -> Float[np.ndarray, " M"]:
@@ -134,6 +185,6 @@ class Predictor:
         share = np.minimum(self._of_weights / np.maximum(of_new, 1e-300), 1)
         found = share**2 * variances(x, slopes.step_covariance + slopes.mean_covariance)
         z = self.loadings.on_terms
-        if z is not None and not z.present.all():
-            found += slopes.level_variances @ ~z.present.T
+        if z is not None and z.on_new is not None:
+            found += variances(z.on_new, slopes.level_covariance)
         return found

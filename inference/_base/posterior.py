@@ -172,8 +172,10 @@ def _predictive_noise(values: dict[str, np.ndarray], sites: Site) -> Float[np.nd
 
 
 def _copied(record: Any) -> Any:
-    """Copy every array of a nest of named tuples, as NumPy's."""
-    return type(record)(*map(_copied, record)) if isinstance(record, tuple) else np.array(record)
+    """Copy every array of a nest of tuples, as NumPy's."""
+    if isinstance(record, tuple):
+        return getattr(record, "_make", tuple)(map(_copied, record))
+    return None if record is None else np.array(record)
 
 
 def approximate_posterior(

@@ -25,7 +25,7 @@ class Moments(NamedTuple):
     log_parameters: Float[np.ndarray, "*P Q"]  # of what the likelihood's field is the prior on
     mean_covariance: Float[np.ndarray, "*P D D"]  # of the tasks' mean weights
     step_covariance: Float[np.ndarray, "*P D D"]  # of a task's weights about the root's
-    level_variances: Float[np.ndarray, "*P G"]  # each grouping's variance component
+    level_covariance: Float[np.ndarray, "*P Q Q"]  # the groupings' variance components
     noise_variance: Float[np.ndarray, "*P"]
 
 

@@ -8,7 +8,14 @@ import numpy as np
 from taskgrove._core import Array, Bool, EitherArray, Float, jnp
 from taskgrove.datasets._terms import Layout
 from taskgrove.inference._base.term_sites import TermSites
-from taskgrove.inference._gaussian import BlockDiffusion, Diffusion, Gaussian, Site, TermSums
+from taskgrove.inference._gaussian import (
+    BlockDiffusion,
+    BlockPrior,
+    Diffusion,
+    Gaussian,
+    Site,
+    TermSums,
+)
 from taskgrove.models._zoo import Hyperparameters
 
 
@@ -71,10 +78,10 @@ class Summary(NamedTuple):
             over_noise(self.sites, hyper.noise),
             terms if self.terms is None else self.terms.over_noise(hyper.noise),
             layout.shared_places(),
-            hyper.block_sds,
+            BlockPrior.of(hyper, layout),
             hyper.step_factor,
             hyper.root_factor,
-        )
+        ).without_nested()
 
 
 class Summariser(Protocol):

@@ -8,19 +8,31 @@ from scipy import sparse
 from taskgrove._core import Bool, Float, for_kernels, numba_kernel
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base.loadings import Loadings, TermLoadings
-from taskgrove.inference._gaussian import BlockMarginals, CrossMatrix, Site, TermSums
+from taskgrove.inference._gaussian import (
+    BlockMarginals,
+    CrossMatrix,
+    NestedRows,
+    NestedSums,
+    Pattern,
+    Site,
+    TermSums,
+    pattern_of,
+)
 
 
 class TermRows:
-    """The rows' vectors z, laid out for sums. The curves' part is dense, and levels stay codes."""
+    """The rows' vectors z, laid out for sums. The curves' part is dense, and levels stay codes.
 
-    def __init__(self, design: Design) -> None:
+    They are the design's own, unless others are given. One of them may have a place twice.
+    """
+
+    def __init__(self, design: Design, loadings: TermLoadings | None = None) -> None:
         self.design = design
-        self._z = z = TermLoadings.of(design)
-        count = design.layout.term_count
-        rows, width = z.dense.shape
-        groupings = z.places.shape[1]
-        self._indicators = _sparse_rows(np.ones(z.places.shape), z.places - width, count - width)
+        self._whole = loadings or TermLoadings.of(design)
+        count = design.layout.term_count - design.layout.nested_count
+        self._z = z = self._whole.before(count)
+        width = z.dense.shape[1]
+        self._indicators = _sparse_rows(z.values, z.places - width, count - width)
 
         # Every task has an entry for every curve, and then for the levels that it has.
         tasks = np.arange(design.num_tasks)[:, None]
@@ -30,14 +42,37 @@ class TermRows:
         starts = np.searchsorted(keys, np.arange(design.num_tasks + 1) * count)
         self._cross = CrossMatrix(starts, keys % max(count, 1), np.zeros((len(keys), design.size)))
         self._curve_entries = places[: of_curves.size].reshape(of_curves.shape)
-        level_entries = places[of_curves.size :].reshape(rows, groupings)
-        self._entries = _sparse_rows(np.ones(z.places.shape), level_entries, len(keys))
+        level_entries = places[of_curves.size :].reshape(z.places.shape)
+        self._entries = _sparse_rows(z.values, level_entries, len(keys))
         self._by_row = []  # where there are curves
         if width:
             self._by_row = [
                 for_kernels(design.task, int),
                 *map(for_kernels, (design.X, z.dense)),
             ]
+        self._nested = self._nested_rows(level_entries) if design.layout.nested_count else None
+
+    def _nested_rows(self, level_entries: np.ndarray) -> tuple[Pattern, NestedRows]:
+        """Number the rows' unknowns as `nested_loops` does, and find the factor's pattern."""
+        design = self.design
+        layout = design.layout
+        first = layout.term_count - layout.nested_count
+        is_nested = (self._whole.places >= first).all(0)
+        first_entry = layout.nested_count + design.size
+        unknowns = np.hstack(
+            [self._whole.places[:, is_nested] - first, first_entry + level_entries]
+        )
+        rows = NestedRows(
+            for_kernels(design.task, int),
+            *map(for_kernels, (design.X, self._z.dense)),
+            for_kernels(first_entry + self._cross.starts[:-1], int),
+            for_kernels(unknowns, int),
+            for_kernels(np.hstack([self._whole.values[:, is_nested], self._z.values])),
+        )
+        ends = np.zeros(layout.term_count, int)
+        for places in layout.level_places():
+            ends[places] = places[:, -1:] + 1
+        return pattern_of(rows, ends[first:] - first, self._cross.columns), rows
 
     def sums(self, precision: Float[np.ndarray, " N"], shift: Float[np.ndarray, " N"]) -> TermSums:
         """Sum the rows' sites (p, s) on f into Σ p z z' and Σ s z, and each task's Σ p x z'."""
@@ -57,7 +92,8 @@ class TermRows:
             _add_outer_products(*self._by_row, for_kernels(precision), with_curves)
             values[self._curve_entries] = with_curves.mT
         site = Site(gram, np.append(shift @ basis, indicators.T @ shift))
-        return TermSums(self._cross.holding(values), site)
+        nested = self._nested and NestedSums.of(*self._nested, precision, shift)
+        return TermSums(self._cross.holding(values), site, nested)
 
     def moments(self, marginals: BlockMarginals) -> tuple[np.ndarray, np.ndarray]:
         """Return what the terms add to the mean of each row's f, and to its variance."""
@@ -66,8 +102,10 @@ class TermRows:
         if self._by_row:
             with_curves = np.ascontiguousarray(values[self._curve_entries].mT)
             _add_bilinear_forms(*self._by_row, with_curves, cross)
-        mean, covariance = marginals.terms
-        return self._z.times(mean[None])[:, 0], self._z.variances(covariance) + 2 * cross
+        variance = self._z.variances(marginals.terms.covariance) + 2 * cross
+        if self._nested and marginals.nested:
+            variance += marginals.nested.of_rows(self._nested[1])[0]
+        return self._whole.times(marginals.term_means[None])[:, 0], variance
 
     def with_weights(self, marginals: BlockMarginals) -> Float[np.ndarray, "N D"]:
         """Return the covariance of what the terms add to each row's f with its task's weights."""
@@ -75,6 +113,8 @@ class TermRows:
         found = self._entries @ values
         for column, entries in zip(self._z.dense.T, self._curve_entries.T, strict=True):
             found += column[:, None] * values[entries[self.design.task]]
+        if self._nested and marginals.nested:
+            found += marginals.nested.of_rows(self._nested[1])[1]
         return found
 
 
@@ -128,10 +168,7 @@ class TermSites:
         if np.ndim(noise):
             variance = noise[self._rows.design.task] ** 2
             return self._rows.sums(self._precision / variance, self._shift / variance)
-        if noise == 1:
-            return self._sums
-        cross, site = self._sums
-        return TermSums(cross.holding(cross.values / noise**2), Site(*(x / noise**2 for x in site)))
+        return self._sums if noise == 1 else self._sums.times(noise**-2.0)
 
     def of_tasks(self, kept: Bool[np.ndarray, " K"]) -> "TermSites":
         """Empty the sites of the rows of all but these tasks."""

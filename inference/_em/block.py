@@ -35,7 +35,7 @@ from taskgrove.inference._gaussian import (
 from taskgrove.inference._mstep import BlockEvidence, Point, Search
 from taskgrove.inference._tree_search import Forest
 from taskgrove.models._trees import Edges, depths
-from taskgrove.models._zoo import Hyperparameters, Model
+from taskgrove.models._zoo import Hyperparameters, Model, level_covariance
 
 _BUDGET = 2e10  # multiplications, for the components of the posterior
 _LEAST_COMPONENTS = 4
@@ -65,8 +65,9 @@ class BlockExpectation(WeightsExpectation[BlockEvidence]):
 
     def read(self, hyper: Hyperparameters) -> Reading:
         posterior = self.evidence.posterior(hyper)
-        terms = posterior.mean[len(self._layout.shared) :]
-        return Reading(posterior.mean_weights(), terms, posterior.covariance_of_mean())
+        return Reading(
+            posterior.mean_weights(), posterior.mean_terms(), posterior.covariance_of_mean()
+        )
 
     def averaged(
         self, forest: Forest, mode: Point, apart: Bool[np.ndarray, " K"], job: Job
@@ -82,14 +83,14 @@ class BlockExpectation(WeightsExpectation[BlockEvidence]):
         new_task, new_cross = at_mode.new_leaf(depths(self.edges)[: len(apart)][~apart].mean())
         is_at_mode = not forest.learned and forest.shares is None
         posteriors = [at_mode] if is_at_mode else map(joint.component, range(count))
-        level_sds = mode.values.get("grouping_scale", np.zeros(0))
-        weights, terms = _mixture_of(posteriors, count, new_cross, level_sds, job)
+        of_levels = level_covariance(mode.values, self._layout)
+        weights, terms = _mixture_of(posteriors, count, new_cross, of_levels, job)
         return Averaged(joint, weights, Mixture(new_task.mean[None], new_task.covariance), terms)
 
 
 def is_costly(layout: Layout) -> bool:
     """Say whether the block is so large that each evaluation of the marginal likelihood counts."""
-    return layout.term_count > _MANY_TERMS
+    return layout.term_count - layout.nested_count > _MANY_TERMS
 
 
 def start_without_block(
@@ -111,7 +112,7 @@ def _mixture_of(
     posteriors: Iterable[BlockPosterior],
     count: int,
     new_cross: np.ndarray,
-    level_sds: np.ndarray,
+    of_levels: np.ndarray,
     job: Job,
 ) -> tuple[Mixture, TermMixture | None]:
     """Gather the components, which keep their own means and share their average covariance."""
@@ -120,14 +121,14 @@ def _mixture_of(
     means = []
     term_means = []
     covariance = np.zeros((design.num_tasks, design.size, design.size))
-    with_block = np.zeros((design.layout.width, design.layout.term_count))
+    with_block = np.zeros((design.layout.dense_width, design.layout.dense_width - shared))
     with_varying = np.zeros((design.num_tasks + 1, *new_cross.shape))
     for number, posterior in enumerate(posteriors):
         job.progress("Averaging the weights", number, count)
-        weights, terms, _ = posterior.marginals()
+        weights = posterior.dense_marginals().weights
         require_finite(*weights)
         means.append(weights.mean)
-        term_means.append(terms.mean)
+        term_means.append(posterior.mean_terms())
         covariance += weights.covariance
         with_block += posterior.covariance[:, shared:]
         posterior.add_with_terms(with_varying[:-1])
@@ -137,5 +138,7 @@ def _mixture_of(
     if not design.layout.has_terms:
         return mixture, None
     with_varying[-1] = new_cross
-    spread = TermCovariances(with_block[shared:], with_varying, with_block[:shared])
-    return mixture, TermMixture(np.stack(term_means), spread, level_sds)
+    spread = TermCovariances(
+        with_block[shared:], with_varying, with_block[:shared], posterior.model.nested
+    )
+    return mixture, TermMixture(np.stack(term_means), spread, of_levels)

@@ -18,6 +18,7 @@ from taskgrove.inference._mstep import Search
 from taskgrove.inference._runtime import laplace_root
 from taskgrove.inference._sites import typical_variance
 from taskgrove.inference._tree_search import Forest
+from taskgrove.models._zoo import correlation_names, level_covariance
 
 _MANY_LEVELS = 200  # whose variance is as good as known, where the sites do not follow it
 _FEW_WEIGHTS = 3  # whose scales and correlations are each in doubt. More move together
@@ -25,6 +26,21 @@ _FEW_CURVES = 4  # whose smoothness is in doubt
 _UNSURE = 0.1  # a variance of a task's f, below which its site hardly moves with θ
 _STEP, _FOLLOWED_STEP = 1e-3, 0.04  # in the log of an sd
 _MOST_SWEEPS, _SETTLED = 25, 2e-4
+
+
+def _places_of_groupings(places: dict[str, list[int]], layout: Layout, follows: bool) -> list[int]:
+    """Return the places of the groupings' sds and correlations that are in doubt."""
+    sds = zip(
+        places.get("grouping_scale", []),
+        np.repeat(layout.groupings, layout.level_sizes),
+        strict=False,
+    )
+    found = [place for place, levels in sds if follows or levels < _MANY_LEVELS]
+    for name, bar in zip(correlation_names(layout), layout.correlated_bars, strict=True):
+        levels, size = bar.shape
+        if (follows or levels < _MANY_LEVELS) and size <= _FEW_WEIGHTS:
+            found += places.get(name, [])
+    return found
 
 
 def _places_in_doubt(search: Search, job: Job, follows: bool) -> tuple[list[int], list[int]]:
@@ -36,8 +52,7 @@ def _places_in_doubt(search: Search, job: Job, follows: bool) -> tuple[list[int]
         own = places.get("scale_offsets", []) + places.get("variances", [])
         whole = own + places.get("correlation", []) + places.get("covariance", [])
         of_tasks = places.get("scale", []) + (whole if job.size <= _FEW_WEIGHTS else own[:1])
-    groupings = zip(places.get("grouping_scale", []), design.layout.groupings, strict=False)
-    others = [place for place, levels in groupings if follows or levels < _MANY_LEVELS]
+    others = _places_of_groupings(places, design.layout, follows)
     curves = places.get("curve_scale", [])
     others += curves if len(curves) <= _FEW_CURVES else []
     return of_tasks, others + (places.get("noise", []) if of_tasks or others else [])
@@ -110,7 +125,7 @@ class _Probe:
             log_parameters,
             mean_covariance,
             step,
-            np.square(values.get("grouping_scale", np.zeros(0))),
+            level_covariance(values, self._job.design.layout),
             np.square(values.get("noise", np.zeros(()))),
         )
         return moments, gradient
@@ -122,13 +137,18 @@ def _with_level_means(slopes: Moments, at_mode: Moments, layout: Layout) -> Mome
     The rows cannot see that, so its variance is σ² / L for L levels. It has no slope in θ, but the
     mean of a lognormal σ² is above its mode, by a factor exp(var(log σ²) / 2).
     """
-    spans = layout.grouping_spans()
-    more = Moments(*(np.zeros((len(spans), *each.shape[1:])) for each in slopes))
-    doubts = np.square(slopes.level_variances / np.maximum(at_mode.level_variances, 1e-300)).sum(0)
-    excess = at_mode.level_variances * np.expm1(np.minimum(doubts, 1) / 2) / layout.groupings
-    for number, span in enumerate(spans):
-        more.terms[number, span] = np.sqrt(excess[number])
-        more.weights[number, :, INTERCEPT] = -np.sqrt(excess[number])
+    variances, in_z = (each.level_covariance.diagonal(0, -2, -1) for each in (at_mode, slopes))
+    doubts = np.square(in_z / np.maximum(variances, 1e-300)).sum(0)
+    excesses = variances * np.expm1(np.minimum(doubts, 1) / 2)
+    firsts = np.cumsum([0, *layout.level_sizes])
+    listed = zip(layout.level_shapes, layout.level_places(), firsts, strict=False)
+    intercepts = [
+        (places[:, 0], excesses[first]) for shape, places, first in listed if shape.has_intercept
+    ]
+    more = Moments(*(np.zeros((len(intercepts), *each.shape[1:])) for each in slopes))
+    for number, (places, excess) in enumerate(intercepts):
+        more.terms[number, places] = np.sqrt(excess / len(places))
+        more.weights[number, :, INTERCEPT] = -np.sqrt(excess / len(places))
     return Moments(*map(np.concatenate, zip(slopes, more, strict=True)))
 
 

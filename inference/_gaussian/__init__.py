@@ -6,6 +6,7 @@ from taskgrove.inference._gaussian.block_posterior import (
     BlockMarginals,
     BlockPosterior,
 )
+from taskgrove.inference._gaussian.block_prior import BlockPrior, CorrelatedBar
 from taskgrove.inference._gaussian.block_sites import BlockDiffusion, TermSums
 from taskgrove.inference._gaussian.cross_matrix import CrossMatrix
 from taskgrove.inference._gaussian.diffusion import (
@@ -20,6 +21,8 @@ from taskgrove.inference._gaussian.diffusion import (
 )
 from taskgrove.inference._gaussian.message_loops import lift, padded_width, to_standard_root
 from taskgrove.inference._gaussian.messages import Gaussian, Site, condition, draw_nodes
+from taskgrove.inference._gaussian.nested import NestedFactor, NestedSums, pattern_of
+from taskgrove.inference._gaussian.nested_loops import NestedRows, Pattern
 from taskgrove.inference._gaussian.rough_block import RoughBlock
 from taskgrove.inference._gaussian.scale_sites import about, expansion, given_scale
 from taskgrove.inference._gaussian.star import StarSites

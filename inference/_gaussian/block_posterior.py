@@ -5,12 +5,13 @@ Given β, a task's shift is h_k - C_k β, and the messages are as ever. So its m
 where m_k is that at β = 0, and A is found by sending the columns of C through the tree beside h. A
 leaf's A is its own sparse part, plus its gain times its parent's dense A.
 
-With the weights integrated out, β ~ N(0, diag(σ²)) has the posterior N(μ, Σ), a Schur complement:
+With the weights integrated out, β ~ N(0, Ω) has the posterior N(μ, Σ), a Schur complement:
 
-    Σ⁻¹ = diag(σ⁻²) + G - Σ_k C_k' A_k,    μ = Σ (b - Σ_k C_k' m_k).
+    Σ⁻¹ = Ω⁻¹ + G - Σ_k C_k' A_k,    μ = Σ (b - Σ_k C_k' m_k).
 
-The log marginal likelihood is that at β = 0, plus (μ·Σ⁻¹μ + log det Σ) / 2 - Σ log σ. All is
-whitened by Λ until it is returned.
+The log marginal likelihood is that at β = 0, plus (μ·Σ⁻¹μ + log det Σ - log det Ω) / 2. All is
+whitened by Λ until it is returned. Any nested levels are out of these sites already, and follow
+from the rest.
 """
 
 from functools import cached_property
@@ -28,13 +29,20 @@ from taskgrove.inference._gaussian.block_sites import BlockDiffusion
 from taskgrove.inference._gaussian.cross_matrix import CrossMatrix
 from taskgrove.inference._gaussian.diffusion import Diffusion, covariance_of_sum, unwhitened_slope
 from taskgrove.inference._gaussian.messages import Gaussian, colour
+from taskgrove.inference._gaussian.nested import NestedMarginals
 from taskgrove.models._trees import Edges
 
 
 class BlockMarginals(NamedTuple):
     weights: Gaussian  # each task's, with the shared ones in their places
-    terms: Gaussian
+    terms: Gaussian  # of the dense block
     cross_covariance: CrossMatrix  # of a task's weights with each term that its rows have
+    nested: NestedMarginals | None = None
+
+    @property
+    def term_means(self) -> Float[np.ndarray, " T"]:
+        """The mean of all of γ."""
+        return np.append(self.terms.mean, [] if self.nested is None else self.nested.mean)
 
 
 class BlockGradient(NamedTuple):
@@ -43,6 +51,7 @@ class BlockGradient(NamedTuple):
     step_factor: Float[np.ndarray, "D D"]
     root_factor: Float[np.ndarray, "D D"]
     sds: Float[np.ndarray, " P"]
+    level_factors: Float[np.ndarray, " F"]
     shifts: float  # in a multiple of all of them, at 1
 
 
@@ -63,6 +72,11 @@ def _mirror_upper(matrix: np.ndarray) -> None:
                 matrix[j, i] = matrix[i, j]
 
 
+def _rows_of(stack: Float[np.ndarray, "I D P"]) -> Float[np.ndarray, "I*D P"]:
+    """Put each matrix under the one before. They may have no columns."""
+    return stack.reshape(stack.shape[0] * stack.shape[1], stack.shape[2])
+
+
 class BlockPosterior:
     """The joint posterior of the weights and β. It is not finite where the sites are not."""
 
@@ -80,18 +94,23 @@ class BlockPosterior:
         self._parents = passed.parents[:count] - count  # of the leaves, among the inner nodes
 
         precision = self._find_responses(split.site.precision)
-        sds = model.sds
+        prior = model.prior.part(0, model.width)
+        self._sds = sds = prior.sds
         shift = split.site.shift - self._cross.transposed_times(self._nodes.mean[:count], len(sds))
         # In units of the prior's sds, so that one near zero does no harm.
         _scale_upper(precision, sds)
-        precision[np.diag_indices(len(sds))] += 1
+        prior.add_inverse_correlation(precision)
         self._lower, failed = dpotrf(precision.T, lower=True, overwrite_a=True, clean=False)
         if failed:
             self._lower[:] = np.nan
         standard = cho_solve((self._lower, True), sds * shift, check_finite=False)
         self.mean = sds * standard
-        log_determinant = 2 * np.log(self._lower.diagonal()).sum()
-        self.log_evidence = float(passed.log_evidence + (shift @ self.mean - log_determinant) / 2)
+        log_determinant = 2 * np.log(self._lower.diagonal()).sum() + model.prior.log_correlation
+        if model.nested is not None:
+            log_determinant += np.log(model.nested.pivots * model.nested_prior.sds**2).sum()
+        self._of_nested = 0.0 if model.nested is None else model.nested.quadratic
+        quadratic = shift @ self.mean + self._of_nested
+        self.log_evidence = float(passed.log_evidence + (quadratic - log_determinant) / 2)
 
     def _find_responses(self, precision: np.ndarray) -> np.ndarray:
         """Find A, and take C' A from the upper triangle of β's precision."""
@@ -110,17 +129,18 @@ class BlockPosterior:
         loops.send_columns_up(gains[count:], above, totals)
         self._at_root = totals[-1].copy()
         self._inner = loops.node_spreads(passed, gains)[count:] @ totals
-        left, right = (each.reshape(-1, len(precision)).T for each in (self._inner, totals))
-        precision = dgemm(-1.0, left, right, 1.0, precision.T, trans_b=True, overwrite_c=True).T
+        if len(precision):
+            left, right = (_rows_of(each).T for each in (self._inner, totals))
+            precision = dgemm(-1.0, left, right, 1.0, precision.T, trans_b=True, overwrite_c=True).T
         loops.send_columns_down(gains[count:], above, self._inner)
         return precision
 
     @cached_property
     def covariance(self) -> Float[np.ndarray, "P P"]:
         """The posterior covariance Σ of β."""
-        half, _ = dpotri(self._lower, lower=True)
+        half = dpotri(self._lower, lower=True)[0] if len(self._lower) else self._lower
         whole = np.ascontiguousarray(half.T)
-        _scale_upper(whole, self.model.sds)
+        _scale_upper(whole, self._sds)
         _mirror_upper(whole)
         return whole
 
@@ -137,12 +157,19 @@ class BlockPosterior:
         found[:, model.shared] = self.mean[: len(model.shared)]
         return found
 
+    def mean_terms(self) -> Float[np.ndarray, " T"]:
+        """Return the mean of all of γ, likewise."""
+        dense = self.mean[len(self.model.shared) :]
+        if self.model.nested is None:
+            return dense
+        return np.append(dense, self.model.nested.given(self.mean_weights()[None], dense[None]))
+
     def shared_covariance(self) -> Float[np.ndarray, "S S"]:
         """Return the covariance of the shared weights, without the cost of the terms'."""
         count = len(self.model.shared)
         columns = np.eye(len(self.mean), count)
         solved = solve_triangular(self._lower, columns, lower=True, check_finite=False)
-        solved *= self.model.sds[:count]
+        solved *= self._sds[:count]
         return solved.T @ solved
 
     def _falls(self, values: Float[np.ndarray, "P W"]) -> Float[np.ndarray, "K D W"]:
@@ -156,7 +183,7 @@ class BlockPosterior:
         inner = self._inner
         own = self._own
         gains = self._gains
-        spread = (inner.reshape(-1, len(self.mean)) @ self.covariance).reshape(inner.shape)
+        spread = (_rows_of(inner) @ self.covariance).reshape(inner.shape)
         inherited = own.holding(spread[self._parents[own.tasks], :, own.columns]).transformed(gains)
         local = own.holding(own.times_matrix(self.covariance).values + inherited.values)
         of_parents = gains @ (spread @ inner.mT)[self._parents] @ gains
@@ -181,6 +208,21 @@ class BlockPosterior:
 
     @np.errstate(all="ignore")
     def marginals(self) -> BlockMarginals:
+        found = self.dense_marginals()
+        return found if self.model.nested is None else found._replace(nested=self._nested)
+
+    @cached_property
+    def _nested(self) -> NestedMarginals:
+        factor = self.model.nested
+        assert factor is not None
+        weights, terms, cross, _ = self.dense_marginals()
+        (mean,) = factor.given(weights.mean[None], terms.mean[None])
+        covariance = factor.covariance(weights.covariance, cross, terms.covariance)
+        return NestedMarginals(factor.pattern, mean, covariance)
+
+    @np.errstate(all="ignore")
+    def dense_marginals(self) -> BlockMarginals:
+        """Return the marginals of all but the nested levels."""
         model = self.model
         tasks, local = self._tasks
         count = len(model.shared)
@@ -203,7 +245,7 @@ class BlockPosterior:
         count, size, _ = total.shape
         columns = self.covariance[:, len(self.model.shared) :]
         self._own.holding(-self._own.values @ factor.T).add_times(columns, total)
-        of_inner = self._inner.reshape(-1, len(columns)) @ columns
+        of_inner = _rows_of(self._inner) @ columns
         places = (size * self._parents[:, None] + np.arange(size)).ravel()
         gains = -(factor @ self._gains).mT.reshape(-1, size)
         CrossMatrix(size * np.arange(count + 1), places, gains).add_times(of_inner, total)
@@ -240,8 +282,7 @@ class BlockPosterior:
         root's factor R or on Λ's factor L. A task's score is r_k = h_k - J_k w_k - C_k β. Then
 
             ∂/∂R = Σ_k E[r_k z'],
-            ∂/∂L = Σ_k E[r_k s_k'] = (Σ_k E[r_k w_k'] - ∂/∂R · R') L⁻ᵀ,
-            ∂/∂σ = (E[β²] / σ² - 1) / σ.
+            ∂/∂L = Σ_k E[r_k s_k'] = (Σ_k E[r_k w_k'] - ∂/∂R · R') L⁻ᵀ.
 
         These are found for whitened weights, where L is the identity, and then multiplied by L⁻ᵀ.
         """
@@ -257,13 +298,30 @@ class BlockPosterior:
 
         in_root = self._root_slope()
         in_step = with_weights - in_root @ self._passed.root_factor.T
-        squares = (self.mean**2 + self.covariance.diagonal()) / model.sds**2
+        in_sds, in_factors = self._prior_slopes()
         return BlockGradient(
             step_factor=unwhitened_slope(in_step, model.step_factor),
             root_factor=unwhitened_slope(in_root, model.step_factor),
-            sds=(squares - 1) / model.sds,
-            shifts=np.vdot(shift, means) + self._split.site.shift @ self.mean,
+            sds=in_sds,
+            level_factors=in_factors,
+            shifts=np.vdot(shift, means) + self._split.site.shift @ self.mean + self._of_nested,
         )
+
+    def _prior_slopes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the slopes in the sds of β's prior, and in its correlations' factors."""
+        width = len(self.mean)
+        mean, variances = self.mean, self.covariance.diagonal()
+        if self.model.nested is not None:
+            mean = np.append(mean, self._nested.mean)
+            pivots = self._nested.pattern.starts[:-1]
+            variances = np.append(variances, self._nested.covariance[pivots])
+
+        def covariances(places: np.ndarray) -> np.ndarray:
+            if places[0, 0] >= width:
+                return self._nested.covariances(places - width)
+            return self.covariance[places[:, :, None], places[:, None]]
+
+        return self.model.prior.slopes(mean, variances, covariances)
 
     def _root_slope(self) -> Float[np.ndarray, "D D"]:
         """Return Σ_k E[r_k z'], from the sums [J h C] of the messages that reach the root.
@@ -282,7 +340,7 @@ class BlockPosterior:
 
     def draw_block(self, noise: Float[np.ndarray, "S P"]) -> Float[np.ndarray, "S P"]:
         steps = solve_triangular(self._lower, noise.T, lower=True, trans=1, check_finite=False)
-        return self.mean + self.model.sds * steps.T
+        return self.mean + self._sds * steps.T
 
     def draw_own(
         self, block: Float[np.ndarray, "S P"], noise: Float[np.ndarray, "S E+1 D"]

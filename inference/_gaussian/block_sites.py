@@ -5,17 +5,30 @@ from typing import NamedTuple
 import numpy as np
 
 from taskgrove._core import Bool, Float, Int, segment_sum
+from taskgrove.inference._gaussian.block_prior import BlockPrior
 from taskgrove.inference._gaussian.cross_matrix import CrossMatrix
 from taskgrove.inference._gaussian.diffusion import Diffusion
 from taskgrove.inference._gaussian.messages import Site
+from taskgrove.inference._gaussian.nested import NestedFactor, NestedSums
 
 
 class TermSums(NamedTuple):
     """What the curves and the groupings add to the tasks' sites: a site on their coefficients γ,
-    and exp(-w_k · C_k γ) for each task."""
+    and exp(-w_k · C_k γ) for each task. Nested levels are held apart."""
 
     cross_precision: CrossMatrix  # C_k, for all of a task's weights
     site: Site
+    nested: NestedSums | None = None
+
+    def times(self, multiple: float) -> "TermSums":
+        """Raise the sites to a power."""
+        cross, site, nested = self
+        if nested is not None:
+            nested = NestedSums(
+                nested.pattern, multiple * nested.precision, multiple * nested.shift
+            )
+        site = Site(multiple * site.precision, multiple * site.shift)
+        return TermSums(cross.holding(multiple * cross.values), site, nested)
 
     @classmethod
     def none(cls, tasks: int, size: int) -> "TermSums":
@@ -42,14 +55,35 @@ class Split(NamedTuple):
 
 
 class BlockDiffusion(NamedTuple):
-    """All that the posterior depends on, but for the tree. The prior of β is N(0, diag(sds²))."""
+    """All that the posterior depends on, but for the tree.
+
+    Any nested levels have been integrated out of its sites, and the block that is left is dense.
+    """
 
     sites: Site  # on all the weights, as if none were shared
     terms: TermSums
     shared: Int[np.ndarray, " S"]  # places among the weights
-    sds: Float[np.ndarray, " P"]
+    prior: BlockPrior  # of all of β
     step_factor: Float[np.ndarray, "D D"]  # of the weights that vary
     root_factor: Float[np.ndarray, "D D"]
+    nested: NestedFactor | None = None
+
+    def without_nested(self) -> "BlockDiffusion":
+        """Integrate out any nested levels that its `terms` still hold."""
+        cross, site, sums = self.terms
+        if sums is None:
+            return self
+        nested, sites, cross, site = sums.eliminated(self.nested_prior, self.sites, cross, site)
+        return self._replace(sites=sites, terms=TermSums(cross, site), nested=nested)
+
+    @property
+    def width(self) -> int:
+        """The number of coefficients in the dense block."""
+        return len(self.shared) + len(self.terms.site.shift)
+
+    @property
+    def nested_prior(self) -> BlockPrior:
+        return self.prior.part(self.width, len(self.prior.sds))
 
     @property
     def varying(self) -> Int[np.ndarray, " D"]:
@@ -58,7 +92,7 @@ class BlockDiffusion(NamedTuple):
     @property
     def work(self) -> float:
         """The number of multiplications that its posterior on a binary tree takes, roughly."""
-        width = float(len(self.sds))
+        width = float(self.width)
         return width**2 * (width + 4 * len(self.sites.shift) * len(self.step_factor))
 
     def stretched(self, ratios: Float[np.ndarray, " D"]) -> "BlockDiffusion":
@@ -74,7 +108,7 @@ class BlockDiffusion(NamedTuple):
         among_shared = slice(None), shared[:, None], shared
         precision[among_shared] = precision[among_shared].mean(0)
         shift[:, shared] = shift[:, shared].mean(0)
-        cross, site = self.terms
+        cross, site, _ = self.terms
         values = cross.values.copy()
         totals = segment_sum(values[:, shared], cross.columns, len(site.shift))
         values[:, shared] = totals[cross.columns] / np.bincount(cross.columns)[cross.columns, None]

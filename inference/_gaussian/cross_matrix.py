@@ -28,7 +28,7 @@ class CrossMatrix(NamedTuple):
 
     def _is_full(self, width: int) -> bool:
         """Say whether every task has every entry, as without groupings, so that BLAS serves."""
-        return len(self.columns) == (len(self.starts) - 1) * width
+        return 0 < len(self.columns) == (len(self.starts) - 1) * width
 
     def times(self, coefficients: Float[np.ndarray, "P W"]) -> Float[np.ndarray, "K D W"]:
         """Return each task's C_k β, for W values of β."""

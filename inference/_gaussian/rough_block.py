@@ -1,15 +1,20 @@
 """The evidence of a large block on a star, roughly, with nothing dense in its levels.
 
 The root joins β, and the tasks' steps from it are integrated out. The mean is exact, by conjugate
-gradients. The determinant, and so the covariance, leave out what ties a level to any other
-coefficient. That moves the mode little where the groupings are crossed, and more where nested.
+gradients. The determinant, and so the covariance, leave out what ties a level's coefficients for
+one bar to any others. That moves the mode little where the groupings are crossed.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import block_diag
 
-from taskgrove._core import Float, segment_sum
+from taskgrove._core import Float, Int, segment_sum
+from taskgrove.datasets._terms import Layout
 from taskgrove.inference._gaussian.block_posterior import BlockGradient
+from taskgrove.inference._gaussian.block_prior import BlockPrior
 from taskgrove.inference._gaussian.block_sites import Split
 from taskgrove.inference._gaussian.cross_matrix import CrossMatrix
 
@@ -23,11 +28,38 @@ def _as_sparse(matrix: np.ndarray) -> sparse.coo_array:
     return sparse.coo_array((matrix[places], places), matrix.shape)
 
 
-class RoughBlock:
-    """`split` has the sites at a noise of 1, and β ends with so many `levels`. The coefficients
-    before those, with the root in front, are the *head*."""
+class _Bar(NamedTuple):
+    """What the sites say of one bar's levels."""
 
-    def __init__(self, split: Split, levels: int, lengths: Float[np.ndarray, " K"]) -> None:
+    places: Int[np.ndarray, "L Q"]  # in β
+    gram: Float[np.ndarray, "L Q Q"]
+    entries: Int[np.ndarray, "M Q"]  # of the cross precision, for each level that a task has
+    levels: Int[np.ndarray, " M"]  # which those are
+
+    @classmethod
+    def of(cls, places: np.ndarray, precision: np.ndarray, columns: np.ndarray) -> "_Bar":
+        """Take it from β's precision, and from the place in β of each entry."""
+        firsts = np.flatnonzero(np.isin(columns, places[:, 0]))
+        levels = np.searchsorted(places[:, 0], columns[firsts])
+        gram = precision[places[:, :, None], places[:, None]]
+        return cls(places, gram, firsts[:, None] + np.arange(places.shape[1]), levels)
+
+
+class _Covariance(NamedTuple):
+    """The rough covariance: that of the head, and of each level of each bar."""
+
+    head: Float[np.ndarray, "H H"]  # with a standard normal z for the root, which is R z
+    levels: list[Float[np.ndarray, "L Q Q"]]
+    log_determinant: float  # of the prior's covariance over this
+    sites: Float[np.ndarray, "H H"]  # the precision that they give the head, with the root itself
+
+
+class RoughBlock:
+    """`split` has the sites at a noise of 1. β ends with its levels, and the coefficients before
+    those, with the root in front, are the *head*."""
+
+    def __init__(self, split: Split, layout: Layout, lengths: Float[np.ndarray, " K"]) -> None:
+        levels = sum(places.size for places in layout.bars)
         self._sites = split.own.sites
         precision, shift = self._sites
         self._lengths = lengths[:, None, None]
@@ -54,76 +86,116 @@ class RoughBlock:
         parts = [[precision.sum(0), with_root.T], [with_root, split.site.precision]]
         self._gram = sparse.block_array([[*map(_as_sparse, row)] for row in parts]).tocsr()
         self._head_gram = self._gram[:-levels, :-levels].toarray()
-        self._level_gram = self._gram.diagonal()[-levels:]
+        of_entries = cross.columns[~in_head]
+        self._bars = [_Bar.of(each, split.site.precision, of_entries) for each in layout.bars]
         self._shift = np.append(shift.sum(0), split.site.shift)
         self._mean = np.zeros(len(self._shift))  # the latest, from which the next is sought
 
     @np.errstate(all="ignore")
     def evidence_and_gradient(
-        self, noise: float, step_factor: np.ndarray, root_sds: np.ndarray, block_sds: np.ndarray
+        self, noise: float, step_factor: np.ndarray, root_factor: np.ndarray, prior: BlockPrior
     ) -> tuple[float, BlockGradient]:
         """Return the rough log Z and its gradient. Inside, all is in units of the noise."""
         precision = self._sites.precision
         shift = self._sites.shift / noise
         size = shift.shape[1]
         step_factor = step_factor / noise
-        sds = np.append(root_sds, block_sds) / noise
+        prior = prior._replace(sds=prior.sds / noise)
         inner = np.eye(size) + self._lengths * (step_factor.T @ precision @ step_factor)
         spreads = self._lengths * (step_factor @ np.linalg.inv(inner) @ step_factor.T)  # of a step
 
-        head_covariance, variances, log_determinant = self._covariance(spreads, sds)
+        on_head = block_diag(root_factor / noise, np.eye(len(self._head_gram) - size))
+        covariance = self._covariance(spreads, on_head, prior)
         steps = np.einsum("kij,kj->ki", spreads, shift)
         left = self._shift / noise - self._transposed @ steps.ravel()
-        quadratic = self._find_mean(left, spreads, sds, head_covariance, variances)
+        quadratic = self._find_mean(left, spreads, on_head, prior, covariance)
         quadratic += np.vdot(shift, steps) / 2
-        evidence = quadratic - (log_determinant + np.linalg.slogdet(inner)[1].sum()) / 2
+        evidence = quadratic - (covariance.log_determinant + np.linalg.slogdet(inner)[1].sum()) / 2
 
-        scores = shift - (self._cross @ self._mean).reshape(shift.shape)
-        levels = self._levels
-        squares = levels.outer_sums(levels.holding(levels.values * variances[levels.columns, None]))
-        squares += self._head @ head_covariance @ self._head.mT
-        squares += scores[:, :, None] * scores[:, None]
+        mean = _with_head(on_head, self._mean)
+        scores = shift - (self._cross @ mean).reshape(shift.shape)
+        squares = self._of_levels(covariance) + scores[:, :, None] * scores[:, None]
+        squares += self._head @ (on_head @ covariance.head @ on_head.T) @ self._head.mT
         lifts = np.eye(size) - precision @ spreads
         step = (self._lengths * lifts @ (squares @ lifts.mT - precision)).sum(0) @ step_factor
-        second_moments = self._mean**2 + np.append(head_covariance.diagonal(), variances)
-        slopes = (second_moments / sds**2 - 1) / sds / noise
-        root = np.diag(slopes[:size])
-        return evidence, BlockGradient(step / noise, root, slopes[size:], 2 * quadratic)
+        root = np.outer((left - self._times_sites(spreads, mean))[:size], self._mean[:size])
+        root -= (covariance.sites @ on_head @ covariance.head)[:size, :size]
+        in_sds, in_factors = self._prior_slopes(prior, covariance)
+        slopes = step / noise, root / noise, in_sds / noise
+        return evidence, BlockGradient(*slopes, in_factors, 2 * quadratic)
 
-    def _covariance(self, spreads: np.ndarray, sds: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Return the head's covariance, each level's variance, and log det(prior / those)."""
-        head = self._head
+    def _of_levels(self, covariance: _Covariance) -> Float[np.ndarray, "K D D"]:
+        """Return each task's C_k Σ C_k', over the levels."""
         levels = self._levels
-        width = head.shape[2]
-        taken = head.reshape(-1, width).T @ (spreads @ head).reshape(-1, width)
-        units = np.outer(sds[:width], sds[:width])
-        of_head = np.eye(width) + units * (self._head_gram - taken)
+        spread = np.empty_like(levels.values)
+        for bar, of_levels in zip(self._bars, covariance.levels, strict=True):
+            own = of_levels[bar.levels], levels.values[bar.entries]
+            spread[bar.entries] = np.einsum("mpq,mqd->mpd", *own)
+        return levels.outer_sums(levels.holding(spread))
 
-        products = np.einsum("ed,ed->e", levels.values, levels.transformed(spreads).values)
-        left = self._level_gram - segment_sum(products, levels.columns, len(sds) - width)
-        of_levels = 1 + sds[width:] ** 2 * left
-        log_determinant = np.linalg.slogdet(of_head)[1] + np.log(of_levels).sum()
-        return units * np.linalg.inv(of_head), sds[width:] ** 2 / of_levels, log_determinant
+    def _prior_slopes(self, prior: BlockPrior, covariance: _Covariance) -> tuple[np.ndarray, ...]:
+        size = self._sites.shift.shape[1]
+        variances = np.empty(len(prior.sds))
+        variances[: len(covariance.head) - size] = covariance.head.diagonal()[size:]
+        by_first = {}
+        for bar, of_levels in zip(self._bars, covariance.levels, strict=True):
+            variances[bar.places] = of_levels.diagonal(0, 1, 2)
+            by_first[bar.places[0, 0]] = of_levels
+        return prior.slopes(self._mean[size:], variances, lambda places: by_first[places[0, 0]])
+
+    def _covariance(
+        self, spreads: np.ndarray, on_head: np.ndarray, prior: BlockPrior
+    ) -> _Covariance:
+        head = self._head
+        size, width = head.shape[1:]
+        sites = self._head_gram - head.reshape(-1, width).T @ (spreads @ head).reshape(-1, width)
+        sds = np.append(np.ones(size), prior.sds[: width - size])
+        of_head = np.eye(width) + (on_head * sds).T @ sites @ (on_head * sds)
+        log_determinant = np.linalg.slogdet(of_head)[1] + prior.log_correlation
+
+        values, moved = self._levels.values, self._levels.transformed(spreads).values
+        of_levels = []
+        for bar in self._bars:
+            taken = np.einsum("mpd,mqd->mpq", values[bar.entries], moved[bar.entries])
+            precisions = bar.gram - segment_sum(taken, bar.levels, len(bar.gram))
+            precisions += prior.precisions(bar.places)
+            of_levels.append(np.linalg.inv(precisions))
+            log_determinant += np.linalg.slogdet(precisions)[1].sum()
+            log_determinant += 2 * np.log(prior.sds[bar.places]).sum()
+        covariance = np.outer(sds, sds) * np.linalg.inv(of_head)
+        return _Covariance(covariance, of_levels, log_determinant, sites)
+
+    def _times_sites(self, spreads: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Multiply the root and β by the precision that the sites give them."""
+        shifts = (self._cross @ values).reshape(spreads.shape[:2])
+        moved = np.einsum("kij,kj->ki", spreads, shifts)
+        return self._gram @ values - self._transposed @ moved.ravel()
 
     def _find_mean(
         self,
         shift: np.ndarray,
         spreads: np.ndarray,
-        sds: np.ndarray,
-        head_covariance: np.ndarray,
-        variances: np.ndarray,
+        on_head: np.ndarray,
+        prior: BlockPrior,
+        covariance: _Covariance,
     ) -> float:
-        """Solve S m = b, and return b·m - m·S m / 2, whose error is the square of the mean's."""
-        width = len(head_covariance)
-        prior = sds**-2.0
+        """Solve S m = b for z and β, and return b·m - m·S m / 2, whose error is the square of the
+        mean's."""
+        size = spreads.shape[1]
+        shift = _with_head(on_head.T, shift)
 
         def times_precision(values: np.ndarray) -> np.ndarray:
-            shifts = (self._cross @ values).reshape(spreads.shape[:2])
-            moved = np.einsum("kij,kj->ki", spreads, shifts)
-            return prior * values + self._gram @ values - self._transposed @ moved.ravel()
+            of_sites = _with_head(
+                on_head.T, self._times_sites(spreads, _with_head(on_head, values))
+            )
+            return of_sites + np.append(values[:size], prior.times_precision(values[size:]))
 
         def times_covariance(values: np.ndarray) -> np.ndarray:
-            return np.append(head_covariance @ values[:width], variances * values[width:])
+            found = _with_head(covariance.head, values)
+            for bar, of_levels in zip(self._bars, covariance.levels, strict=True):
+                places = size + bar.places
+                found[places] = np.einsum("lpq,lq->lp", of_levels, values[places])
+            return found
 
         precision, preconditioner = (
             sparse.linalg.LinearOperator(self._gram.shape, each, dtype=float)
@@ -135,3 +207,8 @@ class RoughBlock:
         )
         self._mean = mean
         return float(mean @ (shift - times_precision(mean) / 2))
+
+
+def _with_head(matrix: Float[np.ndarray, "H H"], values: np.ndarray) -> np.ndarray:
+    """Multiply the head's part of these values by a matrix."""
+    return np.append(matrix @ values[: len(matrix)], values[len(matrix) :])

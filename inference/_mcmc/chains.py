@@ -3,6 +3,7 @@
 import numpy as np
 
 from taskgrove._core import Float
+from taskgrove.datasets._terms import Layout
 from taskgrove.inference._base import (
     Chains,
     Mixture,
@@ -12,6 +13,7 @@ from taskgrove.inference._base import (
     has_tree_variable,
 )
 from taskgrove.models._trees import Edges, depths, unstacked, with_variances
+from taskgrove.models._zoo import level_covariance
 
 _MOST_TREES = 1000  # for support and similarity, whose Monte Carlo error is then about 0.02
 _NOT_HYPERPARAMETERS = ("weights", "terms", "log_sds", "tree", "assignments")
@@ -55,11 +57,11 @@ def posterior_of(chains: Chains, new_task: np.ndarray, noise: np.ndarray) -> Pos
     )
 
 
-def terms_of(chains: Chains) -> TermMixture:
-    draws = flat(chains.values["terms"])
-    sds = chains.values.get("grouping_scale")
-    level_sds = np.zeros(0) if sds is None else np.sqrt(np.mean(flat(sds) ** 2, 0))
-    return TermMixture(draws, None, level_sds)
+def terms_of(chains: Chains, layout: Layout) -> TermMixture:
+    """Take the terms' draws as a mixture. A new level's covariance is its mean over the draws."""
+    values = {name: flat(draws) for name, draws in chains.values.items()}
+    of_levels = level_covariance(values, layout)
+    return TermMixture(values["terms"], None, of_levels.mean(0) if layout.groupings else of_levels)
 
 
 def with_tree_share(result: Posterior, chains: Chains) -> Posterior:

@@ -26,7 +26,7 @@ from taskgrove.models._zoo import (
     MODELS,
     AnyModel,
     Hyperparameters,
-    block_sds,
+    block_priors,
     draw_tree_share,
     hyperparameters_of,
     is_built_in,
@@ -141,8 +141,8 @@ class LogDensity:
                 if not noise_scales_sites(self.arguments):
                     hyper = hyper._replace(noise=jnp.ones(()))
                 if block is not None:
-                    (sds,) = drawn(block_sds(self.model, block.layout))
-                    hyper = hyper._replace(block_sds=sds)
+                    sds, factors = drawn(*block_priors(self.model, block.layout).values())
+                    hyper = hyper._replace(block_sds=sds, level_factors=factors)
             if surrogates.log_sds is not None:
                 found = level_offsets(self.model, hyper, surrogates.log_sds, *position)
                 hyper, given["level_offsets"], log_jacobian = found

@@ -137,6 +137,6 @@ def run_nuts(model: AnyModel, method: NUTS, job: Job) -> Posterior:
     noise = _zoo_noise(chains, job) if ours else noise_draws(model, chains, job)
     result = posterior_of(chains, new_task.reshape(-1, 1, job.design.size), noise)
     if job.design.layout.has_terms:
-        result = result._replace(terms=terms_of(chains))
+        result = result._replace(terms=terms_of(chains, job.design.layout))
     result = result._replace(trees=stacked([known])) if known else result
     return with_tree_share(result, chains) if traits_of(model).has_tree else result

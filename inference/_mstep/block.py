@@ -8,6 +8,7 @@ from taskgrove.inference._gaussian import (
     BlockGradient,
     BlockMarginals,
     BlockPosterior,
+    BlockPrior,
     Gaussian,
     RoughBlock,
 )
@@ -18,7 +19,7 @@ from taskgrove.models._zoo import Hyperparameters
 class BlockEvidence:
     """The weights diffuse on one tree, and they and the block are integrated out."""
 
-    covers = ("step_factor", "root_factor", "noise", "block_sds")
+    covers = ("step_factor", "root_factor", "noise", "block_sds", "level_factors")
 
     def __init__(self, summary: Summary, layout: Layout, edges: Edges) -> None:
         self.summary = summary
@@ -42,9 +43,10 @@ class BlockEvidence:
         return found if self.layout.has_terms else found.weights
 
     def rough(self, hyper: Hyperparameters) -> "RoughEvidence | None":
-        """Return a quick stand-in, if there are groupings, one noise and a star."""
+        """Return a quick stand-in, if there are groupings, none nested, one noise and a star."""
         is_star = len(self.edges.parents) == len(self.rows)
-        if not (self.layout.groupings and is_star) or hyper.noise.ndim:
+        is_crossed = self.layout.groupings and not self.layout.nested_count
+        if not (is_crossed and is_star) or hyper.noise.ndim:
             return None
         return RoughEvidence(self, hyper)
 
@@ -60,6 +62,7 @@ class BlockEvidence:
             found.root_factor,
             self._noise_slope(hyper, found),
             block_sds=found.sds,
+            level_factors=None if hyper.level_factors is None else found.level_factors,
         )
         return value + self.summary.rows_term(hyper.noise), gradient
 
@@ -87,8 +90,8 @@ class RoughEvidence(BlockEvidence):
     def __init__(self, exact: BlockEvidence, hyper: Hyperparameters) -> None:
         super().__init__(exact.summary, exact.layout, exact.edges)
         split = self.summary.with_block(hyper._replace(noise=np.ones(())), self.layout).split()
-        self._block = RoughBlock(split, sum(self.layout.groupings), np.asarray(self.edges.lengths))
+        self._block = RoughBlock(split, self.layout, np.asarray(self.edges.lengths))
 
     def _of_sites(self, hyper: Hyperparameters) -> tuple[float, BlockGradient]:
-        sds = hyper.step_factor, hyper.root_factor.diagonal(), hyper.block_sds
-        return self._block.evidence_and_gradient(float(hyper.noise), *sds)
+        priors = hyper.step_factor, hyper.root_factor, BlockPrior.of(hyper, self.layout)
+        return self._block.evidence_and_gradient(float(hyper.noise), *priors)

@@ -13,7 +13,7 @@ from taskgrove.inference._mstep.evidence import Evidence
 from taskgrove.inference._mstep.hyperprior import Evaluation, Hyperprior
 from taskgrove.models._likelihoods import LEAST_NOISE
 from taskgrove.models._priors import fields_with_leaf, in_order
-from taskgrove.models._zoo import Hyperparameters, Model, active_specs, block_sds, hyperpriors_of
+from taskgrove.models._zoo import Hyperparameters, Model, active_specs, block_priors, hyperpriors_of
 
 
 class Point(NamedTuple):
@@ -31,7 +31,7 @@ class Objective:
         design = job.design
         declared = hyperpriors_of(model, job.size, design.num_tasks, design.likelihood)
         if design.layout:
-            declared = declared._replace(block_sds=block_sds(model, design.layout))
+            declared = declared._replace(**block_priors(model, design.layout))
         self._declared = declared
         self.prior = prior = Hyperprior(*declared)
         self.places = prior.places

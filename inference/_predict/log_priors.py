@@ -18,7 +18,13 @@ from taskgrove.models._priors import (
     sized,
     specs_of,
 )
-from taskgrove.models._zoo import AnyModel, is_built_in, replaced_fields, tree_share_prior
+from taskgrove.models._zoo import (
+    AnyModel,
+    correlation_priors,
+    is_built_in,
+    replaced_fields,
+    tree_share_prior,
+)
 
 
 def log_prior_densities(model: AnyModel, draws: Draws, design: Design) -> Draws:
@@ -32,6 +38,7 @@ def log_prior_densities(model: AnyModel, draws: Draws, design: Design) -> Draws:
     priors = {name: prior_of(model, name) for name in specs_of(model)}
     priors = {name: prior for name, prior in priors.items() if name not in replaced_fields(model)}
     priors["tree_share"] = tree_share_prior(model, design.num_tasks)
+    priors |= correlation_priors(model, design.layout)
     if (wishart := field_of(model, "covariance")) is not None:
         priors["scale"] = wishart.scale
     found = {}

@@ -71,7 +71,7 @@ class Chain:
     def redraw_block(self, block: BlockDiffusion) -> None:
         """Gibbs's step for a shared block, given the chain's tree. It moves the tasks' shifts."""
         edges = self.draw().stretched(np.ones(len(block.sites.shift)))
-        noise = self._rng.standard_normal((1, len(block.sds)))
+        noise = self._rng.standard_normal((1, block.width))
         (values,) = BlockPosterior(block, edges).draw_block(noise)
         self._take_shifts(block.split().given(values).sites.shift @ block.step_factor)
 

@@ -42,7 +42,16 @@ from taskgrove.models._zoo.names import (
 )
 from taskgrove.models._zoo.pooled import Pooled
 from taskgrove.models._zoo.scale_diffusion import ScaleDiffusion
-from taskgrove.models._zoo.shared_block import all_weights, block_sds, varying_size
+from taskgrove.models._zoo.shared_block import (
+    all_weights,
+    block_priors,
+    correlated,
+    correlation_names,
+    correlation_priors,
+    factors_of_bars,
+    level_covariance,
+    varying_size,
+)
 from taskgrove.models._zoo.stick_breaking import (
     atom_count,
     model_with_assignments,

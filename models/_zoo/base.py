@@ -41,6 +41,8 @@ class Hyperparameters(NamedTuple):
     concentrations: Float[EitherArray, " A"] = None  # where sticks are broken
     tree_share: Float[EitherArray, ""] = None  # in MCMC. EM samples it with its trees
     block_sds: Float[EitherArray, " P"] = None  # of each coefficient of the shared block
+    # The factors of the groupings' correlations, flat, and one after another.
+    level_factors: Float[EitherArray, " F"] = None
 
 
 @dataclass(frozen=True, kw_only=True)

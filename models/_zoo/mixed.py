@@ -7,10 +7,18 @@ from taskgrove._core import Array, Float
 from taskgrove.datasets._families import family_named
 from taskgrove.datasets._terms import Block
 from taskgrove.models._likelihoods import observe
-from taskgrove.models._priors import BLOCK_SCALE, PositivePrior, Spec, closed_form
+from taskgrove.models._priors import (
+    BLOCK_SCALE,
+    LKJ,
+    CorrelationPrior,
+    PositivePrior,
+    Spec,
+    closed_form,
+)
 from taskgrove.models._zoo.base import Generative, Hyperparameters, hyperparameters_of
 from taskgrove.models._zoo.shared_block import (
     CURVE_SCALE,
+    GROUPING_CORRELATION,
     GROUPING_SCALE,
     SHARED_SCALE,
     varying_size,
@@ -29,7 +37,7 @@ def _parameter_of(name: str) -> Any:
 class MixedModel(Generative):
     """The further fields of "weight-diffusion", "yu", "independent", "pooled" and "feda".
 
-    Each takes a distribution on the positive numbers, or a number that fixes the value.
+    But for the correlations, each takes a distribution on the positive numbers, or a number that fixes the value.
 
     Args:
         noise: The residual sd of a continuous target.
@@ -40,7 +48,10 @@ class MixedModel(Generative):
             orthonormal. The default is Pareto(2.5, 1).
         curve_scale: How far each curve bends: its root mean square about its line. The default is
             Gamma(0.5, 1).
-        grouping_scale: The sd of each grouping's levels. The default is HalfNormal(1).
+        grouping_scale: The sd of each grouping's levels, and of each of their slopes. The default
+            is HalfNormal(1).
+        grouping_correlation: The prior on the correlations among a level's intercept and slopes,
+            or None for none. For Q of them the default is LKJ(1 + Q).
         dispersion: Under "negative-binomial", θ in the variance μ + μ² / θ. The default is
             LogNormal(1.5, 1.5).
         df: Under "student-t", the degrees of freedom. The default is Gamma(2, 0.1).
@@ -51,6 +62,7 @@ class MixedModel(Generative):
     shared_scale: PositivePrior | None = SHARED_SCALE.field(None)
     curve_scale: PositivePrior | None = CURVE_SCALE.field(None)
     grouping_scale: PositivePrior | None = GROUPING_SCALE.field(None)
+    grouping_correlation: CorrelationPrior = GROUPING_CORRELATION.field(LKJ())
     dispersion: PositivePrior | None = _parameter_of("negative-binomial")
     df: PositivePrior | None = _parameter_of("student-t")
     cut_spacing: PositivePrior | None = _parameter_of("ordinal")

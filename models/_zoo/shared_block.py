@@ -1,5 +1,6 @@
 """The lines of a model that concern the shared block: shared weights, curves and groupings."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,23 @@ from taskgrove._core import Array, EitherArray, Float, Int, jnp, namespace, nump
 from taskgrove.datasets._terms import Block, Layout
 from taskgrove.models._priors import (
     BLOCK_SCALE,
+    CORRELATION_PRIOR,
     HALF_NORMAL,
+    LKJ,
     OF_A_WEIGHT,
     WIDE,
     Quantity,
     Spec,
     closed_form,
+    correlation_factor,
     drawn,
+    field_of,
     gathered,
     positive,
     prior_of,
     specs_of,
     standard_normal,
+    weak_lkj,
 )
 
 SHARED_SCALE = Spec(
@@ -44,17 +50,81 @@ GROUPING_SCALE = Spec(
     units="",
     usual=HALF_NORMAL,
 )
+GROUPING_CORRELATION = Spec(
+    CORRELATION_PRIOR, "how a level's intercept and slopes vary together", part="level_correlations"
+)
 
 
-def block_sds(model: Any, layout: Layout) -> Quantity:
-    """Declare each coefficient's sd: one for the shared weights, each curve and each grouping."""
+def _block_sds(model: Any, layout: Layout) -> Quantity:
+    """Declare each coefficient's sd: one for the shared weights, one for each curve, and one for
+    each column of a grouping."""
     fields = {spec.part: name for name, spec in specs_of(model).items()}
     sds = [
         positive(fields[part], prior_of(model, fields[part]), count)
         for part, count in layout.counts.items()
-        if count
     ]
     return gathered(sds, layout.owners())
+
+
+def correlation_names(layout: Layout) -> list[str]:
+    """Name the correlation matrix of each bar that has one."""
+    return [f"grouping_correlation_{number}" for number in range(len(layout.correlated_bars))]
+
+
+def correlation_priors(model: Any, layout: Layout) -> dict[str, Any]:
+    """Return the prior on each of those matrices, by its name."""
+    prior = field_of(model, "grouping_correlation")
+    named = zip(correlation_names(layout), layout.correlated_bars, strict=True)
+    return {name: weak_lkj(bar.shape[1]) if prior == LKJ() else prior for name, bar in named}
+
+
+def _level_factors(model: Any, layout: Layout) -> Quantity | None:
+    priors = correlation_priors(model, layout)
+    sizes = [bar.shape[1] for bar in layout.correlated_bars]
+    factors = list(map(correlation_factor, priors, priors.values(), sizes))
+    return gathered(factors, np.arange(np.square(sizes).sum())) if factors else None
+
+
+def block_priors(model: Any, layout: Layout) -> dict[str, Any]:
+    """Declare the block's part of the `Hyperparameters`."""
+    return {"block_sds": _block_sds(model, layout), "level_factors": _level_factors(model, layout)}
+
+
+def factors_of_bars(flat: Any, layout: Layout) -> list[tuple[Int[np.ndarray, "L Q"], Any]]:
+    """Pair the places of each bar that has several coefficients with its correlations' factor."""
+    found = []
+    start = 0
+    for places in layout.correlated_bars:
+        size = places.shape[1]
+        found.append((places, flat[start : (start := start + size**2)].reshape(size, size)))
+    return found
+
+
+def correlated(values: Array, factors: Array, layout: Layout, transposed: bool = False) -> Array:
+    """Multiply values of β, along the last axis, by the factor of its prior's correlations."""
+    for places, factor in factors_of_bars(factors, layout):
+        values = values.at[..., places].set(
+            values[..., places] @ (factor if transposed else factor.T)
+        )
+    return values
+
+
+def level_covariance(
+    values: Mapping[str, np.ndarray], layout: Layout
+) -> Float[np.ndarray, "*S Q Q"]:
+    """Return the covariance of the coefficients of a new level of each grouping.
+
+    The hyperparameters' `values` may be draws.
+    """
+    sds = np.asarray(values.get("grouping_scale", np.zeros(0)))
+    found = np.ones((*sds.shape, 1)) * np.eye(sds.shape[-1])
+    names = iter(correlation_names(layout))
+    start = 0
+    for size in (size for shape in layout.level_shapes for size in shape.bars):
+        own = slice(start, start := start + size)
+        if size > 1:
+            found[..., own, own] = values.get(next(names), np.eye(size))
+    return sds[..., :, None] * found * sds[..., None, :]
 
 
 def varying_size(X: Any, block: Block | None) -> int:
@@ -69,8 +139,8 @@ def with_block(
     if block is None:
         return numpyro.deterministic("weights", own), 0.0
     layout = block.layout
-    (sds,) = drawn(block_sds(model, layout))
-    values = sds * standard_normal("block", layout.width)
+    sds, factors = drawn(*block_priors(model, layout).values())
+    values = sds * correlated(standard_normal("block", layout.width), factors, layout)
     shared, terms = jnp.split(values, [len(layout.shared)])
     weights = numpyro.deterministic("weights", all_weights(own, shared, layout.shared_places()))
     if not layout.has_terms:
