@@ -149,7 +149,7 @@ def automatic_curves(frame: pd.DataFrame, columns: Sequence[Column]) -> tuple[st
 
 
 def check_shared_size(width: int, groupings: Sequence[Grouping], task_column: str) -> None:
-    """Refuse a shared block that is too wide for its dense precision. Nested levels are not in it."""
+    """Refuse a shared block whose dense part, which holds no nested levels, is too wide."""
     if width <= MOST_SHARED:
         return
     remedy = "Use fewer curves or shared features."

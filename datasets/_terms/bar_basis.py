@@ -1,4 +1,4 @@
-"""The basis in which a bar's coefficients get their prior, whatever its columns' zeros and units."""
+"""The basis in which a bar's coefficients get their prior, however its columns are spelled."""
 
 import numpy as np
 

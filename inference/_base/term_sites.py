@@ -64,7 +64,8 @@ class TermRows:
         )
         rows = NestedRows(
             for_kernels(design.task, int),
-            *map(for_kernels, (design.X, self._z.dense)),
+            for_kernels(design.X),
+            for_kernels(self._z.dense),
             for_kernels(first_entry + self._cross.starts[:-1], int),
             for_kernels(unknowns, int),
             for_kernels(np.hstack([self._whole.values[:, is_nested], self._z.values])),

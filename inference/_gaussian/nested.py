@@ -5,8 +5,8 @@ together are r. The precision H of u has a sparse factor, and
 
     u | r ~ N(H⁻¹ (h - B r), H⁻¹),    log Z = log Z_r + (h·H⁻¹h - log det H - log det prior) / 2,
 
-where Z_r is the evidence of r's sites, less B' H⁻¹ [B h]. None of this depends on the tree. Time and
-memory grow as the levels do.
+where Z_r is the evidence of r's sites, less B' H⁻¹ [B h]. None of this depends on the tree.
+Time and memory grow as the levels do.
 """
 
 from typing import NamedTuple

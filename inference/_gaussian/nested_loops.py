@@ -52,7 +52,7 @@ def _gather(
 
 @numba_kernel
 def _place_of(pattern: Pattern, column: int, unknown: int, guess: int) -> int:
-    """Find an unknown in a column that has it. It is often the one after the last that was found."""
+    """Find an unknown in a column that has it. It often follows the last that was found."""
     low, high = pattern.starts[column], pattern.starts[column + 1]
     if low <= guess < high and pattern.unknowns[guess] == unknown:
         return guess
@@ -300,7 +300,8 @@ def pass_on(
             heads[a] = loadings[0][row, a] if loadings[1][row, a] else count
             solved[heads[a]] += loadings[1][row, a]
         used = 0
-        while (column := heads.min()) < count:
+        while heads.min() < count:
+            column = heads.min()
             first, stop = starts[column], starts[column + 1]
             variances[row] += solved[column] ** 2 / factor[first]
             parent = min(unknowns[first + 1], count) if first + 1 < stop else count
@@ -312,10 +313,10 @@ def pass_on(
             for i in unknowns[first + 1 : stop if parent == count else first + 1]:
                 if i < count + size:
                     on_weights[row, i - count] += solved[i]
-                elif (place := entry_columns[i - count - size]) < on_basis.shape[1]:
-                    on_basis[row, place] += solved[i]
+                elif entry_columns[i - count - size] < on_basis.shape[1]:
+                    on_basis[row, entry_columns[i - count - size]] += solved[i]
                 else:
-                    on_levels[0][row, used] = place
+                    on_levels[0][row, used] = entry_columns[i - count - size]
                     on_levels[1][row, used] = solved[i]
                     used += 1
                 solved[i] = 0

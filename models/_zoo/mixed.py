@@ -37,7 +37,8 @@ def _parameter_of(name: str) -> Any:
 class MixedModel(Generative):
     """The further fields of "weight-diffusion", "yu", "independent", "pooled" and "feda".
 
-    But for the correlations, each takes a distribution on the positive numbers, or a number that fixes the value.
+    But for the correlations, each takes a distribution on the positive numbers, or a number that
+    fixes the value.
 
     Args:
         noise: The residual sd of a continuous target.
