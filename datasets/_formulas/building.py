@@ -9,6 +9,7 @@ import pandas as pd
 from taskgrove._core import InputError
 from taskgrove.datasets._columns import NO_CODES, as_levels, check_missing, respell
 from taskgrove.datasets._encoding import Extras, Formula, Roles, Step
+from taskgrove.datasets._formulas.groupings import other_groupings, slope_recipes
 from taskgrove.datasets._formulas.inputs import columns_read, usable_inputs
 from taskgrove.datasets._formulas.matrices import ModelColumns, model_columns
 from taskgrove.datasets._formulas.syntax import Node
@@ -32,16 +33,6 @@ def _task_and_varying(model: ModelColumns) -> tuple[str, list[str]]:
     if bar.columns.keys() != {x for x in model.fixed if model.feature_of[x] in varying}:
         raise InputError(f"Each slope of {bar.text} must also be a fixed effect.")
     return task, list(dict.fromkeys(varying))
-
-
-def _other_groupings(model: ModelColumns) -> list[tuple[str, Step]]:
-    """Give the name of each grouping but the task, and the recipe of its labels."""
-    others = list(model.groupings.items())[1:]
-    for _, grouping in others:
-        for bar in grouping.bars:
-            if bar.columns:
-                raise InputError(f"{bar.text} cannot be fitted. Slopes vary only by the task.")
-    return [(name, grouping.labels) for name, grouping in others]
 
 
 def _extras(
@@ -70,13 +61,14 @@ def formula_table(terms: ParsedFormula, frame: pd.DataFrame, **options: Any) -> 
     model = model_columns(terms, inputs)
     task, varying = _task_and_varying(model)
     features = list(model.features.items())
-    groupings = _other_groupings(model)
+    others = other_groupings(model)
+    groupings = [(each.name, model.groupings[each.name].labels) for each in others]
     covariates = [
         (name, arithmetic(node, inputs))
         for term, nodes in terms.smooths.items()
         for name, node in zip(term.covariates, nodes, strict=False)
     ]
-    recipes = (*features, *groupings, *covariates)
+    recipes = (*features, *groupings, *covariates, *slope_recipes(model))
     taken = {str(terms.response), task, *dict(recipes)}
     extras = _extras(terms, inputs, options, taken)
     roles = Roles.of(
@@ -86,6 +78,7 @@ def formula_table(terms: ParsedFormula, frame: pd.DataFrame, **options: Any) -> 
         varying=varying,
         groupings=[name for name, _ in groupings],
         smooths=tuple(terms.smooths),
+        sloped=tuple(others),
         **options | {role: name for role, (name, _) in extras.items()} | {"na": NO_CODES},
     )
     roles.among(dict.fromkeys(roles.names))  # refuses a name that is used twice
