@@ -10,8 +10,10 @@ from taskgrove._answers.by_task import (
 from taskgrove._answers.draws import effect_draws
 from taskgrove._answers.effects import (
     Contrasts,
+    checked_probability,
     contrast_of,
     effect_table,
+    shown_freedom,
     task_effect_table,
     terms_by_task,
 )

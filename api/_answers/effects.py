@@ -1,11 +1,12 @@
 """What each feature does: overall, and in each task. All is in the table's units."""
 
 from collections.abc import Iterable
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtr
 
 from taskgrove._core import Bool, Float, InputError, quoted, suggestion
 from taskgrove._state import Record
@@ -15,6 +16,19 @@ from taskgrove.inference._base import Estimate, variances
 
 PROBABILITY = 0.9  # of the tables' intervals
 UPPER = (1 + PROBABILITY) / 2
+_AS_GOOD_AS_NORMAL = 1e7  # degrees of freedom
+
+
+def checked_probability(prob: Any) -> float:
+    """Check a user's `prob`."""
+    if not isinstance(prob, Real) or not 0 < float(prob) < 1:
+        raise InputError(f"prob must lie between 0 and 1, such as 0.9, not {prob!r}.")
+    return float(prob)
+
+
+def shown_freedom(df: np.ndarray) -> np.ndarray:
+    """Show degrees of freedom as infinite where no variance is in any doubt."""
+    return np.where(df > _AS_GOOD_AS_NORMAL, np.inf, df)
 
 
 class Contrasts(NamedTuple):
@@ -56,11 +70,12 @@ def overall_effects(record: Record) -> Estimate:
     return found._replace(mean=found.mean + contrasts.offsets)
 
 
-def effect_table(record: Record) -> pd.DataFrame:
+def effect_table(record: Record, prob: float = PROBABILITY) -> pd.DataFrame:
+    """Tabulate the overall effects, with the two-sided p of each one's t."""
     contrasts = Contrasts.of(record)
     found = overall_effects(record)
     mean = found.mean
-    lower, upper = found.interval(PROBABILITY)
+    lower, upper = found.interval(prob)
     between = contrasts.sds(record.population.between) * contrasts.varies
     columns = {"mean": mean, "sd": found.sd, "lower": lower, "upper": upper, "between": between}
     ratio = record.likelihood.link.ratio_name
@@ -69,6 +84,8 @@ def effect_table(record: Record) -> pd.DataFrame:
         with np.errstate(over="ignore"):
             columns[name] = np.exp(mean)
             columns |= {f"{name}_{end}": np.exp(columns[end]) for end in ("lower", "upper")}
+    with np.errstate(all="ignore"):
+        columns |= {"df": shown_freedom(found.df), "p": 2 * stdtr(found.df, -abs(mean / found.sd))}
     return pd.DataFrame(columns, pd.Index(contrasts.names, name="term"))
 
 

@@ -7,10 +7,16 @@ from typing import Any
 import numpy as np
 
 from taskgrove._core import EitherArray, namespace, special_functions
-from taskgrove.datasets._families.quadrature import Expansion, differentiated, tilted_by_quadrature
+from taskgrove.datasets._families.quadrature import (
+    Expansion,
+    differentiated,
+    expected,
+    tilted_by_quadrature,
+)
 from taskgrove.datasets._families.sigmoid import tilted_sigmoid
 
 LARGEST_LOG = 300.0  # whose exponential can still be squared
+_LEAST_VARIANCE = 1e-6  # over which quadrature can still spread its nodes
 
 
 class Link(ABC):
@@ -19,6 +25,7 @@ class Link(ABC):
     unit: str  # what f is measured in, in words
     ratio_name: str | None = None  # of exp(effect), where that has one
     latent_variance = 0.0  # of a noise that y could be said to add to f
+    bounds = (-math.inf, math.inf)  # of μ
 
     @abstractmethod
     def forward(self, mean: EitherArray) -> EitherArray:
@@ -27,6 +34,10 @@ class Link(ABC):
     @abstractmethod
     def inverse(self, f: EitherArray) -> EitherArray:
         """Return μ = g⁻¹(f)."""
+
+    def averaged(self, mean: np.ndarray, variance: np.ndarray) -> Expansion:
+        """Expand ∫ g⁻¹(f) N(f; mean, variance) df in the mean, in NumPy."""
+        return differentiated(lambda f: expected(self.inverse, f, variance), mean)
 
 
 class Identity(Link):
@@ -40,6 +51,8 @@ class Identity(Link):
 
 
 class Log(Link):
+    bounds = (0.0, math.inf)
+
     def __init__(self, unit: str = "log mean", ratio_name: str = "ratio") -> None:
         self.unit = unit
         self.ratio_name = ratio_name
@@ -51,9 +64,15 @@ class Log(Link):
         xp = namespace(f)
         return xp.exp(xp.minimum(f, LARGEST_LOG))
 
+    def averaged(self, mean: np.ndarray, variance: np.ndarray) -> Expansion:
+        value = self.inverse(mean + variance / 2)
+        return Expansion(value, value, -value)
+
 
 class ProbabilityLink(Link):
     """The inverse is a distribution function F, which need not be symmetric."""
+
+    bounds = (0.0, 1.0)
 
     @abstractmethod
     def log_chance(self, y: Any, f: EitherArray) -> EitherArray:
@@ -90,6 +109,11 @@ class ProbabilityLink(Link):
     def tilted(self, y: Any, mean: np.ndarray, variance: np.ndarray) -> Expansion:
         """Expand log ∫ chance(y, f) N(f; mean, variance) df in the mean, in NumPy."""
         return tilted_by_quadrature(self.kernel, (y, 1 - y), 0.0, mean, variance)
+
+    def averaged(self, mean: np.ndarray, variance: np.ndarray) -> Expansion:
+        log_chance, slope, curvature = self.tilted(1.0, mean, np.maximum(variance, _LEAST_VARIANCE))
+        chance = np.exp(log_chance)
+        return Expansion(chance, chance * slope, chance * (curvature - slope**2))
 
     def mean_chance(self, y: Any, means: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """Return the probability of y, given a Gaussian f, in NumPy.

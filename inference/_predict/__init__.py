@@ -1,7 +1,8 @@
 """Predictions from a posterior, and new targets from any draws."""
 
+from taskgrove.inference._predict.doubt import Doubt
 from taskgrove.inference._predict.log_priors import log_prior_densities
-from taskgrove.inference._predict.population import Population
+from taskgrove.inference._predict.population import Population, dense_columns
 from taskgrove.inference._predict.predictive import (
     predictions,
     predictive_interval,

@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from taskgrove._core import Float
+from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._terms import Layout
 from taskgrove.inference._base import (
     Estimate,
+    LinearResponse,
     Loadings,
     Mixture,
     Posterior,
@@ -19,6 +21,11 @@ from taskgrove.inference._base import (
     degrees_of_freedom,
     variances,
 )
+
+
+def dense_columns(design: Design) -> Float[np.ndarray, "N P"]:
+    """Return the columns that multiply a population's `coefficients`."""
+    return design.X if design.basis is None else np.hstack([design.X, design.basis])
 
 
 def _covariance_between(weights: Mixture, of_mean: np.ndarray, layout: Layout) -> np.ndarray:
@@ -34,15 +41,15 @@ def _covariance_between(weights: Mixture, of_mean: np.ndarray, layout: Layout) -
     return squares * np.outer(differs, differs) / max(count - 1, 1)
 
 
-def _as_one_task(posterior: Posterior, mean: Mixture) -> Posterior:
-    """Return a posterior whose only task has the tasks' `mean` weights."""
+def _as_one_task(posterior: Posterior, mean: Mixture, tasks: slice = slice(None)) -> Posterior:
+    """Return a posterior whose only task has the `mean` weights of these tasks."""
     terms = posterior.terms
     if terms is not None and terms.within is not None:
-        with_mean = terms.within.with_varying[:-1].mean(0, keepdims=True)
+        with_mean = terms.within.with_varying[:-1][tasks].mean(0, keepdims=True)
         terms = terms._replace(within=terms.within._replace(with_varying=with_mean))
     response = posterior.response
     if response is not None:
-        of_mean = response.slopes.weights.mean(1, keepdims=True)
+        of_mean = response.slopes.weights[:, tasks].mean(1, keepdims=True)
         response = response._replace(slopes=response.slopes._replace(weights=of_mean))
         if response.mean_covariance is not None:  # the slopes belong to this one
             mean = mean._replace(covariance=response.mean_covariance[None])
@@ -56,6 +63,7 @@ class Population(NamedTuple):
     between: Float[np.ndarray, "D D"]  # B
     tasks: int  # K
     layout: Layout
+    residual_freedom: float = np.inf  # of the noise, which no estimate's can pass
 
     @classmethod
     def of(cls, posterior: Posterior, layout: Layout, rng: np.random.Generator) -> "Population":
@@ -64,6 +72,74 @@ class Population(NamedTuple):
         mean = Mixture(weights.means.mean(1, keepdims=True), within[None])
         between = _covariance_between(weights, mean.total_covariance()[0], layout)
         return cls(_as_one_task(posterior, mean), between, len(weights.covariance), layout)
+
+    def of_task(self, posterior: Posterior, task: int) -> "Population":
+        """Return a population of that task alone, as one of several targets is."""
+        response = posterior.response
+        if response is not None:  # whose covariances are those of all the tasks
+            still = response.slopes._replace(mean_covariance=0 * response.slopes.mean_covariance)
+            posterior = posterior._replace(response=LinearResponse(still, None, None))
+        own = slice(task, task + 1)
+        weights = Mixture(posterior.weights.means[:, own], posterior.weights.covariance[own])
+        return self._replace(
+            of_mean=_as_one_task(posterior, weights, own), between=0 * self.between
+        )
+
+    @property
+    def coefficients(self) -> Float[np.ndarray, " P"]:
+        """The average task's mean weights, followed by the curves' mean coefficients."""
+        return self._by_component().mean(0)
+
+    def _by_component(self) -> Float[np.ndarray, "C P"]:
+        weights, terms = self.of_mean.weights.means[:, 0], self.of_mean.terms
+        width = self.layout.basis_width
+        return weights if terms is None else np.hstack([weights, terms.means[:, :width]])
+
+    def covariance(
+        self, loadings: Float[np.ndarray, "M P"], *, at_mode: bool = False
+    ) -> Float[np.ndarray, "M M"]:
+        """Return the covariance of linear functions of the `coefficients`, as `estimate` has it.
+
+        `at_mode` leaves the linear response out.
+        """
+        x, z = np.split(loadings, [len(self.between)], 1)
+        width = z.shape[1]
+        apart = (self._by_component() - self.coefficients) @ loadings.T
+        found = apart.T @ apart / len(apart)
+        found += x @ (self.of_mean.weights.covariance[0] + self.between / self.tasks) @ x.T
+        terms = self.of_mean.terms
+        if terms is not None and terms.within is not None:
+            within = terms.within
+            cross = x[:, self.layout.varying_places(x.shape[1])] @ within.with_varying[0, :, :width]
+            cross += x[:, self.layout.shared_places()] @ within.with_shared[:, :width]
+            found += cross @ z.T + z @ cross.T + z @ within.covariance[:width, :width] @ z.T
+        if self.of_mean.response is not None and not at_mode:
+            slopes = self.of_mean.response.slopes
+            moves = slopes.weights[:, 0] @ x.T + slopes.terms[:, :width] @ z.T
+            found += moves.T @ moves
+        return found
+
+    def spreads(self, design: Design) -> Float[np.ndarray, "N 1+G"]:
+        """Return the variance of each row's f over the tasks, and over each grouping's levels."""
+        found = [np.maximum(variances(design.X, self.between), 0)]
+        if self.layout.groupings:
+            assert self.of_mean.terms is not None
+            z = design.block.level_columns
+            each = z @ self.of_mean.terms.level_covariance * z
+            found += [x.sum(1) for x in np.split(each, np.cumsum(self.layout.level_sizes)[:-1], 1)]
+        return np.column_stack(found)
+
+    def with_its_new_task(self, posterior: Posterior) -> Posterior:
+        """Return the posterior, with a new task that is the average one plus a step N(0, B)."""
+        means, covariance = self.of_mean.weights
+        terms, of_mean = posterior.terms, self.of_mean.terms
+        if terms is not None and terms.within is not None:
+            assert of_mean is not None
+            assert of_mean.within is not None
+            with_varying = np.vstack([terms.within.with_varying[:-1], of_mean.within.with_varying])
+            terms = terms._replace(within=terms.within._replace(with_varying=with_varying))
+        new_task = Mixture(means, covariance + self.between / self.tasks + self.between)
+        return posterior._replace(new_task=new_task, terms=terms)
 
     def estimate(
         self,
@@ -88,4 +164,5 @@ class Population(NamedTuple):
                 steps = np.maximum(variances(on_weights, response.step_covariance), 1e-300)
                 slopes += sampling * variances(on_weights, response.slopes.step_covariance) / steps
             freedom = np.minimum(freedom, degrees_of_freedom(variance, slopes))
+        freedom = np.minimum(freedom, self.residual_freedom)
         return Estimate(found.mean, np.sqrt(variance + found.response_variance), freedom)
