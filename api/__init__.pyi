@@ -1,7 +1,7 @@
 from . import datasets, inference, models, plots, structured
 from ._core import InputError, TaskgroveWarning
 from ._estimators import MultitaskClassifier, MultitaskRegressor
-from ._evaluation import Comparison
+from ._evaluation import Comparison, LeaveOneOut, ResidualCheck
 from ._explore import explore
 from ._fit import Fit, fit, load, prepare, simulate
 from ._judging import Sensitivity, Validation, compare, sensitivity, validate
@@ -14,8 +14,10 @@ __all__ = [
     "Comparison",
     "Fit",
     "InputError",
+    "LeaveOneOut",
     "MultitaskClassifier",
     "MultitaskRegressor",
+    "ResidualCheck",
     "Sensitivity",
     "TaskgroveWarning",
     "Tasks",

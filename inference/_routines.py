@@ -3,6 +3,9 @@
 import itertools
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
+
+import numpy as np
 
 from taskgrove._core import InputError, making_lasting_objects, quoted
 from taskgrove.datasets._columns import estimated_bytes
@@ -64,7 +67,16 @@ def run(model: AnyModel, method: Method, job: Job) -> Posterior:
     routine = _routine_for(method)
     is_first = isinstance(method, EM) and not next(_em_fits)  # which loads the rest of numba
     with numerics(), making_lasting_objects() if is_first else nullcontext():
-        return routine(model, method, job)
+        posterior = routine(model, method, job)
+    return (
+        posterior if job.design.times is None else posterior._replace(history=_history(job.design))
+    )
+
+
+def _history(design: Design) -> Design:
+    """Keep the rows whose residuals a forecast leans on, in the order in which it seeks them."""
+    series, times = design.in_time
+    return replace(design, y=design.net, offset=None).take(np.lexsort((times, series)))
 
 
 def _routine_for(method: Method) -> Callable[..., Posterior]:

@@ -23,7 +23,7 @@ from taskgrove._cli.destinations import (
 )
 from taskgrove._core import FIT_FILE, Helper, listing
 from taskgrove._evaluation import Comparison, notes_of
-from taskgrove._fit import Fit, record_of, training_of
+from taskgrove._fit import Fit, record_of, tested_record_of, training_of
 from taskgrove._judging import Validation
 from taskgrove._report import (
     checks_for,
@@ -126,7 +126,7 @@ def _files_of(fit: Fit, tree: "Figure") -> dict[str, bytes | None]:
 
     record = record_of(fit)
     contents = (
-        to_bytes(record),
+        to_bytes(tested_record_of(fit)),
         to_csv(fit.weights, record.schema.task_column).encode(),
         to_csv(fit.effects, "term").encode(),
         to_csv(_group_table(record), record.schema.task_column).encode(),

@@ -1,4 +1,4 @@
-"""Scoring records on held-out rows, and refitting them under other priors."""
+"""Scoring records on held-out rows, checking their residuals, and trying other priors."""
 
 from taskgrove._evaluation.comparison import (
     Comparison,
@@ -17,6 +17,7 @@ from taskgrove._evaluation.cross_validation import (
     inheriting,
     start_on,
 )
+from taskgrove._evaluation.leave_one_out import LeaveOneOut, leave_one_out
 from taskgrove._evaluation.prior_sensitivity import (
     ALONE,
     FACTOR,
@@ -26,4 +27,7 @@ from taskgrove._evaluation.prior_sensitivity import (
     rivals,
     variations,
 )
+from taskgrove._evaluation.quantiles import residuals_of
+from taskgrove._evaluation.residual_check import ResidualCheck, residual_check
+from taskgrove._evaluation.residual_tests import with_residual_tests
 from taskgrove._evaluation.scoring import LossScale, Scores, loss_for, score_table

@@ -25,6 +25,13 @@ from taskgrove._answers import (
     weight_sds,
 )
 from taskgrove._core import InputError, whole_number, writable, write_atomically
+from taskgrove._evaluation import (
+    LeaveOneOut,
+    ResidualCheck,
+    leave_one_out,
+    residual_check,
+    with_residual_tests,
+)
 from taskgrove._fit.lazy_predictions import lazily, stays_on_dask
 from taskgrove._fit.predicting import intervals, level_probabilities, means
 from taskgrove._run import refitted, with_other_priors
@@ -373,9 +380,61 @@ class Fit:
         tasks = self._schema.tasks
         return [frozenset(tasks[k] for k in group) for group in self._record.groups]
 
+    @property
+    def loo(self) -> LeaveOneOut:
+        """How well each row is predicted from the others: `log_density`, `se` and `pointwise`.
+
+        It takes no further fit. A loaded fit needs its rows, as `fit.leave_one_out(data)`.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> fit = tg.fit(tg.datasets.load("bikeshare", tasks=[8, 12, 17]), "yu")
+            >>> len(fit.loo.pointwise)
+            1092
+        """
+        return deepcopy(self._loo)
+
+    @cached_property
+    def _loo(self) -> LeaveOneOut:
+        return self.leave_one_out()
+
+    def leave_one_out(self, data: Tasks | None = None) -> LeaveOneOut:
+        """Work out `loo`.
+
+        Args:
+            data: The training rows again, for a loaded fit.
+
+        Returns:
+            The `log_density`, its `se`, and each row's part, `pointwise`.
+        """
+        return leave_one_out(self._record, training_of(self, data))
+
+    def check_residuals(self, data: Tasks | None = None) -> ResidualCheck:
+        """Test the residuals for their scatter, zeros, tails and correlation in time.
+
+        A row's residual is the normal score of its quantile, as predicted from the other rows.
+
+        Args:
+            data: The training rows again, for a loaded fit.
+
+        Returns:
+            The `table` of the tests, a `verdict` in plain words, and the `residuals`.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> data, _ = tg.simulate("yu", likelihood="poisson")
+            >>> bool(tg.fit(data, "yu").check_residuals().table["passes"].all())
+            True
+        """
+        return residual_check(self._record, training_of(self, data))
+
+    @cached_property
+    def _tested(self) -> Record:
+        return with_residual_tests(self._record, self._training)
+
     @cached_property
     def _diagnostics(self) -> Diagnostics:
-        return diagnostics_of(self._record)
+        return diagnostics_of(self._tested)
 
     @cached_property
     def unrelated(self) -> tuple[str, ...] | None:
@@ -524,7 +583,7 @@ class Fit:
         """
         from taskgrove._storage import to_bytes
 
-        write_atomically(Path(path), to_bytes(self._record))
+        write_atomically(Path(path), to_bytes(self._tested))
 
     def _repr_html_(self) -> str:
         from taskgrove._report import notebook_html
@@ -542,6 +601,11 @@ class Fit:
 
 def record_of(fit: Fit) -> Record:
     return fit._record  # noqa: SLF001
+
+
+def tested_record_of(fit: Fit) -> Record:
+    """Return the record with the tests of its residuals, as it is saved and reported."""
+    return fit._tested  # noqa: SLF001
 
 
 def training_of(fit: Fit, data: Tasks | None = None) -> Table | None:

@@ -8,6 +8,7 @@ from taskgrove._core import listing, quoted
 from taskgrove._run.mixing import MixedSites, with_basis
 from taskgrove._run.noises import (
     UnequalNoise,
+    pilot_autocorrelation,
     scatters_beyond_se,
     typical_sampling_variance,
     unequal_noise,
@@ -20,7 +21,7 @@ from taskgrove.datasets._terms import INTERCEPT
 from taskgrove.inference._base import EM, FixedSites, Job, Method, PaperEM, Summariser, takes_block
 from taskgrove.inference._routines import check_job
 from taskgrove.inference._runtime import numerics
-from taskgrove.inference._sites import exact_summary, residual_sums
+from taskgrove.inference._sites import SerialRows, exact_summary, residual_sums
 from taskgrove.models._priors import InUnits, field_of, is_zero
 from taskgrove.models._zoo import AnyModel, Model, changed, is_built_in, traits_of
 
@@ -68,6 +69,11 @@ def _leaves_noise_open(model: Model) -> bool:
     return model.noise_spread is None and not isinstance(noise, float)
 
 
+def _learns_each(model: Model, unequal: UnequalNoise | None) -> bool:
+    """Say whether to fit a noise for each task."""
+    return _leaves_noise_open(model) and unequal is not None and not unequal.would_sway
+
+
 def _with_noise(model: Model, method: Method, found: Choices) -> Choices:
     setup, rows, census = found[:3]
     design = setup.design
@@ -82,6 +88,12 @@ def _with_noise(model: Model, method: Method, found: Choices) -> Choices:
     if traits_of(model).borrows_rows or (target.outcomes and model.noise_spread is None):
         return found
 
+    if design.times is not None:
+        whitened = SerialRows(design)
+        whitened.move_to(pilot_autocorrelation(whitened))
+        unequal = unequal_noise(whitened.summary, design.layout, whitened.residual_sums)
+        return found._replace(unequal=unequal, learns_noise=_learns_each(model, unequal))
+
     def sums_of(weights: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, ...]:
         if not len(terms):
             return census.residual_sums(weights)
@@ -89,9 +101,8 @@ def _with_noise(model: Model, method: Method, found: Choices) -> Choices:
 
     sites = rows or FixedSites(exact_summary(design))
     unequal = unequal_noise(sites.summary, design.layout, sums_of)
-    learns = _leaves_noise_open(model) and unequal is not None and not unequal.would_sway
     rows = sites if isinstance(method, EM) else rows
-    return found._replace(rows=rows, unequal=unequal, learns_noise=learns)
+    return found._replace(rows=rows, unequal=unequal, learns_noise=_learns_each(model, unequal))
 
 
 @numerics()

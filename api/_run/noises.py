@@ -17,7 +17,7 @@ from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._terms import INTERCEPT, Layout
 from taskgrove.inference._base import Loadings, Summary
 from taskgrove.inference._gaussian import BlockPosterior, posterior
-from taskgrove.inference._sites import exact_summary
+from taskgrove.inference._sites import SerialRows, exact_summary
 from taskgrove.models._likelihoods import LEAST_NOISE
 from taskgrove.models._trees import star
 from taskgrove.models._zoo import Hyperparameters
@@ -54,6 +54,17 @@ def _pilot(summary: Summary, layout: Layout, noise: np.ndarray) -> _Pilot:
         return _Pilot(means, np.zeros(0), np.zeros((0, 0)))
     found = BlockPosterior(summary.with_block(hyper, layout), star(count))
     return _Pilot(found.mean_weights(), found.mean_terms(), found.shared_covariance())
+
+
+def pilot_autocorrelation(rows: SerialRows) -> float:
+    """Estimate ρ from the pilot's residuals that are about a step apart, as far as ±0.9."""
+    pilot = _pilot(rows.summary, rows.design.layout, np.ones(()))
+    residuals = rows.residuals(pilot.weights, pilot.terms)
+    before, lags = rows.links
+    near = np.abs(lags - 1) < 0.5
+    first, second = residuals[near], residuals[before[near]]
+    rho = 2 * first @ second / max(first @ first + second @ second, 1e-300)
+    return float(np.clip(rho, -0.9 if (lags == lags.round()).all() else 0, 0.9))
 
 
 class UnequalNoise(NamedTuple):

@@ -105,7 +105,10 @@ def run_fit(
         posterior = run(effective, method, job)
     if predicts_with_own_noises(model, chosen) and chosen.unequal is not None:
         noise = posterior.noise.copy()
-        noise[..., :-1] = chosen.unequal.sds
+        noise[..., :-1] = sds = chosen.unequal.sds
+        if posterior.history is not None:  # the pilot's sds are under another ρ than the fit's
+            typical = np.sqrt(np.average(sds**2, weights=setup.row_counts))
+            noise[..., :-1] *= posterior.noise[..., :-1] / typical
         posterior = posterior._replace(noise=noise)
     record = Record(
         model=model,

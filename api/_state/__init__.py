@@ -15,9 +15,15 @@ from taskgrove._state.fit_warnings import (
     data_warnings,
     on_unasked_sharing,
 )
-from taskgrove._state.mcmc_checks import ESS_LIMITS, R_HAT_LIMITS, check_chains
+from taskgrove._state.mcmc_checks import (
+    ESS_LIMITS,
+    R_HAT_LIMITS,
+    check_chains,
+    smoothed_log_densities,
+)
 from taskgrove._state.prior_conflicts import idle_prior_warnings, prior_warnings
 from taskgrove._state.record import Record, check_pairs
+from taskgrove._state.residuals import ResidualTest, on_residuals
 from taskgrove._state.score_tests import (
     atom_warnings,
     collinearity_warnings,

@@ -8,7 +8,7 @@ import numpy as np
 from taskgrove.datasets._encoding import Schema
 from taskgrove.inference._base import NUTS, Method, PaperEM
 from taskgrove.models._editing import in_standard_units
-from taskgrove.models._priors import HALF_NORMAL, LKJ, field_of, weak_lkj
+from taskgrove.models._priors import HALF_NORMAL, LKJ, closed_form, field_of, weak_lkj
 from taskgrove.models._zoo import AnyModel, Model, changed, is_built_in, usual_priors, with_fields
 
 _MOST_SAMPLED = 16  # weights, whose correlations MCMC explores well under a weak prior
@@ -42,6 +42,9 @@ def with_usual_priors(
             priors["noise_spread"] = _TARGETS_SPREAD
         elif learns_noise and not target.extras.se:
             priors["noise_spread"] = HALF_NORMAL
+    in_time = schema.structure.autoregression
+    if in_time and not in_time.clock.is_whole and field_of(model, "autocorrelation") is None:
+        priors["autocorrelation"] = closed_form("Uniform", 0, 1)
     return with_fields(model, **priors)
 
 

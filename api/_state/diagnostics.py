@@ -7,6 +7,7 @@ import numpy as np
 
 from taskgrove._core import plural
 from taskgrove._state.record import Record
+from taskgrove._state.residuals import on_residuals
 from taskgrove._state.tree_checks import sampler_warnings
 from taskgrove._state.unrelated import on_unrelated, unrelated_tasks
 from taskgrove.inference._base import method_name
@@ -32,6 +33,8 @@ class Diagnostics:
         ess: The smallest bulk effective sample size.
         pareto_k: The largest Pareto k of any row, in leave-one-out importance sampling.
         tree_share: Where it is learned, its 5%, 50% and 95% points.
+        residuals: The verdict of `Fit.check_residuals`, where that can be made: each fault that the
+            residuals show, or else that they show none.
     """
 
     converged: bool
@@ -44,10 +47,11 @@ class Diagnostics:
     ess: float | None = None
     pareto_k: float | None = None
     tree_share: tuple[float, float, float] | None = None
+    residuals: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         warnings = (f"Warning: {warning}" for warning in self.warnings)
-        return "\n".join([headline(self), *on_tree_share(self), *warnings])
+        return "\n".join([headline(self), *on_tree_share(self), *self.residuals, *warnings])
 
 
 def diagnostics_of(record: Record) -> Diagnostics:
@@ -66,6 +70,7 @@ def diagnostics_of(record: Record) -> Diagnostics:
         posterior.reported_hyperparameters,
         tuple(warnings),
         method_name(record.method),
+        residuals=tuple(on_residuals(record.residual_tests)),
         **figures,
     )
 

@@ -1,12 +1,14 @@
 """Whether MCMC can be trusted, and what to try if not."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from taskgrove._core import listing
 from taskgrove._state.caveats import Caveat, Subject, about
 from taskgrove._state.record import Record
-from taskgrove.datasets._encoding import Design
-from taskgrove.inference._base import NUTS, Chains, flat
+from taskgrove.datasets._encoding import Design, rows_by_task
+from taskgrove.inference._base import NUTS, flat
 from taskgrove.inference._predict import row_log_likelihoods
 from taskgrove.models._zoo import is_built_in
 from taskgrove.reporting import _arviz  # whose slow imports wait for its first use
@@ -18,15 +20,35 @@ _DIVERGENT_SHARE = (0, 0.01)
 _MOST_VALUES = 5_000_000  # of the log likelihood, at one time
 
 
-def _pareto_ks(record: Record, chains: Chains, design: Design) -> np.ndarray:
-    draws = chains.mapped(flat).values
+def _pieces(design: Design, count: int) -> list[np.ndarray]:
+    """Split the rows into about so many sets, each of which holds whole series under ar()."""
+    if design.series is None:
+        return np.array_split(np.arange(len(design)), count)
+    return [rows for rows in rows_by_task(design.series % count, count) if len(rows)]
+
+
+def _importance_sampled(record: Record, design: Design, are_repeats: bool) -> np.ndarray:
+    """Return each row's Pareto k, and then its log density when it is left out."""
+    assert record.posterior.chains is not None
+    draws = record.posterior.chains.mapped(flat).values
     count = len(design.y)
     # A user's model may have a site for each row, so it gets all the rows at once.
     pieces = 1 + count * len(draws["weights"]) // _MOST_VALUES if is_built_in(record.model) else 1
-    ks = []
-    for rows in np.array_split(np.arange(count), min(pieces, count)):
-        ks.append(_arviz.pareto_ks(row_log_likelihoods(record.model, draws, design.take(rows))))
-    return np.concatenate(ks)
+    powers = np.minimum(design.row_weights, 1) if are_repeats else design.row_weights
+    once = replace(design, sample_weight=None)
+    found = np.empty((2, count))
+    for rows in _pieces(design, min(pieces, count)):
+        each = row_log_likelihoods(record.model, draws, once.take(rows))
+        found[:, rows] = _arviz.left_out(each, powers[rows])
+    return found
+
+
+def smoothed_log_densities(record: Record, design: Design, are_repeats: bool) -> np.ndarray:
+    """Return log p(y_i | the others) from MCMC's draws, by Pareto-smoothed importance sampling.
+
+    Where the weights `are_repeats`, only one of a row's copies is left out.
+    """
+    return _importance_sampled(record, design, are_repeats)[1]
 
 
 def check_chains(record: Record, design: Design) -> tuple[dict[str, float], list[Caveat], bool]:
@@ -37,7 +59,7 @@ def check_chains(record: Record, design: Design) -> tuple[dict[str, float], list
     assert isinstance(method, NUTS)
     r_hat, ess = _arviz.worst_mixing(_arviz.variables(chains.values, record.schema, record.scaling))
     divergent = chains.stats["diverging"]
-    ks = _pareto_ks(record, chains, design)
+    ks = _importance_sampled(record, design, False)[0]
     longer = f"NUTS(warmup={2 * method.warmup}, draws={4 * method.draws})"
 
     found = []

@@ -5,6 +5,7 @@ import numpy as np
 from taskgrove._core import listing, quoted
 from taskgrove._state.fit_warnings import Census
 from taskgrove._state.record import Record
+from taskgrove.datasets._series import PART
 from taskgrove.models._editing import in_standard_units, in_words
 from taskgrove.models._priors import (
     CORRELATION_PRIOR,
@@ -115,6 +116,8 @@ def _why_idle(spec: Spec, record: Record) -> str:
         return "only one weight varies by task"
     if spec.kind.control == "inputs":
         return "there is no tree to learn among so few tasks"
+    if spec.part == PART:
+        return "the formula has no ar()"
     lacking = _PARTS.get(spec.part or "")
     if lacking is not None:
         return f"the table has no {lacking}"

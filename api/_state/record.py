@@ -9,6 +9,7 @@ import numpy as np
 from taskgrove._core import Float, InputError, Int
 from taskgrove._state.caveats import Caveat
 from taskgrove._state.defaults import with_usual_priors
+from taskgrove._state.residuals import ResidualTest
 from taskgrove.datasets._encoding import Design, Scaling, Schema
 from taskgrove.datasets._families import Family
 from taskgrove.datasets._terms import INTERCEPT, Layout
@@ -73,6 +74,7 @@ class Record:
     seconds: float | None  # that the routine took, with any compilation
     caveats: tuple[Caveat, ...] = ()
     checks: dict[str, float] = field(default_factory=dict)  # of MCMC, named as in `Diagnostics`
+    residual_tests: tuple[ResidualTest, ...] = ()  # made when they are first shown, or saved
 
     @property
     def warnings(self) -> list[str]:

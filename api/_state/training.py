@@ -47,7 +47,7 @@ def training_places(record: Record, table: Table) -> np.ndarray:
     if (given.target, given.weight_names) != (schema.target, schema.weight_names):
         difference = "its target or its features differ"
     elif not _same_structure(given.structure, schema.structure):
-        difference = "its varying=, groupings= or smooth= differ"
+        difference = "its varying=, groupings=, smooth= or ar() differ"
     elif (places < 0).any() or tuple(counts) != record.row_counts or lacks_a_task:
         difference = "its tasks or their numbers of rows differ"
     elif not _same_scaling(table.scaling, record.scaling):
@@ -59,6 +59,7 @@ def training_places(record: Record, table: Table) -> np.ndarray:
 
 def _same_structure(found: Structure, known: Structure) -> bool:
     same_terms = (found.smooth, found.groupings) == (known.smooth, known.groupings)
+    same_terms = same_terms and found.autoregression == known.autoregression
     return same_terms and (found.shared == known.shared or not found.settled)
 
 

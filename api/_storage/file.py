@@ -18,7 +18,8 @@ import h5py
 import numpy as np
 
 from taskgrove._core import FIT_FILE, InputError, user_path
-from taskgrove._state import Caveat, Record, Subject
+from taskgrove._state import Caveat, Record, ResidualTest, Subject
+from taskgrove._storage.history import history_from_stored, history_to_stored
 from taskgrove._storage.migrations import MIGRATIONS
 from taskgrove._storage.models import (
     method_from_json,
@@ -57,6 +58,8 @@ def to_bytes(record: Record) -> bytes:
         "unit": (("weight",), with_intercept(scaling.unit, scaling.target_unit)),
         "rows": (("task",), np.array(record.row_counts)),
     }
+    if record.posterior.history is not None:
+        variables |= history_to_stored(record.posterior.history)
     if scaling.basis is not None:
         variables["basis"] = (("weight", "weight2"), scaling.basis)
     attrs = {
@@ -149,6 +152,7 @@ def _header(record: Record) -> dict[str, Any]:
         "sampling_variance": record.scaling.sampling_variance,
         "warnings": record.caveats,
         "checks": record.checks,
+        "residual_tests": record.residual_tests,
         "target_squares": record.target_squares,
         "seconds": record.seconds,
     }
@@ -174,16 +178,21 @@ def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
             for curve, each in header["companions"].items()
         },
     )
+    posterior = posterior_from_stored(header, arrays)
+    if schema.structure.autoregression is not None:
+        history = history_from_stored(scaling.without_rows(schema), arrays)
+        posterior = posterior._replace(history=history)
     return Record(
         model=model_from_json(header["model"]),
         method=method_from_json(header["method"]),
         seed=header["seed"],
         schema=schema,
         scaling=scaling,
-        posterior=posterior_from_stored(header, arrays),
+        posterior=posterior,
         row_counts=tuple(arrays["rows"].tolist()),
         caveats=tuple(Caveat(Subject(subject), text) for subject, text in header["warnings"]),
         checks=header["checks"],
+        residual_tests=tuple(ResidualTest(*each) for each in header.get("residual_tests", ())),
         target_squares=header["target_squares"] and tuple(header["target_squares"]),
         seconds=header["seconds"],
     )

@@ -38,6 +38,7 @@ _SLOPE_DIMS = {
     "step_covariance": _MATRIX,
     "level_covariance": LEVEL_COLUMNS,
     "noise_variance": (),
+    "autocorrelation": ("rho",),
 }
 
 

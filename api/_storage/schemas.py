@@ -13,11 +13,13 @@ from taskgrove.datasets._encoding import (
     Target,
 )
 from taskgrove.datasets._families import family_named
+from taskgrove.datasets._series import Autoregression
 from taskgrove.datasets._terms import term_from_json
 
 
 def schema_to_json(schema: Schema) -> dict[str, Any]:
     target = schema.target
+    in_time = schema.structure.autoregression
     return {
         "target": {
             "name": target.name,
@@ -47,7 +49,7 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
         },
         "terms": [term.to_json() for term in schema.structure.terms],
         "settled": schema.structure.settled,
-    }
+    } | ({} if in_time is None else {"ar": in_time.to_json()})
 
 
 def schema_from_json(stored: dict[str, Any]) -> Schema:
@@ -57,7 +59,11 @@ def schema_from_json(stored: dict[str, Any]) -> Schema:
         tasks=tuple(stored["tasks"]),
         columns=tuple(map(_column, stored["columns"])),
         named=stored["named"],
-        structure=Structure(tuple(map(term_from_json, stored["terms"])), stored["settled"]),
+        structure=Structure(
+            tuple(map(term_from_json, stored["terms"])),
+            stored["settled"],
+            autoregression=Autoregression.from_json(stored["ar"]) if "ar" in stored else None,
+        ),
         formula=stored["formula"] and _formula(stored["formula"]),
         codes=_codes(stored["codes"]),
     )

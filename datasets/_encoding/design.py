@@ -10,6 +10,7 @@ import numpy as np
 from taskgrove._core import Bool, Float, Int, jax
 from taskgrove.datasets._encoding.extras import Extras
 from taskgrove.datasets._families import Family, family_named
+from taskgrove.datasets._series import Links
 from taskgrove.datasets._terms import NO_BLOCK, Block, Layout
 
 
@@ -31,6 +32,9 @@ class Rows:
     trials: Float[np.ndarray, " N"] | None = field(default=None, kw_only=True)
     sample_weight: Float[np.ndarray, " N"] | None = field(default=None, kw_only=True)
     se: Float[np.ndarray, " N"] | None = field(default=None, kw_only=True)
+    # Under ar(), its series, or -1 for a new one; and its time, in steps.
+    series: Int[np.ndarray, " N"] | None = field(default=None, kw_only=True)
+    times: Float[np.ndarray, " N"] | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.task)
@@ -55,6 +59,18 @@ class Rows:
         if self.trials is None:
             return self.sample_weight
         return self.trials if self.sample_weight is None else self.trials * self.sample_weight
+
+    @property
+    def in_time(self) -> tuple[np.ndarray, np.ndarray]:
+        """The series and the times, of rows that have those."""
+        assert self.series is not None
+        assert self.times is not None
+        return self.series, self.times
+
+    @property
+    def links(self) -> Links:
+        """Each row's link to the one before it, among these."""
+        return Links.of(*self.in_time)
 
     def extras(self) -> dict[str, np.ndarray]:
         """The offset and the like, where there are any."""
@@ -144,6 +160,8 @@ class Design(Rows):
             found["rating_shares"] = self.rating_shares.copy()
         if self.tasks_are_targets:
             found["target"] = self.task.copy()
+        if self.times is not None:
+            found["links"] = self.links
         if self.layout:
             _register_block()
             found["block"] = deepcopy(self.block)

@@ -11,6 +11,7 @@ from taskgrove._core import InputError, listing
 from taskgrove.datasets._columns import Codes, check_missing, label, respell, select
 from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras
 from taskgrove.datasets._encoding.target import likelihood_for
+from taskgrove.datasets._series import Autoregression
 from taskgrove.datasets._terms import Grouping, Smooth
 
 AUTO = "auto"
@@ -31,6 +32,7 @@ class Roles:
     smooth: tuple[str, ...] | str = ()  # or `AUTO`
     smooths: tuple[Smooth, ...] = ()  # that a formula calls for
     sloped: tuple[Grouping, ...] = ()  # those of the groupings to which a formula gives slopes
+    autoregression: Autoregression | None = None  # likewise
     extras: Extras = NO_EXTRAS
     order: tuple[str, ...] | None = None  # of ratings
     outcomes: tuple[str, ...] = ()  # columns to make the tasks, in place of `target` and `task`
@@ -93,7 +95,8 @@ class Roles:
     def _last(self) -> tuple[str, ...]:
         readers: tuple[Smooth | Grouping, ...] = (*self.smooths, *self.sloped)
         covariates = [name for term in readers for name in term.covariates]
-        return (*self.groupings, *covariates, *self.extras.columns.values())
+        in_time = self.autoregression.own_columns(self.task) if self.autoregression else ()
+        return (*self.groupings, *covariates, *in_time, *self.extras.columns.values())
 
     def columns_of(self, frame: pd.DataFrame) -> pd.DataFrame:
         """In the order of `names`."""

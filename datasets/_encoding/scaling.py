@@ -99,6 +99,8 @@ class Scaling(NamedTuple):
             self._shares,
             _differs_by_target(schema),
             levels=rows.levels,
+            series=rows.series,
+            times=rows.times,
             basis=np.hstack(bases) if bases else None,
             level_columns=self._level_columns(schema, numbers, len(rows)),
             **extras,
@@ -128,6 +130,8 @@ class Scaling(NamedTuple):
         shape = len(schema.weight_names), len(schema.tasks), schema.target.likelihood
         empty = Design.empty(*shape, self.layout(schema))
         by_target = _differs_by_target(schema)
+        if schema.structure.autoregression is not None:
+            empty = replace(empty, series=np.zeros(0, int), times=np.zeros(0))
         return replace(empty, rating_shares=self._shares, tasks_are_targets=by_target)
 
     @property

@@ -34,6 +34,7 @@ from taskgrove.datasets._encoding.recipes import Formula, Step
 from taskgrove.datasets._encoding.structure import Structure
 from taskgrove.datasets._encoding.target import Target
 from taskgrove.datasets._families import CONTINUOUS
+from taskgrove.datasets._series import PART
 from taskgrove.datasets._terms import INTERCEPT, SLOPES, Layout
 
 _TEXT_FEATURE = re.compile(r"text1_[0-9a-f]{6}")  # as `TextFeatures` names its first
@@ -114,9 +115,23 @@ class Schema:
         return {role: recipes.get(name, Step.column(name)) for role, name in named.items()}
 
     @property
+    def series_steps(self) -> dict[str, Step]:
+        """By name, how each column that only ar() reads is made from a user's."""
+        recipes = {} if self.formula is None else dict(self.formula.extras)
+        term = self.structure.autoregression
+        names = () if term is None else term.own_columns(self.task_column)
+        return {name: recipes.get(name, Step.column(name)) for name in names}
+
+    @property
+    def series_inputs(self) -> list[str]:
+        """The user's columns that place a row in its series."""
+        return list(dict.fromkeys(x for step in self.series_steps.values() for x in step.columns()))
+
+    @property
     def extra_inputs(self) -> list[str]:
-        """Those columns."""
-        return list(dict.fromkeys(x for step in self.extra_steps.values() for x in step.columns()))
+        """The user's columns that the extras and any ar() read."""
+        of_extras = [x for step in self.extra_steps.values() for x in step.columns()]
+        return list(dict.fromkeys([*of_extras, *self.series_inputs]))
 
     @property
     def codes_in_files(self) -> Codes:
@@ -130,7 +145,8 @@ class Schema:
     @property
     def parts(self) -> frozenset[str]:
         """Its terms' parts and its extras, which say which of a model's priors are used."""
-        return self.structure.parts.union(self.target.extras.columns)
+        in_time = [] if self.structure.autoregression is None else [PART]
+        return self.structure.parts.union(self.target.extras.columns, in_time)
 
     def with_structure(self, **changes: Any) -> "Schema":
         return replace(self, structure=self.structure.changed(**changes))
@@ -222,7 +238,7 @@ class Schema:
                 "a new task, from what all tasks share."
             )
         y = np.full(len(frame), np.nan)
-        extras = self._extras(table, frame, given)
+        extras = self._extras(table, frame, given) | self._in_time(table, labels)
         frame = frame if self.formula is None else self.formula.applied(frame)
         return Rows(self.encode(frame), known[codes], y, **self.encode_terms(frame), **extras)
 
@@ -249,6 +265,17 @@ class Schema:
         columns = pd.DataFrame({each.name: each.array for each in found.values()}, frame.index)
         extras = Extras(**{role: str(each.name) for role, each in found.items()})
         return replace(self.target, extras=extras).encode_extras(columns, np.zeros(len(frame)))
+
+    def _in_time(self, table: Any, tasks: pd.Series) -> dict[str, np.ndarray]:
+        """Place new rows in their series, unless they lack a column that ar() reads."""
+        term = self.structure.autoregression
+        inputs = [name for name in self.series_inputs if name != self.task_column]
+        if term is None or not set(map(str, getattr(table, "columns", ()))).issuperset(inputs):
+            return {}
+        frame = _complete(select(table, inputs), self.codes).copy()
+        frame[self.task_column] = tasks.array
+        made = {name: step.values(frame, name).array for name, step in self.series_steps.items()}
+        return term.encode(frame.assign(**made))
 
     def _refuse_a_slip(self, table: Any, task: object) -> None:
         """A column's name or a probability, passed as `task`, would pass for a new task."""

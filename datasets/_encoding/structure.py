@@ -10,6 +10,7 @@ import pandas as pd
 from taskgrove._core import InputError, quoted, suggestion, warn
 from taskgrove.datasets._columns import Column
 from taskgrove.datasets._encoding.roles import AUTO, Roles
+from taskgrove.datasets._series import Autoregression
 from taskgrove.datasets._terms import Curve, Grouping, SharedWeights, Smooth, SplineCurve, Term
 
 MOST_SHARED = 5000  # columns, whose precision is dense
@@ -28,6 +29,7 @@ class Structure:
     terms: tuple[Term, ...] = ()
     # Whether the shared weights are final. Otherwise a fit shares what is constant in every task.
     settled: bool = False
+    autoregression: Autoregression | None = None  # of the residuals
 
     @property
     def shared(self) -> tuple[str, ...]:
@@ -62,7 +64,8 @@ class Structure:
     def options(self) -> list[str]:
         """The options by which the user asked for more than weights which all vary by task."""
         asked = [x for x in self.terms if self.settled or not isinstance(x, SharedWeights)]
-        return list(dict.fromkeys(term.option for term in asked))
+        options = list(dict.fromkeys(term.option for term in asked))
+        return options if self.autoregression is None else [*options, self.autoregression.name]
 
     @property
     def parts(self) -> frozenset[str]:
@@ -89,11 +92,12 @@ class Structure:
         return replace(self, terms=_in_order(terms), settled=is_settled)
 
     def with_levels_of(self, frame: pd.DataFrame, task: np.ndarray) -> Self:
-        """Give each grouping the levels that these rows have."""
+        """Give each grouping the levels that these rows have, and any ar() their series."""
         terms = [
             x.with_levels_of(frame, task) if isinstance(x, Grouping) else x for x in self.terms
         ]
-        return replace(self, terms=tuple(terms))
+        in_time = self.autoregression and self.autoregression.learned(frame)
+        return replace(self, terms=tuple(terms), autoregression=in_time)
 
 
 def _among_features(option: str, names: Sequence[str], roles: Roles) -> None:
@@ -121,7 +125,7 @@ def structure_of(roles: Roles) -> Structure:
     if roles.smooth != AUTO:
         _among_features("smooth", roles.smooth, roles)
         terms += [SplineCurve(name) for name in features if name in roles.smooth]
-    structure = Structure(_in_order(terms))
+    structure = Structure(_in_order(terms), autoregression=roles.autoregression)
     if roles.varying is None:
         return structure
     # The intercept always varies, and may be named.

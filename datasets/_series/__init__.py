@@ -1,4 +1,4 @@
 """Rows in series: their times, and the correlation that ar(time, group) gives their residuals."""
 
 from taskgrove.datasets._series.autoregression import PART, Autoregression
-from taskgrove.datasets._series.links import Links, Neighbours, decay
+from taskgrove.datasets._series.links import Links, Neighbours

@@ -1,5 +1,6 @@
 """The term ar(time, group): which rows form a series, and when each was seen."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -41,6 +42,19 @@ class Autoregression:
         codes, labels = factorise(frame[self.group])
         series = positions(labels, self.labels)[codes]
         return {"series": series, "times": self.clock.times(frame[self.time])}
+
+    def check_target(self, likelihood: str, is_gaussian: bool, extras: Collection[str]) -> None:
+        """Refuse a likelihood that is not Gaussian, and the `extras` that change a row's noise."""
+        if not is_gaussian:
+            raise InputError(
+                f"{self.name} goes with the likelihood 'gaussian', not {likelihood!r}. Leave it "
+                "out, or name likelihood='gaussian'. A slope in time for each group goes with any."
+            )
+        for role in sorted({"sample_weight", "se"}.intersection(extras)):
+            raise InputError(
+                f"{self.name} does not go with {role}=. It goes with an offset, and with a noise "
+                "for each task."
+            )
 
     def check(self, labelled: pd.DataFrame, task_column: str) -> None:
         """Refuse rows whose correlation cannot be fitted."""

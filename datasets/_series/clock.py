@@ -115,7 +115,7 @@ class Clock:
         """Say how long a step is: "5", "1 month" or "6 hours"."""
         if self.counts == NUMBERS:
             return f"{self.step:.4g}"
-        units = {"day": 1, "hour": 24, "minute": 1440, "second": 86_400}
+        units = {"day": 1.0, "hour": 24, "minute": 1440, "second": 86_400}
         if self.counts == MONTHS:
             units = {"year": 1 / 12, "month": 1}
         noun = next((x for x in units if self.step * units[x] > 1 - ROUNDING), [*units][-1])

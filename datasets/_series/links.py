@@ -11,6 +11,8 @@ import numpy as np
 from taskgrove._core import EitherArray, Float, Int, namespace
 from taskgrove.datasets._series.clock import ROUNDING, SAME_TIME
 
+InTime = tuple[Int[np.ndarray, " N"], Float[np.ndarray, " N"]]  # each row's series, and its time
+
 
 def decay(rho: Any, lags: EitherArray) -> EitherArray:
     """Return φ = ρ^lag, or 0 at a lag of 0, which stands for no neighbour.
@@ -99,26 +101,23 @@ class Neighbours(NamedTuple):
         return cls(np.stack([links.before, after]), np.stack([links.lags, lags]))
 
     @classmethod
-    def among(
-        cls, known: tuple[np.ndarray, np.ndarray], series: np.ndarray, times: np.ndarray
-    ) -> "Neighbours":
-        """Find new rows' neighbours among `known` series and times, which are sorted by both.
+    def among(cls, known: InTime, rows: InTime, *, skips_own: bool = False) -> "Neighbours":
+        """Find some rows' neighbours among `known` ones, which are sorted by series and by time.
 
-        A row at a known time has none, since its own residual is no forecast.
+        A row at a known time has none, since its own residual is no forecast; or if it `skips_own`,
+        it has those of the known row.
         """
         known_series, known_times = known
+        series, times = rows
         # Complex numbers sort by their real parts, and then by their imaginary ones.
         after = np.searchsorted(known_series + 1j * known_times, series + 1j * times)
-        places = np.stack([after - 1, after])
+        places = np.stack([after - 1, after + skips_own])
         exists = (places >= 0) & (places < len(known_series))
         places = np.where(exists, places, 0)
         exists &= known_series[places] == series
         lags = _snapped(known_times[places] - times)
         is_known = (exists & (lags < SAME_TIME)).any(0)
         return cls(places, np.where(exists & ~is_known, lags, 0))
-
-    def take(self, rows: np.ndarray) -> "Neighbours":
-        return Neighbours(self.places[:, rows], self.lags[:, rows])
 
     def regression(self, rho: Float[np.ndarray, " C"]) -> tuple[np.ndarray, np.ndarray]:
         """Return c, of shape (2, M, C), and κ, of shape (M, C), for each of C values of ρ.

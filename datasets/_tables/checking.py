@@ -51,14 +51,17 @@ def checked_table(frame: pd.DataFrame, roles: Roles, *, named: bool = True) -> L
     codes.check_columns([*frame.columns, *roles.outcomes])
     # Several targets have been searched one by one.
     labels = [roles.task, *roles.groupings, *([roles.target] if roles.outcomes else [])]
+    labels += roles.autoregression.own_columns(roles.task) if roles.autoregression else ()
     codes = codes.searched(frame, labels)
     whole = codes.masked(frame)
     frame, labelled = usable_rows(whole, roles.missing, codes.explanation)
     target = _target(frame if labelled.all() else frame[labelled], roles).choosing(*codes.notes)
+    if (in_time := roles.autoregression) is not None:
+        in_time.check_target(target.likelihood, target.family.is_conjugate, target.extras.columns)
     table = encoded(frame, target, named, structure_of(roles))
     if not len(counted(table.rows.only_labelled())):
         raise nothing_counts(target)
-    table = _with_counts(table)
+    table = table if in_time else _with_counts(table)
     table = replace(table, schema=replace(table.schema, codes=replace(codes, notes=())))
     if roles.smooth == AUTO:
         smooth = automatic_curves(table.frame[labelled], table.schema.columns)
@@ -119,6 +122,8 @@ def _check_block(table: LocalTable) -> None:
     groupings = schema.structure.groupings
     for term in schema.structure.smooths:
         term.check(table.frame.loc[table.rows.labelled, list(term.variables)])
+    if schema.structure.autoregression is not None:
+        schema.structure.autoregression.check(table.frame[table.rows.labelled], schema.task_column)
     if table.rows.levels is not None:
         check_groupings(schema.task_column, table.rows.task, groupings, table.rows.levels)
     if schema.structure.options:

@@ -196,6 +196,8 @@ def encoded(
     the levels that it has."""
     structure = structure or Structure()
     others = len(structure.groupings) + len(structure.covariates) + len(target.extras.columns)
+    in_time = structure.autoregression
+    others += len(in_time.own_columns(frame.columns[0])) if in_time else 0
     task_column, _, *features = frame.columns[: frame.shape[1] - others]
     task, labels = factorise(frame[task_column])
     labelled = ~gaps(frame[target.name])
@@ -213,6 +215,8 @@ def encoded(
     schema = Schema(
         target, task_column, labels, columns, named, structure.with_levels_of(frame, task)
     )
+    if schema.structure.autoregression is not None:
+        extras |= schema.structure.autoregression.encode(frame)
     rows = Rows(schema.encode(frame), task, y, **schema.encode_terms(frame), **extras)
     # Each column's kind is settled here, so that a part of the rows is read the same way.
     kinds = {each.name: float if each.levels is None else "category" for each in columns}

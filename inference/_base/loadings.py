@@ -50,6 +50,18 @@ class TermLoadings(NamedTuple):
         """Keep these of the vectors, as far as they load on γ."""
         return TermLoadings(self.dense[rows], self.places[rows], self.values[rows])
 
+    def scaled(self, by: Float[np.ndarray, " M"]) -> "TermLoadings":
+        """Multiply each vector by its own number."""
+        on_new = None if self.on_new is None else by[:, None] * self.on_new
+        return TermLoadings(
+            by[:, None] * self.dense, self.places, by[:, None] * self.values, on_new
+        )
+
+    def plus(self, other: "TermLoadings") -> "TermLoadings":
+        """Add other vectors, which load on no new level."""
+        places, values = map(np.hstack, zip(self[1:3], other[1:3], strict=True))
+        return TermLoadings(self.dense + other.dense, places, values, self.on_new)
+
     def before(self, stop: int) -> "TermLoadings":
         """Keep only the loadings on the coefficients before this place."""
         is_kept = self.places < stop
@@ -113,6 +125,20 @@ class Loadings:
         """Keep these of the functions, without their offsets or any new levels."""
         on_terms = None if self.on_terms is None else self.on_terms.take(rows)
         return Loadings(self.layout, self.task[rows], self.on_weights[rows], on_terms)
+
+    def scaled(self, by: Float[np.ndarray, " M"]) -> "Loadings":
+        """Multiply each function by its own number."""
+        on_terms = None if self.on_terms is None else self.on_terms.scaled(by)
+        offset = None if self.offset is None else by * self.offset
+        return Loadings(self.layout, self.task, by[:, None] * self.on_weights, on_terms, offset)
+
+    def plus(self, other: "Loadings") -> "Loadings":
+        """Add to each function another, of the same task."""
+        on_terms = self.on_terms and other.on_terms and self.on_terms.plus(other.on_terms)
+        offsets = [each.offset for each in (self, other) if each.offset is not None]
+        offset = np.sum(offsets, 0) if offsets else None
+        on_weights = self.on_weights + other.on_weights
+        return Loadings(self.layout, self.task, on_weights, on_terms, offset)
 
     def at(
         self,

@@ -6,7 +6,7 @@ from taskgrove._core import InputError, listing, quoted
 from taskgrove.datasets._encoding import Schema, Target
 from taskgrove.datasets._families import BINARY, CONTINUOUS, COUNTS
 from taskgrove.inference._base.methods import Method, PaperEM, method_name
-from taskgrove.models._priors import field_of, is_zero, text_priors
+from taskgrove.models._priors import field_of, is_zero, least_of, text_priors
 from taskgrove.models._zoo import MODELS, AnyModel, Model, is_built_in, name_of, traits_of
 
 
@@ -99,4 +99,13 @@ def check_target(model: AnyModel, method: Method, target: Target) -> None:
 
 def check_table(model: AnyModel, method: Method, schema: Schema) -> None:
     check_block(model, method, schema.structure.options)
-    check_target(model, method, schema.target)
+    target = schema.target
+    check_target(model, method, target)
+    if (term := schema.structure.autoregression) is None:
+        return
+    term.check_target(target.likelihood, target.family.is_conjugate, target.extras.columns)
+    if not term.clock.is_whole and least_of(field_of(model, "autocorrelation")) < 0:
+        raise InputError(
+            f"The times of {term.name} are not whole steps apart, so ρ cannot be negative. Give "
+            "autocorrelation a prior from 0 to 1, such as dist.Beta(2, 2)."
+        )

@@ -69,6 +69,7 @@ class Posterior(NamedTuple):
     terms: TermMixture | None = None
     response: LinearResponse | None = None
     adjustments: Adjustments = Adjustments()
+    history: Design | None = None  # under ar(), the training rows by series and time, less offsets
 
     @property
     def chains(self) -> Chains | None:
@@ -127,6 +128,8 @@ class Posterior(NamedTuple):
         held = {"task_noise": noise[:-1]} if np.ptp(noise) else {"noise": noise[0]}
         if family.site is not None:
             held[family.site] = self.hyperparameters[family.site]
+        if self.history is not None:
+            held["autocorrelation"] = self.hyperparameters["autocorrelation"]
         draws |= {name: np.repeat(value[None], count, 0) for name, value in held.items()}
         if self.response is None:
             return draws
@@ -155,7 +158,9 @@ def mixture_of(joint: OnTrees | GivenScales | GivenAssignments, job: Job) -> Mix
     return Mixture(np.stack(means), covariance / len(means))
 
 
-def _predictive_noise(values: dict[str, np.ndarray], sites: Site) -> Float[np.ndarray, " K+1"]:
+def _predictive_noise(
+    values: dict[str, np.ndarray], sites: Site, rows: np.ndarray | None
+) -> Float[np.ndarray, " K+1"]:
     """Return each task's noise for predictions, and then a new task's.
 
     Where each has its own, that is the root mean square of its posterior, whose log is taken to be
@@ -165,7 +170,7 @@ def _predictive_noise(values: dict[str, np.ndarray], sites: Site) -> Float[np.nd
     if "task_noise" not in values:
         return np.full(len(sites.shift) + 1, shared)
     own = values["task_noise"]
-    rows = np.append(sites.row_precision * own**2, 0)
+    rows = np.append(sites.row_precision * own**2 if rows is None else rows, 0)
     variance = 1 / (2 * rows + values["noise_spread"] ** -2.0)
     # Past a variance of 1, the mean square comes from a tail that no interval reaches.
     return np.append(own, shared) * np.exp(np.minimum(variance, np.sqrt(variance)))
@@ -184,13 +189,17 @@ def approximate_posterior(
     new_task: Mixture,
     values: dict[str, np.ndarray],
     outcome: tuple[np.ndarray, bool],
+    rows: Float[np.ndarray, " K"] | None = None,
 ) -> Posterior:
-    """Assemble the posterior at the hyperparameters' `values`, with the search's outcome."""
+    """Assemble the posterior at the hyperparameters' `values`, with the search's outcome.
+
+    Each task's Gaussian `rows` are read from its site, unless they are given.
+    """
     objective, converged = outcome
     return Posterior(
         weights=weights,
         new_task=new_task,
-        noise=_predictive_noise(values, joint.sites),
+        noise=_predictive_noise(values, joint.sites, rows),
         joint=type(joint)(*map(_copied, vars(joint).values())),
         trees=None,
         assignments=None,

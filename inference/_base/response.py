@@ -27,6 +27,7 @@ class Moments(NamedTuple):
     step_covariance: Float[np.ndarray, "*P D D"]  # of a task's weights about the root's
     level_covariance: Float[np.ndarray, "*P Q Q"]  # the groupings' variance components
     noise_variance: Float[np.ndarray, "*P"]
+    autocorrelation: Float[np.ndarray, "*P R"]  # ρ, if there is an ar()
 
 
 class LinearResponse(NamedTuple):

@@ -53,7 +53,7 @@ class BlockExpectation(WeightsExpectation[BlockEvidence]):
         return BlockEvidence(summary, self._layout, edges)
 
     def marginals(self, summary: Summary, hyper: Hyperparameters) -> Gaussian | BlockMarginals:
-        return self._evidence_of(summary).marginals(hyper)
+        return self.evidence_of(summary).marginals(hyper)
 
     def diffusion(self, hyper: Hyperparameters) -> Diffusion:
         posterior = self.evidence.posterior(hyper)

@@ -4,6 +4,7 @@ The weights are integrated out of the marginal likelihood, so only the sites nee
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -26,12 +27,13 @@ from taskgrove.inference._gaussian import (
     covariance_of_sum,
     posterior,
 )
-from taskgrove.inference._mstep import BlockEvidence, Point, TreeEvidence
+from taskgrove.inference._mstep import BlockEvidence, Evidence, Point, TreeEvidence
 from taskgrove.inference._tree_search import Forest
 from taskgrove.models._trees import Edges, depths, star
 from taskgrove.models._zoo import Hyperparameters
 
 E = TypeVar("E", TreeEvidence, BlockEvidence)
+Edit = Callable[[Summary], Summary]
 
 
 class Reading(NamedTuple):
@@ -61,13 +63,17 @@ class WeightsExpectation(ABC, Generic[E]):
 
     @property
     def evidence(self) -> E:
-        return self._evidence_of(self.rows.summary)
+        return self.evidence_of(self.rows.summary)
 
-    def _evidence_of(self, summary: Summary) -> E:
+    def evidence_of(self, summary: Summary) -> E:
         """Return the same object while the sites and the tree last, so that nothing is repeated."""
         if self._evidence.summary is not summary or self._evidence.edges is not self.edges:
             self._evidence = self.evidence_for(summary, self.edges)
         return self._evidence
+
+    def edited_evidence(self, edit: Edit, edges: Edges) -> Evidence:
+        """Return the marginal likelihood of the sites after an edit, on another tree."""
+        return self.evidence_for(edit(self.rows.summary), edges)
 
     def refresh(self, hyper: Hyperparameters) -> float:
         """Bring the sites closer to the rows, and say how far off they were."""

@@ -48,11 +48,12 @@ def _places_in_doubt(search: Search, job: Job, follows: bool) -> tuple[list[int]
     places = {name: each.tolist() for name, each in search.objective.places.items()}
     design = job.design
     of_tasks = []
-    if follows or design.num_tasks < _MANY_LEVELS:
+    in_time = places.get("autocorrelation", [])  # which trades against the tasks' variance
+    if follows or in_time or design.num_tasks < _MANY_LEVELS:
         own = places.get("scale_offsets", []) + places.get("variances", [])
         whole = own + places.get("correlation", []) + places.get("covariance", [])
         of_tasks = places.get("scale", []) + (whole if job.size <= _FEW_WEIGHTS else own[:1])
-    others = _places_of_groupings(places, design.layout, follows)
+    others = _places_of_groupings(places, design.layout, follows) + in_time
     curves = places.get("curve_scale", [])
     others += curves if len(curves) <= _FEW_CURVES else []
     return of_tasks, others + (places.get("noise", []) if of_tasks or others else [])
@@ -127,6 +128,7 @@ class _Probe:
             step,
             level_covariance(values, self._job.design.layout),
             np.square(values.get("noise", np.zeros(()))),
+            np.ravel(values.get("autocorrelation", [])),
         )
         return moments, gradient
 

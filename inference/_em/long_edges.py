@@ -4,11 +4,14 @@ components or in the trees.
 The trees alone do not contain its harm: Λ is fitted on the star, and stretches to reach it.
 """
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from taskgrove._core import Bool, Float, jnp
 from taskgrove.datasets._terms import SLOPES
-from taskgrove.inference._base import OnTrees
+from taskgrove.inference._base import OnTrees, Summary
 from taskgrove.inference._em.expectation import WeightsExpectation
 from taskgrove.inference._em.relatedness import log_evidence, unrelated
 from taskgrove.inference._gaussian import Diffusion, Gaussian, Site, posterior
@@ -81,13 +84,17 @@ class LongEdges:
         change = whole.refresh(hyper)
 
         summary = whole.rows.summary
-        related = summary.of_tasks(~self._apart)
-        if summary.rows.any():
-            squares = summary.expected_squares(whole.marginals(summary, hyper))
-            constant = np.where(self._apart, -squares / 2, summary.constant)
-            related = related._replace(constant=constant)
-        self.evidence = whole.evidence_for(related, star(len(lengths)))
+        marginals = whole.marginals(summary, hyper) if summary.rows.any() else None
+        self.evidence = whole.edited_evidence(partial(self._related, marginals), star(len(lengths)))
         return change
+
+    def _related(self, marginals: Any, summary: Summary) -> Summary:
+        """Leave of the tasks that are apart only their expected squares, if they are Gaussian."""
+        related = summary.of_tasks(~self._apart)
+        if marginals is None:
+            return related
+        squares = summary.expected_squares(marginals)
+        return related._replace(constant=np.where(self._apart, -squares / 2, summary.constant))
 
     def omitted(self, hyper: Hyperparameters) -> float:
         """Return what the objective lacks of the log marginal likelihood of all the rows."""

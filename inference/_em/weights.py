@@ -20,10 +20,11 @@ from taskgrove.inference._em.block import BlockExpectation, is_costly, start_wit
 from taskgrove.inference._em.expectation import TreeExpectation, WeightsExpectation
 from taskgrove.inference._em.linear_response import linear_response
 from taskgrove.inference._em.long_edges import LongEdges, forest_with_long_edges, to_set_apart
+from taskgrove.inference._em.serial import SerialExpectation
 from taskgrove.inference._em.strong_correlations import are_clear, under_the_weak_prior
 from taskgrove.inference._em.weak_tasks import source_for, wants_whole_tasks, whole_tasks
 from taskgrove.inference._mstep import Search
-from taskgrove.inference._sites import summariser
+from taskgrove.inference._sites import SerialRows, summariser
 from taskgrove.inference._tree_search import Forest, TreeSource, tree_source
 from taskgrove.models._priors import field_of, is_learned
 from taskgrove.models._trees import star
@@ -37,7 +38,10 @@ def weights_em(model: Model, method: EM, job: Job) -> Posterior:
     edges = source.known or star(job.design.num_tasks)
     rows = summariser(job)
     layout = job.design.layout
+    expectation: WeightsExpectation
     expectation = BlockExpectation(rows, edges, layout) if layout else TreeExpectation(rows, edges)
+    if isinstance(rows, SerialRows):
+        expectation = SerialExpectation(expectation, rows)
     if is_costly(layout) and not job.start:
         job = job._replace(start=start_without_block(model, rows.summary, edges, job))
     search = Search(model, job, costly=is_costly(layout))
@@ -62,7 +66,9 @@ def weights_em(model: Model, method: EM, job: Job) -> Posterior:
     else:
         forest = forest_with_long_edges(source, diffusion, search, apart, lengths)
     joint, weights, new_task, terms = expectation.averaged(forest, mode, apart, job)
-    result = approximate_posterior(joint, weights, new_task, mode.values, outcome)
+    result = approximate_posterior(
+        joint, weights, new_task, mode.values, outcome, rows.summary.rows
+    )
     response = linear_response(search, expectation, forest, job)
     job.at_mode(search, expectation, job)
     result = result._replace(terms=terms, response=response, adjustments=Adjustments(lengths))

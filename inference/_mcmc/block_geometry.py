@@ -45,14 +45,14 @@ def block_columns(X: Array, block: Block) -> Float[Array, "N P"]:
 def block_surrogate(
     arguments: dict[str, Any],
     own: Float[Array, "N D"],
+    Z: Float[Array, "N P"],
     precision: Array,
     shift: Array,
     by_task: bool,
 ) -> BlockSurrogate:
-    """From the features that vary, and each row's site on f. `by_task` is for tasks that have
-    their own noises."""
+    """From the features that vary, the block's columns, and each row's site on f. `by_task` is for
+    tasks that have their own noises."""
     layout = arguments["block"].layout
-    Z = block_columns(jnp.asarray(arguments["X"]), arguments["block"])
 
     def task_sums(multiples: Array) -> Array:
         task = jnp.asarray(arguments["task"])

@@ -9,6 +9,7 @@ This is only a change of variables. The density stays the model's own, times the
 poor site slows the chain and cannot bias it.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -28,7 +29,13 @@ from taskgrove.inference._gaussian import (
     expansion,
     given_scale,
 )
-from taskgrove.inference._mcmc.block_geometry import BlockSurrogate, block_surrogate, draw_block
+from taskgrove.inference._mcmc.block_geometry import (
+    BlockSurrogate,
+    block_columns,
+    block_surrogate,
+    draw_block,
+)
+from taskgrove.models._likelihoods import row_noise
 from taskgrove.models._priors import field_of, is_zero, straying_sds
 from taskgrove.models._trees import Edges, descend, from_merges, step_sds
 from taskgrove.models._zoo import (
@@ -53,7 +60,19 @@ class Surrogates(NamedTuple):
 
 def noise_scales_sites(arguments: dict[str, Any]) -> bool:
     """Then they are exact, and kept at a noise of 1. Other sites hold any noise already."""
-    return family_named(arguments["likelihood"]).is_conjugate and arguments.get("se") is None
+    is_plain = arguments.get("se") is None and arguments.get("links") is None
+    return family_named(arguments["likelihood"]).is_conjugate and is_plain
+
+
+def _whitening(arguments: dict[str, Any], values: Values) -> Callable[[Array], Array]:
+    """Return what makes columns' rows independent, and of unit noise, under any ar()."""
+    links = arguments.get("links")
+    if links is None:
+        return lambda columns: columns
+    noise = values.get("task_noise", values.get("noise", jnp.ones(())))
+    noise = row_noise(noise, arguments["task"])
+    rho = values.get("autocorrelation", jnp.zeros(()))
+    return lambda columns: (links.whitened(columns, rho).T / noise).T
 
 
 def _likelihood_at(arguments: dict[str, Any], values: Values) -> Family:
@@ -75,7 +94,11 @@ def row_sites(
     task = jnp.asarray(arguments["task"])
     block = arguments.get("block")
     shift = curvature = jnp.zeros(len(X))
-    if arguments.get("y") is not None:
+    whitened = _whitening(arguments, values)
+    if arguments.get("y") is not None and arguments.get("links") is not None:
+        shift = whitened(jnp.asarray(arguments["y"], float) - arguments.get("offset", 0.0))
+        curvature = jnp.ones(len(X))
+    elif arguments.get("y") is not None:
         y = jnp.asarray(arguments["y"], float)
         offset = arguments.get("offset", 0.0)
         likelihood = _likelihood_at(arguments, values)
@@ -87,7 +110,7 @@ def row_sites(
         weights = arguments.get("sample_weight", 1.0)
         _, slope, curvature = (weights * part for part in likelihood.working(y, f))
         shift = slope + curvature * (f - offset)
-    own = X if block is None else X[:, block.layout.varying_places(X.shape[1])]
+    own = whitened(X if block is None else X[:, block.layout.varying_places(X.shape[1])])
 
     def by_task(multiples: Array) -> Array:
         return jax.ops.segment_sum(own * multiples[:, None], task, arguments["num_tasks"])
@@ -96,7 +119,9 @@ def row_sites(
     sites = Site(jax.lax.map(by_task, own.T * curvature).swapaxes(0, 1), by_task(shift))
     if block is None:
         return sites, None
-    return sites, block_surrogate(arguments, own, curvature * jnp.ones(len(X)), shift, own_noises)
+    columns = own, whitened(block_columns(X, block))
+    precision = curvature * jnp.ones(len(X))
+    return sites, block_surrogate(arguments, *columns, precision, shift, own_noises)
 
 
 def first_surrogates(model: Model, arguments: dict[str, Any]) -> Surrogates:

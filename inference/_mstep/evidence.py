@@ -11,10 +11,12 @@ import numpy as np
 from taskgrove._core import Array, EitherArray, Float, jax, jitted
 from taskgrove.inference._base import Summary
 from taskgrove.inference._gaussian import (
+    Gaussian,
     StarSites,
     WideStar,
     evidence_and_gradient,
     evidence_of,
+    posterior,
 )
 from taskgrove.models._trees import Edges
 from taskgrove.models._zoo import Hyperparameters
@@ -64,6 +66,10 @@ class TreeEvidence:
         """On a star, the sites are laid out once for many quick evaluations."""
         sites = self.summary.sites
         return StarSites.of(sites, self.edges) or WideStar.of(sites, self.edges)
+
+    def marginals(self, hyper: Hyperparameters) -> Gaussian:
+        """Return the posterior of each task's weights."""
+        return posterior(self.summary.diffusion(hyper), self.edges)[0]
 
     @np.errstate(all="ignore")
     def value(self, hyper: Hyperparameters) -> float:

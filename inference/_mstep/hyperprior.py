@@ -62,6 +62,8 @@ class Hyperprior:
             if prior.support[0] >= 0:
                 wanted = np.ravel(earlier[name] if is_known else variable.first)
                 x[self.places[name]] = prior.nearest_plausible(wanted)
+            elif is_known and prior.support[0] > -math.inf:
+                x[self.places[name]] = np.clip(prior.unbounded(float(earlier[name])), -4, 4)
             elif is_known:
                 x[self.places[name]] = earlier[name]
         return x

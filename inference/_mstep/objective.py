@@ -11,7 +11,7 @@ import numpy as np
 from taskgrove.inference._base import Job
 from taskgrove.inference._mstep.evidence import Evidence
 from taskgrove.inference._mstep.hyperprior import Evaluation, Hyperprior
-from taskgrove.models._likelihoods import LEAST_NOISE
+from taskgrove.models._likelihoods import LEAST_NOISE, autocorrelation_of
 from taskgrove.models._priors import fields_with_leaf, in_order
 from taskgrove.models._zoo import Hyperparameters, Model, active_specs, block_priors, hyperpriors_of
 
@@ -32,6 +32,8 @@ class Objective:
         declared = hyperpriors_of(model, job.size, design.num_tasks, design.likelihood)
         if design.layout:
             declared = declared._replace(**block_priors(model, design.layout))
+        if design.times is not None:
+            declared = declared._replace(autocorrelation=autocorrelation_of(model))
         self._declared = declared
         self.prior = prior = Hyperprior(*declared)
         self.places = prior.places

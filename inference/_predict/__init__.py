@@ -1,9 +1,17 @@
 """Predictions from a posterior, and new targets from any draws."""
 
 from taskgrove.inference._predict.doubt import Doubt
+from taskgrove.inference._predict.leaving_out import (
+    Cavity,
+    each_left_out,
+    left_out_log_densities,
+    left_out_predictions,
+    parameter_scores,
+)
 from taskgrove.inference._predict.log_priors import log_prior_densities
 from taskgrove.inference._predict.population import Population, dense_columns
 from taskgrove.inference._predict.predictive import (
+    Predictions,
     predictions,
     predictive_interval,
     predictive_mean,

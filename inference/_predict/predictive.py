@@ -11,6 +11,7 @@ from taskgrove._core import Float, cores, threaded_map
 from taskgrove.datasets._encoding import Design, rows_by_task
 from taskgrove.datasets._families import Family, Forecast
 from taskgrove.inference._base import Posterior, degrees_of_freedom
+from taskgrove.inference._predict.neighbours import forecast_in_series, has_neighbours
 
 _MOST_VALUES = 150_000  # rows times components, in one chunk
 _NODES = 16  # about as many as an integral takes
@@ -30,6 +31,9 @@ def _forecast(posterior: Posterior, design: Design, prob: float | None = None) -
     For an interval of probability `prob`, the variance is widened until a Gaussian's interval has
     the width of Student's t, whose degrees of freedom come from the linear response.
     """
+    if has_neighbours(posterior, design):
+        forecast, slopes = forecast_in_series(posterior, design)
+        return forecast if prob is None or slopes is None else _widened(forecast, slopes, prob)
     f = posterior.predictor(design)
     noise = np.atleast_2d(posterior.noise)[:, design.task].T
     if design.se is not None:
@@ -38,14 +42,19 @@ def _forecast(posterior: Posterior, design: Design, prob: float | None = None) -
     response = posterior.response
     if prob is None or response is None:
         return forecast
-    total = forecast.merged().sds()[:, 0] ** 2
     slopes = f.variance_slopes(response) + response.slopes.noise_variance[:, None]
+    return _widened(forecast, slopes, prob)
+
+
+def _widened(forecast: Forecast, slopes: Float[np.ndarray, "P N"], prob: float) -> Forecast:
+    """Give an interval the width of Student's t, for these slopes of the whole variance."""
+    total = forecast.merged().sds()[:, 0] ** 2
     level = (1 + prob) / 2
     ratio = stdtrit(degrees_of_freedom(total, slopes), level) / ndtri(level)
     return forecast._replace(variance=forecast.variance + (total * (ratio**2 - 1))[:, None])
 
 
-def _each_row(
+def each_row(
     posterior: Posterior,
     design: Design,
     function: Callable[[Family, Design], np.ndarray],
@@ -87,13 +96,13 @@ def _for_means(design: Design) -> Design:
 
 def predictive_mean(posterior: Posterior, design: Design) -> Float[np.ndarray, " N"]:
     """Return the mean of each row's y."""
-    if design.family.has_identity_link:
+    if design.family.has_identity_link and not has_neighbours(posterior, design):
         return posterior.predictor(design).mean
 
     def at(likelihood: Family, rows: Design) -> np.ndarray:
         return likelihood.predictive_mean(_forecast(posterior, rows))
 
-    return _each_row(posterior, _for_means(design), at)
+    return each_row(posterior, _for_means(design), at)
 
 
 def predictive_interval(
@@ -104,7 +113,7 @@ def predictive_interval(
     def at(likelihood: Family, rows: Design) -> np.ndarray:
         return likelihood.predictive_interval(_forecast(posterior, rows, prob), prob)
 
-    return _each_row(posterior, design, at, 2)
+    return each_row(posterior, design, at, 2)
 
 
 def probabilities(posterior: Posterior, design: Design, levels: int) -> Float[np.ndarray, "N L"]:
@@ -113,7 +122,7 @@ def probabilities(posterior: Posterior, design: Design, levels: int) -> Float[np
     def at(likelihood: Family, rows: Design) -> np.ndarray:
         return likelihood.probabilities(_forecast(posterior, rows))
 
-    return _each_row(posterior, design, at, levels)
+    return each_row(posterior, design, at, levels)
 
 
 def predictions(posterior: Posterior, design: Design) -> Predictions:
@@ -126,4 +135,4 @@ def predictions(posterior: Posterior, design: Design) -> Predictions:
         log_density = likelihood.predictive_log_density(forecast, rows.y)
         return np.column_stack([mean, log_density, likelihood.predictive_cdf(forecast, rows.y)])
 
-    return Predictions(*_each_row(posterior, design, at, 3).T)
+    return Predictions(*each_row(posterior, design, at, 3).T)

@@ -3,6 +3,7 @@
 All are in standardised units.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from taskgrove._core import Float, jax, jnp, numpyro
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._families import Family
+from taskgrove.datasets._series import Neighbours
 from taskgrove.datasets._terms import Layout
 from taskgrove.inference import _mcmc
 from taskgrove.inference._base import Draws, Loadings, bound
@@ -62,6 +64,7 @@ def _zoo_prior(
     size: int,
     likelihood: str,
     layout: Layout,
+    in_series: bool,
 ) -> Draws:
     one_row = Design(
         np.zeros((1, size)),
@@ -72,6 +75,8 @@ def _zoo_prior(
         layout,
         rating_shares,
     )
+    if in_series:
+        one_row = replace(one_row, series=np.zeros(1, int), times=np.zeros(1))
     matrices = fields_with_leaf(model, "matrix") if size > _LARGEST_MATRIX else []
     return _forward(model, one_row.arguments(), ("y", *AUXILIARY, *matrices), keys, given)
 
@@ -102,8 +107,10 @@ def prior_draws(
                 names = set(fields_with_leaf(runnable, "scalar")) - set(replaced_fields(runnable))
                 given = {name: quantiles(field_of(runnable, name), levels[name]) for name in names}
                 runnable = with_fields(runnable, **dict.fromkeys(names, 1.0))
-            forward = compiled_once(_zoo_prior, "num_tasks", "size", "likelihood", "layout")
-            shape = design.num_tasks, design.size, design.likelihood, design.layout
+            static = "num_tasks", "size", "likelihood", "layout", "in_series"
+            forward = compiled_once(_zoo_prior, *static)
+            in_series = design.times is not None
+            shape = design.num_tasks, design.size, design.likelihood, design.layout, in_series
             shares = None if design.rating_shares is None else design.rating_shares.copy()
             draws = forward(
                 bound(runnable, size, design.num_tasks, known, None), keys, given, shares, *shape
@@ -143,7 +150,20 @@ def replicate(
         with numerics():
             return _mcmc.new_targets(model, draws, design, keys)
     f = linear_predictors(draws, design)
-    return _likelihood_of(draws, design).sample(f, rng)
+    if design.times is None:
+        return _likelihood_of(draws, design).sample(f, rng)
+    white = rng.standard_normal(f.shape)
+    rho = draws["autocorrelation"][:, None]
+    return f + _row_noise(draws, design) * design.links.coloured(white, rho)
+
+
+def _given_the_others(draws: Draws, design: Design, f: np.ndarray) -> Float[np.ndarray, "S N"]:
+    """Return log p(y_i | the other rows) under ar(), which is what leaving a row out needs."""
+    near = Neighbours.within(design.links)
+    multiples, shares = near.regression(draws["autocorrelation"])
+    carried = (multiples * (design.y - f).T[near.places]).sum(0).T
+    family = design.family.given(noise=_row_noise(draws, design) * shares.T)
+    return family.log_density(design.y, f + carried)
 
 
 def row_log_likelihoods(model: AnyModel, draws: Draws, design: Design) -> Float[np.ndarray, "S N"]:
@@ -152,5 +172,7 @@ def row_log_likelihoods(model: AnyModel, draws: Draws, design: Design) -> Float[
         with numerics():
             return _mcmc.over_draws(model, draws, design, lambda y: y.log_prob(observed))
     f = linear_predictors(draws, design)
+    if design.times is not None:
+        return _given_the_others(draws, design, f)
     found = _likelihood_of(draws, design).log_density(design.y, f)
     return found if design.sample_weight is None else found * design.sample_weight

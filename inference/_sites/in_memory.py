@@ -13,6 +13,7 @@ from taskgrove.inference._base import FixedSites, Job, Summariser, Summary, Term
 from taskgrove.inference._gaussian import BlockMarginals, Gaussian, Site
 from taskgrove.inference._sites.batches import in_single_trials, row_numbers
 from taskgrove.inference._sites.ep import Cavities, Piece, Sweep, sweep
+from taskgrove.inference._sites.serial import SerialRows
 from taskgrove.inference._sites.sums import exact_summary
 from taskgrove.inference._sites.whole_tasks import TaskCavities, sweep_of_tasks
 
@@ -115,6 +116,8 @@ def summariser(job: Job) -> Summariser:
     """Return the job's own sites, or else exact ones, or else EP's."""
     if job.rows is not None:
         return job.rows
+    if job.design.times is not None:
+        return SerialRows(job.design)
     if job.likelihood.is_conjugate:
         return FixedSites(exact_summary(job.design))
     return EPSites(job.design)

@@ -7,7 +7,7 @@ import numpy as np
 
 from taskgrove._core import Float, for_kernels, numba_kernel
 from taskgrove.datasets._encoding import Design, rows_by_task
-from taskgrove.inference._base import Loadings, Summary, TermRows, TermSites
+from taskgrove.inference._base import Loadings, Summary, TermLoadings, TermRows, TermSites
 from taskgrove.inference._gaussian import Site
 
 _FEW_PRODUCTS = 10_000  # in a task, for which a call of BLAS would cost more than it saves
@@ -52,13 +52,18 @@ def task_sites(design: Design, precision: np.ndarray | None, shift: np.ndarray) 
     return total
 
 
-def exact_summary(design: Design) -> Summary:
-    """Sum up Gaussian rows at a noise of 1, where p is a row's weight and s is p y."""
+def exact_summary(design: Design, on_terms: TermLoadings | None = None) -> Summary:
+    """Sum up Gaussian rows at a noise of 1, where p is a row's weight and s is p y.
+
+    Their loadings on the terms are the design's own, unless others are given.
+    """
     y = design.net
     weights = design.row_weights
     shift = weights * y
     sites = task_sites(design, design.sample_weight, shift)
-    terms = TermSites(TermRows(design), weights, shift) if design.layout.has_terms else None
+    terms = None
+    if design.layout.has_terms:
+        terms = TermSites(TermRows(design, on_terms), weights, shift)
     return Summary(sites, -design.weighted_totals(y**2) / 2, design.totals(weights), terms)
 
 

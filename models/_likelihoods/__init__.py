@@ -2,6 +2,7 @@
 
 from taskgrove.models._likelihoods.observing import (
     LEAST_NOISE,
+    autocorrelation_of,
     check_rows,
     noise_level,
     observe,

@@ -8,6 +8,7 @@ import numpy as np
 
 from taskgrove._core import (
     Array,
+    Distribution,
     Float,
     InputError,
     jax,
@@ -15,6 +16,7 @@ from taskgrove._core import (
     numpyro,
 )
 from taskgrove.datasets._families import Family, family_named
+from taskgrove.datasets._series import Links
 from taskgrove.models._priors import (
     PositivePrior,
     Quantity,
@@ -27,6 +29,7 @@ from taskgrove.models._priors import (
     floored,
     is_zero,
     positive,
+    prior_of,
 )
 
 LEAST_NOISE = 1e-6  # below which the sums of squares have too few digits
@@ -45,6 +48,11 @@ def noise_level(
     logs = positive("noise_spread", spread) * offsets
     # Without the floor, a task that is fitted exactly would have a density without a top.
     return floored(shared * exp(logs), LEAST_NOISE).named("task_noise")
+
+
+def autocorrelation_of(model: Any) -> Quantity:
+    """Declare ρ, the correlation of two residuals that are one step apart."""
+    return Variable(name="autocorrelation", prior=prior_of(model, "autocorrelation"))
 
 
 def row_noise(noise: Array, task: Any) -> Array:
@@ -99,6 +107,7 @@ def observe(
     se: Any = None,
     rating_shares: Any = None,
     target: Any = None,
+    links: Links | None = None,
 ) -> None:
     """Observe y ~ family(f), where f = x·w + terms + offset. The keywords are the `extras`."""
     check_rows(X, task, y, len(weights))
@@ -109,9 +118,18 @@ def observe(
         y = jnp.asarray(y).astype(int)
     # A traced code cannot be checked. Out of range, JAX would give it another task's weights.
     own = jnp.asarray(weights).at[jnp.asarray(task)].get(mode="fill", wrap_negative_indices=False)
+    f = (jnp.asarray(X) * own).sum(-1) + terms + offset
+    rows = family.distribution(f) if links is None else _in_series(model, f, family.noise, links)
     with numpyro.plate("row", len(X)), _weighted(sample_weight):
-        f = (jnp.asarray(X) * own).sum(-1) + terms + offset
-        numpyro.sample("y", family.distribution(f), obs=y)
+        numpyro.sample("y", rows, obs=y)
+
+
+def _in_series(model: Any, f: Array, noise: Array, links: Links) -> Distribution:
+    """Draw ρ, and return the distribution of Gaussian rows whose residuals it correlates."""
+    from taskgrove.models._likelihoods.serial import Autoregressive
+
+    (rho,) = drawn(autocorrelation_of(model))
+    return Autoregressive(f, noise, rho, links)
 
 
 @contextmanager

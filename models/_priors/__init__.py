@@ -3,6 +3,7 @@
 from taskgrove.models._priors.factors import FactorPrior
 from taskgrove.models._priors.forms import FORMS
 from taskgrove.models._priors.kinds import (
+    AUTOCORRELATION,
     BLOCK_SCALE,
     CORRELATION_PRIOR,
     FIXED_SPREAD,
@@ -39,6 +40,7 @@ from taskgrove.models._priors.prior import (
     closed_form_of,
     for_numpyro,
     is_learned,
+    least_of,
     quantiles,
     stretched,
     stretched_distribution,

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from typing import Any, NamedTuple
 
 from taskgrove._core import InputError, is_distribution, whole_number
@@ -84,6 +85,22 @@ def _checked_share(name: str, value: Any) -> PositivePrior | None:
     )
 
 
+def _checked_autocorrelation(name: str, value: Any) -> PositivePrior | None:
+    if value is None or isinstance(value, TextPrior | Prior):
+        return value
+    if is_distribution(value):
+        support = value.support
+        ends = getattr(support, "lower_bound", -2), getattr(support, "upper_bound", 2)
+        if not (value.shape() or support.is_discrete) and -1 <= ends[0] < ends[1] <= 1:
+            return value
+    elif isinstance(value, Real) and not isinstance(value, bool) and -1 < float(value) < 1:
+        return float(value)
+    raise InputError(
+        f"{name} must be a number between -1 and 1, or a distribution of one, such as "
+        f"dist.Uniform(-1, 1) or dist.Beta(2, 2), not {value!r}."
+    )
+
+
 def _checked_or_none(name: str, value: Any, zero: bool = False) -> PositivePrior | None:
     return None if value is None else checked_prior(name, value, zero=zero)
 
@@ -124,6 +141,7 @@ CORRELATION_PRIOR = Kind(_checked_correlation, "correlation", "matrix", _looser_
 COVARIANCE_PRIOR = Kind(_checked_covariance, "covariance", "matrix", _looser_covariance)
 BLOCK_SCALE = Kind(_checked_or_none, "positive", "block", _looser_scale)
 SHARE = Kind(_checked_share, "share", "share")
+AUTOCORRELATION = Kind(_checked_autocorrelation, "autocorrelation", "block")
 COUNT = Kind(_checked_count, "count")
 KNOWN_TREE = Kind(_checked_tree, None)
 USE_OF_INPUTS = Kind(_checked_inputs, "inputs")

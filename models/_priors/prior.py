@@ -155,6 +155,13 @@ def as_prior(value: Any) -> Prior:
     return closed_form_of(value) or AnyDistribution(value)
 
 
+def least_of(value: Any) -> float:
+    """Return the least value that a field allows, or 0 if it holds no prior and no number."""
+    if is_learned(value):
+        return as_prior(value).support[0]
+    return value if isinstance(value, float) else 0.0
+
+
 def for_numpyro(value: Any) -> Any:
     """Return a `Prior` as its NumPyro distribution, and anything else as it is."""
     return value.distribution() if isinstance(value, Prior) else value

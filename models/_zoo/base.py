@@ -43,6 +43,7 @@ class Hyperparameters(NamedTuple):
     block_sds: Float[EitherArray, " P"] = None  # of each coefficient of the shared block
     # The factors of the groupings' correlations, flat, and one after another.
     level_factors: Float[EitherArray, " F"] = None
+    autocorrelation: Float[EitherArray, ""] = None  # under ar(), of residuals a step apart
 
 
 @dataclass(frozen=True, kw_only=True)

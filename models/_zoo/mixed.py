@@ -5,9 +5,11 @@ from typing import Any
 
 from taskgrove._core import Array, Float
 from taskgrove.datasets._families import family_named
+from taskgrove.datasets._series import PART
 from taskgrove.datasets._terms import Block
 from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import (
+    AUTOCORRELATION,
     BLOCK_SCALE,
     LKJ,
     CorrelationPrior,
@@ -23,6 +25,13 @@ from taskgrove.models._zoo.shared_block import (
     SHARED_SCALE,
     varying_size,
     with_block,
+)
+
+_AUTOCORRELATION = Spec(
+    AUTOCORRELATION,
+    "how far a residual lasts to the next step",
+    part=PART,
+    usual=closed_form("Uniform", -1, 1),
 )
 
 
@@ -58,6 +67,8 @@ class MixedModel(Generative):
         df: Under "student-t", the degrees of freedom. The default is Gamma(2, 0.1).
         cut_spacing: Under "ordinal", each gap between two cut points, in log odds. The default is
             Gamma(1.5, 0.75).
+        autocorrelation: Under a formula's ar(), the correlation ρ of residuals one step apart. The
+            default is Uniform(-1, 1), or Uniform(0, 1) where the times are not whole steps apart.
     """
 
     shared_scale: PositivePrior | None = SHARED_SCALE.field(None)
@@ -67,6 +78,7 @@ class MixedModel(Generative):
     dispersion: PositivePrior | None = _parameter_of("negative-binomial")
     df: PositivePrior | None = _parameter_of("student-t")
     cut_spacing: PositivePrior | None = _parameter_of("ordinal")
+    autocorrelation: PositivePrior | None = _AUTOCORRELATION.field(None)
 
     def __call__(
         self,

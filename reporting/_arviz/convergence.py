@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from arviz_stats.base import array_stats
+from scipy.special import logsumexp
 
 from taskgrove.reporting._arviz.naming import Variables
 
@@ -55,13 +56,19 @@ def worst_mixing(found: Variables) -> tuple[Worst, Worst]:
     return _worst(found, r_hats, 1), _worst(found, sizes, -1)
 
 
-def pareto_ks(log_likelihood: np.ndarray) -> np.ndarray:
-    """Each row's Pareto k in leave-one-out importance sampling, from an array of (draws, rows)."""
+def left_out(log_likelihood: np.ndarray, powers: np.ndarray) -> np.ndarray:
+    """Return each row's Pareto k in leave-one-out importance sampling, and then its log density.
+
+    `log_likelihood` is of (draws, rows), and the posterior holds each row's to its power.
+    """
     ks = np.zeros(log_likelihood.shape[1])
+    seen = powers * log_likelihood
+    log_weights = -seen
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         # A row that every draw predicts alike has no tail to fit, and no influence.
-        for row in np.flatnonzero(np.ptp(log_likelihood, axis=0) > 1e-6):
+        for row in np.flatnonzero(np.ptp(seen, axis=0) > 1e-6):
             with contextlib.suppress(ValueError):  # too few draws, or all in the tail are equal
-                ks[row] = array_stats.psislw(log_likelihood[:, row])[1]
-    return np.nan_to_num(ks, nan=0.0, posinf=np.inf)
+                log_weights[:, row], ks[row] = array_stats.psislw(seen[:, row])
+    densities = logsumexp(log_weights + log_likelihood, 0) - logsumexp(log_weights, 0)
+    return np.stack([np.nan_to_num(ks, nan=0.0, posinf=np.inf), densities])

@@ -174,6 +174,7 @@ def test_so_is_the_prior_on_the_trees_share(float64):
 def test_every_field_is_among_those_cases():
     """`inputs` only guides the trees, which the objective does not hold."""
     checked = {*SWAPS, *OF_A_LIKELIHOOD, "tree", "tree_share", "components", "inputs"}
+    checked.add("autocorrelation")  # in test_autoregression.py
     assert {field for cls in MODELS.values() for field in specs_of(cls())} == checked
 
 
