@@ -9,6 +9,7 @@ from taskgrove._core import InputError, dist, is_distribution, whole_number
 from taskgrove.datasets._families import Family
 from taskgrove.models._editing import parts_of, spelled, with_priors
 from taskgrove.models._priors import (
+    AUTOCORRELATION,
     CORRELATION_PRIOR,
     LKJ,
     OPTIONAL_SPREAD,
@@ -72,7 +73,7 @@ def _is_under_covariance(model: Model, field: str) -> bool:
 
 def _depends_on_the_table(model: Model, field: str) -> bool:
     """Whether None leaves the field's prior to be chosen by the fit."""
-    return specs_of(model)[field].kind in (SHARE, OPTIONAL_SPREAD, POSITIVE_OR_USUAL)
+    return specs_of(model)[field].kind in (SHARE, OPTIONAL_SPREAD, POSITIVE_OR_USUAL, AUTOCORRELATION)
 
 
 def _families(model: Model, field: str, size: int) -> dict[str, Choice]:
@@ -94,6 +95,15 @@ def _families(model: Model, field: str, size: int) -> dict[str, Choice]:
         beta = Parameter("concentration1", 1.0, 0.1, 50), Parameter("concentration0", 1.0, 0.1, 50)
         fixed = Choice(float, (Parameter("value", 0.5, 0, 1),))
         return {"default": _constant(None), "Beta": Choice(dist.Beta, beta), "fixed": fixed}
+    if control == "autocorrelation":
+        ends = Parameter("low", 0.0, -1, 0.99), Parameter("high", 1.0, -0.99, 1)
+        beta = Parameter("concentration1", 2.0, 0.1, 50), Parameter("concentration0", 2.0, 0.1, 50)
+        return {
+            "default": _constant(None),
+            "Uniform": Choice(dist.Uniform, ends),
+            "Beta": Choice(dist.Beta, beta),
+            "fixed": Choice(float, (Parameter("value", 0.5, -0.99, 0.99),)),
+        }
     if control == "inputs":
         return {"none": _constant(None), "joint": _constant("joint"), "tree": _constant("tree")}
     if control == "count":
