@@ -17,7 +17,7 @@ from taskgrove._evaluation.cross_validation import (
     inheriting,
     start_on,
 )
-from taskgrove._evaluation.leave_one_out import LeaveOneOut, leave_one_out
+from taskgrove._evaluation.loo import LeaveOneOut, leave_one_out
 from taskgrove._evaluation.prior_sensitivity import (
     ALONE,
     FACTOR,
@@ -28,6 +28,6 @@ from taskgrove._evaluation.prior_sensitivity import (
     variations,
 )
 from taskgrove._evaluation.quantiles import residuals_of
-from taskgrove._evaluation.residual_check import ResidualCheck, residual_check
 from taskgrove._evaluation.residual_tests import with_residual_tests
+from taskgrove._evaluation.residual_verdict import ResidualCheck, residual_check
 from taskgrove._evaluation.scoring import LossScale, Scores, loss_for, score_table

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from taskgrove._core import Float, InputError, Int
-from taskgrove._evaluation.leave_one_out import TrainingRows, training_rows
+from taskgrove._evaluation.loo import TrainingRows, training_rows
 from taskgrove._state import Record
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._families import BINARY, COUNTS, SUCCESSES, Family, Forecast

@@ -73,7 +73,12 @@ def _is_under_covariance(model: Model, field: str) -> bool:
 
 def _depends_on_the_table(model: Model, field: str) -> bool:
     """Whether None leaves the field's prior to be chosen by the fit."""
-    return specs_of(model)[field].kind in (SHARE, OPTIONAL_SPREAD, POSITIVE_OR_USUAL, AUTOCORRELATION)
+    return specs_of(model)[field].kind in (
+        SHARE,
+        OPTIONAL_SPREAD,
+        POSITIVE_OR_USUAL,
+        AUTOCORRELATION,
+    )
 
 
 def _families(model: Model, field: str, size: int) -> dict[str, Choice]:
