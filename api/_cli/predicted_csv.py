@@ -21,7 +21,10 @@ def _columns(fit: Fit) -> tuple[list[str], list[str]]:
     labels, features = _features(schema)
     needed = (v for k, v in schema.extra_steps.items() if k not in ("sample_weight", "se"))
     extras = [name for step in needed for name in step.columns()]
-    return ([] if schema.target.outcomes else [schema.task_column]) + labels, features + extras
+    tasks = [] if schema.target.outcomes else schema.task_inputs
+    # A column that is also a number, as in year + (1 | year), is read as one.
+    of_task = [name for name in tasks if schema.formula is None or name in schema.formula.labels]
+    return of_task + labels, [*features, *extras, *(name for name in tasks if name not in of_task)]
 
 
 def _se_columns(fit: Fit) -> list[str]:
@@ -35,7 +38,8 @@ def _features(schema: Schema) -> tuple[list[str], list[str]]:
         levelled = [
             x.name for x in schema.columns if x.levels is not None and x.name in formula.inputs
         ]
-        used = [name for name in formula.labels if name in formula.inputs]
+        read = {*formula.inputs, *schema.extra_inputs}
+        used = [name for name in formula.labels if name in read]
         return [*levelled, *used], schema.input_names
     levelled = [column.name for column in schema.columns if column.levels is not None]
     levelled += [each.name for each in schema.structure.groupings]
@@ -64,9 +68,15 @@ def _csv(fit: Fit, frame: pd.DataFrame, prob: float) -> str:
         columns = {"prediction": fit.predict(frame), "lower": lower, "upper": upper}
         shares = fit.predict_proba(frame).items() if target.ratings else ()
     columns |= {f"P({rating})": values.to_numpy() for rating, values in shares}
-    name = record_of(fit).schema.task_column
-    codes, labels = factorise(frame[name])
-    cells = zip(frame[name], codes, strict=True)
+    schema = record_of(fit).schema
+    if not schema.has_tasks:
+        return to_csv(
+            pd.DataFrame(columns, frame.index).rename(str), str(frame.index.name or "row")
+        )
+    name = schema.task_column
+    values = schema.task_step.values(frame, name)
+    codes, labels = factorise(values)
+    cells = zip(values, codes, strict=True)
     tasks = [cell if isinstance(cell, str) else labels[code] for cell, code in cells]
     return to_csv(pd.DataFrame(columns, index=tasks), name)
 

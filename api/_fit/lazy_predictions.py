@@ -61,7 +61,7 @@ def lazily(
         # Apart, Dask may merge the files of a frame and of its own column in different ways.
         X = X.assign(**{_GIVEN: task})
         task = None
-    return with_only(X, [schema.task_column, _GIVEN, *known]).map_partitions(
+    return with_only(X, [*schema.task_inputs, _GIVEN, *known]).map_partitions(
         _predict_partition,
         shared((predict, columns)),
         task,

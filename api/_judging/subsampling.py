@@ -64,14 +64,14 @@ def subsample(fit: Fit, table: LocalTable, seed: int) -> tuple[LocalTable, Any, 
         return None
 
     structure = schema.structure
-    others = table.frame.columns[2 + len(schema.columns) :]
-    frame = table.frame.iloc[rows][[schema.task_column, schema.target.name, *names, *others]]
     dropped = {column.name for column in schema.columns}.difference(names)
+    labels = {schema.task_column, *(each.name for each in structure.groupings)}
+    frame = table.frame.iloc[rows].drop(columns=list(dropped - labels))
     structure = structure.changed(
         shared=[name for name in structure.shared if name not in dropped],
         smooth=[x.name for x in structure.curves if dropped.isdisjoint(x.variables)],
     )
-    part = encoded(frame, schema.target, schema.named, structure)
+    part = encoded(frame, schema.target, schema.named, structure, names)
     if len(np.unique(part.rows.only_labelled().y)) < 2:
         raise InputError(
             "The subsample has one value of the target only. Try another seed, or subsample=False."

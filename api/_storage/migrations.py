@@ -120,6 +120,7 @@ def _fill_in_4(header: dict[str, Any]) -> None:
     schema["target"] = unused | {"relative_weights": False, "weight_unit": 1.0} | target
     if schema["formula"] is not None:
         schema["formula"].setdefault("extras", [])
+        schema["formula"].update(task=None, response=None, terms=None)
 
 
 def _list_terms_of_4(header: dict[str, Any], arrays: dict[str, Any]) -> None:

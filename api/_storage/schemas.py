@@ -83,7 +83,15 @@ def _formula_to_json(formula: Formula) -> dict[str, Any]:
         [{"name": name, "step": _step_to_json(step)} for name, step in each]
         for each in (formula.recipes, formula.extras)
     )
-    return {"text": formula.text, "recipes": recipes, "labels": formula.labels, "extras": extras}
+    return {
+        "text": formula.text,
+        "recipes": recipes,
+        "labels": formula.labels,
+        "extras": extras,
+        "task": formula.task and _step_to_json(formula.task),
+        "response": formula.response and _step_to_json(formula.response),
+        "terms": formula.terms,
+    }
 
 
 def _step_to_json(step: Step) -> dict[str, Any]:
@@ -96,7 +104,17 @@ def _formula(stored: dict[str, Any]) -> Formula:
         tuple((each["name"], _step(each["step"])) for each in stored[key])
         for key in ("recipes", "extras")
     )
-    return Formula(stored["text"], recipes, tuple(stored["labels"]), extras)
+    task, response = (stored[key] and _step(stored[key]) for key in ("task", "response"))
+    terms = stored["terms"]
+    return Formula(
+        stored["text"],
+        recipes,
+        tuple(stored["labels"]),
+        extras,
+        task,
+        response,
+        None if terms is None else tuple((name, tuple(features)) for name, features in terms),
+    )
 
 
 def _step(stored: dict[str, Any]) -> Step:

@@ -8,6 +8,7 @@ from taskgrove.datasets._columns.columns import (
     describe,
     feature_names,
     gaps,
+    level_order,
     numbers,
     parsed_numbers,
     rows_named,

@@ -41,14 +41,14 @@ class Column:
         """The (rows, width) numbers of a column with no gaps."""
         if self.levels is None:
             return numbers(_unspelled(values))[:, None]
-        return np.vstack([np.eye(self.width), self.shares])[self._places(values)]
+        return np.vstack([np.eye(self.width), self.shares])[self.places(values)]
 
     def indicator(self, values: pd.Series, place: int) -> np.ndarray:
         """One column of what `encode` gives for levels, without building the others."""
-        places = self._places(values)
+        places = self.places(values)
         return np.where(places < 0, self.shares[place], places == place)
 
-    def _places(self, values: pd.Series) -> np.ndarray:
+    def places(self, values: pd.Series) -> np.ndarray:
         """Each row's place among the levels, or -1 for a new one."""
         levels = self.levels or ()
         codes, labels = factorise(values)
@@ -155,7 +155,8 @@ def describe(values: pd.Series, counts: np.ndarray | None = None) -> Column:
         if _holds_numbers(values, levels, counts):
             return Column(name)
     rows = np.bincount(codes, counts)
-    return Column(name, levels, tuple((rows / rows.sum()).tolist()), _first_level(values, levels))
+    first = next(iter(_in_own_order(values, levels)), 0)
+    return Column(name, levels, tuple((rows / rows.sum()).tolist()), first)
 
 
 def declared_order(values: pd.Series) -> tuple[str, ...]:
@@ -165,15 +166,22 @@ def declared_order(values: pd.Series) -> tuple[str, ...]:
     return tuple(map(label, to_spell(values.dtype.categories)))
 
 
-def _first_level(values: pd.Series, levels: tuple[str, ...]) -> int:
-    """By a category's own order. One that is merely sorted has none, so the natural order holds."""
+def _in_own_order(values: pd.Series, levels: tuple[str, ...]) -> list[int]:
+    """Return the levels' places in a category's own order. One that is merely sorted has none, so
+    the natural order holds."""
     dtype = values.dtype
-    if not isinstance(dtype, pd.CategoricalDtype):
-        return 0
-    if not dtype.ordered and dtype.categories.equals(pd.Categorical(dtype.categories).categories):
-        return 0
+    if not isinstance(dtype, pd.CategoricalDtype) or (
+        not dtype.ordered and dtype.categories.equals(pd.Categorical(dtype.categories).categories)
+    ):
+        return list(range(len(levels)))
     known = positions(declared_order(values), levels)
-    return int(known[known >= 0][0])
+    return list(dict.fromkeys(known[known >= 0].tolist()))
+
+
+def level_order(values: pd.Series) -> tuple[str, ...]:
+    """List the levels that a column has, from the one that the others are set against."""
+    levels = factorise(values)[1]
+    return tuple(levels[place] for place in _in_own_order(values, levels))
 
 
 def warn_of_an_id(values: pd.Series, column: Column) -> None:

@@ -15,15 +15,9 @@ from taskgrove.datasets._encoding.measuring import (
     target_columns,
     with_target_scale,
 )
+from taskgrove.datasets._encoding.operations import ARITHMETIC, FUNCTIONS, SUMMARIES, polynomials
 from taskgrove.datasets._encoding.ratings import MOST_RATINGS
-from taskgrove.datasets._encoding.recipes import (
-    FUNCTIONS,
-    KINDS,
-    OPERATORS,
-    Formula,
-    Step,
-    polynomials,
-)
+from taskgrove.datasets._encoding.recipes import KINDS, ONE_TASK, Formula, Step, summaries
 from taskgrove.datasets._encoding.roles import AUTO, Roles, check_task_column, column_names
 from taskgrove.datasets._encoding.scaling import Companions, Scaling
 from taskgrove.datasets._encoding.schema import Schema

@@ -33,6 +33,7 @@ class Roles:
     smooths: tuple[Smooth, ...] = ()  # that a formula calls for
     sloped: tuple[Grouping, ...] = ()  # those of the groupings to which a formula gives slopes
     autoregression: Autoregression | None = None  # likewise
+    reused: tuple[str, ...] = ()  # the features that a formula also makes the task or a grouping
     extras: Extras = NO_EXTRAS
     order: tuple[str, ...] | None = None  # of ratings
     outcomes: tuple[str, ...] = ()  # columns to make the tasks, in place of `target` and `task`
@@ -88,8 +89,9 @@ class Roles:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The task, the target, the features, the terms' own columns, and then any extras."""
-        return (self.task, self.target, *(self.features or ()), *self._last)
+        """The task, the target, the other features, the terms' own columns, and any extras."""
+        features = (name for name in self.features or () if name not in self.reused)
+        return (self.task, self.target, *features, *self._last)
 
     @property
     def _last(self) -> tuple[str, ...]:
@@ -118,6 +120,8 @@ class Roles:
     def among(self, columns: Iterable[Hashable]) -> Self:
         """The same roles, with the features named, in a table of these columns."""
         found = self.columns_of(pd.DataFrame(columns=list(columns)))
+        if self.features is not None:
+            return self
         return replace(self, features=tuple(found.columns[2 : found.shape[1] - len(self._last)]))
 
 

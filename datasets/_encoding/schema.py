@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from taskgrove._core import InputError, listing, quoted, warn
+from taskgrove._core import InputError, listing, warn
 from taskgrove.datasets._columns import (
     NO_CODES,
     Codes,
@@ -30,7 +30,7 @@ from taskgrove.datasets._columns import (
 )
 from taskgrove.datasets._encoding.design import Rows
 from taskgrove.datasets._encoding.extras import Extras
-from taskgrove.datasets._encoding.recipes import Formula, Step
+from taskgrove.datasets._encoding.recipes import ONE_TASK, Formula, Step
 from taskgrove.datasets._encoding.structure import Structure
 from taskgrove.datasets._encoding.target import Target
 from taskgrove.datasets._families import CONTINUOUS
@@ -98,6 +98,21 @@ class Schema:
         return tuple(name for place, name in enumerate(self.weight_names) if place not in shared)
 
     @property
+    def task_step(self) -> Step:
+        """How the task's labels are made from a user's columns."""
+        return (self.formula and self.formula.task) or Step.column(self.task_column)
+
+    @property
+    def task_inputs(self) -> list[str]:
+        """Those columns."""
+        return list(dict.fromkeys(self.task_step.columns()))
+
+    @property
+    def has_tasks(self) -> bool:
+        """False under a formula with no bar, whose rows are all of one task."""
+        return self.task_step != ONE_TASK
+
+    @property
     def input_names(self) -> list[str]:
         """The columns that a prediction reads, besides the task's."""
         if self.formula is not None:
@@ -139,7 +154,16 @@ class Schema:
         labels = {each.name: each.levels or () for each in self.columns}
         labels |= {each.name: each.levels for each in self.structure.groupings}
         labels[self.task_column] = self.tasks
-        kept = {name: self.codes.named(name) or () for name in labels if "NA" in labels[name]}
+        with_na = [name for name in labels if "NA" in labels[name]]
+        steps = {
+            self.task_column: self.task_step,
+            **dict(self.formula.recipes if self.formula else ()),
+        }
+        for name, step in steps.items():
+            words = (*labels.get(name, ()), *(word for each in step.walk() for word in each.words))
+            if any("NA" in word.split(":") for word in words):
+                with_na += step.columns()
+        kept = {name: self.codes.named(name) or () for name in with_na}
         return replace(self.codes, by_column={**self.codes.by_column, **kept})
 
     @property
@@ -206,22 +230,16 @@ class Schema:
         table = as_pandas(table)
         if isinstance(table, pd.DataFrame):
             known_names = [
-                self.task_column,
+                *self.task_inputs,
                 self.target.name,
                 *self.input_names,
                 *self.extra_inputs,
             ]
             table = respell(table, known_names)
-        elif task is None:
+        elif task is None and self.has_tasks:
             raise InputError("Say which task each row belongs to, with task=labels.")
         frame = self._features(table).copy()
-        if task is None:
-            labels = select(table, [self.task_column]).iloc[:, 0]
-        else:
-            if np.isscalar(task):
-                self._refuse_a_slip(table, task)
-                task = [task] * len(frame)
-            labels = vector(task, "task", frame)
+        labels = self._task_labels(table, task, frame)
         frame[self.task_column] = labels.array
         _complete(frame, self.codes.with_bare_na(table))
 
@@ -241,6 +259,21 @@ class Schema:
         extras = self._extras(table, frame, given) | self._in_time(table, labels)
         frame = frame if self.formula is None else self.formula.applied(frame)
         return Rows(self.encode(frame), known[codes], y, **self.encode_terms(frame), **extras)
+
+    def _task_labels(self, table: Any, task: Any, frame: pd.DataFrame) -> pd.Series:
+        """Take each row's task from `task`, or else make it from the table's columns."""
+        if task is None and self.task_step.kind == "column":
+            return select(table, self.task_inputs).iloc[:, 0]
+        if task is None:
+            inputs = select(table, self.task_inputs) if self.has_tasks else frame[[]]
+            return self.task_step.values(_complete(inputs, self.codes), self.task_column)
+        if np.isscalar(task):
+            self._refuse_a_slip(table, task)
+            task = [task] * len(frame)
+        labels = vector(task, "task", frame)
+        if not self.has_tasks and set(factorise(labels)[1]) - set(self.tasks):
+            raise InputError("This fit's formula has no bar, and so no tasks. Leave task= out.")
+        return labels
 
     def _extras(self, table: Any, frame: pd.DataFrame, given: dict[str, Any]) -> dict[str, Any]:
         """A new row needs no weight. Without an se, it is the true value that is predicted."""
@@ -279,11 +312,11 @@ class Schema:
 
     def _refuse_a_slip(self, table: Any, task: object) -> None:
         """A column's name or a probability, passed as `task`, would pass for a new task."""
-        has_column = self.task_column in map(str, getattr(table, "columns", ()))
-        if has_column and label(task) not in self.tasks:
+        has_columns = set(map(str, getattr(table, "columns", ()))).issuperset(self.task_inputs)
+        if self.has_tasks and has_columns and label(task) not in self.tasks:
             raise InputError(
                 f"task={task!r} is no known task, and the table has a column "
-                f"{quoted(self.task_column)}. Leave task= out, or drop that column to predict for "
+                f"{listing(self.task_inputs)}. Leave task= out, or drop that column to predict for "
                 "a new task."
             )
 

@@ -1,5 +1,4 @@
-"""lme4's formulas: from text to terms, and from terms to a checked table."""
+"""From a formula's terms and a frame to the recipes of its columns, and to a checked table."""
 
 from taskgrove.datasets._formulas.building import formula_table
 from taskgrove.datasets._formulas.inputs import columns_read
-from taskgrove.datasets._formulas.terms import parsed

@@ -1,58 +1,122 @@
 """The columns of a user's table that a formula reads, and the rows that it can use."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from taskgrove._core import InputError, quoted, suggestion
-from taskgrove.datasets._columns import Codes, places_of_usable, respell, select, usable_rows
+from taskgrove._core import InputError, listing, quoted, suggestion
+from taskgrove.datasets._columns import (
+    Codes,
+    gaps,
+    places_of_usable,
+    respell,
+    select,
+    usable_rows,
+)
 from taskgrove.datasets._encoding import Extras
-from taskgrove.datasets._formulas.algebra import is_as_levels, names_in
-from taskgrove.datasets._formulas.syntax import Node, fault
-from taskgrove.datasets._formulas.terms import ParsedFormula
+from taskgrove.datasets._formulas.factors import FACTORS
+from taskgrove.datasets._grammar import WORDS, Arguments, Node, ParsedFormula, fault, function_of
+
+_NO_TASK = "\0task"  # the name of a column that no table has
 
 
-def _factors(terms: ParsedFormula) -> list[Node]:
-    labels = [node for each in terms.random for node in each.labels.values()]
+def _groupings(terms: ParsedFormula) -> list[Node]:
+    """List what names the levels of each grouping, with the task's first."""
+    products = [each.labels for each in terms.random]
+    if terms.autoregression is not None:
+        products.append(terms.autoregression.group or {})
+    return [node for product in products for node in product.values()]
+
+
+def _predictors(terms: ParsedFormula) -> list[Node]:
     curved = [node for nodes in terms.smooths.values() for node in nodes]
-    return [*terms.factors.values(), *labels, *curved]
+    times = [] if terms.autoregression is None else [terms.autoregression.time]
+    return [*_groupings(terms), *terms.factors.values(), *curved, *times]
 
 
-def _names(terms: ParsedFormula) -> list[Node]:
-    nodes = terms.response, *_factors(terms), *terms.extras
-    return [name for node in nodes for name in names_in(node)]
+def _taken_for_labels(node: Node) -> Iterator[Node]:
+    """Yield those of a node's own parts that it takes for labels, however they look."""
+    function = function_of(node)
+    if function == "ave":
+        yield from Arguments(node).rest
+    elif function in (*FACTORS, "B") and function != "cut":
+        yield from (Arguments(node)["x"], *Arguments(node).rest)
+    elif node.kind in ("==", "!=", "%in%", "index"):
+        has_text = any(each.kind == "text" for each in node.walk())
+        yield from node.parts if has_text else ()
 
 
 def columns_read(terms: ParsedFormula, options: dict[str, Any]) -> tuple[list[str], list[str]]:
-    """Those that are labels, however they look, with the task first; and then the others."""
-    labels = [name for each in terms.random for name in each.labels]
-    labels += [node.parts[0].value for node in _factors(terms) if is_as_levels(node)]
-    every = [name.value for name in _names(terms)]
-    every += Extras.named_in(options).columns.values()
-    return list(dict.fromkeys(labels)), list(dict.fromkeys(x for x in every if x not in labels))
+    """List the columns that are only ever labels, with the task's first; and then the others.
+
+    A word such as pi is left out until it is known to be a column, unless it names labels.
+    """
+    nodes = [*_predictors(terms), terms.response, *terms.extras]
+    parts = [x for node in nodes for each in node.walk() for x in _taken_for_labels(each)]
+    as_labels = {*_groupings(terms), *parts}
+    names = [name for node in nodes for name in node.names]
+    others = [name.value for name in names if name not in as_labels]
+    others = [name for name in others if terms.has_columns or name not in WORDS]
+    others += Extras.named_in(options).columns.values()
+    labels = [name.value for name in names if name in as_labels and name.value not in others]
+    return list(dict.fromkeys(labels)), list(dict.fromkeys(others))
 
 
-def usable_inputs(
+def with_columns(
     terms: ParsedFormula, frame: pd.DataFrame, options: dict[str, Any]
-) -> tuple[pd.DataFrame, np.ndarray, np.ndarray, Codes]:
-    """The usable rows of the columns that it reads; which are labelled; their places; and the
-    codes for missing, which are looked for before any transform can hide them."""
-    codes = Codes.of(options.get("na")).with_bare_na(frame)
+) -> tuple[ParsedFormula, pd.DataFrame]:
+    """Read the formula beside the table's columns, which get the formula's spellings."""
+    named = Extras.named_in(options).columns.values()
     labels, others = columns_read(terms, options)
-    target = next(names_in(terms.response)).value
-    frame = respell(frame, [*labels, *others])
-    for node in _names(terms):
+    mentioned = [name.value for name in terms.tree.names if name.value not in WORDS]
+    frame = respell(frame, [*labels, *others, *mentioned])
+    terms = terms.beside(list(frame.columns), named)
+    for node in terms.tree.names:
         if node.value not in frame.columns:
             cause = f"The table has no column {quoted(node.value)}."
             raise fault(terms.text, node.place, f"{cause} {suggestion(node.value, frame.columns)}")
-    if any(x.value == target for y in _factors(terms) for x in names_in(y)):
-        raise InputError(f"The target {quoted(target)} stands on both sides of the formula's ~.")
-    frame = select(frame, list(dict.fromkeys([*labels[:1], target, *labels, *others])))
+    return terms, frame
+
+
+def _targets(terms: ParsedFormula) -> list[str]:
+    """List the target's own columns. It may read others too, as in I(after - before) ~ before."""
+    names = list(dict.fromkeys(name.value for name in terms.response.names))
+    predictors = {name.value for node in _predictors(terms) for name in node.names}
+    own = [name for name in names if name not in predictors]
+    if not own:
+        raise InputError(f"The target {listing(names)} stands on both sides of the formula's ~.")
+    return own
+
+
+class Inputs(NamedTuple):
+    """The usable rows of the columns that a formula reads."""
+
+    frame: pd.DataFrame
+    labelled: np.ndarray  # whether each has a target
+    places: np.ndarray  # where each stands among all the rows
+    codes: Codes  # for missing, which are looked for before any transform can hide them
+
+
+def usable_inputs(terms: ParsedFormula, frame: pd.DataFrame, options: dict[str, Any]) -> Inputs:
+    """Select the columns, and refuse or drop the rows with a gap, as `missing` says."""
+    codes = Codes.of(options.get("na")).with_bare_na(frame)
+    labels, others = columns_read(terms, options)
+    target, *more = _targets(terms)
+    frame = select(frame, list(dict.fromkeys([target, *labels, *others])))
     if not len(frame):
         raise InputError("The table has no rows.")
     codes.check_columns(frame.columns)
     codes = codes.searched(frame, labels)
     frame = codes.masked(frame)
-    usable, labelled = usable_rows(frame, options["missing"], codes.explanation)
-    return usable, labelled, places_of_usable(frame, usable), codes
+
+    # `usable_rows` takes the second column for the target, which alone may have gaps.
+    checked = frame.copy(deep=False)
+    checked.insert(0, _NO_TASK, 0)
+    if options["missing"] == "unlabelled" and more:
+        has_gap = np.any([gaps(frame[name]) for name in more], axis=0)
+        checked = checked.drop(columns=more).assign(**{target: frame[target].mask(has_gap)})
+    usable, labelled = usable_rows(checked, options["missing"], codes.explanation)
+    places = places_of_usable(checked, usable)
+    return Inputs(frame.iloc[places], labelled, places, codes)

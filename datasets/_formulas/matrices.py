@@ -4,36 +4,24 @@ Each is a name and a recipe. None is built here, so a formula past the limits co
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import product
 from math import prod
 from typing import NamedTuple
 
-import pandas as pd
-from pandas.api import types
-
-from taskgrove._core import InputError, listing, quoted, warn
-from taskgrove.datasets._columns import (
-    MOST_WEIGHTS,
-    Column,
-    as_levels,
-    check_size,
-    describe,
-    factorise,
-)
+from taskgrove._core import InputError, quoted, warn
+from taskgrove.datasets._columns import MOST_WEIGHTS, check_size, factorise
 from taskgrove.datasets._encoding import Step
-from taskgrove.datasets._formulas.algebra import Product, Sum, is_as_levels, name_of_term, names_in
-from taskgrove.datasets._formulas.bars import RandomTerm
-from taskgrove.datasets._formulas.syntax import Node
-from taskgrove.datasets._formulas.terms import ParsedFormula
-from taskgrove.datasets._formulas.transforms import (
-    Recipes,
-    arithmetic,
-    balanced,
-    orthogonal_powers,
+from taskgrove.datasets._formulas.transforms import Transforms
+from taskgrove.datasets._formulas.values import Recipes, balanced
+from taskgrove.datasets._formulas.variables import Levels, variable_of
+from taskgrove.datasets._grammar import (
+    ParsedFormula,
+    Product,
+    RandomTerm,
+    Refusal,
+    Sum,
+    name_of_term,
 )
-
-_FEW_LEVELS = 12  # up to which text that is mostly numbers, as with "3+", is taken for levels
 
 
 class BarColumns(NamedTuple):
@@ -60,41 +48,18 @@ class ModelColumns(NamedTuple):
     feature_of: dict[str, str]  # for each fixed column, the feature that holds it
     factors: tuple[str, ...]  # the features that are labels
     groupings: dict[str, GroupingColumns]  # with the task's first
-
-
-def _described(values: pd.Series) -> Column:
-    """As in R, booleans are two levels, so that `flag / x` has a slope for each."""
-    if types.infer_dtype(values) == "boolean":
-        return describe(values.astype("category"))
-    try:
-        return describe(values)
-    except InputError:
-        levels = factorise(values)[1]
-        if len(levels) > _FEW_LEVELS or not all(any(map(str.isalnum, x)) for x in levels):
-            raise
-    warn(
-        f"Column {quoted(values.name)} is taken for levels, though it looks partly numeric: "
-        f"{listing(levels, _FEW_LEVELS)}. Write C({values.name}) to confirm."
-    )
-    return describe(values.astype("category"))
+    terms: dict[str, tuple[str, ...]]  # for each fixed term, its features
 
 
 class _Factors:
     """What the rows say of each factor of a formula: its levels, or that it is numbers."""
 
-    def __init__(self, terms: ParsedFormula, frame: pd.DataFrame) -> None:
-        self._frame = frame
-        self.levels: dict[str, Column] = {}  # of the factors that have them, under their own names
+    def __init__(self, terms: ParsedFormula, of: Transforms) -> None:
         taken = {*terms.factors, *(each.name for each in terms.random)}
-        for name, node in terms.factors.items():
-            if is_as_levels(node):
-                source = node.parts[0].value
-                column = describe(as_levels(frame[[source]], [source])[source])
-                self.levels[name] = replace(column, name=name) if source in taken else column
-            elif node.kind == "name" and (column := _described(frame[name])).levels is not None:
-                self.levels[name] = column
+        self._variables = {name: variable_of(of, x, taken) for name, x in terms.factors.items()}
+        self.levels = {name: x for name, x in self._variables.items() if isinstance(x, Levels)}
 
-    def _contrasted(self, terms: Sum) -> list[set[str]]:
+    def contrasted(self, terms: Sum) -> list[set[str]]:
         """Say, for each term, which of its factors leave out their first level.
 
         By R's rule, one does if the rest of the term lies within an earlier term, or is empty.
@@ -114,46 +79,17 @@ class _Factors:
             found.append(set(names))
         return found
 
-    def _numeric(self, node: Node) -> Recipes:
-        if node.kind == "call" and node.value == "poly":
-            return orthogonal_powers(node, self._frame)
-        return {str(node): arithmetic(node, self._frame)}
-
-    def _width(self, name: str, node: Node) -> int:
-        if name in self.levels:
-            return self.levels[name].width
-        return int(node.parts[1].value) if node.kind == "call" and node.value == "poly" else 1
-
     def widths(self, terms: Sum) -> dict[str, int]:
         """Count each term's columns, without making their recipes."""
         return {
-            name_of_term(term): prod(self._width(x, term[x]) - (x in contrasted) for x in term)
-            for term, contrasted in zip(terms.terms, self._contrasted(terms), strict=True)
-        }
-
-    def labels(self, node: Node) -> Step:
-        """Return the recipe of a factor's labels."""
-        return Step.column(next(names_in(node)).value)
-
-    def _indicators(self, name: str, node: Node, is_contrasted: bool) -> Recipes:
-        column = self.levels[name]
-        levels = column.levels or ()
-        source = (self.labels(node),)
-        return {
-            f"{column.name}={level}": Step("level", source, column.shares, (*levels, level))
-            for place, level in enumerate(levels)
-            if not (is_contrasted and place == column.first)
+            name_of_term(term): prod(self._variables[x].width(x in contrasted) for x in term)
+            for term, contrasted in zip(terms.terms, self.contrasted(terms), strict=True)
         }
 
     def columns(self, terms: Sum) -> Iterator[tuple[Product, Recipes]]:
         """Give each term its columns. As in R, the levels of its first factor change fastest."""
-        for term, contrasted in zip(terms.terms, self._contrasted(terms), strict=True):
-            parts = [
-                self._indicators(name, node, name in contrasted)
-                if name in self.levels
-                else self._numeric(node)
-                for name, node in term.items()
-            ]
+        for term, contrasted in zip(terms.terms, self.contrasted(terms), strict=True):
+            parts = [self._variables[name].columns(name in contrasted) for name in term]
             recipes = {}
             for backwards in product(*(part.items() for part in reversed(parts))):
                 names, steps = zip(*reversed(backwards), strict=True)
@@ -161,24 +97,46 @@ class _Factors:
             yield term, recipes
 
 
-def _labels(term: RandomTerm) -> Step:
-    steps = tuple(map(Step.column, term.labels))
+def labels_of(grouping: Product, of: Transforms) -> Step:
+    """Make the recipe of a grouping's labels."""
+    steps = tuple(of.labels(node).step for node in grouping.values())
     return Step("labels", steps) if len(steps) > 1 else steps[0]
 
 
-def _check_size(terms: ParsedFormula, factors: _Factors, frame: pd.DataFrame) -> None:
+def _count(labels: Step, name: str, of: Transforms) -> int:
+    return len(factorise(labels.values(of.frame, name))[1])
+
+
+def _check_size(terms: ParsedFormula, factors: _Factors, of: Transforms) -> None:
     """Refuse a formula past the limits, before any of its columns is built."""
-    sums = [terms.fixed, *(bar.slopes for each in terms.random for bar in each.bars)]
     widths: dict[str, int] = {}
-    for each in sums:
+    for each in terms.sums:
         widths = factors.widths(each) | widths
     for name, width in widths.items():
         if name not in factors.levels and width > MOST_WEIGHTS:
             raise InputError(f"{quoted(name)} needs over {MOST_WEIGHTS:,} weights.")
-    widths |= {name: column.width for name, column in factors.levels.items() if name in widths}
+    widths |= {name: x.column.width for name, x in factors.levels.items() if name in widths}
     task = terms.task or ""
-    tasks = len(factorise(_labels(terms.random[0]).values(frame, task))[1]) if task else 1
-    check_size(len(frame), tasks, widths, task)
+    tasks = _count(labels_of(terms.random[0].labels, of), task, of) if task else 1
+    check_size(len(of.frame), tasks, widths, task)
+
+
+def _check_not_fixed(term: RandomTerm, fixed: Sum, factors: _Factors, of: Transforms) -> None:
+    """Refuse a random intercept for levels that each have a fixed effect, as in g + (1 | g)."""
+    bar = next((bar for bar in term.bars if bar.slopes.has_intercept), None)
+    labels = labels_of(term.labels, of)
+    for other in fixed.terms:
+        if bar is None or not other.keys() <= factors.levels.keys():
+            continue
+        cells = Step("labels", tuple(factors.levels[name].labels for name in other))
+        if set(cells.columns()) != set(labels.columns()):
+            continue
+        if _count(cells, term.name, of) == _count(Step("labels", (cells, labels)), term.name, of):
+            raise Refusal(
+                bar.node,
+                f"The fixed term {name_of_term(other)} already gives each level of {term.name} its "
+                "own mean, so the rows say nothing of a variance among them. Leave one out.",
+            )
 
 
 def _overlap(first: BarColumns, second: BarColumns) -> bool:
@@ -208,34 +166,45 @@ def _merged(name: str, bars: list[BarColumns]) -> tuple[BarColumns, ...]:
     return tuple(found)
 
 
-def _grouping(term: RandomTerm, factors: _Factors) -> GroupingColumns:
+def _grouping(term: RandomTerm, factors: _Factors, of: Transforms) -> GroupingColumns:
     bars = []
     for bar in term.bars:
         columns = {x: step for _, each in factors.columns(bar.slopes) for x, step in each.items()}
-        bars.append(BarColumns(bar.slopes.has_intercept, columns, str(bar.node)))
-    return GroupingColumns(_labels(term), _merged(term.name, bars))
+        text = str(bar.node)
+        if bar.is_diagonal:
+            bars += [BarColumns(True, {}, text)] if bar.slopes.has_intercept else []
+            bars += [BarColumns(False, {name: step}, text) for name, step in columns.items()]
+        else:
+            bars.append(BarColumns(bar.slopes.has_intercept, columns, text))
+    return GroupingColumns(labels_of(term.labels, of), _merged(term.name, bars))
 
 
-def model_columns(terms: ParsedFormula, frame: pd.DataFrame) -> ModelColumns:
-    """Make the recipes of a formula's columns, with the levels and constants of these rows."""
-    factors = _Factors(terms, frame)
-    _check_size(terms, factors, frame)
+def model_columns(terms: ParsedFormula, of: Transforms) -> ModelColumns:
+    """Make the recipes of a formula's columns, with the levels and constants of some rows."""
+    factors = _Factors(terms, of)
+    _check_size(terms, factors, of)
+    for each in terms.random:
+        _check_not_fixed(each, terms.fixed, factors, of)
     fixed: Recipes = {}
     features: Recipes = {}
     feature_of: dict[str, str] = {}
     labelled = []
+    by_term = {}
     for term, recipes in factors.columns(terms.fixed):
-        for name in fixed.keys() & recipes.keys():
+        levels = factors.levels.get(name_of_term(term)) if len(term) == 1 else None
+        if levels is not None and (levels.coded is None or recipes.keys() != levels.coded.keys()):
+            own = {levels.column.name: levels.labels}
+            feature_of |= dict.fromkeys(recipes, levels.column.name)
+            labelled.append(levels.column.name)
+        else:
+            own = recipes
+            feature_of |= {name: name for name in recipes}
+        for name in (fixed.keys() & recipes.keys()) | (features.keys() & own.keys()):
             raise InputError(f"Two of the formula's columns would be called {quoted(name)}.")
         fixed |= recipes
-        if len(term) == 1 and (name := name_of_term(term)) in factors.levels:
-            feature = factors.levels[name].name
-            features[feature] = factors.labels(term[name])
-            feature_of |= dict.fromkeys(recipes, feature)
-            labelled.append(feature)
-        else:
-            features |= recipes
-            feature_of |= {name: name for name in recipes}
-    groupings = {each.name: _grouping(each, factors) for each in terms.random}
-    has_intercept = terms.fixed.has_intercept
-    return ModelColumns(has_intercept, fixed, features, feature_of, tuple(labelled), groupings)
+        features |= own
+        by_term[name_of_term(term)] = tuple(own)
+    groupings = {each.name: _grouping(each, factors, of) for each in terms.random}
+    return ModelColumns(
+        terms.fixed.has_intercept, fixed, features, feature_of, tuple(labelled), groupings, by_term
+    )

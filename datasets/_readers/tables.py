@@ -42,13 +42,15 @@ def read_table(
     *,
     rest: bool = True,
     optional: Collection[str] = (),
+    exact: Collection[str] = (),
     na: Codes | None = None,
 ) -> pd.DataFrame:
     """A text file, a workbook or a Parquet file, indexed by line or row number.
 
     The columns in `labels`, of which the task is the first, stay as written. Those and `names` are
     found in any letter case. Without `rest`, the other columns are left unexamined, but for
-    any of the `optional`. `na` holds any codes for missing that the user named.
+    any of the `optional`, and any of the `exact`, which are found only as they are spelled. `na`
+    holds any codes for missing that the user named.
     """
     sheet, separator, decimal, encoding = options or FileOptions()
     if decimal not in (None, ".", ","):
@@ -58,7 +60,7 @@ def read_table(
     if sheet is not None and not is_workbook(raw):
         raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}.")
     if is_parquet(raw):
-        return parquet_frame(path, raw, labels, wanted, rest or bool(optional))
+        return parquet_frame(path, raw, labels, wanted, rest or bool(optional or exact))
     if is_workbook(raw):
         separator = None
         source, rows = sheet_rows(path, raw, wanted, sheet)
@@ -73,7 +75,7 @@ def read_table(
     if not set(wanted) <= set(frame.columns):
         return frame  # the caller names the absent column, which matters more than any cell
     named = frame.columns != ""
-    used = named & (rest | frame.columns.isin([*wanted, *optional]))
+    used = named & (rest | frame.columns.isin([*wanted, *optional, *exact]))
     amounts = np.flatnonzero(used & ~frame.columns.isin(labels))
     task = next(iter(labels), None)
     frame = without_notes(source, without_units(source, frame, task), used)

@@ -58,7 +58,7 @@ def checked_table(frame: pd.DataFrame, roles: Roles, *, named: bool = True) -> L
     target = _target(frame if labelled.all() else frame[labelled], roles).choosing(*codes.notes)
     if (in_time := roles.autoregression) is not None:
         in_time.check_target(target.likelihood, target.family.is_conjugate, target.extras.columns)
-    table = encoded(frame, target, named, structure_of(roles))
+    table = encoded(frame, target, named, structure_of(roles), roles.features)
     if not len(counted(table.rows.only_labelled())):
         raise nothing_counts(target)
     table = table if in_time else _with_counts(table)

@@ -141,9 +141,9 @@ class LocalTable(Table):
         if formula is None or self.origin is None:
             return self.frame
         schema = self.schema
-        names = dict.fromkeys([schema.task_column, *schema.input_names, *schema.extra_inputs])
+        names = dict.fromkeys([*schema.task_inputs, *schema.input_names, *schema.extra_inputs])
         found = self.origin.columns([x for x in names if x != schema.target.name]).copy()
-        found.insert(1, schema.target.name, self.frame.iloc[:, 1].array)
+        found.insert(min(found.shape[1], 1), schema.target.name, self.frame.iloc[:, 1].array)
         return found
 
     def _origin_of(self, rows: np.ndarray) -> Origin | None:
@@ -160,7 +160,8 @@ class LocalTable(Table):
     def take(self, rows: np.ndarray) -> Self:
         """These rows, as if they were all: with their own tasks and levels."""
         schema = self.schema
-        found = encoded(self.frame[rows], schema.target, schema.named, schema.structure)
+        features = [column.name for column in schema.columns]
+        found = encoded(self.frame[rows], schema.target, schema.named, schema.structure, features)
         schema = replace(found.schema, formula=schema.formula, codes=schema.codes)
         return replace(
             self, schema=schema, frame=found.frame, rows=found.rows, origin=self._origin_of(rows)
@@ -190,15 +191,20 @@ class LocalTable(Table):
 
 
 def encoded(
-    frame: pd.DataFrame, target: Target, named: bool, structure: Structure | None = None
+    frame: pd.DataFrame,
+    target: Target,
+    named: bool,
+    structure: Structure | None = None,
+    features: Sequence[str] | None = None,
 ) -> LocalTable:
     """Encode a frame like a `LocalTable`'s, which has been checked for gaps. The groupings get
-    the levels that it has."""
+    the levels that it has. The features must be named if one is also the task or a grouping."""
     structure = structure or Structure()
     others = len(structure.groupings) + len(structure.covariates) + len(target.extras.columns)
     in_time = structure.autoregression
     others += len(in_time.own_columns(frame.columns[0])) if in_time else 0
-    task_column, _, *features = frame.columns[: frame.shape[1] - others]
+    task_column, _, *between = frame.columns[: frame.shape[1] - others]
+    features = between if features is None else features
     task, labels = factorise(frame[task_column])
     labelled = ~gaps(frame[target.name])
     y = np.full(len(frame), np.nan)
@@ -220,4 +226,4 @@ def encoded(
     rows = Rows(schema.encode(frame), task, y, **schema.encode_terms(frame), **extras)
     # Each column's kind is settled here, so that a part of the rows is read the same way.
     kinds = {each.name: float if each.levels is None else "category" for each in columns}
-    return LocalTable(schema, frame.astype(kinds), rows)
+    return LocalTable(schema, frame.astype({name: kinds[name] for name in between}), rows)

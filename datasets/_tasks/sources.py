@@ -48,11 +48,14 @@ def table_at(
 def table_by_formula(
     text: str, data: Any, reading: FileOptions, options: dict[str, Any], also: Sequence[str] = ()
 ) -> Table:
-    from taskgrove.datasets._formulas import columns_read, formula_table, parsed  # slow
+    """`options` are those of the target, and `task`. `also` are more columns for its `origin`."""
+    from taskgrove.datasets._formulas import columns_read, formula_table  # slow
+    from taskgrove.datasets._grammar import WORDS, parsed
 
     if isinstance(text, pd.DataFrame):
         raise InputError("The formula comes first: Tasks.from_formula(formula, frame).")
-    terms = parsed(text)
+    options = dict(options)
+    terms = parsed(text, options.pop("task", None))
     is_path = isinstance(data, str | os.PathLike)
     if is_dask(data) or (is_path and user_path(data).is_dir()):
         raise InputError(
@@ -61,8 +64,17 @@ def table_by_formula(
         )
     if is_path:
         labels, others = columns_read(terms, options)
-        na = Codes.of(options.get("na"))
-        frame = read_table(user_path(data), labels, [*others, *also], reading, rest=False, na=na)
+        mentioned = [name.value for name in terms.tree.names]
+        frame = read_table(
+            user_path(data),
+            labels,
+            [*others, *also],
+            reading,
+            rest=terms.tree.has_dot,
+            optional=[name for name in mentioned if name not in (*WORDS, *labels, *others)],
+            exact=WORDS.intersection(mentioned),
+            na=Codes.of(options.get("na")),
+        )
     elif reading != FileOptions():
         raise InputError("sheet, separator, decimal and encoding go with a file, not a frame.")
     else:

@@ -70,7 +70,7 @@ def test_its_columns_span_what_patsys_do(terms):
         ("I((-price)^2)", lambda f: f.price**2),
         ("I(age^0.5^2)", lambda f: f.age**0.25),
         ("I(2^-price)", lambda f: 2**-f.price),
-        ("I(age - price - 2 * size / 4)", lambda f: f.age - f.price - f["size"] / 2),
+        ("I(age - price - 2 * size/4)", lambda f: f.age - f.price - f["size"] / 2),
         ("I(age - (price - 1))", lambda f: f.age - f.price + 1),
     ],
 )
@@ -150,18 +150,17 @@ def test_few_levels_that_look_partly_numeric_are_levels_with_a_warning():
         ("sales ~ price size + (1 | shop)", "'size' was not expected", "size"),
         ("sales ~ price + (1 | shop", "bracket open", ""),
         ("sales ~ price + (1 | shop))", r"'\)' was not expected", ")"),
-        ("sales ~ price + 1 | shop", "stands in brackets", "| shop"),
-        ("sales ~ price + $ + (1 | shop)", "Unexpected character", "$"),
+        ("sales ~ (1 | rater) + 1 | shop", "stands in brackets", "| shop"),
+        ("sales ~ price + @ + (1 | shop)", "Unexpected character", "@"),
         ("sales ~ `price + (1 | shop)", "never closed", "`price"),
         ("sales ~ price ~ (1 | shop)", "only one ~", "~ (1"),
         ("price + (1 | shop)", "starts with its target", "price"),
-        ("sales ~ . + (1 | shop)", "Name them", ". +"),
         ("sales ~ price^2 + (1 | shop)", r"write I\(x\^2\)", "^2"),
         ("sales ~ price:offset(age) + (1 | shop)", "a term of its own", "offset"),
-        ("sales ~ bs(age, 3) + (1 | shop)", r"write s\(x\)", "bs"),
+        ("sales ~ rcs(age, 3) + (1 | shop)", r"write ns\(x", "rcs"),
         ("sales ~ s(age, k=5) + (1 | shop)", "no options", "s(age"),
         ("sales ~ s(age):price + (1 | shop)", "stands alone", "s(age"),
-        ("sales ~ poly(age, 0) + (1 | shop)", r"Write poly\(x, 2\)", "poly"),
+        ("sales ~ poly(age, 0) + (1 | shop)", "from 1 to 10", "poly"),
         ("sales ~ cbind(price, age) + (1 | shop)", "It stands before the ~", "cbind"),
     ],
 )
@@ -194,7 +193,13 @@ def test_an_absurd_formula_is_refused(formula):
 
 @pytest.mark.parametrize(
     "term",
-    ["I(open('ran', 'w'))", "eval('1')", "np.log(age)", "__import__('os').mkdir('ran')", "{age}"],
+    [
+        "I(open('ran', 'w'))",
+        "eval('1')",
+        "np.save(age)",
+        "__import__('os').mkdir('ran')",
+        "{exit()}",
+    ],
 )
 def test_a_formula_never_runs_code(term, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -1,0 +1,58 @@
+"""A formula's target: a column, or numbers, truths or labels that are made from columns."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from taskgrove.datasets._encoding import Step
+from taskgrove.datasets._families import RATINGS, family_named
+from taskgrove.datasets._formulas.inputs import Inputs
+from taskgrove.datasets._formulas.transforms import Transforms
+from taskgrove.datasets._formulas.values import LABELS, TRUTH
+from taskgrove.datasets._grammar import Node, ParsedFormula, Refusal
+
+
+class Response(NamedTuple):
+    """The target of each usable row, with a gap where it is unlabelled."""
+
+    values: Any
+    step: Step | None  # None for a column as it is
+    likelihood: str | None  # that the user named, or that ordered() asks for
+
+
+def _likelihood_of_levels(
+    node: Node, count: int, is_ordered: bool, options: dict[str, Any]
+) -> str | None:
+    """Refuse more than two classes that are no ratings, whose labels might pass for numbers."""
+    likelihood = options.get("likelihood")
+    if count <= 2 or (likelihood is None and options.get("order") is not None):
+        return likelihood
+    if likelihood is None and is_ordered:
+        return "ordinal"
+    if likelihood is None or family_named(likelihood).target_kind != RATINGS:
+        raise Refusal(
+            node,
+            f"It has {count:,} classes, and a target has two, unless they are ratings. For those, "
+            "name the likelihood 'ordinal'.",
+        )
+    return likelihood
+
+
+def response_of(terms: ParsedFormula, inputs: Inputs, options: dict[str, Any]) -> Response:
+    """Make the target. Any constants of its recipe are those of the labelled rows."""
+    node = terms.response
+    likelihood = options.get("likelihood")
+    if node.kind == "name":
+        return Response(inputs.frame[node.value].array, None, likelihood)
+    transforms = Transforms(inputs.frame[inputs.labelled])
+    value = transforms.value(node)
+    step = value.step
+    if value.kind == TRUTH and terms.trials is None:
+        step = Step("truth", (step,))
+    values = step.values(transforms.frame, str(node))
+    if value.kind == LABELS:
+        values = transforms.categories(step, node)
+        likelihood = _likelihood_of_levels(node, values.nunique(), value.coding == "poly", options)
+    labelled = values.set_axis(np.flatnonzero(inputs.labelled))
+    return Response(labelled.reindex(pd.RangeIndex(len(inputs.frame))).array, step, likelihood)
