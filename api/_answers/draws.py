@@ -17,17 +17,18 @@ def effect_draws(
     Those are exact if they come from MCMC or from the prior, and are otherwise EM's.
     """
     contrasts = Contrasts.of(record)
-    values = contrasts.values(weights)
+    values = contrasts.values(record.population.averaged(weights))
     count = values.shape[-2]
     freedom = max(count - 1, 1)
-    centred = (values - values.mean(-2, keepdims=True)) * contrasts.varies / np.sqrt(freedom)
+    centred = (values - values.mean(-2, keepdims=True)) / np.sqrt(freedom)
     # One normal number for each task keeps the correlations among the terms.
     noise = rng.standard_normal((*values.shape[:-1], 1)) / np.sqrt(count)
     sampling = (noise * centred).sum(-2)
     levels = rng.uniform(1e-12, 1, (*values.shape[:-2], 1))
     if is_exact:
         widening = np.sqrt(freedom / chdtri(freedom, levels))
-        sds = np.sqrt(np.square(centred).sum(-2))
+        own = contrasts.values(weights)
+        sds = own.std(-2) * contrasts.varies * np.sqrt(count / freedom)
         return values.mean(-2) + widening * sampling, widening * sds
 
     # EM's draws hold Λ near its mode, so they are stretched into the table's own t.

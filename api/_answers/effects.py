@@ -11,6 +11,7 @@ from scipy.special import ndtri, stdtr
 from taskgrove._core import Bool, Float, InputError, quoted, suggestion
 from taskgrove._state import Record
 from taskgrove.datasets._columns import label, positions
+from taskgrove.datasets._encoding import Span
 from taskgrove.datasets._terms import INTERCEPT, with_intercept
 from taskgrove.inference._base import Estimate, variances
 
@@ -39,15 +40,30 @@ class Contrasts(NamedTuple):
     offsets: Float[np.ndarray, " T"]
     varies: Bool[np.ndarray, " T"]  # by task
     steps: Float[np.ndarray, " T"]  # a typical change in each feature, which puts them on one scale
+    on_intercept: Float[np.ndarray, " T"]  # 1 for the terms that include it, and otherwise 0
 
     @classmethod
-    def of(cls, record: Record) -> "Contrasts":
+    def of(cls, record: Record, span: Span | None = None) -> "Contrasts":
+        """Give the terms of a span, which by default are the fixed effects."""
         schema = record.schema
-        names, contrasts = schema.contrasts()
-        offsets = record.scaling.target_centre * (np.arange(len(names)) == INTERCEPT)
-        varies = np.isin(names, schema.varying_names)
+        names, contrasts = schema.contrasts(span)
+        offsets = record.scaling.target_centre * contrasts[:, INTERCEPT]
+        varies = (
+            np.abs(contrasts[:, [place for bar in schema.bar_places() for place in bar]]).sum(1) > 0
+        )
         steps = np.abs(contrasts) @ with_intercept(record.scaling.unit)
-        return cls(names, contrasts @ record.scaling.user_loadings(), offsets, varies, steps)
+        loadings = contrasts @ record.scaling.user_loadings()
+        return cls(names, loadings, offsets, varies, steps, contrasts[:, INTERCEPT])
+
+    @classmethod
+    def by_task(cls, record: Record) -> "Contrasts":
+        """Give the terms that each task has: also those that vary and have no fixed effect."""
+        return cls.of(record, record.schema.coding.whole)
+
+    @property
+    def are_slopes(self) -> Bool[np.ndarray, " T"]:
+        """Which terms are changes in the predictor. The intercept, or a cell's mean, is a level."""
+        return self.on_intercept == 0
 
     def place(self, term: object) -> int:
         if str(term) not in self.names:
@@ -91,11 +107,11 @@ def effect_table(record: Record, prob: float = PROBABILITY) -> pd.DataFrame:
 
 def terms_by_task(record: Record) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Tabulate the means, and then the sds, of tasks by terms."""
-    contrasts = Contrasts.of(record)
+    contrasts = Contrasts.by_task(record)
     axes = pd.Index(record.schema.tasks, name="task"), list(contrasts.names)
     centres, units = record.scaling.outcome_scales(record.schema.tasks)
     means = contrasts.values(record.mean_weights) * units[:, None]
-    means[:, INTERCEPT] += centres
+    means += np.outer(centres, contrasts.on_intercept)
     sds = contrasts.sds(record.posterior.task_covariances()) * units[:, None]
     return pd.DataFrame(means, *axes), pd.DataFrame(sds, *axes)
 
@@ -104,7 +120,7 @@ def _term_draws(
     record: Record, term: object
 ) -> tuple[int, Float[np.ndarray, " K"], Float[np.ndarray, "S K"]]:
     """Return a term's place, each task's mean and joint draws, in sds of any several targets."""
-    contrasts = Contrasts.of(record)
+    contrasts = Contrasts.by_task(record)
     place = contrasts.place(term)
     if not contrasts.varies[place]:
         raise InputError(

@@ -14,7 +14,7 @@ from taskgrove.models._zoo import Model, active_specs, is_built_in
 def _on_correlations(model: Model, record: Record) -> str | None:
     """Under LKJ(η) for D weights, each (r + 1) / 2 is Beta(a, a), for a = η - 1 + D/2."""
     prior = field_of(model, "correlation")
-    size = len(record.schema.varying_names)
+    size = record.schema.correlated_size
     if not isinstance(prior, LKJ) or prior.eta is None or size < 2:
         return None
     shape = prior.eta - 1 + size / 2

@@ -54,7 +54,7 @@ def _in_basis(found: Choices, root: np.ndarray) -> Choices:
     basis = setup.scaling.basis
     census = found.census
     if basis is None or census is None:
-        return found
+        return found._replace(setup=setup)
     sums = census.residual_sums
     census = census._replace(residual_sums=lambda weights: sums(weights @ basis.T))
     return found._replace(
@@ -113,7 +113,8 @@ def choices_for(model: AnyModel, method: Method, setup: Setup) -> Choices:
     if not setup.schema.structure.settled:
         setup = with_sharing(setup, takes_block(model, method), census, found.rows)
     check_job(model, method, Job(setup.design, 0, task_column=setup.schema.task_column))
-    collinear = collinear_features(root, setup.schema) if setup.schema.structure.shared else []
+    shares = bool(setup.schema.structure.shared)
+    collinear = collinear_features(root, setup.schema, setup.scaling) if shares else []
     found = found._replace(setup=setup, collinear=tuple(collinear))
     # The paper's routines keep its priors, and a user's own model reads the columns as they are.
     if not is_built_in(model) or isinstance(method, PaperEM):

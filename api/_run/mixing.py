@@ -7,22 +7,21 @@ import numpy as np
 
 from taskgrove._core import Float
 from taskgrove._run.setup import Setup
-from taskgrove.datasets._encoding import basis_for
+from taskgrove.datasets._encoding import Design, with_basis_for
 from taskgrove.inference._base import Summariser, Summary
 from taskgrove.inference._gaussian import Gaussian, Site
 
 
 def with_basis(setup: Setup, root: Float[np.ndarray, "M D"]) -> Setup:
     """Move the design into the priors' basis, given a root of the rows' second moments."""
-    basis = basis_for(root, setup.schema, sum(setup.row_counts))
-    if basis is None:
-        return setup
-    scaling = setup.scaling._replace(basis=basis)
-    design = replace(setup.design, X=scaling.mixed(setup.design.X))
-    unlabelled = setup.unlabelled
-    if unlabelled is not None:
-        unlabelled = replace(unlabelled, X=scaling.mixed(unlabelled.X))
-    return setup._replace(scaling=scaling, design=design, unlabelled=unlabelled)
+    scaling = with_basis_for(root, setup.schema, setup.scaling, sum(setup.row_counts))
+    layout = scaling.layout(setup.schema)
+
+    def mixed(design: Design) -> Design:
+        return replace(design, X=scaling.mixed(design.X), layout=layout)
+
+    unlabelled = None if setup.unlabelled is None else mixed(setup.unlabelled)
+    return setup._replace(scaling=scaling, design=mixed(setup.design), unlabelled=unlabelled)
 
 
 class MixedSites:

@@ -17,7 +17,15 @@ from taskgrove.datasets._tables import Table
 from taskgrove.inference._base import EM, FixedSites, Method, Summary, over_noise
 from taskgrove.models._editing import own_fields, with_priors, with_site_priors
 from taskgrove.models._priors import field_of, fields_with_leaf, is_zero, same_prior, specs_of
-from taskgrove.models._zoo import AnyModel, Model, TextModel, given_tree, reads_inputs, traits_of
+from taskgrove.models._zoo import (
+    AnyModel,
+    Model,
+    TextModel,
+    as_regression,
+    given_tree,
+    reads_inputs,
+    traits_of,
+)
 
 _FROZEN = (
     "This refit keeps the saved fit's Gaussian summary of each task's rows, which is close only "
@@ -51,6 +59,7 @@ def refitted(
     at_mode: Callable[..., None] | None = None,
 ) -> Record:
     """Fit a model to a record's rows or saved sites, starting from its hyperparameters."""
+    model = model if old.schema.has_tasks else as_regression(model)
     run = partial(run_fit, model, method, old.seed, start=_warm_start(old, model), at_mode=at_mode)
     if table is not None:
         return run(setup_for(model, as_fitted(old, table)), progress)
@@ -98,6 +107,8 @@ def _saved_summary(old: Record, model: AnyModel, method: Method) -> Summary:
     sites = over_noise(sites, 1 / noise)
     rows = np.array(old.row_counts, float)
     if old.schema.target.extras.sample_weight:
+        if old.layout.task_bars is not None:  # its sites have no column of ones to count them by
+            raise needs_rows("This refit")
         rows = sites.row_precision
     squares = np.array(old.target_squares)
     if len(squares) != len(rows):  # a fit with shared weights saves only their total

@@ -32,6 +32,7 @@ from taskgrove._state import (
     has_default_correlations,
     idle_prior_warnings,
     on_kept_star,
+    on_missing_fixed_effects,
     on_unasked_sharing,
     prior_warnings,
     score_of,
@@ -52,13 +53,21 @@ from taskgrove.inference._base import (
 )
 from taskgrove.inference._routines import run
 from taskgrove.inference._sites import residual_sums
-from taskgrove.models._zoo import AnyModel, is_built_in, name_of, reads_inputs, traits_of
+from taskgrove.models._zoo import (
+    AnyModel,
+    as_regression,
+    is_built_in,
+    name_of,
+    reads_inputs,
+    traits_of,
+)
 
 
 def fit_record(
     table: Table, model: AnyModel, method: Method, seed: int, progress: bool | Progress
 ) -> Record:
     """Fit a model to a table, from no earlier fit."""
+    model = model if table.schema.has_tasks else as_regression(model)
     return run_fit(model, method, seed, setup_for(model, table), progress)
 
 
@@ -166,6 +175,7 @@ def _checked(record: Record, chosen: Choices, urgent: list[Caveat], quiet: list[
         score = score_of(record, setup.design)
         crowded = atom_warnings(record, score)
         urgent += about(Subject.FIT, crowded + collinearity_warnings(record, score))
+        urgent += about(Subject.FIT, on_missing_fixed_effects(record))
         collinear = about(Subject.ROWS, on_collinear_features(chosen))
         (urgent if structure.settled else quiet).extend(collinear)
         if reads_priors:

@@ -9,7 +9,15 @@ from taskgrove.datasets._encoding import Schema
 from taskgrove.inference._base import NUTS, Method, PaperEM
 from taskgrove.models._editing import in_standard_units
 from taskgrove.models._priors import HALF_NORMAL, LKJ, closed_form, field_of, weak_lkj
-from taskgrove.models._zoo import AnyModel, Model, changed, is_built_in, usual_priors, with_fields
+from taskgrove.models._zoo import (
+    REGRESSION_NOISE,
+    AnyModel,
+    Model,
+    changed,
+    is_built_in,
+    usual_priors,
+    with_fields,
+)
 
 _MOST_SAMPLED = 16  # weights, whose correlations MCMC explores well under a weak prior
 _TARGETS_SPREAD = 0.5  # several targets are seldom all explained equally well
@@ -32,10 +40,14 @@ def with_usual_priors(
     if not is_built_in(model) or isinstance(method, PaperEM):
         return model
     size = len(schema.varying_names)
-    priors: dict[str, Any] = usual_priors(model, size, telling_tasks(row_counts, size))
+    priors: dict[str, Any] = usual_priors(
+        model, size, telling_tasks(row_counts, size), schema.correlated_size
+    )
     if isinstance(method, NUTS) and has_default_correlations(model) and size <= _MOST_SAMPLED:
-        priors["correlation"] = weak_lkj(size)  # only a mode overfits under it
+        priors["correlation"] = weak_lkj(schema.correlated_size)  # only a mode overfits under it
     target = schema.target
+    if not (schema.has_tasks or target.extras.se or changed(model, "noise")):
+        priors["noise"] = REGRESSION_NOISE
     if field_of(model, "noise_spread") is None:
         priors["noise_spread"] = 0.0
         if target.outcomes and target.family.has_noise:

@@ -99,7 +99,7 @@ def idle_prior_warnings(model: Model, record: Record) -> list[str]:
     specs = specs_of(model)
     active = active_specs(model, record.likelihood, record.parts)
     idle = [name for name in specs if name not in (*active, *replaced_fields(model))]
-    if len(record.schema.varying_names) == 1:
+    if record.schema.correlated_size == 1:
         idle += [name for name, spec in specs.items() if spec.kind is CORRELATION_PRIOR]
     if len(record.schema.tasks) < 3 and given_tree(model) is None:
         idle += ["inputs"] * ("inputs" in specs)
@@ -113,7 +113,7 @@ def idle_prior_warnings(model: Model, record: Record) -> list[str]:
 
 def _why_idle(spec: Spec, record: Record) -> str:
     if spec.kind is CORRELATION_PRIOR:
-        return "only one weight varies by task"
+        return "no two weights that vary by task are in one bar"
     if spec.kind.control == "inputs":
         return "there is no tree to learn among so few tasks"
     if spec.part == PART:

@@ -49,6 +49,8 @@ def score_of(record: Record, design: Design) -> Score:
 
 def collinearity_warnings(record: Record, score: Score) -> list[str]:
     """What tells a year from its square takes huge, opposite weights, which any prior shrinks."""
+    if record.layout.task_bars is not None:  # whose columns may be nearly collinear by design
+        return []
     total = score.information.sum(0)
     sds = np.sqrt(np.maximum(np.diagonal(total), 1e-12 * total[INTERCEPT, INTERCEPT]))
     sizes, axes = np.linalg.eigh(total / np.outer(sds, sds))

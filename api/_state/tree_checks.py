@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from taskgrove._core import listing, quoted
 from taskgrove._state.record import Record
 from taskgrove.inference._base import EM
 from taskgrove.inference._tree_search import default_sweeps, samples_trees
@@ -44,8 +45,29 @@ def sampler_warnings(record: Record) -> list[str]:
     ]
 
 
+def on_missing_fixed_effects(record: Record) -> list[str]:
+    """Warn where a formula holds the mean of a varying weight at zero, and the tasks do not."""
+    layout = record.layout
+    weights = record.mean_weights
+    varying = weights[:, layout.varying_places(weights.shape[1])]
+    if layout.task_bars is None or not layout.task_bars.mean_strays(varying):
+        return []
+    coding = record.schema.coding
+    lacking = [name for name in coding.varying if name not in coding.fixed.features]
+    if coding.holder is not None and not coding.fixed.has_constant:
+        lacking.insert(0, "intercept")
+    kept_star = " No tree was learned, since it would stand in for that mean."
+    return [
+        f"The formula has no fixed effect of {listing(lacking)}, which holds its mean over "
+        f"{quoted(record.schema.task_column)} at zero. The rows clearly say otherwise, so its sd "
+        "is too large, and the other effects may be off. Add it to the fixed part."
+        + kept_star
+        * record.posterior.adjustments.kept_star
+    ]
+
+
 def on_kept_star(record: Record) -> list[str]:
-    if not record.posterior.adjustments.kept_star:
+    if not record.posterior.adjustments.kept_star or on_missing_fixed_effects(record):
         return []
     return [
         "Each task has too few rows to say which others it is like, so all were drawn towards one "

@@ -30,7 +30,7 @@ from taskgrove._storage.models import (
 from taskgrove._storage.posteriors import posterior_from_stored, posterior_to_stored
 from taskgrove._storage.schemas import schema_from_json, schema_to_json
 from taskgrove.datasets._encoding import Companions, Scaling
-from taskgrove.datasets._terms import INTERCEPT, SLOPES, with_intercept
+from taskgrove.datasets._terms import INTERCEPT, SLOPES, TaskBars, with_intercept
 
 FORMAT_VERSION = 5
 _FORMAT = "taskgrove fit"
@@ -137,6 +137,7 @@ def _digest(header: str, arrays: Mapping[str, Any]) -> str:
 
 
 def _header(record: Record) -> dict[str, Any]:
+    bars = record.scaling.task_bars
     return {
         "model": model_to_json(record.model),
         "method": method_to_json(record.method),
@@ -155,7 +156,7 @@ def _header(record: Record) -> dict[str, Any]:
         "residual_tests": record.residual_tests,
         "target_squares": record.target_squares,
         "seconds": record.seconds,
-    }
+    } | ({} if bars is None else {"task_bars": bars.to_json()})
 
 
 def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
@@ -172,6 +173,7 @@ def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
         rating_shares=tuple(header["rating_shares"]),
         sampling_variance=header["sampling_variance"],
         basis=arrays.get("basis"),
+        task_bars=TaskBars.from_json(header["task_bars"]) if "task_bars" in header else None,
         level_bases={name: np.array(x) for name, x in header["level_bases"].items()},
         companions={
             curve: Companions(np.array(each["places"], int), np.array(each["values"]))

@@ -5,6 +5,7 @@ from typing import Any
 from taskgrove.datasets._columns import Codes, Column
 from taskgrove.datasets._encoding import (
     KINDS,
+    Coding,
     Extras,
     Formula,
     Schema,
@@ -19,7 +20,7 @@ from taskgrove.datasets._terms import term_from_json
 
 def schema_to_json(schema: Schema) -> dict[str, Any]:
     target = schema.target
-    in_time = schema.structure.autoregression
+    optional = {"ar": schema.structure.autoregression, "coding": schema.structure.coding}
     return {
         "target": {
             "name": target.name,
@@ -49,7 +50,7 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
         },
         "terms": [term.to_json() for term in schema.structure.terms],
         "settled": schema.structure.settled,
-    } | ({} if in_time is None else {"ar": in_time.to_json()})
+    } | {key: part.to_json() for key, part in optional.items() if part is not None}
 
 
 def schema_from_json(stored: dict[str, Any]) -> Schema:
@@ -63,6 +64,7 @@ def schema_from_json(stored: dict[str, Any]) -> Schema:
             tuple(map(term_from_json, stored["terms"])),
             stored["settled"],
             autoregression=Autoregression.from_json(stored["ar"]) if "ar" in stored else None,
+            coding=Coding.from_json(stored["coding"]) if "coding" in stored else None,
         ),
         formula=stored["formula"] and _formula(stored["formula"]),
         codes=_codes(stored["codes"]),

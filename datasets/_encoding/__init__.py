@@ -1,14 +1,16 @@
 """From a table to numbers: what each column does, and the standardised rows that a model sees."""
 
 from taskgrove.datasets._encoding.basis import (
-    basis_for,
     collinear_features,
     root_of_moments,
     root_of_rows,
+    with_basis_for,
 )
+from taskgrove.datasets._encoding.coding import Coding, Span
 from taskgrove.datasets._encoding.design import Design, Rows, rows_by_task
 from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras
 from taskgrove.datasets._encoding.measuring import (
+    at_own_zero,
     counted,
     nothing_counts,
     scaling_of,

@@ -11,7 +11,7 @@ from taskgrove._core import Bool, Float, Int, jax
 from taskgrove.datasets._encoding.extras import Extras
 from taskgrove.datasets._families import Family, family_named
 from taskgrove.datasets._series import Links
-from taskgrove.datasets._terms import NO_BLOCK, Block, Layout
+from taskgrove.datasets._terms import NO_BLOCK, Block, Layout, TaskBars
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,6 +162,9 @@ class Design(Rows):
             found["target"] = self.task.copy()
         if self.times is not None:
             found["links"] = self.links
+        if self.layout.task_bars is not None:
+            _register_block()
+            found["bars"] = self.layout.task_bars
         if self.layout:
             _register_block()
             found["block"] = deepcopy(self.block)
@@ -170,7 +173,8 @@ class Design(Rows):
 
 @cache
 def _register_block() -> None:
-    """Let compiled code take a `Block` as an argument."""
+    """Let compiled code take a `Block` and `TaskBars` as arguments."""
+    jax.tree_util.register_static(TaskBars)
     jax.tree_util.register_dataclass(Block, ["basis", "levels", "level_columns"], ["layout"])
 
 

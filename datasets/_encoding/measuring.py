@@ -79,6 +79,20 @@ def with_target_scale(scaling: Scaling, scales: Mapping[str, Scale]) -> Scaling:
     )
 
 
+def at_own_zero(scaling: Scaling, schema: Schema) -> Scaling:
+    """Leave the predictor uncentred if no fixed effect can give its centre back.
+
+    A continuous target's unit is then its root mean square, since that much may be left to explain.
+    """
+    if schema.coding.fixed.has_constant:
+        return scaling
+    if not schema.target.is_continuous:
+        return scaling._replace(target_centre=0.0)
+    unit = float(np.hypot(scaling.target_unit, scaling.target_centre))
+    sampling = scaling.sampling_variance * (scaling.target_unit / unit) ** 2
+    return scaling._replace(target_centre=0.0, target_unit=unit, sampling_variance=sampling)
+
+
 def _target_scales(rows: Rows, target: Target) -> dict[str, Scale]:
     columns = target_columns(rows, target)
     return {name: _centre_and_unit(values, rows.multiplicity) for name, values in columns.items()}
@@ -123,4 +137,4 @@ def scaling_of(labelled: Rows, schema: Schema) -> Scaling:
     if target.ratings is not None:
         counts = np.bincount(rows.y.astype(int) - target.first_rank, weights, len(target.ratings))
         scaling = scaling._replace(rating_shares=tuple((counts / counts.sum()).tolist()))
-    return with_target_scale(scaling, _target_scales(rows, target))
+    return at_own_zero(with_target_scale(scaling, _target_scales(rows, target)), schema)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from taskgrove._core import InputError, listing
 from taskgrove.datasets._columns import Codes, check_missing, label, respell, select
+from taskgrove.datasets._encoding.coding import Coding
 from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras
 from taskgrove.datasets._encoding.target import likelihood_for
 from taskgrove.datasets._series import Autoregression
@@ -28,6 +29,7 @@ class Roles:
     positive: object = None
     missing: str = "error"
     varying: tuple[str, ...] | None = None  # None for all that can
+    coding: Coding | None = None  # that a formula gives its fixed part and the task's bars
     groupings: tuple[str, ...] = ()
     smooth: tuple[str, ...] | str = ()  # or `AUTO`
     smooths: tuple[Smooth, ...] = ()  # that a formula calls for

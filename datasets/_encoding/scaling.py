@@ -15,6 +15,7 @@ from taskgrove.datasets._terms import (
     Grouping,
     Layout,
     Smooth,
+    TaskBars,
     Term,
     with_intercept,
 )
@@ -53,6 +54,7 @@ class Scaling(NamedTuple):
     sampling_variance: float = 0.0  # in the predictor, of a typical count or row with an se
     # T, where a model sees the standardised columns mixed, as X·T. See `basis`.
     basis: np.ndarray | None = None
+    task_bars: TaskBars | None = None  # in that basis
     companions: Mapping[str, Companions] = {}  # by curve
     level_bases: Mapping[str, np.ndarray] = {}  # likewise T, for each grouping that has slopes
 
@@ -63,7 +65,7 @@ class Scaling(NamedTuple):
         return replace(schema, structure=replace(schema.structure, terms=tuple(terms)))
 
     def layout(self, schema: Schema) -> Layout:
-        return self.learned(schema).layout
+        return replace(self.learned(schema).layout, task_bars=self.task_bars)
 
     def spans(self, schema: Schema) -> dict[Term, slice]:
         """Return each term, as it was learned, with its part of γ."""

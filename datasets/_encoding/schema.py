@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, compress, pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ from taskgrove.datasets._columns import (
     select,
     vector,
 )
+from taskgrove.datasets._encoding.coding import Coding, Span
 from taskgrove.datasets._encoding.design import Rows
 from taskgrove.datasets._encoding.extras import Extras
 from taskgrove.datasets._encoding.recipes import ONE_TASK, Formula, Step
@@ -94,7 +95,7 @@ class Schema:
     @property
     def varying_names(self) -> tuple[str, ...]:
         """Of the weights that differ by task."""
-        shared = set(self.weight_places(self.structure.shared))
+        shared = set(self.layout.shared)
         return tuple(name for place, name in enumerate(self.weight_names) if place not in shared)
 
     @property
@@ -111,6 +112,32 @@ class Schema:
     def has_tasks(self) -> bool:
         """False under a formula with no bar, whose rows are all of one task."""
         return self.task_step != ONE_TASK
+
+    @property
+    def coding(self) -> Coding:
+        """Which features are fixed effects, and which stand in each of the task's bars."""
+        features = tuple(column.name for column in self.columns)
+        shared = set(self.structure.shared)
+        bar = Span(tuple(name for name in features if name not in shared))
+        return self.structure.coding or Coding(Span(features), (bar,))
+
+    @property
+    def fixed_features(self) -> tuple[str, ...]:
+        """The features that have a fixed effect."""
+        return self.coding.fixed.features
+
+    def bar_places(self) -> list[list[int]]:
+        """List the weights of each of the task's bars."""
+        coding = self.coding
+        found = [self.weight_places(bar.features) for bar in coding.bars]
+        if coding.holder is not None:
+            found[coding.holder].insert(0, INTERCEPT)
+        return found
+
+    @property
+    def correlated_size(self) -> int:
+        """The number of weights in the largest bar, which are those that may be correlated."""
+        return max(map(len, self.bar_places()), default=1)
 
     @property
     def input_names(self) -> list[str]:
@@ -182,22 +209,36 @@ class Schema:
         is_scaled = self.target.kind == CONTINUOUS and not self.target.outcomes
         return [self.target.name, *features] if is_scaled else features
 
-    def contrasts(self) -> tuple[tuple[str, ...], np.ndarray]:
+    def term_places(self, span: Span) -> list[int]:
+        """List the weights after which a span's terms are named, which are R's columns for it."""
+        columns = {column.name: column for column in self.columns}
+        places = self.column_places()
+        found = [INTERCEPT] if span.has_intercept else []
+        for name in span.features:
+            is_contrasted = columns[name].levels is not None and name not in span.cells
+            first = places[name][columns[name].first] if is_contrasted else None
+            found += [place for place in places[name] if place != first]
+        return found
+
+    def contrasts(self, span: Span | None = None) -> tuple[tuple[str, ...], np.ndarray]:
         """The terms that mean something alone, and a row of loadings on the weights for each.
 
         They are the intercept, at every first level; the features that are numbers; and each level
-        but the first, less that first.
+        but the first, less that first. Cells that stand in for the intercept each include it. The
+        default span is that of the fixed effects.
         """
+        span = span or self.coding.fixed
         names = self.weight_names
         loadings = np.eye(len(names))
-        kept = np.ones(len(names), bool)
+        contrasted = {*span.features} - {*span.cells}
         for column, places in zip(self.columns, self.column_places().values(), strict=True):
-            if column.levels is not None:
+            if column.levels is not None and column.name in contrasted:
                 first = places[column.first]
                 loadings[places, first] = -1
                 loadings[INTERCEPT, first] = 1
-                kept[first] = False
-        return tuple(compress(names, kept)), loadings[kept]
+        loadings[self.weight_places(span.cells)] += loadings[INTERCEPT]
+        kept = self.term_places(span)
+        return tuple(names[place] for place in kept), loadings[kept]
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         parts = [column.encode(frame[column.name]) for column in self.columns]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from taskgrove._core import InputError, quoted, suggestion, warn
 from taskgrove.datasets._columns import Column
+from taskgrove.datasets._encoding.coding import Coding
 from taskgrove.datasets._encoding.roles import AUTO, Roles
 from taskgrove.datasets._series import Autoregression
 from taskgrove.datasets._terms import Curve, Grouping, SharedWeights, Smooth, SplineCurve, Term
@@ -30,6 +31,8 @@ class Structure:
     # Whether the shared weights are final. Otherwise a fit shares what is constant in every task.
     settled: bool = False
     autoregression: Autoregression | None = None  # of the residuals
+    # None where all features are fixed effects, and those not shared are one bar with an intercept.
+    coding: Coding | None = None
 
     @property
     def shared(self) -> tuple[str, ...]:
@@ -65,6 +68,7 @@ class Structure:
         """The options by which the user asked for more than weights which all vary by task."""
         asked = [x for x in self.terms if self.settled or not isinstance(x, SharedWeights)]
         options = list(dict.fromkeys(term.option for term in asked))
+        options = options if self.coding is None else self.coding.options or options
         return options if self.autoregression is None else [*options, self.autoregression.name]
 
     @property
@@ -83,7 +87,9 @@ class Structure:
         terms = list(self.terms)
         if shared is not None:
             terms = [term for term in terms if not isinstance(term, SharedWeights)]
-            terms += [SharedWeights(features=tuple(shared))] if shared else []
+            has_intercept = self.coding is not None and self.coding.shares_intercept
+            if shared or has_intercept:
+                terms.append(SharedWeights(features=tuple(shared), has_intercept=has_intercept))
         if smooth is not None:
             curves = {term.name: term for term in self.curves}
             terms = [term for term in terms if not isinstance(term, Curve)]
@@ -125,7 +131,9 @@ def structure_of(roles: Roles) -> Structure:
     if roles.smooth != AUTO:
         _among_features("smooth", roles.smooth, roles)
         terms += [SplineCurve(name) for name in features if name in roles.smooth]
-    structure = Structure(_in_order(terms), autoregression=roles.autoregression)
+    structure = Structure(
+        _in_order(terms), autoregression=roles.autoregression, coding=roles.coding
+    )
     if roles.varying is None:
         return structure
     # The intercept always varies, and may be named.

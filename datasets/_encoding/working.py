@@ -51,7 +51,7 @@ def pilot_sample(rows: Rows, schema: Schema, scaling: Scaling) -> Sample:
     target = schema.target
     X = scaling.standard_columns(rows.X)
     _, firsts, task = np.unique(rows.task, return_index=True, return_inverse=True)
-    shared = schema.weight_places(schema.structure.shared)
+    shared = schema.layout.shared
     lines = [x for term in schema.structure.smooths if term.has_lines for x in term.variables]
     curved_first = dict.fromkeys([*schema.weight_places(lines), *range(len(X.T))])
     slopes = [j for j in curved_first if j not in shared and (X[:, j] != X[firsts, j][task]).any()]

@@ -12,6 +12,7 @@ from taskgrove.datasets._formulas.groupings import other_groupings, slope_recipe
 from taskgrove.datasets._formulas.inputs import columns_read, usable_inputs, with_columns
 from taskgrove.datasets._formulas.matrices import ModelColumns, model_columns
 from taskgrove.datasets._formulas.response import response_of
+from taskgrove.datasets._formulas.task_bars import task_features
 from taskgrove.datasets._formulas.transforms import Transforms
 from taskgrove.datasets._formulas.values import NUMBERS
 from taskgrove.datasets._grammar import Node, ParsedFormula, Refusal, pointing_at
@@ -26,21 +27,6 @@ def _task(model: ModelColumns, columns: pd.Index) -> tuple[str, Step]:
     while name in columns:
         name += "_"
     return name, ONE_TASK
-
-
-def _varying(model: ModelColumns) -> list[str]:
-    """Name the features whose weights vary by task."""
-    if not model.has_intercept:
-        raise InputError("A formula without an intercept cannot be fitted.")
-    if not model.groupings:
-        return []
-    task, (_, (bar, *others)) = next(iter(model.groupings.items()))
-    if others or not bar.has_intercept:
-        raise InputError(f"Put all that varies by {task} in one term, with an intercept.")
-    varying = [model.feature_of.get(name, name) for name in bar.columns]
-    if bar.columns.keys() != {x for x in model.fixed if model.feature_of[x] in varying}:
-        raise InputError(f"Each slope of {bar.text} must also be a fixed effect.")
-    return list(dict.fromkeys(varying))
 
 
 def _extras(
@@ -77,7 +63,8 @@ def _table(terms: ParsedFormula, frame: pd.DataFrame, options: dict[str, Any]) -
     model = model_columns(terms, of)
     response = response_of(terms, inputs, options)
     task, task_labels = _task(model, frame.columns)
-    features = list(model.features.items())
+    own = task_features(model)
+    features = list(own.recipes.items())
     others = other_groupings(model)
     groupings = [(each.name, model.groupings[each.name].labels) for each in others]
     covariates = [
@@ -93,7 +80,8 @@ def _table(terms: ParsedFormula, frame: pd.DataFrame, options: dict[str, Any]) -
         str(terms.response),
         task,
         [name for name, _ in features],
-        varying=_varying(model),
+        varying=own.coding.varying,
+        coding=None if own.coding.is_usual else own.coding,
         groupings=[name for name, _ in groupings],
         smooths=tuple(terms.smooths),
         sloped=tuple(others),
@@ -113,7 +101,7 @@ def _table(terms: ParsedFormula, frame: pd.DataFrame, options: dict[str, Any]) -
         terms=tuple(model.terms.items()),
     )
 
-    derived = as_levels(formula.applied(inputs.frame), model.factors)
+    derived = as_levels(formula.applied(inputs.frame), own.factors)
     derived[roles.target] = response.values
     for name, step in ((task, task_labels), *formula.extras):
         if name not in roles.reused:

@@ -18,6 +18,8 @@ from typing import NamedTuple
 import numpy as np
 
 from taskgrove._core import Float, Int
+from taskgrove.datasets._terms.intercept import INTERCEPT
+from taskgrove.datasets._terms.task_bars import TaskBars
 
 
 class Shape(NamedTuple):
@@ -43,6 +45,7 @@ class Layout:
     """The terms' shapes, in β's order. It is false where there are none."""
 
     shapes: tuple[Shape, ...] = ()
+    task_bars: TaskBars | None = None  # unless they are one bar that has all its fixed effects
 
     def __bool__(self) -> bool:
         return bool(self.shapes)
@@ -118,6 +121,11 @@ class Layout:
                     found[span] = first + np.arange(shape.width) % shape.sds
                     first += shape.sds
         return found
+
+    def constant(self, size: int) -> Float[np.ndarray, " D"]:
+        """Return the fixed effects that add 1 to every row's predictor, or zeros if none do."""
+        bars = self.task_bars
+        return np.eye(1, size, INTERCEPT)[0] if bars is None else np.array(bars.constant)
 
     def shared_places(self) -> Int[np.ndarray, " S"]:
         return np.array(self.shared, int)

@@ -6,6 +6,7 @@ from taskgrove._core import Float
 
 INTERCEPT = 0
 SLOPES = slice(1, None)  # the other weights, which belong to the features, in their order
+ROOT_INTERCEPT_SD = 10**0.5  # the prior sd of the overall intercept, over that of a slope
 
 
 def with_intercept(

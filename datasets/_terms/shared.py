@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from taskgrove.datasets._terms.block import Shape
+from taskgrove.datasets._terms.intercept import INTERCEPT
 from taskgrove.datasets._terms.term import Places, Term
 
 
@@ -14,6 +15,7 @@ class SharedWeights(Term):
 
     name: str = "shared"
     features: tuple[str, ...] = ()
+    has_intercept: bool = False  # whether its weight is among them
 
     kind = "shared"
     noun = "shared column"
@@ -22,11 +24,12 @@ class SharedWeights(Term):
 
     def shape(self, places: Places) -> Shape:
         own = tuple(places(self.features))
+        own = (INTERCEPT, *own) if self.has_intercept else own
         return Shape(self.part, len(own), places=own)
 
     def to_json(self) -> dict[str, Any]:
-        return super().to_json() | {"features": self.features}
+        return super().to_json() | {"features": self.features, "has_intercept": self.has_intercept}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(stored["name"], tuple(stored["features"]))
+        return cls(stored["name"], tuple(stored["features"]), stored.get("has_intercept", False))

@@ -129,6 +129,13 @@ class OnTrees(Approximation):
         of_sums = [covariance_of_sum(self.diffusion, edges) for edges in trees]
         return np.mean(of_sums, 0) / len(self.sites.shift) ** 2
 
+    def covariance_of_mean_in_all(self) -> np.ndarray:
+        """Return the same as an average over every component, and not only a few."""
+        pairs = zip(
+            map(self.diffusion.stretched, self.scale_ratios), unstacked(self.trees), strict=True
+        )
+        return np.mean([covariance_of_sum(*pair) for pair in pairs], 0) / len(self.sites.shift) ** 2
+
     def from_noise(self, component: int, noise: Float[np.ndarray, "S E+1 D"]) -> np.ndarray:
         """Turn a standard normal vector for each node into a draw of the weights."""
         diffusion = self.diffusion.stretched(self.scale_ratios[component])
@@ -253,6 +260,11 @@ class WithBlock(Approximation):
     def covariance_of_mean(self, weights: Mixture, rng: np.random.Generator) -> np.ndarray:
         trees = (_tree(self.trees, number) for number in self._few_components())
         return np.mean([BlockPosterior(self.model, each).covariance_of_mean() for each in trees], 0)
+
+    def covariance_of_mean_in_all(self) -> np.ndarray:
+        """Return the same as an average over every component, and not only a few."""
+        each = map(self.component, range(self.components))
+        return np.mean([posterior.covariance_of_mean() for posterior in each], 0)
 
     def _draw_from(self, component: int, count: int, rng: np.random.Generator) -> Draws:
         posterior = self.component(component)

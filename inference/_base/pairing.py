@@ -101,6 +101,12 @@ def check_table(model: AnyModel, method: Method, schema: Schema) -> None:
     check_block(model, method, schema.structure.options)
     target = schema.target
     check_target(model, method, target)
+    if field_of(model, "covariance") is not None and not schema.coding.is_one_block:
+        raise InputError(
+            f"covariance= does not go with {' and '.join(schema.coding.options)}. It is served "
+            "where the task has one bar, with an intercept, whose slopes all have fixed effects. "
+            "Set scale= and correlation= in its place."
+        )
     if (term := schema.structure.autoregression) is None:
         return
     term.check_target(target.likelihood, target.family.is_conjugate, target.extras.columns)

@@ -101,9 +101,9 @@ def start_without_block(
     varying = design.layout.varying_places(design.size)
     precision, shift = summary.sites
     sites = Site(precision[:, varying[:, None], varying], shift[:, varying])
-    search = Search(
-        model, job._replace(design=Design.empty(job.size, design.num_tasks, design.likelihood))
-    )
+    alone = Layout(task_bars=design.layout.task_bars)
+    empty = Design.empty(job.size, design.num_tasks, design.likelihood, alone)
+    search = Search(model, job._replace(design=empty))
     search.run(TreeExpectation(FixedSites(summary._replace(sites=sites, terms=None)), edges), 10)
     return search.point.values
 

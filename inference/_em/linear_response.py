@@ -6,7 +6,7 @@ that fix the variances far better than the rows do.
 
 import numpy as np
 
-from taskgrove.datasets._terms import INTERCEPT, Layout
+from taskgrove.datasets._terms import Layout
 from taskgrove.inference._base import (
     Job,
     LinearResponse,
@@ -22,6 +22,7 @@ from taskgrove.models._zoo import correlation_names, level_covariance
 
 _MANY_LEVELS = 200  # whose variance is as good as known, where the sites do not follow it
 _FEW_WEIGHTS = 3  # whose scales and correlations are each in doubt. More move together
+_FEW_UNCORRELATED = 8  # likewise, where each is a bar of its own
 _FEW_CURVES = 4  # whose smoothness is in doubt
 _UNSURE = 0.1  # a variance of a task's f, below which its site hardly moves with θ
 _STEP, _FOLLOWED_STEP = 1e-3, 0.04  # in the log of an sd
@@ -51,12 +52,16 @@ def _places_in_doubt(search: Search, job: Job, follows: bool) -> tuple[list[int]
     in_time = places.get("autocorrelation", [])  # which trades against the tasks' variance
     if follows or in_time or design.num_tasks < _MANY_LEVELS:
         own = places.get("scale_offsets", []) + places.get("variances", [])
-        whole = own + places.get("correlation", []) + places.get("covariance", [])
-        of_tasks = places.get("scale", []) + (whole if job.size <= _FEW_WEIGHTS else own[:1])
+        matrices = [name for name in places if name.startswith(("correlation", "covariance"))]
+        whole = own + [place for name in matrices for place in places[name]]
+        is_diagonal = design.layout.task_bars is not None and not matrices
+        are_few = job.size <= (_FEW_UNCORRELATED if is_diagonal else _FEW_WEIGHTS)
+        of_tasks = places.get("scale", []) + (whole if are_few else own[:1])
     others = _places_of_groupings(places, design.layout, follows) + in_time
     curves = places.get("curve_scale", [])
     others += curves if len(curves) <= _FEW_CURVES else []
-    return of_tasks, others + (places.get("noise", []) if of_tasks or others else [])
+    doubts_noise = of_tasks or others or design.num_tasks == 1
+    return of_tasks, others + (places.get("noise", []) if doubts_noise else [])
 
 
 class _Probe:
@@ -142,15 +147,18 @@ def _with_level_means(slopes: Moments, at_mode: Moments, layout: Layout) -> Mome
     variances, in_z = (each.level_covariance.diagonal(0, -2, -1) for each in (at_mode, slopes))
     doubts = np.square(in_z / np.maximum(variances, 1e-300)).sum(0)
     excesses = variances * np.expm1(np.minimum(doubts, 1) / 2)
+    constant = layout.constant(slopes.weights.shape[2])
     firsts = np.cumsum([0, *layout.level_sizes])
     listed = zip(layout.level_shapes, layout.level_places(), firsts, strict=False)
     intercepts = [
-        (places[:, 0], excesses[first]) for shape, places, first in listed if shape.has_intercept
+        (places[:, 0], excesses[first])
+        for shape, places, first in listed
+        if shape.has_intercept and constant.any()
     ]
     more = Moments(*(np.zeros((len(intercepts), *each.shape[1:])) for each in slopes))
     for number, (places, excess) in enumerate(intercepts):
         more.terms[number, places] = np.sqrt(excess / len(places))
-        more.weights[number, :, INTERCEPT] = -np.sqrt(excess / len(places))
+        more.weights[number] = -np.sqrt(excess / len(places)) * constant
     return Moments(*map(np.concatenate, zip(slopes, more, strict=True)))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from taskgrove.datasets._dask import needs_memory
 from taskgrove.inference._base import Job, Summariser, Summary
 from taskgrove.inference._em.likelihood_parameters import LearningSites
-from taskgrove.inference._gaussian import Diffusion
+from taskgrove.inference._gaussian import Diffusion, posterior
 from taskgrove.inference._sites import (
     MOST_INTEGRATED,
     LaplaceSites,
@@ -54,11 +54,19 @@ def whole_tasks(rows: Summariser, marginals: Callable[[Summary], Any], job: Job)
     return whole_task_sites(job.design, marginals)
 
 
+def _lacks_a_fixed_effect(diffusion: Diffusion, job: Job) -> bool:
+    """A tree would stand in for it, by putting nearly all the tasks in one group."""
+    bars = job.design.layout.task_bars
+    if bars is None or not bars.unfixed:
+        return False
+    return bars.mean_strays(posterior(diffusion, star(job.design.num_tasks))[0].mean)
+
+
 def source_for(model: Model, source: TreeSource, diffusion: Diffusion, job: Job) -> TreeSource:
     """Weak tasks' sites hold only near the star's posterior, and a tree would move them far. So
     they keep the star, unless the user has said how much a tree carries."""
     if not isinstance(source, SampledTrees) or field_of(model, "tree_share") is not None:
         return source
-    if _are_few(job) and _are_unsure(diffusion, job):
+    if (_are_few(job) and _are_unsure(diffusion, job)) or _lacks_a_fixed_effect(diffusion, job):
         return KnownTree(star(job.design.num_tasks), 1.0, source.method, job, is_kept_star=True)
     return source

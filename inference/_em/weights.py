@@ -21,7 +21,7 @@ from taskgrove.inference._em.expectation import TreeExpectation, WeightsExpectat
 from taskgrove.inference._em.linear_response import linear_response
 from taskgrove.inference._em.long_edges import LongEdges, forest_with_long_edges, to_set_apart
 from taskgrove.inference._em.serial import SerialExpectation
-from taskgrove.inference._em.strong_correlations import are_clear, under_the_weak_prior
+from taskgrove.inference._em.strong_correlations import eased_prior, under_prior
 from taskgrove.inference._em.weak_tasks import source_for, wants_whole_tasks, whole_tasks
 from taskgrove.inference._mstep import Search
 from taskgrove.inference._sites import SerialRows, summariser
@@ -48,14 +48,14 @@ def weights_em(model: Model, method: EM, job: Job) -> Posterior:
     outcome = search.run(expectation, method.max_iterations)
 
     hyper, values, _ = search.point
-    if are_clear(model, values, job):
-        return under_the_weak_prior(weights_em, model, method, job, rows, values)
+    if (eased := eased_prior(model, values, job)) is not None:
+        return under_prior(eased, weights_em, model, method, job, rows, values)
     if wants_whole_tasks(model, expectation.diffusion(hyper), job):
         expectation.rows = whole_tasks(rows, partial(expectation.marginals, hyper=hyper), job)
         outcome = search.run(expectation, method.max_iterations)
     source = source_for(model, source, expectation.diffusion(search.point.hyper), job)
     apart = np.zeros(job.design.num_tasks, bool)
-    if _may_set_apart(model, source):
+    if _may_set_apart(model, source, job):
         apart, outcome = _without_unrelated(expectation, search, source, outcome, method)
 
     mode = search.point
@@ -75,9 +75,13 @@ def weights_em(model: Model, method: EM, job: Job) -> Posterior:
     return with_trees(result, forest)
 
 
-def _may_set_apart(model: Model, source: TreeSource) -> bool:
-    """Say whether to look for unrelated tasks. A fixed scale says how far tasks may differ."""
-    return not source.known and is_learned(field_of(model, "scale"))
+def _may_set_apart(model: Model, source: TreeSource, job: Job) -> bool:
+    """Say whether to look for unrelated tasks. A fixed scale says how far tasks may differ.
+
+    The test compares slopes beside a free intercept, so it serves no other bars.
+    """
+    is_served = job.design.layout.task_bars is None
+    return is_served and not source.known and is_learned(field_of(model, "scale"))
 
 
 def _without_unrelated(

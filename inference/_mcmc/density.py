@@ -136,7 +136,8 @@ class LogDensity:
             size = varying_size(self.arguments["X"], block)
             count = self.arguments["num_tasks"]
             with handlers.block(), handlers.substitute(substitute_fn=choose):
-                hyper = hyperparameters_of(self.model, size, count, self.arguments["likelihood"])
+                likelihood, bars = self.arguments["likelihood"], self.arguments.get("bars")
+                hyper = hyperparameters_of(self.model, size, count, likelihood, bars)
                 hyper = hyper._replace(tree_share=draw_tree_share(self.model, count))
                 if not noise_scales_sites(self.arguments):
                     hyper = hyper._replace(noise=jnp.ones(()))

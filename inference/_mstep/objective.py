@@ -29,7 +29,9 @@ class Objective:
 
     def __init__(self, model: Model, job: Job) -> None:
         design = job.design
-        declared = hyperpriors_of(model, job.size, design.num_tasks, design.likelihood)
+        declared = hyperpriors_of(
+            model, job.size, design.num_tasks, design.likelihood, design.layout.task_bars
+        )
         if design.layout:
             declared = declared._replace(**block_priors(model, design.layout))
         if design.times is not None:

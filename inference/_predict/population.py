@@ -16,11 +16,14 @@ from taskgrove.inference._base import (
     LinearResponse,
     Loadings,
     Mixture,
+    OnTrees,
     Posterior,
     TermLoadings,
+    WithBlock,
     degrees_of_freedom,
     variances,
 )
+from taskgrove.inference._predict.unfixed import Averaging
 
 
 def dense_columns(design: Design) -> Float[np.ndarray, "N P"]:
@@ -64,14 +67,34 @@ class Population(NamedTuple):
     tasks: int  # K
     layout: Layout
     residual_freedom: float = np.inf  # of the noise, which no estimate's can pass
+    # M, where the average task's weights are M w̄. `of_mean` then holds those.
+    averaging: Float[np.ndarray, "D D"] | None = None
 
     @classmethod
     def of(cls, posterior: Posterior, layout: Layout, rng: np.random.Generator) -> "Population":
         weights = posterior.weights
         within = posterior.joint.covariance_of_mean(weights, rng)
+        if layout.task_bars is not None and isinstance(posterior.joint, OnTrees | WithBlock):
+            # Where the root is held at zero, w̄ is far less sure on some trees than on others.
+            within = posterior.joint.covariance_of_mean_in_all()
         mean = Mixture(weights.means.mean(1, keepdims=True), within[None])
         between = _covariance_between(weights, mean.total_covariance()[0], layout)
-        return cls(_as_one_task(posterior, mean), between, len(weights.covariance), layout)
+        of_mean = _as_one_task(posterior, mean)
+        tasks = len(weights.covariance)
+        if layout.task_bars is None:
+            return cls(of_mean, between, tasks, layout)
+        averaging = Averaging(posterior, layout, layout.task_bars)
+        between = averaging.between(between, mean, tasks)
+        return cls(averaging.applied(of_mean), between, tasks, layout, averaging=averaging.matrix)
+
+    def averaged(self, weights: Float[np.ndarray, "... D"]) -> Float[np.ndarray, "... D"]:
+        """Take out of some weights, along the last axis, all that has no fixed effect."""
+        return weights if self.averaging is None else weights @ self.averaging.T
+
+    @property
+    def sampling(self) -> Float[np.ndarray, "D D"]:
+        """What the average task's covariance has more than that of the tasks in hand: B / K."""
+        return self.averaged(self.averaged(self.between).T) / self.tasks
 
     def of_task(self, posterior: Posterior, task: int) -> "Population":
         """Return a population of that task alone, as one of several targets is."""
@@ -106,7 +129,7 @@ class Population(NamedTuple):
         width = z.shape[1]
         apart = (self._by_component() - self.coefficients) @ loadings.T
         found = apart.T @ apart / len(apart)
-        found += x @ (self.of_mean.weights.covariance[0] + self.between / self.tasks) @ x.T
+        found += x @ (self.of_mean.weights.covariance[0] + self.sampling) @ x.T
         terms = self.of_mean.terms
         if terms is not None and terms.within is not None:
             within = terms.within
@@ -138,7 +161,7 @@ class Population(NamedTuple):
             assert of_mean.within is not None
             with_varying = np.vstack([terms.within.with_varying[:-1], of_mean.within.with_varying])
             terms = terms._replace(within=terms.within._replace(with_varying=with_varying))
-        new_task = Mixture(means, covariance + self.between / self.tasks + self.between)
+        new_task = Mixture(means, covariance + self.sampling + self.between)
         return posterior._replace(new_task=new_task, terms=terms)
 
     def estimate(
@@ -153,7 +176,7 @@ class Population(NamedTuple):
         z = None if on_terms is None else TermLoadings.of_matrix(on_terms)
         task = np.zeros(len(on_weights), int)
         found = self.of_mean.linear(Loadings(self.layout, task, on_weights, z))
-        sampling = np.maximum(variances(on_weights, self.between), 0) / self.tasks
+        sampling = np.maximum(variances(on_weights, self.sampling), 0)
         variance = found.variance_at_mode + sampling
         # B has K - 1 degrees of freedom, whatever else is known.
         freedom = degrees_of_freedom(variance, sampling[None] * np.sqrt(2 / max(self.tasks - 1, 1)))
@@ -161,7 +184,10 @@ class Population(NamedTuple):
         if response is not None:
             slopes = variances(on_weights, response.slopes.mean_covariance)
             if response.step_covariance is not None:  # B moves in proportion to Λ
-                steps = np.maximum(variances(on_weights, response.step_covariance), 1e-300)
+                rounding = 1e-9 * np.square(on_weights) @ response.step_covariance.diagonal()
+                steps = np.maximum(
+                    variances(on_weights, response.step_covariance), rounding + 1e-300
+                )
                 slopes += sampling * variances(on_weights, response.slopes.step_covariance) / steps
             freedom = np.minimum(freedom, degrees_of_freedom(variance, slopes))
         freedom = np.minimum(freedom, self.residual_freedom)

@@ -85,7 +85,9 @@ def sample_trees(
     # Between two looks at the progress, and at Ctrl-C.
     stretch = max(default_sweeps(leaves, size) // 12, 1) if sweeps * leaves > 10_000 else 60
     ends = np.linspace(0, int(_BURN_IN * sweeps), _TUNINGS + 1).astype(int)
-    shape = Shape(diffusion, eta) if eta is not None and size > 1 else None
+    shape = (
+        Shape(diffusion, eta, job.design.layout.task_bars) if eta is not None and size > 1 else None
+    )
     tunings = set(ends[ends > 0].tolist() if shape else ())
     for done, end in pairwise(sorted({*range(0, sweeps, stretch), *tunings, sweeps})):
         job.progress("Sampling trees", done, sweeps)

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from taskgrove.datasets._terms import SLOPES, TaskBars
 from taskgrove.inference._gaussian import Diffusion, evidence_of
 from taskgrove.models._priors import unit_diagonal
 from taskgrove.models._trees import Edges
@@ -22,9 +23,12 @@ _OF_SCALES = (0.0, 0.5, 1.0)  # and of γ
 class Shape:
     """That of a diffusion which was fitted on the star, under the prior LKJ(`eta`)."""
 
-    def __init__(self, diffusion: Diffusion, eta: float) -> None:
+    def __init__(self, diffusion: Diffusion, eta: float, bars: TaskBars | None = None) -> None:
         self._diffusion = diffusion
         self._eta = eta
+        # Only centred columns are slopes here. The others also move a task's level.
+        places = np.arange(len(diffusion.step_factor))
+        self._slopes = places[SLOPES] if bars is None else places[np.logical_not(bars.has_level)]
         covariance = np.asarray(diffusion.step_factor @ diffusion.step_factor.T)
         self._log_sds = np.log(covariance.diagonal()) / 2
         self._correlations = unit_diagonal(covariance)
@@ -34,7 +38,8 @@ class Shape:
         """With the log prior of its correlations."""
         kappa, gamma = _OF_CORRELATIONS[places[0]], _OF_SCALES[places[1]]
         logs = self._log_sds.copy()
-        logs[1:] -= (1 - gamma) * (logs[1:] - logs[1:].mean())
+        if len(slopes := logs[self._slopes]):
+            logs[self._slopes] -= (1 - gamma) * (slopes - slopes.mean())
         factor = np.linalg.cholesky(kappa * self._correlations + (1 - kappa) * np.eye(len(logs)))
         log_prior = 2 * (self._eta - 1) * np.log(factor.diagonal()).sum()
         return self._diffusion._replace(step_factor=np.exp(logs)[:, None] * factor), log_prior

@@ -90,7 +90,7 @@ def scaled_rows(scales: Quantity, matrix: Quantity) -> Quantity:
 
 
 def gathered(parts: Sequence[Quantity], places: np.ndarray) -> Quantity:
-    """Put numbers and vectors end to end, and take the entries at these places."""
+    """Put the entries of some arrays end to end, and take the entries at these places."""
 
     def function(*values: Any) -> Any:
         xp = namespace(values[0])
@@ -98,7 +98,7 @@ def gathered(parts: Sequence[Quantity], places: np.ndarray) -> Quantity:
 
     def backwards(slope: Any, _: Any, *values: Any) -> list[Any]:
         ends = np.cumsum([np.size(value) for value in values])
-        each = np.split(np.bincount(places, slope, ends[-1]), ends[:-1])
+        each = np.split(np.bincount(places.ravel(), np.ravel(slope), ends[-1]), ends[:-1])
         return [part.reshape(np.shape(value)) for part, value in zip(each, values, strict=True)]
 
     return Quantity(function, tuple(parts), backwards)

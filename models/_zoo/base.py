@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 from taskgrove._core import EitherArray, Float, InputError, listing
 from taskgrove.datasets._families import Family
+from taskgrove.datasets._terms import TaskBars
 from taskgrove.models._likelihoods import noise_level
 from taskgrove.models._priors import (
     CORRELATION_PRIOR,
@@ -108,7 +109,7 @@ class Model:
     ) -> None:
         raise NotImplementedError
 
-    def _hyperpriors(self, size: int, num_tasks: int) -> Hyperparameters:
+    def _hyperpriors(self, size: int, num_tasks: int, bars: TaskBars | None) -> Hyperparameters:
         """Declare how the hyperparameters of the weights come from the priors."""
         raise NotImplementedError
 
@@ -128,16 +129,20 @@ class Generative(Model):
 # A model's hooks are private, so that users see only its fields. These reach them.
 
 
-def hyperpriors_of(model: Model, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+def hyperpriors_of(
+    model: Model, size: int, num_tasks: int, likelihood: str, bars: TaskBars | None = None
+) -> Hyperparameters:
     """Declare all the hyperparameters, with the noise. NumPyro and EM both run this."""
     priors = field_of(model, "noise"), field_of(model, "noise_spread")
-    declared = model._hyperpriors(size, num_tasks)  # noqa: SLF001
+    declared = model._hyperpriors(size, num_tasks, bars)  # noqa: SLF001
     return declared._replace(noise=noise_level(*priors, num_tasks, likelihood))
 
 
-def hyperparameters_of(model: Model, size: int, num_tasks: int, likelihood: str) -> Hyperparameters:
+def hyperparameters_of(
+    model: Model, size: int, num_tasks: int, likelihood: str, bars: TaskBars | None = None
+) -> Hyperparameters:
     """Draw the hyperparameters, as the first lines of the NumPyro model."""
-    return Hyperparameters(*drawn(*hyperpriors_of(model, size, num_tasks, likelihood)))
+    return Hyperparameters(*drawn(*hyperpriors_of(model, size, num_tasks, likelihood, bars)))
 
 
 def known_edges(model: Model, num_tasks: int) -> Edges | None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from taskgrove._core import Array, Float, InputError, jnp, numpyro
+from taskgrove.datasets._terms import TaskBars
 from taskgrove.models import _trees
 from taskgrove.models._inputs import Inputs, log_likelihood, summarise_inputs
 from taskgrove.models._priors import (
@@ -73,18 +74,23 @@ class Correlated(Generative):
                 "ignored. Give one or the other; InverseWishart has a scale of its own."
             )
 
-    def _hyperpriors(self, size: int, num_tasks: int) -> Hyperparameters:
+    def _hyperpriors(self, size: int, num_tasks: int, bars: TaskBars | None) -> Hyperparameters:
         """Declare the factors of Λ and of the root's covariance."""
         priors = vars(self) | usual_priors(self, size, num_tasks)
         if self.covariance is None:
-            factor = step_factor(priors["scale"], self.spread, priors["correlation"], size)
-            return Hyperparameters(factor, root_factor(priors["root_scale"], size))
+            factor = step_factor(priors["scale"], self.spread, priors["correlation"], size, bars)
+            return Hyperparameters(factor, root_factor(priors["root_scale"], size, bars))
         factor = wishart_factor(self.covariance, size, diagonal=self.correlation is None)
         return Hyperparameters(factor, positive("root_scale", priors["root_scale"]) * factor)
 
 
-def usual_priors(model: Model, size: int, num_tasks: float) -> dict[str, Any]:
-    """Return, by field, the defaults that depend on the numbers of weights and of tasks."""
+def usual_priors(
+    model: Model, size: int, num_tasks: float, correlated: int | None = None
+) -> dict[str, Any]:
+    """Return, by field, the defaults that depend on the numbers of weights and of tasks.
+
+    Where the weights are in several bars, `correlated` is the number in the largest.
+    """
     found: dict[str, Any] = {}
     if not isinstance(model, Correlated):
         return found
@@ -92,7 +98,7 @@ def usual_priors(model: Model, size: int, num_tasks: float) -> dict[str, Any]:
         is_wide = size <= _MOST_UNSHRUNK and model.covariance is None
         found["root_scale"] = WIDE if is_wide else HALF_NORMAL
     if isinstance(model.correlation, LKJ) and model.covariance is None:
-        found["correlation"] = sized(model.correlation, size, num_tasks)
+        found["correlation"] = sized(model.correlation, correlated or size, num_tasks)
     return found
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from taskgrove._core import Array
+from taskgrove.datasets._terms import TaskBars
 from taskgrove.models._priors import (
     HALF_NORMAL,
     SCALE,
@@ -37,9 +38,10 @@ class FEDA(MixedModel):
 
     def _own_weights(self, hyper: Hyperparameters, X: Any, task: Any, num_tasks: int) -> Array:
         size = len(hyper.step_factor)
-        both = standard_normal("root", size) + standard_normal("steps", num_tasks, size)
-        return both @ hyper.step_factor.T
+        root = hyper.root_factor @ standard_normal("root", size)
+        return root + standard_normal("steps", num_tasks, size) @ hyper.step_factor.T
 
-    def _hyperpriors(self, size: int, num_tasks: int) -> Hyperparameters:
-        factor = positive("scale", field_of(self, "scale")) * constant(np.eye(size))
-        return Hyperparameters(factor, factor)
+    def _hyperpriors(self, size: int, num_tasks: int, bars: TaskBars | None) -> Hyperparameters:
+        scale = positive("scale", field_of(self, "scale"))
+        root = np.eye(size) if bars is None else np.array(bars.root)
+        return Hyperparameters(scale * constant(np.eye(size)), scale * constant(root))

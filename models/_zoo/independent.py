@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from taskgrove._core import Array
+from taskgrove.datasets._terms import TaskBars
 from taskgrove.models._priors import (
     DEFAULT_SPREAD,
     HALF_NORMAL,
@@ -42,7 +43,7 @@ class Independent(MixedModel):
     def _own_weights(self, hyper: Hyperparameters, X: Any, task: Any, num_tasks: int) -> Array:
         return standard_normal("steps", num_tasks, len(hyper.step_factor)) @ hyper.step_factor.T
 
-    def _hyperpriors(self, size: int, num_tasks: int) -> Hyperparameters:
-        factor = step_factor(field_of(self, "scale"), self.spread, None, size)
+    def _hyperpriors(self, size: int, num_tasks: int, bars: TaskBars | None) -> Hyperparameters:
+        factor = step_factor(field_of(self, "scale"), self.spread, None, size, bars)
         no_root = constant(np.zeros((size, size)))
         return Hyperparameters(factor, no_root)

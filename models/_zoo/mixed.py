@@ -6,7 +6,7 @@ from typing import Any
 from taskgrove._core import Array, Float
 from taskgrove.datasets._families import family_named
 from taskgrove.datasets._series import PART
-from taskgrove.datasets._terms import Block
+from taskgrove.datasets._terms import Block, TaskBars
 from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import (
     AUTOCORRELATION,
@@ -89,9 +89,10 @@ class MixedModel(Generative):
         num_tasks: int,
         likelihood: str,
         block: Block | None = None,
+        bars: TaskBars | None = None,
         **extras: Any,
     ) -> None:
-        hyper = hyperparameters_of(self, varying_size(X, block), num_tasks, likelihood)
+        hyper = hyperparameters_of(self, varying_size(X, block), num_tasks, likelihood, bars)
         weights, terms = with_block(self, self._own_weights(hyper, X, task, num_tasks), block)
         observe(self, weights, hyper.noise, X, task, y, likelihood, terms, **extras)
 

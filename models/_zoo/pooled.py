@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from taskgrove._core import Array, jnp
+from taskgrove.datasets._terms import TaskBars
 from taskgrove.models._priors import (
     HALF_NORMAL,
     ROOT_SCALE,
@@ -41,9 +42,9 @@ class Pooled(MixedModel):
         root = hyper.root_factor @ standard_normal("root", len(hyper.root_factor))
         return jnp.tile(root, (num_tasks, 1))
 
-    def _hyperpriors(self, size: int, num_tasks: int) -> Hyperparameters:
+    def _hyperpriors(self, size: int, num_tasks: int, bars: TaskBars | None) -> Hyperparameters:
         # Edges of length zero make Λ irrelevant.
-        factor = root_factor(field_of(self, "root_scale"), size)
+        factor = root_factor(field_of(self, "root_scale"), size, bars)
         return Hyperparameters(constant(np.eye(size)), factor)
 
     def _known_edges(self, num_tasks: int) -> Edges:

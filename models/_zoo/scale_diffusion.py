@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from taskgrove._core import jnp, numpyro
+from taskgrove.datasets._terms import TaskBars
 from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import (
     CORRELATION_PRIOR,
@@ -85,7 +86,11 @@ class ScaleDiffusion(Diffusing):
         weights = numpyro.deterministic("weights", sds * standard)
         observe(self, weights, hyper.noise, X, task, y, likelihood, **extras)
 
-    def _hyperpriors(self, size: int, num_tasks: int) -> Hyperparameters:
+    def _hyperpriors(self, size: int, num_tasks: int, bars: TaskBars | None) -> Hyperparameters:
         levels = straying("level", field_of(self, "level"), self.level_spread, size)
         factor = correlation_factor("weight_correlation", self.weight_correlation, size)
-        return super()._hyperpriors(size, num_tasks)._replace(levels=levels, weight_factor=factor)
+        return (
+            super()
+            ._hyperpriors(size, num_tasks, bars)
+            ._replace(levels=levels, weight_factor=factor)
+        )

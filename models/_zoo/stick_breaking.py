@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from taskgrove._core import Array, Float, dist, jnp, numpyro
+from taskgrove.datasets._terms import TaskBars
 from taskgrove.models._likelihoods import observe
 from taskgrove.models._priors import (
     DEFAULT_SPREAD,
@@ -81,7 +82,7 @@ class StickBreaking(Generative):
         weights = numpyro.deterministic("weights", weights)
         observe(self, weights, hyper.noise, X, task, y, likelihood, **extras)
 
-    def _hyperpriors(self, size: int, num_tasks: int) -> Hyperparameters:
+    def _hyperpriors(self, size: int, num_tasks: int, bars: TaskBars | None) -> Hyperparameters:
         concentrations = [positive(name, field_of(self, name)) for name in self._CONCENTRATIONS]
         return Hyperparameters(
             step_factor(field_of(self, "scale"), self.spread, None, size),
