@@ -38,7 +38,7 @@ LIKELIHOODS = (
 )
 CORPUS_FORMATS = ("conllu", "columns", "inline", "text")
 TAGGED_OUTPUTS = ("columns", "inline", "csv", "jsonl")
-_SAID_BY_A_FORMULA = ("target", "task", "features", "categorical", "varying", "groupings", "smooth")
+_SAID_BY_A_FORMULA = ("target", "features", "categorical", "varying", "groupings", "smooth")
 
 
 def option(metavar: str, text: str, *names: str) -> Any:
@@ -61,7 +61,9 @@ _TABLE = typer.Argument(
     callback=at_home,
 )
 _TARGET = option("COL", "The column to predict; or A,B with no --task, each a task.", "--target")
-_TASK = option("COL", "The column that names each row's task.", "--task")
+_TASK = option(
+    "COL", "The column that names each row's task; or one of --formula's groupings.", "--task"
+)
 
 Table = Annotated[Path, _TABLE]
 Out = Annotated[Path, path_option("DIR", "The folder for the results.")]

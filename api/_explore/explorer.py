@@ -7,7 +7,7 @@ from taskgrove._explore.session import Session
 from taskgrove._explore.trials import Source
 from taskgrove._fit import Fit
 from taskgrove.datasets._builtin import load
-from taskgrove.datasets._tasks import Tasks, table_of
+from taskgrove.datasets._tasks import Tasks, as_tasks, check_order, table_of
 from taskgrove.inference._base import EM, check_pairing, check_priors
 from taskgrove.models._zoo import MODELS, Model, as_model, name_of
 
@@ -83,22 +83,30 @@ def explorer_for(
 
 
 def explore(
-    data: Tasks | None = None,
+    data: Any = None,
     model: str | Model = "weight-diffusion",
     *,
     train: float | None = None,
     seed: int = 0,
+    formula: str | None = None,
+    **options: Any,
 ) -> Explorer:
     """Change priors and watch the fit follow.
 
     Args:
-        data: The rows to fit. The default is the data set "bikeshare".
+        data: The rows, as for `fit`. The default is the data set "bikeshare".
         model: The model to start from: a name, or an object from `taskgrove.models`.
         train: The training rows a task, as for `Tasks.split`. The rest are held out. The default is
             a share of 0.8, or 30 rows of bikeshare. If each task has one row, all are fitted.
         seed: For the split and the fits.
+        formula: In lme4's syntax, such as `"y ~ x + (x | site)"`, where `data` is a table.
+        **options: Where `data` is a table, any option of `Tasks.from_formula`, such as
+            `likelihood` or `task`. Without a formula, any of `Tasks.from_frame` or `from_file`.
 
     Returns:
         The view. A notebook shows it, and its `serve` opens it in a browser.
     """
+    check_order("explore", formula, data, model)
+    if data is not None or formula is not None or options:
+        data = as_tasks(data, formula, options)
     return explorer_for(data, "# data is the Tasks that you explored.", model, train, seed)

@@ -6,40 +6,52 @@ from taskgrove._core import Progress, warn, whole_number
 from taskgrove._fit.result import Fit
 from taskgrove._run import fit_record
 from taskgrove.datasets._tables import Table
-from taskgrove.datasets._tasks import Tasks, table_of
+from taskgrove.datasets._tasks import as_tasks, check_order, table_of
 from taskgrove.inference._base import Method, checked_method
 from taskgrove.models._zoo import AnyModel, as_model
 
 
 def fit(
-    data: Tasks,
+    data: Any,
     model: str | AnyModel = "weight-diffusion",
     method: str | Method = "em",
     seed: int = 0,
     *,
+    formula: str | None = None,
     progress: bool = True,
+    **options: Any,
 ) -> Fit:
     """Fit one model for each task, sharing strength as the model says.
 
     Args:
-        data: The training rows.
+        data: The training rows: a frame, the path of a file, or `Tasks`.
         model: "weight-diffusion", "scale-diffusion", "yu", "xue", "matrix-stick-breaking",
             "independent", "pooled", "feda" or "bickel"; an object from `taskgrove.models`; or, for
             "nuts", a NumPyro model of your own.
         method: "em", "nuts", "laplace-em" or "hard-em", or an object from `taskgrove.inference`.
         seed: The same seed gives the same answer.
+        formula: In lme4's syntax, such as `"y ~ x + (x | site)"`, where `data` is a table.
         progress: Whether a fit that takes more than a few seconds shows progress on stderr.
+        **options: Where `data` is a table, any option of `Tasks.from_formula`, such as
+            `likelihood` or `task`. Without a formula, any of `Tasks.from_frame` or `from_file`.
 
     Returns:
         The fitted model, with its weights, predictions and diagnostics.
 
     Raises:
-        InputError: If the method cannot fit the model, or the fit would not fit in memory.
+        InputError: If the table or the formula cannot be read, the method cannot fit the model, or
+            the fit would not fit in memory.
 
     Examples:
         >>> import taskgrove as tg
-        >>> data = tg.datasets.load("bikeshare", tasks=[8, 12, 17])
-        >>> fit = tg.fit(data, "yu")
+        >>> frame = tg.datasets.load_frame("bikeshare", tasks=[8, 12, 17])
+        >>> fit = tg.fit(frame, formula="log_bikers ~ temp + rain + (temp | hr)")
+        >>> list(fit.effects.index)
+        ['intercept', 'temp', 'rain']
+
+        Without a formula, every feature's weight varies by task:
+
+        >>> fit = tg.fit(frame, "yu", target="log_bikers", task="hr")
         >>> fit
         <Fit: yu by em; 1,092 rows, 3 tasks, 7 weights; ...>
         >>> list(fit.weights.columns)
@@ -50,9 +62,9 @@ def fit(
         >>> (fit.weights["workingday"] > 0).to_dict()
         {'8': True, '12': False, '17': True}
     """
-    model = as_model(model)
-    table = table_of(data)
-    return fit_table(table, model, checked_method(method), whole_number(seed, "seed", 0), progress)
+    check_order("fit", formula, data, model)
+    chosen = as_model(model), checked_method(method), whole_number(seed, "seed", 0)
+    return fit_table(table_of(as_tasks(data, formula, options)), *chosen, progress)
 
 
 def fit_table(
@@ -61,13 +73,16 @@ def fit_table(
     return Fit(fit_record(table, model, method, seed, progress), table)
 
 
-def prepare(data: Tasks) -> dict[str, Any]:
+def prepare(data: Any, *, formula: str | None = None, **options: Any) -> dict[str, Any]:
     """A model's arguments, in standardised units, for NumPyro: `mcmc.run(key, **prepare(data))`.
 
     Unlabelled rows are left out, with a warning.
 
     Args:
-        data: The rows, which must be in memory.
+        data: The rows, as for `fit`. They must be in memory.
+        formula: In lme4's syntax, such as `"y ~ x + (x | site)"`, where `data` is a table.
+        **options: Where `data` is a table, any option of `Tasks.from_formula`, such as
+            `likelihood` or `task`. Without a formula, any of `Tasks.from_frame` or `from_file`.
 
     Returns:
         A dict of `X`, `task`, `y`, `num_tasks` and `likelihood`. `X` starts with a column of ones,
@@ -85,7 +100,7 @@ def prepare(data: Tasks) -> dict[str, Any]:
         >>> arguments["X"].shape, arguments["num_tasks"]
         ((1092, 7), 3)
     """
-    table = table_of(data).in_memory("prepare")
+    table = table_of(as_tasks(data, formula, options)).in_memory("prepare")
     if not table.rows.labelled.all():
         warn("A model's arguments hold the labelled rows only. taskgrove.fit uses the others too.")
     if table.schema.target.extras.se:

@@ -1,6 +1,6 @@
 """`compare`: which model predicts held-out rows best, and whether sharing helps."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -19,7 +19,7 @@ from taskgrove._fit import Fit, record_of, training_of
 from taskgrove.datasets._encoding import Schema
 from taskgrove.datasets._families import family_named
 from taskgrove.datasets._tables import LocalTable
-from taskgrove.datasets._tasks import Tasks, table_of
+from taskgrove.datasets._tasks import as_tasks, check_order, table_of
 from taskgrove.inference._base import (
     EM,
     Method,
@@ -116,11 +116,16 @@ def _labelled(models: Any) -> dict[str, Any]:
     return found
 
 
-def _table_and_entries(data: Any, models: Any) -> tuple[LocalTable, dict[str, Any]]:
+def _table_and_entries(
+    data: Any, models: Any, formula: str | None, options: dict[str, Any]
+) -> tuple[LocalTable, dict[str, Any]]:
     """Fits may stand in the place of the rows, which are then those of the first."""
     fits = list(data.values()) if isinstance(data, Mapping) else data
     if not (isinstance(fits, list | tuple) and fits and isinstance(fits[0], Fit)):
-        return table_of(data).in_memory("compare"), _labelled(models)
+        check_order("compare", formula, data, models)
+        return table_of(as_tasks(data, formula, options)).in_memory("compare"), _labelled(models)
+    for name in [*([] if formula is None else ["formula"]), *options]:
+        raise InputError(f"Fits keep their own rows and formulas, so compare takes no {name}=.")
     if models is not USUAL_MODELS:
         raise InputError("Give the fits alone, or else the rows and then the models.")
     table = training_of(fits[0])
@@ -176,7 +181,7 @@ def _baseline(candidate: Candidate, candidates: dict[str, Candidate]) -> str:
 
 
 def compare(
-    data: Tasks | Mapping[Any, Fit] | Sequence[Fit],
+    data: Any,
     models: Any = USUAL_MODELS,
     *,
     folds: int = 5,
@@ -187,11 +192,13 @@ def compare(
     progress: bool = True,
     time: Any = None,
     likelihoods: Any = None,
+    formula: str | None = None,
+    **options: Any,
 ) -> Comparison:
     """Cross-validate models on the same folds, and set each against fitting every task alone.
 
     Args:
-        data: The rows, which must be in memory. Or, with no `models`, fits of the same rows.
+        data: The rows, as for `fit`, in memory. Or, with no `models`, fits of the same rows.
         models: A list, or a dict by label, of models, their names, pairs (model, method) or fits.
             A fit keeps its own formula, likelihood, shared weights and curves.
         folds: How many folds.
@@ -209,6 +216,9 @@ def compare(
             all that came before it.
         likelihoods: A list of names, under each of which every model is tried. They are scored by
             the log loss, so all must be for whole numbers, or all for continuous ones.
+        formula: In lme4's syntax, such as `"y ~ x + (x | site)"`, where `data` is a table.
+        **options: Where `data` is a table, any option of `Tasks.from_formula`, such as
+            `likelihood` or `task`. Without a formula, any of `Tasks.from_frame` or `from_file`.
 
     Returns:
         A frame with a row for each model, best first, and a `verdict` in plain words.
@@ -222,7 +232,7 @@ def compare(
         >>> bool(result.loc["pooled", "distinct"])
         True
     """
-    table, entries = _table_and_entries(data, models)
+    table, entries = _table_and_entries(data, models, formula, options)
     candidates = {label: _candidate(label, entry, table) for label, entry in entries.items()}
     if likelihoods is not None:
         candidates = _under_each(candidates, likelihoods, table)

@@ -2,14 +2,21 @@
 
 import inspect
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import wraps
 from typing import Any, TypedDict, TypeVar, cast, get_args
 
-from taskgrove._core import suggestion
+from taskgrove._core import InputError, suggestion
 from taskgrove.datasets._encoding import Roles
 
 _Constructor = TypeVar("_Constructor", bound=Callable[..., Any])
+_FOREIGN = {
+    "family": "Name the likelihood=, such as 'logistic', 'binomial' or 'poisson'.",
+    "weights": "Name the column as sample_weight=, or as trials= for a binomial share.",
+    "correlation": "For residuals that are correlated in time, add ar(time, group) to the formula.",
+    "REML": "The fixed effects are always integrated out, as under REML.",
+    "dropna": "Use missing='drop'.",
+}
 
 
 class TargetOptions(TypedDict, total=False):
@@ -71,6 +78,16 @@ class FeatureOptions(TargetOptions, total=False):
     smooth: Sequence[Hashable] | str | None
 
 
+def refuse_foreign_options(formula: object, options: Mapping[str, Any]) -> None:
+    """Refuse the options of lme4, nlme and bambi, and say what takes the place of each."""
+    if "random" in options:
+        from taskgrove.datasets._grammar import refuse_random  # slow
+
+        raise refuse_random(formula, options["random"])
+    for name in options.keys() & _FOREIGN.keys():
+        raise InputError(f"There is no option {name}=. {_FOREIGN[name]}")
+
+
 def with_options(constructor: _Constructor) -> _Constructor:
     """Spell out a function's `**options` in its signature and its help, and refuse any others."""
     signature = inspect.signature(constructor)
@@ -85,6 +102,8 @@ def with_options(constructor: _Constructor) -> _Constructor:
 
     @wraps(constructor)
     def checked(*arguments: Any, **keywords: Any) -> Any:
+        formula = keywords.get("formula", arguments[1] if len(arguments) > 1 else None)
+        refuse_foreign_options(formula, keywords)
         for name in keywords.keys() - names:
             hint = suggestion(name, names)
             raise TypeError(f"{constructor.__qualname__} has no option {name!r}. {hint}")

@@ -92,6 +92,7 @@ class Tasks:
         formula: str,
         data: Any,
         *,
+        task: str | None = None,
         sheet: str | None = None,
         separator: str | None = None,
         decimal: str | None = None,
@@ -100,13 +101,14 @@ class Tasks:
     ) -> Self:
         """Read a table as a formula in lme4's syntax says. The formula is never run as code.
 
-        The first term with a bar names the task, and what varies by it. Later ones are groupings.
+        The first term with a bar names the task, which carries the tree. Others are groupings.
         Transforms are applied again to the rows that a fit predicts. The formula may hold
         `offset(...)` and `cbind(successes, failures)` in place of those options.
 
         Args:
             formula: Such as `"y ~ x * C(kind) + s(age) + (x | school) + (1 | teacher)"`.
             data: A frame of pandas, polars or pyarrow, or the path of a file.
+            task: Another grouping of the formula to make the task, such as "item" or "a:b".
             sheet: For a file, as in `from_file`.
             separator: Likewise.
             decimal: Likewise.
@@ -127,7 +129,7 @@ class Tasks:
             ('temp', 'I(temp^2)', 'workingday=0', 'workingday=1')
         """
         reading = FileOptions(sheet, separator, decimal, encoding)
-        return cls._holding(table_by_formula(formula, data, reading, dict(options)))
+        return cls._holding(table_by_formula(formula, data, reading, {"task": task, **options}))
 
     @classmethod
     @with_options
