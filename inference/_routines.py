@@ -118,7 +118,7 @@ def _check_model(model: Model, method: Method, job: Job) -> None:
 def _block_bytes(design: Design, is_mcmc: bool, has_tree: bool) -> float:
     """The block's own matrices, its covariance with each task's weights, and its columns."""
     layout = design.layout
-    width = layout.width if is_mcmc else layout.dense_width
+    width = layout.width - layout.finest_nested.size if is_mcmc else layout.dense_width
     stored = width if is_mcmc else layout.basis_width + sum(layout.level_sizes)
     of_nested = layout.nested_count * (64 * has_tree + 8 * (design.size + stored))
     by_task = (8 if has_tree else 4) * design.num_tasks * design.varying_size

@@ -37,6 +37,7 @@ from taskgrove.datasets._columns.headers import (
 )
 from taskgrove.datasets._columns.labels import (
     as_levels,
+    codes_among,
     factorise,
     in_order,
     is_plain_whole,

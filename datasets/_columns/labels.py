@@ -59,6 +59,16 @@ def factorise(values: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
     return positions([*spelled, ""], labels)[codes], labels
 
 
+def codes_among(values: pd.Series, known: Iterable[str]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Return each row's place among known labels or else -1, and the labels that are not known."""
+    codes, distinct = pd.factorize(values)
+    spelled = [label(value) for value in to_spell(distinct)]
+    places = positions([*spelled, ""], known)
+    return places[codes], in_order(
+        x for x, at in zip(spelled, places, strict=False) if x and at < 0
+    )
+
+
 def to_spell(distinct: pd.Index) -> np.ndarray:
     """The values, in the types that `label` should be given."""
     # Widening a float32 to a Python float would spell 0.1 as 0.10000000149011612.

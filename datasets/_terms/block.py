@@ -176,6 +176,12 @@ class Layout:
         """Those of the `bars` that give a level several coefficients."""
         return [places for places in self.bars if places.shape[1] > 1]
 
+    @property
+    def finest_nested(self) -> Int[np.ndarray, "L Q"]:
+        """The places in β of the nested grouping that has the most levels, or else none."""
+        in_block = (len(self.shared) + places for places in self.level_places())
+        return next((x for x in in_block if x[0, 0] == self.dense_width), np.zeros((0, 1), int))
+
     def term_places(self, levels: Int[np.ndarray, "N G"]) -> Int[np.ndarray, "N Q"]:
         """Turn rows' levels into the places in γ of their coefficients, or -1 for a new level's."""
         found = [np.zeros((len(levels), 0), int)]

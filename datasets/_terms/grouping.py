@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from taskgrove._core import Float, InputError, Int, listing, quoted, warn
-from taskgrove.datasets._columns import factorise, positions
+from taskgrove.datasets._columns import codes_among, factorise
 from taskgrove.datasets._terms.bar_basis import bar_basis
 from taskgrove.datasets._terms.block import Shape
 from taskgrove.datasets._terms.term import Numbers, Places, Term
@@ -62,15 +62,13 @@ class Grouping(Term):
 
     def encode(self, frame: pd.DataFrame) -> Int[np.ndarray, " N"]:
         """Return each row's place among the levels, or -1 for a new one."""
-        codes, labels = factorise(frame[self.name])
-        known = positions(labels, self.levels)
-        unseen = [text for text, place in zip(labels, known, strict=True) if place < 0]
+        codes, unseen = codes_among(frame[self.name], self.levels)
         if unseen:
             warn(
                 f"Levels of {quoted(self.name)} not seen in training: {listing(unseen)}. Their "
                 "rows get no effect from it, and a wider interval."
             )
-        return known[codes]
+        return codes
 
     def columns(self, numbers: Numbers, rows: int) -> Float[np.ndarray, "N Q"]:
         """Return the columns of its bars, in the user's units."""

@@ -31,7 +31,6 @@ from taskgrove.inference._gaussian import (
 )
 from taskgrove.inference._mcmc.block_geometry import (
     BlockSurrogate,
-    block_columns,
     block_surrogate,
     draw_block,
 )
@@ -119,9 +118,8 @@ def row_sites(
     sites = Site(jax.lax.map(by_task, own.T * curvature).swapaxes(0, 1), by_task(shift))
     if block is None:
         return sites, None
-    columns = own, whitened(block_columns(X, block))
     precision = curvature * jnp.ones(len(X))
-    return sites, block_surrogate(arguments, *columns, precision, shift, own_noises)
+    return sites, block_surrogate(arguments, own, whitened, precision, shift, own_noises)
 
 
 def first_surrogates(model: Model, arguments: dict[str, Any]) -> Surrogates:
@@ -151,7 +149,9 @@ def updated_surrogates(
         tamed = given._replace(slope=jnp.clip(given.slope, -5, 5), curvature=fisher)
         log_sds = jax.vmap(expansion)(tamed, at)
     return jax.tree.map(
-        lambda old, new: jnp.where(jnp.isfinite(new).all(), old + rate * (new - old), old),
+        lambda old, new: jnp.where(jnp.isfinite(new).all(), old + rate * (new - old), old).astype(
+            old.dtype
+        ),
         surrogates,
         Surrogates(weights, log_sds, block),
     )
@@ -245,8 +245,8 @@ def gaussian_sites(
         block, log_jacobian, given = draw_block(
             diffusion, surrogates.block, hyper, depth, free["block"]
         )
-        values, on_tree, _ = _on_tree(given, edges, free)
-        return values | {"block": block}, log_jacobian + on_tree
+        values, on_tree, leaves = _on_tree(given, edges, free)
+        return values | {"block": block(leaves)}, log_jacobian + on_tree
     if surrogates.log_sds is None:
         return _on_tree(diffusion, edges, free)[:2]
     diffusion = diffusion._replace(sites=about(surrogates.log_sds, hyper.levels))

@@ -1,6 +1,6 @@
 """The lines of a model that concern the shared block: shared weights, curves and groupings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -100,12 +100,10 @@ def factors_of_bars(flat: Any, layout: Layout) -> list[tuple[Int[np.ndarray, "L 
     return found
 
 
-def correlated(values: Array, factors: Array, layout: Layout, transposed: bool = False) -> Array:
-    """Multiply values of β, along the last axis, by the factor of its prior's correlations."""
-    for places, factor in factors_of_bars(factors, layout):
-        values = values.at[..., places].set(
-            values[..., places] @ (factor if transposed else factor.T)
-        )
+def correlated(values: Array, bars: Sequence[tuple[np.ndarray, Array]]) -> Array:
+    """Multiply each level's coefficients, along the last axis, by their bar's factor."""
+    for places, factor in bars:
+        values = values.at[..., places].set(values[..., places] @ factor.T)
     return values
 
 
@@ -140,7 +138,9 @@ def with_block(
         return numpyro.deterministic("weights", own), 0.0
     layout = block.layout
     sds, factors = drawn(*block_priors(model, layout).values())
-    values = sds * correlated(standard_normal("block", layout.width), factors, layout)
+    values = sds * correlated(
+        standard_normal("block", layout.width), factors_of_bars(factors, layout)
+    )
     shared, terms = jnp.split(values, [len(layout.shared)])
     weights = numpyro.deterministic("weights", all_weights(own, shared, layout.shared_places()))
     if not layout.has_terms:

@@ -5,10 +5,13 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from taskgrove.datasets._encoding import Scaling, Schema
-from taskgrove.datasets._terms import Curve
+from taskgrove.datasets._terms import Curve, Grouping
 from taskgrove.inference._base import has_tree_variable
+from taskgrove.models._priors import unit_diagonal
+from taskgrove.models._zoo import correlation_names, level_covariance
 
 _DIMS = {
     "weights": ["task", "feature"],
@@ -21,6 +24,7 @@ _DIMS = {
     "level_effects": ["level"],
     "curves": ["knot"],
     "grouping_scale": ["grouping"],
+    "grouping_correlation": ["grouping_pair"],
     "curve_scale": ["curve"],
     "cut_points": ["cut"],
 }
@@ -37,12 +41,46 @@ def _is_correlation(draws: np.ndarray, size: int) -> bool:
     return square and np.allclose(draws.diagonal(0, 2, 3), 1) and np.allclose(draws, draws.mT)
 
 
+def _by_column(grouping: Grouping, name: str) -> list[str]:
+    """Name something's entry for each column of a grouping, as lme4 would write its bar."""
+    return [f"{x} | {name}" if grouping.covariates else name for x in grouping.column_names]
+
+
+def _of_groupings(
+    sites: dict[str, np.ndarray], schema: Schema, scaling: Scaling
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """Return the sds and the correlations of the levels' coefficients, in the table's columns; and
+    the names of the pairs."""
+    groupings = schema.structure.groupings
+    basis = scaling.target_unit * block_diag(*map(scaling.level_basis, groupings))
+    covariance = basis @ level_covariance(sites, scaling.layout(schema)) @ basis.T
+    columns = [(x.name, bar, name) for x in groupings for bar in x.bars for name in bar]
+    first, second = np.triu_indices(len(columns), 1)
+    in_one_bar = np.array(
+        [columns[i][:2] == columns[j][:2] for i, j in zip(first, second, strict=True)], bool
+    )
+    first, second = first[in_one_bar], second[in_one_bar]
+    found = {
+        "grouping_sd": np.sqrt(covariance.diagonal(0, -2, -1)),
+        "grouping_correlation": unit_diagonal(covariance)[..., first, second],
+    }
+    pairs = zip(first, second, strict=True)
+    return found, [f"{columns[i][2]} & {columns[j][2]} | {columns[i][0]}" for i, j in pairs]
+
+
 def _named_terms(terms: np.ndarray, schema: Schema, scaling: Scaling) -> tuple[dict, dict]:
     """Return the levels' effects, and each curve's distance from its line at its knots; and then
     their coordinates."""
     structure = schema.structure
     terms = scaling.target_unit * terms
-    levels = [f"{each.name}={level}" for each in structure.groupings for level in each.levels]
+    levels = []
+    effects = [terms[..., :0]]
+    for each, places in zip(
+        structure.groupings, scaling.layout(schema).level_places(), strict=True
+    ):
+        levels += [x for level in each.levels for x in _by_column(each, f"{each.name}={level}")]
+        own = terms[..., places] @ scaling.level_basis(each).T
+        effects.append(own.reshape(*terms.shape[:-1], -1))
     knots = []
     curves = [terms[..., :0]]
     for curve, span in scaling.spans(schema).items():
@@ -50,10 +88,10 @@ def _named_terms(terms: np.ndarray, schema: Schema, scaling: Scaling) -> tuple[d
             knots += [f"{curve.name}={value:.10g}" for value in curve.knots]
             curves.append(terms[..., span] @ curve.columns(curve.knots).T)
     sites = {
-        "level_effects": terms[..., scaling.layout(schema).basis_width :],
+        "level_effects": np.concatenate(effects, -1),
         "curves": np.concatenate(curves, -1),
     }
-    groupings = [each.name for each in structure.groupings]
+    groupings = [x for each in structure.groupings for x in _by_column(each, each.name)]
     return sites, {
         "level": levels,
         "knot": knots,
@@ -63,21 +101,18 @@ def _named_terms(terms: np.ndarray, schema: Schema, scaling: Scaling) -> tuple[d
 
 
 def _variance_components(sites: dict[str, np.ndarray], schema: Schema, scaling: Scaling) -> dict:
-    """Return, in the table's units, the sds that Λ gives the weights, and those of the groupings.
+    """Return, in the table's units, the sds that Λ gives the weights.
 
     A weight's is the root of the diagonal of M Λ M', where M takes weights to the table's units.
     """
-    found = {}
-    if "grouping_scale" in sites:
-        found["grouping_sd"] = scaling.target_unit * sites["grouping_scale"]
     if "scales" not in sites or "levels" in sites or scaling.by_outcome:
-        return found  # there is no Λ, or it is of log sds, or each target has its own units
+        return {}  # there is no Λ, or it is of log sds, or each target has its own units
     size = len(schema.weight_names)
     varying = scaling.layout(schema).varying_places(size)
     images = scaling.user_weights(np.eye(size + 1, size)[:, None], schema.tasks[:1])[:, 0]
     loadings = sites["scales"][..., None] * (images[:-1] - images[-1])[np.ix_(varying, varying)]
     correlated = sites["correlation"] @ loadings if "correlation" in sites else loadings
-    return {"task_sd": np.sqrt((loadings * correlated).sum(-2))} | found
+    return {"task_sd": np.sqrt((loadings * correlated).sum(-2))}
 
 
 def variables(
@@ -103,6 +138,10 @@ def variables(
         sites[name] = scaling.target_unit * sites[name]
     if with_components:
         sites |= _variance_components(sites, schema, scaling)
+    if with_components and "grouping_scale" in sites:
+        of_groupings, found.coords["grouping_pair"] = _of_groupings(sites, schema, scaling)
+        standardised = correlation_names(scaling.layout(schema))
+        sites = {name: x for name, x in sites.items() if name not in standardised} | of_groupings
     if "task_noise" in sites and scaling.by_outcome:
         sites["task_noise"] = sites["task_noise"] * scaling.outcome_scales(tasks)[1]
     if schema.target.ratings is not None:

@@ -12,6 +12,7 @@ from numpyro.distributions import biject_to
 from scipy.stats import multivariate_normal
 from tables import POSITIVE_FAMILIES, shops, tasks
 
+from taskgrove import Tasks
 from taskgrove.datasets._tasks.tasks import table_of
 from taskgrove.inference._base import Job
 from taskgrove.inference._em.likelihood_parameters import LearningSites
@@ -41,6 +42,7 @@ SWAPS = {
     "shared_scale": [lambda: dist.LogNormal(0.0, 0.5)],
     "curve_scale": [0.3],
     "grouping_scale": [lambda: dist.Kumaraswamy(2.0, 3.0)],
+    "grouping_correlation": [LKJ(), Barnard(), None],
 }
 OF_THE_BLOCK = ("shared_scale", "curve_scale", "grouping_scale")
 OF_A_LIKELIHOOD = {"dispersion": "negative-binomial", "df": "student-t", "cut_spacing": "ordinal"}
@@ -69,6 +71,10 @@ def design_for(fields, likelihood=None):
     if likelihood is not None:
         ranks = frame["sales"].rank().to_numpy() // 16
         return table_of(tasks(frame.assign(sales=ranks), likelihood=likelihood)).design()
+    if "grouping_correlation" in fields:
+        frame = frame.assign(clerk=np.arange(len(frame)) % 4, till=np.arange(len(frame)) // 5)
+        formula = "sales ~ price + size + (price | shop) + (size + price | clerk) + (size | till)"
+        return table_of(Tasks.from_formula(formula, frame)).design()
     if not fields.keys() & OF_THE_BLOCK:
         return table_of(tasks(frame)).design()
     frame["clerk"] = np.arange(len(frame)) % 4

@@ -137,6 +137,37 @@ def test_under_scale_diffusion_the_gaussian_weights_are_as_good_as_integrated_ou
 
 @pytest.mark.usefixtures("float64")
 @pytest.mark.slow
+def test_on_a_star_nested_and_crossed_slopes_are_as_good_as_integrated_out():
+    """The sampler's noise for all of them is standard normal, and the Jacobian is right."""
+    frame = shops(rows=8)
+    rows = np.arange(len(frame))
+    frame = frame.assign(
+        clerk=rows % 3, till=rows // 8 * 2 + rows % 2, hour=rows // 2 - rows % 8 // 6
+    )
+    formula = (
+        "sales ~ price + size + (price | shop) + (size | till) + (size | clerk) + (price | hour)"
+    )
+    model = MODELS["yu"](noise_spread=0.3)
+    density = LogDensity(model, tg.prepare(tg.Tasks.from_formula(formula, frame)))
+    position, surrogates = jax.jit(density.start)(jax.random.key(0))
+    noise = {name: position.free[name] for name in ("root", "steps", "block")}
+    flat, unravel = jax.flatten_util.ravel_pytree(noise)
+
+    def parts(x, surrogates):
+        found = density.evaluate(position._replace(free=position.free | unravel(x)), surrogates)
+        values = jax.flatten_util.ravel_pytree({name: found.values[name] for name in noise})[0]
+        return (values, found.log_density), found.log_density - found.lp
+
+    both = jax.jit(
+        lambda: (jax.jacfwd(parts, has_aux=True)(flat, surrogates), parts(flat, None)[1])
+    )
+    ((jacobian, slope), claimed), of_the_rest = both()
+    assert_allclose(slope, -flat, atol=1e-7)
+    assert claimed - of_the_rest == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-7)
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.slow
 def test_the_mixture_sums_its_assignments_out():
     frame = shops(rows=2).query("shop < 'd'")
     model, given = DirichletMixture(components=2), tg.prepare(tasks(frame))
