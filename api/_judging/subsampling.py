@@ -67,6 +67,7 @@ def subsample(fit: Fit, table: LocalTable, seed: int) -> tuple[LocalTable, Any, 
     dropped = {column.name for column in schema.columns}.difference(names)
     labels = {schema.task_column, *(each.name for each in structure.groupings)}
     frame = table.frame.iloc[rows].drop(columns=list(dropped - labels))
+    structure = replace(structure, coding=structure.coding and structure.coding.without(dropped))
     structure = structure.changed(
         shared=[name for name in structure.shared if name not in dropped],
         smooth=[x.name for x in structure.curves if dropped.isdisjoint(x.variables)],
