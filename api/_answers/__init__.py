@@ -1,5 +1,6 @@
 """What a fit says, in the user's labels and units: its groups, its effects, and words for them."""
 
+from taskgrove._answers.autocorrelation import autocorrelation_of
 from taskgrove._answers.by_task import (
     alike_table,
     similarity_table,

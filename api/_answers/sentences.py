@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from taskgrove._answers.autocorrelation import on_autocorrelation
 from taskgrove._answers.effects import UPPER, Contrasts, effect_table
 from taskgrove._answers.groups import group_means
 from taskgrove._answers.meanings import Meaning, Meanings
@@ -136,4 +137,4 @@ def on_target(record: Record) -> list[str]:
             ", ".join(shown) if target.ratings or len(values) > 1 else written_out(values.iloc[0])
         )
         lines.append(f"{likelihood.parameter_title}: {each}")
-    return lines
+    return lines + on_autocorrelation(record)

@@ -74,7 +74,8 @@ def finish(
 
     paragraph(_report(fit, write_report, tree, quick, errors, helper))
     written = [name for name, content in files.items() if content or name == REPORT_FILE]
-    print(f"\n{FIT_FILE} holds each task's sums, so keep it as private as the table.")
+    held = "each task's sums" if record_of(fit).posterior.history is None else "the rows, for ar()"
+    print(f"\n{FIT_FILE} holds {held}, so keep it as private as the table.")
     print(f"Wrote {', '.join(written)} to {folder}")
 
 

@@ -20,7 +20,7 @@ def _columns(fit: Fit) -> tuple[list[str], list[str]]:
     schema = record_of(fit).schema
     labels, features = _features(schema)
     needed = (v for k, v in schema.extra_steps.items() if k not in ("sample_weight", "se"))
-    extras = [name for step in needed for name in step.columns()]
+    extras = [name for step in needed for name in step.columns()] + schema.series_inputs
     tasks = [] if schema.target.outcomes else schema.task_inputs
     # A column that is also a number, as in year + (1 | year), is read as one.
     of_task = [name for name in tasks if schema.formula is None or name in schema.formula.labels]

@@ -9,6 +9,7 @@ from taskgrove._evaluation.comparison import (
     task_table,
 )
 from taskgrove._evaluation.cross_validation import (
+    LOO,
     Candidate,
     HeldOut,
     Plan,
@@ -17,6 +18,7 @@ from taskgrove._evaluation.cross_validation import (
     inheriting,
     start_on,
 )
+from taskgrove._evaluation.left_out import fitted_whole, leave_each_out, loo_is_close
 from taskgrove._evaluation.loo import LeaveOneOut, leave_one_out
 from taskgrove._evaluation.prior_sensitivity import (
     ALONE,
@@ -30,4 +32,5 @@ from taskgrove._evaluation.prior_sensitivity import (
 from taskgrove._evaluation.quantiles import residuals_of
 from taskgrove._evaluation.residual_tests import with_residual_tests
 from taskgrove._evaluation.residual_verdict import ResidualCheck, residual_check
+from taskgrove._evaluation.transformed import on_one_scale, untransformed
 from taskgrove._evaluation.scoring import LossScale, Scores, loss_for, score_table

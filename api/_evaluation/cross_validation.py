@@ -22,6 +22,7 @@ from taskgrove._core import (
 )
 from taskgrove._evaluation.scoring import SLIGHT, Paired, Scores, loss_for, paired, score_fold
 from taskgrove._run import fit_record
+from taskgrove._state import Record
 from taskgrove.datasets._encoding import Rows, Schema
 from taskgrove.datasets._families import Family
 from taskgrove.datasets._tables import LocalTable, folds_of_rows, folds_of_tasks, folds_of_time
@@ -35,6 +36,7 @@ _DESIGNS = {
     "tasks": "leaving whole tasks out",
     "labels": "leaving whole tasks' labels out",
 }
+LOO = "loo"  # in place of a number of folds
 _OF_SHARING = {"scale", "spread", "correlation", "covariance"}  # the priors on how far tasks differ
 
 
@@ -43,6 +45,7 @@ class Candidate(NamedTuple):
     method: Method
     smooth: tuple[str, ...] = ()  # features to give curves, in a table that has none
     table: LocalTable | None = None  # the same rows, under its own formula or likelihood
+    record: Record | None = None  # its fit to all the rows, if that has been made
 
 
 def inheriting(rival: type[Model], model: AnyModel) -> Model:
@@ -72,6 +75,7 @@ class HeldOut(NamedTuple):
     design: str  # how the rows were held out, in words
     scores: dict[str, Scores]
     with_block: frozenset[str] = frozenset()  # those that had shared weights, curves or groupings
+    places: np.ndarray | None = None  # of the rows, in the table
 
     @classmethod
     def of(cls, schema: Schema, rows: Rows, *rest: Any) -> "HeldOut":
@@ -119,7 +123,7 @@ class _Tried(NamedTuple):
 class Plan(NamedTuple):
     """`compare`'s options. Of the folds, only the first `used` are held out."""
 
-    folds: int = 5
+    folds: int | str = 5  # or `LOO`
     by: str = "rows"
     loss: str | None = None
     seed: int = 0
@@ -136,7 +140,7 @@ def _deal(table: LocalTable, plan: Plan) -> tuple[np.ndarray, str]:
             "taskgrove.MultitaskRegressor or MultitaskClassifier to scikit-learn's "
             "cross_validate, with cv=PredefinedSplit(folds) or any other splitter."
         )
-    count = whole_number(plan.folds, "folds", 2)
+    count = whole_number(plan.folds, "folds, if not 'loo',", 2)
     rng = np.random.default_rng([whole_number(plan.seed, "seed", 0), 6])
     if not isinstance(plan.by, str) or plan.by not in _DESIGNS:
         raise InputError(f"by takes 'rows', 'tasks' or 'labels', not {plan.by!r}.")
@@ -189,7 +193,7 @@ def _try_fold(
         tables = dict.fromkeys(each.table or table for each in candidates.values())
         wholes = {each: each.seen_from(seen) for each in tables}
         seen_rows = np.flatnonzero(seen)
-        for label, (model, method, smooth, own_table) in candidates.items():
+        for label, (model, method, smooth, own_table, _) in candidates.items():
             own = wholes[own_table or table]
             training = own.without_labels(rows) if plan.by == "labels" else own.part(seen_rows)
             training = training.with_structure(smooth=smooth) if smooth else training
@@ -219,7 +223,7 @@ def _jobs(
     # A worker does not need the user's own frames.
     tables = {table, *(each.table for each in candidates.values() if each.table is not None)}
     light = {each: replace(each, origin=None) for each in tables}
-    sent = {k: each._replace(table=light[each.table or table]) for k, each in candidates.items()}
+    sent = {k: x._replace(table=light[x.table or table], record=None) for k, x in candidates.items()}
     return [(light[table], folds, fold, sent, plan) for fold in range(folds.max() + 1)]
 
 
@@ -269,4 +273,5 @@ def cross_validate(
     scores = {k: Scores(*np.concatenate([each[k].scores for each in found], 1)) for k in candidates}
     schema = replace(table.schema, target=first.schema.target)
     held = HeldOut.of(schema, table.rows.take(rows), loss, plan.by != "rows", design, scores)
-    return held._replace(with_block=frozenset(k for k in candidates if found[0][k].has_block))
+    with_block = frozenset(k for k in candidates if found[0][k].has_block)
+    return held._replace(with_block=with_block, places=rows)

@@ -10,9 +10,9 @@ from scipy.special import stdtrit
 from taskgrove._core import InputError, suggestion
 from taskgrove._state import Record
 from taskgrove.datasets._columns import positions
-from taskgrove.datasets._encoding import Rows, Schema
+from taskgrove.datasets._encoding import Design, Rows, Schema
 from taskgrove.datasets._tables import LocalTable
-from taskgrove.inference._predict import predictions
+from taskgrove.inference._predict import Predictions, predictions
 
 _LEVEL = 0.975  # of a two-sided test at 5%
 # Shares of a loss. Another seed can move it this much, and so evenly that a t-test would notice.
@@ -74,14 +74,20 @@ def score_table(record: Record, table: LocalTable, loss: str, scale: LossScale) 
 
 def _score(record: Record, rows: Rows, loss: str, scale: LossScale) -> Scores:
     design = record.scaling.standardise(rows, record.schema)
-    found = predictions(record.posterior, design)
+    return scores_of(record, rows, design, predictions(record.posterior, design), loss, scale)
+
+
+def scores_of(
+    record: Record, rows: Rows, design: Design, found: Predictions, loss: str, scale: LossScale
+) -> Scores:
+    """Score what was `found` of some rows, which are given in the user's units and standardised."""
     mean = record.user_targets(found.mean, design)
     unit: Any = scale.unit
     if scale.outcome_units:
-        unit = np.array([scale.outcome_units.get(x, 1.0) for x in record.schema.tasks])[rows.task]
+        unit = np.array([scale.outcome_units.get(x, 1.0) for x in record.schema.tasks])[design.task]
     losses = ((rows.y - mean) / unit) ** 2
     if loss == "log":
-        own_unit = record.scaling.target_scale(record.schema, rows.task)[1]
+        own_unit = record.scaling.target_scale(record.schema, design.task)[1]
         jacobian = 0 if record.likelihood.is_discrete else np.log(own_unit / unit)
         losses = jacobian - found.log_density
     if rows.sample_weight is not None:

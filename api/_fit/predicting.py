@@ -19,7 +19,10 @@ Given = dict[str, Any]  # the offset and the like, where they are passed apart f
 def _design(record: Record, X: Any, task: Any, given: Given) -> Design:
     if isinstance(X, Tasks):
         X = table_of(X).in_memory("This").as_given()
-    return record.read(X, task, given)
+    design = record.read(X, task, given)
+    if design.times is None and (design.task >= 0).any():
+        record.schema.check_has_times(X)
+    return design
 
 
 def _is_for_every_outcome(record: Record, X: Any, task: Any) -> bool:

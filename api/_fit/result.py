@@ -11,6 +11,7 @@ import pandas as pd
 
 from taskgrove._answers import (
     alike_table,
+    autocorrelation_of,
     contrast_of,
     curve_table,
     effect_table,
@@ -302,6 +303,18 @@ class Fit:
         """
         return parameter_table(self._record)
 
+    @property
+    def autocorrelation(self) -> pd.Series:
+        """Under a formula's `ar()`, the correlation of two residuals that are one step apart.
+
+        The series has its `mean`, `sd`, and the 90% interval's `lower` and `upper`. Its name says
+        how long a step is.
+
+        Raises:
+            InputError: If the formula has no `ar()`.
+        """
+        return autocorrelation_of(self._record)
+
     def levels(self, column: str) -> pd.DataFrame:
         """The effect of each level of a grouping, in the target's units, or in log odds.
 
@@ -568,8 +581,8 @@ class Fit:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a netCDF file, which `taskgrove.load` reads.
 
-        It holds each task's sums, from which a small task's rows can be worked out. So keep it as
-        private as the table.
+        It holds each task's sums, from which a small task's rows can be worked out. Under `ar()`
+        it holds the rows themselves, for its forecasts. So keep it as private as the table.
 
         Args:
             path: The file to write. A failure leaves an old file whole.

@@ -1,6 +1,7 @@
 """`simulate`: a table drawn from a model's prior, with the truth behind it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,16 +25,16 @@ from taskgrove.datasets._encoding import (
     structure_of,
 )
 from taskgrove.datasets._families import RATINGS, SUCCESSES, family_named
+from taskgrove.datasets._series import Autoregression
 from taskgrove.datasets._tables import encoded
 from taskgrove.datasets._tasks import Tasks, tasks_of
 from taskgrove.datasets._terms import INTERCEPT, SLOPES, Grouping, SplineCurve, Term, spline_for
 from taskgrove.inference._base import (
     NUTS,
-    check_block,
     check_memory,
     check_pairing,
     check_priors,
-    check_target,
+    check_table,
     has_tree_variable,
 )
 from taskgrove.inference._predict import prior_draws, replicate
@@ -144,6 +145,7 @@ def simulate(
     smooth: Sequence[str] | str | None = None,
     trials: int | None = None,
     ratings: int | None = None,
+    ar: bool = False,
 ) -> tuple[Tasks, dict[str, Any]]:
     """Draw a table from a model's prior, with the truth behind it.
 
@@ -164,6 +166,8 @@ def simulate(
         smooth: The features that get a curve, or "auto" for all.
         trials: Under "binomial", how many each row has. The default is 10.
         ratings: Under "ordinal", how many there are, from 1. The default is 5.
+        ar: Whether each task's residuals are correlated in time, as under a formula's `ar()`. The
+            table then has a column "time", and the truth has "autocorrelation".
 
     Returns:
         The table, and the true values by site name. Of these, "weights" is a frame like
@@ -200,13 +204,19 @@ def simulate(
     dealt = _dealt_levels(groupings, len(task), rng)
     roles = Roles.of("y", "task", names, varying=varying, groupings=[*dealt], smooth=smooth)
     target, extras = _target(likelihood, trials, ratings, len(task))
-    frame = pd.DataFrame(dict(zip(names, X.T, strict=True)) | dealt)
+    in_time = {}
+    if ar:
+        roles = replace(roles, autoregression=Autoregression("ar(time, task)", "time", "task"))
+        in_time = {"time": np.tile(np.arange(rows), len(labels))}
+    frame = pd.DataFrame(dict(zip(names, X.T, strict=True)) | dealt | in_time)
+    frame["task"] = np.array(labels)[task]
     schema, scaling = _standard_table(frame, task, roles, target, labels)
     lowest = np.full(len(task), float(target.first_rank))
     unobserved = Rows(X, task, lowest, **schema.encode_terms(frame), **extras)
+    if ar:
+        unobserved = replace(unobserved, series=task, times=in_time["time"].astype(float))
     design = scaling.standardise(unobserved, schema)
-    check_block(model, NUTS(), schema.structure.options)
-    check_target(model, NUTS(), target)
+    check_table(model, NUTS(), schema)
     known = known_edges(model, len(labels)) if is_built_in(model) else None
     draws = prior_draws(model, known, design, 1, rng)
     if "weights" not in draws or draws["weights"].shape != (1, len(labels), size):
@@ -233,7 +243,7 @@ def simulate(
         truth["cut_points"] = centred
         y += target.first_rank
     columns = dict(zip(names, design.X[:, SLOPES].T, strict=True))
-    frame = pd.DataFrame({"task": np.array(labels)[task], "y": y, **columns, **dealt, **extras})
+    frame = pd.DataFrame({"task": np.array(labels)[task], "y": y, **columns, **dealt} | in_time | extras)
     # Built directly, since a draw may well have one class only, which a user's table may not.
     data = tasks_of(encoded(frame, target, False, schema.structure))
     index = pd.Index(labels, name="task")

@@ -351,6 +351,18 @@ class Schema:
         made = {name: step.values(frame, name).array for name, step in self.series_steps.items()}
         return term.encode(frame.assign(**made))
 
+    def check_has_times(self, table: Any) -> None:
+        """Refuse rows that lack the time of an ar(), whose forecasts would ignore their past."""
+        term = self.structure.autoregression
+        if term is None:
+            return
+        present = set(map(str, getattr(as_pandas(table), "columns", ())))
+        if lacking := [x for x in self.series_steps[term.time].columns() if x not in present]:
+            raise InputError(
+                f"Under {term.name} a forecast needs each row's time, but these rows have no "
+                f"column {listing(lacking)}. Give them as a frame that has it."
+            )
+
     def _refuse_a_slip(self, table: Any, task: object) -> None:
         """A column's name or a probability, passed as `task`, would pass for a new task."""
         has_columns = set(map(str, getattr(table, "columns", ()))).issuperset(self.task_inputs)

@@ -12,10 +12,11 @@ from taskgrove.datasets._formulas.groupings import other_groupings, slope_recipe
 from taskgrove.datasets._formulas.inputs import columns_read, usable_inputs, with_columns
 from taskgrove.datasets._formulas.matrices import ModelColumns, model_columns
 from taskgrove.datasets._formulas.response import response_of
+from taskgrove.datasets._formulas.series import series_of
 from taskgrove.datasets._formulas.task_bars import task_features
 from taskgrove.datasets._formulas.transforms import Transforms
 from taskgrove.datasets._formulas.values import NUMBERS
-from taskgrove.datasets._grammar import Node, ParsedFormula, Refusal, pointing_at
+from taskgrove.datasets._grammar import Node, ParsedFormula, pointing_at
 from taskgrove.datasets._tables import LocalTable, Origin, checked_table
 
 
@@ -56,8 +57,6 @@ def formula_table(terms: ParsedFormula, frame: pd.DataFrame, **options: Any) -> 
 
 
 def _table(terms: ParsedFormula, frame: pd.DataFrame, options: dict[str, Any]) -> LocalTable:
-    if terms.autoregression is not None:
-        raise Refusal(terms.autoregression.node, "Residuals are independent.")
     inputs = usable_inputs(terms, frame, options)
     of = Transforms(inputs.frame)
     model = model_columns(terms, of)
@@ -75,6 +74,7 @@ def _table(terms: ParsedFormula, frame: pd.DataFrame, options: dict[str, Any]) -
     recipes = tuple(dict.fromkeys([*features, *groupings, *covariates, *slope_recipes(model)]))
     taken = {str(terms.response), task, *dict(recipes)}
     extras = _extras(terms, of, options, taken)
+    autoregression, in_time = series_of(terms, of, task)
     settled = {"na": NO_CODES, "likelihood": response.likelihood}
     roles = Roles.of(
         str(terms.response),
@@ -85,6 +85,7 @@ def _table(terms: ParsedFormula, frame: pd.DataFrame, options: dict[str, Any]) -
         groupings=[name for name, _ in groupings],
         smooths=tuple(terms.smooths),
         sloped=tuple(others),
+        autoregression=autoregression,
         reused=tuple(name for name, _ in {*features} & {(task, task_labels), *groupings}),
         **options | {role: name for role, (name, _) in extras.items()} | settled,
     )
@@ -95,7 +96,7 @@ def _table(terms: ParsedFormula, frame: pd.DataFrame, options: dict[str, Any]) -
         terms.text,
         recipes,
         tuple(labels),
-        tuple(extras.values()),
+        (*extras.values(), *in_time),
         task=None if task_labels == Step.column(task) else task_labels,
         response=response.step,
         terms=tuple(model.terms.items()),

@@ -215,7 +215,7 @@ def test_folds_are_even_and_never_take_a_whole_task(task, count):
         ({"models": [("yu", "em", 1)]}, "a pair"),
         ({"models": [LinearMultitask]}, "is not a model"),
         ({"models": {1: "yu", "1": "pooled"}}, "read the same"),
-        ({"folds": 1}, "folds must be"),
+        ({"folds": 1}, "folds, if not 'loo', must be"),
         ({"loss": "square"}, "Did you mean 'squared'"),
         ({"data": shops()}, "Expected Tasks"),
         ({"data": tasks(shops(rows=1))}, "Every task has one row"),

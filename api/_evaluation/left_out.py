@@ -1,0 +1,82 @@
+"""Scoring several models by leaving each row out, which takes one fit of each in place of five."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from taskgrove._core import InputError, Progress, collected_warnings, listing, progress_display, warn
+from taskgrove._evaluation.cross_validation import Candidate, HeldOut, Plan
+from taskgrove._evaluation.loo import log_densities, training_rows
+from taskgrove._evaluation.scoring import LossScale, Scores, loss_for, scores_of
+from taskgrove._run import fit_record
+from taskgrove._state import Record
+from taskgrove.datasets._tables import LocalTable
+from taskgrove.inference._base import EM
+from taskgrove.inference._predict import left_out_predictions
+from taskgrove.models._zoo import is_built_in, traits_of
+
+_ROWS_FOR_A_WEIGHT = 5  # in the median task. With fewer, loo understates a mixture of trees
+
+
+def loo_is_close(record: Record) -> bool:
+    """Say whether leaving rows out of this fit by their cavities comes near enough to refits."""
+    if not isinstance(record.method, EM) or traits_of(record.model).borrows_rows:
+        return False
+    counts = np.array(record.row_counts)
+    has_rows = np.median(counts[counts > 0]) >= _ROWS_FOR_A_WEIGHT * len(record.schema.varying_names)
+    return bool(has_rows or len(record.posterior.weights.means) == 1)
+
+
+def _table_of(candidate: Candidate, table: LocalTable) -> LocalTable:
+    own = candidate.table or table
+    return own.with_structure(smooth=candidate.smooth) if candidate.smooth else own
+
+
+def fitted_whole(
+    table: LocalTable, candidates: Mapping[str, Candidate], seed: int, progress: bool | Progress
+) -> dict[str, Candidate]:
+    """Give each candidate its fit to all the rows, if it has none yet."""
+    found: dict[str, Candidate] = {}
+    with progress_display(progress) as report, collected_warnings():
+
+        def tick(*_: object) -> None:
+            report("Fitting the models", len(found), len(candidates))
+
+        for label, each in candidates.items():
+            own = _table_of(each, table)
+            record = each.record or fit_record(own, each.model, each.method, seed, tick)
+            found[label] = each._replace(table=own, smooth=(), record=record)
+    return found
+
+
+def _left_out(record: Record, table: LocalTable, loss: str) -> Scores:
+    if not is_built_in(record.model):
+        raise InputError("folds='loo' serves the built-in models. For your own, give a number.")
+    rows = training_rows(record, table, "folds='loo'")
+    found = left_out_predictions(record.posterior, rows.design, rows.are_repeats)
+    if record.posterior.chains is not None:
+        found = found._replace(log_density=log_densities(record, rows))
+    return scores_of(
+        record, table.rows.only_labelled(), rows.design, found, loss, LossScale.of(table)
+    )
+
+
+def leave_each_out(
+    table: LocalTable, candidates: Mapping[str, Candidate], plan: Plan, progress: bool | Progress
+) -> HeldOut:
+    """Score each candidate on every labelled row, as predicted from the others."""
+    if plan.by != "rows" or plan.time is not None:
+        raise InputError("folds='loo' leaves out one row at a time, so by= and time= need a number.")
+    first = next(iter(candidates.values())).table or table
+    loss = loss_for(first.schema, plan.loss)
+    fitted = fitted_whole(table, candidates, plan.seed, progress)
+    records = {label: each.record for label, each in fitted.items() if each.record}
+    if unsettled := [label for label, each in records.items() if not each.posterior.converged]:
+        warn(f"{listing(unsettled)} did not converge, which may flatter the others.")
+    scores = {k: _left_out(each, fitted[k].table or table, loss) for k, each in records.items()}
+    schema = replace(table.schema, target=first.schema.target)
+    design = "each predicted from all the others"
+    held = HeldOut.of(schema, table.rows.only_labelled(), loss, False, design, scores)
+    with_block = frozenset(k for k, each in records.items() if each.schema.structure.parts)
+    return held._replace(with_block=with_block, places=np.flatnonzero(table.rows.labelled))
