@@ -54,7 +54,7 @@ def _left_out(record: Record, table: LocalTable, loss: str) -> Scores:
     if not is_built_in(record.model):
         raise InputError("folds='loo' serves the built-in models. For your own, give a number.")
     rows = training_rows(record, table, "folds='loo'")
-    found = left_out_predictions(record.posterior, rows.design, rows.are_repeats)
+    found = left_out_predictions(record.posterior, rows.design, rows.leaving)
     if record.posterior.chains is not None:
         found = found._replace(log_density=log_densities(record, rows))
     return scores_of(

@@ -11,7 +11,9 @@ from taskgrove._state import Record, needs_rows, smoothed_log_densities, trainin
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.inference._base import PaperEM, method_name
-from taskgrove.inference._predict import left_out_log_densities
+from taskgrove.inference._predict import Leaving, left_out_log_densities
+from taskgrove.models._editing import in_standard_units
+from taskgrove.models._priors import field_of
 from taskgrove.models._zoo import TextModel, name_of, traits_of
 
 
@@ -45,7 +47,7 @@ class TrainingRows(NamedTuple):
 
     table: LocalTable
     design: Design
-    are_repeats: bool  # whether a weight stands for copies of its row, of which one is left out
+    leaving: Leaving
 
 
 def training_rows(record: Record, table: Table | None, purpose: str) -> TrainingRows:
@@ -65,7 +67,9 @@ def training_rows(record: Record, table: Table | None, purpose: str) -> Training
     local = table.in_memory(purpose)
     target = record.schema.target
     are_repeats = target.extras.sample_weight is not None and not target.relative_weights
-    return TrainingRows(local, training_design(record, local), are_repeats)
+    noise = field_of(in_standard_units(record.model, 1.0), "noise")
+    leaving = Leaving(are_repeats, has_fixed_noise=isinstance(noise, float))
+    return TrainingRows(local, training_design(record, local), leaving)
 
 
 def log_densities(record: Record, rows: TrainingRows) -> Float[np.ndarray, " N"]:
@@ -73,8 +77,8 @@ def log_densities(record: Record, rows: TrainingRows) -> Float[np.ndarray, " N"]
     if isinstance(record.model, TextModel):
         record.model()  # which says that its code was not saved
     if record.posterior.chains is None:
-        return left_out_log_densities(record.posterior, rows.design, rows.are_repeats)
-    return smoothed_log_densities(record, rows.design, rows.are_repeats)
+        return left_out_log_densities(record.posterior, rows.design, rows.leaving)
+    return smoothed_log_densities(record, rows.design, rows.leaving.are_repeats)
 
 
 def leave_one_out(record: Record, table: Table | None) -> LeaveOneOut:
@@ -85,7 +89,7 @@ def leave_one_out(record: Record, table: Table | None) -> LeaveOneOut:
     weights = design.row_weights
     each = np.where(weights > 0, log_densities(record, rows) - np.log(unit), 0)
     parts = weights * each
-    values, copies = (each, weights) if rows.are_repeats else (parts, 1.0 * (weights > 0))
+    values, copies = (each, weights) if rows.leaving.are_repeats else (parts, 1.0 * (weights > 0))
     count = copies.sum()
     squares = copies @ np.square(values - parts.sum() / count)
     index = rows.table.frame.index[rows.table.rows.labelled]

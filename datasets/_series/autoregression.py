@@ -29,11 +29,14 @@ class Autoregression:
         """Name the table's columns that it alone reads."""
         return (self.time,) if self.group == task_column else (self.time, self.group)
 
+    def _times(self, frame: pd.DataFrame) -> pd.Series:
+        return frame[self.time].rename(_as_written(self.time))
+
     def learned(self, frame: pd.DataFrame) -> Self:
         """Take the series and the step from these rows."""
         series, labels = factorise(frame[self.group])
-        clock = Clock.for_column(frame[self.time])
-        readings = clock.readings(frame[self.time])
+        clock = Clock.for_column(self._times(frame))
+        readings = clock.readings(self._times(frame))
         gaps = readings - readings[Links.of(series, readings).before]
         return replace(self, clock=clock.with_step(readings.min(), gaps[gaps > 0]), labels=labels)
 
@@ -41,7 +44,7 @@ class Autoregression:
         """Return the fields `series` and `times` of `Rows`. A new series is -1."""
         codes, labels = factorise(frame[self.group])
         series = positions(labels, self.labels)[codes]
-        return {"series": series, "times": self.clock.times(frame[self.time])}
+        return {"series": series, "times": self.clock.times(self._times(frame))}
 
     def check_target(self, likelihood: str, is_gaussian: bool, extras: Collection[str]) -> None:
         """Refuse a likelihood that is not Gaussian, and the `extras` that change a row's noise."""

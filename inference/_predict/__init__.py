@@ -3,6 +3,7 @@
 from taskgrove.inference._predict.doubt import Doubt
 from taskgrove.inference._predict.leaving_out import (
     Cavity,
+    Leaving,
     each_left_out,
     left_out_log_densities,
     left_out_predictions,

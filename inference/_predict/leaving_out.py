@@ -31,6 +31,13 @@ _NUDGE = 1e-4
 _MOST_PULL = 2.0  # past which a first-order step says nothing
 
 
+class Leaving(NamedTuple):
+    """What a posterior does not say of how its rows are to be left out."""
+
+    are_repeats: bool  # whether a weight stands for copies of its row, of which one is left out
+    has_fixed_noise: bool
+
+
 class Cavity(NamedTuple):
     """Each row's forecast from the other rows."""
 
@@ -130,7 +137,7 @@ def each_left_out(
     return each_row(posterior, design, at, *shape)
 
 
-def _rows_behind_noise(posterior: Posterior, design: Design) -> Float[np.ndarray, " K"] | None:
+def _rows_behind_noise(posterior: Posterior, design: Design, leaving: Leaving) -> Float[np.ndarray, " K"] | None:
     """Return ν, how many rows each task's noise is worth, unless the linear response covers it."""
     if not design.family.is_conjugate or design.se is not None:
         return None
@@ -169,13 +176,13 @@ def parameter_scores(likelihood: Family, y: np.ndarray, f: np.ndarray) -> Float[
 
 
 def _scored(
-    posterior: Posterior, design: Design, are_repeats: bool, is_whole: bool
+    posterior: Posterior, design: Design, leaving: Leaving, is_whole: bool
 ) -> Float[np.ndarray, "3_or_1 N"]:
     """Return the rows' log densities, and if `is_whole` their means and quantiles.
 
     A row also pulls a family's own parameter its way, by s'(Σ s s')⁻¹ s for its score s in that.
     """
-    worth = _rows_behind_noise(posterior, design)
+    worth = _rows_behind_noise(posterior, design, leaving)
     family = design.family.at(posterior.hyperparameters)
     has_parameter = family.field is not None and not family.differs_by_task
     width = np.size(family.parameter) - np.ndim(family.parameter) if has_parameter else 0
@@ -192,7 +199,7 @@ def _scored(
         return np.column_stack(found)
 
     count = 3 if is_whole else 1
-    found = each_left_out(posterior, design, are_repeats, at, count + width)
+    found = each_left_out(posterior, design, leaving.are_repeats, at, count + width)
     scores = found[:, count:]
     information = scores.T * design.row_weights @ scores + np.eye(
         width
@@ -202,13 +209,13 @@ def _scored(
 
 
 def left_out_log_densities(
-    posterior: Posterior, design: Design, are_repeats: bool
+    posterior: Posterior, design: Design, leaving: Leaving
 ) -> Float[np.ndarray, " N"]:
     """Return log p(y_i | the other rows) for each training row."""
-    return _scored(posterior, design, are_repeats, is_whole=False)[0]
+    return _scored(posterior, design, leaving, is_whole=False)[0]
 
 
-def left_out_predictions(posterior: Posterior, design: Design, are_repeats: bool) -> Predictions:
+def left_out_predictions(posterior: Posterior, design: Design, leaving: Leaving) -> Predictions:
     """Predict each training row from the others, and set its y against that prediction."""
-    log_density, mean, quantile = _scored(posterior, design, are_repeats, is_whole=True)
+    log_density, mean, quantile = _scored(posterior, design, leaving, is_whole=True)
     return Predictions(mean, log_density, quantile)

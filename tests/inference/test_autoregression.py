@@ -133,7 +133,7 @@ def test_a_known_time_and_a_new_series_carry_no_residual():
     weights = fit.weights.loc[frame["site"].astype(str)].to_numpy()
     assert_allclose(fit.predict(frame), weights[:, 0] + weights[:, 1] * frame["x"])
     with pytest.warns(tg.TaskgroveWarning, match="not seen"):
-        early, late = (fit.predict(frame.assign(site=9, t=time)) for time in (0.5, 99))
+        early, late = (fit.predict(frame.assign(site=9, t=time)) for time in (0.5, 50))
     assert_allclose(early, late)
     with pytest.raises(tg.InputError, match=r"ar\(t, site\) a forecast needs each row's time"):
         fit.predict(frame.drop(columns="t"))
