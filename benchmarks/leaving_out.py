@@ -41,7 +41,9 @@ def targets(likelihood: str, f: np.ndarray, rng: np.random.Generator) -> np.ndar
     }[likelihood]()
 
 
-def drawn(likelihood: str, weights: np.ndarray, rows: int, rng: np.random.Generator) -> pd.DataFrame:
+def drawn(
+    likelihood: str, weights: np.ndarray, rows: int, rng: np.random.Generator
+) -> pd.DataFrame:
     """Rows of tasks that have these weights, of which the first is the intercept."""
     task = np.repeat(np.arange(len(weights)), rows)
     X = rng.normal(size=(len(task), weights.shape[1] - 1))
@@ -81,7 +83,7 @@ def refits() -> None:
 
 def tree(repeats: int = 10) -> None:
     """The tree's lead over yu by loo, less its lead on 200 new rows of each task."""
-    print("How far loo flatters the tree beside yu, in 24 tasks of 4 weights")
+    print("The bias of loo under the tree, beside yu's, in 24 tasks of 4 weights")
     for kinds in (24, 3):
         for rows in (5, 15, 50, 200):
             found = []
@@ -97,8 +99,8 @@ def tree(repeats: int = 10) -> None:
             real, bias, se = np.mean(found, 0)
             error = np.std(found, 0, ddof=1)[1] / np.sqrt(repeats)
             print(
-                f"  {kinds:2} kinds, {rows:3} rows a task: true lead {real:+.4f} a row; flattered "
-                f"by {bias:+.4f} ± {error:.4f}, or {bias / se:+.2f} of loo's se"
+                f"  {kinds:2} kinds, {rows:3} rows a task: true lead {real:+.4f} a row; bias "
+                f"{bias:+.4f} ± {error:.4f}, or {bias / se:+.2f} of loo's se"
             )
 
 
@@ -149,7 +151,8 @@ def cost() -> None:
         for work in (fit.leave_one_out, fit.check_residuals):
             tracemalloc.start()
             work()
-            print(f"  {likelihood:10}{work.__name__:16}{tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")
+            _, most = tracemalloc.get_traced_memory()
+            print(f"  {likelihood:10}{work.__name__:16}{most / 1e6:.0f} MB")
             tracemalloc.stop()
 
 

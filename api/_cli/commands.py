@@ -94,7 +94,9 @@ def compare(
     models: Annotated[str, options.option("A,B", "The models' names.")] = ",".join(
         options.USUAL_MODELS
     ),
-    folds: Annotated[int, options.option("N", "How many folds.")] = 5,
+    folds: Annotated[
+        str, options.option("N", "How many folds, or loo to leave out each row.")
+    ] = "5",
     by: Annotated[
         str, options.option("HOW", "What to hold out: rows, whole tasks, or their labels.")
     ] = "rows",
@@ -139,7 +141,7 @@ def compare(
         result = tg.compare(
             data,
             candidates,
-            folds=folds,
+            folds=int(folds) if folds.lstrip("-").isdecimal() else folds,
             by=by,
             loss=loss,
             seed=seed,

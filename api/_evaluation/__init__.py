@@ -32,5 +32,5 @@ from taskgrove._evaluation.prior_sensitivity import (
 from taskgrove._evaluation.quantiles import residuals_of
 from taskgrove._evaluation.residual_tests import with_residual_tests
 from taskgrove._evaluation.residual_verdict import ResidualCheck, residual_check
-from taskgrove._evaluation.transformed import on_one_scale, untransformed
 from taskgrove._evaluation.scoring import LossScale, Scores, loss_for, score_table
+from taskgrove._evaluation.transformed import on_one_scale, untransformed

@@ -47,6 +47,11 @@ class Candidate(NamedTuple):
     table: LocalTable | None = None  # the same rows, under its own formula or likelihood
     record: Record | None = None  # its fit to all the rows, if that has been made
 
+    @property
+    def fitted(self) -> Record:
+        assert self.record is not None
+        return self.record
+
 
 def inheriting(rival: type[Model], model: AnyModel) -> Model:
     """Make a rival with every prior that it has in common with the model, but for those on how far
@@ -223,7 +228,9 @@ def _jobs(
     # A worker does not need the user's own frames.
     tables = {table, *(each.table for each in candidates.values() if each.table is not None)}
     light = {each: replace(each, origin=None) for each in tables}
-    sent = {k: x._replace(table=light[x.table or table], record=None) for k, x in candidates.items()}
+    sent = {
+        k: x._replace(table=light[x.table or table], record=None) for k, x in candidates.items()
+    }
     return [(light[table], folds, fold, sent, plan) for fold in range(folds.max() + 1)]
 
 

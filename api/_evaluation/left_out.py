@@ -5,27 +5,33 @@ from dataclasses import replace
 
 import numpy as np
 
-from taskgrove._core import InputError, Progress, collected_warnings, listing, progress_display, warn
+from taskgrove._core import (
+    InputError,
+    Progress,
+    collected_warnings,
+    listing,
+    progress_display,
+    warn,
+)
 from taskgrove._evaluation.cross_validation import Candidate, HeldOut, Plan
 from taskgrove._evaluation.loo import log_densities, training_rows
 from taskgrove._evaluation.scoring import LossScale, Scores, loss_for, scores_of
 from taskgrove._run import fit_record
 from taskgrove._state import Record
 from taskgrove.datasets._tables import LocalTable
-from taskgrove.inference._base import EM
 from taskgrove.inference._predict import left_out_predictions
-from taskgrove.models._zoo import is_built_in, traits_of
+from taskgrove.models._zoo import Model, is_built_in, traits_of
 
 _ROWS_FOR_A_WEIGHT = 5  # in the median task. With fewer, loo understates a mixture of trees
 
 
-def loo_is_close(record: Record) -> bool:
-    """Say whether leaving rows out of this fit by their cavities comes near enough to refits."""
-    if not isinstance(record.method, EM) or traits_of(record.model).borrows_rows:
-        return False
-    counts = np.array(record.row_counts)
-    has_rows = np.median(counts[counts > 0]) >= _ROWS_FOR_A_WEIGHT * len(record.schema.varying_names)
-    return bool(has_rows or len(record.posterior.weights.means) == 1)
+def loo_is_close(model: Model, table: LocalTable) -> bool:
+    """Say whether leaving rows out of a fit by `em`, by their cavities, is as good as refits."""
+    traits = traits_of(model)
+    counts = table.row_counts
+    has_rows = np.median(counts[counts > 0]) >= _ROWS_FOR_A_WEIGHT * len(table.schema.varying_names)
+    is_mixture = (traits.has_tree or traits.has_atoms) and len(counts) > 2
+    return bool(has_rows or not is_mixture) and not traits.borrows_rows
 
 
 def _table_of(candidate: Candidate, table: LocalTable) -> LocalTable:
@@ -67,11 +73,13 @@ def leave_each_out(
 ) -> HeldOut:
     """Score each candidate on every labelled row, as predicted from the others."""
     if plan.by != "rows" or plan.time is not None:
-        raise InputError("folds='loo' leaves out one row at a time, so by= and time= need a number.")
+        raise InputError(
+            "folds='loo' leaves out one row at a time, so by= and time= need a number."
+        )
     first = next(iter(candidates.values())).table or table
     loss = loss_for(first.schema, plan.loss)
     fitted = fitted_whole(table, candidates, plan.seed, progress)
-    records = {label: each.record for label, each in fitted.items() if each.record}
+    records = {label: each.fitted for label, each in fitted.items()}
     if unsettled := [label for label, each in records.items() if not each.posterior.converged]:
         warn(f"{listing(unsettled)} did not converge, which may flatter the others.")
     scores = {k: _left_out(each, fitted[k].table or table, loss) for k, each in records.items()}

@@ -243,7 +243,9 @@ def simulate(
         truth["cut_points"] = centred
         y += target.first_rank
     columns = dict(zip(names, design.X[:, SLOPES].T, strict=True))
-    frame = pd.DataFrame({"task": np.array(labels)[task], "y": y, **columns, **dealt} | in_time | extras)
+    frame = pd.DataFrame(
+        {"task": np.array(labels)[task], "y": y, **columns, **dealt} | in_time | extras
+    )
     # Built directly, since a draw may well have one class only, which a user's table may not.
     data = tasks_of(encoded(frame, target, False, schema.structure))
     index = pd.Index(labels, name="task")

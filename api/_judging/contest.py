@@ -8,12 +8,16 @@ import numpy as np
 
 from taskgrove._core import InputError, listing, quoted
 from taskgrove._evaluation import (
+    LOO,
     Candidate,
     Comparison,
     Plan,
     baseline_for,
     comparison_of,
     cross_validate,
+    leave_each_out,
+    on_one_scale,
+    untransformed,
 )
 from taskgrove._fit import Fit, record_of, training_of
 from taskgrove.datasets._encoding import Schema
@@ -37,9 +41,11 @@ _SCORED = ("y", "trials", "sample_weight")  # the fields of `Rows` on which two 
 
 
 def _candidate(label: str, entry: Any, table: LocalTable) -> Candidate:
-    if isinstance(entry, Fit):
-        table = _table_of_fit(label, entry, table)
-    return Candidate(*_model_and_method(entry), (), table)
+    if not isinstance(entry, Fit):
+        return Candidate(*_model_and_method(entry), (), table)
+    own = _table_of_fit(label, entry, table)
+    record = record_of(entry) if own is training_of(entry) else None
+    return Candidate(*_model_and_method(entry), (), own, record)
 
 
 def _model_and_method(entry: Any) -> tuple[AnyModel, Method]:
@@ -54,14 +60,20 @@ def _model_and_method(entry: Any) -> tuple[AnyModel, Method]:
     return model, method
 
 
+def _are_equal(one: np.ndarray | None, other: np.ndarray | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    return one.shape == other.shape and np.allclose(one, other, 1e-12, 0, equal_nan=True)
+
+
 def _scores_the_same(first: LocalTable, second: LocalTable) -> bool:
-    """Whether two tables have the same targets in the same order, which count as much."""
+    """Whether two tables have the same targets in the same order, which count as much.
+
+    Either may be a one-to-one transform of a column, such as its log.
+    """
     pairs = [(getattr(first.rows, name), getattr(second.rows, name)) for name in _SCORED]
-    return all(
-        one is other
-        or (np.shape(one) == np.shape(other) and np.allclose(one, other, 1e-12, 0, True))
-        for one, other in pairs
-    )
+    same_y, *same_extras = (_are_equal(*pair) for pair in pairs)
+    return all(same_extras) and (same_y or _are_equal(*map(untransformed, (first, second))))
 
 
 def _columns(schema: Schema) -> tuple[object, ...]:
@@ -69,7 +81,9 @@ def _columns(schema: Schema) -> tuple[object, ...]:
     target = schema.target
     names = [each.name for each in schema.columns], [x.name for x in schema.structure.groupings]
     of_target = target.name, target.extras, target.relative_weights
-    return schema.task_column, *of_target, *names, schema.structure.covariates
+    structure = schema.structure
+    of_terms = structure.covariates, structure.coding, structure.autoregression
+    return schema.task_column, *of_target, *names, *of_terms
 
 
 def _table_of_fit(label: str, fit: Fit, table: LocalTable) -> LocalTable:
@@ -142,16 +156,17 @@ def _under_each(
         family_named(name)
     under = cache(LocalTable.with_likelihood)  # so that models of one table have one baseline
     return {
-        f"{label}, {name}": each._replace(table=under(each.table or table, name))
+        f"{label}, {name}": each._replace(table=under(each.table or table, name), record=None)
         for label, each in candidates.items()
         for name in names
     }
 
 
-def _fair_loss(schemas: Mapping[str, Schema], loss: str | None) -> str | None:
-    """For candidates, by label, that see the table as these schemas do."""
+def _fair_loss(schemas: Mapping[str, Schema], loss: str | None, differ: bool) -> str | None:
+    """For candidates, by label, that see the table as these schemas do, and whose targets may
+    `differ` by a transform."""
     targets = {each.target.likelihood: each.target for each in schemas.values()}
-    if len(targets) < 2:
+    if len(targets) < 2 and not differ:
         return loss
     densities = [name for name, each in targets.items() if not each.family.is_discrete]
     if 0 < len(densities) < len(targets):
@@ -163,14 +178,17 @@ def _fair_loss(schemas: Mapping[str, Schema], loss: str | None) -> str | None:
             "one sort, or compare each by itself with loss='squared'."
         )
     if loss not in (None, "log"):
-        raise InputError("Likelihoods are compared by their log density, so leave loss= out.")
+        raise InputError(
+            "Likelihoods, and a target's transforms, are compared by their log density, so leave "
+            "loss= out."
+        )
     return "log"
 
 
 def _baseline(candidate: Candidate, candidates: dict[str, Candidate]) -> str:
     """The label of the separate fits to set a model against, which are added if they are new."""
     wanted = baseline_for(candidate.model, candidate.table)
-    for label, (other, method, _, table) in candidates.items():
+    for label, (other, method, _, table, _) in candidates.items():
         if type(other) is Independent and method == EM() and table is wanted.table:
             pairs = ((field_of(other, x), field_of(wanted.model, x)) for x in specs_of(other))
             if all(same_prior(*pair) for pair in pairs):
@@ -184,7 +202,7 @@ def compare(
     data: Any,
     models: Any = USUAL_MODELS,
     *,
-    folds: int = 5,
+    folds: int | str = 5,
     by: str = "rows",
     loss: str | None = None,
     seed: int = 0,
@@ -200,8 +218,10 @@ def compare(
     Args:
         data: The rows, as for `fit`, in memory. Or, with no `models`, fits of the same rows.
         models: A list, or a dict by label, of models, their names, pairs (model, method) or fits.
-            A fit keeps its own formula, likelihood, shared weights and curves.
-        folds: How many folds.
+            A fit keeps its own formula, likelihood, shared weights and curves. Its target may be a
+            transform of the others', such as log(y) beside y.
+        folds: How many folds. Or "loo", which predicts each row from all the others as `Fit.loo`
+            does, and takes one fit of each model.
         by: "rows" holds out a part of every task. "tasks" holds out whole tasks, and so scores
             predictions for a task that was never seen. "labels" holds out whole tasks' targets, and
             keeps their inputs for a model with `inputs`.
@@ -241,10 +261,18 @@ def compare(
     schemas = {label: (each.table or table).schema for label, each in candidates.items()}
     for label, each in candidates.items():
         check_table(each.model, each.method, schemas[label])
-    loss = _fair_loss(schemas, loss)
-    sharing = [k for k, each in candidates.items() if traits_of(each.model).shares]
-    alone = {label: _baseline(each, candidates) for label, each in [*candidates.items()]}
-    held = cross_validate(
-        table, candidates, Plan(folds, by, loss, seed, time=time), progress, n_jobs
+    differ = not all(
+        _are_equal((x.table or table).rows.y, table.rows.y) for x in candidates.values()
     )
+    plan = Plan(folds, by, _fair_loss(schemas, loss, differ), seed, time=time)
+    with_tasks = {k: each for k, each in candidates.items() if schemas[k].has_tasks}
+    sharing = [k for k, each in with_tasks.items() if traits_of(each.model).shares]
+    alone = {label: label for label in candidates}  # a formula with no bar has nothing to share
+    alone |= {label: _baseline(each, candidates) for label, each in with_tasks.items()}
+    if isinstance(folds, str) and folds == LOO:
+        held = leave_each_out(table, candidates, plan, progress)
+    else:
+        held = cross_validate(table, candidates, plan, progress, n_jobs)
+    if differ:
+        held = on_one_scale(held, {k: each.table or table for k, each in candidates.items()})
     return comparison_of(held, alone, sharing)

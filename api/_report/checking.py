@@ -4,10 +4,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from taskgrove._answers import bent_features
-from taskgrove._core import Helper, InputError, collected_warnings
+from taskgrove._core import Helper, InputError
 from taskgrove._evaluation import (
     ALONE,
     FACTOR,
+    LOO,
     Candidate,
     Comparison,
     HeldOut,
@@ -15,13 +16,15 @@ from taskgrove._evaluation import (
     PriorCheck,
     comparison_of,
     cross_validate,
+    fitted_whole,
     inheriting,
+    leave_each_out,
+    loo_is_close,
     refit_each,
     rivals,
     start_on,
     variations,
 )
-from taskgrove._run import fit_record
 from taskgrove._state import Record
 from taskgrove.datasets._encoding import curved_features
 from taskgrove.datasets._tables import LocalTable, Table
@@ -57,6 +60,8 @@ def _trial(
     )
     if 0 < len(smooth) <= _MOST_CURVES:
         candidates[CURVED] = candidates["yu"]._replace(smooth=smooth)
+    if loo_is_close(model, table):
+        return models, candidates, Plan(LOO, seed=seed)
     large = len(table) > _MANY_ROWS or len(table.schema.tasks) > _MANY_TASKS
     used = 1 if large or len(table.schema.weight_names[SLOPES]) > _MANY_WEIGHTS else None
     return models, candidates, Plan(seed=seed, used=used)
@@ -69,7 +74,7 @@ def start_checking(
     with suppress(InputError):
         if helper.running and isinstance(model, Model) and isinstance(table, LocalTable):
             _, candidates, plan = _trial(model, checked_method(method), seed, table)
-            if plan.used is None:  # a large fit uses every core itself
+            if plan.folds != LOO and plan.used is None:  # a large fit uses every core itself
                 return start_on(helper, table, candidates, plan)
     helper.dismiss()
 
@@ -77,7 +82,7 @@ def start_checking(
 def check(
     record: Record, table: LocalTable, progress: bool, helper: Helper | None = None
 ) -> Checks:
-    """Check one of the package's own models, all by `em` and on one set of folds."""
+    """Check one of the package's own models, all by `em`, and on the same held-out rows."""
     checked = record.model
     assert isinstance(checked, Model)
     own = name_of(checked)
@@ -87,16 +92,18 @@ def check(
             "these priors"
         ]
     others = refit_each(record, models, record.method, table, progress)
-    held = cross_validate(table, candidates, plan, progress, helper=helper)
+    if plan.folds == LOO:
+        made = others | {own: record}
+        candidates = {k: each._replace(record=made.get(k)) for k, each in candidates.items()}
+        candidates = fitted_whole(table, candidates, plan.seed, progress)
+        held = leave_each_out(table, candidates, plan, progress)
+    else:
+        held = cross_validate(table, candidates, plan, progress, helper=helper)
     sensitivity = PriorCheck(record, others, held)
     alone = dict.fromkeys([own, "yu", ALONE, "pooled"], ALONE)
     comparison = comparison_of(held, alone, alone.keys() - {ALONE})
     bent = []
     if CURVED in candidates and held.sign(CURVED, "yu") > 0:
-        model, method, smooth, _ = candidates[CURVED]
-        with collected_warnings():
-            curved = fit_record(
-                table.with_structure(smooth=smooth), model, method, plan.seed, progress
-            )
-        bent = bent_features(curved)
+        curved = fitted_whole(table, {CURVED: candidates[CURVED]}, plan.seed, progress)
+        bent = bent_features(curved[CURVED].fitted)
     return Checks(held, comparison, sensitivity, record, bent)

@@ -137,18 +137,18 @@ def each_left_out(
     return each_row(posterior, design, at, *shape)
 
 
-def _rows_behind_noise(posterior: Posterior, design: Design, leaving: Leaving) -> Float[np.ndarray, " K"] | None:
+def _rows_behind_noise(
+    posterior: Posterior, design: Design, leaving: Leaving
+) -> Float[np.ndarray, " K"] | None:
     """Return ν, how many rows each task's noise is worth, unless the linear response covers it."""
     if not design.family.is_conjugate or design.se is not None:
         return None
     if np.ptp(posterior.mean_noise):
         spread = posterior.hyperparameters.get("noise_spread")
         return design.weighted_totals() + (_PRIOR_ROWS if spread is None else 0.5 / spread**2)
-    return (
-        None
-        if _follows_response(posterior)
-        else np.full(design.num_tasks, design.row_weights.sum())
-    )
+    if leaving.has_fixed_noise or _follows_response(posterior):
+        return None
+    return np.full(design.num_tasks, design.row_weights.sum())
 
 
 def _log_density(

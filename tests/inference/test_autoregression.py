@@ -86,7 +86,9 @@ def test_the_evidence_its_gradient_and_the_models_density_are_dense_ones(whole, 
     expectation = BlockExpectation(rows, known_edges(model, 5), design.layout)
     objective.use(SerialExpectation(expectation, rows).evidence)
     x = objective.start + np.random.default_rng(0).normal(0, 0.3, len(objective.start))
-    x[objective.places["autocorrelation"]] = objective.prior.priors["autocorrelation"].unbounded(rho)
+    x[objective.places["autocorrelation"]] = objective.prior.priors["autocorrelation"].unbounded(
+        rho
+    )
 
     point = objective.point(x)
     drawn = {name: point.values[name] for name in objective.places}
@@ -146,7 +148,9 @@ def test_milk_agrees_with_nlme():
     errors = np.array([0.04454, 0.002742, 0.05109, 0.05114])
     assert (abs(fit.effects["mean"] - [3.7097, -0.017757, -0.09893, -0.20843]) < errors / 10).all()
     assert_allclose(fit.effects["sd"], errors, rtol=0.08)
-    assert_allclose(fit.autocorrelation[["lower", "mean", "upper"]], [0.581, 0.634, 0.682], atol=0.015)
+    assert_allclose(
+        fit.autocorrelation[["lower", "mean", "upper"]], [0.581, 0.634, 0.682], atol=0.015
+    )
     assert "Autocorrelation: 0.63" in fit.summary()
 
 
@@ -162,7 +166,7 @@ CLOCKS = {
 
 @pytest.mark.parametrize("step", CLOCKS)
 def test_the_unit_of_time_does_not_matter(step):
-    frame = panel(rho=-0.6, sites=8)
+    frame = panel(rho=-0.8, sites=12)
     later = frame.assign(t=frame["t"] + 1)
     plain = fit_of(PLAIN, frame)
     dated = fit_of(PLAIN, frame.assign(t=CLOCKS[step](frame["t"])))
@@ -196,7 +200,9 @@ def test_folds_and_simulation_see_the_correlation():
     data, truth = tg.simulate(LinearMultitask(autocorrelation=0.8, noise=1.0), 20, 1, 40, ar=True)
     frame = data.to_frame()
     serial = tg.fit(data)
-    assert serial.autocorrelation["lower"] < truth["autocorrelation"] < serial.autocorrelation["upper"]
+    assert (
+        serial.autocorrelation["lower"] < truth["autocorrelation"] < serial.autocorrelation["upper"]
+    )
     fits = {"ar": serial.refit(tree_share=0.0), "none": fit_of("y ~ x0 + (x0 | task)", frame)}
     for options in ({"folds": 2}, {"folds": "loo"}):
         result = tg.compare(fits, **options)
@@ -206,8 +212,9 @@ def test_folds_and_simulation_see_the_correlation():
 
 def test_an_unrelated_task_leaves_the_correlation_alone():
     frame = panel(sites=12, rows=40)
-    frame.loc[frame["site"] == 3, "y"] -= 9 * frame["x"]
-    fit = fit_of(PLAIN, frame, LinearMultitask(noise_spread=0))
+    frame["y"] += frame["z"] + frame["o"]
+    frame.loc[frame["site"] == 3, "y"] -= 4 * frame["x"] + 3 * frame["z"]
+    fit = fit_of("y ~ x + z + o + (x + z + o | site) + ar(t)", frame, "weight-diffusion")
     assert fit.diagnostics.converged
     assert fit.diagnostics.hyperparameters["edge_lengths"].argmax() == 3
     assert fit.autocorrelation["lower"] < 0.6 < fit.autocorrelation["upper"]
