@@ -8,18 +8,21 @@ suppressMessages({
   library(lmerTest)
   library(glmmTMB)
   library(jsonlite)
+  library(splines)
 })
 
 fitted_model <- function(case, d) {
-  bars <- if (is.null(case$slope)) "(1 | g)" else "(slope | g)"
-  formula <- as.formula(paste("y ~ 0 + Q +", bars, if (case$crossed) "+ (1 | item)"))
+  bars <- case$bars
+  if (!is.null(case$slope)) bars <- sub(case$slope, "slope", bars, fixed = TRUE)
+  formula <- as.formula(paste("y ~ 0 + Q", if (nzchar(bars)) "+", bars))
+  if (case$likelihood == "gaussian" && !nzchar(bars)) return(lm(formula, d))
   if (case$likelihood == "gaussian") {
     # The intercept's column of Q has no spread, which is no fault.
     return(lmer(formula, d, weights = w, control = lmerControl(check.scaleX = "ignore")))
   }
   if (case$likelihood == "negative-binomial") return(glmmTMB(formula, d, family = nbinom2))
   family <- if (case$likelihood == "logistic") binomial else poisson
-  if (case$crossed || !is.null(case$slope)) return(glmmTMB(formula, d, family = family))
+  if (!bars %in% c("(1 | g)", "(1 | g:unit)")) return(glmmTMB(formula, d, family = family))
   control <- glmerControl(optimizer = "bobyqa", check.scaleX = "ignore")
   glmer(formula, d, family, nAGQ = 15, control = control)
 }
@@ -31,16 +34,22 @@ answer <- function(case, d) {
   d$Q <- qr.Q(decomposition) * sqrt(nrow(X))
   back <- solve(qr.R(decomposition), tol = 0) * sqrt(nrow(X))
   if (!is.null(case$slope)) d$slope <- c(scale(d[[case$slope]]))
+  labels <- intersect(names(d), c("g", "unit", "item"))
+  d[labels] <- lapply(d[labels], factor)
   fit <- fitted_model(case, d)
+  is_lm <- inherits(fit, "lm")
 
   part <- function(x) if (inherits(fit, "glmmTMB")) x$cond else x
   error <- sqrt(diag(back %*% as.matrix(part(vcov(fit))) %*% t(back)))
   df <- rep(1e6, ncol(X))
-  if (case$likelihood == "gaussian") df <- apply(back / error, 1, function(l) contest1D(fit, l)$df)
+  freedom <- function(l) if (is_lm) df.residual(fit) else contest1D(fit, l)$df
+  if (case$likelihood == "gaussian") df <- apply(back / error, 1, freedom)
   stopifnot(is.finite(error), is.finite(df))
-  least <- min(sapply(part(VarCorr(fit)), function(x) min(eigen(x)$values)))
+  components <- if (is_lm) list() else part(VarCorr(fit))
+  least <- min(Inf, unlist(lapply(components, function(x) eigen(x)$values)))
+  estimates <- if (is_lm) coef(fit) else part(fixef(fit))
   list(
-    term = colnames(X), estimate = c(back %*% part(fixef(fit))), error = error, df = df,
+    term = colnames(X), estimate = c(back %*% estimates), error = error, df = df,
     truth = qr.coef(decomposition, d$fixed_part), singular = least < 1e-4
   )
 }

@@ -4,6 +4,7 @@
     python benchmarks/beside_r.py show SEED
     python benchmarks/beside_r.py cover [REPEATS]
 
+Of each three seeds, two draw one bar on awkward columns, and the third draws any formula.
 `agree` and `show` need `Rscript`, with lmerTest, glmmTMB and jsonlite. R's answers are kept in a
 temporary folder. Each effect is set beside R's: its distance in R's standard errors, and the width
 of its 90% interval over R's. The truth is known, so the cover of each is shown too.
@@ -19,12 +20,11 @@ import sys
 import tempfile
 import warnings
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from random_models import Case, any_formula, random_case
 from scipy import stats
-from scipy.special import expit
 
 import taskgrove as tg
 
@@ -36,135 +36,10 @@ MODELS = {
     "default": ("weight-diffusion", (1.0, 0.8, 1.6)),
 }
 COVER = (0.87, 0.94)
-MOST_ROWS = 1500
-# Terms of a formula, and the columns of `standard_columns` whose products give the truth.
-TERMS = {
-    "x": ["x"],
-    "dose": ["dose"],
-    "log(dose)": ["log_dose"],
-    "x + I(x^2)": ["x", "x x"],
-    "poly(x, 2)": ["x", "x x"],
-    "x * z": ["x", "z", "x z"],
-    "kind": ["b", "c"],
-    "x * kind": ["x", "b", "c", "x b"],
-    "flag": ["flag"],
-    "flag * z": ["flag", "z", "flag z"],
-    "arm": ["arm"],
-    "arm * time": ["arm", "time", "arm time"],
-    "size": ["size"],
-    "time": ["time"],
-}
 
 
-class Case(NamedTuple):
-    seed: int
-    likelihood: str
-    fixed: str
-    slope: str | None
-    crossed: bool
-    weighted: bool
-    frame: pd.DataFrame
-
-    @property
-    def formula(self) -> str:
-        return f"y ~ {self.fixed} + ({self.slope or 1} | g)" + " + (1 | item)" * self.crossed
-
-    def __str__(self) -> str:
-        sizes = f"{self.frame['g'].nunique()} clusters, {len(self.frame)} rows"
-        return f"{self.seed}: {self.formula}; {self.likelihood}, {sizes}" + (
-            ", weighted" * self.weighted
-        )
-
-
-def features(rng: np.random.Generator, g: np.ndarray) -> pd.DataFrame:
-    """`arm` and `size` are of the clusters. `x`, `z` and `time` may be far from zero."""
-    count, clusters = len(g), g.max() + 1
-    columns = {
-        "g": g,
-        "item": rng.integers(rng.choice([8, 25]), size=count),
-        "x": 10 ** rng.uniform(-2, 2) * (rng.choice([0, 5, 30]) + rng.normal(size=count)),
-        "z": rng.choice([0, 10]) + rng.normal(size=count) + rng.normal(size=clusters)[g],
-        "dose": np.exp(rng.uniform(0.5, 1.5) * rng.normal(size=count)),
-        "time": rng.choice([0, 2010]) + pd.Series(g).groupby(g).cumcount(),
-        "kind": rng.choice(list("abc"), count, p=[0.45, 0.35, 0.2]),
-        "flag": rng.random(count) < rng.uniform(0.25, 0.5),
-        "arm": np.where(g % 2, "new", "control"),
-        "size": rng.lognormal(5, 0.6, clusters)[g],
-    }
-    return pd.DataFrame(columns)
-
-
-def standard_columns(frame: pd.DataFrame) -> pd.DataFrame:
-    columns = frame[["x", "z", "dose", "time", "flag", "size"]].astype(float)
-    columns = columns.assign(
-        log_dose=np.log(frame["dose"]),
-        b=frame["kind"] == "b",
-        c=frame["kind"] == "c",
-        arm=frame["arm"] == "new",
-    ).astype(float)
-    return (columns - columns.mean()) / columns.std()
-
-
-def chosen_terms(rng: np.random.Generator, slope: str | None) -> list[str]:
-    """`poly` would be collinear with x itself."""
-    while True:
-        terms = [
-            *rng.choice(list(TERMS), rng.integers(1, 4), replace=False),
-            *filter(None, [slope]),
-        ]
-        terms = list(dict.fromkeys(map(str, terms)))
-        if "poly(x, 2)" not in terms or sum("x" in TERMS[term] for term in terms) == 1:
-            return terms
-
-
-def random_case(seed: int) -> Case:
-    rng = np.random.default_rng([seed, 23])
-    likelihood = str(
-        rng.choice(
-            ["gaussian", "logistic", "poisson", "negative-binomial"], p=[0.5, 0.25, 0.15, 0.1]
-        )
-    )
-    clusters = round(np.exp(rng.uniform(np.log(6), np.log(200))))
-    # Two classes need some 150 rows before R's estimates are steady.
-    least = np.clip((150 if likelihood == "logistic" else 40) // clusters, 2, 30)
-    most = np.clip(MOST_ROWS // clusters, least, 30)
-    rows = round(np.exp(rng.uniform(np.log(least), np.log(most))))
-    sizes = np.clip(rng.poisson(rows, clusters), 2, 30) if rng.random() < 0.5 else [rows] * clusters
-    g = np.repeat(np.arange(clusters), sizes)
-    frame = features(rng, g)
-    columns = standard_columns(frame)
-
-    slope = str(rng.choice(["time", "x"])) if rows >= 5 and rng.random() < 0.35 else None
-    crossed = bool(len(g) >= 100 and rng.random() < 0.2)
-    weighted = bool(likelihood == "gaussian" and rng.random() < 0.25)
-    terms = chosen_terms(rng, slope)
-    is_count = likelihood in ("poisson", "negative-binomial")
-    f = np.full(len(g), rng.uniform(0, 2) if is_count else rng.normal(0, 0.7))
-    for product in dict.fromkeys(product for term in terms for product in TERMS[term]):
-        column = columns[product.split()].to_numpy().prod(1)
-        # A log rate must stay within reason at a skewed column's far end.
-        f += rng.normal(0, min(0.3, 1.5 / np.abs(column).max()) if is_count else 0.5) * column
-    frame["fixed_part"] = f
-    own = rng.normal(size=(2, clusters))[:, g]
-    f = f + rng.uniform(0.4, 0.9 if is_count else 1.5) * own[0]
-    if slope:
-        correlation = rng.uniform(-0.7, 0.7)
-        slopes = correlation * own[0] + np.sqrt(1 - correlation**2) * own[1]
-        f += rng.uniform(0.25, 0.5 if is_count else 0.8) * slopes * columns[slope].to_numpy()
-    if crossed:
-        f += rng.normal(0, 0.5, frame["item"].max() + 1)[frame["item"]]
-
-    frame["w"] = rng.uniform(0.3, 3, len(g)) if weighted else 1.0
-    if likelihood == "gaussian":
-        frame["y"] = f + rng.normal(size=len(g)) / np.sqrt(frame["w"])
-        frame[["y", "fixed_part"]] = 10 ** rng.uniform(0, 2) * frame[["y", "fixed_part"]] + 50
-        frame["w"] *= rng.choice([1, 500]) if weighted else 1
-    elif likelihood == "logistic":
-        frame["y"] = 1 * (rng.random(len(g)) < expit(f))
-    else:
-        scatter = 1 if likelihood == "poisson" else rng.gamma(3, 1 / 3, len(g))
-        frame["y"] = rng.poisson(np.exp(f) * scatter)
-    return Case(seed, likelihood, " + ".join(terms), slope, crossed, weighted, frame)
+def case_for(seed: int) -> Case:
+    return any_formula(seed) if seed % 3 == 2 else random_case(seed)
 
 
 def answers_of_r(cases: list[Case]) -> list[dict]:
@@ -173,10 +48,8 @@ def answers_of_r(cases: list[Case]) -> list[dict]:
     folder.mkdir(exist_ok=True)
     paths = []
     for case in cases:
-        frame = case.frame
-        rows = frame.assign(
-            flag=np.where(frame["flag"], "TRUE", "FALSE"), w=frame["w"] / frame["w"].mean()
-        ).to_csv(index=False)
+        frame = case.frame.assign(w=case.frame["w"] / case.frame["w"].mean())
+        rows = frame.to_csv(index=False).replace("True", "TRUE").replace("False", "FALSE")
         model = json.dumps({k: v for k, v in case._asdict().items() if k != "frame"})
         path = folder / hashlib.sha256((SCRIPT.read_text() + model + rows).encode()).hexdigest()
         path.with_suffix(".csv").write_text(rows)
@@ -216,7 +89,7 @@ def beside(case: Case, answer: dict, model: str) -> pd.DataFrame:
 
 
 def agree(count: int = 300, first: int = 0) -> bool:
-    cases = [random_case(seed) for seed in range(first, first + count)]
+    cases = [case_for(seed) for seed in range(first, first + count)]
     results = []
     for case, answer in zip(cases, answers_of_r(cases), strict=True):
         if "failure" in answer:
@@ -228,12 +101,23 @@ def agree(count: int = 300, first: int = 0) -> bool:
         kind = "singular" if answer["singular"][0] else "few clusters" if is_few else "sound"
         for model in MODELS:
             table = beside(case, answer, model)
-            results.append((model, kind, case.likelihood, table["agrees"].all(), table))
+            results.append(
+                (
+                    model,
+                    kind,
+                    "any" if "unit" in case.frame else "one bar",
+                    case.likelihood,
+                    table["agrees"].all(),
+                    table,
+                )
+            )
             if len(off := table[~table["agrees"]]):
                 said = (f"{x.Index} {x.distance:+.2f} se, ×{x.width:.2f}" for x in off.itertuples())
                 print(f"{case}; R is {kind}\n    {model}: {'; '.join(said)}", flush=True)
 
-    found = pd.DataFrame(results, columns=["model", "R's fit", "likelihood", "agree", "effects"])
+    found = pd.DataFrame(
+        results, columns=["model", "R's fit", "formula", "likelihood", "agree", "effects"]
+    )
     for name in ("covers", "r_covers"):
         found[name] = [table[name].mean() for table in found["effects"]]
     figures = {
@@ -242,14 +126,14 @@ def agree(count: int = 300, first: int = 0) -> bool:
         "our cover": ("covers", "mean"),
         "R's cover": ("r_covers", "mean"),
     }
-    for by in (["model", "R's fit", "likelihood"], ["model", "R's fit"]):
+    for by in (["model", "R's fit", "likelihood"], ["model", "R's fit", "formula"]):
         print(found.groupby(by).agg(**figures).round(3).to_string(), end="\n\n")
     print(f"R gave no answer for {count - len(found) // len(MODELS)} of {count} tables.")
     return bool(found.loc[found["R's fit"] == "sound", "agree"].all())
 
 
 def show(seed: int) -> bool:
-    case = random_case(seed)
+    case = case_for(seed)
     (answer,) = answers_of_r([case])
     print(case, *answer.get("failure", ()), sep="\n")
     tables = {} if "failure" in answer else {x: beside(case, answer, x) for x in MODELS}
