@@ -56,7 +56,7 @@ def _trial(
     for name, checked in (("yu", LinearMultitask), ("pooled", Pooled)):
         candidates.setdefault(name, Candidate(inheriting(checked, model), EM()))
     smooth = (
-        () if table.schema.structure.smooth else curved_features(table.frame, table.schema.columns)
+        () if table.schema.structure.smooths else curved_features(table.frame, table.schema.columns)
     )
     if 0 < len(smooth) <= _MOST_CURVES:
         candidates[CURVED] = candidates["yu"]._replace(smooth=smooth)

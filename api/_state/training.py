@@ -58,7 +58,7 @@ def training_places(record: Record, table: Table) -> np.ndarray:
 
 
 def _same_structure(found: Structure, known: Structure) -> bool:
-    same_terms = (found.smooth, found.groupings) == (known.smooth, known.groupings)
+    same_terms = (found.smooths, found.groupings) == (known.smooths, known.groupings)
     same_terms = same_terms and found.autoregression == known.autoregression
     same_terms &= found.coding == known.coding
     return same_terms and (found.shared == known.shared or not found.settled)

@@ -12,7 +12,15 @@ from taskgrove.datasets._columns import Column
 from taskgrove.datasets._encoding.coding import Coding
 from taskgrove.datasets._encoding.roles import AUTO, Roles
 from taskgrove.datasets._series import Autoregression
-from taskgrove.datasets._terms import Curve, Grouping, SharedWeights, Smooth, SplineCurve, Term
+from taskgrove.datasets._terms import (
+    Curve,
+    Grouping,
+    SharedWeights,
+    Smooth,
+    SplineCurve,
+    Surface,
+    Term,
+)
 
 MOST_SHARED = 5000  # columns, whose precision is dense
 _LEAST_VALUES_UNASKED = 6  # distinct ones, for a feature to get a curve
@@ -47,6 +55,10 @@ class Structure:
     @property
     def curves(self) -> tuple[Curve, ...]:
         return tuple(term for term in self.terms if isinstance(term, Curve))
+
+    @property
+    def surfaces(self) -> tuple[Surface, ...]:
+        return tuple(term for term in self.terms if isinstance(term, Surface))
 
     @property
     def smooth(self) -> tuple[str, ...]:

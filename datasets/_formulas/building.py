@@ -8,6 +8,7 @@ import pandas as pd
 from taskgrove._core import InputError
 from taskgrove.datasets._columns import NO_CODES, as_levels, check_missing
 from taskgrove.datasets._encoding import ONE_TASK, Extras, Formula, Roles, Step
+from taskgrove.datasets._formulas.curves import smooth_terms
 from taskgrove.datasets._formulas.groupings import other_groupings, slope_recipes
 from taskgrove.datasets._formulas.inputs import columns_read, usable_inputs, with_columns
 from taskgrove.datasets._formulas.matrices import ModelColumns, model_columns
@@ -66,11 +67,8 @@ def _table(terms: ParsedFormula, frame: pd.DataFrame, options: dict[str, Any]) -
     features = list(own.recipes.items())
     others = other_groupings(model)
     groupings = [(each.name, model.groupings[each.name].labels) for each in others]
-    covariates = [
-        (name, of.numbers(node))
-        for term, nodes in terms.smooths.items()
-        for name, node in zip(term.covariates, nodes, strict=False)
-    ]
+    smooths = smooth_terms(terms, of)
+    covariates = [recipe for recipes in smooths.values() for recipe in recipes]
     recipes = tuple(dict.fromkeys([*features, *groupings, *covariates, *slope_recipes(model)]))
     taken = {str(terms.response), task, *dict(recipes)}
     extras = _extras(terms, of, options, taken)
@@ -83,7 +81,7 @@ def _table(terms: ParsedFormula, frame: pd.DataFrame, options: dict[str, Any]) -
         varying=own.coding.varying,
         coding=None if own.coding.is_usual else own.coding,
         groupings=[name for name, _ in groupings],
-        smooths=tuple(terms.smooths),
+        smooths=tuple(smooths),
         sloped=tuple(others),
         autoregression=autoregression,
         reused=tuple(name for name, _ in {*features} & {(task, task_labels), *groupings}),

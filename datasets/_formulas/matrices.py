@@ -55,7 +55,7 @@ class _Factors:
     """What the rows say of each factor of a formula: its levels, or that it is numbers."""
 
     def __init__(self, terms: ParsedFormula, of: Transforms) -> None:
-        taken = {*terms.factors, *(each.name for each in terms.random)}
+        taken = terms.names_taken
         self._variables = {name: variable_of(of, x, taken) for name, x in terms.factors.items()}
         self.levels = {name: x for name, x in self._variables.items() if isinstance(x, Levels)}
 

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
-from taskgrove.datasets._grammar.calls import function_of
+from taskgrove.datasets._grammar.calls import is_smooth
 from taskgrove.datasets._grammar.syntax import Node, Refusal
-from taskgrove.datasets._terms import smooth_functions
 
 _MOST_TERMS = 1000
 _MOST_ORDER = 10  # of (a + b + c)^n
@@ -70,8 +69,8 @@ class SumReader:
         return Sum(tuple(ordered), self._has_intercept)
 
     def _factor(self, node: Node) -> Product:
-        if function_of(node) in smooth_functions():
-            example = f"{node.value}(x, by = arm) + (x | group)"
+        if is_smooth(node):
+            example = "s(x, by = arm) + (x | group)"
             raise Refusal(node, f"A curve is shared and stands alone, as in {example}.")
         if not node.names:
             raise Refusal(node, "A term must use a column.")
@@ -136,8 +135,8 @@ class SumReader:
             elif is_taken_away:
                 gone = {frozenset(term) for term in self.expanded(inner)}
                 terms = [term for term in terms if frozenset(term) not in gone]
-            elif lines_of is not None and function_of(part) in smooth_functions():
-                terms += map(self._factor, lines_of(part))
+            elif lines_of is not None and is_smooth(part):
+                terms += [term for line in lines_of(part) for term in self.expanded(line)]
             else:
                 terms += self.expanded(part)
         return _distinct(terms)

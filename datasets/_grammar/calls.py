@@ -81,7 +81,7 @@ _CORRELATED = "For residuals that are correlated in time, write ar(time, group).
 _INSTEAD = {
     **dict.fromkeys(["rcs", "cr", "nsk"], "For a natural spline, write ns(x, df = 4)."),
     **dict.fromkeys(["pspline", "hsgp", "gp", "lo"], "For a curve, write s(x)."),
-    **dict.fromkeys(["t2", "ti"], "For a surface, write te(x, z)."),
+    "t2": "For a surface, write te(x, z).",
     **dict.fromkeys(["ar1", "ou", "corAR1"], _CORRELATED),
     **dict.fromkeys(["cs", "toep", "homdiag", "rr"], "Write (x | g), or (x || g)."),
     "is.na": "Fill the gaps in first, and make a column that says where they were.",
@@ -95,6 +95,11 @@ def function_of(node: Node) -> str | None:
         return None
     name = _PACKAGE.sub("", node.value)
     return _ALIASES.get(name, name)
+
+
+def is_smooth(node: Node) -> bool:
+    """Say whether a node calls for a smooth term. te() stands for several."""
+    return function_of(node) in (*smooth_functions(), "te")
 
 
 class Arguments(dict[str, Node]):
@@ -172,7 +177,7 @@ def _checked_call(call: Node) -> Node:
         return call._replace(parts=(column,), value=method[2].replace("std", "sd"))
     if name in _SIGNATURES:
         Arguments(call)
-    elif name not in smooth_functions():
+    elif not is_smooth(call):
         near = get_close_matches(name, [*_SIGNATURES, *_ALIASES, *smooth_functions()], 1, 0.75)
         advice = f"Did you mean {near[0]}()?" if near else "Make that column first."
         unknown = f"A formula runs no code, and knows no function {name[:40]}."

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from taskgrove._core import warn
 from taskgrove.datasets._grammar.algebra import Product, Sum, SumReader
 from taskgrove.datasets._grammar.bars import BARS, RandomTerm, groupings_in, is_bar, random_terms
-from taskgrove.datasets._grammar.calls import Arguments, function_of, resolved
+from taskgrove.datasets._grammar.calls import Arguments, function_of, is_smooth, resolved
 from taskgrove.datasets._grammar.foreign import check_not_mgcv, check_not_nlme
 from taskgrove.datasets._grammar.smooths import SmoothCalls
 from taskgrove.datasets._grammar.syntax import (
@@ -18,7 +18,7 @@ from taskgrove.datasets._grammar.syntax import (
     pointing_at,
     syntax_tree,
 )
-from taskgrove.datasets._terms import Smooth, smooth_functions
+from taskgrove.datasets._terms import Smooth
 
 
 class SeriesCall(NamedTuple):
@@ -63,6 +63,11 @@ class ParsedFormula:
         """The factors of the fixed terms and of the bars' slopes, by name."""
         return {name: x[name] for each in self.sums for x in each.terms for name in x}
 
+    @property
+    def names_taken(self) -> set[str]:
+        """The names of its factors and its groupings."""
+        return {*self.factors, *(each.name for each in self.random)}
+
     def beside(self, columns: Sequence[str], others: Collection[str]) -> "ParsedFormula":
         """Read it again, for a table of these columns, of which options name the `others`."""
         return parsed(self.text, self.task, columns, others)
@@ -89,7 +94,7 @@ def _response_and_trials(left: Node) -> tuple[Node, Node | None]:
 
 
 def _stands_alone(node: Node) -> bool:
-    return is_bar(node) or function_of(node) in ("offset", "ar", *smooth_functions())
+    return is_bar(node) or is_smooth(node) or function_of(node) in ("offset", "ar")
 
 
 def _addends(right: Node) -> Iterator[Node]:
@@ -175,7 +180,7 @@ def parsed(
         labels = [node for each in random for node in each.labels.values()]
         taken = {*others, *(name.value for node in (left, *labels) for name in node.names)}
         dot = [name for name in columns or () if name not in taken]
-        smooths = SmoothCalls()
+        smooths = SmoothCalls([each.name for each in random])
         plain = [x for x in parts if not is_bar(x) and function_of(x) not in ("offset", "ar")]
         fixed = SumReader(dot, smooths.lines_of).read(plain)
     return ParsedFormula(

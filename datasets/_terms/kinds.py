@@ -3,20 +3,24 @@
 from typing import Any
 
 from taskgrove.datasets._terms.curve import SplineCurve
+from taskgrove.datasets._terms.curve_by import CurveBy
 from taskgrove.datasets._terms.grouping import Grouping
 from taskgrove.datasets._terms.shared import SharedWeights
+from taskgrove.datasets._terms.surface import Surface
 from taskgrove.datasets._terms.term import Smooth, Term
 
 TERMS: list[type[Term]] = [
     SharedWeights,
     SplineCurve,
+    CurveBy,
+    Surface,
     Grouping,
 ]
 
 
 def smooth_functions() -> dict[str, type[Smooth]]:
-    """List the kinds that a formula asks for by a call, under each one's function."""
-    return {kind.function: kind for kind in TERMS if issubclass(kind, Smooth)}
+    """List the kinds that a formula asks for by a call, under each function's first."""
+    return {kind.function: kind for kind in reversed(TERMS) if issubclass(kind, Smooth)}
 
 
 def term_from_json(stored: dict[str, Any]) -> Term:

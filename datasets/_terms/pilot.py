@@ -296,3 +296,14 @@ def splines_for(
         if not has_changed:
             break
     return dict(zip(columns, splines, strict=True))
+
+
+def likeliest_shape(
+    sample: Sample, beside: Sequence[np.ndarray], basis: np.ndarray, shapes: Sequence[np.ndarray]
+) -> int:
+    """Choose among some priors for a basis, each of which gives its columns' sds. The first is
+    kept unless another clearly beats it. `beside` are the bases of other curves."""
+    pilot = _Pilot(sample, [*beside, basis * shapes[0]])
+    evidence = pilot.evidence(len(beside), basis, shapes)[:, 0]
+    evidence[0] += _SLIGHT
+    return int(evidence.argmax())

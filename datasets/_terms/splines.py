@@ -254,6 +254,20 @@ def spline_for(
     return spline.mixed(scale * np.eye(loadings.shape[1]))
 
 
+def spline_of_size(x: Float[np.ndarray, " N"], weights: np.ndarray | None, size: int) -> Spline:
+    """Make a basis of `size` − 2 bends, which with the constant and the line is mgcv's k.
+
+    They are the waves that the prior expects to be largest over these rows, from a richer basis.
+    So they are uncorrelated, and nearly those of a thin plate regression spline.
+    """
+    spline = spline_for(x, weights, max(USUAL_KNOTS, 2 * size))
+    shares = np.full(len(x), 1 / len(x)) if weights is None else weights / weights.sum()
+    basis = spline.basis(x)[:, : spline.loadings.shape[1]]
+    sizes, waves = np.linalg.eigh(basis.T * shares @ basis)
+    count = max(min(size - 2, int((sizes > 1e-12).sum())), 1)
+    return spline.mixed(waves[:, ::-1][:, :count])
+
+
 def _mean_square(columns: np.ndarray, shares: np.ndarray) -> float:
     return shares @ np.einsum("nw,nw->n", columns, columns)
 

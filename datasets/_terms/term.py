@@ -68,7 +68,7 @@ class Smooth(Term):
     part = "curves"
 
     @classmethod
-    def from_call(cls, variables: Sequence[str], options: Mapping[str, float]) -> Self:
+    def from_call(cls, variables: Sequence[str], options: Mapping[str, Any]) -> Self:
         """Make the term that a formula's call asks for, or raise an InputError with the cause."""
         if len(variables) != 1 or options:
             raise InputError(f"{cls.function}() takes one argument, and no options.")
@@ -92,8 +92,32 @@ class Smooth(Term):
 
     @abstractmethod
     def columns(self, *variables: Float[np.ndarray, " N"]) -> Float[np.ndarray, "N W"]:
-        """Make its columns. Over the training rows each has a mean of 0, and βⱼ ~ Normal(0, I)
-        gives the term a mean square of about 1."""
+        """Make its columns. Over the training rows, βⱼ ~ Normal(0, I) gives the term a mean square
+        of about 1."""
+
+    @property
+    def mean_columns(self) -> Float[np.ndarray, " W"]:
+        """The means of its columns over the training rows. Most kinds centre theirs."""
+        return np.zeros(self.width)
+
+    @property
+    def family(self) -> str:
+        """The name under which it is drawn, with any other terms of the same call."""
+        return self.name
+
+    @property
+    def points(self) -> tuple[np.ndarray, ...]:
+        """The values of its first variable or two at which it is drawn, if it is."""
+        return ()
+
+    @property
+    def marks(self) -> tuple[np.ndarray, ...]:
+        """Likewise the few at which it is tabulated, to see whether it bends."""
+        return ()
+
+    @property
+    def mark_names(self) -> list[str]:
+        return [", ".join(f"{x:.10g}" for x in point) for point in zip(*self.marks, strict=True)]
 
     def check(self, labelled: pd.DataFrame) -> None:
         """Refuse a table whose variables cannot support it."""

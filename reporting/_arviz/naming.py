@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from taskgrove.datasets._encoding import Scaling, Schema
-from taskgrove.datasets._terms import Curve, Grouping
+from taskgrove.datasets._terms import Grouping, Smooth
 from taskgrove.inference._base import has_tree_variable
 from taskgrove.models._priors import unit_diagonal
 from taskgrove.models._zoo import correlation_names, level_covariance
@@ -84,9 +84,9 @@ def _named_terms(terms: np.ndarray, schema: Schema, scaling: Scaling) -> tuple[d
     knots = []
     curves = [terms[..., :0]]
     for curve, span in scaling.spans(schema).items():
-        if isinstance(curve, Curve):
-            knots += [f"{curve.name}={value:.10g}" for value in curve.knots]
-            curves.append(terms[..., span] @ curve.columns(curve.knots).T)
+        if isinstance(curve, Smooth) and curve.marks:
+            knots += [f"{curve.name}={point}" for point in curve.mark_names]
+            curves.append(terms[..., span] @ curve.columns(*curve.marks).T)
     sites = {
         "level_effects": np.concatenate(effects, -1),
         "curves": np.concatenate(curves, -1),

@@ -158,7 +158,7 @@ def test_few_levels_that_look_partly_numeric_are_levels_with_a_warning():
         ("sales ~ price^2 + (1 | shop)", r"write I\(x\^2\)", "^2"),
         ("sales ~ price:offset(age) + (1 | shop)", "a term of its own", "offset"),
         ("sales ~ rcs(age, 3) + (1 | shop)", r"write ns\(x", "rcs"),
-        ("sales ~ s(age, k=5) + (1 | shop)", "no options", "s(age"),
+        ("sales ~ s(age, m=5) + (1 | shop)", "no option", "s(age"),
         ("sales ~ s(age):price + (1 | shop)", "stands alone", "s(age"),
         ("sales ~ poly(age, 0) + (1 | shop)", "from 1 to 10", "poly"),
         ("sales ~ cbind(price, age) + (1 | shop)", "It stands before the ~", "cbind"),
