@@ -1,16 +1,18 @@
 """The report's plots. Each draws on `ax`, or else on a new pyplot figure, and returns the axes."""
 
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from taskgrove import _report
+from taskgrove._answers import checked_probability
 from taskgrove._core import InputError
 from taskgrove._evaluation import Comparison, LossScale, Scores, loss_for, score_table
 from taskgrove._fit import Fit, record_of, training_of
 from taskgrove._judging import Sensitivity, prior_check_of
+from taskgrove._questions import Inquiry, Question
 from taskgrove._state import Record, needs_rows
 from taskgrove.datasets._tables import Table
 from taskgrove.datasets._tasks import Tasks, table_of
@@ -23,16 +25,19 @@ __all__ = [
     "convergence",
     "curve",
     "data",
+    "differences",
     "effects",
     "gains",
     "heat_map",
     "levels",
     "likelihood",
+    "means",
     "prior_predictive",
     "residuals",
     "sensitivity",
     "shrinkage",
     "similarity",
+    "slopes",
     "tree",
     "weights",
 ]
@@ -167,12 +172,15 @@ def alike(fit: Fit, *, ax: Axes | None = None) -> Axes:
     return _report.alike_picture(_record(fit)).on(ax)
 
 
-def weights(fit: Fit, feature: str = "intercept", *, ax: Axes | None = None) -> Axes:
-    """One weight in each task, with its 90% interval: the mean ± 1.645 sds.
+def weights(
+    fit: Fit, feature: str = "intercept", *, prob: float = 0.9, ax: Axes | None = None
+) -> Axes:
+    """One weight in each task, with its interval.
 
     Args:
         fit: What `taskgrove.fit` or `taskgrove.load` returned.
         feature: The weight's name, which is a column of `fit.weights`.
+        prob: The probability that each interval holds.
         ax: The axes to draw on. The default is those of a new pyplot figure.
 
     Returns:
@@ -180,11 +188,14 @@ def weights(fit: Fit, feature: str = "intercept", *, ax: Axes | None = None) -> 
     """
     record = _record(fit)
     return _report.weights_picture(
-        record, _report.weight_named(record, feature), as_terms=False
+        record,
+        _report.weight_named(record, feature),
+        as_terms=False,
+        prob=checked_probability(prob),
     ).on(ax)
 
 
-def effects(fit: Fit, *, ax: Axes | None = None) -> Axes:
+def effects(fit: Fit, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
     """A forest plot of `fit.effects`, on one scale, with the range of the tasks behind each.
 
     Each effect is for the step that its label names, which is about one sd. That of a level, or
@@ -192,54 +203,163 @@ def effects(fit: Fit, *, ax: Axes | None = None) -> Axes:
 
     Args:
         fit: What `taskgrove.fit` or `taskgrove.load` returned.
+        prob: The probability that each interval holds.
         ax: The axes to draw on. The default is those of a new pyplot figure.
 
     Returns:
         The axes.
     """
-    return _report.effects_picture(_record(fit)).on(ax)
+    return _report.effects_picture(_record(fit), checked_probability(prob)).on(ax)
 
 
-def caterpillar(fit: Fit, term: str = "intercept", *, ax: Axes | None = None) -> Axes:
+def means(
+    fit: Fit,
+    column: Any,
+    by: Any = None,
+    *,
+    at: Mapping[Any, Any] | None = None,
+    over: str = "rows",
+    scale: str = "response",
+    prob: float = 0.9,
+    data: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """`fit.means(column)`, with a colour for each value of `by`. Numbers get a curve and a band.
+
+    Args:
+        fit: What `taskgrove.fit` or `taskgrove.load` returned.
+        column: One of the table's own, before any transform.
+        by: Another column, or a list of them.
+        at: As for `Fit.means`.
+        over: Likewise.
+        scale: Likewise.
+        prob: The probability that each interval holds.
+        data: The training rows again, which a loaded fit needs for `over="rows"`.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
+    inquiry = Inquiry(_record(fit), training_of(fit, data))
+    return _report.means_picture(inquiry, column, Question(by, at, over, scale, prob)).on(ax)
+
+
+def differences(
+    fit: Fit,
+    column: Any,
+    by: Any = None,
+    *,
+    at: Mapping[Any, Any] | None = None,
+    over: str = "rows",
+    scale: str = "response",
+    prob: float = 0.9,
+    adjust: bool = True,
+    data: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """`fit.differences(column)`: in rows, or along any column of numbers in `by`.
+
+    Args:
+        fit: What `taskgrove.fit` or `taskgrove.load` returned.
+        column: One of the table's own, before any transform.
+        by: Another column, or a list of them.
+        at: As for `Fit.means`.
+        over: Likewise.
+        scale: Likewise.
+        prob: The probability that each interval holds.
+        adjust: Whether the intervals allow for the number of pairs.
+        data: The training rows again, which a loaded fit needs for `over="rows"`.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
+    inquiry = Inquiry(_record(fit), training_of(fit, data))
+    return _report.differences_picture(
+        inquiry, column, Question(by, at, over, scale, prob), adjust
+    ).on(ax)
+
+
+def slopes(
+    fit: Fit,
+    column: Any,
+    by: Any = None,
+    *,
+    at: Mapping[Any, Any] | None = None,
+    over: str = "rows",
+    scale: str = "response",
+    prob: float = 0.9,
+    data: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """`fit.slopes(column)`: in rows, or along any column of numbers in `by`.
+
+    Args:
+        fit: What `taskgrove.fit` or `taskgrove.load` returned.
+        column: One of the table's own, before any transform.
+        by: Another column, or a list of them.
+        at: As for `Fit.means`.
+        over: Likewise.
+        scale: Likewise.
+        prob: The probability that each interval holds.
+        data: The training rows again, which a loaded fit needs for `over="rows"`.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
+    inquiry = Inquiry(_record(fit), training_of(fit, data))
+    return _report.slopes_picture(inquiry, column, Question(by, at, over, scale, prob)).on(ax)
+
+
+def caterpillar(
+    fit: Fit, term: str = "intercept", *, at: Any = None, prob: float = 0.9, ax: Axes | None = None
+) -> Axes:
     """`fit.task_effects(term)`, in order, about the overall effect.
 
     Args:
         fit: What `taskgrove.fit` or `taskgrove.load` returned.
         term: A row of `fit.effects` that varies by task.
+        at: For the intercept: "average", or a dict of columns' values, as in `task_effects`.
+        prob: The probability that each interval holds.
         ax: The axes to draw on. The default is those of a new pyplot figure.
 
     Returns:
         The axes.
     """
-    return _report.caterpillar_picture(_record(fit), str(term)).on(ax)
+    table = _checked(fit, Fit).task_effects(term, at=at, prob=prob)
+    name = str(term) if at is None else "Level"
+    return _report.caterpillar_picture(_record(fit), name, table, prob).on(ax)
 
 
-def curve(fit: Fit, feature: str, *, ax: Axes | None = None) -> Axes:
-    """`fit.curve(feature)`, with its 90% band.
+def curve(fit: Fit, feature: str, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
+    """`fit.curve(feature)`, with its band.
 
     Args:
         fit: What `taskgrove.fit` or `taskgrove.load` returned.
         feature: One that the table's `smooth` gave a curve.
+        prob: The probability that each interval holds.
         ax: The axes to draw on. The default is those of a new pyplot figure.
 
     Returns:
         The axes.
     """
-    return _report.curve_picture(_record(fit), str(feature)).on(ax)
+    return _report.curve_picture(_record(fit), str(feature), prob=checked_probability(prob)).on(ax)
 
 
-def levels(fit: Fit, column: str, *, ax: Axes | None = None) -> Axes:
-    """`fit.levels(column)`, with 90% intervals.
+def levels(fit: Fit, column: str, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
+    """`fit.levels(column)`, with intervals.
 
     Args:
         fit: What `taskgrove.fit` or `taskgrove.load` returned.
         column: One of the table's `groupings`.
+        prob: The probability that each interval holds.
         ax: The axes to draw on. The default is those of a new pyplot figure.
 
     Returns:
         The axes.
     """
-    return _report.levels_picture(_record(fit), str(column)).on(ax)
+    return _report.levels_picture(_record(fit), str(column), prob=checked_probability(prob)).on(ax)
 
 
 def shrinkage(

@@ -24,7 +24,7 @@ from .errors import (
     warn,
     whole_number,
 )
-from .figures import power_of_ten, written_out
+from .figures import percentage, power_of_ten, written_out
 from .files import FIT_FILE, try_writing_in, writable, write_atomically, write_together
 from .garbage import making_lasting_objects
 from .helper import Helper, tell
@@ -64,6 +64,7 @@ __all__ = [
     "namespace",
     "numba_kernel",
     "numpyro",
+    "percentage",
     "plural",
     "power_of_ten",
     "progress_display",

@@ -10,6 +10,11 @@ def power_of_ten(power: int) -> str:
     return f"10{str(power).translate(_SUPERSCRIPTS)}"
 
 
+def percentage(prob: float) -> str:
+    """Write an interval's probability as 90%, or as 97.5%."""
+    return f"{100 * prob:.10g}%"
+
+
 def written_out(value: float, digits: int = 3) -> str:
     """Significant digits, written out. Only a number too long to read gets a power of ten."""
     if math.isnan(value):

@@ -14,6 +14,7 @@ from taskgrove._answers.effects import (
     checked_probability,
     contrast_of,
     effect_table,
+    ranked_tasks,
     shown_freedom,
     task_effect_table,
     terms_by_task,
@@ -29,7 +30,7 @@ from taskgrove._answers.groups import (
 from taskgrove._answers.meanings import Meanings, stepped_weights, steps_of
 from taskgrove._answers.priors import priors_in_units
 from taskgrove._answers.ratios import ratios_of
-from taskgrove._answers.sentences import leading_terms, on_effects, on_target
+from taskgrove._answers.sentences import leading_terms, on_target, on_variation
 from taskgrove._answers.summary import curve_lines, group_lines, printable, prior_lines, summary_of
 from taskgrove._answers.terms import (
     bend_table,

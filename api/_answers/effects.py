@@ -8,16 +8,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtr
 
-from taskgrove._core import Bool, Float, InputError, quoted, suggestion
+from taskgrove._core import Bool, Float, InputError, Int, listing, quoted, suggestion, warn
 from taskgrove._state import Record
 from taskgrove.datasets._columns import label, positions
 from taskgrove.datasets._encoding import Span
-from taskgrove.datasets._terms import INTERCEPT, with_intercept
+from taskgrove.datasets._terms import INTERCEPT, SLOPES, with_intercept
 from taskgrove.inference._base import Estimate, variances
 
 PROBABILITY = 0.9  # of the tables' intervals
 UPPER = (1 + PROBABILITY) / 2
 _AS_GOOD_AS_NORMAL = 1e7  # degrees of freedom
+_FAR_FROM_ZERO = 3.0  # sds of a feature
+_SAME_ORDER = 0.9  # a correlation between two sets of levels
 
 
 def checked_probability(prob: Any) -> float:
@@ -134,14 +136,28 @@ def _term_draws(
     )
 
 
-def task_effect_table(record: Record, term: object) -> pd.DataFrame:
-    from scipy.stats import rankdata  # slow
+def _ranks(values: Float[np.ndarray, "S K"]) -> Int[np.ndarray, "S K"]:
+    """Rank each line from its greatest value. Ties share the best of their ranks."""
+    order = np.argsort(-values, 1)
+    is_new = np.diff(np.take_along_axis(values, order, 1), prepend=np.inf) != 0
+    ranks = np.empty(values.shape, int)
+    in_order = np.maximum.accumulate(is_new * np.arange(1, values.shape[1] + 1), 1)
+    np.put_along_axis(ranks, order, in_order, 1)
+    return ranks
 
-    place, comparable, draws = _term_draws(record, term)
-    means, sds = (each.iloc[:, place] for each in terms_by_task(record))
-    half = ndtri(UPPER) * sds
-    ranks = rankdata(-draws, "min", axis=1)
-    lowest, highest = np.quantile(ranks, [1 - UPPER, UPPER], 0, method="inverted_cdf").astype(int)
+
+def ranked_tasks(
+    record: Record,
+    means: Float[np.ndarray, " K"],
+    sds: Float[np.ndarray, " K"],
+    comparable: Float[np.ndarray, " K"],
+    draws: Float[np.ndarray, "S K"],
+    prob: float,
+) -> pd.DataFrame:
+    """Tabulate something in each task. Its ranks are those of the `comparable` means and draws."""
+    tail = (1 - prob) / 2
+    half = -ndtri(tail) * sds
+    ends = np.quantile(_ranks(draws), [tail, 1 - tail], 0, method="inverted_cdf").astype(int)
     gaps = draws - draws.mean(1, keepdims=True)
     gaps[np.abs(gaps) <= 1e-12 * np.abs(draws)] = 0
     columns = {
@@ -149,12 +165,35 @@ def task_effect_table(record: Record, term: object) -> pd.DataFrame:
         "sd": sds,
         "lower": means - half,
         "upper": means + half,
-        "rank": rankdata(-comparable, "min").astype(int),
-        "rank_lower": lowest,
-        "rank_upper": highest,
+        "rank": _ranks(comparable[None])[0],
+        "rank_lower": ends[0],
+        "rank_upper": ends[1],
         "above": (gaps > 0).mean(0),
     }
-    return pd.DataFrame(columns, means.index)
+    return pd.DataFrame(columns, pd.Index(record.schema.tasks, name="task"))
+
+
+def _warn_of_ranks_at_zero(record: Record, intercepts: Float[np.ndarray, " K"]) -> None:
+    """Say so if zero is far from the rows, and the tasks stand in another order among the rows."""
+    scaling = record.scaling
+    levels = record.mean_weights @ scaling.mixed(scaling.standard_columns(scaling.centre[None]))[0]
+    is_far = np.abs(scaling.centre) > _FAR_FROM_ZERO * scaling.unit
+    is_far &= np.isin(record.schema.weight_names[SLOPES], record.schema.varying_names)
+    if is_far.any() and np.ptp(levels) and np.corrcoef(intercepts, levels)[0, 1] < _SAME_ORDER:
+        names = listing(np.array(record.schema.weight_names[SLOPES], object)[is_far])
+        warn(
+            f"These are the tasks' levels where every number is zero, which for {names} is far "
+            "from the rows. To rank them at the average row, pass at='average'."
+        )
+
+
+def task_effect_table(record: Record, term: object, prob: float = PROBABILITY) -> pd.DataFrame:
+    """Tabulate one term in each task, with its rank."""
+    place, comparable, draws = _term_draws(record, term)
+    if term == "intercept":
+        _warn_of_ranks_at_zero(record, comparable)
+    means, sds = (each.iloc[:, place].to_numpy() for each in terms_by_task(record))
+    return ranked_tasks(record, means, sds, comparable, draws, prob)
 
 
 def _shares(record: Record, tasks: Any) -> Float[np.ndarray, " K"]:
@@ -171,12 +210,14 @@ def _shares(record: Record, tasks: Any) -> Float[np.ndarray, " K"]:
     return chosen / chosen.sum()
 
 
-def contrast_of(record: Record, term: object, first: Any, second: Any) -> pd.Series:
+def contrast_of(
+    record: Record, term: object, first: Any, second: Any, prob: float = PROBABILITY
+) -> pd.Series:
     shares = _shares(record, first) - _shares(record, second)
     _, means, draws = _term_draws(record, term)
     mean = float(means @ shares)
     differences = draws @ shares
     differences += mean - differences.mean()
-    lower, upper = np.quantile(differences, [1 - UPPER, UPPER])
+    lower, upper = np.quantile(differences, [(1 - prob) / 2, (1 + prob) / 2])
     found = {"mean": mean, "sd": differences.std(), "lower": lower, "upper": upper}
     return pd.Series(found | {"above": np.mean(differences > 0)}, name=str(term))

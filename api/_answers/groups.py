@@ -136,16 +136,6 @@ def _distinctions(record: Record, terms: _TaskEffects, tasks: np.ndarray) -> lis
     return found
 
 
-def group_means(record: Record) -> dict[str, np.ndarray]:
-    """Each group's mean effect, for the features in which some group clearly differs."""
-    if not record.groups:
-        return {}
-    terms = _task_effects(record)
-    clear = np.any([_comparison(record, terms, tasks)[2] for tasks in record.groups], 0)
-    means = np.array([terms.average(tasks)[0] for tasks in record.groups])
-    return {terms.names[term]: means[:, term] for term in np.flatnonzero(clear) if term}
-
-
 def described_groups(record: Record) -> list[Group]:
     if not record.groups:
         return []

@@ -60,6 +60,7 @@ def fit(
     fitting: options.Fitting,
     method: options.Method = "em",
     quick: options.Quick = False,
+    prob: options.Prob = 0.9,
     scheduler: options.Scheduler = None,
 ) -> None:
     """Fit a table, and write the fit, its weights, its tree and a report."""
@@ -71,10 +72,12 @@ def fit(
         check_needs_scheduler(source.table, scheduler)
         # A bad file is refused before the slow imports, and a bad model before a folder is read.
         data = None if source.table.is_dir() else source.read()
+        from taskgrove._answers import checked_probability
         from taskgrove._cli.outputs import description, finish
         from taskgrove._report import start_checking
         from taskgrove.datasets._tasks import table_of
 
+        checked_probability(prob)
         chosen, routine = fitting.chosen(method)
         with connected(scheduler):
             data = source.read() if data is None else data
@@ -84,7 +87,7 @@ def fit(
             start_checking(helper, table_of(data), chosen, routine, fitting.seed)
             result = tg.fit(data, chosen, routine, fitting.seed)
         print(description(fitting.model, data))
-        finish(result, out, quick, {}, helper, [result.summary()])
+        finish(result, out, quick, {}, helper, [result.summary()], prob)
 
 
 @app.command()
@@ -215,11 +218,12 @@ def validate(
 
 @app.command()
 def predict(
-    saved: Annotated[
-        Path, typer.Argument(metavar="FIT", help="A fit.nc, or the folder that `fit` wrote.")
-    ],
+    saved: options.Saved,
     table: options.Table,
-    prob: Annotated[float, options.option("P", "The probability that an interval holds.")] = 0.9,
+    prob: options.Prob = 0.9,
+    kind: Annotated[
+        str, options.option("KIND", "What the interval is for: a new y, or its mean.")
+    ] = "y",
     sheet: options.Sheet = None,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
@@ -229,6 +233,7 @@ def predict(
     """Print each row's task, prediction and interval as CSV, in the table's order.
 
     Ratings also get each one's probability. Several targets each get their own three columns.
+    Without the column of the task or of a grouping, the rows stand for that whole population.
     """
     from taskgrove._cli.predicted_csv import of_file, of_folder
     from taskgrove._cli.schedulers import check_needs_scheduler, connected
@@ -238,14 +243,76 @@ def predict(
     check_needs_scheduler(table, scheduler)
     result = tg.load(saved)
     how = FileOptions(sheet, separator, decimal, encoding)
+    interval = {"prob": prob, "kind": kind}
     with connected(scheduler) as client:
         if table.is_dir():
-            sys.stdout.writelines(of_folder(result, table, prob, client, how))
+            sys.stdout.writelines(of_folder(result, table, interval, client, how))
         else:
-            sys.stdout.write(of_file(result, table, prob, how))
+            sys.stdout.write(of_file(result, table, interval, how))
     if result.positive is not None:
         target = record_of(result).schema.target.name
         _note(f"Predicting the probability that {quoted(target)} is {quoted(result.positive)}.")
+
+
+@app.command()
+def means(
+    saved: options.Saved,
+    column: Annotated[
+        str | None, typer.Argument(metavar="COLUMN", help="One of the table's. Default: overall.")
+    ] = None,
+    by: Annotated[str | None, options.option("A,B", "Give it at each value of these.")] = None,
+    at: Annotated[
+        list[str] | None,
+        options.option("COL=A,B", "Set a column to these values. May be repeated."),
+    ] = None,
+    differences: Annotated[
+        bool, typer.Option("--differences", help="Give each pair's difference.")
+    ] = False,
+    slopes: Annotated[bool, typer.Option("--slopes", help="Give the column's slope.")] = False,
+    data: Annotated[Path | None, options.path_option("TABLE", "The training rows again.")] = None,
+    over: Annotated[
+        str | None, options.option("HOW", "rows, or grid. Default: rows with --data, or else grid.")
+    ] = None,
+    scale: Annotated[str, options.option("NAME", "response, link or probability.")] = "response",
+    prob: options.Prob = 0.9,
+    adjust: Annotated[
+        bool, typer.Option(help="Whether differences allow for the pairs' number.")
+    ] = True,
+    sheet: options.Sheet = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Print a saved fit's marginal means, their differences or their slopes, as CSV."""
+    if differences and slopes:
+        raise InputError("Choose --differences or --slopes, not both.")
+    if (differences or slopes) and column is None:
+        raise InputError("Name the column whose differences or slopes you want, after FIT.")
+    if not (adjust or differences):
+        raise InputError("--no-adjust goes with --differences.")
+    if data is None and (sheet or separator or decimal or encoding or over == "rows"):
+        raise InputError("--over rows, and the options of a file, go with --data TABLE.")
+    from taskgrove import _questions
+    from taskgrove._cli.asking import indexed_csv, settings
+    from taskgrove._fit import record_of, training_of
+    from taskgrove.datasets._readers import FileOptions
+
+    result = tg.load(saved)
+    table = training_of(result, data, FileOptions(sheet, separator, decimal, encoding))
+    inquiry = _questions.Inquiry(record_of(result), table)
+    over = over or ("grid" if data is None else "rows")
+    question = _questions.Question(
+        options.names(by), settings(at or [], list(inquiry.inputs)), over, scale, prob
+    )
+    if differences:
+        answer = _questions.differences(inquiry, column, question, adjust)
+    else:
+        answer = (_questions.slopes if slopes else _questions.means)(inquiry, column, question)
+    sys.stdout.write(indexed_csv(answer.table))
+    where = "over the training rows"
+    if over == "grid":
+        where = "over a balanced grid, with numbers at their means"
+    _note(f"These are for {answer.scale.title}, averaged {where}.")
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -71,6 +71,10 @@ Features = Annotated[str | None, option("A,B", "The columns to use. Default: all
 Model = Annotated[str, option("NAME", f"One of {', '.join(MODELS)}.")]
 Method = Annotated[str, option("NAME", f"One of {', '.join(METHODS)}.")]
 Seed = Annotated[int, option("N", "The same seed gives the same answer.")]
+Prob = Annotated[float, option("P", "The probability that an interval holds.")]
+Saved = Annotated[
+    Path, typer.Argument(metavar="FIT", help="A fit.nc, or the folder that `fit` wrote.")
+]
 Categorical = Annotated[str | None, option("A,B", "Features whose numbers are codes.")]
 Formula = Annotated[
     str | None,

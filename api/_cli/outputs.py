@@ -12,6 +12,7 @@ from taskgrove._answers import (
     described_groups,
     printable,
 )
+from taskgrove._cli.asking import means_csv, tests_csv
 from taskgrove._cli.csv_text import as_text, to_csv
 from taskgrove._cli.destinations import (
     COMPARISON_FILES,
@@ -23,15 +24,16 @@ from taskgrove._cli.destinations import (
 )
 from taskgrove._core import FIT_FILE, Helper, listing
 from taskgrove._evaluation import Comparison, notes_of
-from taskgrove._fit import Fit, record_of, tested_record_of, training_of
+from taskgrove._fit import Fit, record_of, saved_record_of, training_of
 from taskgrove._judging import Validation
+from taskgrove._questions import Inquiry
 from taskgrove._report import (
     checks_for,
     gains_picture,
     losses_picture,
     on_curves,
     on_sharing_in,
-    own_images,
+    own_parts,
     report_html,
 )
 from taskgrove._state import Record
@@ -61,18 +63,24 @@ def description(model: str, data: Tasks) -> str:
 
 
 def finish(
-    fit: Fit, folder: Path, quick: bool, errors: dict[str, float], helper: Helper, lines: list[str]
+    fit: Fit,
+    folder: Path,
+    quick: bool,
+    errors: dict[str, float],
+    helper: Helper,
+    lines: list[str],
+    prob: float = 0.9,
 ) -> None:
     """`lines` are printed once the fit is saved."""
     tree = fit.plot_tree()
-    files = _files_of(fit, tree)
+    files = _files_of(fit, tree, prob)
     write_results(folder, files)
     paragraph(lines)
 
     def write_report(page: str) -> None:
         write_results(folder, {REPORT_FILE: page.encode()}, files[FIT_FILE])
 
-    paragraph(_report(fit, write_report, tree, quick, errors, helper))
+    paragraph(_report(fit, write_report, tree, quick, errors, helper, prob))
     written = [name for name, content in files.items() if content or name == REPORT_FILE]
     held = "each task's sums" if record_of(fit).posterior.history is None else "the rows, for ar()"
     print(f"\n{FIT_FILE} holds {held}, so keep it as private as the table.")
@@ -105,14 +113,14 @@ def gain_lines(comparison: Comparison, task_column: str) -> list[str]:
     return [title, *(line.rstrip() for line in text.splitlines())]
 
 
-def _term_files(fit: Fit) -> dict[str, bytes | None]:
+def _term_files(fit: Fit, prob: float) -> dict[str, bytes | None]:
     """Return the files of its groupings and its curves, with None for one that it lacks."""
     structure = record_of(fit).schema.structure
     levels = {
         each.name: fit.levels(each.name).rename(as_text).reset_index(names="level")
         for each in structure.groupings
     }
-    curves = {name: fit.curve(name) for name in structure.smooth}
+    curves = {name: fit.curve(name, prob=prob) for name in structure.smooth}
     return {
         name: to_csv(pd.concat(tables).droplevel(1), heading).encode() if tables else None
         for name, heading, tables in zip(
@@ -121,21 +129,25 @@ def _term_files(fit: Fit) -> dict[str, bytes | None]:
     }
 
 
-def _files_of(fit: Fit, tree: "Figure") -> dict[str, bytes | None]:
+def _files_of(fit: Fit, tree: "Figure", prob: float) -> dict[str, bytes | None]:
     """Return each file's content. The report's is None, which removes that of an earlier fit."""
     from taskgrove._storage import to_bytes
 
     record = record_of(fit)
+    inquiry = Inquiry(record, training_of(fit))
+    means = means_csv(inquiry, prob)
     contents = (
-        to_bytes(tested_record_of(fit)),
+        to_bytes(saved_record_of(fit)),
         to_csv(fit.weights, record.schema.task_column).encode(),
-        to_csv(fit.effects, "term").encode(),
+        to_csv(fit.estimates(prob), "term").encode(),
+        tests_csv(inquiry).encode(),
+        None if means is None else means.encode(),
         to_csv(_group_table(record), record.schema.task_column).encode(),
         f"{record.dendrogram.to_newick()}\n".encode(),
         to_png(tree),
         None,
     )
-    return dict(zip(FILES, contents, strict=True)) | _term_files(fit)
+    return dict(zip(FILES, contents, strict=True)) | _term_files(fit, prob)
 
 
 def _report(
@@ -145,18 +157,19 @@ def _report(
     quick: bool,
     errors: dict[str, float],
     helper: Helper,
+    prob: float,
 ) -> list[str]:
     """Write the report, and return what its checks found. `errors` are by model, on test rows."""
     record = record_of(fit)
     table = training_of(fit)
-    images = own_images(record, table, tree)  # first, so that the helper gets further
+    parts = own_parts(record, table, tree, prob)  # first, so that the helper gets further
     try:
         checks = checks_for(record, table, quick, True, helper)
     except KeyboardInterrupt:
-        write(report_html(record, table, "They were interrupted.", errors, images))
+        write(report_html(record, table, "They were interrupted.", errors, parts))
         raise
     helper.dismiss()
-    write(report_html(record, table, checks, errors, images))
+    write(report_html(record, table, checks, errors, parts))
     if isinstance(checks, str):
         return [] if quick else [f"The report has no comparison with baselines. {checks}"]
     sharing = on_sharing_in(checks, name_of(fit.model))

@@ -7,12 +7,14 @@ from typing import Any
 import pandas as pd
 
 from taskgrove._cli.csv_text import to_csv
-from taskgrove._core import collected_warnings, cores, warn
-from taskgrove._fit import Fit, record_of
+from taskgrove._core import collected_warnings, cores, listing, warn
+from taskgrove._fit import Fit, absent_columns, for_population, optional_columns, record_of
 from taskgrove.datasets._columns import factorise
 from taskgrove.datasets._dask import dask_module
 from taskgrove.datasets._encoding import Schema
 from taskgrove.datasets._readers import FileOptions, read_table
+
+Interval = dict[str, Any]  # the keywords that say which one is wanted
 
 
 def _columns(fit: Fit) -> tuple[list[str], list[str]]:
@@ -46,10 +48,10 @@ def _features(schema: Schema) -> tuple[list[str], list[str]]:
     return levelled, [column.name for column in schema.columns]
 
 
-def _wide_csv(fit: Fit, frame: pd.DataFrame, prob: float) -> str:
+def _wide_csv(fit: Fit, frame: pd.DataFrame, interval: Interval) -> str:
     schema = record_of(fit).schema
     frame = frame.drop(columns=schema.task_column, errors="ignore")
-    bounds = fit.predict_interval(frame, prob=prob)
+    bounds = fit.predict_interval(frame, **interval)
     with collected_warnings():  # they have just been given
         means = fit.predict(frame)
     columns: dict[str, Any] = {}
@@ -59,17 +61,17 @@ def _wide_csv(fit: Fit, frame: pd.DataFrame, prob: float) -> str:
     return to_csv(pd.DataFrame(columns, frame.index).rename(str), str(frame.index.name or "row"))
 
 
-def _csv(fit: Fit, frame: pd.DataFrame, prob: float) -> str:
+def _csv(fit: Fit, frame: pd.DataFrame, interval: Interval) -> str:
     target = record_of(fit).schema.target
     if target.outcomes:
-        return _wide_csv(fit, frame, prob)
-    lower, upper = fit.predict_interval(frame, prob=prob).T
+        return _wide_csv(fit, frame, interval)
+    lower, upper = fit.predict_interval(frame, **interval).T
     with collected_warnings():  # they have just been given
         columns = {"prediction": fit.predict(frame), "lower": lower, "upper": upper}
         shares = fit.predict_proba(frame).items() if target.ratings else ()
     columns |= {f"P({rating})": values.to_numpy() for rating, values in shares}
     schema = record_of(fit).schema
-    if not schema.has_tasks:
+    if not schema.has_tasks or set(absent_columns(schema, frame, None)) & set(schema.task_inputs):
         return to_csv(
             pd.DataFrame(columns, frame.index).rename(str), str(frame.index.name or "row")
         )
@@ -81,28 +83,37 @@ def _csv(fit: Fit, frame: pd.DataFrame, prob: float) -> str:
     return to_csv(pd.DataFrame(columns, index=tasks), name)
 
 
-def of_file(fit: Fit, path: Path, prob: float, how: FileOptions) -> str:
+def _note_absent(schema: Schema, frame: pd.DataFrame) -> None:
+    if absent := absent_columns(schema, frame, None):
+        warn(f"The table has no column {listing(absent)}, so its rows stand for that population.")
+
+
+def of_file(fit: Fit, path: Path, interval: Interval, how: FileOptions) -> str:
     schema = record_of(fit).schema
-    frame = read_table(
-        path, *_columns(fit), how, rest=False, optional=_se_columns(fit), na=schema.codes_in_files
-    )
-    return _csv(fit, frame, prob)
+    reading: dict[str, Any] = {"optional": _se_columns(fit), "may_lack": optional_columns(schema)}
+    frame = read_table(path, *_columns(fit), how, rest=False, na=schema.codes_in_files, **reading)
+    _note_absent(schema, frame)
+    return _csv(fit, frame, interval)
 
 
-def _lines(frame: pd.DataFrame, _: str, common: tuple[Fit, float, str]) -> tuple[str, list[str]]:
-    fit, prob, header = common
+def _lines(frame: pd.DataFrame, _: str, common: tuple[Fit, Interval, str]) -> tuple[str, list[str]]:
+    fit, interval, header = common
     with collected_warnings() as messages:
-        return _csv(fit, frame, prob).removeprefix(header), messages
+        return _csv(fit, frame, interval).removeprefix(header), messages
 
 
-def of_folder(fit: Fit, folder: Path, prob: float, client: Any, how: FileOptions) -> Iterator[str]:
+def of_folder(
+    fit: Fit, folder: Path, interval: Interval, client: Any, how: FileOptions
+) -> Iterator[str]:
     """A partition for each thread is in hand at a time."""
     from taskgrove.datasets._dask import folder_partitions, refuse_file_options
 
     refuse_file_options(folder, how)
     partitions, names = folder_partitions(folder, *_columns(fit), rest=bool(_se_columns(fit)))
-    header = _csv(fit, pd.DataFrame(columns=names), prob)
-    parts = partitions.map(_lines, (Fit(record_of(fit).portable()), prob, header))
+    _note_absent(record_of(fit).schema, pd.DataFrame(columns=names))
+    header = _csv(fit, pd.DataFrame(columns=names), interval)
+    record = for_population(record_of(fit), pd.DataFrame(columns=names), None)
+    parts = partitions.map(_lines, (Fit(record.portable()), interval, header))
     batch = (sum(client.nthreads().values()) if client else cores()) or 1
     given = set()
     for start in range(0, len(parts), batch):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from taskgrove._answers import on_effects, on_target, prior_lines
+from taskgrove._answers import on_target, prior_lines
 from taskgrove._core import InputError, Progress, collected_warnings
 from taskgrove._evaluation import (
     HeldOut,
@@ -22,10 +22,12 @@ from taskgrove._evaluation import (
     task_table,
 )
 from taskgrove._fit import Fit, fit_table, record_of
+from taskgrove._questions import Inquiry
 from taskgrove._report import (
     curve_picture,
     effects_picture,
     levels_picture,
+    on_effects,
     on_groups,
     prior_predictive_picture,
     similarity_picture,
@@ -151,7 +153,7 @@ class Split:
             "words": [
                 *(f"{line.removesuffix('.')}." for line in on_target(record)),
                 *words,
-                *on_effects(record, _MOST_EFFECTS),
+                *on_effects(Inquiry(record, self.training), _MOST_EFFECTS),
                 *on_groups(record),
                 *on_tree_share(fit.diagnostics),
                 *(f"The prior on {line}." for line in prior_lines(record)),

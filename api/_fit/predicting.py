@@ -7,25 +7,36 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, collected_warnings
+from taskgrove._fit.new_rows import Given, NewRows
 from taskgrove._state import Record
 from taskgrove.datasets._columns import as_pandas
 from taskgrove.datasets._encoding import Design
-from taskgrove.datasets._tasks import Tasks, table_of
-from taskgrove.inference._predict import predictive_interval, predictive_mean, probabilities
+from taskgrove.datasets._tasks import Tasks
+from taskgrove.inference._predict import (
+    mean_interval,
+    predictive_interval,
+    predictive_mean,
+    probabilities,
+)
 
-Given = dict[str, Any]  # the offset and the like, where they are passed apart from the rows
+_KINDS = ("mean", "y")
+
+
+def checked_kind(kind: Any) -> str:
+    """Check a user's `kind`."""
+    if not isinstance(kind, str) or kind not in _KINDS:
+        raise InputError(
+            f"kind is 'mean', for a row's mean, or 'y', for a new target, not {kind!r}."
+        )
+    return kind
 
 
 def _design(record: Record, X: Any, task: Any, given: Given) -> Design:
-    if isinstance(X, Tasks):
-        X = table_of(X).in_memory("This").as_given()
-    design = record.read(X, task, given)
-    if design.times is None and (design.task >= 0).any():
-        record.schema.check_has_times(X)
-    return design
+    return NewRows.of(record, X, task, given).design
 
 
-def _is_for_every_outcome(record: Record, X: Any, task: Any) -> bool:
+def is_for_every_outcome(record: Record, X: Any, task: Any) -> bool:
+    """Say whether these rows are to be predicted for each of several targets."""
     if not record.schema.target.outcomes or task is not None or isinstance(X, Tasks):
         return False
     return record.schema.task_column not in getattr(as_pandas(X), "columns", ())
@@ -43,18 +54,25 @@ def _index_of(X: Any) -> pd.Index | None:
 
 
 def means(record: Record, X: Any, task: Any, given: Given) -> Any:
-    if _is_for_every_outcome(record, X, task):
+    if is_for_every_outcome(record, X, task):
         found = _by_outcome(record, lambda outcome: means(record, X, outcome, given))
         return pd.DataFrame(found, _index_of(X), list(record.schema.target.outcomes))
     design = _design(record, X, task, given)
     return record.user_targets(predictive_mean(record.posterior, design), design)
 
 
-def intervals(record: Record, X: Any, task: Any, given: Given, prob: float) -> np.ndarray:
-    if _is_for_every_outcome(record, X, task):
-        return _by_outcome(record, lambda outcome: intervals(record, X, outcome, given, prob))
-    design = _design(record, X, task, given)
-    return record.user_targets(predictive_interval(record.posterior, design, prob).T, design).T
+def intervals(
+    record: Record, X: Any, task: Any, given: Given, prob: float, kind: str
+) -> np.ndarray:
+    """Return each row's interval for a new y, or for its mean."""
+    if is_for_every_outcome(record, X, task):
+        return _by_outcome(record, lambda name: intervals(record, X, name, given, prob, kind))
+    design, is_absent, *_ = NewRows.of(record, X, task, given)
+    if kind == "y":
+        found = predictive_interval(record.posterior, design, prob)
+    else:
+        found = mean_interval(record.population, record.posterior, design, is_absent, prob)
+    return record.user_targets(found.T, design).T
 
 
 def level_probabilities(record: Record, X: Any, task: Any, given: Given) -> pd.DataFrame:
@@ -65,7 +83,7 @@ def level_probabilities(record: Record, X: Any, task: Any, given: Given) -> pd.D
             "predict_proba is for two classes or for ratings, and this fit's likelihood is "
             f"{target.likelihood!r}. Use predict, or predict_interval."
         )
-    if _is_for_every_outcome(record, X, task):
+    if is_for_every_outcome(record, X, task):
         each = _by_outcome(
             record, lambda name: level_probabilities(record, X, name, given).to_numpy()
         )

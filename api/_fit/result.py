@@ -2,8 +2,8 @@
 
 import os
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property, partial
-from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ import pandas as pd
 from taskgrove._answers import (
     alike_table,
     autocorrelation_of,
+    checked_probability,
     contrast_of,
     curve_table,
     effect_table,
@@ -19,13 +20,12 @@ from taskgrove._answers import (
     parameter_table,
     similarity_table,
     summary_of,
-    task_effect_table,
     task_noises,
     variation_table,
     weight_means,
     weight_sds,
 )
-from taskgrove._core import InputError, whole_number, writable, write_atomically
+from taskgrove._core import whole_number, writable, write_atomically
 from taskgrove._evaluation import (
     LeaveOneOut,
     ResidualCheck,
@@ -34,7 +34,11 @@ from taskgrove._evaluation import (
     with_residual_tests,
 )
 from taskgrove._fit.lazy_predictions import lazily, stays_on_dask
-from taskgrove._fit.predicting import intervals, level_probabilities, means
+from taskgrove._fit.new_rows import for_population
+from taskgrove._fit.predicting import checked_kind, intervals, level_probabilities, means
+from taskgrove._fit.questions import Questions
+from taskgrove._fit.rereading import read_again
+from taskgrove._questions import Inquiry, outline_of
 from taskgrove._run import refitted, with_other_priors
 from taskgrove._state import (
     Diagnostics,
@@ -43,6 +47,7 @@ from taskgrove._state import (
     training_places,
     unrelated_tasks,
 )
+from taskgrove.datasets._readers import FileOptions
 from taskgrove.datasets._tables import Table
 from taskgrove.datasets._tasks import Tasks, table_of
 from taskgrove.inference._base import Method, checked_method, method_name
@@ -54,18 +59,17 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
 
-def _check_probability(prob: Any) -> None:
-    if not isinstance(prob, Real) or not 0 < float(prob) < 1:
-        raise InputError(f"prob must lie between 0 and 1, such as 0.9, not {prob!r}.")
-
-
-class Fit:
+class Fit(Questions):
     """A fitted model, in your labels and units. `taskgrove.fit` and `taskgrove.load` return one."""
 
     def __init__(self, _record: Record, _table: Table | None = None, /) -> None:
         self._record = _record
         self._training = _table
         self._schema = _record.schema
+        self._own_inquiry = Inquiry(_record, _table)
+
+    def _inquiry(self, data: Any = None) -> Inquiry:
+        return self._own_inquiry if data is None else Inquiry(self._record, training_of(self, data))
 
     @property
     def model(self) -> Any:
@@ -99,6 +103,8 @@ class Fit:
         """The posterior mean of y: for a binary target P(positive class), and for ratings the rank.
 
         A task that was not seen in training gets a warning, and the prediction for a new task.
+        Where a frame has no column for the task or for a grouping, it is the mean over that
+        population.
 
         Args:
             X: The rows: a frame, whose columns are found by name; `Tasks`; or an array, with its
@@ -128,10 +134,11 @@ class Fit:
             (192,)
         """
         given = {"offset": offset, "exposure": exposure, "trials": trials}
+        record = for_population(self._record, X, task)
         if stays_on_dask(X):
-            predict = partial(means, self._record.portable(), given=given)
+            predict = partial(means, record.portable(), given=given)
             return lazily(predict, ["prediction"], self._schema, X, task, given)["prediction"]
-        return means(self._record, X, task, given)
+        return means(record, X, task, given)
 
     def predict_proba(self, X: Any, task: Any = None, *, offset: Any = None) -> Any:
         """The probability of each rating, or of each of two classes.
@@ -152,12 +159,13 @@ class Fit:
             ['1', '2', '3']
         """
         given = {"offset": offset}
+        record = for_population(self._record, X, task)
         if stays_on_dask(X):
             target = self._schema.target
-            predict = partial(level_probabilities, self._record.portable(), given=given)
+            predict = partial(level_probabilities, record.portable(), given=given)
             levels = list(target.ratings or target.classes or ())
             return lazily(predict, levels, self._schema, X, task, given)
-        return level_probabilities(self._record, X, task, given)
+        return level_probabilities(record, X, task, given)
 
     def predict_interval(
         self,
@@ -165,6 +173,7 @@ class Fit:
         task: Any = None,
         *,
         prob: float = 0.9,
+        kind: str = "y",
         offset: Any = None,
         exposure: Any = None,
         trials: Any = None,
@@ -180,6 +189,8 @@ class Fit:
                 columns in the training order.
             task: Each row's label, or one for all, where `X` has no task column.
             prob: The probability that the interval holds, between 0 and 1.
+            kind: "y", or "mean" for an interval of what `predict` gives. Where a frame has no
+                column for the task, those are of a row of any task, and of the mean over all.
             offset: For a fit that has one: a value for each row, or one for all. By default it is
                 read from the column that it had in training.
             exposure: Likewise.
@@ -199,12 +210,13 @@ class Fit:
             >>> bool(covered.mean() > 0.8)
             True
         """
-        _check_probability(prob)
+        prob, kind = checked_probability(prob), checked_kind(kind)
         given = {"offset": offset, "exposure": exposure, "trials": trials, "se": se}
+        record = for_population(self._record, X, task)
         if stays_on_dask(X):
-            predict = partial(intervals, self._record.portable(), given=given, prob=float(prob))
+            predict = partial(intervals, record.portable(), given=given, prob=prob, kind=kind)
             return lazily(predict, ["lower", "upper"], self._schema, X, task, given)
-        return intervals(self._record, X, task, given, float(prob))
+        return intervals(record, X, task, given, prob, kind)
 
     @property
     def weights(self) -> pd.DataFrame:
@@ -224,7 +236,8 @@ class Fit:
         """What each feature does overall, as lme4's fixed effects say.
 
         The frame is indexed by term. It has `mean`, `sd`, the 90% interval's `lower` and `upper`,
-        and `between`, the sd among tasks. A fit in log odds adds `odds_ratio` with its interval,
+        `between`, the sd among tasks, and the `df` and two-sided `p` of its t.
+        A fit in log odds adds `odds_ratio` with its interval,
         and one of counts `rate_ratio`. A level is set against its column's first, at which the
         intercept stands. Several targets' effects are in sds of each.
 
@@ -245,29 +258,17 @@ class Fit:
         """
         return variation_table(self._record)
 
-    def task_effects(self, term: str = "intercept") -> pd.DataFrame:
-        """One term in each task, beside the others.
-
-        Args:
-            term: A row of `effects` that varies by task.
-
-        Returns:
-            A frame indexed by task, with the task's own effect as `mean`, `sd`, `lower` and `upper`
-                (90%); its `rank`, where 1 is the highest, with `rank_lower` and `rank_upper`; and
-                the probability that it is `above` the tasks' mean.
-        """
-        return task_effect_table(self._record, term)
-
-    def contrast(self, term: str, first: Any, second: Any) -> pd.Series:
+    def contrast(self, term: str, first: Any, second: Any, *, prob: float = 0.9) -> pd.Series:
         """A term in one task less that in another, from joint draws.
 
         Args:
             term: A row of `effects` that varies by task.
             first: A task's label, or several, such as a group, which stand for their mean.
             second: Likewise.
+            prob: The probability that the interval holds.
 
         Returns:
-            The difference's `mean`, `sd`, `lower` and `upper` (90%), and the probability that the
+            The difference's `mean`, `sd`, `lower` and `upper`, and the probability that the
                 first is `above` the second.
 
         Examples:
@@ -276,7 +277,7 @@ class Fit:
             >>> float(fit.contrast("workingday", [8, 17], 12)["above"])
             1.0
         """
-        return contrast_of(self._record, term, first, second)
+        return contrast_of(self._record, term, first, second, checked_probability(prob))
 
     def summary(self) -> str:
         """What lme4's summary gives, and then the curves, the groups, the priors and any warnings.
@@ -350,8 +351,7 @@ class Fit:
             >>> list(tg.fit(data, "yu").curve("temp").columns)
             ['x', 'mean', 'lower', 'upper']
         """
-        _check_probability(prob)
-        return curve_table(self._record, feature, float(prob))
+        return curve_table(self._record, feature, checked_probability(prob))
 
     @cached_property
     def tree(self) -> Tree | None:
@@ -560,6 +560,7 @@ class Fit:
         *,
         data: Tasks | None = None,
         quick: bool = False,
+        prob: float = 0.9,
         progress: bool = True,
     ) -> None:
         """Write one self-contained HTML file, which opens with a summary in plain words.
@@ -569,13 +570,16 @@ class Fit:
             data: The training rows again, for a loaded fit.
             quick: Whether to leave out the comparison with baselines and the check of the priors,
                 which take some thirty more fits.
+            prob: The probability that the intervals of the effects hold.
             progress: Whether work that takes more than a few seconds shows progress on stderr.
         """
-        from taskgrove._report import checks_for, report_html
+        from taskgrove._report import checks_for, own_parts, report_html
 
         table = training_of(self, data)
         destination = writable(Path(path))
-        page = report_html(self._record, table, checks_for(self._record, table, quick, progress))
+        parts = own_parts(self._record, table, prob=checked_probability(prob))
+        checks = checks_for(self._record, table, quick, progress)
+        page = report_html(self._record, table, checks, parts=parts)
         write_atomically(destination, page.encode())
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -596,7 +600,7 @@ class Fit:
         """
         from taskgrove._storage import to_bytes
 
-        write_atomically(Path(path), to_bytes(self._tested))
+        write_atomically(Path(path), to_bytes(saved_record_of(self)))
 
     def _repr_html_(self) -> str:
         from taskgrove._report import notebook_html
@@ -621,12 +625,23 @@ def tested_record_of(fit: Fit) -> Record:
     return fit._tested  # noqa: SLF001
 
 
-def training_of(fit: Fit, data: Tasks | None = None) -> Table | None:
-    """Return the fit's own rows, which a loaded one lacks, or these if they are the same."""
+def saved_record_of(fit: Fit) -> Record:
+    """Return the record with all that a file keeps in place of the rows."""
+    return replace(tested_record_of(fit), outline=outline_of(fit._inquiry()))  # noqa: SLF001
+
+
+def training_of(fit: Fit, data: Any = None, how: FileOptions | None = None) -> Table | None:
+    """Return the fit's own rows, which a loaded one lacks, or these if they are the same.
+
+    They may be `Tasks`, or the frame or the file that those were read from.
+    """
     if data is None:
         return fit._training  # noqa: SLF001
-    training_places(record_of(fit), table_of(data))
-    return table_of(data)
+    record = record_of(fit)
+    is_read = isinstance(data, Tasks)
+    table = table_of(data) if is_read else read_again(record.schema, data, how or FileOptions())
+    training_places(record, table)
+    return table
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

@@ -7,13 +7,16 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._answers import bend_table, level_table
-from taskgrove._fit import Fit, record_of
+from taskgrove._core import collected_warnings
+from taskgrove._fit import Fit, record_of, training_of
+from taskgrove._questions import Inquiry, heaviest_columns, stacked_means
 from taskgrove._state import Record
 from taskgrove.models._priors import field_of, fields_with_leaf
 from taskgrove.models._trees import clade_masks
 from taskgrove.models._zoo import traits_of
 
 _MANY = 40  # weights, past which the extreme ones are let off
+_MOST_COLUMNS = 12  # by which the means are compared
 _LEAST_SUPPORT = 0.2
 _DRAWN = ("weights", "terms")  # the sites that EM has a posterior of
 
@@ -60,6 +63,20 @@ def effect_pairs(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame:
     sides = {"em": em.effects, "mcmc": mcmc.effects}
     columns = {f"{name}_{x}": side[x] for x in ("mean", "sd") for name, side in sides.items()}
     return _judged(pd.DataFrame(columns), bounds)
+
+
+def mean_pairs(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame | None:
+    """Set the two fits' means by each feature side by side, in the target's own units."""
+    table = training_of(mcmc)
+    inquiries = {name: Inquiry(record_of(x), table) for name, x in (("em", em), ("mcmc", mcmc))}
+    names = heaviest_columns(inquiries["em"], _MOST_COLUMNS)
+    if not names:
+        return None
+    with collected_warnings():  # what is not estimable is left out
+        sides = {name: stacked_means(inquiry, names, 0.9) for name, inquiry in inquiries.items()}
+    columns = {f"{name}_{x}": side[x] for x in ("mean", "sd") for name, side in sides.items()}
+    found = _judged(pd.DataFrame(columns).query("mcmc_sd > 0"), bounds)
+    return found if len(found) else None
 
 
 def term_table(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame | None:

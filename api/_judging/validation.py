@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from taskgrove._core import InputError, collected_warnings, listing, quoted, whole_number
 from taskgrove._fit import Fit, fit_table, record_of, training_of
@@ -14,6 +15,7 @@ from taskgrove._judging.agreement import (
     clade_table,
     effect_pairs,
     figures,
+    mean_pairs,
     pair_table,
     term_table,
     weight_table,
@@ -38,6 +40,7 @@ class Validation:
         table: For each task and weight: both means and sds, `z` (the difference in means over
             MCMC's sd), `r` (EM's sd over MCMC's), and whether that weight `agrees`.
         effects: The same for each overall effect. They do not decide `agrees`.
+        means: The same for `Fit.means` by each feature, or None if there is none. Nor do they.
         terms: The same for each grouping's levels, and each curve's distance from its line at its
             knots, or None where there are neither.
         figures: The summaries of z and r that the bounds apply to.
@@ -62,6 +65,7 @@ class Validation:
         self.alike = pair_table(em, mcmc) if self._has_structure else None
         self.seconds = {"em": record_of(em).seconds, "mcmc": record_of(mcmc).seconds}
         self.effects = effect_pairs(em, mcmc, self._bounds)
+        self.means = mean_pairs(em, mcmc, self._bounds)
         self.terms = term_table(em, mcmc, self._bounds)
         self._breaches = breaches(self.figures, self._bounds)
         if self.terms is not None:
@@ -87,7 +91,12 @@ class Validation:
         else:
             lines = [
                 *self._on_weights(),
-                self._on_effects(),
+                self._on_overall("The overall effects", self.effects),
+                *(
+                    []
+                    if self.means is None
+                    else [self._on_overall("The means by each feature", self.means)]
+                ),
                 *self._on_terms(),
                 *self._on_structure(),
             ]
@@ -134,12 +143,11 @@ class Validation:
             lines.append(self._advice())
         return lines
 
-    def _on_effects(self) -> str:
-        table = self.effects
-        apart = table.index[~table["agrees"]]
+    def _on_overall(self, subject: str, table: pd.DataFrame) -> str:
+        apart = [x if isinstance(x, str) else "=".join(x) for x in table.index[~table["agrees"]]]
         outcome = f"differ for {listing(apart, 4)}" if len(apart) else "agree"
         return (
-            f"The overall effects {outcome}: their means are at most {table['z'].abs().max():.2f} "
+            f"{subject} {outcome}: they are at most {table['z'].abs().max():.2f} "
             f"sds apart, and {self._name}'s intervals are {table['r'].min():.2f} to "
             f"{table['r'].max():.2f} times as wide."
         )

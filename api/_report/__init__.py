@@ -2,7 +2,9 @@
 
 from taskgrove._report.answers import on_curves, on_groups, on_sharing_in
 from taskgrove._report.checking import start_checking
-from taskgrove._report.pages import checks_for, notebook_html, own_images, report_html
+from taskgrove._report.feature_pictures import differences_picture, means_picture, slopes_picture
+from taskgrove._report.feature_sentences import on_effects
+from taskgrove._report.pages import checks_for, notebook_html, own_parts, report_html
 from taskgrove._report.pictures import (
     alike_picture,
     calibration_picture,

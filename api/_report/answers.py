@@ -82,7 +82,7 @@ def summary(
     own = name_of(record.model)
     groups = [*on_groups(record), *on_tree_share(diagnostics)]
     trust = [headline(diagnostics), *record.warnings, *sampler_warnings(record)]
-    found = {"Which tasks go together?": groups}
+    found = {"Which tasks go together?": groups} if record.schema.has_tasks else {}
     if curves := on_curves(record, checks):
         found["Does any feature's effect bend?"] = curves
     odd = unrelated_tasks(record)
@@ -95,8 +95,9 @@ def summary(
         return found | {"Can the fit be trusted?": trust}
     if record.finds_groups:
         groups.append(_on_structure(checks.held, own))
+    sharing = {"Does sharing help?": on_sharing_in(checks, own)} if record.schema.has_tasks else {}
     return {
-        "Does sharing help?": on_sharing_in(checks, own),
+        **sharing,
         **found,
         "Does the answer depend on the priors?": [checks.sensitivity.headline],
         "Can the fit be trusted?": [checks.held.on_calibration(own), *trust],

@@ -1,18 +1,20 @@
 """Gathering what report.html and a notebook show of a fit."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from taskgrove._answers import (
+    Contrasts,
     Meanings,
     bent_features,
     caveats_on_groups,
     described_groups,
     effect_table,
     on_a_group,
-    on_effects,
     on_lack_of_groups,
     on_target,
     priors_in_units,
@@ -21,13 +23,16 @@ from taskgrove._answers import (
     terms_by_task,
     variation_table,
 )
-from taskgrove._core import Helper, InputError
+from taskgrove._core import Helper, InputError, collected_warnings, percentage
+from taskgrove._questions import Inquiry, r_squared, term_tests
 from taskgrove._report import pictures
 from taskgrove._report.answers import summary
 from taskgrove._report.checking import Checks, check
+from taskgrove._report.feature_pictures import shape_pictures
+from taskgrove._report.feature_sentences import Opening, opening_of
+from taskgrove._report.features import Features
 from taskgrove._state import Diagnostics, Record, diagnostics_of
 from taskgrove.datasets._tables import LocalTable, Table
-from taskgrove.datasets._terms import SLOPES
 from taskgrove.models._editing import spelled
 from taskgrove.models._priors import CORRELATION_PRIOR, prior_of
 from taskgrove.models._zoo import Pooled, active_specs, is_built_in, name_of, traits_of
@@ -75,26 +80,63 @@ def _in_memory(table: Table | None) -> LocalTable | None:
     return table if isinstance(table, LocalTable) else None
 
 
-def own_images(record: Record, table: Table | None, tree: Figure) -> Images:
-    """Draw the report's pictures that need no further fits."""
+class OwnParts(NamedTuple):
+    """The parts of a report that need no further fits."""
+
+    prob: float  # of its intervals
+    opening: Opening
+    shapes: dict[str, Image]  # of the opening's features
+    images: Images
+
+
+def own_parts(
+    record: Record, table: Table | None, tree: Figure | None = None, prob: float = 0.9
+) -> OwnParts:
+    """Write the opening, and draw the pictures. `tree` is `tree_figure`, if that has been drawn."""
+    features = Features(Inquiry(record, table), prob)
+    opening = opening_of(features, _MOST_SENTENCES)
+    shapes = shape_pictures(features, list(opening.by_feature))
+    drawn = {name: _image(each.title, each.page_figure()) for name, each in shapes.items()}
+    images = _drawn(_pictures_of_terms(record, table, prob))
+    if record.schema.has_tasks:
+        whole = _image(
+            "The tree of tasks beside their weights", tree or pictures.tree_figure(record)
+        )
+        images |= _drawn(_pictures_of_tasks(record, table, prob)) | {"tree": [whole]}
+    return OwnParts(prob, opening, drawn, images)
+
+
+def _pictures_of_tasks(
+    record: Record, table: Table | None, prob: float
+) -> dict[str, list[Picture]]:
     names = pictures.leading_weights(record, _MOST_WEIGHTS)
     rows = _in_memory(table)
-    structure = record.schema.structure
-    curved = list(dict.fromkeys([*bent_features(record), *structure.smooth]))
     found = {
         "data": [] if rows is None else [pictures.targets_picture(rows)],
-        "effects": [pictures.effects_picture(record)] if len(effect_table(record)) > 1 else [],
-        "weights": [pictures.weights_picture(record, name) for name in names],
-        "curves": [pictures.curve_picture(record, name) for name in curved[:_MOST_CURVES]],
-        "levels": [pictures.levels_picture(record, each.name) for each in structure.groupings],
+        "weights": [pictures.weights_picture(record, name, prob=prob) for name in names],
         "narrow_tree": pictures.phone_pictures(record),
+    }
+    if record.finds_groups and 2 < len(record.schema.tasks) <= _MOST_SIMILAR:
+        found["similarity"] = [pictures.alike_picture(record)]
+    return found
+
+
+def _pictures_of_terms(
+    record: Record, table: Table | None, prob: float
+) -> dict[str, list[Picture]]:
+    rows = _in_memory(table)
+    structure = record.schema.structure
+    curved = list(dict.fromkeys([*bent_features(record), *structure.smooth]))[:_MOST_CURVES]
+    has_slopes = Contrasts.of(record).are_slopes.any()
+    found = {
+        "effects": [pictures.effects_picture(record, prob)] if has_slopes else [],
+        "curves": [pictures.curve_picture(record, name, prob=prob) for name in curved],
+        "levels": [pictures.levels_picture(record, x.name, prob=prob) for x in structure.groupings],
         "diagnostics": [pictures.convergence_picture(record)],
     }
     if rows is not None and not record.schema.target.is_binary and is_built_in(record.model):
         found["likelihood"] = [pictures.likelihood_picture(record, rows)]
-    if record.finds_groups and 2 < len(record.schema.tasks) <= _MOST_SIMILAR:
-        found["similarity"] = [pictures.alike_picture(record)]
-    return _drawn(found) | {"tree": [_image("The tree of tasks beside their weights", tree)]}
+    return found
 
 
 def _plots_of_checks(record: Record, table: LocalTable, checks: Checks) -> dict[str, list[Picture]]:
@@ -105,21 +147,23 @@ def _plots_of_checks(record: Record, table: LocalTable, checks: Checks) -> dict[
     sharer = own if traits_of(record.model).shares else None
     tasks = np.array(held.tasks)[held.task]
     rows = held.y, held.scores[own], "held-out rows"
-    return {
-        "comparison": [
-            pictures.losses_picture(comparison),
-            pictures.gains_picture(comparison, sharer),
-        ],
-        "shrinkage": [pictures.shrinkage_picture(record, table, names)],
+    found = {
         "calibration": [
             pictures.calibration_picture(record, *rows),
             pictures.residuals_picture(record, *rows, tasks),
         ],
         "sensitivity": [pictures.sensitivity_picture(checks.sensitivity)],
     }
+    if record.schema.has_tasks:
+        gains = pictures.gains_picture(comparison, sharer)
+        found["comparison"] = [pictures.losses_picture(comparison), gains]
+        found["shrinkage"] = [pictures.shrinkage_picture(record, table, names)] if names else []
+    return found
 
 
-def _findings(record: Record, diagnostics: Diagnostics, checks: Checks | None) -> Findings:
+def _findings(
+    record: Record, diagnostics: Diagnostics, checks: Checks | None, prob: float = 0.9
+) -> Findings:
     model: Any = record.model
     specs = active_specs(model, record.likelihood, record.parts) if is_built_in(model) else {}
     values = {name: prior_of(record.fitted_priors, name) for name in specs}
@@ -128,8 +172,8 @@ def _findings(record: Record, diagnostics: Diagnostics, checks: Checks | None) -
     groups = described_groups(record)
     means, sds = terms_by_task(record)
     meanings = Meanings(record.schema)
-    effects = effect_table(record)
-    terms = list(effects.index[SLOPES]) if record.schema.formula else []
+    effects = effect_table(record, prob)
+    terms = list(effects.index[Contrasts.of(record).are_slopes]) if record.schema.formula else []
     return Findings(
         model=name_of(record.model),
         method=diagnostics.method,
@@ -146,7 +190,7 @@ def _findings(record: Record, diagnostics: Diagnostics, checks: Checks | None) -
         partial_terms={x for x in terms[:_MOST_TERMS] if not meanings.of(x).is_overall},
         is_pooled=isinstance(record.model, Pooled),
         variation=variation_table(record),
-        on_effects=on_effects(record, _MOST_SENTENCES),
+        interval=f"{percentage(prob)} interval",
         on_target=on_target(record),
         unit=record.unit,
         has_tree=record.has_tree,
@@ -156,30 +200,44 @@ def _findings(record: Record, diagnostics: Diagnostics, checks: Checks | None) -
     )
 
 
+def _if_answered(question: Callable[[Inquiry], Any], inquiry: Inquiry) -> pd.DataFrame | None:
+    """Return the answer, or None for a fit that was saved without what that needs."""
+    try:
+        with collected_warnings():  # the table shows what could not be tested
+            return question(inquiry)
+    except InputError:
+        return None
+
+
 def report_html(
     record: Record,
     table: Table | None,
     checks: Checks | str,
     errors: dict[str, float] | None = None,
-    images: Images | None = None,
+    parts: OwnParts | None = None,
 ) -> str:
-    """Write the report. `errors` are models' on other rows, and `images` are `own_images`."""
+    """Write the report. `errors` are models' on other rows, and `parts` are `own_parts`."""
     made = None if isinstance(checks, str) else checks
+    prob, opening, shapes, images = parts or own_parts(record, table)
+    inquiry = Inquiry(record, table)
     table = _in_memory(table)
-    images = images or own_images(record, table, pictures.tree_figure(record))
     if made is not None and table is not None:
         images = images | _drawn(_plots_of_checks(record, table, made))
     diagnostics = diagnostics_of(record)
     more: dict[str, Any] = {
+        "sentences": opening,
+        "shapes": shapes,
+        "tests": _if_answered(term_tests, inquiry),
+        "r2": _if_answered(r_squared, inquiry),
         "images": images,
         "errors": errors,
         "unchecked": checks if made is None else None,
-        "comparison": None if made is None else made.comparison,
+        "comparison": made.comparison if made and record.schema.has_tasks else None,
         "sensitivity": None if made is None else made.sensitivity,
         "columns": None if table is None else table.frame.iloc[:, 1:],
         "diagnostics": str(diagnostics).splitlines(),
     }
-    return render("report", _findings(record, diagnostics, made), **more)
+    return render("report", _findings(record, diagnostics, made, prob), **more)
 
 
 def notebook_html(record: Record) -> str:

@@ -23,7 +23,6 @@ from taskgrove._answers import (
     similarity_table,
     stepped_weights,
     steps_of,
-    task_effect_table,
     terms_by_task,
     weight_means,
     weight_sds,
@@ -33,7 +32,6 @@ from taskgrove._evaluation import Comparison, PriorCheck, Scores, notes_of
 from taskgrove._run import fit_record, prior_sample
 from taskgrove._state import Record, training_design
 from taskgrove.datasets._tables import LocalTable, Table
-from taskgrove.datasets._terms import INTERCEPT
 from taskgrove.inference._base import EM
 from taskgrove.inference._predict import linear_predictors, replicate
 from taskgrove.models._zoo import Independent, is_built_in
@@ -41,7 +39,6 @@ from taskgrove.reporting import _plots
 from taskgrove.reporting._plots import Picture, short, short_names, thinned
 
 _MOST_EFFECTS = 30  # in the forest
-_BAND = 0.9  # the probability of a curve's
 _PRIOR_DRAWS = 40
 _PRIOR_ROWS = 2000
 _CHECKED_DRAWS, _CHECKED_ROWS = 200, 20_000
@@ -56,28 +53,28 @@ def weight_named(record: Record, name: object) -> str:
 
 def leading_weights(record: Record, most: int) -> list[str]:
     """Name the intercept, and then the largest of the terms that vary by task."""
-    terms = Contrasts.of(record)
+    terms = Contrasts.by_task(record)
     sizes = np.square(terms.values(record.mean_weights) * terms.steps).mean(0)
-    order = [INTERCEPT, *(j for j in np.argsort(-sizes) if j != INTERCEPT and terms.varies[j])]
+    order = [j for j in np.lexsort((-sizes, terms.are_slopes)) if terms.varies[j]]
     return [terms.names[place] for place in order[:most]]
 
 
-def effects_picture(record: Record) -> Picture:
-    effects = effect_table(record)
-    if len(effects) < 2:
+def effects_picture(record: Record, prob: float = 0.9) -> Picture:
+    effects = effect_table(record, prob)
+    if not Contrasts.of(record).are_slopes.any():
         raise InputError("This fit has no features, so there are no effects to draw.")
     table = effects[["mean", "lower", "upper", "between"]].assign(step=steps_of(record))
     table = table.loc[leading_terms(record, effects, _MOST_EFFECTS).index]
     meanings = Meanings(record.schema)
     table["is_overall"] = [meanings.of(term).is_overall for term in table.index]
-    return _plots.forest(table, _outcome(record))
+    return _plots.forest(table, _outcome(record), prob)
 
 
-def caterpillar_picture(record: Record, term: str) -> Picture:
-    table = task_effect_table(record, term)
+def caterpillar_picture(record: Record, name: str, table: pd.DataFrame, prob: float) -> Picture:
+    """Draw a table of `Fit.task_effects`."""
     if record.scaling.by_outcome:
         raise InputError("Several targets' effects are in different units. Use plots.heat_map.")
-    return _plots.caterpillar(term, table, table["mean"].mean())
+    return _plots.caterpillar(name, table, table["mean"].mean(), prob)
 
 
 def _outcome(record: Record) -> str:
@@ -154,12 +151,18 @@ def _by_task(record: Record, as_terms: bool) -> tuple[pd.DataFrame, pd.DataFrame
     """Return the weights' means and sds, with several targets' in sds of each to share an axis."""
     means, sds = terms_by_task(record) if as_terms else (weight_means(record), weight_sds(record))
     centres, units = record.scaling.outcome_scales(record.schema.tasks)
-    means = means.assign(intercept=means["intercept"] - centres)
+    if record.scaling.by_outcome:
+        means = means.assign(intercept=means["intercept"] - centres)
     return means.div(units, axis=0), sds.div(units, axis=0)
 
 
 def weights_picture(
-    record: Record, name: str, pinned: Record | None = None, *, as_terms: bool = True
+    record: Record,
+    name: str,
+    pinned: Record | None = None,
+    *,
+    as_terms: bool = True,
+    prob: float = 0.9,
 ) -> Picture:
     """Draw one weight in each task. With `as_terms`, a level is set against the first."""
     means, sds = _by_task(record, as_terms)
@@ -171,20 +174,26 @@ def weights_picture(
     if as_terms:
         label += short(Meanings(record.schema).heading(name).removeprefix(name))
     label += ", in sds of each target" * bool(record.scaling.by_outcome)
-    return _plots.weights(f"Weight of {label}", means[name], sds[name], other)
+    return _plots.weights(f"Weight of {label}", means[name], sds[name], other, prob)
 
 
-def levels_picture(record: Record, name: str, pinned: Record | None = None) -> Picture:
+def levels_picture(
+    record: Record, name: str, pinned: Record | None = None, prob: float = 0.9
+) -> Picture:
     table = level_table(record, name)
     other = None
     if pinned is not None and table.index.equals((theirs := level_table(pinned, name)).index):
         other = theirs["mean"], theirs["sd"]
-    return _plots.weights(f"Effects of {short_names([name])[0]}", table["mean"], table["sd"], other)
+    return _plots.weights(
+        f"Effects of {short_names([name])[0]}", table["mean"], table["sd"], other, prob
+    )
 
 
-def curve_picture(record: Record, name: str, pinned: Record | None = None) -> Picture:
-    other = pinned and curve_table(pinned, name, _BAND)
-    return _plots.curve(name, curve_table(record, name, _BAND), _outcome(record), other)
+def curve_picture(
+    record: Record, name: str, pinned: Record | None = None, prob: float = 0.9
+) -> Picture:
+    other = pinned and curve_table(pinned, name, prob)
+    return _plots.curve(name, curve_table(record, name, prob), _outcome(record), other, prob)
 
 
 def shrinkage_picture(

@@ -34,6 +34,7 @@ class Choices(NamedTuple):
     collinear: tuple[str, ...] = ()  # features
     unequal: UnequalNoise | None = None
     learns_noise: bool = False  # beyond the table's default: one for each task, or beside the se
+    root: np.ndarray | None = None  # of the second moments of the standardised columns
 
 
 def _summed(setup: Setup) -> tuple[Choices, Census, np.ndarray]:
@@ -115,7 +116,7 @@ def choices_for(model: AnyModel, method: Method, setup: Setup) -> Choices:
     check_job(model, method, Job(setup.design, 0, task_column=setup.schema.task_column))
     shares = bool(setup.schema.structure.shared)
     collinear = collinear_features(root, setup.schema, setup.scaling) if shares else []
-    found = found._replace(setup=setup, collinear=tuple(collinear))
+    found = found._replace(setup=setup, collinear=tuple(collinear), root=root)
     # The paper's routines keep its priors, and a user's own model reads the columns as they are.
     if not is_built_in(model) or isinstance(method, PaperEM):
         return found

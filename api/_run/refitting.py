@@ -67,7 +67,7 @@ def refitted(
     setup = Setup(old.without_rows(), old.schema, old.scaling, old.row_counts, old.target_squares)
     rows = FixedSites(_saved_summary(old, model, method))
     counts = np.array(old.row_counts)
-    saved = Choices(setup, rows, observations=counts, learns_noise=old.learned_noise)
+    saved = Choices(setup, rows, observations=counts, learns_noise=old.learned_noise, root=old.root)
     noises = old.posterior.mean_noise[:-1]
     if np.ptp(noises) and not old.learned_noise:  # they were for its predictions alone
         saved = saved._replace(unequal=UnequalNoise(noises, would_sway=True))
@@ -76,7 +76,7 @@ def refitted(
     if not old.likelihood.is_conjugate:
         warn(_FROZEN)
         notes.insert(0, Caveat(Subject.FIT, _FROZEN))
-    return replace(new, caveats=(*new.caveats, *notes))
+    return replace(new, caveats=(*new.caveats, *notes), outline=old.outline)
 
 
 def _warm_start(old: Record, model: AnyModel) -> dict[str, np.ndarray]:

@@ -129,6 +129,7 @@ def run_fit(
         row_counts=setup.row_counts,
         target_squares=setup.target_squares,
         seconds=time.perf_counter() - started,
+        root=chosen.root,
     )
     return _checked(record, chosen, about(Subject.FIT, urgent), about(Subject.FIT, quiet))
 

@@ -9,6 +9,7 @@ import numpy as np
 from taskgrove._core import Float, InputError, Int
 from taskgrove._state.caveats import Caveat
 from taskgrove._state.defaults import with_usual_priors
+from taskgrove._state.outline import Outline
 from taskgrove._state.residuals import ResidualTest
 from taskgrove.datasets._encoding import Design, Scaling, Schema
 from taskgrove.datasets._families import Family
@@ -75,6 +76,9 @@ class Record:
     caveats: tuple[Caveat, ...] = ()
     checks: dict[str, float] = field(default_factory=dict)  # of MCMC, named as in `Diagnostics`
     residual_tests: tuple[ResidualTest, ...] = ()  # made when they are first shown, or saved
+    # R, where R'R is the second moments of the standardised columns. An older file lacks it.
+    root: Float[np.ndarray, "M D"] | None = None
+    outline: Outline | None = None  # of the rows, which is made when the fit is saved
 
     @property
     def warnings(self) -> list[str]:
@@ -104,7 +108,13 @@ class Record:
     @cached_property
     def population(self) -> Population:
         """The average task, and the covariance among the tasks, in standardised units."""
-        return Population.of(self.posterior, self.layout, np.random.default_rng([self.seed, 8]))
+        found = Population.of(self.posterior, self.layout, np.random.default_rng([self.seed, 8]))
+        extras = self.schema.target.extras
+        if not self.likelihood.has_noise or extras.sample_weight or extras.se:
+            return found
+        rows = sum(self.row_counts)
+        spare = rows - len(self.schema.term_places(self.schema.coding.fixed))
+        return found._replace(residual_freedom=spare if spare > 0 else max(rows / 2, 1))
 
     @property
     def mean_weights(self) -> Float[np.ndarray, "K D"]:
@@ -231,8 +241,19 @@ class Record:
     def without_rows(self) -> Design:
         return self.scaling.without_rows(self.schema)
 
+    def with_posterior(self, posterior: Posterior) -> "Record":
+        """Swap in a posterior of the same tasks, for which the `population` stays as it is."""
+        changed = replace(self, posterior=posterior)
+        vars(changed)["population"] = self.population
+        return changed
+
     def portable(self) -> "Record":
         """Only what prediction reads, to send to workers."""
         unused: Any = None
-        posterior = self.posterior._replace(joint=unused, trees=unused)
-        return replace(self, model=unused, posterior=posterior)
+
+        def bare(posterior: Posterior) -> Posterior:
+            return posterior._replace(joint=unused, trees=unused)
+
+        found = replace(self, model=unused, posterior=bare(self.posterior), root=None)
+        vars(found)["population"] = self.population._replace(of_mean=bare(self.population.of_mean))
+        return found

@@ -27,6 +27,7 @@ from taskgrove._storage.models import (
     model_from_json,
     model_to_json,
 )
+from taskgrove._storage.outlines import outline_from_json, outline_to_json
 from taskgrove._storage.posteriors import posterior_from_stored, posterior_to_stored
 from taskgrove._storage.schemas import schema_from_json, schema_to_json
 from taskgrove.datasets._encoding import Companions, Scaling
@@ -62,6 +63,8 @@ def to_bytes(record: Record) -> bytes:
         variables |= history_to_stored(record.posterior.history)
     if scaling.basis is not None:
         variables["basis"] = (("weight", "weight2"), scaling.basis)
+    if record.root is not None:
+        variables["moments_root"] = (("moment", "weight"), record.root)
     attrs = {
         "format": _FORMAT,
         "format_version": FORMAT_VERSION,
@@ -156,6 +159,7 @@ def _header(record: Record) -> dict[str, Any]:
         "residual_tests": record.residual_tests,
         "target_squares": record.target_squares,
         "seconds": record.seconds,
+        "outline": record.outline and outline_to_json(record.outline),
     } | ({} if bars is None else {"task_bars": bars.to_json()})
 
 
@@ -197,4 +201,6 @@ def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
         residual_tests=tuple(ResidualTest(*each) for each in header.get("residual_tests", ())),
         target_squares=header["target_squares"] and tuple(header["target_squares"]),
         seconds=header["seconds"],
+        root=arrays.get("moments_root"),
+        outline=header["outline"] and outline_from_json(header["outline"]),
     )

@@ -106,7 +106,7 @@ def _fill_in_4(header: dict[str, Any]) -> None:
     """Add the keys that a file of version 4 may lack."""
     schema = header["schema"]
     target = schema["target"]
-    header.update(companions={}, level_bases={}, correlated_bars=[])
+    header.update(outline=None, companions={}, level_bases={}, correlated_bars=[])
     for name, absent in (("by_outcome", {}), ("rating_shares", ()), ("sampling_variance", 0.0)):
         header.setdefault(name, absent)
     schema.setdefault("codes", {"everywhere": [], "by_column": {}, "found": {}, "ranges": {}})

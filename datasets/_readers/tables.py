@@ -14,7 +14,9 @@ from taskgrove.datasets._columns import (
     are_among,
     are_bare_na,
     find_notation,
+    header_number,
     respell,
+    spellings,
     typed,
     under_header,
 )
@@ -43,6 +45,7 @@ def read_table(
     rest: bool = True,
     optional: Collection[str] = (),
     exact: Collection[str] = (),
+    may_lack: Collection[str] = (),
     na: Codes | None = None,
 ) -> pd.DataFrame:
     """A text file, a workbook or a Parquet file, indexed by line or row number.
@@ -50,7 +53,7 @@ def read_table(
     The columns in `labels`, of which the task is the first, stay as written. Those and `names` are
     found in any letter case. Without `rest`, the other columns are left unexamined, but for
     any of the `optional`, and any of the `exact`, which are found only as they are spelled. `na`
-    holds any codes for missing that the user named.
+    holds any codes for missing that the user named. Of the labels, the file `may_lack` some.
     """
     sheet, separator, decimal, encoding = options or FileOptions()
     if decimal not in (None, ".", ","):
@@ -64,12 +67,14 @@ def read_table(
     if is_workbook(raw):
         separator = None
         source, rows = sheet_rows(path, raw, wanted, sheet)
-        frame = under_header(source, rows, wanted, "row")
     else:
         refuse_other_formats(path, raw)
         source = str(path)
         separator, rows = delimited_rows(path, decoded(path, raw, encoding), wanted, separator)
-        frame = under_header(source, rows, wanted, "line")
+    if may_lack and rows:
+        lacking = set(may_lack) - set(spellings(rows[header_number(rows, wanted)], wanted))
+        labels, wanted = ([x for x in each if x not in lacking] for each in (labels, wanted))
+    frame = under_header(source, rows, wanted, "row" if is_workbook(raw) else "line")
 
     frame = respell(frame, [*wanted, *optional])
     if not set(wanted) <= set(frame.columns):

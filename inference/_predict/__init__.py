@@ -10,6 +10,8 @@ from taskgrove.inference._predict.leaving_out import (
     parameter_scores,
 )
 from taskgrove.inference._predict.log_priors import log_prior_densities
+from taskgrove.inference._predict.mean_intervals import mean_interval
+from taskgrove.inference._predict.new_labels import DrawnRows, new_effects
 from taskgrove.inference._predict.population import Population, dense_columns
 from taskgrove.inference._predict.predictive import (
     Predictions,

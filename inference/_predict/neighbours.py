@@ -34,14 +34,19 @@ def has_neighbours(posterior: Posterior, design: Design) -> bool:
     return posterior.history is not None and design.times is not None
 
 
+def neighbours_of(history: Design, design: Design, *, are_left_out: bool = False) -> Neighbours:
+    """Find the training rows next to these in time. Those of another task do not count."""
+    near = Neighbours.among(history.in_time, design.in_time, skips_own=are_left_out)
+    return near._replace(lags=near.lags * (history.task[near.places] == design.task))
+
+
 def given_neighbours(
     posterior: Posterior, design: Design, *, are_left_out: bool = False
 ) -> GivenNeighbours:
     """Find what the training rows say of these. They may be training rows that `are_left_out`."""
     history = posterior.history
     assert history is not None
-    near = Neighbours.among(history.in_time, design.in_time, skips_own=are_left_out)
-    near = near._replace(lags=near.lags * (history.task[near.places] == design.task))
+    near = neighbours_of(history, design, are_left_out=are_left_out)
     known = [history.take(places) for places in near.places]
     misses = [replace(Loadings.of(rows), offset=-rows.y) for rows in known]  # f − y
     residuals = -np.stack([posterior.linear(each).means for each in misses])

@@ -25,6 +25,15 @@ from taskgrove.inference._base import (
 )
 from taskgrove.inference._predict.unfixed import Averaging
 
+_NO_VARIANCE = 1e-12  # of a direction, beside the greatest
+
+
+def covariance_factor(covariance: Float[np.ndarray, "D D"]) -> Float[np.ndarray, "D R"]:
+    """Return F, with F F' the covariance and no more columns than its rank."""
+    sizes, axes = np.linalg.eigh(covariance)
+    is_kept = sizes > _NO_VARIANCE * max(sizes[-1], 0)
+    return axes[:, is_kept] * np.sqrt(sizes[is_kept])
+
 
 def dense_columns(design: Design) -> Float[np.ndarray, "N P"]:
     """Return the columns that multiply a population's `coefficients`."""
@@ -151,6 +160,19 @@ class Population(NamedTuple):
             each = z @ self.of_mean.terms.level_covariance * z
             found += [x.sum(1) for x in np.split(each, np.cumsum(self.layout.level_sizes)[:-1], 1)]
         return np.column_stack(found)
+
+    def draw_average(
+        self, weights: Float[np.ndarray, "S K D"], rng: np.random.Generator
+    ) -> Float[np.ndarray, "S D"]:
+        """Draw the average task's weights, given draws of the tasks'.
+
+        Their distance from the mean of the tasks in hand is Student's t, on K − 1 degrees.
+        """
+        freedom = max(self.tasks - 1, 1)
+        factor = covariance_factor(self.sampling)
+        steps = rng.standard_normal((len(weights), factor.shape[1])) @ factor.T
+        widening = np.sqrt(freedom / rng.chisquare(freedom, (len(weights), 1)))
+        return self.averaged(weights.mean(1)) + widening * steps
 
     def with_its_new_task(self, posterior: Posterior) -> Posterior:
         """Return the posterior, with a new task that is the average one plus a step N(0, B)."""

@@ -131,7 +131,8 @@ def _row_noise(draws: Draws, design: Design) -> Float[np.ndarray, "S_or_1 N_or_1
     return draws.get("noise", np.ones(1))[:, None]
 
 
-def _likelihood_of(draws: Draws, design: Design) -> Family:
+def likelihood_of(draws: Draws, design: Design) -> Family:
+    """Return the family, with each draw's parameters for these rows."""
     family = design.family
     drawn = None if family.site is None else draws[family.site]
     parameter = None if drawn is None else drawn.reshape(len(drawn), -1)
@@ -142,16 +143,20 @@ def _likelihood_of(draws: Draws, design: Design) -> Family:
 
 
 def replicate(
-    model: AnyModel, draws: Draws, design: Design, rng: np.random.Generator
+    model: AnyModel,
+    draws: Draws,
+    design: Design,
+    rng: np.random.Generator,
+    added: Float[np.ndarray, "S N"] | float = 0.0,
 ) -> Float[np.ndarray, "S N"]:
-    """Draw a new y for every row from each draw."""
+    """Draw a new y for every row from each draw. New tasks and levels may have `added` to f."""
     if not is_built_in(model):
         keys = _keys(len(draws["weights"]), rng)
         with numerics():
             return _mcmc.new_targets(model, draws, design, keys)
-    f = linear_predictors(draws, design)
+    f = linear_predictors(draws, design) + added
     if design.times is None:
-        return _likelihood_of(draws, design).sample(f, rng)
+        return likelihood_of(draws, design).sample(f, rng)
     white = rng.standard_normal(f.shape)
     rho = draws["autocorrelation"][:, None]
     return f + _row_noise(draws, design) * design.links.coloured(white, rho)
@@ -174,5 +179,5 @@ def row_log_likelihoods(model: AnyModel, draws: Draws, design: Design) -> Float[
     f = linear_predictors(draws, design)
     if design.times is not None:
         return _given_the_others(draws, design, f)
-    found = _likelihood_of(draws, design).log_density(design.y, f)
+    found = likelihood_of(draws, design).log_density(design.y, f)
     return found if design.sample_weight is None else found * design.sample_weight

@@ -33,7 +33,7 @@ class Findings(NamedTuple):
     partial_terms: set[str]  # whose weights are no overall effects, as in an interaction
     is_pooled: bool  # whether the model gives all tasks the same weights
     variation: pd.DataFrame
-    on_effects: list[str]
+    interval: str  # as its tables head their own, such as "90% interval"
     on_target: list[str]  # its extras, and what its likelihood has learned
     unit: str | None  # of the effects, where it is not the target's
     has_tree: bool
@@ -46,12 +46,18 @@ def _source(name: str) -> str:
     return (files("taskgrove.reporting._html") / f"{name}.html.jinja").read_text("utf-8")
 
 
+def _p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else written_out(p, 2)
+
+
 @cache
 def _templates() -> jinja2.Environment:
     found = jinja2.Environment(
         loader=jinja2.FunctionLoader(_source), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    found.filters.update(figure=written_out, whole="{:,}".format, quoted=quoted, plural=plural)
+    found.filters.update(
+        figure=written_out, whole="{:,}".format, quoted=quoted, plural=plural, p=_p_value
+    )
     return found
 
 

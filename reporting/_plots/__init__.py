@@ -12,6 +12,7 @@ from taskgrove.reporting._plots.checks import (
 from taskgrove.reporting._plots.curves import curve
 from taskgrove.reporting._plots.effects import caterpillar, forest
 from taskgrove.reporting._plots.fitting import rootogram, tails
+from taskgrove.reporting._plots.means import MOST_SERIES, along_a_column, fits_along, in_rows
 from taskgrove.reporting._plots.picture import Picture, to_uri
 from taskgrove.reporting._plots.sharing import losses, shrinkage, similarity
 from taskgrove.reporting._plots.style import thinned, to_png

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from scipy.special import ndtri
 
-from taskgrove._core import quoted
+from taskgrove._core import percentage, quoted
 from taskgrove.datasets._encoding import Schema, rows_by_task
 from taskgrove.reporting._plots.picture import Picture
 from taskgrove.reporting._plots.style import BAD, FAINT, GOOD, INK, PINNED, name_rows
@@ -81,7 +82,11 @@ def gains(table: pd.DataFrame, model: str) -> Picture:
 
 
 def weights(
-    title: str, mean: pd.Series, sd: pd.Series, pinned: tuple[pd.Series, pd.Series] | None = None
+    title: str,
+    mean: pd.Series,
+    sd: pd.Series,
+    pinned: tuple[pd.Series, pd.Series] | None,
+    prob: float,
 ) -> Picture:
     order = mean.index[_order(mean.to_numpy())]
     names = short_names(order)
@@ -90,7 +95,7 @@ def weights(
         layers = [("now", INK, mean, sd)] + ([("pinned", PINNED, *pinned)] if pinned else [])
         for place, (layer, colour, centre, spread) in enumerate(layers):
             centre = centre[order].to_numpy()
-            half = 1.645 * spread[order].to_numpy()
+            half = ndtri((1 + prob) / 2) * spread[order].to_numpy()
             offset = 0.36 * (place - 0.5) * bool(pinned)
             intervals(ax, centre, centre - half, centre + half, colour, offset, label=layer)
         low, high = ax.get_xlim()
@@ -98,6 +103,8 @@ def weights(
             ax.axvline(0, color=FAINT, linewidth=1, zorder=0)
         name_rows(ax, names)
         ax.locator_params(axis="x", nbins=5)
-        ax.set_xlabel("Mean and 90% interval" + ".\nOrange is the pinned fit." * bool(pinned))
+        ax.set_xlabel(
+            f"Mean and {percentage(prob)} interval" + ".\nOrange is the pinned fit." * bool(pinned)
+        )
 
     return Picture(title, size_for(names, 3.4), draw, named_rows=True)

@@ -3,12 +3,15 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
+from taskgrove._core import percentage
 from taskgrove.reporting._plots.picture import Picture
 from taskgrove.reporting._plots.style import BAND, INK, PINNED
 from taskgrove.reporting._plots.text import short
 
 
-def curve(name: str, table: pd.DataFrame, outcome: str, pinned: pd.DataFrame | None) -> Picture:
+def curve(
+    name: str, table: pd.DataFrame, outcome: str, pinned: pd.DataFrame | None, prob: float
+) -> Picture:
     """The tables are as `Fit.curve` gives them."""
 
     def draw(ax: Axes) -> None:
@@ -17,7 +20,7 @@ def curve(name: str, table: pd.DataFrame, outcome: str, pinned: pd.DataFrame | N
         if pinned is not None:
             ax.plot(pinned["x"], pinned["mean"], color=PINNED)
         key = ".\nOrange is the pinned fit." * (pinned is not None)
-        ax.set_xlabel(f"{short(name)}\nThe average task, with its 90% band{key}")
+        ax.set_xlabel(f"{short(name)}\nThe average task, with its {percentage(prob)} band{key}")
         ax.set_ylabel(outcome)
         ax.locator_params(nbins=6)
 

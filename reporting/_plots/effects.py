@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from taskgrove._core import written_out
+from taskgrove._core import percentage, written_out
 from taskgrove.reporting._plots.by_task import intervals, size_for
 from taskgrove.reporting._plots.picture import Picture
 from taskgrove.reporting._plots.style import BAD, BAND, FAINT, GOOD, INK, name_rows
@@ -13,7 +13,7 @@ from taskgrove.reporting._plots.text import inches_of, short, short_names
 _SURE = 0.95  # that a task is above the overall effect, or below it
 
 
-def forest(table: pd.DataFrame, outcome: str) -> Picture:
+def forest(table: pd.DataFrame, outcome: str, prob: float) -> Picture:
     """Draw rows of `Fit.effects`, each times its `step`. Those not `is_overall` are starred."""
     names = [
         name + ("" if step == 1 else f" (per {written_out(step)})") + ("" if is_overall else " *")
@@ -24,7 +24,8 @@ def forest(table: pd.DataFrame, outcome: str) -> Picture:
     key = [
         f"Change in {outcome},",
         "per 1, or per the sd in brackets.",
-        "Line: 90% interval. Pale bar: most tasks.",
+        f"Line: {percentage(prob)} interval."
+        + (" Pale bar: most tasks." if table["between"].any() else ""),
     ]
     title = "Overall effects"
     if not table["is_overall"].all():
@@ -49,7 +50,7 @@ def forest(table: pd.DataFrame, outcome: str) -> Picture:
     return Picture(title, (width, height), draw, named_rows=True)
 
 
-def caterpillar(name: str, table: pd.DataFrame, overall: float) -> Picture:
+def caterpillar(name: str, table: pd.DataFrame, overall: float, prob: float) -> Picture:
     """`table` is `Fit.task_effects`."""
     table = table.sort_values("rank")
     names = short_names(table.index)
@@ -64,7 +65,7 @@ def caterpillar(name: str, table: pd.DataFrame, overall: float) -> Picture:
         name_rows(ax, names)
         ax.locator_params(axis="x", nbins=5)
         ax.set_xlabel(
-            "Mean and 90% interval. The line is the tasks' mean.\n"
+            f"Mean and {percentage(prob)} interval. The line is the tasks' mean.\n"
             "Coloured tasks are clearly to one side."
         )
 

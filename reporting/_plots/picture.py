@@ -22,6 +22,8 @@ class Picture(NamedTuple):
     size: tuple[float, float]  # that suits it, in inches
     draw: Callable[[Axes], object]
     named_rows: bool = False  # whether names are all that stands beside it
+    # The inches that it needs at its left, right, foot and top, where those are known.
+    margins: tuple[float, float, float, float] | None = None
 
     def on(self, ax: Axes | None) -> Axes:
         if ax is None:
@@ -50,7 +52,16 @@ class Picture(NamedTuple):
         return figure
 
     def page_figure(self) -> Figure:
-        return self.quick_figure() if self.named_rows else self.figure()
+        """Draw it for a page, without a layout engine if it can do without one."""
+        if self.margins is None:
+            return self.quick_figure() if self.named_rows else self.figure()
+        left, right, bottom, top = self.margins
+        width, height = self.size
+        figure = Figure(self.size)
+        figure.set_layout_engine("none")
+        spans = 1 - (left + right) / width, 1 - (bottom + top) / height
+        self.on(figure.add_axes((left / width, bottom / height, *spans)))
+        return figure
 
     def quick_figure(self) -> Figure:
         """For a page. A layout engine would take most of the time, so the margins are

@@ -203,14 +203,11 @@ def test_the_report_opens_with_what_each_feature_does(tmp_path):
     page = report_of(found, tmp_path, quick=True)
     opening = page.words[: page.words.index("Which tasks go together?")]
     assert re.search(
-        r"One more of 'price' has no clear overall effect on 'sales'"
-        r".*?it is −0.1\d in group 1, 0.\d+ in group 2",
+        r"one more of 'price' does not clearly change 'sales'"
+        r".*?: −0.1\d in group 1, 0.\d+ in group 2",
         opening,
     )
-    assert re.search(
-        r"'colour' at 'red', against 'blue', changes 'sales' by \+[12][.\d]* \(90% interval",
-        opening,
-    )
+    assert re.search(r"'red' less 'blue', is \+[12][.\d]* \(90% interval", opening)
     assert "colour=red" in page.pictures["Overall effects"]
     assert "colour=blue" not in page.words
     assert "Sd among tasks" in found._repr_html_()

@@ -285,8 +285,12 @@ def test_predictions_are_lazy_and_keep_the_index(fitted):
     bare = frame.drop(columns="shop")
     assert_allclose(fitted.predict(bare, frame["shop"]).compute(), fitted.predict(whole))
     assert_allclose(fitted.predict(bare, "b").compute(), fitted.predict(whole.assign(shop="b")))
-    with pytest.raises(InputError, match="no column 'shop'"):
-        fitted.predict(bare)
+    of_all = whole.drop(columns="shop")
+    assert_allclose(fitted.predict(bare).compute(), fitted.predict(of_all))
+    lazy = fitted.predict_interval(bare, kind="mean").compute()
+    assert_allclose(lazy, fitted.predict_interval(of_all, kind="mean"))
+    with pytest.raises(InputError, match="no column 'size'"):
+        fitted.predict(bare.drop(columns="size"))
     with pytest.raises(InputError, match="one label for all"):
         fitted.predict(bare, whole["shop"])
 

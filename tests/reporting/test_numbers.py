@@ -13,28 +13,15 @@ from tables import shops
 
 import taskgrove as tg
 from taskgrove import plots
-from taskgrove._answers import Meanings, described_groups, on_effects, on_target
+from taskgrove._answers import Meanings, described_groups, on_target
 from taskgrove._fit import record_of
+from taskgrove._report import on_effects
 from taskgrove.datasets._tasks import table_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::taskgrove.TaskgroveWarning")
 
 NUMBER = r"[−+]?\d[\d,]*(?:\.\d+)?"
 FORMULA = "sales ~ price + size + year * kind + sale + income + (price + size | shop)"
-# The columns that each term's sentence sets, before and after. The others may be anything.
-CHANGES = {
-    "price": ("One more of 'price'", {"price": 0}, {"price": 1}),
-    "size": ("One more of 'size'", {"size": 0}, {"size": 1}),
-    "year": ("Where 'kind' is 'new', one more of 'year'", {"kind": "new", "year": 0}, {"year": 1}),
-    "kind=old": (
-        "Where 'year' is 0, 'kind' at 'old', against 'new',",
-        {"kind": "new", "year": 0},
-        {"kind": "old"},
-    ),
-    "sale": ("One more of 'sale'", {"sale": 0}, {"sale": 1}),
-    "income": ("One more of 'income'", {"income": 0}, {"income": 1}),
-    "year:kind=old": ("Where 'kind' is 'old', one more of 'year'", None, None),
-}
 
 
 def table(likelihood):
@@ -82,34 +69,25 @@ def slopes(fit):
 
 def test_the_sentences_on_effects(case):
     _, fit, page = case
-    *lines, last = on_effects(record_of(fit), 12)
-    assert all(line in page.words for line in (*lines, last, FORMULA))
-    for line, (term, (opening, *_)) in zip(lines, CHANGES.items(), strict=True):
-        row = fit.effects.loc[term]
-        assert line.startswith(opening)
-        assert "overall" not in line or opening.startswith("One")
-        assert ("assumes" in line) == (term not in ("price", "size"))
-        assert ("further" in line) == (":" in term)
-        expected = [row["mean"], row["lower"], row["upper"]]
-        if "rate ratio of" in line:
-            per = [10_000] if term == "income" else []
-            expected += [np.exp(row["mean"] * np.prod(per)), *per]
-        if row["between"]:
-            expected.append(row["between"])
-            expected += [fit.weights.loc[list(group), term].mean() for group in fit.groups]
-        check(line.removeprefix(opening), expected)
+    *lines, interaction, sharing, last = on_effects(fit._inquiry(), 12)
+    assert all(line in page.words for line in (*lines, interaction, sharing, last, FORMULA))
+    by_name = {re.findall(r"'(\w+)'", line.replace("'sales'", ""))[0]: line for line in lines}
+    for name, per in {"year": 1, "income": 10_000}.items():
+        row = per * fit.slopes(name).iloc[0]
+        check(by_name[name], [*[per] * (per > 1), row["mean"], row["lower"], row["upper"]])
+    gap = fit.differences("kind").iloc[0]
+    check(by_name["kind"], [*fit.means("kind")["mean"], gap["mean"], gap["lower"], gap["upper"]])
+    for name in ("price", "size"):
+        row = fit.slopes(name).iloc[0]
+        on_link = [fit.effects.loc[name, "mean"]] * (fit.likelihood == "poisson")
+        in_groups = [fit.weights.loc[list(group), name].mean() for group in fit.groups]
+        among = [*on_link, fit.effects.loc[name, "between"], *in_groups]
+        check(by_name[name], [row["mean"], row["lower"], row["upper"], *among])
+    slopes = fit.slopes("year", by="kind")["mean"]
+    check(interaction.partition("(")[0], [*slopes, slopes["old"] - slopes["new"]])
+    assert set(re.findall(r"'(\w+)'", sharing)) == {"year", "kind", "sale", "income"}
     task, noise = fit.variation.itertuples()
     check(last, [task.sd, 100 * task.share, *([noise.sd] if fit.noise is not None else [])])
-
-
-def test_a_sentences_change_moves_the_predictions_by_that_much(case):
-    frame, fit, _ = case
-    if fit.likelihood != "gaussian":
-        return
-    rows = frame.groupby("shop").head(1)
-    for term, (_, before, after) in list(CHANGES.items())[:-1]:
-        moved = fit.predict(rows.assign(**before | after)) - fit.predict(rows.assign(**before))
-        assert moved.mean() == pytest.approx(fit.effects.loc[term, "mean"], rel=1e-5)
 
 
 def test_the_sentences_on_groups(case):
@@ -136,7 +114,7 @@ def test_the_tables(case):
     effects = page.words.partition("Sd among tasks")[2].partition("* This term")[0]
     rows = re.split(r" (?=[a-z][\w:=]+ (?:\* )?[−\d][\d,.]* ±)", effects)[1:]
     for text, row in zip(rows, fit.effects.itertuples(), strict=True):
-        expected = [row.mean, row.sd, row.lower, row.upper, row.between]
+        expected = [row.mean, row.sd, row.lower, row.upper, max(row.p, 0.001), row.between]
         per = [10_000] if row.Index == "income" else []
         logs = np.prod(per) * np.array([row.mean, row.lower, row.upper])
         if fit.likelihood == "poisson" and abs(logs[0]) < 13:

@@ -92,6 +92,7 @@ def crowd():
     frame["rater"] = [f"Inspector {k}" for k in rng.permutation(task)]
     block = tg.fit(tasks(frame, groupings=["rater"], smooth=["price"]), "yu")
     arguments = {name: (given.get(name, result),) for name in plots.__all__}
+    arguments |= dict.fromkeys(("means", "differences", "slopes"), (result, "price"))
     return arguments | {"curve": (block, "price"), "levels": (block, "rater")}
 
 
@@ -118,7 +119,7 @@ def test_the_plots_show_the_fits_numbers(fitted):
     assert [text.get_text() for text in ax.get_yticklabels()] == list(SHOPS)
     ends = np.array(ax.collections[0].get_segments())[:, :, 0]
     assert_allclose(ends.mean(1), fitted.weights["price"])
-    assert_allclose(np.ptp(ends, axis=1), 2 * 1.645 * fitted.weights_sd["price"])
+    assert_allclose(np.ptp(ends, axis=1), 2 * 1.645 * fitted.weights_sd["price"], rtol=1e-3)
 
     new = shops(seed=1)
     ax = plots.residuals(fitted, tasks(new), ax=Figure().subplots())

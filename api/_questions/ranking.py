@@ -1,0 +1,65 @@
+"""Which of the user's columns move the target most."""
+
+import numpy as np
+import pandas as pd
+
+from taskgrove._questions.inputs import columns_read, moving_columns, predictor_steps
+from taskgrove._questions.inquiry import Inquiry
+from taskgrove.datasets._encoding import Schema
+from taskgrove.inference._base import variances
+from taskgrove.inference._predict import dense_columns
+
+_ROWS = 1000  # that are shuffled
+_MOST_SHUFFLED = 40  # columns
+
+
+def columns_by_term(schema: Schema) -> list[set[str]]:
+    """List the user's columns with which each feature moves, and then each smooth term."""
+    reads = {name: set(moving_columns(step)) for name, step in predictor_steps(schema).items()}
+    found = [reads[column.name] for column in schema.columns]
+    smooths = schema.structure.smooths
+    return found + [set().union(*(reads[name] for name in term.variables)) for term in smooths]
+
+
+def heaviest_columns(inquiry: Inquiry, most: int) -> list[str]:
+    """Name the columns that vary, in their order. Of too many, keep curves and large weights."""
+    record = inquiry.record
+    squares = np.square(record.effects).mean(0)
+    sizes = [squares[places].sum() for places in record.schema.column_places().values()]
+    sizes += [np.inf] * len(record.schema.structure.smooths)
+    totals: dict[str, float] = {}
+    for columns, size in zip(columns_by_term(record.schema), sizes, strict=True):
+        totals |= {name: totals.get(name, 0.0) + size for name in columns}
+    names = [name for name in columns_read(predictor_steps(record.schema)) if name in totals]
+    names = [name for name in names if len(inquiry.inputs[name].values) > 1]
+    kept = set(sorted(names, key=lambda name: -totals[name])[:most])
+    return [name for name in names if name in kept]
+
+
+def _sample(inquiry: Inquiry) -> pd.DataFrame:
+    """Return some training rows, or else rows that take each column's values at random."""
+    if inquiry.has_rows:
+        return inquiry.rows.thinned(_ROWS).frame
+    rng = np.random.default_rng(0)
+    drawn = (
+        (x, rng.choice(len(x.values), _ROWS, p=x.shares or None)) for x in inquiry.inputs.values()
+    )
+    return pd.DataFrame({x.name: x.column(np.array(x.values)[at]) for x, at in drawn}, range(_ROWS))
+
+
+def ranked_columns(inquiry: Inquiry) -> list[str]:
+    """Rank the columns by the mean square by which shuffling each one moves a task's predictor.
+
+    That counts a curve, an interaction, and a slope that only differs by task.
+    """
+    frame = _sample(inquiry)
+    population = inquiry.record.population
+    order = np.random.default_rng(0).permutation(len(frame))
+    before = dense_columns(inquiry.design(frame))
+    sizes = {}
+    for name in heaviest_columns(inquiry, _MOST_SHUFFLED):
+        shuffled = frame.assign(**{name: frame[name].array[order]})
+        moved = dense_columns(inquiry.design(shuffled)) - before
+        by_task = variances(moved[:, : len(population.between)], population.between)
+        sizes[name] = np.mean(np.square(moved @ population.coefficients) + by_task)
+    return sorted(sizes, key=lambda name: -sizes[name])
