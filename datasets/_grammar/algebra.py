@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
+from taskgrove._core import listing
 from taskgrove.datasets._grammar.calls import is_smooth
 from taskgrove.datasets._grammar.syntax import Node, Refusal
 
@@ -73,7 +74,9 @@ class SumReader:
             example = "s(x, by = arm) + (x | group)"
             raise Refusal(node, f"A curve is shared and stands alone, as in {example}.")
         if not node.names:
-            raise Refusal(node, "A term must use a column.")
+            words = [each.value for each in node.walk() if each.kind == "word"]
+            absent = f" The table has none called {listing(words)}." if words else ""
+            raise Refusal(node, f"A term must use a column.{absent}")
         self._met.setdefault(str(node))
         return {str(node): node}
 
