@@ -22,9 +22,9 @@ def _average_row(inquiry: Inquiry, at: Any) -> Float[np.ndarray, " P"]:
     if isinstance(at, str) and at != "average":
         raise InputError(f"at is 'average', or a dict such as {{'age': 40}}, not {quoted(at)}.")
     settings = {} if isinstance(at, str) else settings_of(inquiry, at)
-    if not settings:  # where each curve has a mean of zero
+    if not settings:
         features = scaling.mixed(scaling.standard_columns(scaling.centre[None]))[0]
-        return np.pad(features, (0, record.layout.basis_width))
+        return np.concatenate([features, *(term.mean_columns for term in scaling.smooths)])
     for name in settings.keys() - set(columns_read(predictor_steps(record.schema))):
         raise InputError(
             f"A task's level leaves the offset out, so leave {quoted(name)} out of at=."

@@ -110,11 +110,11 @@ def _hypotheses(inquiry: Inquiry, terms: list[_Term]) -> list[Float[np.ndarray, 
     return found
 
 
-def _bends(record: Record, term: Smooth, span: slice) -> Float[np.ndarray, "Q W"]:
+def _bends(record: Record, term: Smooth, span: slice, least: int) -> Float[np.ndarray, "Q W"]:
     """Choose the directions of a smooth term that the rows say most about, as Wood (2013) does.
 
     If the rows take a share λ_i of the prior's variance from direction i, their number is the
-    effective degrees of freedom Σ λ_i (2 − λ_i), rounded up.
+    effective degrees of freedom Σ λ_i (2 − λ_i), rounded up, and at `least` so many.
     """
     size = len(record.schema.weight_names)
     own = np.eye(size + record.layout.basis_width)[size:][span]
@@ -123,7 +123,7 @@ def _bends(record: Record, term: Smooth, span: slice) -> Float[np.ndarray, "Q W"
     prior = max(sds[record.schema.structure.smooths.index(term)] ** 2, variances[-1])
     shares = 1 - variances / prior
     count = int(np.ceil(shares @ (2 - shares) - _SPARE))
-    return axes.T[: max(count, not term.has_lines)] @ own[:, size:]
+    return axes.T[: max(count, least)] @ own[:, size:]
 
 
 def _combined_freedom(each: np.ndarray) -> float:
@@ -147,21 +147,35 @@ def _test(record: Record, hypothesis: Float[np.ndarray, "Q 1+P"]) -> tuple[float
     return statistic, len(hypothesis), _combined_freedom(found.df)
 
 
+def _with_curves(record: Record, lines: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Join the bends of each call's smooth terms to the hypothesis of its line, under its name."""
+    width = record.layout.basis_width
+    calls: dict[frozenset[str], list[tuple[Smooth, slice]]] = {}
+    for term, span in record.scaling.spans(record.schema).items():
+        if isinstance(term, Smooth):
+            calls.setdefault(frozenset(term.family.split(":")), []).append((term, span))
+
+    def joined(line: np.ndarray, smooths: list[tuple[Smooth, slice]]) -> tuple[str, np.ndarray]:
+        bends = np.vstack([_bends(record, *each, least=int(not len(line))) for each in smooths])
+        first = smooths[0][0]
+        return f"{first.function}({first.family})", block_diag(line, bends)
+
+    found = []
+    for name, line in lines.items():
+        smooths = calls.pop(frozenset(name.split(":")), None)
+        found.append(
+            joined(line, smooths) if smooths else (name, np.pad(line, ((0, 0), (0, width))))
+        )
+    no_line = np.zeros((0, 1 + len(record.schema.weight_names)))
+    return dict(found + [joined(no_line, smooths) for smooths in calls.values()])
+
+
 def term_tests(inquiry: Inquiry) -> pd.DataFrame:
     """Test each term. A curve is tested whole, with its line."""
     record = inquiry.record
     terms = terms_of(inquiry)
-    width = record.layout.basis_width
     lines = dict(zip((term.name for term in terms), _hypotheses(inquiry, terms), strict=True))
-    hypotheses = {name: (name, np.pad(x, ((0, 0), (0, width)))) for name, x in lines.items()}
-    for term, span in record.scaling.spans(record.schema).items():
-        if isinstance(term, Smooth):
-            call = f"{term.function}({term.name})"
-            is_merged = term.has_lines and term.name in lines
-            line = lines[term.name] if is_merged else np.zeros((0, 1 + inquiry.root.shape[1]))
-            both = block_diag(line, _bends(record, term, span))
-            hypotheses[term.name if is_merged else call] = call, both
-    rows = {name: _test(record, hypothesis) for name, hypothesis in hypotheses.values()}
+    rows = {name: _test(record, each) for name, each in _with_curves(record, lines).items()}
     table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="term"), ["F", "df", "df_error"])
     table = table.astype({"F": float, "df": int, "df_error": float})
     table["p"] = fdtrc(table["df"], table["df_error"], table["F"])

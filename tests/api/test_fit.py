@@ -129,7 +129,6 @@ def test_levels_absent_or_unseen_at_prediction():
     ("call", "message"),
     [
         (lambda f, rows: f.predict(rows.drop(columns="size")), "no column 'size'"),
-        (lambda f, rows: f.predict(rows.drop(columns="size")), "no column 'size'"),
         (lambda f, rows: f.predict(rows.assign(size=np.nan)), "'size' .rows 0, 1"),
         (lambda f, rows: f.predict(rows.assign(shop=None)), "'shop' .rows 0, 1"),
         (lambda f, rows: f.predict(rows.assign(size="big")), "should hold numbers"),
