@@ -50,7 +50,7 @@ def lazily(
     meta = pd.DataFrame(columns=columns, dtype=float)
     known = [*schema.input_names, *schema.extra_inputs]
     table = _dask_table(X)
-    names = X.columns if table is None else table.reader.request.names
+    names = X.columns if table is None else table.reader.request.of_given.names
     with collected_warnings():  # an absent column is reported now, and not at the first compute
         predict(pd.DataFrame(columns=list(names)), [] if is_dask(task, "Series") else task)
     if table is not None:
@@ -74,7 +74,7 @@ def _predict_usable(
     frame: pd.DataFrame, _: str, common: tuple[Predictor, list[str], Request, Any]
 ) -> pd.DataFrame:
     predict, columns, request, task = common
-    return _predicted(predict, columns, request.usable(frame)[0] if len(frame) else frame, task)
+    return _predicted(predict, columns, request.given(frame) if len(frame) else frame, task)
 
 
 def _predict_partition(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from taskgrove._core import listing, quoted
-from taskgrove._run.mixing import MixedSites, with_basis
+from taskgrove._run.mixing import with_basis
 from taskgrove._run.noises import (
     UnequalNoise,
     pilot_autocorrelation,
@@ -21,7 +21,7 @@ from taskgrove.datasets._terms import INTERCEPT
 from taskgrove.inference._base import EM, FixedSites, Job, Method, PaperEM, Summariser, takes_block
 from taskgrove.inference._routines import check_job
 from taskgrove.inference._runtime import numerics
-from taskgrove.inference._sites import SerialRows, exact_summary, residual_sums
+from taskgrove.inference._sites import PartitionedSites, SerialRows, exact_summary
 from taskgrove.models._priors import InUnits, field_of, is_zero
 from taskgrove.models._zoo import AnyModel, Model, changed, is_built_in, traits_of
 
@@ -43,11 +43,11 @@ def _summed(setup: Setup) -> tuple[Choices, Census, np.ndarray]:
         census = Census.of(setup.design, setup.target_squares)
         return Choices(setup, None, census), census, root_of_rows(setup.design)
     sums = setup.partitioned
-    rows, counts, squares, moments = sums.summarised()
-    census = Census(counts, squares, sums.table.constant, sums.residual_sums)
-    setup = setup._replace(target_squares=tuple(squares.tolist()))
-    found = Choices(setup, rows, census, observations=moments[:, INTERCEPT, INTERCEPT])
-    return found, census, root_of_moments(moments.sum(0))
+    rows = sums.summarised()
+    census = Census(rows.weights, rows.squares, sums.table.constant, sums.residual_sums)
+    setup = setup._replace(target_squares=tuple(rows.squares.tolist()))
+    found = Choices(setup, rows, census, observations=rows.moments[:, INTERCEPT, INTERCEPT])
+    return found, census, root_of_moments(rows.moments.sum(0))
 
 
 def _in_basis(found: Choices, root: np.ndarray) -> Choices:
@@ -57,10 +57,12 @@ def _in_basis(found: Choices, root: np.ndarray) -> Choices:
     if basis is None or census is None:
         return found._replace(setup=setup)
     sums = census.residual_sums
-    census = census._replace(residual_sums=lambda weights: sums(weights @ basis.T))
-    return found._replace(
-        setup=setup, rows=found.rows and MixedSites(found.rows, basis), census=census
+    census = census._replace(
+        residual_sums=lambda weights, terms=None: sums(weights @ basis.T, terms)
     )
+    if isinstance(found.rows, PartitionedSites):
+        found.rows.mix(basis)
+    return found._replace(setup=setup, census=census)
 
 
 def _leaves_noise_open(model: Model) -> bool:
@@ -95,13 +97,8 @@ def _with_noise(model: Model, method: Method, found: Choices) -> Choices:
         unequal = unequal_noise(whitened.summary, design.layout, whitened.residual_sums)
         return found._replace(unequal=unequal, learns_noise=_learns_each(model, unequal))
 
-    def sums_of(weights: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, ...]:
-        if not len(terms):
-            return census.residual_sums(weights)
-        return residual_sums(design, weights, terms)
-
     sites = rows or FixedSites(exact_summary(design))
-    unequal = unequal_noise(sites.summary, design.layout, sums_of)
+    unequal = unequal_noise(sites.summary, design.layout, census.residual_sums)
     rows = sites if isinstance(method, EM) else rows
     return found._replace(rows=rows, unequal=unequal, learns_noise=_learns_each(model, unequal))
 

@@ -52,7 +52,6 @@ from taskgrove.inference._base import (
     method_name,
 )
 from taskgrove.inference._routines import run
-from taskgrove.inference._sites import residual_sums
 from taskgrove.models._zoo import (
     AnyModel,
     as_regression,
@@ -161,7 +160,7 @@ def _checked(record: Record, chosen: Choices, urgent: list[Caveat], quiet: list[
     structure = record.schema.structure
     terms = record.posterior.terms
     if census is not None and terms is not None:
-        sums = partial(residual_sums, setup.design, terms=terms.means.mean(0))
+        sums = partial(census.residual_sums, terms=terms.means.mean(0))
         census = census._replace(residual_sums=sums)
     reads_priors = not isinstance(record.method, PaperEM)
     if record.posterior.chains is not None:

@@ -36,8 +36,8 @@ class Census(NamedTuple):
     rows: np.ndarray  # of each task. All here are by the rows' weights
     squares: np.ndarray  # each task's sum of y², which for a binary target counts its positives
     constant: np.ndarray  # which features never vary
-    # Given the tasks' weights, each one's sums of its residuals' sizes and of their squares.
-    residual_sums: Callable[[np.ndarray], tuple[np.ndarray, ...]]
+    # Given the weights and any `terms`, each task's sums of its residuals' sizes and squares.
+    residual_sums: Callable[..., tuple[np.ndarray, ...]]
 
     @classmethod
     def of(cls, design: Design, squares: Sequence[float] | None) -> "Census":

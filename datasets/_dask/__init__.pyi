@@ -1,5 +1,15 @@
+from .formulas import formula_on_dask
 from .parquet_folders import folder_partitions, refuse_file_options
-from .partitions import Sealed, dask_module, is_dask, merged, named_in_errors, shared, with_only
+from .partitions import (
+    Partitions,
+    Sealed,
+    dask_module,
+    is_dask,
+    merged,
+    named_in_errors,
+    shared,
+    with_only,
+)
 from .reading import Part, Reader, table_changed
 from .survey import Request
 from .table import (
@@ -12,12 +22,14 @@ from .table import (
 __all__ = [
     "DaskTable",
     "Part",
+    "Partitions",
     "Reader",
     "Request",
     "Sealed",
     "check_served_on_dask",
     "dask_module",
     "folder_partitions",
+    "formula_on_dask",
     "frame_table",
     "is_dask",
     "merged",

@@ -15,6 +15,7 @@ from taskgrove.datasets._columns import (
     judge_gaps,
     no_labels,
     numbers,
+    positions,
     too_many_levels,
     too_wide,
     warn_of_distinct_levels,
@@ -36,8 +37,9 @@ from taskgrove.datasets._encoding import (
 from taskgrove.datasets._families import BINARY, COUNTS, SUCCESSES, family_named
 
 
-def schema_of(found: Survey, roles: Roles) -> Schema:
-    task, target, features = roles.task, roles.target, roles.features or ()
+def check_gaps(found: Survey, roles: Roles) -> None:
+    """Refuse a table with no usable rows, and refuse or report those with gaps."""
+    target = roles.target
     if not found.rows:
         raise InputError("The table has no rows.")
     if found.gaps:
@@ -47,7 +49,12 @@ def schema_of(found: Survey, roles: Roles) -> Schema:
         judge_gaps(roles.missing, incomplete, found.rows, where, only_target, roles.na.explanation)
     if target not in found.columns:
         raise no_labels(target)
-    for name in (task, target):
+
+
+def schema_of(found: Survey, roles: Roles) -> Schema:
+    task, target, features = roles.task, roles.target, roles.features or ()
+    check_gaps(found, roles)
+    for name in (task, target, *roles.groupings):
         _refuse_two_spellings(name, found.columns[name])
     kind = _target(found.columns[target], roles).choosing(*roles.na.notes)
     if roles.extras.sample_weight is not None:
@@ -57,7 +64,8 @@ def schema_of(found: Survey, roles: Roles) -> Schema:
 
     codes = replace(roles.na, notes=())
     schema = Schema(kind, task, found.columns[task].tally.labels, columns, named=True, codes=codes)
-    for name in (task, *(column.name for column in columns if column.levels is not None)):
+    levelled = [column.name for column in columns if column.levels is not None]
+    for name in dict.fromkeys([task, *levelled, *roles.groupings]):
         tally = found.columns[name].tally
         warn_of_lookalikes(name, tally.labels)
         warn_of_rounded_ids(name, (entry.value for entry in tally.entries.values()))
@@ -137,7 +145,8 @@ def _column(name: str, column: Contents) -> Column:
     if not tally.complete:
         raise _too_large(too_many_levels(name, f"over {tally.most:,}"))
     rows = np.array([tally.entries[level].rows for level in tally.labels])
-    return Column(name, tally.labels, tuple((rows / rows.sum()).tolist()))
+    first = next((place for place in positions(column.order, tally.labels) if place >= 0), 0)
+    return Column(name, tally.labels, tuple((rows / rows.sum()).tolist()), int(first))
 
 
 def _too_large(cause: str) -> InputError:

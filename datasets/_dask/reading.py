@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, collected_warnings, listing
-from taskgrove.datasets._columns import factorise, positions
+from taskgrove.datasets._columns import codes_among
 from taskgrove.datasets._dask.decisions import feature_moments
 from taskgrove.datasets._dask.partitions import Partitions, merged
 from taskgrove.datasets._dask.survey import Request, Survey
@@ -64,16 +64,24 @@ def _rows_of(
     if not labelled.any():
         return None
     frame = frame if labelled.all() else frame[labelled]
-    task, labels = factorise(frame[schema.task_column])
-    present = positions(labels, schema.tasks)
-    if (present < 0).any():
-        raise table_changed(f"it has new tasks, {listing(np.array(labels)[present < 0])}")
+    rows = rows_of(frame, labelled[labelled], schema)
+    has_rows = np.bincount(rows.task) > 0
+    return replace(rows, task=(np.cumsum(has_rows) - 1)[rows.task]), np.flatnonzero(has_rows)
+
+
+def rows_of(frame: pd.DataFrame, labelled: np.ndarray, schema: Schema) -> Rows:
+    """Encode usable rows, whose tasks and levels must be among those that the survey found."""
+    task, unseen = codes_among(frame[schema.task_column], schema.tasks)
+    if unseen:
+        raise table_changed(f"it has new tasks, {listing(unseen)}")
+    y = np.full(len(frame), np.nan)
     with collected_warnings() as new_levels:
         X = schema.encode(frame)
-        y = schema.target.encode(frame)
+        of_terms = schema.encode_terms(frame)
+        y[labelled] = schema.target.encode(frame if labelled.all() else frame[labelled])
     if new_levels or (schema.target.is_binary and (y < 0).any()):
         raise table_changed("it has new levels or classes")
-    return Rows(X, task, y, **schema.target.encode_extras(frame, y)), present
+    return Rows(X, task, y, **of_terms, **schema.target.encode_extras(frame, y))
 
 
 class _Measured(NamedTuple):

@@ -1,7 +1,8 @@
 """One pass over a table's partitions, which gathers all that is needed to decide how to read it."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,8 @@ from taskgrove.datasets._columns import (
     declared_order,
     estimated_bytes,
     gaps,
+    in_order,
+    level_order,
     parsed_numbers,
     respell,
     rows_named,
@@ -26,9 +29,18 @@ from taskgrove.datasets._dask.tallies import Moments, Tally
 from taskgrove.datasets._encoding import Roles
 
 _MOST_LEVELS = 2 * MOST_WEIGHTS
+_MOST_GROUP_LEVELS = 1_000_000
 _MOST_CLASSES = 20
 _MOST_STRAYS = 5
+NO_TASK = "\0task"  # stands for the task, while a formula's own columns are surveyed
 NUMERIC = frozenset({"number", "boolean"})
+
+
+class Derivation(NamedTuple):
+    """How a formula makes a partition's columns from those that it was given."""
+
+    inputs: "Request"
+    make: Callable[[pd.DataFrame, np.ndarray], pd.DataFrame]  # of usable rows, and which have a y
 
 
 class Request(NamedTuple):
@@ -37,13 +49,23 @@ class Request(NamedTuple):
     roles: Roles  # with the features named
     every_column: bool  # whether the features are all the others
     tallied: frozenset[str] = frozenset()  # features that may be levels, though some are numbers
+    derivation: Derivation | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
         return self.roles.names
 
     def columns(self, frame: pd.DataFrame) -> pd.DataFrame:
+        if self.derivation is not None:
+            frame, labelled = self.derivation.inputs.usable(frame)
+            is_empty = not len(frame)
+            return (
+                pd.DataFrame(columns=self.names)
+                if is_empty
+                else self.derivation.make(frame, labelled)
+            )
         frame = respell(frame, self.names)
+        frame = frame.assign(**{NO_TASK: 0}) if self.roles.task == NO_TASK else frame
         chosen = select(frame, self.names)
         if self.every_column and (more := [x for x in frame.columns if x not in self.names]):
             raise InputError(f"It has columns that the table as a whole lacks: {listing(more)}.")
@@ -61,6 +83,15 @@ class Request(NamedTuple):
         """A partition's rows that are kept, and which of them have a target."""
         frame = self.columns(frame)
         return _without(frame, *self.gaps(frame))
+
+    @property
+    def of_given(self) -> "Request":
+        """The request for the table's own columns, before any formula's transforms."""
+        return self if self.derivation is None else self.derivation.inputs
+
+    def given(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The rows that are kept, with those columns."""
+        return self.of_given.usable(frame)[0].drop(columns=NO_TASK, errors="ignore")
 
 
 def _without(
@@ -83,6 +114,7 @@ class Contents(NamedTuple):
     labelled: Moments  # of the numbers in rows that have a target
     extremes: Extremes  # likewise
     categories: tuple[str, ...]  # in their own order, from the partition that declares the most
+    order: tuple[str, ...]  # likewise, but empty if they are merely sorted
 
     def merge(self, other: "Contents") -> "Contents":
         return Contents(
@@ -94,6 +126,7 @@ class Contents(NamedTuple):
             self.labelled.merge(other.labelled),
             self.extremes.merge(other.extremes),
             max(self.categories, other.categories, key=len),
+            max(self.order, other.order, key=len),
         )
 
 
@@ -103,6 +136,12 @@ def _kind(values: pd.Series) -> str:
     if types.is_bool_dtype(values):
         return "boolean"
     return "number" if types.is_numeric_dtype(values) else "text"
+
+
+def own_order(dtype: Any) -> tuple[str, ...]:
+    """List a category's labels in its own order, or none if it is merely sorted."""
+    order = level_order(pd.Series(dtype.categories).astype(dtype))
+    return () if order == in_order(order) and not dtype.ordered else order
 
 
 def _contents(values: pd.Series, labelled: np.ndarray, partition: str, most: int) -> Contents:
@@ -122,7 +161,9 @@ def _contents(values: pd.Series, labelled: np.ndarray, partition: str, most: int
     known = every if labelled.all() else Moments.of(parsed[good & labelled])
     extremes = Extremes.of(parsed[good & labelled])
     categories = declared_order(values) if most == _MOST_CLASSES else ()
-    return Contents({kind: partition}, tally, strays, whole, every, known, extremes, categories)
+    order = own_order(values.dtype) if kind == "category" and most <= _MOST_LEVELS else ()
+    found = whole, every, known, extremes, categories, order
+    return Contents({kind: partition}, tally, strays, *found)
 
 
 class Gap(NamedTuple):
@@ -180,8 +221,9 @@ def _survey_rows(whole: pd.DataFrame, partition: str, request: Request) -> Surve
     frame, labelled = _without(whole, spoilt, labelled)
     if not len(frame):
         return Survey(len(whole), 0, holes, {})
-    most = {name: _MOST_LEVELS * (name in request.tallied) for name in features}
-    most |= dict.fromkeys(roles.extras.columns.values(), 0)
+    others = [*features, *request.names[2:]]
+    most = {name: _MOST_LEVELS * (name in request.tallied) for name in others}
+    most |= dict.fromkeys(roles.groupings, _MOST_GROUP_LEVELS)
     most[task] = int(MOST_BYTES / estimated_bytes(0, 1, len(features) + 1)) + 1
     columns = {name: _contents(frame[name], labelled, partition, most[name]) for name in most}
     if labelled.any():
@@ -198,7 +240,7 @@ def survey(partitions: Partitions, request: Request) -> tuple[Survey, Request]:
     amounts = {
         name: column.extremes
         for name, column in found.columns.items()
-        if name != roles.task and column.kinds.keys() == {"number"}
+        if name not in (roles.task, *roles.groupings) and column.kinds.keys() == {"number"}
     }
     codes = roles.na.with_found(amounts)
     request = request._replace(roles=replace(roles, na=codes))

@@ -1,6 +1,7 @@
 """A table whose rows stay on Dask. It holds the way to read the rows, and none of them."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NoReturn, Self
 
@@ -12,13 +13,19 @@ from taskgrove.datasets._dask.decisions import scaling_from, schema_of
 from taskgrove.datasets._dask.partitions import Partitions, dask_module, is_dask, with_only
 from taskgrove.datasets._dask.reading import Reader, moments_of
 from taskgrove.datasets._dask.survey import Request, survey
+from taskgrove.datasets._dask.terms import check_sums_fit, sampled_table, with_levels
 from taskgrove.datasets._encoding import (
+    AUTO,
+    Design,
     Roles,
     Scaling,
+    Schema,
+    at_own_zero,
+    automatic_curves,
     structure_of,
 )
 from taskgrove.datasets._families import FAMILIES, family_named
-from taskgrove.datasets._tables import Table
+from taskgrove.datasets._tables import Table, check_terms, on_nesting
 
 
 def needs_memory(purpose: str, other_way: str = "") -> InputError:
@@ -32,8 +39,7 @@ def needs_memory(purpose: str, other_way: str = "") -> InputError:
 
 def check_served_on_dask(roles: Roles) -> None:
     asked = {
-        "groupings=": roles.groupings,
-        "smooth=": roles.smooth,
+        "ar()": roles.autoregression,
         "se=": roles.extras.se,
         "order=": roles.order,
         "A list of targets": roles.outcomes,
@@ -47,14 +53,36 @@ def check_served_on_dask(roles: Roles) -> None:
 
 
 class DaskTable(Table):
-    """It is surveyed in one pass. `roles` names its features, which may be `every_column` else."""
+    """It is surveyed in one pass, and its terms learn what they need in up to two more.
 
-    def __init__(self, partitions: Partitions, roles: Roles, *, every_column: bool) -> None:
+    Under a formula, `described` adds that to the schema of the columns that it has made.
+    """
+
+    def __init__(
+        self,
+        partitions: Partitions,
+        request: Request,
+        described: Callable[[Schema], Schema] = lambda schema: schema,
+    ) -> None:
+        roles = request.roles
         structure = structure_of(roles)
-        found, request = survey(partitions, Request(roles, every_column))
-        self.schema = schema = replace(schema_of(found, request.roles), structure=structure)
+        found, request = survey(partitions, request)
+        schema = described(replace(schema_of(found, request.roles), structure=structure))
+        schema, self._ties = with_levels(partitions, request, schema, found)
         features, of_target = moments_of(partitions, request, schema, found)
-        scaling = scaling_from(features, of_target)
+        scaling = at_own_zero(scaling_from(features, of_target), schema)
+        doubts: tuple[str, ...] = ()
+        if structure.groupings or structure.smooths or roles.smooth:
+            sample = sampled_table(partitions, request, schema, found.kept)
+            if roles.smooth == AUTO:
+                labelled = sample.frame[sample.rows.labelled]
+                sample = sample.with_structure(smooth=automatic_curves(labelled, schema.columns))
+            schema = sample.schema
+            check_terms(sample, self._ties, found.kept)
+            scaling = sample.with_bases(scaling)
+            check_sums_fit(schema, scaling)
+            doubts = on_nesting(sample.rows.only_labelled(), schema)
+        self.schema = schema
         self.partitions = partitions
         self.reader = Reader(request, schema, scaling)
         self.constant = np.array([each.constant for each in features], bool)  # by feature
@@ -64,7 +92,7 @@ class DaskTable(Table):
         self._row_counts = np.array([tasks[task].labelled for task in schema.tasks])
         self._length = found.kept
         extremes = {name: found.columns[name].extremes for name in schema.amounts}
-        self.doubts = outlier_warnings(extremes, self.labelled_count)
+        self.doubts = outlier_warnings(extremes, self.labelled_count) + doubts
         for message in self.doubts:
             warn(message)
 
@@ -78,6 +106,17 @@ class DaskTable(Table):
     @property
     def row_counts(self) -> np.ndarray:
         return self._row_counts
+
+    @property
+    def ties(self) -> Design:
+        """Rows of zeros, which hold every pair of a task and a level, or of two levels, that any
+        real row does."""
+        empty = self.scaling.without_rows(self.schema)
+        count = len(self._ties)
+        task, levels = self._ties[:, 0], self._ties[:, 1:]
+        return replace(
+            empty, X=np.zeros((count, empty.size)), task=task, y=np.zeros(count), levels=levels
+        )
 
     def in_memory(self, purpose: str, other_way: str = "") -> NoReturn:
         raise needs_memory(purpose, other_way)
@@ -102,4 +141,4 @@ def frame_table(frame: Any, roles: Roles) -> DaskTable:
     check_served_on_dask(roles)
     named = roles.among(frame.columns)
     partitions = Partitions.of(with_only(frame, named.names))
-    return DaskTable(partitions, named, every_column=roles.features is None)
+    return DaskTable(partitions, Request(named, every_column=roles.features is None))

@@ -16,6 +16,7 @@ from taskgrove.datasets._encoding.measuring import (
     scaling_of,
     target_columns,
     with_target_scale,
+    with_term_bases,
 )
 from taskgrove.datasets._encoding.operations import ARITHMETIC, FUNCTIONS, SUMMARIES, polynomials
 from taskgrove.datasets._encoding.ratings import MOST_RATINGS

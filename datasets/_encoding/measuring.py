@@ -119,7 +119,15 @@ def _level_bases(rows: Rows, schema: Schema) -> dict[str, np.ndarray]:
     return {each.name: each.basis_for(schema.numbers(rows), weights) for each in sloped}
 
 
+def with_term_bases(scaling: Scaling, labelled: Rows, schema: Schema) -> Scaling:
+    """Add the bases of the curves and of the groupings' slopes."""
+    rows = counted(labelled)
+    scaling = scaling._replace(smooths=_learned_smooths(rows, schema, scaling))
+    return scaling._replace(level_bases=_level_bases(rows, schema))
+
+
 def scaling_of(labelled: Rows, schema: Schema) -> Scaling:
+    """Find the centres and the units of the features and of the target."""
     target = schema.target
     rows = counted(labelled)
     if not len(rows):
@@ -128,8 +136,6 @@ def scaling_of(labelled: Rows, schema: Schema) -> Scaling:
     scales = [_centre_and_unit(column, weights) for column in rows.X.T]
     centre, unit = np.reshape(scales, (-1, 2)).T
     scaling = Scaling(centre, unit, 0.0, 1.0)
-    scaling = scaling._replace(smooths=_learned_smooths(rows, schema, scaling))
-    scaling = scaling._replace(level_bases=_level_bases(rows, schema))
     if target.outcomes and target.is_continuous:
         each = zip(schema.tasks, rows_by_task(rows.task, len(schema.tasks)), strict=True)
         own = {task: _target_scales(rows.take(at), target)["net"] for task, at in each if len(at)}

@@ -1,18 +1,20 @@
 """From a formula's terms and a frame to a checked table, with the recipes of its columns."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError
-from taskgrove.datasets._columns import NO_CODES, as_levels, check_missing
-from taskgrove.datasets._encoding import ONE_TASK, Extras, Formula, Roles, Step
+from taskgrove.datasets._columns import NO_CODES, Codes, as_levels, check_missing
+from taskgrove.datasets._encoding import ONE_TASK, Extras, Formula, Roles, Schema, Step
 from taskgrove.datasets._formulas.curves import smooth_terms
 from taskgrove.datasets._formulas.groupings import other_groupings, slope_recipes
 from taskgrove.datasets._formulas.inputs import columns_read, usable_inputs, with_columns
 from taskgrove.datasets._formulas.matrices import ModelColumns, model_columns
-from taskgrove.datasets._formulas.response import response_of
+from taskgrove.datasets._formulas.response import Response, response_of
 from taskgrove.datasets._formulas.series import series_of
 from taskgrove.datasets._formulas.task_bars import task_features
 from taskgrove.datasets._formulas.transforms import Transforms
@@ -57,12 +59,52 @@ def formula_table(terms: ParsedFormula, frame: pd.DataFrame, **options: Any) -> 
         return _table(*with_columns(terms, frame, options), options)
 
 
+class Plan(NamedTuple):
+    """How a formula's columns are made from a table's own, and what each then does."""
+
+    roles: Roles
+    formula: Formula
+    factors: tuple[str, ...]  # the features that are labels
+    response: Response
+
+    def derived(self, frame: pd.DataFrame, labelled: np.ndarray) -> pd.DataFrame:
+        """Make the columns, for any of the usable rows."""
+        roles, formula = self.roles, self.formula
+        derived = as_levels(formula.applied(frame), self.factors)
+        derived[roles.target] = self.response.values(frame, labelled)
+        for name, step in ((roles.task, formula.task or Step.column(roles.task)), *formula.extras):
+            if name not in roles.reused:
+                derived[name] = step.values(frame, name).array
+        return derived
+
+    def described(self, schema: Schema, codes: Codes) -> Schema:
+        """Tell the schema of those columns of the formula, and of its inputs' codes for missing."""
+        target = schema.target.choosing(*codes.notes)
+        return replace(schema, target=target, formula=self.formula, codes=replace(codes, notes=()))
+
+
 def _table(terms: ParsedFormula, frame: pd.DataFrame, options: dict[str, Any]) -> LocalTable:
     inputs = usable_inputs(terms, frame, options)
     of = Transforms(inputs.frame)
+    plan = planned(
+        terms, of, lambda: Transforms(inputs.frame[inputs.labelled]), frame.columns, options
+    )
+    table = checked_table(plan.derived(inputs.frame, inputs.labelled), plan.roles)
+    schema = plan.described(table.schema, inputs.codes)
+    return replace(table, schema=schema, origin=Origin(frame, inputs.places))
+
+
+def planned(
+    terms: ParsedFormula,
+    of: Transforms,
+    of_labelled: Callable[[], Transforms],
+    columns: pd.Index,
+    options: dict[str, Any],
+) -> Plan:
+    """Make every recipe, with the constants of the rows. `columns` are all that the table has."""
     model = model_columns(terms, of)
-    response = response_of(terms, inputs, options)
-    task, task_labels = _task(model, frame.columns)
+    response = response_of(terms, of_labelled, options)
+    task, task_labels = _task(model, columns)
     own = task_features(model)
     features = list(own.recipes.items())
     others = other_groupings(model)
@@ -100,13 +142,4 @@ def _table(terms: ParsedFormula, frame: pd.DataFrame, options: dict[str, Any]) -
         terms=tuple(model.terms.items()),
     )
 
-    derived = as_levels(formula.applied(inputs.frame), own.factors)
-    derived[roles.target] = response.values
-    for name, step in ((task, task_labels), *formula.extras):
-        if name not in roles.reused:
-            derived[name] = step.values(inputs.frame, name).array
-    table = checked_table(derived, roles)
-    target = table.schema.target.choosing(*inputs.codes.notes)
-    codes = replace(inputs.codes, notes=())
-    schema = replace(table.schema, target=target, formula=formula, codes=codes)
-    return replace(table, schema=schema, origin=Origin(frame, inputs.places))
+    return Plan(roles, formula, own.factors, response)

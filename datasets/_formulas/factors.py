@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 
 from taskgrove._core import Float, listing, quoted, suggestion
 from taskgrove.datasets._columns import MOST_WEIGHTS, factorise, label, positions
@@ -163,7 +162,7 @@ def combined(of: Evaluator, call: Node, nodes: Sequence[Node], separator: str) -
     except in R's a:b. Labels that are pasted together are in their own order."""
     steps = [of.labels(node).step for node in nodes]
     joined = Step("labels", tuple(steps))
-    codes, old = factorise(joined.values(of.frame, str(call)))
+    codes, old = factorise(of.categories(joined, call))
     if len(old) > MOST_WEIGHTS:
         raise Refusal(call, f"It has over {MOST_WEIGHTS:,} levels.")
     rows = np.unique(codes, return_index=True)[1]
@@ -209,7 +208,7 @@ def scored(
 ) -> Step:
     """Make the recipe that gives each level its score, and a new level the rows' mean score."""
     codes, present = factorise(of.categories(step, node))
-    mean = pd.Series(scores[positions(present, levels)][codes]).mean()
+    mean = np.average(scores[positions(present, levels)][codes], weights=of.counts(step, node))
     return Step("score", (step,), (*scores.tolist(), float(mean)), tuple(levels))
 
 

@@ -80,7 +80,7 @@ def with_columns(
     return terms, frame
 
 
-def _targets(terms: ParsedFormula) -> list[str]:
+def target_inputs(terms: ParsedFormula) -> list[str]:
     """List the target's own columns. It may read others too, as in I(after - before) ~ before."""
     names = list(dict.fromkeys(name.value for name in terms.response.names))
     predictors = {name.value for node in _predictors(terms) for name in node.names}
@@ -103,7 +103,7 @@ def usable_inputs(terms: ParsedFormula, frame: pd.DataFrame, options: dict[str, 
     """Select the columns, and refuse or drop the rows with a gap, as `missing` says."""
     codes = Codes.of(options.get("na")).with_bare_na(frame)
     labels, others = columns_read(terms, options)
-    target, *more = _targets(terms)
+    target, *more = target_inputs(terms)
     frame = select(frame, list(dict.fromkeys([target, *labels, *others])))
     if not len(frame):
         raise InputError("The table has no rows.")

@@ -1,5 +1,6 @@
 """A formula's target: a column, or numbers, truths or labels that are made from columns."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,18 +8,26 @@ import pandas as pd
 
 from taskgrove.datasets._encoding import Step
 from taskgrove.datasets._families import RATINGS, family_named
-from taskgrove.datasets._formulas.inputs import Inputs
 from taskgrove.datasets._formulas.transforms import Transforms
 from taskgrove.datasets._formulas.values import LABELS, TRUTH
 from taskgrove.datasets._grammar import Node, ParsedFormula, Refusal
 
 
 class Response(NamedTuple):
-    """The target of each usable row, with a gap where it is unlabelled."""
+    """How the target is made."""
 
-    values: Any
+    node: Node
     step: Step | None  # None for a column as it is
     likelihood: str | None  # that the user named, or that ordered() asks for
+    levels: pd.CategoricalDtype | None = None  # where it is a factor
+
+    def values(self, frame: pd.DataFrame, labelled: np.ndarray) -> Any:
+        """Make the target of each usable row, with a gap where it is unlabelled."""
+        if self.step is None:
+            return frame[self.node.value].array
+        values = self.step.values(frame[labelled], str(self.node))
+        values = values if self.levels is None else values.astype(object).astype(self.levels)
+        return values.set_axis(np.flatnonzero(labelled)).reindex(pd.RangeIndex(len(frame))).array
 
 
 def _likelihood_of_levels(
@@ -39,20 +48,21 @@ def _likelihood_of_levels(
     return likelihood
 
 
-def response_of(terms: ParsedFormula, inputs: Inputs, options: dict[str, Any]) -> Response:
-    """Make the target. Any constants of its recipe are those of the labelled rows."""
+def response_of(
+    terms: ParsedFormula, of_labelled: Callable[[], Transforms], options: dict[str, Any]
+) -> Response:
+    """Make the target's recipe, whose constants are those of the labelled rows."""
     node = terms.response
     likelihood = options.get("likelihood")
     if node.kind == "name":
-        return Response(inputs.frame[node.value].array, None, likelihood)
-    transforms = Transforms(inputs.frame[inputs.labelled])
+        return Response(node, None, likelihood)
+    transforms = of_labelled()
     value = transforms.value(node)
     step = value.step
     if value.kind == TRUTH and terms.trials is None:
         step = Step("truth", (step,))
-    values = step.values(transforms.frame, str(node))
-    if value.kind == LABELS:
-        values = transforms.categories(step, node)
-        likelihood = _likelihood_of_levels(node, values.nunique(), value.coding == "poly", options)
-    labelled = values.set_axis(np.flatnonzero(inputs.labelled))
-    return Response(labelled.reindex(pd.RangeIndex(len(inputs.frame))).array, step, likelihood)
+    if value.kind != LABELS:
+        return Response(node, step, likelihood)
+    values = transforms.categories(step, node)
+    likelihood = _likelihood_of_levels(node, values.nunique(), value.coding == "poly", options)
+    return Response(node, step, likelihood, values.dtype)

@@ -65,6 +65,8 @@ def _summary(of: Evaluator, arguments: Arguments) -> Step:
     """Sum up the training rows. NumPy's sd and variance are over n, and R's over n − 1."""
     call = arguments.call
     name = str(function_of(call))
+    if name == "mean":
+        return Step.number(of.moments(of.numbers(arguments["x"]), arguments["x"])[1])
     x = of.amounts(of.numbers(arguments["x"]), arguments["x"])
     if name == "IQR":
         return Step.number(np.ptp(np.quantile(x, [0.25, 0.75])))
@@ -79,16 +81,16 @@ def _scale(of: Evaluator, arguments: Arguments) -> Step:
     standardize() takes it over n, and its center() has none."""
     function = function_of(arguments.call)
     step = of.numbers(arguments["x"])
-    x = of.amounts(step, arguments["x"])
+    rows, mean, sd = of.moments(step, arguments["x"])
 
     def setting(name: str, usual: float, without: float) -> float:
         if name in arguments and str(arguments[name]) not in TRUTHS:
             return of.number(arguments[name])
         return usual if arguments.flag(name, True) else without
 
-    centre = setting("center", x.mean(), 0.0)
-    count = len(x) if function == "standardize" else max(len(x) - 1, 1)
-    spread = np.sqrt(np.square(x - centre).sum() / count) if np.ptp(x) else 0.0
+    centre = setting("center", mean, 0.0)
+    count = rows if function == "standardize" else max(rows - 1, 1)
+    spread = np.hypot(sd, mean - centre) * np.sqrt(rows / count) if sd else 0.0
     unit = 1.0 if function == "center" else setting("scale", spread, 1.0)
     if not unit:
         raise Refusal(arguments.call, "What it scales never varies, or its scale is 0.")
@@ -104,8 +106,9 @@ def _ave(of: Evaluator, arguments: Arguments) -> Step:
     step = of.numbers(arguments["x"])
     parts = [of.labels(node).step for node in arguments.rest] or [Step.label("all")]
     groups = parts[0] if len(parts) == 1 else Step("labels", tuple(parts))
-    codes, labels = factorise(groups.values(of.frame, str(call)))
-    found = summaries(of.amounts(step, arguments["x"]), codes, summary)
+    rows = of.every_row(arguments["x"], step, groups)
+    codes, labels = factorise(groups.values(rows, str(call)))
+    found = summaries(step.finite(rows, str(arguments["x"])), codes, summary)
     if not np.isfinite(found).all():
         raise Refusal(call, f"Its {summary} needs two rows in every group.")
     return Step("ave", (step, groups), tuple(found.tolist()), (summary, *labels))

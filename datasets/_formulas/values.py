@@ -1,6 +1,7 @@
 """What a part of a formula comes to on a table: numbers, truths or labels, with their recipe."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +60,11 @@ def _kind_of_column(values: pd.Series) -> str:
 
 
 class Evaluator(ABC):
-    """Makes recipes from a formula's trees, with the constants of a table's rows."""
+    """Makes recipes from a formula's trees, with the constants of a table's rows.
+
+    Where the rows stay on Dask, `frame` holds only some. Whatever depends on all of them is
+    therefore asked of a method, which that subclass overrides.
+    """
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self.frame = frame
@@ -97,7 +102,24 @@ class Evaluator(ABC):
 
     def amounts(self, step: Step, node: Node) -> np.ndarray:
         """Work out a recipe's numbers on the rows."""
-        return step.finite(self.frame, str(node))
+        return step.finite(self.every_row(node, step), str(node))
+
+    def moments(self, step: Step, node: Node) -> tuple[float, float, float]:
+        """Return the count, the mean and the sd over n of those, which is 0 if they never vary."""
+        x = self.amounts(step, node)
+        return len(x), float(x.mean()), float(x.std()) if np.ptp(x) else 0.0
+
+    def every_row(self, node: Node, *steps: Step) -> pd.DataFrame:
+        """Return all the rows, with at least the columns that these recipes read."""
+        return self.frame
+
+    def within_levels(self, labels: Step, steps: Sequence[Step]) -> pd.DataFrame:
+        """Return enough of the rows to show which recipes vary within the levels of a grouping."""
+        return self.frame
+
+    def counts(self, step: Step, node: Node) -> np.ndarray | None:
+        """Return how many rows each of `categories` stands for, or None for one each."""
+        return None
 
     def categories(self, step: Step, node: Node) -> pd.Series:
         """Work out a recipe's labels on the rows."""

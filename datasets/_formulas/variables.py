@@ -58,7 +58,7 @@ def _name_of_levels(node: Node, taken: set[str]) -> str:
 def _levels(of: Transforms, node: Node, taken: set[str]) -> Levels:
     labels, _, coding = of.labels(node)
     values = of.categories(labels, node)
-    column = replace(describe(values), name=_name_of_levels(node, taken))
+    column = replace(describe(values, of.counts(labels, node)), name=_name_of_levels(node, taken))
     order = level_order(values)
     if len(order) == 1 and node.kind != "name":
         warn(f"{quoted(str(node))} is {quoted(order[0])} in every row, so it has no effect.")

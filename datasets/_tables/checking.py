@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
-from taskgrove._core import InputError, quoted, warn
+from taskgrove._core import InputError, Int, quoted, warn
 from taskgrove.datasets._columns import (
     Extremes,
     declared_order,
@@ -66,7 +67,8 @@ def checked_table(frame: pd.DataFrame, roles: Roles, *, named: bool = True) -> L
     if roles.smooth == AUTO:
         smooth = automatic_curves(table.frame[labelled], table.schema.columns)
         table = table.with_structure(smooth=smooth)
-    _check_block(table)
+    levels = np.zeros((len(table), 0), int) if table.rows.levels is None else table.rows.levels
+    check_terms(table, np.column_stack([table.rows.task, levels]), len(table))
     _warn_of_labels(frame, table.schema)
 
     extremes = {name: Extremes.of(numbers(frame[name][labelled])) for name in table.schema.amounts}
@@ -117,21 +119,23 @@ def _with_counts(table: LocalTable) -> LocalTable:
     )
 
 
-def _check_block(table: LocalTable) -> None:
+def check_terms(table: LocalTable, ties: Int[np.ndarray, "M 1+G"], rows: int) -> None:
+    """Refuse terms that cannot be fitted. The table may be a sample of one with so many `rows`,
+    whose `ties` hold each pair of a task and a level, or of two levels, that it has."""
     schema = table.schema
     groupings = schema.structure.groupings
     for term in schema.structure.smooths:
         term.check(table.frame.loc[table.rows.labelled, list(term.variables)])
     if schema.structure.autoregression is not None:
         schema.structure.autoregression.check(table.frame[table.rows.labelled], schema.task_column)
-    if table.rows.levels is not None:
-        check_groupings(schema.task_column, table.rows.task, groupings, table.rows.levels)
+    if groupings:
+        check_groupings(schema.task_column, ties[:, 0], groupings, ties[:, 1:])
     if schema.structure.options:
         # The curves count at their usual size, which spares a pilot fit here.
         check_shared_size(schema.layout.dense_width, groupings, schema.task_column)
     has_noise = schema.target.is_continuous and not schema.target.tells_noise_from_tasks
     for each in groupings:
-        if len(each.levels) == len(table) and has_noise:
+        if len(each.levels) == rows and has_noise:
             raise InputError(
                 f"The grouping {quoted(each.name)} differs in every row, so its effects cannot be "
                 "told from the noise. If it is an ID of rows, leave it out."

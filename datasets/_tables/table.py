@@ -29,6 +29,7 @@ from taskgrove.datasets._encoding import (
     Target,
     describe_target,
     scaling_of,
+    with_term_bases,
 )
 from taskgrove.datasets._tables.companions import with_companions
 from taskgrove.datasets._terms import SLOPES, SharedWeights
@@ -101,7 +102,11 @@ class LocalTable(Table):
 
     @cached_property
     def scaling(self) -> Scaling:
-        scaling = scaling_of(self.rows.only_labelled(), self.schema)
+        return self.with_bases(scaling_of(self.rows.only_labelled(), self.schema))
+
+    def with_bases(self, scaling: Scaling) -> Scaling:
+        """Add to a scaling what the curves and the groupings' slopes learn from these rows."""
+        scaling = with_term_bases(scaling, self.rows.only_labelled(), self.schema)
         if not scaling.smooths or self.origin is None:
             return scaling
         return with_companions(scaling, self.schema, self.rows, self.as_given)

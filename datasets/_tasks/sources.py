@@ -9,7 +9,7 @@ import pandas as pd
 
 from taskgrove._core import InputError, user_path
 from taskgrove.datasets._columns import Codes, as_levels, as_pandas, select
-from taskgrove.datasets._dask import DaskTable, check_served_on_dask, is_dask
+from taskgrove.datasets._dask import DaskTable, Request, check_served_on_dask, is_dask
 from taskgrove.datasets._encoding import Roles
 from taskgrove.datasets._readers import FileOptions, read_table
 from taskgrove.datasets._tables import Table, checked_table
@@ -40,7 +40,7 @@ def table_at(
         refuse_file_options(path, options)
         partitions, columns = folder_partitions(path, labels, others, rest=rest, categories=codes)
         select(pd.DataFrame(columns=columns), codes)
-        return DaskTable(partitions, roles.among(columns), every_column=False)
+        return DaskTable(partitions, Request(roles.among(columns), every_column=False))
     frame = read_table(path, labels, [*others, *also], options, rest=rest, na=roles.na)
     return checked_table(as_levels(frame, select(frame, codes).columns), roles)
 
@@ -57,11 +57,11 @@ def table_by_formula(
     options = dict(options)
     terms = parsed(text, options.pop("task", None))
     is_path = isinstance(data, str | os.PathLike)
-    if is_dask(data) or (is_path and user_path(data).is_dir()):
-        raise InputError(
-            "A formula needs the rows in memory. For rows on Dask, name the target, the task and "
-            "the features, with varying= for those that vary."
-        )
+    if is_path and user_path(data).is_dir():
+        from taskgrove.datasets._dask import formula_on_dask, refuse_file_options  # slow
+
+        refuse_file_options(user_path(data), reading)
+        return formula_on_dask(terms, user_path(data), options)
     if is_path:
         labels, others = columns_read(terms, options)
         mentioned = [name.value for name in terms.tree.names]
@@ -77,6 +77,10 @@ def table_by_formula(
         )
     elif reading != FileOptions():
         raise InputError("sheet, separator, decimal and encoding go with a file, not a frame.")
+    elif is_dask(data):
+        from taskgrove.datasets._dask import formula_on_dask  # slow
+
+        return formula_on_dask(terms, data, options)
     else:
         frame = local_frame(data)
     return formula_table(terms, frame, **options)

@@ -144,7 +144,7 @@ class Tasks:
         """Read a Dask DataFrame as `from_frame` would read its rows, which stay with the workers.
 
         This takes one pass over the partitions, and a fit takes more. It needs the extra `dask`.
-        The options `groupings`, `smooth`, `se` and `order` are not served on Dask, and so refused.
+        The options `se` and `order` are not served on Dask, and so are refused.
 
         Args:
             frame: The Dask DataFrame.

@@ -56,6 +56,12 @@ class Grouping(Term):
     def with_levels_of(self, frame: pd.DataFrame, task: Int[np.ndarray, " N"]) -> Self:
         """Give it the levels that these rows have, and see whether they are nested in the tasks."""
         codes, levels = factorise(frame[self.name])
+        return self.with_levels(levels, codes, task)
+
+    def with_levels(
+        self, levels: tuple[str, ...], codes: Int[np.ndarray, " N"], task: Int[np.ndarray, " N"]
+    ) -> Self:
+        """Give it these levels, which rows of these tasks have at these places."""
         owners = np.empty(len(levels), int)
         owners[codes] = task
         return replace(self, levels=levels, is_nested=bool((owners[codes] == task).all()))

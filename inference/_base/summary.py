@@ -7,9 +7,9 @@ import numpy as np
 
 from taskgrove._core import Array, Bool, EitherArray, Float, jnp
 from taskgrove.datasets._terms import Layout
-from taskgrove.inference._base.term_sites import TermSites
 from taskgrove.inference._gaussian import (
     BlockDiffusion,
+    BlockMarginals,
     BlockPrior,
     Diffusion,
     Gaussian,
@@ -30,6 +30,16 @@ def noise_term(squares: Any, rows: Any, noise: Array) -> Array:
     return jnp.sum(-squares / 2 / noise**2 - rows * jnp.log(noise * jnp.sqrt(2 * jnp.pi)))
 
 
+class OnTerms(Protocol):
+    """The rows' sites as they bear on the terms. `TermSites` says what each method gives."""
+
+    def over_noise(self, noise: np.ndarray) -> TermSums: ...
+
+    def of_tasks(self, kept: Bool[np.ndarray, " K"]) -> "OnTerms": ...
+
+    def squares_by_task(self, marginals: BlockMarginals) -> Float[np.ndarray, " K"]: ...
+
+
 class Summary(NamedTuple):
     """A task's log likelihood at a noise of ρ is (log site + constant) / ρ² - rows log(ρ √2π).
 
@@ -40,7 +50,7 @@ class Summary(NamedTuple):
     sites: Site
     constant: Float[EitherArray, " K"]
     rows: Float[EitherArray, " K"]
-    terms: TermSites | None = None  # where there are curves or groupings
+    terms: OnTerms | None = None  # where there are curves or groupings
 
     @classmethod
     def of_sites(cls, sites: Site, constant: float = 0.0) -> "Summary":

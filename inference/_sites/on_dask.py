@@ -1,25 +1,31 @@
-"""Sites from rows that stay on Dask. Each partition sums up its own tasks, and those are added."""
+"""Sites from rows that stay on Dask. Each partition sums up its own rows, and those are added."""
 
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from taskgrove._core import Float
 from taskgrove.datasets._dask import DaskTable, Part, Reader, dask_module, merged, table_changed
-from taskgrove.inference._base import FixedSites, Summariser, Summary
-from taskgrove.inference._gaussian import Gaussian, Site
-from taskgrove.inference._sites.batches import Batches, in_single_trials
+from taskgrove.inference._base import Summary
+from taskgrove.inference._gaussian import Site
+from taskgrove.inference._sites.batches import Batches, in_single_trials, row_numbers
 from taskgrove.inference._sites.ep import Piece, RowSites, sweep
-from taskgrove.inference._sites.sums import exact_summary, residual_sums, target_squares, task_sites
+from taskgrove.inference._sites.keyed_sums import ByKey, Keyed, KeyedRows
+from taskgrove.inference._sites.summed_terms import KeyPlaces, SummedTerms
+from taskgrove.inference._sites.sums import residual_sums, target_squares, task_sites
+
+Basis = Float[np.ndarray, "D D"] | None  # T, where the model sees the columns mixed as X·T
 
 
 class Sums(NamedTuple):
-    """What travels: some arrays, each with a line for each task that is `present`."""
+    """What travels. The `totals` are by task, and start with its rows, plain and weighted."""
 
-    present: np.ndarray
-    arrays: tuple[np.ndarray, ...]
+    totals: Keyed
+    sites: ByKey | None = None
     constant: float = 0.0
     change: float = 0.0
 
@@ -27,42 +33,33 @@ class Sums(NamedTuple):
 def _add(first: Sums | None, second: Sums | None) -> Sums | None:
     if first is None or second is None:
         return first or second
-    present = np.union1d(first.present, second.present)
-    places = [np.searchsorted(present, each.present) for each in (first, second)]
-    arrays = _spread(first.arrays, places[0], len(present))
-    for total, more in zip(arrays, second.arrays, strict=True):
-        total[places[1]] += more
-    change = float(np.maximum(first.change, second.change))
-    return Sums(present, arrays, first.constant + second.constant, change)
+    return Sums(
+        first.totals.plus(second.totals),
+        first.sites and second.sites and first.sites.plus(second.sites),
+        first.constant + second.constant,
+        float(np.maximum(first.change, second.change)),
+    )
 
 
-def _spread(arrays: Any, places: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
-    """Put the arrays' lines at these places, among lines of zeros."""
-    wide = tuple(np.zeros((count, *array.shape[1:])) for array in arrays)
-    for target, array in zip(wide, arrays, strict=True):
-        target[places] = array
-    return wide
-
-
-def _totals(part: Part) -> tuple[np.ndarray, ...]:
-    """Count each task's rows, first plainly and then by their weights."""
-    return part.design.totals(), part.design.weighted_totals()
+def _totals(part: Part, *more: np.ndarray) -> Keyed:
+    return Keyed(part.present, (part.design.totals(), part.design.weighted_totals(), *more))
 
 
 def _exact_sums(frame: pd.DataFrame, _: str, reader: Reader) -> Sums | None:
     part = reader.read(frame)
     if part is None:
         return None
-    sites = exact_summary(part.design).sites
-    return Sums(part.present, (*_totals(part), target_squares(part.design), *sites))
+    design = part.design
+    sites = KeyedRows(part).sums(design.sample_weight, design.row_weights * design.net)
+    return Sums(_totals(part, target_squares(design)), sites)
 
 
-def _residual_sums(frame: pd.DataFrame, _: str, common: tuple[Reader, np.ndarray]) -> Sums | None:
-    reader, weights = common
+def _residual_sums(frame: pd.DataFrame, _: str, common: tuple[Reader, Any, Any]) -> Sums | None:
+    reader, weights, terms = common
     part = reader.read(frame)
     if part is None:
         return None
-    return Sums(part.present, (*_totals(part), *residual_sums(part.design, weights[part.present])))
+    return Sums(_totals(part, *residual_sums(part.design, weights[part.present], terms)))
 
 
 class _Kept(NamedTuple):
@@ -83,35 +80,47 @@ class _Kept(NamedTuple):
         return Piece(batches, RowSites(precision, shift, last_step, self.damping))
 
 
+def _by_row(piece: Piece, numbers: np.ndarray) -> np.ndarray:
+    """Return each row's precision and shift, with all its copies. Padding has the number -1."""
+    is_row = numbers >= 0
+    found = np.empty((2, is_row.sum()))
+    found[:, numbers[is_row]] = [(piece.batches.copies * part)[is_row] for part in piece.rows[:2]]
+    return found
+
+
 def _ep_sweep(
-    frame: pd.DataFrame, _: str, common: tuple[Reader, Gaussian | None], kept: Any
+    frame: pd.DataFrame, _: str, common: tuple[Reader, Basis, ByKey | None], kept: Any
 ) -> tuple[_Kept | None, Sums | None]:
     """Sweep one partition, or with no posterior make its first sites."""
-    reader, posterior = common
+    reader, basis, posterior = common
     part = reader.read(frame)
     if posterior is not None and (kept and kept.checksum) != (part and _checksum(part)):
         raise table_changed("its rows, or their order, differ")
     if part is None:
         return None, None
     design = in_single_trials(part.design)
-    likelihood = design.family
-    totals = (*_totals(part), target_squares(part.design))
+    design = design if basis is None else replace(design, X=design.X @ basis)
+    rows = KeyedRows(Part(design, part.present))
+    numbers, _batch_tasks = row_numbers(design)
+    squares = target_squares(part.design)
     if posterior is None:
-        piece = Piece.first(design, likelihood)
+        piece = Piece.first(design, design.family)
         moments = task_sites(part.design, part.design.multiplicity, part.design.y).precision
-        sums = Sums(part.present, (*totals, *piece.task_sites(), moments))
+        sums = Sums(_totals(part, squares, moments), rows.sums(*_by_row(piece, numbers)))
         return _Kept.of(piece, _checksum(part)), sums
     piece = kept.piece(Batches.of(design))
-    own = Gaussian(*(each[part.present] for each in posterior))
-    found = sweep(likelihood, piece, piece.batches.moments(own))
-    sums = Sums(part.present, (*totals, *found.sites), found.constant, found.change)
+    mean, variance = (each[numbers] * piece.batches.real for each in rows.moments(posterior))
+    found = sweep(design.family, piece, (mean, variance))
+    sites = rows.sums(*_by_row(found.piece, numbers))
+    sums = Sums(_totals(part, squares), sites, found.constant, found.change)
     return _Kept.of(found.piece, kept.checksum), sums
 
 
 def _checksum(part: Part) -> int:
     design = part.design
     columns = design.X.sum(1), design.y, part.present[design.task], *design.extras().values()
-    return zlib.crc32(np.stack(columns).tobytes())
+    levels = () if design.levels is None else design.levels.T
+    return zlib.crc32(np.stack([*columns, *levels]).tobytes())
 
 
 class PartitionedRows:
@@ -120,66 +129,108 @@ class PartitionedRows:
     def __init__(self, table: DaskTable, places: np.ndarray, count: int) -> None:
         self.table = table
         self.places = places
-        self._count = count
+        self.count = count
 
     def totals(self, sums: Sums | None) -> tuple[np.ndarray, ...]:
-        """Lay the arrays out for all the fit's tasks. The first has their numbers of rows."""
+        """Lay the totals out for all the fit's tasks. The first has their numbers of rows."""
         known = self.table.row_counts
         if sums is None or not np.array_equal(
-            _spread(sums.arrays[:1], sums.present, len(known))[0], known
+            sums.totals.spread(sums.totals.keys, len(known))[0], known
         ):
             raise table_changed("its tasks have other numbers of rows")
-        return _spread(sums.arrays, self.places[sums.present], self._count)
+        return sums.totals.spread(self.places[sums.totals.keys], self.count)
 
-    def summarised(self) -> tuple[Summariser, np.ndarray, np.ndarray, np.ndarray]:
-        """Return the sites, and each task's weighted number of rows, sum of y², and X'X."""
+    def summarised(self) -> "PartitionedSites":
+        """Sum up the rows: exactly if they are Gaussian, and otherwise into EP's first sites."""
         table = self.table
         if not table.schema.target.family.is_conjugate:
-            swept = _PartitionedEP(self)
-            return swept, swept.weights, swept.squares, swept.moments
+            return _PartitionedEP(self)
         sums = table.exact_sums or self._summed(_exact_sums, table.reader)
-        _, rows, squares, *sites = self.totals(sums)
+        found = PartitionedSites(self, sums)
         table.exact_sums = sums
-        return FixedSites(Summary(Site(*sites), -squares / 2, rows)), rows, squares, sites[0]
+        return found
 
-    def residual_sums(self, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+    def residual_sums(
+        self, weights: np.ndarray, terms: np.ndarray | None = None
+    ) -> tuple[np.ndarray, ...]:
         """Return each task's sums of its residuals' sizes, and of their squares."""
-        common = self.table.reader, weights[self.places]
+        common = self.table.reader, weights[self.places], terms
         return self.totals(self._summed(_residual_sums, common))[2:]
 
-    def _summed(self, work: Callable[..., Sums | None], common: object) -> Sums | None:
+    def _summed(self, work: Callable[..., Sums | None], common: object) -> Any:
         return merged(_add, self.table.partitions.map(work, common)).compute()
 
 
-class _PartitionedEP:
+class PartitionedSites:
+    """The sites that some sums come to, with each task's weighted rows, sum of y², and X'X."""
+
+    def __init__(self, rows: PartitionedRows, sums: Sums) -> None:
+        self._rows = rows
+        self._basis: Basis = None
+        _, self.weights, self.squares, *moments = rows.totals(sums)
+        assert sums.sites is not None
+        ties = rows.table.ties.renumbered(rows.places, rows.count)
+        self._size = ties.size
+        self._at = KeyPlaces(ties, rows.places, sums.sites) if ties.layout.has_terms else None
+        self._take(sums.sites, sums.constant)
+        self.moments = moments[0] if moments else self.summary.sites.precision
+
+    def _take(self, sums: ByKey, constant: float) -> None:
+        rows = self._rows
+        precision, shift = sums.tasks.arrays
+        own = precision[:, : self._size, : self._size], shift[:, : self._size]
+        sites = Site(*Keyed(sums.tasks.keys, own).spread(rows.places[sums.tasks.keys], rows.count))
+        self._sums, self._constant = sums, constant
+        self._terms = None if self._at is None else SummedTerms(self._at, sums, np.ones(rows.count))
+        summary = Summary.of_sites(sites, constant)
+        if rows.table.schema.target.family.is_conjugate:
+            summary = Summary(sites, -self.squares / 2, self.weights)
+        self.summary = summary._replace(terms=self._terms)
+
+    def mix(self, basis: Float[np.ndarray, "D D"]) -> None:
+        """From now on give the sites on the weights of X·T, which are T'J T and T'h."""
+        self._basis = basis
+        self._take(self._sums.mixed(basis), self._constant)
+
+    def refresh(self, marginals: Callable[[Summary], Any]) -> float:
+        return 0.0
+
+
+class _PartitionedEP(PartitionedSites):
     """Each sweep reads the partitions again. The row sites are results in Dask's graph, so those
     that are lost with a worker are made again, by the same steps."""
 
     def __init__(self, rows: PartitionedRows) -> None:
         self._rows = rows
+        self._basis = None
         self._sweeps = 0
         self._kept: list[Any] = [None] * len(rows.table.partitions.frames)
-        self._advance(None)
+        super().__init__(rows, self._swept(None))
 
-    def refresh(self, marginals: Callable[[Summary], Gaussian]) -> float:
-        found = marginals(self.summary)
-        return self._advance(Gaussian(*(np.asarray(each)[self._rows.places] for each in found)))
+    def refresh(self, marginals: Callable[[Summary], Any]) -> float:
+        sums = self._swept(self._by_key(marginals(self.summary)))
+        self._rows.totals(sums)  # which checks that the table is the same
+        self._take(sums.sites, sums.constant)
+        return float(sums.change)
 
-    def _advance(self, posterior: Gaussian | None) -> float:
+    def _by_key(self, found: Any) -> ByKey:
+        if self._terms is not None:
+            return self._terms.by_key(found)
+        tasks, entries, pairs = self._sums
+        mean, covariance = (np.asarray(each)[self._rows.places[tasks.keys]] for each in found)
+        return ByKey(Keyed(tasks.keys, (covariance, mean)), entries, pairs)
+
+    def _swept(self, posterior: ByKey | None) -> Any:
         dask = dask_module()
         table = self._rows.table
         self._sweeps += 1
         # Later sweeps go first. Lost sites are then rebuilt one partition at a time, from one
         # read, where sweep by sweep would hold all those partitions in memory at once.
         with dask.annotate(priority=self._sweeps):
-            swept = table.partitions.map(_ep_sweep, (table.reader, posterior), self._kept)
+            common = table.reader, self._basis, posterior
+            swept = table.partitions.map(_ep_sweep, common, self._kept)
             kept = [each[0] for each in swept]
             total = merged(_add, [each[1] for each in swept])
         total, *self._kept = dask.persist(total, *kept)
         del swept, kept  # they hold the last sweep's sites on the workers
-        sums = total.compute()
-        _, self.weights, self.squares, precision, shift, *moments = self._rows.totals(sums)
-        if posterior is None:
-            (self.moments,) = moments
-        self.summary = Summary.of_sites(Site(precision, shift), sums.constant)
-        return sums.change
+        return total.compute()

@@ -185,8 +185,8 @@ def test_a_gaussian_fit_reads_the_rows_three_times_and_a_refit_once():
 def test_only_a_partitions_own_tasks_travel():
     data = on_dask(parts := cut(shops(rows=1000), 2000))
     sums = _partition_sites._exact_sums(parts[0], "", table_of(data).reader)
-    assert sums.present.tolist() == [0, 1]
-    assert len(pickle.dumps(sums)) < 1000
+    assert sums.totals.keys.tolist() == [0, 1]
+    assert len(pickle.dumps(sums)) < 1500
 
 
 def test_the_result_does_not_depend_on_the_scheduler(lazy_fit):
@@ -361,12 +361,6 @@ def test_shared_weights_are_as_in_memory(options, likelihood):
     expected = tg.fit(tasks(pd.concat(parts), **options), "yu")
     assert found.weights["floors"].nunique() == 1
     assert_allclose((found.weights - expected.weights) / expected.weights_sd, 0, atol=0.01)
-
-
-@pytest.mark.parametrize("option", ["groupings", "smooth"])
-def test_groupings_and_curves_are_refused_by_name(option):
-    with pytest.raises(tg.InputError, match=f"{option}= needs the rows in memory"):
-        on_dask(dealt_shops(), **{option: ["size"]})
 
 
 @pytest.mark.parametrize("name", ["gaussian", "logistic", "poisson", "binomial"])
