@@ -333,11 +333,11 @@ def caterpillar(
 
 
 def curve(fit: Fit, feature: str, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
-    """`fit.curve(feature)`, with its band.
+    """`fit.curve(feature)`, with its band; or for a surface, its contours.
 
     Args:
         fit: What `taskgrove.fit` or `taskgrove.load` returned.
-        feature: One that the table's `smooth` gave a curve.
+        feature: As for `Fit.curve`.
         prob: The probability that each interval holds.
         ax: The axes to draw on. The default is those of a new pyplot figure.
 

@@ -8,6 +8,14 @@ from taskgrove._answers.by_task import (
     weight_means,
     weight_sds,
 )
+from taskgrove._answers.curves import (
+    bend_table,
+    bent_features,
+    curve_families,
+    curve_lines,
+    curve_table,
+    smooths_named,
+)
 from taskgrove._answers.draws import effect_draws
 from taskgrove._answers.effects import (
     Contrasts,
@@ -31,11 +39,8 @@ from taskgrove._answers.meanings import Meanings, stepped_weights, steps_of
 from taskgrove._answers.priors import priors_in_units
 from taskgrove._answers.ratios import ratios_of
 from taskgrove._answers.sentences import leading_terms, on_target, on_variation
-from taskgrove._answers.summary import curve_lines, group_lines, printable, prior_lines, summary_of
+from taskgrove._answers.summary import group_lines, printable, prior_lines, summary_of
 from taskgrove._answers.terms import (
-    bend_table,
-    bent_features,
-    curve_table,
     level_table,
 )
 from taskgrove._answers.variation import parameter_table, variation_table

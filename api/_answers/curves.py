@@ -30,7 +30,7 @@ def smooths_named(record: Record, name: object) -> list[Smooth]:
     raise InputError(f"This fit has no curve in {quoted(name)}. {hint}")
 
 
-def is_slope(term: Smooth) -> bool:
+def _is_slope(term: Smooth) -> bool:
     """Say whether a term's curve is that of a number's effect, rather than of the predictor."""
     return isinstance(term, CurveBy) and term.level is None
 
@@ -43,7 +43,7 @@ def _loadings(record: Record, term: Smooth) -> tuple[np.ndarray, np.ndarray]:
     size = len(record.schema.weight_names)
     rows = np.zeros((len(term.points[0]), size + record.layout.basis_width))
     features, terms = np.split(rows, [size], 1)
-    if not is_slope(term):
+    if not _is_slope(term):
         features[:, INTERCEPT] = 1
         for other in scaling.smooths:
             terms[:, spans[other]] = other.mean_columns
@@ -61,7 +61,7 @@ def _table(record: Record, term: Smooth, prob: float) -> pd.DataFrame:
     features, on_terms = _loadings(record, term)
     found = record.population.estimate(scaling.mixed(features), on_terms)
     lower, upper = found.interval(prob)
-    origin = 0.0 if is_slope(term) else scaling.target_centre
+    origin = 0.0 if _is_slope(term) else scaling.target_centre
     answers = origin + scaling.target_unit * np.array([found.mean, lower, upper])
     points = dict(zip("xz", term.points, strict=False))
     return pd.DataFrame(points | dict(zip(("mean", "lower", "upper"), answers, strict=True)))
@@ -73,7 +73,7 @@ def curve_table(record: Record, name: object, prob: float = 0.9) -> pd.DataFrame
     The curves of a factor's levels stand one under another, with the `level` first.
     """
     terms = smooths_named(record, name)
-    if terms[0].name == str(name) or is_slope(terms[0]):
+    if terms[0].name == str(name) or _is_slope(terms[0]):
         return _table(record, terms[0], prob)
     tables = {x.level: _table(record, x, prob) for x in terms if isinstance(x, CurveBy)}
     return pd.concat(tables, names=["level"]).reset_index(0).reset_index(drop=True)
@@ -89,7 +89,7 @@ def bend_table(record: Record) -> pd.DataFrame:
             on_terms[:, spans[term]] = term.columns(*term.marks)
             on_weights = np.zeros((len(on_terms), len(record.schema.weight_names)))
             found = record.population.estimate(on_weights, on_terms)
-            parts[term.name] = pd.DataFrame({"mean": found.mean, "sd": found.sd}, term.marks[0])
+            parts[term.name] = pd.DataFrame({"mean": found.mean, "sd": found.sd}, term.mark_names)
     return record.scaling.target_unit * pd.concat(parts)
 
 

@@ -6,9 +6,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from taskgrove._answers.curves import bend_table as bend_table
 from taskgrove._answers.curves import bent_features as bent_features
-from taskgrove._answers.curves import curve_table as curve_table
 from taskgrove._core import InputError, quoted, suggestion
 from taskgrove._state import Record
 from taskgrove.datasets._terms import Grouping, Term

@@ -82,7 +82,9 @@ def fit(
         with connected(scheduler):
             data = source.read() if data is None else data
             structure = table_of(data).schema.structure
-            needed = compress(TERM_FILES, (structure.groupings, structure.smooth))
+            needed = compress(
+                TERM_FILES, (structure.groupings, structure.smooth, structure.surfaces)
+            )
             check_folder(out, sources, list(needed))
             start_checking(helper, table_of(data), chosen, routine, fitting.seed)
             result = tg.fit(data, chosen, routine, fitting.seed)

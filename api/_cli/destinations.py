@@ -32,7 +32,7 @@ FILES = (
     "tree.png",
     REPORT_FILE,
 )
-TERM_FILES = ("levels.csv", "curves.csv")  # of a fit that has groupings, or curves
+TERM_FILES = ("levels.csv", "curves.csv", "surfaces.csv")  # of a fit that has such terms
 VALIDATION_FILES = ("validation.csv", "validation.png")
 COMPARISON_FILES = ("comparison.csv", "gains.csv", "comparison.png", "gains.png")
 
@@ -53,6 +53,7 @@ _OPENINGS = {
     "groups.csv": rb".*,group,\w+,what sets it apart\r?\n",
     "levels.csv": rb"grouping,level,mean,sd\r?\n",
     "curves.csv": rb"feature,x,mean,lower,upper\r?\n",
+    "surfaces.csv": rb"features,x,z,mean,lower,upper\r?\n",
     REPORT_FILE: rb"(?s)\s*<!doctype html>.* taskgrove</title>",
     "validation.csv": rb"task,feature,em_mean,",
     "comparison.csv": rb"model,loss,",

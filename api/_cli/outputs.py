@@ -114,17 +114,18 @@ def gain_lines(comparison: Comparison, task_column: str) -> list[str]:
 
 
 def _term_files(fit: Fit, prob: float) -> dict[str, bytes | None]:
-    """Return the files of its groupings and its curves, with None for one that it lacks."""
+    """Return the files of its groupings, curves and surfaces, with None for one that it lacks."""
     structure = record_of(fit).schema.structure
     levels = {
         each.name: fit.levels(each.name).rename(as_text).reset_index(names="level")
         for each in structure.groupings
     }
     curves = {name: fit.curve(name, prob=prob) for name in structure.smooth}
+    surfaces = {each.name: fit.curve(each.name, prob=prob) for each in structure.surfaces}
     return {
         name: to_csv(pd.concat(tables).droplevel(1), heading).encode() if tables else None
         for name, heading, tables in zip(
-            TERM_FILES, ("grouping", "feature"), (levels, curves), strict=True
+            TERM_FILES, ("grouping", "feature", "features"), (levels, curves, surfaces), strict=True
         )
     }
 
@@ -173,7 +174,7 @@ def _report(
     if isinstance(checks, str):
         return [] if quick else [f"The report has no comparison with baselines. {checks}"]
     sharing = on_sharing_in(checks, name_of(fit.model))
-    advice = [] if record.schema.structure.smooth else on_curves(record, checks)
+    advice = [] if record.schema.structure.smooths else on_curves(record, checks)
     return [*sharing, *advice, checks.sensitivity.headline]
 
 

@@ -195,6 +195,8 @@ def _term_pictures(record: Record) -> dict[str, Callable[..., Picture]]:
     """What the menu of weights offers besides them."""
     structure = record.schema.structure
     curves = {f"{name} (curve)": partial(curve_picture, name=name) for name in structure.smooth}
+    for term in structure.surfaces:
+        curves[f"{term.name} (surface)"] = partial(curve_picture, name=term.name)
     names = [each.name for each in structure.groupings]
     levels = {f"{name} (levels)": partial(levels_picture, name=name) for name in names}
     has_effects = len(record.schema.contrasts()[0]) > 1

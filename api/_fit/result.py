@@ -337,19 +337,23 @@ class Fit(Questions):
         """How the average task's target follows a feature, averaged over the training rows.
 
         Args:
-            feature: One that the table's `smooth` gave a curve.
+            feature: One that has a curve; or "x:arm" for `s(x, by = arm)`, "x:arm=drug" for one of
+                its levels, and "x:z" for `te(x, z)`.
             prob: The probability of the band at each point.
 
         Returns:
             A frame of `x`, `mean`, `lower` and `upper`, over the range of the training rows. For a
-                binary target it is in log odds.
+                binary target it is in log odds. The curves of a factor add its `level`, and a
+                surface adds `z`. Where `by` is a number, it is the effect of one more of that.
 
         Examples:
             >>> import taskgrove as tg
             >>> frame = tg.datasets.load_frame("bikeshare", tasks=[8, 12, 17])
-            >>> data = tg.Tasks.from_frame(frame, "log_bikers", "hr", smooth=["temp"])
-            >>> list(tg.fit(data, "yu").curve("temp").columns)
+            >>> fit = tg.fit(frame, "yu", formula="log_bikers ~ te(temp, hum) + (1 | hr)")
+            >>> list(fit.curve("temp").columns)
             ['x', 'mean', 'lower', 'upper']
+            >>> list(fit.curve("temp:hum").columns)
+            ['x', 'z', 'mean', 'lower', 'upper']
         """
         return curve_table(self._record, feature, checked_probability(prob))
 

@@ -82,7 +82,7 @@ def mean_pairs(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame | None:
 def term_table(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame | None:
     """Set the groupings' levels, and each curve's distance from its line, side by side."""
     structure = record_of(em).schema.structure
-    if not (structure.groupings or structure.curves):
+    if not (structure.groupings or structure.smooths):
         return None
     sides = {"em": _terms(record_of(em)), "mcmc": _terms(record_of(mcmc))}
     columns = {f"{name}_{x}": side[x] for x in ("mean", "sd") for name, side in sides.items()}
@@ -93,8 +93,8 @@ def _terms(record: Record) -> pd.DataFrame:
     structure = record.schema.structure
     levels = {each.name: level_table(record, each.name) for each in structure.groupings}
     parts = [pd.concat(levels)] if levels else []
-    if structure.smooth:
-        parts.append(bend_table(record).rename("{:.10g}".format, level=1))
+    if structure.smooths:
+        parts.append(bend_table(record))
     return pd.concat(parts).rename_axis(["column", "at"])
 
 

@@ -58,7 +58,7 @@ def _on_structure(held: HeldOut, own: str) -> str:
 
 def on_curves(record: Record, checks: Checks | None) -> list[str]:
     """Say which of a fit's curves bend, or else whether curves would help."""
-    if record.schema.structure.smooth:
+    if record.schema.structure.smooths:
         return curve_lines(record)
     if checks is None or CURVED not in checks.held.scores:
         return []

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from taskgrove._answers import (
     Contrasts,
     Meanings,
-    bent_features,
     caveats_on_groups,
+    curve_families,
     described_groups,
     effect_table,
     on_a_group,
@@ -126,7 +126,7 @@ def _pictures_of_terms(
 ) -> dict[str, list[Picture]]:
     rows = _in_memory(table)
     structure = record.schema.structure
-    curved = list(dict.fromkeys([*bent_features(record), *structure.smooth]))[:_MOST_CURVES]
+    curved = curve_families(record)[:_MOST_CURVES]
     has_slopes = Contrasts.of(record).are_slopes.any()
     found = {
         "effects": [pictures.effects_picture(record, prob)] if has_slopes else [],

@@ -21,6 +21,7 @@ from taskgrove._answers import (
     level_table,
     marked_groups,
     similarity_table,
+    smooths_named,
     stepped_weights,
     steps_of,
     terms_by_task,
@@ -32,6 +33,7 @@ from taskgrove._evaluation import Comparison, PriorCheck, Scores, notes_of
 from taskgrove._run import fit_record, prior_sample
 from taskgrove._state import Record, training_design
 from taskgrove.datasets._tables import LocalTable, Table
+from taskgrove.datasets._terms import CurveBy, Surface
 from taskgrove.inference._base import EM
 from taskgrove.inference._predict import linear_predictors, replicate
 from taskgrove.models._zoo import Independent, is_built_in
@@ -192,8 +194,18 @@ def levels_picture(
 def curve_picture(
     record: Record, name: str, pinned: Record | None = None, prob: float = 0.9
 ) -> Picture:
-    other = pinned and curve_table(pinned, name, prob)
-    return _plots.curve(name, curve_table(record, name, prob), _outcome(record), other, prob)
+    """Draw a curve, the curves of a factor's levels, or a surface. Only the first is pinned."""
+    term, *_ = smooths_named(record, name)
+    table = curve_table(record, name, prob)
+    outcome = _outcome(record)
+    if isinstance(term, Surface):
+        return _plots.surface(term.sides, table, outcome)
+    if isinstance(term, CurveBy) and "level" in table:
+        return _plots.curves_by_level(term.along, term.by, table, outcome, prob)
+    title = term.name
+    if isinstance(term, CurveBy) and term.level is None:
+        title, outcome = term.along, f"the effect of one more {short_names([term.by])[0]}"
+    return _plots.curve(title, table, outcome, pinned and curve_table(pinned, name, prob), prob)
 
 
 def shrinkage_picture(

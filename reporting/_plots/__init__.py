@@ -9,7 +9,7 @@ from taskgrove.reporting._plots.checks import (
     shifts,
     trace,
 )
-from taskgrove.reporting._plots.curves import curve
+from taskgrove.reporting._plots.curves import curve, curves_by_level, surface
 from taskgrove.reporting._plots.effects import caterpillar, forest
 from taskgrove.reporting._plots.fitting import rootogram, tails
 from taskgrove.reporting._plots.means import MOST_SERIES, along_a_column, fits_along, in_rows

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
@@ -106,6 +107,28 @@ def test_a_columns_origin_and_unit_change_no_prediction(formula):
     model = tg.models.LinearMultitask(noise_spread=0)
     found = tg.fit(other, model, formula=f"{formula} + (1 | g)")
     assert_allclose(found.predict(other), fitted(formula).predict(ROWS), atol=0.01)
+
+
+def test_they_are_saved_drawn_exported_and_reported(tmp_path):
+    fit = fitted(EVERY_KIND)
+    fit.save(tmp_path / "fit.nc")
+    loaded = tg.load(tmp_path / "fit.nc")
+    beyond = ROWS[:9].assign(x=2025, z=-1)
+    assert_allclose(loaded.predict_interval(beyond), fit.predict_interval(beyond))
+    assert loaded.summary() == fit.summary()
+    for name in ("w", "x:f", "z:w", "x:z"):
+        assert_frame_equal(loaded.curve(name), fit.curve(name))
+    lines = tg.plots.curve(loaded, "x:f", ax=Figure().subplots()).get_lines()
+    assert_allclose(lines[2].get_ydata(), fit.curve("x:f=c")["mean"])
+    assert tg.plots.curve(loaded, "x:z", ax=Figure().subplots()).get_ylabel() == "z"
+
+    drawn = fit.to_arviz(prior=False, hyperparameters=False, draws=40)["posterior"]["curves"]
+    assert {str(x).rpartition("=")[0] for x in drawn["knot"].to_numpy()} == {
+        *("w", "x", "z", "x:f=a", "x:f=b", "x:f=c", "z:w", "x:z")
+    }
+    fit.report(tmp_path / "report.html", quick=True)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert all(title in page for title in ("Curves of x, by f", "Surface of x and z"))
 
 
 def test_they_follow_folds_in_which_a_level_has_few_rows():
