@@ -178,8 +178,10 @@ def combined(of: Evaluator, call: Node, nodes: Sequence[Node], separator: str) -
 def _interaction(of: Evaluator, arguments: Arguments) -> Value:
     call = arguments.call
     usual = "." if function_of(call) == "interaction" else " " * (not call.value.endswith("0"))
-    separator = str(of.constant(arguments["sep"])) if "sep" in arguments else usual
-    return combined(of, call, [arguments["x"], *arguments.rest], separator)
+    separator = arguments.get("sep", Node("text", value=usual))
+    if separator.kind != "text":
+        raise Refusal(call, "sep is text in quotes.")
+    return combined(of, call, [arguments["x"], *arguments.rest], separator.value)
 
 
 def _as_character(of: Evaluator, arguments: Arguments) -> Value:
@@ -201,6 +203,18 @@ FACTORS: dict[str, Callable[[Evaluator, Arguments], Value]] = {
     "paste": _interaction,
     "as.character": _as_character,
 }
+
+
+def dummies(of: Evaluator, arguments: Arguments) -> dict[str, Step]:
+    """Make lme4's dummy(f, levels): an indicator for each of these levels, or all but the first."""
+    step = of.labels(arguments["x"]).step
+    levels = of.levels(step, arguments["x"])
+    kept = arguments.get("levelsToKeep")
+    named = levels[1:] if kept is None else of.constant_labels(kept)
+    wanted = [levels[place_among(levels, text, arguments.call)] for text in named]
+    if not wanted:
+        raise Refusal(arguments.call, "It keeps no level.")
+    return {level: Step("among", (step,), words=(level,)) for level in wanted}
 
 
 def scored(

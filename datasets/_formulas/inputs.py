@@ -41,7 +41,7 @@ def _taken_for_labels(node: Node) -> Iterator[Node]:
     function = function_of(node)
     if function == "ave":
         yield from Arguments(node).rest
-    elif function in (*FACTORS, "B") and function != "cut":
+    elif function in (*FACTORS, "B", "dummy") and function != "cut":
         yield from (Arguments(node)["x"], *Arguments(node).rest)
     elif node.kind in ("==", "!=", "%in%", "index"):
         has_text = any(each.kind == "text" for each in node.walk())

@@ -73,7 +73,10 @@ def _summary(of: Evaluator, arguments: Arguments) -> Step:
     if name == "std" or call.value in ("np.var", "numpy.var"):
         variance = x.var(ddof=of.whole(arguments, "ddof", 0, 0, 1))
         return Step.number(np.sqrt(variance) if name == "std" else variance)
-    return Step.number(pd.Series(x).agg(SUMMARIES[name]))
+    with np.errstate(all="ignore"):
+        found = Step.number(pd.Series(x).agg(SUMMARIES[name]))
+    found.finite(pd.DataFrame(index=[0]), str(call))  # which refuses an overflow, or one row's sd
+    return found
 
 
 def _scale(of: Evaluator, arguments: Arguments) -> Step:
@@ -176,6 +179,8 @@ class Transforms(Evaluator):
         if node.kind == "number":
             return Value(Step.number(node.value))
         if node.kind == "text":
+            if not node.value.strip():
+                raise Refusal(node, "An empty label counts as missing. Give it a word.")
             return Value(Step.label(node.value), LABELS)
         if node.kind == "word" and node.value in CONSTANTS:
             return Value(Step.number(CONSTANTS[node.value]))
@@ -199,6 +204,8 @@ class Transforms(Evaluator):
         if node.kind in ("neg", "minus"):
             return Value(_of("-", 0, self.numbers(node.parts[0])))
         if node.kind in ARITHMETIC:
+            for part in (x for x in node.parts if x.kind == "word" and x.value in ("T", "F")):
+                raise Refusal(part, "The table has no such column. For a truth, write it in full.")
             return Value(balanced(node.kind, list(map(self.numbers, node.parts))))
         if node.kind in _LOGICAL:
             return Value(_of(_LOGICAL[node.kind], *map(self.numbers, node.parts)), TRUTH)

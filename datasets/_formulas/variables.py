@@ -6,10 +6,10 @@ from typing import NamedTuple
 from taskgrove._core import quoted, warn
 from taskgrove.datasets._columns import Column, describe, level_order
 from taskgrove.datasets._encoding import Step
-from taskgrove.datasets._formulas.factors import contrasts, scored
+from taskgrove.datasets._formulas.factors import contrasts, dummies, scored
 from taskgrove.datasets._formulas.transforms import Transforms
 from taskgrove.datasets._formulas.values import NUMBERS, Recipes
-from taskgrove.datasets._grammar import Node, Refusal
+from taskgrove.datasets._grammar import Arguments, Node, Refusal, function_of
 
 _MOST_CODED = {"poly": 20, "sum": 200, "helmert": 200}  # levels
 
@@ -75,6 +75,9 @@ def _levels(of: Transforms, node: Node, taken: set[str]) -> Levels:
 
 def variable_of(of: Transforms, node: Node, taken: set[str]) -> Levels | Numbers:
     """See what the rows make of a factor. `taken` are the names that the formula uses already."""
+    if function_of(node) == "dummy":
+        steps = dummies(of, Arguments(node))
+        return Numbers({f"{node}={x}" if len(steps) > 1 else str(node): steps[x] for x in steps})
     basis = of.columns(node)
     if len(basis) > 1:
         return Numbers({f"{node}{place}": step for place, step in enumerate(basis, 1)})

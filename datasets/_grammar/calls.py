@@ -26,6 +26,7 @@ _SIGNATURES = {
     "scale": "x center= scale=",
     "ave": "x ... FUN=",
     "B": "x success=",
+    "dummy": "x levelsToKeep=",
     "quantile": "x probs= na.rm= names=",
     "c": "...",
     "seq": "from to by= length.out=",

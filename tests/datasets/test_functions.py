@@ -222,6 +222,9 @@ def test_the_error_for_nlme_and_mgcv_gives_the_formula_to_use(formula, to_use):
     ("formula", "message"),
     [
         ("y ~ I(f == 'bb')", "No row has the level 'bb'. Did you mean 'b'"),
+        ("y ~ ifelse(x > 0, 'a', '')", "An empty label"),
+        ("y ~ I(x * T)", "no such column"),
+        ("y ~ log(T)", "The table has none called 'T'"),
         ("y ~ I(f > 'a')", "Labels have no order"),
         ("y ~ I(log(x) > 0)", "not a finite number"),
         ("y ~ I(mean(x))", "same in every row"),
