@@ -347,19 +347,24 @@ def curve(fit: Fit, feature: str, *, prob: float = 0.9, ax: Axes | None = None) 
     return _report.curve_picture(_record(fit), str(feature), prob=checked_probability(prob)).on(ax)
 
 
-def levels(fit: Fit, column: str, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
+def levels(
+    fit: Fit, column: str, *, term: str | None = None, prob: float = 0.9, ax: Axes | None = None
+) -> Axes:
     """`fit.levels(column)`, with intervals.
 
     Args:
         fit: What `taskgrove.fit` or `taskgrove.load` returned.
         column: One of the table's `groupings`.
+        term: Which of the terms that vary by it. The default is the first.
         prob: The probability that each interval holds.
         ax: The axes to draw on. The default is those of a new pyplot figure.
 
     Returns:
         The axes.
     """
-    return _report.levels_picture(_record(fit), str(column), prob=checked_probability(prob)).on(ax)
+    return _report.levels_picture(
+        _record(fit), str(column), None, checked_probability(prob), term
+    ).on(ax)
 
 
 def shrinkage(

@@ -8,6 +8,12 @@ from taskgrove._answers.by_task import (
     weight_means,
     weight_sds,
 )
+from taskgrove._answers.components import (
+    component_draws,
+    component_table,
+    correlation_pairs,
+    correlation_table,
+)
 from taskgrove._answers.curves import (
     bend_table,
     bent_features,
@@ -36,11 +42,9 @@ from taskgrove._answers.groups import (
     on_lack_of_groups,
 )
 from taskgrove._answers.meanings import Meanings, stepped_weights, steps_of
-from taskgrove._answers.priors import priors_in_units
+from taskgrove._answers.priors import meaning_of, priors_in_units
 from taskgrove._answers.ratios import ratios_of
 from taskgrove._answers.sentences import leading_terms, on_target, on_variation
 from taskgrove._answers.summary import group_lines, printable, prior_lines, summary_of
-from taskgrove._answers.terms import (
-    level_table,
-)
+from taskgrove._answers.terms import level_table, levels_by_term
 from taskgrove._answers.variation import parameter_table, variation_table

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import chdtri
 
+from taskgrove._answers.components import sds_of_levels
 from taskgrove._answers.effects import Contrasts, overall_effects
-from taskgrove._answers.variation import sds_of_levels
 from taskgrove._core import Float
 from taskgrove._state import Record
 
@@ -17,7 +17,9 @@ def effect_draws(
     Those are exact if they come from MCMC or from the prior, and are otherwise EM's.
     """
     contrasts = Contrasts.of(record)
-    values = contrasts.values(record.population.averaged(weights))
+    population = record.population
+    moves = population.draw_taken_back(weights, rng)
+    values = contrasts.values(population.averaged(weights + moves))
     count = values.shape[-2]
     freedom = max(count - 1, 1)
     centred = (values - values.mean(-2, keepdims=True)) / np.sqrt(freedom)
@@ -36,7 +38,7 @@ def effect_draws(
     apart = values.mean(-2) + sampling - mean
     typical = np.sqrt(np.square(apart).reshape(-1, len(mean)).mean(0))
     overall = mean + apart * sd / np.maximum(typical, 1e-300) * np.sqrt(df / chdtri(df, levels))
-    variances = np.square(contrasts.sds(record.population.between) * contrasts.varies)
-    each = zip(variances, contrasts.values(record.mean_weights).T, strict=True)
+    variances = np.square(contrasts.sds(population.between) * contrasts.varies)
+    each = zip(variances, (contrasts.values(record.mean_weights) - mean).T, strict=True)
     between = [sds_of_levels(variance, means, levels[..., 0]) for variance, means in each]
     return overall, np.stack(between, -1)

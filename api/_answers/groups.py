@@ -1,5 +1,6 @@
 """A fit's groups of tasks, and what sets each apart, in plain words."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from taskgrove._answers.effects import Contrasts
 from taskgrove._answers.meanings import Meaning, Meanings
 from taskgrove._core import Float, listing, quoted, written_out
 from taskgrove._state import Record
-from taskgrove.datasets._terms import SLOPES, with_intercept
+from taskgrove.datasets._terms import with_intercept
 from taskgrove.inference._base import NUTS
 from taskgrove.inference._tree_search import samples_trees
 from taskgrove.models._trees import likeness_to
@@ -52,13 +53,15 @@ class _TaskEffects(NamedTuple):
 
 
 def _task_effects(record: Record) -> _TaskEffects:
-    terms = Contrasts.of(record)
-    loadings = terms.loadings.copy()
-    loadings[0] = record.scaling.target_unit * np.eye(1, loadings.shape[1])
+    terms = Contrasts.by_task(record)
+    average_row = record.scaling.mixed(np.eye(1, terms.loadings.shape[1]))
+    loadings = np.vstack(
+        [record.scaling.target_unit * average_row, terms.loadings[terms.are_slopes]]
+    )
     means, covariance = record.posterior.weights
     variances = np.einsum("ti,kij,tj->kt", loadings, covariance, loadings, optimize=True)
-    steps = with_intercept(terms.steps[SLOPES])
-    names = ("", *terms.names[SLOPES])
+    steps = with_intercept(terms.steps[terms.are_slopes])
+    names = ("", *compress(terms.names, terms.are_slopes))
     return _TaskEffects(names, means @ loadings.T, variances, steps, Meanings(record.schema))
 
 

@@ -7,8 +7,19 @@ from taskgrove._core import quoted, written_out
 from taskgrove._state import Record
 from taskgrove.inference._base import PaperEM
 from taskgrove.models._editing import in_standard_units
-from taskgrove.models._priors import LKJ, field_of, prior_of, quantiles, text_priors
+from taskgrove.models._priors import LKJ, field_of, prior_of, quantiles, specs_of, text_priors
 from taskgrove.models._zoo import Model, active_specs, is_built_in
+
+_WITHOUT_TASKS = {
+    "root_scale": "the size of the intercept",
+    "shared_scale": "the size of an effect",
+}
+
+
+def meaning_of(record: Record, field: str) -> str:
+    """Say in a reader's words what one of the model's fields is about, in this fit."""
+    meaning = specs_of(record.model)[field].meaning
+    return meaning if record.schema.has_tasks else _WITHOUT_TASKS.get(field, meaning)
 
 
 def _on_correlations(model: Model, record: Record) -> str | None:

@@ -5,28 +5,29 @@ from itertools import zip_longest
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from taskgrove._answers.effects import Contrasts, effect_table
+from taskgrove._answers.components import Components, components_of, ends_of
+from taskgrove._answers.curves import bent_features
+from taskgrove._answers.effects import PROBABILITY, effect_table
 from taskgrove._answers.groups import (
     caveats_on_groups,
     described_groups,
     on_a_group,
     on_lack_of_groups,
 )
-from taskgrove._answers.priors import priors_in_units
+from taskgrove._answers.priors import meaning_of, priors_in_units
 from taskgrove._answers.ratios import ratios_of
 from taskgrove._answers.sentences import on_target
-from taskgrove._answers.terms import bent_features
-from taskgrove._answers.variation import variation_table
+from taskgrove._answers.variation import noise_with_interval
 from taskgrove._core import listing, quoted
 from taskgrove._state import Diagnostics, Record
-from taskgrove.models._editing import in_words, spelled
-from taskgrove.models._priors import prior_of, unit_diagonal
+from taskgrove.models._editing import spelled
+from taskgrove.models._priors import prior_of
 from taskgrove.models._zoo import changed, is_built_in, name_of
 
 _MOST_LISTED = 30
 _MOST_CORRELATED = 6  # terms, whose correlations are shown
+_LEAST_P = 2e-16
 _PLAIN_NAME = re.compile(r"[^\W\d][\w.]*")
 
 
@@ -87,49 +88,64 @@ def _sum(terms: list[str]) -> str:
     return " + ".join(terms[:_MOST_LISTED] + ["…"] * (len(terms) > _MOST_LISTED)) or "1"
 
 
-def _variation_lines(record: Record, effects: pd.DataFrame) -> list[str]:
+def _component_rows(found: Components) -> list[list[str]]:
+    """Give each term a row, with its correlations with the earlier terms of its bar."""
+    sds = found.intervals(PROBABILITY)[:, 0]
+    correlations = found.correlations(found.covariance)
+    rows = []
+    first = 0
+    for bar in found.bars:
+        own = slice(first, first + len(bar))
+        shows_correlations = len(bar) <= _MOST_CORRELATED and (sds[own] > 0).all()
+        for place, term in enumerate(bar, first):
+            earlier = correlations[place, first:place] if shows_correlations else ()
+            grouping = printable(found.grouping) if place == first else ""
+            cells = [f"{value:z.2f}" for value in earlier]
+            rows.append([grouping, printable(term), _number(sds[place]), *cells])
+        first = own.stop
+    if len(rows) > _MOST_LISTED:
+        rows[_MOST_LISTED:] = [["", f"and {len(rows) - _MOST_LISTED:,} more"]]
+    return rows
+
+
+def _variation_lines(record: Record) -> list[str]:
     schema = record.schema
-    terms = Contrasts.of(record)
-    varying = np.flatnonzero(terms.varies)
-    loadings = terms.loadings[varying[:_MOST_CORRELATED]]
-    with np.errstate(all="ignore"):
-        correlations = unit_diagonal(loadings @ record.population.between @ loadings.T)
-    differ = (effects["between"].iloc[varying] > 0).all()
-    shows_correlations = bool(1 < len(varying) <= _MOST_CORRELATED and differ)
-    rows = [["Groups", "Name", "Std.Dev.", *["Corr"] * shows_correlations]]
-    for number, (name, sd) in enumerate(effects["between"].iloc[varying[:_MOST_LISTED]].items()):
-        cells = [f"{x:z.2f}" for x in correlations[number, :number]] if shows_correlations else []
-        group = printable(schema.task_column) * (number == 0)
-        rows.append([group, printable(name), _number(sd), *cells])
-    sds = variation_table(record)["sd"]
-    rows += [[printable(name), "intercept", _number(sd)] for name, sd in sds[1:-1].items()]
-    if record.likelihood.has_noise:
-        rows.append(
-            ["Residual", "typical se" * bool(schema.target.extras.se), _number(sds.iloc[-1])]
-        )
+    observations = f"Number of obs: {sum(record.row_counts):,}"
+    rows = [row for each in components_of(record) for row in _component_rows(each)]
+    has_noise = record.likelihood.has_noise
+    noise = _number(noise_with_interval(record)[0])
+    has_se = schema.target.extras.se is not None
+    if not rows:
+        title = "Residual sd, with a typical se" if has_se else "Residual sd"
+        return [f"{title}: {noise}", observations] if has_noise else [observations]
+    heading = ["Groups", "Name", "Std.Dev."]
+    if max(map(len, rows)) > len(heading):
+        heading.append("Corr")
+    if has_noise:
+        rows.append(["Residual", "typical se" if has_se else "", noise])
     counts = {schema.task_column: schema.tasks} | {
         x.name: x.levels for x in schema.structure.groupings
     }
     sizes = "; ".join(f"{printable(name)}, {len(levels):,}" for name, levels in counts.items())
-    return [
-        "Random effects:",
-        *_aligned(rows, 2),
-        f"Number of obs: {sum(record.row_counts):,}, groups: {sizes}",
-    ]
+    return ["Random effects:", *_aligned([heading, *rows], 2), f"{observations}, groups: {sizes}"]
 
 
-def _effect_lines(record: Record, effects: pd.DataFrame) -> list[str]:
-    ratio = record.likelihood.link.ratio_name
-    rows = [
-        ["", "Estimate", "Std. Error", "5%", "95%", *[(ratio or "").capitalize()] * bool(ratio)]
-    ]
+def _effect_lines(record: Record, prob: float) -> list[str]:
+    effects = effect_table(record, prob)
+    if effects.empty:
+        return ["No fixed effects."]
+    ends = [f"{100 * level:g}%" for level in ends_of(prob)]
+    rows = [["", "Estimate", "Std. Error", *ends, "df", "p"]]
+    if (ratio := record.likelihood.link.ratio_name) is not None:
+        rows[0].append(ratio.capitalize())
     ratios = ratios_of(record, effects)
-    for name, *values in effects[["mean", "sd", "lower", "upper"]].itertuples():
+    for name, *values, df, p in effects[["mean", "sd", "lower", "upper", "df", "p"]].itertuples():
         # As many digits as the estimate's error makes worth reading.
         size, error = np.log10(np.maximum(np.abs(values[:2]), 1e-300))
         digits = int(np.clip(size - error + 3, 3, 6))
         places = digits, 3, digits, digits
-        rows.append([printable(name), *map(_number, values, places)])
+        tail = f"<{_LEAST_P:g}" if p < _LEAST_P else _number(p, 2)
+        rows.append([printable(name), *map(_number, values, places), _number(df), tail])
         if found := ratios.get(name):
             rows[-1].append(f"{_number(found.mean, found.digits)}{found.step}")
     unit = f", in {record.unit}" if record.unit else ""
@@ -165,7 +181,7 @@ def curve_lines(record: Record) -> list[str]:
 def prior_lines(record: Record) -> list[str]:
     model: Any = record.fitted_priors
     return [
-        f"{in_words(model, name)}: {spelled(prior_of(model, name))}, which is {meaning}"
+        f"{meaning_of(record, name)} ({name}): {spelled(prior_of(model, name))}, which is {meaning}"
         for name, meaning in priors_in_units(record).items()
     ]
 
@@ -183,12 +199,13 @@ def _on_noise(record: Record) -> list[str]:
     return ["Noise: one for each task, since they clearly differ. For one, set noise_spread=0."]
 
 
-def summary_of(record: Record, diagnostics: Diagnostics) -> SummaryText:
-    effects = effect_table(record)
+def summary_of(record: Record, diagnostics: Diagnostics, prob: float = PROBABILITY) -> SummaryText:
     target = record.schema.target
     kind = record.likelihood.title or target.likelihood.replace("-", " ").capitalize()
+    has_tasks = record.schema.has_tasks
+    model = f"mixed model {quoted(name_of(record.model))}" if has_tasks else "regression"
     opening = [
-        f"{kind} mixed model {quoted(name_of(record.model))}, fitted by {diagnostics.method}",
+        f"{kind} {model}, fitted by {diagnostics.method}",
         f"Formula: {_formula(record)}",
         *[f"Positive class: {quoted(target.positive)}"] * (target.positive is not None),
         *on_target(record),
@@ -197,8 +214,8 @@ def summary_of(record: Record, diagnostics: Diagnostics) -> SummaryText:
     priors = [f" {line}" for line in prior_lines(record)]
     parts = [
         opening,
-        _variation_lines(record, effects),
-        _effect_lines(record, effects),
+        _variation_lines(record),
+        _effect_lines(record, prob),
         curve_lines(record),
         group_lines(record),
         ["Priors:", *priors] * bool(priors),

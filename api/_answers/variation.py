@@ -1,73 +1,25 @@
-"""The variance components: between tasks, between a grouping's levels, and in the noise.
-
-EM has these sds only at their mode, so its intervals are those of a balanced analysis of variance.
-"""
+"""How the target's variance divides among the tasks, the other groupings and the noise."""
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtri
 
-from taskgrove._answers.effects import UPPER
+from taskgrove._answers.components import components_of, ends_of, variance_ratios
+from taskgrove._answers.effects import PROBABILITY
 from taskgrove._core import Float
 from taskgrove._state import Record
-from taskgrove.datasets._terms import INTERCEPT
-from taskgrove.inference._base import flat
-
-_LEAST_RELIABILITY = 0.01
 
 
-_ENDS = np.array([1 - UPPER, UPPER])
-
-
-def _factors(freedom: float, levels: np.ndarray = _ENDS) -> np.ndarray:
-    """Return these quantiles of a variance over its estimate, which are ν / χ²_ν."""
-    return max(freedom, 1) / chdtri(max(freedom, 1), levels)
-
-
-def sds_of_levels(variance: float, means: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """Return these quantiles of the sd among some effects.
-
-    Their posterior `means` show how much of the estimated `variance` the rows see.
-    """
-    if not variance > 0 or len(means) < 2:
-        return np.zeros(levels.shape)
-    reliability = np.clip(means.var(ddof=1) / variance, _LEAST_RELIABILITY, 1)
-    error = variance * (1 / reliability - 1)
-    return np.sqrt(np.maximum((variance + error) * _factors(len(means) - 1, levels) - error, 0))
-
-
-def _of_levels(variance: float, means: np.ndarray) -> np.ndarray:
-    """Return the sd among some effects, and the ends of its interval."""
-    return np.append(np.sqrt(max(variance, 0)), sds_of_levels(variance, means, _ENDS))
-
-
-def _of_draws(draws: np.ndarray) -> np.ndarray:
-    return np.quantile(draws, [0.5, 1 - UPPER, UPPER])
-
-
-def _of_groupings(record: Record) -> list[np.ndarray]:
-    chains = record.posterior.chains
-    terms = record.posterior.terms
-    layout = record.layout
-    if terms is None or not layout.groupings:
-        return []
-    firsts = np.cumsum([0, *layout.level_sizes[:-1]])
-    if chains is not None:
-        return list(map(_of_draws, flat(chains.values["grouping_scale"]).T[firsts]))
-    means = terms.means.mean(0)
-    placed = zip(terms.level_covariance.diagonal()[firsts], layout.level_places(), strict=True)
-    return [_of_levels(variance, means[places[:, 0]]) for variance, places in placed]
-
-
-def _of_noise(record: Record) -> np.ndarray:
-    """Return the noise's sd and its interval, with a typical row's known se.
+def noise_with_interval(record: Record, prob: float = PROBABILITY) -> Float[np.ndarray, " 3"]:
+    """Return the noise's sd and its interval in the target's units, with a typical row's known se.
 
     A discrete target has its latent variable's sd in place of a noise.
     """
-    sampling = record.scaling.sampling_variance
-    if not record.likelihood.has_noise:
-        return np.full(3, np.sqrt(np.mean(record.likelihood.latent_variance()) + sampling))
-    return np.sqrt(_of_residuals(record) ** 2 + sampling)
+    likelihood = record.likelihood
+    if likelihood.has_noise:
+        variance = _of_residuals(record, prob) ** 2
+    else:
+        variance = np.full(3, np.mean(likelihood.latent_variance()))
+    return record.scaling.target_unit * np.sqrt(variance + record.scaling.sampling_variance)
 
 
 def residual_sds(record: Record) -> Float[np.ndarray, "S K"]:
@@ -75,26 +27,29 @@ def residual_sds(record: Record) -> Float[np.ndarray, "S K"]:
     return np.atleast_2d(record.posterior.noise)[:, :-1] * record.likelihood.sd_of_unit_noise()
 
 
-def _of_residuals(record: Record) -> np.ndarray:
+def _of_residuals(record: Record, prob: float) -> np.ndarray:
     rows = np.array(record.row_counts)
     sds = np.sqrt(residual_sds(record)[:, rows > 0] ** 2 @ rows[rows > 0] / rows.sum())
     if record.posterior.chains is not None and np.isfinite(sds).all():
-        return _of_draws(sds)
-    spare = max(rows.sum() - len(rows) * len(record.schema.varying_names), rows.sum() / 2)
-    return sds[0] * np.sqrt([1, *_factors(spare)])
-
-
-def variation_table(record: Record) -> pd.DataFrame:
+        return np.quantile(sds, [0.5, *ends_of(prob)])
     schema = record.schema
-    between = record.population.between[INTERCEPT, INTERCEPT]
-    of_tasks = _of_levels(between, record.mean_weights[:, INTERCEPT])
-    values = np.array([of_tasks, *_of_groupings(record), _of_noise(record)])
-    names = [schema.task_column, *(each.name for each in schema.structure.groupings)]
-    index = pd.Index(
-        [*(f"{x} (column)" if x == "noise" else x for x in names), "noise"], name="source"
-    )
-    table = pd.DataFrame(record.scaling.target_unit * values, index, ["sd", "lower", "upper"])
-    squares = np.minimum(values[:, 0], 1e100) ** 2  # a noise with very heavy tails has no finite sd
+    if schema.has_tasks:
+        spare = max(rows.sum() - len(rows) * len(schema.varying_names), rows.sum() / 2)
+    else:
+        spare = rows.sum() - len(schema.term_places(schema.coding.fixed))
+    return sds[0] * np.sqrt([1, *variance_ratios(spare, ends_of(prob))])
+
+
+def variation_table(record: Record, prob: float = PROBABILITY) -> pd.DataFrame:
+    """Tabulate the sd that each grouping gives the average row, and the noise's."""
+    found = components_of(record)
+    of_groupings = [each.at_the_average_row().intervals(prob) for each in found]
+    values = np.vstack([*of_groupings, noise_with_interval(record, prob)])
+    names = [f"{x.grouping} (column)" if x.grouping == "noise" else x.grouping for x in found]
+    index = pd.Index([*names, "noise"], name="source")
+    table = pd.DataFrame(values, index, ["sd", "lower", "upper"])
+    # A noise with very heavy tails has no finite sd.
+    squares = np.minimum(values[:, 0] / record.scaling.target_unit, 1e100) ** 2
     return table.assign(share=squares / squares.sum())
 
 

@@ -16,6 +16,7 @@ from taskgrove._cli import options as options
 from taskgrove._cli import tagger as _cli_tagger
 from taskgrove._cli.destinations import (
     COMPARISON_FILES,
+    FILES,
     TERM_FILES,
     VALIDATION_FILES,
     check_folder,
@@ -89,7 +90,45 @@ def fit(
             start_checking(helper, table_of(data), chosen, routine, fitting.seed)
             result = tg.fit(data, chosen, routine, fitting.seed)
         print(description(fitting.model, data))
-        finish(result, out, quick, {}, helper, [result.summary()], prob)
+        finish(result, out, quick, {}, helper, [result.summary(prob=prob)], prob)
+
+
+@app.command()
+def refit(
+    saved: options.Saved,
+    table: Annotated[
+        Path, typer.Argument(metavar="TABLE", help="The fit's own rows, and then the new ones.")
+    ],
+    out: options.Out,
+    quick: options.Quick = False,
+    prob: options.Prob = 0.9,
+    sheet: options.Sheet = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Fit a saved fit's model to a larger table, starting from it, and write what `fit` writes."""
+    from taskgrove._answers import checked_probability
+    from taskgrove._cli.outputs import description, finish
+    from taskgrove._cli.schedulers import check_needs_scheduler, connected
+    from taskgrove._fit import read_again, record_of
+    from taskgrove.datasets._readers import FileOptions
+    from taskgrove.datasets._tasks import tasks_of
+    from taskgrove.models._zoo import name_of
+
+    checked_probability(prob)
+    check_needs_scheduler(table, scheduler)
+    earlier = tg.load(saved)
+    schema = record_of(earlier).schema
+    needed = compress(TERM_FILES, (schema.structure.groupings, schema.structure.smooth))
+    check_folder(out, [table], [*FILES, *needed])
+    with connected(scheduler):
+        data = tasks_of(read_again(schema, table, FileOptions(sheet, separator, decimal, encoding)))
+        result = earlier.refit(data=data)
+    print(description(name_of(result.model), data))
+    with Helper(False) as helper:
+        finish(result, out, quick, {}, helper, [result.summary(prob=prob)], prob)
 
 
 @app.command()

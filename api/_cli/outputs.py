@@ -9,10 +9,12 @@ import pandas as pd
 
 from taskgrove._answers import (
     certainty_of,
+    correlation_pairs,
     described_groups,
+    levels_by_term,
     printable,
 )
-from taskgrove._cli.asking import means_csv, tests_csv
+from taskgrove._cli.asking import indexed_csv, means_csv, tests_csv
 from taskgrove._cli.csv_text import as_text, to_csv
 from taskgrove._cli.destinations import (
     COMPARISON_FILES,
@@ -56,8 +58,11 @@ def description(model: str, data: Tasks) -> str:
     table = table_of(data)
     rows = table.labelled_count
     more = f", and {len(data) - rows:,} unlabelled rows" if rows < len(data) else ""
+    fitted = f"{model} to {rows:,} rows in {len(data.tasks):,} tasks"
+    if not table.schema.has_tasks:
+        fitted = f"a regression to {rows:,} rows"
     return (
-        f"Fitted {model} to {rows:,} rows in {len(data.tasks):,} tasks{more}.\n"
+        f"Fitted {fitted}{more}.\n"
         f"Features: {listing(data.features, 12) or 'none'}; {table.schema.target}."
     )
 
@@ -113,13 +118,20 @@ def gain_lines(comparison: Comparison, task_column: str) -> list[str]:
     return [title, *(line.rstrip() for line in text.splitlines())]
 
 
+def _levels(fit: Fit, grouping: str, names_terms: bool) -> pd.DataFrame:
+    """Give each term's levels in turn, under the columns level, mean and sd, and perhaps term."""
+    tables = [
+        table.rename(as_text).reset_index(names="level").assign(term=as_text(term))
+        for term, table in levels_by_term(record_of(fit), grouping).items()
+    ]
+    return pd.concat(tables)[["level", "mean", "sd", *(["term"] if names_terms else [])]]
+
+
 def _term_files(fit: Fit, prob: float) -> dict[str, bytes | None]:
     """Return the files of its groupings, curves and surfaces, with None for one that it lacks."""
     structure = record_of(fit).schema.structure
-    levels = {
-        each.name: fit.levels(each.name).rename(as_text).reset_index(names="level")
-        for each in structure.groupings
-    }
+    has_slopes = any(each.covariates for each in structure.groupings)
+    levels = {each.name: _levels(fit, each.name, has_slopes) for each in structure.groupings}
     curves = {name: fit.curve(name, prob=prob) for name in structure.smooth}
     surfaces = {each.name: fit.curve(each.name, prob=prob) for each in structure.surfaces}
     return {
@@ -137,10 +149,14 @@ def _files_of(fit: Fit, tree: "Figure", prob: float) -> dict[str, bytes | None]:
     record = record_of(fit)
     inquiry = Inquiry(record, training_of(fit))
     means = means_csv(inquiry, prob)
+    components = fit.estimates(prob, "components")
+    correlations = correlation_pairs(record).set_index(["grouping", "term", "with"])
     contents = (
         to_bytes(saved_record_of(fit)),
         to_csv(fit.weights, record.schema.task_column).encode(),
         to_csv(fit.estimates(prob), "term").encode(),
+        indexed_csv(components).encode() if len(components) else None,
+        indexed_csv(correlations).encode() if len(correlations) else None,
         tests_csv(inquiry).encode(),
         None if means is None else means.encode(),
         to_csv(_group_table(record), record.schema.task_column).encode(),

@@ -180,12 +180,12 @@ def _in_time(record: Record, found: Residuals) -> ResidualTest:
     correlation, p = each[name]
     order = f"the order of {quoted(name)}" if name else "the table's order"
     remedy = "If that is the order of time, the intervals are too narrow"
+    group, rows = "", "successive rows"
+    if record.schema.has_tasks:
+        group, rows = f", {record.schema.task_column}", "a task's successive rows"
     if record.likelihood.is_conjugate:
-        remedy += f": add ar({name or 'time'}, {record.schema.task_column}) to the formula"
-    fault = (
-        f"The residuals of a task's successive rows are correlated, by {correlation:.2f} in "
-        f"{order}. {remedy}."
-    )
+        remedy += f": add ar({name or 'time'}{group}) to the formula"
+    fault = f"The residuals of {rows} are correlated, by {correlation:.2f} in {order}. {remedy}."
     test = ResidualTest("correlation in time", correlation, 0.0, min(p * len(each), 1.0), fault)
     return _judged(test, correlation > _NOTABLE_CORRELATION)
 

@@ -195,10 +195,13 @@ def _term_pictures(record: Record) -> dict[str, Callable[..., Picture]]:
     """What the menu of weights offers besides them."""
     structure = record.schema.structure
     curves = {f"{name} (curve)": partial(curve_picture, name=name) for name in structure.smooth}
-    for term in structure.surfaces:
-        curves[f"{term.name} (surface)"] = partial(curve_picture, name=term.name)
-    names = [each.name for each in structure.groupings]
-    levels = {f"{name} (levels)": partial(levels_picture, name=name) for name in names}
+    for surface in structure.surfaces:
+        curves[f"{surface.name} (surface)"] = partial(curve_picture, name=surface.name)
+    levels = {
+        f"{each.term_title(term)} (levels)": partial(levels_picture, name=each.name, term=term)
+        for each in structure.groupings
+        for term in each.column_names
+    }
     has_effects = len(record.schema.contrasts()[0]) > 1
     overall = {"(all effects)": lambda own, pinned: effects_picture(own)} if has_effects else {}
     return curves | levels | overall

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from xarray import DataTree
 
-from taskgrove._answers import Contrasts, effect_draws
+from taskgrove._answers import Contrasts, component_draws, effect_draws
 from taskgrove._core import InputError
 from taskgrove._run import prior_sample, runnable_model, with_hyperparameters
 from taskgrove._state import Record, needs_rows, training_design
@@ -86,6 +86,22 @@ def _with_effects(record: Record, found: Variables, drawn: tuple[np.ndarray, ...
     return Variables(found.values | values | found.values, dims | found.dims, found.coords | coords)
 
 
+def _with_components(record: Record, found: Variables, values: Draws) -> Variables:
+    """Add the sds of `Fit.components` and the correlations, from draws of the hyperparameters."""
+    names = ("components", "component"), ("correlations", "term_pair")
+    for (name, dim), draws in zip(names, component_draws(record, values), strict=True):
+        varying = {
+            label: each
+            for label, each in draws.items()
+            if np.ptp(each) > 1e-12 * np.abs(each).max()
+        }
+        if varying:
+            found.values[name] = np.stack(list(varying.values()), -1)
+            found.dims[name] = [dim]
+            found.coords[dim] = list(varying)
+    return found
+
+
 def export(
     record: Record, table: Table | None, count: int | None, seed: int, wanted: Wanted
 ) -> DataTree:
@@ -133,6 +149,8 @@ def export(
         is_exact = group == "prior" or record.posterior.chains is not None
         effects = effect_draws(record, part["weights"], np.random.default_rng([seed, 9]), is_exact)
         found = variables(part, record.schema, scaling, is_built_in(model))
+        if is_built_in(model):
+            found = _with_components(record, found, part)
         named[group] = _with_effects(record, found, effects)
     if densities := _log_priors(record, design, _flat(values)):
         by_name = {name.replace("/", "."): x.reshape(shape) for name, x in densities.items()}

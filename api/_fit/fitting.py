@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from taskgrove._core import Progress, warn, whole_number
+from taskgrove._core import InputError, Progress, warn, whole_number
 from taskgrove._fit.result import Fit
 from taskgrove._run import fit_record
 from taskgrove.datasets._tables import Table
@@ -101,6 +101,11 @@ def prepare(data: Any, *, formula: str | None = None, **options: Any) -> dict[st
         ((1092, 7), 3)
     """
     table = table_of(as_tasks(data, formula, options)).in_memory("prepare")
+    if not table.schema.coding.is_one_block:
+        raise InputError(
+            f"prepare does not serve a formula with {' and '.join(table.schema.coding.options)}. "
+            "Use taskgrove.fit with the method 'nuts'."
+        )
     if not table.rows.labelled.all():
         warn("A model's arguments hold the labelled rows only. taskgrove.fit uses the others too.")
     if table.schema.target.extras.se:

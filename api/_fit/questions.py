@@ -7,8 +7,14 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from taskgrove import _questions
-from taskgrove._answers import checked_probability, effect_table, task_effect_table
-from taskgrove._core import InputError, quoted, whole_number
+from taskgrove._answers import (
+    checked_probability,
+    component_table,
+    effect_table,
+    task_effect_table,
+    variation_table,
+)
+from taskgrove._core import InputError, listing, quoted, whole_number
 from taskgrove._fit.drawing import joint_draws, simulated
 from taskgrove._questions import Inquiry, Question
 
@@ -28,7 +34,7 @@ class Questions(ABC):
 
         Args:
             prob: The probability that each interval holds.
-            part: "mean" for the fixed effects, or "variation" for the frame of `variation`.
+            part: "mean" for the fixed effects, or "components" or "variation" for those frames.
 
         Returns:
             A frame with a row for each term.
@@ -39,11 +45,10 @@ class Questions(ABC):
             >>> bool(fit.estimates(prob=0.95).loc["rain", "p"] < 0.001)
             True
         """
-        tables = {"mean": effect_table}
+        tables = {"mean": effect_table, "components": component_table, "variation": variation_table}
         if not isinstance(part, str) or part not in tables:
             raise InputError(
-                f"This fit has no part {quoted(part)}. Its parts are "
-                f"{' and '.join(map(quoted, tables))}."
+                f"This fit has no part {quoted(part)}. Its parts are {listing(tables)}."
             )
         return tables[part](self._inquiry().record, checked_probability(prob))
 

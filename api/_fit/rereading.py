@@ -1,39 +1,59 @@
-"""A loaded fit's training rows, read again from a frame or a file as they were at first."""
+"""A frame or a file, read as a fit's training rows were at first."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
+import pandas as pd
+
 from taskgrove._core import user_path
-from taskgrove.datasets._columns import as_levels, respell
+from taskgrove.datasets._columns import as_levels, parsed_numbers, respell
+from taskgrove.datasets._dask import frame_table, is_dask
 from taskgrove.datasets._encoding import Roles, Schema
 from taskgrove.datasets._readers import FileOptions
-from taskgrove.datasets._tables import Table, checked_table
-from taskgrove.datasets._tasks import local_frame, table_at, table_by_formula
+from taskgrove.datasets._tables import LocalTable, Table, checked_table
+from taskgrove.datasets._tasks import Tasks, local_frame, table_at, table_by_formula, table_of
 
 
 def _target_options(schema: Schema) -> dict[str, Any]:
     """Return the options under which a file's target is read as the fit's was."""
     target = schema.target
     columns = {role: step for role, step in schema.extra_steps.items() if step.kind == "column"}
-    in_formula = "" if schema.formula is None else schema.formula.text
     options: dict[str, Any] = {role: step.words[0] for role, step in columns.items()}
-    # A formula's own offset() and cbind() are read from its text.
-    for role, call in (("offset", "offset("), ("trials", "cbind(")):
-        if call in in_formula.replace(" ", ""):
-            options.pop(role, None)
+    if schema.formula is not None:  # whose own offset and trials are read from its text
+        from taskgrove.datasets._grammar import parsed  # slow
+
+        terms = parsed(schema.formula.text)
+        own = {"offset": terms.offsets, "trials": terms.trials}
+        options = {role: name for role, name in options.items() if not own.get(role)}
     if target.extras.sample_weight:
         options["relative_weights"] = target.relative_weights
+    # Rising numbers order themselves, and more rows may then bring another rating.
+    is_rising = pd.Series(parsed_numbers(pd.Series(target.ratings))).is_monotonic_increasing
     return options | {
         "likelihood": target.likelihood,
         "positive": target.positive,
-        "order": target.ratings,
-        "missing": "drop",
+        "order": None if is_rising else target.ratings,
+        "missing": schema.missing,
         "na": schema.codes,
     }
 
 
 def read_again(schema: Schema, data: Any, how: FileOptions) -> Table:
-    """Read a frame or a file as the table with this schema was read."""
+    """Read a frame or a file as the table with this schema was read. `Tasks` are as they are."""
+    if isinstance(data, Tasks):
+        return table_of(data)
+    table = _read(schema, data, how)
+    if not isinstance(table, LocalTable):
+        return table
+    # What was passed on as an option, the user may never have named. So the reasons are kept.
+    old, new = schema.target, table.schema.target
+    choices = tuple(dict.fromkeys([*old.choices, *new.choices]))
+    target = replace(new, is_chosen=old.is_chosen, choices=choices)
+    return replace(table, schema=replace(table.schema, target=target))
+
+
+def _read(schema: Schema, data: Any, how: FileOptions) -> Table:
     options = _target_options(schema)
     if schema.formula is not None:
         task = {"task": schema.task_column} if schema.has_tasks else {}
@@ -50,4 +70,6 @@ def read_again(schema: Schema, data: Any, how: FileOptions) -> Table:
     levelled = [column.name for column in schema.columns if column.levels is not None]
     if isinstance(data, str | os.PathLike):
         return table_at(user_path(data), roles, levelled, how)
+    if is_dask(data):
+        return frame_table(data, roles)
     return checked_table(as_levels(respell(local_frame(data), levelled), levelled), roles)

@@ -13,7 +13,9 @@ from taskgrove._answers import (
     alike_table,
     autocorrelation_of,
     checked_probability,
+    component_table,
     contrast_of,
+    correlation_table,
     curve_table,
     effect_table,
     level_table,
@@ -39,7 +41,7 @@ from taskgrove._fit.predicting import checked_kind, intervals, level_probabiliti
 from taskgrove._fit.questions import Questions
 from taskgrove._fit.rereading import read_again
 from taskgrove._questions import Inquiry, outline_of
-from taskgrove._run import refitted, with_other_priors
+from taskgrove._run import refitted, updated, with_other_priors
 from taskgrove._state import (
     Diagnostics,
     Record,
@@ -49,7 +51,7 @@ from taskgrove._state import (
 )
 from taskgrove.datasets._readers import FileOptions
 from taskgrove.datasets._tables import Table
-from taskgrove.datasets._tasks import Tasks, table_of
+from taskgrove.datasets._tasks import Tasks, tasks_of
 from taskgrove.inference._base import Method, checked_method, method_name
 from taskgrove.models._trees import Tree, tree_of
 from taskgrove.models._zoo import given_tree, name_of
@@ -258,6 +260,41 @@ class Fit(Questions):
         """
         return variation_table(self._record)
 
+    @property
+    def components(self) -> pd.DataFrame:
+        """The sd of each term that varies by the task or by another grouping, as in `VarCorr`.
+
+        The frame is indexed by (grouping, term), and has the `sd` with its 90% interval's `lower`
+        and `upper`. They are in the table's units, and an intercept's is where its slopes' columns
+        are zero. The residual sd is in `variation`.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> frame = tg.datasets.load_frame("bikeshare")
+            >>> fit = tg.fit(frame, "yu", formula="log_bikers ~ temp + (temp | hr)")
+            >>> list(fit.components.index)
+            [('hr', 'intercept'), ('hr', 'temp')]
+        """
+        return component_table(self._record)
+
+    def correlations(self, grouping: str | None = None) -> pd.DataFrame:
+        """The correlations among the terms of `components` that vary by one grouping.
+
+        Args:
+            grouping: The task's column, which is the default, or another grouping.
+
+        Returns:
+            A frame of terms by terms. Two terms of different bars have a correlation of 0.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> frame = tg.datasets.load_frame("bikeshare")
+            >>> fit = tg.fit(frame, "yu", formula="log_bikers ~ temp + (temp || hr)")
+            >>> float(fit.correlations("hr").loc["intercept", "temp"])
+            0.0
+        """
+        return correlation_table(self._record, grouping)
+
     def contrast(self, term: str, first: Any, second: Any, *, prob: float = 0.9) -> pd.Series:
         """A term in one task less that in another, from joint draws.
 
@@ -279,13 +316,16 @@ class Fit(Questions):
         """
         return contrast_of(self._record, term, first, second, checked_probability(prob))
 
-    def summary(self) -> str:
+    def summary(self, *, prob: float = 0.9) -> str:
         """What lme4's summary gives, and then the curves, the groups, the priors and any warnings.
+
+        Args:
+            prob: The probability that the intervals of the effects hold.
 
         Returns:
             The text.
         """
-        return summary_of(self._record, self.diagnostics)
+        return summary_of(self._record, self.diagnostics, checked_probability(prob))
 
     @property
     def noise(self) -> pd.Series | None:
@@ -324,6 +364,7 @@ class Fit(Questions):
 
         Returns:
             A frame indexed by level, with its `mean` and `sd`. The effects are centred on zero.
+                A grouping that has slopes is indexed by (level, term).
 
         Examples:
             >>> import taskgrove as tg
@@ -470,23 +511,27 @@ class Fit(Questions):
     def refit(
         self,
         *,
-        data: Tasks | None = None,
+        data: Any = None,
         method: str | Method | None = None,
         progress: bool = True,
         **priors: Any,
     ) -> "Fit":
-        """A new fit with these of the model's fields swapped. `em` starts from this fit's mode.
+        """A new fit with more rows, or other priors. `em` starts from this fit's mode.
 
         Args:
-            data: The training rows again, for a loaded fit. Without them, `em` works from the saved
-                sums, which are exact for a continuous target.
+            data: The whole table: the training rows, with any new rows, tasks and levels. It is a
+                frame or a path, which is read as this fit's table was, or `Tasks`. Without it, a
+                loaded fit works from its saved sums, which are exact for a continuous target.
             method: Another method. The default is this fit's.
             progress: Whether work that takes more than a few seconds shows progress on stderr.
             **priors: New values for the model's fields, such as `scale=0.1`. For a model of your
                 own, they are distributions or fixed values for its sites, by name.
 
         Returns:
-            The new fit. This one is unchanged.
+            The new fit, which is what `taskgrove.fit` gives for that table. This one is unchanged.
+
+        Raises:
+            InputError: If `data` lacks some of the training rows, as the new rows alone do.
 
         Examples:
             >>> import taskgrove as tg
@@ -500,11 +545,21 @@ class Fit(Questions):
 
             >>> bool(tight.weights["workingday"].std() < fit.weights["workingday"].std())
             True
+
+            With a fourth hour of the day:
+
+            >>> len(fit.refit(data=tg.datasets.load("bikeshare", tasks=[8, 12, 17, 22])).weights)
+            4
         """
-        table = training_of(self, data)
-        model = with_other_priors(self._record, table, priors)
+        record = self._record
+        given = None if data is None else read_again(self._schema, data, FileOptions())
         routine = self.method if method is None else checked_method(method)
-        return Fit(refitted(self._record, model, routine, table, progress), table)
+        if given is not None and given.labelled_count != sum(record.row_counts):
+            tables = self._training, given
+            return Fit(updated(record, priors, routine, tables, progress), given)
+        table = training_of(self, given and tasks_of(given))
+        model = with_other_priors(record, table, priors)
+        return Fit(refitted(record, model, routine, table, progress), table)
 
     def to_arviz(
         self,
@@ -613,6 +668,11 @@ class Fit(Questions):
 
     def __repr__(self) -> str:
         schema = self._schema
+        if not schema.has_tasks:
+            rows = self._record.row_counts[0]
+            return (
+                f"<Fit: regression by {method_name(self.method)}; {rows:,} rows; {schema.target}>"
+            )
         return (
             f"<Fit: {name_of(self.model)} by {method_name(self.method)}; "
             f"{sum(self._record.row_counts):,} rows, "
@@ -642,8 +702,7 @@ def training_of(fit: Fit, data: Any = None, how: FileOptions | None = None) -> T
     if data is None:
         return fit._training  # noqa: SLF001
     record = record_of(fit)
-    is_read = isinstance(data, Tasks)
-    table = table_of(data) if is_read else read_again(record.schema, data, how or FileOptions())
+    table = read_again(record.schema, data, how or FileOptions())
     training_places(record, table)
     return table
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from taskgrove._answers import bend_table, level_table
+from taskgrove._answers import bend_table, levels_by_term
 from taskgrove._core import collected_warnings
 from taskgrove._fit import Fit, record_of, training_of
 from taskgrove._questions import Inquiry, heaviest_columns, stacked_means
@@ -91,7 +91,11 @@ def term_table(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame | None:
 
 def _terms(record: Record) -> pd.DataFrame:
     structure = record.schema.structure
-    levels = {each.name: level_table(record, each.name) for each in structure.groupings}
+    levels = {
+        each.term_title(term): table
+        for each in structure.groupings
+        for term, table in levels_by_term(record, each.name).items()
+    }
     parts = [pd.concat(levels)] if levels else []
     if structure.smooths:
         parts.append(bend_table(record))

@@ -11,9 +11,12 @@ from taskgrove._answers import (
     Contrasts,
     Meanings,
     caveats_on_groups,
+    component_table,
+    correlation_pairs,
     curve_families,
     described_groups,
     effect_table,
+    meaning_of,
     on_a_group,
     on_lack_of_groups,
     on_target,
@@ -131,7 +134,11 @@ def _pictures_of_terms(
     found = {
         "effects": [pictures.effects_picture(record, prob)] if has_slopes else [],
         "curves": [pictures.curve_picture(record, name, prob=prob) for name in curved],
-        "levels": [pictures.levels_picture(record, x.name, prob=prob) for x in structure.groupings],
+        "levels": [
+            pictures.levels_picture(record, each.name, prob=prob, term=term)
+            for each in structure.groupings
+            for term in each.column_names[:_MOST_WEIGHTS]
+        ],
         "diagnostics": [pictures.convergence_picture(record)],
     }
     if rows is not None and not record.schema.target.is_binary and is_built_in(record.model):
@@ -178,7 +185,7 @@ def _findings(
         model=name_of(record.model),
         method=diagnostics.method,
         priors={name: spelled(values[name]) for name in shown},
-        meanings={name: specs[name].meaning for name in shown},
+        meanings={name: meaning_of(record, name) for name in shown},
         schema=record.schema,
         row_counts=record.row_counts,
         in_units=priors_in_units(record),
@@ -189,7 +196,9 @@ def _findings(
         ratios=ratios_of(record, effects),
         partial_terms={x for x in terms[:_MOST_TERMS] if not meanings.of(x).is_overall},
         is_pooled=isinstance(record.model, Pooled),
-        variation=variation_table(record),
+        variation=variation_table(record, prob),
+        components=component_table(record, prob),
+        correlations=correlation_pairs(record),
         interval=f"{percentage(prob)} interval",
         on_target=on_target(record),
         unit=record.unit,

@@ -18,7 +18,7 @@ from taskgrove._answers import (
     curve_table,
     effect_table,
     leading_terms,
-    level_table,
+    levels_by_term,
     marked_groups,
     similarity_table,
     smooths_named,
@@ -33,7 +33,7 @@ from taskgrove._evaluation import Comparison, PriorCheck, Scores, notes_of
 from taskgrove._run import fit_record, prior_sample
 from taskgrove._state import Record, training_design
 from taskgrove.datasets._tables import LocalTable, Table
-from taskgrove.datasets._terms import CurveBy, Surface
+from taskgrove.datasets._terms import LEVEL_INTERCEPT, CurveBy, Surface
 from taskgrove.inference._base import EM
 from taskgrove.inference._predict import linear_predictors, replicate
 from taskgrove.models._zoo import Independent, is_built_in
@@ -180,15 +180,28 @@ def weights_picture(
 
 
 def levels_picture(
-    record: Record, name: str, pinned: Record | None = None, prob: float = 0.9
+    record: Record,
+    name: str,
+    pinned: Record | None = None,
+    prob: float = 0.9,
+    term: str | None = None,
 ) -> Picture:
-    table = level_table(record, name)
+    """Show one term in each level of a grouping. The default is its first."""
+    tables = levels_by_term(record, name)
+    term = next(iter(tables)) if term is None else term
+    if term not in tables:
+        raise InputError(
+            f"No term {quoted(term)} varies by {quoted(name)}. {suggestion(term, tables)}"
+        )
+    table = tables[term]
+    theirs = None if pinned is None else levels_by_term(pinned, name).get(term)
     other = None
-    if pinned is not None and table.index.equals((theirs := level_table(pinned, name)).index):
+    if theirs is not None and table.index.equals(theirs.index):
         other = theirs["mean"], theirs["sd"]
-    return _plots.weights(
-        f"Effects of {short_names([name])[0]}", table["mean"], table["sd"], other, prob
-    )
+    title = f"Effects of {short_names([name])[0]}"
+    if term != LEVEL_INTERCEPT:
+        title = f"Slopes of {short_names([term])[0]} by {short_names([name])[0]}"
+    return _plots.weights(title, table["mean"], table["sd"], other, prob)
 
 
 def curve_picture(

@@ -1,4 +1,4 @@
-"""The same table under other priors."""
+"""The same table under other priors, or with more rows."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,19 +9,19 @@ import numpy as np
 
 from taskgrove._core import Progress, warn
 from taskgrove._run.choosing import Choices
+from taskgrove._run.more_rows import check_more_rows
 from taskgrove._run.noises import UnequalNoise
 from taskgrove._run.running import run_fit
 from taskgrove._run.setup import Setup, setup_for
-from taskgrove._state import Caveat, Record, Subject, as_fitted, needs_rows, training_design
+from taskgrove._state import Caveat, Record, Subject, about, as_fitted, needs_rows, training_design
 from taskgrove.datasets._tables import Table
 from taskgrove.inference._base import EM, FixedSites, Method, Summary, over_noise
-from taskgrove.models._editing import own_fields, with_priors, with_site_priors
+from taskgrove.models._editing import as_regression, own_fields, with_priors, with_site_priors
 from taskgrove.models._priors import field_of, fields_with_leaf, is_zero, same_prior, specs_of
 from taskgrove.models._zoo import (
     AnyModel,
     Model,
     TextModel,
-    as_regression,
     given_tree,
     reads_inputs,
     traits_of,
@@ -47,7 +47,9 @@ def model_arguments(record: Record, table: Table | None) -> dict[str, Any]:
     """Return the arguments on which the fit ran its NumPyro model."""
     if table is None:
         raise needs_rows("This refit")
-    return training_design(record, table.in_memory("A model of your own")).arguments()
+    local = table.in_memory("A model of your own")
+    has_more_rows = local.labelled_count > sum(record.row_counts)
+    return (local.design() if has_more_rows else training_design(record, local)).arguments()
 
 
 def refitted(
@@ -58,7 +60,7 @@ def refitted(
     progress: bool | Progress,
     at_mode: Callable[..., None] | None = None,
 ) -> Record:
-    """Fit a model to a record's rows or saved sites, starting from its hyperparameters."""
+    """Fit a model to a table or to a record's saved sites, starting from its hyperparameters."""
     model = model if old.schema.has_tasks else as_regression(model)
     run = partial(run_fit, model, method, old.seed, start=_warm_start(old, model), at_mode=at_mode)
     if table is not None:
@@ -79,6 +81,25 @@ def refitted(
     return replace(new, caveats=(*new.caveats, *notes), outline=old.outline)
 
 
+def updated(
+    old: Record,
+    priors: dict[str, Any],
+    method: Method,
+    tables: tuple[Table | None, Table],
+    progress: bool | Progress,
+) -> Record:
+    """Fit a larger table as a fresh fit would, but starting from a record's hyperparameters.
+
+    The `tables` are the record's own, which a loaded fit lacks, and the larger one.
+    """
+    doubts = about(Subject.ROWS, check_more_rows(old, *tables))
+    for doubt in doubts:
+        warn(doubt.text)
+    model = with_other_priors(old, tables[1], priors)
+    new = refitted(old, model, method, tables[1], progress)
+    return replace(new, caveats=(*doubts, *new.caveats))
+
+
 def _warm_start(old: Record, model: AnyModel) -> dict[str, np.ndarray]:
     values = old.posterior.hyperparameters
     sites = [*fields_with_leaf(model, "scalar", "block"), "noise_spread"]
@@ -86,6 +107,9 @@ def _warm_start(old: Record, model: AnyModel) -> dict[str, np.ndarray]:
         # The offsets are in units of the spread.
         if spec.offsets and same_prior(field_of(model, name), field_of(old.model, name)):
             sites.append(spec.offsets)
+    for name in fields_with_leaf(model, "matrix"):
+        if field_of(model, name) == field_of(old.model, name) and isinstance(old.method, EM):
+            sites += [site for site in values if site.startswith(name)]  # one for each bar
     return {site: values[site] for site in sites if site in values}
 
 

@@ -52,9 +52,9 @@ from taskgrove.inference._base import (
     method_name,
 )
 from taskgrove.inference._routines import run
+from taskgrove.models._editing import as_regression
 from taskgrove.models._zoo import (
     AnyModel,
-    as_regression,
     is_built_in,
     name_of,
     reads_inputs,

@@ -95,10 +95,11 @@ def dispersion_warnings(record: Record, census: Census, information: np.ndarray)
     remedy = _try("negative-binomial")
     if target.kind == SUCCESSES:
         remedy = "Number the rows in a column, and add that to groupings=."
+    of_tasks = ", and the tasks seem to differ more than they do" if record.schema.has_tasks else ""
     return [
         f"The target {quoted(target.name)} is overdispersed: it varies {statistic / freedom:.1f} "
         f"times as much as the likelihood {target.likelihood!r} allows, so the intervals are too "
-        f"narrow, and the tasks seem to differ more than they do. {remedy}"
+        f"narrow{of_tasks}. {remedy}"
     ]
 
 

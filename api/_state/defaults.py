@@ -7,10 +7,9 @@ import numpy as np
 
 from taskgrove.datasets._encoding import Schema
 from taskgrove.inference._base import NUTS, Method, PaperEM
-from taskgrove.models._editing import in_standard_units
+from taskgrove.models._editing import REGRESSION_NOISE, in_standard_units
 from taskgrove.models._priors import HALF_NORMAL, LKJ, closed_form, field_of, weak_lkj
 from taskgrove.models._zoo import (
-    REGRESSION_NOISE,
     AnyModel,
     Model,
     changed,
@@ -20,6 +19,7 @@ from taskgrove.models._zoo import (
 )
 
 _MOST_SAMPLED = 16  # weights, whose correlations MCMC explores well under a weak prior
+_MOST_LEVELS, _AMONG_LEVELS = 5, LKJ(2.0)
 _TARGETS_SPREAD = 0.5  # several targets are seldom all explained equally well
 
 
@@ -31,6 +31,22 @@ def telling_tasks(row_counts: Sequence[int], size: int) -> float:
 
 def has_default_correlations(model: AnyModel) -> bool:
     return field_of(model, "correlation") == LKJ() and field_of(model, "covariance") is None
+
+
+def _correlates_only_levels(schema: Schema) -> bool:
+    """Say whether all that is correlated is a few levels of a factor, as in (0 + phase | id).
+
+    No correlation among their weights already means an equal one among the levels. One who writes
+    such a bar asks how far they depart from that.
+    """
+    factors = {column.name for column in schema.columns if column.levels is not None}
+    bars = zip(schema.coding.bars, schema.bar_places(), strict=True)
+    correlated = [bar for bar, places in bars if len(places) > 1]
+    are_levels = [
+        bar.features == bar.cells or (len(bar.features) == 1 and bar.features[0] in factors)
+        for bar in correlated
+    ]
+    return any(are_levels) and all(are_levels) and schema.correlated_size <= _MOST_LEVELS + 1
 
 
 def with_usual_priors(
@@ -45,6 +61,8 @@ def with_usual_priors(
     )
     if isinstance(method, NUTS) and has_default_correlations(model) and size <= _MOST_SAMPLED:
         priors["correlation"] = weak_lkj(schema.correlated_size)  # only a mode overfits under it
+    if has_default_correlations(model) and _correlates_only_levels(schema):
+        priors["correlation"] = _AMONG_LEVELS
     target = schema.target
     if not (schema.has_tasks or target.extras.se or changed(model, "noise")):
         priors["noise"] = REGRESSION_NOISE

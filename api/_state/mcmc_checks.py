@@ -84,9 +84,10 @@ def check_chains(record: Record, design: Design) -> tuple[dict[str, float], list
     heavy = np.flatnonzero(ks > limit)
     if len(heavy):
         tasks = listing(record.schema.tasks[task] for task in np.unique(design.task[heavy]))
+        in_tasks = f"; in tasks {tasks}" if record.schema.has_tasks else ""
         text = (
             f"Pareto k is above {limit:.2g} for {len(heavy):,} of {len(ks):,} rows (at positions "
-            f"{listing(heavy.tolist())}; in tasks {tasks}). These sway the fit, so LOO is not "
+            f"{listing(heavy.tolist())}{in_tasks}). These sway the fit, so LOO is not "
             "reliable. Check them for errors, and compare models on held-out rows."
         )
         caveats.append(Caveat(Subject.FIT, text))

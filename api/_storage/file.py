@@ -151,6 +151,7 @@ def _header(record: Record) -> dict[str, Any]:
             for curve, (places, values) in record.scaling.companions.items()
         },
         "level_bases": {name: x.tolist() for name, x in record.scaling.level_bases.items()},
+        "level_means": {name: x.tolist() for name, x in record.scaling.level_means.items()},
         "by_outcome": dict(record.scaling.by_outcome),
         "rating_shares": record.scaling.rating_shares,
         "sampling_variance": record.scaling.sampling_variance,
@@ -179,6 +180,7 @@ def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
         basis=arrays.get("basis"),
         task_bars=TaskBars.from_json(header["task_bars"]) if "task_bars" in header else None,
         level_bases={name: np.array(x) for name, x in header["level_bases"].items()},
+        level_means={name: np.array(x) for name, x in header.get("level_means", {}).items()},
         companions={
             curve: Companions(np.array(each["places"], int), np.array(each["values"]))
             for curve, each in header["companions"].items()

@@ -23,6 +23,7 @@ from taskgrove.inference._base import (
     Moments,
     OnTrees,
     Posterior,
+    TaskFeatures,
     WithBlock,
     flat,
 )
@@ -145,6 +146,12 @@ def posterior_to_stored(posterior: Posterior) -> tuple[dict[str, Any], StoredArr
         variables |= _response_to_stored(posterior.response)
     if posterior.terms is not None:
         variables |= terms_to_stored(posterior.terms)
+    if (features := posterior.task_features) is not None:
+        variables["task_feature_directions"] = (("weight", "task_feature"), features.directions)
+        variables["task_feature_loadings"] = (
+            ("task", "varying", "task_feature"),
+            features.loadings,
+        )
     return header, variables
 
 
@@ -177,6 +184,9 @@ def posterior_from_stored(header: dict[str, Any], arrays: dict[str, Any]) -> Pos
     trees = None
     if "tree_parents" in arrays:
         trees = Edges(arrays["tree_parents"], arrays["tree_lengths"])
+    features = None
+    if "task_feature_loadings" in arrays:
+        features = TaskFeatures(arrays["task_feature_directions"], arrays["task_feature_loadings"])
     return Posterior(
         weights=weights,
         new_task=Mixture(arrays["new_means"][:, None], arrays["new_covariance"][None]),
@@ -191,5 +201,6 @@ def posterior_from_stored(header: dict[str, Any], arrays: dict[str, Any]) -> Pos
         tree_shares=arrays.get("tree_shares"),
         terms=terms_from_stored(joint, arrays) if header["has_terms"] else None,
         adjustments=adjustments,
+        task_features=features,
         response=_response_from_stored(arrays) if "doubt_weights" in arrays else None,
     )

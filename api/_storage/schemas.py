@@ -41,6 +41,7 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
             for each in schema.columns
         ],
         "named": schema.named,
+        "missing": schema.missing,
         "formula": schema.formula and _formula_to_json(schema.formula),
         "codes": {
             "everywhere": schema.codes.everywhere,
@@ -60,6 +61,7 @@ def schema_from_json(stored: dict[str, Any]) -> Schema:
         tasks=tuple(stored["tasks"]),
         columns=tuple(map(_column, stored["columns"])),
         named=stored["named"],
+        missing=stored.get("missing", Schema.missing),
         structure=Structure(
             tuple(map(term_from_json, stored["terms"])),
             stored["settled"],

@@ -63,7 +63,15 @@ def schema_of(found: Survey, roles: Roles) -> Schema:
     _check_size(task, found.columns[task].tally, columns)
 
     codes = replace(roles.na, notes=())
-    schema = Schema(kind, task, found.columns[task].tally.labels, columns, named=True, codes=codes)
+    schema = Schema(
+        kind,
+        task,
+        found.columns[task].tally.labels,
+        columns,
+        named=True,
+        codes=codes,
+        missing=roles.missing,
+    )
     levelled = [column.name for column in columns if column.levels is not None]
     for name in dict.fromkeys([task, *levelled, *roles.groupings]):
         tally = found.columns[name].tally

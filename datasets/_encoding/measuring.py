@@ -111,19 +111,25 @@ def _learned_smooths(rows: Rows, schema: Schema, scaling: Scaling) -> tuple[Smoo
     return tuple(sorted(learned, key=asked.index))
 
 
-def _level_bases(rows: Rows, schema: Schema) -> dict[str, np.ndarray]:
+def _with_level_bases(scaling: Scaling, rows: Rows, schema: Schema) -> Scaling:
     sloped = [each for each in schema.structure.groupings if each.covariates]
     if not sloped:
-        return {}
+        return scaling
     weights = np.ones(len(rows)) if rows.multiplicity is None else rows.multiplicity
-    return {each.name: each.basis_for(schema.numbers(rows), weights) for each in sloped}
+    numbers = schema.numbers(rows)
+    bases = {each.name: each.basis_for(numbers, weights) for each in sloped}
+    means = {
+        each.name: np.average(each.columns(numbers, len(rows)), 0, weights) @ bases[each.name]
+        for each in sloped
+    }
+    return scaling._replace(level_bases=bases, level_means=means)
 
 
 def with_term_bases(scaling: Scaling, labelled: Rows, schema: Schema) -> Scaling:
     """Add the bases of the curves and of the groupings' slopes."""
     rows = counted(labelled)
     scaling = scaling._replace(smooths=_learned_smooths(rows, schema, scaling))
-    return scaling._replace(level_bases=_level_bases(rows, schema))
+    return _with_level_bases(scaling, rows, schema)
 
 
 def scaling_of(labelled: Rows, schema: Schema) -> Scaling:

@@ -57,6 +57,7 @@ class Scaling(NamedTuple):
     task_bars: TaskBars | None = None  # in that basis
     companions: Mapping[str, Companions] = {}  # by curve
     level_bases: Mapping[str, np.ndarray] = {}  # likewise T, for each grouping that has slopes
+    level_means: Mapping[str, np.ndarray] = {}  # of the columns Z·T of each of those
 
     def learned(self, schema: Schema) -> Schema:
         """Return the schema with each smooth term as it was learned from the training rows."""
@@ -111,6 +112,10 @@ class Scaling(NamedTuple):
     def level_basis(self, grouping: Grouping) -> Float[np.ndarray, "Q Q"]:
         """Return the T that takes a level's coefficients from the model's columns to the user's."""
         return self.level_bases.get(grouping.name, np.ones((1, 1)))
+
+    def level_mean(self, grouping: Grouping) -> Float[np.ndarray, " Q"]:
+        """Return the mean training row of a grouping's columns, as the model sees them."""
+        return self.level_means.get(grouping.name, np.ones(1))
 
     def _level_columns(
         self, schema: Schema, numbers: Mapping[str, np.ndarray], rows: int

@@ -72,6 +72,9 @@ class Schema:
     structure: Structure = Structure()
     formula: Formula | None = None  # that made the features and the groupings
     codes: Codes = field(default=NO_CODES, compare=False)  # for missing, in the user's columns
+    missing: str = field(
+        default="drop", compare=False
+    )  # what was done with a gap, if that is known
 
     @property
     def weight_names(self) -> tuple[str, ...]:

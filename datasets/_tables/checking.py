@@ -63,7 +63,9 @@ def checked_table(frame: pd.DataFrame, roles: Roles, *, named: bool = True) -> L
     if not len(counted(table.rows.only_labelled())):
         raise nothing_counts(target)
     table = table if in_time else _with_counts(table)
-    table = replace(table, schema=replace(table.schema, codes=replace(codes, notes=())))
+    table = replace(
+        table, schema=replace(table.schema, codes=replace(codes, notes=()), missing=roles.missing)
+    )
     if roles.smooth == AUTO:
         smooth = automatic_curves(table.frame[labelled], table.schema.columns)
         table = table.with_structure(smooth=smooth)
@@ -128,6 +130,11 @@ def check_terms(table: LocalTable, ties: Int[np.ndarray, "M 1+G"], rows: int) ->
         term.check(table.frame.loc[table.rows.labelled, list(term.variables)])
     if schema.structure.autoregression is not None:
         schema.structure.autoregression.check(table.frame[table.rows.labelled], schema.task_column)
+    if schema.target.ratings is not None and not schema.coding.fixed.has_constant:
+        raise InputError(
+            "The cut points of ratings stand for an intercept, so it cannot be left out. Take the "
+            "0 or the -1 out of the formula's fixed part."
+        )
     if groupings:
         check_groupings(schema.task_column, ties[:, 0], groupings, ties[:, 1:])
     if schema.structure.options:

@@ -73,9 +73,9 @@ class Table(ABC):
         counts = Counter(term.noun for term in structure.terms)
         counts[SharedWeights.noun] = len(structure.shared)
         added = "".join(f", {plural(count, noun)}" for noun, count in counts.items() if count)
+        tasks = f" {len(self.schema.tasks):,} tasks," if self.schema.has_tasks else ""
         return (
-            f"{len(self):,} rows{note}, {len(self.schema.tasks):,} tasks, "
-            f"{features:,} features{added}; {self.schema.target}"
+            f"{len(self):,} rows{note},{tasks} {features:,} features{added}; {self.schema.target}"
         )
 
 
@@ -167,7 +167,9 @@ class LocalTable(Table):
         schema = self.schema
         features = [column.name for column in schema.columns]
         found = encoded(self.frame[rows], schema.target, schema.named, schema.structure, features)
-        schema = replace(found.schema, formula=schema.formula, codes=schema.codes)
+        schema = replace(
+            found.schema, formula=schema.formula, codes=schema.codes, missing=schema.missing
+        )
         return replace(
             self, schema=schema, frame=found.frame, rows=found.rows, origin=self._origin_of(rows)
         )

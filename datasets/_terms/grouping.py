@@ -43,6 +43,10 @@ class Grouping(Term):
         """Name the table's column that holds a slope's values. A feature may hold them too."""
         return f"{column} | {self.name}"
 
+    def term_title(self, column: str) -> str:
+        """Name what a column's coefficients are: the levels' own effects, or else their slopes."""
+        return self.name if column == LEVEL_INTERCEPT else self.covariate(column)
+
     @property
     def covariates(self) -> tuple[str, ...]:
         """The table's columns that its slopes read."""

@@ -48,4 +48,5 @@ from taskgrove.inference._base.summary import (
     noise_term,
     over_noise,
 )
+from taskgrove.inference._base.task_features import TaskFeatures
 from taskgrove.inference._base.term_sites import TermRows, TermSites

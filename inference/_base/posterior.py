@@ -22,6 +22,7 @@ from taskgrove.inference._base.joints import (
 from taskgrove.inference._base.loadings import Loadings
 from taskgrove.inference._base.marginals import Mixture, Predictor, TermMixture
 from taskgrove.inference._base.response import LinearResponse
+from taskgrove.inference._base.task_features import TaskFeatures
 from taskgrove.inference._gaussian import Site
 from taskgrove.models._trees import Edges
 
@@ -69,6 +70,7 @@ class Posterior(NamedTuple):
     terms: TermMixture | None = None
     response: LinearResponse | None = None
     adjustments: Adjustments = Adjustments()
+    task_features: TaskFeatures | None = None  # of the shared weights, where a tree was learned
     history: Design | None = None  # under ar(), the training rows by series and time, less offsets
 
     @property

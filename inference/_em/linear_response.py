@@ -44,13 +44,15 @@ def _places_of_groupings(places: dict[str, list[int]], layout: Layout, follows: 
     return found
 
 
-def _places_in_doubt(search: Search, job: Job, follows: bool) -> tuple[list[int], list[int]]:
+def _places_in_doubt(
+    search: Search, job: Job, follows: bool, is_needed: bool
+) -> tuple[list[int], list[int]]:
     """Return the places of Λ's hyperparameters that are in doubt, and then those of the others."""
     places = {name: each.tolist() for name, each in search.objective.places.items()}
     design = job.design
     of_tasks = []
     in_time = places.get("autocorrelation", [])  # which trades against the tasks' variance
-    if follows or in_time or design.num_tasks < _MANY_LEVELS:
+    if follows or is_needed or in_time or design.num_tasks < _MANY_LEVELS:
         own = places.get("scale_offsets", []) + places.get("variances", [])
         matrices = [name for name in places if name.startswith(("correlation", "covariance"))]
         whole = own + [place for name in matrices for place in places[name]]
@@ -68,7 +70,12 @@ class _Probe:
     """The fit at other values of some hyperparameters, and then of the likelihood's parameters."""
 
     def __init__(
-        self, search: Search, expectation: WeightsExpectation, job: Job, is_loose: bool
+        self,
+        search: Search,
+        expectation: WeightsExpectation,
+        job: Job,
+        is_loose: bool,
+        is_needed: bool,
     ) -> None:
         self._search = search
         self._expectation = expectation
@@ -77,7 +84,7 @@ class _Probe:
         self._learner = rows if isinstance(rows, LearningSites) else None
         sways = self._learner is not None and job.likelihood.sways_weights
         self._follows = sways or (is_loose and bool(len(search.mode)) and job.sites_can_move)
-        self.of_tasks, others = _places_in_doubt(search, job, self._follows)
+        self.of_tasks, others = _places_in_doubt(search, job, self._follows, is_needed)
         self._places = self.of_tasks + others
         own = self._learner.free if self._learner and sways else np.zeros(0)
         self.mode = np.append(search.mode[self._places], own)
@@ -163,15 +170,16 @@ def _with_level_means(slopes: Moments, at_mode: Moments, layout: Layout) -> Mome
 
 
 def linear_response(
-    search: Search, expectation: WeightsExpectation, forest: Forest, job: Job
+    search: Search, expectation: WeightsExpectation, forest: Forest, job: Job, is_needed: bool
 ) -> LinearResponse | None:
     """Move the fit a step along each variance component, and read its slopes by differences.
 
-    Returns None where every one is as good as known. This leaves the sites moved.
+    Returns None where every one is as good as known, unless the response `is_needed` for its
+    covariances. This leaves the sites moved.
     """
     unsure = _UNSURE * max(job.size / _FEW_WEIGHTS, 1)  # many small parts are nearly Gaussian
     is_loose = job.likelihood.is_discrete and typical_variance(forest.joint.diffusion) > unsure
-    probe = _Probe(search, expectation, job, is_loose)
+    probe = _Probe(search, expectation, job, is_loose, is_needed)
     if not len(probe.mode):
         return None
     steps = probe.steps()

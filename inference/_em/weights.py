@@ -15,7 +15,14 @@ from functools import partial
 import numpy as np
 
 from taskgrove._core import Bool
-from taskgrove.inference._base import EM, Adjustments, Job, Posterior, approximate_posterior
+from taskgrove.inference._base import (
+    EM,
+    Adjustments,
+    Job,
+    Posterior,
+    TaskFeatures,
+    approximate_posterior,
+)
 from taskgrove.inference._em.block import BlockExpectation, is_costly, start_without_block
 from taskgrove.inference._em.expectation import TreeExpectation, WeightsExpectation
 from taskgrove.inference._em.linear_response import linear_response
@@ -69,7 +76,10 @@ def weights_em(model: Model, method: EM, job: Job) -> Posterior:
     result = approximate_posterior(
         joint, weights, new_task, mode.values, outcome, rows.summary.rows
     )
-    response = linear_response(search, expectation, forest, job)
+    if forest.learned and layout.shared:
+        result = result._replace(task_features=TaskFeatures.of(joint.sites.precision, layout))
+    # The effects of features of the task get their covariance from the star, in the response.
+    response = linear_response(search, expectation, forest, job, result.task_features is not None)
     job.at_mode(search, expectation, job)
     result = result._replace(terms=terms, response=response, adjustments=Adjustments(lengths))
     return with_trees(result, forest)

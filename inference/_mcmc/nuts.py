@@ -13,6 +13,7 @@ from taskgrove.inference._base import (
     Chains,
     Job,
     Posterior,
+    TaskFeatures,
     bound,
     check_memory,
     flat,
@@ -23,6 +24,7 @@ from taskgrove.inference._mcmc.density import LogDensity
 from taskgrove.inference._mcmc.own_models import check_own_model, noise_draws
 from taskgrove.inference._mcmc.transition import State, Tuning, first_state, next_state
 from taskgrove.inference._runtime import compiled, compiled_once
+from taskgrove.inference._sites import task_sites
 from taskgrove.inference._tree_search import tree_and_inputs
 from taskgrove.models._trees import stacked
 from taskgrove.models._zoo import AUXILIARY, AnyModel, is_built_in, traits_of
@@ -138,5 +140,8 @@ def run_nuts(model: AnyModel, method: NUTS, job: Job) -> Posterior:
     result = posterior_of(chains, new_task.reshape(-1, 1, job.design.size), noise)
     if job.design.layout.has_terms:
         result = result._replace(terms=terms_of(chains, job.design.layout))
+    if result.learned and job.design.layout.shared:
+        moments = task_sites(job.design, job.design.multiplicity, job.design.y).precision
+        result = result._replace(task_features=TaskFeatures.of(moments, job.design.layout))
     result = result._replace(trees=stacked([known])) if known else result
     return with_tree_share(result, chains) if traits_of(model).has_tree else result

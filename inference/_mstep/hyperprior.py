@@ -53,7 +53,7 @@ class Hyperprior:
         self.bounds = np.outer([-1, 1], reaches)
 
     def start(self, earlier: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Choose a first vector, near any earlier values. Correlations start afresh, from zero."""
+        """Choose a first vector, near any earlier values."""
         x = np.zeros(self.bounds.shape[1])
         for name, prior in self.priors.items():
             variable = self.variables[name]
@@ -66,6 +66,9 @@ class Hyperprior:
                 x[self.places[name]] = np.clip(prior.unbounded(float(earlier[name])), -4, 4)
             elif is_known:
                 x[self.places[name]] = earlier[name]
+        for name, matrix in self._matrices.items():
+            if name in earlier and earlier[name].shape == self.variables[name].shape:
+                x[self.places[name]] = matrix.start_at(earlier[name])
         return x
 
     def _variable_at(self, variable: Variable, x: np.ndarray) -> tuple[Any, float, Any]:

@@ -88,6 +88,12 @@ class Population(NamedTuple):
             within = posterior.joint.covariance_of_mean_in_all()
         mean = Mixture(weights.means.mean(1, keepdims=True), within[None])
         between = _covariance_between(weights, mean.total_covariance()[0], layout)
+        features = posterior.task_features
+        if features is not None:
+            # EM's covariance is the star's, which allows for the tasks being a sample.
+            more = 0.0 if posterior.chains is None else features.sampling(between, layout)
+            means = mean.means + features.taken_back(weights.means, between, layout)
+            mean = Mixture(means, mean.covariance + more)
         of_mean = _as_one_task(posterior, mean)
         tasks = len(weights.covariance)
         if layout.task_bars is None:
@@ -172,7 +178,20 @@ class Population(NamedTuple):
         factor = covariance_factor(self.sampling)
         steps = rng.standard_normal((len(weights), factor.shape[1])) @ factor.T
         widening = np.sqrt(freedom / rng.chisquare(freedom, (len(weights), 1)))
-        return self.averaged(weights.mean(1)) + widening * steps
+        return (
+            self.averaged((weights + self.draw_taken_back(weights, rng)).mean(1)) + widening * steps
+        )
+
+    def draw_taken_back(
+        self, weights: Float[np.ndarray, "... K D"], rng: np.random.Generator
+    ) -> Float[np.ndarray, "... 1 D"]:
+        """Draw what any features of the task take back from a tree, given the tasks' weights."""
+        features = self.of_mean.task_features
+        if features is None:
+            return np.zeros((1, weights.shape[-1]))
+        found = features.taken_back(weights, self.between, self.layout)
+        factor = covariance_factor(features.sampling(self.between, self.layout))
+        return found + rng.standard_normal((*found.shape[:-1], factor.shape[1])) @ factor.T
 
     def with_its_new_task(self, posterior: Posterior) -> Posterior:
         """Return the posterior, with a new task that is the average one plus a step N(0, B)."""

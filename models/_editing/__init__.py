@@ -7,6 +7,7 @@ from taskgrove.models._editing.own_priors import (
     with_site_priors,
 )
 from taskgrove.models._editing.paper import from_paper
+from taskgrove.models._editing.regression import REGRESSION_NOISE, as_regression
 from taskgrove.models._editing.spelling import (
     MATRIX_PRIORS,
     changed_fields,

@@ -65,6 +65,14 @@ class FactorPrior:
             own += inverse.T @ inverse @ inverse.T
         return factor, log_density, lambda in_factor: in_u(in_factor + own)
 
+    def start_at(self, correlations: Float[np.ndarray, "D D"]) -> np.ndarray:
+        """Return the u of a correlation matrix, or zeros under a prior on covariances."""
+        if not self._is_correlation:
+            return np.zeros(self.count)
+        factor = np.linalg.cholesky(correlations + 1e-12 * np.eye(self._size))
+        left = np.sqrt(np.cumsum(np.square(factor)[:, ::-1], 1)[:, ::-1])
+        return np.arctanh(np.clip(factor[self._below] / left[self._below], -0.99, 0.99))
+
     def _correlation(self, u: np.ndarray) -> tuple[Factor, Callable[[Factor], np.ndarray]]:
         """With partial correlations r = tanh(u) and r_ii = 1, L_ij = r_ij Π_{k<j} √(1 - r_ik²)."""
         partial = np.eye(self._size)

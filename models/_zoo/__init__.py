@@ -41,7 +41,6 @@ from taskgrove.models._zoo.names import (
     traits_of,
 )
 from taskgrove.models._zoo.pooled import Pooled
-from taskgrove.models._zoo.regression import REGRESSION_NOISE, as_regression
 from taskgrove.models._zoo.scale_diffusion import ScaleDiffusion
 from taskgrove.models._zoo.shared_block import (
     all_weights,

@@ -33,6 +33,8 @@ class Findings(NamedTuple):
     partial_terms: set[str]  # whose weights are no overall effects, as in an interaction
     is_pooled: bool  # whether the model gives all tasks the same weights
     variation: pd.DataFrame
+    components: pd.DataFrame
+    correlations: pd.DataFrame  # a row for each two terms of one bar
     interval: str  # as its tables head their own, such as "90% interval"
     on_target: list[str]  # its extras, and what its likelihood has learned
     unit: str | None  # of the effects, where it is not the target's

@@ -5,9 +5,7 @@ from typing import Any
 
 from taskgrove._core import InputError, listing
 from taskgrove.models._priors import WIDE, closed_form, field_of, is_zero
-from taskgrove.models._zoo.base import changed
-from taskgrove.models._zoo.names import AnyModel, is_built_in, traits_of
-from taskgrove.models._zoo.pooled import Pooled
+from taskgrove.models._zoo import AnyModel, Pooled, changed, is_built_in, traits_of
 
 # Nearly flat in the log, so that the noise and the t intervals are those of least squares.
 REGRESSION_NOISE = closed_form("LogNormal", -1.0, 3.0)
