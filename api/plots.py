@@ -12,7 +12,7 @@ from taskgrove._core import InputError
 from taskgrove._evaluation import Comparison, LossScale, Scores, loss_for, score_table
 from taskgrove._fit import Fit, record_of, training_of
 from taskgrove._judging import Sensitivity, prior_check_of
-from taskgrove._questions import Inquiry, Question
+from taskgrove._questions import Inquiry, Question, line_of
 from taskgrove._state import Record, needs_rows
 from taskgrove.datasets._tables import Table
 from taskgrove.datasets._tasks import Tasks, table_of
@@ -344,7 +344,11 @@ def curve(fit: Fit, feature: str, *, prob: float = 0.9, ax: Axes | None = None) 
     Returns:
         The axes.
     """
-    return _report.curve_picture(_record(fit), str(feature), prob=checked_probability(prob)).on(ax)
+    record, name = _record(fit), str(feature)
+    line = line_of(Inquiry(record, training_of(fit)), name, checked_probability(prob))
+    if line is not None:
+        return _report.line_picture(record, name, line, prob).on(ax)
+    return _report.curve_picture(record, name, prob=prob).on(ax)
 
 
 def levels(

@@ -73,6 +73,11 @@ def plural(count: SupportsInt, noun: str) -> str:
     return f"1 {noun}" if int(count) == 1 else f"{int(count):,} {noun}s"
 
 
+def printable(text: str) -> str:
+    """A name whose control characters cannot steer a terminal."""
+    return text if text.isprintable() else quoted(text)
+
+
 def listing(items: Iterable[object], most: int = 5) -> str:
     """The first few items, with text in quotes, and a count of the rest."""
     values = list(items)

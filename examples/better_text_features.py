@@ -57,7 +57,9 @@ def score(reviews: pd.DataFrame, features: Features, rows: int, seed: int) -> pd
     training = order.groupby("domain").head(rows)
     table = reviews[["domain", "positive"]].join(features(training))
     train, test = table.loc[training.index], table.drop(training.index)
-    fit = tg.fit(tg.Tasks.from_frame(train, "positive", "domain"), method=GREEDY, progress=False)
+    fit = tg.fit(
+        tg.Tasks.from_frame(train, "positive", "domain", smooth=[]), method=GREEDY, progress=False
+    )
     return by_task(test["domain"], test["positive"], fit.predict(test)).mean()
 
 

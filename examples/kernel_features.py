@@ -28,7 +28,7 @@ BOOSTING = {"max_leaf_nodes": [4, 12, 31], "min_samples_leaf": [20, 80], "max_fe
 
 def linear(train: pd.DataFrame, test: pd.DataFrame, quick: bool) -> np.ndarray:
     return tg.fit(
-        tg.Tasks.from_frame(train, "mine", "field"), method=GREEDY, progress=False
+        tg.Tasks.from_frame(train, "mine", "field", smooth=[]), method=GREEDY, progress=False
     ).predict(test)
 
 
@@ -48,7 +48,9 @@ def kernel(train: pd.DataFrame, test: pd.DataFrame, quick: bool) -> np.ndarray:
     found = []
     for gamma in WIDTHS[: 1 if quick else None]:
         seen, new = encoded(gamma)
-        fit = tg.fit(tg.Tasks.from_frame(seen, "mine", "field"), method=GREEDY, progress=False)
+        fit = tg.fit(
+            tg.Tasks.from_frame(seen, "mine", "field", smooth=[]), method=GREEDY, progress=False
+        )
         found.append((fit.diagnostics.objective[-1], fit.predict(new)))
     return max(found, key=lambda each: each[0])[1]  # by the evidence
 

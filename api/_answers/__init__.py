@@ -33,6 +33,7 @@ from taskgrove._answers.effects import (
     task_effect_table,
     terms_by_task,
 )
+from taskgrove._answers.found import by_evidence, claim_of, found_lines, found_table, spelling_of
 from taskgrove._answers.groups import (
     caveats_on_groups,
     certainty_of,
@@ -45,6 +46,7 @@ from taskgrove._answers.meanings import Meanings, stepped_weights, steps_of
 from taskgrove._answers.priors import meaning_of, priors_in_units
 from taskgrove._answers.ratios import ratios_of
 from taskgrove._answers.sentences import leading_terms, on_target, on_variation
-from taskgrove._answers.summary import group_lines, printable, prior_lines, summary_of
+from taskgrove._answers.settings import line_table
+from taskgrove._answers.summary import group_lines, prior_lines, summary_of
 from taskgrove._answers.terms import level_table, levels_by_term
 from taskgrove._answers.variation import parameter_table, variation_table

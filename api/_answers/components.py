@@ -139,7 +139,7 @@ def _of_groupings(record: Record) -> Iterator[Components]:
     if response is not None:
         slopes = response.slopes.level_covariance
     means = terms.means.mean(0)
-    placed = zip(record.schema.structure.groupings, layout.level_places(), strict=True)
+    placed = zip(record.schema.structure.groupings, layout.level_places(), strict=False)
     for (grouping, places), own in zip(placed, _spans(record), strict=True):
         yield Components(
             grouping.name,
@@ -155,7 +155,7 @@ def _of_groupings(record: Record) -> Iterator[Components]:
 
 def _spans(record: Record) -> list[slice]:
     """Return each grouping's part of the covariance of all their coefficients."""
-    sizes = record.layout.level_sizes
+    sizes = record.layout.level_sizes[: len(record.schema.structure.groupings)]
     return [slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
 
 

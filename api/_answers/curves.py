@@ -3,16 +3,22 @@
 import numpy as np
 import pandas as pd
 
+from taskgrove._answers.settings import pair_table, task_curve_table
 from taskgrove._core import InputError, listing, quoted, suggestion
 from taskgrove._state import Record
-from taskgrove.datasets._terms import INTERCEPT, CurveBy, Smooth
+from taskgrove.datasets._encoding import Search
+from taskgrove.datasets._terms import INTERCEPT, CurveBy, Pair, Smooth, TaskCurve
 
 _CLEAR = 3.0  # sds, by which a curve must leave its line at some knot
 
 
+def _is_drawn(term: Smooth) -> bool:
+    return bool(term.points) or isinstance(term, Pair | TaskCurve)
+
+
 def smooths_named(record: Record, name: object) -> list[Smooth]:
     """Find a curve or a surface, or the curves of all the levels of one s(x, by = factor)."""
-    drawn = [term for term in record.scaling.smooths if term.points]
+    drawn = [term for term in record.scaling.smooths if _is_drawn(term)]
     by_variable: list[Smooth] = [
         x for x in drawn if isinstance(x, CurveBy) and x.along == str(name)
     ]
@@ -46,7 +52,10 @@ def _loadings(record: Record, term: Smooth) -> tuple[np.ndarray, np.ndarray]:
     if not _is_slope(term):
         features[:, INTERCEPT] = 1
         for other in scaling.smooths:
-            terms[:, spans[other]] = other.mean_columns
+            # An interaction of the term's own variable averages 0 at each of its values.
+            is_own = isinstance(other, Pair) and term.name in other.sides
+            if not (is_own or other.is_by_task):
+                terms[:, spans[other]] = other.mean_columns
     if companions := scaling.companions.get(term.name):
         rows[:, companions.places] = companions.values
     for place in record.schema.weight_places(term.variables):
@@ -73,6 +82,10 @@ def curve_table(record: Record, name: object, prob: float = 0.9) -> pd.DataFrame
     The curves of a factor's levels stand one under another, with the `level` first.
     """
     terms = smooths_named(record, name)
+    if isinstance(terms[0], Pair):
+        return pair_table(record, terms[0], prob)
+    if isinstance(terms[0], TaskCurve):
+        return task_curve_table(record, terms[0], prob)
     if terms[0].name == str(name) or _is_slope(terms[0]):
         return _table(record, terms[0], prob)
     tables = {x.level: _table(record, x, prob) for x in terms if isinstance(x, CurveBy)}
@@ -104,12 +117,15 @@ def bent_features(record: Record) -> list[str]:
 
 def curve_families(record: Record) -> list[str]:
     """Name what there is to draw, the most clearly bent first. A factor's curves are one."""
-    families = {term.name: term.family for term in record.scaling.smooths if term.points}
+    families = {term.name: term.family for term in record.scaling.smooths if _is_drawn(term)}
     return list(dict.fromkeys(families[name] for name in [*bent_features(record), *families]))
 
 
 def curve_lines(record: Record) -> list[str]:
-    """Say which curves bend, and which surfaces are more than a product of their variables."""
+    """Say which of the curves that were asked for bend, and which surfaces are more than a product
+    of their variables."""
+    if record.schema.structure.search is Search.DONE:
+        return []
     bent = bent_features(record)
     curves = record.schema.structure.smooth
     clear = [name for name in bent if name in curves]

@@ -1,14 +1,14 @@
 """A fit's summary as text, in the form that lme4 has made familiar."""
 
-import re
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from taskgrove._answers.components import Components, components_of, ends_of
-from taskgrove._answers.curves import bent_features
+from taskgrove._answers.curves import curve_lines
 from taskgrove._answers.effects import PROBABILITY, effect_table
+from taskgrove._answers.found import found_lines, in_a_formula, spelling_of
 from taskgrove._answers.groups import (
     caveats_on_groups,
     described_groups,
@@ -19,7 +19,7 @@ from taskgrove._answers.priors import meaning_of, priors_in_units
 from taskgrove._answers.ratios import ratios_of
 from taskgrove._answers.sentences import on_target
 from taskgrove._answers.variation import noise_with_interval
-from taskgrove._core import listing, quoted
+from taskgrove._core import printable, quoted
 from taskgrove._state import Diagnostics, Record
 from taskgrove.models._editing import spelled
 from taskgrove.models._priors import prior_of
@@ -28,7 +28,6 @@ from taskgrove.models._zoo import changed, is_built_in, name_of
 _MOST_LISTED = 30
 _MOST_CORRELATED = 6  # terms, whose correlations are shown
 _LEAST_P = 2e-16
-_PLAIN_NAME = re.compile(r"[^\W\d][\w.]*")
 
 
 class SummaryText(str):
@@ -38,11 +37,6 @@ class SummaryText(str):
 
     def __repr__(self) -> str:
         return str(self)
-
-
-def printable(text: str) -> str:
-    """A name whose control characters cannot steer a terminal."""
-    return text if text.isprintable() else quoted(text)
 
 
 def _number(value: float, digits: int = 3) -> str:
@@ -73,15 +67,12 @@ def _formula(record: Record) -> str:
     structure = schema.structure
 
     names = [column.name for column in schema.columns]
-    fixed = [f"s({_in_a_formula(x)})" if x in structure.smooth else _in_a_formula(x) for x in names]
-    varying = [_in_a_formula(name) for name in names if name not in structure.shared]
-    bars = [f"({_sum(varying)} | {_in_a_formula(schema.task_column)})"]
-    bars += [f"(1 | {_in_a_formula(each.name)})" for each in structure.groupings]
-    return f"{_in_a_formula(schema.target.name)} ~ {' + '.join([_sum(fixed), *bars])}"
-
-
-def _in_a_formula(name: str) -> str:
-    return name if _PLAIN_NAME.fullmatch(name) else f"`{printable(name)}`"
+    fixed = [f"s({in_a_formula(x)})" if x in structure.smooth else in_a_formula(x) for x in names]
+    fixed += [spelling_of(x, schema) for x in structure.found if x not in structure.curves]
+    varying = [in_a_formula(name) for name in names if name not in structure.shared]
+    bars = [f"({_sum(varying)} | {in_a_formula(schema.task_column)})"]
+    bars += [f"(1 | {in_a_formula(each.name)})" for each in structure.groupings]
+    return f"{in_a_formula(schema.target.name)} ~ {' + '.join([_sum(fixed), *bars])}"
 
 
 def _sum(terms: list[str]) -> str:
@@ -171,11 +162,9 @@ def group_lines(record: Record) -> list[str]:
     return [*lines, *caveats_on_groups(record)]
 
 
-def curve_lines(record: Record) -> list[str]:
-    bent = bent_features(record)
-    straight = [name for name in record.schema.structure.smooth if name not in bent]
-    lines = [f"These clearly bend: {listing(bent, 8)}."] if bent else []
-    return lines + [f"The rows show no clear bend in {listing(straight, 8)}."] * bool(straight)
+def _found_lines(record: Record) -> list[str]:
+    lines = found_lines(record)
+    return ["Found in the rows:", *(f" {line}" for line in lines)] if lines else []
 
 
 def prior_lines(record: Record) -> list[str]:
@@ -217,6 +206,7 @@ def summary_of(record: Record, diagnostics: Diagnostics, prob: float = PROBABILI
         _variation_lines(record),
         _effect_lines(record, prob),
         curve_lines(record),
+        _found_lines(record),
         group_lines(record),
         ["Priors:", *priors] * bool(priors),
         [str(diagnostics)],

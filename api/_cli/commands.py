@@ -17,6 +17,7 @@ from taskgrove._cli import tagger as _cli_tagger
 from taskgrove._cli.destinations import (
     COMPARISON_FILES,
     FILES,
+    FOUND_FILE,
     TERM_FILES,
     VALIDATION_FILES,
     check_folder,
@@ -76,6 +77,7 @@ def fit(
         from taskgrove._answers import checked_probability
         from taskgrove._cli.outputs import description, finish
         from taskgrove._report import start_checking
+        from taskgrove.datasets._encoding import Search
         from taskgrove.datasets._tasks import table_of
 
         checked_probability(prob)
@@ -86,7 +88,8 @@ def fit(
             needed = compress(
                 TERM_FILES, (structure.groupings, structure.smooth, structure.surfaces)
             )
-            check_folder(out, sources, list(needed))
+            if_found = (TERM_FILES[1], FOUND_FILE) if structure.search is Search.WANTED else ()
+            check_folder(out, sources, [*needed, *if_found])
             start_checking(helper, table_of(data), chosen, routine, fitting.seed)
             result = tg.fit(data, chosen, routine, fitting.seed)
         print(description(fitting.model, data))

@@ -35,6 +35,7 @@ FILES = (
     REPORT_FILE,
 )
 TERM_FILES = ("levels.csv", "curves.csv", "surfaces.csv")  # of a fit that has such terms
+FOUND_FILE = "found.csv"
 VALIDATION_FILES = ("validation.csv", "validation.png")
 COMPARISON_FILES = ("comparison.csv", "gains.csv", "comparison.png", "gains.png")
 
@@ -42,7 +43,7 @@ _LEDGER, _LOCK = ".taskgrove.sha256", ".taskgrove.lock"
 # Results can be copied without their ledger. They are then known by one file of each set, which
 # only a command writes, and by how each file starts.
 _SETS = {
-    "groups.csv": (*FILES, *TERM_FILES),
+    "groups.csv": (*FILES, *TERM_FILES, FOUND_FILE),
     "validation.csv": VALIDATION_FILES,
     "gains.csv": COMPARISON_FILES,
 }

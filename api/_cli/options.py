@@ -85,7 +85,13 @@ Varying = Annotated[
     option("A,B", "The features whose weights vary by task, or intercept for none. Default: all."),
 ]
 Groupings = Annotated[str | None, option("A,B", "Further columns of labels, crossed or nested.")]
-Smooth = Annotated[str | None, option("A,B", "The features that get a shared curve, or auto.")]
+Smooth = Annotated[
+    str | None,
+    option(
+        "A,B",
+        "The features that get a curve, or '' for none. By default they are found.",
+    ),
+]
 Likelihood = Annotated[
     str | None, option("NAME", f"One of {', '.join(LIKELIHOODS)}. Default: by the target.")
 ]

@@ -12,19 +12,19 @@ from taskgrove._answers import (
     correlation_pairs,
     described_groups,
     levels_by_term,
-    printable,
 )
 from taskgrove._cli.asking import indexed_csv, means_csv, tests_csv
 from taskgrove._cli.csv_text import as_text, to_csv
 from taskgrove._cli.destinations import (
     COMPARISON_FILES,
     FILES,
+    FOUND_FILE,
     REPORT_FILE,
     TERM_FILES,
     VALIDATION_FILES,
     write_results,
 )
-from taskgrove._core import FIT_FILE, Helper, listing
+from taskgrove._core import FIT_FILE, Helper, listing, printable
 from taskgrove._evaluation import Comparison, notes_of
 from taskgrove._fit import Fit, record_of, saved_record_of, training_of
 from taskgrove._judging import Validation
@@ -33,7 +33,6 @@ from taskgrove._report import (
     checks_for,
     gains_picture,
     losses_picture,
-    on_curves,
     on_sharing_in,
     own_parts,
     report_html,
@@ -132,9 +131,11 @@ def _term_files(fit: Fit, prob: float) -> dict[str, bytes | None]:
     structure = record_of(fit).schema.structure
     has_slopes = any(each.covariates for each in structure.groupings)
     levels = {each.name: _levels(fit, each.name, has_slopes) for each in structure.groupings}
-    curves = {name: fit.curve(name, prob=prob) for name in structure.smooth}
+    named = [each.name for each in structure.smooths if each not in structure.surfaces]
+    curves = {name: fit.curve(name, prob=prob) for name in named}
     surfaces = {each.name: fit.curve(each.name, prob=prob) for each in structure.surfaces}
-    return {
+    found = {FOUND_FILE: to_csv(fit.found, "term").encode() if structure.found else None}
+    return found | {
         name: to_csv(pd.concat(tables).droplevel(1), heading).encode() if tables else None
         for name, heading, tables in zip(
             TERM_FILES, ("grouping", "feature", "features"), (levels, curves, surfaces), strict=True
@@ -190,8 +191,7 @@ def _report(
     if isinstance(checks, str):
         return [] if quick else [f"The report has no comparison with baselines. {checks}"]
     sharing = on_sharing_in(checks, name_of(fit.model))
-    advice = [] if record.schema.structure.smooths else on_curves(record, checks)
-    return [*sharing, *advice, checks.sensitivity.headline]
+    return [*sharing, checks.sensitivity.headline]
 
 
 def write_comparison(comparison: Comparison, folder: Path) -> None:

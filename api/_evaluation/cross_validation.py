@@ -43,7 +43,6 @@ _OF_SHARING = {"scale", "spread", "correlation", "covariance"}  # the priors on 
 class Candidate(NamedTuple):
     model: AnyModel
     method: Method
-    smooth: tuple[str, ...] = ()  # features to give curves, in a table that has none
     table: LocalTable | None = None  # the same rows, under its own formula or likelihood
     record: Record | None = None  # its fit to all the rows, if that has been made
 
@@ -65,7 +64,7 @@ def inheriting(rival: type[Model], model: AnyModel) -> Model:
 
 def baseline_for(model: AnyModel, table: LocalTable | None = None) -> Candidate:
     """Make the baseline of separate fits, with the model's other priors."""
-    return Candidate(inheriting(Independent, model), EM(), (), table)
+    return Candidate(inheriting(Independent, model), EM(), table)
 
 
 class HeldOut(NamedTuple):
@@ -198,10 +197,13 @@ def _try_fold(
         tables = dict.fromkeys(each.table or table for each in candidates.values())
         wholes = {each: each.seen_from(seen) for each in tables}
         seen_rows = np.flatnonzero(seen)
-        for label, (model, method, smooth, own_table, _) in candidates.items():
-            own = wholes[own_table or table]
-            training = own.without_labels(rows) if plan.by == "labels" else own.part(seen_rows)
-            training = training.with_structure(smooth=smooth) if smooth else training
+        # The models share each table's training rows, and so its search for terms.
+        parts = {
+            each: own.without_labels(rows) if plan.by == "labels" else own.part(seen_rows)
+            for each, own in wholes.items()
+        }
+        for label, (model, method, own_table, _) in candidates.items():
+            own, training = wholes[own_table or table], parts[own_table or table]
             record = fit_record(training, model, method, plan.seed, tick)
             scores = score_fold(record, own, rows, loss_for(own.schema, plan.loss))
             has_block = bool(record.schema.structure.parts)

@@ -34,11 +34,6 @@ def loo_is_close(model: Model, table: LocalTable) -> bool:
     return bool(has_rows or not is_mixture) and not traits.borrows_rows
 
 
-def _table_of(candidate: Candidate, table: LocalTable) -> LocalTable:
-    own = candidate.table or table
-    return own.with_structure(smooth=candidate.smooth) if candidate.smooth else own
-
-
 def fitted_whole(
     table: LocalTable, candidates: Mapping[str, Candidate], seed: int, progress: bool | Progress
 ) -> dict[str, Candidate]:
@@ -50,9 +45,9 @@ def fitted_whole(
             report("Fitting the models", len(found), len(candidates))
 
         for label, each in candidates.items():
-            own = _table_of(each, table)
+            own = each.table or table
             record = each.record or fit_record(own, each.model, each.method, seed, tick)
-            found[label] = each._replace(table=own, smooth=(), record=record)
+            found[label] = each._replace(table=own, record=record)
     return found
 
 

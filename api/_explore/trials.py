@@ -195,8 +195,8 @@ def _term_pictures(record: Record) -> dict[str, Callable[..., Picture]]:
     """What the menu of weights offers besides them."""
     structure = record.schema.structure
     curves = {f"{name} (curve)": partial(curve_picture, name=name) for name in structure.smooth}
-    for surface in structure.surfaces:
-        curves[f"{surface.name} (surface)"] = partial(curve_picture, name=surface.name)
+    for other in (each for each in structure.smooths if each not in structure.curves):
+        curves[f"{other.name} ({other.noun})"] = partial(curve_picture, name=other.name)
     levels = {
         f"{each.term_title(term)} (levels)": partial(levels_picture, name=each.name, term=term)
         for each in structure.groupings

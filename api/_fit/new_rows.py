@@ -24,13 +24,21 @@ def _label_steps(schema: Schema) -> list[Step]:
     """Return the recipes of the task's labels, and then of each grouping's."""
     recipes = {} if schema.formula is None else dict(schema.formula.recipes)
     names = [each.name for each in schema.structure.groupings]
-    return [schema.task_step, *(recipes.get(name, Step.column(name)) for name in names)]
+    of_groupings = [recipes.get(name, Step.column(name)) for name in names]
+    of_curves = [schema.task_step for term in schema.structure.smooths if term.is_by_task]
+    return [schema.task_step, *of_groupings, *of_curves]
+
+
+def _are_by_task(schema: Schema) -> Bool[np.ndarray, " 1+G"]:
+    """Say which parts follow a row's task: the task itself, and the tasks' own curves."""
+    places = np.arange(len(_label_steps(schema)))
+    return (places == 0) | (places > len(schema.structure.groupings))
 
 
 def optional_columns(schema: Schema) -> list[str]:
     """List the columns that only say which task, or which level of a grouping, a row is in."""
     needed = {*columns_read(predictor_steps(schema)), *columns_read(schema.extra_steps)}
-    steps = _label_steps(schema)[bool(schema.target.outcomes) :]
+    steps = _label_steps(schema)[bool(schema.target.outcomes) : 1 + len(schema.structure.groupings)]
     names = dict.fromkeys(name for step in steps for name in step.columns())
     labels = names if schema.formula is None else schema.formula.labels
     return [name for name in names if name in labels and name not in needed]
@@ -72,7 +80,7 @@ def for_population(record: Record, X: Any, task: Any) -> Record:
 
 
 class NewRows(NamedTuple):
-    """Rows that a fit has read. Its *parts* are the task, and then each grouping."""
+    """Rows that a fit has read. Its *parts* are the task, each grouping, and the tasks' curves."""
 
     design: Design
     is_absent: Bool[np.ndarray, " 1+G"]  # whether each part was left out
@@ -102,7 +110,7 @@ class NewRows(NamedTuple):
             if _ANY not in message and not message.startswith(of_labels):
                 warn(message)
         is_absent = np.array([any(x in absent for x in s.columns()) for s in _label_steps(schema)])
-        is_absent[0] &= task is None
+        is_absent[_are_by_task(schema)] &= task is None
         return cls(design, is_absent, X, task)
 
     def _named(self, schema: Schema) -> pd.DataFrame:
@@ -117,11 +125,12 @@ class NewRows(NamedTuple):
         """
         frame = self._named(schema)
         of_task, *of_groupings = _label_steps(schema)
-        columns = [step.values(frame, "labels") for step in of_groupings]
         if self.task is None:
             tasks = of_task.values(frame, "labels")
         else:
             tasks = pd.Series(np.broadcast_to(np.ravel(np.array(self.task, object)), len(frame)))
+        parts = zip(of_groupings, _are_by_task(schema)[1:], strict=True)
+        columns = [tasks if by_task else step.values(frame, "labels") for step, by_task in parts]
         found = np.column_stack([factorise(each)[0] for each in (tasks, *columns)])
         found[:, self.is_absent] = np.arange(len(found))[:, None]
         return found

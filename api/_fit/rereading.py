@@ -9,7 +9,7 @@ import pandas as pd
 from taskgrove._core import user_path
 from taskgrove.datasets._columns import as_levels, parsed_numbers, respell
 from taskgrove.datasets._dask import frame_table, is_dask
-from taskgrove.datasets._encoding import Roles, Schema
+from taskgrove.datasets._encoding import Roles, Schema, Search
 from taskgrove.datasets._readers import FileOptions
 from taskgrove.datasets._tables import LocalTable, Table, checked_table
 from taskgrove.datasets._tasks import Tasks, local_frame, table_at, table_by_formula, table_of
@@ -64,7 +64,7 @@ def _read(schema: Schema, data: Any, how: FileOptions) -> Table:
         None if outcomes else schema.task_column,
         [column.name for column in schema.columns],
         groupings=[each.name for each in schema.structure.groupings],
-        smooth=schema.structure.smooth,
+        smooth=schema.structure.smooth if schema.structure.search is Search.OFF else None,
         **options,
     )
     levelled = [column.name for column in schema.columns if column.levels is not None]

@@ -18,6 +18,7 @@ from taskgrove._answers import (
     correlation_table,
     curve_table,
     effect_table,
+    found_table,
     level_table,
     parameter_table,
     similarity_table,
@@ -40,7 +41,7 @@ from taskgrove._fit.new_rows import for_population
 from taskgrove._fit.predicting import checked_kind, intervals, level_probabilities, means
 from taskgrove._fit.questions import Questions
 from taskgrove._fit.rereading import read_again
-from taskgrove._questions import Inquiry, outline_of
+from taskgrove._questions import Inquiry, line_of, outline_of
 from taskgrove._run import refitted, updated, with_other_priors
 from taskgrove._state import (
     Diagnostics,
@@ -396,7 +397,25 @@ class Fit(Questions):
             >>> list(fit.curve("temp:hum").columns)
             ['x', 'z', 'mean', 'lower', 'upper']
         """
-        return curve_table(self._record, feature, checked_probability(prob))
+        line = line_of(self._inquiry(), feature, checked_probability(prob))
+        return curve_table(self._record, feature, prob) if line is None else line
+
+    @property
+    def found(self) -> pd.DataFrame:
+        """The curves and the interactions that were added unasked, the surest first.
+
+        A row's name is what `curve` and `plots.curve` take. Its `kind` is "curve", "interaction"
+        or "curve for each task", and it is in these `features`. Its `evidence` is a log Bayes
+        factor, and its `size` a root mean square on the scale of the effects. `formula` asks a
+        formula for its like. There are no rows under a formula, or where `smooth` named the curves.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> data = tg.datasets.load("bikeshare", tasks=[8, 12, 17])
+            >>> tg.fit(data, "yu").found.loc["temp", "kind"]
+            'curve'
+        """
+        return found_table(self._record)
 
     @cached_property
     def tree(self) -> Tree | None:

@@ -18,8 +18,8 @@ from taskgrove.datasets._encoding import (
     Rows,
     Scaling,
     Schema,
+    Search,
     Target,
-    automatic_curves,
     check_shared_size,
     likelihood_for,
     structure_of,
@@ -83,7 +83,7 @@ def _standard_table(
     columns = tuple(map(Column, roles.features or ()))
     structure = structure_of(roles).with_levels_of(frame, task)
     if roles.smooth == AUTO:
-        structure = structure.changed(smooth=automatic_curves(frame, columns))
+        structure = replace(structure.changed(smooth=roles.features), search=Search.OFF)
     for term in structure.smooths:
         term.check(frame)
     schema = Schema(target, "task", labels, columns, False, structure)
@@ -202,7 +202,14 @@ def simulate(
     X = rng.standard_normal((len(task), size - 1))
     names = [f"x{j}" for j in range(size - 1)]
     dealt = _dealt_levels(groupings, len(task), rng)
-    roles = Roles.of("y", "task", names, varying=varying, groupings=[*dealt], smooth=smooth)
+    roles = Roles.of(
+        "y",
+        "task",
+        names,
+        varying=varying,
+        groupings=[*dealt],
+        smooth=() if smooth is None else smooth,
+    )
     target, extras = _target(likelihood, trials, ratings, len(task))
     in_time = {}
     if ar:

@@ -42,10 +42,10 @@ _SCORED = ("y", "trials", "sample_weight")  # the fields of `Rows` on which two 
 
 def _candidate(label: str, entry: Any, table: LocalTable) -> Candidate:
     if not isinstance(entry, Fit):
-        return Candidate(*_model_and_method(entry), (), table)
+        return Candidate(*_model_and_method(entry), table)
     own = _table_of_fit(label, entry, table)
     record = record_of(entry) if own is training_of(entry) else None
-    return Candidate(*_model_and_method(entry), (), own, record)
+    return Candidate(*_model_and_method(entry), own, record)
 
 
 def _model_and_method(entry: Any) -> tuple[AnyModel, Method]:
@@ -93,11 +93,12 @@ def _table_of_fit(label: str, fit: Fit, table: LocalTable) -> LocalTable:
         return own
     schema = record_of(fit).schema
     if _columns(schema) == _columns(table.schema):
-        structure = schema.structure
+        structure = schema.structure.as_asked()
         own = table.with_likelihood(schema.target.likelihood).with_structure(
             shared=structure.shared if structure.settled else (),
             settled=structure.settled,
             smooth=structure.smooth,
+            search=structure.search,
         )
         if _scores_the_same(own, table):
             return own
@@ -188,7 +189,7 @@ def _fair_loss(schemas: Mapping[str, Schema], loss: str | None, differ: bool) ->
 def _baseline(candidate: Candidate, candidates: dict[str, Candidate]) -> str:
     """The label of the separate fits to set a model against, which are added if they are new."""
     wanted = baseline_for(candidate.model, candidate.table)
-    for label, (other, method, _, table, _) in candidates.items():
+    for label, (other, method, table, _) in candidates.items():
         if type(other) is Independent and method == EM() and table is wanted.table:
             pairs = ((field_of(other, x), field_of(wanted.model, x)) for x in specs_of(other))
             if all(same_prior(*pair) for pair in pairs):

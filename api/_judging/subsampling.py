@@ -67,12 +67,11 @@ def subsample(fit: Fit, table: LocalTable, seed: int) -> tuple[LocalTable, Any, 
     dropped = {column.name for column in schema.columns}.difference(names)
     labels = {schema.task_column, *(each.name for each in structure.groupings)}
     frame = table.frame.iloc[rows].drop(columns=list(dropped - labels))
-    structure = replace(structure, coding=structure.coding and structure.coding.without(dropped))
-    structure = structure.changed(
-        shared=[name for name in structure.shared if name not in dropped],
-        smooth=[x.name for x in structure.curves if dropped.isdisjoint(x.variables)],
-    )
-    part = encoded(frame, schema.target, schema.named, structure, names)
+    part = encoded(frame, schema.target, schema.named, structure.without(dropped), names)
+    if found := part.schema.structure.found:  # an interaction needs all the levels that it had
+        widths = {column.name: column.width for column in schema.columns}
+        thinned = {x.name for x in part.schema.columns if x.width != widths[x.name]}
+        part = part.with_found(term for term in found if thinned.isdisjoint(term.variables))
     if len(np.unique(part.rows.only_labelled().y)) < 2:
         raise InputError(
             "The subsample has one value of the target only. Try another seed, or subsample=False."

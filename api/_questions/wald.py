@@ -22,7 +22,7 @@ from taskgrove._questions.inputs import predictor_steps
 from taskgrove._questions.inquiry import NEGLIGIBLE, Inquiry
 from taskgrove._state import Record
 from taskgrove.datasets._encoding import Step
-from taskgrove.datasets._terms import INTERCEPT, Smooth, with_intercept
+from taskgrove.datasets._terms import INTERCEPT, Pair, Smooth, TaskCurve, with_intercept
 
 _UNSEEN = 1e-5  # the share of a coefficient that may lie where the rows say nothing
 _SPARE = 0.05  # of an effective degree of freedom, which is not rounded up
@@ -152,13 +152,15 @@ def _with_curves(record: Record, lines: dict[str, np.ndarray]) -> dict[str, np.n
     width = record.layout.basis_width
     calls: dict[frozenset[str], list[tuple[Smooth, slice]]] = {}
     for term, span in record.scaling.spans(record.schema).items():
-        if isinstance(term, Smooth):
+        # A task's own curve is a variance component, and a found pair has no valid p-value.
+        if isinstance(term, Smooth) and not isinstance(term, Pair | TaskCurve):
             calls.setdefault(frozenset(term.family.split(":")), []).append((term, span))
 
     def joined(line: np.ndarray, smooths: list[tuple[Smooth, slice]]) -> tuple[str, np.ndarray]:
         bends = np.vstack([_bends(record, *each, least=int(not len(line))) for each in smooths])
         first = smooths[0][0]
-        return f"{first.function}({first.family})", block_diag(line, bends)
+        name = f"{first.function}({first.family})" if first.evidence is None else first.name
+        return name, block_diag(line, bends)
 
     found = []
     for name, line in lines.items():

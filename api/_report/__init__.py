@@ -1,6 +1,6 @@
 """From a record to its report: the further fits, the sentences and the pictures."""
 
-from taskgrove._report.answers import on_curves, on_groups, on_sharing_in
+from taskgrove._report.answers import on_groups, on_sharing_in
 from taskgrove._report.checking import start_checking
 from taskgrove._report.feature_pictures import differences_picture, means_picture, slopes_picture
 from taskgrove._report.feature_sentences import on_effects
@@ -17,6 +17,7 @@ from taskgrove._report.pictures import (
     leading_weights,
     levels_picture,
     likelihood_picture,
+    line_picture,
     losses_picture,
     prior_predictive_picture,
     residuals_picture,

@@ -4,12 +4,14 @@ from taskgrove._answers import (
     caveats_on_groups,
     curve_lines,
     described_groups,
+    found_lines,
     on_a_group,
     on_lack_of_groups,
 )
 from taskgrove._core import listing, quoted
 from taskgrove._evaluation import ALONE, HeldOut, notes_of, on_sharing, on_tasks
-from taskgrove._report.checking import CURVED, Checks
+from taskgrove._report.checking import Checks
+from taskgrove._report.suggestions import on_what_would_be_found
 from taskgrove._state import (
     Diagnostics,
     Record,
@@ -19,6 +21,8 @@ from taskgrove._state import (
     sampler_warnings,
     unrelated_tasks,
 )
+from taskgrove.datasets._encoding import Search
+from taskgrove.datasets._tables import Table
 from taskgrove.models._zoo import name_of
 
 _MOST_GROUPS = 4
@@ -56,35 +60,23 @@ def _on_structure(held: HeldOut, own: str) -> str:
     }[held.sign(own, "yu")]
 
 
-def on_curves(record: Record, checks: Checks | None) -> list[str]:
-    """Say which of a fit's curves bend, or else whether curves would help."""
-    if record.schema.structure.smooths:
-        return curve_lines(record)
-    if checks is None or CURVED not in checks.held.scores:
-        return []
-    held = checks.held
-    if held.sign(CURVED, "yu") <= 0:
-        return ["Curves in the features would not clearly predict better than lines."]
-    gain = held.gain(CURVED, "yu")
-    size = held.size("yu")
-    where = f" Those that clearly bend: {listing(checks.bent, 8)}." if checks.bent else ""
-    return [
-        f"Curves would help: they lower the held-out loss of 'yu' by {gain.mean / size:.1%} (± "
-        f"{gain.se / size:.1%}).{where} Add them with smooth='auto' (on the command line, "
-        "--smooth auto)."
-    ]
+def on_curves(record: Record, table: Table | None) -> list[str]:
+    """Say what the fit found, or which of its given curves bend and what a search would add."""
+    if record.schema.structure.search is Search.DONE:
+        return found_lines(record) or ["No curve or interaction was found: lines suit these rows."]
+    return [*curve_lines(record), *on_what_would_be_found(record, table)]
 
 
 def summary(
-    record: Record, diagnostics: Diagnostics, checks: Checks | None
+    record: Record, diagnostics: Diagnostics, checks: Checks | None, table: Table | None
 ) -> dict[str, list[str]]:
     """Return the sentences that answer each question."""
     own = name_of(record.model)
     groups = [*on_groups(record), *on_tree_share(diagnostics)]
     trust = [headline(diagnostics), *record.warnings, *sampler_warnings(record)]
     found = {"Which tasks go together?": groups} if record.schema.has_tasks else {}
-    if curves := on_curves(record, checks):
-        found["Does any feature's effect bend?"] = curves
+    if curves := on_curves(record, table):
+        found["Do any effects bend or interact?"] = curves
     odd = unrelated_tasks(record)
     if odd is None and checks:  # MCMC has no sites to ask, but the same model's fit by EM has
         odd = unrelated_tasks(checks.by_em)

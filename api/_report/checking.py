@@ -3,7 +3,6 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from taskgrove._answers import bent_features
 from taskgrove._core import Helper, InputError
 from taskgrove._evaluation import (
     ALONE,
@@ -26,7 +25,6 @@ from taskgrove._evaluation import (
     variations,
 )
 from taskgrove._state import Record
-from taskgrove.datasets._encoding import curved_features
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.datasets._terms import SLOPES
 from taskgrove.inference._base import EM, Method, check_priors, checked_method
@@ -34,8 +32,6 @@ from taskgrove.models._zoo import AnyModel, LinearMultitask, Model, Pooled, name
 
 # Past any of these, one fold is held out instead of five.
 _MANY_ROWS, _MANY_TASKS, _MANY_WEIGHTS = 20_000, 300, 40
-_MOST_CURVES = 20  # that are tried unasked
-CURVED = "yu with curves"  # the label of that trial
 
 
 class Checks(NamedTuple):
@@ -43,7 +39,6 @@ class Checks(NamedTuple):
     comparison: Comparison
     sensitivity: PriorCheck
     by_em: Record  # the same model's
-    bent: list[str]  # the features that bend, where curves that were not asked for would help
 
 
 def _trial(
@@ -55,11 +50,6 @@ def _trial(
     candidates = rivals(model, method, models)
     for name, checked in (("yu", LinearMultitask), ("pooled", Pooled)):
         candidates.setdefault(name, Candidate(inheriting(checked, model), EM()))
-    smooth = (
-        () if table.schema.structure.smooths else curved_features(table.frame, table.schema.columns)
-    )
-    if 0 < len(smooth) <= _MOST_CURVES:
-        candidates[CURVED] = candidates["yu"]._replace(smooth=smooth)
     if loo_is_close(model, table):
         return models, candidates, Plan(LOO, seed=seed)
     large = len(table) > _MANY_ROWS or len(table.schema.tasks) > _MANY_TASKS
@@ -102,8 +92,4 @@ def check(
     sensitivity = PriorCheck(record, others, held)
     alone = dict.fromkeys([own, "yu", ALONE, "pooled"], ALONE)
     comparison = comparison_of(held, alone, alone.keys() - {ALONE})
-    bent = []
-    if CURVED in candidates and held.sign(CURVED, "yu") > 0:
-        curved = fitted_whole(table, {CURVED: candidates[CURVED]}, plan.seed, progress)
-        bent = bent_features(curved[CURVED].fitted)
-    return Checks(held, comparison, sensitivity, record, bent)
+    return Checks(held, comparison, sensitivity, record)

@@ -169,7 +169,11 @@ def _plots_of_checks(record: Record, table: LocalTable, checks: Checks) -> dict[
 
 
 def _findings(
-    record: Record, diagnostics: Diagnostics, checks: Checks | None, prob: float = 0.9
+    record: Record,
+    diagnostics: Diagnostics,
+    checks: Checks | None,
+    table: Table | None = None,
+    prob: float = 0.9,
 ) -> Findings:
     model: Any = record.model
     specs = active_specs(model, record.likelihood, record.parts) if is_built_in(model) else {}
@@ -205,7 +209,7 @@ def _findings(
         has_tree=record.has_tree,
         groups=[(group.tasks, on_a_group(record, group)) for group in groups],
         on_groups=caveats_on_groups(record) if groups else [on_lack_of_groups(record)],
-        summary=summary(record, diagnostics, checks),
+        summary=summary(record, diagnostics, checks, table),
     )
 
 
@@ -243,10 +247,10 @@ def report_html(
         "unchecked": checks if made is None else None,
         "comparison": made.comparison if made and record.schema.has_tasks else None,
         "sensitivity": None if made is None else made.sensitivity,
-        "columns": None if table is None else table.frame.iloc[:, 1:],
+        "columns": None if table is None else table.frame,
         "diagnostics": str(diagnostics).splitlines(),
     }
-    return render("report", _findings(record, diagnostics, made, prob), **more)
+    return render("report", _findings(record, diagnostics, made, table, prob), **more)
 
 
 def notebook_html(record: Record) -> str:

@@ -33,7 +33,7 @@ from taskgrove._evaluation import Comparison, PriorCheck, Scores, notes_of
 from taskgrove._run import fit_record, prior_sample
 from taskgrove._state import Record, training_design
 from taskgrove.datasets._tables import LocalTable, Table
-from taskgrove.datasets._terms import LEVEL_INTERCEPT, CurveBy, Surface
+from taskgrove.datasets._terms import LEVEL_INTERCEPT, CurveBy, Pair, Surface, TaskCurve
 from taskgrove.inference._base import EM
 from taskgrove.inference._predict import linear_predictors, replicate
 from taskgrove.models._zoo import Independent, is_built_in
@@ -211,6 +211,10 @@ def curve_picture(
     term, *_ = smooths_named(record, name)
     table = curve_table(record, name, prob)
     outcome = _outcome(record)
+    if isinstance(term, Pair):
+        return _plots.curves_by_level(term.sides[0], term.sides[1], table, outcome, prob)
+    if isinstance(term, TaskCurve):
+        return _plots.curves_by_level(term.along, record.schema.task_column, table, outcome, prob)
     if isinstance(term, Surface):
         return _plots.surface(term.sides, table, outcome)
     if isinstance(term, CurveBy) and "level" in table:
@@ -219,6 +223,11 @@ def curve_picture(
     if isinstance(term, CurveBy) and term.level is None:
         title, outcome = term.along, f"the effect of one more {short_names([term.by])[0]}"
     return _plots.curve(title, table, outcome, pinned and curve_table(pinned, name, prob), prob)
+
+
+def line_picture(record: Record, feature: str, table: pd.DataFrame, prob: float) -> Picture:
+    """Draw the line of a feature that needs no curve."""
+    return _plots.curve(feature, table, _outcome(record), None, prob)
 
 
 def shrinkage_picture(

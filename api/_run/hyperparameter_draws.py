@@ -67,8 +67,7 @@ def _joint_log_densities(
         mean = own.mean(1, keepdims=True)
         step, root = (np.array([x[i] @ x[i].T for x in hyper]) for i in range(2))
         add_gaussian((own - mean).mT @ (own - mean), np.linalg.pinv(step, hermitian=True))
-        is_pooled = traits.shares and not traits.has_common_weights
-        of_mean = root if is_pooled else root + step / own.shape[1]
+        of_mean = root if traits.is_pooled else root + step / own.shape[1]
         add_gaussian(mean.mT @ mean, np.linalg.pinv(of_mean, hermitian=True))
     if layout:
         shared = draws["weights"][:, 0, layout.shared_places()]

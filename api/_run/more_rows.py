@@ -48,7 +48,7 @@ def _model_of(schema: Schema) -> dict[str, object]:
     if schema.formula is None:
         found["its features differ"] = [(x.name, x.levels is None) for x in schema.columns]
         found["its groupings= differ"] = [each.name for each in structure.groupings]
-        found["its smooth= differs"] = structure.smooth
+        found["its smooth= differs"] = structure.as_asked().smooth
     return found
 
 

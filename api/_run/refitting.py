@@ -9,6 +9,7 @@ import numpy as np
 
 from taskgrove._core import Progress, warn
 from taskgrove._run.choosing import Choices
+from taskgrove._run.finding import with_found_terms
 from taskgrove._run.more_rows import check_more_rows
 from taskgrove._run.noises import UnequalNoise
 from taskgrove._run.running import run_fit
@@ -64,7 +65,9 @@ def refitted(
     model = model if old.schema.has_tasks else as_regression(model)
     run = partial(run_fit, model, method, old.seed, start=_warm_start(old, model), at_mode=at_mode)
     if table is not None:
-        return run(setup_for(model, as_fitted(old, table)), progress)
+        return run(
+            setup_for(model, with_found_terms(as_fitted(old, table), model, method)), progress
+        )
 
     setup = Setup(old.without_rows(), old.schema, old.scaling, old.row_counts, old.target_squares)
     rows = FixedSites(_saved_summary(old, model, method))
@@ -96,7 +99,7 @@ def updated(
     for doubt in doubts:
         warn(doubt.text)
     model = with_other_priors(old, tables[1], priors)
-    new = refitted(old, model, method, tables[1], progress)
+    new = refitted(old, model, method, with_found_terms(tables[1], model, method), progress)
     return replace(new, caveats=(*doubts, *new.caveats))
 
 

@@ -15,6 +15,7 @@ from taskgrove._run.choosing import (
     on_unequal_noise,
     predicts_with_own_noises,
 )
+from taskgrove._run.finding import on_lines_only, with_found_terms
 from taskgrove._run.setup import Setup, setup_for, tree_warnings, unlabelled_notes
 from taskgrove._state import (
     Caveat,
@@ -67,6 +68,7 @@ def fit_record(
 ) -> Record:
     """Fit a model to a table, from no earlier fit."""
     model = model if table.schema.has_tasks else as_regression(model)
+    table = with_found_terms(table, model, method)
     return run_fit(model, method, seed, setup_for(model, table), progress)
 
 
@@ -187,7 +189,7 @@ def _checked(record: Record, chosen: Choices, urgent: list[Caveat], quiet: list[
     for caveat in urgent:
         warn(caveat.text)
 
-    quiet += about(Subject.FIT, on_unasked_sharing(record.schema))
+    quiet += about(Subject.FIT, on_unasked_sharing(record.schema) + on_lines_only(record))
     quiet += about(Subject.ROWS, setup.doubts)
     quiet += about(Subject.FIT, on_kept_star(record))
     if census is not None:

@@ -8,7 +8,7 @@ import numpy as np
 from taskgrove._core import InputError
 from taskgrove._state.record import Record
 from taskgrove.datasets._columns import positions
-from taskgrove.datasets._encoding import Design, Scaling, Structure
+from taskgrove.datasets._encoding import Design, Scaling, Search, Structure
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.models._zoo import given_tree
 
@@ -24,16 +24,21 @@ def needs_rows(purpose: str) -> InputError:
 def training_design(record: Record, table: LocalTable) -> Design:
     """The rows as the fit saw them."""
     places = training_places(record, table)
-    design = record.scaling.standardise(table.rows.only_labelled(), table.schema)
+    design = record.scaling.standardise(table.rows.only_labelled(), as_fitted(record, table).schema)
     return replace(design.renumbered(places, len(record.schema.tasks)), layout=record.layout)
 
 
 def as_fitted(record: Record, table: _TableKind) -> _TableKind:
-    """The table, with no feature left to be shared unasked, if the fit shared none so."""
+    """The table, with the terms that the fit found, and no more left to be found or shared."""
     structure = record.schema.structure
-    if table.schema.structure.settled or not structure.settled:
-        return table
-    return table.with_structure(shared=structure.shared, settled=True)
+    if structure.settled and not table.schema.structure.settled:
+        table = table.with_structure(shared=structure.shared, settled=True)
+    own = table.schema.structure.search
+    lacks_terms = own is not Search.DONE and structure.search is Search.DONE
+    wants_more = own is Search.WANTED and structure.search is Search.OFF
+    if isinstance(table, LocalTable) and (lacks_terms or wants_more):
+        return table.with_found(structure.found)
+    return table
 
 
 def training_places(record: Record, table: Table) -> np.ndarray:
@@ -58,6 +63,7 @@ def training_places(record: Record, table: Table) -> np.ndarray:
 
 
 def _same_structure(found: Structure, known: Structure) -> bool:
+    found, known = found.as_asked(), known.as_asked()
     same_terms = (found.smooths, found.groupings) == (known.smooths, known.groupings)
     same_terms = same_terms and found.autoregression == known.autoregression
     same_terms &= found.coding == known.coding

@@ -135,10 +135,12 @@ def _list_terms_of_4(header: dict[str, Any], arrays: dict[str, Any]) -> None:
     for name, spline in zip(structure["smooth"], header.pop("splines"), strict=True):
         place = 1 + owners.index(name)
         scale = {key: float(arrays[key][place]) for key in ("centre", "unit")}
-        terms.append({"kind": "spline", "name": name, "spline": plain | spline} | scale)
+        terms.append(
+            {"kind": "spline", "name": name, "spline": plain | spline, "size": None} | scale
+        )
     intercepts = {"kind": "grouping", "bars": [["intercept"]], "is_nested": False}
     terms += [intercepts | each for each in structure["groupings"]]
-    schema.update(terms=terms, settled=structure["settled"])
+    schema.update(terms=terms, settled=structure["settled"], search="off")
 
 
 MIGRATIONS = {1: _from_1, 2: _from_2, 3: _from_3, 4: _from_4}

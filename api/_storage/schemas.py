@@ -9,6 +9,7 @@ from taskgrove.datasets._encoding import (
     Extras,
     Formula,
     Schema,
+    Search,
     Step,
     Structure,
     Target,
@@ -51,6 +52,7 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
         },
         "terms": [term.to_json() for term in schema.structure.terms],
         "settled": schema.structure.settled,
+        "search": schema.structure.search,
     } | {key: part.to_json() for key, part in optional.items() if part is not None}
 
 
@@ -67,6 +69,7 @@ def schema_from_json(stored: dict[str, Any]) -> Schema:
             stored["settled"],
             autoregression=Autoregression.from_json(stored["ar"]) if "ar" in stored else None,
             coding=Coding.from_json(stored["coding"]) if "coding" in stored else None,
+            search=Search(stored["search"]),
         ),
         formula=stored["formula"] and _formula(stored["formula"]),
         codes=_codes(stored["codes"]),

@@ -15,13 +15,11 @@ from taskgrove.datasets._dask.reading import Reader, moments_of
 from taskgrove.datasets._dask.survey import Request, survey
 from taskgrove.datasets._dask.terms import check_sums_fit, sampled_table, with_levels
 from taskgrove.datasets._encoding import (
-    AUTO,
     Design,
     Roles,
     Scaling,
     Schema,
     at_own_zero,
-    automatic_curves,
     structure_of,
 )
 from taskgrove.datasets._families import FAMILIES, family_named
@@ -40,6 +38,7 @@ def needs_memory(purpose: str, other_way: str = "") -> InputError:
 def check_served_on_dask(roles: Roles) -> None:
     asked = {
         "ar()": roles.autoregression,
+        "A curve for each task": any(term.is_by_task for term in roles.smooths),
         "se=": roles.extras.se,
         "order=": roles.order,
         "A list of targets": roles.outcomes,
@@ -72,11 +71,8 @@ class DaskTable(Table):
         features, of_target = moments_of(partitions, request, schema, found)
         scaling = at_own_zero(scaling_from(features, of_target), schema)
         doubts: tuple[str, ...] = ()
-        if structure.groupings or structure.smooths or roles.smooth:
+        if structure.groupings or structure.smooths:
             sample = sampled_table(partitions, request, schema, found.kept)
-            if roles.smooth == AUTO:
-                labelled = sample.frame[sample.rows.labelled]
-                sample = sample.with_structure(smooth=automatic_curves(labelled, schema.columns))
             schema = sample.schema
             check_terms(sample, self._ties, found.kept)
             scaling = sample.with_bases(scaling)

@@ -25,10 +25,9 @@ from taskgrove.datasets._encoding.roles import AUTO, Roles, check_task_column, c
 from taskgrove.datasets._encoding.scaling import Companions, Scaling
 from taskgrove.datasets._encoding.schema import Schema
 from taskgrove.datasets._encoding.structure import (
+    Search,
     Structure,
-    automatic_curves,
     check_shared_size,
-    curved_features,
     structure_of,
 )
 from taskgrove.datasets._encoding.target import (

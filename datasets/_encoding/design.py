@@ -140,7 +140,12 @@ class Design(Rows):
 
     def renumbered(self, places: np.ndarray, num_tasks: int) -> Self:
         """The same rows, with their tasks at these places among `num_tasks`."""
-        return replace(self, task=places[self.task], num_tasks=num_tasks)
+        found = replace(self, task=places[self.task], num_tasks=num_tasks)
+        if not self.layout.task_curves or self.levels is None:
+            return found
+        levels = self.levels.copy()
+        levels[:, -self.layout.task_curves :] = found.task[:, None]
+        return replace(found, levels=levels, layout=self.layout.for_tasks(num_tasks))
 
     def totals(self, values: np.ndarray | None = None) -> np.ndarray:
         """Each task's sum of these values, or its number of rows."""

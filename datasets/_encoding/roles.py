@@ -68,7 +68,7 @@ class Roles:
         """From a user's arguments."""
         outcomes = _outcomes(target, task)
         chosen = None if features is None else tuple(column_names(features))
-        is_auto = isinstance(smooth, str) and smooth == AUTO
+        is_auto = smooth is None or (isinstance(smooth, str) and smooth == AUTO)
         return cls(
             "" if outcomes else str(target),
             "" if outcomes else str(task),

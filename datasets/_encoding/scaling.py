@@ -91,7 +91,10 @@ class Scaling(NamedTuple):
         if self.target_centre and not schema.target.is_continuous:
             extras["offset"] = extras.get("offset", np.zeros(len(rows))) + self.target_centre
         numbers = schema.numbers(rows)
-        bases = [term.columns(*(numbers[x] for x in term.variables)) for term in self.smooths]
+        made = {term: term.columns(*(numbers[x] for x in term.variables)) for term in self.smooths}
+        bases = [columns for term, columns in made.items() if not term.is_by_task]
+        by_task = [columns for term, columns in made.items() if term.is_by_task]
+        levels = [*([] if rows.levels is None else rows.levels.T), *[rows.task] * len(by_task)]
         return Design(
             self.mixed(self.standard_columns(rows.X)),
             rows.task.copy(),
@@ -101,11 +104,11 @@ class Scaling(NamedTuple):
             self.layout(schema),
             self._shares,
             _differs_by_target(schema),
-            levels=rows.levels,
+            levels=np.column_stack(levels) if by_task else rows.levels,
             series=rows.series,
             times=rows.times,
             basis=np.hstack(bases) if bases else None,
-            level_columns=self._level_columns(schema, numbers, len(rows)),
+            level_columns=self._level_columns(schema, numbers, by_task, len(rows)),
             **extras,
         )
 
@@ -118,12 +121,18 @@ class Scaling(NamedTuple):
         return self.level_means.get(grouping.name, np.ones(1))
 
     def _level_columns(
-        self, schema: Schema, numbers: Mapping[str, np.ndarray], rows: int
+        self,
+        schema: Schema,
+        numbers: Mapping[str, np.ndarray],
+        by_task: list[np.ndarray],
+        rows: int,
     ) -> Float[np.ndarray, "N Q"] | None:
-        if not self.level_bases:
+        if not (self.level_bases or by_task):
             return None
         groupings = schema.structure.groupings
-        return np.hstack([x.columns(numbers, rows) @ self.level_basis(x) for x in groupings])
+        return np.hstack(
+            [x.columns(numbers, rows) @ self.level_basis(x) for x in groupings] + by_task
+        )
 
     def mixed(self, X: np.ndarray) -> np.ndarray:
         """Rows of standardised columns, as the model sees them: X·T."""

@@ -93,7 +93,8 @@ class Schema:
     @property
     def layout(self) -> Layout:
         """The shapes of its terms, as far as they are known without learning from the rows."""
-        return Layout(tuple(term.shape(self.weight_places) for term in self.structure.terms))
+        shapes = tuple(term.shape(self.weight_places) for term in self.structure.terms)
+        return Layout(shapes).for_tasks(len(self.tasks))
 
     @property
     def varying_names(self) -> tuple[str, ...]:
@@ -261,10 +262,14 @@ class Schema:
         if rows.covariates is not None:
             found = dict(zip(self.structure.covariates, rows.covariates.T, strict=True))
         wanted = {name for term in self.structure.smooths for name in term.variables}
-        for name in wanted - found.keys():
-            (place,) = self.weight_places([name])
-            found[name] = rows.X[:, place - SLOPES.start]
-        return found
+        return found | {name: self.values_of(name, rows) for name in wanted - found.keys()}
+
+    def values_of(self, feature: str, rows: Rows) -> np.ndarray:
+        """Return a feature's numbers in these rows, or a column for each of its levels."""
+        places = self.column_places()[feature]
+        found = rows.X[:, places.start - SLOPES.start : places.stop - SLOPES.start]
+        has_levels = any(x.name == feature and x.levels is not None for x in self.columns)
+        return found if has_levels else found[:, 0]
 
     def read(self, table: Any, task: Any = None, given: Mapping[str, Any] | None = None) -> Rows:
         """New rows, from a frame or from an array with their `task` labels. They stay in the

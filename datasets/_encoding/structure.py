@@ -1,14 +1,14 @@
 """Which terms a table has, and how the options varying=, groupings= and smooth= ask for them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from taskgrove._core import InputError, quoted, suggestion, warn
-from taskgrove.datasets._columns import Column
+from taskgrove._core import InputError, quoted, suggestion
 from taskgrove.datasets._encoding.coding import Coding
 from taskgrove.datasets._encoding.roles import AUTO, Roles
 from taskgrove.datasets._series import Autoregression
@@ -19,16 +19,30 @@ from taskgrove.datasets._terms import (
     Smooth,
     SplineCurve,
     Surface,
+    TaskCurve,
     Term,
 )
 
 MOST_SHARED = 5000  # columns, whose precision is dense
-_LEAST_VALUES_UNASKED = 6  # distinct ones, for a feature to get a curve
 
 
 def _in_order(terms: Iterable[Term]) -> tuple[Term, ...]:
-    """Sort terms as β holds them: shared weights, then dense columns, and then levels."""
-    return tuple(sorted(terms, key=lambda x: (isinstance(x, Grouping), isinstance(x, Smooth))))
+    """Sort terms as β holds them: shared weights, dense columns, levels, and tasks' curves."""
+
+    def rank(term: Term) -> int:
+        if isinstance(term, Smooth):
+            return 3 if term.is_by_task else 1
+        return 2 * isinstance(term, Grouping)
+
+    return tuple(sorted(terms, key=rank))
+
+
+class Search(StrEnum):
+    """Whether a table's smooth terms are to be found from its rows."""
+
+    OFF = "off"  # it has just those that were named
+    WANTED = "wanted"  # it has none yet
+    DONE = "done"  # all that it has were found
 
 
 @dataclass(frozen=True)
@@ -41,6 +55,7 @@ class Structure:
     autoregression: Autoregression | None = None  # of the residuals
     # None where all features are fixed effects, and those not shared are one bar with an intercept.
     coding: Coding | None = None
+    search: Search = Search.OFF
 
     @property
     def shared(self) -> tuple[str, ...]:
@@ -78,7 +93,9 @@ class Structure:
     @property
     def options(self) -> list[str]:
         """The options by which the user asked for more than weights which all vary by task."""
-        asked = [x for x in self.terms if self.settled or not isinstance(x, SharedWeights)]
+        asked = [
+            x for x in self.as_asked().terms if self.settled or not isinstance(x, SharedWeights)
+        ]
         options = list(dict.fromkeys(term.option for term in asked))
         options = options if self.coding is None else self.coding.options or options
         return options if self.autoregression is None else [*options, self.autoregression.name]
@@ -94,6 +111,7 @@ class Structure:
         shared: Sequence[str] | None = None,
         smooth: Sequence[str] | None = None,
         settled: bool | None = None,
+        search: Search | None = None,
     ) -> Self:
         """Share other features, or name other curves. A curve that is new is a spline."""
         terms = list(self.terms)
@@ -107,7 +125,38 @@ class Structure:
             terms = [term for term in terms if not isinstance(term, Curve)]
             terms += [curves.get(name) or SplineCurve(name) for name in smooth]
         is_settled = self.settled if settled is None else settled
-        return replace(self, terms=_in_order(terms), settled=is_settled)
+        return replace(
+            self, terms=_in_order(terms), settled=is_settled, search=search or self.search
+        )
+
+    def without(self, features: Collection[str]) -> Self:
+        """Leave some features out, with every term that reads one."""
+        terms = [
+            x
+            for x in self.terms
+            if not isinstance(x, Smooth) or set(features).isdisjoint(x.variables)
+        ]
+        left = replace(
+            self, terms=tuple(terms), coding=self.coding and self.coding.without(features)
+        )
+        return left.changed(shared=[name for name in self.shared if name not in features])
+
+    @property
+    def found(self) -> tuple[Smooth, ...]:
+        """The terms that were found unasked."""
+        return self.smooths if self.search is Search.DONE else ()
+
+    def with_found(self, found: Iterable[Smooth]) -> Self:
+        """Take these terms as all that were found."""
+        terms = _in_order([*self.as_asked().terms, *found])
+        return replace(self, terms=terms, search=Search.DONE)
+
+    def as_asked(self) -> Self:
+        """Return it as it was before any search."""
+        if self.search is not Search.DONE:
+            return self
+        terms = tuple(term for term in self.terms if not isinstance(term, Smooth))
+        return replace(self, terms=terms, search=Search.WANTED)
 
     def with_levels_of(self, frame: pd.DataFrame, task: np.ndarray) -> Self:
         """Give each grouping the levels that these rows have, and any ar() their series."""
@@ -140,12 +189,19 @@ def structure_of(roles: Roles) -> Structure:
     """
     features = roles.features or ()
     terms = [*roles.smooths, *roles.grouping_terms]
+    for term in roles.smooths:
+        if term.is_by_task and term != TaskCurve.of(term.variables[0], roles.task):
+            raise InputError(
+                f"Only the task, which is {quoted(roles.task)}, can have a curve for each level. "
+                f"For {quoted(term.name)}, put that grouping's bar first, or name it by task=."
+            )
     if roles.smooth != AUTO:
         _among_features("smooth", roles.smooth, roles)
         terms += [SplineCurve(name) for name in features if name in roles.smooth]
     structure = Structure(
         _in_order(terms), autoregression=roles.autoregression, coding=roles.coding
     )
+    structure = replace(structure, search=Search.WANTED if roles.smooth == AUTO else Search.OFF)
     if roles.varying is None:
         return structure
     # The intercept always varies, and may be named.
@@ -153,23 +209,6 @@ def structure_of(roles: Roles) -> Structure:
     _among_features("varying", named, roles)
     shared = [name for name in features if name not in roles.varying]
     return structure.changed(shared=shared, settled=True)
-
-
-def curved_features(frame: pd.DataFrame, columns: Sequence[Column]) -> tuple[str, ...]:
-    """Name the features that have enough different numbers to get a curve unasked."""
-    amounts = (column.name for column in columns if column.levels is None)
-    return tuple(name for name in amounts if frame[name].nunique() >= _LEAST_VALUES_UNASKED)
-
-
-def automatic_curves(frame: pd.DataFrame, columns: Sequence[Column]) -> tuple[str, ...]:
-    """Name the features that smooth="auto" stands for, and warn if there are none."""
-    found = curved_features(frame, columns)
-    if not found:
-        warn(
-            f"No feature holds {_LEAST_VALUES_UNASKED} different numbers or more, so "
-            "smooth='auto' adds no curve."
-        )
-    return found
 
 
 def check_shared_size(width: int, groupings: Sequence[Grouping], task_column: str) -> None:

@@ -123,6 +123,7 @@ def planned(
         varying=own.coding.varying,
         coding=None if own.coding.is_usual else own.coding,
         groupings=[name for name, _ in groupings],
+        smooth=(),
         smooths=tuple(smooths),
         sloped=tuple(others),
         autoregression=autoregression,

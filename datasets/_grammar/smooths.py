@@ -13,6 +13,7 @@ from taskgrove.datasets._terms import (
     Smooth,
     SplineCurve,
     Surface,
+    TaskCurve,
     by_side,
     smooth_functions,
 )
@@ -59,6 +60,8 @@ class SmoothCalls:
         try:
             if by is not None and len(variables) == 1:
                 return self._curve_by(variables[0], _variable(by, call), options)
+            if function == "s" and options.get("bs") == "fs" and len(variables) == 2:
+                return self._task_curve(variables[0], variables[1], options)
             if function in ("te", "ti"):
                 return self._surface(variables, options, with_curves=function == "te")
             kind = smooth_functions()[function]
@@ -89,6 +92,15 @@ class SmoothCalls:
         if str(by.parts[0] if is_plain else by) in self._groupings:
             return [_product(Node("call", (x,), "center", x.place), by)]
         return [_product(x, by), by]
+
+    def _task_curve(self, x: Node, group: Node, options: dict[str, Any]) -> list[Node]:
+        """The levels and the lines about which the tasks bend are those of the formula's bars."""
+        if others := sorted(options.keys() - {"bs"}):
+            raise InputError(f"A curve for each task has no option {others[0]!r}.")
+        if str(group) not in self._groupings:
+            raise InputError(f"Its curves bend about each level's line, so add ({x} | {group}).")
+        self._found[TaskCurve.of(str(x), str(group))] = (x,)
+        return [x]
 
     def _surface(
         self, variables: list[Node], options: dict[str, Any], *, with_curves: bool

@@ -20,11 +20,9 @@ from taskgrove.datasets._columns import (
     warn_of_rounded_ids,
 )
 from taskgrove.datasets._encoding import (
-    AUTO,
     Roles,
     Schema,
     Target,
-    automatic_curves,
     check_shared_size,
     counted,
     describe_target,
@@ -66,9 +64,6 @@ def checked_table(frame: pd.DataFrame, roles: Roles, *, named: bool = True) -> L
     table = replace(
         table, schema=replace(table.schema, codes=replace(codes, notes=()), missing=roles.missing)
     )
-    if roles.smooth == AUTO:
-        smooth = automatic_curves(table.frame[labelled], table.schema.columns)
-        table = table.with_structure(smooth=smooth)
     levels = np.zeros((len(table), 0), int) if table.rows.levels is None else table.rows.levels
     check_terms(table, np.column_stack([table.rows.task, levels]), len(table))
     _warn_of_labels(frame, table.schema)

@@ -127,7 +127,7 @@ def _averages(setting: _Setting, scaling: Scaling, schema: Schema) -> dict[int, 
             centre, unit = scaling.scale_at(place)
             found[place] = (setting.mean(moved) - centre) / unit
     for term, span in scaling.spans(schema).items():
-        if not isinstance(term, Smooth):
+        if not isinstance(term, Smooth) or term.is_by_task:
             continue
         steps = [recipes[name] for name in term.variables]
         if any(map(setting.moved, steps)):

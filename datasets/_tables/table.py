@@ -1,8 +1,9 @@
 """What every table has, wherever its rows are, and the table that holds them in memory."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -31,8 +32,9 @@ from taskgrove.datasets._encoding import (
     scaling_of,
     with_term_bases,
 )
+from taskgrove.datasets._finding import found_terms
 from taskgrove.datasets._tables.companions import with_companions
-from taskgrove.datasets._terms import SLOPES, SharedWeights
+from taskgrove.datasets._terms import SLOPES, SharedWeights, Smooth
 
 
 class Table(ABC):
@@ -121,6 +123,22 @@ class LocalTable(Table):
     def with_structure(self, **changes: Any) -> Self:
         return replace(self, schema=self.schema.with_structure(**changes))
 
+    def with_found(self, found: Iterable[Smooth]) -> Self:
+        """The same rows, with these terms taken as found."""
+        structure = self.schema.structure.with_found(found)
+        earlier = vars(self).get("searched")
+        if earlier is not None and _are_the_same(earlier.schema.structure.terms, structure.terms):
+            return earlier  # whose curves have their knots already
+        changed = replace(self, schema=replace(self.schema, structure=structure))
+        if not structure.smooths and not self.schema.structure.smooths:
+            vars(changed)["scaling"] = self.scaling  # which need not be measured again
+        return changed
+
+    @cached_property
+    def searched(self) -> Self:
+        """The same rows, with the terms that they call for. Every model's fit gets the same."""
+        return self.with_found(found_terms(self.rows.only_labelled(), self.schema, self.scaling))
+
     def with_likelihood(self, likelihood: str) -> Self:
         """The same rows, with the target read for another likelihood."""
         old = self.schema.target
@@ -195,6 +213,10 @@ class LocalTable(Table):
         frame.isetitem(1, frame.iloc[:, 1].astype(object).mask(hidden))
         y = np.where(hidden, np.nan, self.rows.y)
         return replace(self, frame=frame, rows=replace(self.rows, y=y))
+
+
+def _are_the_same(first: Sequence[object], second: Sequence[object]) -> bool:
+    return len(first) == len(second) and all(map(operator.is_, first, second))
 
 
 def encoded(

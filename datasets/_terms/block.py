@@ -11,7 +11,7 @@ the tasks come last of all, the finest first, which is the order in which EM eli
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -33,11 +33,17 @@ class Shape(NamedTuple):
     bars: tuple[int, ...] = ()
     has_intercept: bool = True  # whether the first of those is an intercept
     is_nested: bool = False  # whether all the rows of each level are of one task
+    is_by_task: bool = False  # whether its levels are the tasks, with one sd for all their columns
+
+    @property
+    def size(self) -> int:
+        """The number of a level's coefficients."""
+        return sum(self.bars)
 
     @property
     def sds(self) -> int:
         """The number of its sds: one, or one for each coefficient of a level."""
-        return sum(self.bars) or 1
+        return 1 if self.is_by_task or not self.bars else self.size
 
 
 @dataclass(frozen=True)
@@ -63,12 +69,12 @@ class Layout:
     @cached_property
     def groupings(self) -> tuple[int, ...]:
         """The number of levels of each of those."""
-        return tuple(shape.width // shape.sds for shape in self.level_shapes)
+        return tuple(shape.width // shape.size for shape in self.level_shapes)
 
     @cached_property
     def level_sizes(self) -> tuple[int, ...]:
         """The number of coefficients that a level has, in each of those."""
-        return tuple(shape.sds for shape in self.level_shapes)
+        return tuple(shape.size for shape in self.level_shapes)
 
     @cached_property
     def nested_count(self) -> int:
@@ -127,6 +133,16 @@ class Layout:
         bars = self.task_bars
         return np.eye(1, size, INTERCEPT)[0] if bars is None else np.array(bars.constant)
 
+    def for_tasks(self, count: int) -> "Layout":
+        """Give the terms whose levels are the tasks so many levels."""
+        shapes = [x._replace(width=count * x.size) if x.is_by_task else x for x in self.shapes]
+        return replace(self, shapes=tuple(shapes))
+
+    @property
+    def task_curves(self) -> int:
+        """The number of those terms, which are the last that have levels."""
+        return sum(shape.is_by_task for shape in self.shapes)
+
     def shared_places(self) -> Int[np.ndarray, " S"]:
         return np.array(self.shared, int)
 
@@ -138,7 +154,7 @@ class Layout:
     def _spans_in_block(self) -> list[slice]:
         def lateness(number: int) -> tuple[bool, int]:
             shape = self.shapes[number]
-            return shape.is_nested, -shape.width // shape.sds if shape.is_nested else 0
+            return shape.is_nested, -shape.width // shape.size if shape.is_nested else 0
 
         spans = {}
         start = 0

@@ -19,7 +19,7 @@ _MOST_SIZE = 200
 _CUBIC_BASES = ("tp", "ts", "cr", "cs", "ps", "bs")  # mgcv's, which all give nearly the same curve
 _OTHER_BASES = {
     "cc": "For a cycle of 12, write sin(2 * pi * x / 12) + cos(2 * pi * x / 12).",
-    "fs": "For a curve in each level of g, write s(x) + (ns(x, df = 3) | g).",
+    "fs": "For a curve in each level of g, write s(x) + s(x, g, bs = 'fs') + (x | g).",
 }
 
 
@@ -144,4 +144,4 @@ class SplineCurve(Curve):
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         spline = Spline.from_json(stored["spline"])
-        return cls(stored["name"], spline, stored["centre"], stored["unit"], stored.get("size"))
+        return cls(stored["name"], spline, stored["centre"], stored["unit"], stored["size"])

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -62,9 +62,13 @@ class Term(ABC):
 class Smooth(Term):
     """A term whose columns are a dense basis, made from some columns of numbers."""
 
+    # Where it was found unasked, its log Bayes factor beside the other terms.
+    evidence: float | None = field(default=None, compare=False, kw_only=True)
+
     function: ClassVar[str]  # that stands for it in a formula
     # Whether each variable is also a feature, so that the term is what its line leaves.
     has_lines: ClassVar[bool] = False
+    is_by_task: ClassVar[bool] = False  # whether each task has its own coefficients
     part = "curves"
 
     @classmethod
@@ -129,3 +133,7 @@ class Smooth(Term):
 
     def shape(self, places: Places) -> Shape:
         return Shape(self.part, self.width)
+
+    def to_json(self) -> dict[str, Any]:
+        found = {} if self.evidence is None else {"evidence": self.evidence}
+        return super().to_json() | found

@@ -37,7 +37,7 @@ def _is_done(path: Path, plan: Plan) -> bool:
 
 def _run(case: Case, models: list[str], plan: Plan, data_dir: Path | None, folder: Path) -> Case:
     train, test = rows_of(case, plan, data_dir)
-    data = tg.Tasks.from_frame(train, "y", "task", missing="unlabelled")
+    data = tg.Tasks.from_frame(train, "y", "task", missing="unlabelled", smooth=[])
     for model in models:
         started = time.perf_counter()
         with warnings.catch_warnings():

@@ -64,6 +64,11 @@ class Traits:
     borrows_rows: bool = False  # whether a task is fitted to the others' rows too
 
     @property
+    def is_pooled(self) -> bool:
+        """Whether all tasks have the very same weights."""
+        return self.takes_block and self.shares and not self.has_common_weights
+
+    @property
     def has_atoms(self) -> bool:
         return self.assigns is not None
 

@@ -107,6 +107,16 @@ def correlated(values: Array, bars: Sequence[tuple[np.ndarray, Array]]) -> Array
     return values
 
 
+def _level_sds(values: Mapping[str, np.ndarray], layout: Layout) -> Float[np.ndarray, "*S Q"]:
+    """Return the sd of each column of the groupings, and then of the tasks' own curves."""
+    parts = [values["grouping_scale"]] if "groupings" in layout.counts else []
+    if count := layout.task_curves:
+        parts.append(
+            np.repeat(values["curve_scale"][..., -count:], layout.level_sizes[-count:], -1)
+        )
+    return np.concatenate(parts, -1) if parts else np.zeros(0)
+
+
 def level_covariance(
     values: Mapping[str, np.ndarray], layout: Layout
 ) -> Float[np.ndarray, "*S Q Q"]:
@@ -114,7 +124,7 @@ def level_covariance(
 
     The hyperparameters' `values` may be draws.
     """
-    sds = np.asarray(values.get("grouping_scale", np.zeros(0)))
+    sds = _level_sds(values, layout)
     found = np.ones((*sds.shape, 1)) * np.eye(sds.shape[-1])
     names = iter(correlation_names(layout))
     start = 0

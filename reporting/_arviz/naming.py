@@ -53,7 +53,9 @@ def _of_groupings(
     the names of the pairs."""
     groupings = schema.structure.groupings
     basis = scaling.target_unit * block_diag(*map(scaling.level_basis, groupings))
-    covariance = basis @ level_covariance(sites, scaling.layout(schema)) @ basis.T
+    # Any curves of the tasks come after the groupings.
+    of_levels = level_covariance(sites, scaling.layout(schema))[..., : len(basis), : len(basis)]
+    covariance = basis @ of_levels @ basis.T
     columns = [(x.name, bar, name) for x in groupings for bar in x.bars for name in bar]
     first, second = np.triu_indices(len(columns), 1)
     in_one_bar = np.array(
@@ -76,7 +78,7 @@ def _named_terms(terms: np.ndarray, schema: Schema, scaling: Scaling) -> tuple[d
     levels = []
     effects = [terms[..., :0]]
     for each, places in zip(
-        structure.groupings, scaling.layout(schema).level_places(), strict=True
+        structure.groupings, scaling.layout(schema).level_places(), strict=False
     ):
         levels += [x for level in each.levels for x in _by_column(each, f"{each.name}={level}")]
         own = terms[..., places] @ scaling.level_basis(each).T

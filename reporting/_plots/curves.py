@@ -37,6 +37,10 @@ def curves_by_level(
     name: str, factor: str, table: pd.DataFrame, outcome: str, prob: float
 ) -> Picture:
     """Draw a curve for each level, over that level's own rows. Many levels get no bands."""
+    is_numbers = pd.api.types.is_numeric_dtype(table["x"])
+    if not is_numbers:
+        labels = list(table["x"].unique())
+        table = table.assign(x=table["x"].map(dict(zip(labels, short_names(labels), strict=True))))
     levels = dict(iter(table.groupby("level", sort=False)))
     are_few = len(levels) <= _MOST_NAMED
 
@@ -55,7 +59,7 @@ def curves_by_level(
         key = f"with {percentage(prob)} bands" if are_few else f"in each level of {short(factor)}"
         ax.set_xlabel(f"{short(name)}\nOn average, {key}")
         ax.set_ylabel(outcome)
-        ax.locator_params(nbins=6)
+        ax.locator_params("both" if is_numbers else "y", nbins=6)
 
     return Picture(f"Curves of {short(name)}, by {short(factor)}", _SIZE, draw)
 

@@ -1,0 +1,95 @@
+"""The rows of any likelihood as the working model reads them: a score and a precision for each."""
+
+import numpy as np
+import scipy
+
+from taskgrove._core import Float
+from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._families import HEAVY_TAILED, Family
+
+_WILD = 3.5, 2.0  # sds beyond which a residual counts for no more, and the same for heavy tails
+_PRIOR_ROWS = 20.0  # by which a task's noise is drawn to that of all
+_FIRST_NOISE, _LEAST_NOISE = 0.7, 1e-4
+_REACH = 6.0  # of the log of a likelihood's parameter, from its first guess
+_LEARNINGS = (1, 3, 6)  # the steps at which that is learned
+
+
+class RowScores:
+    """It also learns the noise, and any parameter of the likelihood."""
+
+    def __init__(self, design: Design) -> None:
+        self._design = design
+        self._weights = design.row_weights
+        self._offset = 0.0 if design.offset is None else design.offset
+        self._first = design.family.given(trials=design.trials, se=design.se)
+        is_heavy = self._first.target_kind == HEAVY_TAILED
+        self._is_plain = (self._first.is_conjugate or is_heavy) and design.se is None
+        self._wild = _WILD[is_heavy]
+        count = np.size(self._first.start(design.rating_shares)) if self._first.field else 0
+        self._logs = np.zeros(count + self._first.has_noise)  # over their first guesses
+        self._family = self._with(self._logs)
+        self._noises = np.full(len(design), _FIRST_NOISE)
+        self._steps = 0
+
+    @property
+    def count(self) -> float:
+        """The number of observations."""
+        return float(self._weights.sum())
+
+    def _with(self, logs: np.ndarray, stretch: float = 1.0) -> Family:
+        family, shares = self._first, self._design.rating_shares
+        if family.field:
+            start = family.start(shares)
+            drawn = start * np.exp(logs[: np.size(start)]).reshape(np.shape(start))
+            family = family.given(parameter=family.parameter_from(drawn, shares))
+        return (
+            family.given(noise=_FIRST_NOISE * stretch * np.exp(logs[-1]))
+            if family.has_noise
+            else family
+        )
+
+    def first_guess(self) -> Float[np.ndarray, " N"]:
+        """Return each row's f, less its offset, before anything is fitted."""
+        return np.asarray(self._family.first_guess(self._design.y), float) - self._offset
+
+    def at(self, f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's score and precision at this f.
+
+        A wild residual loses weight, by Huber's rule, so that it cannot earn a term of its own.
+        """
+        if self._is_plain:
+            residuals = self._design.net - f
+            shares = self._wild / np.maximum(np.abs(residuals) / self._noises, self._wild)
+            precisions = self._weights * shares / self._noises**2
+            return precisions * residuals, precisions
+        _, scores, precisions = self._family.working(self._design.y, f + self._offset)
+        return self._weights * scores, self._weights * np.maximum(precisions, 1e-12)
+
+    def squares(self, scores: np.ndarray) -> np.ndarray:
+        """Return each row's sum of squared scores, over the observations that it stands for."""
+        return scores**2 / self._weights
+
+    def learn(self, f: np.ndarray, leverage: float) -> None:
+        """Fit the noise and any parameter to rows whose own y has this much say in their f."""
+        self._steps += 1
+        if self._is_plain:
+            self._noises = self._noises_by_task(f, leverage)
+        elif len(self._logs) and (self._steps in _LEARNINGS or self._steps % _LEARNINGS[-1] == 0):
+
+            def loss(logs: np.ndarray) -> float:
+                densities = self._with(logs).log_density(self._design.y, f + self._offset)
+                return -float(self._weights @ np.maximum(densities, -1e6)) / self.count
+
+            bounds = [(-_REACH, _REACH)] * len(self._logs)
+            options = {"maxiter": 8, "ftol": 1e-5}
+            self._logs = scipy.optimize.minimize(loss, self._logs, bounds=bounds, options=options).x
+            self._family = self._with(self._logs, (1 - leverage) ** -0.5)
+
+    def _noises_by_task(self, f: np.ndarray, leverage: float) -> Float[np.ndarray, " N"]:
+        design = self._design
+        squares = np.minimum(np.square(design.net - f), np.square(self._wild * self._noises))
+        totals = design.weighted_totals(squares)
+        spare = design.weighted_totals() * (1 - leverage)
+        pooled = totals.sum() / spare.sum()
+        variances = (totals + _PRIOR_ROWS * pooled) / (spare + _PRIOR_ROWS)
+        return np.maximum(np.sqrt(variances), _LEAST_NOISE)[design.task]
