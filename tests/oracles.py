@@ -133,3 +133,16 @@ def exact_gaussian(covariances, task, y):
     shares = softmax(-(np.linalg.solve(total, y) @ y + np.linalg.slogdet(total)[1]) / 2)
     variances = np.diagonal(covariances - gain @ covariances[:, task], axis1=1, axis2=2)
     return shares, shares @ (gain @ y), shares @ (variances + (gain @ y) ** 2)
+
+
+def most_likely(log_densities, start):
+    """The maximum likelihood estimates and their standard errors, by a general optimiser."""
+    from scipy.optimize import minimize
+    from statsmodels.tools.numdiff import approx_hess
+
+    def loss(x):
+        return -log_densities(x).sum()
+
+    with np.errstate(all="ignore"):
+        best = minimize(loss, start, method="SLSQP", bounds=[(x - 4, x + 4) for x in start]).x
+    return best, np.sqrt(np.diag(np.linalg.inv(approx_hess(best, loss))))

@@ -13,6 +13,7 @@ SHOPS = ("a", "b", "c", "d", "e", "f")
 # The intercept, price and size of two tight clusters of three shops.
 TRUE_WEIGHTS = np.repeat([[1.0, -1.5, 0.8], [-1.0, 1.0, -0.6]], 3, axis=0)
 TRIALS, DISPERSION, DF, CUTS = 6, 2.5, 3.0, np.array([-1.5, 0.0, 1.5])
+SHAPE, PRECISION = 3.0, 12.0
 TARGETS = {
     "gaussian": lambda f, rng: f + rng.normal(0, 0.5, len(f)),
     "logistic": lambda f, rng: (rng.logistic(size=len(f)) < f).astype(int),
@@ -21,7 +22,18 @@ TARGETS = {
     "binomial": lambda f, rng: rng.binomial(TRIALS, 1 / (1 + np.exp(-f))),
     "student-t": lambda f, rng: f + 0.5 * rng.standard_t(DF, len(f)),
     "ordinal": lambda f, rng: 1 + np.searchsorted(CUTS, rng.logistic(f)),
+    "gamma": lambda f, rng: rng.gamma(SHAPE, np.exp(f) / SHAPE),
+    "lognormal": lambda f, rng: rng.lognormal(f, 0.5),
+    "weibull": lambda f, rng: np.exp(f) * rng.weibull(SHAPE, len(f)),
+    "beta": lambda f, rng: chances(f, rng).clip(1e-300, 1 - 1e-15),
+    "tweedie": lambda f, rng: rng.gamma(rng.poisson(2 * np.exp(f / 2)), np.exp(f / 2) / 2),
+    "beta-binomial": lambda f, rng: rng.binomial(TRIALS, chances(f, rng)),
+    "negative-binomial-1": lambda f, rng: rng.poisson(rng.gamma(np.exp(f))),
 }
+
+
+def chances(f, rng):
+    return rng.beta(PRECISION / (1 + np.exp(-f)), PRECISION / (1 + np.exp(f)))
 
 
 def shops(likelihood="gaussian", rows=40, seed=0):
@@ -42,7 +54,7 @@ def tasks(frame, **options):
 def tasks_under(likelihood, frame=None, **options):
     """Of any likelihood, with the trials that it may need."""
     frame = shops(likelihood) if frame is None else frame
-    if likelihood == "binomial":
+    if likelihood in ("binomial", "beta-binomial"):
         frame, options = frame.assign(n=TRIALS), options | {"trials": "n"}
     return tasks(frame, likelihood=likelihood, **options)
 

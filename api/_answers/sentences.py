@@ -16,6 +16,7 @@ _TITLES = {
     "trials": "Trials",
     "sample_weight": "Weights",
     "se": "Known standard errors",
+    "censored": "Censoring",
 }
 
 

@@ -190,7 +190,7 @@ def _on_noise(record: Record) -> list[str]:
 
 def summary_of(record: Record, diagnostics: Diagnostics, prob: float = PROBABILITY) -> SummaryText:
     target = record.schema.target
-    kind = record.likelihood.title or target.likelihood.replace("-", " ").capitalize()
+    kind = record.likelihood.title
     has_tasks = record.schema.has_tasks
     model = f"mixed model {quoted(name_of(record.model))}" if has_tasks else "regression"
     opening = [

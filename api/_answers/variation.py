@@ -15,11 +15,12 @@ def noise_with_interval(record: Record, prob: float = PROBABILITY) -> Float[np.n
     A discrete target has its latent variable's sd in place of a noise.
     """
     likelihood = record.likelihood
+    sampling = record.scaling.sampling_variance
     if likelihood.has_noise:
-        variance = _of_residuals(record, prob) ** 2
+        variance = _of_residuals(record, prob) ** 2 + sampling
     else:
-        variance = np.full(3, np.mean(likelihood.latent_variance()))
-    return record.scaling.target_unit * np.sqrt(variance + record.scaling.sampling_variance)
+        variance = np.full(3, np.mean(likelihood.residual_variance(sampling)))
+    return record.scaling.target_unit * np.sqrt(variance)
 
 
 def residual_sds(record: Record) -> Float[np.ndarray, "S K"]:
@@ -57,5 +58,5 @@ def parameter_table(record: Record) -> pd.Series:
     likelihood = record.likelihood
     names = likelihood.parameter_names(record.schema.target.ratings)
     if likelihood.differs_by_task:
-        names = [f"{names[0]}[{task}]" for task in record.schema.tasks]
-    return pd.Series(np.ravel(likelihood.parameter) if names else [], names, float, copy=True)
+        names = [f"{names[0]}[{task}]" for task in record.schema.tasks] + names[1:]
+    return pd.Series(likelihood.parameter_values(), names, float)

@@ -35,6 +35,13 @@ LIKELIHOODS = (
     "binomial",
     "student-t",
     "ordinal",
+    "gamma",
+    "lognormal",
+    "weibull",
+    "beta",
+    "tweedie",
+    "beta-binomial",
+    "negative-binomial-1",
 )
 CORPUS_FORMATS = ("conllu", "columns", "inline", "text")
 TAGGED_OUTPUTS = ("columns", "inline", "csv", "jsonl")
@@ -94,6 +101,12 @@ Smooth = Annotated[
 ]
 Likelihood = Annotated[
     str | None, option("NAME", f"One of {', '.join(LIKELIHOODS)}. Default: by the target.")
+]
+Link = Annotated[
+    str | None, option("NAME", "logit, probit or cloglog, for classes, trials or ratings.")
+]
+Censored = Annotated[
+    str | None, option("COL", "Which targets are only bounds: left, right or none; or -1, 1 or 0.")
 ]
 Offset = Annotated[str | None, option("COL", "What is added to each row's linear predictor.")]
 Exposure = Annotated[str | None, option("COL", "What each count is out of, such as days.")]
@@ -237,6 +250,8 @@ class Source:
     features: Features = None
     categorical: Categorical = None
     likelihood: Likelihood = None
+    link: Link = None
+    censored: Censored = None
     positive: Positive = None
     missing: Missing = "error"
     sheet: Sheet = None

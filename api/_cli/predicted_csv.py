@@ -21,7 +21,9 @@ def _columns(fit: Fit) -> tuple[list[str], list[str]]:
     """Those of labels, and those of numbers."""
     schema = record_of(fit).schema
     labels, features = _features(schema)
-    needed = (v for k, v in schema.extra_steps.items() if k not in ("sample_weight", "se"))
+    needed = (
+        v for k, v in schema.extra_steps.items() if k not in ("sample_weight", "se", "censored")
+    )
     extras = [name for step in needed for name in step.columns()] + schema.series_inputs
     tasks = [] if schema.target.outcomes else schema.task_inputs
     # A column that is also a number, as in year + (1 | year), is read as one.

@@ -87,7 +87,7 @@ def leave_one_out(record: Record, table: Table | None) -> LeaveOneOut:
     design = rows.design
     unit = record.scaling.target_scale(record.schema, design.task)[1]
     weights = design.row_weights
-    each = np.where(weights > 0, log_densities(record, rows) - np.log(unit), 0)
+    each = np.where(weights > 0, log_densities(record, rows) - design.has_density * np.log(unit), 0)
     parts = weights * each
     values, copies = (each, weights) if rows.leaving.are_repeats else (parts, 1.0 * (weights > 0))
     count = copies.sum()

@@ -1,7 +1,8 @@
 """Residuals for any likelihood: each y's quantile in its forecast from the other rows.
 
-A discrete y takes a random place in its own step of the cdf (Dunn and Smyth 1996). If the model is
-right the quantiles are uniform, so that their normal scores z are standard normal.
+A discrete y takes a random place in its own step of the cdf (Dunn and Smyth 1996), and a censored
+one in its tail. If the model is right the quantiles are uniform, so that their normal scores z are
+standard normal.
 """
 
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from taskgrove._core import Float, InputError, Int
 from taskgrove._evaluation.loo import TrainingRows, training_rows
 from taskgrove._state import Record
 from taskgrove.datasets._encoding import Design
-from taskgrove.datasets._families import BINARY, COUNTS, SUCCESSES, Family, Forecast
+from taskgrove.datasets._families import AMOUNTS, COUNTS, SUCCESSES, Family, Forecast
 from taskgrove.datasets._tables import Table
 from taskgrove.inference._predict import Cavity, each_left_out, parameter_scores
 from taskgrove.models._zoo import is_built_in
@@ -37,7 +38,7 @@ class Residuals(NamedTuple):
 
 def counts_something(family: Family) -> bool:
     """Say whether a y of zero means none, so that there may be too many of those."""
-    return family.target_kind in (COUNTS, SUCCESSES)
+    return family.target_kind in (COUNTS, SUCCESSES, AMOUNTS)
 
 
 def _checked_places(design: Design) -> Int[np.ndarray, " N"]:
@@ -55,18 +56,6 @@ def _checked_places(design: Design) -> Int[np.ndarray, " N"]:
     return order[np.minimum(np.searchsorted(ends, picks + 0.5), len(order) - 1)]
 
 
-def _step_of_y(family: Family, forecast: Forecast, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the probabilities of less than y, and of y or less."""
-    if not family.is_discrete:
-        at_most = family.at_most(forecast, y)
-        return at_most, at_most
-    own = np.exp(family.predictive_log_density(forecast, y))
-    if family.target_kind == BINARY:
-        return y * (1 - own), y + (1 - y) * own
-    at_most = family.at_most(forecast, y)
-    return np.maximum(at_most - own, 0), at_most
-
-
 def _of_zeros(family: Family, forecast: Forecast, y: np.ndarray) -> list[np.ndarray]:
     """Return each row's chance of a zero, and its two `scores`."""
     if not counts_something(family):
@@ -81,7 +70,7 @@ def _of_zeros(family: Family, forecast: Forecast, y: np.ndarray) -> list[np.ndar
 
 def _of_chunk(family: Family, rows: Design, cavity: Cavity) -> np.ndarray:
     forecast = cavity.forecast
-    ends = _step_of_y(family, forecast, rows.y)
+    ends = family.quantile_range(forecast, rows.y)
     more = _of_zeros(family, forecast, rows.y)
     return np.column_stack([*ends, forecast.means[:, 0], cavity.leverage, *more])
 

@@ -68,7 +68,8 @@ def score_table(record: Record, table: LocalTable, loss: str, scale: LossScale) 
     if (given.classes, given.ratings) != (known.classes, known.ratings):
         raise InputError(f"The fit has {known}, but these rows have {given}.")
     rows = record.schema.read(table.as_given())
-    rows = replace(rows, y=table.rows.y, sample_weight=table.rows.sample_weight)
+    own = table.rows
+    rows = replace(rows, y=own.y, sample_weight=own.sample_weight, censored=own.censored)
     return _score(record, rows.only_labelled(), loss, scale)
 
 
@@ -88,7 +89,7 @@ def scores_of(
     losses = ((rows.y - mean) / unit) ** 2
     if loss == "log":
         own_unit = record.scaling.target_scale(record.schema, design.task)[1]
-        jacobian = 0 if record.likelihood.is_discrete else np.log(own_unit / unit)
+        jacobian = design.has_density * np.log(own_unit / unit)
         losses = jacobian - found.log_density
     if rows.sample_weight is not None:
         losses = losses * rows.sample_weight / scale.weight

@@ -55,6 +55,8 @@ def on_one_scale(held: HeldOut, tables: Mapping[str, LocalTable]) -> HeldOut:
     for label, table in tables.items():
         scale = LossScale.of(table)
         shift = np.log(scale.unit / np.nanstd(untransformed(table))) - log_slopes(table)
+        if table.rows.censored is not None:  # a tail's probability has no unit
+            shift = shift * (table.rows.censored == 0)
         shift = (shift * table.rows.row_weights / scale.weight)[held.places]
         scores[label] = held.scores[label]._replace(loss=held.scores[label].loss + shift)
     return held._replace(scores=scores)

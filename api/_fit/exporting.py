@@ -140,7 +140,8 @@ def export(
         if log_likelihood:
             each = row_log_likelihoods(model, _flat(values), design)
             weights = 1 if design.sample_weight is None else design.sample_weight
-            jacobian = weights * np.log(scaling.target_scale(record.schema, design.task)[1])
+            unit = scaling.target_scale(record.schema, design.task)[1]
+            jacobian = weights * design.has_density * np.log(unit)
             by_row["log_likelihood"] = each.reshape(*shape, -1) - jacobian
 
     attrs = {"model": name_of(model), "method": method_name(record.method)} | attrs

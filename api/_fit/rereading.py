@@ -20,11 +20,11 @@ def _target_options(schema: Schema) -> dict[str, Any]:
     target = schema.target
     columns = {role: step for role, step in schema.extra_steps.items() if step.kind == "column"}
     options: dict[str, Any] = {role: step.words[0] for role, step in columns.items()}
-    if schema.formula is not None:  # whose own offset and trials are read from its text
+    if schema.formula is not None:  # whose own offset, trials and censoring are read from its text
         from taskgrove.datasets._grammar import parsed  # slow
 
         terms = parsed(schema.formula.text)
-        own = {"offset": terms.offsets, "trials": terms.trials}
+        own = {"offset": terms.offsets, "trials": terms.trials, "censored": terms.censoring}
         options = {role: name for role, name in options.items() if not own.get(role)}
     if target.extras.sample_weight:
         options["relative_weights"] = target.relative_weights

@@ -87,7 +87,12 @@ class Fit(Questions):
     @property
     def likelihood(self) -> str:
         """Its name, such as "gaussian" or "logistic"."""
-        return self._schema.target.likelihood
+        return self._schema.target.family.name
+
+    @property
+    def link(self) -> str:
+        """The name of the link, such as "identity", "log", "logit" or "probit"."""
+        return self._schema.target.family.link.name
 
     @property
     def positive(self) -> str | None:

@@ -24,7 +24,7 @@ from taskgrove.datasets._encoding import (
     likelihood_for,
     structure_of,
 )
-from taskgrove.datasets._families import RATINGS, SUCCESSES, family_named
+from taskgrove.datasets._families import RATINGS, SUCCESSES, family_named, with_link
 from taskgrove.datasets._series import Autoregression
 from taskgrove.datasets._tables import encoded
 from taskgrove.datasets._tasks import Tasks, tasks_of
@@ -125,10 +125,17 @@ def _true_terms(terms: np.ndarray, design: Design, spans: dict[Term, slice]) -> 
 
 
 def _with_moderate_priors(model: AnyModel) -> AnyModel:
-    """The default priors on the overall effects are wide so as never to overrule the rows. Tables
-    drawn from them would be of no use, so these take their place."""
+    """The default priors on the overall effects, and on most families' parameters, are wide so as
+    never to overrule the rows. Tables drawn from them would be of no use, so these replace them."""
     moderate = {"root_scale": dist.HalfNormal(1.0), "shared_scale": 2.5}
     unset = [name for name in specs_of(model) if field_of(model, name) is None]
+    moderate |= {
+        "shape": dist.LogNormal(1.0, 0.5),
+        "sigma": dist.LogNormal(-0.7, 0.4),
+        "precision": dist.LogNormal(2.5, 0.5),
+        "phi": dist.LogNormal(0.0, 0.5),
+        "power": dist.Uniform(1.2, 1.8),
+    }
     return with_priors(model, {name: prior for name, prior in moderate.items() if name in unset})
 
 
@@ -146,12 +153,14 @@ def simulate(
     trials: int | None = None,
     ratings: int | None = None,
     ar: bool = False,
+    link: str | None = None,
 ) -> tuple[Tasks, dict[str, Any]]:
     """Draw a table from a model's prior, with the truth behind it.
 
     The features are standard normal. Under `inputs=`, each task's mean features diffuse on the tree
     as well. Where `root_scale` and `shared_scale` are left at their very wide defaults, they are
-    drawn from HalfNormal(1) and fixed at 2.5.
+    drawn from HalfNormal(1) and fixed at 2.5. A `shape`, `sigma`, `precision`, `phi` or `power`
+    that is left at its default is likewise drawn from a narrower prior.
 
     Args:
         model: A name, an object from `taskgrove.models`, or a NumPyro model of your own.
@@ -164,10 +173,11 @@ def simulate(
         groupings: The number of levels of each further grouping, by its name. Rows are dealt to
             them evenly, at random.
         smooth: The features that get a curve, or "auto" for all.
-        trials: Under "binomial", how many each row has. The default is 10.
+        trials: Under "binomial" or "beta-binomial", how many each row has. The default is 10.
         ratings: Under "ordinal", how many there are, from 1. The default is 5.
         ar: Whether each task's residuals are correlated in time, as under a formula's `ar()`. The
             table then has a column "time", and the truth has "autocorrelation".
+        link: Any that `Tasks.from_frame` takes.
 
     Returns:
         The table, and the true values by site name. Of these, "weights" is a frame like
@@ -192,6 +202,8 @@ def simulate(
     check_pairing(model, NUTS())
     check_priors(model)
     family = family_named(likelihood)
+    family = family if link is None else with_link(family, link)
+    likelihood = family.spelling
     labels = _labels(model, tasks)
     rng = np.random.default_rng([whole_number(seed, "seed", 0), 3])
     size = whole_number(features, "features", 0) + 1

@@ -37,7 +37,7 @@ from taskgrove.models._priors import field_of, same_prior, specs_of
 from taskgrove.models._zoo import AnyModel, Independent, as_model, name_of, traits_of
 
 USUAL_MODELS = ("weight-diffusion", "yu", "independent", "pooled")
-_SCORED = ("y", "trials", "sample_weight")  # the fields of `Rows` on which two losses must agree
+_SCORED = ("y", "trials", "sample_weight", "censored")  # on which two losses must agree
 
 
 def _candidate(label: str, entry: Any, table: LocalTable) -> Candidate:

@@ -69,7 +69,7 @@ class Averager:
         """Return the jets (cells, outcomes, entries) of rows that come a cell at a time.
 
         The gradient is in the coefficients. On a scale that bends, it goes on with the log of each
-        variance component, and with any cut points.
+        variance component, and with any cut points or `mean_shift`.
         """
         origin, unit = self._units
         scale = self.scale
@@ -86,6 +86,8 @@ class Averager:
         parts = unit**2 * np.hstack([self.population.spreads(design), noise])
         parts = parts.reshape(*weights.shape, -1)
         cuts = np.zeros(1) if scale.cuts is None else scale.cuts
+        family = self.inquiry.record.likelihood.of_task(self.target)
+        f = f + family.mean_shift
         found = scale.averaged(
             *np.broadcast_arrays(f[:, None] - cuts[:, None], parts.sum(2)[:, None])
         )
@@ -93,6 +95,8 @@ class Averager:
         jets = [value.sum(2, keepdims=True), unit * slope @ columns, -curvature @ parts / 2]
         if scale.cuts is not None:
             jets.append(-slope.sum(2, keepdims=True) * np.eye(len(cuts)))
+        elif family.has_mean_shift:
+            jets.append(slope.sum(2, keepdims=True))
         summed = scale.sums @ np.concatenate(jets, 2)
         summed[..., 0] += weights.sum(1, keepdims=True) * scale.shift
         return summed

@@ -9,7 +9,7 @@ import numpy as np
 from taskgrove._core import Float, InputError, quoted, suggestion, warn
 from taskgrove._questions.inquiry import Inquiry
 from taskgrove._questions.transforms import Inverse
-from taskgrove.datasets._families import HEAVY_TAILED, Expansion, Link
+from taskgrove.datasets._families import HEAVY_TAILED, SUCCESSES, Expansion, Link
 
 SCALES = ("response", "link", "probability")
 
@@ -120,7 +120,7 @@ def scale_named(inquiry: Inquiry, name: object) -> Scale:
         return _of_ratings(inquiry, name)
     if target.is_binary:
         return _through(family.link, f"the probability that {subject} is {quoted(target.positive)}")
-    if family.one_trial is not None:
+    if target.kind == SUCCESSES:
         return _through(family.link, f"the probability of a success in {subject}")
     if name == "probability":
         raise InputError(

@@ -41,7 +41,7 @@ def _model_of(schema: Schema) -> dict[str, object]:
     found: dict[str, object] = {
         "its target differs": (target.name, target.classes, target.outcomes),
         "its likelihood differs": target.likelihood,
-        "its offset, trials, weights or se differ": (target.extras, target.relative_weights),
+        "its extras, such as an offset, differ": (target.extras, target.relative_weights),
         "its task column differs": schema.task_column,
         "its formula differs": schema.formula and "".join(schema.formula.text.split()),
     }

@@ -29,7 +29,7 @@ class Score(NamedTuple):
 def _score_of_rows(record: Record, design: Design) -> Score:
     noise = record.posterior.noise.mean(0)[design.task] if record.likelihood.has_noise else None
     likelihood = record.likelihood.of_task(design.task).given(
-        noise=noise, se=design.se, trials=design.trials
+        noise=noise, se=design.se, **design.facts()
     )
     weights = 1 if design.sample_weight is None else design.sample_weight
     f = record.posterior.predictor(design).mean

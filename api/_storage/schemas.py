@@ -32,6 +32,7 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
             "outcomes": target.outcomes,
             "choices": target.choices,
             "is_share": target.is_share,
+            "is_censored": target.is_censored,
             "relative_weights": target.relative_weights,
             "weight_unit": target.weight_unit,
         },
@@ -135,13 +136,14 @@ def _target(stored: dict[str, Any]) -> Target:
     classes, ratings = (stored[key] and tuple(stored[key]) for key in ("classes", "ratings"))
     return Target(
         name=stored["name"],
-        likelihood=family_named(stored["likelihood"]).name,
+        likelihood=family_named(stored["likelihood"]).spelling,
         classes=classes,
         ratings=ratings,
         extras=Extras(**stored["extras"]),
         outcomes=tuple(stored["outcomes"]),
         choices=tuple(stored["choices"]),
         is_share=stored["is_share"],
+        is_censored="censored" in stored["extras"] and stored["is_censored"],
         relative_weights=stored["relative_weights"],
         weight_unit=stored["weight_unit"],
     )

@@ -108,6 +108,7 @@ def _target(column: Contents, roles: Roles) -> Target:
         tally.counts,
         extras=roles.extras,
         categories=column.categories,
+        link=roles.link,
     )
     if not target.is_binary:
         numbers(column.strays.series(name))

@@ -40,6 +40,7 @@ def check_served_on_dask(roles: Roles) -> None:
         "ar()": roles.autoregression,
         "A curve for each task": any(term.is_by_task for term in roles.smooths),
         "se=": roles.extras.se,
+        "Censoring": roles.extras.censored,
         "order=": roles.order,
         "A list of targets": roles.outcomes,
     }

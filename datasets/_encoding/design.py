@@ -13,6 +13,8 @@ from taskgrove.datasets._families import Family, family_named
 from taskgrove.datasets._series import Links
 from taskgrove.datasets._terms import NO_BLOCK, Block, Layout, TaskBars
 
+_FACTS = "trials", "censored"
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -32,6 +34,8 @@ class Rows:
     trials: Float[np.ndarray, " N"] | None = field(default=None, kw_only=True)
     sample_weight: Float[np.ndarray, " N"] | None = field(default=None, kw_only=True)
     se: Float[np.ndarray, " N"] | None = field(default=None, kw_only=True)
+    # 1 where the true value is above y, and -1 where it is below.
+    censored: Float[np.ndarray, " N"] | None = field(default=None, kw_only=True)
     # Under ar(), its series, or -1 for a new one; and its time, in steps.
     series: Int[np.ndarray, " N"] | None = field(default=None, kw_only=True)
     times: Float[np.ndarray, " N"] | None = field(default=None, kw_only=True)
@@ -76,6 +80,10 @@ class Rows:
         """The offset and the like, where there are any."""
         return {name: part for name, part in self._by_row().items() if name in Extras._fields}
 
+    def facts(self) -> dict[str, np.ndarray]:
+        """Those of the extras that a family is `given`, beside any se."""
+        return {name: part for name, part in self.extras().items() if name in _FACTS}
+
     def _by_row(self) -> dict[str, Any]:
         parts = {each.name: getattr(self, each.name) for each in fields(Rows)}
         return {name: part for name, part in parts.items() if part is not None}
@@ -115,6 +123,11 @@ class Design(Rows):
     @property
     def family(self) -> Family:
         return family_named(self.likelihood)
+
+    @property
+    def has_density(self) -> Bool[np.ndarray, " N"]:
+        """Mark the rows whose likelihood is a density, and so depends on the target's unit."""
+        return ~self.family.given(**self.facts()).has_mass(self.y)
 
     @property
     def size(self) -> int:

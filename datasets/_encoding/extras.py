@@ -7,8 +7,14 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, listing, quoted
-from taskgrove.datasets._columns import numbers, rows_named
+from taskgrove.datasets._columns import factorise, numbers, rows_named
 from taskgrove.datasets._families import not_counts
+
+_SIDES = {
+    **dict.fromkeys(["left", "-1"], -1.0),
+    **dict.fromkeys(["none", "0", "false"], 0.0),
+    **dict.fromkeys(["right", "1", "true"], 1.0),
+}
 
 
 class Extras(NamedTuple):
@@ -19,6 +25,7 @@ class Extras(NamedTuple):
     trials: str | None = None
     sample_weight: str | None = None
     se: str | None = None
+    censored: str | None = None
 
     @classmethod
     def named_in(cls, options: Mapping[str, Any]) -> "Extras":
@@ -62,7 +69,24 @@ def _as_written(value: float) -> float:
     return int(value) if value.is_integer() else float(f"{value:.12g}")
 
 
+def _sides(values: pd.Series) -> np.ndarray:
+    """Read on which side of its target each row's true value lies: -1 below, 1 above, 0 neither."""
+    codes, labels = factorise(values)
+    found = np.array([_SIDES.get(each.strip().casefold(), np.nan) for each in labels])[codes]
+    if (bad := np.isnan(found)).any():
+        strays = [each for each in labels if each.strip().casefold() not in _SIDES]
+        raise InputError(
+            "A censoring column holds 'left', 'right' and 'none', or -1, 1 and 0, but "
+            f"{quoted(values.name)} has {listing(strays)} in {rows_named(values, bad)}. If it says "
+            "whether an event was seen, write Surv(time, event) before the formula's ~, with a "
+            "likelihood such as 'weibull'."
+        )
+    return found
+
+
 def _checked(role: str, values: pd.Series) -> np.ndarray:
+    if role == "censored":
+        return _sides(values)
     found = numbers(values)
     if role == "trials":
         refuse_rows(values, not_counts(found), "Trials are whole numbers from 0")

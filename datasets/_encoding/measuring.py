@@ -11,7 +11,7 @@ from taskgrove.datasets._encoding.scaling import Scaling
 from taskgrove.datasets._encoding.schema import Schema
 from taskgrove.datasets._encoding.target import Target
 from taskgrove.datasets._encoding.working import pilot_sample
-from taskgrove.datasets._families import COUNTS, HEAVY_TAILED
+from taskgrove.datasets._families import AMOUNTS, COUNTS, HEAVY_TAILED
 from taskgrove.datasets._terms import Smooth, Training
 
 _WILD = 0.025  # the share at each end of a heavy-tailed target that does not set its scale
@@ -56,7 +56,8 @@ def target_columns(rows: Rows, target: Target) -> dict[str, np.ndarray]:
         return {"net": rows.net} | ({} if rows.se is None else {"precision": rows.se**-2.0})
     offset = np.zeros(len(rows)) if rows.offset is None else rows.offset
     if target.family.has_log_link:
-        return {"count" if target.kind == COUNTS else "amount": rows.y, "exposure": np.exp(offset)}
+        has_zeros = target.kind in (COUNTS, AMOUNTS)
+        return {"count" if has_zeros else "amount": rows.y, "exposure": np.exp(offset)}
     return {"offset": offset}
 
 

@@ -26,6 +26,8 @@ class Step(NamedTuple):
     - "score": the number of its part's level. `words` are the levels, and `numbers` are theirs and
       then that of a new level.
     - "among": whether its part's label is among `words`.
+    - "unseen": 0 where its part is `numbers[0]`, the code of an event, and `numbers[1]` where it is
+      one less.
     - "same": whether its two parts have the same label.
     - "ave": the summary `words[0]` of its first part, in the group that its second names. The other
       words are the training rows' groups, and `numbers` their summaries.
@@ -146,6 +148,15 @@ def _among(step: Step, frame: pd.DataFrame) -> np.ndarray:
     return (positions(labels, step.words) >= 0)[codes].astype(float)
 
 
+def _unseen(step: Step, frame: pd.DataFrame) -> np.ndarray:
+    event, side = step.numbers
+    lack = event - step.parts[0].amounts(frame)
+    advice = "For one of several outcomes, write its code, as in Surv(time, status == 2)."
+    fault = "needs an event of 0 or 1, FALSE or TRUE, or 1 or 2, but has another"
+    _refuse_rows(step, frame, (lack != 0) & (lack != 1), "Surv()", fault, advice)
+    return side * lack + 0.0
+
+
 def _same(step: Step, frame: pd.DataFrame) -> np.ndarray:
     first, second = (_texts(_labels_of(part, frame)) for part in step.parts)
     return (first == second).astype(float)
@@ -220,6 +231,7 @@ _NUMBERS: dict[str, Callable[[Step, pd.DataFrame], np.ndarray]] = {
     "score": _score,
     "among": _among,
     "same": _same,
+    "unseen": _unseen,
     "ave": _ave,
     "poly": lambda step, frame: polynomials(step.parts[0].amounts(frame), step.numbers)[-1],
     "bs": lambda step, frame: spline(step.parts[0].amounts(frame), step.numbers, is_natural=False),

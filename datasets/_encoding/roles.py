@@ -26,6 +26,7 @@ class Roles:
     task: str
     features: tuple[str, ...] | None = None  # None for all the other columns
     likelihood: str | None = None  # as the user named it
+    link: str | None = None
     positive: object = None
     missing: str = "error"
     varying: tuple[str, ...] | None = None  # None for all that can
@@ -46,6 +47,10 @@ class Roles:
         check_missing(self.missing)
         options = [*self.extras.columns, *["order"] * (self.order is not None)]
         likelihood_for(self.likelihood, options)  # which refuses those that do not go together
+        if self.outcomes and self.extras.censored is not None:
+            raise InputError(
+                "censored= goes with one target, since each of several would have its own."
+            )
         if not isinstance(self.relative_weights, bool | np.bool_ | None):
             raise InputError(f"relative_weights is True or False, not {self.relative_weights!r}.")
         if self.relative_weights and self.extras.sample_weight is None:

@@ -26,6 +26,12 @@ def _differs_by_target(schema: Schema) -> bool:
     return bool(schema.target.outcomes) and schema.target.family.differs_by_target
 
 
+def _likelihood_of(rows: Rows, schema: Schema) -> str:
+    """Held-out rows may be censored, though none of the training rows was."""
+    is_censored = schema.target.is_censored or (rows.censored is not None and rows.censored.any())
+    return replace(schema.target, is_censored=bool(is_censored)).family.spelling
+
+
 class Companions(NamedTuple):
     """The other columns of a formula that move with a curve's variable, such as x:arm or I(x^2).
 
@@ -100,7 +106,7 @@ class Scaling(NamedTuple):
             rows.task.copy(),
             (rows.y - origin) / unit,
             len(schema.tasks),
-            schema.target.likelihood,
+            _likelihood_of(rows, schema),
             self.layout(schema),
             self._shares,
             _differs_by_target(schema),
@@ -143,7 +149,7 @@ class Scaling(NamedTuple):
         return weights if self.basis is None else weights @ self.basis.T
 
     def without_rows(self, schema: Schema) -> Design:
-        shape = len(schema.weight_names), len(schema.tasks), schema.target.likelihood
+        shape = len(schema.weight_names), len(schema.tasks), schema.target.family.spelling
         empty = Design.empty(*shape, self.layout(schema))
         by_target = _differs_by_target(schema)
         if schema.structure.autoregression is not None:

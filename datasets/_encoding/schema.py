@@ -325,7 +325,7 @@ class Schema:
         return labels
 
     def _extras(self, table: Any, frame: pd.DataFrame, given: dict[str, Any]) -> dict[str, Any]:
-        """A new row needs no weight. Without an se, it is the true value that is predicted."""
+        """A new row has no weight or censoring. Without an se, the true value is predicted."""
         names = self.target.extras.columns
         for role in given.keys() - names.keys():
             raise InputError(f"This fit was made without {role}=, so it cannot predict with one.")
@@ -336,9 +336,9 @@ class Schema:
             if role in given:
                 values = [given[role]] * len(frame) if np.isscalar(given[role]) else given[role]
                 found[role] = _complete(vector(values, role, frame).to_frame(role))[role]
-            elif role != "sample_weight" and present.issuperset(inputs):
+            elif role not in ("sample_weight", "censored") and present.issuperset(inputs):
                 found[role] = step.values(_complete(select(table, inputs), self.codes), names[role])
-            elif role not in ("sample_weight", "se"):
+            elif role in _NEUTRAL:
                 raise InputError(
                     f"This fit predicts from each row's {role}, but these rows have no column "
                     f"{listing(x for x in inputs if x not in present)}. Add it, or pass {role}=, "

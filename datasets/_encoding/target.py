@@ -24,12 +24,15 @@ from taskgrove.datasets._families import (
     CONTINUOUS,
     COUNTS,
     FAMILIES,
+    POSITIVE,
     RATINGS,
     SUCCESSES,
     Family,
     TargetKind,
     family_named,
-    not_counts,
+    name_and_link,
+    with_censoring,
+    with_link,
 )
 
 FOR_COUNTS = "negative-binomial"  # unless another is named, since few counts are Poisson
@@ -44,7 +47,7 @@ _LOG = re.compile(r"(?<![a-z])(log(?!in|it|ist|.?odds)|ln(?![a-z]))", re.IGNOREC
 @dataclass(frozen=True)
 class Target:
     name: str
-    likelihood: str
+    likelihood: str  # with any other link than its usual one, as in "logistic(probit)"
     classes: tuple[str, str] | None = None  # negative, then positive
     ratings: tuple[str, ...] | None = None  # from the lowest
     extras: Extras = NO_EXTRAS
@@ -54,6 +57,7 @@ class Target:
     choices: tuple[str, ...] = field(default=(), compare=False)
     is_share: bool = field(default=False, compare=False)  # of the trials, in place of successes
     has_strays: bool = field(default=False, compare=False)  # beside two classes, as 9 among 0 and 1
+    is_censored: bool = field(default=False, compare=False)  # whether any training row is
     relative_weights: bool = False  # rather than repeats
     weight_unit: float = field(default=1.0, compare=False)  # the weight that counts as one row
 
@@ -66,7 +70,8 @@ class Target:
 
     @property
     def family(self) -> Family:
-        return family_named(self.likelihood)
+        family = family_named(self.likelihood)
+        return with_censoring(family) if self.is_censored else family
 
     @property
     def kind(self) -> TargetKind:
@@ -84,7 +89,8 @@ class Target:
     @property
     def may_be_counts(self) -> bool:
         """Whether it is Gaussian only for want of another likelihood."""
-        return self.kind == CONTINUOUS and not (self.is_chosen or self.extras.se or self.has_strays)
+        is_settled = self.is_chosen or self.extras.se or self.extras.censored or self.has_strays
+        return self.kind == CONTINUOUS and not is_settled
 
     @property
     def tells_noise_from_tasks(self) -> bool:
@@ -106,7 +112,8 @@ class Target:
         kind = (
             self.kind.words if self.classes is None else f"positive class {quoted(self.positive)}"
         )
-        kind += f" ({self.likelihood})" * (self.kind == COUNTS)
+        if self.kind in (COUNTS, POSITIVE) or self.likelihood != _first_for(self.kind):
+            kind += f" ({self.likelihood})"
         extras = [f"{role} {quoted(column)}" for role, column in self.extras.columns.items()]
         return ", ".join([name, kind, *extras])
 
@@ -129,6 +136,22 @@ class Target:
             f"{quoted(self.name)} is taken for the share of the trials in "
             f"{quoted(self.extras.trials)} that succeeded. Predictions count successes.",
             is_share=True,
+        )
+
+    def with_censored(self, sides: np.ndarray) -> Self:
+        """Say how many rows are censored, given the side on which each one's true value lies."""
+        column = quoted(self.extras.censored)
+        counts = {"right": int((sides > 0).sum()), "left": int((sides < 0).sum())}
+        if len(sides) in counts.values():
+            raise InputError(
+                f"{column} marks every row as censored on the same side, so nothing bounds "
+                f"{quoted(self.name)} on the other: nothing to learn."
+            )
+        parts = [f"{count:,} as {side}-censored" for side, count in counts.items() if count]
+        marked = " and ".join(parts) or "none as censored"
+        return self.choosing(
+            f"Of {len(sides):,} rows, {column} marks {marked}. Predictions are of the true value.",
+            is_censored=bool(parts),
         )
 
     def weighted(self, relative: bool | None, are_whole: bool) -> Self:
@@ -157,8 +180,8 @@ class Target:
             return _successes(values, Extras(trials=self.extras.trials).encode(frame)["trials"])
         kind = self.kind
         if kind.excludes is not None and (strays := kind.excludes(found)).any():
-            has_fractions = not_counts(np.abs(found[strays])).any()
-            refuse_rows(values, strays, kind.rule, kind.remedy if has_fractions else "")
+            rule = kind.rule.format(likelihood=repr(self.family.name))
+            refuse_rows(values, strays, rule, kind.remedy(found[strays]))
         return found.round() if self.family.is_discrete else found
 
     def encode_extras(self, frame: pd.DataFrame, y: np.ndarray) -> dict[str, Any]:
@@ -192,10 +215,23 @@ def is_named_a_log(offset: str) -> bool:
     return bool(_LOG.search(offset))
 
 
+def _first_for(kind: TargetKind) -> str | None:
+    return next((name for name, each in FAMILIES.items() if each.target_kind == kind), None)
+
+
 def likelihood_for(likelihood: str | None, options: list[str]) -> str | None:
-    """Return the likelihood that was named, or that these options imply, if they go together."""
+    """Return the name of the likelihood that was given, or that these options imply, if they go
+    together. It is without any link."""
     if likelihood is not None:
-        family_named(likelihood)
+        likelihood = name_and_link(likelihood)[0]
+    if "censored" in options:
+        with_censoring(FAMILIES[likelihood or "gaussian"])  # which refuses those without a density
+        for option in options:
+            if option not in ("censored", "offset", "sample_weight"):
+                raise InputError(
+                    f"Censoring does not go with {option}=. It takes offset= and sample_weight=."
+                )
+        return likelihood or "gaussian"
     for option in options:
         served = [name for name, each in FAMILIES.items() if each.target_kind.option == option]
         if not served:  # since it goes with all
@@ -207,12 +243,27 @@ def likelihood_for(likelihood: str | None, options: list[str]) -> str | None:
                 f"{option}= goes with the likelihood {' or '.join(map(repr, served))}, not "
                 f"{likelihood!r}."
             )
-    if likelihood is not None and family_named(likelihood).one_trial and "trials" not in options:
-        raise InputError(
-            f"The likelihood {likelihood!r} needs trials=, the column of how many trials each "
-            "row's successes are out of. For one trial a row, use 'logistic'."
-        )
     return likelihood
+
+
+def _linked(target: Target, likelihood: str | None, link: str | None) -> Target:
+    """Give a target the link that was named: by `link`, or within the `likelihood`'s spelling."""
+    spelled = None if likelihood is None else name_and_link(likelihood)[1]
+    if None not in (spelled, link) and spelled != link:
+        raise InputError(f"The likelihood {likelihood!r} names its link, so leave link= out.")
+    link = link if spelled is None else spelled
+    family = family_named(target.likelihood)
+    if link is None:
+        if str(likelihood).startswith("Gamma"):
+            return target.choosing("The link is the log, where R's Gamma would take the inverse.")
+        return target
+    subject = f"The target {quoted(target.name)} has the likelihood {family.name!r}, which"
+    return replace(
+        target,
+        likelihood=with_link(family, link, subject).spelling,
+        is_chosen=target.is_chosen
+        or family.has_identity_link,  # so that counts do not change the link
+    )
 
 
 def describe_target(
@@ -224,15 +275,30 @@ def describe_target(
     extras: Extras = NO_EXTRAS,
     order: tuple[str, ...] | None = None,
     categories: tuple[str, ...] = (),
+    link: str | None = None,
 ) -> Target:
     """A target with two values is binary, unless `likelihood` or an option says otherwise.
 
     `counts` are the rows of each value, where each is given once. `categories` are in the
     column's own order, if it has one.
     """
+    found = _unlinked(values, likelihood, positive, counts, extras, order, categories)
+    return _linked(found, likelihood, link)
+
+
+def _unlinked(
+    values: pd.Series,
+    likelihood: str | None,
+    positive: object,
+    counts: np.ndarray | None,
+    extras: Extras,
+    order: tuple[str, ...] | None,
+    categories: tuple[str, ...],
+) -> Target:
     name = str(values.name)
     is_chosen = likelihood is not None
     likelihood = likelihood_for(likelihood, [*extras.columns, *["order"] * (order is not None)])
+    likelihood = _without_trials(values, likelihood) if extras.trials is None else likelihood
     kind = None if likelihood is None else family_named(likelihood).target_kind
     found = Target(name, likelihood or "gaussian", extras=extras, is_chosen=is_chosen)
     if kind == COUNTS and not is_chosen:
@@ -274,6 +340,19 @@ def describe_target(
         # Rare counts run 0, 1, 2, with no gap.
         return replace(found, has_strays=parsed_numbers(values).max() >= len(rows))
     return found
+
+
+def _without_trials(values: pd.Series, likelihood: str | None) -> str | None:
+    """Read R's binomial, for a target of two classes, as one trial a row."""
+    if likelihood is None or FAMILIES[likelihood].target_kind != SUCCESSES:
+        return likelihood
+    one_trial = FAMILIES[likelihood].one_trial
+    if one_trial is None or values.nunique() > 2:
+        raise InputError(
+            f"The likelihood {likelihood!r} needs trials=, the column of how many trials each "
+            "row's successes are out of. For one trial a row, use 'logistic'."
+        )
+    return one_trial.name
 
 
 def _census(values: pd.Series, counts: np.ndarray | None) -> str:

@@ -7,10 +7,11 @@ from taskgrove.datasets._encoding.design import Rows
 from taskgrove.datasets._encoding.scaling import Scaling
 from taskgrove.datasets._encoding.schema import Schema
 from taskgrove.datasets._encoding.target import Target
-from taskgrove.datasets._families import COUNTS, HEAVY_TAILED, RATINGS
+from taskgrove.datasets._families import AMOUNTS, COUNTS, HEAVY_TAILED, RATINGS
 from taskgrove.datasets._terms import INTERCEPT, Sample
 
 _MOST_ROWS = 50_000  # that the pilot reads
+_FLOOR = 0.1  # of the mean, which is added to amounts that may be zero
 _MOST_SLOPES = 7  # that vary by task in the pilot
 
 
@@ -36,6 +37,8 @@ def _response(rows: Rows, target: Target) -> tuple[np.ndarray, np.ndarray]:
         expected = exposure * (rows.y.sum() or 1.0) / exposure.sum()
         floor = np.clip(1 / expected.mean(), 0.01, 1.0)
         return np.log(rows.y / expected + floor), weights * expected / (1 + expected)
+    if target.kind == AMOUNTS:
+        return np.log(rows.y / (rows.y.mean() or 1.0) + _FLOOR), weights
     if not target.family.is_discrete:
         return np.asarray(target.family.first_guess(rows.y)), weights
     trials = np.ones(len(rows)) if rows.trials is None else rows.trials

@@ -6,11 +6,16 @@ import numpy as np
 from scipy.special import logit
 
 from taskgrove._core import Array, Distribution, EitherArray, dist
-from taskgrove.datasets._families.discrete import DiscreteFamily
-from taskgrove.datasets._families.forecast import Forecast
-from taskgrove.datasets._families.links import LOGIT, ProbabilityLink
-from taskgrove.datasets._families.quadrature import Expansion
-from taskgrove.datasets._families.targets import BINARY
+from taskgrove.datasets._glm import (
+    BINARY,
+    CLOGLOG,
+    LOGIT,
+    PROBIT,
+    DiscreteFamily,
+    Expansion,
+    Forecast,
+    ProbabilityLink,
+)
 
 
 class Bernoulli(DiscreteFamily):
@@ -51,6 +56,10 @@ class Bernoulli(DiscreteFamily):
         chances = self.link.mean_chance(y[:, None], forecast.means, forecast.variance)
         return np.log(chances.mean(1) + 1e-300)
 
+    def quantile_range(self, forecast: Forecast, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        own = np.exp(self.predictive_log_density(forecast, y))
+        return y * (1 - own), y + (1 - y) * own
+
     def predictive_cdf(self, forecast: Forecast, y: np.ndarray) -> np.ndarray:
         return np.full(len(y), np.nan)  # a quantile of one bit says nothing of calibration
 
@@ -79,5 +88,9 @@ class Bernoulli(DiscreteFamily):
 
 class Logistic(Bernoulli):
     name = "logistic"
-    title = "Binary (logistic)"
     link = LOGIT
+    other_links = PROBIT, CLOGLOG
+
+    @property
+    def title(self) -> str:
+        return f"Binary ({self.name if self.link is LOGIT else self.link.name})"

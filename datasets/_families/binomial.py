@@ -14,21 +14,30 @@ from taskgrove._core import (
     namespace,
     special_functions,
 )
-from taskgrove.datasets._families.binary import Bernoulli, Logistic
-from taskgrove.datasets._families.discrete import CountingFamily, range_of_log_ratio
-from taskgrove.datasets._families.forecast import Forecast
-from taskgrove.datasets._families.links import ProbabilityLink
-from taskgrove.datasets._families.quadrature import Expansion
-from taskgrove.datasets._families.targets import SUCCESSES
+from taskgrove.datasets._families.binary import Logistic
+from taskgrove.datasets._glm import (
+    SUCCESSES,
+    CountingFamily,
+    Expansion,
+    Family,
+    Forecast,
+    Link,
+    ProbabilityLink,
+    range_of_log_ratio,
+)
 
 
 class Binomial(CountingFamily):
     name = "binomial"
-    one_trial: ClassVar[Bernoulli] = Logistic()
-    link: ProbabilityLink = one_trial.link
+    link: ProbabilityLink = Logistic.link
+    other_links: ClassVar[tuple[Link, ...]] = Logistic.other_links
     target_kind = SUCCESSES
     is_bounded = True
     one_sided = "Tasks with no successes"
+
+    @property
+    def one_trial(self) -> Family | None:
+        return Logistic().given(link=self.link)
 
     def distribution(self, f: Array) -> Distribution:
         return dist.BinomialLogits(self.link.log_odds(f), jnp.asarray(self.trials).astype(int))
@@ -66,4 +75,4 @@ class Binomial(CountingFamily):
         return self.link.forward((y + 0.5) / (self.trials + 1))
 
     def predictive_mean(self, forecast: Forecast) -> np.ndarray:
-        return np.ravel(self.trials) * self.one_trial.predictive_mean(forecast)
+        return np.ravel(self.trials) * Logistic().given(link=self.link).predictive_mean(forecast)

@@ -6,14 +6,17 @@ import numpy as np
 from scipy.special import ndtr
 
 from taskgrove._core import Array, Distribution, EitherArray, dist, namespace
-from taskgrove.datasets._families.family import Family
-from taskgrove.datasets._families.forecast import Forecast
-from taskgrove.datasets._families.links import IDENTITY
-from taskgrove.datasets._families.quadrature import Expansion
-from taskgrove.datasets._families.targets import CONTINUOUS
+from taskgrove.datasets._glm import (
+    CONTINUOUS,
+    IDENTITY,
+    PROBIT,
+    ContinuousFamily,
+    Expansion,
+    Forecast,
+)
 
 
-class Normal(Family):
+class Normal(ContinuousFamily):
     name = "gaussian"
     title = "Linear"
     link = IDENTITY
@@ -52,6 +55,19 @@ class Normal(Family):
         normaliser = power * log(own) + log(1 + power * variance / own)
         value = -((y - mean) ** 2 * precision + normaliser) / 2
         return Expansion(value, (y - mean) * precision, precision)
+
+    def log_tail(self, y: EitherArray, f: EitherArray, above: bool) -> EitherArray:
+        return PROBIT.log_chance(above, (f - y) / self._sd)
+
+    def tail_width(self, y: EitherArray) -> Any:
+        return self._sd
+
+    def tilted_tail(self, y: Any, mean: Any, variance: Any, power: Any, above: bool) -> Expansion:
+        if np.min(power) < 1:
+            return super().tilted_tail(y, mean, variance, power, above)
+        sd = self._sd
+        value, slope, curvature = PROBIT.tilted(above, (mean - y) / sd, variance / sd**2)
+        return Expansion(value, slope / sd, curvature / sd**2)
 
     def predictive_log_density(self, forecast: Forecast, y: np.ndarray) -> np.ndarray:
         as_noise = Forecast(forecast.means, np.zeros(()), forecast.sds())

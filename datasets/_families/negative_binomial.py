@@ -6,10 +6,8 @@ import numpy as np
 from scipy.special import betainc, expit, polygamma
 
 from taskgrove._core import Array, Distribution, EitherArray, dist, namespace, special_functions
-from taskgrove.datasets._families.discrete import LARGEST_COUNT, range_of_log_ratio
-from taskgrove.datasets._families.links import LOGIT
 from taskgrove.datasets._families.poisson import Poisson
-from taskgrove.datasets._families.quadrature import Expansion
+from taskgrove.datasets._glm import LARGEST_COUNT, LOGIT, Expansion, range_of_log_ratio
 
 
 class NegativeBinomial(Poisson):

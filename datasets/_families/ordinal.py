@@ -6,11 +6,18 @@ from typing import Any
 import numpy as np
 
 from taskgrove._core import Array, Distribution, EitherArray, dist, jnp, namespace
-from taskgrove.datasets._families.discrete import DiscreteFamily
-from taskgrove.datasets._families.forecast import Forecast
-from taskgrove.datasets._families.links import LOGIT, ProbabilityLink
-from taskgrove.datasets._families.quadrature import Expansion, tilted_by_quadrature
-from taskgrove.datasets._families.targets import RATINGS
+from taskgrove.datasets._glm import (
+    CLOGLOG,
+    LOGIT,
+    PROBIT,
+    RATINGS,
+    DiscreteFamily,
+    Expansion,
+    Forecast,
+    Mirrored,
+    ProbabilityLink,
+    tilted_by_quadrature,
+)
 
 _FAR = 1e4  # stands for the cut points beyond the ends
 _NARROW = 0.05  # a rating between cut points so near that two tails' difference lacks digits
@@ -20,16 +27,26 @@ class Ordinal(DiscreteFamily):
     """The parameter is the cut points, on its last axis. Any axis before that is one of draws."""
 
     name = "ordinal"
-    title = "Cumulative logit"
     link: ProbabilityLink = LOGIT
+    # R's clmm applies the link to P(y ≤ j) = F(cut point j − f), which gives proportional hazards.
+    other_links = PROBIT, Mirrored(CLOGLOG, "minus the log hazard")
     target_kind = RATINGS
     is_bounded = True
     field = "cut_spacing"
     site = "cut_points"
     prior = "Gamma", 1.5, 0.75
     meaning = "how far apart the ratings lie"
-    parameter_title = "Cut points (the log odds of a higher rating are the predictor less each)"
     sways_weights = True
+
+    @property
+    def title(self) -> str:
+        return f"Cumulative {self.link.name}"
+
+    @property
+    def parameter_title(self) -> str:  # type: ignore[override]
+        if self.link is LOGIT:
+            return "Cut points (the log odds of a higher rating are the predictor less each)"
+        return f"Cut points (each less the predictor is the {self.link.name} of no higher rating)"
 
     def start(self, rating_shares: Any) -> EitherArray:
         xp = namespace(rating_shares)
@@ -84,7 +101,11 @@ class Ordinal(DiscreteFamily):
         low, high = self._cuts_around(y)
         side = 1 * (mean < (low + high) / 2)
         first = self.link.tilted(side, mean - np.where(side, low, high), variance)
-        second = self.link.tilted(side, mean - np.where(side, high, low), variance)
+        # An end rating has no second tail, and its far cut point would only slow quadrature.
+        is_end = high - low > _FAR / 2
+        beyond = np.where(is_end, 0, mean - np.where(side, high, low))
+        second = self.link.tilted(side, beyond, variance)
+        second = second._replace(value=np.where(is_end, -np.inf, second.value))
         ratio = np.exp(second.value - first.value)
         slope = (first.slope - ratio * second.slope) / (1 - ratio)
         spread = ratio * (first.slope - second.slope) ** 2 / (1 - ratio)

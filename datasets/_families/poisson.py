@@ -6,11 +6,15 @@ import numpy as np
 from scipy.special import gammaincc
 
 from taskgrove._core import Array, Distribution, EitherArray, dist, namespace, special_functions
-from taskgrove.datasets._families.discrete import LARGEST_COUNT, CountingFamily, range_of_log_ratio
-from taskgrove.datasets._families.forecast import Forecast
-from taskgrove.datasets._families.links import LARGEST_LOG, Log
-from taskgrove.datasets._families.quadrature import Expansion
-from taskgrove.datasets._families.targets import COUNTS
+from taskgrove.datasets._glm import (
+    COUNTS,
+    LARGEST_COUNT,
+    LARGEST_LOG,
+    CountingFamily,
+    Expansion,
+    Log,
+    range_of_log_ratio,
+)
 
 
 class Poisson(CountingFamily):
@@ -51,7 +55,3 @@ class Poisson(CountingFamily):
 
     def sample(self, f: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return np.asarray(rng.poisson(np.minimum(self.mean(f), LARGEST_COUNT)))
-
-    def predictive_mean(self, forecast: Forecast) -> np.ndarray:
-        """Return the lognormal's mean, exp(m + v / 2)."""
-        return self.mean(forecast.means + forecast.variance / 2).mean(1)

@@ -6,11 +6,16 @@ import numpy as np
 from scipy.special import gammaln, logsumexp, ndtr, ndtri, stdtr, stdtrit
 
 from taskgrove._core import Array, Distribution, EitherArray, dist, namespace, special_functions
-from taskgrove.datasets._families.family import Family
-from taskgrove.datasets._families.forecast import Forecast, roots_by_row
-from taskgrove.datasets._families.links import IDENTITY
-from taskgrove.datasets._families.quadrature import Expansion
-from taskgrove.datasets._families.targets import HEAVY_TAILED
+from taskgrove.datasets._glm import (
+    HEAVY_TAILED,
+    IDENTITY,
+    ContinuousFamily,
+    Expansion,
+    Family,
+    Forecast,
+    log_beta_cdf,
+    roots_by_row,
+)
 
 _NODE_COUNTS = (24, 48, 96, 384)
 _FURTHEST = 4.0  # times as far from its cavity as y is, that a site's peak may lie
@@ -57,12 +62,13 @@ def _tilted(gap: Any, variance: Any, shape: Any, width: Any) -> np.ndarray:
     return found
 
 
-class StudentT(Family):
+class StudentT(ContinuousFamily):
     name = "student-t"
     title = "Robust linear"
     link = IDENTITY
     target_kind = HEAVY_TAILED
     has_noise = True
+    is_log_concave = False
     # A few rows far out would rule the squared error.
     losses: ClassVar = dict(reversed(Family.losses.items()))
     field = "df"
@@ -80,6 +86,15 @@ class StudentT(Family):
 
     def cdf(self, y: np.ndarray, f: np.ndarray) -> np.ndarray:
         return stdtr(self.parameter, (y - f) / self.noise)
+
+    def log_tail(self, y: EitherArray, f: EitherArray, above: bool) -> EitherArray:
+        """2 asinh(t / √df) is the log odds of a Beta(df / 2, df / 2) variable."""
+        log_odds = 2 * namespace(f).arcsinh((y - f) / (self.noise * self.parameter**0.5))
+        half = self.parameter / 2
+        return log_beta_cdf(half, half, -log_odds if above else log_odds)
+
+    def tail_width(self, y: EitherArray) -> Any:
+        return self.noise
 
     def sample(self, f: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return f + self.noise * rng.standard_t(self.parameter, f.shape)

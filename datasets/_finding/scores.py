@@ -21,11 +21,13 @@ class RowScores:
         self._design = design
         self._weights = design.row_weights
         self._offset = 0.0 if design.offset is None else design.offset
-        self._first = design.family.given(trials=design.trials, se=design.se)
+        self._first = design.family.given(se=design.se, **design.facts())
         is_heavy = self._first.target_kind == HEAVY_TAILED
-        self._is_plain = (self._first.is_conjugate or is_heavy) and design.se is None
+        is_exact = design.se is None and not self._first.is_censored
+        self._is_plain = (self._first.is_conjugate or is_heavy) and is_exact
         self._wild = _WILD[is_heavy]
-        count = np.size(self._first.start(design.rating_shares)) if self._first.field else 0
+        self._start = self._first.start_for(design.y, design.rating_shares)
+        count = np.size(self._start) if self._first.field else 0
         self._logs = np.zeros(count + self._first.has_noise)  # over their first guesses
         self._family = self._with(self._logs)
         self._noises = np.full(len(design), _FIRST_NOISE)
@@ -39,7 +41,7 @@ class RowScores:
     def _with(self, logs: np.ndarray, stretch: float = 1.0) -> Family:
         family, shares = self._first, self._design.rating_shares
         if family.field:
-            start = family.start(shares)
+            start = self._start
             drawn = start * np.exp(logs[: np.size(start)]).reshape(np.shape(start))
             family = family.given(parameter=family.parameter_from(drawn, shares))
         return (

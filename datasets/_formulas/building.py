@@ -44,12 +44,26 @@ def _extras(
     offsets = (*terms.offsets, *([nodes["offset"]] if "offset" in nodes else []))
     if offsets:
         nodes["offset"] = offsets[0] if len(offsets) == 1 else Node("+", offsets)
+    if terms.censoring is not None:
+        if "censored" in nodes:
+            raise InputError("The formula says which rows are censored, so leave censored= out.")
+        nodes["censored"] = terms.censoring.call
     found = {}
     for role, node in nodes.items():
         name = f"{role}({node})" if str(node) in taken else str(node)
         taken.add(name)
-        found[role] = name, of.numbers(node)
+        found[role] = name, _sides(terms, node, of) if role == "censored" else of.numbers(node)
     return found
+
+
+def _sides(terms: ParsedFormula, node: Node, of: Transforms) -> Step:
+    """Make the recipe of a censoring column. As in R, an event is a 1, or a 2 among 1s and 2s."""
+    _, status, side = terms.censoring or (node, node, None)
+    if side is None:
+        return of.value(status).step
+    event = of.numbers(status)
+    seen = set(event.amounts(of.frame).tolist())
+    return Step("unseen", (event,), (2.0 if 2 in seen and 0 not in seen else 1.0, float(side)))
 
 
 def formula_table(terms: ParsedFormula, frame: pd.DataFrame, **options: Any) -> LocalTable:

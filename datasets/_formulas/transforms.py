@@ -29,7 +29,10 @@ _LOGICAL = {"!": "!", "&": "&", "&&": "&", "|": "|", "||": "|"}
 _MISPLACED = {
     "offset": "An offset is added as a term of its own, as in y ~ x + offset(log(n)) + (1 | g).",
     "ar": "It is added as a term of its own, as in y ~ x + (1 | g) + ar(time, g).",
-    **dict.fromkeys(["cbind", "p", "trials"], "It stands before the ~, as the target."),
+    **dict.fromkeys(
+        ["cbind", "p", "trials", "Surv", "censored", "cens"],
+        "It stands before the ~, as the target.",
+    ),
     **dict.fromkeys(["diag", "us"], "It holds a term with a bar, as in diag(x | g)."),
     **dict.fromkeys(["seq", "range"], "It gives several values, as for knots= or breaks=."),
 }

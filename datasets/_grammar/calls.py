@@ -51,6 +51,9 @@ _SIGNATURES = {
     "cbind": "...",
     "p": "successes trials",
     "trials": "n",
+    "Surv": "time time2= event= type=",
+    "censored": "y status",
+    "cens": "status",
 }
 _ALIASES = {
     **dict.fromkeys(["as.factor", "droplevels"], "factor"),

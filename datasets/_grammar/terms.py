@@ -8,6 +8,7 @@ from taskgrove._core import warn
 from taskgrove.datasets._grammar.algebra import Product, Sum, SumReader
 from taskgrove.datasets._grammar.bars import BARS, RandomTerm, groupings_in, is_bar, random_terms
 from taskgrove.datasets._grammar.calls import Arguments, function_of, is_smooth, resolved
+from taskgrove.datasets._grammar.censoring import Censoring, response_and_censoring
 from taskgrove.datasets._grammar.foreign import check_not_mgcv, check_not_nlme
 from taskgrove.datasets._grammar.smooths import SmoothCalls
 from taskgrove.datasets._grammar.syntax import (
@@ -42,6 +43,7 @@ class ParsedFormula:
     offsets: tuple[Node, ...] = ()  # what stands inside each
     trials: Node | None = None  # from cbind
     autoregression: SeriesCall | None = None
+    censoring: Censoring | None = None
     has_columns: bool = False  # whether it was read beside a table's
 
     @property
@@ -51,7 +53,8 @@ class ParsedFormula:
 
     @property
     def extras(self) -> tuple[Node, ...]:
-        return self.offsets if self.trials is None else (*self.offsets, self.trials)
+        own = self.trials, self.censoring and self.censoring.status
+        return (*self.offsets, *(node for node in own if node is not None))
 
     @property
     def sums(self) -> list[Sum]:
@@ -167,7 +170,8 @@ def parsed(
     with pointing_at(text):
         tree = resolved(tree, columns)
         left, right = tree.parts
-        response, trials = _response_and_trials(left.bare)
+        response, censoring = response_and_censoring(left.bare)
+        response, trials = _response_and_trials(response)
         if not response.names:
             raise Refusal(response, "The target must use a column.")
         parts = list(_addends(_bracketed(right)))
@@ -193,5 +197,6 @@ def parsed(
         offsets,
         trials,
         autoregression,
+        censoring,
         has_columns=columns is not None,
     )

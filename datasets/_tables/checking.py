@@ -20,6 +20,7 @@ from taskgrove.datasets._columns import (
     warn_of_rounded_ids,
 )
 from taskgrove.datasets._encoding import (
+    Extras,
     Roles,
     Schema,
     Target,
@@ -90,7 +91,10 @@ def _target(labelled: pd.DataFrame, roles: Roles) -> Target:
         extras=extras,
         order=roles.order,
         categories=declared_order(values),
+        link=roles.link,
     )
+    if extras.censored is not None:
+        target = target.with_censored(Extras(censored=extras.censored).encode(labelled)["censored"])
     if extras.trials is not None:
         y = numbers(values)
         if 0 <= y.min() <= y.max() <= 1 and not_counts(y).any():

@@ -147,14 +147,16 @@ class LocalTable(Table):
         labelled = self.rows.labelled
         values = self.frame.iloc[labelled, 1]
         new = describe_target(values, likelihood, None, extras=old.extras)
-        y = self.rows.y.copy()
-        y[labelled] = new.encode(self.frame[labelled])
         new = replace(
             new,
             outcomes=old.outcomes,
+            is_censored=old.is_censored,
+            is_share=old.is_share,
             relative_weights=old.relative_weights,
             weight_unit=old.weight_unit,
         )
+        y = self.rows.y.copy()
+        y[labelled] = new.encode(self.frame[labelled])
         schema = replace(self.schema, target=new)
         return replace(self, schema=schema, rows=replace(self.rows, y=y))
 

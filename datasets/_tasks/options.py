@@ -23,10 +23,15 @@ class TargetOptions(TypedDict, total=False):
     """How the target and any gaps are read. Every constructor of `Tasks` takes these.
 
     Attributes:
-        likelihood: "gaussian", "logistic", "poisson", "negative-binomial", "binomial",
-            "student-t" or "ordinal". The default is logistic for two values; negative-binomial
-            for counts whose sd is above their mean, or that have an exposure or a log offset;
-            and otherwise gaussian.
+        likelihood: "gaussian", "student-t", "gamma", "lognormal", "weibull", "tweedie", "beta",
+            "logistic", "binomial", "beta-binomial", "ordinal", "poisson", "negative-binomial" or
+            "negative-binomial-1"; or R's or bambi's spelling, such as "nbinom2". The default is
+            logistic for two values; negative-binomial for counts whose sd is above their mean, or
+            that have an exposure or a log offset; and otherwise gaussian.
+        link: "logit", "probit" or "cloglog", for two classes, trials or ratings. Each other
+            likelihood has one link, which may be named.
+        censored: The column that marks rows whose target is only a bound: "right" or 1 where the
+            true value is above it, "left" or -1 where it is below, and "none" or 0 elsewhere.
         positive: The class whose probability is predicted. Of a category, the default is the
             second.
         missing: "error"; "drop" to drop rows with a missing or infinite value; or "unlabelled"
@@ -35,7 +40,8 @@ class TargetOptions(TypedDict, total=False):
         exposure: For counts, the column of what each is out of, such as days. Its log is an
             offset. The default likelihood is then "negative-binomial".
         trials: The column of how many trials the target's successes are out of. The likelihood
-            is then "binomial", and the target may also be the share that succeeded.
+            is then "binomial", or "beta-binomial" if they scatter too much for that. The target may
+            also be the share that succeeded.
         sample_weight: A column that multiplies each row's log likelihood.
         se: The column of each row's known sd, as in a meta-analysis. The noise is then 0,
             unless the model is given one.
@@ -49,6 +55,8 @@ class TargetOptions(TypedDict, total=False):
     """
 
     likelihood: str | None
+    link: str | None
+    censored: Any
     positive: object
     missing: str
     offset: Any

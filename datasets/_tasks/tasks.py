@@ -226,8 +226,8 @@ class Tasks:
     ) -> Self:
         """Read features, targets and task labels that are held apart.
 
-        The options name columns of X. `offset`, `exposure`, `trials`, `sample_weight` and `se` may
-        also hold one value a row.
+        The options name columns of X. `offset`, `exposure`, `trials`, `sample_weight`, `se` and
+        `censored` may also hold one value a row.
 
         Args:
             X: The features, of shape (rows, features). They are called x0, x1 and so on, unless X
@@ -284,7 +284,12 @@ class Tasks:
     @property
     def likelihood(self) -> str:
         """Its name, such as "gaussian" or "logistic"."""
-        return self._table.schema.target.likelihood
+        return self._table.schema.target.family.name
+
+    @property
+    def link(self) -> str:
+        """The name of the link, such as "identity", "log", "logit" or "probit"."""
+        return self._table.schema.target.family.link.name
 
     @property
     def positive(self) -> str | None:

@@ -38,7 +38,8 @@ class Job(NamedTuple):
     @property
     def learns_beside_sites(self) -> bool:
         """Whether the likelihood has a parameter, or a noise that does not just scale the sites."""
-        return self.likelihood.field is not None or self.design.se is not None
+        family = self.likelihood
+        return family.field is not None or family.is_censored or self.design.se is not None
 
     @property
     def observations(self) -> np.ndarray:

@@ -81,7 +81,8 @@ def check_target(model: AnyModel, method: Method, target: Target) -> None:
         needs.insert(0, f"the likelihood {likelihood.name!r}")
 
     def serves(candidate: AnyModel) -> bool:
-        has_field = likelihood.field is None or traits_of(candidate).takes_block
+        is_learned = likelihood.field is not None or likelihood.is_censored
+        has_field = not is_learned or traits_of(candidate).takes_block
         return is_built_in(candidate) and has_field and not traits_of(candidate).borrows_rows
 
     if needs and (isinstance(method, PaperEM) or not serves(model)):
@@ -92,8 +93,8 @@ def check_target(model: AnyModel, method: Method, target: Target) -> None:
     if has_one_noise and not (is_zero(spread) or is_for_targets):
         raise InputError(
             f"noise_spread= does not go with {'se=' if target.extras.se else needs[0]}. It is "
-            "served under the likelihood 'gaussian', without se=, and as a number for several "
-            "targets."
+            "served under the likelihood 'gaussian', without se= or censoring, and as a number for "
+            "several targets."
         )
 
 

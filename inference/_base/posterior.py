@@ -104,7 +104,8 @@ class Posterior(NamedTuple):
         Cut points move with the weights, and so cancel most of their response. Where they are in
         doubt, a prediction holds both at the mode.
         """
-        cancels = self.response is not None and self.response.slopes.log_parameters.size
+        has_cuts = design.rating_shares is not None
+        cancels = has_cuts and self.response and self.response.slopes.log_parameters.size
         return (self._replace(response=None) if cancels else self).linear(Loadings.of(design))
 
     def task_covariances(self) -> Float[np.ndarray, "K D D"]:
@@ -130,6 +131,7 @@ class Posterior(NamedTuple):
         held = {"task_noise": noise[:-1]} if np.ptp(noise) else {"noise": noise[0]}
         if family.site is not None:
             held[family.site] = self.hyperparameters[family.site]
+        held |= {each.field: self.hyperparameters[each.field] for each in family.further}
         if self.history is not None:
             held["autocorrelation"] = self.hyperparameters["autocorrelation"]
         draws |= {name: np.repeat(value[None], count, 0) for name, value in held.items()}
@@ -141,11 +143,23 @@ class Posterior(NamedTuple):
         draws["weights"] += np.tensordot(z, slopes.weights, 1)
         if "terms" in draws:
             draws["terms"] += z @ slopes.terms
-        if slopes.log_parameters.size and family.site and family.field:
-            drawn = self.hyperparameters[family.field] * np.exp(z @ slopes.log_parameters)
-            each = [family.parameter_from(values, design.rating_shares) for values in drawn]
-            draws |= {family.field: drawn, family.site: np.array(each)}
+        if slopes.log_parameters.size:
+            draws |= self.moved_parameters(design, z @ slopes.log_parameters)
         return draws
+
+    def moved_parameters(self, design: Design, moves: Float[np.ndarray, "S Q"]) -> Draws:
+        """Return what the family has `in_doubt`, after each of these moves in their logs."""
+        family = design.family
+        found = {}
+        for name in family.in_doubt:
+            at_mode = np.asarray(self.hyperparameters[name])
+            own, moves = moves[:, : at_mode.size], moves[:, at_mode.size :]
+            ratios = np.exp(own).reshape(len(own), *at_mode.shape)
+            found[name] = family.bounded(name, at_mode * ratios)
+        if family.field is not None and family.site is not None:
+            each = [family.parameter_from(x, design.rating_shares) for x in found[family.field]]
+            found[family.site] = np.array(each)
+        return found
 
 
 def mixture_of(joint: OnTrees | GivenScales | GivenAssignments, job: Job) -> Mixture:

@@ -22,7 +22,7 @@ class Moments(NamedTuple):
 
     weights: Float[np.ndarray, "*P K D"]  # their means
     terms: Float[np.ndarray, "*P T"]  # likewise
-    log_parameters: Float[np.ndarray, "*P Q"]  # of what the likelihood's field is the prior on
+    log_parameters: Float[np.ndarray, "*P Q"]  # of what the family has `in_doubt`
     mean_covariance: Float[np.ndarray, "*P D D"]  # of the tasks' mean weights
     step_covariance: Float[np.ndarray, "*P D D"]  # of a task's weights about the root's
     level_covariance: Float[np.ndarray, "*P Q Q"]  # the groupings' variance components

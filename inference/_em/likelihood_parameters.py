@@ -48,9 +48,12 @@ class LearningSites:
         priors = {name: prior_of(model, name) for name in starts}
         if family.field is not None:
             priors[family.field] = parameter_prior(model, family)
-            start = np.asarray(family.start(self._shares))
+            start = family.start_for(job.design.y, self._shares)
             is_own = family.differs_by_target and job.design.tasks_are_targets
             starts[family.field] = np.full(job.design.num_tasks, start) if is_own else start
+        for each in family.further:
+            priors[each.field] = prior_of(model, each.field)
+            starts[each.field] = np.array(each.first_value)
         if family.has_noise and not is_zero(field_of(model, "noise_spread")):
             starts[_RATIOS] = np.ones(job.design.num_tasks)
             priors[_RATIOS] = closed_form("LogNormal", 0, field_of(model, "noise_spread"))
@@ -156,9 +159,10 @@ class LearningSites:
         return self._newton(self._held).gradient
 
     def log_parameters(self) -> np.ndarray:
-        """Return the logs of the held values that the model's field is the prior on."""
+        """Return the logs of the held values, in the order of the family's `in_doubt`."""
         assert self._held is not None
-        return np.log(self.values_at(self._held)[str(self._family.field)]).ravel()
+        values = self.values_at(self._held)
+        return np.log(np.hstack([values[name] for name in self._family.in_doubt]))
 
 
 def with_likelihood_parameters(

@@ -82,7 +82,7 @@ def _likelihood_at(arguments: dict[str, Any], values: Values) -> Family:
         values = {family.site: jnp.asarray(family.parameter_from(family.start(shares), shares))}
     family = family.at(values, with_noise=not noise_scales_sites(arguments))
     family = family.of_task(arguments["task"])
-    return family.given(trials=arguments.get("trials"), se=arguments.get("se"))
+    return family.given(**{name: arguments.get(name) for name in ("trials", "se", "censored")})
 
 
 def row_sites(

@@ -15,6 +15,7 @@ from taskgrove.inference._predict.population import Population
 from taskgrove.models._zoo import level_covariance
 
 _TINY = 1e-300
+_NUDGE = 1e-4
 
 
 def _by_grouping(covariance: Float[np.ndarray, "... Q Q"], design: Design) -> np.ndarray:
@@ -49,6 +50,10 @@ def _of_response(
         found.append(
             np.array([family.parameter_from(gaps * x, design.rating_shares) for x in moves])
         )
+    elif family.has_mean_shift and not design.tasks_are_targets and slopes.log_parameters.size:
+        moved = posterior.moved_parameters(design, _NUDGE * slopes.log_parameters)
+        change = family.at(moved).mean_shift - family.at(posterior.hyperparameters).mean_shift
+        found.append(change / _NUDGE)
     return found
 
 
@@ -65,6 +70,8 @@ def _of_draws(chains: Chains, posterior: Posterior, design: Design) -> list[np.n
     found = [relative(weights.var(1).sum(1)), relative(of_levels), relative(noise)]
     if design.rating_shares is not None and design.family.site is not None:
         found.append(flat(chains.values[design.family.site]))
+    elif design.family.has_mean_shift and not design.tasks_are_targets:
+        found.append(flat(design.family.at(chains.values).mean_shift))
     return found
 
 
@@ -72,7 +79,8 @@ class Doubt(NamedTuple):
     """Independent standard normal directions, along which the two sets of parameters move."""
 
     coefficients: Float[np.ndarray, "R P"]
-    # The logs of the tasks' variance, of each grouping's and of the noise's; and any cut points.
+    # The logs of the tasks' variance, of each grouping's and of the noise's; and any cut points,
+    # or a family's `mean_shift`.
     others: Float[np.ndarray, "R V"]
 
     @classmethod
@@ -107,6 +115,7 @@ class Doubt(NamedTuple):
 
         Here a and b are the moves that come through the coefficients, and through the others.
         """
+        on_others = on_others[:, : self.others.shape[1]]  # any further ones are taken as known
         others = self.others[:, : on_others.shape[1]]
         cross = on_coefficients @ (self.coefficients.T @ others)
         return ((2 * cross + on_others @ (others.T @ others)) * on_others).sum(1)

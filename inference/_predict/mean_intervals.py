@@ -7,7 +7,7 @@ import numpy as np
 
 from taskgrove._core import Bool, Float
 from taskgrove.datasets._encoding import Design
-from taskgrove.datasets._families import Family
+from taskgrove.datasets._families import RATINGS, Family
 from taskgrove.inference._base import Estimate, Posterior, degrees_of_freedom
 from taskgrove.inference._predict.doubt import Doubt
 from taskgrove.inference._predict.neighbours import given_neighbours, has_neighbours
@@ -22,8 +22,8 @@ def averaged_mean(family: Family, f: np.ndarray, variance: np.ndarray | None) ->
     if variance is None or family.has_identity_link:
         return np.asarray(family.mean(f))
     f, variance = np.broadcast_arrays(f, variance)
-    if not family.sways_weights:
-        return family.trials * family.link.averaged(f, variance).value
+    if family.target_kind != RATINGS:
+        return family.trials * family.link.averaged(f + family.mean_shift, variance).value
     cuts = np.atleast_2d(family.parameter).T[..., None]
     return np.sum([family.link.averaged(f - cut, variance).value for cut in cuts], 0)
 
@@ -69,7 +69,10 @@ def _estimate(
         df = population.estimate(rows.X, rows.basis).df
     elif posterior.response is not None:  # MCMC's own variance has that doubt in it
         df = np.minimum(df, _freedom(rows, variance, every_part, is_absent, doubt))
-    if spread.any() and not (family.has_identity_link or family.sways_weights):
+    if family.has_mean_shift:  # under a log link, so that the ratio is a half
+        on_others = np.column_stack([parts / 2, np.zeros(len(rows)), np.ones(len(rows))])
+        variance += doubt.added(dense_columns(rows), on_others)
+    elif spread.any() and not (family.has_identity_link or family.target_kind == RATINGS):
         _, slope, curvature = family.link.averaged(f.mean, spread)
         ratio = -curvature / np.maximum(2 * slope, 1e-300)
         variance += doubt.added(dense_columns(rows), ratio[:, None] * parts)
@@ -94,5 +97,7 @@ def mean_interval(
         rows = design.take(chosen)
         f, spread = _estimate(population, posterior, rows, is_absent, doubt)
         ends = np.array(f.interval(prob))
-        found[chosen] = averaged_mean(family.given(trials=rows.trials), ends, spread).T
+        found[chosen] = averaged_mean(
+            family.of_task(rows.task).given(trials=rows.trials), ends, spread
+        ).T
     return found

@@ -65,8 +65,8 @@ def each_row(
 
     def at(rows: np.ndarray) -> np.ndarray:
         chunk = design.take(rows)
-        trials = None if chunk.trials is None else chunk.trials[:, None]
-        own = family.of_task(chunk.task[0]).given(trials=trials)
+        facts = {name: values[:, None] for name, values in chunk.facts().items()}
+        own = family.of_task(chunk.task[0]).given(**facts)
         return function(own, chunk)
 
     order = np.argsort(design.task, kind="stable")

@@ -139,7 +139,8 @@ def likelihood_of(draws: Draws, design: Design) -> Family:
     if parameter is not None and family.differs_by_target and parameter.shape[1] > 1:
         parameter = parameter[:, design.task]
     noise = _row_noise(draws, design)
-    return family.given(parameter=parameter, noise=noise, trials=design.trials, se=design.se)
+    further = {each.field: draws[each.field][:, None] for each in family.further}
+    return family.given(parameter=parameter, noise=noise, se=design.se, **further, **design.facts())
 
 
 def replicate(

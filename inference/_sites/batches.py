@@ -11,6 +11,7 @@ import numpy as np
 
 from taskgrove._core import Float, Int
 from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._families import Family
 from taskgrove.inference._gaussian import Gaussian
 
 _MOST_ROWS = 64  # in a batch
@@ -27,6 +28,8 @@ class Batches(NamedTuple):
     copies: Any = 1.0
     power: Float[np.ndarray, "B R"] | None = None
     se: Float[np.ndarray, "B R"] | None = None
+    trials: Float[np.ndarray, "B R"] | None = None
+    censored: Float[np.ndarray, "B R"] | None = None
 
     @classmethod
     def of(cls, design: Design) -> "Batches":
@@ -41,6 +44,10 @@ class Batches(NamedTuple):
         # In memory each feature's rows are neighbours, since NumPy is slow along a short axis.
         X = np.multiply(design.X[rows].mT, real[:, None], order="C").mT
         return cls(X, design.y[rows], real, task, **more)
+
+    def known_to(self, family: Family) -> Family:
+        """Give a family what it reads of these rows, besides their y."""
+        return family.given(se=self.se, trials=self.trials, censored=self.censored)
 
     def moments(self, weights: Gaussian, more_mean: Any = 0.0, more_variance: Any = 0.0) -> Pair:
         """Return the mean x·m and the variance x·Σ x of each row's f, but for its offset."""
@@ -74,5 +81,5 @@ def in_single_trials(design: Design) -> Design:
     split = design.take(rows)
     weights = counts[rows, failed] * (1 if split.sample_weight is None else split.sample_weight)
     return replace(
-        split, y=1.0 - failed, trials=None, sample_weight=weights, likelihood=one_trial.name
+        split, y=1.0 - failed, trials=None, sample_weight=weights, likelihood=one_trial.spelling
     )

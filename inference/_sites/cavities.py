@@ -34,8 +34,9 @@ def _settled(
         m = -v * shift[rows]
         own = y[rows], mean[rows] + m, v
         is_powered = power[rows].min() < 1
-        found = family.powered(*own, power[rows]) if is_powered else family.tilted(*own)
-        least = family.least_curvature(own[0] - own[1], found.slope)
+        of_rows = family.of_rows(rows)
+        found = of_rows.powered(*own, power[rows]) if is_powered else of_rows.tilted(*own)
+        least = of_rows.least_curvature(own[0] - own[1], found.slope)
         curvature = np.maximum(found.curvature, least)
         remainder = np.maximum(1 - v * curvature, 1e-12)
         wanted = curvature / remainder, (found.slope + m * curvature) / remainder
@@ -63,7 +64,7 @@ def row_sites(
     """
     # In place of their tasks, the parts that a row is split into carry its number.
     parts = in_single_trials(replace(design, task=np.arange(len(design))))
-    family = family if design.trials is None else parts.family
+    family = family.one_trial or family.given(**design.facts())
     rows, weights = parts.task, parts.row_weights
     found = _settled(family, parts.y, weights, mean[rows], variance[rows])
     copies = np.where(weights > 0, np.maximum(weights, 1), 0)

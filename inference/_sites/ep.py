@@ -35,7 +35,7 @@ class Cavities(NamedTuple):
         batches = self.batches
         if likelihood.differs_by_task:
             return self._tilted_by_task(likelihood)
-        own = likelihood.given(se=batches.se)
+        own = batches.known_to(likelihood)
         if batches.power is None:
             return own.tilted(batches.y, self.mean, self.variance)
         return own.powered(batches.y, self.mean, self.variance, batches.power)
@@ -80,8 +80,9 @@ class Piece(NamedTuple):
     def first(cls, design: Design, likelihood: Family) -> "Piece":
         """Start each site at the second-order expansion of the log likelihood at a first guess."""
         batches = Batches.of(design)
-        f = likelihood.first_guess(batches.y)
-        _, slope, curvature = likelihood.given(se=batches.se).working(batches.y, f)
+        own = batches.known_to(likelihood)
+        f = own.first_guess(batches.y)
+        _, slope, curvature = own.working(batches.y, f)
         share = batches.real if batches.power is None else batches.real * batches.power
         shift = slope + curvature * (f - batches.offset)
         damping = np.full(design.num_tasks, _FIRST_DAMPING)
@@ -150,7 +151,7 @@ def sweep(likelihood: Family, piece: Piece, moments: Pair) -> Sweep:
     m, v = cavity_of(piece.rows, *moments)
     cavities = Cavities(batches, m + batches.offset, v)
     log_mass, slope, curvature = cavities.tilted(likelihood)
-    least = likelihood.least_curvature(batches.y - m - batches.offset, slope)
+    least = batches.known_to(likelihood).least_curvature(batches.y - m - batches.offset, slope)
     curvature = np.maximum(curvature, least) * real
     remainder = np.maximum(1 - v * curvature, 1e-12)
     wanted = curvature / remainder, (real * slope + m * curvature) / remainder

@@ -80,6 +80,6 @@ def residual_sums(
 
     The likelihood must have no parameter of its own.
     """
-    likelihood = design.family.given(trials=design.trials)
+    likelihood = design.family.given(**design.facts())
     sizes = np.abs(likelihood.residuals(design.y, Loadings.of(design).at_one(weights, terms)))
     return design.weighted_totals(sizes), design.weighted_totals(sizes**2)

@@ -88,7 +88,11 @@ def _with_parameter(family: Family, model: Any, rating_shares: Any, targets: int
     value = family.parameter_from(value, rating_shares)
     if family.site != family.field:
         numpyro.deterministic(family.site, value)
-    return family.given(parameter=value)
+    further = {
+        x.field: drawn(Variable(name=x.field, prior=prior_of(model, x.field)))[0]
+        for x in family.further
+    }
+    return family.given(parameter=value, **further)
 
 
 def observe(
@@ -105,6 +109,7 @@ def observe(
     trials: Any = None,
     sample_weight: Any = None,
     se: Any = None,
+    censored: Any = None,
     rating_shares: Any = None,
     target: Any = None,
     links: Links | None = None,
@@ -113,7 +118,8 @@ def observe(
     check_rows(X, task, y, len(weights))
     targets = 0 if target is None else len(weights)
     family = _with_parameter(family_named(likelihood), model, rating_shares, targets)
-    family = family.of_task(target).given(trials=trials, noise=row_noise(noise, task), se=se)
+    family = family.of_task(target).given(noise=row_noise(noise, task))
+    family = family.given(trials=trials, se=se, censored=censored)
     if y is not None and rating_shares is not None:
         y = jnp.asarray(y).astype(int)
     # A traced code cannot be checked. Out of range, JAX would give it another task's weights.

@@ -11,6 +11,7 @@ from taskgrove.models._priors.kinds import (
     POSITIVE,
     POSITIVE_OR_USUAL,
     SHARE,
+    between,
 )
 from taskgrove.models._priors.lines import (
     correlation_factor,

@@ -85,20 +85,27 @@ def _checked_share(name: str, value: Any) -> PositivePrior | None:
     )
 
 
-def _checked_autocorrelation(name: str, value: Any) -> PositivePrior | None:
+def _checked_between(
+    low: float, high: float, others: str, name: str, value: Any
+) -> PositivePrior | None:
     if value is None or isinstance(value, TextPrior | Prior):
         return value
     if is_distribution(value):
         support = value.support
-        ends = getattr(support, "lower_bound", -2), getattr(support, "upper_bound", 2)
-        if not (value.shape() or support.is_discrete) and -1 <= ends[0] < ends[1] <= 1:
+        ends = getattr(support, "lower_bound", -math.inf), getattr(support, "upper_bound", math.inf)
+        if not (value.shape() or support.is_discrete) and low <= ends[0] < ends[1] <= high:
             return value
-    elif isinstance(value, Real) and not isinstance(value, bool) and -1 < float(value) < 1:
+    elif isinstance(value, Real) and not isinstance(value, bool) and low < float(value) < high:
         return float(value)
     raise InputError(
-        f"{name} must be a number between -1 and 1, or a distribution of one, such as "
-        f"dist.Uniform(-1, 1) or dist.Beta(2, 2), not {value!r}."
+        f"{name} must be a number between {low:g} and {high:g}, or a distribution of one, such as "
+        f"dist.Uniform({low:g}, {high:g}){others}, not {value!r}."
     )
+
+
+def between(low: float, high: float) -> Kind:
+    """Return the kind of a number that lies between these bounds."""
+    return Kind(partial(_checked_between, low, high, ""), None, "block")
 
 
 def _checked_or_none(name: str, value: Any, zero: bool = False) -> PositivePrior | None:
@@ -141,7 +148,9 @@ CORRELATION_PRIOR = Kind(_checked_correlation, "correlation", "matrix", _looser_
 COVARIANCE_PRIOR = Kind(_checked_covariance, "covariance", "matrix", _looser_covariance)
 BLOCK_SCALE = Kind(_checked_or_none, "positive", "block", _looser_scale)
 SHARE = Kind(_checked_share, "share", "share")
-AUTOCORRELATION = Kind(_checked_autocorrelation, "autocorrelation", "block")
+AUTOCORRELATION = Kind(
+    partial(_checked_between, -1, 1, " or dist.Beta(2, 2)"), "autocorrelation", "block"
+)
 COUNT = Kind(_checked_count, "count")
 KNOWN_TREE = Kind(_checked_tree, None)
 USE_OF_INPUTS = Kind(_checked_inputs, "inputs")

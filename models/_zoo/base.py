@@ -166,7 +166,7 @@ def active_specs(model: Model, likelihood: Family, parts: Collection[str] = ()) 
         name: spec
         for name, spec in specs_of(model).items()
         if name not in idle and (likelihood.has_noise or not spec.needs_noise)
-        if spec.part is None or spec.part in (*parts, likelihood.field)
+        if spec.part is None or spec.part in (*parts, *likelihood.fields)
     }
 
 

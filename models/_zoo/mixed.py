@@ -15,6 +15,7 @@ from taskgrove.models._priors import (
     CorrelationPrior,
     PositivePrior,
     Spec,
+    between,
     closed_form,
 )
 from taskgrove.models._zoo.base import Generative, Hyperparameters, hyperparameters_of
@@ -42,6 +43,13 @@ def _parameter_of(name: str) -> Any:
     return Spec(BLOCK_SCALE, family.meaning, part=family.field, usual=usual).field(None)
 
 
+def _further_of(name: str) -> Any:
+    """Likewise for its second parameter, which has bounds."""
+    (each,) = family_named(name).further
+    usual = closed_form(*each.prior)
+    return Spec(between(*each.bounds), each.meaning, part=each.field, usual=usual).field(None)
+
+
 @dataclass(frozen=True, kw_only=True)
 class MixedModel(Generative):
     """The further fields of "weight-diffusion", "yu", "independent", "pooled" and "feda".
@@ -67,6 +75,13 @@ class MixedModel(Generative):
         df: Under "student-t", the degrees of freedom. The default is Gamma(2, 0.1).
         cut_spacing: Under "ordinal", each gap between two cut points, in log odds. The default is
             Gamma(1.5, 0.75).
+        shape: Under "gamma" and "weibull", the shape. The default is LogNormal(0.5, 2).
+        sigma: Under "lognormal", the residual sd of log y. The default is LogNormal(-0.5, 2).
+        precision: Under "beta" and "beta-binomial", the sum of the beta's two shapes. The default
+            is LogNormal(3, 2.5).
+        phi: φ in the variance μ (1 + φ) of "negative-binomial-1", and φ μ^p of "tweedie". The
+            default is LogNormal(0, 5).
+        power: Under "tweedie", p, which lies between 1 and 2. The default is Uniform(1.01, 1.99).
         autocorrelation: Under a formula's ar(), the correlation ρ of residuals one step apart. The
             default is Uniform(-1, 1), or Uniform(0, 1) where the times are not whole steps apart.
     """
@@ -78,6 +93,11 @@ class MixedModel(Generative):
     dispersion: PositivePrior | None = _parameter_of("negative-binomial")
     df: PositivePrior | None = _parameter_of("student-t")
     cut_spacing: PositivePrior | None = _parameter_of("ordinal")
+    shape: PositivePrior | None = _parameter_of("gamma")
+    sigma: PositivePrior | None = _parameter_of("lognormal")
+    precision: PositivePrior | None = _parameter_of("beta")
+    phi: PositivePrior | None = _parameter_of("tweedie")
+    power: PositivePrior | None = _further_of("tweedie")
     autocorrelation: PositivePrior | None = _AUTOCORRELATION.field(None)
 
     def __call__(

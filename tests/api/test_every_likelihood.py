@@ -8,7 +8,10 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from oracles import most_likely
 from report_pages import report_of
+from scipy import stats
+from scipy.special import expit
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.miscmodels.tmodel import TLinearModel
 from tables import (
@@ -31,6 +34,8 @@ from taskgrove.datasets._families import FAMILIES
 EACH = pytest.mark.parametrize("name", FAMILIES)
 OTHERS = [name for name in FAMILIES if name not in ("gaussian", "logistic")]
 EACH_OTHER = pytest.mark.parametrize("name", OTHERS)
+# Those that take no path of their own through a slow test.
+LIKE_OTHERS = ("lognormal", "weibull", "beta", "negative-binomial-1")
 
 
 @cache
@@ -59,6 +64,21 @@ def test_its_intervals_hold_new_rows(name):
     assert (ends == np.abs(ends).round()).all() == FAMILIES[name].is_discrete
 
 
+BY_SCIPY = {
+    "gamma": lambda y, f, x: stats.gamma.logpdf(y, x, scale=np.exp(f) / x),
+    "lognormal": lambda y, f, x: stats.lognorm.logpdf(y, x, scale=np.exp(f)),
+    "weibull": lambda y, f, x: stats.weibull_min.logpdf(y, x, scale=np.exp(f)),
+    "beta": lambda y, f, x: stats.beta.logpdf(y, x * expit(f), x * expit(-f)),
+    "beta-binomial": lambda y, f, x: stats.betabinom.logpmf(y, TRIALS, x * expit(f), x * expit(-f)),
+    "negative-binomial-1": lambda y, f, x: stats.nbinom.logpmf(y, np.exp(f) / x, 1 / (1 + x)),
+}
+
+
+def by_scipy(name, y, X):
+    found = most_likely(lambda x: BY_SCIPY[name](y, X @ x[:3], np.exp(x[3])), [1, -1.5, 0.8, 0.5])
+    return found[0][1:3], found[1][1:3], np.exp(found[0][3:])
+
+
 def by_statsmodels(name, y, X):
     """Its slopes, their standard errors, and its parameters as we name them."""
     design = sm.add_constant(X)
@@ -71,6 +91,11 @@ def by_statsmodels(name, y, X):
     if name == "negative-binomial":
         found = sm.NegativeBinomial(y, design).fit(disp=False)
         return found.params[1:3], found.bse[1:3], 1 / found.params[3:]
+    if name in BY_SCIPY:
+        return by_scipy(name, y, design)
+    if name == "tweedie":
+        found = sm.GLM(y, design, sm.families.Tweedie(var_power=1.5)).fit(scale=1.0)
+        return found.params[1:], found.bse[1:], [1.0, 1.5]
     if name == "binomial":
         found = sm.GLM(np.column_stack([y, TRIALS - y]), design, sm.families.Binomial()).fit()
     else:
@@ -91,7 +116,7 @@ def test_pooled_it_is_the_regression_of_another_library(name):
     assert_allclose(np.diff(found) if name == "ordinal" else found, own, rtol=0.06)
 
 
-@EACH
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name not in LIKE_OTHERS])
 @pytest.mark.parametrize("block", [{}, BLOCK], ids=["plain", "block"])
 @pytest.mark.filterwarnings("ignore:.*looks nested")  # repeated rows hide the noise
 def test_a_weight_of_two_is_a_repeated_row_and_of_zero_no_row(name, block):
@@ -146,7 +171,7 @@ def test_it_is_saved_summarised_and_exported(name, tmp_path):
     assert np.isfinite(tree["log_likelihood"]["y"]).all()
 
 
-@EACH_OTHER
+@pytest.mark.parametrize("name", [name for name in OTHERS if name not in LIKE_OTHERS])
 @pytest.mark.slow
 def test_it_is_simulated_compared_explored_and_reported(name, tmp_path):
     data, truth = tg.simulate("yu", 6, 2, 40, likelihood=name)
@@ -155,7 +180,7 @@ def test_it_is_simulated_compared_explored_and_reported(name, tmp_path):
 
     assert list(tg.compare(tasks_under(name), ["yu", "pooled"], folds=2).index) == ["yu", "pooled"]
     fields = {each["field"] for each in controls(fit.model, 3, FAMILIES[name])}
-    assert fields & {"dispersion", "df", "cut_spacing"} == {FAMILIES[name].field} - {None}
+    assert fields & {each.field for each in FAMILIES.values()} == {FAMILIES[name].field} - {None}
     page = report_of(fit, tmp_path, quick=True)
     assert ("Rootogram" in page.pictures) == FAMILIES[name].is_discrete
     assert f"under the likelihood {name}" in page.words

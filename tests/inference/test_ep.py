@@ -10,7 +10,7 @@ from scipy.stats import multivariate_normal, norm
 from taskgrove.datasets._encoding.design import Design
 from taskgrove.datasets._families import Forecast
 from taskgrove.datasets._families.binary import Logistic
-from taskgrove.datasets._families.sigmoid import tilted_sigmoid
+from taskgrove.datasets._glm.sigmoid import tilted_sigmoid
 from taskgrove.inference._gaussian.diffusion import Diffusion, log_evidence, posterior
 from taskgrove.inference._sites.batches import row_numbers
 from taskgrove.inference._sites.in_memory import EPSites

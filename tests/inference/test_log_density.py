@@ -46,6 +46,7 @@ SWAPS = {
 }
 OF_THE_BLOCK = ("shared_scale", "curve_scale", "grouping_scale")
 OF_A_LIKELIHOOD = {"dispersion": "negative-binomial", "df": "student-t", "cut_spacing": "ordinal"}
+OF_A_LIKELIHOOD |= {"shape": "weibull", "sigma": "lognormal", "precision": "beta", "phi": "tweedie"}
 GAUSSIAN = ("root", "steps", "block")
 # What EM's E-steps take care of, so that its objective has no term for them.
 LATENT = (*GAUSSIAN, "innovations", "sticks", "task_sticks", "assignments", "picks")
@@ -180,6 +181,7 @@ def test_so_is_the_prior_on_the_trees_share(float64):
 def test_every_field_is_among_those_cases():
     """`inputs` only guides the trees, which the objective does not hold."""
     checked = {*SWAPS, *OF_A_LIKELIHOOD, "tree", "tree_share", "components", "inputs"}
+    checked.add("power")  # beside phi
     checked.add("autocorrelation")  # in test_autoregression.py
     assert {field for cls in MODELS.values() for field in specs_of(cls())} == checked
 

@@ -11,7 +11,7 @@ from numpy.polynomial import chebyshev
 from scipy.special import erfcx, factorial
 
 from taskgrove._core import numba_kernel
-from taskgrove.datasets._families.quadrature import Expansion
+from taskgrove.datasets._glm.quadrature import Expansion
 
 # A least-squares fit of the error times e^(f/2), so that it holds into the tail.
 # The largest absolute error is 5e-6.

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from taskgrove._core import EitherArray, namespace
-from taskgrove.datasets._families.family import Family
-from taskgrove.datasets._families.forecast import Forecast
-from taskgrove.datasets._families.quadrature import TAIL, Expansion, tilted_by_quadrature
+from taskgrove.datasets._glm.family import Family
+from taskgrove.datasets._glm.forecast import Forecast
+from taskgrove.datasets._glm.quadrature import TAIL, Expansion, tilted_by_quadrature
 
 LARGEST_COUNT = 2.0**52  # past which floats skip whole numbers
 
@@ -27,10 +27,12 @@ class DiscreteFamily(Family):
         """Return the link's, which leaves out the variance of sampling a count."""
         return self.link.latent_variance
 
-    def predictive_cdf(self, forecast: Forecast, y: np.ndarray) -> np.ndarray:
-        """Choose a random place in y's own step, which is uniform if the forecasts are right."""
+    def has_mass(self, y: np.ndarray) -> Any:
+        return np.ones(len(y), bool)
+
+    def quantile_range(self, forecast: Forecast, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         below = np.where(y > 0, self.at_most(forecast, np.maximum(y - 1, 0)), 0)
-        return below + np.random.default_rng(0).random(len(y)) * (self.at_most(forecast, y) - below)
+        return below, self.at_most(forecast, y)
 
     @np.errstate(over="ignore", invalid="ignore")
     def _quantile(self, forecast: Forecast, level: float) -> np.ndarray:
@@ -82,7 +84,9 @@ class CountingFamily(DiscreteFamily):
 
     def tilted(self, y: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> Expansion:
         facts = self._facts(y)
-        found = tilted_by_quadrature(self._kernel, facts, self.first_guess(y), mean, variance)
+        found = tilted_by_quadrature(
+            self._kernel, facts, self.first_guess(y), mean, variance, is_concave=self.is_log_concave
+        )
         return found._replace(value=found.value + self._constant(y))
 
     def one_sided_tasks(self, rows: np.ndarray, squares: np.ndarray) -> np.ndarray:

@@ -5,15 +5,16 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
+from scipy.special import erfcx, log_ndtr
 
 from taskgrove._core import EitherArray, namespace, special_functions
-from taskgrove.datasets._families.quadrature import (
+from taskgrove.datasets._glm.quadrature import (
     Expansion,
     differentiated,
     expected,
     tilted_by_quadrature,
 )
-from taskgrove.datasets._families.sigmoid import tilted_sigmoid
+from taskgrove.datasets._glm.sigmoid import tilted_sigmoid
 
 LARGEST_LOG = 300.0  # whose exponential can still be squared
 _LEAST_VARIANCE = 1e-6  # over which quadrature can still spread its nodes
@@ -22,6 +23,7 @@ _LEAST_VARIANCE = 1e-6  # over which quadrature can still spread its nodes
 class Link(ABC):
     """An increasing function g. Its methods serve NumPy's arrays and JAX's, unless they say not."""
 
+    name: str  # as link= takes it
     unit: str  # what f is measured in, in words
     ratio_name: str | None = None  # of exp(effect), where that has one
     latent_variance = 0.0  # of a noise that y could be said to add to f
@@ -41,6 +43,7 @@ class Link(ABC):
 
 
 class Identity(Link):
+    name = "identity"
     unit = "the target"
 
     def forward(self, mean: EitherArray) -> EitherArray:
@@ -51,6 +54,7 @@ class Identity(Link):
 
 
 class Log(Link):
+    name = "log"
     bounds = (0.0, math.inf)
 
     def __init__(self, unit: str = "log mean", ratio_name: str = "ratio") -> None:
@@ -130,6 +134,7 @@ class ProbabilityLink(Link):
 class Logit(ProbabilityLink):
     """F is the sigmoid, for which everything has a closed form."""
 
+    name = "logit"
     unit = "log odds"
     ratio_name = "odds ratio"
     latent_variance = math.pi**2 / 3  # the logistic distribution's
@@ -170,5 +175,80 @@ class Logit(ProbabilityLink):
         return found._replace(slope=sign * found.slope)
 
 
+class Probit(ProbabilityLink):
+    """F is the standard normal's distribution function Φ."""
+
+    name = "probit"
+    unit = "probits"
+    latent_variance = 1.0
+
+    def forward(self, mean: EitherArray) -> EitherArray:
+        return special_functions(mean).ndtri(mean)
+
+    def log_chance(self, y: Any, f: EitherArray) -> EitherArray:
+        return special_functions(f).log_ndtr((2 * y - 1) * f)
+
+    def tilted(self, y: Any, mean: np.ndarray, variance: np.ndarray) -> Expansion:
+        """The integral is Φ(z), where z = ±m / √(1 + v). In z its log has the slope
+        r = φ(z) / Φ(z), and the curvature r (r + z)."""
+        scale = (2 * y - 1) / np.sqrt(1 + variance)
+        z = scale * mean
+        ratio = math.sqrt(2 / math.pi) / erfcx(-z / math.sqrt(2))
+        curvature = np.clip(ratio * (ratio + z), 0, 1)
+        return Expansion(log_ndtr(z), scale * ratio, scale**2 * curvature)
+
+
+class Cloglog(ProbabilityLink):
+    """F(f) = 1 − exp(−h), the chance of an event under the cumulative hazard h = exp(f)."""
+
+    name = "cloglog"
+    unit = "log hazard"
+    ratio_name = "hazard ratio"
+    latent_variance = math.pi**2 / 6  # the Gumbel distribution's
+
+    def forward(self, mean: EitherArray) -> EitherArray:
+        xp = namespace(mean)
+        return xp.log(-xp.log1p(-mean))
+
+    def log_chance(self, y: Any, f: EitherArray) -> EitherArray:
+        return self.kernel(f, y, 1 - y).value
+
+    def kernel(self, f: EitherArray, ups: Any, downs: Any) -> Expansion:
+        """log F has the slope s = h / (exp(h) − 1), and the curvature s (s + h − 1)."""
+        xp = namespace(f)
+        log_hazard = xp.clip(f, -LARGEST_LOG, LARGEST_LOG)
+        hazard = xp.exp(log_hazard)
+        chance = -xp.expm1(-hazard)
+        log_chance = xp.log(chance) + xp.minimum(f - log_hazard, 0)
+        slope = xp.exp(log_hazard - hazard) / chance
+        curvature = slope * xp.maximum(slope + hazard - 1, 0)
+        of_downs = downs * hazard
+        return Expansion(
+            ups * log_chance - of_downs, ups * slope - of_downs, ups * curvature + of_downs
+        )
+
+
+class Mirrored(ProbabilityLink):
+    """F(f) = 1 − G(−f), for another link's G. That is G itself, if G is symmetric."""
+
+    def __init__(self, other: ProbabilityLink, unit: str) -> None:
+        self._other = other
+        self.name = other.name
+        self.unit = unit
+        self.latent_variance = other.latent_variance
+
+    def forward(self, mean: EitherArray) -> EitherArray:
+        return -self._other.forward(1 - mean)
+
+    def log_chance(self, y: Any, f: EitherArray) -> EitherArray:
+        return self._other.log_chance(1 - y, -f)
+
+    def kernel(self, f: EitherArray, ups: Any, downs: Any) -> Expansion:
+        found = self._other.kernel(-f, downs, ups)
+        return found._replace(slope=-found.slope)
+
+
 IDENTITY = Identity()
 LOGIT = Logit()
+PROBIT = Probit()
+CLOGLOG = Cloglog()

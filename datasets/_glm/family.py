@@ -2,29 +2,46 @@
 
 The rest of the package asks a family for facts, and never which one it is. A subclass gives its
 link, its kind of target, a log density, a cdf, a sampler and its NumPyro distribution. All else
-follows from those by quadrature, if log p(y | f) is concave in f, and closed forms override that.
+follows from those by quadrature, and closed forms override that.
 """
 
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.special import logsumexp, ndtri
 
-from taskgrove._core import Array, Bool, Distribution, EitherArray, Float, is_jax_array
-from taskgrove.datasets._families.forecast import Forecast, roots_by_row
-from taskgrove.datasets._families.links import Identity, Link, Log
-from taskgrove.datasets._families.quadrature import (
+from taskgrove._core import Array, Bool, Distribution, EitherArray, Float, is_jax_array, namespace
+from taskgrove.datasets._glm.forecast import Forecast, roots_by_row
+from taskgrove.datasets._glm.links import Identity, Link, Log
+from taskgrove.datasets._glm.quadrature import (
     Expansion,
     differentiated,
     expected,
+    expected_if_gradual,
     expected_step,
     step_of,
     tilted_by_quadrature,
 )
-from taskgrove.datasets._families.targets import TargetKind
+from taskgrove.datasets._glm.targets import TargetKind
+
+CENSORED = "censored "  # how the spelling of a family with censored rows begins
+_FURTHEST = 8.0  # in f, from its cavity's mean, that a site's peak may lie
+_MARGIN = 1e-3
+_BY_ROW = "noise", "trials", "censored"  # the facts that may differ from row to row
+
+
+class Further(NamedTuple):
+    """A family's second parameter: one number, which it holds under the name of its field."""
+
+    field: str
+    prior: tuple[Any, ...]
+    meaning: str
+    first_value: float
+    bounds: tuple[float, float]
 
 
 class Family(ABC):
@@ -32,13 +49,15 @@ class Family(ABC):
 
     name: ClassVar[str]
     link: Link
+    other_links: ClassVar[tuple[Link, ...]] = ()  # that link= may choose
     target_kind: ClassVar[TargetKind]
     has_noise: ClassVar[bool] = False  # whether it reads the fields `noise` and `noise_spread`
     is_conjugate: ClassVar[bool] = False  # whether a task's rows are exactly a Gaussian site
+    is_log_concave: ClassVar[bool] = True  # in f
     is_discrete: ClassVar[bool] = False
+    has_mean_shift: ClassVar[bool] = False
+    is_censored: ClassVar[bool] = False
     is_bounded: ClassVar[bool] = False  # whether y has a top as well as a bottom
-    one_trial: ClassVar["Family | None"] = None  # where y counts successes in trials
-    title: ClassVar[str | None] = None  # of such a mixed model, where its name will not do
     one_sided: ClassVar[str] = ""  # what `one_sided_tasks` are called
     # The title of each loss, with the default first.
     losses: ClassVar[dict[str, str]] = {
@@ -50,16 +69,18 @@ class Family(ABC):
     field: ClassVar[str | None] = None  # its name, and that of any field by which users set a prior
     prior: ClassVar[tuple[Any, ...]] = ()  # the default: a distribution's name, and its arguments
     meaning: ClassVar[str] = ""  # in a reader's words
-    parameter_title: ClassVar[str] = ""
+    parameter_title = ""
     first_value: ClassVar[float] = 1.0  # from which a fit starts
     sways_weights: ClassVar[bool] = False  # whether doubt about it is doubt about the weights
     differs_by_target: ClassVar[bool] = False  # whether each of several targets has its own
+    further: ClassVar[tuple[Further, ...]] = ()
 
     # What `given` sets. Each broadcasts against f, but for a parameter with several values.
     parameter: Any = None
     noise: Any = 1.0
     se: Any = None
     trials: Any = 1.0
+    censored: Any = None
 
     @abstractmethod
     def distribution(self, f: Array) -> Distribution:
@@ -78,6 +99,25 @@ class Family(ABC):
         """Draw a y for each f."""
 
     @property
+    def spelling(self) -> str:
+        """What `family_named` takes for it: its name, with any other link than its usual one."""
+        return self.name if self.link is type(self).link else f"{self.name}({self.link.name})"
+
+    @property
+    def title(self) -> str:
+        """What such a mixed model is called."""
+        return self.spelling.replace("-", " ").replace("(", " (").capitalize()
+
+    @property
+    def one_trial(self) -> "Family | None":
+        """The family of each trial, where y counts the successes of independent ones."""
+        return None
+
+    def has_mass(self, y: np.ndarray) -> Bool[np.ndarray, " N"]:
+        """Mark the rows whose likelihood is a probability, and so has no unit, as a density has."""
+        return np.zeros(len(y), bool)
+
+    @property
     def has_identity_link(self) -> bool:
         return isinstance(self.link, Identity)
 
@@ -89,6 +129,23 @@ class Family(ABC):
     def site(self) -> str | None:
         """The name of the model's site that holds the parameter."""
         return self.field
+
+    @property
+    def fields(self) -> list[str]:
+        """The names of all its own parameters."""
+        return [] if self.field is None else [self.field, *(each.field for each in self.further)]
+
+    @property
+    def in_doubt(self) -> list[str]:
+        """Name what is learned beside the sites and moves with the weights, if that sways them."""
+        return [*self.fields, "noise"] if self.has_noise else self.fields
+
+    def bounded(self, name: str, values: np.ndarray) -> np.ndarray:
+        """Keep draws of a parameter just inside any bounds that it has."""
+        for each in self.further:
+            if each.field == name:
+                return np.clip(values, each.bounds[0] + _MARGIN, each.bounds[1] - _MARGIN)
+        return values
 
     def given(self, **facts: Any) -> Self:
         """Return the family with its parameter, or what is known of the rows. None is ignored."""
@@ -102,7 +159,8 @@ class Family(ABC):
     def at(self, values: Mapping[str, Any], *, with_noise: bool = False) -> Self:
         """Take its parameter from these values by site name, and the noise too if asked."""
         noise = values.get("task_noise", values.get("noise")) if with_noise else None
-        return self.given(parameter=values.get(self.site or ""), noise=noise)
+        further = {each.field: values.get(each.field) for each in self.further}
+        return self.given(parameter=values.get(self.site or ""), noise=noise, **further)
 
     @property
     def differs_by_task(self) -> bool:
@@ -117,25 +175,52 @@ class Family(ABC):
         return self.given(parameter=self.parameter[task], noise=noise)
 
     def of_rows(self, rows: np.ndarray) -> Self:
-        """Keep the trials of some rows."""
-        return self.given(trials=self.trials[rows] if np.ndim(self.trials) else None)
+        """Keep what is known of some rows."""
+        return self.given(**{name: values[rows] for name, values in self.by_row().items()})
+
+    def by_row(self) -> dict[str, np.ndarray]:
+        """Return those of its facts that are arrays, with a value for each row."""
+        names = (*_BY_ROW, "parameter") if self.differs_by_target else _BY_ROW
+        return {name: values for name in names if np.ndim(values := getattr(self, name))}
 
     def start(self, rating_shares: Any) -> EitherArray:
         """Guess what is drawn from its `prior`."""
         return np.array(self.first_value)
+
+    def rough_parameter(self, y: np.ndarray) -> float | None:
+        """Estimate the parameter as if all rows had one f, where no `first_value` suits all tables.
+
+        That overstates the scatter, which is the side from which EM's steps are long.
+        """
+        return None
+
+    def start_for(self, y: np.ndarray, rating_shares: Any) -> np.ndarray:
+        """Return the `rough_parameter` of these rows, or else the `start`."""
+        rough = self.rough_parameter(y)
+        return np.asarray(self.start(rating_shares) if rough is None else rough)
 
     def parameter_from(self, drawn: EitherArray, rating_shares: Any) -> EitherArray:
         """Turn what is drawn from its `prior` into the parameter."""
         return drawn
 
     def parameter_names(self, ratings: tuple[str, ...] | None) -> list[str]:
-        return [] if self.site is None else [self.site]
+        return self.fields
+
+    def parameter_values(self) -> list[float]:
+        """List what it has learned, in the order of `parameter_names`."""
+        own = [] if self.field is None else np.ravel(self.parameter).tolist()
+        return own + [float(getattr(self, each.field)) for each in self.further]
 
     # For fitting. JAX runs `mean`, `first_guess`, `expansion` and `working` too, to tune NUTS.
 
     def mean(self, f: EitherArray) -> EitherArray:
         """Return the mean of y, given f."""
-        return self.link.inverse(f)
+        return self.link.inverse(f + self.mean_shift if self.has_mean_shift else f)
+
+    @property
+    def mean_shift(self) -> Any:
+        """What the link of y's mean exceeds f by, where f is that of a median or a scale."""
+        return 0.0
 
     def variance(self, f: np.ndarray) -> Any:
         """Return the variance of y where its mean settles that, and otherwise 1."""
@@ -153,41 +238,56 @@ class Family(ABC):
 
     def working(self, y: EitherArray, f: EitherArray) -> Expansion:
         """Return the `expansion`, with a curvature that is never negative."""
-        return self.expansion(y, f)
+        found = self.expansion(y, f)
+        if self.is_log_concave:
+            return found
+        least = self.least_curvature(y - f, found.slope)
+        return found._replace(curvature=namespace(f).maximum(found.curvature, least))
 
     def tilted(self, y: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> Expansion:
         """Expand log Z = log ∫ p(y | f) N(f; m, v) df in m, for EP.
 
         The tilted distribution has the mean m + v · slope, and the variance v − v² · curvature.
         """
-        return self._integrated(y, mean, variance, 1.0)
+        return self.integrated(y, mean, variance, 1.0)
 
     def powered(self, y: Any, mean: Any, variance: Any, power: Any) -> Expansion:
         """Return `tilted`, with p(y | f) raised to a power of 1 or less."""
         found = np.array(self.tilted(y, mean, variance))
         rows = power < 1
-        found[:, rows] = self._integrated(y[rows], mean[rows], variance[rows], power[rows])
+        if rows.any():
+            parts = y[rows], mean[rows], variance[rows], power[rows]
+            found[:, rows] = self.of_rows(rows).integrated(*parts)
         return Expansion(*found)
 
-    def _integrated(self, y: Any, mean: Any, variance: Any, power: Any) -> Expansion:
-        by_row = {name: x for name in ("noise", "trials") if np.ndim(x := getattr(self, name))}
+    def integrated(self, y: Any, mean: Any, variance: Any, power: Any) -> Expansion:
+        """Return `powered` by quadrature, whatever closed form there may be."""
+        by_row = self.by_row()
 
         def log_likelihood(f: np.ndarray, y: np.ndarray, power: Any, *facts: Any) -> Expansion:
             own = self.given(**dict(zip(by_row, facts, strict=True)))
             return Expansion(*(power * part for part in own.expansion(y, f)))
 
         facts = y, power, *by_row.values()
-        return tilted_by_quadrature(log_likelihood, facts, self.first_guess(y), mean, variance)
+        guess = self.first_guess(y)
+        return tilted_by_quadrature(
+            log_likelihood, facts, guess, mean, variance, is_concave=self.is_log_concave
+        )
 
     def least_curvature(self, gap: EitherArray, slope: EitherArray) -> EitherArray:
-        """Put a floor on `tilted`'s, for a row whose y is this far above its cavity's mean."""
-        return 0.0
+        """Put a floor on `tilted`'s, for a row whose y is this far above its cavity's mean.
+
+        A site with a slope and no curvature would pull on f without end.
+        """
+        return 0.0 if self.is_log_concave else abs(slope) / _FURTHEST
 
     # For predicting, in which each answer is averaged over a forecast's f.
 
     def predictive_mean(self, forecast: Forecast) -> Float[np.ndarray, " N"]:
         if self.has_identity_link:
             return forecast.means.mean(1)
+        if self.has_log_link:  # the mean of y is proportional to exp(f), which is lognormal
+            return self.mean(forecast.means + forecast.variance / 2).mean(1)
         return expected(self.mean, forecast.means, forecast.variance).mean(1)
 
     def predictive_log_density(self, forecast: Forecast, y: np.ndarray) -> np.ndarray:
@@ -205,16 +305,29 @@ class Family(ABC):
         mean, variance, noise = forecast.merged()
         sd = np.sqrt(np.maximum(variance, 1e-24))
         own = self.given(noise=noise)
-        column = y[:, None]
-        return expected_step(lambda f: own.cdf(column, f), own.step(column, mean, sd), mean, sd)
+        found = expected_if_gradual(partial(own.cdf, y[:, None]), mean, sd)
+        if len(rows := np.flatnonzero(np.isnan(found))):
+            own, column, mean, sd = own.of_rows(rows), y[rows, None], mean[rows], sd[rows]
+            ends = own.step(column, mean, sd)
+            found[rows] = expected_step(partial(own.cdf, column), ends, mean, sd)
+        return found
 
     def step(self, y: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> tuple[Any, Any]:
         """Find the f between which `cdf` falls from 1 to 0, as far as they are near this mean."""
         return step_of(lambda f: self.cdf(y, f), mean, sd)
 
     def predictive_cdf(self, forecast: Forecast, y: np.ndarray) -> np.ndarray:
-        """Return each y's quantile, which is uniform if the forecasts are right, or else NaN."""
-        return self.at_most(forecast, y)
+        """Return each y's quantile, which is uniform if the forecasts are right, or else NaN.
+
+        It is a random place in the row's `quantile_range`.
+        """
+        low, high = self.quantile_range(forecast, y)
+        return low + np.random.default_rng(0).random(len(y)) * (high - low)
+
+    def quantile_range(self, forecast: Forecast, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the probabilities of less than y, and of y or less."""
+        at_most = self.at_most(forecast, y)
+        return np.where(self.has_mass(y), 0, at_most), at_most  # a mass is at the least y
 
     def predictive_interval(self, forecast: Forecast, prob: float) -> Float[np.ndarray, "N 2"]:
         """Return the central interval of a new y."""
@@ -258,6 +371,11 @@ class Family(ABC):
         """
         f = np.zeros(np.shape(self.parameter))
         return 1 / self.expansion(self.mean(f), f).curvature
+
+    def residual_variance(self, sampling: float) -> Any:
+        """Add to `latent_variance` what `sampling` a count of the target's mean μ would, which is
+        log(1 + 1 / μ). For any other target than counts and `AMOUNTS` that is 0."""
+        return self.latent_variance() + sampling
 
     def on_calibration(self, y: np.ndarray, prediction: np.ndarray, quantile: np.ndarray) -> str:
         """Write a sentence about held-out rows, from their means and their `predictive_cdf`."""

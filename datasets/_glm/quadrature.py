@@ -1,7 +1,10 @@
-"""Gaussian integrals of a log-concave likelihood, by nodes about each integrand's own mode.
+"""Gaussian integrals of a likelihood, by nodes about each integrand's own mode.
 
 Nodes about the Gaussian would miss a large count's narrow peak. And a wide integrand may end in a
 cliff, which Gauss-Hermite nodes miss, so each of its sides gets Gauss-Legendre nodes of its own.
+
+If the likelihood is not log-concave, the integrand may have a shoulder, or a second mode near the
+Gaussian's mean. It is then cut into pieces about both modes, each with Gauss-Legendre nodes.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,6 +21,9 @@ from taskgrove._core import EitherArray, is_jax_array, jax, jnp
 _HERMITE = {(0.4, 0.06): 5, (0.4, 0.2): 8, (0.6, 0.6): 20}
 _hermite_rule = cache(hermite_e.hermegauss)
 _LEGENDRE = legendre.leggauss(24)
+_PIECE = legendre.leggauss(6)
+_CUTS = np.array([-15, -7, -3.5, -1.5, 0, 1.5, 3.5, 7, 15])  # in sds, about each place of note
+_CONFLICT = 2.5  # sds of the Gaussian, past which one mode may hide another
 _DROP = 18.0  # in the log integrand, from its mode to each end
 _NEAR = 0.02  # sds from the mode
 _MOST_STEPS = 200
@@ -25,6 +31,7 @@ _NUDGE = 1e-3  # of f, for central differences
 _STEP_NODES, _STEP_WEIGHTS = legendre.leggauss(32)
 _SDS = 5.0  # of a Gaussian, beyond which a probability can be left out
 _HALVINGS = 20
+_GRADUAL_NODES, _SUDDEN = 14, 0.2  # the second is a fall between two of those nodes
 TAIL = 10.0  # minus the log of any other probability that can be
 
 
@@ -52,6 +59,17 @@ def expected(function: Callable[[Any], Any], mean: np.ndarray, variance: np.ndar
     sd = np.sqrt(variance)
     terms = (weight * function(mean + sd * z) for z, weight in zip(nodes, weights, strict=True))
     return np.asarray(sum(terms) / weights.sum())
+
+
+def expected_if_gradual(
+    function: Callable[[Any], Any], mean: np.ndarray, sd: np.ndarray
+) -> np.ndarray:
+    """Return ∫ function(f) N(f; mean, sd²) df for a probability, by Gauss-Hermite. It is NaN in
+    each row where the probability falls too suddenly for those nodes."""
+    nodes, weights = _hermite_rule(_GRADUAL_NODES)
+    values = function(mean + sd * nodes)
+    is_gradual = np.abs(np.diff(values)).max(1) < _SUDDEN
+    return np.where(is_gradual, values @ weights / weights.sum(), np.nan)
 
 
 def step_of(function: Callable[[Any], Any], mean: np.ndarray, sd: np.ndarray) -> tuple[Any, Any]:
@@ -96,7 +114,8 @@ class _Integrand(NamedTuple):
     def at(self, distance: np.ndarray) -> Expansion:
         value, slope, curvature = self.likelihood_at(distance)
         score = distance / self.variance
-        return Expansion(value - score * distance / 2, slope - score, curvature + 1 / self.variance)
+        curvature = np.maximum(curvature, 0) + 1 / self.variance  # so that Newton's steps go uphill
+        return Expansion(value - score * distance / 2, slope - score, curvature)
 
 
 def _modes(integrand: _Integrand, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -142,6 +161,26 @@ def _sides(integrand: _Integrand, modes: np.ndarray, sds: np.ndarray) -> tuple[n
     return distances.reshape(-1, len(modes)), widths.reshape(-1, len(modes))
 
 
+def _pieces(
+    integrand: _Integrand, guess: np.ndarray, modes: np.ndarray, sds: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """Nodes and weights between cuts about four places: these modes, those that are nearest to the
+    Gaussian's mean, that mean itself, and the likelihood's own peak or cliff."""
+    of_gaussian = np.sqrt(integrand.variance)
+    places = [
+        (modes, sds),
+        _modes(integrand, integrand.mean),
+        (0, of_gaussian),
+        (guess - integrand.mean, np.minimum(of_gaussian, 1)),
+    ]
+    cuts = np.sort(np.vstack([centre + np.outer(_CUTS, sd) for centre, sd in places]), axis=0)
+    lengths = np.diff(cuts, axis=0)
+    nodes, weights = _PIECE
+    distances = cuts[:-1] + np.multiply.outer((nodes + 1) / 2, lengths)
+    widths = np.multiply.outer(weights / 2, lengths)
+    return distances.reshape(-1, len(modes)), widths.reshape(-1, len(modes))
+
+
 def _summed(integrand: _Integrand, distances: np.ndarray, widths: np.ndarray) -> Expansion:
     variance = integrand.variance
     value, slope, curvature = integrand.likelihood_at(distances)
@@ -173,6 +212,8 @@ def tilted_by_quadrature(
     guess: EitherArray,
     mean: EitherArray,
     variance: EitherArray,
+    *,
+    is_concave: bool = True,
 ) -> Expansion:
     """Expand log ∫ exp(log_likelihood(f, *facts)) N(f; mean, variance) df in the mean.
 
@@ -185,8 +226,9 @@ def tilted_by_quadrature(
     found = np.empty((3, len(modes)))
     left = np.ones(len(modes), bool)
     skewness = sds * (1 - sds**2 / variance)
+    is_single = is_concave or modes**2 < _CONFLICT**2 * variance
     for (widest, most_skewed), count in _HERMITE.items():
-        rows = np.flatnonzero(left & (sds <= widest) & (skewness <= most_skewed))
+        rows = np.flatnonzero(left & is_single & (sds <= widest) & (skewness <= most_skewed))
         left[rows] = False
         nodes, weights = _hermite_rule(count)
         distances = modes[rows] + np.outer(nodes, sds[rows])
@@ -194,5 +236,7 @@ def tilted_by_quadrature(
         found[:, rows] = _summed(integrand.of_rows(rows), distances, widths)
     if left.any():
         wide = integrand.of_rows(left)
-        found[:, left] = _summed(wide, *_sides(wide, modes[left], sds[left]))
+        about = modes[left], sds[left]
+        rule = _sides(wide, *about) if is_concave else _pieces(wide, guess[left], *about)
+        found[:, left] = _summed(wide, *rule)
     return Expansion(*found.reshape(3, *arrays[0].shape))
