@@ -230,7 +230,10 @@ TREES = st.recursive(
     lambda inner: st.one_of(
         st.builds("{}{}{}".format, inner, st.sampled_from("++*:/-^|"), inner),
         st.builds("{}({})".format, st.sampled_from(["", "", "C", "s", "I", "log", "scale"]), inner),
-        st.builds("poly({}, 2)".format, inner),
+        st.builds("{}({}, 2)".format, st.sampled_from(["poly", "ns", "cut", "relevel"]), inner),
+        st.builds("{}({}, {})".format, st.sampled_from(["ave", "pmax", "te"]), inner, inner),
+        st.builds("s({}, by = {})".format, inner, inner),
+        st.builds("I({} > {})".format, inner, inner),
     ),
     max_leaves=5,
 )
