@@ -138,3 +138,11 @@ def test_the_command_takes_a_task_beside_a_formula(tmp_path):
     source = Source(tmp_path / "rows.csv", formula=FORMULA, task="rater")
     assert set(source.read().tasks) == set(table()["rater"].astype(str))
     assert "task='rater'" in source.code()
+
+
+@pytest.mark.slow
+def test_the_report_describes_a_feature_that_is_also_the_task(tmp_path):
+    tg.fit(table(), "yu", formula="sales ~ year + (1 | year)").report(
+        tmp_path / "r.html", quick=True
+    )
+    assert '<span class="name">year</span></th><td>2,00' in (tmp_path / "r.html").read_text("utf-8")

@@ -99,6 +99,8 @@ def test_the_curves_are_the_true_ones():
 
     slope = fitted(BY_NUMBER).curve("x:w")
     assert np.abs(slope["mean"] - 1 - np.sin(2 * np.pi * (slope["x"] - 2000) / 20)).mean() < 0.06
+    assert "'x' and 'z' clearly interact" in fitted(SURFACE).summary()
+    assert "'x' and 'z' do not clearly interact" in fitted("of_x ~ te(x, z)").summary()
 
 
 @pytest.mark.parametrize("formula", [BY_LEVEL, BY_NUMBER, SURFACE, "of_x ~ s(x, by = factor(g))"])
