@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._answers.curves import curve_table
-from taskgrove._answers.settings import effects_across
+from taskgrove._answers.settings import effects_across, rounded
 from taskgrove._core import printable, quoted, written_out
 from taskgrove._state import Record
 from taskgrove.datasets._encoding import Schema
@@ -90,9 +90,9 @@ def _shape(table: pd.DataFrame) -> str:
     ]
     has_peak, has_dip = (each.max() > least for each in heights)
     if has_peak and has_dip:
-        return f"it goes up and down, and is highest near {written_out(x[y.argmax()], 4)}"
+        return f"it goes up and down, and is highest near {rounded(x[y.argmax()], np.ptp(x))}"
     if has_peak or has_dip:
-        turn = written_out(x[heights[not has_peak].argmax()], 4)
+        turn = rounded(x[heights[not has_peak].argmax()], np.ptp(x))
         return f"it {'rises' if has_peak else 'falls'} until about {turn}, and then turns back"
     moves = "rises" if y[-1] > y[0] else "falls"
     third = len(x) // 3
@@ -109,10 +109,6 @@ def _shape(table: pd.DataFrame) -> str:
     return f"it {moves} ever more steeply" if late > early else f"it {moves}, and levels off"
 
 
-def _shown(value: str | float) -> str:
-    return quoted(value) if isinstance(value, str) else written_out(value, 4)
-
-
 def _detail(record: Record, term: Smooth) -> str:
     unit = f" in {record.unit}" if record.unit else ""
     if isinstance(term, TaskCurve):
@@ -123,7 +119,10 @@ def _detail(record: Record, term: Smooth) -> str:
     if not isinstance(term, Pair):
         return _shape(table)
     effects = effects_across(table)
-    start, end = map(_shown, effects.name)
+    first = term.waves[0]
+    start, end = (
+        quoted(x) if first.has_levels else rounded(x, np.ptp(first.knots)) for x in effects.name
+    )
     name = quoted if term.waves[1].has_levels else str
     low, high = (written_out(effects[at], 2) for at in (effects.idxmin(), effects.idxmax()))
     return (

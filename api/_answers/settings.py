@@ -5,15 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from taskgrove._core import written_out
 from taskgrove._state import Record
 from taskgrove.datasets._terms import INTERCEPT, SLOPES, Pair, TaskCurve, Waves
 from taskgrove.inference._base import Estimate, Loadings, TermLoadings
 
 _POINTS = 41
 _MOST_TASKS = 40  # whose own curves are tabulated
-_ENDS = np.array([1, 31]) / 32  # places among a feature's values, between which it is shown
-_SHOWN = np.array([1, 4, 7]) / 8  # and at which it is held, while another moves
+_ENDS = np.array([0.02, 0.98])  # the quantiles of a feature between which it is shown
+_SHOWN = np.array([0.1, 0.5, 0.9])  # and at which it is held, while another moves
 
 Settings = Mapping[str, np.ndarray]  # by feature, its numbers or its levels' indicators
 
@@ -57,8 +56,14 @@ def line_table(
     return pd.DataFrame({"x": x} | _banded(record, found, prob))
 
 
+def rounded(value: float, reach: float) -> str:
+    """Write a feature's value with the digits that tell a hundredth of its `reach`."""
+    return f"{round(value, 1 - int(np.floor(np.log10(reach / 5)))):.10g}"
+
+
 def _along(waves: Waves) -> np.ndarray:
     low, high = waves.quantiles(_ENDS)
+    low, high = (low, high) if low < high else waves.knots[[0, -1]]
     return np.linspace(low, high, _POINTS)
 
 
@@ -69,10 +74,11 @@ def _points(record: Record, name: str, waves: Waves, *, is_held: bool) -> tuple[
         return list(levels or ()), np.eye(len(waves.means))
     values = waves.knots
     if is_held and len(values) > len(_SHOWN):
-        values = np.unique(waves.quantiles(_SHOWN))
+        usual = np.unique(waves.quantiles(_SHOWN))
+        values = usual if len(usual) > 1 else values[[0, -1]]
     elif waves.can_bend and not is_held:
         values = _along(waves)
-    return [written_out(x, 4) for x in values] if is_held else list(values), values
+    return [rounded(x, np.ptp(waves.knots)) for x in values] if is_held else list(values), values
 
 
 def pair_table(record: Record, pair: Pair, prob: float) -> pd.DataFrame:

@@ -89,7 +89,9 @@ def _nested_from_stored(arrays: dict[str, Any], cross: CrossMatrix) -> NestedFac
     if "nested_shift" not in arrays:
         return None
     places = (arrays[f"nested_{name}"] for name in ("starts", "unknowns", "owners"))
-    pattern = Pattern(*(for_kernels(each, int) for each in (*places, cross.columns)))
+    pattern = Pattern(
+        *(for_kernels(each, int) for each in (*places, cross.columns, np.zeros((0, 0))))
+    )
     return NestedFactor(pattern, *(for_kernels(arrays[f"nested_{x}"]) for x in ("factor", "shift")))
 
 

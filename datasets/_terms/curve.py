@@ -104,7 +104,8 @@ class SplineCurve(Curve):
             for term in terms
             if term.size is not None
         }
-        splines |= splines_for(columns, training.weights, training.sample)
+        are_found = any(term.evidence is not None for term in terms)
+        splines |= splines_for(columns, training.weights, training.sample, are_found)
         return [replace(term, spline=splines[term.name]) for term in scaled]
 
     def standardised(self, x: np.ndarray) -> np.ndarray:

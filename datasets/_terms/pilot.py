@@ -23,6 +23,7 @@ from taskgrove.datasets._terms.splines import (
 )
 
 _KNOTS = USUAL_KNOTS * 2 ** np.arange(5)
+_MOST_IF_FOUND = 40  # knots of a curve that nobody asked for, since a fit's time grows with them
 _LEAST_ROWS = 3  # for each knot
 _ROUNDS = 4  # of updates to its variances
 _WILD = 2.5  # sds, at which its residuals are cut off
@@ -228,9 +229,9 @@ class _Feature(NamedTuple):
     most_knots: int
 
     @classmethod
-    def of(cls, x: np.ndarray, weights: np.ndarray | None) -> "_Feature":
+    def of(cls, x: np.ndarray, weights: np.ndarray | None, most: int) -> "_Feature":
         distinct = np.unique(x)
-        return cls(x, weights, axes_for(distinct), min(len(distinct), len(x) // _LEAST_ROWS))
+        return cls(x, weights, axes_for(distinct), min(len(distinct), len(x) // _LEAST_ROWS, most))
 
     def splines(self, axis: Axis, least: int) -> Iterator[Spline]:
         """Yield those on ever more knots, from `least` on."""
@@ -244,7 +245,7 @@ def _better(
 ) -> Spline | None:
     """Find a basis that clearly beats the present one. `x` is the feature in the pilot's rows."""
     count = len(present.knots)
-    needed = pilot.pattern(curve, x) if count < min(feature.most_knots, _KNOTS[-1]) else 0
+    needed = pilot.pattern(curve, x) if count < feature.most_knots else 0
     if not needed and not (try_axes and len(feature.axes) > 1):
         return None
     start = _judged(pilot, curve, x, present)
@@ -272,10 +273,14 @@ def splines_for(
     columns: Mapping[str, Float[np.ndarray, " N"]],
     weights: Float[np.ndarray, " N"] | None,
     make_sample: Callable[[], Sample],
+    are_found: bool = False,
 ) -> dict[str, Spline]:
     """Give each standardised feature the usual basis, and then a better one wherever the pilot's
     residuals show a pattern, or another axis suits it."""
-    features = [_Feature.of(x, weights) for x in columns.values()]
+    features = [
+        _Feature.of(x, weights, _MOST_IF_FOUND if are_found else _KNOTS[-1])
+        for x in columns.values()
+    ]
     splines = [spline_for(each.x, each.weights, axis=each.axes[0]) for each in features]
     if not any(each.most_knots > USUAL_KNOTS or len(each.axes) > 1 for each in features):
         return dict(zip(columns, splines, strict=True))

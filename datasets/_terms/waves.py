@@ -30,6 +30,7 @@ class Waves(NamedTuple):
 
     knots: Float[np.ndarray, " M"]  # values of a number. A text feature has none
     ranks: Float[np.ndarray, " M"]
+    shares: Float[np.ndarray, " M"]  # of the rows, below each knot and at half of it
     means: Float[np.ndarray, " W"]
     sds: Float[np.ndarray, " W"]
 
@@ -38,13 +39,20 @@ class Waves(NamedTuple):
         """Make them for a number that varies, or for the indicators of a text feature's levels."""
         shares = weights / weights.sum()
         if x.ndim == 2:
-            return cls(np.zeros(0), np.zeros(0), shares @ x, np.full(x.shape[1], _INDICATOR_SD))
+            return cls(
+                np.zeros(0),
+                np.zeros(0),
+                np.zeros(0),
+                shares @ x,
+                np.full(x.shape[1], _INDICATOR_SD),
+            )
         values, codes = np.unique(x, return_inverse=True)
         of_values = np.bincount(codes, shares)
         ranks = _ranks(values, of_values)
         kept = np.unique(np.linspace(0, len(values) - 1, _MOST_KNOTS).round().astype(int))
         width = 1 + min(cosines, len(values) - 1) if len(values) > 2 else 1
-        plain = cls(values[kept], ranks[kept], np.zeros(width), np.ones(width))
+        below = np.cumsum(of_values) - of_values / 2
+        plain = cls(values[kept], ranks[kept], below[kept], np.zeros(width), np.ones(width))
         columns = plain.at(values)
         means = of_values @ columns
         sds = np.sqrt(of_values @ np.square(columns - means))
@@ -89,14 +97,22 @@ class Waves(NamedTuple):
         return (found[:-1].T - self.means) / self.sds
 
     def quantiles(self, levels: np.ndarray) -> np.ndarray:
-        """Return the numbers at about these places among the feature's values."""
-        return self.knots[np.round(levels * (len(self.knots) - 1)).astype(int)]
+        """Return the knots that are nearest to these quantiles of the training rows."""
+        return self.knots[np.abs(self.shares - levels[:, None]).argmin(1)]
 
     def to_json(self) -> dict[str, Any]:
         """Spell out each key, so that renaming a field changes no file."""
-        named = {"knots": self.knots, "ranks": self.ranks, "means": self.means, "sds": self.sds}
+        named = {
+            "knots": self.knots,
+            "ranks": self.ranks,
+            "shares": self.shares,
+            "means": self.means,
+            "sds": self.sds,
+        }
         return {key: values.tolist() for key, values in named.items()}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Waves":
-        return cls(*(np.array(stored[key], float) for key in ("knots", "ranks", "means", "sds")))
+        return cls(
+            *(np.array(stored[key], float) for key in ("knots", "ranks", "shares", "means", "sds"))
+        )

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from taskgrove._core import Bool, Float, for_kernels, numba_kernel
-from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._encoding import Design, rows_by_task
 from taskgrove.inference._base.loadings import Loadings, TermLoadings
 from taskgrove.inference._gaussian import (
     BlockMarginals,
@@ -18,6 +18,8 @@ from taskgrove.inference._gaussian import (
     TermSums,
     pattern_of,
 )
+
+_MOST_BY_TASK = 1e7  # numbers in the tasks' own sites on the curves
 
 
 class TermRows:
@@ -96,6 +98,25 @@ class TermRows:
         nested = self._nested and NestedSums.of(*self._nested, precision, shift)
         return TermSums(self._cross.holding(values), site, nested)
 
+    def on_curves(self, precision: np.ndarray, shift: np.ndarray) -> Site | None:
+        """Return each task's own site on the dense block, if that is a few curves alone."""
+        basis, design = self._z.dense, self.design
+        width = basis.shape[1]
+        if self._z.places.size or design.num_tasks * width**2 > _MOST_BY_TASK:
+            return None
+        found = Site.zeros(design.num_tasks, width)
+        for task, rows in enumerate(rows_by_task(design.task, design.num_tasks) if width else ()):
+            own = basis[rows]
+            found.precision[task], found.shift[task] = (
+                own.T * precision[rows] @ own,
+                shift[rows] @ own,
+            )
+        return found
+
+    def means(self, marginals: BlockMarginals) -> Float[np.ndarray, " N"]:
+        """Return what the terms add to the mean of each row's f."""
+        return self._whole.times(marginals.term_means[None])[:, 0]
+
     def moments(self, marginals: BlockMarginals) -> tuple[np.ndarray, np.ndarray]:
         """Return what the terms add to the mean of each row's f, and to its variance."""
         values = marginals.cross_covariance.values
@@ -106,7 +127,7 @@ class TermRows:
         variance = self._z.variances(marginals.terms.covariance) + 2 * cross
         if self._nested and marginals.nested:
             variance += marginals.nested.of_rows(self._nested[1])[0]
-        return self._whole.times(marginals.term_means[None])[:, 0], variance
+        return self.means(marginals), variance
 
     def with_weights(self, marginals: BlockMarginals) -> Float[np.ndarray, "N D"]:
         """Return the covariance of what the terms add to each row's f with its task's weights."""
@@ -164,11 +185,38 @@ class TermSites:
     def _sums(self) -> TermSums:
         return self._rows.sums(self._precision, self._shift)
 
+    @cached_property
+    def _on_curves(self) -> Site | None:
+        """With these, a noise for each task needs no pass over the rows."""
+        return self._rows.on_curves(self._precision, self._shift)
+
+    def _by_task(self, multiples: Float[np.ndarray, " K"]) -> TermSums:
+        """Sum the sites, with each task's raised to its own power."""
+        if self._on_curves is None:
+            by_row = multiples[self._rows.design.task]
+            return self._rows.sums(self._precision * by_row, self._shift * by_row)
+        cross, _, nested = self._sums
+        site = Site(*(np.tensordot(multiples, part, 1) for part in self._on_curves))
+        cross = cross.holding(cross.values * multiples[cross.tasks, None])
+        return TermSums(cross, site, nested and nested.by_task(multiples))
+
+    def _traces(self, marginals: BlockMarginals) -> Float[np.ndarray, " K"]:
+        """Return what the terms add to each task's Σ p Var(f)."""
+        design = self._rows.design
+        if self._on_curves is None:
+            return design.totals(self._precision * self._rows.moments(marginals)[1])
+        cross, _, nested = self._sums
+        with_weights = (cross.values * marginals.cross_covariance.values).sum(1)
+        found = np.tensordot(self._on_curves.precision, marginals.terms.covariance)
+        found += 2 * np.bincount(cross.tasks, with_weights, design.num_tasks)
+        if nested is not None and marginals.nested is not None:
+            found += nested.traces(marginals.nested.covariance, design.num_tasks)
+        return found
+
     def over_noise(self, noise: np.ndarray) -> TermSums:
         """Sum the sites over the variance of the noise, which is one sd or each task's."""
         if np.ndim(noise):
-            variance = noise[self._rows.design.task] ** 2
-            return self._rows.sums(self._precision / variance, self._shift / variance)
+            return self._by_task(noise**-2.0)
         return self._sums if noise == 1 else self._sums.times(noise**-2.0)
 
     def of_tasks(self, kept: Bool[np.ndarray, " K"]) -> "TermSites":
@@ -182,7 +230,7 @@ class TermSites:
         For Gaussian rows that is Σ p E[g² + 2 g x·w] - 2 s E[g], where g = z·γ.
         """
         design = self._rows.design
-        mean, variance = self._rows.moments(marginals)
+        mean = self._rows.means(marginals)
         own = Loadings.of(design).changes(marginals.weights.mean[None], None)[:, 0]
-        squares = mean**2 + variance + 2 * mean * own
-        return design.totals(self._precision * squares - 2 * self._shift * mean)
+        of_means = mean * (self._precision * (mean + 2 * own) - 2 * self._shift)
+        return design.totals(of_means) + self._traces(marginals)

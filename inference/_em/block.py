@@ -125,7 +125,7 @@ def _mixture_of(
     with_varying = np.zeros((design.num_tasks + 1, *new_cross.shape))
     for number, posterior in enumerate(posteriors):
         job.progress("Averaging the weights", number, count)
-        weights = posterior.dense_marginals().weights
+        weights = posterior.dense_marginals.weights
         require_finite(*weights)
         means.append(weights.mean)
         term_means.append(posterior.mean_terms())

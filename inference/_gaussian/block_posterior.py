@@ -208,21 +208,22 @@ class BlockPosterior:
 
     @np.errstate(all="ignore")
     def marginals(self) -> BlockMarginals:
-        found = self.dense_marginals()
+        found = self.dense_marginals
         return found if self.model.nested is None else found._replace(nested=self._nested)
 
     @cached_property
     def _nested(self) -> NestedMarginals:
         factor = self.model.nested
         assert factor is not None
-        weights, terms, cross, _ = self.dense_marginals()
+        weights, terms, cross, _ = self.dense_marginals
         (mean,) = factor.given(weights.mean[None], terms.mean[None])
         covariance = factor.covariance(weights.covariance, cross, terms.covariance)
         return NestedMarginals(factor.pattern, mean, covariance)
 
+    @cached_property
     @np.errstate(all="ignore")
     def dense_marginals(self) -> BlockMarginals:
-        """Return the marginals of all but the nested levels."""
+        """The marginals of all but the nested levels."""
         model = self.model
         tasks, local = self._tasks
         count = len(model.shared)

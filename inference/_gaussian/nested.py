@@ -51,7 +51,9 @@ def pattern_of(
     tied = sparse.csr_array((np.ones(len(places[0]), bool), places), (count, total))
     starts, unknowns = loops.filled(*_indices(tied), total)
     whole = sparse.csr_array((np.ones(len(unknowns), bool), unknowns, starts), (count, total))
-    return Pattern(*_indices(whole.sorted_indices()), owners, for_kernels(entry_columns, int))
+    starts, unknowns = _indices(whole.sorted_indices())
+    at_basis = np.flatnonzero(unknowns == count)[:, None] + size + np.arange(rows.basis.shape[1])
+    return Pattern(starts, unknowns, owners, for_kernels(entry_columns, int), at_basis)
 
 
 def _indices(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
@@ -101,7 +103,7 @@ class NestedFactor(NamedTuple):
 
     def fits(self, tasks: int, size: int) -> bool:
         """Say whether its arrays are safe for the loops, beside so many tasks and weights."""
-        starts, unknowns, owners, entry_columns = self.pattern
+        starts, unknowns, owners, entry_columns, _ = self.pattern
         count = len(self.shift)
         shapes = [each.shape for each in (starts, owners, unknowns)]
         if shapes != [(count + 1,), (count,), self.factor.shape] or (np.diff(starts) < 1).any():
@@ -141,7 +143,12 @@ class NestedFactor(NamedTuple):
     ) -> Float[np.ndarray, " E"]:
         """Return u's covariances at the pattern's entries, from those among the rest."""
         rest = map(for_kernels, (weights, cross.values, terms))
-        return loops.selected_inverse(self.pattern, self.factor, *rest)
+        at_basis = self.pattern.of_basis
+        width = at_basis.shape[1]
+        found = np.zeros(len(self.factor))
+        found[at_basis] = -self.factor[at_basis] @ terms[:width, :width]
+        loops.selected_inverse(self.pattern, self.factor, *rest, found)
+        return found
 
     def most_levels(self, size: int, basis_width: int) -> int:
         """Count the most coefficients of other levels that one of u is tied to."""
@@ -184,6 +191,19 @@ class NestedSums(NamedTuple):
         loops.add_rows(pattern, rows, for_kernels(precision), for_kernels(shift), *totals)
         return cls(pattern, *totals)
 
+    def by_task(self, multiples: Float[np.ndarray, " K"]) -> "NestedSums":
+        """Raise each task's sites to its own power."""
+        own = multiples[self.pattern.owners]
+        precision = self.precision * own.repeat(np.diff(self.pattern.starts))
+        return NestedSums(self.pattern, precision, own * self.shift)
+
+    def traces(self, covariance: Float[np.ndarray, " E"], tasks: int) -> Float[np.ndarray, " K"]:
+        """Return what u adds to each task's Σ p Var(f), from the covariance at the same entries."""
+        products = self.precision * covariance
+        firsts = self.pattern.starts[:-1]
+        each = 2 * np.add.reduceat(products, firsts) - products[firsts]
+        return np.bincount(np.maximum(self.pattern.owners, 0), each, tasks)
+
     @np.errstate(all="ignore")
     def eliminated(
         self, prior: BlockPrior, tasks: Site, cross: CrossMatrix, terms: Site
@@ -200,4 +220,9 @@ class NestedSums(NamedTuple):
         tasks, terms = (Site(*(np.array(x, order="C") for x in each)) for each in (tasks, terms))
         cross = cross.holding(cross.values.copy())
         loops.eliminate(self.pattern, values, shift, tuple(tasks), cross.values, tuple(terms))
-        return NestedFactor(self.pattern, values, shift), tasks, cross, terms
+        factor = NestedFactor(self.pattern, values, shift)
+        if width := self.pattern.of_basis.shape[1]:
+            pivots = factor.pivots[self.pattern.owners >= 0]
+            rooted = np.sqrt(pivots)[:, None] * values[self.pattern.of_basis]
+            terms.precision[:width, :width] -= rooted.T @ rooted
+        return factor, tasks, cross, terms

@@ -20,6 +20,9 @@ class Pattern(NamedTuple):
     unknowns: Int[np.ndarray, " E"]
     owners: Int[np.ndarray, " n"]  # each coefficient's task, or -1 if its level has no rows
     entry_columns: Int[np.ndarray, " L"]  # the place in γ of each entry of the cross precision
+    # The entries for the curves' columns, which every coefficient that has rows is tied to. The
+    # loops leave the products of two of those to BLAS. It may list none.
+    of_basis: Int[np.ndarray, "U B"]
 
 
 class NestedRows(NamedTuple):
@@ -63,6 +66,15 @@ def _place_of(pattern: Pattern, column: int, unknown: int, guess: int) -> int:
         else:
             high = middle
     return low
+
+
+@numba_kernel
+def _after_basis(pattern: Pattern, place: int, first_entry: int) -> int:
+    """Return this place of a column, or if it is one of the curves' the next that is not."""
+    unknown = pattern.unknowns[place]
+    if unknown < first_entry:
+        return place
+    return place + max(pattern.of_basis.shape[1] - pattern.entry_columns[unknown - first_entry], 0)
 
 
 @numba_kernel
@@ -148,7 +160,7 @@ def eliminate(
     The `values` become D, with L below it, and `shift` becomes L⁻¹ h. The tasks' sites, the cross
     precision and the terms' site become their Schur complements.
     """
-    starts, unknowns, owners, entry_columns = pattern
+    starts, unknowns, owners, entry_columns, _ = pattern
     count, size = len(owners), tasks[1].shape[1]
     for column in range(count):
         task = owners[column]
@@ -176,7 +188,7 @@ def eliminate(
             else:
                 i = entry_columns[i - count - size]
                 terms[1][i] -= ratio * shift[column]
-                for b in range(a, stop):
+                for b in range(_after_basis(pattern, a, count + size), stop):
                     j = entry_columns[unknowns[b] - count - size]
                     terms[0][i, j] -= ratio * values[b]
                     terms[0][j, i] = terms[0][i, j]
@@ -195,7 +207,7 @@ def substitute(
 ) -> None:
     """From the last column to the first, add sign · Σ_i L_ij x_i to `total`, where x is the
     `source` and then the weights and the terms. With one array for both, that solves L' x = b."""
-    starts, unknowns, owners, entry_columns = pattern
+    starts, unknowns, owners, entry_columns, _ = pattern
     count, size = len(owners), weights.shape[2]
     for draw in range(len(total)):
         for column in range(count - 1, -1, -1):
@@ -213,21 +225,25 @@ def substitute(
 
 @numba_kernel
 def selected_inverse(
-    pattern: Pattern, factor: np.ndarray, weights: np.ndarray, cross: np.ndarray, terms: np.ndarray
-) -> Float[np.ndarray, " E"]:
-    """Return the covariance Z at the pattern's entries, given its parts among the other unknowns.
+    pattern: Pattern,
+    factor: np.ndarray,
+    weights: np.ndarray,
+    cross: np.ndarray,
+    terms: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    """Complete the covariance Z at the pattern's entries, given its parts among the other unknowns.
 
     These are Takahashi's equations: Z_ji = δ_ji / D_j - Σ_{k > j} L_kj Z_ki.
     """
-    starts, unknowns, owners, entry_columns = pattern
+    starts, unknowns, owners, entry_columns, _ = pattern
     count, size = len(owners), weights.shape[1]
-    found = np.zeros(len(factor))
     for column in range(count - 1, -1, -1):
         first, stop = starts[column], starts[column + 1]
         for a in range(first + 1, stop):
             i = unknowns[a] - count
             place = starts[unknowns[a]] if i < 0 else 0
-            for b in range(a, stop):
+            for b in range(_after_basis(pattern, a, count + size), stop):
                 j = unknowns[b] - count
                 if i < 0:
                     while unknowns[place] != unknowns[b]:
@@ -245,7 +261,6 @@ def selected_inverse(
         found[first] = 1 / factor[first]
         for a in range(first + 1, stop):
             found[first] -= factor[a] * found[a]
-    return found
 
 
 @numba_kernel
@@ -290,7 +305,7 @@ def pass_on(
     With r = L⁻¹ q, that function is r's later part, and the error's variance is Σ r_j² / D_j, which
     is returned. `loadings` and `on_levels` are each places and values.
     """
-    starts, unknowns, owners, entry_columns = pattern
+    starts, unknowns, owners, entry_columns, _ = pattern
     count, size = len(owners), on_weights.shape[1]
     solved = np.zeros(count + size + len(entry_columns))
     variances = np.zeros(len(on_weights))
