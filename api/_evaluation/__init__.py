@@ -18,7 +18,7 @@ from taskgrove._evaluation.cross_validation import (
     inheriting,
     start_on,
 )
-from taskgrove._evaluation.left_out import fitted_whole, leave_each_out, loo_is_close
+from taskgrove._evaluation.left_out import leave_each_out, loo_is_close, start_leaving_out
 from taskgrove._evaluation.loo import LeaveOneOut, leave_one_out
 from taskgrove._evaluation.prior_sensitivity import (
     ALONE,

@@ -46,11 +46,6 @@ class Candidate(NamedTuple):
     table: LocalTable | None = None  # the same rows, under its own formula or likelihood
     record: Record | None = None  # its fit to all the rows, if that has been made
 
-    @property
-    def fitted(self) -> Record:
-        assert self.record is not None
-        return self.record
-
 
 def inheriting(rival: type[Model], model: AnyModel) -> Model:
     """Make a rival with every prior that it has in common with the model, but for those on how far

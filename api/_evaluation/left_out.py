@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from taskgrove._core import (
+    Helper,
     InputError,
+    silent,
     Progress,
     collected_warnings,
     listing,
@@ -34,52 +36,59 @@ def loo_is_close(model: Model, table: LocalTable) -> bool:
     return bool(has_rows or not is_mixture) and not traits.borrows_rows
 
 
-def fitted_whole(
-    table: LocalTable, candidates: Mapping[str, Candidate], seed: int, progress: bool | Progress
-) -> dict[str, Candidate]:
-    """Give each candidate its fit to all the rows, if it has none yet."""
-    found: dict[str, Candidate] = {}
-    with progress_display(progress) as report, collected_warnings():
-
-        def tick(*_: object) -> None:
-            report("Fitting the models", len(found), len(candidates))
-
-        for label, each in candidates.items():
-            own = each.table or table
-            record = each.record or fit_record(own, each.model, each.method, seed, tick)
-            found[label] = each._replace(table=own, record=record)
-    return found
-
-
-def _left_out(record: Record, table: LocalTable, loss: str) -> Scores:
-    if not is_built_in(record.model):
+def _scored(
+    table: LocalTable, candidate: Candidate, plan: Plan, report: Progress = silent
+) -> tuple[Record, Scores]:
+    """Fit a candidate to all the rows, unless that has been done, and leave each row out."""
+    model, method, own, record = candidate
+    if not is_built_in(model):
         raise InputError("folds='loo' serves the built-in models. For your own, give a number.")
+    table = own or table
+    with collected_warnings():
+        record = record or fit_record(table, model, method, plan.seed, report)
     rows = training_rows(record, table, "folds='loo'")
     found = left_out_predictions(record.posterior, rows.design, rows.leaving)
     if record.posterior.chains is not None:
         found = found._replace(log_density=log_densities(record, rows))
-    return scores_of(
-        record, table.rows.only_labelled(), rows.design, found, loss, LossScale.of(table)
-    )
+    loss = loss_for(table.schema, plan.loss)
+    labelled = table.rows.only_labelled()
+    return record, scores_of(record, labelled, rows.design, found, loss, LossScale.of(table))
+
+
+def start_leaving_out(
+    helper: Helper, table: LocalTable, candidates: Mapping[str, Candidate], plan: Plan
+) -> None:
+    """Set a helper to work on these, which must be the last of a later `leave_each_out`'s."""
+    helper.begin(_scored, [(table, each, plan) for each in reversed(candidates.values())])
 
 
 def leave_each_out(
-    table: LocalTable, candidates: Mapping[str, Candidate], plan: Plan, progress: bool | Progress
+    table: LocalTable,
+    candidates: Mapping[str, Candidate],
+    plan: Plan,
+    progress: bool | Progress,
+    helper: Helper | None = None,
 ) -> HeldOut:
     """Score each candidate on every labelled row, as predicted from the others."""
     if plan.by != "rows" or plan.time is not None:
-        raise InputError(
-            "folds='loo' leaves out one row at a time, so by= and time= need a number."
-        )
+        raise InputError("folds='loo' leaves out one row at a time, so by= and time= need a number.")
     first = next(iter(candidates.values())).table or table
     loss = loss_for(first.schema, plan.loss)
-    fitted = fitted_whole(table, candidates, plan.seed, progress)
-    records = {label: each.fitted for label, each in fitted.items()}
+    records: dict[str, Record] = {}
+    scores = {}
+    with progress_display(progress) as report:
+
+        def tick(*_: object) -> None:
+            report("Fitting the models", len(records), len(candidates))
+
+        for label, each in candidates.items():
+            made = helper and helper.result(len(candidates) - 1 - len(records))
+            records[label], scores[label] = made or _scored(table, each, plan, tick)
     if unsettled := [label for label, each in records.items() if not each.posterior.converged]:
         warn(f"{listing(unsettled)} did not converge, which may flatter the others.")
-    scores = {k: _left_out(each, fitted[k].table or table, loss) for k, each in records.items()}
     schema = replace(table.schema, target=first.schema.target)
     design = "each predicted from all the others"
     held = HeldOut.of(schema, table.rows.only_labelled(), loss, False, design, scores)
     with_block = frozenset(k for k, each in records.items() if each.schema.structure.parts)
-    return held._replace(with_block=with_block, places=np.flatnonzero(table.rows.labelled))
+    places = np.flatnonzero(table.rows.labelled)
+    return held._replace(with_block=with_block, places=places)
