@@ -13,7 +13,7 @@ from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.inference._base import PaperEM, method_name
 from taskgrove.inference._predict import Leaving, left_out_log_densities
 from taskgrove.models._editing import in_standard_units
-from taskgrove.models._priors import field_of
+from taskgrove.models._priors import field_of, specs_of
 from taskgrove.models._zoo import TextModel, name_of, traits_of
 
 
@@ -67,8 +67,9 @@ def training_rows(record: Record, table: Table | None, purpose: str) -> Training
     local = table.in_memory(purpose)
     target = record.schema.target
     are_repeats = target.extras.sample_weight is not None and not target.relative_weights
-    noise = field_of(in_standard_units(record.model, 1.0), "noise")
-    leaving = Leaving(are_repeats, has_fixed_noise=isinstance(noise, float))
+    model = in_standard_units(record.model, 1.0)
+    fixed = frozenset(name for name in specs_of(model) if isinstance(field_of(model, name), float))
+    leaving = Leaving(are_repeats, fixed)
     return TrainingRows(local, training_design(record, local), leaving)
 
 

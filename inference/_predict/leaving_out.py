@@ -35,7 +35,7 @@ class Leaving(NamedTuple):
     """What a posterior does not say of how its rows are to be left out."""
 
     are_repeats: bool  # whether a weight stands for copies of its row, of which one is left out
-    has_fixed_noise: bool
+    fixed: frozenset[str]  # the model's fields that hold a number, on which no row pulls
 
 
 class Cavity(NamedTuple):
@@ -146,7 +146,7 @@ def _rows_behind_noise(
     if np.ptp(posterior.mean_noise):
         spread = posterior.hyperparameters.get("noise_spread")
         return design.weighted_totals() + (_PRIOR_ROWS if spread is None else 0.5 / spread**2)
-    if leaving.has_fixed_noise or _follows_response(posterior):
+    if "noise" in leaving.fixed or _follows_response(posterior):
         return None
     return np.full(design.num_tasks, design.row_weights.sum())
 
@@ -184,7 +184,7 @@ def _scored(
     """
     worth = _rows_behind_noise(posterior, design, leaving)
     family = design.family.at(posterior.hyperparameters)
-    has_parameter = family.field is not None and not family.differs_by_task
+    has_parameter = family.field not in {None, *leaving.fixed} and not family.differs_by_task
     width = np.size(family.parameter) - np.ndim(family.parameter) if has_parameter else 0
 
     def at(likelihood: Family, rows: Design, cavity: Cavity) -> np.ndarray:

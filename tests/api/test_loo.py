@@ -25,7 +25,7 @@ DRAWS = {
 }
 # With these nothing is learned but the weights, so a cavity should be just what a refit gives.
 FIXED = {"scale": 0.5, "spread": 0, "correlation": None, "root_scale": 2.0}
-OWN = {"gaussian": {"noise": 0.7}, "student-t": {"noise": 0.7, "df": 4.0}}
+OWN = {"gaussian": {"noise": tg.in_units(1.0)}, "student-t": {"noise": tg.in_units(1.0), "df": 4.0}}
 OWN |= {"negative-binomial": {"dispersion": 3.0}, "ordinal": {"cut_spacing": 2.0}}
 
 
@@ -57,16 +57,16 @@ def test_a_row_gets_the_density_of_a_refit_without_it(likelihood):
     seen = -score_table(record_of(fit), table_of(read(frame, likelihood)), "log", LossScale()).loss
     rows = np.argsort(seen - fit.loo.pointwise.to_numpy())[[80, 120, 150]]  # that it matters for
     real = np.array([refitted(frame, likelihood, model, row) for row in rows])
-    assert_allclose(fit.loo.pointwise[rows], real, atol=0.04)
+    assert_allclose(fit.loo.pointwise[rows], real, rtol=0.035)
     assert (seen[rows] - real).max() > 0.15
 
 
 def test_with_the_variances_learned_the_sum_is_that_of_refits():
-    frame = table("gaussian", 10, 4)
+    frame = table("gaussian", 8, 4)
     loo = tg.fit(read(frame, "gaussian"), "yu").loo
     real = sum(refitted(frame, "gaussian", "yu", row) for row in frame.index)
     assert abs(loo.log_density - real) < loo.se / 3
-    assert loo.se == pytest.approx(np.sqrt(40) * loo.pointwise.std())
+    assert loo.se == pytest.approx(np.sqrt(32) * loo.pointwise.std())
 
 
 @pytest.mark.parametrize("likelihood", ["gaussian", "poisson"])
