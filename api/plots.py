@@ -33,6 +33,7 @@ __all__ = [
     "likelihood",
     "means",
     "prior_predictive",
+    "quantiles",
     "residuals",
     "sensitivity",
     "shrinkage",
@@ -442,6 +443,22 @@ def likelihood(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) -
     return _report.likelihood_picture(_record(fit), _training(fit, data).in_memory("This plot")).on(
         ax
     )
+
+
+def quantiles(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) -> Axes:
+    """The residuals that `Fit.check_residuals` tests, against the rank of their predictions.
+
+    If the model is right, the three red lines follow the grey ones, whatever the likelihood.
+
+    Args:
+        fit: What `taskgrove.fit` or `taskgrove.load` returned.
+        data: The training rows again, for a loaded fit.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
+    return _report.quantiles_picture(_record(fit), _training(fit, data)).on(ax)
 
 
 def prior_predictive(fit: Fit, *, data: Tasks | None = None, ax: Axes | None = None) -> Axes:

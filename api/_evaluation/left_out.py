@@ -8,11 +8,11 @@ import numpy as np
 from taskgrove._core import (
     Helper,
     InputError,
-    silent,
     Progress,
     collected_warnings,
     listing,
     progress_display,
+    silent,
     warn,
 )
 from taskgrove._evaluation.cross_validation import Candidate, HeldOut, Plan
@@ -58,8 +58,8 @@ def _scored(
 def start_leaving_out(
     helper: Helper, table: LocalTable, candidates: Mapping[str, Candidate], plan: Plan
 ) -> None:
-    """Set a helper to work on these, which must be the last of a later `leave_each_out`'s."""
-    helper.begin(_scored, [(table, each, plan) for each in reversed(candidates.values())])
+    """Set a helper to work on these, which must be all that a later `leave_each_out` must fit."""
+    helper.begin(_scored, [(table, each, plan) for each in candidates.values()])
 
 
 def leave_each_out(
@@ -71,18 +71,21 @@ def leave_each_out(
 ) -> HeldOut:
     """Score each candidate on every labelled row, as predicted from the others."""
     if plan.by != "rows" or plan.time is not None:
-        raise InputError("folds='loo' leaves out one row at a time, so by= and time= need a number.")
+        raise InputError(
+            "folds='loo' leaves out one row at a time, so by= and time= need a number."
+        )
     first = next(iter(candidates.values())).table or table
     loss = loss_for(first.schema, plan.loss)
     records: dict[str, Record] = {}
     scores = {}
+    unfitted = [label for label, each in candidates.items() if each.record is None]
     with progress_display(progress) as report:
 
         def tick(*_: object) -> None:
             report("Fitting the models", len(records), len(candidates))
 
         for label, each in candidates.items():
-            made = helper and helper.result(len(candidates) - 1 - len(records))
+            made = helper.result(unfitted.index(label)) if helper and label in unfitted else None
             records[label], scores[label] = made or _scored(table, each, plan, tick)
     if unsettled := [label for label, each in records.items() if not each.posterior.converged]:
         warn(f"{listing(unsettled)} did not converge, which may flatter the others.")

@@ -688,7 +688,7 @@ class Fit(Questions):
     def _repr_html_(self) -> str:
         from taskgrove._report import notebook_html
 
-        return notebook_html(self._record)
+        return notebook_html(self._tested)
 
     def __repr__(self) -> str:
         schema = self._schema

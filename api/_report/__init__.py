@@ -20,6 +20,7 @@ from taskgrove._report.pictures import (
     line_picture,
     losses_picture,
     prior_predictive_picture,
+    quantiles_picture,
     residuals_picture,
     sensitivity_picture,
     shrinkage_picture,

@@ -74,6 +74,7 @@ def summary(
     own = name_of(record.model)
     groups = [*on_groups(record), *on_tree_share(diagnostics)]
     trust = [headline(diagnostics), *record.warnings, *sampler_warnings(record)]
+    trust += diagnostics.residuals
     found = {"Which tasks go together?": groups} if record.schema.has_tasks else {}
     if curves := on_curves(record, table):
         found["Do any effects bend or interact?"] = curves
@@ -88,9 +89,13 @@ def summary(
     if record.finds_groups:
         groups.append(_on_structure(checks.held, own))
     sharing = {"Does sharing help?": on_sharing_in(checks, own)} if record.schema.has_tasks else {}
+    # Intervals can hold their share overall though the rows have another shape, as with zeros.
+    is_faulty = any(each.fault for each in record.residual_tests)
     return {
         **sharing,
         **found,
         "Does the answer depend on the priors?": [checks.sensitivity.headline],
-        "Can the fit be trusted?": [checks.held.on_calibration(own), *trust],
+        "Can the fit be trusted?": trust
+        if is_faulty
+        else [checks.held.on_calibration(own), *trust],
     }

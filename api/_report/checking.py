@@ -15,12 +15,12 @@ from taskgrove._evaluation import (
     PriorCheck,
     comparison_of,
     cross_validate,
-    fitted_whole,
     inheriting,
     leave_each_out,
     loo_is_close,
     refit_each,
     rivals,
+    start_leaving_out,
     start_on,
     variations,
 )
@@ -41,6 +41,12 @@ class Checks(NamedTuple):
     by_em: Record  # the same model's
 
 
+def _is_large(table: LocalTable) -> bool:
+    """Say whether one fold must do. Such a fit uses every core itself, and so gets no helper."""
+    is_long = len(table) > _MANY_ROWS or len(table.schema.tasks) > _MANY_TASKS
+    return is_long or len(table.schema.weight_names[SLOPES]) > _MANY_WEIGHTS
+
+
 def _trial(
     model: Model, method: Method, seed: int, table: LocalTable
 ) -> tuple[dict[str, Model], dict[str, Candidate], Plan]:
@@ -52,19 +58,20 @@ def _trial(
         candidates.setdefault(name, Candidate(inheriting(checked, model), EM()))
     if loo_is_close(model, table):
         return models, candidates, Plan(LOO, seed=seed)
-    large = len(table) > _MANY_ROWS or len(table.schema.tasks) > _MANY_TASKS
-    used = 1 if large or len(table.schema.weight_names[SLOPES]) > _MANY_WEIGHTS else None
-    return models, candidates, Plan(seed=seed, used=used)
+    return models, candidates, Plan(seed=seed, used=1 if _is_large(table) else None)
 
 
 def start_checking(
     helper: Helper, table: Table, model: AnyModel, method: str | Method, seed: int
 ) -> None:
-    """Set a helper to cross-validate ahead of the fit, which will report any bad input."""
+    """Set a helper to work on the checks ahead of the fit, which will report any bad input."""
     with suppress(InputError):
         if helper.running and isinstance(model, Model) and isinstance(table, LocalTable):
-            _, candidates, plan = _trial(model, checked_method(method), seed, table)
-            if plan.folds != LOO and plan.used is None:  # a large fit uses every core itself
+            models, candidates, plan = _trial(model, checked_method(method), seed, table)
+            if plan.folds == LOO and not _is_large(table):
+                rest = {k: v for k, v in candidates.items() if k not in (*models, name_of(model))}
+                return start_leaving_out(helper, table, rest, plan)
+            if not _is_large(table):
                 return start_on(helper, table, candidates, plan)
     helper.dismiss()
 
@@ -85,8 +92,7 @@ def check(
     if plan.folds == LOO:
         made = others | {own: record}
         candidates = {k: each._replace(record=made.get(k)) for k, each in candidates.items()}
-        candidates = fitted_whole(table, candidates, plan.seed, progress)
-        held = leave_each_out(table, candidates, plan, progress)
+        held = leave_each_out(table, candidates, plan, progress, helper)
     else:
         held = cross_validate(table, candidates, plan, progress, helper=helper)
     sensitivity = PriorCheck(record, others, held)

@@ -1,6 +1,7 @@
 """Gathering what report.html and a notebook show of a fit."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ from taskgrove._answers import (
     variation_table,
 )
 from taskgrove._core import Helper, InputError, collected_warnings, percentage
+from taskgrove._evaluation import with_residual_tests
 from taskgrove._questions import Inquiry, r_squared, term_tests
 from taskgrove._report import pictures
 from taskgrove._report.answers import summary
@@ -143,6 +145,8 @@ def _pictures_of_terms(
     }
     if rows is not None and not record.schema.target.is_binary and is_built_in(record.model):
         found["likelihood"] = [pictures.likelihood_picture(record, rows)]
+        with suppress(InputError):
+            found["quantiles"] = [pictures.quantiles_picture(record, rows)]
     return found
 
 
@@ -236,6 +240,7 @@ def report_html(
     table = _in_memory(table)
     if made is not None and table is not None:
         images = images | _drawn(_plots_of_checks(record, table, made))
+    record = with_residual_tests(record, table)
     diagnostics = diagnostics_of(record)
     more: dict[str, Any] = {
         "sentences": opening,
@@ -248,6 +253,7 @@ def report_html(
         "comparison": made.comparison if made and record.schema.has_tasks else None,
         "sensitivity": None if made is None else made.sensitivity,
         "columns": None if table is None else table.frame,
+        "residual_tests": record.residual_tests,
         "diagnostics": str(diagnostics).splitlines(),
     }
     return render("report", _findings(record, diagnostics, made, table, prob), **more)

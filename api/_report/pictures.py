@@ -29,7 +29,7 @@ from taskgrove._answers import (
     weight_sds,
 )
 from taskgrove._core import InputError, collected_warnings, quoted, suggestion
-from taskgrove._evaluation import Comparison, PriorCheck, Scores, notes_of
+from taskgrove._evaluation import Comparison, PriorCheck, Scores, notes_of, residuals_of
 from taskgrove._run import fit_record, prior_sample
 from taskgrove._state import Record, training_design
 from taskgrove.datasets._tables import LocalTable, Table
@@ -284,6 +284,12 @@ def likelihood_picture(record: Record, table: LocalTable) -> Picture:
     draws = {name: part[kept] for name, part in record.draws.items()}
     new = replicate(record.model, draws, design, rng)
     return _plots.rootogram(design.y, new, target.name, target.ratings)
+
+
+def quantiles_picture(record: Record, table: Table | None) -> Picture:
+    """Draw the residuals that are tested, against the rank of their predictions."""
+    found = residuals_of(record, table)
+    return _plots.quantile_residuals(found.f, found.z)
 
 
 def prior_predictive_picture(record: Record, table: LocalTable) -> Picture:

@@ -201,9 +201,8 @@ def _scored(
     count = 3 if is_whole else 1
     found = each_left_out(posterior, design, leaving.are_repeats, at, count + width)
     scores = found[:, count:]
-    information = scores.T * design.row_weights @ scores + np.eye(
-        width
-    )  # with the prior's, roughly
+    of_prior = np.eye(width)  # roughly
+    information = scores.T * design.row_weights @ scores + of_prior
     found[:, 0] -= variances(scores, np.linalg.inv(information))
     return found[:, :count].T
 

@@ -11,7 +11,7 @@ from taskgrove.reporting._plots.checks import (
 )
 from taskgrove.reporting._plots.curves import curve, curves_by_level, surface
 from taskgrove.reporting._plots.effects import caterpillar, forest
-from taskgrove.reporting._plots.fitting import rootogram, tails
+from taskgrove.reporting._plots.fitting import quantile_residuals, rootogram, tails
 from taskgrove.reporting._plots.means import MOST_SERIES, along_a_column, fits_along, in_rows
 from taskgrove.reporting._plots.picture import Picture, to_uri
 from taskgrove.reporting._plots.sharing import losses, shrinkage, similarity

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from scipy.special import ndtri
 
 from taskgrove._core import Float
 from taskgrove.reporting._plots.picture import Picture
@@ -13,6 +14,8 @@ from taskgrove.reporting._plots.text import short
 _SIZE = (6.4, 3.6)
 _MOST_BARS = 24
 _MOST_DOTS = 2000
+_BAND_ROWS = 60
+_LEVELS = 0.1, 0.5, 0.9
 
 
 def _starts(y: np.ndarray, draws: np.ndarray) -> np.ndarray:
@@ -72,3 +75,23 @@ def tails(residuals: np.ndarray, expected: np.ndarray) -> Picture:
         ax.set_ylabel("The residuals, in order")
 
     return Picture("The residuals' tails", (4.8, 3.6), draw)
+
+
+def quantile_residuals(predictions: np.ndarray, z: np.ndarray) -> Picture:
+    """Draw standard normal residuals, with three of their quantiles in bands of the predictions."""
+    z = z[np.argsort(predictions, kind="stable")]
+    ranks = (np.arange(len(z)) + 0.5) / len(z)
+    bands = np.array_split(np.arange(len(z)), int(np.clip(len(z) // _BAND_ROWS, 1, 10)))
+    middles = [ranks[band].mean() for band in bands]
+    kept = np.union1d(thinned(len(z), _MOST_DOTS), np.argsort(-np.abs(z))[:20])
+
+    def draw(ax: Axes) -> None:
+        ax.scatter(ranks[kept], z[kept], 6, INK, alpha=0.3, linewidths=0, rasterized=len(z) > 300)
+        for level in _LEVELS:
+            ax.axhline(ndtri(level), color=FAINT, linewidth=1)
+            seen = [np.quantile(z[band], level) for band in bands]
+            ax.plot(middles, seen, "o-", color=BAD, ms=3, linewidth=1.2)
+        ax.set_xlabel("The prediction's rank. Red is the 10%, 50% and 90% points.")
+        ax.set_ylabel("The residual's normal score")
+
+    return Picture("Quantile residuals", (4.8, 3.6), draw)
