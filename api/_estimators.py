@@ -172,7 +172,8 @@ class MultitaskRegressor(RegressorMixin, _Multitask):
         varying: The columns whose weights vary by task, by name or by position. The others are
             shared. The default is all, but for any that are constant within every task.
         groupings: Columns of further labels, each of whose levels gets an intercept.
-        smooth: The columns that get a shared curve on top of their line, or "auto".
+        smooth: The columns that get a curve, or [] for lines. By default, curves and interactions
+            are found.
         likelihood: Any that `Tasks.from_frame` takes, such as "poisson" or "student-t".
         offset: The column of X that is the offset, and so no feature, by name or by position.
         exposure: Likewise.
@@ -270,7 +271,8 @@ class MultitaskClassifier(ClassifierMixin, _Multitask):
         varying: The columns whose weights vary by task, by name or by position. The others are
             shared. The default is all, but for any that are constant within every task.
         groupings: Columns of further labels, each of whose levels gets an intercept.
-        smooth: The columns that get a shared curve on top of their line, or "auto".
+        smooth: The columns that get a curve, or [] for lines. By default, curves and interactions
+            are found.
         na: The codes that mean missing, and so are refused, as in `Tasks.from_frame`.
 
     Attributes:

@@ -38,7 +38,9 @@ def ours() -> list[float]:
     times = []
     for _ in range(REPEATS + 1):
         start = time.perf_counter()
-        data = tg.Tasks.from_frame(frame, "y", "s", ["service"], varying=[], groupings=["d"])
+        data = tg.Tasks.from_frame(
+            frame, "y", "s", ["service"], varying=[], groupings=["d"], smooth=[]
+        )
         fit = tg.fit(data, "yu", progress=False)
         times.append(time.perf_counter() - start)
     print(f"Our first fit, with compilation, took {times[0]:.1f} s.")

@@ -281,7 +281,9 @@ def on_shared(options: argparse.Namespace) -> Iterator[Target]:
         times = []
         for _ in range(3):
             start = time.perf_counter()
-            data = tg.Tasks.from_frame(frame, "y", "task", varying=[], groupings=["level"])
+            data = tg.Tasks.from_frame(
+                frame, "y", "task", varying=[], groupings=["level"], smooth=[]
+            )
             tg.fit(data, "yu", progress=False)
             times.append(time.perf_counter() - start)
         print(f"  {f'{rows:,} rows, {weights} weights, {levels:,} levels':42}{min(times):10.3f}")

@@ -77,8 +77,8 @@ class FeatureOptions(TargetOptions, total=False):
             shared. The default is all, but for any that are constant within every task.
         groupings: Further columns of labels, crossed with the task or nested. Each level gets
             an intercept.
-        smooth: The features that get a shared curve on top of their line, or "auto" for all
-            that hold six different numbers or more.
+        smooth: The features that get a shared curve on top of their line, or [] for lines only. The
+            default, "auto", finds the curves and the interactions that the rows call for.
     """
 
     varying: Sequence[Hashable] | None
