@@ -50,6 +50,10 @@ nav:
   - Tutorial: tutorial.md
   - How-to:
       - Coming from lme4 or bambi: how-to/lme4.md
+      - Analyse a trial: how-to/trial.md
+      - Analyse a split plot: how-to/split-plot.md
+      - Post-stratify a survey: how-to/survey.md
+      - Find the power of a design: how-to/power.md
       - Choose a likelihood: how-to/likelihoods.md
       - Share weights, group and bend: how-to/shared.md
       - Compare models: how-to/compare.md
@@ -76,6 +80,7 @@ nav:
           - reference/models/bickel.md
       - reference/fit.md
       - reference/effects.md
+      - reference/means.md
       - The report: reference/report.md
       - reference/command-line.md
       - reference/structured-files.md

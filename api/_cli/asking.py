@@ -30,7 +30,7 @@ def tests_csv(inquiry: Inquiry) -> str:
 
 
 def means_csv(inquiry: Inquiry, prob: float) -> str | None:
-    """Write the means by each feature. None if there is none, or if rows on Dask leave no grid."""
+    """Write the means by each feature. None if there is none, or if they cannot be had."""
     try:
         with collected_warnings():  # a mean that is not estimable has empty cells
             names = heaviest_columns(inquiry, _MOST_COLUMNS)

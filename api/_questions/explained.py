@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._answers import variation_table
-from taskgrove._core import InputError
+from taskgrove._core import InputError, warn
 from taskgrove._questions.inquiry import Inquiry
 from taskgrove._state import Outline, Record
+from taskgrove.datasets._tables import LocalTable
 from taskgrove.datasets._terms import INTERCEPT
 from taskgrove.inference._base import variances
 from taskgrove.inference._predict import dense_columns
@@ -53,10 +54,7 @@ def _explained(inquiry: Inquiry) -> tuple[float, float]:
         return _from_moments(inquiry)
     if inquiry.has_rows:
         return _from_rows(inquiry)
-    raise InputError(
-        "This fit's R² needs its training rows in memory, and it was fitted on Dask or saved "
-        "before taskgrove kept R². Fit it again, in memory."
-    )
+    raise InputError("This fit was saved before taskgrove kept what R² needs. Fit it again.")
 
 
 def r_squared(inquiry: Inquiry) -> pd.Series:
@@ -75,5 +73,12 @@ def outline_of(inquiry: Inquiry) -> Outline | None:
     record = inquiry.record
     if not inquiry.has_rows:
         return record.outline
-    explained = _from_rows(inquiry) if _reads_rows(record) else None
-    return Outline(tuple(inquiry.inputs.values()), explained)
+    try:
+        inputs = tuple(inquiry.inputs.values())
+    except Exception as error:
+        if isinstance(inquiry.table, LocalTable):
+            raise
+        # A cluster may have closed, or files have moved, and the fit is worth more than its grid.
+        warn(f"The rows on Dask could not be read again, so the file has no grid: {error}")
+        return None
+    return Outline(inputs, _from_rows(inquiry) if _reads_rows(record) else None)

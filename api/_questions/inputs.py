@@ -140,8 +140,7 @@ def _of_feature(name: str, column: Column, centre: float, unit: float) -> Input:
     return Input(name, _rounded(centre + unit * ndtri(_QUANTILES[1:-1])), (), False, centre, unit)
 
 
-def inputs_of_features(record: Record) -> dict[str, Input] | None:
-    """Describe the columns from the features' means and sds, if each column is itself a feature."""
+def _plain_features(record: Record) -> dict[str, Input]:
     schema = record.schema
     steps = predictor_steps(schema)
     found = {}
@@ -149,5 +148,16 @@ def inputs_of_features(record: Record) -> dict[str, Input] | None:
         if steps[column.name].kind == "column":
             (name,) = steps[column.name].columns()
             found[name] = _of_feature(name, column, *record.scaling.scale_at(places[0]))
-    names = columns_read(steps | offset_steps(schema))
+    return found
+
+
+def levelled_features(record: Record) -> dict[str, Input]:
+    """Describe the columns of labels that are features as they stand, from what the fit keeps."""
+    return {name: each for name, each in _plain_features(record).items() if each.is_levels}
+
+
+def inputs_of_features(record: Record) -> dict[str, Input] | None:
+    """Describe the columns from the features' means and sds, if each column is itself a feature."""
+    found = _plain_features(record)
+    names = columns_read(predictor_steps(record.schema) | offset_steps(record.schema))
     return {name: found[name] for name in names} if found.keys() >= set(names) else None

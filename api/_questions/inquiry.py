@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from taskgrove._questions.inputs import (
     columns_read,
     input_of,
     inputs_of_features,
+    levelled_features,
     moving_columns,
     offset_steps,
     predictor_steps,
@@ -19,10 +21,12 @@ from taskgrove._questions.inputs import (
 )
 from taskgrove._state import Input, Record
 from taskgrove.datasets._columns import numbers, spellings
+from taskgrove.datasets._dask import DaskTable, sampled_table
 from taskgrove.datasets._encoding import Design, Extras, Formula, Rows, root_of_rows
 from taskgrove.datasets._tables import LocalTable, Table
 
 NEGLIGIBLE = 1e-7  # the sd of a combination of standardised columns in which no row differs
+_SAMPLES: WeakKeyDictionary[DaskTable, LocalTable] = WeakKeyDictionary()
 
 
 class WeightedRows(NamedTuple):
@@ -59,6 +63,14 @@ def side_by_side(
     return pd.DataFrame(columns, pd.RangeIndex(len(rows)), copy=False)
 
 
+def _sample_of(table: DaskTable) -> LocalTable:
+    """Bring a sample of a table's rows into memory, in one pass, which is made only once."""
+    if table not in _SAMPLES:
+        request = table.reader.request
+        _SAMPLES[table] = sampled_table(table.partitions, request, table.schema, len(table))
+    return _SAMPLES[table]
+
+
 @dataclass(frozen=True, eq=False)
 class Inquiry:
     """A record and its training table, which a loaded fit may lack."""
@@ -68,15 +80,29 @@ class Inquiry:
 
     @property
     def has_rows(self) -> bool:
-        return isinstance(self.table, LocalTable)
+        return self.table is not None
 
-    def lacks(self, purpose: str, other_way: str = "") -> InputError:
-        """Return the error for what cannot be answered without the rows."""
+    @cached_property
+    def _local(self) -> LocalTable:
+        """The training rows in memory, which for a large table on Dask are a sample of them."""
         if self.table is None:
-            cause = "and a saved fit has only sums. Pass them as data="
-        else:
-            cause = "in memory, and this table's stay on Dask. Average fit.predict over them"
-        return InputError(f"{purpose} needs the training rows, {cause}{other_way}.")
+            raise InputError(
+                "over='rows' needs the training rows, and a saved fit has only sums. Pass them as "
+                "data=, or use over='grid'."
+            )
+        if isinstance(self.table, DaskTable):
+            return _sample_of(self.table)
+        return self.table.in_memory("This")
+
+    @property
+    def on_sampling(self) -> list[str]:
+        """Say so, if the rows at hand are only a sample of the table's."""
+        if self.table is None or len(self._local) == len(self.table):
+            return []
+        return [
+            f"The rows stay on Dask, so averages are over a sample of {len(self._local):,}. "
+            "The intervals leave out the error of that sample."
+        ]
 
     def _too_old(self) -> InputError:
         return InputError(
@@ -95,12 +121,10 @@ class Inquiry:
     @cached_property
     def rows(self) -> WeightedRows:
         """The labelled rows. Each counts as often as its weight and its trials say."""
-        if not isinstance(self.table, LocalTable):
-            raise self.lacks("over='rows'", ", or use over='grid'")
-        rows = self.table.rows
+        rows = self._local.rows
         schema = self.record.schema
         weights = rows.labelled * (1.0 if rows.multiplicity is None else rows.multiplicity)
-        frame = self.table.as_given()[columns_read(predictor_steps(schema) | offset_steps(schema))]
+        frame = self._local.as_given()[columns_read(predictor_steps(schema) | offset_steps(schema))]
         if not weights.all():
             frame, weights = frame[weights > 0], weights[weights > 0]
         return WeightedRows(frame, weights / weights.sum())
@@ -114,11 +138,13 @@ class Inquiry:
         if self.has_rows:
             frame, weights = self.rows
             levelled = read_as_levels(record.schema)
-            return {name: input_of(frame[name], weights, levelled) for name in frame}
-        found = inputs_of_features(record)
-        if found is None:
-            raise self.lacks("A grid of transformed columns") if self.table else self._too_old()
-        return found
+            found = {name: input_of(frame[name], weights, levelled) for name in frame}
+            # A sample may miss a rare level.
+            return found | (levelled_features(record) if self.on_sampling else {})
+        of_features = inputs_of_features(record)
+        if of_features is None:
+            raise self._too_old()
+        return of_features
 
     def input(self, name: object) -> Input:
         """Find a column by its name, or say which one may be meant."""
@@ -147,10 +173,12 @@ class Inquiry:
         record = self.record
         if record.root is not None:
             return record.root
-        if not isinstance(self.table, LocalTable):
+        if self.table is None:
             raise self._too_old()
         unmixed = record.scaling._replace(basis=None)
-        return root_of_rows(unmixed.standardise(self.table.rows.only_labelled(), self.table.schema))
+        return root_of_rows(
+            unmixed.standardise(self._local.rows.only_labelled(), self.table.schema)
+        )
 
     @cached_property
     def unseen(self) -> Float[np.ndarray, "D U"]:

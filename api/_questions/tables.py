@@ -104,6 +104,8 @@ class _Asked(NamedTuple):
         scale = scale if isinstance(scale, Scale) else scale_named(inquiry, scale)
         by = columns_in(inquiry, question.by)
         cells = cells_of(inquiry, by + own, settings_of(inquiry, question.at), question.over)
+        for note in inquiry.on_sampling if isinstance(over, str) and over == "rows" else ():
+            warn(note)
         return cls(inquiry, cells, scale, prob, inquiry.record.schema.target.outcomes)
 
     def _index(self, levels: dict[str, list[Any]]) -> pd.Index:

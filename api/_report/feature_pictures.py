@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from taskgrove._core import InputError, collected_warnings
+from taskgrove._core import InputError, collected_warnings, quoted
 from taskgrove._questions import (
     Answer,
     Inquiry,
@@ -54,6 +54,7 @@ def _picture(
             is_share=is_share,
             marks_zero=marks_zero,
             limits=limits,
+            is_small=limits is not None,
         )
     if len(table) > _MOST_ROWS:
         raise InputError(
@@ -63,8 +64,10 @@ def _picture(
     return _plots.in_rows(table, title, outcome, answer.prob, marks_zero=marks_zero)
 
 
-def _capital(text: str) -> str:
-    return text[0].upper() + text[1:]
+def _axis(title: str) -> str:
+    """Make an axis's label of a scale's title, in which a name alone needs no quotes."""
+    text = title.removeprefix("the ").removesuffix(",")
+    return text[1:-1] if text == quoted(text[1:-1]) else text[0].upper() + text[1:]
 
 
 def _with_points(inquiry: Inquiry, name: str, question: Question) -> Question:
@@ -74,7 +77,7 @@ def _with_points(inquiry: Inquiry, name: str, question: Question) -> Question:
 def means_picture(inquiry: Inquiry, column: Any, question: Question) -> Picture:
     name = inquiry.input(column).name
     answer = means(inquiry, name, _with_points(inquiry, name, question))
-    outcome = _capital(answer.scale.title)
+    outcome = _axis(answer.scale.title)
     return _picture(answer, name, f"Means by {short(name, 1.8)}", outcome)
 
 
@@ -130,7 +133,8 @@ def shape_pictures(features: Features, names: list[str]) -> dict[str, Picture]:
     # One very wide interval would flatten all the rest.
     reach = 2 * (most - least) or np.inf
     low, high = max(tables["lower"].min(), least - reach), min(tables["upper"].max(), most + reach)
-    limits = (low - 0.04 * (high - low), high + 0.04 * (high - low)) if high > low else None
+    margin = 0.04 * (high - low) or 1.0
+    limits = low - margin, high + margin
     found = {}
     for name, answer in answers.items():
         if len(answer.table) > _MOST_ROWS and not _plots.fits_along(answer.table, name):
@@ -142,6 +146,6 @@ def shape_pictures(features: Features, names: list[str]) -> dict[str, Picture]:
                 features.prob,
             )
             answer = means(features.inquiry, name, question, is_pooled=True)
-        outcome = _capital(answer.scale.title.removesuffix(","))
+        outcome = _axis(answer.scale.title)
         found[name] = _picture(answer, name, f"Means by {short(name, 1.8)}", outcome, limits=limits)
     return found

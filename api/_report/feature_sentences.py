@@ -244,7 +244,7 @@ def _opening(features: Features, most: int) -> Opening:
             "The training rows are not at hand, so the other columns are held at their means, and "
             "levels count as often as they did in the rows."
         )
-    return Opening(by_feature, interactions, notes)
+    return Opening(by_feature, interactions, notes + features.inquiry.on_sampling)
 
 
 def opening_of(features: Features, most: int) -> Opening:

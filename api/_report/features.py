@@ -27,7 +27,9 @@ from taskgrove._questions import (
     upper_ratings,
 )
 from taskgrove._state import Input
+from taskgrove.inference._predict import dense_columns
 
+_MOST_VALUES = 10_000_000  # rows times columns, that are encoded at once
 _FEW_ROWS = 1000  # that a picture averages over
 _CLEAR_BEND = 3.0  # sds from a straight line
 
@@ -93,7 +95,17 @@ class Features:
 
     @cached_property
     def few_rows(self) -> WeightedRows:
-        return self._rows.thinned(_FEW_ROWS)
+        """Some of the rows, at even steps along their predictor, so that they average as all do."""
+        frame, weights = self._rows
+        if len(weights) <= _FEW_ROWS:
+            return self._rows
+        frame, weights = self._rows.thinned(
+            _MOST_VALUES // len(self.averager.population.coefficients)
+        )
+        f = dense_columns(self.inquiry.design(frame)) @ self.averager.population.coefficients
+        order = np.argsort(f, kind="stable")
+        steps = np.searchsorted(np.cumsum(weights[order]), (np.arange(_FEW_ROWS) + 0.5) / _FEW_ROWS)
+        return WeightedRows(frame.iloc[order[steps]], np.full(_FEW_ROWS, 1 / _FEW_ROWS))
 
     @cached_property
     def _terms(self) -> list[set[str]]:
@@ -156,7 +168,7 @@ class Features:
         return means, pair and Change(jets[pair[1]] - jets[pair[0]], pair)
 
     def bend(self, name: str) -> int | None:
-        """Find the value at which the predictor is furthest from a line, if it clearly bends."""
+        """If the predictor clearly bends, find where it turns, or is furthest from a line."""
         x = np.array(self.values(name), float)
         if len(x) < 3:
             return None
@@ -168,6 +180,9 @@ class Features:
         clearness = np.nan_to_num(np.abs(found.mean) / np.maximum(found.sd, 1e-300)) * is_bent
         if clearness.max() < _CLEAR_BEND:
             return None
+        for turn in (np.argmax(jets[:, 0]), np.argmin(jets[:, 0])):
+            if 0 < turn < len(x) - 1:
+                return int(turn)
         return 1 + int(np.argmax(np.nan_to_num(np.abs(found.mean)) * (clearness >= _CLEAR_BEND)))
 
     def dependence(self, name: str, other: str, change: Change) -> Dependence | None:

@@ -18,6 +18,7 @@ from .table import (
     frame_table,
     needs_memory,
 )
+from .terms import sampled_table
 
 __all__ = [
     "DaskTable",
@@ -36,6 +37,7 @@ __all__ = [
     "named_in_errors",
     "needs_memory",
     "refuse_file_options",
+    "sampled_table",
     "shared",
     "table_changed",
     "with_only",

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
+from matplotlib.transforms import offset_copy
 
 from taskgrove._core import percentage
 from taskgrove.reporting._plots.by_task import size_for
@@ -17,11 +18,19 @@ from taskgrove.reporting._plots.text import inches_of, short, short_names
 # Okabe and Ito's, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 MOST_SERIES = len(_COLOURS)
-_SIZE = (3.6, 2.7)
+_SIZE, _SMALL = (5.0, 3.5), (3.6, 2.7)  # the second is for several side by side
 _MARGINS = (0.72, 0.1, 0.5, 0.3)
 _AXIS = 2.7  # inches along which levels can be named
 _FEW_POINTS = 12  # each of which gets its own interval, in place of a band
-_LEGEND_LINE = 0.17  # inches
+_LEGEND_LINE, _LEGEND_DROP = 0.17, 0.48  # inches: of a line, and from the axes down to the first
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    """Break a label into as few lines as this width needs, which are of like lengths."""
+    count = len(textwrap.wrap(text, width))
+    widths = range(len(text) // max(count, 1) + 1, width + 2)
+    ways = (textwrap.wrap(text, min(each, width)) for each in widths)
+    return next((lines for lines in ways if len(lines) <= count), [text])
 
 
 def _names(index: pd.Index) -> list[str]:
@@ -71,6 +80,7 @@ def along_a_column(
     is_share: bool = False,
     marks_zero: bool = False,
     limits: tuple[float, float] | None = None,
+    is_small: bool = False,
 ) -> Picture:
     """Draw estimates against one level of their index. `limits` are those of the upright axis."""
     series = list(_series(table, along))
@@ -79,6 +89,7 @@ def along_a_column(
     x = values.to_numpy(float) if is_numbers else np.arange(len(values), dtype=float)
     gap = np.diff(np.sort(x)).min() if len(x) > 1 else 1.0
     dodge = 0.0 if len(x) > _FEW_POINTS else gap * min(0.09, 0.5 / len(series))
+    upright = _wrapped(short(outcome, 5.5), 30)
     heading = short(", ".join(str(name) for name in table.index.names if name != along))
     widest = max(inches_of(name) for name, _ in series) + 0.5
     columns = max(int(_AXIS // widest), 1)
@@ -103,17 +114,25 @@ def along_a_column(
         if is_share:
             ax.yaxis.set_major_formatter(PercentFormatter(1))
         ax.set_xlabel(f"{short(along, 1.7)}, with {percentage(prob)} intervals")
-        ax.set_ylabel("\n".join(textwrap.wrap(short(outcome, 4.6), 30)))
+        ax.set_ylabel("\n".join(upright))
         if heading:
-            style = {"fontsize": 8.5, "title_fontsize": 8.5, "columnspacing": 1, "borderpad": 0}
-            place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.24), "borderaxespad": 0}
+            style = {
+                "fontsize": 8.5,
+                "title_fontsize": 8.5,
+                "columnspacing": 1,
+                "borderaxespad": 0,
+                "borderpad": 0.2,
+            }
+            below = offset_copy(ax.transAxes, ax.figure.figure, y=-_LEGEND_DROP)
+            place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
             lines = ax.get_lines()[-len(series) :]
             names = [name for name, _ in series]  # as labels, those that start with _ would be lost
             ax.legend(lines, names, title=heading, ncols=columns, frameon=False, **style, **place)
 
     left, right, bottom, top = _MARGINS
-    margins = left + 0.15 * (len(outcome) > 30), right, bottom + legend + 0.06 * bool(heading), top
-    return Picture(title, (_SIZE[0], _SIZE[1] + legend), draw, margins=margins)
+    margins = left + 0.15 * (len(upright) - 1), right, bottom + legend + 0.1 * bool(heading), top
+    width, height = _SMALL if is_small else _SIZE
+    return Picture(title, (width, height + legend), draw, margins=margins)
 
 
 def in_rows(
@@ -122,7 +141,7 @@ def in_rows(
     """Draw each estimate in a row of its own. One that is not estimable says so."""
     names = _names(table.index)
     rows = np.arange(len(table))
-    key = [*textwrap.wrap(short(outcome, 6), 40), f"with {percentage(prob)} intervals"]
+    key = [*_wrapped(short(outcome, 6), 40), f"with {percentage(prob)} intervals"]
 
     def draw(ax: Axes) -> None:
         if marks_zero:

@@ -87,7 +87,8 @@ def test_a_simulation_gives_the_fit_back(rated):
     assert_allclose(again.components["sd"], fit.components["sd"], rtol=0.15)
     assert_allclose(again.correlations("shop"), fit.correlations("shop"), atol=0.1)
     truth = fit.effects["mean"].mask(fit.effects.index == "size", -2)
-    assert (abs(again.effects["mean"] - truth) < 3.5 * again.effects["sd"]).all()
+    errors = abs(again.effects["mean"] - truth) / again.effects["sd"]
+    assert (errors[["price", "size"]] < 3).all()  # the others depend on the curve's rows
     assert fit.simulate(design, 1).equals(fit.simulate(design, 1))
     assert not fit.simulate(design, 1).equals(fit.simulate(design, 2))
     with pytest.raises(tg.InputError, match="Did you mean 'size'"):

@@ -75,3 +75,26 @@ def test_the_page_on_likelihoods_runs_and_finds_what_it_says():
     assert list(names["schools"].effects.iloc[0, :2].round()) == [8, 4]
     size = names["outcomes"].task_effects("Sector=Public").loc["Size"]
     assert size["mean"] > 5 * size["sd"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", ["how-to/trial", "how-to/split-plot", "how-to/survey", "reference/means"]
+)
+def test_a_whole_analysis_prints_what_its_page_shows(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    run_page(f"{page}.md")
+    shown = re.findall(
+        r"```text\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text("utf-8"), re.S
+    )
+    printed, expected = (
+        [float(x) for x in re.findall(r"-?\d+\.\d+", text)]
+        for text in (capsys.readouterr().out, "".join(shown))
+    )
+    assert printed == pytest.approx(expected, rel=0.02, abs=0.011)
+    assert all((ROOT / "docs" / "how-to" / path.name).is_file() for path in tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_the_page_on_power_runs():
+    assert run_page("how-to/power.md", 1)["power"](60, 12, repeats=3) == 1
