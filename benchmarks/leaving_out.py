@@ -25,6 +25,12 @@ LIKELIHOODS = (
     "ordinal",
     "poisson",
     "negative-binomial",
+    "beta-binomial",
+    "gamma",
+    "lognormal",
+    "weibull",
+    "beta",
+    "tweedie",
 )
 
 
@@ -38,6 +44,12 @@ def targets(likelihood: str, f: np.ndarray, rng: np.random.Generator) -> np.ndar
         "ordinal": lambda: 1 + np.digitize(f + rng.logistic(size=size), [-1, 0.5, 2]),
         "poisson": lambda: rng.poisson(np.exp(f + 0.7)),
         "negative-binomial": lambda: rng.poisson(np.exp(f + 0.7) * rng.gamma(3, 1 / 3, size)),
+        "beta-binomial": lambda: rng.binomial(12, rng.beta(8 * expit(f), 8 * expit(-f))),
+        "gamma": lambda: np.exp(f) * rng.gamma(3, 1 / 3, size),
+        "lognormal": lambda: np.exp(f + 0.6 * rng.normal(size=size)),
+        "weibull": lambda: np.exp(f) * rng.weibull(2, size),
+        "beta": lambda: rng.beta(12 * expit(f), 12 * expit(-f)),
+        "tweedie": lambda: rng.gamma(rng.poisson(1.5 * np.exp(f / 2)), np.exp(f / 2) / 1.5),
     }[likelihood]()
 
 
@@ -49,7 +61,7 @@ def drawn(
     X = rng.normal(size=(len(task), weights.shape[1] - 1))
     f = weights[task, 0] + (X * weights[task, 1:]).sum(1)
     frame = pd.DataFrame(X).add_prefix("x").assign(task=task, y=targets(likelihood, f, rng))
-    return frame.assign(n=12) if likelihood == "binomial" else frame
+    return frame.assign(n=12) if likelihood in ("binomial", "beta-binomial") else frame
 
 
 def on_a_star(likelihood: str, tasks: int, rows: int, rng: np.random.Generator) -> pd.DataFrame:
@@ -58,7 +70,7 @@ def on_a_star(likelihood: str, tasks: int, rows: int, rng: np.random.Generator) 
 
 def read(frame: pd.DataFrame, likelihood: str) -> tg.Tasks:
     trials = "n" if "n" in frame else None
-    return tg.Tasks.from_frame(frame, "y", "task", likelihood=likelihood, trials=trials)
+    return tg.Tasks.from_frame(frame, "y", "task", likelihood=likelihood, trials=trials, smooth=[])
 
 
 def fitted(frame: pd.DataFrame, likelihood: str, model: str = "yu") -> tg.Fit:

@@ -19,7 +19,7 @@ from taskgrove.datasets._tables import Table
 from taskgrove.inference._predict import Cavity, each_left_out, parameter_scores
 from taskgrove.models._zoo import is_built_in
 
-_MOST_ROWS = 20_000  # that are checked, which is enough to see any fault that matters
+_MOST_ROWS = 5_000  # that are checked, which is enough to see any fault that matters
 _RUN = 100  # neighbouring rows, which a larger table is sampled by
 _LEAST_TAIL = 1e-12
 

@@ -19,7 +19,7 @@ class ResidualCheck:
             whether it `passes`. A test fails if its fault is both beyond chance and large.
         verdict: Each fault in plain words, with what to try, or else that there is none.
         residuals: Each row's, under the table's own index. They are standard normal if the model is
-            right. A table of over 20,000 rows has those of a sample.
+            right. A table of over 5,000 rows has those of a sample.
     """
 
     table: pd.DataFrame

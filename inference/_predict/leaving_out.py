@@ -59,16 +59,43 @@ def _follows_response(posterior: Posterior) -> bool:
     return is_plain and posterior.response is not None
 
 
-def _pull(
+def _follows_cuts(posterior: Posterior, design: Design) -> bool:
+    """Say whether the pull on any cut points is part of that on the variance components."""
+    has_cuts = design.rating_shares is not None and _follows_response(posterior)
+    return bool(has_cuts and posterior.response and posterior.response.slopes.log_parameters.size)
+
+
+def _slopes_by_cuts(
+    posterior: Posterior, family: Family, rows: Design, forecast: Forecast, in_mean: np.ndarray
+) -> Float[np.ndarray, "P N"]:
+    """Return what the cut points' moves add to ∂ℓ/∂z, given ∂ℓ/∂m.
+
+    To move a row's two cut points together is to move its f the other way. The rest is their gap's.
+    """
+    assert posterior.response is not None
+    cuts = np.asarray(family.parameter)
+    around = np.clip(rows.y.astype(int)[:, None] + [-1, 0], 0, len(cuts) - 1)
+    before = family.predictive_log_density(forecast, rows.y)
+    moves = _NUDGE * posterior.response.slopes.log_parameters
+    found = []
+    for moved in posterior.moved_parameters(rows, moves)[str(family.site)]:
+        together = (moved - cuts)[around].mean(1)
+        along = forecast._replace(means=forecast.means + together[:, None])
+        after = family.given(parameter=moved).predictive_log_density(along, rows.y)
+        found.append((after - before - in_mean * together) / _NUDGE)
+    return np.array(found)
+
+
+def _slopes(
     posterior: Posterior, f: Predictor, p: np.ndarray, s: np.ndarray, scales_sites: bool
-) -> Float[np.ndarray, " N"]:
-    """Return Σ (∂ℓ/∂z)² over the linear response's directions z, for sites on f less its mean.
+) -> Float[np.ndarray, "P N"]:
+    """Return ∂ℓ/∂z in the linear response's directions z, for sites on f less its mean.
 
     With r = 1 − p v and q = s² / (p r), 2 ∂ℓ = 2 s ∂m / r + (1 − q) ∂ log p + (1 + q) ∂ log r.
     """
-    response = f.response
+    response = posterior.response
     if response is None or not _follows_response(posterior):
-        return np.zeros(len(p))
+        return np.zeros((0, len(p)))
     slopes = response.slopes
     r = np.maximum(1 - p * f.within, LEAST_REMAINDER)
     q = s**2 / np.maximum(p * r, 1e-300)
@@ -79,8 +106,7 @@ def _pull(
         in_log_p = -slopes.noise_variance[:, None] / posterior.mean_noise[0] ** 2
         of_new = variances(f.loadings.on_weights, posterior.new_task.covariance[0])
         in_variance += f.within * np.minimum(f.within / np.maximum(of_new, 1e-300), 1) * in_log_p
-    found = s * in_mean / r + (1 - q) * in_log_p / 2 - (1 + q) * p * in_variance / (2 * r)
-    return np.minimum(np.square(found).sum(0), _MOST_PULL)
+    return s * in_mean / r + (1 - q) * in_log_p / 2 - (1 + q) * p * in_variance / (2 * r)
 
 
 def _cavity(posterior: Posterior, family: Family, rows: Design, are_repeats: bool) -> Cavity:
@@ -115,7 +141,10 @@ def _cavity(posterior: Posterior, family: Family, rows: Design, are_repeats: boo
     variance = v / remainder + (shares * (cavity_means - mean) ** 2).sum(1, keepdims=True)
     forecast = Forecast(centre[:, None] + mean, variance, noise[:, None])
     scales_sites = family.is_conjugate and rows.se is None and not np.ptp(posterior.mean_noise)
-    pull = _pull(posterior, f, precision, shift, scales_sites)
+    slopes = _slopes(posterior, f, precision, shift, scales_sites)
+    if _follows_cuts(posterior, rows):
+        slopes += _slopes_by_cuts(posterior, family, rows, forecast, shift / remainder[:, 0])
+    pull = np.minimum(np.square(slopes).sum(0), _MOST_PULL)
     return Cavity(forecast, np.minimum(precision * (within + apart.var(1)), 1), pull)
 
 
@@ -185,6 +214,7 @@ def _scored(
     worth = _rows_behind_noise(posterior, design, leaving)
     family = design.family.at(posterior.hyperparameters)
     has_parameter = family.field not in {None, *leaving.fixed} and not family.differs_by_task
+    has_parameter = has_parameter and not _follows_cuts(posterior, design)
     width = np.size(family.parameter) - np.ndim(family.parameter) if has_parameter else 0
 
     def at(likelihood: Family, rows: Design, cavity: Cavity) -> np.ndarray:

@@ -61,10 +61,12 @@ def test_a_row_gets_the_density_of_a_refit_without_it(likelihood):
     assert (seen[rows] - real).max() > 0.15
 
 
-def test_with_the_variances_learned_the_sum_is_that_of_refits():
-    frame = table("gaussian", 8, 4)
-    loo = tg.fit(read(frame, "gaussian"), "yu").loo
-    real = sum(refitted(frame, "gaussian", "yu", row) for row in frame.index)
+@pytest.mark.slow
+@pytest.mark.parametrize("likelihood", ["gaussian", "ordinal"])
+def test_with_the_variances_learned_the_sum_is_that_of_refits(likelihood):
+    frame = table(likelihood, 8, 4)
+    loo = tg.fit(read(frame, likelihood), "yu").loo
+    real = sum(refitted(frame, likelihood, "yu", row) for row in frame.index)
     assert abs(loo.log_density - real) < loo.se / 3
     assert loo.se == pytest.approx(np.sqrt(32) * loo.pointwise.std())
 
