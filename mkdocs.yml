@@ -56,7 +56,8 @@ nav:
       - Find the power of a design: how-to/power.md
       - Choose a likelihood: how-to/likelihoods.md
       - Share weights, group and bend: how-to/shared.md
-      - Compare models: how-to/compare.md
+      - Fit rows in time: how-to/time.md
+      - Compare and check models: how-to/compare.md
       - Explore priors: how-to/explore.md
       - Handle odd tasks: how-to/odd-tasks.md
       - Check with MCMC: how-to/mcmc.md
