@@ -1,6 +1,7 @@
 """`refit(data=more)` is a fresh fit of the larger table, and the new rows alone do not pass."""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -121,3 +122,24 @@ def test_tasks_of_another_model_are_refused():
         fit.refit(data=tg.Tasks.from_formula("sales ~ price + (1 | shop)", more))
     with pytest.raises(InputError, match="its likelihood differs"):
         fit.refit(data=tg.Tasks.from_formula(FORMULA, more, likelihood="student-t"))
+
+
+@pytest.mark.slow
+def test_the_command_refits_and_writes_the_components(run):
+    old, more = old_and_more()
+    formula = "sales ~ price + (price || shop) + (size | rater)"
+    tg.fit(old, "yu", formula=formula).save("fit.nc")
+    more.to_csv("more.csv", index=False)
+    more[len(old) :].to_csv("new.csv", index=False)
+    assert "fewer rows" in run("refit", "fit.nc", "new.csv", "--out", "out", status=2).err
+    assert "240 rows in 6 tasks" in run("refit", "fit.nc", "more.csv", "--quick", "--out", "out").out
+
+    fresh = tg.fit(more, "yu", formula=formula)
+    assert_allclose(pd.read_csv("out/components.csv", index_col=[0, 1]), fresh.components, atol=1e-3)
+    ((*names, value),) = pd.read_csv("out/correlations.csv").itertuples(index=False)
+    assert names == ["rater", "intercept", "size"]
+    assert value == pytest.approx(fresh.correlations("rater").iloc[0, 1], abs=1e-3)
+    levels = pd.read_csv("out/levels.csv", index_col=["level", "term"])["mean"]
+    assert_allclose(levels[fresh.levels("rater").index], fresh.levels("rater")["mean"], atol=1e-3)
+    page = Path("out/report.html").read_text("utf-8")
+    assert f"<td>{value:.2f}</td>" in page

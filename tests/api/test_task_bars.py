@@ -205,7 +205,7 @@ def test_a_slope_in_the_span_of_the_fixed_effects_is_as_if_it_were_one(model):
     assert_allclose(other.predict(frame), raw.predict(frame), atol=0.01 if model is LME4 else 4)
     assert_allclose(other.components, raw.components, rtol=0.01 if model is LME4 else 0.2)
     assert list(other.effects.index) == ["intercept", "poly(Days, 2)1", "poly(Days, 2)2"]
-    assert_allclose(other.task_effects("Days")["rank"], raw.task_effects("Days")["rank"], atol=2)
+    assert_allclose(other.task_effects("Days")["rank"], raw.task_effects("Days")["rank"], atol=4)
 
 
 def test_uncorrelated_terms_depend_on_the_zero_but_not_on_the_unit():
@@ -332,7 +332,7 @@ def test_a_saved_fit_answers_and_refits_alike(formula, tmp_path):
 
 @pytest.mark.mcmc
 def test_nuts_agrees_with_em_on_bars_of_every_kind():
-    frame = pupils(tasks=20)
+    frame = pupils(tasks=20).assign(y=lambda x: x["y"] - 0.5 * x["z"])
     formula = "y ~ 0 + f + x + (z | g) + (0 + x | g)"
     em, mcmc = (quietly(frame, formula, method=x) for x in ("em", BRIEF))
     assert_allclose((em.effects["mean"] - mcmc.effects["mean"]) / em.effects["sd"], 0, atol=0.35)

@@ -60,8 +60,11 @@ def test_the_page_for_users_of_lme4_runs_and_finds_what_it_says():
     days = names["sleep"].effects.loc["Days", ["mean", "sd", "between"]]
     assert list(days) == pytest.approx([10.5, 1.5, 6], rel=0.1)
     assert names["sleep"].task_effects("Days")["rank"]["308"] == 1
+    assert list(names["apart"].components["sd"].round(1)) == [25.1, 6.0]
+    assert list(names["stools"].effects["mean"].round(1)[:2]) == [8.6, 12.4]
+    assert names["items"].levels("item").shape == (48, 2)
     schools = names["schools"].effects
-    assert schools.loc["sector=Public", "upper"] < 0 < schools.loc["sector=Public:cses", "lower"]
+    assert schools.loc["sector=Public", "upper"] < 0 < schools.loc["cses:sector=Public", "lower"]
     assert names["use"].effects.loc["urban=Y", "odds_ratio"] == pytest.approx(2, rel=0.1)
     curve = names["use"].curve("age")
     assert abs(curve["x"][curve["mean"].idxmax()]) < 5
