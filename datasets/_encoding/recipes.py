@@ -13,6 +13,7 @@ import pandas as pd
 from taskgrove._core import InputError, listing, quoted, warn
 from taskgrove.datasets._columns import Column, factorise, positions, rows_named
 from taskgrove.datasets._encoding.operations import OPERATIONS, SUMMARIES, polynomials, spline
+from taskgrove.datasets._series import days_of
 
 
 class Step(NamedTuple):
@@ -21,6 +22,7 @@ class Step(NamedTuple):
     A "column" is the column `words[0]`, as it is. These give numbers:
 
     - "number": `numbers[0]`.
+    - "days": its part's dates, in days since 1970.
     - "level": whether its part is the level `words[-1]`. The other words are all the levels, and
       `numbers` their shares.
     - "score": the number of its part's level. `words` are the levels, and `numbers` are theirs and
@@ -227,6 +229,7 @@ def _choice(step: Step, frame: pd.DataFrame, name: str) -> np.ndarray:
 _NUMBERS: dict[str, Callable[[Step, pd.DataFrame], np.ndarray]] = {
     "column": lambda step, frame: Column(step.words[0]).encode(frame[step.words[0]])[:, 0],
     "number": lambda step, frame: np.full(len(frame), step.numbers[0]),
+    "days": lambda step, frame: days_of(_labels_of(step.parts[0], frame)),
     "level": _level,
     "score": _score,
     "among": _among,

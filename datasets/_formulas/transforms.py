@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import listing, quoted, warn
-from taskgrove.datasets._columns import factorise, parsed_numbers, positions
+from taskgrove.datasets._columns import factorise, is_date, parsed_numbers, positions
 from taskgrove.datasets._encoding import ARITHMETIC, FUNCTIONS, SUMMARIES, Step, summaries
 from taskgrove.datasets._formulas.bases import BASES
 from taskgrove.datasets._formulas.factors import FACTORS, combined, place_among, scored
@@ -120,8 +120,13 @@ def _ave(of: Evaluator, arguments: Arguments) -> Step:
     return Step("ave", (step, groups), tuple(found.tolist()), (summary, *labels))
 
 
+def _holds_dates(values: pd.Series) -> bool:
+    return values.dtype.kind not in "iufb" and all(map(is_date, values.iloc[:20]))
+
+
 def _as_numeric(of: Evaluator, arguments: Arguments) -> Step:
-    """As in R, a factor gives its levels' places, and text the numbers that it spells."""
+    """As in R, a factor gives its levels' places, and a date its days since 1970. Text gives the
+    numbers that it spells."""
     call, node = arguments.call, arguments["x"]
     value = of.value(node)
     is_factor = value.kind == LABELS and function_of(node) != "as.character"
@@ -131,7 +136,9 @@ def _as_numeric(of: Evaluator, arguments: Arguments) -> Step:
     elif value.kind == COLUMN:
         is_factor = isinstance(of.frame[value.step.words[0]].dtype, pd.CategoricalDtype)
     step = value.step
-    if value.kind in (COLUMN, LABELS):
+    if value.kind == COLUMN and not is_factor and _holds_dates(of.frame[step.words[0]]):
+        step = Step("days", (step,))
+    elif value.kind in (COLUMN, LABELS):
         spelled = parsed_numbers(step.values(of.frame, str(node)))
         are_numbers = bool(np.isfinite(spelled).all())
         if is_factor or step.gives_labels or not (are_numbers or of.kind(value) == TRUTH):

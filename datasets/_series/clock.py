@@ -46,6 +46,14 @@ def _days(dates: pd.Series) -> np.ndarray:
     return ((dates - pd.Timestamp(0, tz=dates.dt.tz)) / pd.Timedelta(days=1)).to_numpy(float)
 
 
+def days_of(values: pd.Series) -> np.ndarray:
+    """Count a column's dates in days since 1970, as R holds a Date. Numbers are refused."""
+    dates = _dates(values) if len(values) else pd.Series([], dtype="datetime64[s]")
+    if dates is None:
+        raise InputError(f"Column {quoted(values.name)} held dates in training, and not numbers.")
+    return _days(dates if dates.dt.tz is None else dates.dt.tz_convert("UTC"))
+
+
 def _step_of(gaps: Float[np.ndarray, " G"]) -> tuple[float, bool]:
     """Return the step of a grid that holds these gaps, or else their median; and which it is."""
     typical = float(np.quantile(gaps, 0.5, method="lower"))

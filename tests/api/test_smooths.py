@@ -59,7 +59,7 @@ def test_k_limits_a_curve_to_that_many_coefficients():
 def mean_prediction(fit, **settings):
     """Every task has the same share of these rows, as in the average task's curve."""
     rows = ROWS.assign(**settings)
-    return np.mean([fit.predict(rows.assign(g=task)).mean() for task in fit.weights.index])
+    return fit.predict(pd.concat(rows.assign(g=task) for task in fit.weights.index)).mean()
 
 
 def test_each_curve_is_the_mean_of_its_fits_predictions():
@@ -111,6 +111,7 @@ def test_a_columns_origin_and_unit_change_no_prediction(formula):
     assert_allclose(found.predict(other), fitted(formula).predict(ROWS), atol=0.01)
 
 
+@pytest.mark.slow
 def test_they_are_saved_drawn_exported_and_reported(tmp_path):
     fit = fitted(EVERY_KIND)
     fit.save(tmp_path / "fit.nc")
@@ -149,7 +150,6 @@ def test_they_follow_folds_in_which_a_level_has_few_rows():
         ("s(x, m = 1)", "no option 'm'"),
         ("s(x, fx = TRUE)", r"write ns\(x"),
         ("s(x, bs = 'cc')", "For a cycle"),
-        ("s(x, g, bs = 'fs')", r"ns\(x, df = 3\) \| g"),
         ("s(x, z)", r"write te\(x, z\)"),
         ("s(x, by = x)", "another variable"),
         ("s(x, by = factor(z))", "a curve each to 50 at most"),

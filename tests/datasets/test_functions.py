@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from designs import NEW_ROWS, ROWS, bars_of, read
 from numpy.testing import assert_allclose, assert_array_equal
@@ -157,6 +158,17 @@ def test_as_numeric_of_a_category_of_numbers_warns_that_it_gives_places():
     with pytest.warns(tg.TaskgroveWarning, match=r"as.numeric\(as.character\(k\)\)"):
         assert set(table("y ~ as.numeric(k) + (1 | g)", rows).rows.X[:, 0]) == {1, 2, 3}
     assert_array_equal(table("y ~ as.numeric(as.character(k))", rows).rows.X[:, 0], ROWS["k"])
+
+
+def test_as_numeric_counts_a_dates_days_however_it_is_held():
+    dates = pd.Timestamp("1970-02-01") + pd.to_timedelta(ROWS["k"], "D")
+    schema = table("y ~ as.numeric(when)", ROWS.assign(when=dates)).schema
+    for held in (dates, dates.dt.date, dates.dt.strftime("%Y-%m-%d")):
+        rows = ROWS.assign(when=held)
+        assert_array_equal(table("y ~ as.numeric(when)", rows).rows.X[:, 0], 31 + ROWS["k"])
+        assert_array_equal(schema.read(rows).X[:, 0], 31 + ROWS["k"])
+    with pytest.raises(tg.InputError, match="text such as 2024-03-31"):
+        table("y ~ as.numeric(when)", ROWS.assign(when=dates.dt.strftime("%d/%m/%Y")))
 
 
 @pytest.mark.parametrize(
