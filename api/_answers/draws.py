@@ -36,9 +36,9 @@ def effect_draws(
     # EM's draws hold Λ near its mode, so they are stretched into the table's own t.
     mean, sd, df = overall_effects(record)
     apart = values.mean(-2) + sampling - mean
-    typical = np.sqrt(np.square(apart).reshape(-1, len(mean)).mean(0))
+    typical = np.sqrt(np.square(apart).mean(tuple(range(apart.ndim - 1))))
     overall = mean + apart * sd / np.maximum(typical, 1e-300) * np.sqrt(df / chdtri(df, levels))
     variances = np.square(contrasts.sds(population.between) * contrasts.varies)
     each = zip(variances, (contrasts.values(record.mean_weights) - mean).T, strict=True)
     between = [sds_of_levels(variance, means, levels[..., 0]) for variance, means in each]
-    return overall, np.stack(between, -1)
+    return overall, np.stack(between, -1) if between else overall
