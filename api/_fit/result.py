@@ -384,8 +384,8 @@ class Fit(Questions):
         """How the average task's target follows a feature, averaged over the training rows.
 
         Args:
-            feature: One that has a curve; or "x:arm" for `s(x, by = arm)`, "x:arm=drug" for one of
-                its levels, and "x:z" for `te(x, z)`.
+            feature: One that has a curve, or a term of `found`. It is "x:arm" for
+                `s(x, by = arm)`, "x:arm=drug" for one of its levels, and "x:z" for `te(x, z)`.
             prob: The probability of the band at each point.
 
         Returns:

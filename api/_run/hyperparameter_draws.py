@@ -30,7 +30,8 @@ def _laplace_draws(
     """Return None where the fit has no mode to search from, or lacks the rows or the priors."""
     if not isinstance(record.method, EM) or not traits_of(record.model).is_generative:
         return None
-    if table is None and not record.likelihood.is_conjugate:  # its saved sites could not follow
+    # Saved sites could not follow the scales, and the terms' saved sums hold the noise.
+    if table is None and (not record.likelihood.is_conjugate or record.layout.has_terms):
         return None
     found: list[LaplaceDraws] = []
 

@@ -13,6 +13,7 @@ from taskgrove._run.finding import with_found_terms
 from taskgrove._run.more_rows import check_more_rows
 from taskgrove._run.noises import UnequalNoise
 from taskgrove._run.running import run_fit
+from taskgrove._run.saved_terms import at_the_saved_noise, summary_with_terms
 from taskgrove._run.setup import Setup, setup_for
 from taskgrove._state import Caveat, Record, Subject, about, as_fitted, needs_rows, training_design
 from taskgrove.datasets._tables import Table
@@ -63,20 +64,25 @@ def refitted(
 ) -> Record:
     """Fit a model to a table or to a record's saved sites, starting from its hyperparameters."""
     model = model if old.schema.has_tasks else as_regression(model)
-    run = partial(run_fit, model, method, old.seed, start=_warm_start(old, model), at_mode=at_mode)
+    run = partial(run_fit, start=_warm_start(old, model), at_mode=at_mode)
     if table is not None:
-        return run(
-            setup_for(model, with_found_terms(as_fitted(old, table), model, method)), progress
-        )
+        table = with_found_terms(as_fitted(old, table), model, method)
+        return run(model, method, old.seed, setup_for(model, table), progress)
 
     setup = Setup(old.without_rows(), old.schema, old.scaling, old.row_counts, old.target_squares)
     rows = FixedSites(_saved_summary(old, model, method))
     counts = np.array(old.row_counts)
     saved = Choices(setup, rows, observations=counts, learns_noise=old.learned_noise, root=old.root)
     noises = old.posterior.mean_noise[:-1]
-    if np.ptp(noises) and not old.learned_noise:  # they were for its predictions alone
-        saved = saved._replace(unequal=UnequalNoise(noises, would_sway=True))
-    new = run(setup, progress, saved=saved)
+    if old.layout.has_terms:
+        saved = saved._replace(learns_noise=False)
+        new = at_the_saved_noise(
+            old, model, lambda x: run(x, method, old.seed, setup, progress, saved=saved)
+        )
+    else:
+        if np.ptp(noises) and not old.learned_noise:  # they were for its predictions alone
+            saved = saved._replace(unequal=UnequalNoise(noises, would_sway=True))
+        new = run(model, method, old.seed, setup, progress, saved=saved)
     notes = [each for each in old.caveats if each.subject is Subject.ROWS]
     if not old.likelihood.is_conjugate:
         warn(_FROZEN)
@@ -122,11 +128,13 @@ def _saved_summary(old: Record, model: AnyModel, method: Method) -> Summary:
     tree = given_tree(model)
     other_tasks = tree is not None and tree.spelled_as(old.schema.tasks).labels != old.schema.tasks
     reads_rows = traits_of(model).borrows_rows or reads_inputs(model) or other_tasks
-    reads_rows = reads_rows or old.layout.has_terms or old.posterior.history is not None
+    reads_rows = reads_rows or old.posterior.history is not None
     reads_rows = reads_rows or bool(old.likelihood.field or old.schema.target.extras.se)
     lacks_squares = old.likelihood.is_conjugate and old.target_squares is None
     if sites is None or lacks_squares or not isinstance(method, EM) or reads_rows:
         raise needs_rows("This refit")
+    if old.layout.has_terms:
+        return summary_with_terms(old, model)
     if not old.likelihood.is_conjugate:
         return Summary.of_sites(sites)
     values = old.posterior.hyperparameters

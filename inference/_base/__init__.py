@@ -43,6 +43,7 @@ from taskgrove.inference._base.posterior import (
 from taskgrove.inference._base.response import Estimate, LinearResponse, Moments, degrees_of_freedom
 from taskgrove.inference._base.summary import (
     FixedSites,
+    FrozenTerms,
     Summariser,
     Summary,
     noise_term,

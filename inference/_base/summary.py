@@ -1,7 +1,7 @@
 """All that EM reads of the rows: a Gaussian site for each task."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 
@@ -38,6 +38,22 @@ class OnTerms(Protocol):
     def of_tasks(self, kept: Bool[np.ndarray, " K"]) -> "OnTerms": ...
 
     def squares_by_task(self, marginals: BlockMarginals) -> Float[np.ndarray, " K"]: ...
+
+
+class FrozenTerms(NamedTuple):
+    """Sums over all the tasks, which hold their noises already. No task's part can be taken out."""
+
+    sums: TermSums
+
+    def over_noise(self, noise: np.ndarray) -> TermSums:
+        assert noise == 1
+        return self.sums
+
+    def of_tasks(self, kept: Bool[np.ndarray, " K"]) -> NoReturn:
+        raise NotImplementedError("These sums are not by task.")
+
+    def squares_by_task(self, marginals: BlockMarginals) -> NoReturn:
+        raise NotImplementedError("These sums are not by task.")
 
 
 class Summary(NamedTuple):

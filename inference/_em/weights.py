@@ -18,6 +18,7 @@ from taskgrove._core import Bool
 from taskgrove.inference._base import (
     EM,
     Adjustments,
+    FrozenTerms,
     Job,
     Posterior,
     TaskFeatures,
@@ -62,7 +63,7 @@ def weights_em(model: Model, method: EM, job: Job) -> Posterior:
         outcome = search.run(expectation, method.max_iterations)
     source = source_for(model, source, expectation.diffusion(search.point.hyper), job)
     apart = np.zeros(job.design.num_tasks, bool)
-    if _may_set_apart(model, source, job):
+    if _may_set_apart(model, source, job) and not isinstance(rows.summary.terms, FrozenTerms):
         apart, outcome = _without_unrelated(expectation, search, source, outcome, method)
 
     mode = search.point

@@ -76,6 +76,15 @@ class BlockDiffusion(NamedTuple):
         nested, sites, cross, site = sums.eliminated(self.nested_prior, self.sites, cross, site)
         return self._replace(sites=sites, terms=TermSums(cross, site), nested=nested)
 
+    def with_nested(self) -> "BlockDiffusion":
+        """Undo `without_nested`."""
+        if self.nested is None:
+            return self
+        sums, sites, cross, site = NestedSums.restored(
+            self.nested, self.nested_prior, self.sites, *self.terms[:2]
+        )
+        return self._replace(sites=sites, terms=TermSums(cross, site, sums), nested=None)
+
     @property
     def width(self) -> int:
         """The number of coefficients in the dense block."""

@@ -209,20 +209,49 @@ class NestedSums(NamedTuple):
         self, prior: BlockPrior, tasks: Site, cross: CrossMatrix, terms: Site
     ) -> tuple[NestedFactor, Site, CrossMatrix, Site]:
         """Integrate u out under its prior. Returns its factor, and the sites that are left."""
-        values = self.precision.copy()
-        values[self.pattern.starts[:-1]] += prior.sds**-2.0
-        for bar in prior.bars:
-            first, second = np.triu_indices(len(bar.factor))
-            sds = prior.sds[bar.places]
-            more = bar.excess_precision[first, second] / sds[:, first] / sds[:, second]
-            values[_within_levels(self.pattern, bar.places)[:, first, second]] += more
+        values = self.precision + _prior_precision(self.pattern, prior)
         shift = self.shift.copy()
-        tasks, terms = (Site(*(np.array(x, order="C") for x in each)) for each in (tasks, terms))
-        cross = cross.holding(cross.values.copy())
-        loops.eliminate(self.pattern, values, shift, tuple(tasks), cross.values, tuple(terms))
+        tasks, cross, terms = _swept(self.pattern, values, shift, (tasks, cross, terms), undo=False)
         factor = NestedFactor(self.pattern, values, shift)
         if width := self.pattern.of_basis.shape[1]:
             pivots = factor.pivots[self.pattern.owners >= 0]
             rooted = np.sqrt(pivots)[:, None] * values[self.pattern.of_basis]
             terms.precision[:width, :width] -= rooted.T @ rooted
         return factor, tasks, cross, terms
+
+    @classmethod
+    def restored(
+        cls, nested: NestedFactor, prior: BlockPrior, tasks: Site, cross: CrossMatrix, terms: Site
+    ) -> tuple["NestedSums", Site, CrossMatrix, Site]:
+        """Undo `eliminated`."""
+        pattern = nested.pattern._replace(of_basis=np.zeros((0, 0), int))
+        values, shift = nested.factor.copy(), nested.shift.copy()
+        others = _swept(pattern, values, shift, (tasks, cross, terms), undo=True)
+        return cls(nested.pattern, values - _prior_precision(pattern, prior), shift), *others
+
+
+def _prior_precision(pattern: Pattern, prior: BlockPrior) -> Float[np.ndarray, " E"]:
+    """Return the precision of u's prior, at the pattern's entries."""
+    values = np.zeros(len(pattern.unknowns))
+    values[pattern.starts[:-1]] = prior.sds**-2.0
+    for bar in prior.bars:
+        first, second = np.triu_indices(len(bar.factor))
+        sds = prior.sds[bar.places]
+        more = bar.excess_precision[first, second] / sds[:, first] / sds[:, second]
+        values[pattern.starts[bar.places[:, first]] + second - first] += more
+    return values
+
+
+def _swept(
+    pattern: Pattern,
+    values: np.ndarray,
+    shift: np.ndarray,
+    others: tuple[Site, CrossMatrix, Site],
+    *,
+    undo: bool,
+) -> tuple[Site, CrossMatrix, Site]:
+    """Run `eliminate` on u's own arrays in place, and on copies of the others, which it returns."""
+    tasks, terms = (Site(*(np.array(x, order="C") for x in each)) for each in others[::2])
+    cross = others[1].holding(others[1].values.copy())
+    loops.eliminate(pattern, values, shift, tuple(tasks), cross.values, tuple(terms), undo)
+    return tasks, cross, terms

@@ -154,19 +154,23 @@ def eliminate(
     tasks: tuple[np.ndarray, np.ndarray],
     cross: np.ndarray,
     terms: tuple[np.ndarray, np.ndarray],
+    undo: bool,
 ) -> None:
-    """Integrate u out of a Gaussian factor, in place.
+    """Integrate u out of a Gaussian factor in place, or `undo` that.
 
     The `values` become D, with L below it, and `shift` becomes L⁻¹ h. The tasks' sites, the cross
     precision and the terms' site become their Schur complements.
     """
     starts, unknowns, owners, entry_columns, _ = pattern
     count, size = len(owners), tasks[1].shape[1]
-    for column in range(count):
+    for step in range(count):
+        column = count - 1 - step if undo else step
         task = owners[column]
-        stop = starts[column + 1]
-        for a in range(starts[column] + 1, stop):
-            ratio = values[a] / values[starts[column]]
+        first, stop = starts[column], starts[column + 1]
+        for a in range(first + 1, stop if undo else first):
+            values[a] *= values[first]
+        for a in range(first + 1, stop):
+            ratio = (-1 if undo else 1) * values[a] / values[first]
             i = unknowns[a]
             if i < count:
                 shift[i] -= ratio * shift[column]
@@ -192,7 +196,8 @@ def eliminate(
                     j = entry_columns[unknowns[b] - count - size]
                     terms[0][i, j] -= ratio * values[b]
                     terms[0][j, i] = terms[0][i, j]
-            values[a] = ratio
+            if not undo:
+                values[a] = ratio
 
 
 @numba_kernel

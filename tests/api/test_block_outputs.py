@@ -13,7 +13,7 @@ from pandas.testing import assert_frame_equal
 from report_pages import report_of
 from scipy.stats import norm
 from sklearn.base import clone
-from tables import BLOCK, LIKELIHOODS, rated_shops, tasks
+from tables import BLOCK, LIKELIHOODS, rated_shops, shops, tasks
 
 import taskgrove as tg
 
@@ -28,7 +28,9 @@ def found():
 
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
 @pytest.mark.parametrize(
-    "options", [BLOCK, {"varying": []}, {"groupings": ["rater"]}, {"smooth": "auto"}], ids=str
+    "options",
+    [BLOCK, {"varying": [], "smooth": []}, {"groupings": ["rater"]}, {"smooth": "auto"}],
+    ids=str,
 )
 def test_a_saved_fit_is_whole(options, likelihood, tmp_path):
     frame = rated_shops(likelihood)
@@ -42,13 +44,11 @@ def test_a_saved_fit_is_whole(options, likelihood, tmp_path):
         draws = (x.to_arviz(draws=20, prior=False, **given)["posterior"] for x in (loaded, fit))
         xr.testing.assert_allclose(*(each.dataset for each in draws))
     assert_allclose(loaded.refit(data=data).weights, fit.weights, atol=0.01)
-    if "smooth" in options:
+    if options.get("smooth"):
         assert_frame_equal(loaded.curve("age"), fit.curve("age"))
-    if options != {"varying": []}:
-        with pytest.raises(tg.InputError, match="needs the training rows"):
-            loaded.refit()
-    elif likelihood == "gaussian":
-        assert_allclose(loaded.refit(scale=0.1).weights, fit.refit(scale=0.1).weights, atol=1e-6)
+    if likelihood == "gaussian":  # beside terms, the noise is held
+        gap = 1e-6 if options.get("smooth") == [] else 0.03
+        assert_allclose(loaded.refit(scale=0.1).weights, fit.refit(scale=0.1).weights, atol=gap)
     with pytest.raises(tg.InputError, match="must be the table"):
         loaded.refit(data=tasks(frame, varying=["size"]))
 
@@ -76,20 +76,22 @@ def test_arviz_has_the_levels_the_curves_and_their_likelihood(found):
     assert (by_draw - at_mode["sample_stats"]["site_log_likelihood"]).std() < 1e-6
 
 
-def test_unknown_names_list_the_known(found, fitted):
+def test_unknown_names_list_the_known(found):
     with pytest.raises(tg.InputError, match=r"no grouping 'raters'.*'rater'"):
         found.levels("raters")
     with pytest.raises(tg.InputError, match=r"task column.*fit.weights"):
         found.levels("shop")
     with pytest.raises(tg.InputError, match=r"no curve in 'price'.*smooth="):
-        fitted.curve("price")
+        tg.fit(tasks(shops(), smooth=[]), "yu").curve("price")
 
 
 @pytest.mark.slow
 def test_the_report_shows_them_and_names_stay_text(tmp_path):
     names = {"rater": "<b>$r^$", "age": "<i>$a^$", "size": "<u>s"}
     frame = rated_shops().rename(columns=names).replace({"v": "<script>"})
-    data = tasks(frame, varying=["price"], groupings=[names["rater"]], smooth="auto")
+    data = tasks(
+        frame, varying=["price"], groupings=[names["rater"]], smooth=["price", "<u>s", "<i>$a^$"]
+    )
     page = report_of(tg.fit(data), tmp_path)
     assert re.search(
         r"One more of '<u>s' changes 'sales' by \+0\.[67].*?same in every task", page.words
@@ -103,12 +105,11 @@ def test_the_report_shows_them_and_names_stay_text(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_report_says_when_a_curve_would_help(fitted, tmp_path):
+def test_the_report_of_lines_says_when_a_curve_would_help(fitted, tmp_path):
     frame = rated_shops().drop(columns="rater")
-    words = report_of(tg.fit(tasks(frame), "yu"), tmp_path).words
-    assert "Curves would help: they lower the held-out loss of 'yu' by " in words
-    assert "Those that clearly bend: 'age'. Add them with smooth='auto'" in words
-    assert "would not clearly predict better than lines" in report_of(fitted, tmp_path).words
+    words = report_of(tg.fit(tasks(frame, smooth=[]), "yu"), tmp_path, quick=True).words
+    assert "finds what this fit lacks: the effect of 'age' bends" in words
+    assert "lines suit these rows" in report_of(fitted, tmp_path, quick=True).words
 
 
 def test_compare_and_sensitivity(found):
@@ -138,7 +139,7 @@ def test_the_commands(run, found):
 
     # An earlier fit's file goes, and one of the user's own stays.
     Path("out/curves.csv").write_text("mine")
-    run("fit", *TABLE, "--varying", "intercept", "--quick", "--out", "out")
+    run("fit", *TABLE, "--varying", "intercept", "--smooth", "", "--quick", "--out", "out")
     assert not Path("out/levels.csv").exists()
     assert Path("out/curves.csv").read_text() == "mine"
     assert pd.read_csv("out/weights.csv").nunique().tolist() == [6, 6, *[1] * 8]

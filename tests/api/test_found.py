@@ -142,6 +142,17 @@ def test_a_saved_fit_has_them_whole(fit, tmp_path):
     assert list(loaded.refit(data=clinics(), spread=0.5).found.index) == list(fit.found.index)
 
 
+def test_a_loaded_fit_swaps_a_prior_without_its_rows(fit, tmp_path):
+    fit.save(tmp_path / "fit.nc")
+    loaded, new = tg.load(tmp_path / "fit.nc"), clinics(seed=1, rows=3)
+    from_sums, from_rows = (each.refit(scale=0.05) for each in (loaded, fit))
+    assert_allclose(from_sums.predict_interval(new), from_rows.predict_interval(new), atol=0.05)
+    assert_allclose(from_sums.noise, fit.noise)
+    assert_allclose(from_sums.found["size"], from_rows.found["size"], rtol=0.05)
+    with pytest.raises(tg.InputError, match="A refit of the noise"):
+        loaded.refit(noise=0.3)
+
+
 @pytest.mark.parametrize(
     ("model", "method", "cause"),
     [("xue", "em", "The model 'xue'"), ("weight-diffusion", "hard-em", "The method 'hard-em'")],

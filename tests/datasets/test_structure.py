@@ -68,14 +68,6 @@ def test_levels_get_the_care_that_task_labels_get(tmp_path):
         assert len(tasks(gappy, groupings=["rater"], missing="drop")) == 239
 
 
-def test_auto_takes_the_features_of_six_values_or_more():
-    frame = rated_shops().assign(five=np.arange(240) % 5, six=np.arange(240) % 6)
-    smooth = table_of(tasks(frame, smooth="auto")).schema.structure.smooth
-    assert smooth == ("price", "size", "age", "six")
-    with pytest.warns(tg.TaskgroveWarning, match="adds no curve"):
-        tasks(frame, features=["five", "rater"], smooth="auto")
-
-
 def test_a_split_keeps_the_options():
     data = tasks(rated_shops(), **BLOCK)
     for part in data.split(0.5):

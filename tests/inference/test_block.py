@@ -20,6 +20,7 @@ from taskgrove.inference._base import (
     Predictor,
     TermRows,
     WithBlock,
+    over_noise,
     variances,
 )
 from taskgrove.inference._em.block import _mixture_of
@@ -260,6 +261,17 @@ def test_the_log_sites_of_draws_differ_as_the_rows_likelihood_does(problem):
     f = Loadings.of(problem.design).at(draws["weights"], draws.get("terms"))
     by_rows = -np.square((problem.design.y[:, None] - f) / problem.hyper.noise).sum(0) / 2
     assert_allclose(np.diff(joint.log_sites(draws)), np.diff(by_rows), atol=1e-7)
+
+
+@given(problems.filter(lambda problem: problem.design.layout.nested_count))
+def test_nested_levels_can_be_put_back(problem):
+    summary = problem.evidence.summary
+    restored = summary.with_block(problem.hyper, problem.design.layout).with_nested()
+    cross, site, nested = summary.terms.over_noise(problem.hyper.noise)
+    expected = *over_noise(summary.sites, problem.hyper.noise), cross.values, *site, *nested[1:]
+    cross, site, nested = restored.terms
+    for pair in zip((*restored.sites, cross.values, *site, *nested[1:]), expected, strict=True):
+        assert_allclose(*pair, atol=1e-8)
 
 
 def test_a_new_leaf_is_like_a_task_with_no_rows():

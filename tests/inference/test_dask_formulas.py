@@ -108,10 +108,10 @@ def test_the_fit_is_that_in_memory(formula, model, options, tolerance):
 def test_the_options_serve_too_and_a_large_table_gives_its_curves_a_sample(monkeypatch):
     frame = pupils(3000)
     options = {"target": "y", "task": "school", "features": ["x", "z"], "groupings": ["rater"]}
-    local = tg.fit(frame, "yu", smooth="auto", **options)
+    local = tg.fit(frame, "yu", smooth=["x", "z"], **options)
     monkeypatch.setattr(terms, "MOST_SAMPLED", 0)
     monkeypatch.setattr(terms, "_LEAST_SAMPLED", 1000)
-    data = tg.Tasks.from_dask(on_dask(frame), smooth="auto", **options)
+    data = tg.Tasks.from_dask(on_dask(frame), smooth=["x", "z"], **options)
     fit = tg.fit(data, "yu")
     curves = fit.curve("x"), local.curve("x")
     assert_allclose(curves[0]["x"], curves[1]["x"])
