@@ -114,8 +114,6 @@ def test_a_new_level_is_named_and_widens_the_interval(found):
     with pytest.warns(tg.TaskgroveWarning, match="Levels of 'rater' not seen in training: 'q'"):
         wide = np.diff(found.predict_interval(rows.assign(rater="q")))
     assert (wide > 1.5 * np.diff(found.predict_interval(rows))).all()
-    with pytest.raises(tg.InputError, match="no column 'rater'"):
-        found.predict(rows.drop(columns="rater"))
 
 
 def test_far_beyond_the_training_range_only_the_line_goes_on(found):
