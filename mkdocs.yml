@@ -55,6 +55,7 @@ nav:
       - Post-stratify a survey: how-to/survey.md
       - Find the power of a design: how-to/power.md
       - Choose a likelihood: how-to/likelihoods.md
+      - Find curves and interactions: how-to/found.md
       - Share weights, group and bend: how-to/shared.md
       - Fit rows in time: how-to/time.md
       - Compare and check models: how-to/compare.md

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import taskgrove as tg
-from taskgrove._answers import group_lines
+from taskgrove._answers import found_lines, group_lines
 from taskgrove._cli.destinations import check_folder
 from taskgrove._cli.outputs import finish
 from taskgrove._core import Helper
@@ -15,7 +15,7 @@ from taskgrove._judging import USUAL_MODELS
 from taskgrove._report import start_checking
 from taskgrove.datasets._tasks import table_of
 
-_ROWS = 200
+_ROWS = 50
 
 
 def run_demo(out: Path, quick: bool, helper: Helper) -> None:
@@ -36,4 +36,6 @@ def run_demo(out: Path, quick: bool, helper: Helper) -> None:
         sep="\n",
     )
     fit = fits["weight-diffusion"]
-    finish(fit, out, quick, errors, helper, group_lines(record_of(fit)))
+    record = record_of(fit)
+    findings = [*found_lines(record), "", *group_lines(record)]
+    finish(fit, out, quick, errors, helper, findings)
