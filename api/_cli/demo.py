@@ -15,7 +15,7 @@ from taskgrove._judging import USUAL_MODELS
 from taskgrove._report import start_checking
 from taskgrove.datasets._tasks import table_of
 
-_ROWS = 50
+_ROWS = 100
 
 
 def run_demo(out: Path, quick: bool, helper: Helper) -> None:
