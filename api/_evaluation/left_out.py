@@ -31,6 +31,8 @@ def loo_is_close(model: Model, table: LocalTable) -> bool:
     """Say whether leaving rows out of a fit by `em`, by their cavities, is as good as refits."""
     traits = traits_of(model)
     counts = table.row_counts
+    if counts.max() < 2:  # when nothing would be left of a task to predict it by
+        return False
     has_rows = np.median(counts[counts > 0]) >= _ROWS_FOR_A_WEIGHT * len(table.schema.varying_names)
     is_mixture = (traits.has_tree or traits.has_atoms) and len(counts) > 2
     return bool(has_rows or not is_mixture) and not traits.borrows_rows

@@ -132,10 +132,14 @@ def test_the_command_refits_and_writes_the_components(run):
     more.to_csv("more.csv", index=False)
     more[len(old) :].to_csv("new.csv", index=False)
     assert "fewer rows" in run("refit", "fit.nc", "new.csv", "--out", "out", status=2).err
-    assert "240 rows in 6 tasks" in run("refit", "fit.nc", "more.csv", "--quick", "--out", "out").out
+    assert (
+        "240 rows in 6 tasks" in run("refit", "fit.nc", "more.csv", "--quick", "--out", "out").out
+    )
 
     fresh = tg.fit(more, "yu", formula=formula)
-    assert_allclose(pd.read_csv("out/components.csv", index_col=[0, 1]), fresh.components, atol=1e-3)
+    assert_allclose(
+        pd.read_csv("out/components.csv", index_col=[0, 1]), fresh.components, atol=1e-3
+    )
     ((*names, value),) = pd.read_csv("out/correlations.csv").itertuples(index=False)
     assert names == ["rater", "intercept", "size"]
     assert value == pytest.approx(fresh.correlations("rater").iloc[0, 1], abs=1e-3)

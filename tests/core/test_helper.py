@@ -7,8 +7,9 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from taskgrove._core.helper import Helper
-from taskgrove._evaluation import cross_validation
+from taskgrove._evaluation import cross_validation, left_out
 from taskgrove._fit.result import training_of
+from taskgrove._report import checking
 from taskgrove._report.checking import check, start_checking
 
 
@@ -17,7 +18,11 @@ def until_it_ends(helper):
 
 
 @pytest.mark.slow
-def test_its_folds_are_the_commands_own(fitted, monkeypatch, tmp_path):
+@pytest.mark.parametrize(
+    ("module", "job", "count"), [(cross_validation, "_try_fold", 5), (left_out, "fit_record", 3)]
+)
+def test_its_fits_are_the_commands_own(fitted, monkeypatch, tmp_path, module, job, count):
+    monkeypatch.setattr(checking, "loo_is_close", lambda *_: module is left_out)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "pickle.py").write_text("raise SystemExit")  # a user's file is no module of ours
     table = training_of(fitted)
@@ -25,15 +30,13 @@ def test_its_folds_are_the_commands_own(fitted, monkeypatch, tmp_path):
         start_checking(helper, table, fitted.model, "em", 0)
         alone = check(fitted._record, table, False)
         until_it_ends(helper)
-    assert all(helper.result(fold) for fold in range(5))
+    assert all(helper.result(number) for number in range(count))
 
     del helper._results[1]
-    tried, try_fold = [], cross_validation._try_fold
-    monkeypatch.setattr(
-        cross_validation, "_try_fold", lambda *job: tried.append(job[2]) or try_fold(*job)
-    )
+    tried, work = [], getattr(module, job)
+    monkeypatch.setattr(module, job, lambda *given: tried.append(given) or work(*given))
     helped = check(fitted._record, table, False, helper)
-    assert tried == [1]
+    assert len(tried) == 1
     assert_frame_equal(helped.comparison.per_task, alone.comparison.per_task, rtol=1e-9)
     assert_frame_equal(helped.sensitivity.table, alone.sensitivity.table, rtol=1e-9)
 

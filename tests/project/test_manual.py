@@ -48,6 +48,13 @@ def test_the_api_reference_has_everything_public():
 
 
 @pytest.mark.slow
+def test_the_page_on_time_runs():
+    names = run_page("how-to/time.md")
+    lower, upper = names["forecast"].T
+    assert 0.85 < names["future"]["lifeExp"].between(lower, upper).mean() < 0.95
+
+
+@pytest.mark.slow
 def test_the_page_on_shared_terms_runs():
     names = run_page("how-to/shared.md", 1)
     assert names["fit"].weights["rain"].nunique() == 1

@@ -21,7 +21,7 @@ def test_the_report_gives_the_librarys_own_findings(tmp_path):
     result = fit(shops("logistic"), method=tg.inference.EM(trees=8))
     page = report_of(result, tmp_path)
     models = {"weight-diffusion": result, **{k: k for k in ("yu", "independent", "pooled")}}
-    for loss in tg.compare(tasks(shops("logistic")), models)["loss"]:
+    for loss in tg.compare(tasks(shops("logistic")), models, folds="loo")["loss"]:
         assert f"{loss:.4g}" in page.texts
     assert f"{result.weights.loc['d', 'price']:.3g} " in page.texts
     assert f"{shops('logistic')['sales'].mean():.1%} of them are positive" in page.words
