@@ -34,6 +34,7 @@ class _Multitask(BaseEstimator):
         groupings: Any = None,
         smooth: Any = None,
         na: Any = None,
+        link: Any = None,
     ) -> None:
         self.task = task
         self.model = model
@@ -43,6 +44,7 @@ class _Multitask(BaseEstimator):
         self.groupings = groupings
         self.smooth = smooth
         self.na = na
+        self.link = link
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, as for any scikit-learn estimator.
@@ -122,7 +124,7 @@ class _Multitask(BaseEstimator):
         if sample_weight is not None:
             weights = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
             options |= {"sample_weight": column_or_1d(weights), "relative_weights": False}
-        data = Tasks.from_arrays(features, y, labels, na=self.na, **options)
+        data = Tasks.from_arrays(features, y, labels, na=self.na, link=self.link, **options)
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
@@ -180,6 +182,8 @@ class MultitaskRegressor(RegressorMixin, _Multitask):
         trials: Likewise.
         se: Likewise.
         na: The codes that mean missing, and so are refused, as in `Tasks.from_frame`.
+        link: Any that `Tasks.from_frame` takes for that likelihood.
+        censored: The column of X that says which targets are censored. `predict` does not read it.
 
     Attributes:
         fit_: The `taskgrove.Fit`, with its weights, tree and diagnostics.
@@ -212,6 +216,8 @@ class MultitaskRegressor(RegressorMixin, _Multitask):
         trials: Any = None,
         se: Any = None,
         na: Any = None,
+        link: Any = None,
+        censored: Any = None,
     ) -> None:
         super().__init__(
             task,
@@ -222,12 +228,14 @@ class MultitaskRegressor(RegressorMixin, _Multitask):
             groupings=groupings,
             smooth=smooth,
             na=na,
+            link=link,
         )
         self.likelihood = likelihood
         self.offset = offset
         self.exposure = exposure
         self.trials = trials
         self.se = se
+        self.censored = censored
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit a linear model for each task.
@@ -241,7 +249,7 @@ class MultitaskRegressor(RegressorMixin, _Multitask):
             This estimator, fitted.
         """
         y = self._target(X, y, dtype=float, ensure_min_samples=2)
-        names = "likelihood", "offset", "exposure", "trials", "se"
+        names = "likelihood", "offset", "exposure", "trials", "se", "censored"
         return self._fit(X, y, sample_weight, **{name: getattr(self, name) for name in names})
 
     def predict(self, X: Any) -> np.ndarray:
@@ -274,6 +282,7 @@ class MultitaskClassifier(ClassifierMixin, _Multitask):
         smooth: The columns that get a curve, or [] for lines. By default, curves and interactions
             are found.
         na: The codes that mean missing, and so are refused, as in `Tasks.from_frame`.
+        link: For two classes, "logit", "probit" or "cloglog".
 
     Attributes:
         classes_: The two classes, sorted.

@@ -39,6 +39,7 @@ __all__ = [
     "shrinkage",
     "similarity",
     "slopes",
+    "survival",
     "tree",
     "weights",
 ]
@@ -459,6 +460,32 @@ def quantiles(fit: Fit, data: Tasks | None = None, *, ax: Axes | None = None) ->
         The axes.
     """
     return _report.quantiles_picture(_record(fit), _training(fit, data)).on(ax)
+
+
+def survival(
+    fit: Fit,
+    by: str | None = None,
+    *,
+    prob: float = 0.9,
+    data: Tasks | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Survival curves of a continuous target, beside Kaplan and Meier's estimates.
+
+    Each curve is the chance that the true value is above each time, averaged over training rows.
+
+    Args:
+        fit: What `taskgrove.fit` or `taskgrove.load` returned.
+        by: A column, each of whose levels gets a curve. Many numbers are cut into thirds.
+        prob: The probability of the bands.
+        data: The training rows again, for a loaded fit.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes.
+    """
+    rows = _training(fit, data).in_memory("This plot")
+    return _report.survival_picture(_record(fit), rows, by, checked_probability(prob)).on(ax)
 
 
 def prior_predictive(fit: Fit, *, data: Tasks | None = None, ax: Axes | None = None) -> Axes:

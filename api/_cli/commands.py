@@ -154,7 +154,7 @@ def compare(
         str | None, options.option("NAME", "squared or log. Default: squared if Gaussian.")
     ] = None,
     likelihoods: Annotated[
-        str | None, options.option("A,B", "Try every model under each of these likelihoods.")
+        str | None, options.option("A,B", "Try every model under these likelihoods, or auto.")
     ] = None,
     seed: options.Seed = 0,
     noise_spread: options.NoiseSpread = None,

@@ -15,8 +15,8 @@ from scipy.special import gammainc, gammaincc, ndtr
 
 from taskgrove._core import InputError, quoted
 from taskgrove._evaluation.quantiles import Residuals, counts_something, residuals_of
+from taskgrove._evaluation.remedies import remedy_for
 from taskgrove._state import Record, ResidualTest
-from taskgrove.datasets._families import COUNTS, SUCCESSES
 from taskgrove.datasets._tables import Table
 
 LEAST_ROWS = 30
@@ -49,12 +49,7 @@ def _log_mean_square(z: np.ndarray) -> tuple[float, float]:
 def _scatter(record: Record, found: Residuals) -> ResidualTest:
     log_ratio, variance = _log_mean_square(found.z)
     ratio = float(np.exp(log_ratio))
-    remedy = ""
-    if ratio > 1 and record.likelihood.field is None:
-        remedy = {
-            COUNTS: " Try likelihood='negative-binomial'.",
-            SUCCESSES: " Number the rows in a column, and add that as a grouping.",
-        }.get(record.schema.target.kind, "")
+    remedy = remedy_for(record, found, "more scatter") if ratio > 1 else ""
     fault = (
         f"The rows scatter {'more' if ratio > 1 else 'less'} than the likelihood allows: their "
         f"residuals have {ratio:.2g} times its variance, so the intervals are too "
@@ -70,11 +65,11 @@ def _spread(record: Record, found: Residuals) -> ResidualTest:
     low, _, high = np.array_split(found.z[np.argsort(found.f, kind="stable")], 3)
     (first, first_variance), (last, last_variance) = map(_log_mean_square, (low, high))
     ratio = float(np.exp(last - first))
-    has_log = ratio > 1 and record.schema.target.is_continuous
+    change = "grows" if ratio > 1 else "shrinks"
     fault = (
-        f"The scatter {'grows' if ratio > 1 else 'shrinks'} with the prediction: its variance is "
+        f"The scatter {change} with the prediction: its variance is "
         f"{ratio:.2g} times as large in the highest third as in the lowest."
-        f"{' The log of a positive target may suit better.' if has_log else ''}"
+        f"{remedy_for(record, found, change)}"
     )
     p = _two_sided((last - first) / np.sqrt(first_variance + last_variance))
     is_notable = abs(last - first) > np.log(_NOTABLE_SPREAD)
@@ -111,14 +106,16 @@ def _standardised(z: np.ndarray) -> np.ndarray:
     return (z - z.mean()) / max(z.std(), 1e-300)
 
 
-def _skew(found: Residuals) -> ResidualTest:
+def _skew(record: Record, found: Residuals) -> ResidualTest:
     """Test the skewness, whose variance is that of z³ − 3 z over n, and 6 / n at the least."""
     z = _standardised(found.z)
     skew = float(np.mean(z**3))
     variance = max(np.var(z**3 - 3 * z), 6) / len(z)
+    side = "upper" if skew > 0 else "lower"
     fault = (
-        f"The residuals are lopsided, with a long {'upper' if skew > 0 else 'lower'} tail (a "
+        f"The residuals are lopsided, with a long {side} tail (a "
         f"skewness of {skew:.2g}), so an interval for a new row misses more often on that side."
+        + remedy_for(record, found, side)
     )
     test = ResidualTest("skew", skew, 0.0, _two_sided(skew / np.sqrt(variance)), fault)
     return _judged(test, abs(skew) > _NOTABLE_SKEW)
@@ -135,7 +132,7 @@ def _tails(record: Record, found: Residuals) -> ResidualTest:
     a = 6 + 8 / skew * (2 / skew + np.sqrt(1 + 4 / skew**2))
     root = np.cbrt((1 - 2 / a) / max(1 + x * np.sqrt(2 / (a - 4)), 1e-300))
     p = float(ndtr(-(1 - 2 / (9 * a) - root) / np.sqrt(2 / (9 * a))))
-    remedy = " Try likelihood='student-t'." if record.likelihood.is_conjugate else ""
+    remedy = remedy_for(record, found, "tails")
     fault = (
         f"The tails are heavier than the likelihood allows (a kurtosis of {kurtosis:.2g}, for 3), "
         f"so a few rows sway the fit.{remedy}"
@@ -197,7 +194,7 @@ def residual_tests(record: Record, found: Residuals) -> tuple[ResidualTest, ...]
     tests = [_zeros(found)] if counts_something(record.likelihood) else []
     if not record.schema.target.is_binary:
         tests += [_scatter(record, found), _spread(record, found)]
-        tests += [_skew(found), _tails(record, found)]
+        tests += [_skew(record, found), _tails(record, found)]
     design = found.rows.design
     if design.sample_weight is None and design.times is None:
         tests.append(_in_time(record, found))

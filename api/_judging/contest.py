@@ -20,6 +20,7 @@ from taskgrove._evaluation import (
     untransformed,
 )
 from taskgrove._fit import Fit, record_of, training_of
+from taskgrove._judging.suiting import AUTO, check_one_sort, suited_to
 from taskgrove.datasets._encoding import Schema
 from taskgrove.datasets._families import family_named
 from taskgrove.datasets._tables import LocalTable
@@ -153,6 +154,7 @@ def _under_each(
     candidates: dict[str, Candidate], likelihoods: Any, table: LocalTable
 ) -> dict[str, Candidate]:
     names = [likelihoods] if isinstance(likelihoods, str) else list(likelihoods)
+    names = suited_to(table) if names == [AUTO] else names
     for name in names:
         family_named(name)
     under = cache(LocalTable.with_likelihood)  # so that models of one table have one baseline
@@ -163,21 +165,12 @@ def _under_each(
     }
 
 
-def _fair_loss(schemas: Mapping[str, Schema], loss: str | None, differ: bool) -> str | None:
-    """For candidates, by label, that see the table as these schemas do, and whose targets may
+def _fair_loss(tables: Mapping[str, LocalTable], loss: str | None, differ: bool) -> str | None:
+    """For candidates, by label, that read the rows as these tables do, and whose targets may
     `differ` by a transform."""
-    targets = {each.target.likelihood: each.target for each in schemas.values()}
-    if len(targets) < 2 and not differ:
+    if len({each.schema.target.likelihood for each in tables.values()}) < 2 and not differ:
         return loss
-    densities = [name for name, each in targets.items() if not each.family.is_discrete]
-    if 0 < len(densities) < len(targets):
-        others = listing(name for name in targets if name not in densities)
-        labels = listing(x for x, each in schemas.items() if each.target.likelihood in densities)
-        raise InputError(
-            f"Under {listing(densities)}, as in {labels}, a row has a density, and under {others} "
-            "a probability, so setting them side by side would not be fair. Compare likelihoods of "
-            "one sort, or compare each by itself with loss='squared'."
-        )
+    check_one_sort(tables)
     if loss not in (None, "log"):
         raise InputError(
             "Likelihoods, and a target's transforms, are compared by their log density, so leave "
@@ -236,7 +229,8 @@ def compare(
             The later half of the times is then cut into `folds` periods, and each is predicted from
             all that came before it.
         likelihoods: A list of names, under each of which every model is tried. They are scored by
-            the log loss, so all must be for whole numbers, or all for continuous ones.
+            the log loss, so all must be for whole numbers, or all for continuous ones. "auto" tries
+            each that suits the target, with each of its links.
         formula: In lme4's syntax, such as `"y ~ x + (x | site)"`, where `data` is a table.
         **options: Where `data` is a table, any option of `Tasks.from_formula`, such as
             `likelihood` or `task`. Without a formula, any of `Tasks.from_frame` or `from_file`.
@@ -259,13 +253,14 @@ def compare(
         candidates = _under_each(candidates, likelihoods, table)
     if not candidates:
         raise InputError("Give at least one model to compare.")
-    schemas = {label: (each.table or table).schema for label, each in candidates.items()}
+    tables = {label: each.table or table for label, each in candidates.items()}
+    schemas = {label: each.schema for label, each in tables.items()}
     for label, each in candidates.items():
         check_table(each.model, each.method, schemas[label])
     differ = not all(
         _are_equal((x.table or table).rows.y, table.rows.y) for x in candidates.values()
     )
-    plan = Plan(folds, by, _fair_loss(schemas, loss, differ), seed, time=time)
+    plan = Plan(folds, by, _fair_loss(tables, loss, differ), seed, time=time)
     with_tasks = {k: each for k, each in candidates.items() if schemas[k].has_tasks}
     sharing = [k for k, each in with_tasks.items() if traits_of(each.model).shares]
     alone = {label: label for label in candidates}  # a formula with no bar has nothing to share
@@ -275,5 +270,5 @@ def compare(
     else:
         held = cross_validate(table, candidates, plan, progress, n_jobs)
     if differ:
-        held = on_one_scale(held, {k: each.table or table for k, each in candidates.items()})
+        held = on_one_scale(held, tables)
     return comparison_of(held, alone, sharing)

@@ -31,3 +31,4 @@ from taskgrove._report.pictures import (
     weight_named,
     weights_picture,
 )
+from taskgrove._report.survival import survival_picture

@@ -36,6 +36,7 @@ from taskgrove._report.checking import Checks, check
 from taskgrove._report.feature_pictures import shape_pictures
 from taskgrove._report.feature_sentences import Opening, opening_of
 from taskgrove._report.features import Features
+from taskgrove._report.survival import survival_picture
 from taskgrove._state import Diagnostics, Record, diagnostics_of
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.models._editing import spelled
@@ -145,6 +146,8 @@ def _pictures_of_terms(
     }
     if rows is not None and not record.schema.target.is_binary and is_built_in(record.model):
         found["likelihood"] = [pictures.likelihood_picture(record, rows)]
+        if record.schema.target.is_censored:
+            found["likelihood"].append(survival_picture(record, rows, prob=prob))
         with suppress(InputError):
             found["quantiles"] = [pictures.quantiles_picture(record, rows)]
     return found
@@ -159,12 +162,11 @@ def _plots_of_checks(record: Record, table: LocalTable, checks: Checks) -> dict[
     tasks = np.array(held.tasks)[held.task]
     rows = held.y, held.scores[own], "held-out rows"
     found = {
-        "calibration": [
-            pictures.calibration_picture(record, *rows),
-            pictures.residuals_picture(record, *rows, tasks),
-        ],
+        "calibration": [pictures.calibration_picture(record, *rows)],
         "sensitivity": [pictures.sensitivity_picture(checks.sensitivity)],
     }
+    if not record.schema.target.is_censored:
+        found["calibration"].append(pictures.residuals_picture(record, *rows, tasks))
     if record.schema.has_tasks:
         gains = pictures.gains_picture(comparison, sharer)
         found["comparison"] = [pictures.losses_picture(comparison), gains]

@@ -32,6 +32,7 @@ from taskgrove._core import InputError, collected_warnings, quoted, suggestion
 from taskgrove._evaluation import Comparison, PriorCheck, Scores, notes_of, residuals_of
 from taskgrove._run import fit_record, prior_sample
 from taskgrove._state import Record, training_design
+from taskgrove.datasets._families import Forecast
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.datasets._terms import LEVEL_INTERCEPT, CurveBy, Pair, Surface, TaskCurve
 from taskgrove.inference._base import EM
@@ -251,6 +252,8 @@ def residuals_picture(
 ) -> Picture:
     """Draw errors against predictions. The rows' `tasks` put several targets in sds of each."""
     target = record.schema.target
+    if target.is_censored:
+        raise InputError("A censored row has no error. Use plots.survival, or plots.likelihood.")
     centres, units = record.scaling.outcome_scales(tasks)
     if record.scaling.by_outcome:
         target = replace(target, name="sds from the mean")
@@ -270,15 +273,18 @@ def likelihood_picture(record: Record, table: LocalTable) -> Picture:
     if not target.family.is_discrete:
         family = record.likelihood
         f = record.posterior.predictor(design).mean
-        if family.has_noise:
-            noise = record.posterior.mean_noise[design.task]
+        noise = record.posterior.mean_noise[design.task]
+        levels = (np.arange(len(design)) + 0.5) / len(design)
+        if family.has_noise and not family.is_censored:
             residuals = (design.y - f) / (
                 noise if design.se is None else np.hypot(noise, design.se)
             )
-        else:
-            residuals = ndtri(family.of_task(design.task).cdf(design.y, f).clip(1e-15, 1 - 1e-15))
-        levels = (np.arange(len(design)) + 0.5) / len(design)
-        return _plots.tails(np.sort(residuals), family.residual_quantiles(levels))
+            return _plots.tails(np.sort(residuals), family.residual_quantiles(levels))
+        facts = {name: values[:, None] for name, values in design.facts().items()}
+        own = family.given(**facts).of_task(design.task[:, None])
+        known = Forecast(f[:, None], np.zeros((len(f), 1)), noise[:, None])
+        quantiles = own.predictive_cdf(known, design.y).clip(1e-15, 1 - 1e-15)
+        return _plots.tails(np.sort(ndtri(quantiles)), ndtri(levels))
     kept = thinned(len(record.draws["weights"]), _CHECKED_DRAWS)
     rng = np.random.default_rng([record.seed, 1])
     draws = {name: part[kept] for name, part in record.draws.items()}

@@ -24,6 +24,7 @@ from taskgrove._state import (
     about,
     as_run,
     atom_warnings,
+    censoring_advice,
     check_chains,
     collinearity_warnings,
     convergence_warnings,
@@ -197,4 +198,5 @@ def _checked(record: Record, chosen: Choices, urgent: list[Caveat], quiet: list[
         if reads_priors and not crowded:
             advice = gaussian_advice(record, setup.design) if is_built_in(model) else []
             quiet += about(Subject.FIT, on_unequal_noise(model, chosen) + advice)
+        quiet += about(Subject.FIT, censoring_advice(record, setup.design))
     return replace(record, caveats=(*urgent, *quiet))

@@ -1,6 +1,12 @@
 """The record of a fit, and all that can be warned of in it."""
 
-from taskgrove._state.advice import dispersion_warnings, gaussian_advice, weight_warnings
+from taskgrove._state.advice import (
+    censoring_advice,
+    dispersion_warnings,
+    gaussian_advice,
+    likelihood_for_values,
+    weight_warnings,
+)
 from taskgrove._state.caveats import Caveat, Subject, about
 from taskgrove._state.defaults import (
     as_run,

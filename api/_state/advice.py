@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
-from taskgrove._core import quoted
+from taskgrove._core import listing, quoted
 from taskgrove._state.fit_warnings import Census
 from taskgrove._state.record import Record
 from taskgrove.datasets._encoding import Design
-from taskgrove.datasets._families import CONTINUOUS, COUNTS, SUCCESSES
+from taskgrove.datasets._families import CONTINUOUS, COUNTS, SUCCESSES, not_counts
 
 _LEAST_ROWS = 30
 _MOST_RATINGS = 11  # as on a scale from 0 to 10
@@ -15,11 +15,38 @@ _IMPOSSIBLE = 0.01  # the share of a Gaussian's draws below zero, past which tha
 _HEAVY = 6.0  # a kurtosis, of which a Gaussian's is 3
 _OVERDISPERSED = 1.5  # Pearson's chi-square over its degrees of freedom
 _CHANCE = 1e-4
+_FEW = 5  # the least of whole numbers, below which they are taken for counts
+_SKEWED = 0.6
 _LIGHT = 0.1  # a mean weight
 
 
 def _try(likelihood: str, more: str = "") -> str:
     return f"Try likelihood={likelihood!r} (on the command line, --likelihood {likelihood}){more}."
+
+
+def likelihood_for_values(y: np.ndarray) -> str | None:
+    """Name the likelihood for a target that is bounded below by 0, from its values alone."""
+    if y.min() < 0:
+        return None
+    if y.min() < _FEW and not not_counts(y).any():
+        return "negative-binomial"
+    if y.min() == 0:
+        return "tweedie"
+    return "beta" if y.max() < 1 else "gamma"
+
+
+def _on_amounts(name: str, y: np.ndarray, mean: np.ndarray, noise: np.ndarray) -> str | None:
+    """Say if a target is skewed, and so near to zero that a Gaussian goes below it."""
+    likelihood = likelihood_for_values(y)
+    residuals = (y - mean) / noise
+    skew = np.mean(residuals**3) / max(np.mean(residuals**2), 1e-300) ** 1.5
+    below_zero = ndtr(-mean / noise).mean()
+    if likelihood is None or below_zero < _IMPOSSIBLE or skew < _SKEWED + 5 / np.sqrt(len(y)):
+        return None
+    return (
+        f"The target {name} is skewed and never negative, but was fitted as Gaussian, which puts "
+        f"{below_zero:.0%} of its predictions below zero. {_try(likelihood)}"
+    )
 
 
 def _on_values(name: str, y: np.ndarray, mean: np.ndarray, noise: np.ndarray) -> str | None:
@@ -49,6 +76,8 @@ def _on_values(name: str, y: np.ndarray, mean: np.ndarray, noise: np.ndarray) ->
             f"The target {name} looks like a proportion, but was fitted as Gaussian, whose "
             "intervals can leave 0 to 1. Name the column of what it is out of, with trials= (on "
             "the command line, --trials)."
+            + " Without one, use likelihood='beta'."
+            * bool(low > 0 and high < 1)
         )
     return None
 
@@ -56,13 +85,15 @@ def _on_values(name: str, y: np.ndarray, mean: np.ndarray, noise: np.ndarray) ->
 def gaussian_advice(record: Record, design: Design) -> list[str]:
     """Suggest another likelihood. One who named the Gaussian is told only of heavy tails."""
     target = record.schema.target
-    if target.kind != CONTINUOUS or len(design) < _LEAST_ROWS or design.se is not None:
+    is_plain = target.kind == CONTINUOUS and design.se is None and not target.is_censored
+    if not is_plain or len(design) < _LEAST_ROWS:
         return []
     noise = record.posterior.mean_noise[design.task]
     f = record.posterior.predictor(design).mean
-    if not (target.is_chosen or target.outcomes):
+    if not (target.is_chosen or target.outcomes or design.times is not None):
         y, mean = record.user_targets(np.stack([design.y, f]), design)
-        found = _on_values(quoted(target.name), y, mean, record.scaling.target_unit * noise)
+        seen = quoted(target.name), y, mean, record.scaling.target_unit * noise
+        found = _on_values(*seen) or _on_amounts(*seen)
         if found is not None:
             return [found]
     each = np.square((design.y - f) / noise)
@@ -71,9 +102,10 @@ def gaussian_advice(record: Record, design: Design) -> list[str]:
     kurtosis = np.average(each * each, weights=weights) / max(squares**2, 1e-300)
     if kurtosis < _HEAVY + 30 / np.sqrt(len(design)) or squares < 0.1:
         return []
+    remedy = "" if design.times is not None else f" {_try('student-t')}"  # ar() goes with no other
     return [
         f"The residuals have heavy tails (a kurtosis of {kurtosis:.0f}, where a Gaussian's is 3), "
-        f"so a few rows sway the fit and widen every interval. {_try('student-t')}"
+        f"so a few rows sway the fit and widen every interval.{remedy}"
     ]
 
 
@@ -92,15 +124,24 @@ def dispersion_warnings(record: Record, census: Census, information: np.ndarray)
     rarity = census.rows.sum() ** 2 / max(census.squares.sum(), 1)
     if ndtr((freedom - statistic) / np.sqrt(2 * freedom + rarity)) > _CHANCE:
         return []
-    remedy = _try("negative-binomial")
-    if target.kind == SUCCESSES:
-        remedy = "Number the rows in a column, and add that to groupings=."
+    remedy = _try("beta-binomial" if target.kind == SUCCESSES else "negative-binomial")
     of_tasks = ", and the tasks seem to differ more than they do" if record.schema.has_tasks else ""
     return [
         f"The target {quoted(target.name)} is overdispersed: it varies {statistic / freedom:.1f} "
         f"times as much as the likelihood {target.likelihood!r} allows, so the intervals are too "
         f"narrow{of_tasks}. {remedy}"
     ]
+
+
+def censoring_advice(record: Record, design: Design) -> list[str]:
+    """Name the tasks whose rows are all censored on one side, and so bound them only on that."""
+    if design.censored is None or not record.schema.has_tasks:
+        return []
+    rows = design.weighted_totals()
+    is_open = (rows > 0) & (np.abs(design.weighted_totals(design.censored)) == rows)
+    names = listing(record.schema.tasks[k] for k in np.flatnonzero(is_open))
+    text = f"Tasks whose rows are all censored, so that their weights lean on the prior: {names}."
+    return [text] if is_open.any() else []
 
 
 def weight_warnings(record: Record, census: Census) -> list[str]:

@@ -93,6 +93,11 @@ class Target:
         return self.kind == CONTINUOUS and not is_settled
 
     @property
+    def may_scatter(self) -> bool:
+        """Whether it is binomial only for want of another likelihood or link."""
+        return self.likelihood == "binomial" and not self.is_chosen
+
+    @property
     def tells_noise_from_tasks(self) -> bool:
         """Whether one row says how far a task differs, since its own scatter is known."""
         return self.kind in (COUNTS, SUCCESSES) or self.extras.se is not None
@@ -128,6 +133,16 @@ class Target:
             f"{subject} is taken for counts, since {reason}. The likelihood is {FOR_COUNTS!r}, "
             "whose effects are on the log of the mean; likelihood= names another.",
             likelihood=FOR_COUNTS,
+        )
+
+    def as_scattered(self, ratio: float) -> Self:
+        """The same trials as beta-binomial, for having this many times a binomial's variance."""
+        subject = "The targets vary" if self.outcomes else f"{quoted(self.name)} varies"
+        return self.choosing(
+            f"{subject} {ratio:.1f} times as much as independent trials would. So the likelihood "
+            "is 'beta-binomial', under which each row has a chance of its own; likelihood= names "
+            "another.",
+            likelihood="beta-binomial",
         )
 
     def as_shares(self) -> Self:

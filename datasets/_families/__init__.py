@@ -2,6 +2,7 @@
 
 from taskgrove.datasets._families.names import (
     FAMILIES,
+    continuous_families,
     family_named,
     name_and_link,
     with_censoring,

@@ -54,7 +54,7 @@ class BetaBinomial(Binomial):
     prior = Beta.prior
     meaning = Beta.meaning
     parameter_title = "Precision (φ, where two trials of a row are correlated by 1 / (1 + φ))"
-    first_value = 5.0
+    first_value = Beta.first_value
     sways_weights = True
     differs_by_target = True
     step = Family.step
@@ -62,6 +62,11 @@ class BetaBinomial(Binomial):
     def distribution(self, f: Array) -> Distribution:
         trials = jnp.asarray(self.trials).astype(int)
         return dist.BetaBinomial(*beta_shapes(f, self.parameter), trials)
+
+    def rough_parameter(self, y: np.ndarray) -> float:
+        """Keep the beta's smaller shape above 1. Far below that, the rows tell only that shape."""
+        share = (y.sum() + 0.5) / (np.sum(self.trials + 0 * y) + 1)
+        return float(self.first_value / (4 * share * (1 - share)))
 
     def _facts(self, y: EitherArray) -> tuple:
         return y, self.trials - y, self.parameter

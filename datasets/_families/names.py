@@ -82,10 +82,15 @@ def with_link(family: Family, link: object, subject: str | None = None) -> Famil
     )
 
 
+def continuous_families() -> list[str]:
+    """Name the families that have a density everywhere, and so have tails to be censored."""
+    return [name for name, each in FAMILIES.items() if isinstance(each, ContinuousFamily)]
+
+
 def with_censoring(family: Family) -> Family:
     """Let a family take rows that are censored."""
     if not isinstance(family, ContinuousFamily):
-        served = [name for name, each in FAMILIES.items() if isinstance(each, ContinuousFamily)]
+        served = continuous_families()
         raise InputError(
             f"Censoring goes with the likelihoods {listing(served, 12)}, not {family.name!r}."
         )

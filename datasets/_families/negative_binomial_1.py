@@ -34,7 +34,9 @@ class NegativeBinomial1(Poisson):
         return dist.GammaPoisson(self._size(f), 1 / self.parameter)
 
     def rough_parameter(self, y: np.ndarray) -> float:
-        return max(float(y.var() / max(y.mean(), 1e-300)), 1.0)
+        """Keep φ below a typical count. Far above it, the rows tell only μ / φ, and a fit crawls."""
+        typical = np.exp(np.log1p(y).mean())
+        return float(np.clip(y.var() / max(y.mean(), 1e-300), 1, typical))
 
     def variance(self, f: np.ndarray) -> np.ndarray:
         return self.mean(f) * (1 + self.parameter)

@@ -11,6 +11,7 @@ _WILD = 3.5, 2.0  # sds beyond which a residual counts for no more, and the same
 _PRIOR_ROWS = 20.0  # by which a task's noise is drawn to that of all
 _FIRST_NOISE, _LEAST_NOISE = 0.7, 1e-4
 _REACH = 6.0  # of the log of a likelihood's parameter, from its first guess
+_LOWEST = 12.0  # in log odds, that a first guess is believed
 _LEARNINGS = (1, 3, 6)  # the steps at which that is learned
 
 
@@ -25,6 +26,10 @@ class RowScores:
         is_heavy = self._first.target_kind == HEAVY_TAILED
         is_exact = design.se is None and not self._first.is_censored
         self._is_plain = (self._first.is_conjugate or is_heavy) and is_exact
+        # Where a beta's or a count's mean is small, the rows tell only its product with the
+        # parameter, and the two would crawl along that ridge. So the first step is least squares on
+        # the first guess, and the parameter is learned beside a shift and a stretch of f.
+        self._has_ridge = not (self._first.is_log_concave or is_heavy)
         self._wild = _WILD[is_heavy]
         self._start = self._first.start_for(design.y, design.rating_shares)
         count = np.size(self._start) if self._first.field else 0
@@ -52,7 +57,9 @@ class RowScores:
 
     def first_guess(self) -> Float[np.ndarray, " N"]:
         """Return each row's f, less its offset, before anything is fitted."""
-        return np.asarray(self._family.first_guess(self._design.y), float) - self._offset
+        family = self._first if self._has_ridge else self._family
+        guess = np.asarray(family.first_guess(self._design.y), float)
+        return (np.maximum(guess, -_LOWEST) if self._has_ridge else guess) - self._offset
 
     def at(self, f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's score and precision at this f.
@@ -64,6 +71,8 @@ class RowScores:
             shares = self._wild / np.maximum(np.abs(residuals) / self._noises, self._wild)
             precisions = self._weights * shares / self._noises**2
             return precisions * residuals, precisions
+        if self._has_ridge and not self._steps:
+            return np.zeros(len(f)), self._weights * _FIRST_NOISE**-2
         _, scores, precisions = self._family.working(self._design.y, f + self._offset)
         return self._weights * scores, self._weights * np.maximum(precisions, 1e-12)
 
@@ -78,13 +87,18 @@ class RowScores:
             self._noises = self._noises_by_task(f, leverage)
         elif len(self._logs) and (self._steps in _LEARNINGS or self._steps % _LEARNINGS[-1] == 0):
 
-            def loss(logs: np.ndarray) -> float:
-                densities = self._with(logs).log_density(self._design.y, f + self._offset)
+            count = len(self._logs)
+
+            def loss(x: np.ndarray) -> float:
+                moved = f + x[-2] + x[-1] * (f - f.mean()) if self._has_ridge else f
+                densities = self._with(x[:count]).log_density(self._design.y, moved + self._offset)
                 return -float(self._weights @ np.maximum(densities, -1e6)) / self.count
 
-            bounds = [(-_REACH, _REACH)] * len(self._logs)
-            options = {"maxiter": 8, "ftol": 1e-5}
-            self._logs = scipy.optimize.minimize(loss, self._logs, bounds=bounds, options=options).x
+            start = np.append(self._logs, np.zeros(2 * self._has_ridge))
+            bounds = [(-_REACH, _REACH)] * len(start)
+            options = {"maxiter": 8 * len(start) // count, "ftol": 1e-5}
+            found = scipy.optimize.minimize(loss, start, bounds=bounds, options=options)
+            self._logs = found.x[:count]
             self._family = self._with(self._logs, (1 - leverage) ** -0.5)
 
     def _noises_by_task(self, f: np.ndarray, leverage: float) -> Float[np.ndarray, " N"]:

@@ -48,15 +48,15 @@ class Autoregression:
 
     def check_target(self, likelihood: str, is_gaussian: bool, extras: Collection[str]) -> None:
         """Refuse a likelihood that is not Gaussian, and the `extras` that change a row's noise."""
+        for role in sorted({"sample_weight", "se", "censored"}.intersection(extras)):
+            raise InputError(
+                f"{self.name} does not go with {role}=. It goes with an offset, and with a noise "
+                "for each task."
+            )
         if not is_gaussian:
             raise InputError(
                 f"{self.name} goes with the likelihood 'gaussian', not {likelihood!r}. Leave it "
                 "out, or name likelihood='gaussian'. A slope in time for each group goes with any."
-            )
-        for role in sorted({"sample_weight", "se"}.intersection(extras)):
-            raise InputError(
-                f"{self.name} does not go with {role}=. It goes with an offset, and with a noise "
-                "for each task."
             )
 
     def check(self, labelled: pd.DataFrame, task_column: str) -> None:

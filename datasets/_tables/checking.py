@@ -35,6 +35,7 @@ from taskgrove.datasets._tables.counts import reason_for_counts
 from taskgrove.datasets._tables.nesting import on_nesting
 from taskgrove.datasets._tables.outcomes import melted, on_mixed_units
 from taskgrove.datasets._tables.table import LocalTable, Origin, encoded
+from taskgrove.datasets._tables.trials import excess_scatter
 from taskgrove.datasets._terms import check_groupings
 
 
@@ -67,6 +68,7 @@ def checked_table(frame: pd.DataFrame, roles: Roles, *, named: bool = True) -> L
     )
     levels = np.zeros((len(table), 0), int) if table.rows.levels is None else table.rows.levels
     check_terms(table, np.column_stack([table.rows.task, levels]), len(table))
+    table = _with_scatter(table)
     _warn_of_labels(frame, table.schema)
 
     extremes = {name: Extremes.of(numbers(frame[name][labelled])) for name in table.schema.amounts}
@@ -118,6 +120,14 @@ def _with_counts(table: LocalTable) -> LocalTable:
     return replace(
         table, schema=replace(table.schema, target=target), rows=replace(table.rows, y=y)
     )
+
+
+def _with_scatter(table: LocalTable) -> LocalTable:
+    """Take trials for beta-binomial, if no likelihood or link was named and the rows say so."""
+    target = table.schema.target
+    if not target.may_scatter or (ratio := excess_scatter(table.design())) is None:
+        return table
+    return replace(table, schema=replace(table.schema, target=target.as_scattered(ratio)))
 
 
 def check_terms(table: LocalTable, ties: Int[np.ndarray, "M 1+G"], rows: int) -> None:

@@ -32,6 +32,7 @@ from taskgrove.datasets._encoding import (
     scaling_of,
     with_term_bases,
 )
+from taskgrove.datasets._families import BINARY, RATINGS, SUCCESSES, family_named
 from taskgrove.datasets._finding import found_terms
 from taskgrove.datasets._tables.companions import with_companions
 from taskgrove.datasets._terms import SLOPES, SharedWeights, Smooth
@@ -146,7 +147,10 @@ class LocalTable(Table):
             return self
         labelled = self.rows.labelled
         values = self.frame.iloc[labelled, 1]
-        new = describe_target(values, likelihood, None, extras=old.extras)
+        kind = family_named(likelihood).target_kind
+        positive = old.positive if kind in (BINARY, SUCCESSES) else None
+        order = old.ratings if kind == RATINGS else None
+        new = describe_target(values, likelihood, positive, extras=old.extras, order=order)
         new = replace(
             new,
             outcomes=old.outcomes,

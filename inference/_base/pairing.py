@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from taskgrove._core import InputError, listing, quoted
 from taskgrove.datasets._encoding import Schema, Target
-from taskgrove.datasets._families import BINARY, CONTINUOUS, COUNTS
+from taskgrove.datasets._families import BINARY, CONTINUOUS, COUNTS, SUCCESSES
 from taskgrove.inference._base.methods import Method, PaperEM, method_name
 from taskgrove.models._priors import field_of, is_zero, least_of, text_priors
 from taskgrove.models._zoo import MODELS, AnyModel, Model, is_built_in, name_of, traits_of
@@ -62,8 +62,13 @@ def check_block(model: AnyModel, method: Method, options: list[str]) -> None:
         raise InputError(_refusal(model, method, lambda each: traits_of(each).takes_block, options))
 
 
-def _on_unnamed_counts(target: Target) -> str:
+def _on_the_default(target: Target) -> str:
     """Say how to decline a likelihood that only the target's values chose."""
+    if target.kind == SUCCESSES and target.family.field and not target.is_chosen:
+        return (
+            " That likelihood is the default because the trials scatter too much. To fit them as "
+            "independent, name likelihood='binomial' (on the command line, --likelihood binomial)."
+        )
     if target.is_chosen or target.kind != COUNTS or target.extras.columns:
         return ""
     return (
@@ -86,7 +91,7 @@ def check_target(model: AnyModel, method: Method, target: Target) -> None:
         return is_built_in(candidate) and has_field and not traits_of(candidate).borrows_rows
 
     if needs and (isinstance(method, PaperEM) or not serves(model)):
-        raise InputError(_refusal(model, method, serves, needs) + _on_unnamed_counts(target))
+        raise InputError(_refusal(model, method, serves, needs) + _on_the_default(target))
     has_one_noise = likelihood.has_noise and (target.extras.se or not likelihood.is_conjugate)
     spread = field_of(model, "noise_spread")
     is_for_targets = bool(target.outcomes) and isinstance(spread, float)

@@ -48,7 +48,7 @@ class LearningSites:
         priors = {name: prior_of(model, name) for name in starts}
         if family.field is not None:
             priors[family.field] = parameter_prior(model, family)
-            start = family.start_for(job.design.y, self._shares)
+            start = family.given(**job.design.facts()).start_for(job.design.y, self._shares)
             is_own = family.differs_by_target and job.design.tasks_are_targets
             starts[family.field] = np.full(job.design.num_tasks, start) if is_own else start
         for each in family.further:

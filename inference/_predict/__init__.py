@@ -21,6 +21,7 @@ from taskgrove.inference._predict.predictive import (
     probabilities,
 )
 from taskgrove.inference._predict.replicates import (
+    likelihood_of,
     linear_predictors,
     prior_draws,
     replicate,

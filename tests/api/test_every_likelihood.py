@@ -106,7 +106,7 @@ def by_statsmodels(name, y, X):
 @EACH_OTHER
 def test_pooled_it_is_the_regression_of_another_library(name):
     frame = shops(name, rows=300).query("shop < 'd'")
-    fit = tg.fit(tasks_under(name, frame), tg.models.Pooled(root_scale=10.0))
+    fit = tg.fit(tasks_under(name, frame, smooth=[]), tg.models.Pooled(root_scale=10.0))
     slopes, errors, own = by_statsmodels(
         name, frame["sales"].to_numpy(), frame.iloc[:, 2:].to_numpy()
     )
