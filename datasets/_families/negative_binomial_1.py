@@ -34,7 +34,7 @@ class NegativeBinomial1(Poisson):
         return dist.GammaPoisson(self._size(f), 1 / self.parameter)
 
     def rough_parameter(self, y: np.ndarray) -> float:
-        """Keep φ below a typical count. Far above it, the rows tell only μ / φ, and a fit crawls."""
+        """Keep φ below a typical count. Far above, the rows tell only μ / φ, and a fit crawls."""
         typical = np.exp(np.log1p(y).mean())
         return float(np.clip(y.var() / max(y.mean(), 1e-300), 1, typical))
 

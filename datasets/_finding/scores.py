@@ -86,7 +86,6 @@ class RowScores:
         if self._is_plain:
             self._noises = self._noises_by_task(f, leverage)
         elif len(self._logs) and (self._steps in _LEARNINGS or self._steps % _LEARNINGS[-1] == 0):
-
             count = len(self._logs)
 
             def loss(x: np.ndarray) -> float:
