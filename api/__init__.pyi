@@ -3,7 +3,7 @@ from ._core import InputError, TaskgroveWarning
 from ._estimators import MultitaskClassifier, MultitaskRegressor
 from ._evaluation import Comparison, LeaveOneOut, ResidualCheck
 from ._explore import explore
-from ._fit import Fit, fit, load, prepare, simulate
+from ._fit import Fit, Part, fit, load, prepare, simulate
 from ._judging import Sensitivity, Validation, compare, sensitivity, validate
 from .datasets import Tasks
 from .models import Tree
@@ -17,6 +17,7 @@ __all__ = [
     "LeaveOneOut",
     "MultitaskClassifier",
     "MultitaskRegressor",
+    "Part",
     "ResidualCheck",
     "Sensitivity",
     "TaskgroveWarning",

@@ -14,6 +14,7 @@ from taskgrove._core import InputError, listing, warn
 from taskgrove._fit import fit as fit_model
 from taskgrove.datasets._columns import as_pandas, check_alignment, matrix_frame, respell, select
 from taskgrove.datasets._encoding import check_task_column
+from taskgrove.datasets._joint import MOST_CLASSES
 from taskgrove.datasets._tasks import Tasks
 from taskgrove.models._editing import with_priors
 from taskgrove.models._zoo import as_model
@@ -151,7 +152,8 @@ class _Multitask(BaseEstimator):
             prob: The probability that the interval holds, between 0 and 1.
 
         Returns:
-            The lower and upper ends, as an array of shape (rows, 2).
+            The lower and upper ends, as an array of shape (rows, 2). For three classes or more it
+                is (rows, classes, 2), for the probability of each.
         """
         rows = self._rows(X)
         return self.fit_.predict_interval(*rows, prob=prob)
@@ -265,7 +267,7 @@ class MultitaskRegressor(RegressorMixin, _Multitask):
 
 
 class MultitaskClassifier(ClassifierMixin, _Multitask):
-    """A scikit-learn classifier of two classes: a logistic model for each task.
+    """A scikit-learn classifier: a logistic model for each task, or a multinomial one.
 
     The tasks share strength as `model` says.
 
@@ -285,18 +287,13 @@ class MultitaskClassifier(ClassifierMixin, _Multitask):
         link: For two classes, "logit", "probit" or "cloglog".
 
     Attributes:
-        classes_: The two classes, sorted.
-        fit_: The `taskgrove.Fit`, with its weights, tree and diagnostics. Its positive class "1"
-            stands for `classes_[1]`.
+        classes_: The classes, sorted. There may be up to 50.
+        fit_: The `taskgrove.Fit`, with its weights, tree and diagnostics. Its class "1" stands
+            for `classes_[1]`, and so on.
     """
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit a logistic model for each task.
+        """Fit a model of the classes for each task.
 
         Args:
             X: The features and the task column, as a frame or an array.
@@ -307,19 +304,19 @@ class MultitaskClassifier(ClassifierMixin, _Multitask):
             This estimator, fitted.
 
         Raises:
-            InputError: If y does not have exactly two classes.
+            InputError: If y has one class only, or more than 50.
         """
         y = self._target(X, y, dtype=None)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         count = len(self.classes_)
-        if count != 2:
+        if not 2 <= count <= MOST_CLASSES:
             classes = "1 class" if count == 1 else f"{count:,} classes"
             raise InputError(
-                f"Only binary classification is supported. y has {classes}: "
+                f"A classifier takes from 2 to {MOST_CLASSES} classes, but y has {classes}: "
                 f"{listing(self.classes_)}."
             )
-        return self._fit(X, codes, sample_weight, likelihood="logistic")
+        return self._fit(X, codes, sample_weight, likelihood="categorical")
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict the probability of each class.
@@ -328,10 +325,10 @@ class MultitaskClassifier(ClassifierMixin, _Multitask):
             X: The rows, as a frame or an array, with the same columns as in `fit`.
 
         Returns:
-            An array of shape (rows, 2), with its columns in the order of `classes_`.
+            An array of shape (rows, classes), with its columns in the order of `classes_`.
         """
-        positive = self._mean(X)
-        return np.column_stack([1 - positive, positive])
+        rows = self._rows(X)
+        return self.fit_.predict_proba(*rows)[list(map(str, range(len(self.classes_))))].to_numpy()
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the class.
@@ -340,7 +337,7 @@ class MultitaskClassifier(ClassifierMixin, _Multitask):
             X: The rows, as a frame or an array, with the same columns as in `fit`.
 
         Returns:
-            The more probable of `classes_` for each row.
+            The most probable of `classes_` for each row.
         """
         chosen = self.predict_proba(X).argmax(1)
         return self.classes_[chosen]

@@ -43,6 +43,16 @@ from taskgrove._answers.groups import (
     on_lack_of_groups,
 )
 from taskgrove._answers.meanings import Meanings, stepped_weights, steps_of
+from taskgrove._answers.parts import (
+    beside_every_part,
+    of_every_part,
+    of_one_predictor,
+    of_the_mean,
+    on_parts,
+    part_named,
+    title_of_part,
+    whole_contrasts,
+)
 from taskgrove._answers.priors import meaning_of, priors_in_units
 from taskgrove._answers.ratios import ratios_of
 from taskgrove._answers.sentences import leading_terms, on_target, on_variation

@@ -16,6 +16,7 @@ from taskgrove.models._trees import likeness_to
 from taskgrove.models._zoo import given_tree, name_of
 
 _MOST_TERMS = 2  # that are named for one group
+_MOST_DISTINCTIONS = 4  # over all of a fit's parts
 _CLEAR = 2.0  # sds
 _NOTABLE_RATIO = 1.5
 _NEGLIGIBLE = 0.15  # of the other side's effect
@@ -142,12 +143,21 @@ def _distinctions(record: Record, terms: _TaskEffects, tasks: np.ndarray) -> lis
 def described_groups(record: Record) -> list[Group]:
     if not record.groups:
         return []
-    terms = _task_effects(record)
+    parts = {name: part for name, part in record.by_part.items() if part.schema.has_tasks}
+    terms = {name: _task_effects(part) for name, part in parts.items()}
+
+    def distinctions(tasks: np.ndarray) -> list[str]:
+        return [
+            text if part is record else f"in the part {quoted(name)}, {text}"
+            for name, part in parts.items()
+            for text in _distinctions(part, terms[name], tasks)
+        ][:_MOST_DISTINCTIONS]
+
     return [
         Group(
             tuple(record.schema.tasks[k] for k in tasks),
             likeness_to(record.partitions[tasks], np.arange(len(tasks))),
-            _distinctions(record, terms, tasks),
+            distinctions(tasks),
         )
         for tasks in record.groups
     ]

@@ -5,6 +5,7 @@ import pandas as pd
 
 from taskgrove._answers.autocorrelation import on_autocorrelation
 from taskgrove._answers.effects import Contrasts
+from taskgrove._answers.parts import on_parts
 from taskgrove._answers.variation import parameter_table, variation_table
 from taskgrove._core import listing, quoted, written_out
 from taskgrove._state import Record
@@ -53,7 +54,7 @@ def on_target(record: Record) -> list[str]:
     """Say what the table was taken to be, and what a reader needs of the likelihood and extras."""
     target = record.schema.target
     likelihood = record.likelihood
-    lines = list(target.choices)
+    lines = [*on_parts(record), *target.choices]
     lines += [f"{_TITLES[role]}: {quoted(name)}" for role, name in target.extras.columns.items()]
     if target.outcomes:
         lines.append(f"Targets: {listing(target.outcomes, 12)}")

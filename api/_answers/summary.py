@@ -15,6 +15,7 @@ from taskgrove._answers.groups import (
     on_a_group,
     on_lack_of_groups,
 )
+from taskgrove._answers.parts import title_of_part
 from taskgrove._answers.priors import meaning_of, priors_in_units
 from taskgrove._answers.ratios import ratios_of
 from taskgrove._answers.sentences import on_target
@@ -114,9 +115,8 @@ def _variation_lines(record: Record) -> list[str]:
         heading.append("Corr")
     if has_noise:
         rows.append(["Residual", "typical se" if has_se else "", noise])
-    counts = {schema.task_column: schema.tasks} | {
-        x.name: x.levels for x in schema.structure.groupings
-    }
+    counts = {schema.task_column: schema.tasks} if schema.has_tasks else {}
+    counts |= {x.name: x.levels for x in schema.structure.groupings}
     sizes = "; ".join(f"{printable(name)}, {len(levels):,}" for name, levels in counts.items())
     return ["Random effects:", *_aligned([heading, *rows], 2), f"{observations}, groups: {sizes}"]
 
@@ -188,6 +188,20 @@ def _on_noise(record: Record) -> list[str]:
     return ["Noise: one for each task, since they clearly differ. For one, set noise_spread=0."]
 
 
+def _of_part(record: Record, name: str, prob: float) -> list[list[str]]:
+    """Return one part's paragraphs, under a heading unless it is the mean's."""
+    part = record.by_part[name]
+    is_first = name == next(iter(record.by_part))
+    variation = _variation_lines(part)
+    found = [
+        variation if is_first else variation[:-1],
+        _effect_lines(part, prob),
+        curve_lines(part),
+    ]
+    heading = f"Part {quoted(name)}, which is {title_of_part(record, name)}"
+    return found if part is record else [[heading], *found]
+
+
 def summary_of(record: Record, diagnostics: Diagnostics, prob: float = PROBABILITY) -> SummaryText:
     target = record.schema.target
     kind = record.likelihood.title
@@ -203,9 +217,7 @@ def summary_of(record: Record, diagnostics: Diagnostics, prob: float = PROBABILI
     priors = [f" {line}" for line in prior_lines(record)]
     parts = [
         opening,
-        _variation_lines(record),
-        _effect_lines(record, prob),
-        curve_lines(record),
+        *(lines for name in record.by_part for lines in _of_part(record, name, prob)),
         _found_lines(record),
         group_lines(record),
         ["Priors:", *priors] * bool(priors),

@@ -5,7 +5,6 @@ Each command imports what it needs, so that `--help` waits for no numerical libr
 
 import sys
 import warnings
-from itertools import compress
 from pathlib import Path
 from typing import Annotated
 
@@ -21,6 +20,7 @@ from taskgrove._cli.destinations import (
     TERM_FILES,
     VALIDATION_FILES,
     check_folder,
+    term_files_of,
 )
 from taskgrove._cli.stdout import checked_stdout
 from taskgrove._core import (
@@ -84,12 +84,10 @@ def fit(
         chosen, routine = fitting.chosen(method)
         with connected(scheduler):
             data = source.read() if data is None else data
-            structure = table_of(data).schema.structure
-            needed = compress(
-                TERM_FILES, (structure.groupings, structure.smooth, structure.surfaces)
-            )
-            if_found = (TERM_FILES[1], FOUND_FILE) if structure.search is Search.WANTED else ()
-            check_folder(out, sources, [*needed, *if_found])
+            schema = table_of(data).schema
+            is_wanted = schema.structure.search is Search.WANTED
+            if_found = (TERM_FILES[1], FOUND_FILE) if is_wanted else ()
+            check_folder(out, sources, [*term_files_of(schema), *if_found])
             start_checking(helper, table_of(data), chosen, routine, fitting.seed)
             result = tg.fit(data, chosen, routine, fitting.seed)
         print(description(fitting.model, data))
@@ -124,8 +122,7 @@ def refit(
     check_needs_scheduler(table, scheduler)
     earlier = tg.load(saved)
     schema = record_of(earlier).schema
-    needed = compress(TERM_FILES, (schema.structure.groupings, schema.structure.smooth))
-    check_folder(out, [table], [*FILES, *needed])
+    check_folder(out, [table], [*FILES, *term_files_of(schema)])
     with connected(scheduler):
         data = tasks_of(read_again(schema, table, FileOptions(sheet, separator, decimal, encoding)))
         result = earlier.refit(data=data)

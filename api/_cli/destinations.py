@@ -9,7 +9,9 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import compress
 from pathlib import Path
+from typing import Any
 
 from taskgrove._core import (
     FIT_FILE,
@@ -167,3 +169,10 @@ def write_results(
         sums = [*ours.items(), *((k, hashlib.sha256(v).hexdigest()) for k, v in new.items())]
         write_atomically(folder / _LEDGER, "".join(f"{v}  {k}\n" for k, v in sums).encode())
         write_together({folder / k: v for k, v in contents.items() if k in new or k in ours})
+
+
+def term_files_of(schema: Any) -> list[str]:
+    """List those of `TERM_FILES` that a table with this schema has, in any of its formulas."""
+    each = [own.structure for own in (schema, *schema.others)]
+    has = [any(getattr(x, kind) for x in each) for kind in ("groupings", "smooth", "surfaces")]
+    return list(compress(TERM_FILES, has))

@@ -42,6 +42,7 @@ LIKELIHOODS = (
     "tweedie",
     "beta-binomial",
     "negative-binomial-1",
+    "categorical",
 )
 CORPUS_FORMATS = ("conllu", "columns", "inline", "text")
 TAGGED_OUTPUTS = ("columns", "inline", "csv", "jsonl")
@@ -120,6 +121,15 @@ RelativeWeights = Annotated[
 NA = Annotated[
     str | None,
     option("A,B", "The codes for missing, or '' for none. Default: NA, a far 999, ...", "--na"),
+]
+ZeroFormula = Annotated[
+    str | None, option("TEXT", "The log odds of an extra zero: '~ 1', '~ age'.")
+]
+HurdleFormula = Annotated[
+    str | None, option("TEXT", "The log odds of any zero, in a hurdle model.")
+]
+DispersionFormula = Annotated[
+    str | None, option("TEXT", "The log of the noise's sd, or of the likelihood's parameter.")
 ]
 KnownSE = Annotated[str | None, option("COL", "Each row's known sd, as in a meta-analysis.")]
 Order = Annotated[str | None, option("A,B", "An ordinal target's ratings, from the lowest.")]
@@ -269,6 +279,9 @@ class Source:
     order: Order = None
     na: NA = None
     relative_weights: RelativeWeights = None
+    zero_formula: ZeroFormula = None
+    hurdle_formula: HurdleFormula = None
+    dispersion_formula: DispersionFormula = None
 
     @property
     def _outcomes(self) -> list[str] | None:

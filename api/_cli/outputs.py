@@ -1,6 +1,7 @@
 """The files and the text that the command line writes."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,8 +11,11 @@ import pandas as pd
 from taskgrove._answers import (
     certainty_of,
     correlation_pairs,
+    curve_table,
     described_groups,
+    effect_table,
     levels_by_term,
+    of_every_part,
 )
 from taskgrove._cli.asking import indexed_csv, means_csv, tests_csv
 from taskgrove._cli.csv_text import as_text, to_csv
@@ -117,24 +121,31 @@ def gain_lines(comparison: Comparison, task_column: str) -> list[str]:
     return [title, *(line.rstrip() for line in text.splitlines())]
 
 
-def _levels(fit: Fit, grouping: str, names_terms: bool) -> pd.DataFrame:
+def _levels(record: Record, grouping: str, names_terms: bool) -> pd.DataFrame:
     """Give each term's levels in turn, under the columns level, mean and sd, and perhaps term."""
     tables = [
         table.rename(as_text).reset_index(names="level").assign(term=as_text(term))
-        for term, table in levels_by_term(record_of(fit), grouping).items()
+        for term, table in levels_by_term(record, grouping).items()
     ]
     return pd.concat(tables)[["level", "mean", "sd", *(["term"] if names_terms else [])]]
 
 
 def _term_files(fit: Fit, prob: float) -> dict[str, bytes | None]:
     """Return the files of its groupings, curves and surfaces, with None for one that it lacks."""
-    structure = record_of(fit).schema.structure
-    has_slopes = any(each.covariates for each in structure.groupings)
-    levels = {each.name: _levels(fit, each.name, has_slopes) for each in structure.groupings}
-    named = [each.name for each in structure.smooths if each not in structure.surfaces]
-    curves = {name: fit.curve(name, prob=prob) for name in named}
-    surfaces = {each.name: fit.curve(each.name, prob=prob) for each in structure.surfaces}
-    found = {FOUND_FILE: to_csv(fit.found, "term").encode() if structure.found else None}
+    record = record_of(fit)
+    parts = {"" if x is record else f"{name}: ": x for name, x in record.by_part.items()}
+    has_slopes = any(g.covariates for x in parts.values() for g in x.schema.structure.groupings)
+    levels: dict[str, pd.DataFrame] = {}
+    curves: dict[str, pd.DataFrame] = {}
+    surfaces: dict[str, pd.DataFrame] = {}
+    for prefix, part in parts.items():
+        structure = part.schema.structure
+        levels |= {prefix + x.name: _levels(part, x.name, has_slopes) for x in structure.groupings}
+        named = [x.name for x in structure.smooths if x not in structure.surfaces]
+        curves |= {prefix + name: curve_table(part, name, prob) for name in named}
+        surfaces |= {prefix + x.name: curve_table(part, x.name, prob) for x in structure.surfaces}
+    has_found = record.schema.structure.found
+    found = {FOUND_FILE: to_csv(fit.found, "term").encode() if has_found else None}
     return found | {
         name: to_csv(pd.concat(tables).droplevel(1), heading).encode() if tables else None
         for name, heading, tables in zip(
@@ -155,7 +166,7 @@ def _files_of(fit: Fit, tree: "Figure", prob: float) -> dict[str, bytes | None]:
     contents = (
         to_bytes(saved_record_of(fit)),
         to_csv(fit.weights, record.schema.task_column).encode(),
-        to_csv(fit.estimates(prob), "term").encode(),
+        to_csv(of_every_part(record, partial(effect_table, prob=prob)), "term").encode(),
         indexed_csv(components).encode() if len(components) else None,
         indexed_csv(correlations).encode() if len(correlations) else None,
         tests_csv(inquiry).encode(),

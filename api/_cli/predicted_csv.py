@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from taskgrove._cli.csv_text import to_csv
+from taskgrove._cli.csv_text import as_text, to_csv
 from taskgrove._core import collected_warnings, cores, listing, warn
 from taskgrove._fit import Fit, absent_columns, for_population, optional_columns, record_of
 from taskgrove.datasets._columns import factorise
@@ -20,7 +20,8 @@ Interval = dict[str, Any]  # the keywords that say which one is wanted
 def _columns(fit: Fit) -> tuple[list[str], list[str]]:
     """Those of labels, and those of numbers."""
     schema = record_of(fit).schema
-    labels, features = _features(schema)
+    each = [_features(own) for own in (schema, *schema.others)]
+    labels, features = ([name for own in each for name in own[k]] for k in range(2))
     needed = (
         v for k, v in schema.extra_steps.items() if k not in ("sample_weight", "se", "censored")
     )
@@ -63,15 +64,38 @@ def _wide_csv(fit: Fit, frame: pd.DataFrame, interval: Interval) -> str:
     return to_csv(pd.DataFrame(columns, frame.index).rename(str), str(frame.index.name or "row"))
 
 
+def _of_means(fit: Fit, frame: pd.DataFrame, interval: Interval) -> dict[str, Any]:
+    lower, upper = fit.predict_interval(frame, **interval).T
+    with collected_warnings():  # they have just been given
+        columns = {"prediction": fit.predict(frame), "lower": lower, "upper": upper}
+        shares = fit.predict_proba(frame).items() if record_of(fit).schema.target.ratings else ()
+    return columns | {f"P({rating})": values.to_numpy() for rating, values in shares}
+
+
+def _of_classes(fit: Fit, frame: pd.DataFrame, interval: Interval) -> dict[str, Any]:
+    """Give the likeliest class, and then each one's probability with its interval."""
+    bounds = fit.predict_interval(frame, **interval)
+    with collected_warnings():  # they have just been given
+        shares = fit.predict_proba(frame)
+    columns: dict[str, Any] = {
+        "prediction": [as_text(shares.columns[k]) for k in shares.to_numpy().argmax(1)]
+    }
+    for (name, values), (lower, upper) in zip(
+        shares.items(), bounds.transpose(1, 2, 0), strict=True
+    ):
+        columns |= {
+            f"P({name})": values.to_numpy(),
+            f"P({name}) lower": lower,
+            f"P({name}) upper": upper,
+        }
+    return columns
+
+
 def _csv(fit: Fit, frame: pd.DataFrame, interval: Interval) -> str:
     target = record_of(fit).schema.target
     if target.outcomes:
         return _wide_csv(fit, frame, interval)
-    lower, upper = fit.predict_interval(frame, **interval).T
-    with collected_warnings():  # they have just been given
-        columns = {"prediction": fit.predict(frame), "lower": lower, "upper": upper}
-        shares = fit.predict_proba(frame).items() if target.ratings else ()
-    columns |= {f"P({rating})": values.to_numpy() for rating, values in shares}
+    columns = (_of_classes if target.categories else _of_means)(fit, frame, interval)
     schema = record_of(fit).schema
     if not schema.has_tasks or set(absent_columns(schema, frame, None)) & set(schema.task_inputs):
         return to_csv(

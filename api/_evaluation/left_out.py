@@ -49,7 +49,7 @@ def _scored(
     with collected_warnings():
         record = record or fit_record(table, model, method, plan.seed, report)
     rows = training_rows(record, table, "folds='loo'")
-    found = left_out_predictions(record.posterior, rows.design, rows.leaving)
+    found = left_out_predictions(record.whole.posterior, rows.design, rows.leaving)
     if record.posterior.chains is not None:
         found = found._replace(log_density=log_densities(record, rows))
     loss = loss_for(table.schema, plan.loss)

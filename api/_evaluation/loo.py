@@ -77,6 +77,7 @@ def log_densities(record: Record, rows: TrainingRows) -> Float[np.ndarray, " N"]
     """Return log p(y_i | the others), in standardised units, for one copy of each row."""
     if isinstance(record.model, TextModel):
         record.model()  # which says that its code was not saved
+    record = record.whole
     if record.posterior.chains is None:
         return left_out_log_densities(record.posterior, rows.design, rows.leaving)
     return smoothed_log_densities(record, rows.design, rows.leaving.are_repeats)

@@ -15,6 +15,7 @@ from taskgrove._evaluation.loo import TrainingRows, training_rows
 from taskgrove._state import Record
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._families import AMOUNTS, COUNTS, SUCCESSES, Family, Forecast
+from taskgrove.datasets._joint import is_joint
 from taskgrove.datasets._tables import Table
 from taskgrove.inference._predict import Cavity, each_left_out, parameter_scores
 from taskgrove.models._zoo import is_built_in
@@ -38,6 +39,8 @@ class Residuals(NamedTuple):
 
 def counts_something(family: Family) -> bool:
     """Say whether a y of zero means none, so that there may be too many of those."""
+    if is_joint(family):  # whose own parts follow the zeros
+        return False
     return family.target_kind in (COUNTS, SUCCESSES, AMOUNTS)
 
 
@@ -87,7 +90,7 @@ def residuals_of(record: Record, table: Table | None) -> Residuals:
         )
     rows = training_rows(record, table, purpose)
     places = _checked_places(rows.design)
-    found = each_left_out(record.posterior, rows.design.take(places), True, _of_chunk, 7)
+    found = each_left_out(record.whole.posterior, rows.design.take(places), True, _of_chunk, 7)
     below, at_most, f, leverage, zero_chance = found[:, :5].T
     within = np.random.default_rng([record.seed, 11]).random(len(places))
     quantiles = np.clip(below + within * (at_most - below), _LEAST_TAIL, 1 - _LEAST_TAIL)

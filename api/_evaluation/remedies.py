@@ -41,4 +41,6 @@ def remedy_for(record: Record, found: Residuals, fault: str) -> str:
         name = None
     if target.is_censored and name in ("tweedie", "negative-binomial"):
         name = None
+    if target.others and fault != "more scatter":  # since another may not take the same parts
+        name = None
     return "" if name is None else f" Try likelihood={name!r}."

@@ -93,10 +93,11 @@ def _zeros(found: Residuals) -> ResidualTest:
     scale = expected / max(share * (chance @ (1 - chance)), 1e-300) if expected > 0 else 1.0
     count, mean = scale * observed, scale * expected
     tail = gammainc(count, mean) if observed > expected else gammaincc(count + 1, mean)
+    remedy = "zero_formula='~ 1'" if observed > expected else "hurdle_formula='~ 1'"
     fault = (
         f"There are too {'many' if observed > expected else 'few'} zeros: {observed:,.0f} of "
         f"{len(chance):,} rows, where the fit expects {expected:,.0f}. Whether a count is zero may "
-        "have causes of its own, so consider a binary fit of that beside one of the rest."
+        f"have causes of its own, so try {remedy}."
     )
     test = ResidualTest("zeros", observed, expected, float(min(2 * tail, 1)), fault)
     return _judged(test, abs(observed - expected) > _NOTABLE_ZEROS * len(chance))
@@ -192,7 +193,7 @@ def residual_tests(record: Record, found: Residuals) -> tuple[ResidualTest, ...]
     if len(found.z) < LEAST_ROWS:
         return ()
     tests = [_zeros(found)] if counts_something(record.likelihood) else []
-    if not record.schema.target.is_binary:
+    if not (record.schema.target.is_binary or record.schema.target.categories):
         tests += [_scatter(record, found), _spread(record, found)]
         tests += [_skew(record, found), _tails(record, found)]
     design = found.rows.design

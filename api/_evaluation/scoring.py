@@ -11,6 +11,7 @@ from taskgrove._core import InputError, suggestion
 from taskgrove._state import Record
 from taskgrove.datasets._columns import positions
 from taskgrove.datasets._encoding import Design, Rows, Schema
+from taskgrove.datasets._stacks import stacked
 from taskgrove.datasets._tables import LocalTable
 from taskgrove.inference._predict import Predictions, predictions
 
@@ -65,17 +66,21 @@ def score_table(record: Record, table: LocalTable, loss: str, scale: LossScale) 
     """Score a table's labelled rows under a fit."""
     known = record.schema.target
     given = table.schema.target
-    if (given.classes, given.ratings) != (known.classes, known.ratings):
+    y = table.rows.y
+    if known.categories is not None and given.categories is not None:  # of which it may lack some
+        y = y.copy()
+        y[table.rows.labelled] = known.encode(table.frame[table.rows.labelled])
+    elif (given.labels, given.is_binary) != (known.labels, known.is_binary):
         raise InputError(f"The fit has {known}, but these rows have {given}.")
     rows = record.schema.read(table.as_given())
     own = table.rows
-    rows = replace(rows, y=own.y, sample_weight=own.sample_weight, censored=own.censored)
+    rows = replace(rows, y=y, sample_weight=own.sample_weight, censored=own.censored)
     return _score(record, rows.only_labelled(), loss, scale)
 
 
 def _score(record: Record, rows: Rows, loss: str, scale: LossScale) -> Scores:
-    design = record.scaling.standardise(rows, record.schema)
-    return scores_of(record, rows, design, predictions(record.posterior, design), loss, scale)
+    design = stacked(record.scaling.standardise(rows, record.schema))
+    return scores_of(record, rows, design, predictions(record.whole.posterior, design), loss, scale)
 
 
 def scores_of(

@@ -2,6 +2,7 @@
 
 from taskgrove._fit.fitting import fit, fit_table, prepare
 from taskgrove._fit.new_rows import absent_columns, for_population, optional_columns
+from taskgrove._fit.part import Part
 from taskgrove._fit.rereading import read_again
 from taskgrove._fit.result import (
     Fit,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from taskgrove._answers import Contrasts
+from taskgrove._answers import whole_contrasts
 from taskgrove._core import Float, InputError, collected_warnings, quoted
 from taskgrove._fit.lazy_predictions import stays_on_dask
 from taskgrove._fit.new_rows import Given, NewRows
@@ -85,6 +85,8 @@ def _labelled(record: Record, values: np.ndarray, rows: NewRows, X: Any, kind: s
     if values.shape[1] > count:
         values = values.reshape(len(values), len(outcomes), count).swapaxes(1, 2)
         coords["target"] = list(outcomes)
+    elif values.ndim > 2:
+        coords["class"] = list(record.schema.target.categories or ())
     dims = list(coords)
     if isinstance(rows.frame, pd.DataFrame):
         own = len(X.columns) if hasattr(X, "columns") else None  # without those that were filled
@@ -100,10 +102,14 @@ def joint_draws(
 ) -> "DataArray":
     """Draw each row's mean, or a new y, from the joint posterior."""
     is_mean = checked_kind(kind) == "mean"
+    record = record.whole
     rows = _read(record, X, task, given)
     design = rows.with_own_series(record.schema)
     wanted = count or (len(record.posterior.weights.means) if record.posterior.chains else _DRAWS)
-    check_memory(8.0 * _COPIES * wanted * len(design), "Ask for fewer draws, or merge like rows.")
+    check_memory(
+        8.0 * _COPIES * wanted * len(design) * (1 + len(design.parts)),
+        "Ask for fewer draws, or merge like rows.",
+    )
     rng = np.random.default_rng([seed, 11])
     draws = _posterior_draws(record, count, rng)
     if not is_mean and not is_built_in(record.model):
@@ -132,12 +138,13 @@ def joint_draws(
 
 def _average_weights(record: Record, effects: Any) -> Float[np.ndarray, " D"]:
     """Return the average task's weights, with these effects set and the others as they are."""
-    weights = record.population.coefficients[: len(record.schema.weight_names)]
+    population = record.whole.population
+    weights = population.coefficients[: len(population.between)]
     if effects is None:
         return weights
     if not isinstance(effects, Mapping) or record.schema.target.outcomes:
         raise InputError("effects takes a dict, such as {'arm=new': 0.5}, for a fit of one target.")
-    contrasts = Contrasts.of(record)
+    contrasts = whole_contrasts(record)
     now = contrasts.values(weights)
     changes = np.zeros(len(now))
     for term, value in effects.items():
@@ -162,7 +169,7 @@ def _at_the_estimates(
 
 def _as_written(y: np.ndarray, target: Target) -> Any:
     """Spell classes and ratings as the table did, so that the same formula reads them again."""
-    labels = target.classes or target.ratings
+    labels = target.labels
     if labels is None:
         return y.astype(np.int64) if target.family.is_discrete else y
     codes = y.astype(int) - target.first_rank
@@ -175,7 +182,7 @@ def _as_written(y: np.ndarray, target: Target) -> Any:
 
 def simulated(inquiry: Inquiry, X: Any, task: Any, given: Given, effects: Any, seed: int) -> Any:
     """Draw a new target at the fit's estimates, with every task and every level drawn anew."""
-    record = inquiry.record
+    record = inquiry.record.whole
     target = record.schema.target
     if not is_built_in(record.model):
         raise _own_model_error("simulate")
@@ -183,7 +190,7 @@ def simulated(inquiry: Inquiry, X: Any, task: Any, given: Given, effects: Any, s
     rows = _read(record, X, task, given, quiet=True)
     rng = np.random.default_rng([seed, 12])
     labels = _labels(record, rows)
-    weights, noises = _average_weights(record, effects), record.posterior.mean_noise[:-1]
+    weights, noises = _average_weights(inquiry.record, effects), record.posterior.mean_noise[:-1]
     design = rows.with_own_series(record.schema, are_all_new=True)
     if target.outcomes:  # which are no sample of targets
         labels[:, 0] = -1

@@ -9,7 +9,7 @@ from xarray import DataTree
 from taskgrove._answers import Contrasts, component_draws, effect_draws
 from taskgrove._core import InputError
 from taskgrove._run import prior_sample, runnable_model, with_hyperparameters
-from taskgrove._state import Record, needs_rows, training_design
+from taskgrove._state import Record, needs_rows, parts_of, training_design
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.inference._base import Chains, Draws, check_memory, flat, method_name
@@ -102,10 +102,43 @@ def _with_components(record: Record, found: Variables, values: Draws) -> Variabl
     return found
 
 
+def _named(record: Record, values: Draws, is_exact: bool, seed: int) -> Variables:
+    """Name the draws of one predictor, with its effects and its variance components."""
+    is_ours = is_built_in(record.model)
+    effects = effect_draws(record, values["weights"], np.random.default_rng([seed, 9]), is_exact)
+    found = variables(values, record.schema, record.scaling, is_ours)
+    return _with_effects(
+        record, _with_components(record, found, values) if is_ours else found, effects
+    )
+
+
+def _of_every_part(record: Record, values: Draws, is_exact: bool, seed: int) -> Variables:
+    """Begin the names of a further part's variables, and of their dimensions, with its own."""
+    if not record.schema.target.parts:
+        return _named(record, values, is_exact, seed)
+    found = Variables({}, {}, {})
+    for name, (_, _, picks) in parts_of(record.schema, record.scaling).items():
+        part = record.by_part[name]
+        own = _named(part, picks.values(values), is_exact, seed)
+        prefix = "" if part is record else f"{name.replace('/', '.')}_"
+        is_shared = part.schema.has_tasks or part is record
+        for site, draws in own.values.items():
+            dims = own.dims[site]
+            is_own = bool(dims)
+            named = [x if x == "task" and is_shared else prefix + x for x in dims]
+            found.values.setdefault(prefix * is_own + site, draws)
+            found.dims.setdefault(prefix * is_own + site, named)
+            found.coords.update(
+                {k: own.coords[x] for k, x in zip(named, dims, strict=True) if x in own.coords}
+            )
+    return found
+
+
 def export(
     record: Record, table: Table | None, count: int | None, seed: int, wanted: Wanted
 ) -> DataTree:
     """Gather the groups that are wanted, and that the record and any training rows can give."""
+    fitted, record = record, record.whole
     predictive, log_likelihood = wanted.predictive, wanted.log_likelihood
     design = training_design(record, table) if isinstance(table, LocalTable) else None
     model = record.model
@@ -148,11 +181,7 @@ def export(
     named = {}
     for group, part in draws.items():
         is_exact = group == "prior" or record.posterior.chains is not None
-        effects = effect_draws(record, part["weights"], np.random.default_rng([seed, 9]), is_exact)
-        found = variables(part, record.schema, scaling, is_built_in(model))
-        if is_built_in(model):
-            found = _with_components(record, found, part)
-        named[group] = _with_effects(record, found, effects)
+        named[group] = _of_every_part(fitted, part, is_exact, seed)
     if densities := _log_priors(record, design, _flat(values)):
         by_name = {name.replace("/", "."): x.reshape(shape) for name, x in densities.items()}
         named["log_prior"] = Variables(by_name, {}, {})

@@ -5,6 +5,7 @@ from typing import Any
 from taskgrove._core import InputError, Progress, warn, whole_number
 from taskgrove._fit.result import Fit
 from taskgrove._run import fit_record
+from taskgrove.datasets._stacks import stacked
 from taskgrove.datasets._tables import Table
 from taskgrove.datasets._tasks import as_tasks, check_order, table_of
 from taskgrove.inference._base import Method, checked_method
@@ -110,4 +111,4 @@ def prepare(data: Any, *, formula: str | None = None, **options: Any) -> dict[st
         warn("A model's arguments hold the labelled rows only. taskgrove.fit uses the others too.")
     if table.schema.target.extras.se:
         warn("Beside se, a model that is called directly still has its noise. Set that to 1e-6.")
-    return table.design().arguments()
+    return stacked(table.design()).arguments()

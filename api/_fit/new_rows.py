@@ -22,25 +22,33 @@ _SLIP = 0.75  # how alike two columns' names are, where one may be a slip for th
 
 def _label_steps(schema: Schema) -> list[Step]:
     """Return the recipes of the task's labels, and then of each grouping's."""
-    recipes = {} if schema.formula is None else dict(schema.formula.recipes)
-    names = [each.name for each in schema.structure.groupings]
-    of_groupings = [recipes.get(name, Step.column(name)) for name in names]
     of_curves = [schema.task_step for term in schema.structure.smooths if term.is_by_task]
-    return [schema.task_step, *of_groupings, *of_curves]
+    return [schema.task_step, *_grouping_steps(schema), *of_curves]
+
+
+def _grouping_steps(schema: Schema) -> list[Step]:
+    """Return the recipe of each grouping's labels, for each of a row's predictors in turn."""
+    found = []
+    for own in schema.predictors:
+        recipes = {} if own.formula is None else dict(own.formula.recipes)
+        found += [recipes.get(x.name, Step.column(x.name)) for x in own.structure.groupings]
+    return found
 
 
 def _are_by_task(schema: Schema) -> Bool[np.ndarray, " 1+G"]:
     """Say which parts follow a row's task: the task itself, and the tasks' own curves."""
     places = np.arange(len(_label_steps(schema)))
-    return (places == 0) | (places > len(schema.structure.groupings))
+    return (places == 0) | (places > len(_grouping_steps(schema)))
 
 
 def optional_columns(schema: Schema) -> list[str]:
     """List the columns that only say which task, or which level of a grouping, a row is in."""
     needed = {*columns_read(predictor_steps(schema)), *columns_read(schema.extra_steps)}
-    steps = _label_steps(schema)[bool(schema.target.outcomes) : 1 + len(schema.structure.groupings)]
+    steps = _label_steps(schema)[bool(schema.target.outcomes) : 1 + len(_grouping_steps(schema))]
     names = dict.fromkeys(name for step in steps for name in step.columns())
-    labels = names if schema.formula is None else schema.formula.labels
+    labels = [
+        x for own in schema.predictors for x in (own.formula.labels if own.formula else names)
+    ]
     return [name for name in names if name in labels and name not in needed]
 
 
@@ -72,8 +80,9 @@ def _warn_of_slips(schema: Schema, frame: pd.DataFrame, absent: list[str]) -> No
 
 
 def for_population(record: Record, X: Any, task: Any) -> Record:
-    """If these rows leave out their task, make the record's new task one of the population."""
-    schema = record.schema
+    """Return the record that predicts these rows. If they leave out their task, its new task is
+    one of the population."""
+    record, schema = record.whole, record.schema
     if task is not None or set(absent_columns(schema, X, task)).isdisjoint(schema.task_inputs):
         return record
     return record.with_posterior(record.population.with_its_new_task(record.posterior))

@@ -77,10 +77,10 @@ def intervals(
 
 def level_probabilities(record: Record, X: Any, task: Any, given: Given) -> pd.DataFrame:
     target = record.schema.target
-    levels = target.ratings or target.classes
+    levels = target.labels
     if levels is None:
         raise InputError(
-            "predict_proba is for two classes or for ratings, and this fit's likelihood is "
+            "predict_proba is for classes or for ratings, and this fit's likelihood is "
             f"{target.likelihood!r}. Use predict, or predict_interval."
         )
     if is_for_every_outcome(record, X, task):

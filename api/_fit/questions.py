@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -11,10 +12,14 @@ from taskgrove._answers import (
     checked_probability,
     component_table,
     effect_table,
+    of_every_part,
+    of_one_predictor,
+    of_the_mean,
+    part_named,
     task_effect_table,
     variation_table,
 )
-from taskgrove._core import InputError, listing, quoted, whole_number
+from taskgrove._core import InputError, whole_number
 from taskgrove._fit.drawing import joint_draws, simulated
 from taskgrove._questions import Inquiry, Question
 
@@ -29,12 +34,13 @@ class Questions(ABC):
     def _inquiry(self, data: Any = None) -> Inquiry:
         """Return the record with its training rows, or with these if they are the same."""
 
-    def estimates(self, prob: float = 0.9, part: str = "mean") -> pd.DataFrame:
+    def estimates(self, prob: float = 0.9, part: Any = "mean") -> pd.DataFrame:
         """The frame of `effects`, with intervals of any probability.
 
         Args:
             prob: The probability that each interval holds.
-            part: "mean" for the fixed effects, or "components" or "variation" for those frames.
+            part: "mean" for the fixed effects; "zero", "dispersion" or a class for those of another
+                predictor; or "components" or "variation" for those frames.
 
         Returns:
             A frame with a row for each term.
@@ -45,12 +51,19 @@ class Questions(ABC):
             >>> bool(fit.estimates(prob=0.95).loc["rain", "p"] < 0.001)
             True
         """
-        tables = {"mean": effect_table, "components": component_table, "variation": variation_table}
-        if not isinstance(part, str) or part not in tables:
-            raise InputError(
-                f"This fit has no part {quoted(part)}. Its parts are {listing(tables)}."
-            )
-        return tables[part](self._inquiry().record, checked_probability(prob))
+        record, prob = self._inquiry().record, checked_probability(prob)
+        tables = {
+            "mean": lambda: of_the_mean(record, partial(effect_table, prob=prob)),
+            "components": lambda: of_every_part(record, partial(component_table, prob=prob)),
+            "variation": lambda: of_the_mean(record, partial(variation_table, prob=prob)),
+        }
+        if (
+            isinstance(part, str)
+            and part in tables
+            and part not in (record.schema.target.categories or ())
+        ):
+            return tables[part]()
+        return effect_table(part_named(record, part, tuple(tables)), prob)
 
     def means(
         self,
@@ -219,6 +232,7 @@ class Questions(ABC):
             {'3': 3, '8': 2, '12': 1}
         """
         inquiry, prob = self._inquiry(data), checked_probability(prob)
+        of_one_predictor(inquiry.record, "task_effects")
         if at is None:
             return task_effect_table(inquiry.record, term, prob)
         if term != "intercept":

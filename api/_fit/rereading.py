@@ -11,8 +11,15 @@ from taskgrove.datasets._columns import as_levels, parsed_numbers, respell
 from taskgrove.datasets._dask import frame_table, is_dask
 from taskgrove.datasets._encoding import Roles, Schema, Search
 from taskgrove.datasets._readers import FileOptions
-from taskgrove.datasets._tables import LocalTable, Table, checked_table
-from taskgrove.datasets._tasks import Tasks, local_frame, table_at, table_by_formula, table_of
+from taskgrove.datasets._tables import LocalTable, Table
+from taskgrove.datasets._tasks import (
+    Tasks,
+    local_frame,
+    table_at,
+    table_by_formula,
+    table_in,
+    table_of,
+)
 
 
 def _target_options(schema: Schema) -> dict[str, Any]:
@@ -30,13 +37,17 @@ def _target_options(schema: Schema) -> dict[str, Any]:
         options["relative_weights"] = target.relative_weights
     # Rising numbers order themselves, and more rows may then bring another rating.
     is_rising = pd.Series(parsed_numbers(pd.Series(target.ratings))).is_monotonic_increasing
-    return options | {
-        "likelihood": target.likelihood,
-        "positive": target.positive,
-        "order": None if is_rising else target.ratings,
-        "missing": schema.missing,
-        "na": schema.codes,
-    }
+    return (
+        options
+        | schema.part_formulas
+        | {
+            "likelihood": target.likelihood,
+            "positive": target.positive,
+            "order": None if is_rising else target.ratings,
+            "missing": schema.missing,
+            "na": schema.codes,
+        }
+    )
 
 
 def read_again(schema: Schema, data: Any, how: FileOptions) -> Table:
@@ -72,4 +83,4 @@ def _read(schema: Schema, data: Any, how: FileOptions) -> Table:
         return table_at(user_path(data), roles, levelled, how)
     if is_dask(data):
         return frame_table(data, roles)
-    return checked_table(as_levels(respell(local_frame(data), levelled), levelled), roles)
+    return table_in(as_levels(respell(local_frame(data), levelled), levelled), roles)

@@ -12,6 +12,7 @@ import pandas as pd
 from taskgrove._answers import (
     alike_table,
     autocorrelation_of,
+    beside_every_part,
     checked_probability,
     component_table,
     contrast_of,
@@ -20,7 +21,11 @@ from taskgrove._answers import (
     effect_table,
     found_table,
     level_table,
+    of_every_part,
+    of_one_predictor,
+    of_the_mean,
     parameter_table,
+    part_named,
     similarity_table,
     summary_of,
     task_noises,
@@ -38,6 +43,7 @@ from taskgrove._evaluation import (
 )
 from taskgrove._fit.lazy_predictions import lazily, stays_on_dask
 from taskgrove._fit.new_rows import for_population
+from taskgrove._fit.part import Part
 from taskgrove._fit.predicting import checked_kind, intervals, level_probabilities, means
 from taskgrove._fit.questions import Questions
 from taskgrove._fit.rereading import read_again
@@ -50,6 +56,7 @@ from taskgrove._state import (
     training_places,
     unrelated_tasks,
 )
+from taskgrove.datasets._dask import needs_memory
 from taskgrove.datasets._readers import FileOptions
 from taskgrove.datasets._tables import Table
 from taskgrove.datasets._tasks import Tasks, tasks_of
@@ -110,6 +117,8 @@ class Fit(Questions):
     ) -> Any:
         """The posterior mean of y: for a binary target P(positive class), and for ratings the rank.
 
+        For three classes or more, it is the frame of `predict_proba`.
+
         A task that was not seen in training gets a warning, and the prediction for a new task.
         Where a frame has no column for the task or for a grouping, it is the mean over that
         population.
@@ -141,6 +150,8 @@ class Fit(Questions):
             >>> fit.predict(features, task=17).shape
             (192,)
         """
+        if self._schema.target.categories is not None and exposure is None and trials is None:
+            return self.predict_proba(X, task, offset=offset)
         given = {"offset": offset, "exposure": exposure, "trials": trials}
         record = for_population(self._record, X, task)
         if stays_on_dask(X):
@@ -149,7 +160,7 @@ class Fit(Questions):
         return means(record, X, task, given)
 
     def predict_proba(self, X: Any, task: Any = None, *, offset: Any = None) -> Any:
-        """The probability of each rating, or of each of two classes.
+        """The probability of each rating, or of each class.
 
         Args:
             X: The rows, as for `predict`.
@@ -171,7 +182,7 @@ class Fit(Questions):
         if stays_on_dask(X):
             target = self._schema.target
             predict = partial(level_probabilities, record.portable(), given=given)
-            levels = list(target.ratings or target.classes or ())
+            levels = list(target.labels or ())
             return lazily(predict, levels, self._schema, X, task, given)
         return level_probabilities(record, X, task, given)
 
@@ -189,7 +200,7 @@ class Fit(Questions):
     ) -> Any:
         """A central interval for each row.
 
-        It is for a new y, but for the probability if the target is binary. For counts and ratings
+        It is for a new y, but for the probability of a class. For counts and ratings
         its ends are whole numbers, so it holds at least `prob`.
 
         Args:
@@ -221,6 +232,8 @@ class Fit(Questions):
         prob, kind = checked_probability(prob), checked_kind(kind)
         given = {"offset": offset, "exposure": exposure, "trials": trials, "se": se}
         record = for_population(self._record, X, task)
+        if stays_on_dask(X) and self._schema.target.categories is not None:
+            raise needs_memory("An interval for each class", "Use predict_proba. ")
         if stays_on_dask(X):
             predict = partial(intervals, record.portable(), given=given, prob=prob, kind=kind)
             return lazily(predict, ["lower", "upper"], self._schema, X, task, given)
@@ -232,12 +245,12 @@ class Fit(Questions):
 
         A shared weight is the same in every row.
         """
-        return weight_means(self._record)
+        return beside_every_part(self._record, weight_means)
 
     @property
     def weights_sd(self) -> pd.DataFrame:
         """The posterior sd of each of `weights`."""
-        return weight_sds(self._record)
+        return beside_every_part(self._record, weight_sds)
 
     @property
     def effects(self) -> pd.DataFrame:
@@ -255,7 +268,7 @@ class Fit(Questions):
             >>> bool(fit.effects.loc["rain", "upper"] < 0)
             True
         """
-        return effect_table(self._record)
+        return of_the_mean(self._record, effect_table)
 
     @property
     def variation(self) -> pd.DataFrame:
@@ -264,7 +277,7 @@ class Fit(Questions):
         The frame has the `sd`, its approximate 90% interval's `lower` and `upper`, and its `share`
         of the variance. For a discrete target, the noise is that of its latent scale.
         """
-        return variation_table(self._record)
+        return of_the_mean(self._record, variation_table)
 
     @property
     def components(self) -> pd.DataFrame:
@@ -281,7 +294,27 @@ class Fit(Questions):
             >>> list(fit.components.index)
             [('hr', 'intercept'), ('hr', 'temp')]
         """
-        return component_table(self._record)
+        return of_every_part(self._record, component_table)
+
+    def part(self, name: Any) -> Part:
+        """One of a row's predictors, with its own effects, components, tests and means.
+
+        Args:
+            name: "zero" under a `zero_formula` or a `hurdle_formula`; "dispersion"; "mean"; or a
+                class but the first.
+
+        Returns:
+            The part, which answers as a fit of that predictor alone would.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> frame = tg.datasets.load_frame("bikeshare", tasks=[8, 12, 17])
+            >>> formula = "log_bikers ~ temp + (1 | hr)"
+            >>> fit = tg.fit(frame, "yu", formula=formula, dispersion_formula="~ rain")
+            >>> list(fit.part("dispersion").tests().index)
+            ['rain']
+        """
+        return Part(self, part_named(self._record, name))
 
     def correlations(self, grouping: str | None = None) -> pd.DataFrame:
         """The correlations among the terms of `components` that vary by one grouping.
@@ -299,7 +332,7 @@ class Fit(Questions):
             >>> float(fit.correlations("hr").loc["intercept", "temp"])
             0.0
         """
-        return correlation_table(self._record, grouping)
+        return correlation_table(of_one_predictor(self._record, "correlations"), grouping)
 
     def contrast(self, term: str, first: Any, second: Any, *, prob: float = 0.9) -> pd.Series:
         """A term in one task less that in another, from joint draws.
@@ -320,7 +353,13 @@ class Fit(Questions):
             >>> float(fit.contrast("workingday", [8, 17], 12)["above"])
             1.0
         """
-        return contrast_of(self._record, term, first, second, checked_probability(prob))
+        return contrast_of(
+            of_one_predictor(self._record, "contrast"),
+            term,
+            first,
+            second,
+            checked_probability(prob),
+        )
 
     def summary(self, *, prob: float = 0.9) -> str:
         """What lme4's summary gives, and then the curves, the groups, the priors and any warnings.
@@ -378,7 +417,7 @@ class Fit(Questions):
             >>> tg.fit(data, "yu").levels("rater").shape
             (5, 2)
         """
-        return level_table(self._record, column)
+        return level_table(of_one_predictor(self._record, "levels"), column)
 
     def curve(self, feature: str, *, prob: float = 0.9) -> pd.DataFrame:
         """How the average task's target follows a feature, averaged over the training rows.
@@ -402,6 +441,7 @@ class Fit(Questions):
             >>> list(fit.curve("temp:hum").columns)
             ['x', 'z', 'mean', 'lower', 'upper']
         """
+        of_one_predictor(self._record, "curve")
         line = line_of(self._inquiry(), feature, checked_probability(prob))
         return curve_table(self._record, feature, prob) if line is None else line
 

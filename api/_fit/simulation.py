@@ -25,6 +25,7 @@ from taskgrove.datasets._encoding import (
     structure_of,
 )
 from taskgrove.datasets._families import RATINGS, SUCCESSES, family_named, with_link
+from taskgrove.datasets._joint import CLASSES
 from taskgrove.datasets._series import Autoregression
 from taskgrove.datasets._tables import encoded
 from taskgrove.datasets._tasks import Tasks, tasks_of
@@ -99,6 +100,11 @@ def _target(
 ) -> tuple[Target, dict[str, Any]]:
     """With its extras' columns."""
     kind = family_named(likelihood).target_kind
+    if kind == CLASSES:
+        raise InputError(
+            "taskgrove.simulate draws tables of one predictor, which 'categorical' is not. For new "
+            "classes from a fit, use fit.simulate."
+        )
     if ratings is not None and kind != RATINGS:
         raise InputError(f"ratings= goes with the likelihood 'ordinal', not {likelihood!r}.")
     levels = 5 if ratings is None else whole_number(ratings, "ratings", 2)
@@ -231,7 +237,7 @@ def simulate(
     frame["task"] = np.array(labels)[task]
     schema, scaling = _standard_table(frame, task, roles, target, labels)
     lowest = np.full(len(task), float(target.first_rank))
-    unobserved = Rows(X, task, lowest, **schema.encode_terms(frame), **extras)
+    unobserved = Rows(X, task, lowest, **schema.encode_terms(frame) | extras)
     if ar:
         unobserved = replace(unobserved, series=task, times=in_time["time"].astype(float))
     design = scaling.standardise(unobserved, schema)

@@ -6,7 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from taskgrove._answers import bend_table, levels_by_term
+from taskgrove._answers import (
+    bend_table,
+    beside_every_part,
+    effect_table,
+    levels_by_term,
+    of_every_part,
+    terms_by_task,
+)
 from taskgrove._core import collected_warnings
 from taskgrove._fit import Fit, record_of, training_of
 from taskgrove._questions import Inquiry, heaviest_columns, stacked_means
@@ -53,14 +60,19 @@ def weight_table(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame:
         "em_sd": em.weights_sd,
         "mcmc_sd": mcmc.weights_sd,
     }
-    index = pd.MultiIndex.from_product(em.weights.axes, names=["task", "feature"])
+    if record_of(em).schema.target.parts:  # where only contrasts mean anything, as among classes
+        readers = (lambda x: terms_by_task(x)[0]), (lambda x: terms_by_task(x)[1])
+        tables = (beside_every_part(record_of(x), read) for read in readers for x in (em, mcmc))
+        parts = dict(zip(parts, tables, strict=True))
+    index = pd.MultiIndex.from_product(parts["em_mean"].axes, names=["task", "feature"])
     table = pd.DataFrame({name: part.to_numpy().ravel() for name, part in parts.items()}, index)
     return _judged(table, bounds)
 
 
 def effect_pairs(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame:
     """Set the two fits' overall effects side by side."""
-    sides = {"em": em.effects, "mcmc": mcmc.effects}
+    fits = {"em": em, "mcmc": mcmc}
+    sides = {name: of_every_part(record_of(fit), effect_table) for name, fit in fits.items()}
     columns = {f"{name}_{x}": side[x] for x in ("mean", "sd") for name, side in sides.items()}
     return _judged(pd.DataFrame(columns), bounds)
 
@@ -81,10 +93,11 @@ def mean_pairs(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame | None:
 
 def term_table(em: Fit, mcmc: Fit, bounds: Bounds) -> pd.DataFrame | None:
     """Set the groupings' levels, and each curve's distance from its line, side by side."""
-    structure = record_of(em).schema.structure
-    if not (structure.groupings or structure.smooths):
+    structures = [own.structure for own in record_of(em).schema.predictors]
+    if not any(each.groupings or each.smooths for each in structures):
         return None
-    sides = {"em": _terms(record_of(em)), "mcmc": _terms(record_of(mcmc))}
+    fits = {"em": em, "mcmc": mcmc}
+    sides = {name: of_every_part(record_of(fit), _terms) for name, fit in fits.items()}
     columns = {f"{name}_{x}": side[x] for x in ("mean", "sd") for name, side in sides.items()}
     return _judged(pd.DataFrame(columns).query("mcmc_sd > 0"), bounds)
 
@@ -99,7 +112,7 @@ def _terms(record: Record) -> pd.DataFrame:
     parts = [pd.concat(levels)] if levels else []
     if structure.smooths:
         parts.append(bend_table(record))
-    return pd.concat(parts).rename_axis(["column", "at"])
+    return pd.concat(parts).rename_axis(["column", "at"]) if parts else pd.DataFrame()
 
 
 def _judged(table: pd.DataFrame, bounds: Bounds) -> pd.DataFrame:

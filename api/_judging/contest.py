@@ -84,7 +84,7 @@ def _columns(schema: Schema) -> tuple[object, ...]:
     of_target = target.name, target.extras, target.relative_weights
     structure = schema.structure
     of_terms = structure.covariates, structure.coding, structure.autoregression
-    return schema.task_column, *of_target, *names, *of_terms
+    return schema.task_column, *of_target, *names, *of_terms, schema.part_formulas
 
 
 def _table_of_fit(label: str, fit: Fit, table: LocalTable) -> LocalTable:

@@ -14,7 +14,7 @@ from taskgrove.models._zoo import given_tree
 
 _MOST_WEIGHTS = 12  # a task
 _MOST_IN_ALL = 90  # weights, over all tasks
-_MOST_TASKS = 24
+_LEAST_TASKS, _MOST_TASKS = 4, 24
 _MOST_LEVELS = 40  # of a grouping
 _MOST_VALUES = 12_000  # rows times weights
 
@@ -51,9 +51,10 @@ def subsample(fit: Fit, table: LocalTable, seed: int) -> tuple[LocalTable, Any, 
     """The smaller table, the model that goes with it, and what was kept. None if all will do."""
     rng = np.random.default_rng([seed, 4])
     schema = table.schema
-    names = _strongest_columns(fit)
+    names = [x.name for x in schema.columns] if schema.target.parts else _strongest_columns(fit)
     size = 1 + sum(column.width for column in schema.columns if column.name in names)
-    count = min(len(table.schema.tasks), _MOST_IN_ALL // size, _MOST_TASKS)
+    own_size = record_of(fit).whole.without_rows().varying_size if schema.target.parts else size
+    count = min(len(table.schema.tasks), max(_MOST_IN_ALL // own_size, _LEAST_TASKS), _MOST_TASKS)
     rows = np.flatnonzero(
         np.isin(table.rows.task, rng.permutation(len(table.schema.tasks))[:count])
     )
@@ -67,7 +68,10 @@ def subsample(fit: Fit, table: LocalTable, seed: int) -> tuple[LocalTable, Any, 
     dropped = {column.name for column in schema.columns}.difference(names)
     labels = {schema.task_column, *(each.name for each in structure.groupings)}
     frame = table.frame.iloc[rows].drop(columns=list(dropped - labels))
-    part = encoded(frame, schema.target, schema.named, structure.without(dropped), names)
+    if schema.target.parts:  # which keep all their features
+        part = table.take(np.isin(np.arange(len(table)), rows))
+    else:
+        part = encoded(frame, schema.target, schema.named, structure.without(dropped), names)
     if found := part.schema.structure.found:  # an interaction needs all the levels that it had
         widths = {column.name: column.width for column in schema.columns}
         thinned = {x.name for x in part.schema.columns if x.width != widths[x.name]}

@@ -18,6 +18,7 @@ from taskgrove._core import Float, InputError, quoted
 from taskgrove._questions.cells import Cells
 from taskgrove._questions.inquiry import Inquiry, side_by_side
 from taskgrove._questions.scales import Scale
+from taskgrove._state import Record
 from taskgrove.datasets._encoding import Design
 from taskgrove.inference._base import Estimate
 from taskgrove.inference._predict import Doubt, Population, dense_columns
@@ -36,9 +37,17 @@ class Averager:
     scale: Scale
     target: int | None = None
 
+    @property
+    def _record(self) -> Record:
+        return self.inquiry.record
+
+    @property
+    def _unseen(self) -> Float[np.ndarray, "D U"]:
+        return self.inquiry.unseen
+
     @cached_property
     def population(self) -> Population:
-        record = self.inquiry.record
+        record = self._record
         if self.target is None:
             return record.population
         return record.population.of_task(record.posterior, self.target)
@@ -56,7 +65,7 @@ class Averager:
 
     @cached_property
     def _doubt(self) -> Doubt:
-        record = self.inquiry.record
+        record = self._record
         return Doubt.of(self.population, record.posterior, record.without_rows())
 
     @cached_property
@@ -104,7 +113,7 @@ class Averager:
     def _chunks(self, cells: Cells) -> Iterator[tuple[slice, pd.DataFrame, np.ndarray]]:
         """Yield some of the cells, with some of the rows in each, and those rows' weights."""
         frame, weights = cells.rows
-        parts = 1 if self.scale.cuts is None else len(self.scale.cuts)
+        parts = self.scale.sums.shape[1]
         most = max(_MOST_VALUES // (len(self.population.coefficients) + 20 * parts), 1)
         together = max(most // len(weights), 1)
         starts = range(0, len(cells.frame), together), range(0, len(weights), most)
@@ -163,5 +172,5 @@ class Averager:
         if on_others.size:
             variance = np.maximum(variance + self._doubt.added(gradient, on_others), 0)
         lengths = np.linalg.norm(gradient, axis=1)
-        is_unseen = np.linalg.norm(on_weights @ self.inquiry.unseen, axis=1) > _UNSEEN * lengths
+        is_unseen = np.linalg.norm(on_weights @ self._unseen, axis=1) > _UNSEEN * lengths
         return Estimate(*np.where(is_unseen, np.nan, [value, np.sqrt(variance), found.df]))

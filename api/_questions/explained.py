@@ -7,6 +7,7 @@ from taskgrove._answers import variation_table
 from taskgrove._core import InputError, warn
 from taskgrove._questions.inquiry import Inquiry
 from taskgrove._state import Outline, Record
+from taskgrove.datasets._joint import DISPERSION
 from taskgrove.datasets._tables import LocalTable
 from taskgrove.datasets._terms import INTERCEPT
 from taskgrove.inference._base import variances
@@ -59,6 +60,12 @@ def _explained(inquiry: Inquiry) -> tuple[float, float]:
 
 def r_squared(inquiry: Inquiry) -> pd.Series:
     """Return the share of the variance that the fixed effects explain, alone and with the rest."""
+    target = inquiry.record.schema.target
+    if set(target.parts) - {DISPERSION}:
+        raise InputError(
+            "R² is not defined here for classes, or for a target whose zeros have a part of their "
+            "own. Compare such fits by fit.loo."
+        )
     fixed, random = _explained(inquiry)
     record = inquiry.record
     noise = variation_table(record).loc["noise", "sd"] / record.scaling.target_unit

@@ -25,6 +25,14 @@ _OFFSETS = ("offset", "exposure")
 
 
 def predictor_steps(schema: Schema) -> dict[str, Step]:
+    """Return the `own_steps`, and then those of each further formula, under names of their own."""
+    of_others = enumerate(map(own_steps, schema.others))
+    return own_steps(schema) | {
+        f"\0{k} {x}": step for k, each in of_others for x, step in each.items()
+    }
+
+
+def own_steps(schema: Schema) -> dict[str, Step]:
     """Return, by name, the recipe of each feature and of each column that a term reads."""
     recipes = {} if schema.formula is None else dict(schema.formula.recipes)
     names = [*(column.name for column in schema.columns), *schema.structure.covariates]
@@ -52,7 +60,7 @@ def moving_columns(step: Step) -> Iterator[str]:
 def read_as_levels(schema: Schema) -> dict[str, tuple[str, ...]]:
     """Name the columns that some term reads as labels, each with the levels that it puts first."""
     steps = predictor_steps(schema)
-    found: dict[str, tuple[str, ...]] = {}
+    found = {name: x for other in schema.others for name, x in read_as_levels(other).items()}
     for column in schema.columns:
         if column.levels is not None and steps[column.name].kind == "column":
             found[steps[column.name].words[0]] = (column.levels[column.first],)

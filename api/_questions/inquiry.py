@@ -16,13 +16,14 @@ from taskgrove._questions.inputs import (
     levelled_features,
     moving_columns,
     offset_steps,
+    own_steps,
     predictor_steps,
     read_as_levels,
 )
 from taskgrove._state import Input, Record
 from taskgrove.datasets._columns import numbers, spellings
 from taskgrove.datasets._dask import DaskTable, sampled_table
-from taskgrove.datasets._encoding import Design, Extras, Formula, Rows, root_of_rows
+from taskgrove.datasets._encoding import Design, Extras, Formula, Rows, Schema, root_of_rows
 from taskgrove.datasets._tables import LocalTable, Table
 
 NEGLIGIBLE = 1e-7  # the sd of a combination of standardised columns in which no row differs
@@ -193,19 +194,23 @@ class Inquiry:
     def design(self, frame: pd.DataFrame, task: int = 0) -> Design:
         """Encode rows of the user's columns, each with a new level of every grouping."""
         schema = self.record.schema
-        made = {name: step.values(frame, name) for name, step in predictor_steps(schema).items()}
-        named = schema.target.extras.columns
-        offsets = {role: named[role] for role in offset_steps(schema)}
-        made |= {named[k]: step.values(frame, named[k]) for k, step in offset_steps(schema).items()}
-        columns = pd.DataFrame(made, frame.index, copy=False)
-        count = len(frame)
-        rows = Rows(
-            schema.encode(columns),
-            np.full(count, task),
-            np.full(count, np.nan),
-            levels=np.full((count, len(schema.structure.groupings)), -1),
-            offset=Extras(**offsets).encode(columns).get("offset"),
-        )
-        if covariates := [numbers(columns[name]) for name in schema.structure.covariates]:
-            rows = replace(rows, covariates=np.column_stack(covariates))
-        return self.record.scaling.standardise(rows, schema)
+        return self.record.scaling.standardise(_rows_of(schema, frame, task), schema)
+
+
+def _rows_of(schema: Schema, frame: pd.DataFrame, task: int) -> Rows:
+    made = {name: step.values(frame, name) for name, step in own_steps(schema).items()}
+    named = schema.target.extras.columns
+    offsets = {role: named[role] for role in offset_steps(schema)}
+    made |= {named[k]: step.values(frame, named[k]) for k, step in offset_steps(schema).items()}
+    columns = pd.DataFrame(made, frame.index, copy=False)
+    count = len(frame)
+    rows = Rows(
+        schema.encode(columns),
+        np.full(count, task),
+        np.full(count, np.nan),
+        levels=np.full((count, len(schema.structure.groupings)), -1),
+        offset=Extras(**offsets).encode(columns).get("offset"),
+    )
+    if covariates := [numbers(columns[name]) for name in schema.structure.covariates]:
+        rows = replace(rows, covariates=np.column_stack(covariates))
+    return replace(rows, others=tuple(_rows_of(other, frame, task) for other in schema.others))

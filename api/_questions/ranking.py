@@ -14,11 +14,13 @@ _MOST_SHUFFLED = 40  # columns
 
 
 def columns_by_term(schema: Schema) -> list[set[str]]:
-    """List the user's columns with which each feature moves, and then each smooth term."""
+    """List the user's columns with which each feature moves, each smooth term, and then those
+    of any further formulas."""
     reads = {name: set(moving_columns(step)) for name, step in predictor_steps(schema).items()}
     found = [reads[column.name] for column in schema.columns]
     smooths = schema.structure.smooths
-    return found + [set().union(*(reads[name] for name in term.variables)) for term in smooths]
+    found += [set().union(*(reads[name] for name in term.variables)) for term in smooths]
+    return found + [columns for other in schema.others for columns in columns_by_term(other)]
 
 
 def heaviest_columns(inquiry: Inquiry, most: int) -> list[str]:
@@ -27,6 +29,7 @@ def heaviest_columns(inquiry: Inquiry, most: int) -> list[str]:
     squares = np.square(record.effects).mean(0)
     sizes = [squares[places].sum() for places in record.schema.column_places().values()]
     sizes += [np.inf] * len(record.schema.structure.smooths)
+    sizes += [0.0 for other in record.schema.others for _ in columns_by_term(other)]
     totals: dict[str, float] = {}
     for columns, size in zip(columns_by_term(record.schema), sizes, strict=True):
         totals |= {name: totals.get(name, 0.0) + size for name in columns}

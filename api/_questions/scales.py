@@ -10,6 +10,13 @@ from taskgrove._core import Float, InputError, quoted, suggestion, warn
 from taskgrove._questions.inquiry import Inquiry
 from taskgrove._questions.transforms import Inverse
 from taskgrove.datasets._families import HEAVY_TAILED, SUCCESSES, Expansion, Link
+from taskgrove.datasets._joint import (
+    JointForecast,
+    WithParts,
+    is_joint,
+    slopes_by_differences,
+)
+from taskgrove.inference._predict import MeanSlopes
 
 SCALES = ("response", "link", "probability")
 
@@ -29,6 +36,9 @@ class Scale(NamedTuple):
     sums: Float[np.ndarray, "O J"] = np.ones((1, 1))
     shift: Float[np.ndarray, " O"] = np.zeros(1)
     ratings: tuple[str, ...] | None = None  # that name the outcomes, where there are several
+    mean_slopes: MeanSlopes | None = (
+        None  # in place of `averaged`, where it reads several predictors
+    )
 
     @property
     def is_probability(self) -> bool:
@@ -76,6 +86,43 @@ def upper_ratings(inquiry: Inquiry) -> Scale:
     return each._replace(title=title, sums=sums, shift=np.zeros(1), ratings=None)
 
 
+def one_class(inquiry: Inquiry) -> Scale:
+    """Return the scale of the chance of the second class, which is the first part's."""
+    target = inquiry.record.schema.target
+    each = scale_named(inquiry, "response")
+    title = f"the probability that {quoted(target.name)} is {quoted((target.categories or ())[1])}"
+    return each._replace(title=title, sums=each.sums[[1]], ratings=None)
+
+
+def _with_own_noise(inquiry: Inquiry, scale: Scale, family: WithParts) -> Scale:
+    """Average a transformed target over the noise that its dispersion gives each row."""
+    scaling = inquiry.record.scaling
+    unit = scaling.target_unit
+
+    def mean(forecast: JointForecast) -> np.ndarray:
+        f, of_noise = forecast.means.T
+        total = unit**2 * (forecast.covariance[:, 0, 0] + family.dispersion(of_noise) ** 2)
+        assert scale.averaged is not None
+        return scale.averaged(scaling.user_predictors(f), total).value
+
+    if any(x.has_tasks or x.structure.groupings for x in inquiry.record.schema.others):
+        raise InputError(
+            f"Where the noise varies by a bar, {scale.title} may have no finite mean on its own "
+            "scale. Use scale='link', or the likelihood 'gamma' for the untransformed target."
+        )
+    return scale._replace(mean_slopes=partial(slopes_by_differences, mean))
+
+
+def _of_parts(inquiry: Inquiry, scale: Scale) -> Scale:
+    """Let a mean on the target's scale read every predictor."""
+    family = inquiry.record.likelihood
+    if not is_joint(family):
+        return scale
+    if isinstance(family, WithParts) and family.has_identity_link:
+        return _with_own_noise(inquiry, scale, family) if scale.has_noise else scale
+    return scale._replace(mean_slopes=family.mean_slopes)
+
+
 def inverse_of(inquiry: Inquiry) -> Inverse | None:
     """Return the way back from a continuous target that its formula has transformed."""
     formula = inquiry.formula
@@ -112,19 +159,32 @@ def scale_named(inquiry: Inquiry, name: object) -> Scale:
     target = inquiry.record.schema.target
     family = inquiry.record.likelihood
     subject = "each target" if target.outcomes else quoted(target.name)
+    if name == "link" and target.categories is not None:
+        raise InputError(
+            "Each class has its own log odds, so ask one: fit.part(name).means(..., scale='link')."
+        )
     if name == "link":
         return Scale(
             subject if family.has_identity_link else f"the {family.link.unit} of {subject}"
         )
     if target.ratings is not None:
         return _of_ratings(inquiry, name)
+    return _of_parts(inquiry, _of_response(inquiry, name, subject))
+
+
+def _of_response(inquiry: Inquiry, name: str, subject: str) -> Scale:
+    target = inquiry.record.schema.target
+    family = inquiry.record.likelihood
+    if target.categories is not None:
+        each = _through(family.link, f"the probability of each class of {subject}")
+        return each._replace(sums=np.eye(len(target.categories)), ratings=target.categories)
     if target.is_binary:
         return _through(family.link, f"the probability that {subject} is {quoted(target.positive)}")
     if target.kind == SUCCESSES:
         return _through(family.link, f"the probability of a success in {subject}")
     if name == "probability":
         raise InputError(
-            "scale='probability' is for two classes, trials or ratings, and this fit's likelihood "
+            "scale='probability' is for classes, trials or ratings, and this fit's likelihood "
             f"is {target.likelihood!r}. Use scale='response'."
         )
     if family.has_identity_link:

@@ -22,6 +22,7 @@ from taskgrove._questions.cells import (
 )
 from taskgrove._questions.inputs import predictor_steps
 from taskgrove._questions.inquiry import Inquiry, WeightedRows
+from taskgrove._questions.of_parts import averager_for
 from taskgrove._questions.scales import Scale, scale_named
 from taskgrove._questions.tukey import adjusted_p, critical_t
 from taskgrove.datasets._columns import label
@@ -134,7 +135,7 @@ class _Asked(NamedTuple):
         parts = []
         places: list[int | None] = [schema.tasks.index(name) for name in self.targets]
         for target in places or [None]:
-            averager = Averager(self.inquiry, self.scale, target)
+            averager = averager_for(self.inquiry, self.scale, target)
             jets = jets_of(averager)
             parts.append(averager.estimate(jets.reshape(-1, jets.shape[-1])))
         table = table_of(Estimate(*np.concatenate(parts, 1)), self.prob, bounds, count)
@@ -214,5 +215,6 @@ def stacked_means(inquiry: Inquiry, names: list[str], prob: float) -> pd.DataFra
     for name in names:
         at = {name: inquiry.inputs[name].commonest(MOST_LEVELS)}
         table = means(inquiry, name, question._replace(at=at)).table
+        table = table.swaplevel() if inquiry.record.schema.target.categories else table
         parts[name] = table.rename(label, level=-1).rename_axis([*table.index.names[:-1], "level"])
     return pd.concat(parts, names=["column"])

@@ -8,6 +8,7 @@ column's zero nor its reference level matters.
 
 from collections import Counter
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ import pandas as pd
 from scipy.linalg import block_diag, null_space
 from scipy.special import fdtrc
 
-from taskgrove._answers import shown_freedom
+from taskgrove._answers import of_the_mean, shown_freedom
 from taskgrove._core import Float, listing, warn
 from taskgrove._questions.inputs import predictor_steps
 from taskgrove._questions.inquiry import NEGLIGIBLE, Inquiry
@@ -173,7 +174,11 @@ def _with_curves(record: Record, lines: dict[str, np.ndarray]) -> dict[str, np.n
 
 
 def term_tests(inquiry: Inquiry) -> pd.DataFrame:
-    """Test each term. A curve is tested whole, with its line."""
+    """Test each term of the mean, or of each class. A curve is tested whole, with its line."""
+    return of_the_mean(inquiry.record, lambda part: _term_tests(replace(inquiry, record=part)))
+
+
+def _term_tests(inquiry: Inquiry) -> pd.DataFrame:
     record = inquiry.record
     terms = terms_of(inquiry)
     lines = dict(zip((term.name for term in terms), _hypotheses(inquiry, terms), strict=True))

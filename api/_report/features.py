@@ -16,9 +16,11 @@ from taskgrove._questions import (
     Inquiry,
     Scale,
     WeightedRows,
+    averager_for,
     cells_of,
     columns_by_term,
     has_slope,
+    one_class,
     ranked_columns,
     scale_named,
     shown,
@@ -76,6 +78,8 @@ class Features:
         target = self.inquiry.record.schema.target
         if target.ratings is not None:
             return upper_ratings(self.inquiry)
+        if target.categories is not None:
+            return one_class(self.inquiry)
         scale = scale_named(self.inquiry, "response")
         if target.outcomes and target.is_continuous:
             return scale._replace(title="each target, in its sds,")
@@ -83,7 +87,7 @@ class Features:
 
     @cached_property
     def averager(self) -> Averager:
-        return Averager(self.inquiry, self.scale)
+        return averager_for(self.inquiry, self.scale)
 
     @cached_property
     def on_link(self) -> Averager:

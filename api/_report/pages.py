@@ -25,6 +25,7 @@ from taskgrove._answers import (
     ratios_of,
     task_noises,
     terms_by_task,
+    title_of_part,
     variation_table,
 )
 from taskgrove._core import Helper, InputError, collected_warnings, percentage
@@ -165,7 +166,7 @@ def _plots_of_checks(record: Record, table: LocalTable, checks: Checks) -> dict[
         "calibration": [pictures.calibration_picture(record, *rows)],
         "sensitivity": [pictures.sensitivity_picture(checks.sensitivity)],
     }
-    if not record.schema.target.is_censored:
+    if not (record.schema.target.is_censored or record.schema.target.categories):
         found["calibration"].append(pictures.residuals_picture(record, *rows, tasks))
     if record.schema.has_tasks:
         gains = pictures.gains_picture(comparison, sharer)
@@ -215,6 +216,16 @@ def _findings(
         has_tree=record.has_tree,
         groups=[(group.tasks, on_a_group(record, group)) for group in groups],
         on_groups=caveats_on_groups(record) if groups else [on_lack_of_groups(record)],
+        parts=[
+            (
+                name,
+                title_of_part(record, name),
+                effect_table(part, prob),
+                component_table(part, prob),
+            )
+            for name, part in record.by_part.items()
+            if part is not record
+        ],
         summary=summary(record, diagnostics, checks, table),
     )
 

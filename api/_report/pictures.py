@@ -85,6 +85,8 @@ def _outcome(record: Record) -> str:
         return "each target, in its sds"
     (name,) = short_names([record.schema.target.name])
     likelihood = record.likelihood
+    if record.schema.target.categories is not None:
+        return f"the {short(str(record.unit), 2)}"
     return name if likelihood.has_identity_link else f"the {likelihood.link.unit} of {name}"
 
 
@@ -254,6 +256,8 @@ def residuals_picture(
     target = record.schema.target
     if target.is_censored:
         raise InputError("A censored row has no error. Use plots.survival, or plots.likelihood.")
+    if target.categories is not None:
+        raise InputError("Classes have no residuals to draw. Use plots.calibration.")
     centres, units = record.scaling.outcome_scales(tasks)
     if record.scaling.by_outcome:
         target = replace(target, name="sds from the mean")
@@ -264,12 +268,15 @@ def residuals_picture(
 
 def likelihood_picture(record: Record, table: LocalTable) -> Picture:
     """Draw a rootogram for whole numbers, or else a quantile plot of the residuals."""
-    target = record.schema.target
+    record, target = record.whole, record.schema.target
     design = training_design(record, table)
     design = design.take(thinned(len(design), _CHECKED_ROWS))
     if target.is_binary or not is_built_in(record.model):
         cause = "a binary target" if target.is_binary else "a model of your own"
         raise InputError(f"This check is not for {cause}. Use plots.calibration.")
+    if design.parts and not target.family.is_discrete:
+        z = np.sort(residuals_of(record, table).z)
+        return _plots.tails(z, ndtri((np.arange(len(z)) + 0.5) / len(z)))
     if not target.family.is_discrete:
         family = record.likelihood
         f = record.posterior.predictor(design).mean
@@ -289,7 +296,7 @@ def likelihood_picture(record: Record, table: LocalTable) -> Picture:
     rng = np.random.default_rng([record.seed, 1])
     draws = {name: part[kept] for name, part in record.draws.items()}
     new = replicate(record.model, draws, design, rng)
-    return _plots.rootogram(design.y, new, target.name, target.ratings)
+    return _plots.rootogram(design.y, new, target.name, target.ratings or target.categories)
 
 
 def quantiles_picture(record: Record, table: Table | None) -> Picture:
@@ -299,6 +306,7 @@ def quantiles_picture(record: Record, table: Table | None) -> Picture:
 
 
 def prior_predictive_picture(record: Record, table: LocalTable) -> Picture:
+    record = record.whole
     design = training_design(record, table)
     # The same random numbers for any priors, so that a change shows as a change.
     rng = np.random.default_rng([record.seed, 1])

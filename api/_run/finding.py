@@ -13,7 +13,11 @@ from taskgrove.models._zoo import AnyModel, is_built_in, name_of, traits_of
 def with_found_terms(table: Table, model: AnyModel, method: Method) -> Table:
     """Return the table with those that this model and method can take, if any are wanted."""
     structure = table.schema.structure
-    if structure.search is Search.OFF or not isinstance(table, LocalTable):
+    if (
+        structure.search is Search.OFF
+        or table.schema.target.parts
+        or not isinstance(table, LocalTable)
+    ):
         return table
     if not (takes_block(model, method) and is_built_in(model)):
         if structure.search is Search.WANTED:
@@ -32,7 +36,9 @@ def on_lines_only(record: Record) -> list[str]:
         return []
     model = record.model
     cause = "A fit on Dask"
-    if not (traits_of(model).takes_block and is_built_in(model)):
+    if record.schema.target.parts:
+        cause = "A fit with several predictors a row"
+    elif not (traits_of(model).takes_block and is_built_in(model)):
         cause = f"The model {quoted(name_of(model))}"
     elif not takes_block(model, record.method):
         cause = f"The method {method_name(record.method)!r}"

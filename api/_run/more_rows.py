@@ -40,6 +40,7 @@ def _model_of(schema: Schema) -> dict[str, object]:
     target, structure = schema.target, schema.structure
     found: dict[str, object] = {
         "its target differs": (target.name, target.classes, target.outcomes),
+        "the formula of its zeros or of its dispersion differs": schema.part_formulas,
         "its likelihood differs": target.likelihood,
         "its extras, such as an offset, differ": (target.extras, target.relative_weights),
         "its task column differs": schema.task_column,

@@ -69,6 +69,8 @@ def refitted(
         table = with_found_terms(as_fitted(old, table), model, method)
         return run(model, method, old.seed, setup_for(model, table), progress)
 
+    if old.schema.target.parts:
+        raise needs_rows("This refit")
     setup = Setup(old.without_rows(), old.schema, old.scaling, old.row_counts, old.target_squares)
     rows = FixedSites(_saved_summary(old, model, method))
     counts = np.array(old.row_counts)
@@ -110,7 +112,7 @@ def updated(
 
 
 def _warm_start(old: Record, model: AnyModel) -> dict[str, np.ndarray]:
-    values = old.posterior.hyperparameters
+    values = old.whole.posterior.hyperparameters
     sites = [*fields_with_leaf(model, "scalar", "block"), "noise_spread"]
     for name, spec in specs_of(model).items():
         # The offsets are in units of the spread.

@@ -43,6 +43,7 @@ from taskgrove._state import (
     with_usual_priors,
 )
 from taskgrove.datasets._dask import needs_memory
+from taskgrove.datasets._stacks import stacked
 from taskgrove.datasets._tables import Table
 from taskgrove.inference._base import (
     EM,
@@ -95,13 +96,13 @@ def run_fit(
         chosen = choices_for(model, method, setup) if saved is None else saved
         setup = chosen.setup
         job = Job(
-            setup.design,
+            stacked(setup.design),
             seed,
             report,
             urgent.append,
             start=_start_of_noises(chosen) | dict(start or {}),
             task_column=setup.schema.task_column,
-            unlabelled=setup.unlabelled,
+            unlabelled=None if setup.unlabelled is None else stacked(setup.unlabelled),
             rows=chosen.rows,
             counts=chosen.observations,
         )
@@ -133,7 +134,7 @@ def run_fit(
         seconds=time.perf_counter() - started,
         root=chosen.root,
     )
-    return _checked(record, chosen, about(Subject.FIT, urgent), about(Subject.FIT, quiet))
+    return _checked(record.leading(), chosen, about(Subject.FIT, urgent), about(Subject.FIT, quiet))
 
 
 def _start_of_noises(chosen: Choices) -> dict[str, np.ndarray]:
@@ -167,7 +168,7 @@ def _checked(record: Record, chosen: Choices, urgent: list[Caveat], quiet: list[
         census = census._replace(residual_sums=sums)
     reads_priors = not isinstance(record.method, PaperEM)
     if record.posterior.chains is not None:
-        checks, notes, converged = check_chains(record, setup.design)
+        checks, notes, converged = check_chains(record, stacked(setup.design))
         quiet += notes
         posterior = record.posterior._replace(converged=converged)
         record = replace(record, checks=checks, posterior=posterior)
@@ -175,17 +176,20 @@ def _checked(record: Record, chosen: Choices, urgent: list[Caveat], quiet: list[
 
     crowded: list[str] = []
     if is_built_in(model):
-        score = score_of(record, setup.design)
-        crowded = atom_warnings(record, score)
-        urgent += about(Subject.FIT, crowded + collinearity_warnings(record, score))
-        urgent += about(Subject.FIT, on_missing_fixed_effects(record))
+        score = None if record.schema.target.parts else score_of(record, setup.design)
+        if score is not None:  # whose tests are of one predictor
+            crowded = atom_warnings(record, score)
+            urgent += about(Subject.FIT, crowded + collinearity_warnings(record, score))
+        for part in record.by_part.values():
+            urgent += about(Subject.FIT, on_missing_fixed_effects(part))
         collinear = about(Subject.ROWS, on_collinear_features(chosen))
         (urgent if structure.settled else quiet).extend(collinear)
         if reads_priors:
             on_priors = prior_warnings(model, record, census) + idle_prior_warnings(model, record)
             urgent += about(Subject.FIT, on_priors)
-        if census is not None:
+        if census is not None and score is not None:
             urgent += about(Subject.FIT, dispersion_warnings(record, census, score.information))
+        if census is not None:
             urgent += about(Subject.FIT, weight_warnings(record, census))
     for caveat in urgent:
         warn(caveat.text)

@@ -28,6 +28,7 @@ from taskgrove._state.mcmc_checks import (
     smoothed_log_densities,
 )
 from taskgrove._state.outline import Input, Outline
+from taskgrove._state.parts import MEAN, parts_of
 from taskgrove._state.prior_conflicts import idle_prior_warnings, prior_warnings
 from taskgrove._state.record import Record, check_pairs
 from taskgrove._state.residuals import ResidualTest, on_residuals

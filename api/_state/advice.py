@@ -86,7 +86,7 @@ def gaussian_advice(record: Record, design: Design) -> list[str]:
     """Suggest another likelihood. One who named the Gaussian is told only of heavy tails."""
     target = record.schema.target
     is_plain = target.kind == CONTINUOUS and design.se is None and not target.is_censored
-    if not is_plain or len(design) < _LEAST_ROWS:
+    if not is_plain or target.parts or len(design) < _LEAST_ROWS:
         return []
     noise = record.posterior.mean_noise[design.task]
     f = record.posterior.predictor(design).mean

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from taskgrove.datasets._encoding import Schema
+from taskgrove.datasets._joint import DISPERSION
 from taskgrove.inference._base import NUTS, Method, PaperEM
 from taskgrove.models._editing import REGRESSION_NOISE, in_standard_units
-from taskgrove.models._priors import HALF_NORMAL, LKJ, closed_form, field_of, weak_lkj
+from taskgrove.models._priors import HALF_NORMAL, LKJ, WIDE, closed_form, field_of, weak_lkj
 from taskgrove.models._zoo import (
     AnyModel,
     Model,
@@ -21,6 +22,8 @@ from taskgrove.models._zoo import (
 _MOST_SAMPLED = 16  # weights, whose correlations MCMC explores well under a weak prior
 _MOST_LEVELS, _AMONG_LEVELS = 5, LKJ(2.0)
 _TARGETS_SPREAD = 0.5  # several targets are seldom all explained equally well
+# A chance of extra zeros, or of a class, may well be nil. Under WIDE its log odds have no mean.
+_OF_CHANCES = closed_form("Pareto", 2.5, 10)
 
 
 def telling_tasks(row_counts: Sequence[int], size: int) -> float:
@@ -55,7 +58,8 @@ def with_usual_priors(
     """Write out a model's default priors. `learns_noise` is for each task, or beside the se."""
     if not is_built_in(model) or isinstance(method, PaperEM):
         return model
-    size = len(schema.varying_names)
+    first, *others = schema.predictors
+    size = len(first.varying_names) + sum(len(x.varying_names) for x in others if x.has_tasks)
     priors: dict[str, Any] = usual_priors(
         model, size, telling_tasks(row_counts, size), schema.correlated_size
     )
@@ -64,6 +68,10 @@ def with_usual_priors(
     if has_default_correlations(model) and _correlates_only_levels(schema):
         priors["correlation"] = _AMONG_LEVELS
     target = schema.target
+    if set(target.parts) - {DISPERSION}:
+        for name in ("root_scale", "shared_scale"):
+            if priors.get(name, field_of(model, name) or WIDE) == WIDE:
+                priors[name] = _OF_CHANCES
     if not (schema.has_tasks or target.extras.se or changed(model, "noise")):
         priors["noise"] = REGRESSION_NOISE
     if field_of(model, "noise_spread") is None:
@@ -82,6 +90,8 @@ def as_run(model: AnyModel, schema: Schema, target_unit: float, learns_noise: bo
     """In standardised units. Beside a known se there is no noise, unless it was given one or the
     rows ask for one."""
     standardised = in_standard_units(model, target_unit)
+    if DISPERSION in schema.target.others:  # which takes the place of any noise
+        return with_fields(standardised, noise=1.0)
     has_none = isinstance(model, Model) and not changed(model, "noise") and not learns_noise
     return (
         with_fields(standardised, noise=0.0)

@@ -56,7 +56,7 @@ class Diagnostics:
 
 def diagnostics_of(record: Record) -> Diagnostics:
     """Gather how a fit went, with the checks that are too slow to make in every fit."""
-    posterior = record.posterior
+    posterior = record.whole.posterior
     warnings = [*record.warnings, *sampler_warnings(record)]
     if unrelated := unrelated_tasks(record):
         warnings.append(on_unrelated(record, unrelated))

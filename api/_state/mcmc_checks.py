@@ -1,6 +1,7 @@
 """Whether MCMC can be trusted, and what to try if not."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -51,15 +52,26 @@ def smoothed_log_densities(record: Record, design: Design, are_repeats: bool) ->
     return _importance_sampled(record, design, are_repeats)[1]
 
 
+def _worst_mixing(record: Record, name: str) -> Any:
+    """Return the highest R-hat and the least ESS in one part, each with where it is."""
+    part = record.by_part[name]
+    assert part.posterior.chains is not None
+    values = part.posterior.chains.values
+    found = _arviz.worst_mixing(_arviz.variables(values, part.schema, part.scaling))
+    suffix = "" if part is record else f", in the part {listing([name])}"
+    return [each._replace(where=each.where + suffix) for each in found]
+
+
 def check_chains(record: Record, design: Design) -> tuple[dict[str, float], list[Caveat], bool]:
     """Return the figures, the warnings, and whether the chains have converged."""
     chains = record.posterior.chains
     method = record.method
     assert chains is not None
     assert isinstance(method, NUTS)
-    r_hat, ess = _arviz.worst_mixing(_arviz.variables(chains.values, record.schema, record.scaling))
+    r_hats, sizes = zip(*(_worst_mixing(record, name) for name in record.by_part), strict=True)
+    r_hat, ess = max(r_hats, key=lambda x: x.value), min(sizes, key=lambda x: x.value)
     divergent = chains.stats["diverging"]
-    ks = _importance_sampled(record, design, False)[0]
+    ks = _importance_sampled(record.whole, design, False)[0]
     longer = f"NUTS(warmup={2 * method.warmup}, draws={4 * method.draws})"
 
     found = []

@@ -6,17 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from taskgrove._core import Float, InputError, Int
+from taskgrove._core import Float, InputError, Int, quoted
 from taskgrove._state.caveats import Caveat
 from taskgrove._state.defaults import with_usual_priors
 from taskgrove._state.outline import Outline
+from taskgrove._state.parts import MEAN, leading_posterior, parts_of
 from taskgrove._state.residuals import ResidualTest
 from taskgrove.datasets._encoding import Design, Scaling, Schema
 from taskgrove.datasets._families import Family
+from taskgrove.datasets._stacks import stacked
 from taskgrove.datasets._terms import INTERCEPT, Layout
 from taskgrove.inference._base import NUTS, Method, Posterior
 from taskgrove.inference._gaussian import Site
 from taskgrove.inference._predict import Population
+from taskgrove.inference._stacked import part_of
 from taskgrove.inference._tree_search import samples_trees
 from taskgrove.models._priors import LKJ
 from taskgrove.models._trees import (
@@ -79,6 +82,55 @@ class Record:
     # R, where R'R is the second moments of the standardised columns. An older file lacks it.
     root: Float[np.ndarray, "M D"] | None = None
     outline: Outline | None = None  # of the rows, which is made when the fit is saved
+    # Where a row has several predictors, that of them all. `posterior` is then the first part's.
+    of_all_parts: Posterior | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether its posterior is of several predictors' weights, side by side."""
+        return bool(self.schema.target.parts) and self.of_all_parts is None
+
+    @property
+    def whole(self) -> "Record":
+        """The record that predicts, and that is saved. With one predictor it is this one."""
+        return self if self.of_all_parts is None else self._whole
+
+    @cached_property
+    def _whole(self) -> "Record":
+        assert self.of_all_parts is not None
+        posterior = self.of_all_parts._replace(converged=self.posterior.converged)
+        return replace(self, posterior=posterior, of_all_parts=None)
+
+    def leading(self) -> "Record":
+        """Undo `whole`, which gives the record that a `Fit` holds."""
+        if not self.is_whole:
+            return self
+        first = leading_posterior(self.posterior, self.schema, self.scaling)
+        return replace(self, posterior=first, of_all_parts=self.posterior)
+
+    @property
+    def by_part(self) -> dict[str, "Record"]:
+        """Each part's own record: the mean's and any others, or each class's but the first."""
+        return ({} if self.schema.target.categories else {MEAN: self}) | self._other_parts
+
+    @cached_property
+    def _other_parts(self) -> dict[str, "Record"]:
+        if not self.schema.target.parts:
+            return {}
+        parts = parts_of(self.schema, self.scaling)
+        return {
+            name: replace(
+                self,
+                schema=schema,
+                scaling=scaling,
+                posterior=part_of(self.whole.posterior, picks),
+                row_counts=self.row_counts if schema.has_tasks else (sum(self.row_counts),),
+                root=self.root if scaling.root is None else scaling.root,
+                of_all_parts=None,
+            )
+            for name, (schema, scaling, picks) in parts.items()
+            if self.schema.target.categories or name != MEAN
+        }
 
     @property
     def warnings(self) -> list[str]:
@@ -94,11 +146,13 @@ class Record:
         """What the effects are measured in, where that is not simply the target's unit."""
         if self.scaling.by_outcome:
             return "sds of each target"
+        if (classes := self.schema.target.categories) is not None:
+            return f"log odds of {quoted(classes[1])} against {quoted(classes[0])}"
         return None if self.likelihood.has_identity_link else self.likelihood.link.unit
 
     @property
     def layout(self) -> Layout:
-        return self.scaling.layout(self.schema)
+        return self.without_rows().layout if self.is_whole else self.scaling.layout(self.schema)
 
     @cached_property
     def draws(self) -> dict[str, np.ndarray]:
@@ -230,8 +284,8 @@ class Record:
         return as_two_kinds(found, self.alike, self.trees()) if self.has_tree else found
 
     def read(self, X: Any, task: Any = None, given: dict[str, Any] | None = None) -> Design:
-        """New rows, as `Schema.read` takes them."""
-        return self.scaling.standardise(self.schema.read(X, task, given), self.schema)
+        """New rows, as `Schema.read` takes them, with the columns of all their predictors."""
+        return stacked(self.scaling.standardise(self.schema.read(X, task, given), self.schema))
 
     def user_targets(self, values: np.ndarray, design: Design) -> np.ndarray:
         """Standardised values of these rows' targets, with the rows last, in the user's units."""
@@ -239,7 +293,8 @@ class Record:
         return origin + unit * values
 
     def without_rows(self) -> Design:
-        return self.scaling.without_rows(self.schema)
+        design = self.scaling.without_rows(self.schema)
+        return stacked(design) if self.is_whole else design
 
     def with_posterior(self, posterior: Posterior) -> "Record":
         """Swap in a posterior of the same tasks, for which the `population` stays as it is."""

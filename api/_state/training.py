@@ -9,6 +9,7 @@ from taskgrove._core import InputError
 from taskgrove._state.record import Record
 from taskgrove.datasets._columns import positions
 from taskgrove.datasets._encoding import Design, Scaling, Search, Structure
+from taskgrove.datasets._stacks import stacked
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.models._zoo import given_tree
 
@@ -25,7 +26,8 @@ def training_design(record: Record, table: LocalTable) -> Design:
     """The rows as the fit saw them."""
     places = training_places(record, table)
     design = record.scaling.standardise(table.rows.only_labelled(), as_fitted(record, table).schema)
-    return replace(design.renumbered(places, len(record.schema.tasks)), layout=record.layout)
+    design = design.renumbered(places, len(record.schema.tasks))
+    return stacked(replace(design, layout=record.scaling.layout(record.schema)))
 
 
 def as_fitted(record: Record, table: _TableKind) -> _TableKind:
@@ -53,6 +55,8 @@ def training_places(record: Record, table: Table) -> np.ndarray:
         difference = "its target or its features differ"
     elif not _same_structure(given.structure, schema.structure):
         difference = "its varying=, groupings=, smooth= or ar() differ"
+    elif [x.formula for x in given.others] != [x.formula for x in schema.others]:
+        difference = "the formula of its zeros or of its dispersion differs, or those columns do"
     elif (places < 0).any() or tuple(counts) != record.row_counts or lacks_a_task:
         difference = "its tasks or their numbers of rows differ"
     elif not _same_scaling(table.scaling, record.scaling):
@@ -71,6 +75,8 @@ def _same_structure(found: Structure, known: Structure) -> bool:
 
 
 def _same_scaling(found: Scaling, known: Scaling) -> bool:
+    if not all(map(_same_scaling, found.others, known.others)):
+        return False
     units = np.hstack([known.unit, known.unit, known.target_unit, known.target_unit])
     first = np.hstack(found[:4])
     second = np.hstack(known[:4])

@@ -11,7 +11,7 @@ from taskgrove.models._zoo import traits_of
 
 def unrelated_tasks(record: Record) -> tuple[str, ...] | None:
     """Name them, or return None where the question does not arise or the fit holds no sites."""
-    if not traits_of(record.model).has_common_weights or record.layout.task_bars is not None:
+    if not traits_of(record.model).has_common_weights or record.whole.layout.task_bars is not None:
         return None
     lengths = record.posterior.adjustments.edge_lengths
     diffusion = record.posterior.joint.diffusion

@@ -28,6 +28,7 @@ from taskgrove._storage.models import (
     model_to_json,
 )
 from taskgrove._storage.outlines import outline_from_json, outline_to_json
+from taskgrove._storage.parts import part_from_json, part_to_json
 from taskgrove._storage.posteriors import posterior_from_stored, posterior_to_stored
 from taskgrove._storage.schemas import schema_from_json, schema_to_json
 from taskgrove.datasets._encoding import Companions, Scaling
@@ -50,21 +51,21 @@ def _with_less_of_its_rows(record: Record) -> Record:
 
 
 def to_bytes(record: Record) -> bytes:
-    record = _with_less_of_its_rows(record)
+    record = _with_less_of_its_rows(record.whole)
     description, variables = posterior_to_stored(record.posterior)
     scaling = record.scaling
     header = json.dumps(_header(record) | description)
     variables |= {
-        "centre": (("weight",), with_intercept(scaling.centre, scaling.target_centre)),
-        "unit": (("weight",), with_intercept(scaling.unit, scaling.target_unit)),
+        "centre": (("column",), with_intercept(scaling.centre, scaling.target_centre)),
+        "unit": (("column",), with_intercept(scaling.unit, scaling.target_unit)),
         "rows": (("task",), np.array(record.row_counts)),
     }
     if record.posterior.history is not None:
         variables |= history_to_stored(record.posterior.history)
     if scaling.basis is not None:
-        variables["basis"] = (("weight", "weight2"), scaling.basis)
+        variables["basis"] = (("column", "column2"), scaling.basis)
     if record.root is not None:
-        variables["moments_root"] = (("moment", "weight"), record.root)
+        variables["moments_root"] = (("moment", "column"), record.root)
     attrs = {
         "format": _FORMAT,
         "format_version": FORMAT_VERSION,
@@ -123,7 +124,7 @@ def read_record(path: Path) -> Record:
         header = json.loads(attrs["header"])
         for older in range(attrs["format_version"], FORMAT_VERSION):
             MIGRATIONS[older](header, arrays)
-        return _record(header, arrays)
+        return _record(header, arrays).leading()
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{path} holds something that this taskgrove does not know ({error}). If a newer one "
@@ -152,6 +153,7 @@ def _header(record: Record) -> dict[str, Any]:
         },
         "level_bases": {name: x.tolist() for name, x in record.scaling.level_bases.items()},
         "level_means": {name: x.tolist() for name, x in record.scaling.level_means.items()},
+        "parts": list(map(part_to_json, record.scaling.others)),
         "by_outcome": dict(record.scaling.by_outcome),
         "rating_shares": record.scaling.rating_shares,
         "sampling_variance": record.scaling.sampling_variance,
@@ -181,6 +183,7 @@ def _record(header: dict[str, Any], arrays: dict[str, Any]) -> Record:
         task_bars=TaskBars.from_json(header["task_bars"]) if "task_bars" in header else None,
         level_bases={name: np.array(x) for name, x in header["level_bases"].items()},
         level_means={name: np.array(x) for name, x in header.get("level_means", {}).items()},
+        others=tuple(map(part_from_json, header.get("parts", ()), schema.others)),
         companions={
             curve: Companions(np.array(each["places"], int), np.array(each["values"]))
             for curve, each in header["companions"].items()

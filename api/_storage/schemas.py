@@ -35,6 +35,9 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
             "is_censored": target.is_censored,
             "relative_weights": target.relative_weights,
             "weight_unit": target.weight_unit,
+            "categories": target.categories,
+            "others": target.others,
+            "is_dispersion": target.is_dispersion,
         },
         "task_column": schema.task_column,
         "tasks": schema.tasks,
@@ -54,6 +57,7 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
         "terms": [term.to_json() for term in schema.structure.terms],
         "settled": schema.structure.settled,
         "search": schema.structure.search,
+        "others": list(map(schema_to_json, schema.others)),
     } | {key: part.to_json() for key, part in optional.items() if part is not None}
 
 
@@ -74,6 +78,7 @@ def schema_from_json(stored: dict[str, Any]) -> Schema:
         ),
         formula=stored["formula"] and _formula(stored["formula"]),
         codes=_codes(stored["codes"]),
+        others=tuple(map(schema_from_json, stored.get("others", ()))),
     )
 
 
@@ -146,6 +151,9 @@ def _target(stored: dict[str, Any]) -> Target:
         is_censored="censored" in stored["extras"] and stored["is_censored"],
         relative_weights=stored["relative_weights"],
         weight_unit=stored["weight_unit"],
+        categories=tuple(stored.get("categories") or ()) or None,
+        others=tuple(stored.get("others", ())),
+        is_dispersion=stored.get("is_dispersion", False),
     )
 
 

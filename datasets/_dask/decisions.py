@@ -110,6 +110,11 @@ def _target(column: Contents, roles: Roles) -> Target:
         categories=column.categories,
         link=roles.link,
     )
+    if target.categories is not None:
+        raise InputError(
+            f"The target {quoted(name)} holds {len(target.categories)} classes, and the likelihood "
+            "'categorical' needs the rows in memory. Compute the frame, or a sample of it, first."
+        )
     if not target.is_binary:
         numbers(column.strays.series(name))
     _refuse_unnamed_counts(target, column)

@@ -22,7 +22,8 @@ from taskgrove.datasets._encoding import (
     at_own_zero,
     structure_of,
 )
-from taskgrove.datasets._families import FAMILIES, family_named
+from taskgrove.datasets._families import FAMILIES, Family, family_named
+from taskgrove.datasets._joint import CLASSES, OPTIONS
 from taskgrove.datasets._tables import Table, check_terms, on_nesting
 
 
@@ -35,6 +36,10 @@ def needs_memory(purpose: str, other_way: str = "") -> InputError:
     )
 
 
+def _is_served(family: Family) -> bool:
+    return family.field is None and family.target_kind != CLASSES
+
+
 def check_served_on_dask(roles: Roles) -> None:
     asked = {
         "ar()": roles.autoregression,
@@ -43,12 +48,13 @@ def check_served_on_dask(roles: Roles) -> None:
         "Censoring": roles.extras.censored,
         "order=": roles.order,
         "A list of targets": roles.outcomes,
+        **{f"{OPTIONS[kind]}=": text for kind, text in roles.part_formulas.items()},
     }
     for option in (name for name, value in asked.items() if value):
         raise needs_memory(option, "Leave it out. ")
     # A family's own parameter is learned from rows in memory.
-    if roles.likelihood is not None and family_named(roles.likelihood).field is not None:
-        served = listing([name for name, family in FAMILIES.items() if family.field is None], 8)
+    if roles.likelihood is not None and not _is_served(family_named(roles.likelihood)):
+        served = listing([name for name, family in FAMILIES.items() if _is_served(family)], 8)
         raise needs_memory(f"The likelihood {roles.likelihood!r}", f"Dask serves {served}. ")
 
 

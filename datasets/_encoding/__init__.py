@@ -21,7 +21,13 @@ from taskgrove.datasets._encoding.measuring import (
 from taskgrove.datasets._encoding.operations import ARITHMETIC, FUNCTIONS, SUMMARIES, polynomials
 from taskgrove.datasets._encoding.ratings import MOST_RATINGS
 from taskgrove.datasets._encoding.recipes import KINDS, ONE_TASK, Formula, Step, summaries
-from taskgrove.datasets._encoding.roles import AUTO, Roles, check_task_column, column_names
+from taskgrove.datasets._encoding.roles import (
+    AUTO,
+    Roles,
+    check_task_column,
+    column_names,
+    part_formulas,
+)
 from taskgrove.datasets._encoding.scaling import Companions, Scaling
 from taskgrove.datasets._encoding.schema import Schema
 from taskgrove.datasets._encoding.structure import (

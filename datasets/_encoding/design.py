@@ -10,8 +10,9 @@ import numpy as np
 from taskgrove._core import Bool, Float, Int, jax
 from taskgrove.datasets._encoding.extras import Extras
 from taskgrove.datasets._families import Family, family_named
+from taskgrove.datasets._joint import CLASS, with_parts
 from taskgrove.datasets._series import Links
-from taskgrove.datasets._terms import NO_BLOCK, Block, Layout, TaskBars
+from taskgrove.datasets._terms import NO_BLOCK, Block, Layout, Stack, TaskBars
 
 _FACTS = "trials", "censored"
 
@@ -39,6 +40,8 @@ class Rows:
     # Under ar(), its series, or -1 for a new one; and its time, in steps.
     series: Int[np.ndarray, " N"] | None = field(default=None, kw_only=True)
     times: Float[np.ndarray, " N"] | None = field(default=None, kw_only=True)
+    # The same rows under each further formula, such as the zeros'. Only their columns are read.
+    others: tuple["Rows", ...] = field(default=(), kw_only=True)
 
     def __len__(self) -> int:
         return len(self.task)
@@ -85,12 +88,15 @@ class Rows:
         return {name: part for name, part in self.extras().items() if name in _FACTS}
 
     def _by_row(self) -> dict[str, Any]:
-        parts = {each.name: getattr(self, each.name) for each in fields(Rows)}
+        parts = {
+            each.name: getattr(self, each.name) for each in fields(Rows) if each.name != "others"
+        }
         return {name: part for name, part in parts.items() if part is not None}
 
     def take(self, rows: np.ndarray) -> Self:
         """Those at these places, or under this mask."""
-        return replace(self, **{name: part[rows] for name, part in self._by_row().items()})
+        parts = {name: part[rows] for name, part in self._by_row().items()}
+        return replace(self, others=tuple(each.take(rows) for each in self.others), **parts)
 
     def only_labelled(self) -> Self:
         return self if self.labelled.all() else self.take(self.labelled)
@@ -101,7 +107,7 @@ class Rows:
             name: np.concatenate([part, getattr(other, name)])
             for name, part in self._by_row().items()
         }
-        return replace(self, **parts)
+        return replace(self, others=tuple(map(Rows.joined, self.others, other.others)), **parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +119,7 @@ class Design(Rows):
     layout: Layout = NO_BLOCK
     rating_shares: Float[np.ndarray, " L"] | None = None  # of the training rows
     tasks_are_targets: bool = False  # so that each has its own dispersion, or df
+    parts: tuple[str, ...] = ()  # the kind of each of a row's further predictors
 
     @classmethod
     def empty(cls, size: int, num_tasks: int, likelihood: str, layout: Layout = NO_BLOCK) -> Self:
@@ -122,12 +129,17 @@ class Design(Rows):
 
     @property
     def family(self) -> Family:
-        return family_named(self.likelihood)
+        return with_parts(family_named(self.likelihood), self.parts)
 
     @property
     def has_density(self) -> Bool[np.ndarray, " N"]:
         """Mark the rows whose likelihood is a density, and so depends on the target's unit."""
         return ~self.family.given(**self.facts()).has_mass(self.y)
+
+    @property
+    def outcome_shape(self) -> tuple[int, ...]:
+        """The shape of one row's mean, which for classes holds the chance of each."""
+        return (1 + len(self.parts),) if CLASS in self.parts else ()
 
     @property
     def size(self) -> int:
@@ -183,6 +195,8 @@ class Design(Rows):
         if self.layout.task_bars is not None:
             _register_block()
             found["bars"] = self.layout.task_bars
+        if self.layout.stack is not None:
+            found["stack"] = self.layout.stack
         if self.layout:
             _register_block()
             found["block"] = deepcopy(self.block)
@@ -191,8 +205,9 @@ class Design(Rows):
 
 @cache
 def _register_block() -> None:
-    """Let compiled code take a `Block` and `TaskBars` as arguments."""
+    """Let compiled code take a `Block`, `TaskBars` and a `Stack` as arguments."""
     jax.tree_util.register_static(TaskBars)
+    jax.tree_util.register_static(Stack)
     jax.tree_util.register_dataclass(Block, ["basis", "levels", "level_columns"], ["layout"])
 
 

@@ -12,6 +12,7 @@ from taskgrove.datasets._columns import Codes, check_missing, label, respell, se
 from taskgrove.datasets._encoding.coding import Coding
 from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras
 from taskgrove.datasets._encoding.target import likelihood_for
+from taskgrove.datasets._joint import HURDLE, OPTIONS, ZERO
 from taskgrove.datasets._series import Autoregression
 from taskgrove.datasets._terms import Grouping, Smooth
 
@@ -42,8 +43,12 @@ class Roles:
     outcomes: tuple[str, ...] = ()  # columns to make the tasks, in place of `target` and `task`
     na: Codes = field(default_factory=Codes)
     relative_weights: bool | None = None
+    zero_formula: str | None = None
+    hurdle_formula: str | None = None
+    dispersion_formula: str | None = None
 
     def __post_init__(self) -> None:
+        part_formulas(vars(self))  # which refuses any that is not one
         check_missing(self.missing)
         options = [*self.extras.columns, *["order"] * (self.order is not None)]
         likelihood_for(self.likelihood, options)  # which refuses those that do not go together
@@ -89,6 +94,11 @@ class Roles:
         )
 
     @property
+    def part_formulas(self) -> dict[str, str]:
+        """By kind, the formula of each further predictor."""
+        return part_formulas(vars(self))
+
+    @property
     def grouping_terms(self) -> list[Grouping]:
         """The groupings, which have no levels yet."""
         sloped = {term.name: term for term in self.sloped}
@@ -130,6 +140,25 @@ class Roles:
         if self.features is not None:
             return self
         return replace(self, features=tuple(found.columns[2 : found.shape[1] - len(self._last)]))
+
+
+def part_formulas(options: Mapping[str, Any]) -> dict[str, str]:
+    """Return by kind the formulas among some options. As in glmmTMB, ~ 0 adds no extra zeros."""
+    found = {kind: options[name] for kind, name in OPTIONS.items() if options.get(name) is not None}
+    for kind, text in found.items():
+        if not isinstance(text, str) or not text.lstrip().startswith("~"):
+            raise InputError(
+                f"{OPTIONS[kind]} takes a formula with nothing before its ~, such as '~ 1' or "
+                f"'~ age + (1 | site)', not {text!r}."
+            )
+    if "".join(found.get(ZERO, "").split()) == "~0":
+        del found[ZERO]
+    if ZERO in found and HURDLE in found:
+        raise InputError(
+            "zero_formula= adds extra zeros, and hurdle_formula= gives all the zeros their own "
+            "part. Give one or the other."
+        )
+    return found
 
 
 def check_task_column(task: object) -> None:

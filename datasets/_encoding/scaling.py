@@ -64,12 +64,16 @@ class Scaling(NamedTuple):
     companions: Mapping[str, Companions] = {}  # by curve
     level_bases: Mapping[str, np.ndarray] = {}  # likewise T, for each grouping that has slopes
     level_means: Mapping[str, np.ndarray] = {}  # of the columns Z·T of each of those
+    others: tuple["Scaling", ...] = ()  # of each further formula, such as the zeros'
+    root: np.ndarray | None = None  # in those, R, where R'R is the columns' second moments
 
     def learned(self, schema: Schema) -> Schema:
         """Return the schema with each smooth term as it was learned from the training rows."""
         learned: dict[Term, Term] = {term: term for term in self.smooths}
         terms = [learned[x] if isinstance(x, Smooth) else x for x in schema.structure.terms]
-        return replace(schema, structure=replace(schema.structure, terms=tuple(terms)))
+        structure = replace(schema.structure, terms=tuple(terms))
+        others = tuple(map(Scaling.learned, self.others, schema.others))
+        return replace(schema, structure=structure, others=others)
 
     def layout(self, schema: Schema) -> Layout:
         return replace(self.learned(schema).layout, task_bars=self.task_bars)
@@ -110,6 +114,8 @@ class Scaling(NamedTuple):
             self.layout(schema),
             self._shares,
             _differs_by_target(schema),
+            schema.target.parts,
+            others=tuple(map(Scaling.standardise, self.others, rows.others, schema.parted)),
             levels=np.column_stack(levels) if by_task else rows.levels,
             series=rows.series,
             times=rows.times,
@@ -154,6 +160,8 @@ class Scaling(NamedTuple):
         by_target = _differs_by_target(schema)
         if schema.structure.autoregression is not None:
             empty = replace(empty, series=np.zeros(0, int), times=np.zeros(0))
+        others = tuple(map(Scaling.without_rows, self.others, schema.parted))
+        empty = replace(empty, parts=schema.target.parts, others=others)
         return replace(empty, rating_shares=self._shares, tasks_are_targets=by_target)
 
     @property

@@ -35,6 +35,7 @@ from taskgrove.datasets._encoding.recipes import ONE_TASK, Formula, Step
 from taskgrove.datasets._encoding.structure import Structure
 from taskgrove.datasets._encoding.target import Target
 from taskgrove.datasets._families import CONTINUOUS
+from taskgrove.datasets._joint import OPTIONS
 from taskgrove.datasets._series import PART
 from taskgrove.datasets._terms import INTERCEPT, SLOPES, Layout
 
@@ -75,6 +76,23 @@ class Schema:
     missing: str = field(
         default="drop", compare=False
     )  # what was done with a gap, if that is known
+    others: tuple["Schema", ...] = ()  # of each further formula, such as the zeros'
+
+    @property
+    def parted(self) -> tuple["Schema", ...]:
+        """The `others`, with these tasks wherever one has a bar for them."""
+        return tuple(replace(x, tasks=self.tasks) if x.has_tasks else x for x in self.others)
+
+    @property
+    def part_formulas(self) -> dict[str, str]:
+        """The options that asked for the `others`, with their formulas."""
+        named = zip(self.target.others, self.others, strict=True)
+        return {OPTIONS[kind]: each.formula.text for kind, each in named if each.formula}
+
+    @property
+    def predictors(self) -> tuple["Schema", ...]:
+        """The schema of each of a row's predictors. Classes all have this one."""
+        return (self, *self.parted) if self.others else (self,) * (1 + len(self.target.parts))
 
     @property
     def weight_names(self) -> tuple[str, ...]:
@@ -141,11 +159,17 @@ class Schema:
     @property
     def correlated_size(self) -> int:
         """The number of weights in the largest bar, which are those that may be correlated."""
-        return max(map(len, self.bar_places()), default=1)
+        return max((len(bar) for x in (self, *self.others) for bar in x.bar_places()), default=1)
 
     @property
     def input_names(self) -> list[str]:
         """The columns that a prediction reads, besides the task's."""
+        own = self._own_inputs
+        more = (name for each in self.others for name in each.input_names)
+        return [*own, *(x for x in dict.fromkeys(more) if x not in (*own, self.task_column))]
+
+    @property
+    def _own_inputs(self) -> list[str]:
         if self.formula is not None:
             return [name for name in self.formula.inputs if name != self.task_column]
         features = [column.name for column in self.columns]
@@ -201,7 +225,8 @@ class Schema:
     def parts(self) -> frozenset[str]:
         """Its terms' parts and its extras, which say which of a model's priors are used."""
         in_time = [] if self.structure.autoregression is None else [PART]
-        return self.structure.parts.union(self.target.extras.columns, in_time)
+        of_others = (each.structure.parts for each in self.others)
+        return self.structure.parts.union(self.target.extras.columns, in_time, *of_others)
 
     def with_structure(self, **changes: Any) -> "Schema":
         return replace(self, structure=self.structure.changed(**changes))
@@ -248,7 +273,7 @@ class Schema:
         parts = [column.encode(frame[column.name]) for column in self.columns]
         return np.hstack([np.empty((len(frame), 0)), *parts])
 
-    def encode_terms(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+    def encode_terms(self, frame: pd.DataFrame) -> dict[str, Any]:
         """Read what the terms need besides the features, as fields of `Rows`."""
         found = {
             "levels": [term.encode(frame) for term in self.structure.groupings],
@@ -304,10 +329,15 @@ class Schema:
                 f"Tasks not seen in training: {listing(unseen)}. Their rows are predicted as for "
                 "a new task, from what all tasks share."
             )
-        y = np.full(len(frame), np.nan)
         extras = self._extras(table, frame, given) | self._in_time(table, labels)
+        others = tuple(x.rows_of(_complete(frame, x.codes), known[codes]) for x in self.others)
+        return replace(self.rows_of(frame, known[codes]), others=others, **extras)
+
+    def rows_of(self, frame: pd.DataFrame, task: np.ndarray) -> Rows:
+        """Make the columns of its own predictor, for rows of a user's that have no gaps."""
+        y = np.full(len(frame), np.nan)
         frame = frame if self.formula is None else self.formula.applied(frame)
-        return Rows(self.encode(frame), known[codes], y, **self.encode_terms(frame), **extras)
+        return Rows(self.encode(frame), task, y, **self.encode_terms(frame))
 
     def _task_labels(self, table: Any, task: Any, frame: pd.DataFrame) -> pd.Series:
         """Take each row's task from `task`, or else make it from the table's columns."""

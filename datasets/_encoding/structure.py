@@ -158,6 +158,11 @@ class Structure:
         terms = tuple(term for term in self.terms if not isinstance(term, Smooth))
         return replace(self, terms=terms, search=Search.WANTED)
 
+    def without_nesting(self) -> Self:
+        """Keep every grouping's levels in the dense block, as rows with several predictors need."""
+        terms = (replace(x, is_nested=False) if isinstance(x, Grouping) else x for x in self.terms)
+        return replace(self, terms=tuple(terms))
+
     def with_levels_of(self, frame: pd.DataFrame, task: np.ndarray) -> Self:
         """Give each grouping the levels that these rows have, and any ar() their series."""
         terms = [

@@ -17,6 +17,12 @@ from taskgrove.datasets._columns import (
     positions,
     rows_named,
 )
+from taskgrove.datasets._encoding.categories import (
+    are_words,
+    categories_of,
+    class_codes,
+    may_be_slips,
+)
 from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras, refuse_rows
 from taskgrove.datasets._encoding.ratings import first_rank, ranks_of, ratings_of
 from taskgrove.datasets._families import (
@@ -28,12 +34,14 @@ from taskgrove.datasets._families import (
     RATINGS,
     SUCCESSES,
     Family,
+    Log,
     TargetKind,
     family_named,
     name_and_link,
     with_censoring,
     with_link,
 )
+from taskgrove.datasets._joint import CLASS, CLASSES, HURDLE, OPTIONS, ZERO, with_parts
 
 FOR_COUNTS = "negative-binomial"  # unless another is named, since few counts are Poisson
 _POSITIVE_WORDS = {"yes", "y", "true", "t", "positive", "pos", "+", "+1", "success", "pass", "on"}
@@ -60,6 +68,9 @@ class Target:
     is_censored: bool = field(default=False, compare=False)  # whether any training row is
     relative_weights: bool = False  # rather than repeats
     weight_unit: float = field(default=1.0, compare=False)  # the weight that counts as one row
+    categories: tuple[str, ...] | None = None  # three classes or more, which have no order
+    others: tuple[str, ...] = ()  # the kind of each further formula, such as "zero"
+    is_dispersion: bool = False  # whether it only names what a dispersion's predictor is the log of
 
     @classmethod
     def simulated(cls, likelihood: str, ratings: int, extras: Extras) -> Self:
@@ -71,7 +82,19 @@ class Target:
     @property
     def family(self) -> Family:
         family = family_named(self.likelihood)
-        return with_censoring(family) if self.is_censored else family
+        if self.is_dispersion:
+            return family.given(link=Log(f"log {self.name}"))
+        return with_parts(with_censoring(family) if self.is_censored else family, self.others)
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The kind of each predictor that a row has besides its first."""
+        return self.others if self.categories is None else (CLASS,) * (len(self.categories) - 1)
+
+    @property
+    def labels(self) -> tuple[str, ...] | None:
+        """Its classes or its ratings, in order, if it has those."""
+        return self.ratings or self.classes or self.categories
 
     @property
     def kind(self) -> TargetKind:
@@ -95,7 +118,7 @@ class Target:
     @property
     def may_scatter(self) -> bool:
         """Whether it is binomial only for want of another likelihood or link."""
-        return self.likelihood == "binomial" and not self.is_chosen
+        return self.likelihood == "binomial" and not (self.is_chosen or self.others)
 
     @property
     def tells_noise_from_tasks(self) -> bool:
@@ -120,7 +143,7 @@ class Target:
         if self.kind in (COUNTS, POSITIVE) or self.likelihood != _first_for(self.kind):
             kind += f" ({self.likelihood})"
         extras = [f"{role} {quoted(column)}" for role, column in self.extras.columns.items()]
-        return ", ".join([name, kind, *extras])
+        return ", ".join([name, kind, *extras, *(f"a {OPTIONS[x]}" for x in self.others)])
 
     def choosing(self, *sentences: str, **changes: Any) -> Self:
         """The same target with these changes, and the sentences that tell the user of them."""
@@ -187,6 +210,8 @@ class Target:
         values = frame[self.name]
         if self.ratings is not None:
             return ranks_of(values, self.ratings)
+        if self.categories is not None:
+            return class_codes(values, self.categories)
         if self.classes is not None:
             codes, labels = factorise(values)
             return positions(labels, self.classes)[codes].astype(float)
@@ -194,7 +219,8 @@ class Target:
         if self.is_share:
             return _successes(values, Extras(trials=self.extras.trials).encode(frame)["trials"])
         kind = self.kind
-        if kind.excludes is not None and (strays := kind.excludes(found)).any():
+        is_own = found != 0 if ZERO in self.others or HURDLE in self.others else True
+        if kind.excludes is not None and (strays := kind.excludes(found) & is_own).any():
             rule = kind.rule.format(likelihood=repr(self.family.name))
             refuse_rows(values, strays, rule, kind.remedy(found[strays]))
         return found.round() if self.family.is_discrete else found
@@ -320,7 +346,10 @@ def _unlinked(
         found = found.as_counts("it has an exposure")
     is_varied = values.iloc[:_FIRST_ROWS].nunique() > _NEARLY_BINARY
     many = types.is_numeric_dtype(values) and (is_varied or values.nunique() > 2)
-    labels = () if many else factorise(values)[1]
+    labels = () if many and kind != CLASSES else factorise(values)[1]
+    if kind == CLASSES and len(labels) == 2:  # which are the same model
+        likelihood, kind = "logistic", BINARY
+        positive = categories_of(values, categories)[1] if positive is None else positive
     is_relative = extras.trials or extras.exposure  # so that equal counts are unequal rates
     if len(labels) == 1 and not (is_relative and labels[0] != "0"):
         raise InputError(
@@ -338,11 +367,10 @@ def _unlinked(
         raise InputError(f"A binary target has two values, but {_census(values, counts)}.")
     if kind == RATINGS:
         return replace(found, ratings=ratings_of(values, order))
-    if 2 < len(labels) <= 10 and pd.to_numeric(pd.Series(labels), errors="coerce").isna().all():
-        raise InputError(
-            f"A target holds numbers or two classes, but {_census(values, counts)}. If these are "
-            "ratings, use the likelihood 'ordinal', with their order=."
-        )
+    if kind == CLASSES:
+        return replace(found, categories=categories_of(values, categories))
+    if len(labels) > 2 and are_words(labels):
+        return _with_categories(found, values, counts, categories, is_free=kind is None)
     if likelihood is not None or is_varied:
         return found
     rows = np.sort(values.value_counts() if counts is None else counts)
@@ -355,6 +383,30 @@ def _unlinked(
         # Rare counts run 0, 1, 2, with no gap.
         return replace(found, has_strays=parsed_numbers(values).max() >= len(rows))
     return found
+
+
+def _with_categories(
+    target: Target,
+    values: pd.Series,
+    counts: np.ndarray | None,
+    declared: tuple[str, ...],
+    *,
+    is_free: bool,
+) -> Target:
+    """Take a target of words for classes, unless an option says otherwise or one is a slip."""
+    categories = categories_of(values, declared) if is_free else ()
+    if not is_free or may_be_slips(values, counts):
+        raise InputError(
+            f"A target holds numbers or classes, but {_census(values, counts)}. If each is a class "
+            "of its own, use the likelihood 'categorical'. If these are ratings, use the "
+            "likelihood 'ordinal', with their order=."
+        )
+    return target.choosing(
+        f"{quoted(target.name)} is taken for {len(categories)} classes with no order, under the "
+        "likelihood 'categorical'. For ratings, name the likelihood 'ordinal', with their order=.",
+        likelihood="categorical",
+        categories=categories,
+    )
 
 
 def _without_trials(values: pd.Series, likelihood: str | None) -> str | None:

@@ -30,7 +30,7 @@ def _response(rows: Rows, target: Target) -> tuple[np.ndarray, np.ndarray]:
     if target.is_continuous:
         se = np.ones(len(rows)) if rows.se is None else rows.se / np.median(rows.se)
         return rows.net, weights / (1 + se**2)
-    if target.kind == RATINGS:
+    if target.kind == RATINGS or target.categories is not None:
         return rows.y, weights
     if target.kind == COUNTS:
         exposure = np.ones(len(rows)) if rows.offset is None else np.exp(rows.offset)

@@ -19,6 +19,7 @@ from taskgrove.datasets._families.student_t import StudentT
 from taskgrove.datasets._families.tweedie import Tweedie
 from taskgrove.datasets._families.weibull import Weibull
 from taskgrove.datasets._glm import CENSORED, ContinuousFamily, Family, Link, censored
+from taskgrove.datasets._joint import Categorical
 
 _ALL = (
     Normal(),
@@ -35,6 +36,7 @@ _ALL = (
     Tweedie(),
     BetaBinomial(),
     NegativeBinomial1(),
+    Categorical(),
 )
 FAMILIES: dict[str, Family] = {family.name: family for family in _ALL}
 # The names in R's stats, glmmTMB, MASS, mgcv and brms, and in bambi, as `_letters` leaves them.
@@ -53,6 +55,8 @@ _OTHER_NAMES = {
     "betafamily": "beta",
     "betar": "beta",
     "tw": "tweedie",
+    "multinomial": "categorical",
+    "multinom": "categorical",
 }
 _CALL = re.compile(r"""([\w .-]+?)\s*(?:\(\s*(?:link\s*=\s*)?(["']?)(\w*)\2\s*\))?""")
 

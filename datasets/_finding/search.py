@@ -200,8 +200,10 @@ class _Search:
 
 
 def is_searchable(schema: Schema) -> bool:
-    """Say whether the working model can stand for a table's. It has no series in time."""
-    return bool(schema.columns) and schema.structure.autoregression is None
+    """Say whether the working model can stand for a table's. It has one predictor, and no
+    series in time."""
+    is_plain = schema.structure.autoregression is None and not schema.target.parts
+    return bool(schema.columns) and is_plain
 
 
 def found_terms(labelled: Rows, schema: Schema, scaling: Scaling) -> tuple[Smooth, ...]:

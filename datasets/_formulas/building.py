@@ -13,7 +13,7 @@ from taskgrove.datasets._encoding import ONE_TASK, Extras, Formula, Roles, Schem
 from taskgrove.datasets._formulas.curves import smooth_terms
 from taskgrove.datasets._formulas.groupings import other_groupings, slope_recipes
 from taskgrove.datasets._formulas.inputs import columns_read, usable_inputs, with_columns
-from taskgrove.datasets._formulas.matrices import ModelColumns, model_columns
+from taskgrove.datasets._formulas.matrices import GroupingColumns, ModelColumns, model_columns
 from taskgrove.datasets._formulas.response import Response, response_of
 from taskgrove.datasets._formulas.series import series_of
 from taskgrove.datasets._formulas.task_bars import task_features
@@ -67,7 +67,8 @@ def _sides(terms: ParsedFormula, node: Node, of: Transforms) -> Step:
 
 
 def formula_table(terms: ParsedFormula, frame: pd.DataFrame, **options: Any) -> LocalTable:
-    """`options` are those of `Roles` that concern the target and the gaps."""
+    """`options` are those of `Roles` that concern the target and the gaps. Under `has_task=False`
+    every bar is a grouping's."""
     check_missing(options["missing"])
     with pointing_at(terms.text):
         return _table(*with_columns(terms, frame, options), options)
@@ -117,6 +118,10 @@ def planned(
 ) -> Plan:
     """Make every recipe, with the constants of the rows. `columns` are all that the table has."""
     model = model_columns(terms, of)
+    options = dict(options)
+    if not options.pop("has_task", True):
+        name, _ = _task(model._replace(groupings={}), columns)
+        model = model._replace(groupings={name: GroupingColumns(ONE_TASK, ()), **model.groupings})
     response = response_of(terms, of_labelled, options)
     task, task_labels = _task(model, columns)
     own = task_features(model)

@@ -11,6 +11,7 @@ from taskgrove.datasets._families import RATINGS, family_named
 from taskgrove.datasets._formulas.transforms import Transforms
 from taskgrove.datasets._formulas.values import LABELS, TRUTH
 from taskgrove.datasets._grammar import Node, ParsedFormula, Refusal
+from taskgrove.datasets._joint import CLASSES
 
 
 class Response(NamedTuple):
@@ -33,17 +34,17 @@ class Response(NamedTuple):
 def _likelihood_of_levels(
     node: Node, count: int, is_ordered: bool, options: dict[str, Any]
 ) -> str | None:
-    """Refuse more than two classes that are no ratings, whose labels might pass for numbers."""
+    """Take more than two levels for ratings or for classes, though they may look like numbers."""
     likelihood = options.get("likelihood")
     if count <= 2 or (likelihood is None and options.get("order") is not None):
         return likelihood
-    if likelihood is None and is_ordered:
-        return "ordinal"
-    if likelihood is None or family_named(likelihood).target_kind != RATINGS:
+    if likelihood is None:
+        return "ordinal" if is_ordered else "categorical"
+    if family_named(likelihood).target_kind not in (RATINGS, CLASSES):
         raise Refusal(
             node,
-            f"It has {count:,} classes, and a target has two, unless they are ratings. For those, "
-            "name the likelihood 'ordinal'.",
+            f"It has {count:,} classes, which the likelihood {likelihood!r} does not take. Name "
+            "the likelihood 'categorical', or for ratings 'ordinal'.",
         )
     return likelihood
 

@@ -21,7 +21,7 @@ from taskgrove.datasets._glm.links import (
     Mirrored,
     ProbabilityLink,
 )
-from taskgrove.datasets._glm.quadrature import Expansion, tilted_by_quadrature
+from taskgrove.datasets._glm.quadrature import Expansion, expected, tilted_by_quadrature
 from taskgrove.datasets._glm.special import (
     log_beta_cdf,
     log_gamma_tail,

@@ -34,6 +34,7 @@ from taskgrove.datasets._families import not_counts
 from taskgrove.datasets._tables.counts import reason_for_counts
 from taskgrove.datasets._tables.nesting import on_nesting
 from taskgrove.datasets._tables.outcomes import melted, on_mixed_units
+from taskgrove.datasets._tables.parts import default_beside_zeros, with_parts_checked
 from taskgrove.datasets._tables.table import LocalTable, Origin, encoded
 from taskgrove.datasets._tables.trials import excess_scatter
 from taskgrove.datasets._terms import check_groupings
@@ -86,15 +87,21 @@ def _target(labelled: pd.DataFrame, roles: Roles) -> Target:
     """Decide what the target and its weights are, as far as their own columns say."""
     values = labelled[roles.target]
     extras = roles.extras
+    implied = default_beside_zeros(values, roles)
     target = describe_target(
         values,
-        roles.likelihood,
+        implied or roles.likelihood,
         roles.positive,
         extras=extras,
         order=roles.order,
         categories=declared_order(values),
         link=roles.link,
     )
+    if implied is not None:
+        target = target.choosing(
+            f"Beside its zeros, {quoted(target.name)} has the likelihood {implied!r}; likelihood= "
+            "names another."
+        )
     if extras.censored is not None:
         target = target.with_censored(Extras(censored=extras.censored).encode(labelled)["censored"])
     if extras.trials is not None:
@@ -104,7 +111,7 @@ def _target(labelled: pd.DataFrame, roles: Roles) -> Target:
     if extras.sample_weight is not None:
         are_whole = not not_counts(numbers(labelled[extras.sample_weight])).any()
         target = target.weighted(roles.relative_weights, are_whole)
-    return replace(target, outcomes=roles.outcomes)
+    return with_parts_checked(replace(target, outcomes=roles.outcomes), labelled, roles)
 
 
 def _with_counts(table: LocalTable) -> LocalTable:

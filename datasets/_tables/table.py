@@ -34,7 +34,9 @@ from taskgrove.datasets._encoding import (
 )
 from taskgrove.datasets._families import BINARY, RATINGS, SUCCESSES, family_named
 from taskgrove.datasets._finding import found_terms
+from taskgrove.datasets._stacks import with_other_scalings
 from taskgrove.datasets._tables.companions import with_companions
+from taskgrove.datasets._tables.parts import check_takes_part
 from taskgrove.datasets._terms import SLOPES, SharedWeights, Smooth
 
 
@@ -105,7 +107,9 @@ class LocalTable(Table):
 
     @cached_property
     def scaling(self) -> Scaling:
-        return self.with_bases(scaling_of(self.rows.only_labelled(), self.schema))
+        labelled = self.rows.only_labelled()
+        found = self.with_bases(scaling_of(labelled, self.schema))
+        return with_other_scalings(found, labelled, self.schema)
 
     def with_bases(self, scaling: Scaling) -> Scaling:
         """Add to a scaling what the curves and the groupings' slopes learn from these rows."""
@@ -151,9 +155,12 @@ class LocalTable(Table):
         positive = old.positive if kind in (BINARY, SUCCESSES) else None
         order = old.ratings if kind == RATINGS else None
         new = describe_target(values, likelihood, positive, extras=old.extras, order=order)
+        for part in old.others:
+            check_takes_part(new, part)
         new = replace(
             new,
             outcomes=old.outcomes,
+            others=old.others,
             is_censored=old.is_censored,
             is_share=old.is_share,
             relative_weights=old.relative_weights,
@@ -166,8 +173,7 @@ class LocalTable(Table):
 
     def as_given(self) -> pd.DataFrame:
         """The columns that a fit of it reads: under a formula, before any transform."""
-        formula = self.schema.formula
-        if formula is None or self.origin is None:
+        if self.origin is None or (self.schema.formula is None and not self.schema.others):
             return self.frame
         schema = self.schema
         names = dict.fromkeys([*schema.task_inputs, *schema.input_names, *schema.extra_inputs])
@@ -194,8 +200,10 @@ class LocalTable(Table):
         schema = replace(
             found.schema, formula=schema.formula, codes=schema.codes, missing=schema.missing
         )
+        schema = replace(schema, others=self.schema.others)  # which keep the levels of the whole
+        taken = replace(found.rows, others=tuple(each.take(rows) for each in self.rows.others))
         return replace(
-            self, schema=schema, frame=found.frame, rows=found.rows, origin=self._origin_of(rows)
+            self, schema=schema, frame=found.frame, rows=taken, origin=self._origin_of(rows)
         )
 
     def part(self, rows: np.ndarray) -> Self:
@@ -253,9 +261,9 @@ def encoded(
 
     columns = tuple(describe(frame[name]) for name in features)
     check_size(len(frame), len(labels), {x.name: x.width for x in columns}, task_column)
-    schema = Schema(
-        target, task_column, labels, columns, named, structure.with_levels_of(frame, task)
-    )
+    structure = structure.with_levels_of(frame, task)
+    structure = structure.without_nesting() if target.parts else structure
+    schema = Schema(target, task_column, labels, columns, named, structure)
     if schema.structure.autoregression is not None:
         extras |= schema.structure.autoregression.encode(frame)
     rows = Rows(schema.encode(frame), task, y, **schema.encode_terms(frame), **extras)

@@ -15,6 +15,8 @@ _FOREIGN = {
     "weights": "Name the column as sample_weight=, or as trials= for a binomial share.",
     "correlation": "For residuals that are correlated in time, add ar(time, group) to the formula.",
     "REML": "The fixed effects are always integrated out, as under REML.",
+    "ziformula": "Give it as zero_formula=, or for a hurdle as hurdle_formula=.",
+    "dispformula": "Give it as dispersion_formula=.",
     "dropna": "Use missing='drop'.",
 }
 
@@ -52,6 +54,11 @@ class TargetOptions(TypedDict, total=False):
             column's other values, and in a file NA without quotes.
         relative_weights: True scales the weights to a mean of 1. Under False, a weight of 2
             equals a repeated row. The default is False for whole numbers, and otherwise True.
+        zero_formula: For counts or trials, the log odds of an extra zero, such as "~ 1" or
+            "~ age + (1 | site)".
+        hurdle_formula: For counts, positive amounts or proportions, the log odds of a zero. The
+            likelihood is then that of the other rows.
+        dispersion_formula: The log of the noise's sd, or of the likelihood's own parameter.
     """
 
     likelihood: str | None
@@ -67,6 +74,9 @@ class TargetOptions(TypedDict, total=False):
     order: Sequence[Any] | None
     na: Any
     relative_weights: bool | None
+    zero_formula: str | None
+    hurdle_formula: str | None
+    dispersion_formula: str | None
 
 
 class FeatureOptions(TargetOptions, total=False):

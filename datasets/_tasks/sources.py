@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,9 @@ import pandas as pd
 from taskgrove._core import InputError, user_path
 from taskgrove.datasets._columns import Codes, as_levels, as_pandas, select
 from taskgrove.datasets._dask import DaskTable, Request, check_served_on_dask, is_dask
-from taskgrove.datasets._encoding import Roles
+from taskgrove.datasets._encoding import Roles, part_formulas
 from taskgrove.datasets._readers import FileOptions, read_table
-from taskgrove.datasets._tables import Table, checked_table
+from taskgrove.datasets._tables import LocalTable, Table, checked_table
 
 
 def local_frame(frame: Any) -> pd.DataFrame:
@@ -22,6 +23,24 @@ def local_frame(frame: Any) -> pd.DataFrame:
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"Expected a pandas DataFrame, not {type(frame).__name__}.")
     return frame
+
+
+def table_in(frame: pd.DataFrame, roles: Roles, *, named: bool = True) -> Table:
+    """Read a frame as these roles say, with any formulas for its zeros or its dispersion."""
+    read = partial(checked_table, roles=roles, named=named)
+    if not roles.part_formulas:
+        return read(frame)
+    from taskgrove.datasets._tasks.parts import with_other_predictors  # slow
+
+    return with_other_predictors(read, frame, roles.part_formulas, None, roles.missing, roles.na)
+
+
+def _columns_of_parts(formulas: dict[str, str], whole: str | None) -> tuple[list[str], list[str]]:
+    if not formulas:
+        return [], []
+    from taskgrove.datasets._tasks.parts import columns_of_parts  # slow
+
+    return columns_of_parts(formulas, whole)
 
 
 def table_at(
@@ -41,8 +60,11 @@ def table_at(
         partitions, columns = folder_partitions(path, labels, others, rest=rest, categories=codes)
         select(pd.DataFrame(columns=columns), codes)
         return DaskTable(partitions, Request(roles.among(columns), every_column=False))
+    more_labels, more = _columns_of_parts(roles.part_formulas, None)
+    labels += [name for name in more_labels if name not in others and not rest]
+    others += [*more_labels, *more]
     frame = read_table(path, labels, [*others, *also], options, rest=rest, na=roles.na)
-    return checked_table(as_levels(frame, select(frame, codes).columns), roles)
+    return table_in(as_levels(frame, select(frame, codes).columns), roles)
 
 
 def table_by_formula(
@@ -56,6 +78,7 @@ def table_by_formula(
         raise InputError("The formula comes first: Tasks.from_formula(formula, frame).")
     options = dict(options)
     terms = parsed(text, options.pop("task", None))
+    formulas = part_formulas(options)
     is_path = isinstance(data, str | os.PathLike)
     if is_path and user_path(data).is_dir():
         from taskgrove.datasets._dask import formula_on_dask, refuse_file_options  # slow
@@ -64,6 +87,9 @@ def table_by_formula(
         return formula_on_dask(terms, user_path(data), options)
     if is_path:
         labels, others = columns_read(terms, options)
+        more_labels, more = _columns_of_parts(formulas, text)
+        others = list(dict.fromkeys([*others, *more]))
+        labels = [x for x in dict.fromkeys([*labels, *more_labels]) if x not in others]
         mentioned = [name.value for name in terms.tree.names]
         frame = read_table(
             user_path(data),
@@ -83,4 +109,13 @@ def table_by_formula(
         return formula_on_dask(terms, data, options)
     else:
         frame = local_frame(data)
-    return formula_table(terms, frame, **options)
+
+    def read(rows: pd.DataFrame) -> LocalTable:
+        return formula_table(terms, rows, **options)
+
+    if not formulas:
+        return read(frame)
+    from taskgrove.datasets._tasks.parts import with_other_predictors
+
+    codes = Codes.of(options.get("na"))
+    return with_other_predictors(read, frame, formulas, text, options["missing"], codes)

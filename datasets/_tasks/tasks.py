@@ -18,9 +18,9 @@ from taskgrove.datasets._columns import (
 from taskgrove.datasets._dask import frame_table
 from taskgrove.datasets._encoding import Extras, Roles, column_names
 from taskgrove.datasets._readers import FileOptions
-from taskgrove.datasets._tables import Table, checked_table, split_within_tasks
+from taskgrove.datasets._tables import Table, split_within_tasks
 from taskgrove.datasets._tasks.options import FeatureOptions, TargetOptions, with_options
-from taskgrove.datasets._tasks.sources import local_frame, table_at, table_by_formula
+from taskgrove.datasets._tasks.sources import local_frame, table_at, table_by_formula, table_in
 from taskgrove.datasets._terms import SLOPES
 
 
@@ -83,7 +83,7 @@ class Tasks:
             raise InputError("Expected a DataFrame, not a path. For a file, use Tasks.from_file.")
         frame = local_frame(frame)
         roles = Roles.of(target, task, features, **options)
-        return cls._holding(checked_table(frame, roles))
+        return cls._holding(table_in(frame, roles))
 
     @classmethod
     @with_options
@@ -263,7 +263,7 @@ class Tasks:
             frame.insert(0, name, vector(values, role, frame).array)
             given[role] = name
         roles = Roles.of(given.pop("y"), features=None, **given)
-        return cls._holding(checked_table(frame, roles, named=named))
+        return cls._holding(table_in(frame, roles, named=named))
 
     @classmethod
     def _holding(cls, table: Table) -> Self:
@@ -300,7 +300,8 @@ class Tasks:
     def y(self) -> np.ndarray:
         """The target, with NaN for an unlabelled row.
 
-        A binary one is 1 for the positive class and 0 for the other. Ratings are their ranks.
+        A binary one is 1 for the positive class and 0 for the other. Ratings are their ranks, and
+        three classes or more are their places, from 0.
         """
         return self._table.in_memory("y", "Take the column from the Dask frame. ").rows.y
 

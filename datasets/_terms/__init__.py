@@ -1,6 +1,6 @@
 """The terms of the linear predictor that all tasks share. Each kind is one file."""
 
-from taskgrove.datasets._terms.block import NO_BLOCK, Block, Layout, Shape
+from taskgrove.datasets._terms.block import NO_BLOCK, Block, Layout, Shape, Stack
 from taskgrove.datasets._terms.curve import Curve, SplineCurve
 from taskgrove.datasets._terms.curve_by import CurveBy
 from taskgrove.datasets._terms.grouping import LEVEL_INTERCEPT, Grouping, check_groupings

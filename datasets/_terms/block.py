@@ -47,11 +47,32 @@ class Shape(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Stack:
+    """Whose each column is, where several predictors' stand side by side. The mean's is 0."""
+
+    parts: tuple[str, ...]  # the kind of each predictor but the first
+    of_weights: tuple[int, ...]  # the predictor of each column of X
+    of_basis: tuple[int, ...]  # of each dense column of the terms
+    of_levels: tuple[int, ...]  # of each coefficient that a row's levels have
+    of_shapes: tuple[int, ...]  # of each term
+
+    @property
+    def count(self) -> int:
+        """The number R of a row's predictors."""
+        return 1 + len(self.parts)
+
+    def members(self, owners: tuple[int, ...]) -> Float[np.ndarray, "C R"]:
+        """Return the matrix that adds up some columns by their predictor."""
+        return np.eye(self.count)[list(owners)]
+
+
+@dataclass(frozen=True)
 class Layout:
     """The terms' shapes, in β's order. It is false where there are none."""
 
     shapes: tuple[Shape, ...] = ()
     task_bars: TaskBars | None = None  # unless they are one bar that has all its fixed effects
+    stack: Stack | None = None  # where the columns are those of several predictors
 
     def __bool__(self) -> bool:
         return bool(self.shapes)
@@ -221,7 +242,11 @@ class Block:
     levels: Int[np.ndarray, "N Q"]  # the places in γ of its levels' coefficients
     level_columns: Float[np.ndarray, "N Q"]  # which multiply those
 
-    def times(self, terms: Float[np.ndarray, " T"]) -> Float[np.ndarray, " N"]:
-        """Return Z γ, which is what the terms add to each row's predictor."""
-        of_levels = (self.level_columns * terms[self.levels]).sum(1)
-        return self.basis @ terms[: self.basis.shape[1]] + of_levels
+    def times(self, terms: Float[np.ndarray, " T"]) -> Float[np.ndarray, " N *R"]:
+        """Return Z γ, which is what the terms add to each row's predictor, or predictors."""
+        of_levels = self.level_columns * terms[self.levels]
+        of_basis = terms[: self.basis.shape[1]]
+        if (stack := self.layout.stack) is None:
+            return self.basis @ of_basis + of_levels.sum(1)
+        by_predictor = of_basis[:, None] * stack.members(stack.of_basis)
+        return self.basis @ by_predictor + of_levels @ stack.members(stack.of_levels)

@@ -109,6 +109,8 @@ class Loadings:
     @classmethod
     def of(cls, design: Design) -> "Loadings":
         """Describe these rows' linear predictors."""
+        if design.layout.stack is not None:
+            raise NotImplementedError("Stacked rows have several, so take them `by_predictor`.")
         on_terms = TermLoadings.of(design) if design.layout.has_terms else None
         return cls(design.layout, design.task, design.X, on_terms, design.offset)
 

@@ -1,13 +1,15 @@
 """Whether a method can fit a model."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from taskgrove._core import InputError, listing, quoted
 from taskgrove.datasets._encoding import Schema, Target
 from taskgrove.datasets._families import BINARY, CONTINUOUS, COUNTS, SUCCESSES
+from taskgrove.datasets._joint import DISPERSION, OPTIONS
 from taskgrove.inference._base.methods import Method, PaperEM, method_name
 from taskgrove.models._priors import field_of, is_zero, least_of, text_priors
-from taskgrove.models._zoo import MODELS, AnyModel, Model, is_built_in, name_of, traits_of
+from taskgrove.models._zoo import MODELS, AnyModel, Model, changed, is_built_in, name_of, traits_of
 
 
 def check_pairing(model: AnyModel, method: Method) -> None:
@@ -103,9 +105,30 @@ def check_target(model: AnyModel, method: Method, target: Target) -> None:
         )
 
 
+def _check_parts(model: AnyModel, method: Method, target: Target) -> None:
+    """Refuse a pair, or a prior, that does not serve rows with several predictors."""
+    needs = [f"{OPTIONS[kind]}=" for kind in target.others] or ["the likelihood 'categorical'"]
+    if isinstance(method, PaperEM) or not (is_built_in(model) and traits_of(model).takes_block):
+        raise InputError(
+            _refusal(model, method, lambda x: is_built_in(x) and traits_of(x).takes_block, needs)
+        )
+    base = replace(target, others=()).family
+    replaced = (
+        ["noise" if base.has_noise else str(base.field)] if DISPERSION in target.others else []
+    )
+    unserved = [x for x in ("covariance", "inputs") if field_of(model, x) is not None]
+    unserved += [] if is_zero(field_of(model, "noise_spread")) else ["noise_spread"]
+    for name in (*unserved, *changed(model, *replaced)):
+        raise InputError(
+            f"The model's {name}= does not go with {' and '.join(needs)}. Leave one out."
+        )
+
+
 def check_table(model: AnyModel, method: Method, schema: Schema) -> None:
-    check_block(model, method, schema.structure.options)
     target = schema.target
+    if target.parts:
+        _check_parts(model, method, target)
+    check_block(model, method, schema.structure.options)
     check_target(model, method, target)
     if field_of(model, "covariance") is not None and not schema.coding.is_one_block:
         raise InputError(

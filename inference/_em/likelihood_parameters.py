@@ -20,7 +20,7 @@ from taskgrove.inference._base import (
     require_finite,
 )
 from taskgrove.inference._mstep import Hyperprior
-from taskgrove.inference._sites import EPSites, whole_task_sites
+from taskgrove.inference._sites import ep_sites, whole_task_sites
 from taskgrove.models._likelihoods import LEAST_NOISE, parameter_prior
 from taskgrove.models._priors import Variable, closed_form, field_of, is_zero, prior_of
 from taskgrove.models._zoo import Model, with_fields
@@ -64,7 +64,7 @@ class LearningSites:
         self._free = self._priors.start(job.start)
         self._damping = np.ones_like(self._free)
         self._step = np.zeros_like(self._free)
-        self._rows = EPSites(job.design, self._likelihood_at(self._free))
+        self._rows = ep_sites(job.design, self._likelihood_at(self._free))
 
     @property
     def summary(self) -> Summary:

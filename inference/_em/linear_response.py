@@ -156,14 +156,17 @@ def _with_level_means(slopes: Moments, at_mode: Moments, layout: Layout) -> Mome
     excesses = variances * np.expm1(np.minimum(doubts, 1) / 2)
     constant = layout.constant(slopes.weights.shape[2])
     firsts = np.cumsum([0, *layout.level_sizes])
+    constants = np.tile(constant, (len(excesses), 1))
+    if (stack := layout.stack) is not None:  # where each grouping has its own predictor's
+        constants *= np.equal.outer(stack.of_levels, stack.of_weights)
     listed = zip(layout.level_shapes, layout.level_places(), firsts, strict=False)
     intercepts = [
-        (places[:, 0], excesses[first])
+        (places[:, 0], excesses[first], constants[first])
         for shape, places, first in listed
-        if shape.has_intercept and constant.any()
+        if shape.has_intercept and constants[first].any()
     ]
     more = Moments(*(np.zeros((len(intercepts), *each.shape[1:])) for each in slopes))
-    for number, (places, excess) in enumerate(intercepts):
+    for number, (places, excess, constant) in enumerate(intercepts):
         more.terms[number, places] = np.sqrt(excess / len(places))
         more.weights[number] = -np.sqrt(excess / len(places)) * constant
     return Moments(*map(np.concatenate, zip(slopes, more, strict=True)))

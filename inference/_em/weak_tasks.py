@@ -39,6 +39,7 @@ def wants_whole_tasks(model: Model, diffusion: Diffusion, job: Job) -> bool:
     traits = traits_of(model)
     has_own_weights = traits.has_common_weights or not traits.shares
     is_served = job.size <= MOST_INTEGRATED and job.likelihood.is_bounded and has_own_weights
+    is_served = is_served and not job.design.parts
     if not (is_served and job.sites_can_move and _are_unsure(diffusion, job)):
         return False
     if not len(job.design) and _are_few(job):

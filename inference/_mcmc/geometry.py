@@ -18,6 +18,7 @@ from numpyro import handlers
 
 from taskgrove._core import Array
 from taskgrove.datasets._families import Family, family_named
+from taskgrove.datasets._joint import with_parts
 from taskgrove.inference._base import over_noise
 from taskgrove.inference._gaussian import (
     Diffusion,
@@ -34,6 +35,7 @@ from taskgrove.inference._mcmc.block_geometry import (
     block_surrogate,
     draw_block,
 )
+from taskgrove.inference._mcmc.stack_geometry import as_single_rows
 from taskgrove.models._likelihoods import row_noise
 from taskgrove.models._priors import field_of, is_zero, straying_sds
 from taskgrove.models._trees import Edges, descend, from_merges, step_sds
@@ -59,7 +61,7 @@ class Surrogates(NamedTuple):
 
 def noise_scales_sites(arguments: dict[str, Any]) -> bool:
     """Then they are exact, and kept at a noise of 1. Other sites hold any noise already."""
-    is_plain = arguments.get("se") is None and arguments.get("links") is None
+    is_plain = all(arguments.get(name) is None for name in ("se", "links", "stack"))
     return family_named(arguments["likelihood"]).is_conjugate and is_plain
 
 
@@ -76,7 +78,8 @@ def _whitening(arguments: dict[str, Any], values: Values) -> Callable[[Array], A
 
 def _likelihood_at(arguments: dict[str, Any], values: Values) -> Family:
     """Before there are any draws, its parameter is a first guess."""
-    family = family_named(arguments["likelihood"])
+    stack = arguments.get("stack")
+    family = with_parts(family_named(arguments["likelihood"]), () if stack is None else stack.parts)
     if family.site is not None and family.site not in values:
         shares = arguments.get("rating_shares")
         values = {family.site: jnp.asarray(family.parameter_from(family.start(shares), shares))}
@@ -89,6 +92,9 @@ def row_sites(
     arguments: dict[str, Any], values: Values, own_noises: bool
 ) -> tuple[Site, BlockSurrogate | None]:
     """The rows' log likelihood, expanded at any weights and terms. Without y, it is flat."""
+    if arguments.get("stack") is not None:
+        rows, shift = as_single_rows(arguments, values, _likelihood_at(arguments, values))
+        return _summed(rows, lambda columns: columns, jnp.ones(len(shift)), shift, own_noises)
     X = jnp.asarray(arguments["X"])
     task = jnp.asarray(arguments["task"])
     block = arguments.get("block")
@@ -109,6 +115,20 @@ def row_sites(
         weights = arguments.get("sample_weight", 1.0)
         _, slope, curvature = (weights * part for part in likelihood.working(y, f))
         shift = slope + curvature * (f - offset)
+    return _summed(arguments, whitened, curvature, shift, own_noises)
+
+
+def _summed(
+    arguments: dict[str, Any],
+    whitened: Callable[[Array], Array],
+    curvature: Array,
+    shift: Array,
+    own_noises: bool,
+) -> tuple[Site, BlockSurrogate | None]:
+    """Sum the rows' sites on f into the tasks', and any block's."""
+    X = jnp.asarray(arguments["X"])
+    task = jnp.asarray(arguments["task"])
+    block = arguments.get("block")
     own = whitened(X if block is None else X[:, block.layout.varying_places(X.shape[1])])
 
     def by_task(multiples: Array) -> Array:

@@ -1,6 +1,7 @@
 """Predictions from a posterior, and new targets from any draws."""
 
 from taskgrove.inference._predict.doubt import Doubt
+from taskgrove.inference._predict.joint_means import MeanSlopes, mean_jets
 from taskgrove.inference._predict.leaving_out import (
     Cavity,
     Leaving,

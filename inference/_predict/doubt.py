@@ -50,6 +50,8 @@ def _of_response(
         found.append(
             np.array([family.parameter_from(gaps * x, design.rating_shares) for x in moves])
         )
+    elif design.parts:
+        found.append(slopes.log_parameters)
     elif family.has_mean_shift and not design.tasks_are_targets and slopes.log_parameters.size:
         moved = posterior.moved_parameters(design, _NUDGE * slopes.log_parameters)
         change = family.at(moved).mean_shift - family.at(posterior.hyperparameters).mean_shift
@@ -70,6 +72,8 @@ def _of_draws(chains: Chains, posterior: Posterior, design: Design) -> list[np.n
     found = [relative(weights.var(1).sum(1)), relative(of_levels), relative(noise)]
     if design.rating_shares is not None and design.family.site is not None:
         found.append(flat(chains.values[design.family.site]))
+    elif design.parts and design.family.site is not None:
+        found.append(np.log(flat(chains.values[design.family.site])))
     elif design.family.has_mean_shift and not design.tasks_are_targets:
         found.append(flat(design.family.at(chains.values).mean_shift))
     return found
@@ -80,7 +84,7 @@ class Doubt(NamedTuple):
 
     coefficients: Float[np.ndarray, "R P"]
     # The logs of the tasks' variance, of each grouping's and of the noise's; and any cut points,
-    # or a family's `mean_shift`.
+    # a family's `mean_shift`, or beside several predictors the log of its parameter.
     others: Float[np.ndarray, "R V"]
 
     @classmethod

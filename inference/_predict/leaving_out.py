@@ -12,7 +12,7 @@ without the row they move by −H⁻¹ g, and ℓ falls by g'H⁻¹ g. That is c
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -20,10 +20,12 @@ from scipy.special import softmax
 from taskgrove._core import Float
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._families import Family, Forecast
+from taskgrove.datasets._joint import is_joint
 from taskgrove.inference._base import Posterior, Predictor, variances
 from taskgrove.inference._predict.neighbours import given_neighbours, has_neighbours
 from taskgrove.inference._predict.predictive import Predictions, each_row
 from taskgrove.inference._sites import LEAST_REMAINDER, row_sites
+from taskgrove.inference._stacked import JointPredictor, joint_cavity
 
 _PRIOR_ROWS = 3.0  # that a task's own noise is worth, where no spread says
 _LEAST_VARIANCE = 0.1  # that is left of a noise's, as a share, once its worst row is out
@@ -41,7 +43,7 @@ class Leaving(NamedTuple):
 class Cavity(NamedTuple):
     """Each row's forecast from the other rows."""
 
-    forecast: Forecast  # of one component
+    forecast: Any  # a `Forecast` of one component, or a `JointForecast`
     leverage: Float[np.ndarray, " N"]  # p v, the share of what is known of its f that the row gave
     pull: Float[np.ndarray, " N"]
 
@@ -110,6 +112,10 @@ def _slopes(
 
 
 def _cavity(posterior: Posterior, family: Family, rows: Design, are_repeats: bool) -> Cavity:
+    if is_joint(family):
+        predictors = JointPredictor(posterior, rows)
+        without, leverage = joint_cavity(family, rows, predictors.at_mode, are_repeats)
+        return Cavity(without, leverage, np.minimum(predictors.pull(family, without), _MOST_PULL))
     noise = posterior.mean_noise[rows.task]
     fitted = _fitted_noise(posterior, rows.task)
     if has_neighbours(posterior, rows):  # its factor is then its density given theirs
@@ -215,6 +221,7 @@ def _scored(
     family = design.family.at(posterior.hyperparameters)
     has_parameter = family.field not in {None, *leaving.fixed} and not family.differs_by_task
     has_parameter = has_parameter and not _follows_cuts(posterior, design)
+    has_parameter = has_parameter and not design.parts  # whose pull holds that already
     width = np.size(family.parameter) - np.ndim(family.parameter) if has_parameter else 0
 
     def at(likelihood: Family, rows: Design, cavity: Cavity) -> np.ndarray:

@@ -8,8 +8,10 @@ import numpy as np
 from taskgrove._core import Bool, Float
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._families import RATINGS, Family
+from taskgrove.datasets._joint import is_joint
 from taskgrove.inference._base import Estimate, Posterior, degrees_of_freedom
 from taskgrove.inference._predict.doubt import Doubt
+from taskgrove.inference._predict.joint_means import joint_mean_interval
 from taskgrove.inference._predict.neighbours import given_neighbours, has_neighbours
 from taskgrove.inference._predict.population import Population, dense_columns
 
@@ -21,6 +23,8 @@ def averaged_mean(family: Family, f: np.ndarray, variance: np.ndarray | None) ->
     """Return E[mean(f + √variance z)], for f of shape (draws, rows)."""
     if variance is None or family.has_identity_link:
         return np.asarray(family.mean(f))
+    if is_joint(family):
+        return family.averaged_mean(f, variance)
     f, variance = np.broadcast_arrays(f, variance)
     if family.target_kind != RATINGS:
         return family.trials * family.link.averaged(f + family.mean_shift, variance).value
@@ -87,6 +91,8 @@ def mean_interval(
     prob: float,
 ) -> Float[np.ndarray, "N 2"]:
     """Return the central interval of each row's mean, which is averaged over its absent parts."""
+    if design.parts:
+        return joint_mean_interval(population, posterior, design, is_absent, prob)
     family = design.family.at(posterior.hyperparameters)
     doubt = Doubt.of(population, posterior, design)
     widths = len(posterior.weights.means), design.size + design.layout.basis_width

@@ -10,6 +10,7 @@ import numpy as np
 
 from taskgrove._core import Bool, Float, Int
 from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._stacks import by_predictor
 from taskgrove.inference._base import Draws, Posterior
 from taskgrove.inference._predict.mean_intervals import averaged_mean
 from taskgrove.inference._predict.neighbours import has_neighbours, neighbours_of
@@ -43,6 +44,10 @@ def new_effects(
 
     A label of -1 adds nothing. Each draw's variance components are multiplied by its `stretches`.
     """
+    if (stack := design.layout.stack) is not None:
+        labels = np.repeat(labels, stack.count, 0)
+        added = new_effects(population, by_predictor(design), labels, stretches, rng)
+        return added.reshape(len(stretches), len(design), stack.count)
     added = np.zeros((len(stretches), len(design)))
     parts = zip(_whitened_columns(population, design), labels.T, stretches.T, strict=True)
     for columns, codes, stretch in parts:
@@ -75,6 +80,9 @@ def _wider_level_means(draws: Draws, design: Design, rng: np.random.Generator) -
 
     The intercepts fall as that mean rises, so only a row with no known level feels it.
     """
+    if (stack := design.layout.stack) is not None:
+        added = _wider_level_means(draws, by_predictor(design), rng)
+        return added.reshape(len(added), len(design), stack.count)
     added = np.zeros((len(draws["weights"]), len(design)))
     layout = design.layout
     columns = np.split(design.block.level_columns, np.cumsum(layout.level_sizes)[:-1], 1)
@@ -131,7 +139,9 @@ class DrawnRows(NamedTuple):
         new = np.where((known < 0) & ~is_averaged, labels, -1)
         spread = None
         if is_averaged.any() and not design.family.has_identity_link:
-            spread = stretches[:, is_averaged] @ population.spreads(design)[:, is_averaged].T
+            spread = np.inner(
+                stretches[:, is_averaged], population.spreads(design)[..., is_averaged]
+            )
         average = population.draw_average(draws["weights"], rng)
         if (design.task < 0).any() and not is_absent[0]:
             apart, population = _as_a_new_leaf(population, posterior)

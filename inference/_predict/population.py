@@ -10,6 +10,7 @@ import numpy as np
 
 from taskgrove._core import Float
 from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._stacks import by_predictor
 from taskgrove.datasets._terms import Layout
 from taskgrove.inference._base import (
     Estimate,
@@ -157,15 +158,20 @@ class Population(NamedTuple):
             found += moves.T @ moves
         return found
 
-    def spreads(self, design: Design) -> Float[np.ndarray, "N 1+G"]:
+    def spreads(self, design: Design) -> Float[np.ndarray, "N *R 1+G"]:
         """Return the variance of each row's f over the tasks, and over each grouping's levels."""
-        found = [np.maximum(variances(design.X, self.between), 0)]
+        if (stack := design.layout.stack) is not None:
+            found = self.spreads(by_predictor(design))
+            return found.reshape(len(design), stack.count, found.shape[1])
+        each_part = [np.maximum(variances(design.X, self.between), 0)]
         if self.layout.groupings:
             assert self.of_mean.terms is not None
             z = design.block.level_columns
             each = z @ self.of_mean.terms.level_covariance * z
-            found += [x.sum(1) for x in np.split(each, np.cumsum(self.layout.level_sizes)[:-1], 1)]
-        return np.column_stack(found)
+            each_part += [
+                x.sum(1) for x in np.split(each, np.cumsum(self.layout.level_sizes)[:-1], 1)
+            ]
+        return np.column_stack(each_part)
 
     def draw_average(
         self, weights: Float[np.ndarray, "S K D"], rng: np.random.Generator

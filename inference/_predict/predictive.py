@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -10,8 +10,10 @@ from scipy.special import ndtri, stdtrit
 from taskgrove._core import Float, cores, threaded_map
 from taskgrove.datasets._encoding import Design, rows_by_task
 from taskgrove.datasets._families import Family, Forecast
+from taskgrove.datasets._joint import JointFamily, is_joint
 from taskgrove.inference._base import Posterior, degrees_of_freedom
 from taskgrove.inference._predict.neighbours import forecast_in_series, has_neighbours
+from taskgrove.inference._stacked import JointPredictor
 
 _MOST_VALUES = 150_000  # rows times components, in one chunk
 _NODES = 16  # about as many as an integral takes
@@ -25,12 +27,14 @@ class Predictions(NamedTuple):
     quantile: Float[np.ndarray, " N"]  # of y, in its predictive distribution
 
 
-def _forecast(posterior: Posterior, design: Design, prob: float | None = None) -> Forecast:
-    """Return the posterior of each row's f, with its noise.
+def _forecast(posterior: Posterior, design: Design, prob: float | None = None) -> Any:
+    """Return the posterior of each row's f, with its noise, or that of its several.
 
     For an interval of probability `prob`, the variance is widened until a Gaussian's interval has
     the width of Student's t, whose degrees of freedom come from the linear response.
     """
+    if design.parts:
+        return JointPredictor(posterior, design).forecast
     if has_neighbours(posterior, design):
         forecast, slopes = forecast_in_series(posterior, design)
         return forecast if prob is None or slopes is None else _widened(forecast, slopes, prob)
@@ -71,7 +75,8 @@ def each_row(
 
     order = np.argsort(design.task, kind="stable")
     widths = len(posterior.weights.means), design.size, design.layout.basis_width
-    step = max(_MOST_VALUES // max(*widths, 1 if family.is_conjugate else _NODES), 1)
+    width = max(*widths, 1 if family.is_conjugate else _NODES) * (1 + len(design.parts))
+    step = max(_MOST_VALUES // width, 1)
     runs = rows_by_task(design.task, design.num_tasks) if family.differs_by_task else [order]
     chunks = [run[start : start + step] for run in runs for start in range(0, len(run), step)]
     result = np.empty((len(design), *shape))
@@ -94,12 +99,22 @@ def _for_means(design: Design) -> Design:
     return replace(design, basis=basis)
 
 
+def _joint_means(posterior: Posterior, likelihood: JointFamily, rows: Design) -> np.ndarray:
+    """Average over MCMC's own draws if it can, since a rare zero's log odds are very skewed."""
+    found = JointPredictor(posterior, rows)
+    if (draws := found.draws) is None:
+        return likelihood.outcome_means(found.forecast)
+    return np.mean(likelihood.given(trials=rows.trials).mean(draws), 0)
+
+
 def predictive_mean(posterior: Posterior, design: Design) -> Float[np.ndarray, " N"]:
     """Return the mean of each row's y."""
-    if design.family.has_identity_link and not has_neighbours(posterior, design):
+    if design.family.has_identity_link and not (design.parts or has_neighbours(posterior, design)):
         return posterior.predictor(design).mean
 
     def at(likelihood: Family, rows: Design) -> np.ndarray:
+        if is_joint(likelihood):
+            return _joint_means(posterior, likelihood, rows)
         return likelihood.predictive_mean(_forecast(posterior, rows))
 
     return each_row(posterior, _for_means(design), at)
@@ -107,19 +122,21 @@ def predictive_mean(posterior: Posterior, design: Design) -> Float[np.ndarray, "
 
 def predictive_interval(
     posterior: Posterior, design: Design, prob: float
-) -> Float[np.ndarray, "N 2"]:
-    """Return the central interval of each row's y."""
+) -> Float[np.ndarray, "N *C 2"]:
+    """Return the central interval of each row's y, or of each of its classes' probabilities."""
 
     def at(likelihood: Family, rows: Design) -> np.ndarray:
         return likelihood.predictive_interval(_forecast(posterior, rows, prob), prob)
 
-    return each_row(posterior, design, at, 2)
+    return each_row(posterior, design, at, *design.outcome_shape, 2)
 
 
 def probabilities(posterior: Posterior, design: Design, levels: int) -> Float[np.ndarray, "N L"]:
     """Return each row's probability of each class, or of each rating."""
 
     def at(likelihood: Family, rows: Design) -> np.ndarray:
+        if is_joint(likelihood):
+            return _joint_means(posterior, likelihood, rows)
         return likelihood.probabilities(_forecast(posterior, rows))
 
     return each_row(posterior, design, at, levels)

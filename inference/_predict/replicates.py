@@ -13,6 +13,7 @@ from taskgrove._core import Float, jax, jnp, numpyro
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._families import Family
 from taskgrove.datasets._series import Neighbours
+from taskgrove.datasets._stacks import by_predictor
 from taskgrove.datasets._terms import Layout
 from taskgrove.inference import _mcmc
 from taskgrove.inference._base import Draws, Loadings, bound
@@ -120,8 +121,10 @@ def prior_draws(
         return jax.tree.map(np.array, draws)
 
 
-def linear_predictors(draws: Draws, design: Design) -> Float[np.ndarray, "S N"]:
-    """Return each row's f in each draw."""
+def linear_predictors(draws: Draws, design: Design) -> Float[np.ndarray, "S N *R"]:
+    """Return each row's f in each draw, or each of its several."""
+    if (stack := design.layout.stack) is not None:
+        return linear_predictors(draws, by_predictor(design)).reshape(-1, len(design), stack.count)
     return Loadings.of(design).at(draws["weights"], draws.get("terms")).T
 
 

@@ -16,6 +16,7 @@ from taskgrove.inference._sites.ep import Cavities, Piece, Sweep, sweep
 from taskgrove.inference._sites.serial import SerialRows
 from taskgrove.inference._sites.sums import exact_summary
 from taskgrove.inference._sites.whole_tasks import TaskCavities, sweep_of_tasks
+from taskgrove.inference._stacked import StackedSites
 
 _PIECE = 16_384  # rows
 _FIRST_SWEEPS, _NEARLY_SETTLED = 20, 0.03  # row by row, which is cheaper
@@ -112,6 +113,11 @@ class EPSites:
         return cross @ (axes / np.sqrt(np.maximum(sizes, 1e-12))[:, None] @ axes.mT)[batches.task]
 
 
+def ep_sites(design: Design, likelihood: Family | None = None) -> EPSites | StackedSites:
+    """Return EP's sites, for rows of one predictor or of several."""
+    return (StackedSites if design.parts else EPSites)(design, likelihood)
+
+
 def summariser(job: Job) -> Summariser:
     """Return the job's own sites, or else exact ones, or else EP's."""
     if job.rows is not None:
@@ -120,7 +126,7 @@ def summariser(job: Job) -> Summariser:
         return SerialRows(job.design)
     if job.likelihood.is_conjugate:
         return FixedSites(exact_summary(job.design))
-    return EPSites(job.design)
+    return ep_sites(job.design)
 
 
 def whole_task_sites(

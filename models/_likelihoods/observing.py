@@ -16,7 +16,9 @@ from taskgrove._core import (
     numpyro,
 )
 from taskgrove.datasets._families import Family, family_named
+from taskgrove.datasets._joint import with_parts
 from taskgrove.datasets._series import Links
+from taskgrove.datasets._terms import Stack
 from taskgrove.models._priors import (
     PositivePrior,
     Quantity,
@@ -113,18 +115,24 @@ def observe(
     rating_shares: Any = None,
     target: Any = None,
     links: Links | None = None,
+    stack: Stack | None = None,
 ) -> None:
     """Observe y ~ family(f), where f = x·w + terms + offset. The keywords are the `extras`."""
     check_rows(X, task, y, len(weights))
     targets = 0 if target is None else len(weights)
-    family = _with_parameter(family_named(likelihood), model, rating_shares, targets)
+    family = with_parts(family_named(likelihood), () if stack is None else stack.parts)
+    family = _with_parameter(family, model, rating_shares, targets)
     family = family.of_task(target).given(noise=row_noise(noise, task))
     family = family.given(trials=trials, se=se, censored=censored)
-    if y is not None and rating_shares is not None:
+    if y is not None and (rating_shares is not None or (stack and family.is_discrete)):
         y = jnp.asarray(y).astype(int)
     # A traced code cannot be checked. Out of range, JAX would give it another task's weights.
     own = jnp.asarray(weights).at[jnp.asarray(task)].get(mode="fill", wrap_negative_indices=False)
-    f = (jnp.asarray(X) * own).sum(-1) + terms + offset
+    if stack is None:
+        f = (jnp.asarray(X) * own).sum(-1) + terms + offset
+    else:  # each column adds to its own predictor, and the offset to the first
+        f = (jnp.asarray(X) * own) @ stack.members(stack.of_weights) + terms
+        f = f.at[:, 0].add(offset)
     rows = family.distribution(f) if links is None else _in_series(model, f, family.noise, links)
     with numpyro.plate("row", len(X)), _weighted(sample_weight):
         numpyro.sample("y", rows, obs=y)

@@ -41,6 +41,8 @@ class Findings(NamedTuple):
     has_tree: bool
     groups: list[tuple[tuple[str, ...], str]]  # each one's tasks, and a line about it
     on_groups: list[str]  # what else there is to say of them
+    # Each further predictor's name, what it is, its effects, and its variance components.
+    parts: list[tuple[str, str, pd.DataFrame, pd.DataFrame]]
     summary: dict[str, list[str]]  # sentences, by question
 
 

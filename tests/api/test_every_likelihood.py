@@ -29,8 +29,10 @@ from tables import (
 import taskgrove as tg
 from taskgrove._cli import options
 from taskgrove._explore.controls import controls
-from taskgrove.datasets._families import FAMILIES
+from taskgrove.datasets import _families
 
+# Classes have several predictors, and a suite of their own in test_categorical.py.
+FAMILIES = {name: each for name, each in _families.FAMILIES.items() if name != "categorical"}
 EACH = pytest.mark.parametrize("name", FAMILIES)
 OTHERS = [name for name in FAMILIES if name not in ("gaussian", "logistic")]
 EACH_OTHER = pytest.mark.parametrize("name", OTHERS)
@@ -44,7 +46,7 @@ def fitted_under(name):
 
 
 def test_the_tests_and_the_help_know_every_likelihood():
-    assert list(TARGETS) == list(FAMILIES) == list(options.LIKELIHOODS)
+    assert [*TARGETS, "categorical"] == list(_families.FAMILIES) == list(options.LIKELIHOODS)
 
 
 @EACH_OTHER

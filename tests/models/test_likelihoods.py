@@ -48,6 +48,7 @@ FACTS = {
 EVERY = {
     (linked := each.given(link=link)).spelling: linked
     for each in FAMILIES.values()
+    if each.name != "categorical"  # which is in test_joint_families.py
     for link in (each.link, *each.other_links)
 }
 ALL = [each.given(**FACTS.get(each.name, {})) for each in EVERY.values()]

@@ -80,7 +80,7 @@ def test_nothing_asks_which_likelihood_it_is():
         r"isinstance\([^)]*(Logistic|Bernoulli|Family)"
     )
     assert asking.search('if likelihood == "logistic":')
-    exempt = re.compile(r"_families|_encoding\.target|structured|_html\.pages")
+    exempt = re.compile(r"_families|_joint\.joint|_encoding\.target|structured|_html\.pages")
     found = [
         module
         for module, path in MODULES.items()
