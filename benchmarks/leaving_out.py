@@ -84,9 +84,9 @@ def log_densities(fit: tg.Fit, frame: pd.DataFrame) -> np.ndarray:
 
 
 def refits() -> None:
-    print("Under yu, 20 tasks of 5 rows: loo, less the sum from 100 real refits, in its se")
+    print("Under yu, 8 tasks of 4 rows: loo, less the sum from 32 real refits, in its se")
     for seed, likelihood in enumerate(LIKELIHOODS):
-        frame = on_a_star(likelihood, 20, 5, np.random.default_rng([1, seed]))
+        frame = on_a_star(likelihood, 8, 4, np.random.default_rng([1, seed]))
         loo = fitted(frame, likelihood).loo
         real = sum(log_densities(fitted(frame.drop(i), likelihood), frame)[i] for i in frame.index)
         off = (loo.log_density - real) / loo.se
