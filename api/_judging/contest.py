@@ -270,5 +270,5 @@ def compare(
     else:
         held = cross_validate(table, candidates, plan, progress, n_jobs)
     if differ:
-        held = on_one_scale(held, tables)
+        held = on_one_scale(held, {k: each.table or table for k, each in candidates.items()})
     return comparison_of(held, alone, sharing)

@@ -158,4 +158,5 @@ def test_the_report_does_not_call_extra_zeros_about_right(tmp_path):
     page = (tmp_path / "r.html").read_text("utf-8")
     assert "too many zeros" in page
     assert "about right" not in page
+    assert "Quantile residuals" in page
     assert "each predicted from all the others" in page
