@@ -11,9 +11,10 @@ from typing import NamedTuple
 from taskgrove._core import InputError, quoted, warn
 from taskgrove.datasets._columns import MOST_WEIGHTS, check_size, factorise
 from taskgrove.datasets._encoding import Step
+from taskgrove.datasets._formulas.identifiable import check_slopes_vary
 from taskgrove.datasets._formulas.transforms import Transforms
 from taskgrove.datasets._formulas.values import Recipes, balanced
-from taskgrove.datasets._formulas.variables import Levels, variable_of
+from taskgrove.datasets._formulas.variables import Levels, split_factors, variable_of
 from taskgrove.datasets._grammar import (
     ParsedFormula,
     Product,
@@ -49,6 +50,7 @@ class ModelColumns(NamedTuple):
     factors: tuple[str, ...]  # the features that are labels
     groupings: dict[str, GroupingColumns]  # with the task's first
     terms: dict[str, tuple[str, ...]]  # for each fixed term, its features
+    split: frozenset[str]  # the factors whose levels are in several of the task's bars, one by one
 
 
 class _Factors:
@@ -185,6 +187,11 @@ def model_columns(terms: ParsedFormula, of: Transforms) -> ModelColumns:
     _check_size(terms, factors, of)
     for each in terms.random:
         _check_not_fixed(each, terms.fixed, factors, of)
+    groupings = {each.name: _grouping(each, factors, of) for each in terms.random}
+    for name, (labels, bars) in groupings.items():
+        check_slopes_vary(name, labels, [(bar.text, bar.columns) for bar in bars], of)
+    of_task = next(iter(groupings.values())).bars if groupings else ()
+    split = {name for bar in of_task for name in split_factors(bar.has_intercept, bar.columns)}
     fixed: Recipes = {}
     features: Recipes = {}
     feature_of: dict[str, str] = {}
@@ -192,6 +199,8 @@ def model_columns(terms: ParsedFormula, of: Transforms) -> ModelColumns:
     by_term = {}
     for term, recipes in factors.columns(terms.fixed):
         levels = factors.levels.get(name_of_term(term)) if len(term) == 1 else None
+        if levels is not None and levels.column.name in split:
+            levels = None
         if levels is not None and (levels.coded is None or recipes.keys() != levels.coded.keys()):
             own = {levels.column.name: levels.labels}
             feature_of |= dict.fromkeys(recipes, levels.column.name)
@@ -204,7 +213,13 @@ def model_columns(terms: ParsedFormula, of: Transforms) -> ModelColumns:
         fixed |= recipes
         features |= own
         by_term[name_of_term(term)] = tuple(own)
-    groupings = {each.name: _grouping(each, factors, of) for each in terms.random}
     return ModelColumns(
-        terms.fixed.has_intercept, fixed, features, feature_of, tuple(labelled), groupings, by_term
+        terms.fixed.has_intercept,
+        fixed,
+        features,
+        feature_of,
+        tuple(labelled),
+        groupings,
+        by_term,
+        frozenset(split),
     )

@@ -1,6 +1,9 @@
 """The columns that one factor of a term gives: its numbers, or its levels and their contrasts."""
 
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from math import prod
 from typing import NamedTuple
 
 from taskgrove._core import quoted, warn
@@ -87,3 +90,33 @@ def variable_of(of: Transforms, node: Node, taken: set[str]) -> Levels | Numbers
     if of.kind(value) == NUMBERS:
         return Numbers({str(node): value.step})
     return _levels(of, node, taken)
+
+
+def feature_of(name: str, step: Step, split: Collection[str] = ()) -> str:
+    """Name the feature that holds a column. A factor holds all its levels', unless it is split."""
+    factor = name.removesuffix(f"={step.words[-1]}") if step.kind == "level" else name
+    return name if factor in split else factor
+
+
+def cells_among(columns: Recipes) -> list[str]:
+    """Find the first term of factors alone that has a column for every cell."""
+    by_factors: dict[tuple[Step, ...], list[str]] = defaultdict(list)
+    for name, step in columns.items():
+        parts = list(step.factors())
+        if all(part.kind == "level" for part in parts):
+            factors = tuple(part._replace(words=part.words[:-1]) for part in parts)
+            by_factors[factors].append(name)
+    for factors, names in by_factors.items():
+        if len(names) == prod(len(factor.words) for factor in factors):
+            return names
+    return []
+
+
+def split_factors(has_intercept: bool, columns: Recipes) -> Iterator[str]:
+    """Name the factors of which a bar has only some levels, as each of diag(f | g) has one."""
+    levels = {name: step for name, step in columns.items() if step.kind == "level"}
+    counts = Counter(feature_of(name, step) for name, step in levels.items())
+    has_constant = has_intercept or bool(cells_among(columns))
+    for name, step in levels.items():
+        if counts[feature_of(name, step)] + has_constant < len(step.words[:-1]):
+            yield feature_of(name, step)

@@ -208,6 +208,14 @@ def test_a_slope_in_the_span_of_the_fixed_effects_is_as_if_it_were_one(model):
     assert_allclose(other.task_effects("Days")["rank"], raw.task_effects("Days")["rank"], atol=4)
 
 
+def test_a_factor_whose_levels_are_in_several_bars_is_still_one_term():
+    fit = quietly(pupils(), "y ~ f + x + diag(f | g)")
+    assert fit.tests()["df"].to_dict() == {"f": 2, "x": 1}
+    assert fit.differences("f").loc["b - a", "mean"] == pytest.approx(
+        fit.effects.loc["f=b", "mean"]
+    )
+
+
 def test_uncorrelated_terms_depend_on_the_zero_but_not_on_the_unit():
     frame = table("sleep").assign(hours=lambda x: 24.0 * x["Days"])
     days, hours, years = (
