@@ -75,6 +75,8 @@ class Wanted(NamedTuple):
 def _with_effects(record: Record, found: Variables, drawn: tuple[np.ndarray, ...]) -> Variables:
     """Add the effects, and their sds between tasks. A variable of the user's own keeps its name."""
     contrasts = Contrasts.of(record)
+    if not contrasts.names:
+        return found
     overall, between = drawn
     varies = between.max((0, 1)) > 1e-12 * np.abs(overall).max((0, 1))
     values = {"effects": overall} | ({"between": between[..., varies]} if varies.any() else {})

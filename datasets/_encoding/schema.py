@@ -226,7 +226,9 @@ class Schema:
         """Its terms' parts and its extras, which say which of a model's priors are used."""
         in_time = [] if self.structure.autoregression is None else [PART]
         of_others = (each.structure.parts for each in self.others)
-        return self.structure.parts.union(self.target.extras.columns, in_time, *of_others)
+        return self.structure.parts.union(
+            [] if self.has_tasks else ["no bar"], self.target.extras.columns, in_time, *of_others
+        )
 
     def with_structure(self, **changes: Any) -> "Schema":
         return replace(self, structure=self.structure.changed(**changes))

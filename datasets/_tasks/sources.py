@@ -71,7 +71,7 @@ def table_by_formula(
     text: str, data: Any, reading: FileOptions, options: dict[str, Any], also: Sequence[str] = ()
 ) -> Table:
     """`options` are those of the target, and `task`. `also` are more columns for its `origin`."""
-    from taskgrove.datasets._formulas import columns_read, formula_table  # slow
+    from taskgrove.datasets._formulas import columns_read, formula_table, with_enough_rows  # slow
     from taskgrove.datasets._grammar import WORDS, parsed
 
     if isinstance(text, pd.DataFrame):
@@ -111,7 +111,7 @@ def table_by_formula(
         frame = local_frame(data)
 
     def read(rows: pd.DataFrame) -> LocalTable:
-        return formula_table(terms, rows, **options)
+        return with_enough_rows(formula_table(terms, rows, **options), terms)
 
     if not formulas:
         return read(frame)

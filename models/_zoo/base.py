@@ -160,7 +160,7 @@ def active_specs(model: Model, likelihood: Family, parts: Collection[str] = ()) 
     if "se" in parts:
         has_noise = changed(model, "noise") or "noise" in parts
         idle += ["noise_spread"] if has_noise else ["noise", "noise_spread"]
-    elif not (likelihood.is_conjugate or "targets" in parts):
+    elif "no bar" in parts or not (likelihood.is_conjugate or "targets" in parts):
         idle.append("noise_spread")
     return {
         name: spec

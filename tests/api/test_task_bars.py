@@ -33,6 +33,7 @@ from taskgrove.models._trees import Edges, star
 
 RECORDED = json.loads((Path(__file__).parents[1] / "recorded" / "bars.json").read_text("utf-8"))
 LME4 = LinearMultitask(noise_spread=0)
+OF_TRIALS = ("binomial", "beta-binomial")
 
 
 @cache
@@ -216,6 +217,15 @@ def test_a_factor_whose_levels_are_in_several_bars_is_still_one_term():
     )
 
 
+def test_a_formula_may_have_no_fixed_effect_at_all():
+    fit = quietly(pupils(), "y ~ 0 + (x || g)")
+    assert fit.effects.empty
+    assert "No fixed effects." in fit.summary()
+    posterior = fit.to_arviz(draws=20, prior=False, predictive=False)["posterior"]
+    assert "effects" not in posterior
+    assert posterior["components"].shape == (4, 5, 2)
+
+
 def test_uncorrelated_terms_depend_on_the_zero_but_not_on_the_unit():
     frame = table("sleep").assign(hours=lambda x: 24.0 * x["Days"])
     days, hours, years = (
@@ -255,7 +265,7 @@ def test_a_tree_leaves_a_few_far_tasks_in_the_gap_between_two_arms(tmp_path):
 @pytest.mark.parametrize("likelihood", TARGETS)
 def test_every_likelihood_finds_uncorrelated_terms_and_a_shared_intercept(likelihood):
     frame = pupils(likelihood, tasks=20, rows=30)
-    options = {"likelihood": likelihood} | ({"trials": "n"} if likelihood == "binomial" else {})
+    options = {"likelihood": likelihood} | ({"trials": "n"} if likelihood in OF_TRIALS else {})
     for bar in ("(x || g)", "(0 + x | g)"):
         fit = tg.fit(frame, "yu", formula=f"y ~ x + z + f + {bar}", **options)
         z = fit.effects.loc["z"]
