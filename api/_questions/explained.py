@@ -18,8 +18,7 @@ _MOST_VALUES = 2_000_000  # rows times columns, in one chunk
 
 def _reads_rows(record: Record) -> bool:
     """Say whether some term has columns of its own, whose moments a fit does not keep."""
-    layout = record.layout
-    return bool(layout.basis_width or record.scaling.level_bases)
+    return bool(record.scaling.smooths or record.scaling.level_bases)
 
 
 def _from_moments(inquiry: Inquiry) -> tuple[float, float]:

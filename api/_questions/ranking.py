@@ -1,12 +1,13 @@
 """Which of the user's columns move the target most."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from taskgrove._questions.inputs import columns_read, moving_columns, predictor_steps
 from taskgrove._questions.inquiry import Inquiry
 from taskgrove.datasets._encoding import Schema
-from taskgrove.inference._base import variances
 from taskgrove.inference._predict import dense_columns
 
 _ROWS = 1000  # that are shuffled
@@ -58,11 +59,12 @@ def ranked_columns(inquiry: Inquiry) -> list[str]:
     frame = _sample(inquiry)
     population = inquiry.record.population
     order = np.random.default_rng(0).permutation(len(frame))
-    before = dense_columns(inquiry.design(frame))
+    before = inquiry.design(frame)
     sizes = {}
     for name in heaviest_columns(inquiry, _MOST_SHUFFLED):
-        shuffled = frame.assign(**{name: frame[name].array[order]})
-        moved = dense_columns(inquiry.design(shuffled)) - before
-        by_task = variances(moved[:, : len(population.between)], population.between)
-        sizes[name] = np.mean(np.square(moved @ population.coefficients) + by_task)
+        after = inquiry.design(frame.assign(**{name: frame[name].array[order]}))
+        fixed = (dense_columns(after) - dense_columns(before)) @ population.coefficients
+        of_levels = after.block.level_columns - before.block.level_columns
+        moved = replace(after, X=after.X - before.X, level_columns=of_levels)
+        sizes[name] = np.mean(fixed**2 + population.spreads(moved).sum(1))
     return sorted(sizes, key=lambda name: -sizes[name])

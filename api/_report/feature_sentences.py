@@ -185,11 +185,16 @@ class _Writer:
         )
 
     def among_levels(self, name: str) -> str:
-        """Name the other groupings by which a column's effect differs."""
+        """Name the other groupings by which a column's effect differs, and any tasks' curves."""
         steps = predictor_steps(self.record.schema)
         groupings = self.record.schema.structure.groupings
         names = [g.name for g in groupings if any(name in steps[x].columns() for x in g.covariates)]
-        return f" The model lets it differ by {listing(names)}." if names else ""
+        text = f" The model lets it differ by {listing(names)}." if names else ""
+        by_task = (x for x in self.record.schema.structure.smooths if x.is_by_task)
+        if any(name in steps[x].columns() for term in by_task for x in term.variables):
+            self.is_shared.discard(name)
+            text += " Each task has its own curve."
+        return text
 
     def on_feature(self, name: str) -> str:
         text = (self.features.is_sloped(name) and self.on_slope(name)) or self.on_levels(name)

@@ -199,7 +199,7 @@ class Features:
         sides = self.table(jets)
         count = len(jets)
         pair = _widest(sides["mean"].to_numpy())
-        if self.is_sloped(other):  # whose effect runs from one end to the other
+        if self.is_sloped(other) and pair == (0, count - 1):  # it runs from one end to the other
             pair, count = _ends(self.inquiry.inputs[other]), 2
         if pair is None or sides["mean"].iloc[list(pair)].isna().any():
             return None

@@ -42,14 +42,17 @@ def _freedom(
     """Approximate Satterthwaite's degrees of freedom for rows whose tasks are given.
 
     A new level brings its grouping's variance, and an absent one that over the number of levels.
-    The rest follows the tasks' variance as far as it is a share of that, and otherwise the noise's.
+    A new task brings the tasks' variance B. Of the rest V, a known one owes B V² / (B + V)² to
+    that, as it would if V were its rows' own. What is left follows the noise.
     """
     of_levels = parts[:, 1:] / np.where(is_absent[1:], rows.layout.groupings, 1)
     if rows.levels is not None:
         of_levels = of_levels * (rows.levels < 0)
     rest = np.maximum(variance - of_levels.sum(1), 0)
-    share = np.minimum(rest / np.maximum(parts[:, 0], 1e-300), 1) * (parts[:, 0] > 0)
-    by_source = np.column_stack([share * rest, of_levels, (1 - share) * rest])
+    between = parts[:, 0]
+    of_known = between * (rest / np.maximum(rest + between, 1e-300)) ** 2
+    of_task = np.where(rows.task < 0, np.minimum(rest, between), of_known)
+    by_source = np.column_stack([of_task, of_levels, rest - of_task])
     return degrees_of_freedom(variance, doubt.others[:, : by_source.shape[1]] @ by_source.T)
 
 

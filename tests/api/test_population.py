@@ -162,3 +162,20 @@ def test_an_array_of_rows_is_drawn_too():
     assert_allclose(several.draws(frame[:3]).mean("draw"), several.predict(frame[:3]), atol=0.02)
     assert list(several.simulate(frame).columns) == ["sales", "size"]
     assert len(tg.fit(tasks(frame), "yu").simulate(tasks(frame))) == 240
+
+
+def test_a_tasks_own_curve_counts_in_its_level():
+    frame = rated_shops()
+    frame["sales"] += np.where(frame["shop"] < "d", 2, -2) * np.cos((frame["age"] - 40) / 6)
+    fit = tg.fit(frame, ONE_NOISE, formula="sales ~ s(age) + s(age, shop, bs = 'fs') + (1 | shop)")
+    rows = pd.DataFrame({"shop": fit.weights.index, "age": 58})
+    assert_allclose(fit.task_effects(at={"age": 58})["mean"], fit.predict(rows))
+    each = [fit.predict(frame.assign(shop=shop)).mean() for shop in rows["shop"]]
+    assert_allclose(fit.task_effects(at="average")["mean"], each, atol=1e-6)
+
+
+def test_a_grouping_that_hardly_varies_does_not_widen_a_known_tasks_mean():
+    frame = rated_shops().assign(idle=np.tile(range(4), 60))
+    fit = tg.fit(frame, ONE_NOISE, formula="sales ~ price + (1 | idle) + (1 | shop)")
+    drawn = fit.draws(frame[:4]).quantile([0.05, 0.95], "draw").T
+    assert_allclose(fit.predict_interval(frame[:4], kind="mean"), drawn, atol=0.1)

@@ -39,6 +39,8 @@ def test_em_agrees_with_everything_sampled(checked):
         mcmc.weights_sd.loc["2", "x1"],
     )
     assert_allclose([row["z"], row["r"]], [gap / sd, em.weights_sd.loc["2", "x1"] / sd])
+    assert "The means by each feature agree" in checked.verdict
+    assert_allclose(checked.means.loc["x1", "mcmc_mean"], mcmc.means("x1")["mean"])
     for clade, support in mcmc.tree.clades().items():
         if support >= 0.2:
             assert checked.clades["mcmc"].to_dict()[tuple(sorted(clade))] == support
