@@ -21,15 +21,14 @@ Factors = dict[Step, str | None]
 
 
 class Meaning(NamedTuple):
-    change: str  # whose effect the weight is: "one more of 'age'"
-    where: tuple[str, ...] = ()  # the conditions under which it is: "'sex' is 'female'"
+    where: tuple[str, ...] = ()  # the conditions under which it holds: "'sex' is 'female'"
     is_further: bool = False  # whether it comes on top of the effects of its own parts
     partners: tuple[str, ...] = ()  # the interactions that add to it, outside those conditions
     held: tuple[str, ...] = ()  # the terms that it holds fixed, though they would move with it
 
     @property
     def is_overall(self) -> bool:
-        """Say whether the weight is the whole effect of its change, in every row."""
+        """Say whether the weight is its feature's whole effect, in every row."""
         return not (self.where or self.is_further or self.held)
 
 
@@ -59,11 +58,7 @@ class Meanings:
         """Return the meaning of any term but the intercept."""
         column, level = self._terms[term]
         own = self._factors[column.name]
-        if level is None:
-            meaning = self._of_a_product(column.name, own)
-        else:
-            first = quoted(self._firsts[next(iter(own))])
-            meaning = Meaning(f"{quoted(column.name)} at {quoted(level)}, against {first},")
+        meaning = self._of_a_product(own) if level is None else Meaning()
 
         inputs = {name for factor in own for name in factor.columns()}
         where = dict.fromkeys(meaning.where)
@@ -105,20 +100,15 @@ class Meanings:
             return f"{name} is not {quoted(level)}"
         return "" if first == level else f"{name} is {quoted(first)}"
 
-    def _of_a_product(self, name: str, own: Factors) -> Meaning:
+    def _of_a_product(self, own: Factors) -> Meaning:
         parts = [each.keys() for each in self._factors.values() if each.keys() < own.keys()]
-        if len(own) == 1 or not all(map(self._name, own)):
-            return Meaning(f"one more of {quoted(name)}", is_further=bool(parts))
         numbers = [factor for factor, level in own.items() if level is None]
-        levels = [(self._name(k), quoted(level)) for k, level in own.items() if level is not None]
-        if not numbers:
-            together = " together with ".join(f"{k} at {level}" for k, level in levels)
-            return Meaning(together, is_further=bool(parts))
-        product = " × ".join(map(self._name, numbers))
+        if len(own) == 1 or not numbers or not all(map(self._name, own)):
+            return Meaning(is_further=bool(parts))
         # In sex / age, the weight of age:sex=male is the whole slope of age in males.
         is_further = any(number in part for part in parts for number in numbers)
-        where = tuple(f"{k} is {level}" for k, level in levels)
-        return Meaning(f"one more of {product}", where, is_further)
+        levels = ((self._name(k), quoted(level)) for k, level in own.items() if level is not None)
+        return Meaning(tuple(f"{k} is {level}" for k, level in levels), is_further)
 
 
 def _whole(steps: np.ndarray) -> np.ndarray:

@@ -159,15 +159,15 @@ def test_the_pictures(case):
         (
             "price * size",
             "price",
-            ("one more of 'price'", ("'size' is 0",), False, ("price:size",)),
+            (("'size' is 0",), False, ("price:size",)),
         ),
-        ("price * size", "price:size", ("one more of 'price' × 'size'", (), True)),
-        ("price + I(price * size)", "price", ("one more of 'price'", ("'size' is 0",))),
-        ("kind / price", "kind=old:price", ("one more of 'price'", ("'kind' is 'old'",), False)),
-        ("price + price:kind", "price", ("one more of 'price'", ("'kind' is not 'old'",))),
-        ("price + I(price^2)", "price", ("one more of 'price'", (), False, (), ("I(price^2)",))),
-        ("price * log(year)", "price", ("one more of 'price'", ("'log(year)' is 0",))),
-        ("kind * C(sale)", "kind=old:sale=1", ("'kind' at 'old' together with 'sale' at '1'", ())),
+        ("price * size", "price:size", ((), True)),
+        ("price + I(price * size)", "price", (("'size' is 0",),)),
+        ("kind / price", "kind=old:price", (("'kind' is 'old'",), False)),
+        ("price + price:kind", "price", (("'kind' is not 'old'",),)),
+        ("price + I(price^2)", "price", ((), False, (), ("I(price^2)",))),
+        ("price * log(year)", "price", (("'log(year)' is 0",),)),
+        ("kind * C(sale)", "kind=old:sale=1", ((), True)),
     ],
 )
 def test_where_a_term_holds(formula, term, expected):
