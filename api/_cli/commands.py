@@ -90,8 +90,9 @@ def fit(
             check_folder(out, sources, [*term_files_of(schema), *if_found])
             start_checking(helper, table_of(data), chosen, routine, fitting.seed)
             result = tg.fit(data, chosen, routine, fitting.seed)
-        print(description(fitting.model, data))
-        finish(result, out, quick, {}, helper, [result.summary(prob=prob)], prob)
+            # The means read a sample of a folder's rows, which the cluster should gather.
+            print(description(fitting.model, data))
+            finish(result, out, quick, {}, helper, [result.summary(prob=prob)], prob)
 
 
 @app.command()
@@ -126,9 +127,9 @@ def refit(
     with connected(scheduler):
         data = tasks_of(read_again(schema, table, FileOptions(sheet, separator, decimal, encoding)))
         result = earlier.refit(data=data)
-    print(description(name_of(result.model), data))
-    with Helper(False) as helper:
-        finish(result, out, quick, {}, helper, [result.summary(prob=prob)], prob)
+        print(description(name_of(result.model), data))
+        with Helper(False) as helper:
+            finish(result, out, quick, {}, helper, [result.summary(prob=prob)], prob)
 
 
 @app.command()

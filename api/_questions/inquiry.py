@@ -27,6 +27,7 @@ from taskgrove.datasets._encoding import Design, Extras, Formula, Rows, Schema, 
 from taskgrove.datasets._tables import LocalTable, Table
 
 NEGLIGIBLE = 1e-7  # the sd of a combination of standardised columns in which no row differs
+_FLAT = 1e-12  # a precision beside the greatest, which is only rounding
 _SAMPLES: WeakKeyDictionary[DaskTable, LocalTable] = WeakKeyDictionary()
 
 
@@ -184,6 +185,11 @@ class Inquiry:
     @cached_property
     def unseen(self) -> Float[np.ndarray, "D U"]:
         """The directions in the model's weights along which no training row's predictor moves."""
+        record = self.record
+        if record.root is None and (sites := record.posterior.joint.sites) is not None:
+            # The tasks' sites weight the rows otherwise, but are flat in the same directions.
+            sizes, axes = np.linalg.eigh(sites.precision.sum(0))
+            return axes[:, sizes < _FLAT * sizes[-1]]
         _, sds, axes = np.linalg.svd(self.root)
         null = axes[(sds > NEGLIGIBLE).sum() :].T
         basis = self.record.scaling.basis

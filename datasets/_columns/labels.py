@@ -72,7 +72,8 @@ def codes_among(values: pd.Series, known: Iterable[str]) -> tuple[np.ndarray, tu
 def to_spell(distinct: pd.Index) -> np.ndarray:
     """The values, in the types that `label` should be given."""
     # Widening a float32 to a Python float would spell 0.1 as 0.10000000149011612.
-    return np.asarray(distinct, None if distinct.dtype == np.float32 else object)
+    held = distinct.categories if isinstance(distinct, pd.CategoricalIndex) else distinct
+    return np.asarray(distinct, np.float32 if held.dtype == np.float32 else object)
 
 
 def plain_spelling(text: str) -> str:

@@ -373,3 +373,11 @@ def test_the_commands_write_and_give_the_librarys_answers(run):
     assert "no column 'site', so its rows stand for that population" in predicted.err
     ends = fit.predict_interval(frame.drop(columns="site"), kind="mean")
     assert_allclose(pd.read_csv(io.StringIO(predicted.out))[["lower", "upper"]], ends)
+
+
+def test_levels_in_single_precision_keep_their_spelling():
+    frame = trial().assign(k=lambda rows: (rows["year"] % 3).astype("float32") / 10)
+    fit = fit_of("y ~ factor(k) + (1 | site)", frame)
+    means = fit.means("k")["mean"]
+    assert list(means.index) == ["0", "0.1", "0.2"]
+    assert_allclose(fit.predict(frame.drop(columns="site")), means.to_numpy()[frame["year"] % 3])

@@ -125,3 +125,10 @@ def test_a_fit_of_an_older_format_answers_with_its_rows():
     old = tg.Fit(replace(record, root=None, schema=replace(record.schema, formula=formula)))
     pd.testing.assert_frame_equal(old.tests(data=frame), fit.tests())
     pd.testing.assert_frame_equal(old.means("Sex", data=frame), fit.means("Sex"))
+
+
+def test_an_older_fit_of_plain_features_has_a_grid():
+    old = tg.load(SAVED / "format-3-gaussian.nc")
+    assert_allclose(
+        old.slopes("price", over="grid")[["mean", "sd"]], old.effects.loc[["price"], ["mean", "sd"]]
+    )
