@@ -100,6 +100,7 @@ nav:
           - reference/api/structured.md
   - How it works:
       - how-it-works/em.md
+      - how-it-works/splits.md
       - The paper: how-it-works/paper.md
       - how-it-works/experiments.md
       - how-it-works/benchmarks.md

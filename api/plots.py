@@ -319,6 +319,8 @@ def caterpillar(
 ) -> Axes:
     """`fit.task_effects(term)`, in order, about the overall effect.
 
+    If the term is in `fit.splits`, each group has a colour, and a line at its mean.
+
     Args:
         fit: What `taskgrove.fit` or `taskgrove.load` returned.
         term: A row of `fit.effects` that varies by task.
@@ -331,7 +333,7 @@ def caterpillar(
     """
     table = _checked(fit, Fit).task_effects(term, at=at, prob=prob)
     name = str(term) if at is None else "Level"
-    return _report.caterpillar_picture(_record(fit), name, table, prob).on(ax)
+    return _report.caterpillar_picture(_record(fit), str(term), name, table, prob).on(ax)
 
 
 def curve(fit: Fit, feature: str, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:

@@ -25,7 +25,7 @@ from .errors import (
     warn,
     whole_number,
 )
-from .figures import percentage, power_of_ten, written_out
+from .figures import percentage, power_of_ten, written_apart, written_out
 from .files import FIT_FILE, try_writing_in, writable, write_atomically, write_together
 from .garbage import making_lasting_objects
 from .helper import Helper, tell
@@ -87,5 +87,6 @@ __all__ = [
     "writable",
     "write_atomically",
     "write_together",
+    "written_apart",
     "written_out",
 ]

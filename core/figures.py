@@ -1,7 +1,9 @@
 """Numbers as a reader would write them. This imports nothing slow."""
 
 import math
+from collections.abc import Sequence
 from decimal import Decimal
+from itertools import pairwise
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -29,3 +31,10 @@ def written_out(value: float, digits: int = 3) -> str:
     else:
         text = format(Decimal(f"{value:z.{digits}g}"), "f")
     return text.replace("-", "−")
+
+
+def written_apart(values: Sequence[float]) -> list[str]:
+    """Write two or more numbers out, rounded where their least gap has its second digit."""
+    least_gap = min(high - low for low, high in pairwise(sorted(values)))
+    decimals = 1 - math.floor(math.log10(least_gap or 1))
+    return [written_out(round(float(value), decimals), 12) for value in values]

@@ -57,6 +57,7 @@ from taskgrove._answers.priors import meaning_of, priors_in_units
 from taskgrove._answers.ratios import ratios_of
 from taskgrove._answers.sentences import leading_terms, on_target, on_variation
 from taskgrove._answers.settings import line_table
+from taskgrove._answers.splits import labelled_splits, on_splits, split_table, split_term_by_task
 from taskgrove._answers.summary import group_lines, prior_lines, summary_of
 from taskgrove._answers.terms import level_table, levels_by_term
 from taskgrove._answers.variation import parameter_table, variation_table

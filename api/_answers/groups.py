@@ -7,6 +7,7 @@ import numpy as np
 
 from taskgrove._answers.effects import Contrasts
 from taskgrove._answers.meanings import Meaning, Meanings
+from taskgrove._answers.splits import on_a_side, subject_of
 from taskgrove._core import Float, listing, quoted, written_out
 from taskgrove._state import Record
 from taskgrove.datasets._terms import with_intercept
@@ -26,12 +27,14 @@ _MOST = 0.9  # of a side's tasks, whose sign its mean must have to speak for the
 
 class Group(NamedTuple):
     tasks: tuple[str, ...]
-    memberships: np.ndarray  # each task's mean probability of being like another of them
+    # Each task's mean probability of being like another of them. A split's groups have none.
+    memberships: np.ndarray | None
     distinctions: list[str]
 
     @property
     def probability(self) -> float:
         """That two of its tasks are alike, on average."""
+        assert self.memberships is not None
         return float(self.memberships.mean())
 
 
@@ -143,6 +146,9 @@ def _distinctions(record: Record, terms: _TaskEffects, tasks: np.ndarray) -> lis
 def described_groups(record: Record) -> list[Group]:
     if not record.groups:
         return []
+    labels = [tuple(record.schema.tasks[k] for k in tasks) for tasks in record.groups]
+    if (split := record.split_of_groups) is not None:
+        return [Group(x, None, [on_a_side(record, split, n)]) for n, x in enumerate(labels)]
     parts = {name: part for name, part in record.by_part.items() if part.schema.has_tasks}
     terms = {name: _task_effects(part) for name, part in parts.items()}
 
@@ -155,17 +161,22 @@ def described_groups(record: Record) -> list[Group]:
 
     return [
         Group(
-            tuple(record.schema.tasks[k] for k in tasks),
+            names,
             likeness_to(record.partitions[tasks], np.arange(len(tasks))),
             distinctions(tasks),
         )
-        for tasks in record.groups
+        for names, tasks in zip(labels, record.groups, strict=True)
     ]
 
 
 def certainty_of(record: Record) -> str | None:
-    """What the share of a fit's draws that hold a group may be called. None for one tree."""
+    """What the share of a fit's draws that hold a group may be called.
+
+    It is None for one tree, and for a split, which no draw holds.
+    """
     posterior = record.posterior
+    if record.split_of_groups is not None:
+        return None
     if posterior.assignments is not None or posterior.tree_shares is not None:
         return "probability"
     if not posterior.learned:
@@ -176,6 +187,8 @@ def certainty_of(record: Record) -> str | None:
 
 def on_a_group(record: Record, group: Group) -> str:
     """How firm it is, and what sets it apart."""
+    if record.split_of_groups is not None:
+        return f"{group.distinctions[0]}."
     certainty = certainty_of(record)
     firmness = f"{certainty.capitalize()} {group.probability:.0%}. " if certainty else ""
     apart = "; ".join(group.distinctions) or "no one weight clearly sets it apart"
@@ -184,11 +197,19 @@ def on_a_group(record: Record, group: Group) -> str:
 
 def on_lack_of_groups(record: Record) -> str:
     if not record.finds_groups:
-        return f"The model {quoted(name_of(record.model))} does not look for groups."
+        besides = ", apart from splits on one term" if record.splits else ""
+        return f"The model {quoted(name_of(record.model))} does not look for groups{besides}."
     return "No group of tasks stands out."
 
 
 def caveats_on_groups(record: Record) -> list[str]:
+    if (split := record.split_of_groups) is not None:
+        source, part = ("tree", "branches") if record.has_tree else ("mixture", "clusters")
+        return [
+            f"The {source} names no group, so these are the clearest split, on "
+            f"{subject_of(split)}. They need not be its {part}, have no probability, and may be "
+            "alike in all else."
+        ]
     if given_tree(record.model) is not None:
         return ["These groups are branches of the tree that was given, and were not learned."]
     return {

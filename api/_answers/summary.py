@@ -19,6 +19,7 @@ from taskgrove._answers.parts import title_of_part
 from taskgrove._answers.priors import meaning_of, priors_in_units
 from taskgrove._answers.ratios import ratios_of
 from taskgrove._answers.sentences import on_target
+from taskgrove._answers.splits import on_splits
 from taskgrove._answers.variation import noise_with_interval
 from taskgrove._core import printable, quoted
 from taskgrove._state import Diagnostics, Record
@@ -148,9 +149,11 @@ def _in_a_list(name: str) -> str:
 
 
 def group_lines(record: Record) -> list[str]:
+    """List the groups, and then the splits."""
     groups = described_groups(record)
+    splits = on_splits(record, _MOST_LISTED)
     if not groups:
-        return [on_lack_of_groups(record)] if record.finds_groups else []
+        return [on_lack_of_groups(record)] if record.finds_groups else splits
     lines = [f"Groups of {printable(record.schema.task_column)} that go together:"]
     for number, group in enumerate(groups[:_MOST_LISTED], 1):
         members = [_in_a_list(name) for name in group.tasks]
@@ -159,7 +162,7 @@ def group_lines(record: Record) -> list[str]:
         lines += [f"  {number}. {', '.join(members)}", f"     {on_a_group(record, group)}"]
     if len(groups) > _MOST_LISTED:
         lines.append(f"  and {len(groups) - _MOST_LISTED:,} more")
-    return [*lines, *caveats_on_groups(record)]
+    return [*lines, *caveats_on_groups(record), *splits]
 
 
 def _found_lines(record: Record) -> list[str]:

@@ -16,6 +16,7 @@ from taskgrove._answers import (
     effect_table,
     levels_by_term,
     of_every_part,
+    split_table,
 )
 from taskgrove._cli.asking import indexed_csv, means_csv, tests_csv
 from taskgrove._cli.csv_text import as_text, to_csv
@@ -98,14 +99,20 @@ def finish(
 def _group_table(record: Record) -> pd.DataFrame:
     """A row for each task. Those in no group have empty cells."""
     certainty = certainty_of(record)
-    rows = {
-        task: (number, round(membership, 3) if certainty else None, "; ".join(group.distinctions))
-        for number, group in enumerate(described_groups(record), 1)
-        for task, membership in zip(group.tasks, group.memberships, strict=True)
-    }
+    rows = {}
+    for number, group in enumerate(described_groups(record), 1):
+        memberships = group.memberships if certainty else None
+        for place, task in enumerate(group.tasks):
+            membership = None if memberships is None else round(memberships[place], 3)
+            rows[task] = number, membership, "; ".join(group.distinctions)
     cells = [rows.get(task, (None, None, None)) for task in record.schema.tasks]
     columns = ["group", certainty or "probability", "what sets it apart"]
     return pd.DataFrame(cells, list(record.schema.tasks), columns, dtype=object)
+
+
+def _splits_csv(record: Record) -> bytes:
+    table = split_table(record)
+    return to_csv(table.assign(task=table["task"].map(as_text)), "term").encode()
 
 
 def gain_lines(comparison: Comparison, task_column: str) -> list[str]:
@@ -172,6 +179,7 @@ def _files_of(fit: Fit, tree: "Figure", prob: float) -> dict[str, bytes | None]:
         tests_csv(inquiry).encode(),
         None if means is None else means.encode(),
         to_csv(_group_table(record), record.schema.task_column).encode(),
+        _splits_csv(record) if record.splits else None,
         f"{record.dendrogram.to_newick()}\n".encode(),
         to_png(tree),
         None,

@@ -16,6 +16,7 @@ from taskgrove.models._trees import likeness_to
 _CLEAR, _UNCLEAR = 1.96, 1.28  # in sds from zero: the ends of a 95% and of an 80% interval
 _MOVED = 1.0  # in sds
 _LOOSE = 0.45  # how often a group's tasks are alike, below which it has gone
+_FIRM = 2.0  # a split's evidence, of which it needs only more than 0
 _ALIKE = 0.7
 _APART = 0.3
 _MOST_PAIRED = 1000  # tasks
@@ -56,11 +57,28 @@ def weight_changes(before: Record, after: Record) -> Iterator[Change]:
         yield Change("sign" if turned[k, j] else "size", subject, *states)
 
 
+def _split_changes(before: Record, after: Record) -> Iterator[Change]:
+    """Yield the groups of a firm split that stands in for the tree's, if the other fit lacks it."""
+    for one, other, order in ((before, after, 1), (after, before, -1)):
+        split = one.split_of_groups
+        if split is None or split.evidence < _FIRM:
+            continue
+        if all(each.term.name != split.term.name for each in other.splits):
+            states = [f"a group (split on {quoted(split.term.name)})", "not split"][::order]
+            for tasks in split.groups:
+                names = listing((one.schema.tasks[k] for k in tasks), 8)
+                yield Change("group", f"the set of tasks {names}", *states)
+
+
 def group_changes(before: Record, after: Record) -> Iterator[Change]:
     records = before, after
     if not all(each.finds_groups for each in records):
         return
-    for tasks in dict.fromkeys(tuple(group) for each in records for group in each.groups):
+    yield from _split_changes(before, after)
+    kept = {*map(tuple, before.groups)} & {*map(tuple, after.groups)}
+    for tasks in dict.fromkeys(tuple(group) for each in records for group in each.alike_groups):
+        if tasks in kept and any(each.split_of_groups for each in records):
+            continue  # one fit's tree names what the other has as a split
         labels = (each.partitions[np.array(tasks)] for each in records)
         chances = [likeness_to(each, np.arange(len(tasks))).mean() for each in labels]
         if min(chances) < _LOOSE:

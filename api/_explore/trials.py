@@ -31,6 +31,7 @@ from taskgrove._report import (
     on_groups,
     prior_predictive_picture,
     similarity_picture,
+    split_picture,
     tree_picture,
     weights_picture,
 )
@@ -204,7 +205,8 @@ def _term_pictures(record: Record) -> dict[str, Callable[..., Picture]]:
     }
     has_effects = len(record.schema.contrasts()[0]) > 1
     overall = {"(all effects)": lambda own, pinned: effects_picture(own)} if has_effects else {}
-    return curves | levels | overall
+    splits = {f"{x.term.name} (split)": partial(split_picture, split=x) for x in record.splits}
+    return splits | curves | levels | overall
 
 
 def _structure(record: Record) -> Picture:

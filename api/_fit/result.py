@@ -20,6 +20,7 @@ from taskgrove._answers import (
     curve_table,
     effect_table,
     found_table,
+    labelled_splits,
     level_table,
     of_every_part,
     of_one_predictor,
@@ -337,6 +338,9 @@ class Fit(Questions):
     def contrast(self, term: str, first: Any, second: Any, *, prob: float = 0.9) -> pd.Series:
         """A term in one task less that in another, from joint draws.
 
+        The sides are taken as given. Where the same rows chose them, as they do `groups` and
+        `splits`, the difference is a little overstated, and `above` is no test of the grouping.
+
         Args:
             term: A row of `effects` that varies by task.
             first: A task's label, or several, such as a group, which stand for their mean.
@@ -497,10 +501,30 @@ class Fit(Questions):
         """The sets of tasks that go together, largest first. It is empty if there are none.
 
         They are the clusters of `alike`, by average linkage, that hold together with a probability
-        of 0.7, or 0.95 for a pair. No task is in two groups.
+        of 0.7, or 0.95 for a pair. No task is in two groups. Where there is no such cluster, they
+        are the first of `splits`, which is no clade and has no probability.
         """
         tasks = self._schema.tasks
         return [frozenset(tasks[k] for k in group) for group in self._record.groups]
+
+    @property
+    def splits(self) -> dict[str, list[frozenset[str]]]:
+        """The terms on which tasks are of separate kinds, each with its sets of tasks.
+
+        The clearest split comes first, and within it the largest set. A task of no clear kind is
+        in no set. The intercept is taken at the average row, and a level of a factor against the
+        mean of its other levels.
+
+        Raises:
+            InputError: If the fit has no tasks, or its model does not keep their own rows apart.
+
+        Examples:
+            >>> import taskgrove as tg
+            >>> fit = tg.fit(tg.datasets.load("bikeshare", tasks=[0, 1, 2, 6, 7, 8]), "yu")
+            >>> [sorted(group) for group in fit.splits["workingday"]]
+            [['0', '1', '2'], ['6', '7', '8']]
+        """
+        return labelled_splits(self._record)
 
     @property
     def loo(self) -> LeaveOneOut:

@@ -25,6 +25,7 @@ from taskgrove._report.pictures import (
     sensitivity_picture,
     shrinkage_picture,
     similarity_picture,
+    split_picture,
     targets_picture,
     tree_figure,
     tree_picture,

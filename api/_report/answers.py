@@ -7,6 +7,7 @@ from taskgrove._answers import (
     found_lines,
     on_a_group,
     on_lack_of_groups,
+    on_splits,
 )
 from taskgrove._core import listing, quoted
 from taskgrove._evaluation import ALONE, HeldOut, notes_of, on_sharing, on_tasks
@@ -29,16 +30,17 @@ _MOST_GROUPS = 4
 
 
 def on_groups(record: Record) -> list[str]:
+    """Describe the first few groups, and then the splits."""
     groups = described_groups(record)
     if not groups:
-        return [on_lack_of_groups(record)]
+        return [*on_splits(record), on_lack_of_groups(record)]
     lines = [
         f"Group {number} is {listing(group.tasks, 8)}. {on_a_group(record, group)}"
         for number, group in enumerate(groups[:_MOST_GROUPS], 1)
     ]
     if len(groups) > _MOST_GROUPS:
         lines.append(f"There are {len(groups):,} groups in all.")
-    return [*lines, *caveats_on_groups(record)]
+    return [*lines, *caveats_on_groups(record), *on_splits(record)]
 
 
 def on_sharing_in(checks: Checks, own: str) -> list[str]:
@@ -52,11 +54,13 @@ def on_sharing_in(checks: Checks, own: str) -> list[str]:
     return lines
 
 
-def _on_structure(held: HeldOut, own: str) -> str:
+def _on_structure(record: Record, held: HeldOut, own: str) -> str:
+    """Say whether the model's own grouping helps. A split does not rest on that."""
+    doubted = "the groups" if record.split_of_groups is None else "this model's own structure"
     return {
         1: "Grouping the tasks predicts clearly better than sharing evenly ('yu').",
         0: "Grouping the tasks does not clearly predict better than sharing evenly ('yu').",
-        -1: "Sharing evenly ('yu') predicts clearly better, so do not lean on the groups.",
+        -1: f"Sharing evenly ('yu') predicts clearly better, so do not lean on {doubted}.",
     }[held.sign(own, "yu")]
 
 
@@ -87,7 +91,7 @@ def summary(
     if checks is None:
         return found | {"Can the fit be trusted?": trust}
     if record.finds_groups:
-        groups.append(_on_structure(checks.held, own))
+        groups.append(_on_structure(record, checks.held, own))
     sharing = {"Does sharing help?": on_sharing_in(checks, own)} if record.schema.has_tasks else {}
     # Intervals can hold their share overall though the rows have another shape, as with zeros.
     is_faulty = any(each.fault for each in record.residual_tests)

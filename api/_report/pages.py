@@ -20,6 +20,7 @@ from taskgrove._answers import (
     meaning_of,
     on_a_group,
     on_lack_of_groups,
+    on_splits,
     on_target,
     priors_in_units,
     ratios_of,
@@ -50,6 +51,7 @@ _MOST_WEIGHTS = 6  # that get a plot each
 _MOST_CURVES = 12
 _MOST_SENTENCES = 12  # on effects
 _MOST_TERMS = 500  # in the table of effects
+_MOST_NAMED = 30  # tasks, of a split's group
 _MOST_SIMILAR = 1000
 Images = dict[str, list[Image]]  # by section
 
@@ -117,10 +119,12 @@ def _pictures_of_tasks(
     record: Record, table: Table | None, prob: float
 ) -> dict[str, list[Picture]]:
     names = pictures.leading_weights(record, _MOST_WEIGHTS)
+    splits = record.splits[:_MOST_WEIGHTS]
     rows = _in_memory(table)
     found = {
         "data": [] if rows is None else [pictures.targets_picture(rows)],
         "weights": [pictures.weights_picture(record, name, prob=prob) for name in names],
+        "splits": [pictures.split_picture(record, x, prob=prob) for x in splits],
         "narrow_tree": pictures.phone_pictures(record),
     }
     if record.finds_groups and 2 < len(record.schema.tasks) <= _MOST_SIMILAR:
@@ -258,6 +262,8 @@ def report_html(
     more: dict[str, Any] = {
         "sentences": opening,
         "shapes": shapes,
+        "splits": on_splits(record, _MOST_NAMED),
+        "groups_are_split": record.split_of_groups is not None,
         "tests": _if_answered(term_tests, inquiry),
         "r2": _if_answered(r_squared, inquiry),
         "images": images,

@@ -22,6 +22,7 @@ from taskgrove._answers import (
     marked_groups,
     similarity_table,
     smooths_named,
+    split_term_by_task,
     stepped_weights,
     steps_of,
     terms_by_task,
@@ -31,7 +32,7 @@ from taskgrove._answers import (
 from taskgrove._core import InputError, collected_warnings, quoted, suggestion
 from taskgrove._evaluation import Comparison, PriorCheck, Scores, notes_of, residuals_of
 from taskgrove._run import fit_record, prior_sample
-from taskgrove._state import Record, training_design
+from taskgrove._state import Record, Split, training_design
 from taskgrove.datasets._families import Forecast
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.datasets._terms import LEVEL_INTERCEPT, CurveBy, Pair, Surface, TaskCurve
@@ -73,11 +74,27 @@ def effects_picture(record: Record, prob: float = 0.9) -> Picture:
     return _plots.forest(table, _outcome(record), prob)
 
 
-def caterpillar_picture(record: Record, name: str, table: pd.DataFrame, prob: float) -> Picture:
-    """Draw a table of `Fit.task_effects`."""
+def caterpillar_picture(
+    record: Record, term: str, name: str, table: pd.DataFrame, prob: float
+) -> Picture:
+    """Draw a term's table of `Fit.task_effects` under this name, with any split on that term."""
     if record.scaling.by_outcome:
         raise InputError("Several targets' effects are in different units. Use plots.heat_map.")
+    for split in record.splits:
+        if split.term.name == term:
+            return _plots.split(name, table, split.groups, split.term.where, prob)
     return _plots.caterpillar(name, table, table["mean"].mean(), prob)
+
+
+def split_picture(
+    record: Record, split: Split, pinned: Record | None = None, prob: float = 0.9
+) -> Picture:
+    """Draw a split's term in each task. A `pinned` fit is not drawn, since it splits alike."""
+    table = split_term_by_task(record, split, prob)
+    where = split.term.where
+    if record.scaling.by_outcome:
+        where = f"{where} in {record.unit}".lstrip()
+    return _plots.split(split.term.name, table, split.groups, where, prob)
 
 
 def _outcome(record: Record) -> str:
@@ -114,13 +131,18 @@ def gains_picture(comparison: Comparison, model: str | None) -> Picture:
     return _plots.gains(comparison.per_task.loc[model], model)
 
 
+def _marked(record: Record) -> _plots.Groups:
+    split = record.split_of_groups
+    return _plots.Groups(marked_groups(record), None if split is None else split.term.name)
+
+
 def tree_picture(record: Record, **limits: int) -> Picture:
-    return _plots.tree_alone(record.dendrogram, marked_groups(record), record.schema, **limits)
+    return _plots.tree_alone(record.dendrogram, _marked(record), record.schema, **limits)
 
 
 def tree_figure(record: Record) -> Figure:
     """Draw the tree beside a heat map of the weights."""
-    groups = marked_groups(record)
+    groups = _marked(record)
     return _plots.plot_tree(record.dendrogram, groups, stepped_weights(record), record.schema)
 
 
@@ -129,7 +151,7 @@ def heat_map_picture(record: Record) -> Picture:
 
 
 def phone_pictures(record: Record) -> list[Picture]:
-    groups = marked_groups(record)
+    groups = _marked(record)
     return _plots.for_a_phone(record.dendrogram, groups, stepped_weights(record), record.schema)
 
 

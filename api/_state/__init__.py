@@ -37,6 +37,7 @@ from taskgrove._state.score_tests import (
     collinearity_warnings,
     score_of,
 )
+from taskgrove._state.splits import Split, why_no_splits
 from taskgrove._state.training import as_fitted, needs_rows, training_design, training_places
 from taskgrove._state.tree_checks import on_kept_star, on_missing_fixed_effects, sampler_warnings
 from taskgrove._state.unrelated import on_unrelated, unrelated_tasks

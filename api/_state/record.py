@@ -12,6 +12,7 @@ from taskgrove._state.defaults import with_usual_priors
 from taskgrove._state.outline import Outline
 from taskgrove._state.parts import MEAN, leading_posterior, parts_of
 from taskgrove._state.residuals import ResidualTest
+from taskgrove._state.splits import Split, splits_of, why_no_splits
 from taskgrove.datasets._encoding import Design, Scaling, Schema
 from taskgrove.datasets._families import Family
 from taskgrove.datasets._stacks import stacked
@@ -266,8 +267,27 @@ class Record:
         return co_occurrence(self.partitions)
 
     @cached_property
+    def splits(self) -> list[Split]:
+        """The terms on which the tasks are of separate kinds, the clearest first."""
+        if why_no_splits(self.model, self.schema, self.posterior):
+            return []
+        return splits_of(self.schema, self.scaling, self.posterior, self.population.between)
+
+    @property
+    def split_of_groups(self) -> Split | None:
+        """The clearest split, if it stands in for groups that the model sought and did not find."""
+        stands_in = self.finds_groups and not self.alike_groups
+        return self.splits[0] if stands_in and self.splits else None
+
+    @property
     def groups(self) -> list[np.ndarray]:
-        """Each one's tasks, by their places."""
+        """Each group's tasks, by their places."""
+        split = self.split_of_groups
+        return self.alike_groups if split is None else split.groups
+
+    @cached_property
+    def alike_groups(self) -> list[np.ndarray]:
+        """The groups that the trees name, or a mixture's atoms, by all the weights at once."""
         if not self.finds_groups or self.posterior.adjustments.kept_star:
             return []
         found = self._clusters()

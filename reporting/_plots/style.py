@@ -17,6 +17,7 @@ from taskgrove.reporting._plots.text import inches_of
 
 INK, FAINT = "#2b2f36", "#a9afb8"
 GOOD, BAD, BAND, PINNED = "#00876c", "#c4402f", "#dff0e9", "#d98200"
+GROUP_COLOURS = ("#00876c", "#7b4fb5", "#c77700", "#b03a82", "#5f7f1c", "#0b7fa0", "#8a5a3c")
 _LINE = 0.125  # inches that a label needs
 _WIDE_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Arial Unicode MS", "Microsoft YaHei")
 

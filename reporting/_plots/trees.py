@@ -1,7 +1,7 @@
 """The tree, with support, beside a heat map of the weights."""
 
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
@@ -12,14 +12,21 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter
 
-from taskgrove._core import Float, written_out
+from taskgrove._core import Float, quoted, written_out
 from taskgrove.datasets._encoding import Schema
 from taskgrove.models._trees import Dendrogram, depths, spans
 from taskgrove.reporting._plots.picture import Picture
-from taskgrove.reporting._plots.style import FAINT, INK, label, name_rows, settings, thinned
+from taskgrove.reporting._plots.style import (
+    FAINT,
+    GROUP_COLOURS,
+    INK,
+    label,
+    name_rows,
+    settings,
+    thinned,
+)
 from taskgrove.reporting._plots.text import common_unit, inches_of, short, short_names
 
-_GROUP_COLOURS = ("#00876c", "#7b4fb5", "#c77700", "#b03a82", "#5f7f1c", "#0b7fa0", "#8a5a3c")
 _MOST_LABELS = 220
 _MOST_DRAWN = 1000  # leaves, past which their lines could not be told apart
 _MOST_NUMBERED = 40  # tasks, in the heat map
@@ -28,7 +35,9 @@ _PHONE_ROWS, _PHONE_WIDTH = 36, 4.4  # the most names on a small screen, and its
 _REPEAT = 6.0  # inches of a tall heat map, after which its columns are named again
 
 
-Groups: TypeAlias = dict[frozenset[str], str]  # each with its label
+class Groups(NamedTuple):
+    titles: dict[frozenset[str], str]  # by each group's tasks
+    split: str | None = None  # the term, where they are its split and so no branches of the tree
 
 
 def plot_tree(
@@ -144,9 +153,14 @@ def _places(tree: Dendrogram) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _owners(tree: Dendrogram, groups: Groups) -> np.ndarray:
-    """For each node, the number of the group that holds all its leaves, or -1."""
-    numbers = {task: number for number, group in enumerate(groups) for task in group}
+    """For each node, the number of the group that holds all its leaves, or -1.
+
+    A split's groups own their leaves alone.
+    """
+    numbers = {task: number for number, group in enumerate(groups.titles) for task in group}
     owners = {leaf: numbers.get(task, -1) for leaf, task in enumerate(tree.labels)}
+    if groups.split is not None:
+        return np.append(list(owners.values()), np.full(len(tree.support), -1))
     for node, parent in enumerate(tree.edges.parents.tolist()):
         if owners.setdefault(parent, owners[node]) != owners[node]:
             owners[parent] = -1
@@ -160,6 +174,16 @@ def _note(ax: Axes, text: str, place: tuple[float, float], **style: Any) -> None
     ax.annotate(text, place, xytext=(-2, 1.5), **style)
 
 
+def _name_split(
+    ax: Axes, groups: Groups, rows: np.ndarray, owners: np.ndarray, font: float
+) -> None:
+    """Write each group's title beside the middle one of its leaves, which have these `rows`."""
+    for number, title in enumerate(groups.titles.values()):
+        own = np.sort(rows[owners == number])
+        style = {"fontsize": 0.85 * font, "fontweight": "bold", "color": GROUP_COLOURS[number]}
+        _note(ax, title, (0, own[len(own) // 2]), **style)
+
+
 def _draw_tree(ax: Axes, tree: Dendrogram, groups: Groups, font: float, row: float) -> list[str]:
     """Draw the tree, with `row` inches to a leaf, and return every node's colour."""
     parents = np.asarray(tree.edges.parents)
@@ -168,7 +192,7 @@ def _draw_tree(ax: Axes, tree: Dendrogram, groups: Groups, font: float, row: flo
     start, stop = spans(tree.edges)
     reach = x.max() or 1.0
     owners = _owners(tree, groups)
-    colours = [INK if k < 0 else _GROUP_COLOURS[k % len(_GROUP_COLOURS)] for k in owners]
+    colours = [INK if k < 0 else GROUP_COLOURS[k % len(GROUP_COLOURS)] for k in owners]
     shown = np.argsort(start[:leaves])[thinned(leaves, _MOST_DRAWN)]
     drawn = np.append(np.sort(shown), np.arange(leaves, len(parents)))
     above = parents[drawn]
@@ -182,8 +206,8 @@ def _draw_tree(ax: Axes, tree: Dendrogram, groups: Groups, font: float, row: flo
 
     # A group need not be one clade. Each of its branches is shaded, and the largest is labelled.
     tops = np.flatnonzero((owners[:-1] >= 0) & (owners[parents] < 0))
-    tops = tops[(stop - start)[tops] > leaves / _MOST_DRAWN]
-    titles = dict(enumerate(groups.values()))
+    tops = tops[((stop - start)[tops] > leaves / _MOST_DRAWN) & (groups.split is None)]
+    titles = dict(enumerate(groups.titles.values()))
     for node in sorted(tops, key=lambda node: start[node] - stop[node]):
         ends = (start[node] - 0.42, stop[node] - 0.58)
         edge = x[node] + 0.02 * reach
@@ -202,9 +226,12 @@ def _draw_tree(ax: Axes, tree: Dendrogram, groups: Groups, font: float, row: flo
     ax.set(xlim=(1.04 * reach, 0), yticks=[])
     ax.spines[["left", "top", "right"]].set_visible(False)
     key = ["Merge height: tasks that merge lower share more."]
-    if any(title.endswith("%") for title in groups.values()):
+    if groups.split is not None:
+        key.append(f"Colours are the split on {quoted(short(groups.split))}, not branches.")
+        _name_split(ax, groups, y[:leaves], owners[:leaves], font)
+    elif any(title.endswith("%") for title in groups.titles.values()):
         key.append("A group's percentage is how often two of its tasks are alike.")
-    elif not groups and support.any():
+    elif not groups.titles and support.any():
         key.append("No group of tasks stands out.")
     if supported.any():
         key.append("A branch's percentage is the share of the trees that have it.")

@@ -132,8 +132,10 @@ def test_the_command_writes_the_groups(run):
     )
     assert all(float(row["probability"]) > 0.9 and row["what sets it apart"] for row in rows)
 
+    shops().assign(shop=np.arange(240) % 6).to_csv("table.csv", index=False)
     assert "No group of tasks stands out." in run(*arguments, "--tree-share", "0").out
-    assert Path("groups.csv").read_text("utf-8").splitlines()[1] == "a,,,"
+    assert Path("groups.csv").read_text("utf-8").splitlines()[1] == "0,,,"
+    assert not Path("splits.csv").exists()
     assert "from 0 to 1" in run(*arguments, "--tree-share", "2", status=2).err
     assert (
         "go with the method em"

@@ -21,7 +21,7 @@ from taskgrove.models._editing.spelling import in_words, spelled
 from taskgrove.models._trees.tree import dendrogram_of
 from taskgrove.models._zoo.names import MODELS
 from taskgrove.reporting._plots.text import inches_of, short_names
-from taskgrove.reporting._plots.trees import plot_tree
+from taskgrove.reporting._plots.trees import Groups, plot_tree
 
 LONG = "Regional distribution centre of the north, shop {}, wholesale and retail division"
 
@@ -37,7 +37,10 @@ def heat_map_of(effects, task_names=None, features=("price", "size")):
     frame[["sales", *features]] = np.random.default_rng(0).normal(size=(len(frame), 3))
     star = ",".join(f"'{name}':1" for name in task_names)
     figure = plot_tree(
-        dendrogram_of(tg.Tree.from_newick(f"({star});")), {}, effects, table_of(tasks(frame)).schema
+        dendrogram_of(tg.Tree.from_newick(f"({star});")),
+        Groups({}),
+        effects,
+        table_of(tasks(frame)).schema,
     )
     figure.draw_without_rendering()
     return figure.axes[1:]
