@@ -36,9 +36,10 @@ def split_table(record: Record) -> pd.DataFrame:
 
 def split_term_by_task(record: Record, split: Split, prob: float) -> pd.DataFrame:
     """Tabulate the term of a split in each task: its mean, and its interval's ends."""
-    means = split.term.values(record.mean_weights, record.scaling)
-    loadings = split.term.loadings(record.scaling)[None]
-    sds = np.sqrt(np.maximum(variances(loadings, record.posterior.task_covariances())[:, 0], 0))
+    whole = record.whole
+    means = split.term.values(whole.mean_weights)
+    covariances = whole.posterior.task_covariances()
+    sds = np.sqrt(np.maximum(variances(split.term.loadings[None], covariances)[:, 0], 0))
     half = ndtri((1 + prob) / 2) * sds
     columns = {"mean": means, "lower": means - half, "upper": means + half}
     return pd.DataFrame(columns, list(record.schema.tasks))
@@ -49,8 +50,9 @@ def subject_of(split: Split) -> str:
     return f"{quoted(split.term.name)} {split.term.where}".rstrip()
 
 
-def _in_unit(record: Record) -> str:
-    return f", in {record.unit}" if record.unit else ""
+def _in_unit(record: Record, split: Split) -> str:
+    unit = record.by_part[split.term.part].unit
+    return f", in {unit}" if unit else ""
 
 
 def on_a_side(record: Record, split: Split, place: int) -> str:
@@ -58,7 +60,7 @@ def on_a_side(record: Record, split: Split, place: int) -> str:
     figures = written_apart(split.values)
     others = [f"{x} in group {n + 1}" for n, x in enumerate(figures) if n != place]
     here = f"{subject_of(split)} is {figures[place]} here"
-    return f"{here}, against {' and '.join(others)}{_in_unit(record)}"
+    return f"{here}, against {' and '.join(others)}{_in_unit(record, split)}"
 
 
 def on_splits(record: Record, most_tasks: int = 8) -> list[str]:
@@ -74,7 +76,9 @@ def on_splits(record: Record, most_tasks: int = 8) -> list[str]:
         sides = [
             f"{x} in {each}" for x, each in zip(written_apart(split.values), members, strict=True)
         ]
-        line = f"The tasks split on {subject_of(split)}{_in_unit(record)}: {'; '.join(sides)}."
+        line = (
+            f"The tasks split on {subject_of(split)}{_in_unit(record, split)}: {'; '.join(sides)}."
+        )
         if unplaced := len(tasks) - sum(map(len, split.groups)):
             line += f" That leaves {plural(unplaced, 'task')} of no clear kind."
         lines.append(line)

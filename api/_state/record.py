@@ -271,7 +271,7 @@ class Record:
         """The terms on which the tasks are of separate kinds, the clearest first."""
         if why_no_splits(self.model, self.schema, self.posterior):
             return []
-        return splits_of(self.schema, self.scaling, self.posterior, self.population.between)
+        return splits_of(self.schema, self.scaling, self.whole.posterior)
 
     @property
     def split_of_groups(self) -> Split | None:

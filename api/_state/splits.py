@@ -6,29 +6,29 @@ from typing import NamedTuple
 import numpy as np
 
 from taskgrove._core import Float, quoted
+from taskgrove._state.parts import MEAN, parts_of
 from taskgrove.datasets._encoding import Scaling, Schema
-from taskgrove.datasets._terms import INTERCEPT, with_intercept
-from taskgrove.inference._base import Posterior, variances
+from taskgrove.datasets._stacks import stacked
+from taskgrove.datasets._terms import INTERCEPT, Layout, with_intercept
+from taskgrove.inference._base import Posterior
 from taskgrove.inference._splits import OwnEstimates, from_draws, from_sites, kinds_among
 from taskgrove.models._zoo import AnyModel, Pooled, is_built_in, name_of, traits_of
 
-_ROUNDING = 1e-12  # of a term's variance among the tasks
+_ROUNDING = 1e-12  # of a term's range among the tasks
 
 
 class VaryingTerm(NamedTuple):
     """A linear function of a task's weights, which does not depend on how the model is spelled."""
 
     name: str
-    contrast: Float[np.ndarray, " D"]  # on the weights in the user's units
-    where: str = ""  # what its name leaves unsaid: "at the average row"
+    loadings: Float[np.ndarray, " D"]  # on the model's weights, of all its predictors
+    offset: float
+    where: str  # what its name leaves unsaid: "at the average row"
+    part: str  # whose predictor it is in
 
-    def loadings(self, scaling: Scaling) -> Float[np.ndarray, " D"]:
-        """Return its loadings on the model's own weights."""
-        return self.contrast @ scaling.user_loadings()
-
-    def values(self, weights: Float[np.ndarray, "K D"], scaling: Scaling) -> np.ndarray:
+    def values(self, weights: Float[np.ndarray, "K D"]) -> Float[np.ndarray, " K"]:
         """Return each task's value in the user's units, or for several targets in sds of each."""
-        return weights @ self.loadings(scaling) + scaling.target_centre * self.contrast[INTERCEPT]
+        return weights @ self.loadings + self.offset
 
 
 class Split(NamedTuple):
@@ -42,7 +42,7 @@ def why_no_splits(model: AnyModel, schema: Schema, posterior: Posterior) -> str 
     """Say why a fit cannot have splits, or return None if it can."""
     traits = traits_of(model)
     name = quoted(name_of(model))
-    if not schema.has_tasks:
+    if not any(each.has_tasks for each in schema.predictors):
         return "This fit's formula has no bar, and so no tasks to split."
     if not is_built_in(model):
         cause = f"The model {name} is your own, so its prior cannot be divided out of its draws"
@@ -57,11 +57,12 @@ def why_no_splits(model: AnyModel, schema: Schema, posterior: Posterior) -> str 
     return f"{cause}. For splits, fit the default model or 'yu'."
 
 
-def _varying_terms(schema: Schema, scaling: Scaling) -> Iterator[VaryingTerm]:
+def _contrasts(schema: Schema, scaling: Scaling) -> Iterator[tuple[str, np.ndarray, str]]:
     """Yield the level at the average row, each slope, and each level of a factor against the rest.
 
     Two levels have one contrast, which is the usual one. Cells that stand in for the intercept are
-    each taken at the average row.
+    each taken at the average row. Each comes as its name, its loadings on the weights in the
+    user's units, and what the name leaves unsaid.
     """
     coding = schema.coding
     names = schema.weight_names
@@ -69,7 +70,7 @@ def _varying_terms(schema: Schema, scaling: Scaling) -> Iterator[VaryingTerm]:
     average = with_intercept(scaling.centre)
     cells = schema.weight_places({*coding.whole.cells} & {*coding.varying})
     if coding.holder is not None and not cells:
-        yield VaryingTerm(names[INTERCEPT], average, "at the average row" if len(names) > 1 else "")
+        yield names[INTERCEPT], average, "at the average row" if len(names) > 1 else ""
     for column, places in zip(schema.columns, schema.column_places().values(), strict=True):
         if column.name not in coding.varying:
             continue
@@ -78,46 +79,61 @@ def _varying_terms(schema: Schema, scaling: Scaling) -> Iterator[VaryingTerm]:
             if place in cells:
                 contrast = average.copy()
                 contrast[cells] = identity[place, cells]
-                yield VaryingTerm(names[place], contrast, "at the average row")
+                yield names[place], contrast, "at the average row"
             elif column.levels is None:
-                yield VaryingTerm(names[place], identity[place])
+                yield names[place], identity[place], ""
             elif len(others) > 1 or (others and place != places[column.first]):
                 where = "against the other levels" if len(others) > 1 else ""
-                yield VaryingTerm(names[place], identity[place] - identity[others].mean(0), where)
+                yield names[place], identity[place] - identity[others].mean(0), where
+
+
+def _varying_terms(schema: Schema, scaling: Scaling, size: int) -> Iterator[VaryingTerm]:
+    """Yield the terms of every part. Outside the mean, a name starts with its part's: "zero: x"."""
+    parts = [(MEAN, schema, scaling, np.eye(size))]
+    if schema.target.parts:
+        each = parts_of(schema, scaling).items()
+        parts = [(name, x.schema, x.scaling, x.picks.weights(np.eye(size), 0)) for name, x in each]
+    for part, own_schema, own_scaling, picked in parts:
+        prefix = "" if part == MEAN and not schema.target.categories else f"{part}: "
+        loadings = own_scaling.user_loadings() @ picked
+        for name, contrast, where in _contrasts(own_schema, own_scaling):
+            offset = own_scaling.target_centre * contrast[INTERCEPT]
+            yield VaryingTerm(prefix + name, contrast @ loadings, offset, where, part)
 
 
 def _own_estimates(
-    posterior: Posterior, between: np.ndarray, varying: np.ndarray, loadings: np.ndarray
+    posterior: Posterior, layout: Layout, terms: list[VaryingTerm]
 ) -> list[OwnEstimates]:
     """Read each task's own estimate of each term, with any shared block held at its mean."""
-    joint = posterior.joint
+    joint, weights = posterior.joint, posterior.weights
     if joint.sites is None:
-        return [from_draws(posterior.weights.means @ each) for each in loadings]
+        return [from_draws(weights.means @ term.loadings) for term in terms]
     sites = joint.sites if joint.diffusion is None else joint.diffusion.sites
-    mean = posterior.weights.means.mean((0, 1))[varying]
-    return from_sites(sites, mean, between[np.ix_(varying, varying)], loadings[:, varying])
+    varying = layout.varying_places(weights.means.shape[-1])
+    means = weights.means.mean(0)[:, varying]
+    within = weights.total_covariance().mean(0)[np.ix_(varying, varying)]
+    between = np.cov(means, rowvar=False) + within
+    return from_sites(sites, means.mean(0), between, np.array([x.loadings[varying] for x in terms]))
 
 
-def splits_of(
-    schema: Schema, scaling: Scaling, posterior: Posterior, between: Float[np.ndarray, "D D"]
-) -> list[Split]:
-    """Find the splits, the clearest first. `between` is the weights' covariance among the tasks."""
-    terms = list(_varying_terms(schema, scaling))
-    loadings = np.reshape([term.loadings(scaling) for term in terms], (-1, len(between)))
-    differs = variances(loadings, between) > _ROUNDING * np.square(loadings).sum(1)
-    if not differs.any():
+def splits_of(schema: Schema, scaling: Scaling, posterior: Posterior) -> list[Split]:
+    """Find the splits, the clearest first, from the posterior of all the predictors' weights."""
+    weights = posterior.weights.means.mean(0)
+    terms = [
+        term
+        for term in _varying_terms(schema, scaling, weights.shape[1])
+        if np.ptp(weights @ term.loadings) > _ROUNDING * np.abs(term.loadings).sum()
+    ]
+    if not terms:
         return []
-    varying = scaling.layout(schema).varying_places(len(between))
-    estimates = _own_estimates(posterior, between, varying, loadings[differs])
+    layout = stacked(scaling.without_rows(schema)).layout
 
     found = []
-    weights = posterior.weights.means.mean(0)
-    for place, own in zip(np.flatnonzero(differs), estimates, strict=True):
-        kinds = kinds_among(own, len(estimates))
+    for term, own in zip(terms, _own_estimates(posterior, layout, terms), strict=True):
+        kinds = kinds_among(own, len(terms))
         if kinds is None:
             continue
         groups = sorted(kinds.groups, key=lambda tasks: (-len(tasks), tasks[0]))
-        values = terms[place].values(weights, scaling)
-        means = [float(values[tasks].mean()) for tasks in groups]
-        found.append(Split(terms[place], groups, means, kinds.evidence))
+        values = term.values(weights)
+        found.append(Split(term, groups, [float(values[x].mean()) for x in groups], kinds.evidence))
     return sorted(found, key=lambda split: -split.evidence)

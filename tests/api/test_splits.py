@@ -175,6 +175,27 @@ def test_other_likelihoods_are_split(likelihood):
     assert found.splits == {"x": HALVES}
 
 
+@pytest.mark.parametrize(
+    ("key", "options"),
+    [
+        ("x", {"formula": SLOPES, "dispersion_formula": "~ z"}),
+        ("zero: x", {"formula": "count ~ z + (1 | g)", "zero_formula": "~ x + (x | g)"}),
+        ("b: x", {"formula": "choice ~ x + (x | g)"}),
+    ],
+)
+def test_each_of_a_rows_predictors_can_be_split(key, options):
+    rng = np.random.default_rng(0)
+    frame = planted(rows=100)
+    is_chosen = rng.logistic(size=len(frame)) < (3 * (frame["g"] % 2) - 1.5) * frame["x"]
+    frame["count"] = np.where(is_chosen, 0, rng.poisson(6, len(frame)))
+    frame["choice"] = np.where(is_chosen, "b", rng.choice(["a", "c"], len(frame)))
+    likelihood = {"x": "gaussian", "zero: x": "poisson", "b: x": "categorical"}[key]
+    found = tg.fit(frame, "yu", likelihood=likelihood, **options)
+    assert found.splits == {key: HALVES}
+    assert np.ptp(record_of(found).splits[0].values) == pytest.approx(3, abs=0.5)
+    assert f"The tasks split on '{key}'" in found.summary()
+
+
 def test_tasks_that_are_all_of_one_class_by_chance_are_no_kinds():
     rng = np.random.default_rng(1)
     g = np.repeat(np.arange(300), 3)
