@@ -40,6 +40,7 @@ def _picture(
     outcome: str,
     *,
     marks_zero: bool = False,
+    names_last: bool = False,
     limits: tuple[float, float] | None = None,
 ) -> Picture:
     table = answer.table
@@ -61,7 +62,9 @@ def _picture(
             f"This picture would have {len(table):,} estimates, and has room for {_MOST_ROWS}, or "
             f"for {_plots.MOST_SERIES} lines along a column of numbers. Choose some with at=."
         )
-    return _plots.in_rows(table, title, outcome, answer.prob, marks_zero=marks_zero)
+    return _plots.in_rows(
+        table, title, outcome, answer.prob, marks_zero=marks_zero, names_last=names_last
+    )
 
 
 def _axis(title: str) -> str:
@@ -103,7 +106,14 @@ def slopes_picture(inquiry: Inquiry, column: Any, question: Question) -> Picture
     by = _last_of_numbers(inquiry, question)
     answer = slopes(inquiry, name, question if by is None else _with_points(inquiry, by, question))
     title = f"Slope of {short(name, 1.8)}"
-    return _picture(answer, by, title, f"Change in {answer.scale.title}", marks_zero=True)
+    return _picture(
+        answer,
+        by,
+        title,
+        f"Change in {answer.scale.title}",
+        marks_zero=True,
+        names_last=question.by is not None,
+    )
 
 
 def _shape(features: Features, name: str, names: list[str]) -> Answer:

@@ -37,6 +37,16 @@ def _names(index: pd.Index) -> list[str]:
     return short_names(x if np.isscalar(x) else ", ".join(map(str, x)) for x in index)
 
 
+def _row_names(index: pd.Index, *, names_last: bool) -> list[str]:
+    """Name each row as "visit=2, b - a", with the last level's column only if asked."""
+    heads = [f"{name}=" for name in index.names]
+    heads[-1] = heads[-1] if names_last else ""
+    keys = index if index.nlevels > 1 else ((key,) for key in index)
+    return short_names(
+        ", ".join(f"{head}{x}" for head, x in zip(heads, key, strict=True)) for key in keys
+    )
+
+
 def _series(table: pd.DataFrame, along: str) -> Iterator[tuple[str, pd.DataFrame]]:
     """Split a table by the other levels of its index, and name each part."""
     others = [name for name in table.index.names if name != along]
@@ -136,10 +146,16 @@ def along_a_column(
 
 
 def in_rows(
-    table: pd.DataFrame, title: str, outcome: str, prob: float, *, marks_zero: bool = False
+    table: pd.DataFrame,
+    title: str,
+    outcome: str,
+    prob: float,
+    *,
+    marks_zero: bool = False,
+    names_last: bool = False,
 ) -> Picture:
     """Draw each estimate in a row of its own. One that is not estimable says so."""
-    names = _names(table.index)
+    names = _row_names(table.index, names_last=names_last)
     rows = np.arange(len(table))
     key = [*_wrapped(short(outcome, 6), 40), f"with {percentage(prob)} intervals"]
 

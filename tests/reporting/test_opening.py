@@ -133,6 +133,8 @@ def test_the_plots_show_the_answers():
         tg.plots.slopes(fit, "age", "age", over="grid", ax=Figure().subplots()).lines[-1].get_data()
     )
     assert_allclose(slopes, fit.slopes("age", "age", at={"age": ages}, over="grid")["mean"])
+    ax = tg.plots.slopes(fit, "age", by="urban", ax=Figure().subplots())
+    assert [text.get_text() for text in ax.get_yticklabels()] == ["urban=N", "urban=Y"]
     with pytest.raises(tg.InputError, match="Choose some with at="):
         tg.plots.differences(fit, "age", at={"age": range(20)}, over="grid")
 
