@@ -131,19 +131,18 @@ def test_the_answers_are_averages_of_the_populations_predictions(formula):
 @pytest.mark.parametrize("likelihood", [x for x in TARGETS if x != "gaussian"])
 def test_every_likelihood_has_the_mean_of_its_simulations(likelihood):
     frame = trial(likelihood)
-    options = {"trials": "n"} if likelihood == "binomial" else {}
+    has_trials = likelihood in ("binomial", "beta-binomial")
+    options = {"trials": "n"} if has_trials else {}
     if likelihood in ("poisson", "negative-binomial"):
         options = {"exposure": "days"}
     formula = "y ~ arm * year + log(dose) + (1 | site) + (1 | rater)"
     fit = fit_of(formula, frame, likelihood=likelihood, **options)
     many = pd.concat([frame.drop(columns=["site", "rater"]).assign(arm="top")] * 300)
-    new = fit.simulate(many) / (TRIALS if likelihood == "binomial" else 1)
+    new = fit.simulate(many) / (TRIALS if has_trials else 1)
     top = fit.means("arm").loc["top"]
     assert abs(top["mean"] - new.mean()) < 4 * new.std() / len(new) ** 0.5
     assert top["lower"] < top["mean"] < top["upper"]
-    drawn = fit.draws(many[:360:6], draws=2000).mean("row") / (
-        TRIALS if likelihood == "binomial" else 1
-    )
+    drawn = fit.draws(many[:360:6], draws=2000).mean("row") / (TRIALS if has_trials else 1)
     assert float(drawn.quantile(0.95) - drawn.quantile(0.05)) == pytest.approx(
         top["upper"] - top["lower"], rel=0.25
     )
