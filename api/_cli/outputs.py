@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_LISTED = 30
+_ABOUT_TASKS = ("weights.csv", "groups.csv", "tree.nwk", "tree.png")  # which no bar leaves out
 
 
 def paragraph(lines: list[str]) -> None:
@@ -91,7 +92,9 @@ def finish(
 
     paragraph(_report(fit, write_report, tree, quick, errors, helper, prob))
     written = [name for name, content in files.items() if content or name == REPORT_FILE]
-    held = "each task's sums" if record_of(fit).posterior.history is None else "the rows, for ar()"
+    record = record_of(fit)
+    sums = "each task's sums" if record.schema.has_tasks else "the table's sums"
+    held = sums if record.posterior.history is None else "the rows, for ar()"
     print(f"\n{FIT_FILE} holds {held}, so keep it as private as the table.")
     print(f"Wrote {', '.join(written)} to {folder}")
 
@@ -184,7 +187,8 @@ def _files_of(fit: Fit, tree: "Figure", prob: float) -> dict[str, bytes | None]:
         to_png(tree),
         None,
     )
-    return dict(zip(FILES, contents, strict=True)) | _term_files(fit, prob)
+    files = dict(zip(FILES, contents, strict=True)) | _term_files(fit, prob)
+    return files if record.schema.has_tasks else files | dict.fromkeys(_ABOUT_TASKS)
 
 
 def _report(

@@ -358,3 +358,13 @@ def test_nuts_agrees_with_em_on_bars_of_every_kind():
     assert_allclose(mcmc.components["sd"], em.components["sd"], rtol=0.3)
     posterior = mcmc.to_arviz(prior=False)["posterior"]
     assert list(posterior["correlations"]["term_pair"]) == ["intercept & z | g"]
+
+
+@pytest.mark.slow
+def test_the_command_says_and_writes_nothing_of_tasks_for_no_bar(run):
+    pupils().to_csv("pupils.csv", index=False)
+    printed = run("fit", "pupils.csv", "--formula", "y ~ x + f", "--quick", "--out", "out").out
+    page = Path("out/report.html").read_text("utf-8")
+    words = re.sub(r'data:image[^"]*|<style.*?</style>|taskgrove', "", page, flags=re.DOTALL)
+    assert "effects.csv" in printed
+    assert not re.search("task|tree", printed + words, re.IGNORECASE)
