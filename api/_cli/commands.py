@@ -76,6 +76,7 @@ def fit(
         data = None if source.table.is_dir() else source.read()
         from taskgrove._answers import checked_probability
         from taskgrove._cli.outputs import description, finish
+        from taskgrove._fit import record_of
         from taskgrove._report import start_checking
         from taskgrove.datasets._encoding import Search
         from taskgrove.datasets._tasks import table_of
@@ -90,6 +91,8 @@ def fit(
             check_folder(out, sources, [*term_files_of(schema), *if_found])
             start_checking(helper, table_of(data), chosen, routine, fitting.seed)
             result = tg.fit(data, chosen, routine, fitting.seed)
+            record = record_of(result)
+            start_checking(helper, table_of(data), record.model, routine, fitting.seed, record)
             # The means read a sample of a folder's rows, which the cluster should gather.
             print(description(fitting.model, data))
             finish(result, out, quick, {}, helper, [result.summary(prob=prob)], prob)

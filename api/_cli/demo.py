@@ -21,11 +21,13 @@ _ROWS = 100
 def run_demo(out: Path, quick: bool, helper: Helper) -> None:
     check_folder(out)
     train, test = tg.datasets.load("bikeshare").split(_ROWS)
-    start_checking(helper, table_of(train), tg.models.WeightDiffusion(), "em", 0)
     fits = {}
     for name in USUAL_MODELS:
         print(f"Fitting {name}", file=sys.stderr, flush=True)
         fits[name] = tg.fit(train, name)
+    fit = fits["weight-diffusion"]
+    record = record_of(fit)
+    start_checking(helper, table_of(train), record.model, record.method, record.seed, record)
     errors = {k: float(np.sqrt(np.mean((f.predict(test) - test.y) ** 2))) for k, f in fits.items()}
 
     print("\nBicycle rentals in Washington, DC (Fanaee-T and Gama 2013): one task for each hour.")
@@ -35,7 +37,5 @@ def run_demo(out: Path, quick: bool, helper: Helper) -> None:
         *(f"{name:18}{errors[name]:.4f}" for name in sorted(errors, key=errors.__getitem__)),
         sep="\n",
     )
-    fit = fits["weight-diffusion"]
-    record = record_of(fit)
     findings = [*found_lines(record), "", *group_lines(record)]
     finish(fit, out, quick, errors, helper, findings)

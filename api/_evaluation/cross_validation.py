@@ -45,6 +45,7 @@ class Candidate(NamedTuple):
     method: Method
     table: LocalTable | None = None  # the same rows, under its own formula or likelihood
     record: Record | None = None  # its fit to all the rows, if that has been made
+    start: Record | None = None  # or else one under other priors, from which that fit is to start
 
 
 def inheriting(rival: type[Model], model: AnyModel) -> Model:
@@ -197,7 +198,7 @@ def _try_fold(
             each: own.without_labels(rows) if plan.by == "labels" else own.part(seen_rows)
             for each, own in wholes.items()
         }
-        for label, (model, method, own_table, _) in candidates.items():
+        for label, (model, method, own_table, *_) in candidates.items():
             own, training = wholes[own_table or table], parts[own_table or table]
             record = fit_record(training, model, method, plan.seed, tick)
             scores = score_fold(record, own, rows, loss_for(own.schema, plan.loss))

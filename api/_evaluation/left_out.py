@@ -18,7 +18,7 @@ from taskgrove._core import (
 from taskgrove._evaluation.cross_validation import Candidate, HeldOut, Plan
 from taskgrove._evaluation.loo import log_densities, training_rows
 from taskgrove._evaluation.scoring import LossScale, Scores, loss_for, scores_of
-from taskgrove._run import fit_record
+from taskgrove._run import fit_record, refitted
 from taskgrove._state import Record
 from taskgrove.datasets._tables import LocalTable
 from taskgrove.inference._predict import left_out_predictions
@@ -42,11 +42,13 @@ def _scored(
     table: LocalTable, candidate: Candidate, plan: Plan, report: Progress = silent
 ) -> tuple[Record, Scores]:
     """Fit a candidate to all the rows, unless that has been done, and leave each row out."""
-    model, method, own, record = candidate
+    model, method, own, record, start = candidate
     if not is_built_in(model):
         raise InputError("folds='loo' serves the built-in models. For your own, give a number.")
     table = own or table
     with collected_warnings():
+        if start is not None:
+            record = refitted(start, model, method, table, report)
         record = record or fit_record(table, model, method, plan.seed, report)
     rows = training_rows(record, table, "folds='loo'")
     found = left_out_predictions(record.whole.posterior, rows.design, rows.leaving)
@@ -60,8 +62,9 @@ def _scored(
 def start_leaving_out(
     helper: Helper, table: LocalTable, candidates: Mapping[str, Candidate], plan: Plan
 ) -> None:
-    """Set a helper to work on these, which must be all that a later `leave_each_out` must fit."""
-    helper.begin(_scored, [(table, each, plan) for each in candidates.values()])
+    """Set a helper to work on the fits that a later `leave_each_out` of these will need."""
+    unfitted = [each for each in candidates.values() if each.record is None]
+    helper.begin(_scored, [(table, each, plan) for each in unfitted])
 
 
 def leave_each_out(
@@ -70,8 +73,8 @@ def leave_each_out(
     plan: Plan,
     progress: bool | Progress,
     helper: Helper | None = None,
-) -> HeldOut:
-    """Score each candidate on every labelled row, as predicted from the others."""
+) -> tuple[HeldOut, dict[str, Record]]:
+    """Score each candidate on every labelled row, as predicted from the others. Keep its fit."""
     if plan.by != "rows" or plan.time is not None:
         raise InputError(
             "folds='loo' leaves out one row at a time, so by= and time= need a number."
@@ -96,4 +99,4 @@ def leave_each_out(
     held = HeldOut.of(schema, table.rows.only_labelled(), loss, False, design, scores)
     with_block = frozenset(k for k, each in records.items() if each.schema.structure.parts)
     places = np.flatnonzero(table.rows.labelled)
-    return held._replace(with_block=with_block, places=places)
+    return held._replace(with_block=with_block, places=places), records

@@ -716,7 +716,7 @@ class Fit(Questions):
             path: The file to write.
             data: The training rows again, for a loaded fit.
             quick: Whether to leave out the comparison with baselines and the check of the priors,
-                which take some thirty more fits.
+                which take five more fits, or some thirty.
             prob: The probability that the intervals of the effects hold.
             progress: Whether work that takes more than a few seconds shows progress on stderr.
         """

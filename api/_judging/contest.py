@@ -182,7 +182,7 @@ def _fair_loss(tables: Mapping[str, LocalTable], loss: str | None, differ: bool)
 def _baseline(candidate: Candidate, candidates: dict[str, Candidate]) -> str:
     """The label of the separate fits to set a model against, which are added if they are new."""
     wanted = baseline_for(candidate.model, candidate.table)
-    for label, (other, method, table, _) in candidates.items():
+    for label, (other, method, table, *_) in candidates.items():
         if type(other) is Independent and method == EM() and table is wanted.table:
             pairs = ((field_of(other, x), field_of(wanted.model, x)) for x in specs_of(other))
             if all(same_prior(*pair) for pair in pairs):
@@ -266,7 +266,7 @@ def compare(
     alone = {label: label for label in candidates}  # a formula with no bar has nothing to share
     alone |= {label: _baseline(each, candidates) for label, each in with_tasks.items()}
     if isinstance(folds, str) and folds == LOO:
-        held = leave_each_out(table, candidates, plan, progress)
+        held, _ = leave_each_out(table, candidates, plan, progress)
     else:
         held = cross_validate(table, candidates, plan, progress, n_jobs)
     if differ:

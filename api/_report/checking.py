@@ -61,18 +61,36 @@ def _trial(
     return models, candidates, Plan(seed=seed, used=1 if _is_large(table) else None)
 
 
+def _beside(
+    record: Record, models: dict[str, Model], candidates: dict[str, Candidate]
+) -> dict[str, Candidate]:
+    """Give the fit's own model its record, from which that model under other priors starts."""
+    own = name_of(record.model)
+    varied = {label: candidates[label]._replace(start=record) for label in models}
+    return candidates | varied | {own: candidates[own]._replace(record=record)}
+
+
 def start_checking(
-    helper: Helper, table: Table, model: AnyModel, method: str | Method, seed: int
+    helper: Helper,
+    table: Table,
+    model: AnyModel,
+    method: str | Method,
+    seed: int,
+    record: Record | None = None,
 ) -> None:
-    """Set a helper to work on the checks ahead of the fit, which will report any bad input."""
+    """Set a helper to work on the checks. The fit and `check` will report any bad input.
+
+    Folds start ahead of the fit. Leaving rows out starts in a second call, with the fit's `record`.
+    """
     with suppress(InputError):
         if helper.running and isinstance(model, Model) and isinstance(table, LocalTable):
             models, candidates, plan = _trial(model, checked_method(method), seed, table)
-            if plan.folds == LOO and not _is_large(table):
-                rest = {k: v for k, v in candidates.items() if k not in (*models, name_of(model))}
-                return start_leaving_out(helper, table, rest, plan)
             if not _is_large(table):
-                return start_on(helper, table, candidates, plan)
+                if plan.folds != LOO and record is None:
+                    start_on(helper, table, candidates, plan)
+                if plan.folds == LOO and record is not None and isinstance(record.method, EM):
+                    start_leaving_out(helper, table, _beside(record, models, candidates), plan)
+                return
     helper.dismiss()
 
 
@@ -88,12 +106,12 @@ def check(
         record = refit_each(record, {"these priors": checked}, EM(), table, progress)[
             "these priors"
         ]
-    others = refit_each(record, models, record.method, table, progress)
     if plan.folds == LOO:
-        made = others | {own: record}
-        candidates = {k: each._replace(record=made.get(k)) for k, each in candidates.items()}
-        held = leave_each_out(table, candidates, plan, progress, helper)
+        candidates = _beside(record, models, candidates)
+        held, records = leave_each_out(table, candidates, plan, progress, helper)
+        others = {label: records[label] for label in models}
     else:
+        others = refit_each(record, models, record.method, table, progress)
         held = cross_validate(table, candidates, plan, progress, helper=helper)
     sensitivity = PriorCheck(record, others, held)
     alone = dict.fromkeys([own, "yu", ALONE, "pooled"], ALONE)

@@ -19,7 +19,7 @@ def until_it_ends(helper):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("module", "job", "count"), [(cross_validation, "_try_fold", 5), (left_out, "fit_record", 3)]
+    ("module", "job", "count"), [(cross_validation, "_try_fold", 5), (left_out, "fit_record", 5)]
 )
 def test_its_fits_are_the_commands_own(fitted, monkeypatch, tmp_path, module, job, count):
     monkeypatch.setattr(checking, "loo_is_close", lambda *_: module is left_out)
@@ -28,11 +28,12 @@ def test_its_fits_are_the_commands_own(fitted, monkeypatch, tmp_path, module, jo
     table = training_of(fitted)
     with Helper(True) as helper:
         start_checking(helper, table, fitted.model, "em", 0)
+        start_checking(helper, table, fitted.model, "em", 0, fitted._record)
         alone = check(fitted._record, table, False)
         until_it_ends(helper)
     assert all(helper.result(number) for number in range(count))
 
-    del helper._results[1]
+    del helper._results[0]
     tried, work = [], getattr(module, job)
     monkeypatch.setattr(module, job, lambda *given: tried.append(given) or work(*given))
     helped = check(fitted._record, table, False, helper)
