@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from taskgrove import _report
-from taskgrove._answers import checked_probability
 from taskgrove._core import InputError
+from taskgrove._estimates import checked_probability
 from taskgrove._evaluation import Comparison, LossScale, Scores, loss_for, score_table
 from taskgrove._fit import Fit, record_of, training_of
 from taskgrove._judging import Sensitivity, prior_check_of

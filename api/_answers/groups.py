@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taskgrove._answers.effects import Contrasts
-from taskgrove._answers.meanings import Meaning, Meanings
 from taskgrove._answers.splits import on_a_side, subject_of
 from taskgrove._core import Float, listing, quoted, written_out
+from taskgrove._estimates import Contrasts, Meaning, Meanings
 from taskgrove._state import Record
 from taskgrove.datasets._terms import with_intercept
 from taskgrove.inference._base import NUTS

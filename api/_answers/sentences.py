@@ -3,11 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from taskgrove._answers.autocorrelation import on_autocorrelation
-from taskgrove._answers.effects import Contrasts
-from taskgrove._answers.parts import on_parts
-from taskgrove._answers.variation import parameter_table, variation_table
 from taskgrove._core import listing, quoted, written_out
+from taskgrove._estimates import (
+    Contrasts,
+    on_autocorrelation,
+    on_parts,
+    parameter_table,
+    variation_table,
+)
 from taskgrove._state import Record
 from taskgrove.models._zoo import Pooled
 

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._state import Record
-from taskgrove.datasets._terms import INTERCEPT, SLOPES, Pair, TaskCurve, Waves
+from taskgrove.datasets._bases import Waves
+from taskgrove.datasets._terms import INTERCEPT, SLOPES, Pair, TaskCurve
 from taskgrove.inference._base import Estimate, Loadings, TermLoadings
 
 _POINTS = 41

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from taskgrove._answers.components import Components, components_of, ends_of
 from taskgrove._answers.curves import curve_lines
-from taskgrove._answers.effects import PROBABILITY, effect_table
 from taskgrove._answers.found import found_lines, in_a_formula, spelling_of
 from taskgrove._answers.groups import (
     caveats_on_groups,
@@ -15,13 +13,21 @@ from taskgrove._answers.groups import (
     on_a_group,
     on_lack_of_groups,
 )
-from taskgrove._answers.parts import title_of_part
-from taskgrove._answers.priors import meaning_of, priors_in_units
-from taskgrove._answers.ratios import ratios_of
 from taskgrove._answers.sentences import on_target
 from taskgrove._answers.splits import on_splits
-from taskgrove._answers.variation import noise_with_interval
 from taskgrove._core import printable, quoted
+from taskgrove._estimates import (
+    PROBABILITY,
+    Components,
+    components_of,
+    effect_table,
+    ends_of,
+    meaning_of,
+    noise_with_interval,
+    priors_in_units,
+    ratios_of,
+    title_of_part,
+)
 from taskgrove._state import Diagnostics, Record
 from taskgrove.models._editing import spelled
 from taskgrove.models._priors import prior_of

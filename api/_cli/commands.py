@@ -74,8 +74,8 @@ def fit(
         check_needs_scheduler(source.table, scheduler)
         # A bad file is refused before the slow imports, and a bad model before a folder is read.
         data = None if source.table.is_dir() else source.read()
-        from taskgrove._answers import checked_probability
         from taskgrove._cli.outputs import description, finish
+        from taskgrove._estimates import checked_probability
         from taskgrove._fit import record_of
         from taskgrove._report import start_checking
         from taskgrove.datasets._encoding import Search
@@ -114,9 +114,9 @@ def refit(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Fit a saved fit's model to a larger table, starting from it, and write what `fit` writes."""
-    from taskgrove._answers import checked_probability
     from taskgrove._cli.outputs import description, finish
     from taskgrove._cli.schedulers import check_needs_scheduler, connected
+    from taskgrove._estimates import checked_probability
     from taskgrove._fit import read_again, record_of
     from taskgrove.datasets._readers import FileOptions
     from taskgrove.datasets._tasks import tasks_of

@@ -8,16 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from taskgrove._answers import (
-    certainty_of,
-    correlation_pairs,
-    curve_table,
-    described_groups,
-    effect_table,
-    levels_by_term,
-    of_every_part,
-    split_table,
-)
+from taskgrove._answers import certainty_of, curve_table, described_groups, split_table
 from taskgrove._cli.asking import indexed_csv, means_csv, tests_csv
 from taskgrove._cli.csv_text import as_text, to_csv
 from taskgrove._cli.destinations import (
@@ -30,6 +21,7 @@ from taskgrove._cli.destinations import (
     write_results,
 )
 from taskgrove._core import FIT_FILE, Helper, listing, printable
+from taskgrove._estimates import correlation_pairs, effect_table, levels_by_term, of_every_part
 from taskgrove._evaluation import Comparison, notes_of
 from taskgrove._fit import Fit, record_of, saved_record_of, training_of
 from taskgrove._judging import Validation

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taskgrove._answers import similarity_table, terms_by_task
 from taskgrove._core import listing, quoted
+from taskgrove._estimates import similarity_table, terms_by_task
 from taskgrove._state import Record
 from taskgrove.models._trees import likeness_to
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from taskgrove._advice import smoothed_log_densities
 from taskgrove._core import Float, InputError, quoted
-from taskgrove._state import Record, needs_rows, smoothed_log_densities, training_design
+from taskgrove._state import Record, needs_rows, training_design
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.inference._base import PaperEM, method_name

@@ -1,7 +1,8 @@
 """Which likelihood to try, for each fault that a check of the residuals can find."""
 
+from taskgrove._advice import likelihood_for_values
 from taskgrove._evaluation.quantiles import Residuals
-from taskgrove._state import Record, likelihood_for_values
+from taskgrove._state import Record
 
 # By the fit's likelihood, and the fault. The tails of a Weibull, a gamma and a lognormal of the
 # same mean and variance lean ever more to the right.

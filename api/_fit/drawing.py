@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from taskgrove._answers import whole_contrasts
 from taskgrove._core import Float, InputError, collected_warnings, quoted
+from taskgrove._estimates import whole_contrasts
 from taskgrove._fit.lazy_predictions import stays_on_dask
 from taskgrove._fit.new_rows import Given, NewRows
 from taskgrove._fit.predicting import checked_kind, is_for_every_outcome

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from xarray import DataTree
 
-from taskgrove._answers import Contrasts, component_draws, effect_draws
 from taskgrove._core import InputError
+from taskgrove._estimates import Contrasts, component_draws, effect_draws
 from taskgrove._run import prior_sample, runnable_model, with_hyperparameters
 from taskgrove._state import Record, needs_rows, parts_of, training_design
 from taskgrove.datasets._encoding import Design

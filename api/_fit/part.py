@@ -6,17 +6,17 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from taskgrove._answers import (
+from taskgrove._answers import curve_table
+from taskgrove._core import InputError
+from taskgrove._estimates import (
     checked_probability,
     component_table,
     contrast_of,
     correlation_table,
-    curve_table,
     effect_table,
     level_table,
     weight_means,
 )
-from taskgrove._core import InputError
 from taskgrove._fit.questions import Questions
 from taskgrove._questions import Inquiry
 from taskgrove._state import Record

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from taskgrove import _questions
-from taskgrove._answers import (
+from taskgrove._core import InputError, whole_number
+from taskgrove._estimates import (
     checked_probability,
     component_table,
     effect_table,
@@ -19,7 +20,6 @@ from taskgrove._answers import (
     task_effect_table,
     variation_table,
 )
-from taskgrove._core import InputError, whole_number
 from taskgrove._fit.drawing import joint_draws, simulated
 from taskgrove._questions import Inquiry, Question
 

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from taskgrove._answers import (
+from taskgrove._answers import curve_table, found_table, labelled_splits, summary_of
+from taskgrove._core import whole_number, writable, write_atomically
+from taskgrove._estimates import (
     alike_table,
     autocorrelation_of,
     beside_every_part,
@@ -17,10 +19,7 @@ from taskgrove._answers import (
     component_table,
     contrast_of,
     correlation_table,
-    curve_table,
     effect_table,
-    found_table,
-    labelled_splits,
     level_table,
     of_every_part,
     of_one_predictor,
@@ -28,13 +27,11 @@ from taskgrove._answers import (
     parameter_table,
     part_named,
     similarity_table,
-    summary_of,
     task_noises,
     variation_table,
     weight_means,
     weight_sds,
 )
-from taskgrove._core import whole_number, writable, write_atomically
 from taskgrove._evaluation import (
     LeaveOneOut,
     ResidualCheck,

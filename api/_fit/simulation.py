@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, dist, whole_number
+from taskgrove.datasets._bases import spline_for
 from taskgrove.datasets._columns import Column, estimated_bytes
 from taskgrove.datasets._encoding import (
     AUTO,
@@ -29,7 +30,7 @@ from taskgrove.datasets._joint import CLASSES
 from taskgrove.datasets._series import Autoregression
 from taskgrove.datasets._tables import encoded
 from taskgrove.datasets._tasks import Tasks, tasks_of
-from taskgrove.datasets._terms import INTERCEPT, SLOPES, Grouping, SplineCurve, Term, spline_for
+from taskgrove.datasets._terms import INTERCEPT, SLOPES, Grouping, SplineCurve, Term
 from taskgrove.inference._base import (
     NUTS,
     check_memory,

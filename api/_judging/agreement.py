@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from taskgrove._answers import (
-    bend_table,
+from taskgrove._answers import bend_table
+from taskgrove._core import collected_warnings
+from taskgrove._estimates import (
     beside_every_part,
     effect_table,
     levels_by_term,
     of_every_part,
     terms_by_task,
 )
-from taskgrove._core import collected_warnings
 from taskgrove._fit import Fit, record_of, training_of
 from taskgrove._questions import Inquiry, heaviest_columns, stacked_means
 from taskgrove._state import Record

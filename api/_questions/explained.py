@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from taskgrove._answers import variation_table
 from taskgrove._core import InputError, warn
+from taskgrove._estimates import variation_table
 from taskgrove._questions.inquiry import Inquiry
 from taskgrove._state import Outline, Record
 from taskgrove.datasets._joint import DISPERSION

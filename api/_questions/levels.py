@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from taskgrove._answers import ranked_tasks
 from taskgrove._core import InputError, quoted
+from taskgrove._estimates import ranked_tasks
 from taskgrove._questions.averages import Averager
 from taskgrove._questions.cells import Settings, cells_of, settings_of, typical_rows
 from taskgrove._questions.inputs import columns_read, predictor_steps

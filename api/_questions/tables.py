@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from taskgrove._answers import checked_probability, shown_freedom
 from taskgrove._core import InputError, listing, quoted, warn
+from taskgrove._estimates import checked_probability, shown_freedom
 from taskgrove._questions.averages import Averager
 from taskgrove._questions.cells import (
     Cells,

@@ -17,8 +17,8 @@ import pandas as pd
 from scipy.linalg import block_diag, null_space
 from scipy.special import fdtrc
 
-from taskgrove._answers import of_the_mean, shown_freedom
 from taskgrove._core import Float, listing, warn
+from taskgrove._estimates import of_the_mean, shown_freedom
 from taskgrove._questions.inputs import predictor_steps
 from taskgrove._questions.inquiry import NEGLIGIBLE, Inquiry
 from taskgrove._state import Record

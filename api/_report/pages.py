@@ -9,19 +9,22 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from taskgrove._answers import (
-    Contrasts,
-    Meanings,
     caveats_on_groups,
-    component_table,
-    correlation_pairs,
     curve_families,
     described_groups,
-    effect_table,
-    meaning_of,
     on_a_group,
     on_lack_of_groups,
     on_splits,
     on_target,
+)
+from taskgrove._core import Helper, InputError, collected_warnings, percentage
+from taskgrove._estimates import (
+    Contrasts,
+    Meanings,
+    component_table,
+    correlation_pairs,
+    effect_table,
+    meaning_of,
     priors_in_units,
     ratios_of,
     task_noises,
@@ -29,7 +32,6 @@ from taskgrove._answers import (
     title_of_part,
     variation_table,
 )
-from taskgrove._core import Helper, InputError, collected_warnings, percentage
 from taskgrove._evaluation import with_residual_tests
 from taskgrove._questions import Inquiry, r_squared, term_tests
 from taskgrove._report import pictures

@@ -12,24 +12,26 @@ from scipy.spatial.distance import squareform
 from scipy.special import ndtri
 
 from taskgrove._answers import (
+    curve_table,
+    leading_terms,
+    marked_groups,
+    smooths_named,
+    split_term_by_task,
+)
+from taskgrove._core import InputError, collected_warnings, quoted, suggestion
+from taskgrove._estimates import (
     Contrasts,
     Meanings,
     alike_table,
-    curve_table,
     effect_table,
-    leading_terms,
     levels_by_term,
-    marked_groups,
     similarity_table,
-    smooths_named,
-    split_term_by_task,
     stepped_weights,
     steps_of,
     terms_by_task,
     weight_means,
     weight_sds,
 )
-from taskgrove._core import InputError, collected_warnings, quoted, suggestion
 from taskgrove._evaluation import Comparison, PriorCheck, Scores, notes_of, residuals_of
 from taskgrove._run import fit_record, prior_sample
 from taskgrove._state import Record, Split, training_design

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from taskgrove._advice import Census
 from taskgrove._core import listing, quoted
 from taskgrove._run.mixing import with_basis
 from taskgrove._run.noises import (
@@ -15,7 +16,6 @@ from taskgrove._run.noises import (
 )
 from taskgrove._run.setup import Setup
 from taskgrove._run.sharing import with_sharing
-from taskgrove._state import Census
 from taskgrove.datasets._encoding import collinear_features, root_of_moments, root_of_rows
 from taskgrove.datasets._terms import INTERCEPT
 from taskgrove.inference._base import EM, FixedSites, Job, Method, PaperEM, Summariser, takes_block

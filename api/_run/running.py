@@ -7,6 +7,21 @@ from functools import partial
 
 import numpy as np
 
+from taskgrove._advice import (
+    atom_warnings,
+    censoring_advice,
+    check_chains,
+    collinearity_warnings,
+    convergence_warnings,
+    data_warnings,
+    dispersion_warnings,
+    gaussian_advice,
+    idle_prior_warnings,
+    on_unasked_sharing,
+    prior_warnings,
+    score_of,
+    weight_warnings,
+)
 from taskgrove._core import Progress, progress_display, warn
 from taskgrove._run.choosing import (
     Choices,
@@ -23,23 +38,10 @@ from taskgrove._state import (
     Subject,
     about,
     as_run,
-    atom_warnings,
-    censoring_advice,
-    check_chains,
-    collinearity_warnings,
-    convergence_warnings,
-    data_warnings,
-    dispersion_warnings,
-    gaussian_advice,
     has_default_correlations,
-    idle_prior_warnings,
     on_kept_star,
     on_missing_fixed_effects,
-    on_unasked_sharing,
-    prior_warnings,
-    score_of,
     telling_tasks,
-    weight_warnings,
     with_usual_priors,
 )
 from taskgrove.datasets._dask import needs_memory

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from taskgrove._advice import Census
 from taskgrove._core import Bool
 from taskgrove._run.setup import Setup
-from taskgrove._state import Census
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._terms import INTERCEPT, with_intercept
 from taskgrove.inference._base import Summariser

@@ -1,12 +1,5 @@
 """The record of a fit, and all that can be warned of in it."""
 
-from taskgrove._state.advice import (
-    censoring_advice,
-    dispersion_warnings,
-    gaussian_advice,
-    likelihood_for_values,
-    weight_warnings,
-)
 from taskgrove._state.caveats import Caveat, Subject, about
 from taskgrove._state.defaults import (
     as_run,
@@ -15,28 +8,10 @@ from taskgrove._state.defaults import (
     with_usual_priors,
 )
 from taskgrove._state.diagnostics import Diagnostics, diagnostics_of, headline, on_tree_share
-from taskgrove._state.fit_warnings import (
-    Census,
-    convergence_warnings,
-    data_warnings,
-    on_unasked_sharing,
-)
-from taskgrove._state.mcmc_checks import (
-    ESS_LIMITS,
-    R_HAT_LIMITS,
-    check_chains,
-    smoothed_log_densities,
-)
 from taskgrove._state.outline import Input, Outline
 from taskgrove._state.parts import MEAN, parts_of
-from taskgrove._state.prior_conflicts import idle_prior_warnings, prior_warnings
 from taskgrove._state.record import Record, check_pairs
 from taskgrove._state.residuals import ResidualTest, on_residuals
-from taskgrove._state.score_tests import (
-    atom_warnings,
-    collinearity_warnings,
-    score_of,
-)
 from taskgrove._state.splits import Split, why_no_splits
 from taskgrove._state.training import as_fitted, needs_rows, training_design, training_places
 from taskgrove._state.tree_checks import on_kept_star, on_missing_fixed_effects, sampler_warnings

@@ -3,8 +3,8 @@
 import numpy as np
 from xarray import DataTree
 
+from taskgrove._advice import ESS_LIMITS, R_HAT_LIMITS
 from taskgrove._core import InputError, warn
-from taskgrove._state import ESS_LIMITS, R_HAT_LIMITS
 from taskgrove.reporting._arviz import Variables, to_datatree, worst_mixing
 
 _DIMS = {"weights": ["weight"], "structures": ["labelled"], "y": ["example"]}

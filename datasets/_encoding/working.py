@@ -3,12 +3,13 @@
 import numpy as np
 from scipy.special import logit
 
+from taskgrove.datasets._bases import Sample
 from taskgrove.datasets._encoding.design import Rows
 from taskgrove.datasets._encoding.scaling import Scaling
 from taskgrove.datasets._encoding.schema import Schema
 from taskgrove.datasets._encoding.target import Target
 from taskgrove.datasets._families import AMOUNTS, COUNTS, HEAVY_TAILED, RATINGS
-from taskgrove.datasets._terms import INTERCEPT, Sample
+from taskgrove.datasets._terms import INTERCEPT
 
 _MOST_ROWS = 50_000  # that the pilot reads
 _FLOOR = 0.1  # of the mean, which is added to amounts that may be zero

@@ -16,18 +16,9 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from taskgrove._core import Float
+from taskgrove.datasets._bases import USUAL_KNOTS, Waves
 from taskgrove.datasets._finding.working_model import Information, WorkingModel
-from taskgrove.datasets._terms import (
-    COSINES,
-    USUAL_KNOTS,
-    Pair,
-    Smooth,
-    SplineCurve,
-    TaskCurve,
-    Waves,
-    bends,
-    products,
-)
+from taskgrove.datasets._terms import COSINES, Pair, Smooth, SplineCurve, TaskCurve, bends, products
 
 MOST_COSINES = 24  # of a curve
 _SQUARES = np.logspace(-7, 2, 37)  # the mean squares of a term that are tried

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import Float, InputError, quoted
+from taskgrove.datasets._bases import USUAL_KNOTS, Spline, spline_of_size, splines_for
 from taskgrove.datasets._terms.block import Shape
-from taskgrove.datasets._terms.pilot import splines_for
-from taskgrove.datasets._terms.splines import USUAL_KNOTS, Spline, spline_of_size
 from taskgrove.datasets._terms.term import Places, Smooth, Training
 
 LEAST_VALUES = 3  # distinct ones, without which a curve is a line

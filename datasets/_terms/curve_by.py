@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import Float, InputError, quoted
+from taskgrove.datasets._bases import USUAL_KNOTS, axes_for, spline_for, spline_of_size
 from taskgrove.datasets._terms.curve import LEAST_VALUES, SplineCurve, size_asked
-from taskgrove.datasets._terms.splines import USUAL_KNOTS, axes_for, spline_for, spline_of_size
 from taskgrove.datasets._terms.term import Training
 
 

@@ -10,8 +10,8 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from taskgrove._core import Float, InputError, Int, listing, quoted, warn
+from taskgrove.datasets._bases import bar_basis
 from taskgrove.datasets._columns import codes_among, factorise
-from taskgrove.datasets._terms.bar_basis import bar_basis
 from taskgrove.datasets._terms.block import Shape
 from taskgrove.datasets._terms.term import Numbers, Places, Term
 

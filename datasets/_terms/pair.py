@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from taskgrove._core import Float
+from taskgrove.datasets._bases import Waves
 from taskgrove.datasets._terms.term import Smooth
-from taskgrove.datasets._terms.waves import Waves
 
 _CHUNK = 20_000  # rows, whose products are held at once
 

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import Float, InputError, quoted
+from taskgrove.datasets._bases import Spline, likeliest_shape, spline_of_size
 from taskgrove.datasets._terms.curve import LEAST_VALUES, size_asked
-from taskgrove.datasets._terms.pilot import likeliest_shape
-from taskgrove.datasets._terms.splines import Spline, spline_of_size
 from taskgrove.datasets._terms.term import Smooth, Training
 
 _USUAL_SIZE = 7  # of each variable's basis, with the constant and the line

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import Float, InputError, quoted
+from taskgrove.datasets._bases import Waves
 from taskgrove.datasets._terms.block import Shape
 from taskgrove.datasets._terms.curve import LEAST_VALUES
 from taskgrove.datasets._terms.term import Places, Smooth, Training
-from taskgrove.datasets._terms.waves import Waves
 
 COSINES = 7  # of which its columns are mixtures
 _MOST_COLUMNS = 5

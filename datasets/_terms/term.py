@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import Float, InputError
+from taskgrove.datasets._bases import Sample
 from taskgrove.datasets._terms.block import Shape
-from taskgrove.datasets._terms.pilot import Sample
 
 Numbers = Mapping[str, Float[np.ndarray, " N"]]  # columns by name, in the user's units
 Places = Callable[[Sequence[str]], Sequence[int]]  # of some features, among a task's weights

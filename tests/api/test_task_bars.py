@@ -19,7 +19,7 @@ from tables import BRIEF, TARGETS, TRIALS
 
 import taskgrove as tg
 from taskgrove import InputError, TaskgroveWarning
-from taskgrove._answers import Contrasts
+from taskgrove._estimates import Contrasts
 from taskgrove._fit import record_of
 from taskgrove._run.choosing import choices_for
 from taskgrove._run.setup import setup_for

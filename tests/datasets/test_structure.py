@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from tables import BLOCK, rated_shops, tasks
 
 import taskgrove as tg
+from taskgrove.datasets._bases import spline_for
 from taskgrove.datasets._tasks import table_of
-from taskgrove.datasets._terms import spline_for
 
 
 @pytest.mark.parametrize(

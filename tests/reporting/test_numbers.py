@@ -13,7 +13,8 @@ from tables import shops
 
 import taskgrove as tg
 from taskgrove import plots
-from taskgrove._answers import Meanings, described_groups, on_target
+from taskgrove._answers import described_groups, on_target
+from taskgrove._estimates import Meanings
 from taskgrove._fit import record_of
 from taskgrove._report import on_effects
 from taskgrove.datasets._tasks import table_of

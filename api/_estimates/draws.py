@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import chdtri
 
-from taskgrove._answers.components import sds_of_levels
-from taskgrove._answers.effects import Contrasts, overall_effects
 from taskgrove._core import Float
+from taskgrove._estimates.components import sds_of_levels
+from taskgrove._estimates.effects import Contrasts, overall_effects
 from taskgrove._state import Record
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from taskgrove._answers.variation import residual_sds
+from taskgrove._estimates.variation import residual_sds
 from taskgrove._state import Record, check_pairs
 from taskgrove.models._trees import leaf_correlation
 

@@ -19,8 +19,8 @@ import pandas as pd
 from scipy.linalg import block_diag
 from scipy.special import chdtri
 
-from taskgrove._answers.effects import PROBABILITY, Contrasts
 from taskgrove._core import Bool, Float, InputError, quoted, suggestion
+from taskgrove._estimates.effects import PROBABILITY, Contrasts
 from taskgrove._state import Record
 from taskgrove.datasets._terms import INTERCEPT
 from taskgrove.inference._base import Draws, flat, variances

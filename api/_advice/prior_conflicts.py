@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from taskgrove._advice.fit_warnings import Census
 from taskgrove._core import listing, quoted
-from taskgrove._state.fit_warnings import Census
-from taskgrove._state.record import Record
+from taskgrove._state import Record
 from taskgrove.datasets._series import PART
 from taskgrove.models._editing import in_standard_units, in_words
 from taskgrove.models._priors import (

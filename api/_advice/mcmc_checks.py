@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from taskgrove._core import listing
-from taskgrove._state.caveats import Caveat, Subject, about
-from taskgrove._state.record import Record
+from taskgrove._state import Caveat, Record, Subject, about
 from taskgrove.datasets._encoding import Design, rows_by_task
 from taskgrove.inference._base import NUTS, flat
 from taskgrove.inference._predict import row_log_likelihoods

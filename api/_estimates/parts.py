@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from taskgrove._answers.effects import Contrasts
 from taskgrove._core import InputError, listing, quoted
+from taskgrove._estimates.effects import Contrasts
 from taskgrove._state import MEAN, Record, parts_of
 from taskgrove.datasets._columns import label
 from taskgrove.datasets._joint import DISPERSION, HURDLE, OPTIONS, ZERO, name_of_part

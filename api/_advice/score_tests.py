@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from taskgrove._core import Float, listing
-from taskgrove._state.record import Record
+from taskgrove._state import Record
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._terms import INTERCEPT
 from taskgrove.inference._sites import task_sites

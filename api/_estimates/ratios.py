@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from taskgrove._answers.meanings import Meanings, steps_of
 from taskgrove._core import written_out
+from taskgrove._estimates.meanings import Meanings, steps_of
 from taskgrove._state import Record
 
 _READABLE = 0.01, 5.0  # the sizes of a log ratio that are left as they are

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taskgrove._answers.effects import Contrasts
 from taskgrove._core import Float, quoted
+from taskgrove._estimates.effects import Contrasts
 from taskgrove._state import Record
 from taskgrove.datasets._columns import Column
 from taskgrove.datasets._encoding import Schema, Step

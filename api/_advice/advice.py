@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
+from taskgrove._advice.fit_warnings import Census
 from taskgrove._core import listing, quoted
-from taskgrove._state.fit_warnings import Census
-from taskgrove._state.record import Record
+from taskgrove._state import Record
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._families import CONTINUOUS, COUNTS, SUCCESSES, not_counts
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from taskgrove._answers.components import components_of, ends_of, variance_ratios
-from taskgrove._answers.effects import PROBABILITY
 from taskgrove._core import Float
+from taskgrove._estimates.components import components_of, ends_of, variance_ratios
+from taskgrove._estimates.effects import PROBABILITY
 from taskgrove._state import Record
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from taskgrove._core import listing
-from taskgrove._state.caveats import Caveat, Subject
+from taskgrove._state import Caveat, Subject
 from taskgrove.datasets._encoding import Design, Schema
 from taskgrove.datasets._terms import SLOPES
 from taskgrove.inference._base import Posterior

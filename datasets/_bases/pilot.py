@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.special import chdtrc
 
 from taskgrove._core import Float, Int
-from taskgrove.datasets._terms.splines import (
+from taskgrove.datasets._bases.splines import (
     USUAL_KNOTS,
     Axis,
     Beyond,
