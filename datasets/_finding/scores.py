@@ -5,13 +5,14 @@ import scipy
 
 from taskgrove._core import Float
 from taskgrove.datasets._encoding import Design
-from taskgrove.datasets._families import HEAVY_TAILED, Family
+from taskgrove.datasets._families import COUNTS, HEAVY_TAILED, SUCCESSES, Family
 
 _WILD = 3.5, 2.0  # sds beyond which a residual counts for no more, and the same for heavy tails
 _PRIOR_ROWS = 20.0  # by which a task's noise is drawn to that of all
 _FIRST_NOISE, _LEAST_NOISE = 0.7, 1e-4
 _REACH = 6.0  # of the log of a likelihood's parameter, from its first guess
 _LOWEST = 12.0  # in log odds, that a first guess is believed
+_MOST_SCATTER = 1e3  # the variance of a row's own effect on f
 _LEARNINGS = (1, 3, 6)  # the steps at which that is learned
 
 
@@ -37,6 +38,10 @@ class RowScores:
         self._family = self._with(self._logs)
         self._noises = np.full(len(design), _FIRST_NOISE)
         self._steps = 0
+        # Counts often scatter more than a likelihood with no parameter allows, and terms would take
+        # that up. So each row gets a Gaussian effect of its own, whose variance is learned.
+        self._may_scatter = self._first.target_kind in (COUNTS, SUCCESSES) and not count
+        self._scatter = 0.0
 
     @property
     def count(self) -> float:
@@ -74,7 +79,9 @@ class RowScores:
         if self._has_ridge and not self._steps:
             return np.zeros(len(f)), self._weights * _FIRST_NOISE**-2
         _, scores, precisions = self._family.working(self._design.y, f + self._offset)
-        return self._weights * scores, self._weights * np.maximum(precisions, 1e-12)
+        precisions = np.maximum(precisions, 1e-12)
+        weights = self._weights / (1 + self._scatter * precisions)
+        return weights * scores, weights * precisions
 
     def squares(self, scores: np.ndarray) -> np.ndarray:
         """Return each row's sum of squared scores, over the observations that it stands for."""
@@ -85,6 +92,8 @@ class RowScores:
         self._steps += 1
         if self._is_plain:
             self._noises = self._noises_by_task(f, leverage)
+        elif self._may_scatter:
+            self._scatter = self._scatter_at(f, leverage)
         elif len(self._logs) and (self._steps in _LEARNINGS or self._steps % _LEARNINGS[-1] == 0):
             count = len(self._logs)
 
@@ -99,6 +108,21 @@ class RowScores:
             found = scipy.optimize.minimize(loss, start, bounds=bounds, options=options)
             self._logs = found.x[:count]
             self._family = self._with(self._logs, (1 - leverage) ** -0.5)
+
+    def _scatter_at(self, f: np.ndarray, leverage: float) -> float:
+        """Return the variance of the rows' own effects at which Pearson's χ² is as expected."""
+        _, scores, precisions = self._family.working(self._design.y, f + self._offset)
+        precisions = np.maximum(precisions, 1e-12)
+        squares = self._weights * scores**2 / precisions
+
+        def excess(scatter: float) -> float:
+            return float(squares @ (1 / (1 + scatter * precisions))) - self.count * (1 - leverage)
+
+        if not excess(0.0) > 0:
+            return 0.0
+        if excess(_MOST_SCATTER) > 0:
+            return _MOST_SCATTER
+        return float(scipy.optimize.brentq(excess, 0.0, _MOST_SCATTER, rtol=1e-3))
 
     def _noises_by_task(self, f: np.ndarray, leverage: float) -> Float[np.ndarray, " N"]:
         design = self._design

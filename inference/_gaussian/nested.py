@@ -119,12 +119,12 @@ class NestedFactor(NamedTuple):
         self,
         weights: Float[np.ndarray, "S K W"],
         terms: Float[np.ndarray, "S T"],
-        noise: Float[np.ndarray, "S n"] | None = None,
+        normals: Float[np.ndarray, "S n"] | None = None,
     ) -> Float[np.ndarray, "S n"]:
-        """Return u's mean at each value of the rest, or with standard normal `noise` a draw."""
+        """Return u's mean at each value of the rest, or with standard `normals` a draw."""
         found = np.tile(self.shift / self.pivots, (len(weights), 1))
-        if noise is not None:
-            found += noise / np.sqrt(self.pivots)
+        if normals is not None:
+            found += normals / np.sqrt(self.pivots)
         rest = for_kernels(weights), for_kernels(terms)
         loops.substitute(self.pattern, self.factor, *rest, found, found, -1.0)
         return found

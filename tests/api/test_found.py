@@ -74,6 +74,18 @@ def test_few_straight_tables_have_any_term():
     assert sum(len(tg.fit(table(frame), "pooled").found) > 0 for frame in frames) <= 4
 
 
+def test_overdispersion_does_not_pass_for_terms():
+    def counts(seed):
+        frame = clinics([], seed=seed, rows=20)
+        rng = np.random.default_rng(seed)
+        means = np.exp(1.5 + frame["dose"] / 2) * rng.exponential(size=len(frame))
+        return table(frame.assign(y=rng.poisson(means)), likelihood="poisson")
+
+    with pytest.warns(tg.TaskgroveWarning, match="overdispersed"):
+        fits = [tg.fit(counts(seed), "yu") for seed in range(12)]
+    assert sum(len(fit.found) > 0 for fit in fits) <= 2
+
+
 def test_new_rows_are_predicted_nearly_to_the_noise_and_covered(fit):
     new = clinics(seed=1)
     assert np.sqrt(np.mean((fit.predict(new) - new.y) ** 2)) < 0.56
