@@ -277,6 +277,16 @@ def test_a_mixed_basis_and_the_doubt_from_version_5_still_open():
     assert_allclose(loaded.effects["upper"][: len(rows)], rows["effect"].dropna(), rtol=1e-7)
 
 
+@pytest.mark.filterwarnings("ignore::taskgrove.TaskgroveWarning")
+@pytest.mark.parametrize("form", ["nested", "found", "zeros", "series", "censored"])
+def test_the_other_forms_of_version_5_still_open(form):
+    loaded = tg.load(SAVED / f"format-5-{form}.nc")
+    rows = pd.read_csv(SAVED / f"format-5-{form}.csv")
+    assert_allclose(loaded.predict(rows), rows["prediction"], rtol=1e-9)
+    assert_allclose(loaded.predict_interval(rows), rows[["lower", "upper"]], rtol=1e-7)
+    assert "price" in str(loaded.summary())
+
+
 def test_an_old_files_warnings_get_their_subjects():
     caveats = tg.load(SAVED / "format-2-chains.nc")._record.caveats
     assert [(each.subject, each.text.split()[0]) for each in caveats] == [
