@@ -110,7 +110,11 @@ class Part(Questions):
         return curve_table(self._record, feature, checked_probability(prob))
 
     def _of_the_whole(self, *_: Any, **__: Any) -> NoReturn:
-        """Only the whole fit has this, so a part refuses it."""
+        """Only the whole fit has this, so a part refuses it.
+
+        Returns:
+            Nothing, since it always raises an `InputError`.
+        """
         raise InputError("Draws, new targets and R² are of all the parts. Ask the fit itself.")
 
     draws = simulate = _of_the_whole

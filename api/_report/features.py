@@ -104,9 +104,9 @@ class Features:
         if len(weights) <= _FEW_ROWS:
             return self._rows
         frame, weights = self._rows.thinned(
-            _MOST_VALUES // len(self.averager.population.coefficients)
+            _MOST_VALUES // len(self.on_link.population.coefficients)
         )
-        f = dense_columns(self.inquiry.design(frame)) @ self.averager.population.coefficients
+        f = dense_columns(self.inquiry.design(frame)) @ self.on_link.population.coefficients
         order = np.argsort(f, kind="stable")
         steps = np.searchsorted(np.cumsum(weights[order]), (np.arange(_FEW_ROWS) + 0.5) / _FEW_ROWS)
         return WeightedRows(frame.iloc[order[steps]], np.full(_FEW_ROWS, 1 / _FEW_ROWS))

@@ -369,7 +369,7 @@ def _unlinked(
         return replace(found, ratings=ratings_of(values, order))
     if kind == CLASSES:
         return replace(found, categories=categories_of(values, categories))
-    if len(labels) > 2 and are_words(labels):
+    if len(labels) > 2 and values.dtype.kind not in "mM" and are_words(labels):
         return _with_categories(found, values, counts, categories, is_free=kind is None)
     if likelihood is not None or is_varied:
         return found

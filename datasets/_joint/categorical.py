@@ -14,7 +14,7 @@ from scipy.special import log_softmax, ndtri, softmax
 
 from taskgrove._core import Array, Distribution, EitherArray, Float, dist
 from taskgrove.datasets._glm import LOGIT, TargetKind
-from taskgrove.datasets._joint.expansions import JointExpansion, JointForecast, outer
+from taskgrove.datasets._joint.expansions import JointExpansion, JointForecast, outer, times
 from taskgrove.datasets._joint.joint import JointFamily
 
 CLASSES = TargetKind("unordered classes")
@@ -23,6 +23,8 @@ _NARROW, _WIDE = 0.02, 0.5  # variances of a difference of two predictors
 # Gauss-Hermite nodes on each axis, by the number of axes: for a variance up to `_WIDE`, and past.
 _PER_AXIS = {2: (5, 12), 3: (4, 7)}
 _SCATTERED = (128, 256)  # nodes in more dimensions, likewise
+_STEEP = (3.0, 6.0)  # those variances, between which moments take over from derivatives
+_LEAST_LEFT = 0.1  # of a wide cavity's variance, that one row leaves
 _FOR_QUANTILES = 2000
 _MOST_VALUES = 400_000  # rows times nodes times classes, at one time
 
@@ -55,25 +57,59 @@ def _rule(size: int, tier: int) -> tuple[Float[np.ndarray, "Q A"], Float[np.ndar
     return grid[is_kept], weights[is_kept] / weights[is_kept].sum()
 
 
+def _differences(size: int) -> Float[np.ndarray, "A R"]:
+    return np.eye(size)[1:] - np.eye(size)[0]
+
+
+def _factors(forecast: JointForecast) -> Float[np.ndarray, "N A A"]:
+    """Factor the covariance of each predictor less the first."""
+    differences = _differences(forecast.means.shape[1])
+    ridge = 1e-12 + 1e-10 * forecast.covariance.trace(axis1=1, axis2=2)[:, None, None]
+    covariance = differences @ forecast.covariance @ differences.T
+    return np.linalg.cholesky(covariance + ridge * np.eye(len(differences)))
+
+
+def _variances(forecast: JointForecast) -> Float[np.ndarray, "N A"]:
+    """Return the variance of each predictor less the first."""
+    own = forecast.covariance.diagonal(0, 1, 2)
+    return own[:, 1:] + own[:, :1] - 2 * forecast.covariance[:, 0, 1:]
+
+
 def _at_nodes(
     forecast: JointForecast, rule: tuple[np.ndarray, np.ndarray] | None = None
 ) -> Iterator[tuple[slice, Float[np.ndarray, "n R Q"], Float[np.ndarray, " Q"]]]:
     """Yield some of the rows, each class's chance at each node, and the nodes' weights."""
-    means, covariance = forecast
+    means = forecast.means
     count, size = means.shape
-    differences = np.eye(size)[1:] - np.eye(size)[0]
-    covariance = differences @ covariance @ differences.T
     if rule is None:
-        widest = covariance.diagonal(0, 1, 2).mean(0).max() if count else 0.0
+        widest = _variances(forecast).mean(0).max() if count else 0.0
         rule = _rule(size - 1, int(np.searchsorted([_NARROW, _WIDE], widest)))
     nodes, weights = rule
-    ridge = 1e-12 + 1e-10 * forecast.covariance.trace(axis1=1, axis2=2)[:, None, None]
-    factors = np.linalg.cholesky(covariance + ridge * np.eye(size - 1))
+    factors = _factors(forecast)
     step = max(_MOST_VALUES // (len(weights) * size), 1)
     for rows in (slice(start, start + step) for start in range(0, count, step)):
         f = np.repeat(means[rows, :, None], len(weights), 2)
         f[:, 1:] += factors[rows] @ nodes.T
         yield rows, softmax(f, 1), weights
+
+
+def _by_moments(y: np.ndarray, forecast: JointForecast) -> JointExpansion:
+    """Expand log Z from the nodes' tilted moments, where p is too steep to be differentiated."""
+    found = JointExpansion.flat(forecast)
+    differences = _differences(forecast.means.shape[1])
+    rule = nodes, _ = _rule(len(differences), 2)
+    whitening = np.linalg.inv(_factors(forecast)) @ differences
+    for rows, p, weights in _at_nodes(forecast, rule):
+        shares = weights * (p[np.arange(len(p)), y[rows].astype(int)] + 1e-300)
+        mass = shares.sum(1)
+        shares /= mass[:, None]
+        mean = shares @ nodes
+        sizes, axes = np.linalg.eigh(shares[:, None] * nodes.T @ nodes - outer(mean))
+        axes = axes.mT @ whitening[rows]
+        found.value[rows] = np.log(mass)
+        found.slope[rows] = times(whitening[rows].mT, mean)
+        found.curvature[rows] = axes.mT * (1 - sizes.clip(_LEAST_LEFT, 1))[:, None] @ axes
+    return found
 
 
 class Categorical(JointFamily):
@@ -104,10 +140,12 @@ class Categorical(JointFamily):
         """Return each class's chance, which is the mean of its indicator."""
         return softmax(f, -1)
 
-    def first_expansion(self, y: np.ndarray, count: int) -> tuple[np.ndarray, JointExpansion]:
+    def first_expansion(
+        self, y: np.ndarray, weights: np.ndarray, count: int
+    ) -> tuple[np.ndarray, JointExpansion]:
         """Expand each row at the shares that the classes have in the whole table."""
         is_own = np.equal.outer(y, np.arange(count))
-        f = np.tile(np.log(is_own.sum(0) + 0.5), (len(y), 1))
+        f = np.tile(np.log(weights @ is_own + 0.5), (len(y), 1))
         p = softmax(f, 1)
         return f, JointExpansion(
             np.zeros(len(y)), is_own - p, p[..., None] * np.eye(count) - outer(p)
@@ -126,6 +164,10 @@ class Categorical(JointFamily):
             found.value[rows] = np.log(mass)
             found.slope[rows] = identity[own] - mean
             found.curvature[rows] = mean[..., None] * identity + outer(mean) - 2 * weighted @ p.mT
+        share = np.interp(_variances(forecast).max(1), _STEEP, (0, 1))
+        if len(wide := np.flatnonzero(share)):
+            for own, other in zip(found, _by_moments(y[wide], forecast.take(wide)), strict=True):
+                own[wide] += ((other - own[wide]).T * share[wide]).T
         return found
 
     def probabilities(self, forecast: Any) -> np.ndarray:

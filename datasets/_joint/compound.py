@@ -132,7 +132,9 @@ class WithParts(JointFamily):
     def first_guess(self, y: EitherArray) -> EitherArray:
         return self._rest.first_guess(self._in_support(np.asarray(y)))
 
-    def first_expansion(self, y: np.ndarray, count: int) -> tuple[np.ndarray, JointExpansion]:
+    def first_expansion(
+        self, y: np.ndarray, weights: np.ndarray, count: int
+    ) -> tuple[np.ndarray, JointExpansion]:
         f, slope = np.zeros((2, len(y), count))
         curvature = np.ones((len(y), count))
         if DISPERSION in self.parts and (rough := self.rough_parameter(y)) is not None:
@@ -142,7 +144,9 @@ class WithParts(JointFamily):
         of_rest = np.array(rest.working(self._in_support(y), f[:, 0])[1:])
         slope[:, 0], curvature[:, 0] = of_rest * (y != 0) if self.has_zeros else of_rest
         if self.has_zeros:
-            share = np.clip(np.mean(y == 0) / (1 + self.is_inflated), 0.02, 0.98)
+            share = np.clip(
+                np.average(y == 0, weights=weights) / (1 + self.is_inflated), 0.02, 0.98
+            )
             f[:, 1], curvature[:, 1] = logit(share), share * (1 - share)
         return f, JointExpansion(np.zeros(len(y)), slope, curvature[..., None] * np.eye(count))
 

@@ -45,7 +45,9 @@ class JointFamily(Family):
         """Expand log ∫ p(y | f) N(f; m, V) df in m, for EP."""
 
     @abstractmethod
-    def first_expansion(self, y: np.ndarray, count: int) -> tuple[np.ndarray, JointExpansion]:
+    def first_expansion(
+        self, y: np.ndarray, weights: np.ndarray, count: int
+    ) -> tuple[np.ndarray, JointExpansion]:
         """Guess each row's `count` predictors, and roughly expand its log likelihood there."""
 
     @abstractmethod

@@ -98,7 +98,7 @@ class StackedSites:
 
         family = self.likelihood.given(trials=design.trials)
         assert is_joint(family)
-        f, (_, slope, curvature) = family.first_expansion(design.y, count)
+        f, (_, slope, curvature) = family.first_expansion(design.y, design.row_weights, count)
         self._take(Site(curvature, slope + times(curvature, f - self._offsets)))
 
     def _take(self, sites: Site) -> None:

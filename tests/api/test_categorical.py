@@ -145,3 +145,12 @@ def test_the_commands_fit_and_predict_classes(tmp_path):
     printed = CliRunner().invoke(app, ["predict", str(out), str(path)]).stdout.splitlines()
     assert printed[0].startswith("shop,prediction,P(kind a),P(kind a) lower,")
     assert printed[1].split(",")[1] == usual().predict(table()).iloc[0].idxmax()
+
+
+def test_more_features_than_rows_give_a_finite_fit():
+    rng = np.random.default_rng(0)
+    X, y = rng.random((15, 30)), np.arange(15) % 3
+    model = tg.models.Pooled(root_scale=1.0)
+    fitted = tg.MultitaskClassifier(task=30, model=model).fit(np.c_[X, np.zeros(15)], y)
+    assert fitted.fit_.diagnostics.converged
+    assert (fitted.predict(np.c_[X, np.zeros(15)]) == y).all()

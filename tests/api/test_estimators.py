@@ -113,7 +113,7 @@ def test_mistakes_are_named():
             MultitaskRegressor(task=task).fit(rows, y)
     with pytest.raises(tg.InputError, match="same index in different orders"):
         MultitaskRegressor(task="shop").fit(X, y[::-1])
-    with pytest.raises(tg.InputError, match="Only binary"):
-        MultitaskClassifier(task="shop").fit(X, X["shop"])
+    with pytest.raises(tg.InputError, match="from 2 to 50 classes"):
+        MultitaskClassifier(task="shop").fit(X, np.arange(240) % 60)
     with pytest.raises(tg.TaskgroveWarning, match="all rows are one task"):
         MultitaskRegressor().fit(X, y)

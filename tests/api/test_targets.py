@@ -86,7 +86,7 @@ def test_a_prediction_needs_its_exposure():
         fit.predict_interval(frame, exposure=0)
     with pytest.raises(tg.InputError, match="made without trials="):
         fit.predict(frame, trials=3)
-    with pytest.raises(tg.InputError, match="two classes or for ratings"):
+    with pytest.raises(tg.InputError, match="for classes or for ratings"):
         fit.predict_proba(frame)
 
 

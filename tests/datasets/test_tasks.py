@@ -75,7 +75,7 @@ def test_a_doubtful_positive_class_is_announced_and_can_be_chosen():
 @pytest.mark.parametrize(
     ("values", "options", "message"),
     [
-        (["yes", "no", "Yes", "no"], {}, "two classes, but 'y' has 3 values"),
+        (["yes", "no", "Yes", "no"], {}, "or classes, but 'y' has 3 values"),
         ([1, 1, 1, 1], {}, "'1' in every row"),
         ([0, 1, 2, 1], {"likelihood": "logistic"}, "has 3 values"),
         ([0, 1, 0, 1], {"likelihood": "logstic"}, "Did you mean 'logistic'"),
