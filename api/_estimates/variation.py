@@ -33,8 +33,11 @@ def _of_residuals(record: Record, prob: float) -> np.ndarray:
     sds = np.sqrt(residual_sds(record)[:, rows > 0] ** 2 @ rows[rows > 0] / rows.sum())
     if record.posterior.chains is not None and np.isfinite(sds).all():
         return np.quantile(sds, [0.5, *ends_of(prob)])
-    schema = record.schema
-    if schema.has_tasks:
+    schema, response = record.schema, record.posterior.response
+    if schema.target.is_censored and response and response.slopes.log_parameters.size:
+        # A censored row says less of the noise, which is the last of what is in doubt.
+        spare = 0.5 / max(np.square(response.slopes.log_parameters[:, -1]).sum(), 1e-12)
+    elif schema.has_tasks:
         spare = max(rows.sum() - len(rows) * len(schema.varying_names), rows.sum() / 2)
     else:
         spare = rows.sum() - len(schema.term_places(schema.coding.fixed))

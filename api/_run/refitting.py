@@ -132,6 +132,7 @@ def _saved_summary(old: Record, model: AnyModel, method: Method) -> Summary:
     reads_rows = traits_of(model).borrows_rows or reads_inputs(model) or other_tasks
     reads_rows = reads_rows or old.posterior.history is not None
     reads_rows = reads_rows or bool(old.likelihood.field or old.schema.target.extras.se)
+    reads_rows = reads_rows or old.likelihood.is_censored
     lacks_squares = old.likelihood.is_conjugate and old.target_squares is None
     if sites is None or lacks_squares or not isinstance(method, EM) or reads_rows:
         raise needs_rows("This refit")

@@ -142,10 +142,13 @@ def test_what_cannot_be_read_is_refused(left, options, message):
         table(frame, f"{left} ~ arm + (1 | g)", **options)
 
 
-def test_what_cannot_fit_it_is_refused_by_name():
+def test_what_cannot_fit_it_is_refused_by_name(tmp_path):
     frame = rows_of("gaussian", 100)
     with pytest.raises(tg.InputError, match=r"'xue' cannot fit a table with censored=.*'yu'"):
         tg.fit(table(frame, "y ~ x + (x | g)", censored="how"), "xue")
+    tg.fit(table(frame, "y ~ x + (x | g)", censored="how"), "yu").save(tmp_path / "fit.nc")
+    with pytest.raises(tg.InputError, match="needs the training rows"):
+        tg.load(tmp_path / "fit.nc").refit(scale=0.1)
     with pytest.raises(tg.InputError, match=r"ar\(t, g\).*censor"):
         table(frame.assign(t=frame.index), "y ~ x + (1 | g) + ar(t, g)", censored="how")
 
@@ -207,4 +210,5 @@ def test_it_agrees_with_mcmc():
     fit = tg.fit(table(rows_of("gaussian"), censored="how"), "yu")
     found = tg.validate(fit, method=SAMPLER)
     assert found.agrees, found.verdict
-    assert_allclose(found.mcmc.noise, fit.noise, rtol=0.03)
+    ends = ["sd", "lower", "upper"]
+    assert_allclose(found.mcmc.variation.loc["noise", ends], fit.variation.loc["noise", ends], 0.03)
