@@ -24,6 +24,7 @@ _LEGENDRE = legendre.leggauss(24)
 _PIECE = legendre.leggauss(6)
 _CUTS = np.array([-15, -7, -3.5, -1.5, 0, 1.5, 3.5, 7, 15])  # in sds, about each place of note
 _CONFLICT = 2.5  # sds of the Gaussian, past which one mode may hide another
+_SHOULDERED = 0.4  # an sd, past which a tail that falls only as a line begins to count
 _DROP = 18.0  # in the log integrand, from its mode to each end
 _NEAR = 0.02  # sds from the mode
 _MOST_STEPS = 200
@@ -226,7 +227,7 @@ def tilted_by_quadrature(
     found = np.empty((3, len(modes)))
     left = np.ones(len(modes), bool)
     skewness = sds * (1 - sds**2 / variance)
-    is_single = is_concave or modes**2 < _CONFLICT**2 * variance
+    is_single = is_concave or (modes**2 < _CONFLICT**2 * variance) & (sds <= _SHOULDERED)
     for (widest, most_skewed), count in _HERMITE.items():
         rows = np.flatnonzero(left & is_single & (sds <= widest) & (skewness <= most_skewed))
         left[rows] = False

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from numpyro import handlers
 from numpyro.distributions import biject_to
 from scipy.stats import multivariate_normal
-from tables import POSITIVE_FAMILIES, shops, tasks
+from tables import POSITIVE_FAMILIES, shops, tasks, tasks_under
 
 from taskgrove import Tasks
 from taskgrove.datasets._tasks.tasks import table_of
@@ -165,7 +165,8 @@ def test_ems_objective_is_the_numpyro_models_log_density(case, float64):
 @pytest.mark.parametrize("field", OF_A_LIKELIHOOD)
 def test_so_are_the_priors_on_a_likelihoods_parameters(field, prior, float64):
     model = Pooled(root_scale=1.0, **{field: prior and prior()})
-    design = design_for({}, OF_A_LIKELIHOOD[field])
+    name = OF_A_LIKELIHOOD[field]
+    design = table_of(tasks_under(name, shops(name, rows=10), smooth=[])).design()
     rows = LearningSites(model, Job(design, 0))
     assert field in rows._priors.places
     assert_same_priors(rows._priors, rows.free + 0.3, model, design)
