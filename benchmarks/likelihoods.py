@@ -1,6 +1,6 @@
 """Each likelihood's intervals against the truth, and its EM against MCMC.
 
-    python benchmarks/likelihoods.py [NAME ...] [--tables N] [--checked N]
+    python benchmarks/likelihoods.py [NAME ...] [--tables N] [--checked N] [--brief]
     python benchmarks/likelihoods.py --speed      # a gamma beside glmmTMB, which needs Rscript
 
 Exits with 1 unless 90% intervals for the weights cover 85% to 94%, and 8 in 10 checks agree; or
@@ -77,9 +77,10 @@ def coverage(name: str, seed: int) -> float:
     return float(np.mean(np.abs(fit.weights - weights) < ndtri(0.95) * fit.weights_sd))
 
 
-def agrees(name: str, seed: int) -> bool | None:
+def agrees(name: str, seed: int, is_brief: bool) -> bool | None:
     fit = tg.fit(table(name, seed, 8, 3, 30)[0], seed=seed, progress=False)
-    found = tg.validate(fit, progress=False)
+    method = tg.inference.NUTS(chains=2, warmup=250, draws=600) if is_brief else None
+    found = tg.validate(fit, method=method, progress=False)
     if not found.agrees:
         print(f"  {name}, seed {seed}: {found.verdict.splitlines()[0]}", flush=True)
     return found.agrees
@@ -112,6 +113,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="NAME", default=list(TARGETS))
     parser.add_argument("--tables", type=int, default=60, help="For the coverage.")
     parser.add_argument("--checked", type=int, default=10, help="Tables, against MCMC.")
+    parser.add_argument("--brief", action="store_true", help="Two chains of 600 draws.")
     parser.add_argument("--speed", action="store_true", help="Time a gamma beside glmmTMB.")
     options = parser.parse_args()
     warnings.simplefilter("ignore", tg.TaskgroveWarning)
@@ -120,7 +122,7 @@ def main() -> int:
     short = False
     for name in options.names:
         covered = np.mean([coverage(name, seed) for seed in range(options.tables)])
-        agreed = sum(bool(agrees(name, seed)) for seed in range(options.checked))
+        agreed = sum(bool(agrees(name, seed, options.brief)) for seed in range(options.checked))
         print(f"{name:20}covers {covered:.1%}; agrees in {agreed} of {options.checked}", flush=True)
         short |= not 0.85 <= covered <= 0.94 or agreed < 0.8 * options.checked
     return int(short)

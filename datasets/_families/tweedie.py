@@ -33,6 +33,7 @@ from taskgrove.datasets._glm import (
     Further,
     Log,
     by_functions,
+    quick_log_gamma,
     tilted_by_quadrature,
 )
 
@@ -49,7 +50,7 @@ def _counts(centre: EitherArray, sd: EitherArray, terms: int) -> tuple[Any, Any]
     xp = namespace(centre)
     first = xp.maximum(xp.floor(centre - _SDS * sd), 1)
     step = xp.ceil((centre + _SDS * sd + _MORE - first) / (terms - 1))
-    return first, step
+    return jax.lax.stop_gradient((first, step)) if is_jax_array(centre) else (first, step)
 
 
 def _places(terms: int, like: EitherArray) -> np.ndarray:
@@ -124,7 +125,7 @@ class Tweedie(Family):
 
         def log_term(place: Any) -> EitherArray:
             count = first + step * place
-            return count * log_z - special.gammaln(count + 1) - special.gammaln(count * shape)
+            return count * log_z - quick_log_gamma(count + 1) - quick_log_gamma(count * shape)
 
         if is_jax_array(like):
             total = special.logsumexp(log_term(_places(_TERMS, first)), 0)

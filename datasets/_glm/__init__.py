@@ -27,6 +27,7 @@ from taskgrove.datasets._glm.special import (
     log_gamma_tail,
     log_rising,
     of_beta_shapes,
+    quick_log_gamma,
     scaled_log_gamma,
 )
 from taskgrove.datasets._glm.targets import (

@@ -31,6 +31,18 @@ def _trigamma(x: EitherArray) -> EitherArray:
     return found + r * (1 + r * (1 / 2 + r * (1 / 6 - square * (1 / 30 - square / 42))))
 
 
+def quick_log_gamma(x: EitherArray) -> EitherArray:
+    """Return log Γ(x) for a positive x, to 1e-8. Under JAX that is Stirling's series at x + 5,
+    which with its slope takes far less work than JAX's own."""
+    if not is_jax_array(x):
+        return special_functions(x).gammaln(x)
+    z = x + 5
+    r = 1 / (z * z)
+    series = (1 / 12 - r * (1 / 360 - r / 1260)) / z
+    rising = x * (x + 1) * (x + 2) * (x + 3) * (x + 4)
+    return (z - 0.5) * jnp.log(z) - z + series - jnp.log(rising / np.sqrt(2 * np.pi))
+
+
 def scaled_log_gamma(log_x: EitherArray, added: Any = 1.0) -> Expansion:
     """Expand log Γ(x + added) in log x. Its slope is x ψ, and its second derivative x ψ + x² ψ'."""
     xp, special = namespace(log_x), special_functions(log_x)
