@@ -215,9 +215,16 @@ class _Writer:
         first, second = (self.amount(mean, per) for mean in found.sides["mean"])
         low, high = map(_value, found.at)
         depends = "depends" if _is_clear(found.gap) else "does not clearly depend"
+        claim = f"The effect of {quoted(name)} {depends} on {quoted(other)}"
+        unasked = self.record.schema.structure.found
+        if not _is_clear(found.gap) and any({*x.variables} == {name, other} for x in unasked):
+            claim = (
+                f"The shape of the effect of {quoted(name)} depends on {quoted(other)}, but its "
+                "average does not clearly"
+            )
         gap = "a difference" if found.among == 2 else "the widest difference, one"
         return (
-            f"The effect of {quoted(name)} {depends} on {quoted(other)}: {subject} changes "
+            f"{claim}: {subject} changes "
             f"{self.outcome} by {first} where {quoted(other)} is {low}, and by {second} at {high}. "
             f"That is {gap} of {self.estimate(found.gap, per, found.among)}."
         )

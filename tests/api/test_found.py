@@ -253,6 +253,14 @@ def test_the_questions_the_report_and_arviz_take_found_terms(fit, tmp_path):
     assert set(titles) <= pictures.keys()
 
 
+def test_the_report_does_not_deny_an_interaction_that_averages_to_nothing(tmp_path):
+    frame = clinics([])
+    frame["y"] += 1.5 * np.cos(2 * frame["dose"]) * (frame["plan"] == "gold")
+    page = report_of(tg.fit(table(frame), "yu"), tmp_path, quick=True)
+    assert "The effect of 'dose' depends on 'plan'" in page.words
+    assert "does not clearly depend" not in page.words
+
+
 @pytest.mark.mcmc
 @pytest.mark.filterwarnings("ignore:MCMC did not converge")
 def test_nuts_takes_them_as_given():
