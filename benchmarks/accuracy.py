@@ -28,11 +28,11 @@ GPBOOST_FEATURES = 15  # it is slow with many random slopes
 
 def load(name: str, folder: Path | None) -> tg.Tasks | None:
     if name == "bikeshare":
-        return tg.datasets.load(name)
+        return tg.Tasks.from_frame(tg.datasets.load_frame(name), "log_bikers", "hr", smooth=[])
     if folder is None:
         return None
     stored = np.load(folder / "prepared" / f"{name}.npz")
-    return tg.Tasks.from_arrays(stored["X"], stored["y"], stored["task"])
+    return tg.Tasks.from_arrays(stored["X"], stored["y"], stored["task"], smooth=[])
 
 
 def gpboost_predictions(train: tg.Tasks, test: tg.Tasks) -> np.ndarray:

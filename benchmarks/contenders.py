@@ -64,7 +64,7 @@ def taskgrove(name: str, tree_search: str | None = None, **fields: Any) -> Fitte
     def fit(rows: Rows) -> Predictor:
         frame = pd.DataFrame(rows.X).add_prefix("x").assign(y=rows.y, task=rows.task)
         named = {"likelihood": "poisson"} if rows.counts else {}
-        data = tg.Tasks.from_frame(frame, "y", "task", **named)
+        data = tg.Tasks.from_frame(frame, "y", "task", smooth=[], **named)
         found = fit_tasks(data, model, method, progress=False)
         return lambda new: found.predict(pd.DataFrame(new.X).add_prefix("x"), task=new.task)
 

@@ -42,7 +42,7 @@ def cost(model: str) -> float:
     ratios = []
     for _ in range(4):
         start = time.perf_counter()
-        fit = tg.fit(tg.Tasks.from_arrays(*rows), model, progress=False)
+        fit = tg.fit(tg.Tasks.from_arrays(*rows, smooth=[]), model, progress=False)
         fitted = time.perf_counter()
         assert len(fit.effects) < len(fit.summary())
         ratios.append((time.perf_counter() - fitted) / (fitted - start))

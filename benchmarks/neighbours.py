@@ -28,7 +28,7 @@ def main(tasks: int = 5000) -> None:
     )
     for rows in (10, 50):
         (train, test), weights = clustered(np.full(tasks, rows), 10)
-        data = tg.Tasks.from_arrays(*train)
+        data = tg.Tasks.from_arrays(*train, smooth=[])
         for name, most in (("search", MOST_EXACT), ("every pair", tasks), ("yu", 0)):
             _greedy_loops.MOST_EXACT, start = most, time.perf_counter()
             fit = tg.fit(data, "weight-diffusion" if most else "yu", GREEDY, progress=False)

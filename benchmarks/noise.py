@@ -13,7 +13,8 @@ SEEDS = range(10)
 
 def coverages(spread, seed):
     """By night, by day, and in the least and the most covered hour."""
-    train, test = tg.datasets.load("bikeshare").split(100, seed)
+    frame = tg.datasets.load_frame("bikeshare")
+    train, test = tg.Tasks.from_frame(frame, "log_bikers", "hr", smooth=[]).split(100, seed)
     fit = tg.fit(train, tg.models.WeightDiffusion(noise_spread=spread), progress=False)
     low, high = fit.predict_interval(test).T
     rows = test.to_frame().assign(inside=(low < test.y) & (test.y < high))

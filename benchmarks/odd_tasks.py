@@ -43,7 +43,7 @@ def unlabelled(truth: str, telling: bool, inputs: str | None, seed: int) -> tupl
         size=(len(task), SIZE - 1)
     )
     y = weights[task, 0] + (X * weights[task, 1:]).sum(1) + rng.normal(size=len(task))
-    data = tg.Tasks.from_arrays(X, np.where(task, y, np.nan), task, missing="unlabelled")
+    data = tg.Tasks.from_arrays(X, np.where(task, y, np.nan), task, missing="unlabelled", smooth=[])
     fit = tg.fit(data, tg.models.WeightDiffusion(inputs=inputs), progress=False)
     errors = fit.weights.iloc[0] - weights[0]
     return np.mean(errors**2), np.mean(np.abs(errors) < 1.645 * fit.weights_sd.iloc[0])

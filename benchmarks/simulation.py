@@ -31,7 +31,7 @@ def observe(rng: np.random.Generator, weights: np.ndarray, rows: int, likelihood
     X = rng.normal(size=(len(task), weights.shape[1] - 1))
     f = weights[task, 0] + (X * weights[task, 1:]).sum(1)
     y = f + rng.normal(size=len(f)) if likelihood == "gaussian" else rng.logistic(size=len(f)) < f
-    return tg.Tasks.from_arrays(X, y, task)
+    return tg.Tasks.from_arrays(X, y, task, smooth=[])
 
 
 def simulate(
