@@ -40,13 +40,14 @@ class Sample(NamedTuple):
 
     X: Float[np.ndarray, "N D"]  # standardised
     z: Float[np.ndarray, " N"]
-    weights: Float[np.ndarray, " N"]
+    weights: Float[np.ndarray, " N"]  # which add up to the number of observations
     task: Int[np.ndarray, " N"]
     levels: Int[np.ndarray, "N G"]
     places: Mapping[str, int]  # of the features, in X
     varying: list[int]  # places in X, of which the intercept's is the first
     is_unbounded: bool
     has_wild_rows: bool
+    shares: Float[np.ndarray, " N"]  # of the observations, in each row
 
 
 class _Pilot:
@@ -54,6 +55,7 @@ class _Pilot:
 
     def __init__(self, sample: Sample, bases: Sequence[np.ndarray]) -> None:
         self._sample = sample
+        self.shares = sample.shares
         X, z, weights, task = sample[:4]
         self._A = np.hstack([X, *bases])
         widths = [X.shape[1], *(basis.shape[1] for basis in bases)]
@@ -96,7 +98,7 @@ class _Pilot:
         beta = self._covariance @ shift
         b = (self._inverses @ (of_z - self._cross @ beta[:, None]))[..., 0]
         self._residuals = self._z - self._A @ beta - (self._own * b[self._sample.task]).sum(1)
-        self._rows_left = max(len(weights) - (self._owners < 0).sum(), 1)
+        self._rows_left = max(weights.sum() - (self._owners < 0).sum(), 1)
         self._noise = max(weights @ (self._z * self._residuals) / self._rows_left, 1e-10)
         return beta, b
 
@@ -114,7 +116,7 @@ class _Pilot:
         doubts += np.einsum("kvp,kvp->v", moved @ self._covariance, moved)
         of_tasks = np.maximum(len(b) - self._task_ridges * doubts, 1e-6)
         used = of_tasks.sum() + (1 - self._ridges * self._covariance.diagonal()).sum()
-        noise = weights @ self._residuals**2 / max(len(weights) - used, 1)
+        noise = weights @ self._residuals**2 / max(weights.sum() - used, 1)
         self._task_ridges = np.clip(noise * of_tasks / (np.square(b).sum(0) + 1e-12), 1e-6, 1e6)
         for curve in range(self._owners[-1] + 1):
             own = self._owners == curve
@@ -201,7 +203,7 @@ def _judged(pilot: _Pilot, curve: int, x: np.ndarray, spline: Spline) -> _Candid
     basis = spline.basis(x)[:, : spline.loadings.shape[1]]
     if len(spline.knots) <= USUAL_KNOTS:
         return _Candidate(spline, *pilot.evidence(curve, basis, [np.ones(basis.shape[1])])[0])
-    sizes, waves = np.linalg.eigh(basis.T @ basis / len(x))
+    sizes, waves = np.linalg.eigh(basis.T * pilot.shares @ basis)
     sizes, waves = np.maximum(sizes[::-1], 1e-14), waves[:, ::-1]
     corners = [corner for corner in (3, 8, 20, 50) if 2 * corner < len(sizes)]
     shapes = [np.ones(len(sizes)), *((1 + sizes / sizes[corner]) ** -0.5 for corner in corners)]

@@ -66,11 +66,12 @@ def pilot_sample(rows: Rows, schema: Schema, scaling: Scaling) -> Sample:
     return Sample(
         X,
         (z - z.mean()) / (z.std() or 1.0),
-        weights / weights.mean(),
+        weights / weights.mean() * max(rows.row_weights.mean(), 1.0),
         task,
         levels=np.zeros((len(rows), 0), int) if rows.levels is None else rows.levels,
         places={name: places[0] for name, places in schema.column_places().items()},
         varying=[INTERCEPT, *slopes[:_MOST_SLOPES]],
         is_unbounded=not target.family.is_bounded,
         has_wild_rows=target.kind == HEAVY_TAILED,
+        shares=rows.row_weights / rows.row_weights.sum(),
     )

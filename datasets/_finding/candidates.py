@@ -92,7 +92,7 @@ class Candidate(ABC):
     def tried(self, model: WorkingModel) -> Trial:
         """Find its best shape, and the evidence for it."""
         columns = self.columns()
-        squares = columns.T @ columns / len(columns)
+        squares = columns.T * model.shares @ columns
         shapes = self.shapes()
         shapes = [x / np.sqrt(max(np.sum(x * (squares @ x)), 1e-12)) for x in shapes]
 
@@ -126,9 +126,10 @@ class CurveCandidate(Candidate):
         """Return the cosines, and the square and the cube, which follow a tail better."""
         line, cosines = np.split(self.feature.columns(MOST_COSINES), [1], 1)
         powers = np.hstack([line**2, line**3])
-        powers -= powers.mean(0)
-        bent = np.hstack([powers / np.maximum(powers.std(0), 1e-12), cosines])
-        return bent - bent.mean(0) - line * (line.T @ bent) / (line.T @ line)
+        shares = self.feature.weights / self.feature.weights.sum()
+        powers -= shares @ powers
+        bent = np.hstack([powers / np.maximum(np.sqrt(shares @ powers**2), 1e-12), cosines])
+        return bent - line * (shares @ (line * bent)) / (shares @ line**2)
 
     def shapes(self) -> list[Float[np.ndarray, "M W"]]:
         orders = np.append([2, 3], self.feature.waves.orders[1:])
@@ -173,7 +174,7 @@ class PairCandidate(Candidate):
         sizes, axes = np.linalg.eigh(columns.T * model.precisions @ columns)
         count = np.clip(np.sum(trial.variance * sizes > _TELLING), 1, most)
         axes = axes[:, ::-1][:, :count]
-        square = np.square(columns @ axes).sum(1).mean()
+        square = model.shares @ np.square(columns @ axes).sum(1)
         loadings = trial.loadings @ axes / np.sqrt(square)
         return Trial(trial.evidence, trial.variance * square, loadings)
 

@@ -92,6 +92,7 @@ class WorkingModel:
     def __init__(self, design: Design, varying: list[int]) -> None:
         self._design = design
         self._rows = RowScores(design)
+        self.shares = design.row_weights / self._rows.count  # of the observations, in each row
         self._shared = _Columns(len(design))
         self._own = _Columns(len(design))
         self._least = _LEAST_OF_FEATURES * (design.size <= _MANY_FEATURES)

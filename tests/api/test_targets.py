@@ -111,9 +111,8 @@ def test_the_estimators_take_weights():
 
 
 def test_a_saved_weighted_fit_refits_from_its_sums(tmp_path):
-    fit = tg.fit(
-        tasks(shops().assign(w=np.arange(240) % 4, o=1.5), sample_weight="w", offset="o"), "yu"
-    )
+    frame = shops().assign(w=np.arange(240) % 4, o=1.5)
+    fit = tg.fit(tasks(frame, sample_weight="w", offset="o", smooth=[]), "yu")
     fit.save(tmp_path / "fit.nc")
     tight = {"scale": dist.HalfNormal(0.3)}
     again = tg.load(tmp_path / "fit.nc").refit(**tight)
