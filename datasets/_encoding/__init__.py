@@ -43,3 +43,4 @@ from taskgrove.datasets._encoding.target import (
     is_named_a_log,
     likelihood_for,
 )
+from taskgrove.datasets._encoding.working import without_copies

@@ -1,6 +1,9 @@
 """Any table's rows as a linear mixed model can read them, for the pilot that chooses bases."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 from scipy.special import logit
 
 from taskgrove.datasets._bases import Sample
@@ -48,10 +51,30 @@ def _response(rows: Rows, target: Target) -> tuple[np.ndarray, np.ndarray]:
     return z, weights * trials / (1 + trials * mean * (1 - mean))
 
 
+def without_copies(rows: Rows) -> Rows:
+    """Merge the rows that are copies, and make the weights relative, unless the repeats are draws.
+
+    A row's repeats, or its weight, would pass for evidence that its noise is a pattern. They are
+    draws where the target has few values, and some rows that are otherwise alike differ in it.
+    """
+    parts = rows.task, rows.X, rows.levels, rows.covariates, rows.offset, rows.times
+    columns = np.column_stack([each for each in parts if each is not None])
+    cells = pd.util.hash_pandas_object(pd.DataFrame(columns), index=False)
+    codes, distinct = pd.factorize(cells.to_numpy() ^ pd.util.hash_array(rows.y))
+    if rows.sample_weight is None and len(distinct) == len(rows):
+        return rows
+    if 2 * len(np.unique(rows.y)) < len(distinct) and cells.nunique() < len(distinct):
+        return rows
+    weights = np.bincount(codes, rows.row_weights)
+    firsts = np.unique(codes, return_index=True)[1]
+    return replace(rows.take(firsts), sample_weight=weights / weights.mean())
+
+
 def pilot_sample(rows: Rows, schema: Schema, scaling: Scaling) -> Sample:
     if len(rows) > _MOST_ROWS:
         chosen = np.random.default_rng(0).choice(len(rows), _MOST_ROWS, replace=False)
         rows = rows.take(np.sort(chosen))
+    rows = without_copies(rows)
     target = schema.target
     X = scaling.standard_columns(rows.X)
     _, firsts, task = np.unique(rows.task, return_index=True, return_inverse=True)

@@ -22,6 +22,7 @@ class RowScores:
     def __init__(self, design: Design) -> None:
         self._design = design
         self._weights = design.row_weights
+        self._are_repeats = not np.any(self._weights % 1)
         self._offset = 0.0 if design.offset is None else design.offset
         self._first = design.family.given(se=design.se, **design.facts())
         is_heavy = self._first.target_kind == HEAVY_TAILED
@@ -84,8 +85,11 @@ class RowScores:
         return weights * scores, weights * precisions
 
     def squares(self, scores: np.ndarray) -> np.ndarray:
-        """Return each row's sum of squared scores, over the observations that it stands for."""
-        return scores**2 / self._weights
+        """Return each row's sum of squared scores, over the observations that it stands for.
+
+        A weight that is no count of repeats leaves the row one observation.
+        """
+        return scores**2 / (self._weights if self._are_repeats else 1)
 
     def learn(self, f: np.ndarray, leverage: float) -> None:
         """Fit the noise and any parameter to rows whose own y has this much say in their f."""

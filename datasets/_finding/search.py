@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taskgrove.datasets._encoding import Design, Rows, Scaling, Schema, counted
+from taskgrove.datasets._encoding import Design, Rows, Scaling, Schema, counted, without_copies
 from taskgrove.datasets._finding.candidates import (
     Candidate,
     CurveCandidate,
@@ -61,7 +61,13 @@ def _sample(rows: Rows) -> Rows:
 
 
 def _working_design(rows: Rows, schema: Schema, scaling: Scaling) -> Design:
-    """Standardise the rows, with their own tasks alone."""
+    """Standardise the rows, with their own tasks alone.
+
+    Relative weights are cut off at their median, or else a few rows would earn terms of their own.
+    """
+    if np.any(rows.row_weights % 1):
+        cut = np.minimum(rows.row_weights, np.median(rows.row_weights))
+        rows = replace(rows, sample_weight=cut / cut.mean())
     design = scaling.standardise(rows, schema)
     present, task = np.unique(design.task, return_inverse=True)
     return replace(design, task=task, num_tasks=len(present))
@@ -211,7 +217,7 @@ def found_terms(labelled: Rows, schema: Schema, scaling: Scaling) -> tuple[Smoot
     every = counted(labelled)
     if len(every) < _LEAST_ROWS or not is_searchable(schema):
         return ()
-    rows = _sample(every)
+    rows = without_copies(_sample(every))
     design = _working_design(rows, schema, scaling)
     varying = _varying_places(design, schema)
     kinds = _kinds(_features(rows, schema), varying if design.num_tasks > 2 else [], schema)

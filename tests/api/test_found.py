@@ -1,5 +1,7 @@
 """Curves, interactions and tasks' own curves that a fit finds unasked."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -72,6 +74,29 @@ def test_a_straight_table_gets_just_the_fit_of_lines():
 def test_few_straight_tables_have_any_term():
     frames = (clinics([], seed=seed, rows=12) for seed in range(40))
     assert sum(len(tg.fit(table(frame), "pooled").found) > 0 for frame in frames) <= 4
+
+
+@pytest.mark.parametrize("likelihood", ["gaussian", "logistic", "poisson"])
+@pytest.mark.filterwarnings("ignore::taskgrove.TaskgroveWarning")
+def test_copies_and_weights_do_not_pass_for_terms(likelihood):
+    found = 0
+    for seed in range(4):
+        frame = clinics([], likelihood, seed, rows=15)
+        weights = np.random.default_rng(seed).lognormal(4, 1, len(frame))
+        for rows, options in (
+            (pd.concat([frame] * 4), {}),
+            (frame.assign(w=weights), {"sample_weight": "w"}),
+            (frame.assign(w=weights.round()), {"sample_weight": "w"}),
+        ):
+            found += len(tg.fit(table(rows, likelihood=likelihood, **options), "pooled").found) > 0
+    assert found <= 3
+
+
+def test_counted_cells_keep_their_evidence():
+    cells = pd.DataFrame(product(range(8), range(6), [0, 1]), columns=["clinic", "dose", "y"])
+    chance = 0.5 + 0.08 * np.cos(cells["dose"] * 1.3)
+    cells["n"] = (200 * np.where(cells["y"], chance, 1 - chance)).round()
+    assert list(tg.fit(table(cells, sample_weight="n"), "pooled").found.index) == ["dose"]
 
 
 def test_overdispersion_does_not_pass_for_terms():
