@@ -28,6 +28,7 @@ class Roles:
     features: tuple[str, ...] | None = None  # None for all the other columns
     likelihood: str | None = None  # as the user named it
     link: str | None = None
+    are_times: bool = False  # whether a formula's Surv() says so of the target
     positive: object = None
     missing: str = "error"
     varying: tuple[str, ...] | None = None  # None for all that can

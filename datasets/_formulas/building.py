@@ -146,6 +146,7 @@ def planned(
         smooths=tuple(smooths),
         sloped=tuple(others),
         autoregression=autoregression,
+        are_times=bool(terms.censoring and terms.censoring.side == 1 and response.step is None),
         reused=tuple(name for name, _ in {*features} & {(task, task_labels), *groupings}),
         **options | {role: name for role, (name, _) in extras.items()} | settled,
     )

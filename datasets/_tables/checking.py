@@ -12,6 +12,7 @@ from taskgrove.datasets._columns import (
     is_plain_whole,
     numbers,
     outlier_warnings,
+    parsed_numbers,
     places_of_usable,
     to_spell,
     usable_rows,
@@ -87,7 +88,9 @@ def _target(labelled: pd.DataFrame, roles: Roles) -> Target:
     """Decide what the target and its weights are, as far as their own columns say."""
     values = labelled[roles.target]
     extras = roles.extras
-    implied = default_beside_zeros(values, roles)
+    beside, implied = "Beside its zeros", default_beside_zeros(values, roles)
+    if roles.are_times and roles.likelihood is None and (parsed_numbers(values) >= 0).all():
+        beside, implied = "As a time to an event", "weibull"
     target = describe_target(
         values,
         implied or roles.likelihood,
@@ -99,8 +102,8 @@ def _target(labelled: pd.DataFrame, roles: Roles) -> Target:
     )
     if implied is not None:
         target = target.choosing(
-            f"Beside its zeros, {quoted(target.name)} has the likelihood {implied!r}; likelihood= "
-            "names another."
+            f"{beside}, {quoted(target.name)} has the likelihood {implied!r}; likelihood= names "
+            "another."
         )
     if extras.censored is not None:
         target = target.with_censored(Extras(censored=extras.censored).encode(labelled)["censored"])

@@ -101,6 +101,18 @@ def test_each_way_to_write_it_marks_the_same_rows(left):
     assert_allclose(found["censored"], frame["how"] == "right")
 
 
+@pytest.mark.parametrize(
+    ("left", "likelihood"),
+    [
+        ("Surv(y, seen)", "weibull"),
+        ("Surv(log(y), seen)", "gaussian"),
+        ("y | cens(how)", "gaussian"),
+    ],
+)
+def test_survival_times_are_weibull_by_default(left, likelihood):
+    assert table(times(), f"{left} ~ x + (1 | g)").likelihood == likelihood
+
+
 @pytest.mark.slow
 def test_the_constructors_the_estimator_and_the_command_take_it(run):
     frame = rows_of("gaussian", 100)
