@@ -110,7 +110,7 @@ def _terms(record: Record) -> pd.DataFrame:
         for term, table in levels_by_term(record, each.name).items()
     }
     parts = [pd.concat(levels)] if levels else []
-    if structure.smooths:
+    if any(term.marks for term in record.scaling.smooths):
         parts.append(bend_table(record))
     return pd.concat(parts).rename_axis(["column", "at"]) if parts else pd.DataFrame()
 

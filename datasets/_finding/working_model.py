@@ -78,6 +78,12 @@ class _Columns:
             self.variances[name] = float(np.clip(found, *_VARIANCES))
 
 
+def _orthonormal(columns: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Under a ridge on nearly collinear features, a curve would stand in for their difference."""
+    _, sizes, axes = np.linalg.svd(np.sqrt(shares)[:, None] * columns, full_matrices=False)
+    return columns @ axes.T / np.maximum(sizes, 1e-6)
+
+
 def _inverse(matrix: np.ndarray) -> np.ndarray:
     lower, failed = dpotrf(matrix, lower=True)
     if failed:
@@ -97,7 +103,8 @@ class WorkingModel:
         self._own = _Columns(len(design))
         self._least = _LEAST_OF_FEATURES * (design.size <= _MANY_FEATURES)
         self._shared.add("level", design.X[:, :1], _VARIANCES[1])
-        self._shared.add(_FEATURES, design.X[:, 1:], max(self._least, 1.0))
+        lines = _orthonormal(design.X[:, 1:], self.shares) if self._least else design.X[:, 1:]
+        self._shared.add(_FEATURES, lines, max(self._least, 1.0))
         if design.basis is not None:
             self._shared.add("given", design.basis, _FIRST_VARIANCE)
         for place in varying:

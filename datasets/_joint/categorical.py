@@ -66,6 +66,8 @@ def _factors(forecast: JointForecast) -> Float[np.ndarray, "N A A"]:
     differences = _differences(forecast.means.shape[1])
     ridge = 1e-12 + 1e-10 * forecast.covariance.trace(axis1=1, axis2=2)[:, None, None]
     covariance = differences @ forecast.covariance @ differences.T
+    # Rounding can leave a very wide cavity a little short of positive.
+    ridge = ridge - 2 * np.minimum(np.linalg.eigvalsh(covariance)[:, :1, None], 0)
     return np.linalg.cholesky(covariance + ridge * np.eye(len(differences)))
 
 

@@ -94,7 +94,7 @@ def test_the_report_shows_them_and_names_stay_text(tmp_path):
     )
     page = report_of(tg.fit(data), tmp_path)
     assert re.search(
-        r"One more of '<u>s' changes 'sales' by \+0\.[67].*?same in every task", page.words
+        r"one more of '<u>s' changes 'sales' by \+0\.[67].*?same in every task", page.words
     )
     assert "by '<b>$r^$' with an sd of" in page.words
     assert "These clearly bend: '<i>$a^$'." in page.words

@@ -47,7 +47,7 @@ def test_a_varying_square_is_the_mean_of_the_tasks_own(by_hand):
     frame["y"] = frame["u"] + bends * (frame["year"] - 2005) ** 2 + rng.normal(0, 0.5, 240)
     if by_hand:
         table = frame.assign(square=frame["year"] ** 2)
-        data = tg.Tasks.from_frame(table, "y", "g", features=["year", "square"])
+        data = tg.Tasks.from_frame(table, "y", "g", features=["year", "square"], smooth=[])
     else:
         data = tg.Tasks.from_formula("y ~ year + I(year^2) + (year + I(year^2) | g)", frame)
     row = tg.fit(data, "yu").effects.iloc[-1]

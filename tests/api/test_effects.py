@@ -192,14 +192,14 @@ def test_the_commands_take_a_formula(run):
     compared = run("compare", "rated.csv", "--formula", formula, "--time", "day", "--models", "yu")
     assert "forward validation of 4 periods" in compared.out
     assert (
-        "leave out --task"
+        "is no grouping of the formula"
         in run("explore", "rated.csv", "--formula", formula, "--task", "x", status=2).err
     )
     assert "or else --formula" in run("fit", "rated.csv", "--out", "out", status=2).err
 
 
 def test_the_report_opens_with_what_each_feature_does(tmp_path):
-    found = tg.fit(tasks(coloured(), varying=["price", "size"]))
+    found = tg.fit(tasks(coloured(), varying=["price", "size"], smooth=[]))
     page = report_of(found, tmp_path, quick=True)
     opening = page.words[: page.words.index("Which tasks go together?")]
     assert re.search(

@@ -57,7 +57,7 @@ def test_each_kind_of_term_is_found_alone(name):
 @pytest.mark.parametrize("likelihood", TARGETS)
 def test_all_three_are_found_under_every_likelihood(likelihood):
     frame, options = clinics(likelihood=likelihood), {"likelihood": likelihood, "na": []}
-    if likelihood == "binomial":
+    if likelihood in ("binomial", "beta-binomial"):
         frame, options = frame.assign(n=TRIALS), options | {"trials": "n"}
     found = tg.fit(table(frame, **options), "yu").found
     assert set(found.index[:3]) == set(PLANTED)

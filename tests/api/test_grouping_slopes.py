@@ -131,7 +131,7 @@ def test_nested_levels_do_not_count_against_the_dense_limit():
 )
 def test_every_likelihood_and_model_finds_the_slope_and_is_saved_whole(likelihood, model, tmp_path):
     frame = pupils(likelihood)
-    options = {"trials": "n"} if likelihood == "binomial" else {}
+    options = {"trials": "n"} if likelihood in ("binomial", "beta-binomial") else {}
     fit = fitted(
         "y ~ x + z + (x | school/class) + (x | item)",
         frame,

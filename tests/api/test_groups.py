@@ -178,7 +178,8 @@ def test_stars_like_the_sleep_study_seldom_show_a_group():
 
 @pytest.mark.slow
 def test_landmines_two_kinds_of_ground(data_dir):
-    found = tg.fit(tg.datasets.load("landmine", data_dir)).groups
+    frame = tg.datasets.load_frame("landmine", data_dir)
+    found = tg.fit(tg.Tasks.from_frame(frame, frame.columns[1], frame.columns[0], smooth=[])).groups
     kinds = [{f"field{k:02}" for k in numbers} for numbers in (range(1, 16), range(16, 30))]
     assert len(found) == 2
     assert all(min(len(kind ^ group) for group in found) <= 3 for kind in kinds)

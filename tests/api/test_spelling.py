@@ -109,7 +109,7 @@ def table(likelihood):
 def answers(spelling, likelihood, model, shift=0.0, factor=1.0):
     """The predictions, and the highest term's row of the effects."""
     frame = spelling.change(table(likelihood), shift, factor)
-    trials = "n" if likelihood == "binomial" else None
+    trials = "n" if likelihood in ("binomial", "beta-binomial") else None
     data = tg.Tasks.from_formula(spelling.formula, frame, likelihood=likelihood, trials=trials)
     fit = tg.fit(data, model)
     effects = fit.effects.rename(lambda term: term.removesuffix("=True"))

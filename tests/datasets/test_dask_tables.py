@@ -122,7 +122,11 @@ REFUSED = {
     "dates": (thirds(a=pd.date_range("2024", periods=240)), {}, "dates"),
     "lists": (thirds(a=[[1]] * 240), {}, "In partition 0.*lists"),
     "one class": (thirds(sales=1), {}, "in every row"),
-    "a class a partition": (thirds(sales=np.repeat([*"abc"], 80)), {}, "3 values"),
+    "a class a partition": (
+        thirds(sales=np.repeat([*"abc"], 80)),
+        {"likelihood": "logistic"},
+        "3 values",
+    ),
     "not binary": (thirds(), {"likelihood": "logistic"}, "has over 20"),
     "no such class": (thirds(sales=ROW % 2), {"positive": 2}, "not a value"),
     "no such column": (thirds(), {"features": ["prize"]}, "Did you mean 'price'"),

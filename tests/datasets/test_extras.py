@@ -39,7 +39,7 @@ def test_a_bad_value_is_named_with_its_column_and_rows(column, value, options, c
     [
         ({"likelihood": "binomial"}, "needs trials="),
         ({"likelihood": "poisson", "trials": "n"}, "trials= goes with the likelihood 'binomial'"),
-        ({"likelihood": "gaussian", "exposure": "n"}, "'poisson' or 'negative-binomial', not"),
+        ({"likelihood": "gaussian", "exposure": "n"}, "'poisson' or 'negative-binomial'.*, not"),
         ({"likelihood": "student-t", "se": "n"}, "se= goes with the likelihood 'gaussian'"),
         ({"likelihood": "poisson", "order": [0, 1]}, "order= goes with"),
         ({"likelihood": "poisson", "positive": 1}, "logistic likelihood only"),

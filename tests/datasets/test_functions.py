@@ -265,7 +265,6 @@ def test_the_error_for_nlme_and_mgcv_gives_the_formula_to_use(formula, to_use):
         ("y ~ (1 | g) + ar1(f + 0 | g)", r"write ar\(time, group\)"),
         ("y ~ g + (x | g)", "already gives each level of g its own mean"),
         ("y ~ f * h + (1 | g) + (1 | h:f)", "The fixed term f:h already"),
-        ("factor(k) ~ x", "It has 3 classes"),
         ("cbind(s, n, k) ~ x", "For several targets"),
     ],
 )

@@ -54,11 +54,16 @@ def lazy_fit():
     return tg.fit(on_dask(dealt_shops()))
 
 
+def warnings_of(found):
+    """All but the note that a fit on Dask does not search for terms."""
+    return [text for text in found.diagnostics.warnings if "has lines only" not in text]
+
+
 def assert_same_fit(found, expected, sds=1e-6):
     assert_allclose((found.weights - expected.weights) / expected.weights_sd, 0, atol=sds)
     assert_allclose(found.weights_sd, expected.weights_sd, rtol=sds)
     assert found.diagnostics.objective[-1] == pytest.approx(expected.diagnostics.objective[-1])
-    assert found.diagnostics.warnings == expected.diagnostics.warnings
+    assert warnings_of(found) == warnings_of(expected)
     assert found._record.row_counts == expected._record.row_counts
 
 
@@ -222,7 +227,7 @@ def test_the_diagnostics_survive(warning):
     with collected_warnings():
         found, expected = tg.fit(on_dask(cut(frame, len(frame) // 2))), fit(frame)
     assert warning in " ".join(found.diagnostics.warnings)
-    assert found.diagnostics.warnings == expected.diagnostics.warnings
+    assert warnings_of(found) == warnings_of(expected)
 
 
 MODELS = [
@@ -358,7 +363,7 @@ def test_shared_weights_are_as_in_memory(options, likelihood):
     floors = dict(zip("abcdef", [1, 2, 2, 3, 1, 5], strict=True))
     parts = [part.assign(floors=part["shop"].map(floors)) for part in dealt_shops(likelihood)]
     found = tg.fit(on_dask(parts, **options), "yu")
-    expected = tg.fit(tasks(pd.concat(parts), **options), "yu")
+    expected = tg.fit(tasks(pd.concat(parts), smooth=[], **options), "yu")
     assert found.weights["floors"].nunique() == 1
     assert_allclose((found.weights - expected.weights) / expected.weights_sd, 0, atol=0.01)
 
@@ -377,9 +382,9 @@ def test_counts_offsets_and_weights_are_fitted_as_in_memory(name):
     options |= {"trials": "n"} if name == "binomial" else {}
     lazy = dd.from_pandas(frame, npartitions=3)
     there = tg.fit(tg.Tasks.from_dask(lazy, "sales", "shop", **options), "yu")
-    here = tg.fit(tg.Tasks.from_frame(frame, "sales", "shop", **options), "yu")
+    here = tg.fit(tg.Tasks.from_frame(frame, "sales", "shop", smooth=[], **options), "yu")
     assert (np.abs(there.weights - here.weights) < 5e-3 * here.weights_sd).all(axis=None)
-    assert there.diagnostics.warnings == here.diagnostics.warnings
+    assert warnings_of(there) == warnings_of(here)
     assert_allclose(there.predict(lazy).compute(), here.predict(frame), rtol=2e-3, atol=1e-4)
 
 

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from tables import LIKELIHOODS, TRUE_WEIGHTS, fit, shops
+from tables import LIKELIHOODS, TRUE_WEIGHTS, fit, shops, tasks
 
 import taskgrove as tg
 
@@ -105,8 +105,10 @@ def test_no_features():
 def test_identical_tasks_keep_their_shared_weights(likelihood):
     frame = shops(likelihood)
     frame = frame.iloc[np.tile(range(40), 6)].assign(shop=frame["shop"].to_numpy())
-    result = sound_fit(frame)
-    assert_allclose(result.weights, fit(frame, "pooled").weights, atol=0.15)
+    lines = tasks(frame, smooth=[])  # since the copies would pass for evidence of a curve
+    result = tg.fit(lines)
+    assert result.diagnostics.converged
+    assert_allclose(result.weights, tg.fit(lines, "pooled").weights, atol=0.15)
     assert result.groups == []
 
 

@@ -100,7 +100,7 @@ def test_no_variance_between_tasks_keeps_the_shared_weights(model):
     one = shops()[:40]
     frame = one.loc[np.tile(range(40), 6)].assign(shop=np.repeat(list("abcdef"), 40))
     ols = np.linalg.lstsq(np.c_[np.ones(40), one[["price", "size"]]], one["sales"])[0]
-    assert_allclose(fit(frame, model).weights, np.tile(ols, (6, 1)), atol=0.01)
+    assert_allclose(tg.fit(tasks(frame, smooth=[]), model).weights, np.tile(ols, (6, 1)), atol=0.01)
 
 
 def test_dropped_rows_keep_their_labels_in_line():

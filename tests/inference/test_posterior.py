@@ -50,7 +50,7 @@ def test_the_predictor_at_the_mode_is_that_of_one_dense_gaussian():
     model = posterior.joint.model
     root, step = (factor @ factor.T for factor in (model.root_factor, model.step_factor))
     prior = block_diag(
-        root, *[step] * (TASKS + 1), np.diag(np.append(model.sds, model.sds[-1]) ** 2)
+        root, *[step] * (TASKS + 1), np.diag(np.append(model.prior.sds, model.prior.sds[-1]) ** 2)
     )
     seen = dense_rows(record.read(frame))
     noise = posterior.hyperparameters["noise"]

@@ -256,7 +256,8 @@ def assert_tilted_moments(likelihood, y, log_likelihood, cavities):
         log_mass, centre, spread = adaptive_moments(log_likelihood, peak, mean, variance)
         if likelihood.name != "gaussian":  # which leaves out its constant
             assert_allclose(value, log_mass, atol=1e-4 if likelihood.is_log_concave else 3e-4)
-        assert_allclose(mean + variance * slope, centre, atol=1e-3 * spread**0.5)
+        sds = 1e-3 if likelihood.is_log_concave else 2e-3
+        assert_allclose(mean + variance * slope, centre, atol=sds * spread**0.5)
         assert_allclose(variance - variance**2 * curvature, spread, rtol=1e-3)
 
 

@@ -37,7 +37,7 @@ TIGHTER = {
 STRUCTURAL = ("tree", "inputs", "components", "covariance", "noise_spread", "tree_share")
 STRUCTURAL += ("shared_scale", "curve_scale", "grouping_scale", "dispersion", "df", "cut_spacing")
 STRUCTURAL += ("shape", "sigma", "precision", "phi", "power")
-STRUCTURAL += ("autocorrelation",)
+STRUCTURAL += ("autocorrelation", "grouping_correlation")
 FIELDS = [(n, f.name) for n, cls in MODELS.items() for f in fields(cls) if f.name not in STRUCTURAL]
 
 

@@ -56,7 +56,8 @@ def test_names_stay_text(run):
         assert {*names, "<iframe>$x^$"} <= set(view.texts)
         assert not {"script", "iframe", "i"} & view.tags
     named = [title for title, texts in page.pictures.items() if names <= texts]
-    assert len(named) == 9  # the data, the gains, three of the tree, the similarity, three weights
+    # The data, the gains, three of the tree, the similarity, three weights and three splits.
+    assert len(named) == 12
     assert "Weight of <iframe>$x^$" in page.pictures["Weight of <iframe>$x^$"]
     assert set(tg.Tree.from_newick(Path("out/tree.nwk").read_text("utf-8")).labels) == names
     assert set(loaded.weights.index) == names
