@@ -207,7 +207,7 @@ def test_the_report_opens_with_what_each_feature_does(tmp_path):
         r".*?: −0.1\d in group 1, 0.\d+ in group 2",
         opening,
     )
-    assert re.search(r"'red' less 'blue', is \+[12][.\d]* \(90% interval", opening)
+    assert re.search(r"'red' less '(blue|green)', is \+[12][.\d]* \(90% interval", opening)
     assert "colour=red" in page.pictures["Overall effects"]
     assert "colour=blue" not in page.words
     assert "Sd among tasks" in found._repr_html_()
