@@ -28,7 +28,7 @@ def table(truth, draw=uniform, likelihood="gaussian", tasks=20, rows=60, seed=0)
 
 
 def read(frame, formula="y ~ s(x) + z + (1 | g)", likelihood="gaussian"):
-    trials = "n" if likelihood == "binomial" else None
+    trials = "n" if likelihood in ("binomial", "beta-binomial") else None
     return tg.Tasks.from_formula(formula, frame, likelihood=likelihood, trials=trials)
 
 
