@@ -149,11 +149,6 @@ def check_terms(table: LocalTable, ties: Int[np.ndarray, "M 1+G"], rows: int) ->
         term.check(table.frame.loc[table.rows.labelled, list(term.variables)])
     if schema.structure.autoregression is not None:
         schema.structure.autoregression.check(table.frame[table.rows.labelled], schema.task_column)
-    if schema.target.categories is not None and rows <= len(schema.weight_names):
-        raise InputError(
-            f"Three classes or more need more rows than weights, and there are {rows:,} rows for "
-            f"{len(schema.weight_names):,} weights. Use fewer features, or fit two classes."
-        )
     if schema.target.ratings is not None and not schema.coding.fixed.has_constant:
         raise InputError(
             "The cut points of ratings stand for an intercept, so it cannot be left out. Take the "

@@ -25,15 +25,11 @@ def xy(likelihood="gaussian"):
 
 # Each new shape compiles, and this model compiles least.
 QUICK = tg.models.Pooled(root_scale=1.0, noise=0.3)
-WIDE = {"check_sample_weight_equivalence_on_dense_data": "It has more features than rows."}
 
 
 @pytest.mark.filterwarnings("ignore:The prior holds")
 @pytest.mark.filterwarnings("ignore:task= names no column")
-@parametrize_with_checks(
-    [MultitaskRegressor(model=QUICK), MultitaskClassifier(model=QUICK)],
-    expected_failed_checks=lambda each: WIDE if isinstance(each, MultitaskClassifier) else {},
-)
+@parametrize_with_checks([MultitaskRegressor(model=QUICK), MultitaskClassifier(model=QUICK)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -42,13 +38,9 @@ def test_scikit_learns_checks(estimator, check):
 @pytest.mark.filterwarnings("ignore::taskgrove.TaskgroveWarning")
 @pytest.mark.parametrize("estimator", [MultitaskRegressor(), MultitaskClassifier()], ids=repr)
 def test_the_defaults_pass_the_checks_that_the_manual_says(estimator):
-    check_estimator(estimator, expected_failed_checks=WIDE, on_skip=None)
-
-
-def test_many_classes_need_more_rows_than_weights():
-    X = np.random.default_rng(0).normal(size=(15, 30))
-    with pytest.raises(tg.InputError, match="more rows than weights"):
-        MultitaskClassifier(task=None).fit(X, np.arange(15) % 3)
+    inexact = {"check_sample_weight_equivalence_on_dense_data": "Its rows are fitted exactly."}
+    expected = inexact if isinstance(estimator, MultitaskRegressor) else {}
+    check_estimator(estimator, expected_failed_checks=expected, on_skip=None)
 
 
 def test_weights_are_repeats_even_where_they_are_fractions():
