@@ -61,6 +61,11 @@ class Rows:
         return np.ones(len(self)) if self.sample_weight is None else self.sample_weight
 
     @property
+    def has_whole_weights(self) -> bool:
+        """Whether each weight can be a count of repeats."""
+        return not np.any(self.row_weights % 1)
+
+    @property
     def multiplicity(self) -> Float[np.ndarray, " N"] | None:
         """How many observations each row stands for, or None for one each."""
         if self.trials is None:

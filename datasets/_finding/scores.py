@@ -11,9 +11,9 @@ _WILD = 3.5, 2.0  # sds beyond which a residual counts for no more, and the same
 _PRIOR_ROWS = 20.0  # by which a task's noise is drawn to that of all
 _FIRST_NOISE, _LEAST_NOISE = 0.7, 1e-4
 _REACH = 6.0  # of the log of a likelihood's parameter, from its first guess
+_LEARNINGS = (1, 3, 6)  # the steps at which that parameter is learned
 _LOWEST = 12.0  # in log odds, that a first guess is believed
 _MOST_SCATTER = 1e3  # the variance of a row's own effect on f
-_LEARNINGS = (1, 3, 6)  # the steps at which that is learned
 
 
 class RowScores:
@@ -22,7 +22,7 @@ class RowScores:
     def __init__(self, design: Design) -> None:
         self._design = design
         self._weights = design.row_weights
-        self._are_repeats = not np.any(self._weights % 1)
+        self._are_repeats = design.has_whole_weights
         self._offset = 0.0 if design.offset is None else design.offset
         self._first = design.family.given(se=design.se, **design.facts())
         is_heavy = self._first.target_kind == HEAVY_TAILED
@@ -67,6 +67,11 @@ class RowScores:
         guess = np.asarray(family.first_guess(self._design.y), float)
         return (np.maximum(guess, -_LOWEST) if self._has_ridge else guess) - self._offset
 
+    def _working(self, f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the likelihood's own score and precision, for one observation of each row."""
+        _, scores, precisions = self._family.working(self._design.y, f + self._offset)
+        return scores, np.maximum(precisions, 1e-12)
+
     def at(self, f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's score and precision at this f.
 
@@ -79,8 +84,7 @@ class RowScores:
             return precisions * residuals, precisions
         if self._has_ridge and not self._steps:
             return np.zeros(len(f)), self._weights * _FIRST_NOISE**-2
-        _, scores, precisions = self._family.working(self._design.y, f + self._offset)
-        precisions = np.maximum(precisions, 1e-12)
+        scores, precisions = self._working(f)
         weights = self._weights / (1 + self._scatter * precisions)
         return weights * scores, weights * precisions
 
@@ -115,8 +119,7 @@ class RowScores:
 
     def _scatter_at(self, f: np.ndarray, leverage: float) -> float:
         """Return the variance of the rows' own effects at which Pearson's χ² is as expected."""
-        _, scores, precisions = self._family.working(self._design.y, f + self._offset)
-        precisions = np.maximum(precisions, 1e-12)
+        scores, precisions = self._working(f)
         squares = self._weights * scores**2 / precisions
 
         def excess(scatter: float) -> float:

@@ -65,7 +65,7 @@ def _working_design(rows: Rows, schema: Schema, scaling: Scaling) -> Design:
 
     Relative weights are cut off at their median, or else a few rows would earn terms of their own.
     """
-    if np.any(rows.row_weights % 1):
+    if not rows.has_whole_weights:
         cut = np.minimum(rows.row_weights, np.median(rows.row_weights))
         rows = replace(rows, sample_weight=cut / cut.mean())
     design = scaling.standardise(rows, schema)
