@@ -29,7 +29,7 @@ from .figures import percentage, power_of_ten, written_apart, written_out
 from .files import FIT_FILE, try_writing_in, writable, write_atomically, write_together
 from .garbage import making_lasting_objects
 from .helper import Helper, tell
-from .jit import for_kernels, numba_kernel
+from .jit import bare_kernel, for_kernels, inlined, numba_kernel
 from .progress import Progress, silent
 from .start import has_a_spare_core, start_quickly
 from .text_files import STDIN, decoded, read_bytes, read_text, user_path
@@ -48,6 +48,7 @@ __all__ = [
     "Int",
     "Progress",
     "TaskgroveWarning",
+    "bare_kernel",
     "collected_warnings",
     "cores",
     "decoded",
@@ -55,6 +56,7 @@ __all__ = [
     "double_precision",
     "for_kernels",
     "has_a_spare_core",
+    "inlined",
     "is_distribution",
     "is_jax_array",
     "jax",

@@ -12,6 +12,9 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
+# Sums may be reordered, but -inf must keep its meaning.
+_OPTIONS: Any = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+
 
 def _source_files(function: Any) -> set[str]:
     """Return a kernel's own file, and those of the kernels that it calls."""
@@ -50,12 +53,24 @@ class _MendingCache(FunctionCache):
 
 def numba_kernel(function: Callable, **options: Any) -> Any:
     """Compile at the first call, and keep the result on disk wherever numba can write."""
-    # Sums may be reordered, but -inf must keep its meaning.
-    options |= {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
-    compiled: Any = numba.njit(**options)(function)
+    compiled: Any = numba.njit(**_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
         compiled._cache = _MendingCache(function)  # noqa: SLF001  (as `cache=True` does)
     return compiled
+
+
+def bare_kernel(function: Callable) -> Any:
+    """Compile a kernel that makes no array, and so need not count references to those it is given.
+
+    In a sequence of small steps, that counting would take most of the time.
+    """
+    return numba_kernel(function, _nrt=False)
+
+
+def inlined(function: Callable) -> Any:
+    """Compile a step of kernels, which makes no array. Python must never call it."""
+    unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(**_OPTIONS, **unwrapped, _nrt=False, forceinline=True)(function)
 
 
 def for_kernels(values: np.ndarray, dtype: type = float) -> np.ndarray:
