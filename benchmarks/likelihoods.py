@@ -7,16 +7,11 @@ Exits with 1 unless 90% intervals for the weights cover 85% to 94%, and 8 in 10 
 unless the gamma of 1,000 tasks of 50 rows is fitted in less time than glmmTMB's, and under 1.5 GB.
 """
 
-import argparse
-import resource
-import subprocess
 import sys
-import tempfile
-import time
-import warnings
 
 import numpy as np
 import pandas as pd
+from families import is_faster, main
 from scipy.special import expit, ndtri
 from simulation import TRUTHS, true_covariance
 
@@ -42,9 +37,6 @@ TARGETS = {
     "censored gaussian": lambda f, rng: rng.normal(f),
     "censored weibull": lambda f, rng: np.exp(f) * rng.weibull(1.4, len(f)),
 }
-IN_R = """suppressMessages(library(glmmTMB)); d <- read.csv("{}")
-took <- system.time(m <- glmmTMB({}, d, family = Gamma(link = "log")))
-cat(took[["user.self"]] + took[["sys.self"]], fixef(m)$cond[["x"]])"""
 
 
 def table(name: str, seed: int, tasks: int, size: int, rows: int) -> tuple[tg.Tasks, np.ndarray]:
@@ -67,66 +59,34 @@ def table(name: str, seed: int, tasks: int, size: int, rows: int) -> tuple[tg.Ta
     return tg.Tasks.from_arrays(X, y, task, likelihood=likelihood, smooth=[], **options), weights
 
 
-def coverage(name: str, seed: int) -> float:
+def coverage(name: str, seed: int) -> list[float]:
     data, weights = table(name, seed, 16, 4, 30)
     fit = tg.fit(data, seed=seed, progress=False)
     if name == "ordinal":  # whose intercept is relative to cut points with this weighted mean
         shares = np.bincount(data.y.astype(int), minlength=len(CUTS) + 1) / len(data)
         below = shares.cumsum()[:-1]
         weights[:, 0] -= np.average(CUTS, weights=below * (1 - below) * (shares[:-1] + shares[1:]))
-    return float(np.mean(np.abs(fit.weights - weights) < ndtri(0.95) * fit.weights_sd))
+    return [np.mean(np.abs(fit.weights - weights) < ndtri(0.95) * fit.weights_sd)]
 
 
-def agrees(name: str, seed: int, is_brief: bool) -> bool | None:
-    fit = tg.fit(table(name, seed, 8, 3, 30)[0], seed=seed, progress=False)
-    method = tg.inference.NUTS(chains=2, warmup=250, draws=600) if is_brief else None
-    found = tg.validate(fit, method=method, progress=False)
-    if not found.agrees:
-        print(f"  {name}, seed {seed}: {found.verdict.splitlines()[0]}", flush=True)
-    return found.agrees
+def small_fit(name: str, seed: int) -> tg.Fit:
+    return tg.fit(table(name, seed, 8, 3, 30)[0], seed=seed, progress=False)
 
 
 def is_fast() -> bool:
-    """Set the processor time of a gamma fit against glmmTMB's, after one that warms the caches."""
     rng = np.random.default_rng(0)
     task, (x, z) = np.repeat(np.arange(1000), 50), rng.normal(size=(2, 50_000))
     own = rng.normal([1, 0.5], [0.5, 0.2], (1000, 2))[task]
     y = TARGETS["gamma"](own[:, 0] + own[:, 1] * x - 0.3 * z, rng)
     frame = pd.DataFrame({"g": task, "x": x, "z": z, "y": y})
     formula = "y ~ x + z + (x | g)"
-    for rows in (frame[:2000], frame):
-        started = time.process_time()
-        fit = tg.fit(tg.Tasks.from_formula(formula, rows, likelihood="gamma"), "yu", progress=False)
-        ours = time.process_time() - started
-    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
-        frame.to_csv(file.name, index=False)
-        printed = subprocess.check_output(["Rscript", "-e", IN_R.format(file.name, formula)])
-    theirs, slope = map(float, printed.split())
-    print(f"gamma: {ours / theirs:.2f} of glmmTMB's {theirs:.1f} s, in {gigabytes:.2f} GB")
-    print(f"The slope is {fit.effects.loc['x', 'mean']:.4f}, and glmmTMB's {slope:.4f}")
-    return ours < theirs and gigabytes < 1.5
 
+    def slope_of(rows: pd.DataFrame) -> float:
+        fit = tg.fit(rows, "yu", formula=formula, likelihood="gamma", progress=False)
+        return fit.effects.loc["x", "mean"]
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", default=list(TARGETS))
-    parser.add_argument("--tables", type=int, default=60, help="For the coverage.")
-    parser.add_argument("--checked", type=int, default=10, help="Tables, against MCMC.")
-    parser.add_argument("--brief", action="store_true", help="Two chains of 600 draws.")
-    parser.add_argument("--speed", action="store_true", help="Time a gamma beside glmmTMB.")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore", tg.TaskgroveWarning)
-    if options.speed:
-        return int(not is_fast())
-    short = False
-    for name in options.names:
-        covered = np.mean([coverage(name, seed) for seed in range(options.tables)])
-        agreed = sum(bool(agrees(name, seed, options.brief)) for seed in range(options.checked))
-        print(f"{name:20}covers {covered:.1%}; agrees in {agreed} of {options.checked}", flush=True)
-        short |= not 0.85 <= covered <= 0.94 or agreed < 0.8 * options.checked
-    return int(short)
+    return is_faster(frame, slope_of, f'{formula}, family = Gamma(link = "log")', "cond")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(__doc__, TARGETS, coverage, small_fit, is_fast))

@@ -28,6 +28,7 @@ from taskgrove.models._zoo import Model, active_specs
 
 # With many more, one fit holds the page for minutes, or uses up the memory.
 _MOST_COMPONENTS = 100
+_MARGIN = 0.01  # between a slider's end and a bound that may not be reached
 
 
 class Parameter(NamedTuple):
@@ -81,6 +82,14 @@ def _depends_on_the_table(model: Model, field: str) -> bool:
     )
 
 
+def _within(low: float, high: float) -> dict[str, Choice]:
+    """Offer the priors on a number that lies strictly between these bounds."""
+    inside = low + _MARGIN, high - _MARGIN
+    ends = Parameter("low", inside[0], *inside), Parameter("high", inside[1], *inside)
+    middle = Parameter("value", (low + high) / 2, *inside)
+    return {"Uniform": Choice(dist.Uniform, ends), "fixed": Choice(float, (middle,))}
+
+
 def _families(model: Model, field: str, size: int) -> dict[str, Choice]:
     control = specs_of(model)[field].kind.control
     if control == "optional spread":
@@ -109,6 +118,8 @@ def _families(model: Model, field: str, size: int) -> dict[str, Choice]:
             "Beta": Choice(dist.Beta, beta),
             "fixed": Choice(float, (Parameter("value", 0.5, -0.99, 0.99),)),
         }
+    if control == "bounded":
+        return _within(*specs_of(model)[field].kind.bounds)
     if control == "inputs":
         return {"none": _constant(None), "joint": _constant("joint"), "tree": _constant("tree")}
     if control == "count":

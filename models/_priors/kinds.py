@@ -32,6 +32,7 @@ class Kind(NamedTuple):
     # The value that allows `by` times as much, for `size` weights, or None if it has no strength.
     loosen: Callable[[Any, float, int], Any] = lambda value, by, size: None
     off_at_zero: bool = False  # whether 0 takes its sites out of the model
+    bounds: tuple[float, float] = (0.0, math.inf)  # of a "bounded" control
 
 
 def _checked_correlation(name: str, value: Any) -> CorrelationPrior:
@@ -105,7 +106,8 @@ def _checked_between(
 
 def between(low: float, high: float) -> Kind:
     """Return the kind of a number that lies between these bounds."""
-    return Kind(partial(_checked_between, low, high, ""), None, "block")
+    check = partial(_checked_between, low, high, "")
+    return Kind(check, "bounded", "block", bounds=(low, high))
 
 
 def _checked_or_none(name: str, value: Any, zero: bool = False) -> PositivePrior | None:

@@ -28,7 +28,7 @@ from tables import (
 
 import taskgrove as tg
 from taskgrove._cli import options
-from taskgrove._explore.controls import controls
+from taskgrove._explore.controls import controls, edited
 from taskgrove.datasets import _families
 
 # Classes have several predictors, and a suite of their own in test_categorical.py.
@@ -177,17 +177,26 @@ def test_it_is_saved_summarised_and_exported(name, tmp_path):
 
 @pytest.mark.parametrize("name", [name for name in OTHERS if name not in LIKE_OTHERS])
 @pytest.mark.slow
-def test_it_is_simulated_compared_explored_and_reported(name, tmp_path):
+def test_it_is_simulated_compared_and_reported(name, tmp_path):
     data, truth = tg.simulate("yu", 6, 2, 40, likelihood=name)
     fit = tg.fit(data, "yu")
     assert (np.abs(fit.weights - truth["weights"]) < 4 * fit.weights_sd).all(axis=None)
 
     assert list(tg.compare(tasks_under(name), ["yu", "pooled"], folds=2).index) == ["yu", "pooled"]
-    fields = {each["field"] for each in controls(fit.model, 3, FAMILIES[name])}
-    assert fields & {each.field for each in FAMILIES.values()} == {FAMILIES[name].field} - {None}
     page = report_of(fit, tmp_path, quick=True)
     assert ("Rootogram" in page.pictures) == FAMILIES[name].is_discrete
     assert f"under the likelihood {name}" in page.words
+
+
+@EACH
+def test_explore_has_a_control_for_each_of_its_parameters(name):
+    model, family = tg.models.Pooled(), FAMILIES[name]
+    own = {field for each in FAMILIES.values() for field in each.fields}
+    shown = [each for each in controls(model, 3, family) if each["field"] in own]
+    assert [each["field"] for each in shown] == family.fields
+    for each in shown:
+        assert getattr(edited(model, 3, each["field"], "fixed", [1.25]), each["field"]) == 1.25
+        assert each["parameters"]
 
 
 @pytest.mark.mcmc

@@ -369,7 +369,7 @@ def test_shared_weights_are_as_in_memory(options, likelihood):
 
 
 @pytest.mark.parametrize("name", ["gaussian", "logistic", "poisson", "binomial"])
-def test_counts_offsets_and_weights_are_fitted_as_in_memory(name):
+def test_counts_links_offsets_and_weights_are_fitted_as_in_memory(name):
     rng = np.random.default_rng(0)
     frame = shops(name).assign(w=rng.choice([0, 0.5, 2], 240), o=rng.normal(2, 0.05, 240), n=TRIALS)
     frame = frame.sample(frac=1, random_state=0, ignore_index=True)
@@ -379,7 +379,7 @@ def test_counts_offsets_and_weights_are_fitted_as_in_memory(name):
         "sample_weight": "w",
         "offset": "o",
     }
-    options |= {"trials": "n"} if name == "binomial" else {}
+    options |= {"trials": "n", "link": "cloglog"} if name == "binomial" else {}
     lazy = dd.from_pandas(frame, npartitions=3)
     there = tg.fit(tg.Tasks.from_dask(lazy, "sales", "shop", **options), "yu")
     here = tg.fit(tg.Tasks.from_frame(frame, "sales", "shop", smooth=[], **options), "yu")
@@ -393,6 +393,7 @@ def test_counts_offsets_and_weights_are_fitted_as_in_memory(name):
     [
         ({"likelihood": "ordinal"}, "'ordinal' needs the rows in memory.*Dask serves .*'poisson'"),
         ({"se": "size"}, "se= needs the rows in memory"),
+        ({"censored": "size"}, "Censoring needs the rows in memory"),
         ({"likelihood": "poisson"}, "In partition .*Counts are whole numbers"),
     ],
 )
