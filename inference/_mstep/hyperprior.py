@@ -1,8 +1,9 @@
-"""The joint prior of some hyperparameters, as a function of one unbounded vector, in NumPy."""
+"""The joint prior of some hyperparameters, as a function of one unbounded vector."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,46 +12,93 @@ from taskgrove.models._priors import (
     MatrixPrior,
     Prior,
     Quantity,
+    Tape,
+    Taped,
     Variable,
     as_prior,
     in_order,
     is_learned,
 )
 
+# By name, an array on the tape, and the function of it that a fit keeps.
+Records = dict[str, tuple[Taped, Callable[[Any], Any]]]
 
-class Evaluation(NamedTuple):
-    """What a `Hyperprior` gives at one vector x."""
 
-    results: list[Any]
-    values: dict[str, np.ndarray]  # of the variables and of all that is recorded, by name
-    log_prior: float
-    # Given the gradient of some g in each result, or None for none, that of g + log prior in x.
-    gradient: Callable[..., np.ndarray]
+class Evaluation:
+    """What a `Hyperprior` gives at one vector x. Its arrays are the caller's to keep and change."""
+
+    def __init__(
+        self, tape: Tape, results: list[Taped | None], records: Records, x: np.ndarray
+    ) -> None:
+        self._tape = tape
+        self._results = results
+        self._records = records
+        self._slots, self.log_prior, self._slopes = tape.forwards(x)
+        self.results: list[Any] = [each and each.read(self._slots) for each in results]
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def values(self) -> dict[str, np.ndarray]:
+        """The values of the variables and of all that is recorded, by name."""
+        slots = self._slots
+        return {name: np.array(of(each.read(slots))) for name, (each, of) in self._records.items()}
+
+    def gradient(self, *in_results: Any) -> np.ndarray:
+        """Given some g's gradient in each result, or None, return that of g + log prior in x."""
+        slopes = self._slopes.copy()
+        for result, slope in zip(self._results, in_results, strict=False):
+            if result is not None and slope is not None:
+                own = result.read(slopes)
+                own += slope
+        return self._tape.backwards(self._slots, slopes)
 
 
 class Hyperprior:
     """The prior of these results. Each variable that is learned has its `places` in the vector."""
 
     def __init__(self, *results: Quantity | None) -> None:
-        self._results = results
-        self._steps = in_order(results)
-        self.variables = {each.name: each for each in self._steps if isinstance(each, Variable)}
+        self.variables: dict[str, Variable] = {}
         self.priors: dict[str, Prior] = {}  # of those that are learned, entry by entry
-        self._matrices: dict[str, FactorPrior] = {}
         self.places: dict[str, np.ndarray] = {}
-        reaches: list[float] = []
-        for name, variable in self.variables.items():
-            count, reach = math.prod(variable.shape), math.inf
-            if isinstance(variable.prior, MatrixPrior):
-                matrix = self._matrices[name] = FactorPrior(variable.prior, variable.shape[0])
-                count, reach = matrix.count, matrix.reach
-            elif is_learned(variable.prior):
-                self.priors[name] = as_prior(variable.prior)
+        self._matrices: dict[str, FactorPrior] = {}
+        self._reaches: list[float] = []
+        self._tape = Tape()
+        self._records: Records = {}
+        found: dict[Quantity | None, Any] = {None: None}
+        for step in in_order(results):
+            if isinstance(step, Variable):
+                value = self._taped(step)
             else:
-                continue
-            self.places[name] = len(reaches) + np.arange(count)
-            reaches += [reach] * count
-        self.bounds = np.outer([-1, 1], reaches)
+                value = self._tape.taped(step.function(*(found[each] for each in step.inputs)))
+            found[step] = value
+            self._records |= {name: (value, function) for name, function in step.records.items()}
+        self._results = [found[each] for each in results]
+        self.bounds = np.multiply.outer([-1, 1], self._reaches)
+
+    def _unbounded(self, name: str, shape: tuple[int, ...], reach: float = math.inf) -> Taped:
+        """Give a variable the next places in the vector."""
+        found = self._tape.next_of_x(shape)
+        self.places[name] = np.arange(len(self._reaches), len(self._reaches) + found.size)
+        self._reaches += [reach] * found.size
+        return found
+
+    def _taped(self, variable: Variable) -> Taped:
+        """Put a variable on the tape, and add its log prior to the tape's total."""
+        name, shape = variable.name, variable.shape
+        self.variables[name] = variable
+        if isinstance(variable.prior, MatrixPrior):
+            matrix = self._matrices[name] = FactorPrior(variable.prior, shape[0])
+            factor = matrix.factor(self._unbounded(name, (matrix.count,), matrix.reach))
+            self._records[name] = factor, lambda lower: lower @ lower.T
+            return factor
+        if is_learned(variable.prior):
+            prior = self.priors[name] = as_prior(variable.prior)
+            value, log_density = prior.at(self._unbounded(name, shape))
+            self._tape.add_to_total(log_density)
+        else:
+            value = self._tape.taped(np.full(shape, variable.prior, float))
+        self._records[name] = value, np.asarray
+        return value
 
     def start(self, earlier: Mapping[str, np.ndarray]) -> np.ndarray:
         """Choose a first vector, near any earlier values."""
@@ -71,56 +119,6 @@ class Hyperprior:
                 x[self.places[name]] = matrix.start_at(earlier[name])
         return x
 
-    def _variable_at(self, variable: Variable, x: np.ndarray) -> tuple[Any, float, Any]:
-        """Return its value, its log prior, and what takes a gradient in it to one in x."""
-        name, shape = variable.name, variable.shape
-        if name in self._matrices:
-            return self._matrices[name].at(x[self.places[name]])
-        if name not in self.priors:
-            return np.full(shape, variable.prior, float), 0.0, None
-        own = x[self.places[name]] if shape else x[self.places[name][0]]
-        value, rate, log_density, slope = self.priors[name].at(own)
-        return value, log_density.sum(), lambda in_value: in_value * rate + slope
-
-    @np.errstate(all="ignore")  # a line search backs off from a point where nothing is finite
     def at(self, x: np.ndarray) -> Evaluation:
-        """Work out every quantity, in order."""
-        found: dict[Quantity | None, Any] = {None: None}
-        values = {}
-        in_x = {}
-        log_prior = 0.0
-        for step in self._steps:
-            if isinstance(step, Variable):
-                value, log_density, in_x[step.name] = self._variable_at(step, x)
-                values[step.name] = value @ value.T if step.name in self._matrices else value
-                log_prior += log_density
-            else:
-                value = step.function(*(found[each] for each in step.inputs))
-            found[step] = value
-            for name, function in step.records.items():
-                values[name] = function(value)
-
-        def gradient(*in_results: Any) -> np.ndarray:
-            slopes = self._backwards(found, in_results)
-            total = np.empty(len(x))
-            for name, places in self.places.items():
-                total[places] = in_x[name](slopes.get(self.variables[name], 0.0))
-            return total
-
-        return Evaluation([found[each] for each in self._results], values, log_prior, gradient)
-
-    def _backwards(self, found: dict, in_results: Sequence[Any]) -> dict[Quantity, Any]:
-        """Apply the chain rule, from the results back to the variables."""
-        slopes: dict[Any, Any] = {}
-
-        def add(quantities: Sequence[Quantity | None], parts: Sequence[Any]) -> None:
-            for quantity, part in zip(quantities, parts, strict=False):
-                if part is not None:
-                    slopes[quantity] = slopes[quantity] + part if quantity in slopes else part
-
-        add(self._results, in_results)
-        for step in reversed(self._steps):
-            if step.inputs and step in slopes:
-                inputs = (found[each] for each in step.inputs)
-                add(step.inputs, step.backwards(slopes[step], found[step], *inputs))
-        return slopes
+        """Work out every quantity."""
+        return Evaluation(self._tape, self._results, self._records, x)

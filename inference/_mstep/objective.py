@@ -12,7 +12,7 @@ from taskgrove.inference._base import Job
 from taskgrove.inference._mstep.evidence import Evidence
 from taskgrove.inference._mstep.hyperprior import Evaluation, Hyperprior
 from taskgrove.models._likelihoods import LEAST_NOISE, autocorrelation_of
-from taskgrove.models._priors import fields_with_leaf, in_order
+from taskgrove.models._priors import Quantity, Variable, fields_with_leaf, in_order, is_learned
 from taskgrove.models._zoo import Hyperparameters, Model, active_specs, block_priors, hyperpriors_of
 
 
@@ -37,7 +37,7 @@ class Objective:
         if design.times is not None:
             declared = declared._replace(autocorrelation=autocorrelation_of(model))
         self._declared = declared
-        self.prior = prior = Hyperprior(*declared)
+        self.prior = prior = Hyperprior(*declared, _learned_spread(declared.noise))
         self.places = prior.places
         self._check_all_are_learned(model, job)
         self.bounds = prior.bounds
@@ -77,54 +77,57 @@ class Objective:
             self._latest = None
 
     def point(self, x: np.ndarray) -> Point:
-        """Return the hyperparameters at x, as arrays that the caller may keep and change."""
-        hyper, values, log_prior = _point(self.prior.at(x))
-        hyper = Hyperparameters(*(None if each is None else np.array(each) for each in hyper))
-        return Point(hyper, {name: np.array(each) for name, each in values.items()}, log_prior)
+        """Return the hyperparameters at x."""
+        at = self.prior.at(x)
+        hyper = _hyperparameters(at)
+        if "noise" in at.values and not hyper.noise.ndim:
+            at.values["noise"] = hyper.noise.copy()
+        return Point(hyper, at.values, at.log_prior)
 
-    def _spread_term(self, at: Point) -> tuple[float, float]:
+    def _spread_term(self, spread: np.ndarray | None) -> tuple[float, float | None]:
         """Return Laplace's term for integrating out the tasks' own noises, and its slope in s.
 
         At the joint mode with them, a free `noise_spread` s would be far too large. Since n rows
         give a log sd the information 2 n, the term is -Σ_k log(1 + 2 n_k s²) / 2.
         """
-        if "noise_spread" not in self.places:
-            return 0.0, 0.0
+        if spread is None:
+            return 0.0, None
         assert self._evidence is not None
-        spread = at.values["noise_spread"]
         information = 2 * np.asarray(self._evidence.rows)
         slope = -(information * spread / (1 + information * spread**2)).sum()
         return -np.log1p(information * spread**2).sum() / 2, slope
 
-    @np.errstate(invalid="ignore", over="ignore")  # the line search backs off from such a point
+    @np.errstate(all="ignore")  # the line search backs off from a point where nothing is finite
     def value(self, x: np.ndarray) -> float:
         """Return the objective at x."""
         assert self._evidence is not None
-        at = _point(self.prior.at(x))
-        return float(self._evidence.value(at.hyper) + at.log_prior + self._spread_term(at)[0])
+        at = self.prior.at(x)
+        term, _ = self._spread_term(at.results[-1])
+        return float(self._evidence.value(_hyperparameters(at)) + at.log_prior + term)
 
-    @np.errstate(invalid="ignore", over="ignore")
+    @np.errstate(all="ignore")
     def value_and_gradient(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the objective at x, and its gradient."""
         assert self._evidence is not None
-        if self._latest is None or self._latest[0] != x.tobytes():
-            evaluation = self.prior.at(x)
-            at = _point(evaluation)
-            value, in_hyperparameters = self._evidence.value_and_gradient(at.hyper)
-            gradient = evaluation.gradient(*in_hyperparameters)
-            term, slope = self._spread_term(at)
-            if slope:
-                place = self.places["noise_spread"]
-                gradient[place] += slope * self.prior.priors["noise_spread"].at(x[place]).rate
-            self._latest = x.tobytes(), float(value + at.log_prior + term), gradient
+        key = x.tobytes()
+        if self._latest is None or self._latest[0] != key:
+            at = self.prior.at(x)
+            value, in_hyperparameters = self._evidence.value_and_gradient(_hyperparameters(at))
+            term, in_spread = self._spread_term(at.results[-1])
+            gradient = at.gradient(*in_hyperparameters, in_spread)
+            self._latest = key, float(value + at.log_prior + term), gradient
         return self._latest[1:]
 
 
-def _point(evaluation: Evaluation) -> Point:
+def _learned_spread(noise: Quantity | None) -> Quantity | None:
+    """Find `noise_spread` among what goes into the noise, if it is learned."""
+    variables = (each for each in in_order([noise]) if isinstance(each, Variable))
+    return next((x for x in variables if x.name == "noise_spread" and is_learned(x.prior)), None)
+
+
+def _hyperparameters(at: Evaluation) -> Hyperparameters:
     """Name the results, and hold a shared noise that was fixed too low at its floor."""
-    hyper = Hyperparameters(*evaluation.results)
-    values = evaluation.values
-    if "noise" in values and not hyper.noise.ndim:
-        values["noise"] = np.maximum(hyper.noise, LEAST_NOISE)
-        hyper = hyper._replace(noise=values["noise"])
-    return Point(hyper, values, evaluation.log_prior)
+    hyper = Hyperparameters._make(at.results[:-1])
+    if not hyper.noise.ndim and float(hyper.noise) < LEAST_NOISE:
+        return hyper._replace(noise=np.array(LEAST_NOISE))
+    return hyper

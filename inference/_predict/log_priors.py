@@ -53,5 +53,5 @@ def log_prior_densities(model: AnyModel, draws: Draws, design: Design) -> Draws:
                     jax.jit(matrix_distribution(sized(prior, size), size).log_prob)(values)
                 )
         elif is_learned(prior):
-            found[name] = as_prior(prior).log_density(values)[0].reshape(len(values), -1).sum(1)
+            found[name] = as_prior(prior).log_density(values).reshape(len(values), -1).sum(1)
     return found

@@ -38,7 +38,7 @@ def _tabulated(field: PositivePrior, values: np.ndarray) -> np.ndarray:
     """Return the log density at these values, with a finite floor that can be interpolated."""
     prior = as_prior(field)
     low, high = prior.support
-    found = np.where((low <= values) & (values <= high), prior.log_density(values)[0], -np.inf)
+    found = np.where((low <= values) & (values <= high), prior.log_density(values), -np.inf)
     return np.maximum(np.nan_to_num(found, nan=-np.inf), -1e12)
 
 

@@ -79,6 +79,7 @@ from taskgrove.models._priors.specs import (
     prior_of,
     specs_of,
 )
+from taskgrove.models._priors.tape import Tape, Taped
 from taskgrove.models._priors.values import (
     InUnits,
     PositivePrior,

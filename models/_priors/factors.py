@@ -14,14 +14,15 @@ No Jacobian is added, since with one the mode would depend on the order of the c
 """
 
 import math
-from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 from scipy.special import betaln, multigammaln
 
 from taskgrove._core import Float
 from taskgrove.models._priors.matrices import LKJ, Barnard, InverseWishart
+from taskgrove.models._priors.tape import Taped
 
 Factor: TypeAlias = Float[np.ndarray, "D D"]
 _FLAT_BEYOND = 5.0  # tanh is so flat further out that a search could not come back
@@ -34,12 +35,20 @@ def _lkj_constant(eta: float, size: int) -> float:
     return -float(ranks @ ((2 * halves - 1) * math.log(2) + betaln(halves, halves)))
 
 
+@np.errstate(all="ignore")
+def _of_the_trace(factor: Factor) -> tuple[float, Factor]:
+    """Return -tr(C⁻¹) / 2, and its gradient in L."""
+    inverse, is_singular = dtrtri(factor, lower=True)
+    value = -math.inf if is_singular else -np.square(inverse).sum() / 2
+    return value, inverse.T @ inverse @ inverse.T
+
+
 class FactorPrior:
     """A prior on a matrix of a known size, over NumPyro's unbounded coordinates u for it."""
 
     def __init__(self, prior: LKJ | Barnard | InverseWishart, size: int) -> None:
         self._size = size
-        self._below = np.tril_indices(size, -1)
+        self._below = np.tri(size, k=-1, dtype=bool).nonzero()
         self._is_correlation = not isinstance(prior, InverseWishart)
         self.count = len(self._below[0]) + (0 if self._is_correlation else size)
         self.reach = _FLAT_BEYOND if self._is_correlation else math.inf
@@ -50,20 +59,15 @@ class FactorPrior:
             self._a = (prior.df + size + 1) / 2
             self._constant = -prior.df * size / 2 * math.log(2) - multigammaln(prior.df / 2, size)
 
-    def at(self, u: np.ndarray) -> tuple[Factor, float, Callable[[Factor], np.ndarray]]:
-        """Return L, log p(C), and a function that takes a gradient in L to one in u.
-
-        That function adds the gradient of log p(C).
-        """
-        factor, in_u = self._correlation(u) if self._is_correlation else self._covariance(u)
-        diagonal = factor.diagonal()
-        log_density = self._constant - 2 * self._a * np.log(diagonal).sum()
-        own = np.diag(-2 * self._a / diagonal)
-        if self._b and diagonal.all():
-            inverse = np.linalg.inv(factor)
-            log_density -= np.square(inverse).sum() / 2
-            own += inverse.T @ inverse @ inverse.T
-        return factor, log_density, lambda in_factor: in_u(in_factor + own)
+    def factor(self, u: Taped) -> Taped:
+        """Return L, and add log p(C) to the tape's total."""
+        tape = u.tape
+        factor, log_diagonal = self._correlation(u) if self._is_correlation else self._covariance(u)
+        tape.add_to_total(self._constant)
+        tape.add_to_total(-2 * self._a * log_diagonal)
+        if self._b:
+            tape.add_outside(factor, _of_the_trace)
+        return factor
 
     def start_at(self, correlations: Float[np.ndarray, "D D"]) -> np.ndarray:
         """Return the u of a correlation matrix, or zeros under a prior on covariances."""
@@ -73,26 +77,25 @@ class FactorPrior:
         left = np.sqrt(np.cumsum(np.square(factor)[:, ::-1], 1)[:, ::-1])
         return np.arctanh(np.clip(factor[self._below] / left[self._below], -0.99, 0.99))
 
-    def _correlation(self, u: np.ndarray) -> tuple[Factor, Callable[[Factor], np.ndarray]]:
-        """With partial correlations r = tanh(u) and r_ii = 1, L_ij = r_ij Π_{k<j} √(1 - r_ik²)."""
-        partial = np.eye(self._size)
-        partial[self._below] = np.tanh(u)
-        unexplained = 1 - np.square(partial)
-        left = np.ones_like(partial)
-        np.cumprod(np.sqrt(unexplained[:, :-1]), 1, out=left[:, 1:])
-        factor = partial * left
+    def _lower(self, below: Taped, diagonal: Taped) -> Taped:
+        """Lay out a lower triangular matrix."""
+        places = np.diag(1 + below.size + np.arange(self._size))
+        places[self._below] = 1 + np.arange(below.size)
+        return below.tape.joined([0.0, below, diagonal], places)
 
-        def in_u(in_factor: Factor) -> np.ndarray:
-            # u_ij moves L_ij, and shrinks each later entry of the row at the rate r_ij.
-            moments = in_factor * factor
-            later = np.cumsum(moments[:, ::-1], 1)[:, ::-1] - moments
-            return (in_factor * unexplained * left - partial * later)[self._below]
+    def _correlation(self, u: Any) -> tuple[Any, Any]:
+        """Return L and the logs of its diagonal.
 
-        return factor, in_u
+        With partial correlations r = tanh(u) and r_ii = 1, L_ij = r_ij Π_{k<j} sech(u_ik).
+        """
+        sums = u.tape.running_sums(math.log(2) - np.logaddexp(u, -u))
+        rows = np.arange(self._size)
+        firsts = rows * (rows - 1) // 2  # of each row's entries in u
+        below = np.tanh(u) * np.exp(sums[:-1] - sums[firsts[self._below[0]]])
+        log_diagonal = sums[firsts + rows] - sums[firsts]
+        return self._lower(below, np.exp(log_diagonal)), log_diagonal
 
-    def _covariance(self, u: np.ndarray) -> tuple[Factor, Callable[[Factor], np.ndarray]]:
-        """The coordinates are L below its diagonal, and then the logs of that diagonal."""
-        diagonal = np.exp(u[-self._size :])
-        factor = np.diag(diagonal)
-        factor[self._below] = u[: -self._size]
-        return factor, lambda slope: np.append(slope[self._below], slope.diagonal() * diagonal)
+    def _covariance(self, u: Any) -> tuple[Any, Any]:
+        """Do likewise, where u is L below its diagonal, and then the logs of that diagonal."""
+        log_diagonal = u[-self._size :]
+        return self._lower(u[: -self._size], np.exp(log_diagonal)), log_diagonal

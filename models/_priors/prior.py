@@ -1,4 +1,4 @@
-"""`Prior`: a distribution on one number as EM sees it, by its log density and that one's slope.
+"""`Prior`: a distribution on one number as EM sees it, by its log density.
 
 EM searches on an unbounded scale u. As in NumPyro, the value x is u itself on the real line,
 low + exp(u) on a half line, and low + (high - low) sigmoid(u) on an interval.
@@ -7,30 +7,31 @@ low + exp(u) on a half line, and low + (high - low) sigmoid(u) on an interval.
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_expit
 
 from taskgrove._core import Distribution, dist, double_precision, is_distribution, jax, jitted, jnp
 from taskgrove.models._priors.forms import FORMS
+from taskgrove.models._priors.tape import Taped
 
 _GRID = np.linspace(-30, 30, 1201)  # of u
 _PLAUSIBLE = 4.0  # how far the log density may lie below its top, where a search starts
 _ABOVE_A_FLOOR = 1.2
+_NEARLY_ONE = 1 - 2.0**-52  # which keeps a value under the top of its interval
 
 
 class Unbounded(NamedTuple):
     """A prior at some u."""
 
     value: Any  # x
-    rate: Any  # dx/du
     log_density: Any  # of u, which is log p(x) + log |dx/du|. Without the last, a scale runs to 0
-    slope: Any  # of that, in u
 
 
 class Prior(ABC):
-    """A distribution on one number. Its methods work on each entry of an array."""
+    """A distribution on one number. Its methods work on each entry of an array, which for `at`
+    and `log_density` may be `Taped`."""
 
     @property
     @abstractmethod
@@ -38,8 +39,8 @@ class Prior(ABC):
         """These are the least and the greatest value."""
 
     @abstractmethod
-    def log_density(self, x: Any) -> tuple[Any, Any]:
-        """Return log p(x) and its slope, for an x within the support."""
+    def log_density(self, x: Any) -> Any:
+        """Return log p(x), for an x within the support."""
 
     @abstractmethod
     def distribution(self) -> Distribution:
@@ -49,17 +50,14 @@ class Prior(ABC):
         """Evaluate the prior on the unbounded scale."""
         low, high = self.support
         if low == -math.inf:
-            return Unbounded(u, 1.0, *self.log_density(u))
+            return Unbounded(u, self.log_density(u))
         if high == math.inf:
-            rate = np.exp(u)
-            value, log_rate, log_rate_slope = low + rate, u, 1.0
+            value, log_rate = low + np.exp(u), u
         else:
-            share = np.minimum(expit(u), 1 - np.finfo(float).eps)
-            value = low + (high - low) * share
-            log_rate = math.log(high - low) + log_expit(u) + log_expit(-u)
-            rate, log_rate_slope = np.exp(log_rate), 1 - 2 * share
-        log_density, slope = self.log_density(value)
-        return Unbounded(value, rate, log_density + log_rate, slope * rate + log_rate_slope)
+            log_share = -np.logaddexp(0.0, -u)
+            value = low + (high - low) * _NEARLY_ONE * np.exp(log_share)
+            log_rate = math.log(high - low) + 2 * log_share - u
+        return Unbounded(value, self.log_density(value) + log_rate)
 
     def unbounded(self, x: float) -> float:
         """Return the u of a positive value, or -inf where the support does not reach it."""
@@ -68,22 +66,29 @@ class Prior(ABC):
             return -math.inf
         return math.log(x - low) if high == math.inf else math.log((x - low) / (high - x))
 
-    @np.errstate(all="ignore")
     def nearest_plausible(self, wanted: Any) -> np.ndarray:
         """Return the u that is nearest to each wanted value, of those that the prior allows."""
-        values, _, density, _ = self.at(_GRID)
-        allowed = density > np.nanmax(density) - _PLAUSIBLE
-        # Close above a floor the scale is so stretched that a search would be slow to leave.
-        wanted = np.maximum(wanted, _ABOVE_A_FLOOR * values[0])
-        distances = np.abs(np.log(values / wanted[..., None]))
-        return _GRID[np.where(allowed, distances, np.inf).argmin(-1)]
+        allowed, borders, least = _plausible(self)
+        return allowed[borders.searchsorted(np.maximum(wanted, least))]
 
     @np.errstate(all="ignore")
     def quantiles(self, levels: np.ndarray) -> np.ndarray:
         """Interpolate the quantiles on a grid, to about 1%."""
-        values, _, density, _ = self.at(_GRID)
+        values, density = self.at(_GRID)
         masses = np.nan_to_num(np.exp(density - np.nanmax(density)))
         return np.interp(levels * masses.sum(), masses.cumsum() - masses / 2, values)
+
+
+@lru_cache(64)
+@np.errstate(all="ignore")
+def _plausible(prior: Prior) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return the u at which a search may start, the values midway between them, and the least value
+    to ask for. Close above a floor the scale is so stretched that a search would be slow to leave.
+    """
+    values, density = prior.at(_GRID)
+    allowed = density > np.nanmax(density) - _PLAUSIBLE
+    kept = values[allowed]
+    return _GRID[allowed], np.sqrt(kept[1:] * kept[:-1]), _ABOVE_A_FLOOR * values[0]
 
 
 @dataclass(frozen=True)
@@ -97,7 +102,7 @@ class ClosedForm(Prior):
     def support(self) -> tuple[float, float]:
         return FORMS[self.family].support(*self.arguments)
 
-    def log_density(self, x: Any) -> tuple[Any, Any]:
+    def log_density(self, x: Any) -> Any:
         return FORMS[self.family].log_density(x, *self.arguments)
 
     def distribution(self) -> Distribution:
@@ -115,6 +120,11 @@ def _log_prob_and_slope(distribution: Distribution, x: Any) -> tuple[Any, Any]:
     return jax.jvp(distribution.log_prob, (x,), (jnp.ones_like(x),))
 
 
+def _log_density_and_slope(distribution: Distribution, x: Any) -> tuple[Any, Any]:
+    with double_precision():
+        return jax.device_get(_log_prob_and_slope(distribution, np.array(x, float)))
+
+
 class AnyDistribution(Prior):
     """Any other NumPyro distribution. Its own `log_prob` is compiled, so EM is exact in it."""
 
@@ -127,9 +137,11 @@ class AnyDistribution(Prior):
     def support(self) -> tuple[float, float]:
         return self._support
 
-    def log_density(self, x: Any) -> tuple[Any, Any]:
-        with double_precision():
-            return jax.device_get(_log_prob_and_slope(self._distribution, np.array(x, float)))
+    def log_density(self, x: Any) -> Any:
+        if not isinstance(x, Taped):
+            return _log_density_and_slope(self._distribution, x)[0]
+        x.tape.add_outside(x, partial(_log_density_and_slope, self._distribution))
+        return 0.0  # since the tape's total has it already
 
     def distribution(self) -> Distribution:
         return self._distribution

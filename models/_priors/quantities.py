@@ -1,9 +1,10 @@
 """A model's hyperparameters, as arithmetic on variables that have priors.
 
-A model writes that arithmetic once. `drawn` runs it as NumPyro statements, and EM runs it in NumPy,
-forwards for the values and backwards for the gradient.
+A model writes that arithmetic once. `drawn` runs it as NumPyro statements, and EM records it on a
+`Tape`.
 """
 
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 from taskgrove._core import InputError, jnp, namespace, numpyro
 from taskgrove.models._priors.matrices import MatrixPrior, matrix_distribution
 from taskgrove.models._priors.prior import for_numpyro, is_learned
+from taskgrove.models._priors.tape import Taped
 from taskgrove.models._priors.values import InUnits
 
 FIRST_SCALE = 0.4
@@ -24,17 +26,11 @@ class Quantity:
 
     function: Callable[..., Any] = lambda: None
     inputs: tuple["Quantity", ...] = ()
-    # From a gradient in the result, the result, and the inputs, the gradient in each input.
-    backwards: Callable[..., Sequence[Any]] = lambda *_: ()
     records: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)  # by their names
 
     def __mul__(self, other: "Quantity") -> "Quantity":
         """Multiply by a number, or by an array of the same shape."""
-
-        def backwards(slope: Any, _: Any, a: Any, b: Any) -> tuple[Any, Any]:
-            return _summed_like(a, slope * b), _summed_like(b, slope * a)
-
-        return Quantity(lambda a, b: a * b, (self, other), backwards)
+        return Quantity(operator.mul, (self, other))
 
     def named(self, name: str, function: Callable[[Any], Any] = lambda value: value) -> "Quantity":
         """Record the value, or a function of it, among the fit's hyperparameters."""
@@ -54,10 +50,6 @@ class Variable(Quantity):
     first: Any = FIRST_SCALE  # near which EM's search starts, if it is positive
 
 
-def _summed_like(value: Any, slope: Any) -> Any:
-    return slope if np.ndim(value) else slope.sum()
-
-
 def constant(value: Any) -> Quantity:
     """Hold a value that nothing learns."""
     return Quantity(lambda: value)
@@ -65,43 +57,33 @@ def constant(value: Any) -> Quantity:
 
 def exp(logs: Quantity) -> Quantity:
     """Take the exponential of each entry."""
-    return Quantity(lambda x: namespace(x).exp(x), (logs,), lambda slope, y, _: (slope * y,))
+    return Quantity(lambda x: namespace(x).exp(x), (logs,))
 
 
 def sqrt(squares: Quantity) -> Quantity:
     """Take the root of each entry."""
-    return Quantity(lambda x: x**0.5, (squares,), lambda slope, y, _: (slope / (2 * y),))
+    return Quantity(lambda x: x**0.5, (squares,))
 
 
 def floored(values: Quantity, floor: float) -> Quantity:
     """Keep each entry x smoothly above a floor, as √(x² + floor²)."""
-    return Quantity(
-        lambda x: namespace(x).hypot(x, floor), (values,), lambda slope, y, x: (slope * x / y,)
-    )
+    return Quantity(lambda x: (x**2 + floor**2) ** 0.5, (values,))
 
 
 def scaled_rows(scales: Quantity, matrix: Quantity) -> Quantity:
     """Form diag(scales) · matrix."""
-    return Quantity(
-        lambda s, m: s[:, None] * m,
-        (scales, matrix),
-        lambda slope, _, s, m: ((slope * m).sum(1), s[:, None] * slope),
-    )
+    return Quantity(lambda s, m: s[np.indices(m.shape)[0]] * m, (scales, matrix))
 
 
 def gathered(parts: Sequence[Quantity], places: np.ndarray) -> Quantity:
     """Put the entries of some arrays end to end, and take the entries at these places."""
 
     def function(*values: Any) -> Any:
-        xp = namespace(values[0])
-        return xp.concatenate([xp.ravel(value) for value in values])[places]
+        if isinstance(values[0], Taped):
+            return values[0].tape.joined(values, places)
+        return jnp.concatenate([jnp.ravel(value) for value in values])[places]
 
-    def backwards(slope: Any, _: Any, *values: Any) -> list[Any]:
-        ends = np.cumsum([np.size(value) for value in values])
-        each = np.split(np.bincount(places.ravel(), np.ravel(slope), ends[-1]), ends[:-1])
-        return [part.reshape(np.shape(value)) for part, value in zip(each, values, strict=True)]
-
-    return Quantity(function, tuple(parts), backwards)
+    return Quantity(function, tuple(parts))
 
 
 def in_order(results: Iterable[Quantity | None]) -> list[Quantity]:

@@ -16,12 +16,12 @@ from taskgrove import Tasks
 from taskgrove.datasets._tasks.tasks import table_of
 from taskgrove.inference._base import Job
 from taskgrove.inference._em.likelihood_parameters import LearningSites
-from taskgrove.inference._mstep import BlockEvidence, TreeEvidence
+from taskgrove.inference._mstep import BlockEvidence, Hyperprior, TreeEvidence
 from taskgrove.inference._mstep.objective import Objective
 from taskgrove.inference._sites import summariser
 from taskgrove.inference._tree_search.share import share_prior
 from taskgrove.models import LKJ, Barnard, InverseWishart, Pooled
-from taskgrove.models._priors import FORMS, as_prior, specs_of
+from taskgrove.models._priors import FORMS, Variable, as_prior, specs_of
 from taskgrove.models._zoo import MODELS, known_edges, traits_of
 
 NEWICK = "(((a:0.1,b:0.3):0,c:0.2):0.9,(d:0.5,e:0.5,f:0):0.7);"
@@ -197,6 +197,10 @@ def test_a_closed_form_is_numpyros_distribution(family, float64):
 
     u = np.linspace(-6, 3, 10)
     found = as_prior(given).at(u)
+    taped = Hyperprior(Variable(name="x", prior=given, shape=u.shape)).at(u)
+    rates, slopes = taped.gradient(np.ones(10)) - taped.gradient(), taped.gradient()
     assert type(as_prior(given)).__name__ == "ClosedForm"
-    assert_allclose(found[:2], jax.jvp(transform, (u,), (np.ones(10),)), rtol=1e-10)
-    assert_allclose(found[2:], jax.jvp(on_the_unbounded_scale, (u,), (np.ones(10),)), atol=1e-8)
+    assert_allclose([found.value, rates], jax.jvp(transform, (u,), (np.ones(10),)), rtol=1e-7)
+    expected = jax.jvp(on_the_unbounded_scale, (u,), (np.ones(10),))
+    assert_allclose([found.log_density, slopes], expected, atol=1e-8)
+    assert taped.log_prior == pytest.approx(expected[0].sum())
