@@ -16,6 +16,8 @@ from taskgrove.inference._gaussian import (
     Site,
     TermSums,
 )
+from taskgrove.inference._star import StarSites
+from taskgrove.models._trees import Edges
 from taskgrove.models._zoo import Hyperparameters
 
 
@@ -90,10 +92,12 @@ class Summary(NamedTuple):
         sites = Site(self.sites.precision * kept[:, None, None], self.sites.shift * kept[:, None])
         return self._replace(sites=sites, terms=terms)
 
-    @np.errstate(all="ignore")
-    def rows_term(self, noise: np.ndarray) -> float:
-        """Return what the log marginal likelihood needs besides the sites' own."""
-        return np.sum(self.constant / noise**2 - self.rows * np.log(noise * np.sqrt(2 * np.pi)))
+    def on_star(self, layout: Layout, edges: Edges) -> StarSites | None:
+        """Lay the sites out for a `StarPosterior`, if that can serve them."""
+        if not StarSites.serve(self.sites, layout, edges):
+            return None
+        terms = None if self.terms is None else self.terms.over_noise(np.ones(()))
+        return StarSites.of(self.sites, terms, layout, edges)
 
     def diffusion(self, hyper: Hyperparameters) -> Diffusion:
         return Diffusion(over_noise(self.sites, hyper.noise), hyper.step_factor, hyper.root_factor)

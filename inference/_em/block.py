@@ -64,10 +64,7 @@ class BlockExpectation(WeightsExpectation[BlockEvidence]):
         return self.evidence.posterior(hyper).model
 
     def read(self, hyper: Hyperparameters) -> Reading:
-        posterior = self.evidence.posterior(hyper)
-        return Reading(
-            posterior.mean_weights(), posterior.mean_terms(), posterior.covariance_of_mean()
-        )
+        return Reading.of(self.evidence.quickest(hyper))
 
     def averaged(
         self, forest: Forest, mode: Point, apart: Bool[np.ndarray, " K"], job: Job

@@ -22,12 +22,14 @@ from taskgrove.inference._base import (
 from taskgrove.inference._gaussian import (
     BlockDiffusion,
     BlockMarginals,
+    BlockPosterior,
     Diffusion,
     Gaussian,
     covariance_of_sum,
     posterior,
 )
 from taskgrove.inference._mstep import BlockEvidence, Evidence, Point, TreeEvidence
+from taskgrove.inference._star import StarPosterior
 from taskgrove.inference._tree_search import Forest
 from taskgrove.models._trees import Edges, depths, star
 from taskgrove.models._zoo import Hyperparameters
@@ -42,6 +44,10 @@ class Reading(NamedTuple):
     weights: Float[np.ndarray, "K D"]  # their means
     terms: Float[np.ndarray, " T"]  # likewise
     mean_covariance: Float[np.ndarray, "D D"]  # of the tasks' mean weights
+
+    @classmethod
+    def of(cls, found: StarPosterior | BlockPosterior) -> "Reading":
+        return cls(found.mean_weights(), found.mean_terms(), found.covariance_of_mean())
 
 
 class Averaged(NamedTuple):
@@ -119,6 +125,8 @@ class TreeExpectation(WeightsExpectation[TreeEvidence]):
         return self.rows.summary.diffusion(hyper)
 
     def read(self, hyper: Hyperparameters) -> Reading:
+        if (on_star := self.evidence.on_star(hyper)) is not None:
+            return Reading.of(on_star)
         means = self.marginals(self.rows.summary, hyper).mean
         of_sum = covariance_of_sum(self.diffusion(hyper), self.edges)
         return Reading(means, np.zeros(0), of_sum / len(means) ** 2)

@@ -108,6 +108,7 @@ class _Probe:
         rates = [np.abs(log_scales(x) - at_mode).max() / _STEP for x in nudged]
         return _FOLLOWED_STEP / np.maximum(rates, 1)
 
+    @np.errstate(all="ignore")
     def at(self, x: np.ndarray) -> tuple[Moments, np.ndarray]:
         """Return the moments, and the objective's gradient in x."""
         free = self._hyperparameters(x)

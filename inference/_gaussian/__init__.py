@@ -5,18 +5,22 @@ from taskgrove.inference._gaussian.block_posterior import (
     BlockGradient,
     BlockMarginals,
     BlockPosterior,
+    with_shared,
 )
 from taskgrove.inference._gaussian.block_prior import BlockPrior, CorrelatedBar
 from taskgrove.inference._gaussian.block_sites import BlockDiffusion, TermSums
 from taskgrove.inference._gaussian.cross_matrix import CrossMatrix
 from taskgrove.inference._gaussian.diffusion import (
     Diffusion,
+    Gradient,
+    at_the_root,
     covariance_of_sum,
     evidence_and_gradient,
     evidence_of,
     joint_draws,
     log_evidence,
     posterior,
+    unwhitened_slope,
     whitened_draws,
 )
 from taskgrove.inference._gaussian.message_loops import lift, padded_width, to_standard_root
@@ -25,5 +29,3 @@ from taskgrove.inference._gaussian.nested import NestedFactor, NestedSums, patte
 from taskgrove.inference._gaussian.nested_loops import NestedRows, Pattern
 from taskgrove.inference._gaussian.rough_block import RoughBlock
 from taskgrove.inference._gaussian.scale_sites import about, expansion, given_scale
-from taskgrove.inference._gaussian.star import StarSites
-from taskgrove.inference._gaussian.wide_star import WideStar

@@ -23,7 +23,7 @@ from scipy.linalg import cho_solve, solve_triangular
 from scipy.linalg.blas import dgemm
 from scipy.linalg.lapack import dpotrf, dpotri
 
-from taskgrove._core import Float, numba_kernel, segment_sum
+from taskgrove._core import Float, Int, numba_kernel, segment_sum
 from taskgrove.inference._gaussian import message_loops as loops
 from taskgrove.inference._gaussian.block_sites import BlockDiffusion
 from taskgrove.inference._gaussian.cross_matrix import CrossMatrix
@@ -75,6 +75,25 @@ def _mirror_upper(matrix: np.ndarray) -> None:
 def _rows_of(stack: Float[np.ndarray, "I D P"]) -> Float[np.ndarray, "I*D P"]:
     """Put each matrix under the one before. They may have no columns."""
     return stack.reshape(stack.shape[0] * stack.shape[1], stack.shape[2])
+
+
+def with_shared(
+    own: Gaussian,
+    shared: Gaussian,
+    cross: Float[np.ndarray, "K S D"],
+    varying: Int[np.ndarray, " D"],
+    places: Int[np.ndarray, " S"],
+) -> Gaussian:
+    """Put each task's own weights at the places `varying`, and the shared ones at `places`."""
+    mean = np.empty((len(cross), len(places) + len(varying)))
+    mean[:, varying] = own.mean
+    mean[:, places] = shared.mean
+    covariance = np.empty((*mean.shape, mean.shape[1]))
+    covariance[:, varying[:, None], varying] = own.covariance
+    covariance[:, places[:, None], varying] = cross
+    covariance[:, varying[:, None], places] = cross.mT
+    covariance[:, places[:, None], places] = shared.covariance
+    return Gaussian(mean, covariance)
 
 
 class BlockPosterior:
@@ -193,18 +212,9 @@ class BlockPosterior:
 
     def _with_shared(self, own: Gaussian, cross: Float[np.ndarray, "K S D"]) -> Gaussian:
         """Join the shared weights to those that vary, given the covariance between the two."""
-        shared = self.model.shared
-        varying = self.model.varying
-        count = len(shared)
-        mean = np.empty((len(cross), count + len(varying)))
-        mean[:, varying] = own.mean
-        mean[:, shared] = self.mean[:count]
-        covariance = np.empty((*mean.shape, mean.shape[1]))
-        covariance[:, varying[:, None], varying] = own.covariance
-        covariance[:, shared[:, None], varying] = cross
-        covariance[:, varying[:, None], shared] = cross.mT
-        covariance[:, shared[:, None], shared] = self.covariance[:count, :count]
-        return Gaussian(mean, covariance)
+        count = len(self.model.shared)
+        shared = Gaussian(self.mean[:count], self.covariance[:count, :count])
+        return with_shared(own, shared, cross, self.model.varying, self.model.shared)
 
     @np.errstate(all="ignore")
     def marginals(self) -> BlockMarginals:
@@ -317,12 +327,13 @@ class BlockPosterior:
             pivots = self._nested.pattern.starts[:-1]
             variances = np.append(variances, self._nested.covariance[pivots])
 
-        def covariances(places: np.ndarray) -> np.ndarray:
+        def products(places: np.ndarray) -> np.ndarray:
+            of_means = mean[places][:, :, None] * mean[places][:, None]
             if places[0, 0] >= width:
-                return self._nested.covariances(places - width)
-            return self.covariance[places[:, :, None], places[:, None]]
+                return of_means + self._nested.covariances(places - width)
+            return of_means + self.covariance[places[:, :, None], places[:, None]]
 
-        return self.model.prior.slopes(mean, variances, covariances)
+        return self.model.prior.slopes(mean**2 + variances, products)
 
     def _root_slope(self) -> Float[np.ndarray, "D D"]:
         """Return Σ_k E[r_k z'], from the sums [J h C] of the messages that reach the root.

@@ -41,7 +41,7 @@ class BlockPrior(NamedTuple):
     def of(cls, hyper: Hyperparameters, layout: Layout) -> "BlockPrior":
         """Read it from the hyperparameters. Without their `level_factors`, C is the identity."""
         if hyper.level_factors is None:
-            return cls(hyper.block_sds)
+            return cls(np.zeros(0) if hyper.block_sds is None else hyper.block_sds)
         return cls(
             hyper.block_sds,
             tuple(map(CorrelatedBar._make, factors_of_bars(hyper.level_factors, layout))),
@@ -66,6 +66,12 @@ class BlockPrior(NamedTuple):
         for bar in self.bars:
             total[bar.places[:, :, None], bar.places[:, None]] += bar.excess_precision
 
+    def write_factor(self, zeros: Float[np.ndarray, "P P"]) -> None:
+        """Write the Cholesky factor of the prior's covariance into a matrix of zeros."""
+        zeros.flat[:: len(zeros) + 1] = self.sds
+        for places, factor in self.bars:
+            zeros[places[:, :, None], places[:, None]] = self.sds[places][..., None] * factor
+
     def precisions(self, places: Int[np.ndarray, "L Q"]) -> Float[np.ndarray, "L Q Q"]:
         """Return the precision of each level's coefficients, for the bar that has these places."""
         own = [bar for bar in self.bars if bar.places[0, 0] == places[0, 0]]
@@ -82,24 +88,23 @@ class BlockPrior(NamedTuple):
 
     def slopes(
         self,
-        mean: Float[np.ndarray, " P"],
-        variances: Float[np.ndarray, " P"],
-        covariances: Callable[[Int[np.ndarray, "L Q"]], Float[np.ndarray, "L Q Q"]],
+        squares: Float[np.ndarray, " P"],
+        products: Callable[[Int[np.ndarray, "L Q"]], Float[np.ndarray, "L Q Q"]],
     ) -> tuple[Float[np.ndarray, " P"], Float[np.ndarray, " F"]]:
         """Return the evidence's slopes in σ and in the factors, from the posterior's moments.
 
+        Those are E[β²], and a function that gives E[β β'] for each level of a bar.
         By Fisher's identity, with M = E[s s'] for a level's s = β / σ,
 
             ∂/∂σ = (diag(C⁻¹ M) - 1) / σ,    ∂/∂L = L⁻ᵀ Σ_levels (L⁻¹ M L⁻ᵀ - I).
         """
-        squares = (mean**2 + variances) / self.sds**2
-        in_factors = [np.zeros(0)]
+        squares = squares / self.sds**2
+        in_factors = np.zeros(0)
         for bar in self.bars:
-            means, sds = mean[bar.places], self.sds[bar.places]
-            moments = covariances(bar.places) + means[:, :, None] * means[:, None]
-            moments /= sds[:, :, None] * sds[:, None]
+            sds = self.sds[bar.places]
+            moments = products(bar.places) / (sds[:, :, None] * sds[:, None])
             squares[bar.places] += (moments * bar.excess_precision).sum(2)
             inverse = bar.inverse_factor
             whitened = inverse @ moments.sum(0) @ inverse.T - len(sds) * np.eye(len(inverse))
-            in_factors.append((inverse.T @ whitened).ravel())
-        return (squares - 1) / self.sds, np.concatenate(in_factors)
+            in_factors = np.append(in_factors, inverse.T @ whitened)
+        return (squares - 1) / self.sds, in_factors

@@ -130,6 +130,20 @@ def root_slope(passed: loops.Passed) -> Float[np.ndarray, "D D"]:
     return np.outer(passed.at_root[:, -1] - at_root @ z.mean, z.mean) - at_root @ z.covariance
 
 
+def at_the_root(
+    total: Site, step_factor: np.ndarray, root_factor: np.ndarray
+) -> tuple[float, Gaussian, np.ndarray]:
+    """Return the root's term of log Z, its whitened posterior, and the slope in its factor.
+
+    `total` is the sum of the whitened messages.
+    """
+    factor = dtrsm(1.0, step_factor, root_factor, lower=True)
+    passed = loops.upward(total, Edges(np.ones(1, np.int64), np.zeros(1)), factor)
+    z = loops.standard_root(passed)
+    slope = unwhitened_slope(root_slope(passed), step_factor)
+    return passed.log_evidence, Gaussian(factor @ z.mean, factor @ z.covariance @ factor.T), slope
+
+
 @np.errstate(all="ignore")
 def evidence_and_gradient(diffusion: Diffusion, edges: Edges) -> tuple[float, Gradient]:
     """Return log Z and its gradient, by Fisher's identity.

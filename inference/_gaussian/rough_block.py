@@ -141,7 +141,12 @@ class RoughBlock:
         for bar, of_levels in zip(self._bars, covariance.levels, strict=True):
             variances[bar.places] = of_levels.diagonal(0, 1, 2)
             by_first[bar.places[0, 0]] = of_levels
-        return prior.slopes(self._mean[size:], variances, lambda places: by_first[places[0, 0]])
+        mean = self._mean[size:]
+
+        def products(places: np.ndarray) -> np.ndarray:
+            return by_first[places[0, 0]] + mean[places][:, :, None] * mean[places][:, None]
+
+        return prior.slopes(mean**2 + variances, products)
 
     def _covariance(
         self, spreads: np.ndarray, on_head: np.ndarray, prior: BlockPrior

@@ -12,34 +12,38 @@ from taskgrove.inference._gaussian import (
     Gaussian,
     RoughBlock,
 )
+from taskgrove.inference._mstep.evidence import SiteEvidence, key_of
+from taskgrove.inference._star import StarPosterior
 from taskgrove.models._trees import Edges
 from taskgrove.models._zoo import Hyperparameters
 
 
-class BlockEvidence:
+class BlockEvidence(SiteEvidence):
     """The weights diffuse on one tree, and they and the block are integrated out."""
 
     covers = ("step_factor", "root_factor", "noise", "block_sds", "level_factors")
 
     def __init__(self, summary: Summary, layout: Layout, edges: Edges) -> None:
-        self.summary = summary
-        self.layout = layout
-        self.edges = edges
-        self.rows = summary.rows
+        super().__init__(summary, layout, edges)
         self._latest: dict[bytes, BlockPosterior] = {}
 
     def posterior(self, hyper: Hyperparameters) -> BlockPosterior:
         """Return the posterior. The latest is kept, since the E-step asks for it again."""
-        key = b"".join(each.tobytes() for each in hyper if each is not None)
+        key = key_of(hyper)
         if key not in self._latest:
             self._latest.clear()
             model = self.summary.with_block(hyper, self.layout)
             self._latest[key] = BlockPosterior(model, self.edges)
         return self._latest[key]
 
+    def quickest(self, hyper: Hyperparameters) -> StarPosterior | BlockPosterior:
+        """Return the posterior in the star's form, if that serves."""
+        return self.on_star(hyper) or self.posterior(hyper)
+
+    @np.errstate(all="ignore")
     def marginals(self, hyper: Hyperparameters) -> Gaussian | BlockMarginals:
         """Return what the sites need of the posterior: without terms, only the weights' part."""
-        found = self.posterior(hyper).marginals()
+        found = (self.posterior if self.layout.nested_count else self.quickest)(hyper).marginals()
         return found if self.layout.has_terms else found.weights
 
     def rough(self, hyper: Hyperparameters) -> "RoughEvidence | None":
@@ -52,36 +56,22 @@ class BlockEvidence:
 
     @np.errstate(all="ignore")
     def value(self, hyper: Hyperparameters) -> float:
-        return self.posterior(hyper).log_evidence + self.summary.rows_term(hyper.noise)
+        return self.quickest(hyper).log_evidence + self._of_rows(hyper.noise)[0]
 
     @np.errstate(all="ignore")
     def value_and_gradient(self, hyper: Hyperparameters) -> tuple[float, Hyperparameters]:
-        value, found = self._of_sites(hyper)
-        gradient = Hyperparameters(
-            found.step_factor,
-            found.root_factor,
-            self._noise_slope(hyper, found),
-            block_sds=found.sds,
-            level_factors=None if hyper.level_factors is None else found.level_factors,
-        )
-        return value + self.summary.rows_term(hyper.noise), gradient
+        return self._with_noise(hyper, *self._of_sites(hyper))
 
-    def _of_sites(self, hyper: Hyperparameters) -> tuple[float, BlockGradient]:
+    def _of_sites(self, hyper: Hyperparameters) -> tuple[float, BlockGradient, np.ndarray | None]:
+        """Return the sites' own evidence, its gradient, and `log_sites` for `_with_noise`."""
+        if (on_star := self.on_star(hyper)) is not None:
+            return on_star.log_evidence, *on_star.gradient()
         posterior = self.posterior(hyper)
-        return posterior.log_evidence, posterior.gradient()
-
-    def _noise_slope(self, hyper: Hyperparameters, found: BlockGradient) -> np.ndarray:
-        summary = self.summary
-        noise = hyper.noise
-        if not summary.rows.any():
-            return np.zeros_like(noise)
-        if not noise.ndim:
-            # To multiply the noise and every sd by one number is to divide the shifts by it.
-            sds = hyper.step_factor, hyper.root_factor, hyper.block_sds
-            of_sites = found.shifts + sum(map(np.vdot, sds, found[:3]))
-            return -(of_sites + 2 * summary.constant.sum() / noise**2 + summary.rows.sum()) / noise
-        squares = summary.expected_squares(self.marginals(hyper))
-        return (squares / noise**2 - summary.rows) / noise
+        log_sites = None
+        if hyper.noise.ndim:
+            squares = self.summary.expected_squares(self.marginals(hyper))
+            log_sites = -(squares / 2 + self.summary.constant) / hyper.noise**2
+        return posterior.log_evidence, posterior.gradient(), log_sites
 
 
 class RoughEvidence(BlockEvidence):
@@ -92,6 +82,6 @@ class RoughEvidence(BlockEvidence):
         split = self.summary.with_block(hyper._replace(noise=np.ones(())), self.layout).split()
         self._block = RoughBlock(split, self.layout, np.asarray(self.edges.lengths))
 
-    def _of_sites(self, hyper: Hyperparameters) -> tuple[float, BlockGradient]:
+    def _of_sites(self, hyper: Hyperparameters) -> tuple[float, BlockGradient, None]:
         priors = hyper.step_factor, hyper.root_factor, BlockPrior.of(hyper, self.layout)
-        return self._block.evidence_and_gradient(float(hyper.noise), *priors)
+        return *self._block.evidence_and_gradient(float(hyper.noise), *priors), None

@@ -172,6 +172,22 @@ def test_the_evidence_and_the_marginals_are_the_dense_ones(problem):
     assert_allclose(total - 1, with_terms[:, problem.varying], atol=1e-9)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS, ids=range(len(LAYOUTS)))
+def test_the_stars_quick_posterior_is_that_of_any_tree(layout):
+    problem = Problem(3, layout, False, not layout.has_terms)
+    edges = problem.edges._replace(lengths=np.resize([1.0, 0.0, 6.0], TASKS))
+    evidence = BlockEvidence(problem.evidence.summary, layout, edges)
+    quick, general = evidence.on_star(problem.hyper), evidence.posterior(problem.hyper)
+    for name in ("mean_weights", "mean_terms", "shared_covariance", "covariance_of_mean"):
+        assert_allclose(getattr(quick, name)(), getattr(general, name)(), atol=1e-9)
+    if not layout.nested_count:
+        found, expected = (
+            [*x[0], *x[1], x[2].values] for x in (quick.marginals(), general.marginals())
+        )
+        for pair in zip(found, expected, strict=True):
+            assert_allclose(*pair, atol=1e-9)
+
+
 @given(problems)
 def test_the_gradient_is_that_of_the_dense_evidence(problem):
     hyper = problem.hyper

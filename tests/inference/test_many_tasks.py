@@ -10,17 +10,19 @@ from scipy.stats import chisquare
 
 import taskgrove as tg
 from taskgrove._fit import record_of
+from taskgrove.inference._base import Summary
 from taskgrove.inference._gaussian import (
     Diffusion,
     Site,
-    StarSites,
-    WideStar,
     evidence_and_gradient,
     evidence_of,
 )
+from taskgrove.inference._mstep import TreeEvidence
+from taskgrove.inference._star import WideStar
 from taskgrove.inference._tree_search import tips
 from taskgrove.inference._tree_search.share import SharePrior
 from taskgrove.models._trees import Edges, anchors, depths, shared_paths, star
+from taskgrove.models._zoo import Hyperparameters
 
 
 def random_sites(rng, tasks, size, most_rows):
@@ -29,22 +31,23 @@ def random_sites(rng, tasks, size, most_rows):
     return Site(X.mT @ X, np.einsum("krd,kr->kd", X, rng.normal(1, 2, (tasks, most_rows))))
 
 
-@pytest.mark.parametrize(
-    ("layout", "tasks", "size", "rows"),
-    [(StarSites, 70, 1, 3), (StarSites, 130, 4, 6), (WideStar, 5, 30, 12)],
-)
+@pytest.mark.parametrize(("tasks", "size", "rows"), [(3, 1, 3), (130, 4, 6), (5, 30, 12)])
 @pytest.mark.parametrize("own_noises", [False, True])
-def test_a_stars_evidence_and_gradient_are_those_of_any_tree(layout, tasks, size, rows, own_noises):
+def test_a_stars_evidence_and_gradient_are_those_of_any_tree(tasks, size, rows, own_noises):
     rng = np.random.default_rng(0)
     sites = random_sites(rng, tasks, size, rows)
     edges = star(tasks)._replace(lengths=rng.choice([0, 1, 7.0], tasks))
     step, root = np.tril(rng.normal(0, 0.1, (2, size, size)), -1) + np.eye(size) * 0.8
     noise = rng.uniform(0.5, 2, tasks) if own_noises else np.array(0.7)
     scaled = Site(*((part.T / noise**2).T for part in sites))
-    value, gradient = layout.of(sites, edges).evidence_and_gradient(noise, step, root)
+    evidence = TreeEvidence(Summary.of_sites(sites), edges)
+    hyper = Hyperparameters(step, root, noise)
+    assert (evidence.on_star(hyper) or WideStar.of(sites, edges)) is not None
+    value, gradient = evidence.value_and_gradient(hyper)
     expected, slopes = evidence_and_gradient(Diffusion(scaled, step, root), edges)
     assert_allclose(value, expected, rtol=1e-10)
-    for found, wanted in zip(gradient, slopes, strict=True):
+    in_noise = -2 * (slopes.log_sites if own_noises else slopes.log_sites.sum()) / noise
+    for found, wanted in zip(gradient[:3], [*slopes[:2], in_noise], strict=True):
         assert_allclose(found, wanted, rtol=1e-7, atol=1e-8)
 
 

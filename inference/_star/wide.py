@@ -12,9 +12,8 @@ from scipy.linalg.blas import dtrsm
 from scipy.linalg.lapack import dpstrf
 
 from taskgrove._core import Float
-from taskgrove.inference._gaussian.diffusion import Gradient, unwhitened_slope
-from taskgrove.inference._gaussian.messages import Site
-from taskgrove.inference._gaussian.star import MOST_BUNDLED, at_the_root
+from taskgrove.inference._gaussian import Gradient, Site, at_the_root, unwhitened_slope
+from taskgrove.inference._star.sites import MOST_VARYING
 from taskgrove.models._trees import Edges
 
 _HIGHEST_RANK = 0.6  # over the number of weights
@@ -31,7 +30,7 @@ class WideStar(NamedTuple):
     def of(cls, sites: Site, edges: Edges) -> "WideStar | None":
         """Factor the sites, or return None unless the tree is such a star."""
         count, size = sites.shift.shape
-        if len(edges.parents) != count or size <= MOST_BUNDLED:
+        if len(edges.parents) != count or size <= MOST_VARYING:
             return None
         most = int(_HIGHEST_RANK * size)
         rows = np.zeros((count, most, size))
@@ -57,7 +56,7 @@ class WideStar(NamedTuple):
     def evidence_and_gradient(
         self, noise: np.ndarray, step_factor: np.ndarray, root_factor: np.ndarray
     ) -> tuple[float, Gradient]:
-        """Return log Z and its gradient, as `StarSites` does.
+        """Return log Z and its gradient, for these sites over the noise's variance.
 
         A lifted site is [C'C C'c], for [C c] = chol(I + t A A')⁻¹ [A b] in whitened coordinates.
         """
