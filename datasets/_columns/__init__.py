@@ -23,6 +23,7 @@ from taskgrove.datasets._columns.frames import (
     find_gaps,
     gap_sentence,
     matrix_frame,
+    places_of_names,
     select,
     vector,
 )
@@ -38,6 +39,7 @@ from taskgrove.datasets._columns.headers import (
 from taskgrove.datasets._columns.labels import (
     as_levels,
     codes_among,
+    distinct_values,
     factorise,
     in_order,
     is_plain_whole,
@@ -61,7 +63,6 @@ from taskgrove.datasets._columns.missing import (
     check_unlabelled,
     judge_gaps,
     no_labels,
-    places_of_usable,
     usable_rows,
 )
 from taskgrove.datasets._columns.numerals import (
@@ -72,4 +73,12 @@ from taskgrove.datasets._columns.numerals import (
     parse,
     typed,
 )
-from taskgrove.datasets._columns.outliers import Extremes, outlier_warnings
+from taskgrove.datasets._columns.outliers import Extremes, extremes_of, outlier_warnings
+from taskgrove.datasets._columns.plain import (
+    AnyFrame,
+    AnySeries,
+    PlainFrame,
+    PlainSeries,
+    in_pandas,
+    names_of,
+)

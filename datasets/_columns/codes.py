@@ -6,17 +6,18 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
 from taskgrove._core import InputError, listing, quoted, suggestion
-from taskgrove.datasets._columns.columns import parsed_numbers
+from taskgrove.datasets._columns.columns import as_number, parsed_numbers
 from taskgrove.datasets._columns.headers import spellings
-from taskgrove.datasets._columns.labels import factorise, label
-from taskgrove.datasets._columns.outliers import MOST_AT_AN_END, Extremes
+from taskgrove.datasets._columns.labels import distinct_values, factorise, label
+from taskgrove.datasets._columns.outliers import MOST_AT_AN_END, Extremes, extremes_of
+from taskgrove.datasets._columns.plain import AnyFrame, PlainFrame, PlainSeries
 
 # Under this key of its `attrs`, a file's frame lists the columns of labels that held a bare NA.
 HELD_BARE_NA = "held a bare NA"
@@ -27,6 +28,8 @@ _MANY_NINES = re.compile(r"-?9{3,}(\.9+)?|-99(\.9+)?")  # which few real values 
 _GAP_TO_A_CODE = 2.0
 _GAP_TO_MANY_NINES = 0.5
 _LEAST_REPEATS = 3  # of -9, where it is near the other values but the only one below zero
+
+_Frame = TypeVar("_Frame", pd.DataFrame, PlainFrame)
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Codes:
 
     def named(self, column: str) -> tuple[str, ...] | None:
         """The user's codes for a column, or None where the defaults hold."""
+        if not self.by_column:
+            return self.everywhere
         names = spellings(self.by_column, [column])
         return dict(zip(names, self.by_column.values(), strict=True)).get(column, self.everywhere)
 
@@ -63,10 +68,12 @@ class Codes:
                 f"na= names {quoted(name)}, which is no column in use. {suggestion(name, present)}"
             )
 
-    def masked(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def masked(self, frame: _Frame) -> _Frame:
         """The frame, with a gap in place of each code."""
         if not (self.everywhere or self.by_column or self.found):
             return frame
+        if isinstance(frame, PlainFrame):
+            return PlainFrame.of(self.masked(frame.in_pandas))
         frame = frame.copy(deep=False)
         for place, name in enumerate(map(str, frame.columns)):
             values = frame.iloc[:, place]
@@ -79,13 +86,13 @@ class Codes:
                 frame.isetitem(place, wide.mask(coded))
         return frame
 
-    def searched(self, frame: pd.DataFrame, labels: Iterable[str] = ()) -> Self:
+    def searched(self, frame: AnyFrame, labels: Iterable[str] = ()) -> Self:
         """Add what the frame's numbers give away. The columns in `labels` hold no amounts."""
         extremes = {}
         for name, values in frame.items():
             if name not in labels and self.named(str(name)) is None:
-                extremes[str(name)] = Extremes.of(_amounts(values))
-        return self.with_found(extremes)
+                extremes[str(name)] = _extremes_of_amounts(PlainSeries.of(values))
+        return self.with_found(extremes) if extremes else self
 
     def with_found(self, columns: Mapping[str, Extremes]) -> Self:
         """Add the codes among these columns' least and greatest values."""
@@ -95,7 +102,8 @@ class Codes:
                 continue
             # New rows are judged beside the training rows, since they may be few.
             known = self.ranges.get(name, ())
-            extremes = extremes.merge(Extremes(dict.fromkeys(known, 0)))
+            if known:
+                extremes = extremes.merge(Extremes(dict.fromkeys(known, 0)))
             codes = _codes_among(extremes, known)
             rest = [value for value in extremes.counts if value not in codes]
             ranges[name] = _round_range(rest[0], rest[-1])
@@ -146,19 +154,21 @@ def _listed(codes: Any) -> tuple[str, ...]:
     return tuple(map(label, given))
 
 
-def _amounts(values: pd.Series) -> np.ndarray:
-    """A column's finite numbers, or none if it holds levels."""
+def _extremes_of_amounts(values: PlainSeries) -> Extremes:
+    """Find the extremes of a column's finite numbers. One that holds levels has none."""
     if values.dtype.kind in "iuf":
-        parsed = parsed_numbers(values)
-        return parsed[np.isfinite(parsed)]
+        return extremes_of(values)
     if types.is_string_dtype(values.dtype):
         with suppress(TypeError):
-            parsed = parsed_numbers(values.dropna())
-            is_text = types.infer_dtype(values) == "string"
+            codes, distinct = distinct_values(values)
+            if len(distinct) and math.isnan(as_number(distinct[0])):  # as in any column of words
+                return Extremes({})
+            parsed = parsed_numbers(values)[codes >= 0]
+            is_text = types.infer_dtype(values.array) == "string"
             # Whole numbers that are written as text are levels.
             if np.isfinite(parsed).all() and (not is_text or (parsed % 1).any()):
-                return parsed
-    return np.empty(0)
+                return extremes_of(values)
+    return Extremes({})
 
 
 def _written(value: float) -> str:
@@ -167,11 +177,17 @@ def _written(value: float) -> str:
     return f"{value:.7g}" if is_single else f"{value:.12g}"
 
 
+def _is_usual(value: float) -> bool:
+    return bool(_USUAL_CODE.fullmatch(_written(value)))
+
+
 def _codes_among(extremes: Extremes, real: tuple[float, ...]) -> tuple[float, ...]:
     """Take from the ends as many usual codes as are far from all the values that remain. Those in
     `real` stay."""
     values = list(extremes.counts)
-    usual = {value for value in values if _USUAL_CODE.fullmatch(_written(value))} - set(real)
+    if len(values) < 3 or not (_is_usual(values[0]) or _is_usual(values[-1])):
+        return ()
+    usual = set(filter(_is_usual, values)) - set(real)
     found: tuple[float, ...] = ()
     for low, high in product(range(MOST_AT_AN_END + 1), repeat=2) if usual else ():
         rest = values[low : max(len(values) - high, 0)]

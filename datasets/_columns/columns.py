@@ -7,15 +7,23 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from taskgrove._core import InputError, listing, quoted, warn
 from taskgrove.datasets._columns.dates import TIMES, refuse_dates
-from taskgrove.datasets._columns.labels import factorise, label, positions, to_spell
+from taskgrove.datasets._columns.labels import (
+    distinct_values,
+    factorise,
+    label,
+    positions,
+    to_spell,
+)
+from taskgrove.datasets._columns.plain import AnySeries, PlainSeries, in_pandas, once
 
 _DRESSED_NUMBER = re.compile(r"[-+−(]?[$€£¥]? ?[-+−]?\d[\d.,'’\s]*([eE][-+]?\d+)? ?[%$€£¥)]?")
 _WITH_UNIT = re.compile(r"[-+−]?\d[\d.,]* ?(\D{1,8})")
 FIRST_SEEN = "first seen"  # names the index of a tally, whose lines each stand for many rows
+_FEW_WHOLE_NUMBERS = 20  # different ones, which are no ID
+_INFINITIES = {"inf", "-inf", "Infinity", "-Infinity"}  # as floats and decimals are labelled
 _BOOLEANS = {"false": 0.0, "true": 1.0}
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uid)|id[\W_].*)|.*[a-z](Id|ID)")
 _COUNTER_NAME = re.compile(
@@ -37,21 +45,23 @@ class Column:
     def width(self) -> int:
         return 1 if self.levels is None else len(self.levels)
 
-    def encode(self, values: pd.Series) -> np.ndarray:
+    def encode(self, values: AnySeries) -> np.ndarray:
         """The (rows, width) numbers of a column with no gaps."""
         if self.levels is None:
             return numbers(_unspelled(values))[:, None]
-        return np.vstack([np.eye(self.width), self.shares])[self.places(values)]
+        return np.concatenate([np.eye(self.width), [self.shares]]).take(self.places(values), 0)
 
-    def indicator(self, values: pd.Series, place: int) -> np.ndarray:
+    def indicator(self, values: AnySeries, place: int) -> np.ndarray:
         """One column of what `encode` gives for levels, without building the others."""
         places = self.places(values)
         return np.where(places < 0, self.shares[place], places == place)
 
-    def places(self, values: pd.Series) -> np.ndarray:
+    def places(self, values: AnySeries) -> np.ndarray:
         """Each row's place among the levels, or -1 for a new one."""
         levels = self.levels or ()
         codes, labels = factorise(values)
+        if labels == levels:
+            return codes
         known = positions(labels, levels)
         # Excel writes TRUE, pandas True and polars true, and new rows may have 1.
         folded = [level.casefold() for level in levels]
@@ -79,7 +89,7 @@ def feature_names(columns: Sequence[Column]) -> tuple[str, ...]:
     return tuple(names)[1:]
 
 
-def rows_named(values: pd.Series, chosen: np.ndarray) -> str:
+def rows_named(values: AnySeries, chosen: np.ndarray) -> str:
     """The first chosen rows, as the user knows them: by index, or by line in a file."""
     if values.index.name == FIRST_SEEN:
         return f"{values.index[chosen][0]}, for one"
@@ -88,38 +98,53 @@ def rows_named(values: pd.Series, chosen: np.ndarray) -> str:
     return f"{noun}s {places}" if chosen.sum() > 1 else f"{noun} {places}"
 
 
-def gaps(values: pd.Series) -> np.ndarray:
+@once
+def gaps(values: PlainSeries) -> np.ndarray:
     """Which cells are missing, blank or infinite."""
-    if types.is_numeric_dtype(values) and not types.is_complex_dtype(values):
-        return ~np.isfinite(values.to_numpy(float, na_value=np.nan))
+    if values.is_numeric and values.dtype.kind != "c":
+        return ~np.isfinite(parsed_numbers(values))
     try:
-        codes, _ = factorise(values)
+        codes, labels = factorise(values)
     except TypeError:
         raise InputError(
             f"Column {quoted(values.name)} holds lists or other containers. Give one value a cell."
         ) from None
-    return (codes < 0) | values.isin([np.inf, -np.inf]).to_numpy()
+    if _INFINITIES.isdisjoint(labels):
+        return codes < 0
+    return (codes < 0) | values.to_pandas().isin([np.inf, -np.inf]).to_numpy()
 
 
-def _unspelled(values: pd.Series) -> pd.Series:
+def _unspelled(values: AnySeries) -> AnySeries:
     """A column of the words true and false, as a file holds booleans, in numbers."""
-    if types.is_numeric_dtype(values):
+    values = PlainSeries.of(values)
+    if values.is_numeric:
         return values
-    flags = values.astype(str).str.casefold().map(_BOOLEANS)
+    flags = values.to_pandas().astype(str).str.casefold().map(_BOOLEANS)
     return flags if flags.notna().all() else values
 
 
-def parsed_numbers(values: pd.Series) -> np.ndarray:
+@once
+def parsed_numbers(values: PlainSeries) -> np.ndarray:
     """Each cell as a number, or NaN."""
-    if types.is_complex_dtype(values):
+    array = values.array
+    if array.dtype.kind == "c":
         raise InputError(f"Column {quoted(values.name)} holds complex numbers.")
-    if types.is_numeric_dtype(values):
-        return values.to_numpy(float, na_value=np.nan)
-    codes, distinct = pd.factorize(values)
-    return np.array([*map(_number, distinct), np.nan])[codes]
+    if not values.is_numeric:
+        codes, distinct = distinct_values(values)
+        return np.array([*map(as_number, distinct), np.nan])[codes]
+    if isinstance(array, np.ndarray):
+        return array.astype(float, copy=False)
+    return values.to_pandas().to_numpy(float, na_value=np.nan)
 
 
-def _number(value: object) -> float:
+@once
+def are_all_numbers(values: PlainSeries) -> bool:
+    """Whether every cell is a finite number."""
+    return bool(np.isfinite(parsed_numbers(values)).all())
+
+
+def as_number(value: object) -> float:
+    """Read one cell as a number, or NaN."""
     # Python reads "1_2" as twelve, and NumPy reads a date as a count of ticks.
     if isinstance(value, TIMES) or (isinstance(value, str) and "_" in value):
         return np.nan
@@ -129,25 +154,26 @@ def _number(value: object) -> float:
         return np.nan
 
 
-def numbers(values: pd.Series) -> np.ndarray:
+def numbers(values: AnySeries) -> np.ndarray:
     """A column that must hold finite numbers."""
-    parsed = parsed_numbers(values)
-    bad = ~np.isfinite(parsed)
-    if bad.any():
+    values = PlainSeries.of(values)
+    if not are_all_numbers(values):
+        bad = ~np.isfinite(parsed_numbers(values))
         raise InputError(
             f"Column {quoted(values.name)} should hold numbers, but has "
-            f"{listing(values[bad].unique())} in {rows_named(values, bad)}."
+            f"{listing(values.to_pandas()[bad].unique())} in {rows_named(values, bad)}."
         )
-    return parsed
+    return parsed_numbers(values)
 
 
-def describe(values: pd.Series, counts: np.ndarray | None = None) -> Column:
+def describe(values: AnySeries, counts: np.ndarray | None = None) -> Column:
     """Decide whether a column with no gaps holds numbers or levels. A doubtful one is refused.
 
     `counts` are the rows that each value stands for.
     """
+    values = PlainSeries.of(values)
     name = str(values.name)
-    if types.is_numeric_dtype(values):
+    if values.is_numeric:
         return Column(name)
     codes, levels = factorise(values)
     if not isinstance(values.dtype, pd.CategoricalDtype):
@@ -159,36 +185,44 @@ def describe(values: pd.Series, counts: np.ndarray | None = None) -> Column:
     return Column(name, levels, tuple((rows / rows.sum()).tolist()), first)
 
 
-def declared_order(values: pd.Series) -> tuple[str, ...]:
+def declared_order(values: AnySeries) -> tuple[str, ...]:
     """A category's labels in its own order, or none for any other column."""
     if not isinstance(values.dtype, pd.CategoricalDtype):
         return ()
-    return tuple(map(label, to_spell(values.dtype.categories)))
+    return tuple(map(label, to_spell(in_pandas(values).dtype.categories)))
 
 
-def _in_own_order(values: pd.Series, levels: tuple[str, ...]) -> list[int]:
+def _is_merely_sorted(dtype: pd.CategoricalDtype) -> bool:
+    if dtype.categories is None:  # as of a column that is only taken for levels
+        return True
+    own = dtype.categories
+    return not dtype.ordered and own.equals(pd.Categorical(own).categories)
+
+
+def _in_own_order(values: AnySeries, levels: tuple[str, ...]) -> list[int]:
     """Return the levels' places in a category's own order. One that is merely sorted has none, so
     the natural order holds."""
-    dtype = values.dtype
-    if not isinstance(dtype, pd.CategoricalDtype) or (
-        not dtype.ordered and dtype.categories.equals(pd.Categorical(dtype.categories).categories)
-    ):
+    if not isinstance(values.dtype, pd.CategoricalDtype) or _is_merely_sorted(values.dtype):
         return list(range(len(levels)))
     known = positions(declared_order(values), levels)
     return list(dict.fromkeys(known[known >= 0].tolist()))
 
 
-def level_order(values: pd.Series) -> tuple[str, ...]:
+def level_order(values: AnySeries) -> tuple[str, ...]:
     """List the levels that a column has, from the one that the others are set against."""
     levels = factorise(values)[1]
     return tuple(levels[place] for place in _in_own_order(values, levels))
 
 
-def warn_of_an_id(values: pd.Series, column: Column) -> None:
+def warn_of_an_id(values: AnySeries, column: Column) -> None:
     if column.levels is not None:
-        warn_of_distinct_levels(column, len(values))
-    elif np.array_equal(amounts := numbers(values), np.floor(amounts)):
-        warn_of_whole_numbers(column.name, len(pd.unique(amounts)), len(values), np.ptp(amounts))
+        return warn_of_distinct_levels(column, len(values))
+    amounts = numbers(values)
+    if not (amounts[0].is_integer() and (amounts == np.floor(amounts)).all()):
+        return None
+    span = amounts.max() - amounts.min()
+    if span >= _FEW_WHOLE_NUMBERS:
+        warn_of_whole_numbers(column.name, len(pd.unique(amounts)), len(values), span)
 
 
 def warn_of_distinct_levels(column: Column, rows: int) -> None:
@@ -207,7 +241,7 @@ def warn_of_whole_numbers(
     """
     counts_rows = count >= 1000 and span == count - 1
     unique = count == rows and (counts_rows or _COUNTER_NAME.fullmatch(name))
-    if count > 20 and (unique or _ID_NAME.fullmatch(name)):
+    if count > _FEW_WHOLE_NUMBERS and (unique or _ID_NAME.fullmatch(name)):
         many = f"{count:,}" if over is None else f"over {over:,}"
         warn(
             f"Column {quoted(name)} looks like an ID, with {many} different whole numbers, but "
@@ -215,12 +249,12 @@ def warn_of_whole_numbers(
         )
 
 
-def _holds_numbers(values: pd.Series, levels: Sequence[str], counts: np.ndarray | None) -> bool:
+def _holds_numbers(values: PlainSeries, levels: Sequence[str], counts: np.ndarray | None) -> bool:
     """Whether a column of text or objects is really numeric."""
     parsed = parsed_numbers(values)
     good = np.isfinite(parsed)
     if good.all():
-        if not isinstance(values.iloc[0], str) or (parsed % 1).any():
+        if not isinstance(values.array[0], str) or (parsed % 1).any():
             return True
         warn(
             f"Column {quoted(values.name)} holds whole numbers written as text, such as "
@@ -231,11 +265,11 @@ def _holds_numbers(values: pd.Series, levels: Sequence[str], counts: np.ndarray 
     dressed = sum(bool(_DRESSED_NUMBER.fullmatch(text)) for text in levels) > len(levels) / 2
     units = Counter(found[1] for text in levels if (found := _WITH_UNIT.fullmatch(text)))
     measured = max(units.values(), default=0) > max(len(levels) / 2, 10)
-    if dressed or measured or np.average(good, weights=counts) > 0.5:
+    if dressed or measured or (good.any() and np.average(good, weights=counts) > 0.5):
         raise InputError(
             f"Column {quoted(values.name)} looks numeric, but has "
-            f"{listing(values[~good].unique())} in {rows_named(values, ~good)}. Write plain "
-            "numbers, such as 1234.5. If these are levels, make the column a category (on the "
-            "command line, name it in --categorical)."
+            f"{listing(values.to_pandas()[~good].unique())} in {rows_named(values, ~good)}. Write "
+            "plain numbers, such as 1234.5. If these are levels, make the column a category (on "
+            "the command line, name it in --categorical)."
         )
     return False

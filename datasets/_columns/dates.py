@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, quoted
+from taskgrove.datasets._columns.plain import PlainSeries
 
 TIMES = (datetime.date, datetime.time, datetime.timedelta, pd.Period, np.datetime64)
 
@@ -46,9 +47,9 @@ def is_date(value: object) -> bool:
     return isinstance(value, TIMES) or bool(_DATE.fullmatch(str(value)))
 
 
-def refuse_dates(values: pd.Series, levels: Sequence[str]) -> None:
+def refuse_dates(values: PlainSeries, levels: Sequence[str]) -> None:
     written = sum(map(is_date, levels)) > len(levels) / 2
-    if written or isinstance(values.iloc[0], TIMES):
+    if written or isinstance(values.array[0], TIMES):
         raise InputError(
             f"Column {quoted(values.name)} holds dates or times, such as {quoted(levels[0])}. Turn "
             "it into a number (days since a start, say), or leave it out of the features. For a "

@@ -1,6 +1,6 @@
 """Frames and arrays at the door: finding columns by name, and lining up rows."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -11,12 +11,15 @@ from scipy import sparse
 from taskgrove._core import InputError, quoted, suggestion
 from taskgrove.datasets._columns.columns import gaps, rows_named
 from taskgrove.datasets._columns.limits import MOST_BYTES
+from taskgrove.datasets._columns.plain import AnyFrame, names_of
 
 _OF_ARROW = {("pyarrow", name) for name in ("Table", "RecordBatch", "Array", "ChunkedArray")}
 
 
 def as_pandas(value: Any) -> Any:
     """A frame or series of polars or pyarrow, as one of pandas. Anything else is left as it is."""
+    if isinstance(value, pd.DataFrame):
+        return value
     kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(value).__mro__}
     if ("polars", "LazyFrame") in kinds:
         value = value.collect()
@@ -39,19 +42,29 @@ def _from_polars(value: Any) -> Any:
     return frame
 
 
-def select(frame: pd.DataFrame, names: Sequence[Hashable]) -> pd.DataFrame:
-    """The named columns, with their names as text."""
-    present = [str(name) for name in frame.columns]
-    wanted = [str(name) for name in names]
+def _places(present: list[str], wanted: list[str]) -> list[int]:
+    """Find each wanted name, which must be present once."""
     for name in wanted:
         if name not in present:
             raise InputError(f"The table has no column {quoted(name)}. {suggestion(name, present)}")
         if present.count(name) > 1:
             raise InputError(f"The table has {present.count(name)} columns called {quoted(name)}.")
-    return frame.iloc[:, [present.index(name) for name in wanted]].set_axis(wanted, axis=1)
+    return [present.index(name) for name in wanted]
 
 
-def find_gaps(frame: pd.DataFrame) -> tuple[np.ndarray, str]:
+def places_of_names(present: list[str], wanted: Iterable[str]) -> dict[str, int]:
+    """Find each of some different names, which must be present once."""
+    wanted = list(wanted)
+    return dict(zip(wanted, _places(present, wanted), strict=True))
+
+
+def select(frame: pd.DataFrame, names: Sequence[Hashable]) -> pd.DataFrame:
+    """The named columns, with their names as text."""
+    wanted = [str(name) for name in names]
+    return frame.iloc[:, _places(names_of(frame), wanted)].set_axis(wanted, axis=1)
+
+
+def find_gaps(frame: AnyFrame) -> tuple[np.ndarray, str]:
     """Which rows have a missing or infinite value, and a sentence on where."""
     anywhere = np.zeros(len(frame), bool)
     places = {}

@@ -29,6 +29,8 @@ def spellings(present: Iterable[object], wanted: Iterable[object]) -> list[str]:
     names = [str(name) for name in present]
     asked = {str(name) for name in wanted}
     absent = asked.difference(names)
+    if not absent:
+        return names
     offers = Counter(plain(name) for name in names if name not in asked)
     claims = Counter(map(plain, absent))
     meant = {
@@ -38,7 +40,10 @@ def spellings(present: Iterable[object], wanted: Iterable[object]) -> list[str]:
 
 
 def respell(frame: pd.DataFrame, wanted: Iterable[object]) -> pd.DataFrame:
-    return frame.set_axis(spellings(frame.columns, wanted), axis=1)
+    """Give a frame's columns the `spellings` of the wanted names."""
+    present = frame.columns.tolist()
+    names = spellings(present, wanted)
+    return frame.set_axis(frame.columns if names == present else names, axis=1)
 
 
 def share_found(cells: Iterable[object], wanted: Collection[str]) -> float:

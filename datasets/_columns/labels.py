@@ -4,76 +4,94 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import compress, filterfalse
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from taskgrove._core import quoted, warn
+from taskgrove.datasets._columns.plain import AnySeries, PlainSeries, as_category, once
 
 _WHOLE_FLOAT = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
-_DIGITS = re.compile(r"([0-9]+)")
+_DIGITS = re.compile(r"0*([0-9]+)")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:?\d\d)?")
+_FLOATS = float, np.floating
 _BOOLEANS = {"true": "True", "false": "False"}
 
 
 def label(value: object) -> str:
     """`3`, `3.0`, `"3"` and `"3.0"` are all `"3"`, while `"03"` stays itself."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
-    if isinstance(value, bytes):
-        value = value.decode("utf-8", "backslashreplace")
-    text = unicodedata.normalize("NFC", str(value).strip())
-    whole = _WHOLE_FLOAT.fullmatch(text)
+    if type(value) is not str:
+        if isinstance(value, _FLOATS) and float(value).is_integer():
+            return str(int(value))
+        if isinstance(value, bytes):
+            value = value.decode("utf-8", "backslashreplace")
+        value = str(value)
+    text = unicodedata.normalize("NFC", value.strip())
+    whole = ".0" in text and _WHOLE_FLOAT.fullmatch(text)
     return whole[1] if whole else text
+
+
+def _as_runs(text: str) -> list[Any]:
+    """Cut a label into words and numbers, by which it is sorted. A longer number is larger."""
+    runs: list[Any] = _DIGITS.split(text.casefold())
+    runs[1::2] = [(len(digits), digits) for digits in runs[1::2]]
+    return runs
 
 
 def in_order(labels: Iterable[str]) -> tuple[str, ...]:
     """The distinct labels as a person would sort them: 2 before 10, and `a2` before `a10`."""
-
-    def key(text: str) -> tuple[int, float, list[str | tuple[int, str]], str]:
-        if _NUMBER.fullmatch(text):
-            return 0, float(text), [], text
-        parts = _DIGITS.split(text.casefold())
-        runs = [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else p for i, p in enumerate(parts)]
-        return 1, 0.0, runs, text
-
-    return tuple(sorted(set(labels), key=key))
+    distinct = sorted(set(labels))  # which settles ties, as of 1 and 01
+    numerals = list(filter(_NUMBER.fullmatch, distinct))
+    words = filterfalse(_NUMBER.fullmatch, distinct) if len(numerals) < len(distinct) else ()
+    return *sorted(numerals, key=float), *sorted(words, key=_as_runs)
 
 
-def is_plain_whole(values: pd.Series) -> bool:
+@once
+def is_plain_whole(values: PlainSeries) -> bool:
     """Whether they are whole numbers with no gaps, each of which has one spelling."""
-    is_whole = isinstance(values.dtype, np.dtype) and values.dtype.kind in "iu"
-    return is_whole and (values.empty or -(2**53) < int(values.min()) <= int(values.max()) < 2**53)
+    array = values.array
+    is_whole = isinstance(array, np.ndarray) and array.dtype.kind in "iu"
+    return is_whole and (not len(array) or -(2**53) < int(array.min()) <= int(array.max()) < 2**53)
 
 
-def factorise(values: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
+@once
+def distinct_values(values: PlainSeries) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's place among the values, or -1 for a gap; and those, as first met."""
+    codes, distinct = pd.factorize(values.array)
+    return codes, to_spell(distinct)
+
+
+@once
+def factorise(values: PlainSeries) -> tuple[np.ndarray, tuple[str, ...]]:
     """Each row's code, or -1 where it is empty, and the labels in order."""
     if is_plain_whole(values):
-        codes, distinct = pd.factorize(values.to_numpy(), sort=True)
-        return codes.astype(np.int64), tuple(map(str, distinct.tolist()))
-    codes, distinct = pd.factorize(values)
-    spelled = [label(value) for value in to_spell(distinct)]
-    labels = in_order(text for text in spelled if text)
+        codes, distinct = pd.factorize(values.array)
+        order = distinct.argsort()
+        return order.argsort()[codes], tuple(map(str, distinct[order].tolist()))
+    codes, distinct = distinct_values(values)
+    spelled = list(map(label, distinct))
+    labels = in_order(filter(None, spelled))
     return positions([*spelled, ""], labels)[codes], labels
 
 
-def codes_among(values: pd.Series, known: Iterable[str]) -> tuple[np.ndarray, tuple[str, ...]]:
+def codes_among(values: AnySeries, known: Iterable[str]) -> tuple[np.ndarray, tuple[str, ...]]:
     """Return each row's place among known labels or else -1, and the labels that are not known."""
-    codes, distinct = pd.factorize(values)
-    spelled = [label(value) for value in to_spell(distinct)]
-    places = positions([*spelled, ""], known)
-    return places[codes], in_order(
-        x for x, at in zip(spelled, places, strict=False) if x and at < 0
-    )
+    codes, labels = factorise(values)
+    if labels == known:
+        return codes, ()
+    places = positions([*labels, ""], known)
+    return places[codes], tuple(compress(labels, places < 0))
 
 
-def to_spell(distinct: pd.Index) -> np.ndarray:
-    """The values, in the types that `label` should be given."""
+def to_spell(distinct: Any) -> np.ndarray:
+    """The values of an index or an array, in the types that `label` should be given."""
     # Widening a float32 to a Python float would spell 0.1 as 0.10000000149011612.
-    held = distinct.categories if isinstance(distinct, pd.CategoricalIndex) else distinct
-    return np.asarray(distinct, np.float32 if held.dtype == np.float32 else object)
+    held = getattr(distinct, "categories", distinct).dtype
+    is_narrow = isinstance(held, np.dtype) and held.kind == "f" and held.itemsize < 8
+    return np.asarray(distinct, np.float32 if is_narrow else object)
 
 
 def plain_spelling(text: str) -> str:
@@ -100,25 +118,25 @@ def positions(labels: Iterable[str], known: Iterable[str]) -> np.ndarray:
     wanted = list(labels)
     for spelling in (plain_spelling, _in_utc):
         absent = [text for text in wanted if text and text not in place]
-        if absent:
-            other = {spelling(text): index for text, index in place.items()} | place
-            place |= {text: other[spelling(text)] for text in absent if spelling(text) in other}
+        if not absent:
+            break
+        other = {spelling(text): index for text, index in place.items()} | place
+        place |= {text: other[spelling(text)] for text in absent if spelling(text) in other}
     return np.array([place.get(text, -1) for text in wanted], dtype=np.int64)
 
 
 def as_levels(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     """With these columns as categories. One of lists is left, to be refused by name later."""
-    for name in frame.columns.intersection(list(names)):
-        half = frame[name].dtype == np.float16  # which pandas cannot index
-        with suppress(TypeError):
-            frame = frame.astype({name: np.float32} if half else {}).astype({name: "category"})
+    frame = frame.copy(deep=False)
+    for place in np.flatnonzero(frame.columns.isin(list(names))):
+        frame.isetitem(place, as_category(frame.iloc[:, place]))
     return frame
 
 
 def warn_of_rounded_ids(column: str, values: Iterable[Any]) -> None:
     """Past 2⁵³, or 2²⁴ in single precision, a float no longer tells whole numbers apart."""
     for value in values:
-        if isinstance(value, float | np.floating) and np.spacing(np.abs(value)) > 1:
+        if isinstance(value, _FLOATS) and np.spacing(np.abs(value)) > 1:
             warn(
                 f"Column {quoted(column)} holds long IDs as floating-point numbers, such as "
                 f"{label(value)}, so their last digits are lost and different IDs may have merged. "

@@ -1,11 +1,14 @@
 """What becomes of rows with a missing value."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, quoted, warn
 from taskgrove.datasets._columns.columns import gaps, rows_named
 from taskgrove.datasets._columns.frames import find_gaps
+from taskgrove.datasets._columns.plain import PlainFrame
 
 
 def check_missing(missing: object) -> None:
@@ -13,26 +16,30 @@ def check_missing(missing: object) -> None:
         raise InputError(f"missing must be 'error', 'drop' or 'unlabelled', not {missing!r}.")
 
 
-def usable_rows(
-    frame: pd.DataFrame, missing: object, explanation: str = ""
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """The rows to keep, and which of them have a target. That is the frame's second column.
+class Usable(NamedTuple):
+    """The rows that are kept."""
 
-    `explanation` says which codes have become gaps.
-    """
-    target = frame.iloc[:, 1]
-    others = frame.drop(columns=frame.columns[1])
-    incomplete, where = find_gaps(others if missing == "unlabelled" else frame)
+    frame: PlainFrame
+    labelled: np.ndarray  # whether each has a target
+    places: np.ndarray  # where each stands among all the rows
+
+
+def usable_rows(frame: PlainFrame, target: str, missing: object, explanation: str = "") -> Usable:
+    """Refuse or drop the rows with a gap. `explanation` says which codes have become gaps."""
+    incomplete, where = find_gaps(frame.without(target) if missing == "unlabelled" else frame)
+    places = np.arange(len(frame))
     if incomplete.any():
-        only_target = missing == "error" and not find_gaps(others)[0].any()
+        only_target = missing == "error" and not find_gaps(frame.without(target))[0].any()
         judge_gaps(missing, int(incomplete.sum()), len(frame), where, only_target, explanation)
+        places = places[~incomplete]
+        frame = frame.take(~incomplete)
     if missing != "unlabelled":
-        return frame[~incomplete].copy(), np.ones((~incomplete).sum(), bool)
-    check_unlabelled(target)
-    unlabelled = gaps(target)
+        return Usable(frame, np.ones(len(places), bool), places)
+    check_unlabelled(frame[target].to_pandas())
+    unlabelled = gaps(frame[target])
     if unlabelled.all():
-        raise no_labels(target.name)
-    return frame.copy(), ~unlabelled
+        raise no_labels(target)
+    return Usable(frame, ~unlabelled, places)
 
 
 def judge_gaps(
@@ -65,10 +72,3 @@ def check_unlabelled(target: pd.Series) -> None:
 
 def no_labels(target: object) -> InputError:
     return InputError(f"The target {quoted(target)} is missing in every row: nothing to learn.")
-
-
-def places_of_usable(frame: pd.DataFrame, usable: pd.DataFrame) -> np.ndarray:
-    """Where the rows that `usable_rows` kept stand among all."""
-    return (
-        np.arange(len(frame)) if len(usable) == len(frame) else np.flatnonzero(~find_gaps(frame)[0])
-    )

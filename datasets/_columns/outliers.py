@@ -9,8 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from taskgrove._core import plural, quoted
+from taskgrove.datasets._columns.columns import are_all_numbers, parsed_numbers
+from taskgrove.datasets._columns.plain import PlainSeries, once
 
 MOST_AT_AN_END = 3  # different values that may be set aside
+_FEW_ROWS = 2000  # which are as quickly sorted whole
 _THINNING = 97
 _LEAST_GAP = 20  # from the other values, as a multiple of their range
 _MOST_OUTLYING = 0.05  # of the rows
@@ -23,15 +26,21 @@ class Extremes(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Extremes":
-        # A sample's few least and greatest show which of the values can be left unsorted.
-        sample = np.unique(values[::_THINNING])
-        if len(sample) > 2 * MOST_AT_AN_END + 2:
-            values = values[
-                (values <= sample[MOST_AT_AN_END]) | (values >= sample[-1 - MOST_AT_AN_END])
-            ]
-        distinct, counts = np.unique(values, return_counts=True)
-        ends = _ends(len(distinct))
-        return cls(dict(zip(distinct[ends].tolist(), counts[ends].tolist(), strict=True)))
+        """Find those of some finite numbers."""
+        if len(values) > _FEW_ROWS:
+            # A sample's few least and greatest show which of the values can be left unsorted.
+            sample = np.unique(values[::_THINNING])
+            if len(sample) > 2 * MOST_AT_AN_END + 2:
+                low, high = sample[MOST_AT_AN_END], sample[-1 - MOST_AT_AN_END]
+                values = values[(values <= low) | (values >= high)]
+        values = np.sort(values)
+        changes = (values[1:] != values[:-1]).nonzero()[0] + 1
+        kept = MOST_AT_AN_END + 1
+        if len(changes) > 2 * kept:
+            changes = np.concatenate([changes[:kept], changes[-kept:]])
+        starts = [0, *changes.tolist(), len(values)]  # of the runs of equal values
+        ends = _ends(len(starts) - 1) if len(values) else ()
+        return cls({float(values[starts[j]]): starts[j + 1] - starts[j] for j in ends})
 
     def merge(self, other: "Extremes") -> "Extremes":
         values = sorted(self.counts.keys() | other.counts.keys())
@@ -42,9 +51,12 @@ class Extremes(NamedTuple):
         """The most values that can be taken from the ends, each far from all that remain."""
         values = list(self.counts)
         found: list[float] = []
+        middle = values[MOST_AT_AN_END : len(values) - MOST_AT_AN_END]  # which always remain
+        if middle and values[-1] - values[0] <= _LEAST_GAP * (middle[-1] - middle[0]):
+            return found
         for low, high in product(range(MOST_AT_AN_END + 1), repeat=2):
             rest = values[low : max(len(values) - high, 0)]
-            taken = [value for value in values if value not in rest]
+            taken = values[:low] + values[low + len(rest) :]
             if len(rest) > 1 and all(self._is_far(value, rest, rows) for value in taken):
                 found = max(found, taken, key=len)
         return found
@@ -52,6 +64,13 @@ class Extremes(NamedTuple):
     def _is_far(self, value: float, rest: list[float], rows: int) -> bool:
         gap = max(rest[0] - value, value - rest[-1]) / (rest[-1] - rest[0])
         return gap > _LEAST_GAP and self.counts[value] <= _MOST_OUTLYING * rows
+
+
+@once
+def extremes_of(values: PlainSeries) -> Extremes:
+    """Find the extremes of a column's finite numbers."""
+    parsed = parsed_numbers(values)
+    return Extremes.of(parsed if are_all_numbers(values) else parsed[np.isfinite(parsed)])
 
 
 def _ends(count: int) -> list[int]:

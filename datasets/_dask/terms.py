@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, Int, quoted
-from taskgrove.datasets._columns import MOST_BYTES, codes_among
+from taskgrove.datasets._columns import MOST_BYTES, PlainFrame, codes_among
 from taskgrove.datasets._dask.gathering import gathered, sample_of
 from taskgrove.datasets._dask.partitions import Partitions
 from taskgrove.datasets._dask.reading import rows_of
@@ -74,7 +74,9 @@ def sampled_table(
     given = sample_of(partitions, request, share)
     frame, labelled = request.usable(given)
     found = rows_of(frame, labelled, schema)
-    return LocalTable(schema, frame, found, origin=Origin(given, np.arange(len(given))))
+    return LocalTable(
+        schema, PlainFrame.of(frame), found, origin=Origin(given, np.arange(len(given)))
+    )
 
 
 def check_sums_fit(schema: Schema, scaling: Scaling) -> None:

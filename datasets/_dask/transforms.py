@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from taskgrove.datasets._columns import MOST_WEIGHTS, factorise
+from taskgrove.datasets._columns import MOST_WEIGHTS, PlainSeries, factorise
 from taskgrove.datasets._dask.gathering import gathered, joined
 from taskgrove.datasets._dask.partitions import Partitions
 from taskgrove.datasets._dask.survey import Request
@@ -95,7 +95,7 @@ class DaskTransforms(Transforms):
                 self._counts[steps[number]] = rows.set_index(_LABEL)[_COUNT]
         self.frame = joined(self.frame, found.drop(columns=_OWN))
 
-    def categories(self, step: Step, node: Node) -> pd.Series:
+    def categories(self, step: Step, node: Node) -> PlainSeries:
         if step not in self._counts:
             self._look_for([step], [_MOST_LABELS])
         if step not in self._counts:

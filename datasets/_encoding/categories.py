@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, listing, quoted
-from taskgrove.datasets._columns import factorise, positions
+from taskgrove.datasets._columns import AnySeries, factorise, positions
 from taskgrove.datasets._joint import MOST_CLASSES
 
 # A number with a sign, a currency or a short unit, as in "$1,200" or "12 kg".
@@ -21,7 +21,7 @@ def are_words(labels: tuple[str, ...]) -> bool:
     return not has_numbers and 2 * dressed < len(labels)
 
 
-def may_be_slips(values: pd.Series, counts: np.ndarray | None) -> bool:
+def may_be_slips(values: AnySeries, counts: np.ndarray | None) -> bool:
     """Say whether some classes look like slips for others: by their case, or as a very few rows
     beside two classes that hold all the rest."""
     codes, labels = factorise(values)
@@ -30,7 +30,7 @@ def may_be_slips(values: pd.Series, counts: np.ndarray | None) -> bool:
     return are_alike or bool(rows[:-2].sum() < _STRAYS * rows.sum())
 
 
-def categories_of(values: pd.Series, declared: tuple[str, ...]) -> tuple[str, ...]:
+def categories_of(values: AnySeries, declared: tuple[str, ...]) -> tuple[str, ...]:
     """List the classes that the rows have, in any order that the column has `declared`."""
     labels = factorise(values)[1]
     if len(labels) > MOST_CLASSES:
@@ -42,7 +42,7 @@ def categories_of(values: pd.Series, declared: tuple[str, ...]) -> tuple[str, ..
     return labels if (places < 0).any() else tuple(labels[k] for k in np.argsort(places))
 
 
-def class_codes(values: pd.Series, classes: tuple[str, ...]) -> np.ndarray:
+def class_codes(values: AnySeries, classes: tuple[str, ...]) -> np.ndarray:
     """Return the place of each row's class among these."""
     codes, labels = factorise(values)
     places = positions(labels, classes)

@@ -7,7 +7,14 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, listing, quoted
-from taskgrove.datasets._columns import factorise, numbers, rows_named
+from taskgrove.datasets._columns import (
+    AnyFrame,
+    AnySeries,
+    factorise,
+    in_pandas,
+    numbers,
+    rows_named,
+)
 from taskgrove.datasets._families import not_counts
 
 _SIDES = {
@@ -44,7 +51,7 @@ class Extras(NamedTuple):
         """By role, for those that are given."""
         return {role: name for role, name in self._asdict().items() if name is not None}
 
-    def encode(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+    def encode(self, frame: AnyFrame) -> dict[str, np.ndarray]:
         """The fields of `Rows`, from a frame with no gaps. An exposure joins the offset."""
         found = {role: _checked(role, frame[name]) for role, name in self.columns.items()}
         if "exposure" in found:
@@ -55,10 +62,10 @@ class Extras(NamedTuple):
 NO_EXTRAS = Extras()
 
 
-def refuse_rows(values: pd.Series, bad: np.ndarray, rule: str, remedy: str = "") -> None:
+def refuse_rows(values: AnySeries, bad: np.ndarray, rule: str, remedy: str = "") -> None:
     """`rule` says what the column should hold."""
     if bad.any():
-        shown = listing(map(_as_written, pd.unique(numbers(values[bad]))))
+        shown = listing(map(_as_written, pd.unique(numbers(in_pandas(values)[bad]))))
         where = rows_named(values, bad)
         raise InputError(
             f"{rule}, but {quoted(values.name)} has {shown} in {where}. {remedy}".strip()
@@ -69,7 +76,7 @@ def _as_written(value: float) -> float:
     return int(value) if value.is_integer() else float(f"{value:.12g}")
 
 
-def _sides(values: pd.Series) -> np.ndarray:
+def _sides(values: AnySeries) -> np.ndarray:
     """Read on which side of its target each row's true value lies: -1 below, 1 above, 0 neither."""
     codes, labels = factorise(values)
     found = np.array([_SIDES.get(each.strip().casefold(), np.nan) for each in labels])[codes]
@@ -84,7 +91,7 @@ def _sides(values: pd.Series) -> np.ndarray:
     return found
 
 
-def _checked(role: str, values: pd.Series) -> np.ndarray:
+def _checked(role: str, values: AnySeries) -> np.ndarray:
     if role == "censored":
         return _sides(values)
     found = numbers(values)

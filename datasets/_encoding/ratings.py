@@ -6,12 +6,20 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, listing, quoted
-from taskgrove.datasets._columns import factorise, label, parsed_numbers, positions, rows_named
+from taskgrove.datasets._columns import (
+    AnySeries,
+    factorise,
+    in_pandas,
+    label,
+    parsed_numbers,
+    positions,
+    rows_named,
+)
 
 MOST_RATINGS = 30
 
 
-def ratings_of(values: pd.Series, order: Sequence[str] | None) -> tuple[str, ...]:
+def ratings_of(values: AnySeries, order: Sequence[str] | None) -> tuple[str, ...]:
     """From the lowest. Some may be unused."""
     ratings = tuple(order) if order is not None else _own_order(values)
     if len(set(ratings)) < len(ratings):
@@ -24,7 +32,7 @@ def ratings_of(values: pd.Series, order: Sequence[str] | None) -> tuple[str, ...
     return ratings
 
 
-def _own_order(values: pd.Series) -> tuple[str, ...]:
+def _own_order(values: AnySeries) -> tuple[str, ...]:
     if isinstance(values.dtype, pd.CategoricalDtype) and values.dtype.ordered:
         return tuple(map(label, values.dtype.categories))
     labels = factorise(values)[1]
@@ -33,7 +41,7 @@ def _own_order(values: pd.Series) -> tuple[str, ...]:
     if is_text.any():
         raise InputError(
             f"The order of the ratings in {quoted(values.name)} is not known: it has "
-            f"{listing(pd.unique(values[is_text].astype(str)), 8)} in "
+            f"{listing(pd.unique(in_pandas(values)[is_text].astype(str)), 8)} in "
             f"{rows_named(values, is_text)}. List them from the lowest, with order= (on the "
             "command line, --order), or make the column an ordered Categorical."
         )
@@ -50,7 +58,7 @@ def first_rank(ratings: Sequence[str]) -> int:
     return first if list(ratings) == [str(first + j) for j in range(len(ratings))] else 1
 
 
-def ranks_of(values: pd.Series, ratings: Sequence[str]) -> np.ndarray:
+def ranks_of(values: AnySeries, ratings: Sequence[str]) -> np.ndarray:
     codes, labels = factorise(values)
     places = positions(labels, ratings)[codes]
     if (places < 0).any():

@@ -11,7 +11,16 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, listing, quoted, warn
-from taskgrove.datasets._columns import Column, factorise, positions, rows_named
+from taskgrove.datasets._columns import (
+    AnyFrame,
+    Column,
+    PlainFrame,
+    PlainSeries,
+    factorise,
+    in_pandas,
+    positions,
+    rows_named,
+)
 from taskgrove.datasets._encoding.operations import OPERATIONS, SUMMARIES, polynomials, spline
 from taskgrove.datasets._series import days_of
 
@@ -87,15 +96,22 @@ class Step(NamedTuple):
         """Whether it does so whatever the columns hold."""
         return self.kind in _LABELS
 
-    def values(self, frame: pd.DataFrame, name: str) -> pd.Series:
+    def values(self, frame: AnyFrame, name: str) -> pd.Series:
+        """Make the column as a series of pandas."""
+        return self.made(frame, name).to_pandas()
+
+    def made(self, frame: AnyFrame, name: str) -> PlainSeries:
         """Make the column, for rows with no gaps. `name` is for messages."""
         if self.kind == "column":
-            return frame[self.words[0]].rename(name)
-        if self.gives_labels:
-            return pd.Series(_LABELS[self.kind](self, frame, name), frame.index, name=name)
-        return pd.Series(self.finite(frame, name), frame.index, name=name)
+            return PlainSeries.of(frame[self.words[0]]).rename(name)
+        if not self.gives_labels:
+            return PlainSeries(self.finite(frame, name), frame.index, name)
+        made = frame.made if isinstance(frame, PlainFrame) else {}
+        if self not in made:
+            made[self] = PlainSeries(_LABELS[self.kind](self, frame, name), frame.index, name)
+        return made[self].rename(name)
 
-    def finite(self, frame: pd.DataFrame, name: str) -> np.ndarray:
+    def finite(self, frame: AnyFrame, name: str) -> np.ndarray:
         """Work out its numbers, and refuse any that is not finite."""
         with np.errstate(all="ignore"):
             found = self.amounts(frame)
@@ -103,7 +119,7 @@ class Step(NamedTuple):
         _refuse_rows(self, frame, ~np.isfinite(found), name, "is not a finite number", advice)
         return found
 
-    def amounts(self, frame: pd.DataFrame) -> np.ndarray:
+    def amounts(self, frame: AnyFrame) -> np.ndarray:
         """Work out its numbers, which may be NaN or infinite."""
         if self.kind in _NUMBERS:
             return _NUMBERS[self.kind](self, frame)
@@ -111,46 +127,46 @@ class Step(NamedTuple):
 
 
 def _refuse_rows(
-    step: Step, frame: pd.DataFrame, bad: np.ndarray, name: str, fault: str, advice: str
+    step: Step, frame: AnyFrame, bad: np.ndarray, name: str, fault: str, advice: str
 ) -> None:
     if not bad.any():
         return
     inputs = list(dict.fromkeys(step.columns()))
     if not inputs:
         raise InputError(f"{quoted(name)} {fault}.")
-    first = " and ".join(f"{quoted(x)} is {frame[x][bad].iloc[0]}" for x in inputs)
+    first = " and ".join(f"{quoted(x)} is {in_pandas(frame[x])[bad].iloc[0]}" for x in inputs)
     rows = rows_named(frame[inputs[0]], bad)
     raise InputError(f"{quoted(name)} {fault} in {rows}. In the first, {first}. {advice}")
 
 
-def _labels_of(step: Step, frame: pd.DataFrame) -> pd.Series:
+def _labels_of(step: Step, frame: AnyFrame) -> PlainSeries:
     """Make a part's labels, under the names of the columns that it reads."""
-    return step.values(frame, ":".join(dict.fromkeys(step.columns())))
+    return step.made(frame, ":".join(dict.fromkeys(step.columns())))
 
 
-def _texts(values: pd.Series) -> np.ndarray:
+def _texts(values: PlainSeries) -> np.ndarray:
     codes, labels = factorise(values)
     return np.array(labels, object)[codes]
 
 
-def _level(step: Step, frame: pd.DataFrame) -> np.ndarray:
+def _level(step: Step, frame: AnyFrame) -> np.ndarray:
     values = _labels_of(step.parts[0], frame)
     *levels, wanted = step.words
     column = Column(str(values.name), tuple(levels), step.numbers)
     return column.indicator(values, levels.index(wanted))
 
 
-def _score(step: Step, frame: pd.DataFrame) -> np.ndarray:
+def _score(step: Step, frame: AnyFrame) -> np.ndarray:
     values = _labels_of(step.parts[0], frame)
     return np.array(step.numbers)[Column(str(values.name), step.words).places(values)]
 
 
-def _among(step: Step, frame: pd.DataFrame) -> np.ndarray:
+def _among(step: Step, frame: AnyFrame) -> np.ndarray:
     codes, labels = factorise(_labels_of(step.parts[0], frame))
     return (positions(labels, step.words) >= 0)[codes].astype(float)
 
 
-def _unseen(step: Step, frame: pd.DataFrame) -> np.ndarray:
+def _unseen(step: Step, frame: AnyFrame) -> np.ndarray:
     event, side = step.numbers
     lack = event - step.parts[0].amounts(frame)
     advice = "For one of several outcomes, write its code, as in Surv(time, status == 2)."
@@ -159,7 +175,7 @@ def _unseen(step: Step, frame: pd.DataFrame) -> np.ndarray:
     return side * lack + 0.0
 
 
-def _same(step: Step, frame: pd.DataFrame) -> np.ndarray:
+def _same(step: Step, frame: AnyFrame) -> np.ndarray:
     first, second = (_texts(_labels_of(part, frame)) for part in step.parts)
     return (first == second).astype(float)
 
@@ -170,7 +186,7 @@ def summaries(x: np.ndarray, codes: np.ndarray, summary: str) -> np.ndarray:
     return np.where(np.bincount(codes, np.isnan(x)) > 0, np.nan, found)
 
 
-def _ave(step: Step, frame: pd.DataFrame) -> np.ndarray:
+def _ave(step: Step, frame: AnyFrame) -> np.ndarray:
     """A known group keeps its training rows' summary, so that a row's prediction does not depend on
     which other rows come with it. A new group has only its rows here."""
     summary, *known = step.words
@@ -189,19 +205,25 @@ def _ave(step: Step, frame: pd.DataFrame) -> np.ndarray:
     return found[codes]
 
 
-def _joined(step: Step, frame: pd.DataFrame, name: str) -> np.ndarray:
+def _joined(step: Step, frame: AnyFrame, name: str) -> np.ndarray:
     """As `a:b`. A label's own colon is escaped, so that two different pairs never meet."""
-    texts = []
-    for codes, labels in (factorise(part.values(frame, name)) for part in step.parts):
-        escaped = [text.replace("\\", "\\\\").replace(":", "\\:") for text in labels]
-        texts.append(np.array(escaped, object)[codes])
-    return np.array(list(map(":".join, zip(*texts, strict=True))), object)
+    texts: list[str] = []
+    cells = np.zeros(0, int)  # each row's place among the texts
+    for number, part in enumerate(step.parts):
+        codes, labels = factorise(part.made(frame, name))
+        own = [text.replace("\\", "\\\\").replace(":", "\\:") for text in labels]
+        if number:
+            cells, pairs = pd.factorize(cells * len(own) + codes % len(own))
+            texts = [f"{texts[pair // len(own)]}:{own[pair % len(own)]}" for pair in pairs.tolist()]
+        else:
+            cells, texts = codes, own
+    return np.array(texts, object)[cells]
 
 
-def _relabelled(step: Step, frame: pd.DataFrame, name: str) -> pd.Categorical:
+def _relabelled(step: Step, frame: AnyFrame, name: str) -> pd.Categorical:
     half = len(step.words) // 2
     old, new = step.words[:half], step.words[half:]
-    codes, labels = factorise(step.parts[0].values(frame, name))
+    codes, labels = factorise(step.parts[0].made(frame, name))
     texts = []
     for text, place in zip(labels, positions(labels, old), strict=True):
         # A label that is new must not pass for one that another was changed to.
@@ -211,7 +233,7 @@ def _relabelled(step: Step, frame: pd.DataFrame, name: str) -> pd.Categorical:
     return pd.Categorical.from_codes(positions(texts, levels)[codes], levels, ordered=True)
 
 
-def _cut(step: Step, frame: pd.DataFrame, name: str) -> pd.Categorical:
+def _cut(step: Step, frame: AnyFrame, name: str) -> pd.Categorical:
     bins = np.searchsorted(step.numbers, step.parts[0].finite(frame, name)) - 1
     outside = (bins < 0) | (bins >= len(step.words))
     advice = "Widen the breaks, perhaps to -Inf and Inf, or set include.lowest = TRUE."
@@ -220,16 +242,16 @@ def _cut(step: Step, frame: pd.DataFrame, name: str) -> pd.Categorical:
     return pd.Categorical.from_codes(positions(step.words, levels)[bins], levels, ordered=True)
 
 
-def _choice(step: Step, frame: pd.DataFrame, name: str) -> np.ndarray:
+def _choice(step: Step, frame: AnyFrame, name: str) -> np.ndarray:
     test, yes, no = step.parts
-    sides = (_texts(side.values(frame, name)) for side in (yes, no))
+    sides = (_texts(side.made(frame, name)) for side in (yes, no))
     return np.where(test.finite(frame, name), *sides)
 
 
-_NUMBERS: dict[str, Callable[[Step, pd.DataFrame], np.ndarray]] = {
+_NUMBERS: dict[str, Callable[[Step, AnyFrame], np.ndarray]] = {
     "column": lambda step, frame: Column(step.words[0]).encode(frame[step.words[0]])[:, 0],
     "number": lambda step, frame: np.full(len(frame), step.numbers[0]),
-    "days": lambda step, frame: days_of(_labels_of(step.parts[0], frame)),
+    "days": lambda step, frame: days_of(_labels_of(step.parts[0], frame).to_pandas()),
     "level": _level,
     "score": _score,
     "among": _among,
@@ -240,7 +262,7 @@ _NUMBERS: dict[str, Callable[[Step, pd.DataFrame], np.ndarray]] = {
     "bs": lambda step, frame: spline(step.parts[0].amounts(frame), step.numbers, is_natural=False),
     "ns": lambda step, frame: spline(step.parts[0].amounts(frame), step.numbers, is_natural=True),
 }
-_LABELS: dict[str, Callable[[Step, pd.DataFrame, str], Any]] = {
+_LABELS: dict[str, Callable[[Step, AnyFrame, str], Any]] = {
     "label": lambda step, frame, _: np.full(len(frame), step.words[0], object),
     "labels": _joined,
     "truth": lambda step, frame, name: step.parts[0].finite(frame, name) != 0,
@@ -270,7 +292,8 @@ class Formula:
         """The columns that its features and groupings are made from."""
         return list(dict.fromkeys(name for _, step in self.recipes for name in step.columns()))
 
-    def applied(self, frame: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame(
-            {name: step.values(frame, name).array for name, step in self.recipes}, frame.index
+    def applied(self, frame: AnyFrame) -> PlainFrame:
+        """Make its features and groupings."""
+        return PlainFrame(
+            {name: step.made(frame, name) for name, step in self.recipes}, frame.index
         )

@@ -8,7 +8,16 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, listing
-from taskgrove.datasets._columns import Codes, check_missing, label, respell, select
+from taskgrove.datasets._columns import (
+    AnyFrame,
+    Codes,
+    PlainFrame,
+    check_missing,
+    label,
+    names_of,
+    places_of_names,
+    spellings,
+)
 from taskgrove.datasets._encoding.coding import Coding
 from taskgrove.datasets._encoding.extras import NO_EXTRAS, Extras
 from taskgrove.datasets._encoding.target import likelihood_for
@@ -118,29 +127,34 @@ class Roles:
         in_time = self.autoregression.own_columns(self.task) if self.autoregression else ()
         return (*self.groupings, *covariates, *in_time, *self.extras.columns.values())
 
-    def columns_of(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """In the order of `names`."""
+    def _places_among(self, columns: Iterable[Hashable]) -> dict[str, int]:
+        """Find its columns among a table's, in the order of `names`."""
+        names = self.names
         curved = () if self.smooth == AUTO else self.smooth
-        frame = respell(frame, dict.fromkeys([*self.names, *(self.varying or ()), *curved]))
-        names = pd.Index(self.names)
+        present = spellings(columns, [*names, *(self.varying or ()), *curved])
         if self.features is None:
-            others = dict.fromkeys(name for name in frame.columns if name not in self.names)
-            names = pd.Index([self.task, self.target, *others, *self._last])
-        if names.has_duplicates:
+            others = dict.fromkeys(name for name in present if name not in names)
+            names = (self.task, self.target, *others, *self._last)
+        if len(set(names)) < len(names):
+            repeated = [name for place, name in enumerate(names) if name in names[:place]]
             raise InputError(
-                f"Column {listing(names[names.duplicated()])} is used twice. A column is the "
+                f"Column {listing(repeated)} is used twice. A column is the "
                 "target, or the task, or one feature, or one grouping"
                 + "".join(f", or the {role}" for role in self.extras.columns)
                 + "."
             )
-        return select(frame, names)
+        return places_of_names(present, names)
+
+    def columns_of(self, frame: AnyFrame) -> PlainFrame:
+        """Take its columns out of a frame, in the order of `names`."""
+        return PlainFrame.at(frame, self._places_among(names_of(frame)))
 
     def among(self, columns: Iterable[Hashable]) -> Self:
         """The same roles, with the features named, in a table of these columns."""
-        found = self.columns_of(pd.DataFrame(columns=list(columns)))
+        names = list(self._places_among(columns))
         if self.features is not None:
             return self
-        return replace(self, features=tuple(found.columns[2 : found.shape[1] - len(self._last)]))
+        return replace(self, features=tuple(names[2 : len(names) - len(self._last)]))
 
 
 def part_formulas(options: Mapping[str, Any]) -> dict[str, str]:

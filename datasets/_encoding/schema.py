@@ -12,6 +12,7 @@ import pandas as pd
 from taskgrove._core import InputError, listing, warn
 from taskgrove.datasets._columns import (
     NO_CODES,
+    AnyFrame,
     Codes,
     Column,
     as_pandas,
@@ -271,11 +272,11 @@ class Schema:
         kept = self.term_places(span)
         return tuple(names[place] for place in kept), loadings[kept]
 
-    def encode(self, frame: pd.DataFrame) -> np.ndarray:
+    def encode(self, frame: AnyFrame) -> np.ndarray:
         parts = [column.encode(frame[column.name]) for column in self.columns]
-        return np.hstack([np.empty((len(frame), 0)), *parts])
+        return np.concatenate([np.empty((len(frame), 0)), *parts], 1)
 
-    def encode_terms(self, frame: pd.DataFrame) -> dict[str, Any]:
+    def encode_terms(self, frame: AnyFrame) -> dict[str, Any]:
         """Read what the terms need besides the features, as fields of `Rows`."""
         found = {
             "levels": [term.encode(frame) for term in self.structure.groupings],
@@ -338,8 +339,8 @@ class Schema:
     def rows_of(self, frame: pd.DataFrame, task: np.ndarray) -> Rows:
         """Make the columns of its own predictor, for rows of a user's that have no gaps."""
         y = np.full(len(frame), np.nan)
-        frame = frame if self.formula is None else self.formula.applied(frame)
-        return Rows(self.encode(frame), task, y, **self.encode_terms(frame))
+        made = frame if self.formula is None else self.formula.applied(frame)
+        return Rows(self.encode(made), task, y, **self.encode_terms(made))
 
     def _task_labels(self, table: Any, task: Any, frame: pd.DataFrame) -> pd.Series:
         """Take each row's task from `task`, or else make it from the table's columns."""

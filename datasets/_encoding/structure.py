@@ -6,9 +6,9 @@ from enum import StrEnum
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from taskgrove._core import InputError, quoted, suggestion
+from taskgrove.datasets._columns import AnyFrame
 from taskgrove.datasets._encoding.coding import Coding
 from taskgrove.datasets._encoding.roles import AUTO, Roles
 from taskgrove.datasets._series import Autoregression
@@ -163,7 +163,7 @@ class Structure:
         terms = (replace(x, is_nested=False) if isinstance(x, Grouping) else x for x in self.terms)
         return replace(self, terms=tuple(terms))
 
-    def with_levels_of(self, frame: pd.DataFrame, task: np.ndarray) -> Self:
+    def with_levels_of(self, frame: AnyFrame, task: np.ndarray) -> Self:
         """Give each grouping the levels that these rows have, and any ar() their series."""
         terms = [
             x.with_levels_of(frame, task) if isinstance(x, Grouping) else x for x in self.terms

@@ -6,10 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from taskgrove._core import InputError, listing, quoted, warn
 from taskgrove.datasets._columns import (
+    AnyFrame,
+    AnySeries,
+    PlainSeries,
+    distinct_values,
     factorise,
     label,
     numbers,
@@ -205,7 +208,7 @@ class Target:
             relative_weights=not are_whole,
         )
 
-    def encode(self, frame: pd.DataFrame) -> np.ndarray:
+    def encode(self, frame: AnyFrame) -> np.ndarray:
         """The target of rows that have one, as numbers."""
         values = frame[self.name]
         if self.ratings is not None:
@@ -225,7 +228,7 @@ class Target:
             refuse_rows(values, strays, rule, kind.remedy(found[strays]))
         return found.round() if self.family.is_discrete else found
 
-    def encode_extras(self, frame: pd.DataFrame, y: np.ndarray) -> dict[str, Any]:
+    def encode_extras(self, frame: AnyFrame, y: np.ndarray) -> dict[str, Any]:
         """As fields of `Rows`."""
         extras = self.extras
         found = extras.encode(frame)
@@ -242,7 +245,7 @@ class Target:
         return found
 
 
-def _successes(shares: pd.Series, trials: np.ndarray) -> np.ndarray:
+def _successes(shares: AnySeries, trials: np.ndarray) -> np.ndarray:
     """Multiply shares, which may have been rounded, by their trials."""
     exact = numbers(shares) * trials
     found = exact.round()
@@ -308,7 +311,7 @@ def _linked(target: Target, likelihood: str | None, link: str | None) -> Target:
 
 
 def describe_target(
-    values: pd.Series,
+    values: AnySeries,
     likelihood: str | None,
     positive: object,
     counts: np.ndarray | None = None,
@@ -323,12 +326,20 @@ def describe_target(
     `counts` are the rows of each value, where each is given once. `categories` are in the
     column's own order, if it has one.
     """
-    found = _unlinked(values, likelihood, positive, counts, extras, order, categories)
+    found = _unlinked(
+        PlainSeries.of(values), likelihood, positive, counts, extras, order, categories
+    )
     return _linked(found, likelihood, link)
 
 
+def _has_more_than(values: PlainSeries, count: int) -> bool:
+    """Say whether a column with no gaps has over so many different values."""
+    is_known = values.is_numeric and len(set(values.array[:_FIRST_ROWS].tolist())) > count
+    return is_known or len(distinct_values(values)[1]) > count
+
+
 def _unlinked(
-    values: pd.Series,
+    values: PlainSeries,
     likelihood: str | None,
     positive: object,
     counts: np.ndarray | None,
@@ -344,8 +355,8 @@ def _unlinked(
     found = Target(name, likelihood or "gaussian", extras=extras, is_chosen=is_chosen)
     if kind == COUNTS and not is_chosen:
         found = found.as_counts("it has an exposure")
-    is_varied = values.iloc[:_FIRST_ROWS].nunique() > _NEARLY_BINARY
-    many = types.is_numeric_dtype(values) and (is_varied or values.nunique() > 2)
+    is_varied = _has_more_than(values, _NEARLY_BINARY)
+    many = values.is_numeric and (is_varied or _has_more_than(values, 2))
     labels = () if many and kind != CLASSES else factorise(values)[1]
     if kind == CLASSES and len(labels) == 2:  # which are the same model
         likelihood, kind = "logistic", BINARY
@@ -373,7 +384,7 @@ def _unlinked(
         return _with_categories(found, values, counts, categories, is_free=kind is None)
     if likelihood is not None or is_varied:
         return found
-    rows = np.sort(values.value_counts() if counts is None else counts)
+    rows = np.sort(values.to_pandas().value_counts() if counts is None else counts)
     if len(rows) <= _NEARLY_BINARY and rows[:-2].sum() < 0.02 * rows.sum():
         warn(
             "The target is not taken for two classes, though it is nearly binary: "
@@ -387,7 +398,7 @@ def _unlinked(
 
 def _with_categories(
     target: Target,
-    values: pd.Series,
+    values: AnySeries,
     counts: np.ndarray | None,
     declared: tuple[str, ...],
     *,
@@ -409,12 +420,12 @@ def _with_categories(
     )
 
 
-def _without_trials(values: pd.Series, likelihood: str | None) -> str | None:
+def _without_trials(values: PlainSeries, likelihood: str | None) -> str | None:
     """Read R's binomial, for a target of two classes, as one trial a row."""
     if likelihood is None or FAMILIES[likelihood].target_kind != SUCCESSES:
         return likelihood
     one_trial = FAMILIES[likelihood].one_trial
-    if one_trial is None or values.nunique() > 2:
+    if one_trial is None or _has_more_than(values, 2):
         raise InputError(
             f"The likelihood {likelihood!r} needs trials=, the column of how many trials each "
             "row's successes are out of. For one trial a row, use 'logistic'."
@@ -422,7 +433,7 @@ def _without_trials(values: pd.Series, likelihood: str | None) -> str | None:
     return one_trial.name
 
 
-def _census(values: pd.Series, counts: np.ndarray | None) -> str:
+def _census(values: AnySeries, counts: np.ndarray | None) -> str:
     codes, labels = factorise(values)
     rarest = int(np.bincount(codes, counts).argmin())
     return (
@@ -456,7 +467,7 @@ def _with_classes(
             )
     elif set(labels) <= set(categories):
         chosen, reason = max(labels, key=categories.index), "the second of its two categories"
-    elif not (amounts := pd.to_numeric(pd.Series(labels), errors="coerce")).isna().any():
+    elif not pd.isna(amounts := pd.to_numeric(np.array(labels, object), errors="coerce")).any():
         chosen = labels[amounts.argmax()]
     elif len(words := [text for text in labels if text.casefold() in _POSITIVE_WORDS]) == 1:
         chosen = words[0]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError
-from taskgrove.datasets._columns import NO_CODES, Codes, as_levels, check_missing
+from taskgrove.datasets._columns import NO_CODES, Codes, PlainFrame, check_missing
 from taskgrove.datasets._encoding import ONE_TASK, Extras, Formula, Roles, Schema, Step
 from taskgrove.datasets._formulas.curves import smooth_terms
 from taskgrove.datasets._formulas.groupings import other_groupings, slope_recipes
@@ -82,15 +82,22 @@ class Plan(NamedTuple):
     factors: tuple[str, ...]  # the features that are labels
     response: Response
 
-    def derived(self, frame: pd.DataFrame, labelled: np.ndarray) -> pd.DataFrame:
+    def columns(self, frame: PlainFrame, labelled: np.ndarray) -> PlainFrame:
         """Make the columns, for any of the usable rows."""
         roles, formula = self.roles, self.formula
-        derived = as_levels(formula.applied(frame), self.factors)
-        derived[roles.target] = self.response.values(frame, labelled)
-        for name, step in ((roles.task, formula.task or Step.column(roles.task)), *formula.extras):
-            if name not in roles.reused:
-                derived[name] = step.values(frame, name).array
-        return derived
+        made = formula.applied(frame)
+        steps = (roles.task, formula.task or Step.column(roles.task)), *formula.extras
+        return made.with_columns(
+            [
+                *(made[name].as_levels() for name in self.factors),
+                self.response.values(frame, labelled).rename(roles.target),
+                *(step.made(frame, name) for name, step in steps if name not in roles.reused),
+            ]
+        )
+
+    def derived(self, frame: pd.DataFrame, labelled: np.ndarray) -> pd.DataFrame:
+        """Do the same from pandas to pandas."""
+        return self.columns(PlainFrame.of(frame), labelled).in_pandas
 
     def described(self, schema: Schema, codes: Codes) -> Schema:
         """Tell the schema of those columns of the formula, and of its inputs' codes for missing."""
@@ -102,9 +109,9 @@ def _table(terms: ParsedFormula, frame: pd.DataFrame, options: dict[str, Any]) -
     inputs = usable_inputs(terms, frame, options)
     of = Transforms(inputs.frame)
     plan = planned(
-        terms, of, lambda: Transforms(inputs.frame[inputs.labelled]), frame.columns, options
+        terms, of, lambda: Transforms(inputs.frame.take(inputs.labelled)), frame.columns, options
     )
-    table = checked_table(plan.derived(inputs.frame, inputs.labelled), plan.roles)
+    table = checked_table(plan.columns(inputs.frame, inputs.labelled), plan.roles)
     schema = plan.described(table.schema, inputs.codes)
     return replace(table, schema=schema, origin=Origin(frame, inputs.places))
 

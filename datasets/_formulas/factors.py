@@ -166,7 +166,7 @@ def combined(of: Evaluator, call: Node, nodes: Sequence[Node], separator: str) -
     if len(old) > MOST_WEIGHTS:
         raise Refusal(call, f"It has over {MOST_WEIGHTS:,} levels.")
     rows = np.unique(codes, return_index=True)[1]
-    texts = [list(map(label, of.categories(step, call).iloc[rows])) for step in steps]
+    texts = [list(map(label, of.categories(step, call).to_pandas().iloc[rows])) for step in steps]
     new = [separator.join(each) for each in zip(*texts, strict=True)]
     if len(set(new)) < len(new):
         raise Refusal(call, "Two different combinations would get one label. Set another sep.")

@@ -6,11 +6,10 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import pandas as pd
 from scipy.linalg import block_diag, orth
 
 from taskgrove._core import InputError, Int, quoted, segment_sum, warn
-from taskgrove.datasets._columns import factorise
+from taskgrove.datasets._columns import PlainFrame, factorise
 from taskgrove.datasets._encoding import Step
 from taskgrove.datasets._formulas.transforms import Transforms
 from taskgrove.datasets._formulas.values import Recipes
@@ -24,7 +23,7 @@ _ROUNDING = 1e-9  # of a column's size
 _MOST_COLUMNS = 30  # of a grouping, for which its variances are set against the noise's
 
 
-def _is_constant(steps: list[Step], frame: pd.DataFrame, level: Int[np.ndarray, " N"]) -> bool:
+def _is_constant(steps: list[Step], frame: PlainFrame, level: Int[np.ndarray, " N"]) -> bool:
     """Say whether all these columns are constant within every level."""
     one_row = np.zeros(level.max() + 1, int)
     one_row[level] = np.arange(len(level))
@@ -48,11 +47,13 @@ def check_slopes_vary(
             slopes[text, feature_of(column, step)].append(step)
     if not slopes:
         return
-    frame = of.within_levels(labels, [step for x in slopes.values() for step in x])
-    level = factorise(labels.values(frame, name))[0]
-    first = frame.iloc[:_FIRST_ROWS], level[:_FIRST_ROWS]
+    frame = PlainFrame.of(of.within_levels(labels, [step for x in slopes.values() for step in x]))
+    level = factorise(labels.made(frame, name))[0]
+    parts = [(frame, level)]
+    if len(frame) > _FIRST_ROWS:
+        parts.insert(0, (frame.take(slice(_FIRST_ROWS)), level[:_FIRST_ROWS]))
     for (text, slope), steps in slopes.items():
-        if _is_constant(steps, *first) and _is_constant(steps, frame, level):
+        if all(_is_constant(steps, *part) for part in parts):
             raise InputError(
                 f"The term {text} cannot be fitted: {quoted(slope)} is constant within every level "
                 f"of {quoted(name)}, so no level shows a slope of its own. Take it out of that "

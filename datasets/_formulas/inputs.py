@@ -9,17 +9,17 @@ import pandas as pd
 from taskgrove._core import InputError, listing, quoted, suggestion
 from taskgrove.datasets._columns import (
     Codes,
+    PlainFrame,
+    PlainSeries,
     gaps,
-    places_of_usable,
+    names_of,
+    places_of_names,
     respell,
-    select,
     usable_rows,
 )
 from taskgrove.datasets._encoding import Extras
 from taskgrove.datasets._formulas.factors import FACTORS
 from taskgrove.datasets._grammar import WORDS, Arguments, Node, ParsedFormula, fault, function_of
-
-_NO_TASK = "\0task"  # the name of a column that no table has
 
 
 def _groupings(terms: ParsedFormula) -> list[Node]:
@@ -72,11 +72,12 @@ def with_columns(
     labels, others = columns_read(terms, options)
     mentioned = [name.value for name in terms.tree.names if name.value not in WORDS]
     frame = respell(frame, [*labels, *others, *mentioned])
-    terms = terms.beside(list(frame.columns), named)
+    present = names_of(frame)
+    terms = terms.beside(present, named)
     for node in terms.tree.names:
-        if node.value not in frame.columns:
+        if node.value not in present:
             cause = f"The table has no column {quoted(node.value)}."
-            raise fault(terms.text, node.place, f"{cause} {suggestion(node.value, frame.columns)}")
+            raise fault(terms.text, node.place, f"{cause} {suggestion(node.value, present)}")
     return terms, frame
 
 
@@ -93,7 +94,7 @@ def target_inputs(terms: ParsedFormula) -> list[str]:
 class Inputs(NamedTuple):
     """The usable rows of the columns that a formula reads."""
 
-    frame: pd.DataFrame
+    frame: PlainFrame
     labelled: np.ndarray  # whether each has a target
     places: np.ndarray  # where each stands among all the rows
     codes: Codes  # for missing, which are looked for before any transform can hide them
@@ -104,19 +105,18 @@ def usable_inputs(terms: ParsedFormula, frame: pd.DataFrame, options: dict[str, 
     codes = Codes.of(options.get("na")).with_bare_na(frame)
     labels, others = columns_read(terms, options)
     target, *more = target_inputs(terms)
-    frame = select(frame, list(dict.fromkeys([target, *labels, *others])))
-    if not len(frame):
+    names = dict.fromkeys([target, *labels, *others])
+    read = PlainFrame.at(frame, places_of_names(names_of(frame), names))
+    if not len(read):
         raise InputError("The table has no rows.")
-    codes.check_columns(frame.columns)
-    codes = codes.searched(frame, labels)
-    frame = codes.masked(frame)
-
-    # `usable_rows` takes the second column for the target, which alone may have gaps.
-    checked = frame.copy(deep=False)
-    checked.insert(0, _NO_TASK, 0)
-    if options["missing"] == "unlabelled" and more:
-        has_gap = np.any([gaps(frame[name]) for name in more], axis=0)
-        checked = checked.drop(columns=more).assign(**{target: frame[target].mask(has_gap)})
-    usable, labelled = usable_rows(checked, options["missing"], codes.explanation)
-    places = places_of_usable(checked, usable)
-    return Inputs(frame.iloc[places], labelled, places, codes)
+    codes.check_columns(names)
+    codes = codes.searched(read, labels)
+    read = codes.masked(read)
+    if options["missing"] != "unlabelled" or not more:
+        return Inputs(*usable_rows(read, target, options["missing"], codes.explanation), codes)
+    # A gap in any of the target's columns leaves a row unlabelled.
+    has_gap = np.any([gaps(read[name]) for name in more], axis=0)
+    masked = PlainSeries.of(read[target].to_pandas().mask(has_gap))
+    checked = read.without(*more).with_columns([masked])
+    _, labelled, places = usable_rows(checked, target, "unlabelled", codes.explanation)
+    return Inputs(read, labelled, places, codes)

@@ -106,7 +106,7 @@ def labels_of(grouping: Product, of: Transforms) -> Step:
 
 
 def _count(labels: Step, name: str, of: Transforms) -> int:
-    return len(factorise(labels.values(of.frame, name))[1])
+    return len(factorise(labels.made(of.frame, name))[1])
 
 
 def _check_size(terms: ParsedFormula, factors: _Factors, of: Transforms) -> None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from taskgrove.datasets._columns import PlainFrame, PlainSeries
 from taskgrove.datasets._encoding import Step
 from taskgrove.datasets._families import RATINGS, family_named
 from taskgrove.datasets._formulas.transforms import Transforms
@@ -22,13 +23,17 @@ class Response(NamedTuple):
     likelihood: str | None  # that the user named, or that ordered() asks for
     levels: pd.CategoricalDtype | None = None  # where it is a factor
 
-    def values(self, frame: pd.DataFrame, labelled: np.ndarray) -> Any:
+    def values(self, frame: PlainFrame, labelled: np.ndarray) -> PlainSeries:
         """Make the target of each usable row, with a gap where it is unlabelled."""
         if self.step is None:
-            return frame[self.node.value].array
-        values = self.step.values(frame[labelled], str(self.node))
+            return frame[self.node.value]
+        made = self.step.made(frame.take(labelled), str(self.node))
+        if self.levels is None and len(made) == len(frame):
+            return made
+        values = made.to_pandas()
         values = values if self.levels is None else values.astype(object).astype(self.levels)
-        return values.set_axis(np.flatnonzero(labelled)).reindex(pd.RangeIndex(len(frame))).array
+        values = values.set_axis(np.flatnonzero(labelled)).reindex(pd.RangeIndex(len(frame)))
+        return PlainSeries.of(values.set_axis(frame.index))
 
 
 def _likelihood_of_levels(
@@ -64,6 +69,6 @@ def response_of(
         step = Step("truth", (step,))
     if value.kind != LABELS:
         return Response(node, step, likelihood)
-    values = transforms.categories(step, node)
+    values = transforms.categories(step, node).to_pandas()
     likelihood = _likelihood_of_levels(node, values.nunique(), value.coding == "poly", options)
     return Response(node, step, likelihood, values.dtype)

@@ -7,7 +7,14 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import listing, quoted, warn
-from taskgrove.datasets._columns import factorise, is_date, parsed_numbers, positions
+from taskgrove.datasets._columns import (
+    AnySeries,
+    factorise,
+    in_pandas,
+    is_date,
+    parsed_numbers,
+    positions,
+)
 from taskgrove.datasets._encoding import ARITHMETIC, FUNCTIONS, SUMMARIES, Step, summaries
 from taskgrove.datasets._formulas.bases import BASES
 from taskgrove.datasets._formulas.factors import FACTORS, combined, place_among, scored
@@ -113,15 +120,15 @@ def _ave(of: Evaluator, arguments: Arguments) -> Step:
     parts = [of.labels(node).step for node in arguments.rest] or [Step.label("all")]
     groups = parts[0] if len(parts) == 1 else Step("labels", tuple(parts))
     rows = of.every_row(arguments["x"], step, groups)
-    codes, labels = factorise(groups.values(rows, str(call)))
+    codes, labels = factorise(groups.made(rows, str(call)))
     found = summaries(step.finite(rows, str(arguments["x"])), codes, summary)
     if not np.isfinite(found).all():
         raise Refusal(call, f"Its {summary} needs two rows in every group.")
     return Step("ave", (step, groups), tuple(found.tolist()), (summary, *labels))
 
 
-def _holds_dates(values: pd.Series) -> bool:
-    return values.dtype.kind not in "iufb" and all(map(is_date, values.iloc[:20]))
+def _holds_dates(values: AnySeries) -> bool:
+    return values.dtype.kind not in "iufb" and all(map(is_date, in_pandas(values).iloc[:20]))
 
 
 def _as_numeric(of: Evaluator, arguments: Arguments) -> Step:
@@ -139,7 +146,7 @@ def _as_numeric(of: Evaluator, arguments: Arguments) -> Step:
     if value.kind == COLUMN and not is_factor and _holds_dates(of.frame[step.words[0]]):
         step = Step("days", (step,))
     elif value.kind in (COLUMN, LABELS):
-        spelled = parsed_numbers(step.values(of.frame, str(node)))
+        spelled = parsed_numbers(step.made(of.frame, str(node)))
         are_numbers = bool(np.isfinite(spelled).all())
         if is_factor or step.gives_labels or not (are_numbers or of.kind(value) == TRUTH):
             levels = of.levels(step, node)
@@ -261,7 +268,7 @@ class Transforms(Evaluator):
 
     def _by_order(self, node: Node, operator: str, value: Value, limit: Node) -> Step:
         """Compare levels that have an order. Text has none that a user would expect."""
-        values = value.step.values(self.frame, str(node))
+        values = value.step.made(self.frame, str(node))
         is_ordered = value.coding == "poly" or getattr(values.dtype, "ordered", False)
         if not is_ordered or not self.value(limit).is_constant:
             raise Refusal(node, "Labels have no order. Use == or %in%, or as.numeric().")

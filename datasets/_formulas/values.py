@@ -9,7 +9,14 @@ import pandas as pd
 from pandas.api import types
 
 from taskgrove._core import InputError, listing, quoted, warn
-from taskgrove.datasets._columns import as_levels, describe, factorise, label, level_order
+from taskgrove.datasets._columns import (
+    AnyFrame,
+    PlainSeries,
+    describe,
+    factorise,
+    label,
+    level_order,
+)
 from taskgrove.datasets._encoding import Step
 from taskgrove.datasets._grammar import TRUTHS, Arguments, Node, Refusal
 
@@ -40,9 +47,9 @@ def balanced(operator: str, parts: list[Step]) -> Step:
     return Step(operator, (balanced(operator, parts[:half]), balanced(operator, parts[half:])))
 
 
-def _kind_of_column(values: pd.Series) -> str:
+def _kind_of_column(values: PlainSeries) -> str:
     """As in R, booleans are two levels, so that `flag / x` has a slope for each."""
-    if types.infer_dtype(values) == "boolean":
+    if types.infer_dtype(values.array) == "boolean":
         return TRUTH
     try:
         levels = describe(values).levels
@@ -66,7 +73,7 @@ class Evaluator(ABC):
     therefore asked of a method, which that subclass overrides.
     """
 
-    def __init__(self, frame: pd.DataFrame) -> None:
+    def __init__(self, frame: AnyFrame) -> None:
         self.frame = frame
         self.kinds: dict[str, str] = {}  # of the columns that have been looked into
 
@@ -84,7 +91,7 @@ class Evaluator(ABC):
             return value.kind
         (name,) = value.step.words
         if name not in self.kinds:
-            self.kinds[name] = _kind_of_column(self.frame[name])
+            self.kinds[name] = _kind_of_column(PlainSeries.of(self.frame[name]))
         return self.kinds[name]
 
     def numbers(self, node: Node) -> Step:
@@ -109,11 +116,11 @@ class Evaluator(ABC):
         x = self.amounts(step, node)
         return len(x), float(x.mean()), float(x.std()) if np.ptp(x) else 0.0
 
-    def every_row(self, node: Node, *steps: Step) -> pd.DataFrame:
+    def every_row(self, node: Node, *steps: Step) -> AnyFrame:
         """Return all the rows, with at least the columns that these recipes read."""
         return self.frame
 
-    def within_levels(self, labels: Step, steps: Sequence[Step]) -> pd.DataFrame:
+    def within_levels(self, labels: Step, steps: Sequence[Step]) -> AnyFrame:
         """Return enough of the rows to show which recipes vary within the levels of a grouping."""
         return self.frame
 
@@ -121,10 +128,9 @@ class Evaluator(ABC):
         """Return how many rows each of `categories` stands for, or None for one each."""
         return None
 
-    def categories(self, step: Step, node: Node) -> pd.Series:
+    def categories(self, step: Step, node: Node) -> PlainSeries:
         """Work out a recipe's labels on the rows."""
-        name = str(node)
-        return as_levels(step.values(self.frame, name).to_frame(), [name])[name]
+        return step.made(self.frame, str(node)).as_levels()
 
     def levels(self, step: Step, node: Node) -> tuple[str, ...]:
         """List the labels that a recipe gives on the rows, from the reference level on."""

@@ -1,13 +1,13 @@
 """What a formula asks for, before it has met a table's rows."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from taskgrove._core import warn
 from taskgrove.datasets._grammar.algebra import Product, Sum, SumReader
 from taskgrove.datasets._grammar.bars import BARS, RandomTerm, groupings_in, is_bar, random_terms
-from taskgrove.datasets._grammar.calls import Arguments, function_of, is_smooth, resolved
+from taskgrove.datasets._grammar.calls import WORDS, Arguments, function_of, is_smooth, resolved
 from taskgrove.datasets._grammar.censoring import Censoring, response_and_censoring
 from taskgrove.datasets._grammar.foreign import check_not_mgcv, check_not_nlme
 from taskgrove.datasets._grammar.smooths import SmoothCalls
@@ -73,7 +73,11 @@ class ParsedFormula:
 
     def beside(self, columns: Sequence[str], others: Collection[str]) -> "ParsedFormula":
         """Read it again, for a table of these columns, of which options name the `others`."""
-        return parsed(self.text, self.task, columns, others)
+        right = self.tree.parts[1]
+        has_words = any(name.value in WORDS for name in self.tree.names)
+        if has_words or self.tree.has_dot or right.kind in BARS:
+            return parsed(self.text, self.task, columns, others)
+        return replace(self, has_columns=True)  # which change nothing else
 
 
 def _response_and_trials(left: Node) -> tuple[Node, Node | None]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, quoted
-from taskgrove.datasets._columns import factorise, positions, rows_named
+from taskgrove.datasets._columns import AnyFrame, factorise, in_pandas, positions, rows_named
 from taskgrove.datasets._series.clock import SAME_TIME, Clock
 from taskgrove.datasets._series.links import Links
 
@@ -29,10 +29,10 @@ class Autoregression:
         """Name the table's columns that it alone reads."""
         return (self.time,) if self.group == task_column else (self.time, self.group)
 
-    def _times(self, frame: pd.DataFrame) -> pd.Series:
-        return frame[self.time].rename(_as_written(self.time))
+    def _times(self, frame: AnyFrame) -> pd.Series:
+        return in_pandas(frame[self.time]).rename(_as_written(self.time))
 
-    def learned(self, frame: pd.DataFrame) -> Self:
+    def learned(self, frame: AnyFrame) -> Self:
         """Take the series and the step from these rows."""
         series, labels = factorise(frame[self.group])
         clock = Clock.for_column(self._times(frame))
@@ -40,7 +40,7 @@ class Autoregression:
         gaps = readings - readings[Links.of(series, readings).before]
         return replace(self, clock=clock.with_step(readings.min(), gaps[gaps > 0]), labels=labels)
 
-    def encode(self, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+    def encode(self, frame: AnyFrame) -> dict[str, np.ndarray]:
         """Return the fields `series` and `times` of `Rows`. A new series is -1."""
         codes, labels = factorise(frame[self.group])
         series = positions(labels, self.labels)[codes]

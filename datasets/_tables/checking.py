@@ -3,18 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from taskgrove._core import InputError, Int, quoted, warn
 from taskgrove.datasets._columns import (
-    Extremes,
+    AnyFrame,
+    PlainFrame,
     declared_order,
+    distinct_values,
+    extremes_of,
     is_plain_whole,
     numbers,
     outlier_warnings,
     parsed_numbers,
-    places_of_usable,
-    to_spell,
     usable_rows,
     warn_of_an_id,
     warn_of_lookalikes,
@@ -41,24 +41,27 @@ from taskgrove.datasets._tables.trials import excess_scatter
 from taskgrove.datasets._terms import check_groupings
 
 
-def checked_table(frame: pd.DataFrame, roles: Roles, *, named: bool = True) -> LocalTable:
-    """`named` says whether the user named the columns."""
-    codes = roles.na.with_bare_na(frame)
+def checked_table(given: AnyFrame, roles: Roles, *, named: bool = True) -> LocalTable:
+    """Check a user's frame, which is then the table's `origin`, or the columns that a formula made.
+
+    `named` says whether the user named the columns.
+    """
+    codes = roles.na.with_bare_na(given)
     if roles.outcomes:
-        frame, roles, codes = melted(frame, roles, codes)
-    given = frame
-    frame = roles.columns_of(frame)
+        given, roles, codes = melted(given, roles, codes)
+    frame = roles.columns_of(given)
     if not len(frame):
         raise InputError("The table has no rows.")
-    roles = roles.among(frame.columns)
+    roles = roles.among(frame.columns) if roles.features is None else roles
     codes.check_columns([*frame.columns, *roles.outcomes])
     # Several targets have been searched one by one.
     labels = [roles.task, *roles.groupings, *([roles.target] if roles.outcomes else [])]
     labels += roles.autoregression.own_columns(roles.task) if roles.autoregression else ()
     codes = codes.searched(frame, labels)
-    whole = codes.masked(frame)
-    frame, labelled = usable_rows(whole, roles.missing, codes.explanation)
-    target = _target(frame if labelled.all() else frame[labelled], roles).choosing(*codes.notes)
+    frame = codes.masked(frame)
+    frame, labelled, places = usable_rows(frame, roles.target, roles.missing, codes.explanation)
+    known = frame.take(labelled)
+    target = _target(known, roles).choosing(*codes.notes)
     if (in_time := roles.autoregression) is not None:
         in_time.check_target(target.likelihood, target.family.is_conjugate, target.extras.columns)
     table = encoded(frame, target, named, structure_of(roles), roles.features)
@@ -73,18 +76,17 @@ def checked_table(frame: pd.DataFrame, roles: Roles, *, named: bool = True) -> L
     table = _with_scatter(table)
     _warn_of_labels(frame, table.schema)
 
-    extremes = {name: Extremes.of(numbers(frame[name][labelled])) for name in table.schema.amounts}
+    extremes = {name: extremes_of(known[name]) for name in table.schema.amounts}
     doubts = outlier_warnings(extremes, table.labelled_count)
     doubts += on_mixed_units(table.rows.only_labelled(), table.schema)
     doubts += on_nesting(table.rows.only_labelled(), table.schema)
     for message in doubts:
         warn(message)
-    return replace(
-        table, doubts=doubts, origin=Origin(given.copy(deep=False), places_of_usable(whole, frame))
-    )
+    origin = None if isinstance(given, PlainFrame) else Origin(given.copy(deep=False), places)
+    return replace(table, doubts=doubts, origin=origin)
 
 
-def _target(labelled: pd.DataFrame, roles: Roles) -> Target:
+def _target(labelled: PlainFrame, roles: Roles) -> Target:
     """Decide what the target and its weights are, as far as their own columns say."""
     values = labelled[roles.target]
     extras = roles.extras
@@ -126,7 +128,7 @@ def _with_counts(table: LocalTable) -> LocalTable:
     target = target.as_counts(reason)
     y = table.rows.y.round()
     y.flags.writeable = False
-    target.encode_extras(table.frame, y)  # which refuses an offset that cannot be a log
+    target.encode_extras(table.columns, y)  # which refuses an offset that cannot be a log
     return replace(
         table, schema=replace(table.schema, target=target), rows=replace(table.rows, y=y)
     )
@@ -168,13 +170,13 @@ def check_terms(table: LocalTable, ties: Int[np.ndarray, "M 1+G"], rows: int) ->
             )
 
 
-def _warn_of_labels(frame: pd.DataFrame, schema: Schema) -> None:
+def _warn_of_labels(frame: PlainFrame, schema: Schema) -> None:
     levels = {each.name: each.levels for each in schema.columns if each.levels is not None}
     levels |= {each.name: each.levels for each in schema.structure.groupings}
     for name, labels in {schema.task_column: schema.tasks, **levels}.items():
         if is_plain_whole(frame[name]):
             continue
         warn_of_lookalikes(name, labels)
-        warn_of_rounded_ids(name, to_spell(pd.factorize(frame[name])[1]))
+        warn_of_rounded_ids(name, distinct_values(frame[name])[1])
     for column in schema.columns:
         warn_of_an_id(frame[column.name], column)

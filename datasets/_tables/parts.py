@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from taskgrove._core import InputError, listing, quoted
-from taskgrove.datasets._columns import parsed_numbers
+from taskgrove.datasets._columns import PlainFrame, PlainSeries, parsed_numbers
 from taskgrove.datasets._encoding import FOR_COUNTS, Roles, Target
 from taskgrove.datasets._families import FAMILIES, not_counts
 from taskgrove.datasets._joint import HURDLE, OPTIONS, ZERO, takes_part
@@ -14,7 +13,7 @@ from taskgrove.datasets._joint import HURDLE, OPTIONS, ZERO, takes_part
 _FOR_AMOUNTS = "gamma"
 
 
-def default_beside_zeros(values: pd.Series, roles: Roles) -> str | None:
+def default_beside_zeros(values: PlainSeries, roles: Roles) -> str | None:
     """Name the likelihood that a formula for the zeros implies, unless another option names one."""
     is_named = roles.likelihood is not None or roles.extras.trials or roles.order is not None
     if is_named or roles.part_formulas.keys().isdisjoint((ZERO, HURDLE)):
@@ -53,7 +52,7 @@ def _check_zeros(target: Target, y: np.ndarray) -> None:
         )
 
 
-def with_parts_checked(target: Target, labelled: pd.DataFrame, roles: Roles) -> Target:
+def with_parts_checked(target: Target, labelled: PlainFrame, roles: Roles) -> Target:
     """Give a target its further predictors, and refuse whatever does not go with several."""
     kinds = tuple(roles.part_formulas)
     if not kinds and target.categories is None:

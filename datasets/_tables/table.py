@@ -13,6 +13,9 @@ import pandas as pd
 
 from taskgrove._core import plural
 from taskgrove.datasets._columns import (
+    AnyFrame,
+    PlainFrame,
+    PlainSeries,
     check_size,
     describe,
     factorise,
@@ -97,13 +100,18 @@ class Origin(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class LocalTable(Table):
     schema: Schema
-    frame: pd.DataFrame  # its columns are in the order of `Roles.names`
+    columns: PlainFrame  # in the order of `Roles.names`
     rows: Rows
     doubts: tuple[str, ...] = ()
     origin: Origin | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """Its columns, as pandas holds them."""
+        return self.columns.in_pandas
 
     @cached_property
     def scaling(self) -> Scaling:
@@ -150,7 +158,8 @@ class LocalTable(Table):
         if likelihood == old.likelihood:
             return self
         labelled = self.rows.labelled
-        values = self.frame.iloc[labelled, 1]
+        known = self.columns.take(labelled)
+        values = known[old.name]
         kind = family_named(likelihood).target_kind
         positive = old.positive if kind in (BINARY, SUCCESSES) else None
         order = old.ratings if kind == RATINGS else None
@@ -167,7 +176,7 @@ class LocalTable(Table):
             weight_unit=old.weight_unit,
         )
         y = self.rows.y.copy()
-        y[labelled] = new.encode(self.frame[labelled])
+        y[labelled] = new.encode(known)
         schema = replace(self.schema, target=new)
         return replace(self, schema=schema, rows=replace(self.rows, y=y))
 
@@ -196,14 +205,16 @@ class LocalTable(Table):
         """These rows, as if they were all: with their own tasks and levels."""
         schema = self.schema
         features = [column.name for column in schema.columns]
-        found = encoded(self.frame[rows], schema.target, schema.named, schema.structure, features)
+        found = encoded(
+            self.columns.take(rows), schema.target, schema.named, schema.structure, features
+        )
         schema = replace(
             found.schema, formula=schema.formula, codes=schema.codes, missing=schema.missing
         )
         schema = replace(schema, others=self.schema.others)  # which keep the levels of the whole
         taken = replace(found.rows, others=tuple(each.take(rows) for each in self.rows.others))
         return replace(
-            self, schema=schema, frame=found.frame, rows=taken, origin=self._origin_of(rows)
+            self, schema=schema, columns=found.columns, rows=taken, origin=self._origin_of(rows)
         )
 
     def part(self, rows: np.ndarray) -> Self:
@@ -211,11 +222,10 @@ class LocalTable(Table):
         chosen = self.rows.take(rows)
         present, task = np.unique(chosen.task, return_inverse=True)
         schema = replace(self.schema, tasks=tuple(self.schema.tasks[k] for k in present))
-        frame = self.frame.iloc[rows]
         return replace(
             self,
             schema=schema,
-            frame=frame,
+            columns=self.columns.take(rows),
             rows=replace(chosen, task=task),
             origin=self._origin_of(rows),
         )
@@ -223,10 +233,10 @@ class LocalTable(Table):
     def without_labels(self, rows: np.ndarray) -> Self:
         """All the rows, with these unlabelled."""
         hidden = np.isin(np.arange(len(self)), rows)
-        frame = self.frame.copy()
-        frame.isetitem(1, frame.iloc[:, 1].astype(object).mask(hidden))
+        target = self.columns[self.schema.target.name].to_pandas().astype(object).mask(hidden)
+        columns = self.columns.with_columns([PlainSeries.of(target)])
         y = np.where(hidden, np.nan, self.rows.y)
-        return replace(self, frame=frame, rows=replace(self.rows, y=y))
+        return replace(self, columns=columns, rows=replace(self.rows, y=y))
 
 
 def _are_the_same(first: Sequence[object], second: Sequence[object]) -> bool:
@@ -234,7 +244,7 @@ def _are_the_same(first: Sequence[object], second: Sequence[object]) -> bool:
 
 
 def encoded(
-    frame: pd.DataFrame,
+    frame: AnyFrame,
     target: Target,
     named: bool,
     structure: Structure | None = None,
@@ -242,16 +252,17 @@ def encoded(
 ) -> LocalTable:
     """Encode a frame like a `LocalTable`'s, which has been checked for gaps. The groupings get
     the levels that it has. The features must be named if one is also the task or a grouping."""
+    frame = PlainFrame.of(frame)
     structure = structure or Structure()
     others = len(structure.groupings) + len(structure.covariates) + len(target.extras.columns)
     in_time = structure.autoregression
     others += len(in_time.own_columns(frame.columns[0])) if in_time else 0
-    task_column, _, *between = frame.columns[: frame.shape[1] - others]
+    task_column, _, *between = frame.columns[: len(frame.columns) - others]
     features = between if features is None else features
     task, labels = factorise(frame[task_column])
     labelled = ~gaps(frame[target.name])
     y = np.full(len(frame), np.nan)
-    y[labelled] = target.encode(frame if labelled.all() else frame[labelled])
+    y[labelled] = target.encode(frame.take(labelled))
     y.flags.writeable = False
     if target.relative_weights:
         weights = numbers(frame[target.extras.sample_weight])[labelled]
@@ -268,5 +279,11 @@ def encoded(
         extras |= schema.structure.autoregression.encode(frame)
     rows = Rows(schema.encode(frame), task, y, **schema.encode_terms(frame), **extras)
     # Each column's kind is settled here, so that a part of the rows is read the same way.
-    kinds = {each.name: float if each.levels is None else "category" for each in columns}
-    return LocalTable(schema, frame.astype({name: kinds[name] for name in between}), rows)
+    settled = [frame[each.name].as_levels() for each in columns if each.levels is not None]
+    amounts = zip(columns, schema.column_places().values(), strict=True)
+    settled += [
+        PlainSeries(rows.X[:, places.start - SLOPES.start], frame.index, each.name)
+        for each, places in amounts
+        if each.levels is None
+    ]
+    return LocalTable(schema, frame.with_columns(x for x in settled if x.name in between), rows)

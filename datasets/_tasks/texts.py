@@ -91,7 +91,12 @@ class TextTable(LocalTable):
         frame = texts[[task, target]].join(features(texts["text"]))
         table = checked_table(frame, Roles(target, task))
         return cls(
-            table.schema, table.frame, table.rows, table.doubts, texts=texts, text_features=features
+            table.schema,
+            table.columns,
+            table.rows,
+            table.doubts,
+            texts=texts,
+            text_features=features,
         )
 
     def seen_from(self, training: np.ndarray) -> Self:

@@ -38,7 +38,7 @@ def test_its_matrices_are_rs(formula):
         assert_same(bars[round(bar["levels"][1], 4), *map(as_in_r, bar["columns"])], bar["columns"])
 
     response = response_of(terms, lambda: Transforms(inputs.frame), OPTIONS)
-    target = response.values(inputs.frame, inputs.labelled)
+    target = response.values(inputs.frame, inputs.labelled).array
     assert_allclose(marks(getattr(target, "codes", target)), theirs["target"], 1e-8, 1e-8)
     numbers = Transforms(ROWS).numbers
     extras = {"offset": terms.offsets, "trials": [terms.trials] if terms.trials else []}
