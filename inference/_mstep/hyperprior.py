@@ -119,6 +119,11 @@ class Hyperprior:
                 x[self.places[name]] = matrix.start_at(earlier[name])
         return x
 
+    def results_at_each(self, points: np.ndarray) -> list[Any]:
+        """Return each result at all these vectors, which are the first axis."""
+        slots = np.array([self._tape.forwards(x)[0] for x in points])
+        return [each and each.read_each(slots) for each in self._results]
+
     def at(self, x: np.ndarray) -> Evaluation:
         """Work out every quantity."""
         return Evaluation(self._tape, self._results, self._records, x)

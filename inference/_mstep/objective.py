@@ -11,9 +11,12 @@ import numpy as np
 from taskgrove.inference._base import Job
 from taskgrove.inference._mstep.evidence import Evidence
 from taskgrove.inference._mstep.hyperprior import Evaluation, Hyperprior
+from taskgrove.inference._mstep.information import guessed_information
 from taskgrove.models._likelihoods import LEAST_NOISE, autocorrelation_of
 from taskgrove.models._priors import Quantity, Variable, fields_with_leaf, in_order, is_learned
 from taskgrove.models._zoo import Hyperparameters, Model, active_specs, block_priors, hyperpriors_of
+
+_ROUNDING = 1e-14
 
 
 class Point(NamedTuple):
@@ -37,6 +40,7 @@ class Objective:
         if design.times is not None:
             declared = declared._replace(autocorrelation=autocorrelation_of(model))
         self._declared = declared
+        self._layout = design.layout
         self.prior = prior = Hyperprior(*declared, _learned_spread(declared.noise))
         self.places = prior.places
         self._check_all_are_learned(model, job)
@@ -66,15 +70,30 @@ class Objective:
             groups.setdefault(group, []).extend(places)
         return [np.array(places) for places in groups.values()]
 
+    def guessed_information(self, x: np.ndarray) -> np.ndarray | None:
+        """Guess minus the Hessian at x, unless the log sds diffuse or sticks are broken."""
+        assert self._evidence is not None
+        if self._declared.levels is not None or self._declared.concentrations is not None:
+            return None
+        found = guessed_information(self.prior, x, self._layout, np.asarray(self._evidence.rows))
+        return found if np.isfinite(found).all() else None
+
+    def rounding(self, hyper: Hyperparameters) -> float:
+        """Bound the error of the value. It is a difference of sums of squares over the noise's
+        variance, so where a target has no noise, few of its digits are left."""
+        assert self._evidence is not None
+        return _ROUNDING * float(np.add.reduce(self._evidence.rows / hyper.noise**2))
+
     def use(self, evidence: Evidence) -> None:
         """Take this evidence in place of the last."""
-        for name, quantity in self._declared._asdict().items():
+        if evidence is self._evidence:
+            return
+        for name, quantity in zip(Hyperparameters._fields, self._declared, strict=True):
             # With a gradient of zero, a hyperparameter would silently follow its prior alone.
             if quantity is not None and name not in evidence.covers:
                 raise NotImplementedError(f"{type(evidence).__name__} has no gradient in {name}.")
-        if evidence is not self._evidence:
-            self._evidence = evidence
-            self._latest = None
+        self._evidence = evidence
+        self._latest = None
 
     def point(self, x: np.ndarray) -> Point:
         """Return the hyperparameters at x."""

@@ -9,11 +9,14 @@ from taskgrove.inference._mstep.block import BlockEvidence
 from taskgrove.inference._mstep.evidence import Evidence
 from taskgrove.inference._mstep.objective import Objective, Point
 from taskgrove.inference._runtime import (
-    InverseHessian,
+    Curvature,
+    RecentCurvature,
+    WholeCurvature,
     aitken_extrapolation,
     is_stationary,
     laplace_draws,
     lbfgs_ascent,
+    measured_curvature,
     preconditioner,
     quasi_newton_ascent,
 )
@@ -23,7 +26,8 @@ from taskgrove.models._zoo import Hyperparameters, Model
 _SITE_TOLERANCE = 1e-3  # in sds of a row's f
 _SWEEPS = 4  # of EP, in a round
 _MOST_STALLS = 3
-_FEW = 16  # hyperparameters
+_FEW = 16  # hyperparameters, whose whole curvature is worth measuring
+_MOST_GUESSED = 250  # hyperparameters
 _LEAST_COSTLY_GAIN = 1e-4  # which is that of a step of 0.014 standard errors
 _MOST_WARM_ASCENTS = 8
 _NEAR = 10.0  # a gain after which an ascent leaves little over
@@ -61,15 +65,17 @@ class Search:
         self._function = self.objective.value_and_gradient
         self._bounds = self.objective.bounds
         self._x = self.objective.start
-        self._units = np.ones(len(self._x))
-        self._curvature = InverseHessian(len(self._x))
+        self._curvature: Curvature = RecentCurvature(np.ones(len(self._x)))
+        self._point: tuple[np.ndarray, Point] | None = None
         self._is_new = True
         self._needed_care = False  # whether the last step was left to SciPy
 
     @property
     def point(self) -> Point:
         """These are the hyperparameters, as far as the search has got."""
-        return self.objective.point(self._x)
+        if self._point is None or self._point[0] is not self._x:
+            self._point = self._x, self.objective.point(self._x)
+        return self._point[1]
 
     @property
     def mode(self) -> np.ndarray:
@@ -77,39 +83,61 @@ class Search:
         return self._x
 
     def improve(self, evidence: Evidence, *, measure: bool = True) -> tuple[float, float]:
-        """Take an M-step, after measuring the curvature if asked.
+        """Take an M-step, after measuring the curvature if asked. At first a guess may serve.
 
         Returns the objective before and after it.
         """
-        if measure and self._costly and self._is_new and isinstance(evidence, BlockEvidence):
+        is_new, self._is_new = self._is_new, False
+        if measure and self._costly and is_new and isinstance(evidence, BlockEvidence):
             measure = not self._warm_start(evidence)
-        self._is_new = False
         self.objective.use(evidence)
         before, _ = self._function(self._x)
         require_finite(before)
-        if measure:
+        if measure and not (is_new and self._guess()):
             self._measure()
         return before, self._ascend(before)
 
+    def _guess(self) -> bool:
+        """Start from a guess at the curvature. Says whether there is one."""
+        if not self._steady or not 0 < len(self._x) <= _MOST_GUESSED:
+            return False
+        guess = self.objective.guessed_information(self._x)
+        if guess is not None:
+            self._curvature = WholeCurvature(guess)
+        return guess is not None
+
     def _measure(self) -> None:
         if self._costly and 0 < len(self._x) <= _FEW:
-            self._units = self._curvature.measure(self._function, self._x)
+            self._curvature = measured_curvature(self._function, self._x)
         else:
-            self._units = preconditioner(self._function, self._x, self.objective.parts)
+            self._curvature.units = preconditioner(self._function, self._x, self.objective.parts)
 
     def _ascend(self, before: float) -> float:
         found = None
         if self._steady:
             least_gain = _LEAST_COSTLY_GAIN * self._costly
             found = quasi_newton_ascent(
-                self._function, self._x, self._bounds, self._units, self._curvature, least_gain
+                self._function,
+                self._x,
+                self._bounds,
+                self._curvature,
+                least_gain,
+                self.objective.rounding(self.point.hyper),
             )
         self._needed_care = found is None
         if found is None:
-            self._curvature = InverseHessian(len(self._x))
-            found = lbfgs_ascent(self._function, self._x, before, self._bounds, self._units)
+            units = self._curvature.units
+            self._curvature = RecentCurvature(units)
+            found = lbfgs_ascent(self._function, self._x, before, self._bounds, units)
+        has_come_far = np.abs(found[0] - self._x).max(initial=0) > 1
         self._x, after = found
+        if has_come_far and self._is_steep():
+            self._guess()  # since what was learned so far from the mode would mislead
         return after
+
+    def _is_steep(self) -> bool:
+        slopes = self._curvature.units * self._function(self._x)[1]
+        return bool(slopes @ slopes > _NEAR)
 
     def _warm_start(self, evidence: BlockEvidence) -> bool:
         """Go to the mode of the rough evidence, and learn its curvature. Says whether it could."""
@@ -120,7 +148,8 @@ class Search:
         value, gradient = self._function(self._x)
         if not np.isfinite([value, *gradient]).all():
             return False
-        self._measure()
+        if not self._guess():
+            self._measure()
         for _ in range(_MOST_WARM_ASCENTS):
             before = value
             value = self._ascend(before)
@@ -151,11 +180,15 @@ class Search:
                     break
             unsure = done < 2 or trace[-1] - trace[-2] > 1
             is_stale = unsure and self._needed_care and not self._costly
-            measure = done == 0 or stalls > 0 or is_stale
+            measure = (
+                (done == 0 and not isinstance(self._curvature, WholeCurvature))
+                or stalls > 0
+                or is_stale
+            )
             before, after = self.improve(expectation.evidence, measure=measure)
             trace += [after] if trace else [before, after]
             if settled and after - before < tolerance:
-                if is_stationary(self._function, self._x, self._bounds, self._units):
+                if is_stationary(self._function, self._x, self._bounds, self._curvature.units):
                     return np.array(trace), True
                 stalls = stalls + 1
                 if stalls == _MOST_STALLS:
@@ -182,4 +215,5 @@ class Search:
         draws = laplace_draws(
             self._function, self.objective.value, self._x, np.concatenate(moving), count, rng
         )
-        return np.stack([self.objective.point(x).values["scales"] / at_mode for x in draws])
+        step_factors = self.objective.prior.results_at_each(np.array([*draws]))[0]
+        return np.linalg.norm(step_factors, axis=2) / at_mode

@@ -1,24 +1,26 @@
 """Maximising and probing a smooth function of one vector. Nothing here knows of models.
 
-There are two forms of L-BFGS. Ours keeps the curvature from one round of EM to the next: on 17
-formulas it took 639 evaluations where SciPy's took 989, and it spares a script the import of
-`scipy.optimize`. But it has neither bounds nor a careful line search, so it hands those to SciPy's.
+There are two quasi-Newton searches. Ours keeps the curvature from one round of EM to the next, and
+so takes a third to two thirds of the evaluations of SciPy's L-BFGS. It also spares a script the
+import of `scipy.optimize`. But it has no careful line search, and cannot step onto a bound, so it
+hands those to SciPy's.
 """
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
 import scipy
-from scipy.linalg.blas import dtrsv
+
+from taskgrove.inference._runtime.curvature import Curvature, WholeCurvature
 
 Function = Callable[[np.ndarray], tuple[float, np.ndarray]]  # the value and the gradient
 
 _STEPS = 40  # of L-BFGS, in one ascent
 _LONGEST_STEP = 2.0  # far from the maximum, an unchecked step can land where nothing is finite
 _FINITE_DIFFERENCE = 1e-3
-_MEMORY = 60  # steps
 _LEFT_OVER = 1e-3
-_NEARBY = 0.25
+_NO_GAIN = 2e-7  # twice the gain of a step of 0.0004 standard errors
 _LEAST_CURVATURE = 0.25  # which lets a log have an sd of 2
 
 
@@ -72,84 +74,57 @@ def lbfgs_ascent(
     return best.x, best.fun
 
 
-class InverseHessian:
-    """What the latest steps have shown of the curvature, as L-BFGS keeps it.
-
-    SciPy's would forget it between two ascents, and take most of each to learn it again.
-    """
-
-    def __init__(self, size: int) -> None:
-        self._steps, self._changes = np.zeros((2, 0, size))
-        self._measured_at = np.full(size, np.inf)
-
-    def is_sure_at(self, x: np.ndarray) -> bool:
-        """Whether the whole curvature was measured nearby."""
-        return bool(np.all(np.abs(x - self._measured_at) < _NEARBY))
-
-    def learn(self, step: np.ndarray, fall: np.ndarray) -> None:
-        """`fall` is the gradient before the step, minus that after."""
-        size = step @ fall
-        if size > 1e-12:
-            self._steps = np.vstack([self._steps[1 - _MEMORY :], step / np.sqrt(size)])
-            self._changes = np.vstack([self._changes[1 - _MEMORY :], fall / np.sqrt(size)])
-
-    def measure(self, function: Function, x: np.ndarray) -> np.ndarray:
-        """Learn the whole curvature at x, in one evaluation for each entry. Returns units, as
-        `preconditioner` does."""
-        curvature = np.nan_to_num(_hessian_products(function, x, list(range(len(x)))))
-        sizes, axes = np.linalg.eigh((curvature + curvature.T) / 2)
-        self._measured_at = x
-        for size, axis in zip(np.maximum(np.abs(sizes), 0.1), axes.T, strict=True):
-            self.learn(axis, size * axis)
-        return 1 / np.sqrt(np.maximum(np.abs(curvature.diagonal()), 1))
-
-    def ascent(self, gradient: np.ndarray, units: np.ndarray) -> np.ndarray:
-        """The quasi-Newton step, in the compact form of Byrd, Nocedal and Schnabel (1994)."""
-        S = self._steps
-        if not len(S):
-            return units**2 * gradient / max(np.linalg.norm(units * gradient), 1)
-        Y = self._changes
-        products = S @ self._changes.T
-        first = dtrsv(products, S @ gradient)
-        inner = units**2 * (gradient - first @ Y) / np.square(units * Y).sum(1).mean()
-        return inner + dtrsv(products, first - Y @ inner, trans=1) @ S
+def measured_curvature(function: Function, x: np.ndarray) -> WholeCurvature:
+    """Measure the whole curvature at x, in one evaluation for each entry."""
+    curvature = np.nan_to_num(_hessian_products(function, x, list(range(len(x)))))
+    sizes, axes = np.linalg.eigh((curvature + curvature.T) / 2)
+    return WholeCurvature(axes * np.maximum(np.abs(sizes), 0.1) @ axes.T, measured_at=x)
 
 
 def quasi_newton_ascent(
     function: Function,
     x: np.ndarray,
     bounds: np.ndarray,
-    units: np.ndarray,
-    known: InverseHessian,
+    known: Curvature,
     least_gain: float = 0.0,
+    rounding: float = 0.0,
 ) -> tuple[np.ndarray, float] | None:
-    """Like `lbfgs_ascent`, in far fewer steps, until all but a small share of the gain is made,
-    or all but `least_gain` where the curvature is sure. None where that takes care: at a bound, or
-    where the function is far from quadratic."""
+    """Climb as `lbfgs_ascent` does, in far fewer steps, until all but a small share of the gain is
+    made, or all but `least_gain` where the curvature is sure. An entry that is pressed against its
+    bound stays there. A change in value of less than `rounding` is judged by the slopes instead.
+
+    Returns None where the climb takes care, because the function is far from quadratic.
+    """
     value, gradient = function(x)
+    free = np.where(gradient > 0, x < bounds[1], x > bounds[0])
+    gradient = gradient * free
     gained = 0.0
-    least, most = x + _step_bounds(x, bounds, np.ones(()))
+    least, most = np.maximum(bounds[0], x - _LONGEST_STEP), np.minimum(bounds[1], x + _LONGEST_STEP)
     for _ in range(_STEPS):
-        step = known.ascent(gradient, units)
-        slight = least_gain * known.is_sure_at(x)
-        if not gradient @ step > max(_LEFT_OVER * gained, 2 * slight, 1e-9):
+        step = known.ascent(gradient) * free
+        slight = least_gain and least_gain * known.is_sure_at(x)
+        if not gradient @ step > max(_LEFT_OVER * gained, 2 * slight, _NO_GAIN):
             # What was learned elsewhere may overstate the curvature here, so the slope must agree.
-            is_flat = np.square(units * gradient).sum() < max(gained, 20 * slight, 1e-5)
-            return (x, value) if is_flat else None
+            slopes = known.units * gradient
+            return (x, value) if slopes @ slopes < max(gained, 20 * slight, 1e-5) else None
         step /= max(np.abs(step).max(), 1)
         for _ in range(3):
-            if ((x + step < least) | (x + step > most)).any():
+            ahead = x + step
+            if np.count_nonzero((ahead < least) | (ahead > most)):
                 return (x, value) if gained > 1 else None
-            found, new_gradient = function(x + step)
-            if not (np.isfinite(found) and np.isfinite(new_gradient).all()):
+            found, new_gradient = function(ahead)
+            new_gradient = new_gradient * free
+            by_slopes = (gradient + new_gradient) @ step / 2
+            if not math.isfinite(found + by_slopes):
                 return None
             known.learn(step, gradient - new_gradient)
-            if found > value:
+            gain = by_slopes if abs(found - value) < rounding else found - value
+            if gain > 0:
                 break
             step = step / 4
         else:
             return None
-        x, value, gradient, gained = x + step, found, new_gradient, gained + found - value
+        x, value, gradient, gained = ahead, found, new_gradient, gained + gain
     return x, value
 
 

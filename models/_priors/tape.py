@@ -50,6 +50,10 @@ class Taped:
         """Return this array's part of a vector that has an entry for every slot, as a view."""
         return values[self.start : self.start + self.size].reshape(self.shape)
 
+    def read_each(self, values: np.ndarray) -> np.ndarray:
+        """Do likewise for each row of a matrix."""
+        return values[:, self.start : self.start + self.size].reshape(len(values), *self.shape)
+
     def __getitem__(self, index: Any) -> "Taped":
         return self.tape.gathered(self.slots[index])
 
