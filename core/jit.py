@@ -69,8 +69,8 @@ def bare_kernel(function: Callable) -> Any:
 
 def inlined(function: Callable) -> Any:
     """Compile a step of kernels, which makes no array. Python must never call it."""
-    unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(**_OPTIONS, **unwrapped, _nrt=False, forceinline=True)(function)
+    unwrapped: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return numba.njit(**_OPTIONS, **unwrapped, forceinline=True)(function)
 
 
 def for_kernels(values: np.ndarray, dtype: type = float) -> np.ndarray:

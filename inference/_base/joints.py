@@ -10,19 +10,23 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from taskgrove._core import Array, Float, Int, jax, jitted, jnp, threaded_map
+from taskgrove._core import Array, Float, Int, jax, jitted, jnp
 from taskgrove.inference._base.marginals import Mixture
+from taskgrove.inference._forests import (
+    DenseBlock,
+    TreeMoments,
+    batched_moments,
+    covariance_of_mean,
+    is_small,
+)
 from taskgrove.inference._gaussian import (
     BlockDiffusion,
     BlockPosterior,
     Diffusion,
-    Gaussian,
     Site,
     condition,
-    covariance_of_sum,
     draw_atoms,
     joint_draws,
-    posterior,
     weight_marginals,
 )
 from taskgrove.inference._runtime import numerics
@@ -94,7 +98,7 @@ def _log_sites(sites: Site, values: Float[np.ndarray, "S K D"]) -> Float[np.ndar
     return ((sites.shift[:, None] - by_task @ sites.precision / 2) * by_task).sum((0, 2))
 
 
-def _tree(trees: Edges, number: int) -> Edges:
+def _tree(trees: Edges, number: int | np.ndarray) -> Edges:
     return Edges(trees.parents[number], trees.lengths[number])
 
 
@@ -118,23 +122,25 @@ class OnTrees(Approximation):
     def components(self) -> int:
         return len(self.scale_ratios)
 
-    def marginals(self) -> Iterator[Gaussian]:
-        """Yield each task's posterior in each component."""
-        stretched = map(self.diffusion.stretched, self.scale_ratios)
-        pairs = zip(stretched, unstacked(self.trees), strict=True)
-        return threaded_map(lambda pair: posterior(*pair)[0], pairs, self.diffusion.threads)
+    @property
+    def _step_factors(self) -> Float[np.ndarray, "C D D"]:
+        return self.scale_ratios[:, :, None] * np.asarray(self.diffusion.step_factor)
+
+    def marginals(self) -> Iterator[Mixture]:
+        """Yield each task's posterior, in some of the components at a time."""
+        for found in batched_moments(
+            DenseBlock.none(self.diffusion), self.trees, self._step_factors
+        ):
+            yield Mixture(found.means, found.covariance / len(found.means))
 
     def covariance_of_mean(self, weights: Mixture, rng: np.random.Generator) -> np.ndarray:
-        trees = (_tree(self.trees, number) for number in self._few_components())
-        of_sums = [covariance_of_sum(self.diffusion, edges) for edges in trees]
-        return np.mean(of_sums, 0) / len(self.sites.shift) ** 2
+        trees = _tree(self.trees, self._few_components())
+        factors = np.repeat(np.asarray(self.diffusion.step_factor)[None], len(trees.parents), 0)
+        return covariance_of_mean(DenseBlock.none(self.diffusion), trees, factors)
 
     def covariance_of_mean_in_all(self) -> np.ndarray:
         """Return the same as an average over every component, and not only a few."""
-        pairs = zip(
-            map(self.diffusion.stretched, self.scale_ratios), unstacked(self.trees), strict=True
-        )
-        return np.mean([covariance_of_sum(*pair) for pair in pairs], 0) / len(self.sites.shift) ** 2
+        return covariance_of_mean(DenseBlock.none(self.diffusion), self.trees, self._step_factors)
 
     def from_noise(self, component: int, noise: Float[np.ndarray, "S E+1 D"]) -> np.ndarray:
         """Turn a standard normal vector for each node into a draw of the weights."""
@@ -172,10 +178,10 @@ class GivenScales(Approximation):
     def components(self) -> int:
         return len(self.log_sds)
 
-    def marginals(self) -> Iterator[Gaussian]:
+    def marginals(self) -> Iterator[Mixture]:
         """Yield each task's posterior in each component."""
         for means, roots in map(self._roots, range(self.components)):
-            yield Gaussian(means, roots.mT @ roots)
+            yield Mixture(means[None], roots.mT @ roots)
 
     def covariance_of_mean(self, weights: Mixture, rng: np.random.Generator) -> np.ndarray:
         return weights.covariance.mean(0) / len(weights.covariance)
@@ -202,11 +208,12 @@ class GivenAssignments(Approximation):
     def components(self) -> int:
         return len(self.assignments)
 
-    def marginals(self) -> Iterator[Gaussian]:
+    def marginals(self) -> Iterator[Mixture]:
         """Yield each task's posterior in each component."""
         for assignments in self.assignments:
             found = weight_marginals(self.diffusion, assignments, np.arange(int(self.atoms)))
-            yield jax.device_get(found)
+            means, covariance = jax.device_get(found)
+            yield Mixture(means[None], covariance)
 
     def covariance_of_mean(self, weights: Mixture, rng: np.random.Generator) -> np.ndarray:
         """Take the covariance among the components' means from that among draws."""
@@ -257,14 +264,31 @@ class WithBlock(Approximation):
         model = self.model.stretched(self.scale_ratios[number])
         return BlockPosterior(model, _tree(self.trees, number))
 
+    def moments(self) -> Iterator[TreeMoments]:
+        """Yield the posterior of a block that `is_small`, in some of the components at a time."""
+        factors = self.scale_ratios[:, :, None] * self.model.step_factor
+        return batched_moments(DenseBlock.of(self.model), self.trees, factors)
+
     def covariance_of_mean(self, weights: Mixture, rng: np.random.Generator) -> np.ndarray:
-        trees = (_tree(self.trees, number) for number in self._few_components())
-        return np.mean([BlockPosterior(self.model, each).covariance_of_mean() for each in trees], 0)
+        few = self._few_components()
+        return self._covariance_of_mean(
+            _tree(self.trees, few), np.ones_like(self.scale_ratios[few])
+        )
 
     def covariance_of_mean_in_all(self) -> np.ndarray:
         """Return the same as an average over every component, and not only a few."""
-        each = map(self.component, range(self.components))
-        return np.mean([posterior.covariance_of_mean() for posterior in each], 0)
+        return self._covariance_of_mean(self.trees, self.scale_ratios)
+
+    def _covariance_of_mean(self, trees: Edges, ratios: Float[np.ndarray, "C D"]) -> np.ndarray:
+        model = self.model
+        if not is_small(model):
+            pairs = zip(map(model.stretched, ratios), unstacked(trees), strict=True)
+            return np.mean([BlockPosterior(*pair).covariance_of_mean() for pair in pairs], 0)
+        found = covariance_of_mean(
+            DenseBlock.of(model), trees, ratios[:, :, None] * model.step_factor
+        )
+        places = np.argsort(np.append(model.varying, model.shared))
+        return found[places[:, None], places]
 
     def _draw_from(self, component: int, count: int, rng: np.random.Generator) -> Draws:
         posterior = self.component(component)

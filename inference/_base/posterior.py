@@ -166,12 +166,12 @@ def mixture_of(joint: OnTrees | GivenScales | GivenAssignments, job: Job) -> Mix
     """Gather each task's posterior from the components of a joint one."""
     means: list[np.ndarray] = []
     covariance = np.zeros(joint.sites.precision.shape)
-    for marginals in joint.marginals():
-        job.progress("Averaging the weights", len(means), joint.components)
-        require_finite(*marginals)
-        means.append(marginals.mean)
-        covariance += marginals.covariance
-    return Mixture(np.stack(means), covariance / len(means))
+    for some in joint.marginals():
+        job.progress("Averaging the weights", sum(map(len, means)), joint.components)
+        require_finite(*some)
+        means.append(some.means)
+        covariance += len(some.means) / joint.components * some.covariance
+    return Mixture(np.concatenate(means), covariance)
 
 
 def _predictive_noise(

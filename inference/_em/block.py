@@ -1,6 +1,7 @@
 """The E-step where a shared block stands beside the weights that diffuse."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from taskgrove.inference._em.expectation import (
     TreeExpectation,
     WeightsExpectation,
 )
+from taskgrove.inference._forests import is_small
 from taskgrove.inference._gaussian import (
     BlockDiffusion,
     BlockMarginals,
@@ -35,7 +37,7 @@ from taskgrove.inference._gaussian import (
 from taskgrove.inference._mstep import BlockEvidence, Point, Search
 from taskgrove.inference._tree_search import Forest
 from taskgrove.models._trees import Edges, depths
-from taskgrove.models._zoo import Hyperparameters, Model, level_covariance
+from taskgrove.models._zoo import Hyperparameters, Model, all_weights, level_covariance
 
 _BUDGET = 2e10  # multiplications, for the components of the posterior
 _LEAST_COMPONENTS = 4
@@ -79,9 +81,12 @@ class BlockExpectation(WeightsExpectation[BlockEvidence]):
 
         new_task, new_cross = at_mode.new_leaf(depths(self.edges)[: len(apart)][~apart].mean())
         is_at_mode = not forest.learned and forest.shares is None
-        posteriors = [at_mode] if is_at_mode else map(joint.component, range(count))
         of_levels = level_covariance(mode.values, self._layout)
-        weights, terms = _mixture_of(posteriors, count, new_cross, of_levels, job)
+        if not is_at_mode and is_small(block):
+            weights, terms = _mixture_in_batches(joint, new_cross, of_levels, job)
+        else:
+            posteriors = [at_mode] if is_at_mode else map(joint.component, range(count))
+            weights, terms = _mixture_of(posteriors, count, new_cross, of_levels, job)
         return Averaged(joint, weights, Mixture(new_task.mean[None], new_task.covariance), terms)
 
 
@@ -139,3 +144,38 @@ def _mixture_of(
         with_block[shared:], with_varying, with_block[:shared], posterior.model.nested
     )
     return mixture, TermMixture(np.stack(term_means), spread, of_levels)
+
+
+def _mixture_in_batches(
+    joint: WithBlock, new_cross: np.ndarray, of_levels: np.ndarray, job: Job
+) -> tuple[Mixture, TermMixture | None]:
+    """Do as `_mixture_of` does, for a small block, on many trees at once."""
+    model = joint.model
+    means: list[np.ndarray] = []
+    block_means = []
+    sums: Any = 0, 0, 0
+    for found in joint.moments():
+        job.progress("Averaging the weights", sum(map(len, means)), joint.components)
+        require_finite(*found)
+        means.append(found.means)
+        block_means.append(found.block_means)
+        more = found.covariance, found.cross_covariance, found.block_covariance
+        sums = [total + part / joint.components for total, part in zip(sums, more, strict=True)]
+    own, cross, among = sums
+    shared = len(model.shared)
+    values, terms = np.split(np.concatenate(block_means), [shared], axis=1)
+    weights = all_weights(np.concatenate(means), values[:, None], model.shared)
+    with_shared = cross[..., :shared]
+    of_shared = np.broadcast_to(among[:shared, :shared], (len(own), shared, shared))
+    joined = np.block([[own, with_shared], [with_shared.mT, of_shared]])
+    places = np.argsort(np.append(model.varying, model.shared))
+    mixture = Mixture(weights, joined[:, places[:, None], places])
+    if not job.design.layout.has_terms:
+        return mixture, None
+    if model.nested is not None:
+        terms = np.hstack([terms, model.nested.given(weights, terms)])
+    with_varying = np.concatenate([cross[..., shared:], new_cross[None]])
+    spread = TermCovariances(
+        among[shared:, shared:], with_varying, among[:shared, shared:], model.nested
+    )
+    return mixture, TermMixture(terms, spread, of_levels)

@@ -23,8 +23,18 @@ from taskgrove.inference._gaussian.diffusion import (
     unwhitened_slope,
     whitened_draws,
 )
-from taskgrove.inference._gaussian.message_loops import lift, padded_width, to_standard_root
-from taskgrove.inference._gaussian.messages import Gaussian, Site, condition, draw_nodes
+from taskgrove.inference._gaussian.message_loops import (
+    Passes,
+    downward,
+    draws,
+    factorise,
+    padded_width,
+    pass_up,
+    perturbed_solve,
+    solve,
+    upward,
+)
+from taskgrove.inference._gaussian.messages import Gaussian, Site, condition, draw_nodes, sandwiched
 from taskgrove.inference._gaussian.nested import NestedFactor, NestedSums, pattern_of
 from taskgrove.inference._gaussian.nested_loops import NestedRows, Pattern
 from taskgrove.inference._gaussian.rough_block import RoughBlock

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.blas import dtrsm
 
-from taskgrove._core import Array, EitherArray, Float, cores, jax, segment_sum
+from taskgrove._core import Array, EitherArray, Float, cores, jax
 from taskgrove.inference._gaussian import message_loops as loops
 from taskgrove.inference._gaussian import messages as _messages
 from taskgrove.inference._gaussian.messages import Gaussian, Site
-from taskgrove.models._trees import Edges
+from taskgrove.models._trees import Edges, stacked
 
 _LEAST_SHARED = 50_000  # tasks times weights squared, below which threads only get in the way
 _THREADS_BYTES = 2e9
@@ -46,9 +46,12 @@ class Diffusion(NamedTuple):
     @np.errstate(all="ignore")  # as in compiled code, the caller looks for what is not finite
     def whitened(self) -> tuple[Site, Float[np.ndarray, "D D"]]:
         """Return the sites and the root's factor, in coordinates where Λ is the identity."""
-        factor = np.asarray(self.step_factor)
         sites = Site(*map(np.asarray, self.sites))
-        return _messages.whiten(sites, factor), dtrsm(1.0, factor, self.root_factor, lower=True)
+        return _messages.whiten(sites, np.asarray(self.step_factor)), self.whitened_root()
+
+    def whitened_root(self) -> Float[np.ndarray, "D D"]:
+        """Return the root's factor alone, likewise."""
+        return dtrsm(1.0, np.asarray(self.step_factor), self.root_factor, lower=True)
 
     def stretched(self, ratios: Float[np.ndarray, " D"]) -> "Diffusion":
         """Multiply each weight's scale by its ratio."""
@@ -175,12 +178,9 @@ def evidence_and_gradient(diffusion: Diffusion, edges: Edges) -> tuple[float, Gr
 def covariance_of_sum(diffusion: Diffusion, edges: Edges) -> Float[np.ndarray, "D D"]:
     """Return Cov(Σ_k w_k), which is that sum's response to a shift given to every task."""
     sites, root_factor = diffusion.whitened()
-    count = len(sites.shift)
-    passed = loops.upward(sites, edges, root_factor)
-    gains = loops.node_gains(passed)
-    inner = passed.parents - count
-    totals = segment_sum(gains[:count], inner[:count], len(gains) - count)
-    loops.send_columns_up(gains[count:], inner[count:], totals)
-    spreads = loops.node_spreads(passed, gains)
-    whitened = spreads[:count].sum(0) + (totals.mT @ spreads[count:] @ totals).sum(0)
-    return diffusion.step_factor @ whitened @ diffusion.step_factor.T
+    shifts = np.broadcast_to(np.asarray(diffusion.step_factor).T, sites.precision.shape)
+    passes = loops.Passes.empty(
+        sites.precision[None], shifts[None], stacked([edges]), root_factor[None]
+    )
+    loops.pass_up(passes)
+    return passes.gram[0]

@@ -12,8 +12,6 @@ from taskgrove._core import Array, EitherArray, Float, jax, jnp
 from taskgrove.datasets._terms import INTERCEPT
 from taskgrove.models._trees import Edges, step_sds
 
-_TINY = 6  # weights
-
 
 class Site(NamedTuple):
     """A Gaussian factor exp(shift·w - w·precision·w / 2). The precision may be singular."""
@@ -58,22 +56,27 @@ class Messages(NamedTuple):
     inner_parents: Array
 
 
-def _sandwiched(matrices: EitherArray, factor: Float[EitherArray, "D D"]) -> EitherArray:
-    """factor' · M · factor. NumPy is slow at many tiny products, so those become one."""
-    size = len(factor)
-    if not isinstance(matrices, np.ndarray) or size > _TINY or matrices.size < 100 * size**2:
+def sandwiched(matrices: EitherArray, factor: Float[EitherArray, "... D D"]) -> EitherArray:
+    """Return F' M F for each symmetric M. A stack of C factors has a stack of K matrices for each.
+
+    NumPy is slow at many tiny products, so the matrices are put one under another.
+    """
+    if not isinstance(matrices, np.ndarray) or matrices.ndim < 3:
         return factor.T @ matrices @ factor
-    return (matrices.reshape(-1, size**2) @ np.kron(factor, factor)).reshape(matrices.shape)
+    count, size = matrices.shape[-3:-1]
+    half = matrices.reshape(*matrices.shape[:-3], count * size, size) @ factor
+    shape = *half.shape[:-2], count, size, size
+    return (half.reshape(shape).mT.reshape(half.shape) @ factor).reshape(shape)
 
 
 def whiten(sites: Site, factor: Float[EitherArray, "D D"]) -> Site:
     """The same sites, as factors on u, where w = factor · u."""
-    return Site(_sandwiched(sites.precision, factor), sites.shift @ factor)
+    return Site(sandwiched(sites.precision, factor), sites.shift @ factor)
 
 
 def colour(gaussian: Gaussian, factor: Float[EitherArray, "D D"]) -> Gaussian:
     """The distribution of w = factor · u."""
-    return Gaussian(gaussian.mean @ factor.T, _sandwiched(gaussian.covariance, factor.T))
+    return Gaussian(gaussian.mean @ factor.T, sandwiched(gaussian.covariance, factor.T))
 
 
 def _absorb(site: Site, length: Array) -> tuple[Conditional, Array]:

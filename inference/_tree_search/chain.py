@@ -1,23 +1,19 @@
 """One Markov chain on the coalescent tree of the tasks, and on its share."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from taskgrove._core import Float
-from taskgrove.inference._gaussian import (
-    BlockDiffusion,
-    BlockPosterior,
-    Diffusion,
-    whitened_draws,
-)
+from taskgrove._core import Bool, Float, bare_kernel
+from taskgrove.inference._base import require_finite
+from taskgrove.inference._forests import DenseBlock
+from taskgrove.inference._gaussian import BlockDiffusion, BlockPosterior, Diffusion, whitened_draws
+from taskgrove.inference._tree_search.block_draws import BlockState, redraw_block
 from taskgrove.inference._tree_search.greedy_loops import greedy_tree
-from taskgrove.inference._tree_search.regrafting import UNIFORMS, regraft, send_all, tree_state
-from taskgrove.inference._tree_search.share import (
-    SHARE_UNIFORMS,
-    SharePrior,
-    move_share,
-)
+from taskgrove.inference._tree_search.regrafting import UNIFORMS, regraft
+from taskgrove.inference._tree_search.share import SHARE_UNIFORMS, SharePrior, move_share
+from taskgrove.inference._tree_search.tree_state import TreeState, send_all, write_edges
 from taskgrove.models._trees import Edges, star, with_variances
 
 MOVES_A_TASK = 3  # in a sweep
@@ -25,65 +21,156 @@ SHARE_MOVES = 6  # likewise
 
 
 class TreeDraw(NamedTuple):
+    """One state of a chain, or a stack of them."""
+
     edges: Edges  # of the coalescent tree
-    variances: Float[np.ndarray, " 2"]  # m λ and m (1 - λ)
+    variances: Float[np.ndarray, "... 2"]  # m λ and m (1 - λ)
+
+    @classmethod
+    def joined(cls, stacks: "Sequence[TreeDraw]") -> "TreeDraw":
+        """Put one stack after another."""
+        edges = Edges(*map(np.concatenate, zip(*(each.edges for each in stacks), strict=True)))
+        return cls(edges, np.concatenate([each.variances for each in stacks]))
+
+    def at(self, places: int | np.ndarray | None) -> "TreeDraw":
+        """Index a stack, or with None make one of a single state."""
+        parents, lengths = self.edges
+        return TreeDraw(Edges(parents[places], lengths[places]), self.variances[places])
 
     def stretched(self, leaf_units: Float[np.ndarray, " K"]) -> Edges:
-        """The tree on which the weights diffuse."""
-        return with_variances(self.edges, self.variances[0], self.variances[1], leaf_units)
+        """Return the tree on which the weights diffuse."""
+        on_tree, own = self.variances[..., :1], self.variances[..., 1:]
+        return with_variances(self.edges, on_tree, own, leaf_units)
 
     @property
-    def share(self) -> float:
-        return float(self.variances[0] / self.variances.sum())
+    def share(self) -> Float[np.ndarray, "..."]:
+        """The tree's share λ."""
+        return self.variances[..., 0] / self.variances.sum(-1)
+
+
+class Frame(NamedTuple):
+    """A diffusion in coordinates u where Λ is the identity, and the root's prior is diagonal."""
+
+    diffusion: Diffusion  # in the weights' own coordinates
+    basis: Float[np.ndarray, "D D"]  # the weights are basis · u
+    root_sds: Float[np.ndarray, " D"]
+
+    @classmethod
+    def of(cls, diffusion: Diffusion) -> "Frame":
+        """Whiten by Λ's factor, and turn to the left singular vectors of the root's."""
+        root_factor = diffusion.whitened_root()
+        require_finite(root_factor)
+        axes, sds, _ = np.linalg.svd(root_factor)
+        return cls(diffusion, diffusion.step_factor @ axes, sds)
+
+    def write_sites(self, sites: Float[np.ndarray, "K D W"]) -> None:
+        """Write each task's site in these coordinates, as [J h]."""
+        size = len(self.basis)
+        precision, columns = DenseBlock.none(self.diffusion).whitened(self.basis[None])
+        sites[:, :, :size] = precision[0]
+        sites[:, :, size : size + 1] = columns[0]
+
+
+@bare_kernel
+def _sweep(
+    tree: TreeState,
+    prior: SharePrior,
+    block: BlockState,
+    for_moves: Float[np.ndarray, "S moves 5"],
+    for_shares: Float[np.ndarray, "S moves 4"],
+    for_block: Float[np.ndarray, "S P"],
+    redraws: Bool[np.ndarray, " S"],
+    draws: TreeDraw,
+) -> None:
+    """Make S sweeps, and write the state after each into the `draws`."""
+    sites = tree.messages[len(tree.terms) : -1]
+    for sweep in range(len(redraws)):
+        regraft(tree, for_moves[sweep])
+        move_share(tree, prior, for_shares[sweep])
+        parents, lengths = draws.edges.parents[sweep], draws.edges.lengths[sweep]
+        write_edges(tree, parents, lengths)
+        draws.variances[sweep, 0], draws.variances[sweep, 1] = tree.variances[0], tree.variances[1]
+        if redraws[sweep]:
+            redraw_block(block, parents, lengths, tree.variances, for_block[sweep], sites)
+            send_all(tree)
 
 
 class Chain:
-    """It starts at the Greedy-Rate1 tree of a draw of the weights on the star."""
+    """It starts at the Greedy-Rate1 tree of a draw of the weights on the star.
 
-    def __init__(self, diffusion: Diffusion, prior: SharePrior, rng: np.random.Generator) -> None:
-        leaves, size = diffusion.sites.shift.shape
+    Args:
+        frame: The diffusion, with any shared block at its mean.
+        prior: That of the tree's share and of Λ's multiplier.
+        rng: The chain's own source of chance.
+        block: A small shared block, for the chain to draw as it goes.
+    """
+
+    def __init__(
+        self,
+        frame: Frame,
+        prior: SharePrior,
+        rng: np.random.Generator,
+        block: DenseBlock | None = None,
+    ) -> None:
+        leaves, size = frame.diffusion.sites.shift.shape
         noise = rng.standard_normal((1, leaves + 1, size))
         with np.errstate(all="ignore"):
-            (points,) = whitened_draws(diffusion)(star(leaves), noise)
+            (points,) = whitened_draws(frame.diffusion)(star(leaves), noise)
             greedy, _ = greedy_tree(points)
         # Its own heights are those of noisy points, and far from what the prior expects.
         expected = 2 / np.arange(leaves - 1, 0, -1) - 2 / leaves
-        parents = np.asarray(greedy.parents)
-        self._tree = tree_state(*diffusion.whitened(), parents, expected)
+        self._tree = TreeState.of(np.asarray(greedy.parents), expected, size)
         self._tree.variances[:] = prior.first_variances()
-        send_all(self._tree)
         self._prior = prior
         self._rng = rng
+        self._dense = block
+        self._sites = self._tree.sites
+        self.take(frame)
 
-    def sweep(self) -> None:
-        tree = self._tree
-        moves = MOVES_A_TASK * len(tree.sites)
-        regraft(tree, self._rng.random((moves, UNIFORMS)))
-        move_share(tree, self._prior, self._rng.random((SHARE_MOVES, SHARE_UNIFORMS)))
+    @property
+    def tree(self) -> TreeState:
+        """The present tree, with its messages."""
+        return self._tree
+
+    def take(self, frame: Frame) -> None:
+        """Go on from the present tree, under this Λ."""
+        self._frame = frame
+        self._tree.sds[1] = frame.root_sds
+        frame.write_sites(self._sites)
+        dense = self._dense or DenseBlock.none(frame.diffusion)
+        self._block = BlockState.of(dense, frame.basis, frame.root_sds, self.draw().edges)
+        self._send_sites()
+
+    def _send_sites(self) -> None:
+        """Make the messages anew, after a change in the tasks' sites."""
+        send_all(self._tree)
+
+    def run(self, redraws: Bool[np.ndarray, " S"], is_kept: Bool[np.ndarray, " S"]) -> TreeDraw:
+        """Make S sweeps, after some of which the small block is drawn. Returns the kept states."""
+        count, edges = len(redraws), len(self._tree.slot) - 1
+        trees = Edges(np.empty((count, edges), np.int64), np.empty((count, edges)))
+        draws = TreeDraw(trees, np.empty((count, 2)))
+        for_moves = self._rng.random((count, MOVES_A_TASK * len(self._tree.ranked), UNIFORMS))
+        for_shares = self._rng.random((count, SHARE_MOVES, SHARE_UNIFORMS))
+        for_block = self._rng.standard_normal((count, len(self._block.value)))
+        _sweep(
+            self._tree, self._prior, self._block, for_moves, for_shares, for_block, redraws, draws
+        )
+        return draws.at(is_kept)
 
     def draw(self) -> TreeDraw:
-        tree = self._tree
-        order = np.argsort(tree.height, kind="stable")
-        parents = np.argsort(order)[tree.parent[order[:-1]]]
-        heights = tree.height[order]
-        return TreeDraw(Edges(parents, heights[parents] - heights[:-1]), tree.variances.copy())
+        """Return the present state."""
+        count = len(self._tree.slot) - 1
+        edges = Edges(np.empty(count, np.int64), np.empty(count))
+        write_edges(self._tree, *edges)
+        return TreeDraw(edges, self._tree.variances.copy())
 
-    def redraw_block(self, block: BlockDiffusion) -> None:
-        """Gibbs's step for a shared block, given the chain's tree. It moves the tasks' shifts."""
-        edges = self.draw().stretched(np.ones(len(block.sites.shift)))
+    def redraw_large_block(self, block: BlockDiffusion) -> None:
+        """Take Gibbs's step for a large block, given the tree. It moves the tasks' shifts."""
+        basis = self._frame.basis
+        block = block._replace(step_factor=self._frame.diffusion.step_factor)
+        edges = self.draw().stretched(np.ones(len(self._sites)))
         noise = self._rng.standard_normal((1, block.width))
         (values,) = BlockPosterior(block, edges).draw_block(noise)
-        self._take_shifts(block.split().given(values).sites.shift @ block.step_factor)
-
-    def take(self, diffusion: Diffusion) -> None:
-        """Go on from the present tree, under another Λ."""
-        sites, self._tree.root_factor[:] = diffusion.whitened()
-        self._take_precisions(sites.precision)
-        self._take_shifts(sites.shift)
-
-    def _take_precisions(self, precisions: Float[np.ndarray, "K D D"]) -> None:
-        self._tree.sites[:, :, : precisions.shape[1]] = precisions
-
-    def _take_shifts(self, shifts: Float[np.ndarray, "K D"]) -> None:
-        self._tree.sites[:, :, shifts.shape[1]] = shifts
-        send_all(self._tree)
+        self._sites[:, :, len(basis)] = block.split().given(values).sites.shift @ basis
+        self._send_sites()

@@ -7,12 +7,9 @@ import numpy as np
 
 from taskgrove._core import cores, threaded_map
 from taskgrove.inference._base import EM, Job
-from taskgrove.inference._gaussian import (
-    BlockDiffusion,
-    Diffusion,
-    evidence_of,
-)
-from taskgrove.inference._tree_search.chain import SHARE_MOVES, Chain, TreeDraw
+from taskgrove.inference._forests import DenseBlock, is_small
+from taskgrove.inference._gaussian import BlockDiffusion, Diffusion, evidence_of
+from taskgrove.inference._tree_search.chain import SHARE_MOVES, Chain, Frame, TreeDraw
 from taskgrove.inference._tree_search.shape import Shape
 from taskgrove.inference._tree_search.share import (
     SHARE_UNIFORMS,
@@ -20,7 +17,7 @@ from taskgrove.inference._tree_search.share import (
     propose_variances,
 )
 from taskgrove.inference._tree_search.tips import TIPS, TipChain
-from taskgrove.models._trees import Edges, depths
+from taskgrove.models._trees import Edges, depths, stacked
 
 MOST_LEAVES_MOVED = 4 * TIPS  # past which the tasks hang from the tips of a small tree
 _CHAINS = 2
@@ -32,12 +29,17 @@ _TUNINGS = 8  # of the shape of Λ, during it
 _FEW = 256  # tasks, up to which the chains are at full length, and more of their trees are kept
 _BLOCK_BUDGET = 5e9  # of a chain, for its draws of a shared block
 _LEAST_BLOCK_GAP = 4  # sweeps between two of those
+_STRETCH = 2e6  # of a chain's work, between two looks at the progress and at Ctrl-C
+
+
+def _work_of_a_message(size: int) -> float:
+    return (size + 4) ** 2.5
 
 
 def default_sweeps(tasks: int, size: int) -> int:
     """By the work that a sweep takes, and never by the clock, so that a seed settles the result."""
-    of_a_message = (size + 4) ** 2.5
-    sweeps = np.clip(_BUDGET / of_a_message * np.clip(np.sqrt(_FEW / tasks), 0.25, 1), *_SWEEPS)
+    sweeps = _BUDGET / _work_of_a_message(size) * min(max((_FEW / tasks) ** 0.5, 0.25), 1)
+    sweeps = min(max(sweeps, _SWEEPS[0]), _SWEEPS[1])
     return max(int(sweeps * share_afforded(size)), _LEAST_IF_WIDE)
 
 
@@ -53,55 +55,60 @@ def sample_trees(
     job: Job,
     block: BlockDiffusion | None = None,
     eta: float | None = None,
-) -> tuple[list[list[TreeDraw]], Diffusion]:
-    """Each chain's draws, after its burn-in, evenly thinned; and the diffusion that they are of.
+) -> tuple[list[TreeDraw], Diffusion]:
+    """Return each chain's draws after its burn-in, evenly thinned, and the diffusion they are of.
 
     Given the `eta` of an LKJ prior, that may keep less of the shape of the Λ that is given.
     """
     leaves, size = diffusion.sites.shift.shape
     sweeps = method.sweeps or default_sweeps(leaves, size)
     wanted = -(-method.trees * (4 if leaves <= _FEW else 1) // _CHAINS)
-    kept = set(np.linspace(sweeps - 1, int(_BURN_IN * sweeps), wanted).round().astype(int))
-    threads = min(cores(), _CHAINS)
+    is_kept = np.zeros(sweeps, bool)
+    is_kept[np.linspace(sweeps - 1, int(_BURN_IN * sweeps), wanted).round().astype(int)] = True
+
+    dense = DenseBlock.of(block) if block is not None and is_small(block) else None
+    large = block if dense is None else None
+    gap = max(int(sweeps * (block.work if block else 0) / _BLOCK_BUDGET), _LEAST_BLOCK_GAP)
+    is_due = np.arange(1, sweeps + 1) % gap == 0
+    redraws = is_due & (dense is not None)
+
+    work = leaves * _work_of_a_message(size)
+    threads = min(cores(), _CHAINS) if sweeps * work >= _STRETCH / 2 else 1
+    frame = Frame.of(diffusion)
 
     def begin(number: int) -> Chain:
         rng = np.random.default_rng([job.seed, 7, number])
         if leaves <= MOST_LEAVES_MOVED:
-            return Chain(diffusion, prior, rng)
-        return TipChain(diffusion, prior, rng, default_sweeps(TIPS, size) // 2)
+            return Chain(frame, prior, rng, dense)
+        return TipChain(frame, prior, rng, default_sweeps(TIPS, size) // 2, dense)
+
+    def advance(chain: Chain, done: int, end: int) -> TreeDraw:
+        draws = chain.run(redraws[done:end], is_kept[done:end])
+        if large is not None and is_due[end - 1]:
+            chain.redraw_large_block(large)
+        return draws
 
     chains = list(threaded_map(begin, range(_CHAINS), threads if leaves > MOST_LEAVES_MOVED else 1))
-    draws: list[list[TreeDraw]] = [[] for _ in chains]
-    gap = max(int(sweeps * (block.work if block else 0) / _BLOCK_BUDGET), _LEAST_BLOCK_GAP)
-
-    def advance(number: int, numbers: range) -> None:
-        for sweep in numbers:
-            chains[number].sweep()
-            if sweep in kept:
-                draws[number].append(chains[number].draw())
-            if block is not None and (sweep + 1) % gap == 0:
-                chains[number].redraw_block(block._replace(step_factor=diffusion.step_factor))
-
-    # Between two looks at the progress, and at Ctrl-C.
-    stretch = max(default_sweeps(leaves, size) // 12, 1) if sweeps * leaves > 10_000 else 60
+    shape = None if eta is None or size == 1 else Shape(diffusion, eta, job.design.layout.task_bars)
     ends = np.linspace(0, int(_BURN_IN * sweeps), _TUNINGS + 1).astype(int)
-    shape = (
-        Shape(diffusion, eta, job.design.layout.task_bars) if eta is not None and size > 1 else None
-    )
     tunings = set(ends[ends > 0].tolist() if shape else ())
-    for done, end in pairwise(sorted({*range(0, sweeps, stretch), *tunings, sweeps})):
+    pauses = {*range(0, sweeps, max(int(_STRETCH / work), 1)), *tunings, sweeps}
+    pauses |= set(range(gap, sweeps, gap) if large else ())
+    stretches = []
+    for done, end in pairwise(sorted(pauses)):
         job.progress("Sampling trees", done, sweeps)
-        list(threaded_map(partial(advance, numbers=range(done, end)), range(_CHAINS), threads))
+        stretches.append(list(threaded_map(partial(advance, done=done, end=end), chains, threads)))
         if shape and end in tunings:
-            diffusion = shape.tuned_on([x.draw().stretched(np.ones(leaves)) for x in chains])
+            trees = stacked([chain.draw().stretched(np.ones(leaves)) for chain in chains])
+            frame = Frame.of(shape.tuned_on(trees))
             for chain in chains:
-                chain.take(diffusion)
-    return draws, diffusion
+                chain.take(frame)
+    return [TreeDraw.joined(each) for each in zip(*stretches, strict=True)], frame.diffusion
 
 
 def sample_share(
     diffusion: Diffusion, edges: Edges, prior: SharePrior, count: int, job: Job
-) -> list[list[TreeDraw]]:
+) -> list[TreeDraw]:
     """The same for a known tree, on which only λ and m move."""
     leaves = len(diffusion.sites.shift)
     own = depths(edges)[:leaves]
@@ -123,10 +130,11 @@ def sample_share(
                 "Sampling the tree's share", number * each + max(sweep - burn_in, 0), count
             )
             for uniforms in rng.random((2 * SHARE_MOVES, SHARE_UNIFORMS)):
-                proposal, log_ratio = propose_variances(prior, variances, weights, uniforms)
+                *moved, log_ratio = propose_variances(prior, *variances, weights, uniforms)
+                proposal = np.array(moved)
                 there = log_evidence(proposal)
                 if np.log1p(-uniforms[3]) < log_ratio + there - now:
                     variances, now = proposal, there
-            chain.append(TreeDraw(edges, variances))
-        draws.append(chain[burn_in:])
+            chain.append(variances)
+        draws.append(TreeDraw(stacked([edges] * each), np.array(chain[burn_in:])))
     return draws

@@ -9,11 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, log_expit
 
-from taskgrove._core import (
-    Float,
-    numba_kernel,
-)
-from taskgrove.inference._tree_search.regrafting import TreeState, send_all, take_all_back
+from taskgrove._core import Float, bare_kernel, inlined
+from taskgrove.inference._tree_search.tree_state import TreeState, send_all, take_back
 from taskgrove.models._priors import PositivePrior, as_prior, is_learned
 
 SHARE_UNIFORMS = 4  # for one move
@@ -55,7 +52,7 @@ def share_prior(share: PositivePrior, scale: PositivePrior, scale_at_mode: float
     return SharePrior(logits, multiplier, float(expit(median)))
 
 
-@numba_kernel
+@inlined
 def _interpolated(table: np.ndarray, x: float) -> float:
     if len(table) == 0:
         return 0.0
@@ -66,38 +63,46 @@ def _interpolated(table: np.ndarray, x: float) -> float:
     return table[below] + (place - below) * (table[below + 1] - table[below])
 
 
-@numba_kernel
-def _log_prior(prior: SharePrior, variances: np.ndarray) -> float:
-    of_share = _interpolated(prior.share, np.log(variances[0] / variances[1]))
-    return of_share + _interpolated(prior.multiplier, np.log(variances[0] + variances[1]))
+@inlined
+def _log_prior(prior: SharePrior, on_tree: float, own: float) -> float:
+    of_share = _interpolated(prior.share, np.log(on_tree / own))
+    return of_share + _interpolated(prior.multiplier, np.log(on_tree + own))
 
 
-@numba_kernel
+@bare_kernel
 def propose_variances(
-    prior: SharePrior, variances: np.ndarray, weights: int, uniforms: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """New variances, and the log of the prior's ratio. The move is symmetric in logit λ, log m."""
-    # Its sizes range from the prior's reach to the least that so many weights could pin a
-    # variance to, so none needs tuning.
-    step = (2 * uniforms[0] - 1) * _LONGEST_STEP * weights ** (-uniforms[1] / 2)
-    proposal = variances.copy()
-    if len(prior.share) and len(prior.multiplier) and uniforms[2] < 0.7:
-        proposal[int(uniforms[2] < 0.35)] *= np.exp(step)
+    prior: SharePrior, on_tree: float, own: float, weights: int, uniforms: np.ndarray
+) -> tuple[float, float, float]:
+    """Return two new variances, and the log of the prior's ratio.
+
+    The move is symmetric in logit λ and log m. Its sizes range from the prior's reach to the least
+    that so many weights could pin a variance to, so none needs tuning.
+    """
+    before = _log_prior(prior, on_tree, own)
+    ratio = np.exp((2 * uniforms[0] - 1) * _LONGEST_STEP * weights ** (-uniforms[1] / 2))
+    moves_one = len(prior.share) > 0 and len(prior.multiplier) > 0 and uniforms[2] < 0.7
+    if moves_one and uniforms[2] < 0.35:
+        own *= ratio
+    elif moves_one:
+        on_tree *= ratio
     elif len(prior.share):
-        proposal[0] *= np.exp(step)
-        proposal *= variances.sum() / proposal.sum()
+        back = (on_tree + own) / (ratio * on_tree + own)
+        on_tree, own = back * ratio * on_tree, back * own
     elif len(prior.multiplier):
-        proposal *= np.exp(step)
-    return proposal, _log_prior(prior, proposal) - _log_prior(prior, variances)
+        on_tree, own = ratio * on_tree, ratio * own
+    return on_tree, own, _log_prior(prior, on_tree, own) - before
 
 
-@numba_kernel
+@inlined
 def move_share(tree: TreeState, prior: SharePrior, uniforms: Float[np.ndarray, "moves 4"]) -> None:
-    weights = tree.sites.shape[0] * tree.sites.shape[1]
+    """Make one move for each row of uniforms."""
+    variances = tree.variances
+    weights = len(tree.ranked) * tree.sds.shape[1]
     for move in range(len(uniforms)):
-        before = tree.variances.copy()
-        proposal, log_ratio = propose_variances(prior, before, weights, uniforms[move])
-        tree.variances[0], tree.variances[1] = proposal[0], proposal[1]
-        if not np.log1p(-uniforms[move, 3]) < log_ratio + send_all(tree):
-            take_all_back(tree)
-            tree.variances[0], tree.variances[1] = before[0], before[1]
+        on_tree, own = variances[0], variances[1]
+        variances[0], variances[1], log_ratio = propose_variances(
+            prior, on_tree, own, weights, uniforms[move]
+        )
+        if not np.log(1 - uniforms[move, 3]) < log_ratio + send_all(tree):
+            take_back(tree, len(tree.slot))
+            variances[0], variances[1] = on_tree, own

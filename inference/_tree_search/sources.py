@@ -6,7 +6,7 @@ import numpy as np
 
 from taskgrove._core import Bool, Float, InputError, jax
 from taskgrove.inference._base import EM, Job, Method, OnTrees
-from taskgrove.inference._gaussian import BlockDiffusion, Diffusion
+from taskgrove.inference._gaussian import BlockDiffusion, Diffusion, posterior
 from taskgrove.inference._tree_search.chain import TreeDraw
 from taskgrove.inference._tree_search.ensemble import grow
 from taskgrove.inference._tree_search.known import tree_and_inputs
@@ -19,11 +19,12 @@ from taskgrove.inference._tree_search.sampler import (
 from taskgrove.inference._tree_search.share import share_prior
 from taskgrove.models._inputs import Inputs
 from taskgrove.models._priors import PositivePrior, is_learned, specs_of
-from taskgrove.models._trees import Edges, depths, stacked, with_variances
+from taskgrove.models._trees import Edges, depths, star, with_variances
 from taskgrove.models._zoo import AnyModel, Model, lkj_strength, reads_inputs, tree_share_prior
 
 _WELL_MIXED = 100  # sweeps
-_STARS = 2 / 3  # their share of the components, where the trees carry nothing
+_MOST_STARS = 0.5  # of the components, since one chain may have found what the other missed
+_COMPARED = 6  # draws of each chain
 _MOST_DRAWN_SCALES = 128  # since their curvature takes a gradient for each
 
 
@@ -144,35 +145,60 @@ class SampledTrees(NamedTuple):
             ratios = mode.scale_ratios(count, np.random.default_rng(self.job.seed))
         units = np.ones(len(diffusion.sites.shift))
         is_brief = (self.method.sweeps or default_sweeps(len(units), size)) < _WELL_MIXED
-        forest = _forest_of(chains, units, diffusion, ratios, is_brief and len(prior.share) > 0)
+        stars = _share_of_stars(chains, diffusion) if is_brief and len(prior.share) else 0.0
+        forest = _forest_of(chains, units, diffusion, ratios, stars)
         return forest if len(prior.share) else forest._replace(shares=None)
 
     def of_tasks(self, kept: np.ndarray) -> "SampledTrees":
         return self
 
 
+def _share_of_stars(chains: list[TreeDraw], diffusion: Diffusion) -> float:
+    """Return how much of the trees' pull on the weights is chance.
+
+    Brief chains hold on to chance groups, which longer ones would average away. So each moves the
+    tasks' means from the star's by dᵢ = δ + its own error. The multiple of their average that is
+    nearest to δ is about 1 − |d₁ − d₂|² / |d₁ + d₂|², and stars make up the rest. A move's size is
+    that of the change in the rows' predictors.
+    """
+    count = len(diffusion.sites.shift)
+    metric = diffusion.sites.precision.mean(0)
+
+    def squared(move: np.ndarray) -> float:
+        return float(np.sum(move @ metric * move))
+
+    on_star = posterior(diffusion, star(count))[0].mean
+    ratios = np.ones((_COMPARED, len(metric)))
+    moves = []
+    of_thinning = 0.0  # the squared error that reading only a few draws adds
+    for chain in chains:
+        places = np.linspace(0, len(chain.variances) - 1, _COMPARED).round().astype(int)
+        joint = OnTrees(diffusion, chain.at(places).stretched(np.ones(count)), ratios)
+        means = np.concatenate([some.means for some in joint.marginals()])
+        moves.append(means.mean(0) - on_star)
+        of_thinning += squared(np.diff(means, axis=0)) / (2 * _COMPARED**2)
+    first, second = moves
+    apart = max(squared(first - second) - of_thinning, 0)
+    together = squared(first + second) - of_thinning
+    return apart / together if apart < _MOST_STARS * together else _MOST_STARS
+
+
 def _forest_of(
-    chains: list[list[TreeDraw]],
+    chains: list[TreeDraw],
     units: np.ndarray,
     diffusion: Diffusion,
     ratios: Float[np.ndarray, "C D"],
-    with_stars: bool = False,
+    share_of_stars: float = 0.0,
 ) -> Forest:
-    """Brief chains hold on to some chance groups, which a longer one would average away. So among
-    their trees stand some stars: the more, the less of the variation the trees carry."""
-    draws = [draw for chain in chains for draw in chain]
-    places = np.linspace(0, len(draws) - 1, len(ratios)).round().astype(int)
-    shares = np.array([[draw.share for draw in chain] for chain in chains])
-    share_of_stars = with_stars * _STARS * (1 - shares.mean()) ** 2
-    stars = np.diff(np.floor(share_of_stars * np.arange(len(places) + 1)))
-    chosen = [
-        (draws[i]._replace(variances=np.array([0.0, 1.0])) if is_star else draws[i]).stretched(
-            units
-        )
-        for i, is_star in zip(places, stars, strict=True)
-    ]
-    shown = [with_variances(each.edges, each.share, 1 - each.share, units) for each in draws]
-    return Forest(OnTrees(diffusion, stacked(chosen), ratios), stacked(shown), True, shares)
+    """Spread the components evenly over the chains' draws, with stars in place of some."""
+    draws = TreeDraw.joined(chains)
+    shares = draws.share
+    chosen = draws.at(np.linspace(0, len(shares) - 1, len(ratios)).round().astype(int))
+    is_star = np.diff(np.floor(share_of_stars * np.arange(len(ratios) + 1))) > 0
+    chosen.variances[is_star] = 0.0, 1.0
+    shown = with_variances(draws.edges, shares[:, None], 1 - shares[:, None], units)
+    joint = OnTrees(diffusion, chosen.stretched(units), ratios)
+    return Forest(joint, shown, True, shares.reshape(len(chains), -1))
 
 
 def samples_trees(model: AnyModel, method: Method) -> bool:

@@ -1,6 +1,7 @@
 """The shared block's evidence, gradient, marginals and draws, against one dense Gaussian."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -23,10 +24,13 @@ from taskgrove.inference._base import (
     over_noise,
     variances,
 )
-from taskgrove.inference._em.block import _mixture_of
+from taskgrove.inference._em.block import _mixture_in_batches, _mixture_of
+from taskgrove.inference._forests import DenseBlock, moments
 from taskgrove.inference._mstep.block import BlockEvidence
 from taskgrove.inference._sites import exact_summary
-from taskgrove.models._trees import Edges, stacked, star
+from taskgrove.inference._tree_search.block_draws import BlockState, redraw_block
+from taskgrove.inference._tree_search.chain import Frame
+from taskgrove.models._trees import Edges, stacked, star, with_variances
 from taskgrove.models._zoo import Hyperparameters
 
 
@@ -342,3 +346,53 @@ def test_the_rough_evidence_lacks_only_the_levels_ties(problem):
         )
         slope = np.sum(getattr(gradient, name) * step)
         assert slope == pytest.approx((above - below) / 2, rel=1e-3, abs=1e-9), name
+
+
+@given(problems, st.sampled_from([1, 100_000]))
+def test_many_trees_at_once_average_as_the_dense_posteriors_do(problem, batch):
+    layout, rng = problem.design.layout, np.random.default_rng(0)
+    model = problem.evidence.summary.with_block(problem.hyper, layout)
+    parents, lengths = problem.edges
+    trees = [Edges(parents, lengths * rng.random(len(lengths))) for _ in range(3)]
+    ratios = rng.uniform(0.5, 2, (3, len(problem.varying)))
+    joint = WithBlock(model, stacked(trees), ratios, np.zeros(layout.dense_width))
+    new_cross = np.zeros((len(problem.varying), layout.dense_width - len(layout.shared)))
+    with patch.object(moments, "_BATCH", batch):
+        weights, terms = _mixture_in_batches(joint, new_cross, np.eye(0), Job(problem.design, 0))
+        of_mean = joint.covariance_of_mean_in_all()
+
+    dense = []
+    for problem.edges, ratio in zip(trees, ratios, strict=True):
+        step = ratio[:, None] * problem.hyper.step_factor
+        dense.append(problem.dense(problem.hyper._replace(step_factor=step))[1:])
+    means, covariances = map(np.array, zip(*dense, strict=True))
+    covariance, places = covariances.mean(0), problem.places
+    assert_allclose(weights.means, means[:, places], atol=1e-9)
+    design = Problem(10_001, layout, False, False).design
+    new_task = Mixture(weights.means[:1, :1], weights.covariance[:1])
+    found = Predictor(Loadings.of(design), weights, new_task, terms, None)
+    columns = problem.columns_of(design)
+    assert_allclose(found.means, columns @ means.T, atol=1e-9)
+    assert_allclose(found.within, variances(columns, covariance), atol=1e-9)
+    assert_allclose(of_mean, covariance[places[:, :, None, None], places].mean((0, 2)), atol=1e-9)
+
+
+@given(problems)
+def test_a_chain_draws_the_block_from_its_dense_posterior(problem):
+    model = problem.evidence.summary.with_block(problem.hyper, problem.design.layout)
+    frame, dense = Frame.of(model.split().own), DenseBlock.of(model)
+    state = BlockState.of(dense, frame.basis, frame.root_sds, problem.edges)
+    sites = np.zeros((TASKS, len(frame.basis), 8))
+    drawn = []
+    for noise in np.eye(model.width + 1, model.width, -1):
+        redraw_block(state, *problem.edges, np.array([0.6, 0.3]), noise, sites)
+        drawn.append(state.value * dense.sds)
+    shifts = model.split().given(drawn[-1]).sites.shift
+    assert_allclose(sites[:, :, len(frame.basis)], shifts @ frame.basis, atol=1e-9)
+
+    problem.edges = with_variances(problem.edges, 0.6, 0.3, np.ones(TASKS))
+    _, mean, covariance = problem.dense(problem.hyper)
+    block = TASKS * len(problem.varying) + np.arange(model.width)
+    steps = np.array(drawn)[1:] - drawn[0]
+    assert_allclose(drawn[0], mean[block], atol=1e-9)
+    assert_allclose(steps.T @ steps, covariance[block[:, None], block], atol=1e-9)

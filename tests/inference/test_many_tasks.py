@@ -20,6 +20,7 @@ from taskgrove.inference._gaussian import (
 from taskgrove.inference._mstep import TreeEvidence
 from taskgrove.inference._star import WideStar
 from taskgrove.inference._tree_search import tips
+from taskgrove.inference._tree_search.chain import Frame
 from taskgrove.inference._tree_search.share import SharePrior
 from taskgrove.models._trees import Edges, anchors, depths, shared_paths, star
 from taskgrove.models._zoo import Hyperparameters
@@ -67,24 +68,42 @@ def test_tasks_are_dealt_to_tips_as_an_enumeration_says():
     chances = np.array(
         [factorial(sum(x)) * factorial(4 - sum(x)) * np.exp(fits[range(4), x].sum()) for x in ways]
     )
-    state, counts = np.array([0, 1, 0, 1]), dict.fromkeys(ways, 0)
+    state, counts = np.array([0, 1, 0, 1], np.uint32), dict.fromkeys(ways, 0)
     for _ in range(3000):
         for _ in range(12):
-            tips.deal(lifted, values, state, rng.random((4, 2)), rng.standard_exponential((4, 2)))
+            luck = rng.random((4, 2)), rng.standard_exponential((4, 2))
+            tips.deal(lifted, values, state, np.bincount(state), *luck)
         counts[tuple(state)] += 1
     assert chisquare(list(counts.values()), 3000 * chances / chances.sum()).pvalue > 1e-3
 
 
-def test_a_chain_on_tips_keeps_the_evidence_of_the_tree_that_it_draws(float64):
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_a_site_is_read_at_a_tips_weights_as_its_formula_says(size):
     rng = np.random.default_rng(0)
-    diffusion = Diffusion(random_sites(rng, 300, 2, 4), np.diag([0.7, 0.4]), np.eye(2))
+    (precision,), (shift,) = random_sites(rng, 1, size, 9)
+    lifted = np.zeros((3, size, 4))
+    lifted[:, :, : size + 1] = np.column_stack([precision + np.eye(size), shift])
+    values = rng.normal(size=(2, size))
+    logs = values @ shift - np.sum(values @ (precision + np.eye(size)) * values, 1) / 2
+    for margin, expected in (1e-9, 1), (-1e-9, 0):
+        state = np.array([0, 0, 1], np.uint32)
+        luck = np.full((3, 1), 0.99), np.array([[logs[0] - logs[1] + margin], [-np.inf], [-np.inf]])
+        tips.deal(lifted, values, state, np.bincount(state), *luck)
+        assert state.tolist() == [expected, 0, 1]
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_a_chain_on_tips_keeps_the_evidence_of_the_tree_that_it_draws(size):
+    rng = np.random.default_rng(0)
+    step = np.diag([0.7, 0.4, 0.5][:size])
+    diffusion = Diffusion(random_sites(rng, 300, size, 4), step, np.tri(size))
     flat = np.zeros(50)
-    chain = tips.TipChain(diffusion, SharePrior(flat, flat, 0.5), rng, 2)
+    chain = tips.TipChain(Frame.of(diffusion), SharePrior(flat, flat, 0.5), rng, 2)
     for _ in range(3):
-        chain.sweep()
+        chain.run(np.zeros(1, bool), np.zeros(1, bool))
         chain._move_share()
-        tree = chain._tree
-        kept = tree.terms[tree.side, np.arange(len(tree.side))].sum() + chain._own_evidence
+        terms = chain.tree.terms[chain.tree.slot]
+        kept = terms[:, 0].sum() - np.log(terms[:, 1]).sum() / 2 + chain._own_evidence
         assert_allclose(kept, evidence_of(diffusion, chain.draw().stretched(np.ones(300))))
 
 

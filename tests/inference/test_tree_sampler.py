@@ -22,7 +22,7 @@ from taskgrove._state.tree_checks import sampler_warnings
 from taskgrove.inference import EM
 from taskgrove.inference._gaussian.diffusion import Diffusion, evidence_of
 from taskgrove.inference._gaussian.messages import Site
-from taskgrove.inference._tree_search.sampler import Chain
+from taskgrove.inference._tree_search.chain import Chain, Frame
 from taskgrove.inference._tree_search.share import share_prior
 from taskgrove.models import WeightDiffusion
 from taskgrove.models._trees.edges import stacked, with_variances
@@ -71,17 +71,16 @@ def test_on_four_tasks_it_matches_an_enumeration(share):
 
 
 def after_sweeps(chain, count):
-    for _ in range(count):
-        chain.sweep()
+    chain.run(np.zeros(count, bool), np.zeros(count, bool))
     return chain.draw()
 
 
 @pytest.mark.parametrize("leaves", [4, 9])
-@pytest.mark.slow
 def test_with_no_rows_it_returns_the_prior(leaves):
     silent = Site(np.zeros((leaves, 2, 2)), np.zeros((leaves, 2)))
     prior = share_prior(dist.Beta(2.0, 3.0), dist.HalfNormal(1.5), 0.4)
-    chain = Chain(Diffusion(silent, np.eye(2), np.eye(2)), prior, np.random.default_rng(0))
+    frame = Frame.of(Diffusion(silent, np.eye(2), np.eye(2)))
+    chain = Chain(frame, prior, np.random.default_rng(0))
     draws = [after_sweeps(chain, 50) for _ in range(800)]
 
     waits = np.diff([heights(each.edges)[leaves - 1 :] for each in draws])
@@ -105,14 +104,17 @@ def test_the_messages_that_it_keeps_are_those_of_its_tree(seed, leaves, size):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(leaves, 2, size)) * (rng.random((leaves, 1, 1)) < 0.8)
     sites = Site(X.mT @ X, (rng.normal(size=(leaves, 1, 2)) @ X)[:, 0])
-    diffusion = Diffusion(sites, np.tril(rng.random((size, size))) + np.eye(size), np.eye(size))
-    chain = Chain(diffusion, share_prior(dist.Beta(1.0, 1.0), dist.HalfNormal(), 1.0), rng)
+    step, root = np.tril(rng.random((2, size, size))) + np.eye(size)
+    diffusion = Diffusion(sites, step, root * (rng.random(size) < 0.8))
+    prior = share_prior(dist.Beta(1.0, 1.0), dist.HalfNormal(), 1.0)
+    chain = Chain(Frame.of(diffusion), prior, rng)
     edges, variances = after_sweeps(chain, 3)
-    tree = chain._tree
-    kept = tree.terms[tree.side, np.arange(2 * leaves - 1)].sum()
+    tree = chain.tree
     whole = with_variances(edges, *variances, np.ones(leaves))
+    kept = tree.terms[tree.slot, 0].sum() - np.log(tree.terms[tree.slot, 1]).sum() / 2
     assert kept == pytest.approx(evidence_of(diffusion, whole), abs=1e-8)
-    assert_allclose(tree.ranked, np.sort(tree.height[leaves:]), rtol=0)
+    assert (np.diff(tree.height[tree.ranked]) > 0).all()
+    assert tree.merges[tree.ranked].tolist() == list(range(1, leaves + 1))
 
 
 def pagels_covariances(given, shares):
@@ -217,3 +219,17 @@ def test_strong_correlations_neither_hide_clusters_nor_pass_for_them():
     groups, on_the_tree = fitted_to(rng.normal(np.arange(100)[:, None] % 2 * 2.0, 0.25, (100, 3)))
     assert [len(each) for each in groups] == [50, 50]
     assert on_the_tree < 0.65
+
+
+@pytest.mark.parametrize(("jitter", "least", "most"), [(0.05, 0.0, 0.1), (1.0, 0.15, 0.5)])
+def test_stars_stand_in_for_the_trees_that_brief_chains_hold_by_chance(jitter, least, most):
+    """The weights are in two tight clusters, or else in none."""
+    rng = np.random.default_rng(0)
+    weights = np.sqrt(1 - jitter**2) * rng.normal(size=(2, 8))[np.arange(60) % 2]
+    weights += jitter * rng.normal(size=weights.shape)
+    task, X = np.repeat(range(60), 6), rng.normal(size=(360, 7))
+    y = weights[task, 0] + (X * weights[task, 1:]).sum(1) + rng.normal(size=360)
+    data = tg.Tasks.from_arrays(X, y, task, smooth=[])
+    fits = (tg.fit(data, method=EM(sweeps=24), seed=seed) for seed in range(6))
+    lengths = np.array([record_of(each).posterior.joint.trees.lengths for each in fits])
+    assert least <= np.mean(~lengths[..., 60:].any(-1)) <= most
