@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import InputError, dist, whole_number
-from taskgrove.datasets._bases import spline_for
+from taskgrove.datasets._bases import Tally, spline_for
 from taskgrove.datasets._columns import Column, estimated_bytes
 from taskgrove.datasets._encoding import (
     AUTO,
@@ -90,7 +90,9 @@ def _standard_table(
         term.check(frame)
     schema = Schema(target, "task", labels, columns, False, structure)
     check_shared_size(schema.layout.dense_width, structure.groupings, "task")
-    curves = tuple(SplineCurve(x, spline_for(frame[x].to_numpy())) for x in structure.smooth)
+    curves = tuple(
+        SplineCurve(x, spline_for(Tally.of(frame[x].to_numpy()))) for x in structure.smooth
+    )
     shares = (1 / len(target.ratings),) * len(target.ratings) if target.ratings else ()
     centre, unit = np.zeros(len(columns)), np.ones(len(columns))
     return schema, Scaling(centre, unit, 0.0, 1.0, curves, rating_shares=shares)

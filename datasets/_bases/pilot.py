@@ -9,15 +9,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.special import chdtrc
 
 from taskgrove._core import Float, Int
+from taskgrove.datasets._bases.mixed_equations import MixedRows, MixedSolution
 from taskgrove.datasets._bases.splines import (
     USUAL_KNOTS,
     Axis,
     Beyond,
     Spline,
+    Tally,
     axes_for,
     spline_for,
 )
@@ -57,65 +58,39 @@ class _Pilot:
         self._sample = sample
         self.shares = sample.shares
         X, z, weights, task = sample[:4]
-        self._A = np.hstack([X, *bases])
         widths = [X.shape[1], *(basis.shape[1] for basis in bases)]
         self._owners = np.repeat(np.arange(-1, len(bases)), widths)  # each column's curve
-        self._own = X[:, sample.varying]
-        size = len(sample.varying)
-        places = size * task[:, None] + np.arange(size)
-        entries = (weights[:, None] * self._own).ravel(), places.ravel()
-        self._to_tasks = sparse.csr_array((*entries, size * np.arange(len(z) + 1))).T
-        self._own_gram = self._by_task(self._own)
-        self._cross = self._by_task(self._A)
-        rooted = np.sqrt(weights)[:, None] * self._A
-        self._plain_gram = rooted.T @ rooted
+        self._rows = MixedRows(np.hstack([X, *bases]), X[:, sample.varying], task, weights)
+        self._rows_left = max(weights.sum() - X.shape[1], 1)
 
-        self._task_ridges = np.ones(size)
+        self._task_ridges = np.ones(len(sample.varying))
         self._ridges = np.full(len(self._owners), 1e-4)
         self._z = np.clip(z, *np.quantile(z, [0.025, 0.975])) if sample.has_wild_rows else z
         self._effects = np.zeros(sample.levels.shape)  # of each row's levels
         for _ in range(_ROUNDS - 1):
-            self._update(*self._solve())
+            self._solve()
+            self._update()
         self._solve()
 
-    def _by_task(self, columns: Float[np.ndarray, "N P"]) -> Float[np.ndarray, "K V P"]:
-        """Z' W times these columns."""
-        return (self._to_tasks @ columns).reshape(-1, self._own.shape[1], columns.shape[1])
-
-    def _explained(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """The tasks' part of a product, Σₖ leftₖ' (Zₖ' W Zₖ + ridges)⁻¹ rightₖ."""
-        return np.tensordot(left, self._inverses @ right, ([0, 1], [0, 1]))
-
-    def _solve(self) -> tuple[np.ndarray, np.ndarray]:
+    def _solve(self) -> None:
         """Find β and b by generalised least squares, and keep the residuals and the noise."""
-        weights = self._sample.weights
-        self._inverses = np.linalg.inv(self._own_gram + np.diag(self._task_ridges))
-        self._gram = self._plain_gram - self._explained(self._cross, self._cross)
-        self._gram += np.diag(self._ridges)
-        self._covariance = np.linalg.inv(self._gram)
-        of_z = self._by_task(self._z[:, None])
-        shift = (weights * self._z) @ self._A - self._explained(self._cross, of_z)[:, 0]
-        beta = self._covariance @ shift
-        b = (self._inverses @ (of_z - self._cross @ beta[:, None]))[..., 0]
-        self._residuals = self._z - self._A @ beta - (self._own * b[self._sample.task]).sum(1)
-        self._rows_left = max(weights.sum() - (self._owners < 0).sum(), 1)
-        self._noise = max(weights @ (self._z * self._residuals) / self._rows_left, 1e-10)
-        return beta, b
+        shift = self._sample.weights * self._z
+        self._solved = MixedSolution(self._rows, shift, self._ridges.copy(), self._task_ridges)
+        self._residuals = self._z - self._solved.fitted
+        self._noise = max(shift @ self._residuals / self._rows_left, 1e-10)
 
     def _freedom(self, curve: int) -> float:
         """A curve's effective number of coefficients."""
-        return (1 - self._ridges * self._covariance.diagonal())[self._owners == curve].sum()
+        return self._solved.freedom()[self._owners == curve].sum()
 
-    def _update(self, beta: np.ndarray, b: np.ndarray) -> None:
+    def _update(self) -> None:
         """Take MacKay's step: a variance is its coefficients' sum of squares over their effective
         number. The groupings' levels, and any wild residuals, are then taken out of z."""
         sample = self._sample
         weights = sample.weights
-        moved = self._inverses @ self._cross
-        doubts = np.einsum("kvv->v", self._inverses)
-        doubts += np.einsum("kvp,kvp->v", moved @ self._covariance, moved)
-        of_tasks = np.maximum(len(b) - self._task_ridges * doubts, 1e-6)
-        used = of_tasks.sum() + (1 - self._ridges * self._covariance.diagonal()).sum()
+        beta, b = self._solved.beta, self._solved.b
+        of_tasks = np.maximum(self._solved.own_freedom(), 1e-6)
+        used = of_tasks.sum() + self._solved.freedom().sum()
         noise = weights @ self._residuals**2 / max(weights.sum() - used, 1)
         self._task_ridges = np.clip(noise * of_tasks / (np.square(b).sum(0) + 1e-12), 1e-6, 1e6)
         for curve in range(self._owners[-1] + 1):
@@ -149,7 +124,7 @@ class _Pilot:
         # A task's intercept takes up some of each bin that it has rows in, or nearly all of it.
         cells, cell = np.unique(task * count + bins, return_inverse=True)
         in_cells = np.bincount(cell, weights)
-        in_tasks = self._own_gram[cells // count, 0, 0] + self._task_ridges[0]
+        in_tasks = self._rows.own_gram[cells // count, 0, 0] + self._task_ridges[0]
         variances = self._noise * np.bincount(cells % count, in_cells * (1 - in_cells / in_tasks))
         scores = np.bincount(bins, weights * self._residuals) / np.sqrt(variances + 1e-300)
         sizes = np.unique(np.minimum(np.append(15, _KNOTS[1:]), count))
@@ -167,13 +142,10 @@ class _Pilot:
         them, and q = z' C⁻¹ z. It is the most, over the curve's variance v, of
         −Σ log(1 + v e) / 2 − n log(q − Σ v r² / (1 + v e)) / 2.
         """
-        columns = np.column_stack([basis, self._z])
-        weighted = self._sample.weights[:, None] * columns
-        by_task = self._by_task(columns)
+        gram, cross = self._solved.beside_tasks(np.column_stack([basis, self._z]))
         others = self._owners != curve
-        cross = (self._A.T @ weighted - self._explained(self._cross, by_task))[others]
-        gram = columns.T @ weighted - self._explained(by_task, by_task)
-        gram -= cross.T @ np.linalg.solve(self._gram[np.ix_(others, others)], cross)
+        of_others = self._solved.precision[np.ix_(others, others)]
+        gram -= cross[others].T @ np.linalg.solve(of_others, cross[others])
         variances = np.logspace(-6, 8, 57)[:, None]
         found = []
         for shape in shapes:
@@ -225,21 +197,21 @@ def _judged(pilot: _Pilot, curve: int, x: np.ndarray, spline: Spline) -> _Candid
 class _Feature(NamedTuple):
     """A standardised feature that has a curve."""
 
-    x: Float[np.ndarray, " N"]  # of all the rows
-    weights: Float[np.ndarray, " N"] | None
+    tally: Tally  # of all the rows
     axes: list[Axis]
     most_knots: int
 
     @classmethod
     def of(cls, x: np.ndarray, weights: np.ndarray | None, most: int) -> "_Feature":
-        distinct = np.unique(x)
-        return cls(x, weights, axes_for(distinct), min(len(distinct), len(x) // _LEAST_ROWS, most))
+        tally = Tally.of(x, weights)
+        most = min(len(tally.distinct), len(x) // _LEAST_ROWS, most)
+        return cls(tally, axes_for(tally.distinct), most)
 
     def splines(self, axis: Axis, least: int) -> Iterator[Spline]:
         """Yield those on ever more knots, from `least` on."""
         for count in np.unique(np.minimum(_KNOTS, max(self.most_knots, USUAL_KNOTS))):
             if count >= least:
-                yield spline_for(self.x, self.weights, count, axis)
+                yield spline_for(self.tally, count, axis)
 
 
 def _better(
@@ -283,7 +255,7 @@ def splines_for(
         _Feature.of(x, weights, _MOST_IF_FOUND if are_found else _KNOTS[-1])
         for x in columns.values()
     ]
-    splines = [spline_for(each.x, each.weights, axis=each.axes[0]) for each in features]
+    splines = [spline_for(each.tally, axis=each.axes[0]) for each in features]
     if not any(each.most_knots > USUAL_KNOTS or len(each.axes) > 1 for each in features):
         return dict(zip(columns, splines, strict=True))
 

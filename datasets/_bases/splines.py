@@ -9,6 +9,7 @@ from taskgrove._core import Float
 
 USUAL_KNOTS = 10
 _DEGREE = 3
+_MOST_RUNS = 20_000  # of neighbouring values, at whose means a basis is measured
 _POINTS = 101  # at which a curve is shown
 _REACH = 0.25  # of the knots' range, over which a bend's slope fades beyond them
 _MEMORY = 4.0  # likewise, over which the prior forgets a slope
@@ -186,6 +187,11 @@ def _quantiles(ordered: np.ndarray, count: int) -> np.ndarray:
     return np.interp(np.linspace(0, len(ordered) - 1, count), np.arange(len(ordered)), ordered)
 
 
+def _places(distinct: np.ndarray) -> np.ndarray:
+    """Place sorted values from 0 to 2, half by rank and half by distance."""
+    return np.linspace(0, 1, len(distinct)) + (distinct - distinct[0]) / np.ptp(distinct)
+
+
 def _knots(distinct: np.ndarray, count: int) -> np.ndarray:
     """The usual few stand at quantiles. More are spread half by rank and half by distance, so that
     the tails get their share."""
@@ -193,8 +199,7 @@ def _knots(distinct: np.ndarray, count: int) -> np.ndarray:
     if count < len(distinct) and count <= USUAL_KNOTS:
         knots = _quantiles(distinct, count)
     elif count < len(distinct):
-        places = np.linspace(0, 1, len(distinct)) + (distinct - distinct[0]) / np.ptp(distinct)
-        knots = np.interp(np.linspace(0, 2, count), places, distinct)
+        knots = np.interp(np.linspace(0, 2, count), _places(distinct), distinct)
     # Knots that nearly touch would leave the roughness without digits.
     knots = knots[np.append(np.diff(knots) > 1e-4 * np.ptp(knots), True)]
     knots[[0, -1]] = distinct[[0, -1]]
@@ -209,25 +214,43 @@ def _roughness(knots: np.ndarray) -> Float[np.ndarray, "M+2 M+2"]:
     return second.T * halves.repeat(2) @ second
 
 
-def spline_for(
-    x: Float[np.ndarray, " N"],
-    weights: np.ndarray | None = None,
-    count: int = USUAL_KNOTS,
-    axis: Axis = PLAIN,
-) -> Spline:
+class Tally(NamedTuple):
+    """A feature's values, and the share of the observations at each."""
+
+    distinct: Float[np.ndarray, " V"]  # in order
+    x: Float[np.ndarray, " M"]  # the same, or if they are very many, the means of runs of them
+    shares: Float[np.ndarray, " M"]
+
+    @classmethod
+    def of(cls, x: Float[np.ndarray, " N"], weights: np.ndarray | None = None) -> "Tally":
+        if weights is None:
+            distinct, totals = np.unique(x, return_counts=True)
+        else:
+            distinct, codes = np.unique(x, return_inverse=True)
+            totals = np.bincount(codes, weights)
+        shares = totals / totals.sum()
+        if len(distinct) <= _MOST_RUNS:
+            return cls(distinct, distinct, shares)
+        runs = (_places(distinct) * _MOST_RUNS / 2).astype(int)
+        of_runs = np.bincount(runs, shares)
+        kept = of_runs > 0
+        means = np.bincount(runs, shares * distinct)[kept] / of_runs[kept]
+        return cls(distinct, means, of_runs[kept])
+
+
+def spline_for(tally: Tally, count: int = USUAL_KNOTS, axis: Axis = PLAIN) -> Spline:
     """Make a basis on up to `count` knots that is whitened by the roughness ∫ f''(u)² du, and has
     the line in x projected out over these rows.
 
     With standard normal coefficients, a curve has a mean square of 1 over them.
     """
-    distinct = np.unique(x)
+    distinct, x, shares = tally
     if len(distinct) < 3:  # as in a part of a table
         return Spline(np.array([0.0, 1.0]), np.zeros((4, 1)))
     u = axis.forward(x)
     knots = _knots(axis.forward(distinct), count)
     sizes, directions = np.linalg.eigh(_roughness(knots))
     loadings = directions[:, 2:] / np.sqrt(np.maximum(sizes[2:], 1e-15 * sizes[-1]))
-    shares = np.full(len(x), 1 / len(x)) if weights is None else weights / weights.sum()
 
     # A line is a spline too, whose coefficients are its values at Greville's abscissae.
     padded = np.pad(knots, _DEGREE - 1, "edge")
@@ -254,16 +277,15 @@ def spline_for(
     return spline.mixed(scale * np.eye(loadings.shape[1]))
 
 
-def spline_of_size(x: Float[np.ndarray, " N"], weights: np.ndarray | None, size: int) -> Spline:
+def spline_of_size(tally: Tally, size: int) -> Spline:
     """Make a basis of `size` − 2 bends, which with the constant and the line is mgcv's k.
 
     They are the waves that the prior expects to be largest over these rows, from a richer basis.
     So they are uncorrelated, and nearly those of a thin plate regression spline.
     """
-    spline = spline_for(x, weights, max(USUAL_KNOTS, 2 * size))
-    shares = np.full(len(x), 1 / len(x)) if weights is None else weights / weights.sum()
-    basis = spline.basis(x)[:, : spline.loadings.shape[1]]
-    sizes, waves = np.linalg.eigh(basis.T * shares @ basis)
+    spline = spline_for(tally, max(USUAL_KNOTS, 2 * size))
+    basis = spline.basis(tally.x)[:, : spline.loadings.shape[1]]
+    sizes, waves = np.linalg.eigh(basis.T * tally.shares @ basis)
     count = max(min(size - 2, int((sizes > 1e-12).sum())), 1)
     return spline.mixed(waves[:, ::-1][:, :count])
 

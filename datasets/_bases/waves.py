@@ -25,6 +25,23 @@ def _ranks(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return (np.cumsum(shares) - shares / 2 + (np.arange(count) + 0.5) / count + by_distance) / 3
 
 
+def _plain_waves(
+    x: np.ndarray, knots: np.ndarray, ranks: np.ndarray, width: int
+) -> Float[np.ndarray, "W N"]:
+    """Return the line from 0 to 1, and then the cosines, by Chebyshev's recurrence."""
+    found = np.empty((width, len(x)))
+    if width > 1:
+        found[0] = 1
+        found[1] = np.cos(np.pi * np.interp(x, knots, ranks))
+        twice = 2 * found[1]
+        for before, last, wave in zip(found, found[1:], found[2:], strict=False):
+            np.multiply(twice, last, out=wave)
+            wave -= before
+    low, high = knots[0], knots[-1]
+    found[0] = (np.minimum(np.maximum(x, low), high) - low) / (high - low)
+    return found
+
+
 class Waves(NamedTuple):
     """Over the training rows, each has a mean of 0. Beyond them, each is constant."""
 
@@ -49,17 +66,15 @@ class Waves(NamedTuple):
         values, codes = np.unique(x, return_inverse=True)
         of_values = np.bincount(codes, shares)
         ranks = _ranks(values, of_values)
-        kept = np.unique(np.linspace(0, len(values) - 1, _MOST_KNOTS).round().astype(int))
+        kept = np.linspace(0, len(values) - 1, min(_MOST_KNOTS, len(values))).round().astype(int)
         width = 1 + min(cosines, len(values) - 1) if len(values) > 2 else 1
         below = np.cumsum(of_values) - of_values / 2
-        plain = cls(values[kept], ranks[kept], below[kept], np.zeros(width), np.ones(width))
-        columns = plain.at(values)
-        means = of_values @ columns
-        sds = np.sqrt(of_values @ np.square(columns - means))
+        plain = _plain_waves(values, values[kept], ranks[kept], width)
+        means = plain @ of_values
         # The line is scaled as a feature is, and the cosines all alike.
-        sds[0] = sds[0] if len(values) > 2 else _INDICATOR_SD
-        sds[1:] = np.sqrt(0.5)
-        return plain._replace(means=means, sds=sds)
+        sds = np.full(width, np.sqrt(0.5))
+        sds[0] = np.sqrt(of_values @ np.square(plain[0] - means[0])) if width > 1 else _INDICATOR_SD
+        return cls(values[kept], ranks[kept], below[kept], means, sds)
 
     @property
     def has_levels(self) -> bool:
@@ -77,24 +92,23 @@ class Waves(NamedTuple):
         count = len(self.means)
         return np.maximum(np.arange(count), 1.0) if self.can_bend else np.ones(count)
 
+    def width(self, cosines: int) -> int:
+        """Count the `first` waves."""
+        return len(self.means) if self.has_levels else min(len(self.means), 1 + cosines)
+
     def first(self, cosines: int) -> "Waves":
         """Keep the line and so many cosines."""
-        if self.has_levels:
-            return self
-        return self._replace(means=self.means[: 1 + cosines], sds=self.sds[: 1 + cosines])
+        width = self.width(cosines)
+        return self._replace(means=self.means[:width], sds=self.sds[:width])
 
     def at(self, x: np.ndarray) -> Float[np.ndarray, "N W"]:
         """Return their values at these numbers, or for these rows of indicators."""
         if self.has_levels:
             return (x - self.means) / self.sds
-        low, high = self.knots[[0, -1]]
-        found = np.empty((len(self.means) + 1, len(x)))
-        found[0] = 1
-        found[1] = np.cos(np.pi * np.interp(x, self.knots, self.ranks))
-        for order in range(2, len(self.means)):  # by Chebyshev's recurrence
-            found[order] = 2 * found[1] * found[order - 1] - found[order - 2]
-        found[0] = (np.clip(x, low, high) - low) / (high - low)
-        return (found[:-1].T - self.means) / self.sds
+        found = _plain_waves(x, self.knots, self.ranks, len(self.means))
+        found -= self.means[:, None]
+        found *= 1 / self.sds[:, None]
+        return found.T
 
     def quantiles(self, levels: np.ndarray) -> np.ndarray:
         """Return the knots that are nearest to these quantiles of the training rows."""

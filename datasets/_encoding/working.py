@@ -59,11 +59,13 @@ def without_copies(rows: Rows) -> Rows:
     """
     parts = rows.task, rows.X, rows.levels, rows.covariates, rows.offset, rows.times
     columns = np.column_stack([each for each in parts if each is not None])
-    cells = pd.util.hash_pandas_object(pd.DataFrame(columns), index=False)
-    codes, distinct = pd.factorize(cells.to_numpy() ^ pd.util.hash_array(rows.y))
+    hashes = pd.util.hash_array(columns.ravel()).reshape(columns.shape)
+    multiples = pd.util.hash_array(1 + np.arange(columns.shape[1])) | np.uint64(1)
+    cells = hashes @ multiples
+    codes, distinct = pd.factorize(cells ^ pd.util.hash_array(rows.y))
     if rows.sample_weight is None and len(distinct) == len(rows):
         return rows
-    if 2 * len(np.unique(rows.y)) < len(distinct) and cells.nunique() < len(distinct):
+    if 2 * len(np.unique(rows.y)) < len(distinct) and len(pd.unique(cells)) < len(distinct):
         return rows
     weights = np.bincount(codes, rows.row_weights)
     firsts = np.unique(codes, return_index=True)[1]

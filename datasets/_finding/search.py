@@ -19,8 +19,8 @@ from taskgrove.datasets._finding.candidates import (
     PairCandidate,
     TaskCurveCandidate,
     Trial,
-    evidence_of,
 )
+from taskgrove.datasets._finding.evidence import evidence_of
 from taskgrove.datasets._finding.formulas import open_to
 from taskgrove.datasets._finding.screening import (
     promise_of_curves,
@@ -32,6 +32,7 @@ from taskgrove.datasets._terms import INTERCEPT, Smooth
 
 _LEAST_ROWS = 20
 _MOST_ROWS = 20_000  # that are searched
+_MOST_KEPT = 250_000  # values of the features, whose waves are all kept in memory
 _ROWS_A_TASK = 20  # that a sample keeps, before it leaves out whole tasks
 _MOST_LEVELS = 12  # of a text feature in a pair
 _MOST_SLOPES = 16  # that vary by task in the working model
@@ -92,11 +93,12 @@ def _varying_places(design: Design, schema: Schema) -> list[int]:
 def _features(rows: Rows, schema: Schema) -> list[Feature]:
     """List the features that vary, with those of the most values first."""
     weights = np.ones(len(rows)) if rows.multiplicity is None else rows.multiplicity
+    keeps = rows.X.size <= _MOST_KEPT
     found = []
     for column in schema.columns:
         x = schema.values_of(column.name, rows)
         if column.width <= _MOST_LEVELS and np.ptp(x, axis=0).any():
-            found.append(Feature(column.name, np.ascontiguousarray(x), weights))
+            found.append(Feature(column.name, np.ascontiguousarray(x), weights, keeps))
     return sorted(found, key=lambda feature: -len(feature.waves.knots))
 
 

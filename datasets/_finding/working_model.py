@@ -8,17 +8,16 @@ enter by their score e = ∂ log p / ∂f and their precision p = −∂² log p
 """
 
 from collections.abc import Hashable, Iterable, Iterator
-from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.linalg.lapack import dpotrf, dpotri
 
-from taskgrove._core import Float, segment_sum
+from taskgrove._core import Float
+from taskgrove.datasets._bases import MixedRows, MixedSolution, whiteners
 from taskgrove.datasets._encoding import Design
+from taskgrove.datasets._finding.evidence import Information
 from taskgrove.datasets._finding.scores import RowScores
 
-_FEATURES = "features"
+_LEVEL, _FEATURES = 0, 1  # the first two of the shared parts
 _FIRST_VARIANCE = 0.1
 _VARIANCES = 1e-8, 1e3
 _LEAST_OF_FEATURES = 25.0  # their prior variance, unless they are many
@@ -29,53 +28,32 @@ _RATIOS = 0.7 ** np.array([0.5, 1, 2, 3, 4.5, 6, 8, 10])
 _FURTHEST = 3.0  # that f moves in one step, unless the target is Gaussian
 
 
-class Information(NamedTuple):
-    """What the rows say of some columns' coefficients, with all else integrated out.
-
-    For the working response z and its marginal covariance C, these are B'C⁻¹B and B'C⁻¹z. Where
-    each task has its own coefficients, they have a first axis of tasks.
-    """
-
-    precision: Float[np.ndarray, "*K M M"]
-    score: Float[np.ndarray, "*K M"]
-    # The scores' variance over what the model expects, where the columns are large. It is at
-    # least 1, and discounts the evidence of rows that scatter more there.
-    excess: float
-    # If the noise was moved, what the log marginal likelihood without these columns gains by that.
-    gain: float = 0.0
-
-    def of(self, loadings: Float[np.ndarray, "M W"]) -> "Information":
-        """Return that of some mixtures of the columns."""
-        return self._replace(
-            precision=loadings.T @ self.precision @ loadings, score=self.score @ loadings
-        )
-
-
 class _Columns:
     """Some columns in named parts, each of which has a variance."""
 
     def __init__(self, rows: int) -> None:
         self.values = np.zeros((rows, 0))
         self.spans: dict[Hashable, slice] = {}
-        self.variances: dict[Hashable, float] = {}
+        self.variances = np.zeros(0)
+        self._parts = np.zeros(0, int)  # of the columns
 
     def add(self, name: Hashable, columns: np.ndarray, variance: float) -> None:
         start = self.values.shape[1]
         self.values = np.hstack([self.values, columns])
         self.spans[name] = slice(start, self.values.shape[1])
-        self.variances[name] = variance
+        self._parts = np.append(self._parts, np.full(columns.shape[1], len(self.variances)))
+        self.variances = np.append(self.variances, variance)
 
     @property
     def ridges(self) -> Float[np.ndarray, " P"]:
         """Each column's prior precision."""
-        widths = [span.stop - span.start for span in self.spans.values()]
-        return np.repeat(1 / np.array([*self.variances.values()], float), widths)
+        return 1 / self.variances[self._parts]
 
     def update(self, squares: np.ndarray, freedom: np.ndarray) -> None:
         """Take MacKay's step, from each column's sum of squares and effective number."""
-        for name, span in self.spans.items():
-            found = squares[span].sum() / max(freedom[span].sum(), 1e-12)
-            self.variances[name] = float(np.clip(found, *_VARIANCES))
+        count = len(self.variances)
+        squares, freedom = (np.bincount(self._parts, x, count) for x in (squares, freedom))
+        self.variances = (squares / np.maximum(freedom, 1e-12)).clip(*_VARIANCES)
 
 
 def _orthonormal(columns: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -85,11 +63,9 @@ def _orthonormal(columns: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 
 def _inverse(matrix: np.ndarray) -> np.ndarray:
-    lower, failed = dpotrf(matrix, lower=True)
-    if failed:
-        raise np.linalg.LinAlgError("The working model has no digits left.")
-    half = dpotri(lower, lower=True)[0]
-    return half + np.tril(half, -1).T
+    """Raise LinAlgError if the working model has no digits left."""
+    whitener = np.linalg.inv(np.linalg.cholesky(matrix))
+    return whitener.T @ whitener
 
 
 class WorkingModel:
@@ -102,7 +78,7 @@ class WorkingModel:
         self._shared = _Columns(len(design))
         self._own = _Columns(len(design))
         self._least = _LEAST_OF_FEATURES * (design.size <= _MANY_FEATURES)
-        self._shared.add("level", design.X[:, :1], _VARIANCES[1])
+        self._shared.add(_LEVEL, design.X[:, :1], _VARIANCES[1])
         lines = _orthonormal(design.X[:, 1:], self.shares) if self._least else design.X[:, 1:]
         self._shared.add(_FEATURES, lines, max(self._least, 1.0))
         if design.basis is not None:
@@ -128,9 +104,12 @@ class WorkingModel:
         """Add a term. The model must then `settle` again."""
         (self._own if by_task else self._shared).add(name, columns, variance)
 
+    def _part_with(self, name: Hashable) -> _Columns:
+        return self._own if name in self._own.spans else self._shared
+
     def drop(self, name: Hashable) -> None:
         """Take a term out, by zeroing its columns. The model must then `settle` again."""
-        part = self._own if name in self._own.spans else self._shared
+        part = self._part_with(name)
         part.values[:, part.spans[name]] = 0
 
     def settle(self, steps: int) -> None:
@@ -140,54 +119,28 @@ class WorkingModel:
             self._update_variances()
             self._solve()
 
-    def _by_task(self, own: np.ndarray, columns: np.ndarray) -> Float[np.ndarray, "K V M"]:
-        """Return each task's own' P columns."""
-        count, size = own.shape
-        places = size * self._design.task[:, None] + np.arange(size)
-        entries = (self.precisions[:, None] * own).ravel(), places.ravel()
-        shape = size * self._design.num_tasks, count
-        sums = sparse.csc_array((*entries, size * np.arange(count + 1)), shape) @ columns
-        return sums.reshape(self._design.num_tasks, size, columns.shape[1])
-
-    def _explained(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """Return the tasks' part of a product, Σ_k left_k' (Z_k' P Z_k + ridges)⁻¹ right_k."""
-        return np.tensordot(left, self._inverses @ right, ([0, 1], [0, 1]))
-
     def _solve(self) -> None:
         """Find β and b by generalised least squares on the working response."""
-        A, Z, task = self._shared.values, self._own.values, self._design.task
         scores, self.precisions = self._rows.at(self._f)
         of_levels = self._levels.sum(0)
         shift = scores + self.precisions * (self._f - of_levels)
-        self._inverses = np.linalg.inv(self._by_task(Z, Z) + np.diag(self._own.ridges))
-        self._cross = self._by_task(Z, A)
-        rooted = np.sqrt(self.precisions)[:, None] * A
-        gram = rooted.T @ rooted - self._explained(self._cross, self._cross)
-        self._covariance = _inverse(gram + np.diag(self._shared.ridges))
-
-        of_tasks = segment_sum(Z * shift[:, None], task, self._design.num_tasks)[..., None]
-        self._beta = self._covariance @ (shift @ A - self._explained(self._cross, of_tasks)[:, 0])
-        self._b = (self._inverses @ (of_tasks - self._cross @ self._beta[:, None]))[..., 0]
-        fitted = A @ self._beta + np.einsum("nv,nv->n", Z, self._b[task])
+        rows = MixedRows(self._shared.values, self._own.values, self._design.task, self.precisions)
+        self._solved = MixedSolution(rows, shift, self._shared.ridges, self._own.ridges, _inverse)
         # At the new coefficients, the working response leaves these scores.
-        self.scores = shift - self.precisions * fitted
-        step = fitted + of_levels - self._f
+        self.scores = shift - self.precisions * self._solved.fitted
+        step = self._solved.fitted + of_levels - self._f
         is_free = self._is_first or self._design.family.is_conjugate
-        self._f = self._f + (step if is_free else np.clip(step, -_FURTHEST, _FURTHEST))
+        self._f = self._f + (step if is_free else step.clip(-_FURTHEST, _FURTHEST))
         self._is_first = False
 
     def _update_variances(self) -> None:
-        moved = self._inverses @ self._cross
-        doubts = np.einsum("kvv->v", self._inverses)
-        doubts = doubts + np.einsum("kvp,kvp->v", moved @ self._covariance, moved)
-        of_tasks = len(self._b) - self._own.ridges * doubts
-        of_shared = 1 - self._shared.ridges * self._covariance.diagonal()
-        self._own.update(np.square(self._b).sum(0), of_tasks)
-        self._shared.update(np.square(self._beta), of_shared)
+        solved = self._solved
+        of_tasks, of_shared = solved.own_freedom(), solved.freedom()
+        self._own.update(np.square(solved.b).sum(0), of_tasks)
+        self._shared.update(np.square(solved.beta), of_shared)
         variances = self._shared.variances
-        variances.update(
-            {"level": _VARIANCES[1], _FEATURES: max(variances[_FEATURES], self._least)}
-        )
+        variances[_LEVEL] = _VARIANCES[1]
+        variances[_FEATURES] = max(variances[_FEATURES], self._least)
         used = of_tasks.sum() + of_shared.sum() + self._update_levels()
         self._leverage = min(used / self._rows.count, 0.95)
         self._rows.learn(self._f, self._leverage)
@@ -213,25 +166,22 @@ class WorkingModel:
         """Return each task's sum of these values."""
         return self._design.totals(values)
 
-    def _excess(self, columns: np.ndarray) -> float:
-        sizes = np.einsum("nm,nm->n", columns, columns)
+    def _excess(self, sizes: Float[np.ndarray, " N"]) -> float:
         found = self._rows.squares(self.scores) @ sizes
         return max(found / max(self.precisions @ sizes * (1 - self._leverage), 1e-300), 1.0)
 
-    def information(self, columns: Float[np.ndarray, "N M"], shape: np.ndarray) -> Information:
+    def information(self, columns: Float[np.ndarray, "N M"], sizes: np.ndarray) -> Information:
         """Try some columns whose coefficients all tasks share.
 
-        Their mixtures `shape` say in which rows a larger scatter would mislead.
+        The `sizes` are the term's prior variances in the rows. They say where a larger scatter
+        would mislead.
         """
-        weighted = self.precisions[:, None] * columns
-        by_task = self._by_task(self._own.values, columns)
-        cross = self._shared.values.T @ weighted - self._explained(self._cross, by_task)
-        precision = columns.T @ weighted - self._explained(by_task, by_task)
-        precision -= cross.T @ self._covariance @ cross
-        return Information(precision, self.scores @ columns, self._excess(columns @ shape))
+        precision, cross = self._solved.beside_tasks(columns)
+        precision -= cross.T @ self._solved.covariance @ cross
+        return Information(precision, self.scores @ columns, self._excess(sizes))
 
     def _informations_by_task(
-        self, columns: np.ndarray, excess: float, others: np.ndarray, ratios: Iterable[float]
+        self, columns: np.ndarray, sizes: np.ndarray, others: np.ndarray, ratios: Iterable[float]
     ) -> Iterator[Information]:
         """Try some columns beside these `others` of Z, with the noise's variance times each ratio.
 
@@ -239,18 +189,20 @@ class WorkingModel:
         is −(n log ρ + Σ_k log det(G_k / ρ + ridges) + r'P r / ρ − Σ_k h_k' (G_k / ρ + ridges)⁻¹
         h_k / ρ²) / 2 at a ratio of ρ, where r is what A β leaves, G = Z'P Z and h = Z'P r.
         """
-        of_tasks = np.einsum("nv,nv->n", self._own.values, self._b[self._design.task])
-        left = self.scores / self.precisions + of_tasks
-        both = np.column_stack([self._own.values[:, others], columns, left])
-        sums = self._by_task(both, both)
-        count = len(self._own.ridges[others])
+        solved, rows = self._solved, self._solved.rows
+        left = self.scores / self.precisions + solved.of_tasks
+        both = rows.rooted(np.column_stack([columns, left]))
+        gram = rows.by_task(both, both)
+        cross = rows.by_task(rows.rooted_own, both).take(others, 1)
+        own_gram = rows.own_gram.take(others, 1).take(others, 2)
+        excess = self._excess(sizes)
         at_one = None
         for ratio in (1.0, *ratios):
-            own, cross = np.split(sums[:, :count] / ratio, [count], 2)
-            own = own + np.diag(self._own.ridges[others])
-            rest = sums[:, count:, count:] / ratio - cross.mT @ np.linalg.solve(own, cross)
+            whitener = whiteners(own_gram / ratio, solved.own_ridges[others])
+            explained = whitener @ cross / ratio
+            rest = gram / ratio - explained.mT.copy() @ explained
             deviance = self._rows.count * np.log(ratio) + rest[:, -1, -1].sum()
-            deviance += np.linalg.slogdet(own)[1].sum()
+            deviance -= 2 * np.log(whitener.diagonal(0, 1, 2)).sum()
             at_one = deviance if at_one is None else at_one
             yield Information(rest[:, :-1, :-1], rest[:, :-1, -1], excess, (at_one - deviance) / 2)
 
@@ -260,22 +212,23 @@ class WorkingModel:
         family = self._design.family
         return family.is_conjugate and self._design.se is None and self._leverage > _FEW_ROWS
 
-    def informations_by_task(self, columns: np.ndarray, shape: np.ndarray) -> Iterator[Information]:
+    def informations_by_task(self, columns: np.ndarray, sizes: np.ndarray) -> Iterator[Information]:
         """Try some columns whose coefficients vary by task: at this noise, and at ever smaller."""
-        every = np.arange(len(self._own.ridges))
+        every = np.arange(self._own.values.shape[1])
         ratios = _RATIOS if self._noise_can_hide else ()
-        return self._informations_by_task(columns, self._excess(columns @ shape), every, ratios)
+        return self._informations_by_task(columns, sizes, every, ratios)
 
     def informations_of(self, name: Hashable) -> list[Information]:
         """Try a term that the model has, as if it had not. The tasks' may have a larger noise."""
-        if name in self._own.spans:
-            span = self._own.spans[name]
-            columns = self._own.values[:, span]
-            others = np.delete(np.arange(len(self._own.ridges)), span)
+        part = self._part_with(name)
+        span = part.spans[name]
+        columns = part.values[:, span]
+        sizes = np.square(columns).sum(1)
+        if part is self._own:
+            others = np.delete(np.arange(part.values.shape[1]), span)
             ratios = 1 / _RATIOS if self._noise_can_hide else ()
-            return list(self._informations_by_task(columns, self._excess(columns), others, ratios))
-        span = self._shared.spans[name]
-        precision = np.linalg.inv(self._covariance[span, span])
-        score = precision @ self._beta[span]
-        precision -= np.diag(self._shared.ridges[span])
-        return [Information(precision, score, self._excess(self._shared.values[:, span]))]
+            return list(self._informations_by_task(columns, sizes, others, ratios))
+        precision = np.linalg.inv(self._solved.covariance[span, span])
+        score = precision @ self._solved.beta[span]
+        precision -= np.diag(self._solved.ridges[span])
+        return [Information(precision, score, self._excess(sizes))]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import Float, InputError, quoted
-from taskgrove.datasets._bases import USUAL_KNOTS, Spline, spline_of_size, splines_for
+from taskgrove.datasets._bases import USUAL_KNOTS, Spline, Tally, spline_of_size, splines_for
 from taskgrove.datasets._terms.block import Shape
 from taskgrove.datasets._terms.term import Places, Smooth, Training
 
@@ -99,7 +99,7 @@ class SplineCurve(Curve):
             scaled.append(replace(term, centre=centre, unit=unit))
         columns = {term.name: term.standardised(training.numbers[term.name]) for term in scaled}
         splines = {
-            term.name: spline_of_size(columns.pop(term.name), training.weights, term.size)
+            term.name: spline_of_size(Tally.of(columns.pop(term.name), training.weights), term.size)
             for term in terms
             if term.size is not None
         }

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import Float, InputError, quoted
-from taskgrove.datasets._bases import USUAL_KNOTS, axes_for, spline_for, spline_of_size
+from taskgrove.datasets._bases import USUAL_KNOTS, Tally, axes_for, spline_for, spline_of_size
 from taskgrove.datasets._terms.curve import LEAST_VALUES, SplineCurve, size_asked
 from taskgrove.datasets._terms.term import Training
 
@@ -59,24 +59,25 @@ class CurveBy(SplineCurve):
 
     @classmethod
     def learned(cls, terms: Sequence[Self], training: Training) -> list[Self]:
-        return [term._on(training) for term in terms]  # noqa: SLF001
+        """Each is learned by itself, unlike plain curves."""
+        return [term.trained(training) for term in terms]
 
-    def _on(self, training: Training) -> Self:
+    def trained(self, training: Training) -> Self:
         """Make the basis from the rows where w is not 0, each of which counts as w²."""
         x, w = (training.numbers[name] for name in self.variables)
         counts = np.ones(len(x)) if training.weights is None else training.weights
         own = w != 0
         if len(np.unique(x[own])) < LEAST_VALUES:  # as in a part of a table
-            return replace(self, spline=spline_for(x[:1]))
+            return replace(self, spline=spline_for(Tally.of(x[:1])))
         largest = np.abs(w).max()  # so that no square overflows
         shares = counts[own] * (w[own] / largest) ** 2
         size = largest * np.sqrt(shares.sum() / counts[own].sum())
         term = replace(self, centre=float(x[own].mean()), unit=float(np.ptp(x[own])))
-        u = term.standardised(x[own])
+        tally = Tally.of(term.standardised(x[own]), shares)
         if self.size is None:
-            spline = spline_for(u, shares, USUAL_KNOTS, axes_for(np.unique(u))[0])
+            spline = spline_for(tally, USUAL_KNOTS, axes_for(tally.distinct)[0])
         else:
-            spline = spline_of_size(u, shares, self.size)
+            spline = spline_of_size(tally, self.size)
         term = replace(term, spline=spline, size_of_by=float(size))
         return replace(term, means=tuple(np.average(term.columns(x, w), 0, counts).tolist()))
 

@@ -14,8 +14,8 @@ _CHUNK = 20_000  # rows, whose products are held at once
 
 def products(first: Float[np.ndarray, "N A"], second: Float[np.ndarray, "N B"]) -> np.ndarray:
     """Return each row's product of each of the first columns with each of the second."""
-    width = first.shape[1] * second.shape[1]
-    return (first[:, :, None] * second[:, None]).reshape(len(first), width)
+    by_column = first.T[:, None] * second.T  # so that the innermost loop is over the rows
+    return by_column.reshape(first.shape[1] * second.shape[1], len(first)).T
 
 
 @dataclass(frozen=True)

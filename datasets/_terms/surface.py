@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import Float, InputError, quoted
-from taskgrove.datasets._bases import Spline, likeliest_shape, spline_of_size
+from taskgrove.datasets._bases import Spline, Tally, likeliest_shape, spline_of_size
 from taskgrove.datasets._terms.curve import LEAST_VALUES, size_asked
 from taskgrove.datasets._terms.term import Smooth, Training
 
@@ -42,7 +42,7 @@ def _margin(x: np.ndarray, shares: np.ndarray, size: int) -> tuple[Margin, np.nd
     centre = float(shares @ x)
     reach = np.ptp(x) or 1.0
     unit = float(reach * np.sqrt(shares @ ((x - centre) / reach) ** 2)) or 1.0
-    margin = Margin(centre, unit, spline_of_size((x - centre) / unit, shares, size))
+    margin = Margin(centre, unit, spline_of_size(Tally.of((x - centre) / unit, shares), size))
     # The spline's columns are whitened by the roughness, so a wave's is 1 over its mean square.
     variances = np.maximum(shares @ margin.waves(x)[:, 1:] ** 2, 1e-12)
     spline = margin.spline.mixed(np.diag(variances**-0.5))
@@ -90,11 +90,7 @@ class Surface(Smooth):
                     f"more in {quoted(side)}. For fewer, write s(x, by = {side})."
                 )
 
-    @classmethod
-    def learned(cls, terms: Sequence[Self], training: Training) -> list[Self]:
-        return [term._on(training) for term in terms]  # noqa: SLF001
-
-    def _on(self, training: Training) -> Self:
+    def trained(self, training: Training) -> Self:
         x, z = (training.numbers[name] for name in self.variables)
         counts = np.ones(len(x)) if training.weights is None else training.weights
         shares = counts / counts.sum()

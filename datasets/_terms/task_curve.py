@@ -1,6 +1,5 @@
 """s(x, task, bs = "fs"): each task's own bend in a feature, about the curve that all share."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -19,16 +18,15 @@ _USUAL_DECAY = 1.5
 
 
 def bends(
-    waves: Waves, x: np.ndarray, weights: np.ndarray, decay: float = _USUAL_DECAY
+    moments: Float[np.ndarray, "W W"], decay: float = _USUAL_DECAY
 ) -> Float[np.ndarray, "W Q"]:
-    """Return the loadings on some waves of their few chief bends, whose mean squares add up to 1.
+    """Given some waves' second moments, return the loadings of their few chief bends, whose mean
+    squares add up to 1.
 
     Cosine j has the prior sd j^−decay. The line is taken out, and the first cosine, which is nearly
     that line, counts as the third.
     """
-    columns = waves.at(x)
-    moments = columns.T * (weights / weights.sum()) @ columns
-    orders = waves.orders[1:]
+    orders = np.arange(1.0, len(moments))
     sds = np.where(orders > 1, orders, 3) ** -decay
     loadings = np.vstack([-moments[0, 1:] / moments[0, 0], np.eye(len(orders))]) * sds
     sizes, axes = np.linalg.eigh(loadings.T @ moments @ loadings)
@@ -72,12 +70,10 @@ class TaskCurve(Smooth):
                 f"{quoted(self.along)} is not such a feature."
             )
 
-    @classmethod
-    def learned(cls, terms: Sequence[Self], training: Training) -> list[Self]:
-        """Give the usual basis to those that a formula asks for. One that was found has its own."""
-        return [term if term.waves else term._on(training) for term in terms]  # noqa: SLF001
-
-    def _on(self, training: Training) -> Self:
+    def trained(self, training: Training) -> Self:
+        """Give the usual basis to one that a formula asks for. One that was found has its own."""
+        if self.waves:
+            return self
         x = training.numbers[self.along]
         weights = np.ones(len(x)) if training.weights is None else training.weights
         if len(np.unique(x)) < LEAST_VALUES:  # as in a part of a table
@@ -85,7 +81,9 @@ class TaskCurve(Smooth):
                 self, waves=Waves.of(np.arange(2.0), np.ones(2), 0), loadings=np.zeros((1, 1))
             )
         waves = Waves.of(x, weights, COSINES)
-        return replace(self, waves=waves, loadings=bends(waves, x, weights))
+        columns = waves.at(x)
+        moments = columns.T * (weights / weights.sum()) @ columns
+        return replace(self, waves=waves, loadings=bends(moments))
 
     @property
     def width(self) -> int:

@@ -129,7 +129,11 @@ class Smooth(Term):
     @classmethod
     def learned(cls, terms: Sequence[Self], training: Training) -> Sequence[Self]:
         """Choose the bases of all a table's terms of this kind, if they depend on the rows."""
-        return terms
+        return [term.trained(training) for term in terms]
+
+    def trained(self, training: Training) -> Self:
+        """Choose its own basis, where that does not depend on the other terms'."""
+        return self
 
     def shape(self, places: Places) -> Shape:
         return Shape(self.part, self.width)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from tables import BLOCK, rated_shops, tasks
 
 import taskgrove as tg
-from taskgrove.datasets._bases import spline_for
+from taskgrove.datasets._bases import Tally, spline_for
 from taskgrove.datasets._tasks import table_of
 
 
@@ -81,7 +81,7 @@ def test_a_basis_has_no_line_and_a_mean_square_of_one(seed, values, skew):
     rng = np.random.default_rng(seed)
     x = np.tile(rng.random(values) ** skew, 2)
     x = (x - x.mean()) / x.std()
-    spline = spline_for(x)
+    spline = spline_for(Tally.of(x))
     basis = spline.basis(x)
     assert_allclose(np.vander(x, 2).T @ basis / len(x), 0, atol=1e-6)
     assert np.square(basis).sum(1).mean() <= 1 + 1e-6
@@ -91,7 +91,7 @@ def test_a_basis_has_no_line_and_a_mean_square_of_one(seed, values, skew):
 def test_a_basis_is_whitened_by_the_second_derivative():
     x = np.random.default_rng(0).normal(size=500)
     grid, step = np.linspace(x.min(), x.max(), 20_001, retstep=True)
-    spline = spline_for(x)
+    spline = spline_for(Tally.of(x))
     second = np.diff(spline.basis(grid)[:, :-1], 2, axis=0) / step**2
     roughness = second.T @ second
     assert_allclose(roughness / roughness[0, 0], np.eye(10), atol=2e-3)
