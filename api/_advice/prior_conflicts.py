@@ -98,7 +98,8 @@ def idle_prior_warnings(model: Model, record: Record) -> list[str]:
     """Priors that were set, and that this table gives nothing to do."""
     specs = specs_of(model)
     active = active_specs(model, record.likelihood, record.parts)
-    idle = [name for name in specs if name not in (*active, *replaced_fields(model))]
+    used = {*active, *replaced_fields(model)}
+    idle = [name for name in specs if name not in used]
     if record.schema.correlated_size == 1:
         idle += [name for name, spec in specs.items() if spec.kind is CORRELATION_PRIOR]
     if len(record.schema.tasks) < 3 and given_tree(model) is None:

@@ -16,8 +16,9 @@ from taskgrove._core import Float
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._terms import INTERCEPT, Layout
 from taskgrove.inference._base import Loadings, Summary
-from taskgrove.inference._gaussian import BlockPosterior, posterior
+from taskgrove.inference._gaussian import BlockPosterior, BlockPrior, posterior
 from taskgrove.inference._sites import SerialRows, exact_summary
+from taskgrove.inference._star import StarPosterior
 from taskgrove.models._likelihoods import LEAST_NOISE
 from taskgrove.models._trees import star
 from taskgrove.models._zoo import Hyperparameters
@@ -49,10 +50,16 @@ def _pilot(summary: Summary, layout: Layout, noise: np.ndarray) -> _Pilot:
     wide = _WIDTH * np.eye(size - shared)
     sds = np.where(np.arange(layout.width) < shared, _WIDTH, _TERM_WIDTH)
     hyper = Hyperparameters(wide, wide, noise, block_sds=sds)
-    if not layout:
-        means = posterior(summary.diffusion(hyper), star(count))[0].mean
+    edges = star(count)
+    on_star = None if noise.ndim and layout.has_terms else summary.on_star(layout, edges)
+    if on_star is None and not layout:
+        means = posterior(summary.diffusion(hyper), edges)[0].mean
         return _Pilot(means, np.zeros(0), np.zeros((0, 0)))
-    found = BlockPosterior(summary.with_block(hyper, layout), star(count))
+    found: BlockPosterior | StarPosterior
+    if on_star is None:
+        found = BlockPosterior(summary.with_block(hyper, layout), edges)
+    else:
+        found = StarPosterior(on_star, noise, wide, wide, BlockPrior(sds))
     return _Pilot(found.mean_weights(), found.mean_terms(), found.shared_covariance())
 
 

@@ -48,9 +48,11 @@ def sampler_warnings(record: Record) -> list[str]:
 def on_missing_fixed_effects(record: Record) -> list[str]:
     """Warn where a formula holds the mean of a varying weight at zero, and the tasks do not."""
     layout = record.layout
+    if layout.task_bars is None:
+        return []
     weights = record.mean_weights
     varying = weights[:, layout.varying_places(weights.shape[1])]
-    if layout.task_bars is None or not layout.task_bars.mean_strays(varying):
+    if not layout.task_bars.mean_strays(varying):
         return []
     coding = record.schema.coding
     lacking = [name for name in coding.varying if name not in coding.fixed.features]

@@ -76,7 +76,8 @@ class Scaling(NamedTuple):
         return replace(schema, structure=structure, others=others)
 
     def layout(self, schema: Schema) -> Layout:
-        return replace(self.learned(schema).layout, task_bars=self.task_bars)
+        layout = (self.learned(schema) if self.smooths else schema).layout
+        return layout if self.task_bars is None else replace(layout, task_bars=self.task_bars)
 
     def spans(self, schema: Schema) -> dict[Term, slice]:
         """Return each term, as it was learned, with its part of γ."""

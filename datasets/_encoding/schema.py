@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -109,7 +110,7 @@ class Schema:
         spans = self.column_places().items() if names else ()
         return [place for name, places in spans if name in names for place in places]
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
         """The shapes of its terms, as far as they are known without learning from the rows."""
         shapes = tuple(term.shape(self.weight_places) for term in self.structure.terms)

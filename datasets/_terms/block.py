@@ -133,7 +133,7 @@ class Layout:
         placed = zip(self.shapes, self.spans(), strict=True)
         return [span.start + column for shape, span in placed for column in shape.beyond]
 
-    @property
+    @cached_property
     def counts(self) -> dict[str, int]:
         """The number of sds that each part of the model draws."""
         return Counter(shape.part for shape in self.shapes for _ in range(shape.sds))
@@ -169,7 +169,8 @@ class Layout:
 
     def varying_places(self, size: int) -> Int[np.ndarray, " D"]:
         """Return the places, among `size` weights, of those that vary by task."""
-        return np.delete(np.arange(size), self.shared_places())
+        shared = set(self.shared)
+        return np.array([place for place in range(size) if place not in shared], int)
 
     @cached_property
     def _spans_in_block(self) -> list[slice]:

@@ -25,7 +25,7 @@ from taskgrove.inference._em.expectation import (
     TreeExpectation,
     WeightsExpectation,
 )
-from taskgrove.inference._forests import is_small
+from taskgrove.inference._forests import TreeMoments, is_small
 from taskgrove.inference._gaussian import (
     BlockDiffusion,
     BlockMarginals,
@@ -35,9 +35,10 @@ from taskgrove.inference._gaussian import (
     Site,
 )
 from taskgrove.inference._mstep import BlockEvidence, Point, Search
+from taskgrove.inference._star import StarPosterior
 from taskgrove.inference._tree_search import Forest
 from taskgrove.models._trees import Edges, depths
-from taskgrove.models._zoo import Hyperparameters, Model, all_weights, level_covariance
+from taskgrove.models._zoo import Hyperparameters, Model, level_covariance
 
 _BUDGET = 2e10  # multiplications, for the components of the posterior
 _LEAST_COMPONENTS = 4
@@ -58,12 +59,14 @@ class BlockExpectation(WeightsExpectation[BlockEvidence]):
         return self.evidence_of(summary).marginals(hyper)
 
     def diffusion(self, hyper: Hyperparameters) -> Diffusion:
-        posterior = self.evidence.posterior(hyper)
+        posterior = self.evidence.quickest(hyper)
         require_finite(posterior.log_evidence)
+        if self._layout.nested_count and isinstance(posterior, StarPosterior):
+            return self.block(hyper).split().given(posterior.mean)
         return posterior.given_mean()
 
     def block(self, hyper: Hyperparameters) -> BlockDiffusion:
-        return self.evidence.posterior(hyper).model
+        return self.evidence.model(hyper)
 
     def read(self, hyper: Hyperparameters) -> Reading:
         return Reading.of(self.evidence.quickest(hyper))
@@ -71,9 +74,9 @@ class BlockExpectation(WeightsExpectation[BlockEvidence]):
     def averaged(
         self, forest: Forest, mode: Point, apart: Bool[np.ndarray, " K"], job: Job
     ) -> Averaged:
-        at_mode = self.evidence.posterior(mode.hyper)
+        at_mode = self.evidence.quickest(mode.hyper)
         grown = forest.joint
-        block = at_mode.model._replace(step_factor=grown.diffusion.step_factor)
+        block = self.block(mode.hyper)._replace(step_factor=grown.diffusion.step_factor)
         count = min(max(int(_BUDGET / max(block.work, 1)), _LEAST_COMPONENTS), grown.components)
         kept = np.linspace(0, grown.components - 1, count).round().astype(int)
         trees = Edges(*(part[kept] for part in grown.trees))
@@ -82,11 +85,15 @@ class BlockExpectation(WeightsExpectation[BlockEvidence]):
         new_task, new_cross = at_mode.new_leaf(depths(self.edges)[: len(apart)][~apart].mean())
         is_at_mode = not forest.learned and forest.shares is None
         of_levels = level_covariance(mode.values, self._layout)
-        if not is_at_mode and is_small(block):
-            weights, terms = _mixture_in_batches(joint, new_cross, of_levels, job)
+        rest = new_cross, of_levels, job
+        if is_at_mode and isinstance(at_mode, StarPosterior):
+            weights, terms = _mixture_of_batches([at_mode.moments()], joint, *rest)
+        elif is_at_mode:
+            weights, terms = _mixture_of([self.evidence.posterior(mode.hyper)], count, *rest)
+        elif is_small(block):
+            weights, terms = _mixture_of_batches(joint.moments(), joint, *rest)
         else:
-            posteriors = [at_mode] if is_at_mode else map(joint.component, range(count))
-            weights, terms = _mixture_of(posteriors, count, new_cross, of_levels, job)
+            weights, terms = _mixture_of(map(joint.component, range(count)), count, *rest)
         return Averaged(joint, weights, Mixture(new_task.mean[None], new_task.covariance), terms)
 
 
@@ -146,15 +153,19 @@ def _mixture_of(
     return mixture, TermMixture(np.stack(term_means), spread, of_levels)
 
 
-def _mixture_in_batches(
-    joint: WithBlock, new_cross: np.ndarray, of_levels: np.ndarray, job: Job
+def _mixture_of_batches(
+    batches: Iterable[TreeMoments],
+    joint: WithBlock,
+    new_cross: np.ndarray,
+    of_levels: np.ndarray,
+    job: Job,
 ) -> tuple[Mixture, TermMixture | None]:
-    """Do as `_mixture_of` does, for a small block, on many trees at once."""
+    """Do as `_mixture_of` does, for a small block, from the moments on many trees at once."""
     model = joint.model
     means: list[np.ndarray] = []
     block_means = []
     sums: Any = 0, 0, 0
-    for found in joint.moments():
+    for found in batches:
         job.progress("Averaging the weights", sum(map(len, means)), joint.components)
         require_finite(*found)
         means.append(found.means)
@@ -162,18 +173,14 @@ def _mixture_in_batches(
         more = found.covariance, found.cross_covariance, found.block_covariance
         sums = [total + part / joint.components for total, part in zip(sums, more, strict=True)]
     own, cross, among = sums
-    shared = len(model.shared)
-    values, terms = np.split(np.concatenate(block_means), [shared], axis=1)
-    weights = all_weights(np.concatenate(means), values[:, None], model.shared)
-    with_shared = cross[..., :shared]
-    of_shared = np.broadcast_to(among[:shared, :shared], (len(own), shared, shared))
-    joined = np.block([[own, with_shared], [with_shared.mT, of_shared]])
-    places = np.argsort(np.append(model.varying, model.shared))
-    mixture = Mixture(weights, joined[:, places[:, None], places])
+    whole = TreeMoments(np.concatenate(means), own, np.concatenate(block_means), among, cross)
+    mixture = Mixture(*whole.of_all_weights(model.varying, model.shared))
     if not job.design.layout.has_terms:
         return mixture, None
+    shared = len(model.shared)
+    terms = whole.block_means[:, shared:]
     if model.nested is not None:
-        terms = np.hstack([terms, model.nested.given(weights, terms)])
+        terms = np.hstack([terms, model.nested.given(mixture.means, terms)])
     with_varying = np.concatenate([cross[..., shared:], new_cross[None]])
     spread = TermCovariances(
         among[shared:, shared:], with_varying, among[:shared, shared:], model.nested

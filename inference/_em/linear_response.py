@@ -4,6 +4,9 @@ Unless the target is Gaussian, the sites follow each change. Held still, they wo
 that fix the variances far better than the rows do.
 """
 
+from collections.abc import Sequence
+from itertools import accumulate
+
 import numpy as np
 
 from taskgrove.datasets._terms import Layout
@@ -81,6 +84,7 @@ class _Probe:
         self._expectation = expectation
         rows = expectation.rows
         self._job = job
+        self._varying = job.design.layout.varying_places(job.design.size)
         self._learner = rows if isinstance(rows, LearningSites) else None
         sways = self._learner is not None and job.likelihood.sways_weights
         self._follows = sways or (is_loose and bool(len(search.mode)) and job.sites_can_move)
@@ -130,15 +134,14 @@ class _Probe:
             log_parameters = learner.log_parameters()
 
         weights, terms, mean_covariance = self._expectation.read(hyper)
-        varying = self._job.design.layout.varying_places(weights.shape[1])
-        step = np.zeros_like(mean_covariance)
-        step[np.ix_(varying, varying)] = hyper.step_factor @ hyper.step_factor.T
+        step_factor = np.zeros((weights.shape[1], len(hyper.step_factor)))
+        step_factor[self._varying] = hyper.step_factor
         moments = Moments(
             weights,
             terms,
             log_parameters,
             mean_covariance,
-            step,
+            step_factor.dot(step_factor.T),
             level_covariance(values, self._job.design.layout),
             np.square(values.get("noise", np.zeros(()))),
             np.ravel(values.get("autocorrelation", [])),
@@ -173,6 +176,17 @@ def _with_level_means(slopes: Moments, at_mode: Moments, layout: Layout) -> Mome
     return Moments(*map(np.concatenate, zip(slopes, more, strict=True)))
 
 
+def _slopes(path: Sequence[Moments], multiples: np.ndarray) -> Moments:
+    """Add up the changes from each point to the next, by each row of multiples."""
+    flat = np.array([np.concatenate(moments, None) for moments in path])
+    found = multiples @ (flat[1:] - flat[:-1])
+    ends = accumulate(each.size for each in path[0])
+    return Moments._make(
+        found[:, end - each.size : end].reshape(len(found), *each.shape).copy()
+        for end, each in zip(ends, path[0], strict=True)
+    )
+
+
 def linear_response(
     search: Search, expectation: WeightsExpectation, forest: Forest, job: Job, is_needed: bool
 ) -> LinearResponse | None:
@@ -196,11 +210,11 @@ def linear_response(
     root = laplace_root(curvature)
     # In Cholesky's factor only the first directions move Λ, since its entries come first.
     directions = np.linalg.cholesky(root @ root).T
-    changes = (np.diff(np.stack(each), axis=0) for each in zip(*moments, strict=True))
-    slopes = Moments(*(np.tensordot(directions / steps, each, 1) for each in changes))
+    slopes = _slopes(moments, directions / steps)
     if (forest.joint.scale_ratios != 1).any():  # the components hold the doubt about Λ already
         slopes.weights[: len(probe.of_tasks)] = 0
         slopes.terms[: len(probe.of_tasks)] = 0
     at_mode = moments[0]
-    slopes = _with_level_means(slopes, at_mode, job.design.layout)
+    if job.design.layout.groupings:
+        slopes = _with_level_means(slopes, at_mode, job.design.layout)
     return LinearResponse(slopes, at_mode.mean_covariance, at_mode.step_covariance)

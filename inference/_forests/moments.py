@@ -15,7 +15,7 @@ import numpy as np
 
 from taskgrove._core import Float, cores, threaded_map
 from taskgrove.inference._forests.dense_block import DenseBlock
-from taskgrove.inference._gaussian import Gaussian, downward, pass_up, sandwiched
+from taskgrove.inference._gaussian import Gaussian, downward, pass_up, sandwiched, with_shared
 from taskgrove.models._trees import Edges
 
 _T = TypeVar("_T")
@@ -33,6 +33,15 @@ class TreeMoments(NamedTuple):
     block_means: Float[np.ndarray, "C P"]
     block_covariance: Float[np.ndarray, "P P"]
     cross_covariance: Float[np.ndarray, "K D P"]
+
+    def of_all_weights(self, varying: np.ndarray, shared: np.ndarray) -> Gaussian:
+        """Put the shared weights, which come first in β, at their places among those that vary."""
+        count = len(shared)
+        own = Gaussian(self.means, self.covariance)
+        of_shared = Gaussian(
+            self.block_means[:, None, :count], self.block_covariance[:count, :count]
+        )
+        return with_shared(own, of_shared, self.cross_covariance[..., :count].mT, varying, shared)
 
 
 def _in_batches(

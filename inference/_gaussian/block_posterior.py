@@ -85,10 +85,11 @@ def with_shared(
     places: Int[np.ndarray, " S"],
 ) -> Gaussian:
     """Put each task's own weights at the places `varying`, and the shared ones at `places`."""
-    mean = np.empty((len(cross), len(places) + len(varying)))
-    mean[:, varying] = own.mean
-    mean[:, places] = shared.mean
-    covariance = np.empty((*mean.shape, mean.shape[1]))
+    size = len(places) + len(varying)
+    mean = np.empty((*own.mean.shape[:-1], size))
+    mean[..., varying] = own.mean
+    mean[..., places] = shared.mean
+    covariance = np.empty((len(cross), size, size))
     covariance[:, varying[:, None], varying] = own.covariance
     covariance[:, places[:, None], varying] = cross
     covariance[:, varying[:, None], places] = cross.mT

@@ -96,7 +96,9 @@ class BlockDiffusion(NamedTuple):
 
     @property
     def varying(self) -> Int[np.ndarray, " D"]:
-        return np.delete(np.arange(self.sites.shift.shape[1]), self.shared)
+        is_varying = np.ones(self.sites.shift.shape[1], bool)
+        is_varying[self.shared] = False
+        return is_varying.nonzero()[0]
 
     @property
     def work(self) -> float:

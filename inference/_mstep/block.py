@@ -5,6 +5,7 @@ import numpy as np
 from taskgrove.datasets._terms import Layout
 from taskgrove.inference._base import Summary
 from taskgrove.inference._gaussian import (
+    BlockDiffusion,
     BlockGradient,
     BlockMarginals,
     BlockPosterior,
@@ -25,16 +26,23 @@ class BlockEvidence(SiteEvidence):
 
     def __init__(self, summary: Summary, layout: Layout, edges: Edges) -> None:
         super().__init__(summary, layout, edges)
-        self._latest: dict[bytes, BlockPosterior] = {}
+        self._model: tuple[bytes, BlockDiffusion] | None = None
+        self._posterior: BlockPosterior | None = None
+
+    def model(self, hyper: Hyperparameters) -> BlockDiffusion:
+        """Return all that the posterior depends on, but for the tree. The latest is kept."""
+        key = key_of(hyper)
+        if self._model is None or self._model[0] != key:
+            self._model = self._posterior = None  # so that two are never held
+            self._model = key, self.summary.with_block(hyper, self.layout)
+        return self._model[1]
 
     def posterior(self, hyper: Hyperparameters) -> BlockPosterior:
         """Return the posterior. The latest is kept, since the E-step asks for it again."""
-        key = key_of(hyper)
-        if key not in self._latest:
-            self._latest.clear()
-            model = self.summary.with_block(hyper, self.layout)
-            self._latest[key] = BlockPosterior(model, self.edges)
-        return self._latest[key]
+        model = self.model(hyper)
+        if self._posterior is None:
+            self._posterior = BlockPosterior(model, self.edges)
+        return self._posterior
 
     def quickest(self, hyper: Hyperparameters) -> StarPosterior | BlockPosterior:
         """Return the posterior in the star's form, if that serves."""

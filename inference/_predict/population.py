@@ -54,6 +54,20 @@ def _covariance_between(weights: Mixture, of_mean: np.ndarray, layout: Layout) -
     return squares * np.outer(differs, differs) / max(count - 1, 1)
 
 
+def _covariance_of_mean(
+    posterior: Posterior, layout: Layout, rng: np.random.Generator
+) -> np.ndarray:
+    """Return the covariance of the tasks' mean weights w̄ within a component."""
+    joint, response = posterior.joint, posterior.response
+    is_at_mode = not posterior.learned and posterior.tree_shares is None
+    if is_at_mode and response is not None and response.mean_covariance is not None:
+        return response.mean_covariance
+    if layout.task_bars is not None and isinstance(joint, OnTrees | WithBlock):
+        # Where the root is held at zero, w̄ is far less sure on some trees than on others.
+        return joint.covariance_of_mean_in_all()
+    return joint.covariance_of_mean(posterior.weights, rng)
+
+
 def _as_one_task(posterior: Posterior, mean: Mixture, tasks: slice = slice(None)) -> Posterior:
     """Return a posterior whose only task has the `mean` weights of these tasks."""
     terms = posterior.terms
@@ -83,10 +97,7 @@ class Population(NamedTuple):
     @classmethod
     def of(cls, posterior: Posterior, layout: Layout, rng: np.random.Generator) -> "Population":
         weights = posterior.weights
-        within = posterior.joint.covariance_of_mean(weights, rng)
-        if layout.task_bars is not None and isinstance(posterior.joint, OnTrees | WithBlock):
-            # Where the root is held at zero, w̄ is far less sure on some trees than on others.
-            within = posterior.joint.covariance_of_mean_in_all()
+        within = _covariance_of_mean(posterior, layout, rng)
         mean = Mixture(weights.means.mean(1, keepdims=True), within[None])
         between = _covariance_between(weights, mean.total_covariance()[0], layout)
         features = posterior.task_features

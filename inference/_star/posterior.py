@@ -7,6 +7,7 @@ N(root + t r, t M⁻¹). So with the weights integrated out, v has the site exp(
     A's first D rows are Σ B,    and the rest of it is Σ [G b; b' 0] - t [C h]' M⁻¹ [C h].
 
 The prior is v = F (z, -1) for a standard normal z, whose posterior takes one Cholesky factor.
+On small matrices `dot` takes half the time of `@`.
 Nothing here is finite where the sites are not, so the caller silences NumPy's warnings.
 """
 
@@ -18,15 +19,16 @@ from scipy.linalg.blas import dtrsm
 from scipy.linalg.lapack import dposv
 
 from taskgrove._core import Float
+from taskgrove.inference._forests import TreeMoments
 from taskgrove.inference._gaussian import (
     BlockGradient,
     BlockMarginals,
     BlockPrior,
-    CrossMatrix,
+    Diffusion,
     Gaussian,
+    Site,
     TermSums,
     unwhitened_slope,
-    with_shared,
 )
 from taskgrove.inference._star.sites import StarSites, solve_side_by_side
 
@@ -48,6 +50,7 @@ class StarPosterior:
     ) -> None:
         self._star = star
         self._step_factor = step_factor
+        self._root_factor = root_factor
         self._prior = prior
         self._size = size = len(step_factor)
         self._powers = noise**-2.0 if noise.ndim else np.float64(noise) ** -2.0
@@ -60,8 +63,8 @@ class StarPosterior:
         factor[-1, -1] = 1
         self._factor = factor
 
-        standard = factor.T @ self._site @ factor
-        given = np.eye(width - 1, width)
+        standard = factor.T.dot(self._site).dot(factor)
+        given = star.identity[:-1].copy()
         precision = standard[:-1, :-1] + given[:, :-1]
         given[:, -1] = shift = standard[:-1, -1]
         lower, solved, failed = dposv(precision, given)
@@ -70,7 +73,7 @@ class StarPosterior:
         self._covariance = solved[:, :-1]  # of z
         self._mean = np.empty(width)  # of (z, -1)
         self._mean[:-1], self._mean[-1] = solved[:, -1], -1
-        self._quadratic = shift @ solved[:, -1] - standard[-1, -1]
+        self._quadratic = shift.dot(solved[:, -1]) - standard[-1, -1]
         log_determinant += 2 * math.fsum(np.log(lower.diagonal()).tolist())
         self.log_evidence = float(self._quadratic - log_determinant) / 2
 
@@ -84,7 +87,7 @@ class StarPosterior:
         else:
             whitened = (whitening * powers) @ star.own
             among = star.among * powers
-        whitened[:size] = (whitening @ _flat(whitened[:size])).reshape(size, size, -1)
+        whitened[:size] = whitening.dot(_flat(whitened[:size])).reshape(size, size, -1)
         self._whitened = whitened
         self._lifted = lifted = whitened.copy()
         log_determinant = solve_side_by_side(whitened, star.lengths, lifted)
@@ -93,7 +96,7 @@ class StarPosterior:
         self._site = site = np.empty((len(lifted), len(lifted)))
         site[:, :size] = lifted @ star.ones
         site[:size, size:] = site[size:, :size].T
-        site[size:, size:] = among - _flat(whitened[size:]) @ _flat(self._steps[size:]).T
+        site[size:, size:] = among - _flat(whitened[size:]).dot(_flat(self._steps[size:]).T)
         return log_determinant
 
     def gradient(self) -> tuple[BlockGradient, Float[np.ndarray, " K"] | None]:
@@ -106,11 +109,11 @@ class StarPosterior:
         size, steps = self._size, self._steps
         moments = self._mean[:, None] * self._mean
         moments[:-1, :-1] += self._covariance
-        with_z = self._factor @ moments
-        moments = with_z @ self._factor.T  # E[v v']
-        spread = (moments @ _flat(self._lifted)).reshape(steps.shape)  # -E[v r']
+        with_z = self._factor.dot(moments)
+        moments = with_z.dot(self._factor.T)  # E[v v']
+        spread = moments.dot(_flat(self._lifted)).reshape(steps.shape)  # -E[v r']
         in_step = np.add.reduce(spread @ steps.mT) - steps[:size] @ self._star.ones
-        in_root = -self._site[:size] @ with_z[:, :size]
+        in_root = -self._site[:size].dot(with_z[:, :size])
 
         in_block = moments[size:-1, size:-1]
         in_sds, in_factors = self._prior.slopes(
@@ -145,31 +148,36 @@ class StarPosterior:
     def _of_v(self) -> Gaussian:
         """The posterior of v."""
         factor = self._factor[:, :-1]
-        return Gaussian(self._factor @ self._mean, factor @ self._covariance @ factor.T)
+        return Gaussian(self._factor.dot(self._mean), factor.dot(self._covariance).dot(factor.T))
 
     @cached_property
     def _responses(self) -> Float[np.ndarray, "D+P+1 D K"]:
         """How each task's own weights follow v: by L M⁻¹ in the root, and -t L B in the rest."""
         size, star = self._size, self._star
         found = -self._steps
-        found[:size] = np.eye(size)[..., None]
+        found[:size] = star.identity[:size, :size, None]
         solve_side_by_side(self._whitened, star.lengths, found[:size])
         return self._step_factor @ found
 
-    def _with_shared(self, own: Gaussian, with_v: Float[np.ndarray, "K D+P+1 D"]) -> Gaussian:
-        star = self._star
-        places = slice(self._size, self._size + len(star.shared))
-        mean, covariance = self._of_v
-        shared = Gaussian(mean[places], covariance[places, places])
-        return with_shared(own, shared, with_v[:, places], star.varying, star.shared)
+    def _own_means(self) -> Float[np.ndarray, "K D"]:
+        return self._of_v.mean.dot(_flat(self._responses)).reshape(self._size, -1).T
+
+    @property
+    def mean(self) -> Float[np.ndarray, " P"]:
+        """The mean of β, but for any nested levels."""
+        return self._of_v.mean[self._star.dense]
+
+    def given_mean(self) -> Diffusion:
+        """Return the tasks' own sites, with β at its mean. There may be no nested levels."""
+        size, own = self._size, self._star.own * self._powers
+        shift = -self._of_v.mean[size:].dot(_flat(own[size:])).reshape(size, -1)
+        sites = Site(own[:size].T.copy(), shift.T.copy())
+        return Diffusion(sites, self._step_factor, self._root_factor)
 
     def mean_weights(self) -> Float[np.ndarray, "K W"]:
         """Return each task's mean weights."""
-        star, mean = self._star, self._of_v.mean
-        found = np.empty(star.sites.shift.shape)
-        found[:, star.varying] = (mean @ _flat(self._responses)).reshape(self._size, -1).T
-        found[:, star.shared] = mean[self._size : self._size + len(star.shared)]
-        return found
+        of_own, of_shared = self._star.placings
+        return self._own_means().dot(of_own) + self._of_v.mean.dot(of_shared)
 
     def mean_terms(self) -> Float[np.ndarray, " T"]:
         """Return the mean of all of γ."""
@@ -180,40 +188,58 @@ class StarPosterior:
         places = slice(self._size, self._size + len(self._star.shared))
         return self._of_v.covariance[places, places]
 
+    def _of_one(self, response: np.ndarray, given_v: np.ndarray) -> Gaussian:
+        """Return the marginal of all the weights, where those that vary follow v by `response`."""
+        of_own, of_shared = self._star.placings
+        loadings = response.dot(of_own) + of_shared
+        mean, covariance = self._of_v
+        covariance = loadings.T.dot(covariance).dot(loadings) + of_own.T.dot(given_v).dot(of_own)
+        return Gaussian(mean.dot(loadings), covariance)
+
     def covariance_of_mean(self) -> Float[np.ndarray, "W W"]:
         """Return the covariance of the tasks' mean weights, with the shared ones among them."""
-        star, size = self._star, self._size
+        star = self._star
         count = len(star.lengths)
-        response = self._responses @ star.ones / count
-        with_v = self._of_v.covariance @ response
-        given_v = self._step_factor @ (self._responses[:size] @ star.lengths) / count**2
-        own = Gaussian(np.zeros((1, size)), (given_v + response.T @ with_v)[None])
-        return self._with_shared(own, with_v[None]).covariance[0]
+        given_v = self._step_factor.dot(self._responses[: self._size] @ star.lengths) / count**2
+        return self._of_one((self._responses @ star.ones) / count, given_v).covariance
+
+    def new_leaf(self, length: float) -> tuple[Gaussian, Float[np.ndarray, "D T"]]:
+        """Return the marginal of a task so far from the root, and its covariance with the terms."""
+        star, factor = self._star, self._step_factor
+        response = star.identity[:, : self._size].dot(factor.T)
+        mean, covariance = self._of_one(response, length * factor.dot(factor.T))
+        with_block = response.T.dot(self._of_v.covariance[:, star.dense])
+        return Gaussian(mean[None], covariance[None]), with_block[:, len(star.shared) :]
+
+    def moments(self) -> TreeMoments:
+        """Return the posterior of the weights that vary, and of β but for any nested levels."""
+        star, size, responses = self._star, self._size, self._responses
+        covariance = self._of_v.covariance
+        with_v = covariance.dot(_flat(responses)).reshape(responses.shape)
+        given_v = self._step_factor.dot(_flat(responses[:size])).reshape(size, size, -1)
+        own = np.einsum("aik,ajk->ijk", responses, with_v) + given_v * star.lengths
+        dense = star.dense
+        return TreeMoments(
+            self._own_means()[None],
+            own.T,
+            self.mean[None],
+            covariance[dense, dense],
+            with_v[dense].T,
+        )
 
     def marginals(self) -> BlockMarginals:
         """Return each task's marginal and the terms'. There may be no nested levels."""
-        star, size = self._star, self._size
-        responses = self._responses
-        mean, covariance = self._of_v
-        with_v = (covariance @ _flat(responses)).reshape(responses.shape)
-        given_v = (self._step_factor @ _flat(responses[:size])).reshape(size, size, -1)
-        covariances = np.einsum("aik,ajk->ijk", responses, with_v) + given_v * star.lengths
-        own = Gaussian((mean @ _flat(responses)).reshape(size, -1).T, covariances.T)
-        weights = self._with_shared(own, with_v.transpose(2, 0, 1))
-
-        first = size + len(star.shared)
-        terms = star.terms or TermSums.none(*star.sites.shift.shape)
-        assert terms.nested is None
-        of_terms = Gaussian(mean[first:-1], covariance[first:-1, first:-1])
-        return BlockMarginals(weights, of_terms, self._with_terms(terms.cross_precision, with_v))
-
-    def _with_terms(self, entries: CrossMatrix, with_v: np.ndarray) -> CrossMatrix:
-        """Return the covariance of each task's weights with the terms at its own entries."""
-        star, size = self._star, self._size
-        if not len(entries.columns):
-            return entries
-        first = size + len(star.shared)
-        values = np.empty_like(entries.values)
-        values[:, star.varying] = with_v[first + entries.columns, :, entries.tasks]
-        values[:, star.shared] = self._of_v.covariance[first + entries.columns, size:first]
-        return entries.holding(values)
+        star, found = self._star, self.moments()
+        count = len(star.shared)
+        weights = found.of_all_weights(star.varying, star.shared)
+        among = found.block_covariance
+        entries = (star.terms or TermSums.none(*star.sites.shift.shape)).cross_precision
+        if len(entries.columns):
+            values = np.empty_like(entries.values)
+            values[:, star.varying] = found.cross_covariance[
+                entries.tasks, :, count + entries.columns
+            ]
+            values[:, star.shared] = among[count + entries.columns, :count]
+            entries = entries.holding(values)
+        terms = Gaussian(self.mean[count:], among[count:, count:])
+        return BlockMarginals(Gaussian(weights.mean[0], weights.covariance), terms, entries)

@@ -36,6 +36,7 @@ class StarSites:
     lengths: Float[np.ndarray, " K"]
     varying: Int[np.ndarray, " D"]  # places among the weights
     shared: Int[np.ndarray, " S"]
+    dense: slice  # the places in (w, β, -1) of all of β but the nested levels
     sites: Site
     terms: TermSums | None
 
@@ -66,7 +67,8 @@ class StarSites:
             among[: len(shared), : len(shared)] = precision.sum(0)[shared[:, None], shared]
             among[-1, : len(shared)] = among[: len(shared), -1] = shift.sum(0)[shared]
         lengths = np.array(edges.lengths, float)
-        found = cls(own, among, lengths, varying, shared, Site(precision, shift), terms)
+        dense = slice(size, size + layout.dense_width)
+        found = cls(own, among, lengths, varying, shared, dense, Site(precision, shift), terms)
         if terms is not None:
             found._add_terms(terms)
         return found
@@ -116,6 +118,18 @@ class StarSites:
     def ones(self) -> Float[np.ndarray, " K"]:
         """A product with these adds up the tasks, in a third of the time of `sum`."""
         return np.ones(len(self.lengths))
+
+    @cached_property
+    def identity(self) -> Float[np.ndarray, "D+P+1 D+P+1"]:
+        return np.eye(len(self.own))
+
+    @cached_property
+    def placings(self) -> tuple[Float[np.ndarray, "D W"], Float[np.ndarray, "D+P+1 W"]]:
+        """These take the weights that vary, and the shared ones of (w, β, -1), to their places."""
+        size, count = len(self.varying), len(self.shared)
+        of_weights = self.identity[: size + count, : size + count]
+        of_shared = self.identity[:, size : size + count].dot(of_weights[self.shared])
+        return of_weights[self.varying], of_shared
 
     @cached_property
     def has_unit_edges(self) -> bool:

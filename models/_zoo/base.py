@@ -3,7 +3,8 @@
 import copy
 from collections.abc import Collection
 from dataclasses import MISSING, dataclass, fields
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, cast
 
 from taskgrove._core import EitherArray, Float, InputError, listing
 from taskgrove.datasets._families import Family
@@ -182,12 +183,20 @@ def replaced_fields(model: Model) -> list[str]:
 
 def changed(model: Model, *names: str) -> list[str]:
     """List those of these fields that do not hold their defaults."""
-    defaults = {
+    values = vars(model)
+    return [
+        name
+        for name, default in _defaults_of(cast(Any, model.__class__)).items()
+        if name in names and values[name] is not default and not same_prior(values[name], default)
+    ]
+
+
+@cache
+def _defaults_of(cls: Any) -> dict[str, Any]:
+    return {
         each.name: each.default if each.default_factory is MISSING else each.default_factory()
-        for each in fields(model)
-        if each.name in names
+        for each in fields(cls)
     }
-    return [name for name in defaults if not same_prior(vars(model)[name], defaults[name])]
 
 
 def with_fields(model: _T, **values: Any) -> _T:

@@ -114,7 +114,7 @@ def _level_sds(values: Mapping[str, np.ndarray], layout: Layout) -> Float[np.nda
         parts.append(
             np.repeat(values["curve_scale"][..., -count:], layout.level_sizes[-count:], -1)
         )
-    return np.concatenate(parts, -1) if parts else np.zeros(0)
+    return np.concatenate(parts, -1)
 
 
 def level_covariance(
@@ -124,6 +124,8 @@ def level_covariance(
 
     The hyperparameters' `values` may be draws.
     """
+    if not layout.level_shapes:
+        return np.zeros((0, 0))
     sds = _level_sds(values, layout)
     found = np.ones((*sds.shape, 1)) * np.eye(sds.shape[-1])
     names = iter(correlation_names(layout))

@@ -24,7 +24,7 @@ from taskgrove.inference._base import (
     over_noise,
     variances,
 )
-from taskgrove.inference._em.block import _mixture_in_batches, _mixture_of
+from taskgrove.inference._em.block import _mixture_of, _mixture_of_batches
 from taskgrove.inference._forests import DenseBlock, moments
 from taskgrove.inference._mstep.block import BlockEvidence
 from taskgrove.inference._sites import exact_summary
@@ -184,7 +184,17 @@ def test_the_stars_quick_posterior_is_that_of_any_tree(layout):
     quick, general = evidence.on_star(problem.hyper), evidence.posterior(problem.hyper)
     for name in ("mean_weights", "mean_terms", "shared_covariance", "covariance_of_mean"):
         assert_allclose(getattr(quick, name)(), getattr(general, name)(), atol=1e-9)
+    assert_allclose(quick.mean, general.mean, atol=1e-9)
+    leaves = [[*leaf, cross] for leaf, cross in (quick.new_leaf(0.7), general.new_leaf(0.7))]
+    for pair in zip(*leaves, strict=True):
+        assert_allclose(*pair, atol=1e-9)
+    moments = quick.moments()
+    weights = moments.of_all_weights(general.model.varying, general.model.shared)
+    assert_allclose(weights.covariance, general.marginals().weights.covariance, atol=1e-9)
+    assert_allclose(moments.block_covariance, general.covariance, atol=1e-9)
     if not layout.nested_count:
+        for pair in zip(quick.given_mean().sites, general.given_mean().sites, strict=True):
+            assert_allclose(*pair, atol=1e-9)
         found, expected = (
             [*x[0], *x[1], x[2].values] for x in (quick.marginals(), general.marginals())
         )
@@ -358,7 +368,9 @@ def test_many_trees_at_once_average_as_the_dense_posteriors_do(problem, batch):
     joint = WithBlock(model, stacked(trees), ratios, np.zeros(layout.dense_width))
     new_cross = np.zeros((len(problem.varying), layout.dense_width - len(layout.shared)))
     with patch.object(moments, "_BATCH", batch):
-        weights, terms = _mixture_in_batches(joint, new_cross, np.eye(0), Job(problem.design, 0))
+        weights, terms = _mixture_of_batches(
+            joint.moments(), joint, new_cross, np.eye(0), Job(problem.design, 0)
+        )
         of_mean = joint.covariance_of_mean_in_all()
 
     dense = []
