@@ -38,10 +38,15 @@ def likelihood_for_values(y: np.ndarray) -> str | None:
 def _on_amounts(name: str, y: np.ndarray, mean: np.ndarray, noise: np.ndarray) -> str | None:
     """Say if a target is skewed, and so near to zero that a Gaussian goes below it."""
     likelihood = likelihood_for_values(y)
+    if likelihood is None:
+        return None
     residuals = (y - mean) / noise
-    skew = np.mean(residuals**3) / max(np.mean(residuals**2), 1e-300) ** 1.5
+    squares = residuals * residuals
+    skew = squares @ residuals / len(y) / max(squares.mean(), 1e-300) ** 1.5
+    if skew < _SKEWED + 5 / np.sqrt(len(y)):
+        return None
     below_zero = ndtr(-mean / noise).mean()
-    if likelihood is None or below_zero < _IMPOSSIBLE or skew < _SKEWED + 5 / np.sqrt(len(y)):
+    if below_zero < _IMPOSSIBLE:
         return None
     return (
         f"The target {name} is skewed and never negative, but was fitted as Gaussian, which puts "
@@ -97,9 +102,9 @@ def gaussian_advice(record: Record, design: Design) -> list[str]:
         if found is not None:
             return [found]
     each = np.square((design.y - f) / noise)
-    weights = design.sample_weight
-    squares = np.average(each, weights=weights)
-    kurtosis = np.average(each * each, weights=weights) / max(squares**2, 1e-300)
+    shares = design.row_weights / design.row_weights.sum()
+    squares = shares @ each
+    kurtosis = shares @ (each * each) / max(squares**2, 1e-300)
     if kurtosis < _HEAVY + 30 / np.sqrt(len(design)) or squares < 0.1:
         return []
     remedy = "" if design.times is not None else f" {_try('student-t')}"  # ar() goes with no other

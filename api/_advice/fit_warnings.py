@@ -43,7 +43,8 @@ class Census(NamedTuple):
     def of(cls, design: Design, squares: Sequence[float] | None) -> "Census":
         features = design.X[:, SLOPES]
         constant = np.ptp(features[:_FIRST_ROWS], axis=0) < 1e-9
-        constant[constant] = np.ptp(features[:, constant], axis=0) < 1e-9
+        if constant.any():
+            constant[constant] = np.ptp(features[:, constant], axis=0) < 1e-9
         return cls(
             design.weighted_totals(), np.array(squares), constant, partial(residual_sums, design)
         )

@@ -95,6 +95,8 @@ def _mix_bar(
     basis: np.ndarray, root: Root, schema: Schema, features: Collection[str], rows: int
 ) -> None:
     """A table may also hold a product that its user made. That shows as near collinearity."""
+    if len(features) < 2:
+        return
     columns = root @ basis
     sds = np.linalg.norm(columns, axis=0)
     varying = [place for place in schema.weight_places(features) if sds[place] > _EXACT]

@@ -180,8 +180,9 @@ class Loadings:
 
     def _times_own(self, weights: Float[np.ndarray, "S K D"]) -> Float[np.ndarray, "M S"]:
         x = self.on_weights
-        if len(weights) == 1 or x.size * len(weights) <= _FEW_PRODUCTS * len(self._tasks):
-            return np.einsum("md,smd->ms", x, weights[:, self.task])
+        is_few = len(weights) == 1 or x.size * len(weights) <= _FEW_PRODUCTS
+        if is_few or x.size * len(weights) <= _FEW_PRODUCTS * len(self._tasks):
+            return np.einsum("md,smd->ms", x, weights.take(self.task, 1))
         found = np.empty((len(x), len(weights)))
         for task, rows in zip(self._tasks, self._rows_by_task, strict=True):
             found[rows] = x[rows] @ weights[:, task].T

@@ -83,12 +83,11 @@ class BlockExpectation(WeightsExpectation[BlockEvidence]):
         joint = WithBlock(block, trees, grown.scale_ratios[kept], at_mode.mean)
 
         new_task, new_cross = at_mode.new_leaf(depths(self.edges)[: len(apart)][~apart].mean())
-        is_at_mode = not forest.learned and forest.shares is None
         of_levels = level_covariance(mode.values, self._layout)
         rest = new_cross, of_levels, job
-        if is_at_mode and isinstance(at_mode, StarPosterior):
+        if forest.is_at_mode and isinstance(at_mode, StarPosterior):
             weights, terms = _mixture_of_batches([at_mode.moments()], joint, *rest)
-        elif is_at_mode:
+        elif forest.is_at_mode:
             weights, terms = _mixture_of([self.evidence.posterior(mode.hyper)], count, *rest)
         elif is_small(block):
             weights, terms = _mixture_of_batches(joint.moments(), joint, *rest)

@@ -18,6 +18,7 @@ from taskgrove.inference._base import (
     Summary,
     TermMixture,
     mixture_of,
+    require_finite,
 )
 from taskgrove.inference._gaussian import (
     BlockDiffusion,
@@ -134,6 +135,12 @@ class TreeExpectation(WeightsExpectation[TreeEvidence]):
     def averaged(
         self, forest: Forest, mode: Point, apart: Bool[np.ndarray, " K"], job: Job
     ) -> Averaged:
+        if forest.is_at_mode and (on_star := self.evidence.on_star(mode.hyper)) is not None:
+            found = on_star.moments()
+            require_finite(*found[:2])
+            leaf, _ = on_star.new_leaf(float(self.edges.lengths.mean()))
+            weights = Mixture(found.means.copy(), found.covariance.copy())
+            return Averaged(forest.joint, weights, Mixture(leaf.mean[None], leaf.covariance))
         related = self.diffusion(mode.hyper).of_tasks(~apart)
         new_task = new_leaf(related, star(int((~apart).sum())) if apart.any() else self.edges)
         return Averaged(forest.joint, mixture_of(forest.joint, job), new_task)

@@ -47,6 +47,11 @@ class Forest(NamedTuple):
     shares: Float[np.ndarray, "chains draws"] | None = None  # of the tree's share, if it is learned
     is_kept_star: bool = False  # whether a tree was asked for, but the rows say too little
 
+    @property
+    def is_at_mode(self) -> bool:
+        """Whether its one component is the posterior at the hyperparameters' mode."""
+        return not self.learned and self.shares is None
+
 
 class TreeSource(Protocol):
     @property
@@ -80,6 +85,8 @@ class KnownTree(NamedTuple):
 
     @property
     def known(self) -> Edges:
+        if self.share == 1.0:
+            return self.edges
         first = share_prior(self.share, 1.0, 1.0).first_share
         return with_variances(self.edges, first, 1 - first, self._units)
 
