@@ -35,11 +35,12 @@ from taskgrove.models._trees import (
     groups_among,
     hangs_from_tips,
     held_by_both_chains,
-    partition_of,
+    partitions_of,
     star,
     unstacked,
     with_twins_together,
 )
+from taskgrove.models._trees import stacked as stacked_trees
 from taskgrove.models._zoo import (
     AnyModel,
     given_tree,
@@ -258,7 +259,7 @@ class Record:
         """Each task's label in each draw. Those that share one are alike."""
         assignments = self.posterior.assignments
         if assignments is None:
-            return np.stack([partition_of(tree) for tree in self.trees()]).T
+            return partitions_of(self.posterior.trees or stacked_trees(self.trees()))
         return assignments.swapaxes(0, 1).reshape(len(self.schema.tasks), -1)
 
     @cached_property

@@ -26,6 +26,7 @@ _NEAREST = 8
 _LEAST_AGREEMENT = 0.5
 _HOPELESS = 1000.0  # the log evidence by which the other tasks rule a step out
 _FREE = 100.0  # the intercept's variance
+_BATCH = 10_000  # numbers
 
 
 def log_evidence(sites: Site, prior: Gaussian) -> np.ndarray:
@@ -51,15 +52,25 @@ def left_out(
 ) -> tuple[Gaussian, np.ndarray]:
     """Leave each task out of the star, and return the root and the log evidence of the others.
 
-    Only the tasks that are `counted` count among the others.
+    Only the tasks that are `counted` count among the others. For a stack of steps' covariances, the
+    results are stacked too.
     """
     J, h = ((np.asarray(part).T * counted).T for part in sites)
-    M = np.eye(len(step)) + J @ step
+    M = np.eye(h.shape[1]) + J @ step[..., None, :, :]
     inverse = np.linalg.inv(M)
-    lifted = inverse @ J, (inverse @ h[..., None])[..., 0]
-    others = Site(*(part.sum(0) - part for part in lifted))
-    edges = ((h @ step * lifted[1]).sum(-1) - np.linalg.slogdet(M)[1]) / 2
-    return _updated(root, others), edges.sum() - edges + log_evidence(others, root)
+    precision, shift = inverse @ J, (inverse @ h[..., None])[..., 0]
+    others = Site(
+        precision.sum(-3, keepdims=True) - precision, shift.sum(-2, keepdims=True) - shift
+    )
+    edges = ((h @ step * shift).sum(-1) - np.linalg.slogdet(M)[1]) / 2
+    of_others = edges.sum(-1, keepdims=True) - edges
+    return _updated(root, others), of_others + log_evidence(others, root)
+
+
+def _batches(stack: np.ndarray, sites: Site) -> list[np.ndarray]:
+    """Cut a stack of covariances into as many at a time as are cheap to pair with these sites."""
+    count = max(_BATCH // sites.precision.size, 1)
+    return [stack[first : first + count] for first in range(0, len(stack), count)]
 
 
 def _agreement(own: Site, first: np.ndarray, second: np.ndarray) -> Float[np.ndarray, " K"]:
@@ -98,33 +109,39 @@ def log_odds(diffusion: Diffusion, counted: Any = True) -> Float[np.ndarray, " K
     first = np.eye(size)[INTERCEPT]
 
     def near(own: Site, centre: Gaussian, spread: np.ndarray) -> np.ndarray:
-        covariance = centre.covariance + spread + np.diag(_FREE * first)
+        covariance = centre.covariance + spread[..., None, :, :] + np.diag(_FREE * first)
         return log_evidence(own, Gaussian(centre.mean, covariance))
 
-    fitted = left_out(sites, step, root, counted)
-    roots = fitted[0]
+    def near_any(own: Site, centre: Gaussian, spreads: np.ndarray) -> np.ndarray:
+        return _log_mean(np.vstack([near(own, centre, each) for each in _batches(spreads, own)]))
+
+    roots, as_fitted = left_out(sites, step, root, counted)
     tasks = _updated(Gaussian(roots.mean, roots.covariance + step), sites)
     squares = (tasks.mean**2 + np.diagonal(tasks.covariance, 0, 1, 2))[:, SLOPES].mean()
     slopes = np.diag(squares * (1 - first))
     level = np.diag(step[INTERCEPT, INTERCEPT] * first)
 
     # An unrelated task stretches Λ towards itself, so the other tasks choose the step anew.
-    steps = [step, step / 8, *(level + each * slopes for each in _EVEN_STEPS)]
+    steps = np.array([step, step / 8, *(level + each * slopes for each in _EVEN_STEPS)])
     same = []
     opposite = []
     chances = []
-    for each in steps:
-        centre, chance = fitted if each is step else left_out(sites, each, root, counted)
-        if len(chance) > _FEW and (chance < fitted[1] - _HOPELESS).all():
-            continue
-        same.append(near(sites, centre, each))
-        opposite.append(near(sites, centre._replace(mean=centre.mean * (2 * first - 1)), each))
-        chances.append(chance)
+    for some in _batches(steps, sites):
+        (means, covariances), chance = left_out(sites, some, root, counted)
+        kept = (len(as_fitted) <= _FEW) | ~(chance < as_fitted - _HOPELESS).all(1)
+        centre = Gaussian(means[kept], covariances[kept])
+        same.append(near(sites, centre, some[kept]))
+        opposite.append(
+            near(sites, centre._replace(mean=centre.mean * (2 * first - 1)), some[kept])
+        )
+        chances.append(chance[kept])
+    logs = np.vstack(chances)
     related, flipped = (
-        _log_mean(np.add(each, chances)) - _log_mean(chances) for each in (same, opposite)
+        _log_mean(np.vstack(each) + logs) - _log_mean(logs) for each in (same, opposite)
     )
     zero = Gaussian(roots.mean * first, np.zeros((size, size)))
-    unrelated = _log_mean([_log_mean([near(sites, zero, s * slopes) for s in _SIZES]), flipped])
+    sizes = _SIZES[:, None, None] * slopes
+    unrelated = _log_mean([near_any(sites, zero, sizes), flipped])
 
     suspects = np.flatnonzero(unrelated > related + 1)
     if not len(suspects):
@@ -134,8 +151,10 @@ def log_odds(diffusion: Diffusion, counted: Any = True) -> Float[np.ndarray, " K
     kin = [
         Gaussian(*(x[each] for x in tasks)) for each in _nearest(tasks.mean[:, SLOPES], suspects).T
     ]
-    beside = _log_mean([near(own, one, each * step) for each in _STEPS_FROM_A_TASK for one in kin])
-    far = _log_mean([near(own, centre, s * slopes) for s in _SIZES])
+    beside = _log_mean(
+        [near_any(own, one, _STEPS_FROM_A_TASK[:, None, None] * step) for one in kin]
+    )
+    far = near_any(own, centre, sizes)
     # A task far out in the others' own direction, as with twice their slopes, is related.
     is_in_line = _agreement(own, tasks.mean[suspects], centre.mean) > _LEAST_AGREEMENT
     is_far = is_in_line & (far > unrelated[suspects])

@@ -147,7 +147,7 @@ class Chain:
 
     def run(self, redraws: Bool[np.ndarray, " S"], is_kept: Bool[np.ndarray, " S"]) -> TreeDraw:
         """Make S sweeps, after some of which the small block is drawn. Returns the kept states."""
-        count, edges = len(redraws), len(self._tree.slot) - 1
+        count, edges = len(redraws), len(self._tree.changed) - 1
         trees = Edges(np.empty((count, edges), np.int64), np.empty((count, edges)))
         draws = TreeDraw(trees, np.empty((count, 2)))
         for_moves = self._rng.random((count, MOVES_A_TASK * len(self._tree.ranked), UNIFORMS))
@@ -160,7 +160,7 @@ class Chain:
 
     def draw(self) -> TreeDraw:
         """Return the present state."""
-        count = len(self._tree.slot) - 1
+        count = len(self._tree.changed) - 1
         edges = Edges(np.empty(count, np.int64), np.empty(count))
         write_edges(self._tree, *edges)
         return TreeDraw(edges, self._tree.variances.copy())

@@ -5,6 +5,7 @@ lineages, of which one is a pruned subtree's own until the merge that held it, i
 """
 
 import numpy as np
+from numba import uint64  # an index that cannot be negative needs no check
 
 from taskgrove._core import Float, bare_kernel, inlined
 from taskgrove.inference._tree_search.tree_state import TreeState, send, take_back
@@ -22,11 +23,12 @@ def _others(tree: TreeState, stretch: int, joint: int) -> int:
 @inlined
 def _hazard_between(tree: TreeState, low: int, high: int, joint: int) -> float:
     """Integrate the number of other lineages, from the height of one node to that of another."""
-    start, hazard = tree.height[low], 0.0
-    for stretch in range(tree.merges[low], tree.merges[high]):
-        end = tree.height[tree.ranked[stretch]]
+    start, hazard, stretch = tree.height[low], 0.0, int(tree.merges[low])
+    while start < tree.height[high]:
+        end = tree.height[tree.ranked[uint64(stretch)]]
         hazard += _others(tree, stretch, joint) * (end - start)
         start = end
+        stretch += 1
     return hazard
 
 
@@ -39,7 +41,7 @@ def _wait(tree: TreeState, low: int, hazard: float, joint: int) -> tuple[float, 
     """
     start, end, others, stretch = tree.height[low], np.inf, 1, 0
     for stretch in range(tree.merges[low], len(tree.ranked)):
-        end = tree.height[tree.ranked[stretch]]
+        end = tree.height[tree.ranked[uint64(stretch)]]
         others = _others(tree, stretch, joint)
         cost = others * (end - start)
         if cost >= hazard:
@@ -58,7 +60,7 @@ def _lineage_at(tree: TreeState, height: float, rank: int, joint: int) -> int:
     So has the top, which stands in for the joint.
     """
     above = tree.ranked[rank]
-    node = tree.children[len(tree.slot) if above == joint else above, 1]
+    node = tree.children[len(tree.changed) if above == joint else above, 1]
     while tree.height[node] > height:
         node = tree.children[node, 0]
     return node
@@ -87,12 +89,12 @@ def _list_paths(tree: TreeState, pruned: int, first: int, second: int) -> int:
     count = 1
     while first != second:
         is_lower = tree.height[first] <= tree.height[second]
-        tree.changed[count] = first if is_lower else second
+        tree.changed[uint64(count)] = first if is_lower else second
         above_first, above_second = tree.parent[first], tree.parent[second]
         first, second = (above_first, second) if is_lower else (first, above_second)
         count += 1
-    while first != len(tree.slot):
-        tree.changed[count] = first
+    while first != len(tree.changed):
+        tree.changed[uint64(count)] = first
         first = tree.parent[first]
         count += 1
     return count
@@ -104,10 +106,10 @@ def _rerank(tree: TreeState, joint: int, stretch: int) -> None:
     ranked, merges = tree.ranked, tree.merges
     old = merges[joint] - 1
     for rank in range(old, stretch - 1):
-        ranked[rank] = node = ranked[rank + 1]
+        ranked[uint64(rank)] = node = ranked[uint64(rank + 1)]
         merges[node] = rank + 1
     for rank in range(old, stretch, -1):
-        ranked[rank] = node = ranked[rank - 1]
+        ranked[uint64(rank)] = node = ranked[uint64(rank - 1)]
         merges[node] = rank + 1
     new = stretch - (stretch > old)
     ranked[new] = joint
@@ -122,7 +124,7 @@ def regraft(tree: TreeState, uniforms: Float[np.ndarray, "moves 5"]) -> None:
     decides.
     """
     parents, heights = tree.parent, tree.height
-    top = len(tree.slot)
+    top = len(tree.changed)
     for move in range(len(uniforms)):
         pruned = int(uniforms[move, 0] * top)
         is_slide, when = uniforms[move, 1] < _SLIDES, uniforms[move, 2]

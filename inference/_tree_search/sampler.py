@@ -30,6 +30,7 @@ _FEW = 256  # tasks, up to which the chains are at full length, and more of thei
 _BLOCK_BUDGET = 5e9  # of a chain, for its draws of a shared block
 _LEAST_BLOCK_GAP = 4  # sweeps between two of those
 _STRETCH = 2e6  # of a chain's work, between two looks at the progress and at Ctrl-C
+_LEAST_SHARED = 1.5e5  # likewise, below which a second thread costs more than it saves
 
 
 def _work_of_a_message(size: int) -> float:
@@ -73,7 +74,7 @@ def sample_trees(
     redraws = is_due & (dense is not None)
 
     work = leaves * _work_of_a_message(size)
-    threads = min(cores(), _CHAINS) if sweeps * work >= _STRETCH / 2 else 1
+    threads = min(cores(), _CHAINS)
     frame = Frame.of(diffusion)
 
     def begin(number: int) -> Chain:
@@ -97,7 +98,9 @@ def sample_trees(
     stretches = []
     for done, end in pairwise(sorted(pauses)):
         job.progress("Sampling trees", done, sweeps)
-        stretches.append(list(threaded_map(partial(advance, done=done, end=end), chains, threads)))
+        is_shared = large is not None or (end - done) * work >= _LEAST_SHARED
+        step = partial(advance, done=done, end=end)
+        stretches.append(list(threaded_map(step, chains, threads if is_shared else 1)))
         if shape and end in tunings:
             trees = stacked([chain.draw().stretched(np.ones(leaves)) for chain in chains])
             frame = Frame.of(shape.tuned_on(trees))

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from taskgrove._core import Float, bare_kernel, inlined
-from taskgrove.inference._tree_search.tree_state import TreeState, send_all, take_back
+from taskgrove.inference._tree_search.tree_state import TreeState, send_all, take_all_back
 from taskgrove.models._priors import PositivePrior, as_prior, is_learned
 
 SHARE_UNIFORMS = 4  # for one move
@@ -104,5 +104,5 @@ def move_share(tree: TreeState, prior: SharePrior, uniforms: Float[np.ndarray, "
             prior, on_tree, own, weights, uniforms[move]
         )
         if not np.log(1 - uniforms[move, 3]) < log_ratio + send_all(tree):
-            take_back(tree, len(tree.slot))
+            take_all_back(tree)
             variances[0], variances[1] = on_tree, own

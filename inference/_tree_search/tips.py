@@ -20,7 +20,7 @@ from taskgrove.inference._tree_search.tree_state import (
     TreeState,
     lift_sum,
     send_all,
-    take_back,
+    take_all_back,
     times_or_log,
 )
 from taskgrove.models._trees import Edges
@@ -151,7 +151,7 @@ class TipChain(Chain):
         size = tree.sds.shape[1]
         sites = Site(tree.sites[:, :, :size], tree.sites[:, :, size])
         edges = super().draw().stretched(np.ones(TIPS))
-        noise = self._rng.standard_normal((1, len(tree.slot), size))
+        noise = self._rng.standard_normal((1, len(tree.changed), size))
         values = draws(upward(sites, edges, np.diag(tree.sds[1])), noise)[0, :TIPS]
         shape = len(self._tips), _OFFERS
         sizes = np.bincount(self._tips)
@@ -178,7 +178,7 @@ class TipChain(Chain):
                 if moves_own:
                     self._lifted, self._spare = self._spare, self._lifted
             else:
-                take_back(tree, len(tree.slot))
+                take_all_back(tree)
                 tree.sites[:] = before
                 tree.variances[0] = on_tree
 

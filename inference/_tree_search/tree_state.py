@@ -31,35 +31,36 @@ class TreeState(NamedTuple):
     variances: Float[np.ndarray, " 2"]
     sds: Float[np.ndarray, "2 D"]  # of a step's coordinates, which are 1, and of the root's
     # Each is [J h], padded. A node has two slots, so that a change is undone by changing slots.
-    # After those come the leaves' sites, and then one of zeros.
+    # After those come the leaves' sites and one of zeros, which stand as the leaves' children.
     messages: Float[np.ndarray, "2N+K+1 D W"]
     terms: Float[np.ndarray, "2N 2"]  # (a, d) for each slot, where the log evidence is Σ a - log √d
-    slot: Int[np.ndarray, " N"]
+    slot: Int[np.ndarray, " N+K+1"]
     # Room to work in.
     changed: Int[np.ndarray, " N"]
-    lower: Float[np.ndarray, "D+1 D"]
+    lower: Float[np.ndarray, "D D"]
 
     @classmethod
     def of(cls, parents: np.ndarray, heights: np.ndarray, size: int) -> "TreeState":
         """Take the `parents` of `Edges`, whose inner nodes are to stand at these rising heights."""
         leaves = len(heights) + 1
         nodes = 2 * leaves - 1
+        numbers = np.arange(nodes + leaves + 1, dtype=np.uint32)
         children = np.full((nodes + 1, 2), nodes - 1, np.uint32)
+        children[:leaves, 0], children[:leaves, 1] = numbers[nodes:-1], numbers[-1]
         children[leaves:nodes] = np.argsort(parents, kind="stable").reshape(-1, 2)
-        numbers = np.arange(nodes + 1, dtype=np.uint32)
         return cls(
             parent=np.append(parents, [nodes, nodes]).astype(np.uint32),
             children=children,
             height=np.concatenate([np.zeros(leaves), heights, [np.inf]]),
-            ranked=numbers[leaves:].copy(),
-            merges=np.maximum(numbers, leaves - 1) - (leaves - 1),
+            ranked=numbers[leaves : nodes + 1].copy(),
+            merges=np.maximum(numbers[: nodes + 1], leaves - 1) - (leaves - 1),
             variances=np.ones(2),
             sds=np.ones((2, size)),
             messages=np.zeros((2 * nodes + leaves + 1, size, padded_width(size))),
             terms=np.ones((2 * nodes, 2)),
-            slot=2 * numbers[:nodes],
+            slot=numbers + np.minimum(numbers, nodes),
             changed=numbers[:nodes].copy(),
-            lower=np.zeros((size + 1, size)),
+            lower=np.zeros((size, size)),
         )
 
     @property
@@ -69,16 +70,24 @@ class TreeState(NamedTuple):
 
 
 @bare_kernel
-def _lift_many(site: np.ndarray, variance: float, room: np.ndarray) -> float:
-    """Do as `lift_sum` does, for any number of weights and in place, and return the whole term."""
-    size = len(site)
-    lower, shift = room[:size], room[size]
+def _lift_many(
+    first: np.ndarray,
+    second: np.ndarray,
+    sds: np.ndarray,
+    variance: float,
+    lifted: np.ndarray,
+    lower: np.ndarray,
+) -> float:
+    """Do as `lift_sum` does, for any number of weights, and return the whole term."""
+    size = len(sds)
     for i in range(size):
-        shift[i] = site[i, size]
-    evidence = -factorise(site, variance, lower) / 2
-    solve(lower, site)
+        for j in range(size):
+            lifted[i, j] = (first[i, j] + second[i, j]) * (sds[i] * sds[j])
+        lifted[i, size] = (first[i, size] + second[i, size]) * sds[i]
+    evidence = -factorise(lifted, variance, lower) / 2
+    solve(lower, lifted)
     for i in range(size):
-        evidence += variance * shift[i] * site[i, size] / 2
+        evidence += variance * (first[i, size] + second[i, size]) * sds[i] * lifted[i, size] / 2
     return evidence
 
 
@@ -124,11 +133,7 @@ def lift_sum(
         lifted[1, 2] = rest * lower
         lifted[0, 2] = x * upper - multiple * rest * lower
         return variance * (x * x * upper + rest * rest * lower) / 2, determinant
-    for i in range(size):
-        for j in range(size):
-            lifted[i, j] = (first[i, j] + second[i, j]) * (sds[i] * sds[j])
-        lifted[i, size] = (first[i, size] + second[i, size]) * sds[i]
-    return _lift_many(lifted, variance, room), 1.0
+    return _lift_many(first, second, sds, variance, lifted, room), 1.0
 
 
 @inlined
@@ -140,22 +145,21 @@ def times_or_log(logs: float, product: float, ratio: float) -> tuple[float, floa
     return logs + np.log(product), 1.0
 
 
-@bare_kernel
+@inlined
 def send(tree: TreeState, count: int) -> float:
     """Make anew the messages of the first `count` changed nodes, which are listed children first.
 
     Returns the gain in log evidence.
     """
     messages, slot, terms = tree.messages, tree.slot, tree.terms
-    leaves, top = len(tree.ranked), len(slot)
+    leaves, top = len(tree.ranked), len(tree.changed)
     gain, logs, product = 0.0, 0.0, 1.0
     for place in range(count):
         node = tree.changed[place]
         old = slot[node]
         slot[node] = new = old ^ 1
         # Afresh from both children, since subtracting an old message would lose definiteness.
-        first = len(terms) + node if node < leaves else slot[tree.children[node, 0]]
-        second = len(terms) + leaves if node < leaves else slot[tree.children[node, 1]]
+        first, second = slot[tree.children[node, 0]], slot[tree.children[node, 1]]
         parent = tree.parent[node]
         variance = tree.variances[0] * (tree.height[parent] - tree.height[node])
         variance += tree.variances[1] if node < leaves else 0.0
@@ -173,7 +177,7 @@ def send(tree: TreeState, count: int) -> float:
     return gain - (logs + np.log(product)) / 2
 
 
-@bare_kernel
+@inlined
 def take_back(tree: TreeState, count: int) -> None:
     """Undo the last `send`."""
     for place in range(count):
@@ -187,6 +191,12 @@ def send_all(tree: TreeState) -> float:
     for node in range(len(tree.changed)):
         tree.changed[node] = node if node < leaves else tree.ranked[node - leaves]
     return send(tree, len(tree.changed))
+
+
+@bare_kernel
+def take_all_back(tree: TreeState) -> None:
+    """Undo the last `send_all`."""
+    take_back(tree, len(tree.changed))
 
 
 @bare_kernel

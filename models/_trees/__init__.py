@@ -10,7 +10,7 @@ from taskgrove.models._trees.alike import (
     groups_among,
     held_by_both_chains,
     likeness_to,
-    partition_of,
+    partitions_of,
     with_twins_together,
 )
 from taskgrove.models._trees.anchors import (

@@ -14,48 +14,65 @@ _LEAST_AGREEMENT = 0.5  # one chain's probability of a group, over the other's
 _MAYBE_ALIKE = 0.25  # between two groups
 _NEAR = 0.4  # the distance within a kind, over that between kinds
 _NEARLY_ALL = 0.85
+_COMPARED = 1_000_000  # pairs of labels at a time
 
 
-def _label(parents: np.ndarray, lengths: np.ndarray, leaves: int) -> np.ndarray:
-    height = np.zeros(len(parents) + 1)
-    below = np.zeros(len(height))
-    paths = 0.0
-    for node in range(len(parents)):
-        parent = parents[node]
-        below[node] += node < leaves
-        height[parent] = max(height[parent], height[node] + lengths[node])
-        below[parent] += below[node]
-        paths += lengths[node] * below[node] * (leaves - below[node])
-    labels = np.arange(len(height))
-    for node in range(len(parents) - 1, -1, -1):
-        if height[parents[node]] < paths / max(leaves * (leaves - 1), 1) / 2:
-            labels[node] = labels[parents[node]]
-    return labels
+def _label(
+    parents: np.ndarray, lengths: np.ndarray, leaves: int, labels: np.ndarray, work: np.ndarray
+) -> None:
+    """Give each node of each tree the number of its highest ancestor under the cut."""
+    count, edges = parents.shape
+    height, below = work[0], work[1]
+    for tree in range(count):
+        for node in range(edges + 1):
+            height[node], below[node], labels[tree, node] = 0, node < leaves, node
+        paths = 0.0
+        for node in range(edges):
+            parent, length = parents[tree, node], lengths[tree, node]
+            height[parent] = max(height[parent], height[node] + length)
+            below[parent] += below[node]
+            paths += length * below[node] * (leaves - below[node])
+        cut = paths / max(leaves * (leaves - 1), 1) / 2
+        for node in range(edges - 1, -1, -1):
+            if height[parents[tree, node]] < cut:
+                labels[tree, node] = labels[tree, parents[tree, node]]
 
 
 _label = numba_kernel(_label, boundscheck=True)  # the trees may come from a file
 
 
-def partition_of(edges: Edges) -> Int[np.ndarray, " K"]:
-    """A label for each leaf. Two share one if they merge at under half the mean height of pairs."""
-    leaves = leaf_count(edges)
-    return _label(np.array(edges.parents, np.int64), np.array(edges.lengths, float), leaves)[
-        :leaves
-    ]
+def partitions_of(trees: Edges) -> Int[np.ndarray, "K S"]:
+    """Label the leaves of each tree of a stack.
+
+    Two leaves share a label if they merge at under half the mean height of pairs.
+    """
+    leaves = leaf_count(trees)
+    parents, lengths = np.array(trees.parents, np.int64), np.array(trees.lengths, float)
+    labels = np.empty((len(parents), parents.shape[1] + 1), np.int64)
+    _label(parents, lengths, leaves, labels, np.empty((2, labels.shape[1])))
+    return labels[:, :leaves].T.copy()
 
 
 def likeness_to(labels: Int[np.ndarray, "K S"], members: np.ndarray) -> Float[np.ndarray, " K"]:
     """Each task's mean probability of being like one of these tasks, other than itself."""
-    shared = np.zeros(len(labels))
-    for draw in labels.T:
-        shared += np.bincount(draw[members], minlength=draw.max() + 1)[draw]
-    is_member = np.isin(np.arange(len(labels)), members)
+    count = labels.max() + 1
+    distinct = labels + count * np.arange(labels.shape[1])  # from those of other draws
+    sizes = np.bincount(distinct[members].ravel(), minlength=count * labels.shape[1])
+    shared = sizes[distinct].sum(1)
+    is_member = np.zeros(len(labels), bool)
+    is_member[members] = True
     return (shared / labels.shape[1] - is_member) / (len(members) - is_member)
 
 
 def co_occurrence(labels: Int[np.ndarray, "K S"]) -> Float[np.ndarray, "K K"]:
     """The share of the partitions in which two tasks have one label."""
-    return np.stack([np.count_nonzero(labels == own, 1) for own in labels]) / labels.shape[1]
+    small = labels.astype(np.min_scalar_type(labels.max()), order="C")
+    found = np.empty((len(labels), len(labels)))
+    step = max(_COMPARED // labels.size, 1)
+    for first in range(0, len(labels), step):
+        bits = np.packbits(small[first : first + step, None] == small, 2)
+        found[first : first + step] = np.bitwise_count(bits).sum(2)
+    return np.divide(found, labels.shape[1], out=found)
 
 
 def groups_among(alike: Float[np.ndarray, "K K"]) -> list[np.ndarray]:

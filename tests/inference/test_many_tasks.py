@@ -102,7 +102,7 @@ def test_a_chain_on_tips_keeps_the_evidence_of_the_tree_that_it_draws(size):
     for _ in range(3):
         chain.run(np.zeros(1, bool), np.zeros(1, bool))
         chain._move_share()
-        terms = chain.tree.terms[chain.tree.slot]
+        terms = chain.tree.terms[chain.tree.slot[: 2 * tips.TIPS - 1]]
         kept = terms[:, 0].sum() - np.log(terms[:, 1]).sum() / 2 + chain._own_evidence
         assert_allclose(kept, evidence_of(diffusion, chain.draw().stretched(np.ones(300))))
 

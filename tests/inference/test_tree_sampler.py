@@ -111,7 +111,8 @@ def test_the_messages_that_it_keeps_are_those_of_its_tree(seed, leaves, size):
     edges, variances = after_sweeps(chain, 3)
     tree = chain.tree
     whole = with_variances(edges, *variances, np.ones(leaves))
-    kept = tree.terms[tree.slot, 0].sum() - np.log(tree.terms[tree.slot, 1]).sum() / 2
+    terms = tree.terms[tree.slot[: 2 * leaves - 1]]
+    kept = terms[:, 0].sum() - np.log(terms[:, 1]).sum() / 2
     assert kept == pytest.approx(evidence_of(diffusion, whole), abs=1e-8)
     assert (np.diff(tree.height[tree.ranked]) > 0).all()
     assert tree.merges[tree.ranked].tolist() == list(range(1, leaves + 1))
