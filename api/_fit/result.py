@@ -3,16 +3,15 @@
 import os
 from copy import deepcopy
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from taskgrove._answers import curve_table, found_table, labelled_splits, summary_of
+from taskgrove._answers import curve_table, found_table, summary_of
 from taskgrove._core import whole_number, writable, write_atomically
 from taskgrove._estimates import (
-    alike_table,
     autocorrelation_of,
     beside_every_part,
     checked_probability,
@@ -26,7 +25,6 @@ from taskgrove._estimates import (
     of_the_mean,
     parameter_table,
     part_named,
-    similarity_table,
     task_noises,
     variation_table,
     weight_means,
@@ -39,10 +37,9 @@ from taskgrove._evaluation import (
     residual_check,
     with_residual_tests,
 )
-from taskgrove._fit.lazy_predictions import lazily, stays_on_dask
-from taskgrove._fit.new_rows import for_population
+from taskgrove._fit.kinship import Kinship
 from taskgrove._fit.part import Part
-from taskgrove._fit.predicting import checked_kind, intervals, level_probabilities, means
+from taskgrove._fit.predictions import Predictions
 from taskgrove._fit.questions import Questions
 from taskgrove._fit.rereading import read_again
 from taskgrove._questions import Inquiry, line_of, outline_of
@@ -52,28 +49,24 @@ from taskgrove._state import (
     Record,
     diagnostics_of,
     training_places,
-    unrelated_tasks,
 )
-from taskgrove.datasets._dask import needs_memory
 from taskgrove.datasets._readers import FileOptions
 from taskgrove.datasets._tables import Table
 from taskgrove.datasets._tasks import Tasks, tasks_of
 from taskgrove.inference._base import Method, checked_method, method_name
-from taskgrove.models._trees import Tree, tree_of
-from taskgrove.models._zoo import given_tree, name_of
+from taskgrove.models._zoo import name_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from xarray import DataTree
 
 
-class Fit(Questions):
+class Fit(Predictions, Questions, Kinship):
     """A fitted model, in your labels and units. `taskgrove.fit` and `taskgrove.load` return one."""
 
     def __init__(self, _record: Record, _table: Table | None = None, /) -> None:
         self._record = _record
         self._training = _table
-        self._schema = _record.schema
         self._own_inquiry = Inquiry(_record, _table)
 
     def _inquiry(self, data: Any = None) -> Inquiry:
@@ -92,150 +85,17 @@ class Fit(Questions):
     @property
     def likelihood(self) -> str:
         """Its name, such as "gaussian" or "logistic"."""
-        return self._schema.target.family.name
+        return self._record.schema.target.family.name
 
     @property
     def link(self) -> str:
         """The name of the link, such as "identity", "log", "logit" or "probit"."""
-        return self._schema.target.family.link.name
+        return self._record.schema.target.family.link.name
 
     @property
     def positive(self) -> str | None:
         """The class whose probability is predicted, or None for a target that is not binary."""
-        return self._schema.target.positive
-
-    def predict(
-        self,
-        X: Any,
-        task: Any = None,
-        *,
-        offset: Any = None,
-        exposure: Any = None,
-        trials: Any = None,
-    ) -> Any:
-        """The posterior mean of y: for a binary target P(positive class), and for ratings the rank.
-
-        For three classes or more, it is the frame of `predict_proba`.
-
-        A task that was not seen in training gets a warning, and the prediction for a new task.
-        Where a frame has no column for the task or for a grouping, it is the mean over that
-        population.
-
-        Args:
-            X: The rows: a frame, whose columns are found by name; `Tasks`; or an array, with its
-                columns in the training order.
-            task: Each row's label, or one for all, where `X` has no task column.
-            offset: For a fit that has one: a value for each row, or one for all. By default it is
-                read from the column that it had in training.
-            exposure: Likewise.
-            trials: Likewise.
-
-        Returns:
-            An array with one value a row, or for rows on Dask a lazy Dask series. A fit of several
-                targets gives a frame with a column for each, unless `task` names one.
-
-        Examples:
-            >>> import taskgrove as tg
-            >>> data = tg.datasets.load("bikeshare", tasks=[8, 12, 17])
-            >>> train, test = data.split(300)
-            >>> fit = tg.fit(train, "yu")
-            >>> fit.predict(test).shape
-            (192,)
-
-            The same rows, as if they were all of one task:
-
-            >>> features = test.to_frame()[list(test.features)]
-            >>> fit.predict(features, task=17).shape
-            (192,)
-        """
-        if self._schema.target.categories is not None and exposure is None and trials is None:
-            return self.predict_proba(X, task, offset=offset)
-        given = {"offset": offset, "exposure": exposure, "trials": trials}
-        record = for_population(self._record, X, task)
-        if stays_on_dask(X):
-            predict = partial(means, record.portable(), given=given)
-            return lazily(predict, ["prediction"], self._schema, X, task, given)["prediction"]
-        return means(record, X, task, given)
-
-    def predict_proba(self, X: Any, task: Any = None, *, offset: Any = None) -> Any:
-        """The probability of each rating, or of each class.
-
-        Args:
-            X: The rows, as for `predict`.
-            task: Each row's label, or one for all, where `X` has no task column.
-            offset: As for `predict`.
-
-        Returns:
-            A frame with a column for each level, in order. For rows on Dask it is lazy. A fit of
-                several targets has those columns under each target's name, unless `task` names one.
-
-        Examples:
-            >>> import taskgrove as tg
-            >>> data, _ = tg.simulate("yu", likelihood="ordinal", ratings=3)
-            >>> list(tg.fit(data, "yu").predict_proba(data).columns)
-            ['1', '2', '3']
-        """
-        given = {"offset": offset}
-        record = for_population(self._record, X, task)
-        if stays_on_dask(X):
-            target = self._schema.target
-            predict = partial(level_probabilities, record.portable(), given=given)
-            levels = list(target.labels or ())
-            return lazily(predict, levels, self._schema, X, task, given)
-        return level_probabilities(record, X, task, given)
-
-    def predict_interval(
-        self,
-        X: Any,
-        task: Any = None,
-        *,
-        prob: float = 0.9,
-        kind: str = "y",
-        offset: Any = None,
-        exposure: Any = None,
-        trials: Any = None,
-        se: Any = None,
-    ) -> Any:
-        """A central interval for each row.
-
-        It is for a new y, but for the probability of a class. For counts and ratings
-        its ends are whole numbers, so it holds at least `prob`.
-
-        Args:
-            X: The rows: a frame, whose columns are found by name; `Tasks`; or an array, with its
-                columns in the training order.
-            task: Each row's label, or one for all, where `X` has no task column.
-            prob: The probability that the interval holds, between 0 and 1.
-            kind: "y", or "mean" for an interval of what `predict` gives. Where a frame has no
-                column for the task, those are of a row of any task, and of the mean over all.
-            offset: For a fit that has one: a value for each row, or one for all. By default it is
-                read from the column that it had in training.
-            exposure: Likewise.
-            trials: Likewise.
-            se: Likewise. Where there is none, the interval is for the row's true value.
-
-        Returns:
-            The lower and upper ends, as an array of shape (rows, 2), or for several targets (rows,
-                targets, 2). For rows on Dask, a lazy Dask frame of `lower` and `upper`.
-
-        Examples:
-            >>> import taskgrove as tg
-            >>> data = tg.datasets.load("bikeshare", tasks=[8, 12, 17])
-            >>> train, test = data.split(300)
-            >>> lower, upper = tg.fit(train, "yu").predict_interval(test, prob=0.9).T
-            >>> covered = (lower < test.y) & (test.y < upper)
-            >>> bool(covered.mean() > 0.8)
-            True
-        """
-        prob, kind = checked_probability(prob), checked_kind(kind)
-        given = {"offset": offset, "exposure": exposure, "trials": trials, "se": se}
-        record = for_population(self._record, X, task)
-        if stays_on_dask(X) and self._schema.target.categories is not None:
-            raise needs_memory("An interval for each class", "Use predict_proba. ")
-        if stays_on_dask(X):
-            predict = partial(intervals, record.portable(), given=given, prob=prob, kind=kind)
-            return lazily(predict, ["lower", "upper"], self._schema, X, task, given)
-        return intervals(record, X, task, given, prob, kind)
+        return self._record.schema.target.positive
 
     @property
     def weights(self) -> pd.DataFrame:
@@ -463,66 +323,6 @@ class Fit(Questions):
         """
         return found_table(self._record)
 
-    @cached_property
-    def tree(self) -> Tree | None:
-        """The consensus of the learned trees, or the one given. None for a model without a tree."""
-        record = self._record
-        if not record.has_tree:
-            return None
-        is_given = record.dendrogram is given_tree(self.model)
-        return self.model.tree if is_given else tree_of(record.dendrogram)
-
-    @property
-    def similarity(self) -> pd.DataFrame:
-        """How alike the tasks are, as a frame of tasks by tasks.
-
-        It is the prior correlation of their departures from the root, averaged over the trees, and
-        is steadier than any one tree. For a mixture, it is how often two share an atom.
-
-        Raises:
-            InputError: If there are more than 10,000 tasks.
-        """
-        return similarity_table(self._record)
-
-    @property
-    def alike(self) -> pd.DataFrame:
-        """Tasks by tasks: the probability that two are alike.
-
-        On a tree, they are alike if they are under half as far apart as the average pair. In a
-        mixture, they are alike if they share an atom.
-        """
-        return alike_table(self._record)
-
-    @property
-    def groups(self) -> list[frozenset[str]]:
-        """The sets of tasks that go together, largest first. It is empty if there are none.
-
-        They are the clusters of `alike`, by average linkage, that hold together with a probability
-        of 0.7, or 0.95 for a pair. No task is in two groups. Where there is no such cluster, they
-        are the first of `splits`, which is no clade and has no probability.
-        """
-        tasks = self._schema.tasks
-        return [frozenset(tasks[k] for k in group) for group in self._record.groups]
-
-    @property
-    def splits(self) -> dict[str, list[frozenset[str]]]:
-        """The terms on which tasks are of separate kinds, each with its sets of tasks.
-
-        The clearest split comes first, and within it the largest set. A task of no clear kind is
-        in no set. The intercept is taken at the average row, and a level of a factor against the
-        mean of its other levels.
-
-        Raises:
-            InputError: If the fit has no tasks, or its model does not keep their own rows apart.
-
-        Examples:
-            >>> import taskgrove as tg
-            >>> fit = tg.fit(tg.datasets.load("bikeshare", tasks=[0, 1, 2, 6, 7, 8]), "yu")
-            >>> [sorted(group) for group in fit.splits["workingday"]]
-            [['0', '1', '2'], ['6', '7', '8']]
-        """
-        return labelled_splits(self._record)
-
     @property
     def loo(self) -> LeaveOneOut:
         """How well each row is predicted from the others: `log_density`, `se` and `pointwise`.
@@ -579,15 +379,6 @@ class Fit(Questions):
     def _diagnostics(self) -> Diagnostics:
         return diagnostics_of(self._tested)
 
-    @cached_property
-    def unrelated(self) -> tuple[str, ...] | None:
-        """The tasks whose slopes clearly have nothing in common with any other's.
-
-        None where that is not checked: under "nuts", for a model that does not let tasks' weights
-        vary around shared ones, and with fewer than four tasks or no features.
-        """
-        return unrelated_tasks(self._record)
-
     @property
     def diagnostics(self) -> Diagnostics:
         """Whether the method converged, its figures, and any warnings. Print it."""
@@ -637,7 +428,7 @@ class Fit(Questions):
             4
         """
         record = self._record
-        given = None if data is None else read_again(self._schema, data, FileOptions())
+        given = None if data is None else read_again(self._record.schema, data, FileOptions())
         routine = self.method if method is None else checked_method(method)
         if given is not None and given.labelled_count != sum(record.row_counts):
             tables = self._training, given
@@ -752,7 +543,7 @@ class Fit(Questions):
         return notebook_html(self._tested)
 
     def __repr__(self) -> str:
-        schema = self._schema
+        schema = self._record.schema
         if not schema.has_tasks:
             rows = self._record.row_counts[0]
             return (
