@@ -33,8 +33,16 @@ from taskgrove.inference._gaussian.message_loops import (
     perturbed_solve,
     solve,
     upward,
+    wide_or_none,
 )
-from taskgrove.inference._gaussian.messages import Gaussian, Site, condition, draw_nodes, sandwiched
+from taskgrove.inference._gaussian.messages import (
+    Gaussian,
+    Site,
+    condition,
+    draw_nodes,
+    sandwiched,
+    whiten,
+)
 from taskgrove.inference._gaussian.nested import NestedFactor, NestedSums, pattern_of
 from taskgrove.inference._gaussian.nested_loops import NestedRows, Pattern
 from taskgrove.inference._gaussian.rough_block import RoughBlock

@@ -35,6 +35,7 @@ class Passes(NamedTuple):
     log_determinant: Float[np.ndarray, " C"]  # Σ log det M
     totals: Float[np.ndarray, "I D W"]  # the sums [J H] at the last tree's inner nodes, padded
     work: Float[np.ndarray, "2 D W"]
+    is_wide: bool | None  # as `solve` takes it
 
     @classmethod
     def empty(
@@ -65,6 +66,7 @@ class Passes(NamedTuple):
             log_determinant=np.empty(count),
             totals=np.empty((edges + 1 - leaves, size, width)),
             work=np.zeros((2, size, width)),
+            is_wide=wide_or_none(size),
         )
 
     @property
@@ -128,11 +130,16 @@ def _substitute(block: np.ndarray, row: Any, by: np.ndarray, start: int, stop: i
         block[row, j] *= multiple
 
 
+def wide_or_none(size: int) -> bool | None:
+    """Return True for many weights, and else None, for which numba skips their loops' code."""
+    return size >= _LARGE or None
+
+
 @bare_kernel
-def solve(lower: np.ndarray, block: np.ndarray) -> None:
+def solve(lower: np.ndarray, block: np.ndarray, is_wide: bool | None) -> None:
     """Multiply by M⁻¹, in place. Through M⁻¹ whole, a noiseless site would lose its digits."""
     size, width = block.shape
-    if size >= _LARGE:
+    if is_wide is not None:
         for i in range(size):
             _substitute(block, uint64(i), lower[i], 0, i)
         for i in range(size - 1, -1, -1):
@@ -223,7 +230,7 @@ def pass_up(passes: Passes) -> None:
                     shifts[i, j] = length * site[i, size + j]
             if length != 0:
                 log_determinant += factorise(site, length, passes.lower[tree, node])
-                solve(passes.lower[tree, node], site)
+                solve(passes.lower[tree, node], site, passes.is_wide)
                 for i in range(size):
                     for k in range(sides):
                         multiple = shifts[i, k]
@@ -287,7 +294,7 @@ def _pass_down(passes: Passes, transposed_root: np.ndarray, found: np.ndarray) -
                         half[i, j] = own[i, j] = parent[i, j]
                 if length == 0:
                     continue
-                solve(lower, half)
+                solve(lower, half, passes.is_wide)
                 for i in range(size):
                     for j in range(size):
                         own[i, j] = half[j, i]
@@ -295,7 +302,7 @@ def _pass_down(passes: Passes, transposed_root: np.ndarray, found: np.ndarray) -
                 own[i, i] += length
                 for j in range(sides):
                     own[i, size + j] += passes.shifts[tree, node, i, j]
-            solve(lower, own)
+            solve(lower, own, passes.is_wide)
             if node == root:
                 _transform(own, transposed_root[tree], half)
 
@@ -319,7 +326,7 @@ def standard_root(passed: Passed) -> Gaussian:
     size = len(passed.root_factor)
     block = np.eye(size, size + 1)
     block[:, size] = passed.shifts[-1]
-    solve(passed.lower[-1], block)
+    solve(passed.lower[-1], block, passed.stack.is_wide)
     return Gaussian(block[:, size], block[:, :size])
 
 
@@ -369,18 +376,20 @@ def draws(passed: Passed, noise: Float[np.ndarray, "S E+1 D"]) -> Float[np.ndarr
 
 
 @bare_kernel
-def _invert(lower: np.ndarray, lengths: np.ndarray, gains: np.ndarray) -> None:
+def _invert(
+    lower: np.ndarray, lengths: np.ndarray, gains: np.ndarray, is_wide: bool | None
+) -> None:
     for node in range(len(gains)):
         for i in range(gains.shape[1]):
             gains[node, i, i] = 1
         if node == len(lengths) or lengths[node] != 0:
-            solve(lower[node], gains[node])
+            solve(lower[node], gains[node], is_wide)
 
 
 def node_gains(passed: Passed) -> Float[np.ndarray, "E+1 D D"]:
     """Return each node's M⁻¹: how its mean follows its parent's, and how its message shrinks."""
     gains = np.zeros_like(passed.lower)
-    _invert(passed.lower, passed.lengths, gains)
+    _invert(passed.lower, passed.lengths, gains, passed.stack.is_wide)
     return gains
 
 

@@ -42,7 +42,7 @@ def redraw_block(
 ) -> None:
     """Draw β on the tree of a `TreeDraw`, and set each task's shift to h - C β."""
     passes, value = block.passes, block.value
-    leaves, size, _ = sites.shape
+    _, leaves, size, _ = passes.columns.shape
     for node in range(len(parents)):
         passes.parents[0, node] = parents[node]
         own = variances[1] if node < leaves else 0.0

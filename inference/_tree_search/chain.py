@@ -8,13 +8,13 @@ import numpy as np
 from taskgrove._core import Bool, Float, bare_kernel
 from taskgrove.inference._base import require_finite
 from taskgrove.inference._forests import DenseBlock
-from taskgrove.inference._gaussian import BlockDiffusion, BlockPosterior, Diffusion, whitened_draws
+from taskgrove.inference._gaussian import BlockDiffusion, BlockPosterior, Diffusion, Site, whiten
 from taskgrove.inference._tree_search.block_draws import BlockState, redraw_block
-from taskgrove.inference._tree_search.greedy_loops import greedy_tree
+from taskgrove.inference._tree_search.first_tree import draw_on_star, first_parents
 from taskgrove.inference._tree_search.regrafting import UNIFORMS, regraft
 from taskgrove.inference._tree_search.share import SHARE_UNIFORMS, SharePrior, move_share
 from taskgrove.inference._tree_search.tree_state import TreeState, send_all, write_edges
-from taskgrove.models._trees import Edges, star, with_variances
+from taskgrove.models._trees import Edges, with_variances
 
 MOVES_A_TASK = 3  # in a sweep
 SHARE_MOVES = 6  # likewise
@@ -54,28 +54,26 @@ class Frame(NamedTuple):
     diffusion: Diffusion  # in the weights' own coordinates
     basis: Float[np.ndarray, "D D"]  # the weights are basis · u
     root_sds: Float[np.ndarray, " D"]
+    sites: Site  # on u
 
     @classmethod
+    @np.errstate(all="ignore")
     def of(cls, diffusion: Diffusion) -> "Frame":
         """Whiten by Λ's factor, and turn to the left singular vectors of the root's."""
         root_factor = diffusion.whitened_root()
         require_finite(root_factor)
         axes, sds, _ = np.linalg.svd(root_factor)
-        return cls(diffusion, diffusion.step_factor @ axes, sds)
-
-    def write_sites(self, sites: Float[np.ndarray, "K D W"]) -> None:
-        """Write each task's site in these coordinates, as [J h]."""
-        size = len(self.basis)
-        precision, columns = DenseBlock.none(self.diffusion).whitened(self.basis[None])
-        sites[:, :, :size] = precision[0]
-        sites[:, :, size : size + 1] = columns[0]
+        basis = diffusion.step_factor @ axes
+        sites = whiten(Site(*map(np.asarray, diffusion.sites)), basis)
+        require_finite(*sites)
+        return cls(diffusion, basis, sds, sites)
 
 
 @bare_kernel
 def _sweep(
     tree: TreeState,
     prior: SharePrior,
-    block: BlockState,
+    block: BlockState | None,
     for_moves: Float[np.ndarray, "S moves 5"],
     for_shares: Float[np.ndarray, "S moves 4"],
     for_block: Float[np.ndarray, "S P"],
@@ -83,16 +81,19 @@ def _sweep(
     draws: TreeDraw,
 ) -> None:
     """Make S sweeps, and write the state after each into the `draws`."""
-    sites = tree.messages[len(tree.terms) : -1]
+    is_stale = True  # since the sites may have changed
     for sweep in range(len(redraws)):
+        if is_stale:
+            send_all(tree)
+        is_stale = redraws[sweep]
         regraft(tree, for_moves[sweep])
         move_share(tree, prior, for_shares[sweep])
         parents, lengths = draws.edges.parents[sweep], draws.edges.lengths[sweep]
         write_edges(tree, parents, lengths)
         draws.variances[sweep, 0], draws.variances[sweep, 1] = tree.variances[0], tree.variances[1]
-        if redraws[sweep]:
+        if block is not None and redraws[sweep]:
+            sites = tree.messages[len(tree.terms) :]
             redraw_block(block, parents, lengths, tree.variances, for_block[sweep], sites)
-            send_all(tree)
 
 
 class Chain:
@@ -112,15 +113,19 @@ class Chain:
         rng: np.random.Generator,
         block: DenseBlock | None = None,
     ) -> None:
-        leaves, size = frame.diffusion.sites.shift.shape
-        noise = rng.standard_normal((1, leaves + 1, size))
+        leaves, size = frame.sites.shift.shape
+        noise = rng.standard_normal((leaves + 1, size))
         with np.errstate(all="ignore"):
-            (points,) = whitened_draws(frame.diffusion)(star(leaves), noise)
-            greedy, _ = greedy_tree(points)
+            points = draw_on_star(frame.sites, frame.root_sds, noise)
+            require_finite(np.square(points).sum() * leaves)
         # Its own heights are those of noisy points, and far from what the prior expects.
         expected = 2 / np.arange(leaves - 1, 0, -1) - 2 / leaves
-        self._tree = TreeState.of(np.asarray(greedy.parents), expected, size)
-        self._tree.variances[:] = prior.first_variances()
+        parents = first_parents(points)
+        heights = np.append(np.zeros(leaves), expected)
+        edges = Edges(parents, heights[parents] - heights[:-1])
+        self._draw = TreeDraw(edges, prior.first_variances())
+        self._tree = TreeState.of(parents, expected, size)
+        self._tree.variances[:] = self._draw.variances
         self._prior = prior
         self._rng = rng
         self._dense = block
@@ -136,14 +141,11 @@ class Chain:
         """Go on from the present tree, under this Λ."""
         self._frame = frame
         self._tree.sds[1] = frame.root_sds
-        frame.write_sites(self._sites)
-        dense = self._dense or DenseBlock.none(frame.diffusion)
-        self._block = BlockState.of(dense, frame.basis, frame.root_sds, self.draw().edges)
-        self._send_sites()
-
-    def _send_sites(self) -> None:
-        """Make the messages anew, after a change in the tasks' sites."""
-        send_all(self._tree)
+        size = len(frame.basis)
+        self._sites[:, :, :size], self._sites[:, :, size] = frame.sites
+        self._block = None
+        if self._dense is not None:
+            self._block = BlockState.of(self._dense, frame.basis, frame.root_sds, self.draw().edges)
 
     def run(self, redraws: Bool[np.ndarray, " S"], is_kept: Bool[np.ndarray, " S"]) -> TreeDraw:
         """Make S sweeps, after some of which the small block is drawn. Returns the kept states."""
@@ -152,18 +154,16 @@ class Chain:
         draws = TreeDraw(trees, np.empty((count, 2)))
         for_moves = self._rng.random((count, MOVES_A_TASK * len(self._tree.ranked), UNIFORMS))
         for_shares = self._rng.random((count, SHARE_MOVES, SHARE_UNIFORMS))
-        for_block = self._rng.standard_normal((count, len(self._block.value)))
+        for_block = self._rng.standard_normal((count, len(self._dense.sds) if self._dense else 0))
         _sweep(
             self._tree, self._prior, self._block, for_moves, for_shares, for_block, redraws, draws
         )
+        self._draw = draws.at(-1)
         return draws.at(is_kept)
 
     def draw(self) -> TreeDraw:
         """Return the present state."""
-        count = len(self._tree.changed) - 1
-        edges = Edges(np.empty(count, np.int64), np.empty(count))
-        write_edges(self._tree, *edges)
-        return TreeDraw(edges, self._tree.variances.copy())
+        return self._draw
 
     def redraw_large_block(self, block: BlockDiffusion) -> None:
         """Take Gibbs's step for a large block, given the tree. It moves the tasks' shifts."""
@@ -173,4 +173,3 @@ class Chain:
         noise = self._rng.standard_normal((1, block.width))
         (values,) = BlockPosterior(block, edges).draw_block(noise)
         self._sites[:, :, len(basis)] = block.split().given(values).sites.shift @ basis
-        self._send_sites()

@@ -22,6 +22,7 @@ from taskgrove.inference._tree_search.tree_state import (
     send_all,
     take_all_back,
     times_or_log,
+    write_edges,
 )
 from taskgrove.models._trees import Edges
 
@@ -36,7 +37,9 @@ def _lift_all(tree: TreeState, sites: np.ndarray, variance: float, lifted: np.nd
     zeros, ones = tree.messages[-1], tree.sds[0]
     evidence, logs, product = 0.0, 0.0, 1.0
     for task in range(len(sites)):
-        term, determinant = lift_sum(sites[task], zeros, ones, variance, lifted[task], tree.lower)
+        term, determinant = lift_sum(
+            sites[task], zeros, ones, variance, lifted[task], tree.lower, tree.is_wide
+        )
         evidence += term
         logs, product = times_or_log(logs, product, determinant)
     return evidence - (logs + np.log(product)) / 2
@@ -119,7 +122,8 @@ class TipChain(Chain):
     ) -> None:
         count = len(frame.diffusion.sites.shift)
         founders = rng.choice(count, TIPS, replace=False)
-        start = Chain(frame._replace(diffusion=frame.diffusion.of_tasks(founders)), prior, rng)
+        few = Site(*(part[founders] for part in frame.sites))
+        start = Chain(frame._replace(sites=few), prior, rng)
         start.run(np.zeros(sweeps, bool), np.zeros(sweeps, bool))
         self._tree = tree = start.tree
         self._prior = prior
@@ -131,10 +135,12 @@ class TipChain(Chain):
         self._tips[founders] = np.arange(TIPS)
         self._sites, self._lifted, self._spare = np.zeros((3, count, *tree.sites.shape[1:]))
         self.take(frame)
+        self._send_sites()
         tree.sites[:] = self._lifted[founders]
         self._deal(_FIRST_ROUNDS)
 
     def _send_sites(self) -> None:
+        """Make the messages anew, after a change in the tasks' sites."""
         self._own_evidence = _lift_all(self._tree, self._sites, self._variances[1], self._lifted)
         self._gather(self._lifted)
 
@@ -150,7 +156,8 @@ class TipChain(Chain):
         tree = self._tree
         size = tree.sds.shape[1]
         sites = Site(tree.sites[:, :, :size], tree.sites[:, :, size])
-        edges = super().draw().stretched(np.ones(TIPS))
+        parents, lengths = self._of_tips()
+        edges = Edges(parents, tree.variances[0] * lengths)
         noise = self._rng.standard_normal((1, len(tree.changed), size))
         values = draws(upward(sites, edges, np.diag(tree.sds[1])), noise)[0, :TIPS]
         shape = len(self._tips), _OFFERS
@@ -183,6 +190,7 @@ class TipChain(Chain):
                 tree.variances[0] = on_tree
 
     def run(self, redraws: Bool[np.ndarray, " S"], is_kept: Bool[np.ndarray, " S"]) -> TreeDraw:
+        self._send_sites()
         kept = [self.draw().at(None).at(np.arange(0))]
         for is_redrawn, is_wanted in zip(redraws, is_kept, strict=True):
             regraft(self._tree, self._rng.random((MOVES_A_TASK * TIPS, UNIFORMS)))
@@ -190,14 +198,20 @@ class TipChain(Chain):
             self._deal()
             if is_wanted:
                 kept.append(self.draw().at(None))
-            if is_redrawn:
+            if is_redrawn and self._block is not None:
                 noise = self._rng.standard_normal(len(self._block.value))
                 redraw_block(self._block, *self.draw().edges, self._variances, noise, self._sites)
                 self._send_sites()
         return TreeDraw.joined(kept)
 
+    def _of_tips(self) -> Edges:
+        """Return the small tree."""
+        edges = Edges(np.empty(2 * TIPS - 2, np.int64), np.empty(2 * TIPS - 2))
+        write_edges(self._tree, *edges)
+        return edges
+
     def draw(self) -> TreeDraw:
-        parents, lengths = super().draw().edges
+        parents, lengths = self._of_tips()
         count = len(self._tips)
         edges = Edges(count + np.append(self._tips, parents), np.append(np.zeros(count), lengths))
         return TreeDraw(edges, self._variances.copy())

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from taskgrove._core import Float, Int, bare_kernel, inlined
-from taskgrove.inference._gaussian import factorise, padded_width, solve
+from taskgrove.inference._gaussian import factorise, padded_width, solve, wide_or_none
 
 _MOST_PRODUCT = 1e100  # of determinants, whose log is then taken, before it overflows
 
@@ -37,7 +37,8 @@ class TreeState(NamedTuple):
     slot: Int[np.ndarray, " N+K+1"]
     # Room to work in.
     changed: Int[np.ndarray, " N"]
-    lower: Float[np.ndarray, "D D"]
+    lower: Float[np.ndarray, "D D"] | None  # for more than two weights
+    is_wide: bool | None  # as `solve` takes it
 
     @classmethod
     def of(cls, parents: np.ndarray, heights: np.ndarray, size: int) -> "TreeState":
@@ -60,7 +61,8 @@ class TreeState(NamedTuple):
             terms=np.ones((2 * nodes, 2)),
             slot=numbers + np.minimum(numbers, nodes),
             changed=numbers[:nodes].copy(),
-            lower=np.zeros((size, size)),
+            lower=np.zeros((size, size)) if size > 2 else None,
+            is_wide=wide_or_none(size),
         )
 
     @property
@@ -77,6 +79,7 @@ def _lift_many(
     variance: float,
     lifted: np.ndarray,
     lower: np.ndarray,
+    is_wide: bool | None,
 ) -> float:
     """Do as `lift_sum` does, for any number of weights, and return the whole term."""
     size = len(sds)
@@ -85,10 +88,40 @@ def _lift_many(
             lifted[i, j] = (first[i, j] + second[i, j]) * (sds[i] * sds[j])
         lifted[i, size] = (first[i, size] + second[i, size]) * sds[i]
     evidence = -factorise(lifted, variance, lower) / 2
-    solve(lower, lifted)
+    solve(lower, lifted, is_wide)
     for i in range(size):
         evidence += variance * (first[i, size] + second[i, size]) * sds[i] * lifted[i, size] / 2
     return evidence
+
+
+@inlined
+def _lift_few(
+    first: np.ndarray, second: np.ndarray, sds: np.ndarray, variance: float, lifted: np.ndarray
+) -> tuple[float, float]:
+    """Do as `lift_sum` does, for one weight or two, where J is [a b; b c] and h is (x, y)."""
+    size = len(sds)
+    a = (first[0, 0] + second[0, 0]) * (sds[0] * sds[0])
+    x = (first[0, size] + second[0, size]) * sds[0]
+    pivot = 1 + variance * a
+    upper = 1 / pivot
+    if size == 1:
+        lifted[0, 0] = a * upper
+        lifted[0, 1] = x * upper
+        return variance * x * x * upper / 2, pivot
+    b = (first[0, 1] + second[0, 1]) * (sds[0] * sds[1])
+    c = (first[1, 1] + second[1, 1]) * (sds[1] * sds[1])
+    y = (first[1, 2] + second[1, 2]) * sds[1]
+    # By elimination, since through M⁻¹ whole a noiseless site would lose its digits.
+    multiple = variance * b * upper
+    determinant = pivot * (1 + variance * c) - (variance * b) * (variance * b)
+    lower = pivot / determinant
+    rest = y - multiple * x
+    lifted[0, 1] = lifted[1, 0] = between = b / determinant
+    lifted[0, 0] = a * upper - multiple * between
+    lifted[1, 1] = (c - multiple * b) * lower
+    lifted[1, 2] = rest * lower
+    lifted[0, 2] = x * upper - multiple * rest * lower
+    return variance * (x * x * upper + rest * rest * lower) / 2, determinant
 
 
 @inlined
@@ -98,42 +131,18 @@ def lift_sum(
     sds: np.ndarray,
     variance: float,
     lifted: np.ndarray,
-    room: np.ndarray,
+    lower: np.ndarray | None,
+    is_wide: bool | None,
 ) -> tuple[float, float]:
     """Send the sum [J h] of two sites, in units of these sds, up an edge of variance t.
 
     With M = I + t J, it arrives as M⁻¹ [J h], and the edge's term of the log evidence is
     t h·M⁻¹h / 2 - log √det M. That is returned as (a, d), for a - log √d, since for one weight or
-    two a logarithm would cost more than all the rest.
+    two a logarithm would cost more than all the rest. numba compiles only the case that is met.
     """
-    size = len(sds)
-    if size == 1:
-        precision = (first[0, 0] + second[0, 0]) * (sds[0] * sds[0])
-        shift = (first[0, 1] + second[0, 1]) * sds[0]
-        determinant = 1 + variance * precision
-        gain = 1 / determinant
-        lifted[0, 0] = gain * precision
-        lifted[0, 1] = gain * shift
-        return variance * shift * shift * gain / 2, determinant
-    if size == 2:
-        a = (first[0, 0] + second[0, 0]) * (sds[0] * sds[0])
-        b = (first[0, 1] + second[0, 1]) * (sds[0] * sds[1])
-        c = (first[1, 1] + second[1, 1]) * (sds[1] * sds[1])
-        x = (first[0, 2] + second[0, 2]) * sds[0]
-        y = (first[1, 2] + second[1, 2]) * sds[1]
-        # By elimination, since through M⁻¹ whole a noiseless site would lose its digits.
-        pivot, corner = 1 + variance * a, variance * b
-        determinant = pivot * (1 + variance * c) - corner * corner
-        upper, lower = 1 / pivot, pivot / determinant
-        multiple = corner * upper
-        rest = y - multiple * x
-        lifted[0, 1] = lifted[1, 0] = between = b / determinant
-        lifted[0, 0] = a * upper - multiple * between
-        lifted[1, 1] = (c - multiple * b) * lower
-        lifted[1, 2] = rest * lower
-        lifted[0, 2] = x * upper - multiple * rest * lower
-        return variance * (x * x * upper + rest * rest * lower) / 2, determinant
-    return _lift_many(first, second, sds, variance, lifted, room), 1.0
+    if lower is None:
+        return _lift_few(first, second, sds, variance, lifted)
+    return _lift_many(first, second, sds, variance, lifted, lower, is_wide), 1.0
 
 
 @inlined
@@ -170,6 +179,7 @@ def send(tree: TreeState, count: int) -> float:
             1.0 if parent == top else variance,
             messages[new],
             tree.lower,
+            tree.is_wide,
         )
         terms[new, 0], terms[new, 1] = term, determinant
         gain += term - terms[old, 0]

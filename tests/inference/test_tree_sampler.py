@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from oracles import every_tree, exact_gaussian
+from scipy.linalg import block_diag
 from scipy.special import logsumexp
 from scipy.stats import chisquare, kstest, multivariate_normal
 from tables import SAMPLER, fit, shops, tasks
@@ -23,9 +24,11 @@ from taskgrove.inference import EM
 from taskgrove.inference._gaussian.diffusion import Diffusion, evidence_of
 from taskgrove.inference._gaussian.messages import Site
 from taskgrove.inference._tree_search.chain import Chain, Frame
+from taskgrove.inference._tree_search.first_tree import draw_on_star, first_parents
+from taskgrove.inference._tree_search.greedy_loops import greedy_tree
 from taskgrove.inference._tree_search.share import share_prior
 from taskgrove.models import WeightDiffusion
-from taskgrove.models._trees.edges import stacked, with_variances
+from taskgrove.models._trees.edges import Edges, stacked, with_variances
 from taskgrove.models._trees.paths import shared_paths
 from taskgrove.models._trees.shape import clade_masks, heights
 from taskgrove.models._trees.tree import dendrogram_of
@@ -234,3 +237,23 @@ def test_stars_stand_in_for_the_trees_that_brief_chains_hold_by_chance(jitter, l
     fits = (tg.fit(data, method=EM(sweeps=24), seed=seed) for seed in range(6))
     lengths = np.array([record_of(each).posterior.joint.trees.lengths for each in fits])
     assert least <= np.mean(~lengths[..., 60:].any(-1)) <= most
+
+
+@pytest.mark.parametrize("size", [1, 3, 12])
+def test_a_chain_starts_at_nearly_the_greedy_tree(size):
+    points = np.random.default_rng(0).normal(size=(80, size))
+    found = clade_masks(Edges(first_parents(points), np.ones(158)))
+    assert len(set(found) & set(clade_masks(greedy_tree(points)[0]))) > 0.95 * 79
+    assert len(set(clade_masks(Edges(first_parents(0 * points), np.ones(158))))) == 79
+
+
+def test_its_first_points_are_a_draw_from_the_dense_posterior_on_the_star():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4, 2, 3))
+    sites, root_sds = Site(X.mT @ X, rng.normal(size=(4, 3))), np.array([2.0, 0.5, 0.0])
+    prior = np.eye(12) + np.kron(np.ones((4, 4)), np.diag(root_sds**2))
+    covariance = np.linalg.inv(np.linalg.inv(prior) + block_diag(*sites.precision))
+    noises = np.eye(16, 15, -1).reshape(16, 5, 3)
+    mean, *moved = (draw_on_star(sites, root_sds, noise).ravel() for noise in noises)
+    assert_allclose(mean, covariance @ sites.shift.ravel())
+    assert_allclose((moved - mean).T @ (moved - mean), covariance, atol=1e-12)
