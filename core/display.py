@@ -2,13 +2,36 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
+
+from numba.core import event
 
 from taskgrove._core.progress import Progress, silent
 
 _PATIENCE = 3.0  # seconds before anything is shown, and between the lines of a log
+
+
+@cache  # so that it is said once
+def _explain_the_wait() -> None:
+    print(
+        "Compiling for this machine, which only a first fit waits for.", file=sys.stderr, flush=True
+    )
+
+
+class _Compilations(event.Listener):
+    """It hears of each kernel that was not in the cache."""
+
+    def __init__(self, after: Callable[[], None]) -> None:
+        self._after = after
+
+    def on_start(self, _: event.Event) -> None:
+        _explain_the_wait()
+
+    def on_end(self, _: event.Event) -> None:
+        self._after()
 
 
 def _new_bar() -> Any:
@@ -34,15 +57,19 @@ def progress_display(wanted: bool | Progress) -> Iterator[Progress]:
     due = time.monotonic() + _PATIENCE
     bar: Any = None
 
+    def wait_anew() -> None:
+        nonlocal due
+        due = time.monotonic() + _PATIENCE
+
     def report(stage: str, done: int, total: int | None) -> None:
-        nonlocal due, bar
+        nonlocal bar
         if time.monotonic() < due:
             return
         bar = bar or _new_bar()
         if not bar.console.is_terminal:
             count = f"{done} of {total}" if total else f"round {done + 1}"
             print(f"{stage}: {count}", file=sys.stderr, flush=True)
-            due = time.monotonic() + _PATIENCE
+            wait_anew()
             return
         if not bar.tasks:
             bar.add_task(stage, total=total)
@@ -50,7 +77,8 @@ def progress_display(wanted: bool | Progress) -> Iterator[Progress]:
         bar.update(bar.task_ids[0], description=stage, completed=done, total=total)
 
     try:
-        yield report
+        with event.install_listener("numba:compile", _Compilations(wait_anew)):
+            yield report
     finally:
         if bar and bar.tasks:
             bar.stop()

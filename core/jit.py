@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property, update_wrapper
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,21 @@ import numba
 import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
-from numba.extending import is_jitted
 
-# Sums may be reordered, but -inf must keep its meaning.
-_OPTIONS: Any = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+from taskgrove._core.steps import as_step
+
+_OPTIONS: Any = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract"},  # sums may be reordered, but -inf must keep its meaning
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 
 def _source_files(function: Any) -> set[str]:
     """Return a kernel's own file, and those of the kernels that it calls."""
     named = (function.__globals__.get(name) for name in function.__code__.co_names)
-    called = [each.py_func for each in named if is_jitted(each) and each.py_func is not function]
+    called = [each.function for each in named if isinstance(each, _Kernel)]
     return {function.__code__.co_filename}.union(*map(_source_files, called))
 
 
@@ -51,12 +57,34 @@ class _MendingCache(FunctionCache):
             super().save_overload(sig, data)
 
 
+class _Kernel:
+    """A function that Python or other kernels may call. Nothing is done for it until then."""
+
+    def __init__(self, function: Callable, options: dict[str, Any]) -> None:
+        update_wrapper(self, function)
+        self.function = function
+        self._options = _OPTIONS | options
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.compiled(*arguments)
+
+    @cached_property
+    def compiled(self) -> Any:
+        """What Python calls."""
+        compiled: Any = numba.njit(**self._options)(self.function)
+        with suppress(RuntimeError):  # neither the package's folder nor the user's is writable
+            compiled._cache = _MendingCache(self.function)  # noqa: SLF001  (as `cache=True` does)
+        return compiled
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        """What numba takes it for, inside another kernel."""
+        return as_step(self.function, self._options)
+
+
 def numba_kernel(function: Callable, **options: Any) -> Any:
     """Compile at the first call, and keep the result on disk wherever numba can write."""
-    compiled: Any = numba.njit(**_OPTIONS, **options)(function)
-    with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
-        compiled._cache = _MendingCache(function)  # noqa: SLF001  (as `cache=True` does)
-    return compiled
+    return _Kernel(function, options)
 
 
 def bare_kernel(function: Callable) -> Any:
@@ -68,9 +96,8 @@ def bare_kernel(function: Callable) -> Any:
 
 
 def inlined(function: Callable) -> Any:
-    """Compile a step of kernels, which makes no array. Python must never call it."""
-    unwrapped: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return numba.njit(**_OPTIONS, **unwrapped, forceinline=True)(function)
+    """Compile a small step of kernels, which makes no array, into each place that calls it."""
+    return numba_kernel(function, _nrt=False, forceinline=True)
 
 
 def for_kernels(values: np.ndarray, dtype: type = float) -> np.ndarray:

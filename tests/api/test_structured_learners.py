@@ -246,7 +246,7 @@ def test_other_files_are_refused(tagger, tmp_path):
 def test_a_kernel_is_cached_where_it_can_be_and_runs_where_it_cannot():
     from taskgrove.models.structured._viterbi import best_tags
 
-    assert Path(best_tags.stats.cache_path).is_dir()
+    assert Path(best_tags.compiled.stats.cache_path).is_dir()
     # numba has nowhere to cache a function without a file, just as on a read-only machine.
     assert _jit.numba_kernel(eval("lambda x: x + 1"))(1) == 2
 

@@ -80,7 +80,7 @@ def test_a_damaged_numba_cache_mends_itself(tmp_path, monkeypatch, suffix):
     assert numba_kernel(double)(3) == 6
     again = numba_kernel(double)
     assert again(4) == 8
-    assert sum(again.stats.cache_hits.values()) == 1
+    assert sum(again.compiled.stats.cache_hits.values()) == 1
 
 
 @pytest.mark.slow
