@@ -67,6 +67,9 @@ from taskgrove.datasets._columns.missing import (
 )
 from taskgrove.datasets._columns.numerals import (
     BARE_NA,
+    EITHER_MARK,
+    NO_NUMBER,
+    Notation,
     are_bare_na,
     find_notation,
     is_number,

@@ -64,8 +64,13 @@ def header_number(rows: Cells, wanted: Collection[str]) -> int:
     return max(head, key=lambda n: (filled[n] >= usual - 1 and filled[n] > usual / 2, found[n]))
 
 
-def under_header(source: str, rows: Cells, wanted: Collection[str], noun: str) -> pd.DataFrame:
-    """The rows below the header, as they are written. `noun` is what the user calls a row."""
+def under_header(
+    source: str, rows: Cells, wanted: Collection[str], noun: str, frame: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    """The rows below the header, as they are written. `noun` is what the user calls a row.
+
+    If those have been cut into a `frame` already, the `rows` need be only the first few.
+    """
     if not rows:
         raise InputError(f"{source} is empty.")
     first = header_number(rows, wanted)
@@ -84,15 +89,23 @@ def under_header(source: str, rows: Cells, wanted: Collection[str], noun: str) -
     if repeats:
         raise InputError(f"{source}: {noun} {repeats[0]} repeats the header. Remove it.")
     _check_lengths(source, body, names, first)
-    width = len(names)
-    cells = [row if len(row) == width else (row + [""] * width)[:width] for row in body.values()]
-    index = pd.Index(list(body), name=noun, dtype=int)
-    frame = pd.DataFrame(cells, index=index, columns=names, dtype=object)
+    frame = _frame_of(body, len(names), noun) if frame is None else frame
+    frame = frame.set_axis(names, axis=1)
     # Spreadsheets pad a table with empty columns, and R and pandas put row numbers in front.
-    unnamed = [i + 1 for i, name in enumerate(names) if not name and (frame.iloc[:, i] != "").any()]
+    unnamed = [i + 1 for i, name in enumerate(names) if not name and _has_cells(frame.iloc[:, i])]
     if unnamed:
         warn(f"{source}: left out column {listing(unnamed)}, which has no name.")
     return frame
+
+
+def _frame_of(body: Cells, width: int, noun: str) -> pd.DataFrame:
+    cells = [row if len(row) == width else (row + [""] * width)[:width] for row in body.values()]
+    index = pd.Index(list(body), name=noun, dtype=int)
+    return pd.DataFrame(cells, index, range(width), object)
+
+
+def _has_cells(column: pd.Series) -> bool:
+    return not column.isin([""]).all()
 
 
 def _filled(cells: list[Any]) -> int:

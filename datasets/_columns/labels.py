@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from itertools import compress, filterfalse
+from itertools import compress, count, filterfalse
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ _WHOLE_FLOAT = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _DIGITS = re.compile(r"0*([0-9]+)")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:?\d\d)?")
+_MANY_ROWS = 5000
 _FLOATS = float, np.floating
 _BOOLEANS = {"true": "True", "false": "False"}
 
@@ -34,6 +35,12 @@ def label(value: object) -> str:
     return whole[1] if whole else text
 
 
+def _are_digits(labels: Collection[str]) -> bool:
+    """Say whether every label is a run of the digits 0 to 9, as most IDs are."""
+    joined = "".join(labels)
+    return joined.isascii() and joined.isdigit() and all(labels)
+
+
 def _as_runs(text: str) -> list[Any]:
     """Cut a label into words and numbers, by which it is sorted. A longer number is larger."""
     runs: list[Any] = _DIGITS.split(text.casefold())
@@ -44,6 +51,8 @@ def _as_runs(text: str) -> list[Any]:
 def in_order(labels: Iterable[str]) -> tuple[str, ...]:
     """The distinct labels as a person would sort them: 2 before 10, and `a2` before `a10`."""
     distinct = sorted(set(labels))  # which settles ties, as of 1 and 01
+    if _are_digits(distinct):
+        return tuple(sorted(distinct, key=float))
     numerals = list(filter(_NUMBER.fullmatch, distinct))
     words = filterfalse(_NUMBER.fullmatch, distinct) if len(numerals) < len(distinct) else ()
     return *sorted(numerals, key=float), *sorted(words, key=_as_runs)
@@ -60,8 +69,16 @@ def is_plain_whole(values: PlainSeries) -> bool:
 @once
 def distinct_values(values: PlainSeries) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's place among the values, or -1 for a gap; and those, as first met."""
-    codes, distinct = pd.factorize(values.array)
-    return codes, to_spell(distinct)
+    array = values.array
+    if array.dtype != object or len(array) < _MANY_ROWS:
+        codes, distinct = pd.factorize(array)
+        return codes, to_spell(distinct)
+    # Equal cells are mostly one object, whose address is quicker to look up than its text.
+    objects, addresses = pd.factorize(np.frombuffer(array.tobytes(), np.intp))
+    rows = np.empty(len(addresses), int)
+    rows[objects] = np.arange(len(array))
+    codes, distinct = pd.factorize(array[rows])
+    return codes[objects], distinct
 
 
 @once
@@ -74,7 +91,8 @@ def factorise(values: PlainSeries) -> tuple[np.ndarray, tuple[str, ...]]:
     codes, distinct = distinct_values(values)
     spelled = list(map(label, distinct))
     labels = in_order(filter(None, spelled))
-    return positions([*spelled, ""], labels)[codes], labels
+    places = dict(zip(labels, count(), strict=False)) | {"": -1}
+    return np.array([*map(places.__getitem__, spelled), -1])[codes], labels
 
 
 def codes_among(values: AnySeries, known: Iterable[str]) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -145,8 +163,11 @@ def warn_of_rounded_ids(column: str, values: Iterable[Any]) -> None:
             return
 
 
-def warn_of_lookalikes(column: str, labels: Iterable[str]) -> None:
+def warn_of_lookalikes(column: str, labels: Collection[str]) -> None:
     """Labels that differ only in case, spacing or a full stop are kept apart, but may be a slip."""
+    joined = "".join(labels)
+    if joined.isascii() and joined.isalnum() and len(set(map(str.lower, labels))) == len(labels):
+        return
     seen: dict[str, str] = {}
     for text in labels:
         plain = unicodedata.normalize("NFKC", text).casefold().rstrip(".")

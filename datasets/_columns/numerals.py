@@ -10,6 +10,7 @@ import pandas as pd
 
 from taskgrove._core import InputError, quoted
 from taskgrove.datasets._columns.columns import rows_named
+from taskgrove.datasets._columns.labels import distinct_values
 
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null"}
 _MISSING_NUMBER = {
@@ -18,6 +19,7 @@ _MISSING_NUMBER = {
     *("inf", "+inf", "-inf", "infinity", "-infinity"),
     *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 }
+NO_NUMBER = _MISSING | _MISSING_NUMBER  # what means missing among numbers, in lower case
 _OTHER = {".": ",", ",": "."}
 _ASCII = str.maketrans("−．０１２３４５６７８９\u00a0\u202f\u2009’", "-.0123456789   '")
 _PLAIN = {
@@ -30,7 +32,7 @@ _GROUPED = {
     )
     for mark, other in _OTHER.items()
 }
-_EITHER = re.compile(r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+EITHER_MARK = re.compile(r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}")  # for decimals, or for thousands
 
 
 class _Bare(str):
@@ -42,6 +44,9 @@ BARE_NA = _Bare("NA")  # what a reader gives for such a cell, which is told by i
 
 def are_bare_na(cells: pd.Series) -> np.ndarray:
     """Which cells hold NA without quotes, as R writes a missing value."""
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        are_bare = [word is BARE_NA for word in cells.dtype.categories.tolist()]
+        return np.array(are_bare)[cells.array.codes]
     values = cells.to_numpy()
     found = values == BARE_NA
     found[found] = [cell is BARE_NA for cell in values[found]]
@@ -56,11 +61,19 @@ class Notation(NamedTuple):
     groups: bool = False  # whether the file is known to separate thousands
 
 
-def find_notation(frame: pd.DataFrame, decimal: str | None, separator: str | None) -> Notation:
-    """1,5 and 1.234,5 prove that a comma is the decimal mark, and 1,500 does not."""
+def find_notation(
+    columns: Iterable[pd.Series],
+    decimal: str | None,
+    separator: str | None,
+    more: Iterable[str] = (),
+) -> Notation:
+    """1,5 and 1.234,5 prove that a comma is the decimal mark, and 1,500 does not.
+
+    `more` are cells that stand for further columns of numbers.
+    """
     if decimal is not None:
         return Notation(decimal, groups=True)
-    marked = {cell for _, cells in frame.items() for cell in _marked_numbers(cells)}
+    marked = {cell for cells in columns for cell in _marked_numbers(cells)}.union(more)
     point, comma = (any(_proves(cell, mark) for cell in marked) for mark in ".,")
     if point == comma:
         return Notation(".", ".," if separator == ";" and not point else ",")
@@ -87,7 +100,7 @@ def typed(cells: pd.Series, notation: Notation, *, keeps_words: bool = False) ->
 
     With `keeps_words`, no word in a column of text is taken to mean missing.
     """
-    codes, distinct = pd.factorize(cells.to_numpy())
+    codes, distinct = distinct_values(cells)
     folded = pd.Index([str(cell).casefold() for cell in distinct], dtype=object)
     missing = folded.isin(_MISSING)
     present = ~(missing | folded.isin(_MISSING_NUMBER))
@@ -95,8 +108,11 @@ def typed(cells: pd.Series, notation: Notation, *, keeps_words: bool = False) ->
     good = ~np.isnan(values)
     foreign = ~good
     foreign[~good] = ~np.isnan(parse(distinct[~good], _OTHER[notation.mark]))
-    count = (good | foreign)[codes].sum()
-    if not (count > (~missing[codes]).sum() / 2 or count == present[codes].sum() > 0):
+    rows = np.bincount(codes, minlength=len(distinct))
+    count = rows[good | foreign].sum()
+    if not (count > rows[~missing].sum() / 2 or count == rows[present].sum() > 0):
+        if not missing.any():
+            return cells
         is_word = (folded != "")[codes] if keeps_words else (cells == "NA") & ~are_bare_na(cells)
         return cells.mask(missing[codes] & ~is_word)
 
@@ -134,8 +150,8 @@ def _number(cell: object, mark: str) -> float:
 
 def _marked_numbers(cells: pd.Series) -> list[str]:
     """A column's numbers that hold a point or a comma. A column of words has no say."""
-    distinct = pd.unique(cells.to_numpy())
-    sample = [c for c in distinct[:100] if str(c).casefold() not in _MISSING | _MISSING_NUMBER]
+    distinct = distinct_values(cells)[1]
+    sample = [c for c in distinct[:100] if str(c).casefold() not in NO_NUMBER]
     if sum(map(is_number, sample)) < len(sample) / 2:
         return []
     return [cell for cell in distinct if isinstance(cell, str) and ("." in cell or "," in cell)]
@@ -148,7 +164,7 @@ def _proves(cell: str, mark: str) -> bool:
 def _doubtful(distinct: np.ndarray, good: np.ndarray, notation: Notation) -> np.ndarray:
     """Which cells are like 1.200, with too little in the file to say what that means."""
     marks = np.array(
-        [c[-4] if isinstance(c, str) and _EITHER.fullmatch(c) else "" for c in distinct]
+        [c[-4] if isinstance(c, str) and EITHER_MARK.fullmatch(c) else "" for c in distinct]
     )
     grouped = marks == _OTHER[notation.mark]
     # A column with nothing but such cells may have been pasted from another country's file.

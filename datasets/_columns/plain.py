@@ -167,8 +167,10 @@ class PlainFrame:
 
     def take(self, rows: np.ndarray | slice) -> "PlainFrame":
         """Keep the rows at these places, or under this mask."""
-        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
-            return self
+        if isinstance(rows, np.ndarray) and rows.dtype == bool:
+            if rows.all():
+                return self
+            rows = np.flatnonzero(rows)
         index = self.index[rows]
         return PlainFrame({name: x.take(rows, index) for name, x in self.series.items()}, index)
 

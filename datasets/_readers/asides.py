@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from taskgrove._core import listing, quoted, warn
-from taskgrove.datasets._columns import is_number, parse, rows_named
+from taskgrove.datasets._columns import distinct_values, is_number, parse, rows_named
+from taskgrove.datasets._readers.arrow_cells import is_in_arrow
 
 _MOST_NOTES = 20
 _TOTAL = r"(grand |sub[- ]?)?total(s|e|es)?|sum|summe|gesamt|insgesamt|totaal|overall"
@@ -16,11 +17,16 @@ _SUMMARY = re.compile(rf"({_TOTAL}|median|count):?|{_MEAN.pattern}", re.IGNORECA
 _SUBTOTAL = re.compile(rf"({_TOTAL}):? .+|.+ ({_TOTAL}):?", re.IGNORECASE)
 
 
+def _cells(rows: pd.DataFrame) -> np.ndarray:
+    """Give some rows as objects. Where Arrow holds them, a null is NA without quotes."""
+    return rows.to_numpy(object, na_value="NA")
+
+
 def without_units(source: str, frame: pd.DataFrame, task: str | None) -> pd.DataFrame:
     """Leave out a first row that has no task and no number, and has words above numbers."""
     if len(frame) < 2:
         return frame
-    first, second = frame.iloc[:2].to_numpy()
+    first, second = _cells(frame.iloc[:2])
     units = [cell for cell, below in zip(first, second, strict=True) if cell and is_number(below)]
     if not units or any(map(is_number, first)) or any(first[frame.columns == task]):
         return frame
@@ -31,30 +37,36 @@ def without_units(source: str, frame: pd.DataFrame, task: str | None) -> pd.Data
 
 def without_notes(source: str, frame: pd.DataFrame, used: np.ndarray) -> pd.DataFrame:
     """Leave out the last rows that hold one new piece of text, and so cannot be data."""
-    cells = frame.to_numpy()
     end = len(frame)
     while end > max(1, len(frame) - _MOST_NOTES):
-        filled = cells[end - 1] != ""
-        *above, text = cells[:end, filled.argmax()]
-        if filled.sum() > 1 or filled[used].all() or is_number(text) or text in above:
+        last = _cells(frame.iloc[end - 1 : end])[0]
+        filled = last != ""
+        text = last[filled.argmax()]
+        if filled.sum() > 1 or filled[used].all() or is_number(text):
+            break
+        if text in _cells(frame.iloc[: end - 1, [filled.argmax()]]):
             break
         end -= 1
-    notes = np.arange(len(frame)) >= end
-    if notes.any():
-        texts = listing(cells[notes][cells[notes] != ""], 2)
-        warn(f"{source}: left out {_named(frame, notes)}, a note under the table: {texts}.")
+    if end < len(frame):
+        cells = _cells(frame.iloc[end:])
+        where = _named(frame, np.arange(len(frame)) >= end)
+        warn(
+            f"{source}: left out {where}, a note under the table: {listing(cells[cells != ''], 2)}."
+        )
     return frame.iloc[:end]
 
 
 def without_totals(
-    source: str, frame: pd.DataFrame, amounts: np.ndarray, mark: str, task: str | None
+    source: str, frame: pd.DataFrame, amounts: list[int], mark: str, task: str | None
 ) -> pd.DataFrame:
     """Leave out the rows that sum up others. The numbers decide: a task may be called Total."""
     suspects = _suspects(frame, task)
     if not suspects:
-        return frame.copy()
+        return frame
     marked = np.unique(np.concatenate(list(suspects.values())))
-    values = parse(frame.iloc[:, amounts].to_numpy().ravel(), mark).reshape(len(frame), -1)
+    values = np.empty((len(frame), len(amounts)))
+    for number, place in enumerate(amounts):
+        values[:, number] = _amounts(frame.iloc[:, place], mark)
     everything = _Sums.of(np.delete(values, marked, axis=0))
     starts = dict(zip(marked, [0, *(marked[:-1] + 1)], strict=True))
 
@@ -73,24 +85,37 @@ def without_totals(
             )
     if totals.any():
         warn(f"{source}: left out {_named(frame, totals)}, with totals of other rows.")
-    return frame[~totals].copy()
+    return frame[~totals]
+
+
+def _amounts(cells: pd.Series, mark: str) -> np.ndarray:
+    if cells.dtype == float:
+        return cells.to_numpy()
+    codes, distinct = distinct_values(cells)
+    return np.append(parse(distinct, mark), np.nan)[codes]
+
+
+def _may_mark_a_total(cell: object) -> bool:
+    if not isinstance(cell, str) or cell.isdigit():
+        return False
+    return bool(_SUMMARY.fullmatch(cell) or (" " in cell and _SUBTOTAL.fullmatch(cell)))
 
 
 def _suspects(frame: pd.DataFrame, task: str | None) -> dict[str, list[int]]:
     """The rows that may be totals, by the words that mark them."""
     found: dict[str, list[int]] = {}
-    for column in frame.to_numpy().T:
-        texts = (cell for cell in pd.unique(column) if isinstance(cell, str))
-        words = {t for t in texts if _SUMMARY.fullmatch(t) or _SUBTOTAL.fullmatch(t)}
-        if words:
-            for row, cell in enumerate(column):
-                if cell in words:
-                    found.setdefault(cell, []).append(row)
+    for _, cells in frame.items():
+        if cells.dtype == float or is_in_arrow(cells):  # and so is known to hold numbers
+            continue
+        codes, distinct = distinct_values(cells)
+        marks = [place for place, cell in enumerate(distinct) if _may_mark_a_total(cell)]
+        for row in np.flatnonzero(np.isin(codes, marks)).tolist() if marks else ():
+            found.setdefault(distinct[codes[row]], []).append(row)
     # A total in any other language still stands last, under a task that is seen nowhere else.
-    tasks = frame.loc[:, frame.columns == task].to_numpy()
+    tasks = [cells.array for name, cells in frame.items() if name == task]
     last = len(frame) - 1
     unmarked = not any(last in rows for rows in found.values())
-    if last >= 5 and unmarked and (tasks[:-1] != tasks[-1]).all():
+    if last >= 5 and unmarked and all((each[:-1] != each[-1]).all() for each in tasks):
         found[""] = [last]
     return found
 

@@ -4,38 +4,71 @@ import contextlib
 import csv
 import io
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from itertools import islice
 from pathlib import Path
 from statistics import mode
+from typing import NamedTuple, Self
+
+import pandas as pd
 
 from taskgrove._core import InputError
 from taskgrove.datasets._columns import BARE_NA, HEAD, Cells, header_number, share_found
+from taskgrove.datasets._readers.regular import regular_rows
 
 _SEPARATORS = ",;\t|"
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_LINE_END = re.compile(r"\r\n?|\n")
+_MANY_LINES = 2000  # from which Arrow repays its start
 _EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*[\r\n]', re.IGNORECASE)
 
 
-def delimited_rows(
-    path: Path, text: str, wanted: Collection[str], separator: str | None
-) -> tuple[str, Cells]:
-    """The separator, and the rows by the line on which they start."""
-    # The limit is the whole process's, so it is only ever raised. Windows has no larger one.
-    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
-    if separator is None:
-        hint = _EXCEL_HINT.match(text)
-        separator = hint[1] if hint else _separator(text, wanted)
-    separator = _SPELLED.get(str(separator), str(separator))
-    if len(separator) != 1 or separator in '"\r\n':
-        raise InputError(f"The separator is one character, or 'tab', not {separator!r}.")
-    head = _head(text, separator)
-    first = header_number(head, wanted) if head else 1
-    with contextlib.suppress(InputError):
-        return separator, _rows(path, text, separator, first)
-    # To the csv module, a space after a closing quote is an error.
-    tidy = re.sub(rf'" +(?=[{re.escape(separator)}\r\n]|\Z)', '"', text)
-    return separator, _rows(path, tidy, separator, first)
+class Delimited(NamedTuple):
+    """A file's text, and what separates its cells."""
+
+    path: Path
+    text: str
+    separator: str
+    first: int  # the line that seems to hold the header
+
+    @classmethod
+    def of(cls, path: Path, text: str, wanted: Collection[str], separator: str | None) -> Self:
+        """Find the separator, unless it is given."""
+        # The limit is the whole process's, so it is only ever raised. Windows has no larger one.
+        csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
+        if separator is None:
+            hint = _EXCEL_HINT.match(text)
+            separator = hint[1] if hint else _separator(text, wanted)
+        separator = _SPELLED.get(str(separator), str(separator))
+        if len(separator) != 1 or separator in '"\r\n':
+            raise InputError(f"The separator is one character, or 'tab', not {separator!r}.")
+        head = _head(text, separator)
+        return cls(path, text, separator, header_number(head, wanted) if head else 1)
+
+    def rows(self) -> Cells:
+        """Cut all the rows, by the line on which they start."""
+        path, text, separator, first = self
+        with contextlib.suppress(InputError):
+            return _rows(path, text, separator, first)
+        # To the csv module, a space after a closing quote is an error.
+        tidy = re.sub(rf'" +(?=[{re.escape(separator)}\r\n]|\Z)', '"', text)
+        return _rows(path, tidy, separator, first)
+
+    def cut(self, header_of: Callable[[Cells], int]) -> tuple[Cells, pd.DataFrame | None]:
+        """Return the first rows of a long and regular file, and all those below its header as a
+        frame. Of any other file, return all the rows, and None."""
+        ends = [end.end() for end in islice(_LINE_END.finditer(self.text), _MANY_LINES)]
+        head: Cells = {}
+        if len(ends) == _MANY_LINES:
+            with contextlib.suppress(InputError):
+                head = _rows(self.path, self.text[: ends[2 * HEAD]], self.separator, self.first)
+        if len(head) > HEAD:
+            header = header_of(head)
+            line = min(number for number in head if number > header)
+            frame = regular_rows(self.text, ends[line - 2], line, self.separator, head[header])
+            if frame is not None:
+                return head, frame
+        return self.rows(), None
 
 
 def _rows(path: Path, text: str, separator: str, first: int) -> Cells:

@@ -10,6 +10,7 @@ import pandas as pd
 from taskgrove._core import InputError, decoded, read_bytes
 from taskgrove.datasets._columns import (
     HELD_BARE_NA,
+    Cells,
     Codes,
     are_among,
     are_bare_na,
@@ -20,8 +21,9 @@ from taskgrove.datasets._columns import (
     typed,
     under_header,
 )
+from taskgrove.datasets._readers.arrow_cells import Numerals, as_words, is_in_arrow, numerals_in
 from taskgrove.datasets._readers.asides import without_notes, without_totals, without_units
-from taskgrove.datasets._readers.delimited import delimited_rows
+from taskgrove.datasets._readers.delimited import Delimited
 from taskgrove.datasets._readers.formats import is_parquet, is_workbook, refuse_other_formats
 from taskgrove.datasets._readers.parquet import parquet_frame
 from taskgrove.datasets._readers.workbooks import sheet_rows
@@ -64,51 +66,113 @@ def read_table(
         raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}.")
     if is_parquet(raw):
         return parquet_frame(path, raw, labels, wanted, rest or bool(optional or exact))
+
+    def lacking(rows: Cells) -> set[str]:
+        if not (may_lack and rows):
+            return set()
+        return set(may_lack) - set(spellings(rows[header_number(rows, wanted)], wanted))
+
+    def header_of(rows: Cells) -> int:
+        return header_number(rows, set(wanted) - lacking(rows))
+
     if is_workbook(raw):
-        separator = None
+        separator, noun, body = None, "row", None
         source, rows = sheet_rows(path, raw, wanted, sheet)
     else:
         refuse_other_formats(path, raw)
-        source = str(path)
-        separator, rows = delimited_rows(path, decoded(path, raw, encoding), wanted, separator)
-    if may_lack and rows:
-        lacking = set(may_lack) - set(spellings(rows[header_number(rows, wanted)], wanted))
-        labels, wanted = ([x for x in each if x not in lacking] for each in (labels, wanted))
-    frame = under_header(source, rows, wanted, "row" if is_workbook(raw) else "line")
+        text = Delimited.of(path, decoded(path, raw, encoding), wanted, separator)
+        source, separator, noun = str(path), text.separator, "line"
+        rows, body = text.cut(header_of)
+    absent = lacking(rows)
+    labels, wanted = ([x for x in each if x not in absent] for each in (labels, wanted))
+    frame = under_header(source, rows, wanted, noun, body)
 
     frame = respell(frame, [*wanted, *optional])
     if not set(wanted) <= set(frame.columns):
         return frame  # the caller names the absent column, which matters more than any cell
     named = frame.columns != ""
     used = named & (rest | frame.columns.isin([*wanted, *optional, *exact]))
-    amounts = np.flatnonzero(used & ~frame.columns.isin(labels))
     task = next(iter(labels), None)
     frame = without_notes(source, without_units(source, frame, task), used)
-    na = na or Codes()
-    frame, held_bare_na = _without_codes(frame, used, labels, na)
-    notation = find_notation(frame.iloc[:, amounts], decimal, separator)
-    frame = without_totals(source, frame, amounts, notation.mark, task)
-    for place in amounts:
+    frame = _with_amounts(source, frame, used, labels, na or Codes(), decimal, separator)
+    return frame.loc[:, named]
+
+
+def _with_amounts(
+    source: str,
+    frame: pd.DataFrame,
+    used: np.ndarray,
+    labels: Collection[str],
+    na: Codes,
+    decimal: str | None,
+    separator: str | None,
+) -> pd.DataFrame:
+    """Read the `used` columns that are no labels as numbers, where they hold those. Codes for
+    missing become gaps, and rows of totals are left out."""
+    frame = frame.copy(deep=False)
+    amounts = np.flatnonzero(used & ~frame.columns.isin(labels)).tolist()
+    numerals = _out_of_arrow(frame, amounts, labels, na)
+    held_bare_na = _empty_codes(
+        frame, [x for x in np.flatnonzero(used) if x not in numerals], labels, na
+    )
+    texts = [frame.iloc[:, place] for place in amounts if place not in numerals]
+    proofs = [cell for each in numerals.values() for cell in each.proof]
+    notation = find_notation(texts, decimal, separator, proofs)
+    settled = {place for place, each in numerals.items() if each.holds_under(notation)}
+    for place, each in numerals.items():
+        frame.isetitem(
+            place,
+            pd.Series(each.values, frame.index, copy=False)
+            if place in settled
+            else as_words(each.cells),
+        )
+
+    task = next(iter(labels), None)
+    frame = without_totals(source, frame, amounts, notation.mark, task).copy(deep=False)
+    for place in (place for place in amounts if place not in settled):
         keeps_words = na.named(frame.columns[place]) is not None
         frame.isetitem(place, typed(frame.iloc[:, place], notation, keeps_words=keeps_words))
-    frame = frame.loc[:, named]
+    for place, (_, cells) in enumerate(frame.items()):
+        if isinstance(cells.dtype, pd.CategoricalDtype):  # which the file does not say that it is
+            frame.isetitem(place, cells.astype(object))
     frame.attrs = {HELD_BARE_NA: held_bare_na} if held_bare_na else {}
     return frame
 
 
-def _without_codes(
-    frame: pd.DataFrame, used: np.ndarray, labels: Collection[str], na: Codes
-) -> tuple[pd.DataFrame, list[str]]:
-    """Empty the cells that hold the user's codes, or else a bare NA among labels. The columns that
-    held the latter are returned too."""
-    frame = frame.copy()
+def _out_of_arrow(
+    frame: pd.DataFrame, amounts: list[int], labels: Collection[str], na: Codes
+) -> dict[int, Numerals]:
+    """Read those of the `amounts` that are plain numbers, and turn the columns of words into those.
+
+    Numbers that are not in use stay as text, in Arrow.
+    """
+    found = {}
+    for place, (name, cells) in enumerate(frame.items()):
+        if not is_in_arrow(cells):
+            continue
+        codes = na.named(name) if place in amounts else None
+        numerals = None if name in labels else numerals_in(cells, codes or ())
+        if numerals is None:
+            frame.isetitem(place, as_words(cells))
+        elif place in amounts:
+            found[place] = numerals
+        else:
+            frame.isetitem(place, cells.fillna("NA"))
+    return found
+
+
+def _empty_codes(
+    frame: pd.DataFrame, places: list[int], labels: Collection[str], na: Codes
+) -> list[str]:
+    """Empty the cells of these columns that hold the user's codes, or else a bare NA among labels.
+    Return the columns that held the latter."""
     held_bare_na = []
-    for place in np.flatnonzero(used):
+    for place in places:
         name, cells = frame.columns[place], frame.iloc[:, place]
         codes = na.named(name)
         is_default = codes is None and name in labels
         coded = are_bare_na(cells) if is_default else are_among(cells, codes or ())
         if coded.any():
-            frame.isetitem(place, cells.mask(coded, ""))
+            frame.isetitem(place, cells.astype(object).mask(coded, ""))
             held_bare_na += [name] if is_default else []
-    return frame, held_bare_na
+    return held_bare_na
