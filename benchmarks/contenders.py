@@ -42,6 +42,10 @@ class Rows(NamedTuple):
     def design(self) -> np.ndarray:
         return np.column_stack([np.ones(len(self.y)), self.X])
 
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        return {f"x{j}": x for j, x in enumerate(self.X.T)} | {"y": self.y, "task": self.task}
+
 
 Predictor = Callable[[Rows], np.ndarray]
 Fitter = Callable[[Rows], Predictor]
@@ -62,7 +66,7 @@ def taskgrove(name: str, tree_search: str | None = None, **fields: Any) -> Fitte
     method = tg.inference.EM(tree_search=tree_search) if tree_search else "em"
 
     def fit(rows: Rows) -> Predictor:
-        frame = pd.DataFrame(rows.X).add_prefix("x").assign(y=rows.y, task=rows.task)
+        frame = pd.DataFrame(rows.columns, copy=False)
         named = {"likelihood": "poisson"} if rows.counts else {}
         data = tg.Tasks.from_frame(frame, "y", "task", smooth=[], **named)
         found = fit_tasks(data, model, method, progress=False)
@@ -116,6 +120,25 @@ def mixed_lm(module: str, **options: str) -> Fitter:
     return fit
 
 
+def glmm() -> Fitter:
+    """A full covariance, by REML, with no degrees of freedom, since none are asked for."""
+    from glmm import fit as fit_formula
+
+    def fit(rows: Rows) -> Predictor:
+        slopes = " + ".join(list(rows.columns)[:-2])
+        formula = f"y ~ {slopes} + ({slopes} | task)"
+        found = fit_formula(rows.columns, formula, satterthwaite=False, anova_test="Wald")
+
+        def predict(new: Rows) -> np.ndarray:
+            (own,) = found.ranef_blocks
+            order = np.argsort(np.array(own["levels"], float))
+            return from_weights(found.beta + own["values"][order], new)
+
+        return predict
+
+    return fit
+
+
 def nuts() -> Fitter:
     """As one would write it by hand: non-centred, in float32, without the correlations that slow
     NUTS, and with 2 chains of 500 + 500 side by side."""
@@ -162,6 +185,7 @@ IN_PYTHON: dict[str, Callable[[], Fitter]] = {
     "GPBoost, threaded": partial(gpboost, os.cpu_count() or 1),
     "MixedLM": partial(mixed_lm, "statsmodels.regression.mixed_linear_model", method="lbfgs"),
     "mixedlm-rs": partial(mixed_lm, "mixedlm_rs"),
+    "glmm": glmm,
     "NUTS": nuts,
 }
 

@@ -113,7 +113,7 @@ def _with_amounts(
     amounts = np.flatnonzero(used & ~frame.columns.isin(labels)).tolist()
     numerals = _out_of_arrow(frame, amounts, labels, na)
     held_bare_na = _empty_codes(
-        frame, [x for x in np.flatnonzero(used) if x not in numerals], labels, na
+        frame, [x for x in np.flatnonzero(used).tolist() if x not in numerals], labels, na
     )
     texts = [frame.iloc[:, place] for place in amounts if place not in numerals]
     proofs = [cell for each in numerals.values() for cell in each.proof]
