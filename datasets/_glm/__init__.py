@@ -21,7 +21,7 @@ from taskgrove.datasets._glm.links import (
     Mirrored,
     ProbabilityLink,
 )
-from taskgrove.datasets._glm.quadrature import Expansion, expected, tilted_by_quadrature
+from taskgrove.datasets._glm.quadrature import Expansion, expected
 from taskgrove.datasets._glm.special import (
     log_beta_cdf,
     log_gamma_tail,
@@ -43,3 +43,4 @@ from taskgrove.datasets._glm.targets import (
     TargetKind,
     not_counts,
 )
+from taskgrove.datasets._glm.tilting import tilted_by_quadrature

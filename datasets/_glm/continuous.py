@@ -8,7 +8,8 @@ import numpy as np
 
 from taskgrove._core import Array, Distribution, EitherArray, namespace
 from taskgrove.datasets._glm.family import Family
-from taskgrove.datasets._glm.quadrature import Expansion, differentiated, tilted_by_quadrature
+from taskgrove.datasets._glm.quadrature import Expansion, differentiated
+from taskgrove.datasets._glm.tilting import tilted_by_quadrature
 
 LEAST_AMOUNT = float(np.finfo(float).tiny)  # of a draw that must be positive, and would round to 0
 

@@ -9,7 +9,8 @@ from scipy.special import ndtri
 from taskgrove._core import EitherArray, namespace
 from taskgrove.datasets._glm.family import Family
 from taskgrove.datasets._glm.forecast import Forecast
-from taskgrove.datasets._glm.quadrature import TAIL, Expansion, tilted_by_quadrature
+from taskgrove.datasets._glm.quadrature import TAIL, Expansion
+from taskgrove.datasets._glm.tilting import tilted_by_quadrature
 
 LARGEST_COUNT = 2.0**52  # past which floats skip whole numbers
 

@@ -24,9 +24,9 @@ from taskgrove.datasets._glm.quadrature import (
     expected_if_gradual,
     expected_step,
     step_of,
-    tilted_by_quadrature,
 )
 from taskgrove.datasets._glm.targets import TargetKind
+from taskgrove.datasets._glm.tilting import tilted_by_quadrature
 
 CENSORED = "censored "  # how the spelling of a family with censored rows begins
 _FURTHEST = 8.0  # in f, from its cavity's mean, that a site's peak may lie

@@ -12,9 +12,9 @@ from taskgrove.datasets._glm.quadrature import (
     Expansion,
     differentiated,
     expected,
-    tilted_by_quadrature,
 )
 from taskgrove.datasets._glm.sigmoid import tilted_sigmoid
+from taskgrove.datasets._glm.tilting import tilted_by_quadrature
 
 LARGEST_LOG = 300.0  # whose exponential can still be squared
 _LEAST_VARIANCE = 1e-6  # over which quadrature can still spread its nodes

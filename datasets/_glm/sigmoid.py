@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy.special import erfcx, factorial
 
-from taskgrove._core import numba_kernel
+from taskgrove._core import bare_kernel, for_kernels, inlined
 from taskgrove.datasets._glm.quadrature import Expansion
 
 # A least-squares fit of the error times e^(f/2), so that it holds into the tail.
@@ -21,65 +21,96 @@ _SLOPES = np.array(
 _SHARES = np.array(
     [0.071578720482, 0.332625280148, 0.380993033412, 0.179513723025, 0.033797021673, 0.00149222126]
 )
+_WIDTHS = _SLOPES**-2  # the variances of those probits
 
 
 def _erfcx_series() -> np.ndarray:
-    """Of (1 + x) erfcx(x), as a polynomial in u = (x - 3) / (x + 3). It is good to 1e-11."""
+    """Of (1 + x) erfcx(x), as a polynomial in u = (x - 3) / (x + 3). It is good to 1e-10."""
 
     def function(u: Any) -> Any:
         x = 3 * (1 + u) / (1 - u)
         return (1 + x) * erfcx(x)
 
-    return chebyshev.cheb2poly(chebyshev.chebinterpolate(function, 16))[::-1].copy()
+    return chebyshev.cheb2poly(chebyshev.chebinterpolate(function, 15))[::-1]
 
 
-_ERFCX = _erfcx_series()
-_EXP = 1 / factorial(np.arange(11, -1, -1))
+_ERFCX = tuple(_erfcx_series())
+_EXP = tuple(1 / factorial(np.arange(11, -1, -1)))
 
 
-def _probit(m: Any, exponent: Any, inverse_sd: Any, share: float) -> tuple:
-    """Return one probit's integral, its slope and minus its curvature, each over e^exponent.
+@inlined
+def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
+    """Evaluate it as four polynomials in x⁴, since each of Horner's steps waits for the last."""
+    square = x * x
+    fourth = square * square
+    a, b, c, d = coefficients[0], coefficients[1], coefficients[2], coefficients[3]
+    for i in range(1, len(coefficients) // 4):
+        a = a * fourth + coefficients[4 * i]
+        b = b * fourth + coefficients[4 * i + 1]
+        c = c * fourth + coefficients[4 * i + 2]
+        d = d * fourth + coefficients[4 * i + 3]
+    return (a * x + b) * square + (c * x + d)
 
-    It is all arithmetic, so that the loop is vectorised. With library calls for exp and erfcx, a
-    sweep would take twice as long.
+
+@inlined
+def _exp(x: float) -> float:
+    """Return e^x for an x of 0 or less, or 0 where that is under e^−64.
+
+    It is all arithmetic, as is erfcx below, so that the loops are vectorised.
     """
-    z = m * inverse_sd
-    power = -z * z / 2 - exponent
-    small = power * (power > -64) / 128
-    bell = 0.0
-    for i in range(len(_EXP)):
-        bell = bell * small + _EXP[i]
+    found = _polynomial(_EXP, max(x, -64.0) / 128)
     for _ in range(7):
-        bell = bell * bell
-    bell = share * bell * (power > -64)
-
-    x = abs(z) * 0.5**0.5
-    scaled = 0.0
-    inverse = 1 / ((x + 3) * (x + 1))
-    u = (x - 3) * (x + 1) * inverse
-    for i in range(len(_ERFCX)):
-        scaled = scaled * u + _ERFCX[i]
-    tail = bell * scaled * (x + 3) * inverse / 2
-    density = bell * inverse_sd * (2 * np.pi) ** -0.5
-    return tail + (m >= 0) * (share - 2 * tail), density, density * z * inverse_sd
+        found = found * found
+    return found * (x > -64)
 
 
-_one_probit = numba_kernel(_probit, inline="always")
-
-
-@numba_kernel
-def _add_probits(
-    m: np.ndarray, variance: np.ndarray, exponent: np.ndarray, sums: np.ndarray
+@inlined
+def _add_probit(
+    term: int, m: np.ndarray, variance: np.ndarray, exponent: np.ndarray, sums: np.ndarray
 ) -> None:
+    """Add one probit's integral, its slope and minus its curvature, each over e^exponent."""
+    share, width = _SHARES[term], _WIDTHS[term]
+    for i in range(len(m)):
+        inverse_sd = 1 / np.sqrt(variance[i] + width)
+        z = m[i] * inverse_sd
+        bell = share * _exp(-z * z / 2 - exponent[i])
+        x = abs(z) * 0.5**0.5
+        inverse = 1 / ((x + 3) * (x + 1))
+        tail = bell * _polynomial(_ERFCX, (x - 3) * (x + 1) * inverse) * (x + 3) * inverse / 2
+        density = bell * inverse_sd * (2 * np.pi) ** -0.5
+        sums[0, i] += tail + (m[i] >= 0) * (share - 2 * tail)
+        sums[1, i] += density
+        sums[2, i] += density * z * inverse_sd
+
+
+@bare_kernel
+def _tilt(mean: np.ndarray, variance: np.ndarray, work: np.ndarray, found: np.ndarray) -> None:
+    m, exponent = work[0], work[1]
+    for i in range(len(mean)):
+        # A probit's tail is too thin, so far out reflect: sigmoid(f) = e^f sigmoid(−f).
+        m[i] = max(-abs(mean[i]), abs(mean[i]) - variance[i])
+        # Every term is divided by the widest probit's exponential, which may underflow alone.
+        exponent[i] = min(m[i], 0.0) ** 2 / (variance[i] + _WIDTHS[-1]) / -2
     for term in range(len(_SHARES)):
-        share = _SHARES[term]
-        width = _SLOPES[term] ** -2
-        for i in range(len(m)):
-            inverse_sd = 1 / np.sqrt(variance[i] + width)
-            mass, first, second = _one_probit(m[i], exponent[i], inverse_sd, share)
-            sums[0, i] += mass
-            sums[1, i] += first
-            sums[2, i] += second
+        _add_probit(term, m, variance, exponent, found)
+    for i in range(len(mean)):
+        slope = found[1, i] / found[0, i]
+        curvature = found[2, i] / found[0, i] + slope * slope
+        of_reflection = min(variance[i] / 2 - abs(mean[i]), 0.0)
+        slope = 1 - slope if of_reflection < 0 else slope
+        exponent[i] += of_reflection
+        chance = found[0, i] * _exp(exponent[i])
+        odds = chance / (1 - chance)
+        is_larger = mean[i] > 0
+        found[0, i] = 1 - chance if is_larger else found[0, i]
+        found[1, i] = odds * slope if is_larger else slope
+        found[2, i] = odds * (slope * slope * (1 + odds) - curvature) if is_larger else curvature
+        # Where 1 − chance would lose the chance's digits, its log is −chance.
+        is_slight = is_larger & (chance < 1e-8)
+        found[0, i] = 1.0 if is_slight else found[0, i]
+        exponent[i] = -chance * is_slight if is_larger else exponent[i]
+    for i in range(len(mean)):
+        found[0, i] = np.log(found[0, i]) + exponent[i]
 
 
 def tilted_sigmoid(mean: np.ndarray, variance: np.ndarray) -> Expansion:
@@ -88,32 +119,9 @@ def tilted_sigmoid(mean: np.ndarray, variance: np.ndarray) -> Expansion:
     The smaller of the two classes' chances is integrated, and the larger is 1 less that. So the
     larger keeps its digits too, which a billion failures beside a few successes need.
     """
-    value, slope, curvature = _of_rarer_class(-np.abs(mean), variance)
-    chance = np.exp(value)
-    odds = chance / (1 - chance)
-    is_larger = mean > 0
-    return Expansion(
-        np.where(is_larger, np.log1p(-chance), value),
-        np.where(is_larger, odds * slope, slope),
-        np.where(is_larger, odds * (slope**2 * (1 + odds) - curvature), curvature),
-    )
-
-
-def _of_rarer_class(mean: np.ndarray, variance: np.ndarray) -> Expansion:
-    """Return `tilted_sigmoid` for a mean of 0 or less."""
-    # A probit's tail is too thin, so reflect: sigmoid(f) = e^f sigmoid(-f).
-    far = mean < -variance / 2
-    m = np.where(far, -mean - variance, mean)
-    # Every term is divided by the widest probit's exponential, which may underflow alone.
-    exponent = np.square(np.minimum(m, 0)) / (variance + _SLOPES[-1] ** -2) / -2
-    sums = np.zeros((3, *m.shape))
-    flat = [np.array(each, float).ravel() for each in (m, variance, exponent)]
-    _add_probits(*flat, sums.reshape(3, -1))
-    mass, first, second = sums
-
-    slope = first / mass
-    return Expansion(
-        np.log(mass) + exponent + far * (mean + variance / 2),
-        np.where(far, 1 - slope, slope),
-        second / mass + slope**2,
-    )
+    if np.shape(mean) != np.shape(variance):
+        mean, variance = np.broadcast_arrays(mean, variance)
+    flat = for_kernels(np.ravel(mean)), for_kernels(np.ravel(variance))
+    found = np.zeros((3, len(flat[0])))
+    _tilt(*flat, np.empty((2, len(flat[0]))), found)
+    return Expansion(*found.reshape(3, *np.shape(mean)))

@@ -3,9 +3,8 @@
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
-from taskgrove._core import Bool, Float, for_kernels, numba_kernel
+from taskgrove._core import Bool, Float, bare_kernel, for_kernels
 from taskgrove.datasets._encoding import Design, rows_by_task
 from taskgrove.inference._base.loadings import Loadings, TermLoadings
 from taskgrove.inference._gaussian import (
@@ -20,6 +19,7 @@ from taskgrove.inference._gaussian import (
 )
 
 _MOST_BY_TASK = 1e7  # numbers in the tasks' own sites on the curves
+_BLOCK = 2048  # rows, whose curves' columns stay in a core's cache
 
 
 class TermRows:
@@ -32,9 +32,12 @@ class TermRows:
         self.design = design
         self._whole = loadings or TermLoadings.of(design)
         count = design.layout.term_count - design.layout.nested_count
-        self._z = z = self._whole.before(count)
+        z = self._whole.before(count)
+        self._z = z = TermLoadings(
+            for_kernels(z.dense), for_kernels(z.places, int), for_kernels(z.values)
+        )
         width = z.dense.shape[1]
-        self._indicators = _sparse_rows(z.values, z.places - width, count - width)
+        self._count = count
 
         # Every task has an entry for every curve, and then for the levels that it has.
         tasks = np.arange(design.num_tasks)[:, None]
@@ -45,7 +48,7 @@ class TermRows:
         self._cross = CrossMatrix(starts, keys % max(count, 1), np.zeros((len(keys), design.size)))
         self._curve_entries = places[: of_curves.size].reshape(of_curves.shape)
         level_entries = places[of_curves.size :].reshape(z.places.shape)
-        self._entries = _sparse_rows(z.values, level_entries, len(keys))
+        self._levels = z.values, for_kernels(level_entries, int)
         self._by_row = []  # where there are curves
         if width:
             self._by_row = [
@@ -81,20 +84,24 @@ class TermRows:
         """Sum the rows' sites (p, s) on f into Σ p z z' and Σ s z, and each task's Σ p x z'."""
         design = self.design
         basis = self._z.dense
-        indicators = self._indicators
-        weighted = indicators.multiply(precision[:, None]).tocsr()
-        between = weighted.T @ basis
-        among_levels = (indicators.T @ weighted).toarray()
-        # No site's precision is below zero but by rounding. A'A takes half the work of A'B.
-        rooted = np.sqrt(np.maximum(precision, 0))[:, None] * basis
-        gram = np.block([[rooted.T @ rooted, between.T], [between, among_levels]])
-
-        values = self._entries.T @ (precision[:, None] * design.X)
+        width = basis.shape[1]
+        precision, shift = for_kernels(precision), for_kernels(shift)
+        site = Site(np.zeros((self._count, self._count)), np.zeros(self._count))
+        values = np.zeros(self._cross.values.shape)
+        if self._z.places.size:
+            columns = for_kernels(design.X), basis, self._z.places
+            _add_levels(*columns, *self._levels, precision, shift, *site, values)
+            site.precision[:width, width:] = site.precision[width:, :width].T
+        for start in range(0, len(basis) if width else 0, _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            # No site's precision is below zero but by rounding. A'A takes half the work of A'B.
+            rooted = np.sqrt(np.maximum(precision[rows], 0))[:, None] * basis[rows]
+            site.precision[:width, :width] += rooted.T @ rooted
+            site.shift[:width] += shift[rows] @ basis[rows]
         if self._by_row:
-            with_curves = np.zeros((design.num_tasks, design.size, basis.shape[1]))
-            _add_outer_products(*self._by_row, for_kernels(precision), with_curves)
+            with_curves = np.zeros((design.num_tasks, design.size, width))
+            _add_outer_products(*self._by_row, precision, with_curves)
             values[self._curve_entries] = with_curves.mT
-        site = Site(gram, np.append(shift @ basis, indicators.T @ shift))
         nested = self._nested and NestedSums.of(*self._nested, precision, shift)
         return TermSums(self._cross.holding(values), site, nested)
 
@@ -117,10 +124,17 @@ class TermRows:
         """Return what the terms add to the mean of each row's f."""
         return self._whole.times(marginals.term_means[None])[:, 0]
 
+    def _of_levels(self, values: Float[np.ndarray, "L D"]) -> Float[np.ndarray, "N D"]:
+        """Return each row's C_k z, over its levels, for a cross matrix with these values."""
+        found = np.zeros(self.design.X.shape)
+        if self._z.places.size:
+            _add_entries(*self._levels, for_kernels(values), found)
+        return found
+
     def moments(self, marginals: BlockMarginals) -> tuple[np.ndarray, np.ndarray]:
         """Return what the terms add to the mean of each row's f, and to its variance."""
         values = marginals.cross_covariance.values
-        cross = np.einsum("nd,nd->n", self._entries @ values, self.design.X)
+        cross = np.einsum("nd,nd->n", self._of_levels(values), self.design.X)
         if self._by_row:
             with_curves = np.ascontiguousarray(values[self._curve_entries].mT)
             _add_bilinear_forms(*self._by_row, with_curves, cross)
@@ -132,7 +146,7 @@ class TermRows:
     def with_weights(self, marginals: BlockMarginals) -> Float[np.ndarray, "N D"]:
         """Return the covariance of what the terms add to each row's f with its task's weights."""
         values = marginals.cross_covariance.values
-        found = self._entries @ values
+        found = self._of_levels(values)
         for column, entries in zip(self._z.dense.T, self._curve_entries.T, strict=True):
             found += column[:, None] * values[entries[self.design.task]]
         if self._nested and marginals.nested:
@@ -140,7 +154,7 @@ class TermRows:
         return found
 
 
-@numba_kernel
+@bare_kernel
 def _add_outer_products(
     tasks: np.ndarray, X: np.ndarray, basis: np.ndarray, weights: np.ndarray, totals: np.ndarray
 ) -> None:
@@ -153,7 +167,7 @@ def _add_outer_products(
                 total[j] += multiple * basis[row, j]
 
 
-@numba_kernel
+@bare_kernel
 def _add_bilinear_forms(
     tasks: np.ndarray, X: np.ndarray, basis: np.ndarray, matrices: np.ndarray, totals: np.ndarray
 ) -> None:
@@ -167,10 +181,38 @@ def _add_bilinear_forms(
             totals[row] += X[row, i] * product
 
 
-def _sparse_rows(values: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_array:
-    """Build a sparse matrix that has the same number of entries in each row."""
-    starts = values.shape[1] * np.arange(len(values) + 1)
-    return sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(values), width))
+@bare_kernel
+def _add_levels(
+    X: np.ndarray,
+    basis: np.ndarray,
+    places: np.ndarray,
+    z: np.ndarray,
+    entries: np.ndarray,
+    precision: np.ndarray,
+    shift: np.ndarray,
+    gram: np.ndarray,
+    total_shift: np.ndarray,
+    cross: np.ndarray,
+) -> None:
+    """Add to the levels' rows of Σ p z z', to their Σ s z, and to their entries of Σ p x z'."""
+    for row in range(len(X)):
+        for i in range(z.shape[1]):
+            place, multiple = places[row, i], precision[row] * z[row, i]
+            total_shift[place] += shift[row] * z[row, i]
+            for j in range(basis.shape[1]):
+                gram[place, j] += multiple * basis[row, j]
+            for j in range(z.shape[1]):
+                gram[place, places[row, j]] += multiple * z[row, j]
+            for j in range(X.shape[1]):
+                cross[entries[row, i], j] += multiple * X[row, j]
+
+
+@bare_kernel
+def _add_entries(z: np.ndarray, entries: np.ndarray, values: np.ndarray, found: np.ndarray) -> None:
+    for row in range(len(z)):
+        for i in range(z.shape[1]):
+            for j in range(found.shape[1]):
+                found[row, j] += z[row, i] * values[entries[row, i], j]
 
 
 class TermSites:

@@ -1,16 +1,14 @@
 """What `em` learns beside the sites: a dispersion, cut points, and a noise that is no mere scale.
 
 The evidence has the gradient in these that the rows' log masses have under EP's cavities. So each
-sweep is followed by one step of Newton's method on those, with the model's own priors.
+sweep begins with one step of Newton's method on those, with the model's own priors.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Protocol
 
 import numpy as np
 
-from taskgrove._core import cores, threaded_map
-from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._families import Family
 from taskgrove.inference._base import (
     EM,
@@ -20,7 +18,8 @@ from taskgrove.inference._base import (
     require_finite,
 )
 from taskgrove.inference._mstep import Hyperprior
-from taskgrove.inference._sites import ep_sites, whole_task_sites
+from taskgrove.inference._runtime import Move
+from taskgrove.inference._sites import EPSites, ep_sites
 from taskgrove.models._likelihoods import LEAST_NOISE, parameter_prior
 from taskgrove.models._priors import Variable, closed_form, field_of, is_zero, prior_of
 from taskgrove.models._zoo import Model, with_fields
@@ -29,13 +28,20 @@ _RATIOS = "noise_ratios"  # of each task's noise to the shared one
 _FIRST_NOISE = 0.5
 _NUDGE = 1e-4  # for differences, on the free scale
 _MOST_HALVINGS = 4
+_SHORT = 0.1  # posterior sds, of a step that is not checked
 _LENIENCE = 0.1  # a parameter counts as settled within ten times the sites' tolerance
 
 
-class _Newton(NamedTuple):
-    objective: float
-    gradient: np.ndarray
-    information: np.ndarray
+class _Cavities(Protocol):
+    """What the other rows say of each factor, which is a row or a whole task."""
+
+    def log_masses(self, likelihood: Family) -> np.ndarray: ...
+
+    def proposal(self, likelihood: Family) -> Any:
+        """Return the log masses, and then what the sites need."""
+
+    def counts(self) -> tuple[np.ndarray, Any]:
+        """Return each factor's copies, and its power."""
 
 
 class LearningSites:
@@ -62,8 +68,9 @@ class LearningSites:
         )
         self._held: np.ndarray | None = None
         self._free = self._priors.start(job.start)
-        self._damping = np.ones_like(self._free)
-        self._step = np.zeros_like(self._free)
+        self._stiffness = np.ones_like(self._free)  # each curvature, over what the scores show
+        self._cavities: _Cavities  # of the last sweep
+        self._masses: np.ndarray  # theirs, before its step
         self._rows = ep_sites(job.design, self._likelihood_at(self._free))
 
     @property
@@ -89,59 +96,74 @@ class LearningSites:
     def _likelihood_at(self, free: np.ndarray) -> Family:
         return self._family.at(self.values_at(free), with_noise=True)
 
-    def _log_masses(self, free: np.ndarray) -> np.ndarray:
-        likelihood = self._likelihood_at(free)
-        pieces = self._rows.cavities
-        found = threaded_map(lambda x: x.log_masses(likelihood), pieces, min(cores(), len(pieces)))
-        return np.concatenate([*found])
+    def _expansion(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the objective's gradient where the last sweep was, and its information.
 
-    def _by_row(self, name: str) -> np.ndarray:
-        """Return the rows' `copies` or their `power`."""
-        return np.concatenate([piece.counts(name) for piece in self._rows.cavities])
-
-    def _newton(self, free: np.ndarray) -> _Newton:
-        """Expand the objective at the present cavities. Its curvature is Σ score · score'."""
-        copies = self._by_row("copies")
-        masses = self._log_masses(free)
-        nudged = free + _NUDGE * np.eye(len(free))
-        scores = (np.array([self._log_masses(each) for each in nudged]) - masses) / _NUDGE
-        prior = self._priors.at(free)
-        prior_curvature = (prior.gradient() - self._priors.at(free + _NUDGE).gradient()) / _NUDGE
-        gradient = scores @ copies + prior.gradient()
-        require_finite(gradient)
+        That is the scatter of the factors' scores, as in Berndt, Hall, Hall and Hausman (1974).
+        """
+        copies, power = self._cavities.counts()
+        nudged = map(self._likelihood_at, free + _NUDGE * np.eye(len(free)))
+        scores = (np.array([self._cavities.log_masses(x) for x in nudged]) - self._masses) / _NUDGE
+        of_rows, of_prior = scores @ copies, self._priors.at(free).gradient()
+        require_finite(of_rows + of_prior)
+        prior_curvature = (of_prior - self._priors.at(free + _NUDGE).gradient()) / _NUDGE
         # Where the rows' term is linear in a parameter, its curvature in the log is its slope.
-        diagonal = np.abs(prior_curvature) + np.abs(scores @ copies) + 1e-9
-        information = scores * (copies / self._by_row("power")) @ scores.T + np.diag(diagonal)
-        return _Newton(masses @ copies + prior.log_prior, gradient, information)
+        diagonal = np.abs(prior_curvature) + np.abs(of_rows) + 1e-9
+        scores -= (of_rows / np.sum(copies * power))[:, None] * power
+        return of_rows + of_prior, scores * (copies / power) @ scores.T + np.diag(diagonal)
 
-    def _objective(self, free: np.ndarray) -> float:
-        return self._log_masses(free) @ self._by_row("copies") + self._priors.at(free).log_prior
+    def _proposal(self, free: np.ndarray) -> Any:
+        return self._cavities.proposal(self._likelihood_at(free))
 
-    def _improve(self) -> float:
-        """Take one damped Newton step, and return its full length in posterior sds."""
-        before, gradient, information = self._newton(self._free)
-        step = np.linalg.solve(information, gradient)
-        distance = float(np.sqrt(step @ gradient))
-        # The scores understate the curvature for a rating that is never used, so it swings.
-        self._damping = np.clip(self._damping * np.where(step * self._step < 0, 0.7, 1.1), 0.1, 1)
-        step = self._damping * step
-        for _ in range(_MOST_HALVINGS if distance > 0.1 else 0):
-            if self._objective(self._free + step) > before:
+    def _gain(self, step: np.ndarray, masses: np.ndarray) -> float:
+        """Return how far a step raises the objective, given the log masses after it."""
+        before, after = (self._priors.at(x).log_prior for x in (self._free, self._free + step))
+        return float((masses - self._masses) @ self._cavities.counts()[0] + after - before)
+
+    def _measure(self, gradient: np.ndarray, information: np.ndarray) -> None:
+        """Measure each parameter's curvature over one posterior sd, or less.
+
+        The scores understate it where they are all small: for a rating that is never used, or for a
+        Tweedie's φ on whole counts, each of which sits on a peak of the density.
+        """
+        shown = information.diagonal()
+        lengths = np.copysign(np.minimum((self._stiffness * shown) ** -0.5, 0.5), gradient)
+        gains = np.array(
+            [self._gain(x, self._proposal(self._free + x)[0]) for x in np.diag(lengths)]
+        )
+        curvatures = 2 * (gradient * lengths - gains) / lengths**2
+        self._stiffness = np.clip(np.nan_to_num(curvatures / shown), 1, 1e4)
+
+    def _learn(self, cavities: _Cavities) -> tuple[Any, list[Move]]:
+        """Take one Newton step. If it is long and gains nothing, learn the curvature and retry."""
+        self._cavities = cavities
+        if self._held is not None or not len(self._free):
+            proposal = self._proposal(self._free if self._held is None else self._held)
+            self._masses = proposal[0]
+            return proposal, []
+        self._masses = cavities.log_masses(self._likelihood_at(self._free))
+        gradient, information = self._expansion(self._free)
+        for attempt in range(_MOST_HALVINGS + 2):
+            curvature = information + np.diag((self._stiffness - 1) * information.diagonal())
+            step = np.linalg.solve(curvature, gradient)
+            distance = float(np.sqrt(step @ gradient))
+            taken = step * 0.5 ** max(attempt - 1, 0) / max(np.abs(step).max(), 1)
+            proposal = self._proposal(self._free + taken)
+            if distance < _SHORT or self._gain(taken, proposal[0]) > 0:
                 break
-            step = step / 2
-        self._step = step
-        self._free = self._free + step
-        self._rows.likelihood = self._likelihood_at(self._free)
-        return distance
+            if attempt == 0:
+                self._measure(gradient, information)
+        self._free = self._free + taken
+        residual = step * np.sqrt(curvature.diagonal())
+        return proposal, [Move(self._free, residual, _LENIENCE * distance)]
 
     def refresh(self, marginals: Callable[[Summary], Any]) -> float:
-        change = self._rows.refresh(marginals)
-        is_learning = self._held is None and len(self._free)
-        return max(change, _LENIENCE * self._improve()) if is_learning else change
+        return self._rows.refresh(marginals, self._learn)
 
-    def integrate_whole_tasks(self, design: Design, marginals: Callable[[Summary], Any]) -> None:
-        """Integrate each task at once from now on. `marginals` is as for `refresh`."""
-        self._rows = whole_task_sites(design, marginals, self._rows.likelihood)
+    def integrate_whole_tasks(self) -> None:
+        """Integrate each task at once from now on."""
+        assert isinstance(self._rows, EPSites)
+        self._rows.integrate_whole_tasks()
 
     @property
     def free(self) -> np.ndarray:
@@ -151,12 +173,11 @@ class LearningSites:
     def hold(self, free: np.ndarray) -> None:
         """Learn no more, and let the sites settle at these values instead."""
         self._held = free
-        self._rows.likelihood = self._likelihood_at(free)
 
     def gradient(self) -> np.ndarray:
-        """Return the objective's gradient at the values that are held."""
+        """Return the objective's gradient at the values that are held, after a sweep there."""
         assert self._held is not None
-        return self._newton(self._held).gradient
+        return self._expansion(self._held)[0]
 
     def log_parameters(self) -> np.ndarray:
         """Return the logs of the held values, in the order of the family's `in_doubt`."""

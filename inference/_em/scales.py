@@ -161,7 +161,7 @@ def scales_em(model: Model, method: EM, job: Job) -> Posterior:
     rows = summariser(job)
     search = Search(model, job)
     expectation = ScaleExpectation(rows, edges, search.point.hyper)
-    outcome = search.run(expectation, method.max_iterations, _TOLERANCE)
+    outcome = search.run(expectation, method.max_iterations, _TOLERANCE, quick_rounds=0)
     hyper, values, _ = search.point
     diffusion = expectation.diffusion(hyper)
     forest = source.forest(diffusion, search)

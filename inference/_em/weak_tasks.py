@@ -1,24 +1,21 @@
 """Tasks of a few discrete rows, which say so little that one Gaussian site a row misleads."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from taskgrove.datasets._dask import needs_memory
-from taskgrove.inference._base import Job, Summariser, Summary
+from taskgrove.inference._base import Job
+from taskgrove.inference._em.expectation import WeightsExpectation
 from taskgrove.inference._em.likelihood_parameters import LearningSites
 from taskgrove.inference._gaussian import Diffusion, posterior
 from taskgrove.inference._sites import (
     MOST_INTEGRATED,
-    LaplaceSites,
+    EPSites,
     typical_variance,
-    whole_task_sites,
 )
 from taskgrove.inference._tree_search import KnownTree, SampledTrees, TreeSource
 from taskgrove.models._priors import field_of
 from taskgrove.models._trees import star
-from taskgrove.models._zoo import Model, traits_of
+from taskgrove.models._zoo import Hyperparameters, Model, traits_of
 
 _UNSURE = 0.3  # a variance of a task's f, past which EP's bias shows
 _FEW_ROWS = 10  # of the median task
@@ -33,26 +30,25 @@ def _are_few(job: Job) -> bool:
     return bool(np.median(counts[counts > 0]) < _FEW_ROWS)
 
 
-def wants_whole_tasks(model: Model, diffusion: Diffusion, job: Job) -> bool:
-    """Whether each task's factor should be integrated at once. Counts, which have no top, leave EP
-    with little bias."""
+def integrate_weak_tasks(
+    model: Model, expectation: WeightsExpectation, job: Job, hyper: Hyperparameters
+) -> bool:
+    """Have the sites integrate each task at once, if the tasks say that little. Says if they do.
+
+    Counts, which have no top, leave EP with little bias.
+    """
     traits = traits_of(model)
     has_own_weights = traits.has_common_weights or not traits.shares
     is_served = job.size <= MOST_INTEGRATED and job.likelihood.is_bounded and has_own_weights
     is_served = is_served and not job.design.parts
-    if not (is_served and job.sites_can_move and _are_unsure(diffusion, job)):
+    if not (is_served and job.sites_can_move and _are_unsure(expectation.diffusion(hyper), job)):
         return False
     if not len(job.design) and _are_few(job):
         raise needs_memory("Fitting tasks of so few discrete rows without bias", "")
-    return bool(len(job.design)) and not isinstance(job.rows, LaplaceSites)
-
-
-def whole_tasks(rows: Summariser, marginals: Callable[[Summary], Any], job: Job) -> Summariser:
-    """Sites that integrate each task at once, in place of these."""
-    if isinstance(rows, LearningSites):
-        rows.integrate_whole_tasks(job.design, marginals)
-        return rows
-    return whole_task_sites(job.design, marginals)
+    if not isinstance(expectation.rows, EPSites | LearningSites):
+        return False
+    expectation.rows.integrate_whole_tasks()
+    return True
 
 
 def _lacks_a_fixed_effect(diffusion: Diffusion, job: Job) -> bool:

@@ -1,12 +1,12 @@
 """`em` for the models in which the weights themselves diffuse, on a tree or on a star.
 
 The variance components are set to the mode of the marginal likelihood times their prior, which is
-empirical Bayes. That search is repeated if its result shows one of three things:
+empirical Bayes. That search is repeated if its result shows one of two things:
 
     the correlations are too clear for the default prior (`strong_correlations`);
-    the tasks have too few discrete rows for a site each (`weak_tasks`);
     some tasks are unrelated to the rest (`long_edges`).
 
+Tasks that have too few discrete rows for a site each are met on the way (`weak_tasks`).
 Then the trees are found at that mode, and the linear response adds the doubt about it.
 """
 
@@ -30,7 +30,7 @@ from taskgrove.inference._em.linear_response import linear_response
 from taskgrove.inference._em.long_edges import LongEdges, forest_with_long_edges, to_set_apart
 from taskgrove.inference._em.serial import SerialExpectation
 from taskgrove.inference._em.strong_correlations import eased_prior, under_prior
-from taskgrove.inference._em.weak_tasks import source_for, wants_whole_tasks, whole_tasks
+from taskgrove.inference._em.weak_tasks import integrate_weak_tasks, source_for
 from taskgrove.inference._mstep import Search
 from taskgrove.inference._sites import SerialRows, summariser
 from taskgrove.inference._tree_search import Forest, TreeSource, tree_source
@@ -53,14 +53,12 @@ def weights_em(model: Model, method: EM, job: Job) -> Posterior:
     if is_costly(layout) and not job.start:
         job = job._replace(start=start_without_block(model, rows.summary, edges, job))
     search = Search(model, job, costly=is_costly(layout))
-    outcome = search.run(expectation, method.max_iterations)
+    when_near = partial(integrate_weak_tasks, model, expectation, job)
+    outcome = search.run(expectation, method.max_iterations, when_near=when_near)
 
-    hyper, values, _ = search.point
+    values = search.point.values
     if (eased := eased_prior(model, values, job)) is not None:
         return under_prior(eased, weights_em, model, method, job, rows, values)
-    if wants_whole_tasks(model, expectation.diffusion(hyper), job):
-        expectation.rows = whole_tasks(rows, partial(expectation.marginals, hyper=hyper), job)
-        outcome = search.run(expectation, method.max_iterations)
     source = source_for(model, source, expectation.diffusion(search.point.hyper), job)
     apart = np.zeros(job.design.num_tasks, bool)
     if _may_set_apart(model, source, job) and not isinstance(rows.summary.terms, FrozenTerms):

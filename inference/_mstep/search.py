@@ -1,5 +1,6 @@
 """Step 1 of `em`: the search for the hyperparameters' mode."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -25,6 +26,9 @@ from taskgrove.models._zoo import Hyperparameters, Model
 
 _SITE_TOLERANCE = 1e-3  # in sds of a row's f
 _SWEEPS = 4  # of EP, in a round
+_QUICK_ROUNDS = 40
+_UNDER_WAY = 0.3  # a change in the sites, below which a quick round has no more sweeps
+_ROUGH_CHANGE, _ROUGH_GAIN = 0.05, 0.5  # of a round that is near the mode
 _MOST_STALLS = 3
 _FEW = 16  # hyperparameters, whose whole curvature is worth measuring
 _MOST_GUESSED = 250  # hyperparameters
@@ -159,13 +163,23 @@ class Search:
         return True
 
     def run(
-        self, expectation: Expectation, most_rounds: int, tolerance: float = 1e-5
+        self,
+        expectation: Expectation,
+        most_rounds: int,
+        tolerance: float = 1e-5,
+        *,
+        quick_rounds: int = _QUICK_ROUNDS,
+        when_near: Callable[[Hyperparameters], bool] | None = None,
     ) -> tuple[np.ndarray, bool]:
         """Refresh the sites, and maximise at fixed sites, until a round gains under `tolerance`.
 
-        Returns the objective's trace, and whether it converged.
+        Returns the objective's trace, and whether it converged. At EP's fixed point the gradient at
+        fixed sites is the whole gradient, so the end is a mode.
 
-        At EP's fixed point the gradient at fixed sites is the whole gradient, so the end is a mode.
+        Args:
+            quick_rounds: So many have one sweep each, as a rule, since sites that extrapolate do
+                best so. Later ones have several, and leap ahead where the hyperparameters creep.
+            when_near: It is called once, near the mode, and says whether it changed the E-step.
         """
         trace: list[float] = []
         stalls = 0
@@ -174,9 +188,10 @@ class Search:
         for done in range(most_rounds):
             self._job.progress("Fitting the scales", done, None)
             hyper = self.point.hyper
+            is_quick = done < quick_rounds
             for _ in range(sweeps):
-                settled = expectation.refresh(hyper) < _SITE_TOLERANCE
-                if settled:
+                change = expectation.refresh(hyper)
+                if change < (_UNDER_WAY if is_quick else _SITE_TOLERANCE):
                     break
             unsure = done < 2 or trace[-1] - trace[-2] > 1
             is_stale = unsure and self._needed_care and not self._costly
@@ -187,13 +202,17 @@ class Search:
             )
             before, after = self.improve(expectation.evidence, measure=measure)
             trace += [after] if trace else [before, after]
-            if settled and after - before < tolerance:
+            if when_near and change < _ROUGH_CHANGE and after - before < _ROUGH_GAIN:
+                has_changed, when_near = when_near(self.point.hyper), None
+                if has_changed:
+                    continue
+            if change < _SITE_TOLERANCE and after - before < tolerance:
                 if is_stationary(self._function, self._x, self._bounds, self._curvature.units):
                     return np.array(trace), True
                 stalls = stalls + 1
                 if stalls == _MOST_STALLS:
                     break
-            path = [*path, self._x]
+            path = [self._x] if is_quick else [*path, self._x]
             sweeps = _SWEEPS
             if len(path) > _PATIENCE and (ahead := aitken_extrapolation(*path[-3:])) is not None:
                 self._x = np.clip(ahead, *self._bounds)

@@ -1,5 +1,6 @@
 """Precision, compilation and optimisers. Nothing here knows of models."""
 
+from taskgrove.inference._runtime.anderson import Anderson, Move
 from taskgrove.inference._runtime.compiling import compiled, compiled_once
 from taskgrove.inference._runtime.curvature import Curvature, RecentCurvature, WholeCurvature
 from taskgrove.inference._runtime.optimisers import (

@@ -11,7 +11,7 @@ import numpy as np
 from taskgrove._core import Float
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._families import Family
-from taskgrove.inference._sites.batches import in_single_trials
+from taskgrove.inference._sites.observations import in_single_trials
 
 Factor = tuple[Float[np.ndarray, " N"], Float[np.ndarray, " N"]]  # a precision, and a shift
 

@@ -1,116 +1,94 @@
 """EP on rows that are in memory."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from taskgrove._core import Float, cores, threaded_map
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._families import Family
 from taskgrove.inference._base import FixedSites, Job, Summariser, Summary, TermRows, TermSites
-from taskgrove.inference._gaussian import BlockMarginals, Gaussian, Site
-from taskgrove.inference._sites.batches import in_single_trials, row_numbers
-from taskgrove.inference._sites.ep import Cavities, Piece, Sweep, sweep
+from taskgrove.inference._gaussian import BlockMarginals, Gaussian
+from taskgrove.inference._runtime import Anderson, Move
+from taskgrove.inference._sites.columns import TaskColumns
+from taskgrove.inference._sites.ep import Cavities, Moments, RowSites, damped
+from taskgrove.inference._sites.observations import Observations, in_single_trials
 from taskgrove.inference._sites.serial import SerialRows
 from taskgrove.inference._sites.sums import exact_summary
-from taskgrove.inference._sites.whole_tasks import TaskCavities, sweep_of_tasks
+from taskgrove.inference._sites.whole_tasks import TaskCavities, WholeTasks
 from taskgrove.inference._stacked import StackedSites
 
-_PIECE = 16_384  # rows
-_FIRST_SWEEPS, _NEARLY_SETTLED = 20, 0.03  # row by row, which is cheaper
+# Given the cavities, it returns their `proposal` under a likelihood whose parameters it has moved.
+# Those moves are then extrapolated along with the sites, in place.
+Learner = Callable[[Any], tuple[tuple, list[Move]]]
 
 
 class EPSites:
-    """The rows' sites by EP, under a `likelihood` that may be replaced between sweeps.
+    """The rows' sites by EP, under the design's likelihood, or one that starts as given."""
 
-    The rows are swept a piece at a time, on every core, so that a piece's arrays stay in its core's
-    cache. They are one piece if asked, where terms tie the tasks together, and where each task has
-    its own likelihood.
-    """
-
-    def __init__(
-        self, design: Design, likelihood: Family | None = None, *, one_piece: bool = False
-    ) -> None:
+    def __init__(self, design: Design, likelihood: Family | None = None) -> None:
         design = in_single_trials(design)
+        if (design.task[1:] < design.task[:-1]).any():
+            design = design.take(np.argsort(design.task, kind="stable"))
         self.likelihood = likelihood or design.family
-        self.cavities: list[Cavities | TaskCavities] = []  # of each piece, in the last sweep
-        self.whole_tasks = False  # whether each task's varying weights are integrated at once
-        self._shape = design.num_tasks, design.size
+        self._rows = Observations.of(design)
+        self._columns = TaskColumns(design)
+        self._terms = TermRows(design) if design.layout.has_terms else None
         self._varying = design.layout.varying_places(design.size)
-        self._terms = None
-        if design.layout.has_terms:
-            self._terms = TermRows(design)
-            self._numbers, _ = row_numbers(design)
-            # Padding has the number -1, and so sorts first.
-            self._places = np.argsort(self._numbers, axis=None)[-len(design) :]
+        self._whole_tasks: WholeTasks | None = None
+        self._anderson = Anderson()
+        self._take(RowSites.first(self._rows, self.likelihood.of_task(0), design.num_tasks), 0.0)
 
-        self._tasks = []  # of each piece, which numbers its own from 0
-        pieces = []
-        if one_piece or design.layout.has_terms or self.likelihood.differs_by_task:
-            self._tasks.append(np.arange(design.num_tasks))
-            pieces.append(Piece.first(design, self.likelihood.of_task(0)))
-        else:
-            order = np.argsort(design.task, kind="stable")
-            for rows in np.array_split(order, -(-len(order) // _PIECE)):
-                tasks, local = np.unique(design.task[rows], return_inverse=True)
-                part = replace(design.take(rows), task=local, num_tasks=len(tasks))
-                self._tasks.append(tasks)
-                pieces.append(Piece.first(part, self.likelihood))
-        self._take(pieces, [piece.task_sites() for piece in pieces], 0.0)
+    def integrate_whole_tasks(self) -> None:
+        """Integrate each task's varying weights at once from now on."""
+        self._whole_tasks = WholeTasks(self._rows, self._columns.starts, len(self._varying))
+        self._anderson = Anderson()
 
-    def _take(self, pieces: list[Piece], parts: list[Site], constant: float) -> None:
-        """Keep these pieces, and add up their `parts` of the tasks' sites."""
-        self._pieces = pieces
-        total = Site.zeros(*self._shape)
-        for tasks, part in zip(self._tasks, parts, strict=True):
-            total.precision[tasks] += part.precision
-            total.shift[tasks] += part.shift
-        self.summary = Summary.of_sites(total, constant)
+    def _take(self, sites: RowSites, constant: float) -> None:
+        """Keep these sites, and add them up into the tasks'."""
+        self._sites = sites
+        precision, shift = self._rows.copies * sites.factors
+        self.summary = Summary.of_sites(self._columns.sums(precision, shift), constant)
         if self._terms is not None:
-            ((batches, rows),) = pieces
-            precision = (batches.copies * rows.precision).ravel()[self._places]
-            shift = (batches.copies * rows.shift).ravel()[self._places]
             self.summary = self.summary._replace(terms=TermSites(self._terms, precision, shift))
 
-    def refresh(self, marginals: Callable[[Summary], Any]) -> float:
-        """Sweep every row once, as `Summariser` says."""
+    def refresh(self, marginals: Callable[[Summary], Any], learn: Learner | None = None) -> float:
+        """Sweep every row once, as `Summariser` says, under a likelihood that may `learn` first."""
         now = marginals(self.summary)
         weights = now if self._terms is None else now.weights
-
-        def swept(number: int) -> Sweep:
-            piece, tasks = self._pieces[number], self._tasks[number]
-            own = Gaussian(weights.mean[tasks], weights.covariance[tasks])
-            moments = piece.batches.moments(own, *self._added_by_terms(now))
-            if self.whole_tasks:
-                return sweep_of_tasks(self.likelihood, piece, moments, self._loadings(own, now))
-            return sweep(self.likelihood, piece, moments)
-
-        count = len(self._pieces)
-        found = list(threaded_map(swept, range(count), min(cores(), count)))
-        self.cavities = [each.cavities for each in found]
-        constant = sum(each.constant for each in found)
-        self._take([each.piece for each in found], [each.sites for each in found], constant)
-        return float(np.max([each.change for each in found]))
-
-    def _added_by_terms(self, now: BlockMarginals) -> list[Float[np.ndarray, "B R"]]:
-        """Return what any terms add to the mean of each row's f, and to its variance."""
-        if self._terms is None:
-            return []
-        real = self._pieces[0].batches.real
-        return [part[self._numbers] * real for part in self._terms.moments(now)]
-
-    def _loadings(self, weights: Gaussian, now: BlockMarginals) -> Float[np.ndarray, "B R V"]:
-        """Return Cov(f, a) for each row, where a is its task's varying weights, whitened."""
-        ((batches, _),) = self._pieces
-        with_varying = weights.covariance[:, :, self._varying]
-        cross = batches.X @ with_varying[batches.task]
+        moments = self._columns.times(weights.mean), self._columns.variances(weights.covariance)
         if self._terms is not None:
-            of_terms = self._terms.with_weights(now)[:, self._varying]
-            cross += of_terms[self._numbers] * batches.real[..., None]
-        sizes, axes = np.linalg.eigh(with_varying[:, self._varying])
-        return cross @ (axes / np.sqrt(np.maximum(sizes, 1e-12))[:, None] @ axes.mT)[batches.task]
+            for own, more in zip(moments, self._terms.moments(now), strict=True):
+                own += more
+        cavities = self._cavities(weights, now, moments)
+        (log_masses, wanted), moves = (learn or self._propose)(cavities)
+        sites, residual, change = damped(self._rows, self._sites, wanted, moments)
+
+        moves = [Move(sites.factors, residual, change), *moves]
+        least = sites.factors[0] / 2
+        if self._anderson.extrapolate(moves):
+            sites.last_step[:] = 0
+            # A precision must stay positive. The site keeps its slope at the mean.
+            lacking = np.maximum(least - sites.factors[0], 0)
+            sites.factors[0] += lacking
+            sites.factors[1] += lacking * moments[0]
+        self._take(sites, cavities.constant(log_masses, sites.factors))
+        return max(move.change for move in moves)
+
+    def _propose(self, cavities: Cavities | TaskCavities) -> tuple[tuple, list[Move]]:
+        return cavities.proposal(self.likelihood), []
+
+    def _cavities(
+        self, weights: Gaussian, now: BlockMarginals, moments: Moments
+    ) -> Cavities | TaskCavities:
+        factors = self._sites.factors
+        if self._whole_tasks is None:
+            return Cavities.of(self._rows, factors, moments)
+        of_varying = weights.covariance[:, self._varying]
+        with_f = np.array([self._columns.times(each) for each in of_varying.swapaxes(0, 1)])
+        if self._terms is not None:
+            with_f += self._terms.with_weights(now)[:, self._varying].T
+        return self._whole_tasks.cavities(factors, moments, of_varying[..., self._varying], with_f)
 
 
 def ep_sites(design: Design, likelihood: Family | None = None) -> EPSites | StackedSites:
@@ -127,15 +105,3 @@ def summariser(job: Job) -> Summariser:
     if job.likelihood.is_conjugate:
         return FixedSites(exact_summary(job.design))
     return ep_sites(job.design)
-
-
-def whole_task_sites(
-    design: Design, marginals: Callable[[Summary], Any], likelihood: Family | None = None
-) -> EPSites:
-    """Return sites that integrate each task at once. `marginals` is as for their `refresh`."""
-    rows = EPSites(design, likelihood, one_piece=True)
-    for _ in range(_FIRST_SWEEPS):
-        if rows.refresh(marginals) < _NEARLY_SETTLED:
-            break
-    rows.whole_tasks = True
-    return rows

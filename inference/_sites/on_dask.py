@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from taskgrove._core import Float
+from taskgrove._core import Float, for_kernels
 from taskgrove.datasets._dask import DaskTable, Part, Reader, dask_module, merged, table_changed
 from taskgrove.inference._base import Summary
 from taskgrove.inference._gaussian import Site
-from taskgrove.inference._sites.batches import Batches, in_single_trials, row_numbers
-from taskgrove.inference._sites.ep import Piece, RowSites, sweep
+from taskgrove.inference._sites.ep import Cavities, RowSites, damped
 from taskgrove.inference._sites.keyed_sums import ByKey, Keyed, KeyedRows
+from taskgrove.inference._sites.observations import Observations, in_single_trials
 from taskgrove.inference._sites.summed_terms import KeyPlaces, SummedTerms
 from taskgrove.inference._sites.sums import residual_sums, target_squares, task_sites
 
@@ -63,29 +63,10 @@ def _residual_sums(frame: pd.DataFrame, _: str, common: tuple[Reader, Any, Any])
 
 
 class _Kept(NamedTuple):
-    """What a worker keeps of a partition between sweeps: its row sites, without the padding."""
+    """What a worker keeps of a partition between sweeps."""
 
-    rows: np.ndarray
-    damping: np.ndarray
+    sites: RowSites
     checksum: int
-
-    @classmethod
-    def of(cls, piece: Piece, checksum: int) -> "_Kept":
-        real = piece.batches.real > 0
-        return cls(np.stack([each[real] for each in piece.rows[:3]]), piece.rows.damping, checksum)
-
-    def piece(self, batches: Batches) -> Piece:
-        precision, shift, last_step = padded = np.zeros((3, *batches.real.shape))
-        padded[:, batches.real > 0] = self.rows
-        return Piece(batches, RowSites(precision, shift, last_step, self.damping))
-
-
-def _by_row(piece: Piece, numbers: np.ndarray) -> np.ndarray:
-    """Return each row's precision and shift, with all its copies. Padding has the number -1."""
-    is_row = numbers >= 0
-    found = np.empty((2, is_row.sum()))
-    found[:, numbers[is_row]] = [(piece.batches.copies * part)[is_row] for part in piece.rows[:2]]
-    return found
 
 
 def _ep_sweep(
@@ -100,20 +81,22 @@ def _ep_sweep(
         return None, None
     design = in_single_trials(part.design)
     design = design if basis is None else replace(design, X=design.X @ basis)
-    rows = KeyedRows(Part(design, part.present))
-    numbers, _batch_tasks = row_numbers(design)
+    keyed = KeyedRows(Part(design, part.present))
+    rows = Observations.of(design)
     squares = target_squares(part.design)
     if posterior is None:
-        piece = Piece.first(design, design.family)
-        moments = task_sites(part.design, part.design.multiplicity, part.design.y).precision
-        sums = Sums(_totals(part, squares, moments), rows.sums(*_by_row(piece, numbers)))
-        return _Kept.of(piece, _checksum(part)), sums
-    piece = kept.piece(Batches.of(design))
-    mean, variance = (each[numbers] * piece.batches.real for each in rows.moments(posterior))
-    found = sweep(design.family, piece, (mean, variance))
-    sites = rows.sums(*_by_row(found.piece, numbers))
-    sums = Sums(_totals(part, squares), sites, found.constant, found.change)
-    return _Kept.of(found.piece, kept.checksum), sums
+        sites = RowSites.first(rows, design.family, design.num_tasks)
+        gram = task_sites(part.design, part.design.multiplicity, part.design.y).precision
+        sums = Sums(_totals(part, squares, gram), keyed.sums(*rows.copies * sites.factors))
+        return _Kept(sites, _checksum(part)), sums
+    sites = RowSites(*map(for_kernels, kept.sites))  # which may have come from another worker
+    moments = keyed.moments(posterior)
+    cavities = Cavities.of(rows, sites.factors, moments)
+    log_masses, wanted = cavities.proposal(design.family)
+    sites, _residual, change = damped(rows, sites, wanted, moments)
+    constant = cavities.constant(log_masses, sites.factors)
+    sums = Sums(_totals(part, squares), keyed.sums(*rows.copies * sites.factors), constant, change)
+    return _Kept(sites, kept.checksum), sums
 
 
 def _checksum(part: Part) -> int:

@@ -53,7 +53,7 @@ class StackedCavities(NamedTuple):
         assert is_joint(likelihood)
         return likelihood.given(trials=self.rows.trials).of_rows(rows)
 
-    def expanded(self, likelihood: Family) -> list[np.ndarray]:
+    def proposal(self, likelihood: Family) -> list[np.ndarray]:
         """Return each row's log Z, g and P."""
 
         @np.errstate(all="ignore")
@@ -74,17 +74,16 @@ class StackedCavities(NamedTuple):
 
         return _in_pieces(of_piece, len(self.rows))[0]
 
-    def counts(self, name: str) -> Float[np.ndarray, " N"]:
-        """Return each row's `copies`, which are its weight, or its `power`, which is 1."""
-        return self.rows.row_weights if name == "copies" else np.ones(len(self.rows))
+    def counts(self) -> tuple[Float[np.ndarray, " N"], float]:
+        """Return each row's copies, which are its weight, and its power."""
+        return self.rows.row_weights, 1.0
 
 
 class StackedSites:
-    """The rows' sites, under a `likelihood` that may be replaced between sweeps."""
+    """The rows' sites, under the design's likelihood, or one that starts as given."""
 
     def __init__(self, design: Design, likelihood: Family | None = None) -> None:
         self.likelihood = likelihood or design.family
-        self.cavities: list[StackedCavities] = []
         count = 1 + len(design.parts)
         check_memory(8.0 * _COPIES_HELD * len(design) * count**2, "Use fewer rows or classes.")
         self._design = design = design.take(design.row_weights > 0)
@@ -117,22 +116,24 @@ class StackedSites:
         return found
 
     @np.errstate(all="ignore")  # the caller looks for what is not finite
-    def refresh(self, marginals: Callable[[Summary], Any]) -> float:
-        """Sweep every row once, as `Summariser` says."""
+    def refresh(self, marginals: Callable[[Summary], Any], learn: Callable | None = None) -> float:
+        """Sweep every row once, as `EPSites.refresh` does."""
         weights = self._design.row_weights
         posterior = self._posterior(marginals)
         cavity = cavity_of(scaled(self._sites, np.minimum(weights, 1)), posterior)
-        self.cavities = [
-            StackedCavities(self._design, cavity._replace(means=cavity.means + self._offsets))
-        ]
-        log_mass, slope, precision = self.cavities[0].expanded(self.likelihood)
+        with_offsets = cavity._replace(means=cavity.means + self._offsets)
+        cavities = StackedCavities(self._design, with_offsets)
+        found, moves = (
+            (cavities.proposal(self.likelihood), []) if learn is None else learn(cavities)
+        )
+        log_mass, slope, precision = found
         assert is_joint(self.likelihood)
         wanted = sites_for(self.likelihood, slope, precision, cavity, weights)
         sites, change = self._damped(wanted, posterior)
         # Each site is scaled so that, times its cavity, it has the mass that the true factor has.
         self._constant = float(weights @ (log_mass - log_site_mass(sites, cavity)))
         self._take(sites)
-        return change
+        return max([change, *(move.change for move in moves)])
 
     def _damped(self, wanted: Site, posterior: JointForecast) -> tuple[Site, float]:
         """Move the sites towards those, and return the largest undamped step, in sds of f.

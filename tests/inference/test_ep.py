@@ -12,7 +12,8 @@ from taskgrove.datasets._families import Forecast
 from taskgrove.datasets._families.binary import Logistic
 from taskgrove.datasets._glm.sigmoid import tilted_sigmoid
 from taskgrove.inference._gaussian.diffusion import Diffusion, log_evidence, posterior
-from taskgrove.inference._sites.batches import row_numbers
+from taskgrove.inference._runtime.anderson import Anderson, Move
+from taskgrove.inference._sites import columns
 from taskgrove.inference._sites.in_memory import EPSites
 from taskgrove.models._trees.edges import star
 
@@ -111,9 +112,35 @@ def test_a_large_task_with_one_class_settles():
     assert mean[0] == pytest.approx(true_mean[0], abs=0.1 * np.sqrt(true_variance[0, 0]))
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_batches_hold_each_row_once_under_its_task(seed):
-    task = np.random.default_rng(seed).choice(9, 500, p=np.arange(9) ** 3 / 1296)
-    rows, owner = row_numbers(Design(np.ones((500, 1)), task, np.zeros(500), 10, "logistic"))
-    assert sorted(rows[rows >= 0]) == list(range(500))
-    assert ((task[rows] == owner[:, None]) | (rows < 0)).all()
+@pytest.mark.parametrize("seed", range(3))
+def test_the_columns_products_are_the_dense_ones(seed, monkeypatch):
+    """Some tasks have no rows, and some have several blocks or pieces of them."""
+    monkeypatch.setattr(columns, "PIECE", 300)
+    rng = np.random.default_rng(seed)
+    task = np.sort(rng.choice(9, 2000, p=np.arange(9) ** 3 / 1296))
+    X, (precision, shift) = rng.normal(size=(2000, 3)), rng.random((2, 2000))
+    found = columns.TaskColumns(Design(X, task, np.zeros(2000), 10, "logistic"))
+    means, factors = rng.normal(size=(10, 3)), rng.normal(size=(10, 3, 3))
+    assert_allclose(found.times(means), (X * means[task]).sum(1))
+    expected = np.square(X[:, None] @ factors[task]).sum((1, 2))
+    assert_allclose(found.variances(factors @ factors.mT), expected)
+    members = np.eye(10)[task]
+    sums = found.sums(precision, shift)
+    assert_allclose(sums.precision, np.einsum("nk,n,ni,nj->kij", members, precision, X, X))
+    assert_allclose(sums.shift, members.T * shift @ X)
+
+
+def iterated(rates, count):
+    """Run x ← 1 + rates · (x − 1) from near 1, with Anderson's extrapolation."""
+    anderson = Anderson()
+    x = np.full(len(rates), 1.01)
+    for _ in range(count):
+        result = 1 + rates * (x - 1)
+        anderson.extrapolate([Move(result, result - x, np.abs(result - x).max())])
+        x = result
+    return x
+
+
+def test_extrapolation_ends_a_slow_iteration_but_never_returns_to_an_unstable_point():
+    assert_allclose(iterated(np.array([0.95, 0.5, -0.6]), 12), 1, atol=1e-6)
+    assert_allclose(iterated(np.array([1.1]), 12), 1 + 0.01 * 1.1**12)

@@ -14,10 +14,8 @@ from tables import fit, shops
 import taskgrove as tg
 from taskgrove._core import cores
 from taskgrove._core.threads import threaded_map
-from taskgrove.datasets._encoding.design import Design
 from taskgrove.inference._gaussian import diffusion as _diffusion
-from taskgrove.inference._sites import in_memory as _summaries
-from taskgrove.inference._sites.batches import Batches
+from taskgrove.inference._sites import columns, ep, whole_tasks
 
 
 def assert_same_fit(found, expected, sds):
@@ -25,16 +23,21 @@ def assert_same_fit(found, expected, sds):
     assert_allclose(found.weights_sd, expected.weights_sd, rtol=sds)
 
 
+def in_small_pieces(monkeypatch):
+    for module in (columns, ep, whole_tasks):
+        monkeypatch.setattr(module, "PIECE", 37)
+
+
 def test_rows_in_pieces_give_the_fit_of_one_piece(monkeypatch):
     frame = shops("logistic").sample(frac=1, random_state=0)
     whole = fit(frame, "yu")
-    monkeypatch.setattr(_summaries, "_PIECE", 37)
-    assert_same_fit(fit(frame, "yu"), whole, 0.01)
+    in_small_pieces(monkeypatch)
+    assert_same_fit(fit(frame, "yu"), whole, 1e-4)
 
 
 def test_the_number_of_threads_changes_no_digit(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(3), raising=False)
-    monkeypatch.setattr(_summaries, "_PIECE", 37)
+    in_small_pieces(monkeypatch)
     monkeypatch.setattr(_diffusion, "_LEAST_SHARED", 0)
     frame, found = shops("logistic"), []
     for threads in (1, 3):
@@ -57,14 +60,6 @@ def test_threads_work_at_once_and_take_only_what_they_need():
     for done, result in enumerate(threaded_map(work, items, 3)):
         assert result == -done
         assert len(taken) <= done + 4
-
-
-def test_one_large_task_does_not_pad_the_small_ones():
-    task = np.repeat(np.arange(1000), [100_000] + [10] * 999)
-    batches = Batches.of(
-        Design(np.ones((len(task), 1)), task, np.ones(len(task)), 1000, "logistic")
-    )
-    assert batches.X.size < 2 * len(task)
 
 
 @pytest.mark.slow
