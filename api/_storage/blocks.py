@@ -98,6 +98,7 @@ def _nested_from_stored(arrays: dict[str, Any], cross: CrossMatrix) -> NestedFac
 def block_to_stored(joint: WithBlock) -> StoredArrays:
     model = joint.model
     cross, site, _ = model.terms
+    of_mean = np.zeros((0, 0)) if joint.mean_covariance is None else joint.mean_covariance
     return _filled(
         {
             "step_factor": (("varying", "varying2"), model.step_factor),
@@ -108,6 +109,7 @@ def block_to_stored(joint: WithBlock) -> StoredArrays:
             "shared_places": (("shared",), model.shared),
             "block_sds": (("block",), model.prior.sds),
             "block_mean": (("dense_block",), joint.block_mean),
+            "covariance_of_mean": (("weight", "weight2"), of_mean),
             "term_precision": (_TERMS, site.precision),
             "term_shift": (("term",), site.shift),
             "link_starts": (("task_or_new",), cross.starts),
@@ -130,7 +132,7 @@ def block_from_stored(sites: Site, arrays: dict[str, Any], bars: list[dict[str, 
     mean = arrays.get("block_mean", np.zeros(0))
     _check_sizes(model, mean)
     trees = Edges(arrays["parents"], arrays["lengths"])
-    return WithBlock(model, trees, arrays["scale_ratios"], mean)
+    return WithBlock(model, trees, arrays["scale_ratios"], mean, arrays.get("covariance_of_mean"))
 
 
 def _check_sizes(model: BlockDiffusion, mean: np.ndarray) -> None:

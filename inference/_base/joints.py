@@ -239,6 +239,8 @@ class WithBlock(Approximation):
     trees: Edges  # stacked
     scale_ratios: Float[np.ndarray, "C D"]
     block_mean: Float[np.ndarray, " P"]  # of the dense block
+    # The covariance of the tasks' mean weights, kept where the components are dear to make again.
+    mean_covariance: Float[np.ndarray, "W W"] | None = None
 
     @property
     def _size(self) -> int:
@@ -281,6 +283,8 @@ class WithBlock(Approximation):
 
     def _covariance_of_mean(self, trees: Edges, ratios: Float[np.ndarray, "C D"]) -> np.ndarray:
         model = self.model
+        if self.mean_covariance is not None:
+            return self.mean_covariance
         if not is_small(model):
             pairs = zip(map(model.stretched, ratios), unstacked(trees), strict=True)
             return np.mean([BlockPosterior(*pair).covariance_of_mean() for pair in pairs], 0)

@@ -1,6 +1,7 @@
 """The E-step where a shared block stands beside the weights that diffuse."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,12 +37,10 @@ from taskgrove.inference._gaussian import (
 )
 from taskgrove.inference._mstep import BlockEvidence, Point, Search
 from taskgrove.inference._star import StarPosterior
-from taskgrove.inference._tree_search import Forest
+from taskgrove.inference._tree_search import Forest, components_afforded
 from taskgrove.models._trees import Edges, depths
 from taskgrove.models._zoo import Hyperparameters, Model, level_covariance
 
-_BUDGET = 2e10  # multiplications, for the components of the posterior
-_LEAST_COMPONENTS = 4
 _MANY_TERMS = 300
 
 
@@ -77,7 +76,7 @@ class BlockExpectation(WeightsExpectation[BlockEvidence]):
         at_mode = self.evidence.quickest(mode.hyper)
         grown = forest.joint
         block = self.block(mode.hyper)._replace(step_factor=grown.diffusion.step_factor)
-        count = min(max(int(_BUDGET / max(block.work, 1)), _LEAST_COMPONENTS), grown.components)
+        count = min(components_afforded(block), grown.components)
         kept = np.linspace(0, grown.components - 1, count).round().astype(int)
         trees = Edges(*(part[kept] for part in grown.trees))
         joint = WithBlock(block, trees, grown.scale_ratios[kept], at_mode.mean)
@@ -87,12 +86,13 @@ class BlockExpectation(WeightsExpectation[BlockEvidence]):
         rest = new_cross, of_levels, job
         if forest.is_at_mode and isinstance(at_mode, StarPosterior):
             weights, terms = _mixture_of_batches([at_mode.moments()], joint, *rest)
-        elif forest.is_at_mode:
-            weights, terms = _mixture_of([self.evidence.posterior(mode.hyper)], count, *rest)
-        elif is_small(block):
+        elif is_small(block) and not forest.is_at_mode:
             weights, terms = _mixture_of_batches(joint.moments(), joint, *rest)
         else:
-            weights, terms = _mixture_of(map(joint.component, range(count)), count, *rest)
+            each = map(joint.component, range(count))
+            posteriors = [self.evidence.posterior(mode.hyper)] if forest.is_at_mode else each
+            weights, terms, of_mean = _mixture_of(posteriors, count, *rest)
+            joint = replace(joint, mean_covariance=of_mean)
         return Averaged(joint, weights, Mixture(new_task.mean[None], new_task.covariance), terms)
 
 
@@ -122,13 +122,17 @@ def _mixture_of(
     new_cross: np.ndarray,
     of_levels: np.ndarray,
     job: Job,
-) -> tuple[Mixture, TermMixture | None]:
-    """Gather the components, which keep their own means and share their average covariance."""
+) -> tuple[Mixture, TermMixture | None, np.ndarray]:
+    """Gather the components, which keep their own means and share their average covariance.
+
+    The last result is their average covariance of the tasks' mean weights.
+    """
     design = job.design
     shared = len(design.layout.shared)
     means = []
     term_means = []
     covariance = np.zeros((design.num_tasks, design.size, design.size))
+    of_mean = np.zeros((design.size, design.size))
     with_block = np.zeros((design.layout.dense_width, design.layout.dense_width - shared))
     with_varying = np.zeros((design.num_tasks + 1, *new_cross.shape))
     for number, posterior in enumerate(posteriors):
@@ -138,18 +142,19 @@ def _mixture_of(
         means.append(weights.mean)
         term_means.append(posterior.mean_terms())
         covariance += weights.covariance
+        of_mean += posterior.covariance_of_mean()
         with_block += posterior.covariance[:, shared:]
         posterior.add_with_terms(with_varying[:-1])
-    for total in (covariance, with_block, with_varying):
+    for total in (covariance, of_mean, with_block, with_varying):
         total *= 1 / count
     mixture = Mixture(np.stack(means), covariance)
     if not design.layout.has_terms:
-        return mixture, None
+        return mixture, None, of_mean
     with_varying[-1] = new_cross
     spread = TermCovariances(
         with_block[shared:], with_varying, with_block[:shared], posterior.model.nested
     )
-    return mixture, TermMixture(np.stack(term_means), spread, of_levels)
+    return mixture, TermMixture(np.stack(term_means), spread, of_levels), of_mean
 
 
 def _mixture_of_batches(

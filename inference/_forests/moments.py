@@ -15,7 +15,7 @@ import numpy as np
 
 from taskgrove._core import Float, cores, threaded_map
 from taskgrove.inference._forests.dense_block import DenseBlock
-from taskgrove.inference._gaussian import Gaussian, downward, pass_up, sandwiched, with_shared
+from taskgrove.inference._gaussian import Gaussian, Site, downward, pass_up, sandwiched, with_shared
 from taskgrove.models._trees import Edges
 
 _T = TypeVar("_T")
@@ -51,7 +51,7 @@ def _in_batches(
     step_factors: Float[np.ndarray, "C D D"],
 ) -> Iterator[_T]:
     """Apply a function to some of the trees at a time, so that the memory stays small."""
-    cells = block.precision.size + block.columns.size
+    cells = block.precision.size + block.columns.size + block.site.precision.size
     step = max(_BATCH // cells, 1)
     threads = min(cores(), int(_THREADS_BYTES / 80 / cells)) if cells >= _LEAST_SHARED else 1
 
@@ -64,14 +64,19 @@ def _in_batches(
     return threaded_map(of_batch, range(0, len(step_factors), step), threads)
 
 
+def _block_site(block: DenseBlock, gram: Float[np.ndarray, "C Q Q"]) -> Site:
+    """Return Σ⁻¹ and Σ⁻¹ μ on each tree."""
+    own = slice(1, 1 + len(block.sds))
+    return Site(block.site.precision - gram[:, own, own], block.site.shift - gram[:, own, 0])
+
+
 def _block_posterior(block: DenseBlock, gram: Float[np.ndarray, "C Q Q"]) -> Gaussian:
     """Return N(μ, Σ) on each tree. Through Σ whole, a noiseless site's μ would lose its digits."""
     width = len(block.sds)
-    own = slice(1, 1 + width)
     sides = np.empty((len(gram), width, width + 1))
     sides[..., :width] = np.eye(width)
-    sides[..., width] = block.site.shift - gram[:, own, 0]
-    solved = np.linalg.solve(block.site.precision - gram[:, own, own], sides)
+    precision, sides[..., width] = _block_site(block, gram)
+    solved = np.linalg.solve(precision, sides)
     return Gaussian(solved[..., width], solved[..., :width])
 
 
@@ -109,13 +114,20 @@ def batched_moments(
 def _log_evidences(block: DenseBlock, trees: Edges, step_factors: np.ndarray) -> np.ndarray:
     passes = block.on(trees, step_factors)
     pass_up(passes)
-    return passes.log_evidence
+    if not len(block.sds):
+        return passes.log_evidence
+    precision, shift = _block_site(block, passes.gram)
+    quadratic = (shift * np.linalg.solve(precision, shift[..., None])[..., 0]).sum(1)
+    return passes.log_evidence + (quadratic - np.linalg.slogdet(precision)[1]) / 2
 
 
 def log_evidences(
     block: DenseBlock, trees: Edges, step_factors: np.ndarray
 ) -> Float[np.ndarray, " C"]:
-    """Return the log marginal likelihood on each tree, at β = 0."""
+    """Return the log marginal likelihood on each tree, up to a constant if there is a block.
+
+    It is that at β = 0, plus (μ·Σ⁻¹μ + log det Σ) / 2.
+    """
     return np.concatenate(list(_in_batches(_log_evidences, block, trees, step_factors)))
 
 

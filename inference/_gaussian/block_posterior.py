@@ -111,7 +111,6 @@ class BlockPosterior:
         self._passed = passed = loops.upward(self._sites, edges, root_factor)
         self._nodes = loops.marginals(passed)  # at β = 0
         count = len(self._sites.shift)
-        self._parents = passed.parents[:count] - count  # of the leaves, among the inner nodes
 
         precision = self._find_responses(split.site.precision)
         prior = model.prior.part(0, model.width)
@@ -143,16 +142,21 @@ class BlockPosterior:
         self._own = lifted.holding(lifted.values * passed.lengths[lifted.tasks, None])
         self._cross.subtract_inner_sum(self._own, precision)
 
-        above = passed.parents[count:] - count
-        totals = np.zeros((len(above) + 1, size, len(precision)))
-        lifted.add_to(totals, self._parents)
-        loops.send_columns_up(gains[count:], above, totals)
+        parents = passed.parents - count
+        # Only the leaves' own parents enter the large products, and A is kept for those.
+        is_parent = np.bincount(parents[:count], minlength=len(gains) - count) > 0
+        self._parents = (np.cumsum(is_parent) - 1)[parents[:count]]
+        totals = np.zeros((len(is_parent), size, len(precision)))
+        lifted.add_to(totals, parents[:count])
+        of_leaves = totals[is_parent]
+        loops.send_columns_up(gains[count:], parents[count:], totals)
         self._at_root = totals[-1].copy()
-        self._inner = loops.node_spreads(passed, gains)[count:] @ totals
+        totals = loops.node_spreads(passed, gains)[count:] @ totals
+        loops.send_columns_down(gains[count:], parents[count:], totals)
+        self._inner, self._of_root = totals[is_parent], totals[-1].copy()
         if len(precision):
-            left, right = (_rows_of(each).T for each in (self._inner, totals))
+            left, right = (_rows_of(each).T for each in (self._inner, of_leaves))
             precision = dgemm(-1.0, left, right, 1.0, precision.T, trans_b=True, overwrite_c=True).T
-        loops.send_columns_down(gains[count:], above, self._inner)
         return precision
 
     @cached_property
@@ -163,6 +167,11 @@ class BlockPosterior:
         _scale_upper(whole, self._sds)
         _mirror_upper(whole)
         return whole
+
+    @cached_property
+    def _inner_spread(self) -> Float[np.ndarray, "I*D P"]:
+        """The product A Σ for the leaves' parents."""
+        return _rows_of(self._inner) @ self.covariance
 
     def given_mean(self) -> Diffusion:
         """Return the tasks' own sites, with β at its mean."""
@@ -203,7 +212,7 @@ class BlockPosterior:
         inner = self._inner
         own = self._own
         gains = self._gains
-        spread = (_rows_of(inner) @ self.covariance).reshape(inner.shape)
+        spread = self._inner_spread.reshape(inner.shape)
         inherited = own.holding(spread[self._parents[own.tasks], :, own.columns]).transformed(gains)
         local = own.holding(own.times_matrix(self.covariance).values + inherited.values)
         of_parents = gains @ (spread @ inner.mT)[self._parents] @ gains
@@ -257,7 +266,7 @@ class BlockPosterior:
         count, size, _ = total.shape
         columns = self.covariance[:, len(self.model.shared) :]
         self._own.holding(-self._own.values @ factor.T).add_times(columns, total)
-        of_inner = _rows_of(self._inner) @ columns
+        of_inner = self._inner_spread[:, len(self.model.shared) :]
         places = (size * self._parents[:, None] + np.arange(size)).ravel()
         gains = -(factor @ self._gains).mT.reshape(-1, size)
         CrossMatrix(size * np.arange(count + 1), places, gains).add_times(of_inner, total)
@@ -266,7 +275,7 @@ class BlockPosterior:
         """Return the marginal of a task so far from the root, and its covariance with the terms."""
         factor = self.model.step_factor
         count = len(self.model.shared)
-        response = self._inner[-1]
+        response = self._of_root
         spread = response @ self.covariance
         mean = self._nodes.mean[-1] - response @ self.mean
         covariance = self._nodes.covariance[-1] + spread @ response.T + length * np.eye(len(mean))

@@ -28,6 +28,7 @@ class BlockEvidence(SiteEvidence):
         super().__init__(summary, layout, edges)
         self._model: tuple[bytes, BlockDiffusion] | None = None
         self._posterior: BlockPosterior | None = None
+        self._rough: RoughEvidence | None = None
 
     def model(self, hyper: Hyperparameters) -> BlockDiffusion:
         """Return all that the posterior depends on, but for the tree. The latest is kept."""
@@ -60,7 +61,8 @@ class BlockEvidence(SiteEvidence):
         is_crossed = self.layout.groupings and not self.layout.nested_count
         if not (is_crossed and is_star) or hyper.noise.ndim:
             return None
-        return RoughEvidence(self, hyper)
+        self._rough = self._rough or RoughEvidence(self, hyper)
+        return self._rough
 
     @np.errstate(all="ignore")
     def value(self, hyper: Hyperparameters) -> float:

@@ -119,10 +119,11 @@ class Hyperprior:
                 x[self.places[name]] = matrix.start_at(earlier[name])
         return x
 
-    def results_at_each(self, points: np.ndarray) -> list[Any]:
-        """Return each result at all these vectors, which are the first axis."""
-        slots = np.array([self._tape.forwards(x)[0] for x in points])
-        return [each and each.read_each(slots) for each in self._results]
+    def at_each(self, points: np.ndarray) -> tuple[list[Any], np.ndarray]:
+        """Return each result and the log prior at all these vectors, which are the first axis."""
+        slots, log_priors, _ = zip(*map(self._tape.forwards, points), strict=True)
+        values = np.array(slots)
+        return [each and each.read_each(values) for each in self._results], np.array(log_priors)
 
     def at(self, x: np.ndarray) -> Evaluation:
         """Work out every quantity."""

@@ -40,7 +40,7 @@ def guessed_information(
 ) -> Float[np.ndarray, "n n"]:
     """Return the guess at x, for tasks that have so many Gaussian `rows`."""
     here = prior.at(x)
-    nudged = prior.results_at_each(x + _NUDGE * np.eye(len(x)))
+    nudged, _ = prior.at_each(x + _NUDGE * np.eye(len(x)))
     count = len(Hyperparameters._fields)
     hyper = Hyperparameters._make(here.results[:count])
     slopes = Hyperparameters._make(

@@ -84,6 +84,12 @@ class Objective:
         assert self._evidence is not None
         return _ROUNDING * float(np.add.reduce(self._evidence.rows / hyper.noise**2))
 
+    @property
+    def evidence(self) -> Evidence:
+        """This is the evidence in use."""
+        assert self._evidence is not None
+        return self._evidence
+
     def use(self, evidence: Evidence) -> None:
         """Take this evidence in place of the last."""
         if evidence is self._evidence:

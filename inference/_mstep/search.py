@@ -9,13 +9,13 @@ from taskgrove.inference._base import Job, require_finite
 from taskgrove.inference._mstep.block import BlockEvidence
 from taskgrove.inference._mstep.evidence import Evidence
 from taskgrove.inference._mstep.objective import Objective, Point
+from taskgrove.inference._mstep.scale_draws import scale_ratios
 from taskgrove.inference._runtime import (
     Curvature,
     RecentCurvature,
     WholeCurvature,
     aitken_extrapolation,
     is_stationary,
-    laplace_draws,
     lbfgs_ascent,
     measured_curvature,
     preconditioner,
@@ -226,13 +226,4 @@ class Search:
 
     def scale_ratios(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Draw plausible values of each weight's scale, as multiples of its value at the mode."""
-        places = self.objective.places
-        at_mode = self.point.values["scales"]
-        moving = [places[k] for k in ("scale", "scale_offsets", "variances") if k in places]
-        if "covariance" in places:
-            moving.append(places["covariance"][-len(at_mode) :])  # its factor's diagonal, in logs
-        draws = laplace_draws(
-            self._function, self.objective.value, self._x, np.concatenate(moving), count, rng
-        )
-        step_factors = self.objective.prior.results_at_each(np.array([*draws]))[0]
-        return np.linalg.norm(step_factors, axis=2) / at_mode
+        return scale_ratios(self.objective, self._x, count, rng, self._costly)

@@ -7,7 +7,7 @@ hands those to SciPy's.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import scipy
@@ -158,23 +158,26 @@ def laplace_root(curvature: np.ndarray) -> np.ndarray:
 
 def laplace_draws(
     function: Function,
-    value: Callable[[np.ndarray], float],
+    values: Callable[[np.ndarray], np.ndarray],
     mode: np.ndarray,
     moving: np.ndarray,
     count: int,
     rng: np.random.Generator,
-) -> Iterator[np.ndarray]:
+) -> np.ndarray:
     """Draws of the `moving` entries from the Gaussian that fits a log density at its mode.
 
     They come in opposite pairs, which steadies an average. Where the density falls faster than
     the Gaussian's, as it does above a weakly known log scale, a draw is pulled in to match.
+    `values` gives the log density at each row of a matrix, whose first is the mode.
     """
     curvature = np.nan_to_num(_hessian_products(function, mode, list(moving)))[:, moving]
     root = laplace_root(curvature)
-    top = value(mode)
     halves = rng.standard_normal((-(-count // 2), len(moving)))
-    for z in np.stack([halves, -halves], 1).reshape(-1, len(moving))[:count]:
-        step = np.zeros_like(mode)
-        step[moving] = root @ z
-        excess = (top - value(mode + step)) / (z @ z / 2)
-        yield mode + step / np.sqrt(max(excess, 1)) if np.isfinite(excess) else mode
+    z = np.stack([halves, -halves], 1).reshape(-1, len(moving))[:count]
+    steps = np.zeros((count + 1, len(mode)))
+    steps[1:, moving] = z @ root
+    with np.errstate(all="ignore"):
+        found = values(mode + steps)
+        excess = (found[0] - found[1:]) / (np.square(z).sum(1) / 2)
+    kept = np.where(np.isfinite(excess), np.fmax(excess, 1) ** -0.5, 0)
+    return mode + kept[:, None] * steps[1:]

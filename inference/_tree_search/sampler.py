@@ -29,6 +29,8 @@ _TUNINGS = 8  # of the shape of Λ, during it
 _FEW = 256  # tasks, up to which the chains are at full length, and more of their trees are kept
 _BLOCK_BUDGET = 5e9  # of a chain, for its draws of a shared block
 _LEAST_BLOCK_GAP = 4  # sweeps between two of those
+_COMPONENTS_BUDGET = 2e10  # multiplications
+_LEAST_COMPONENTS = 4
 _STRETCH = 2e6  # of a chain's work, between two looks at the progress and at Ctrl-C
 _LEAST_SHARED = 1.5e5  # likewise, below which a second thread costs more than it saves
 
@@ -47,6 +49,11 @@ def default_sweeps(tasks: int, size: int) -> int:
 def share_afforded(size: int) -> float:
     """Of the usual work. With many weights a step is dear, and the tree is in little doubt."""
     return min(_WIDE / size, 1) ** 2
+
+
+def components_afforded(block: BlockDiffusion) -> int:
+    """Return the most components that a posterior may have beside this block."""
+    return max(int(_COMPONENTS_BUDGET / max(block.work, 1)), _LEAST_COMPONENTS)
 
 
 def sample_trees(

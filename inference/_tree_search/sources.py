@@ -11,6 +11,7 @@ from taskgrove.inference._tree_search.chain import TreeDraw
 from taskgrove.inference._tree_search.ensemble import grow
 from taskgrove.inference._tree_search.known import tree_and_inputs
 from taskgrove.inference._tree_search.sampler import (
+    components_afforded,
     default_sweeps,
     sample_share,
     sample_trees,
@@ -147,6 +148,7 @@ class SampledTrees(NamedTuple):
         chains, diffusion = sample_trees(diffusion, prior, self.method, self.job, block, self.eta)
         size = len(diffusion.step_factor)
         count = int(np.ceil(self.method.trees * share_afforded(size)))
+        count = count if block is None else min(count, components_afforded(block))
         ratios = np.ones((count, size))
         if size <= _MOST_DRAWN_SCALES:
             ratios = mode.scale_ratios(count, np.random.default_rng(self.job.seed))

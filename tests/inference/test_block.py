@@ -25,7 +25,7 @@ from taskgrove.inference._base import (
     variances,
 )
 from taskgrove.inference._em.block import _mixture_of, _mixture_of_batches
-from taskgrove.inference._forests import DenseBlock, moments
+from taskgrove.inference._forests import DenseBlock, log_evidences, moments
 from taskgrove.inference._mstep.block import BlockEvidence
 from taskgrove.inference._sites import exact_summary
 from taskgrove.inference._tree_search.block_draws import BlockState, redraw_block
@@ -256,7 +256,7 @@ def predictor_of(problem, loadings):
     posterior = problem.evidence.posterior(problem.hyper)
     leaf, cross = posterior.new_leaf(1.0)
     job = Job(problem.design, 0)
-    weights, terms = _mixture_of([posterior], 1, cross, np.zeros((0, 0)), job)
+    weights, terms, _ = _mixture_of([posterior], 1, cross, np.zeros((0, 0)), job)
     return Predictor(loadings, weights, Mixture(leaf.mean[None], leaf.covariance), terms, None)
 
 
@@ -408,3 +408,15 @@ def test_a_chain_draws_the_block_from_its_dense_posterior(problem):
     steps = np.array(drawn)[1:] - drawn[0]
     assert_allclose(drawn[0], mean[block], atol=1e-9)
     assert_allclose(steps.T @ steps, covariance[block[:, None], block], atol=1e-9)
+
+
+@given(problems)
+def test_the_evidences_of_many_scales_at_once_differ_as_the_dense_ones_do(problem):
+    hyper = problem.hyper
+    steps = (
+        np.random.default_rng(0).uniform(0.3, 3, (3, len(problem.varying), 1)) * hyper.step_factor
+    )
+    block = DenseBlock.of(problem.evidence.model(hyper))
+    found = log_evidences(block, stacked([problem.edges] * 3), steps)
+    expected = [problem.dense(hyper._replace(step_factor=step))[0] for step in steps]
+    assert_allclose(np.diff(found), np.diff(expected), atol=1e-8)
