@@ -12,7 +12,7 @@ import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
-from taskgrove._core.steps import as_step
+from taskgrove._core.steps import BareCompiler, as_step
 
 _OPTIONS: Any = {
     "nogil": True,
@@ -71,7 +71,8 @@ class _Kernel:
     @cached_property
     def compiled(self) -> Any:
         """What Python calls."""
-        compiled: Any = numba.njit(**self._options)(self.function)
+        pipeline = None if self._options.get("_nrt", True) else BareCompiler
+        compiled: Any = numba.njit(**self._options, pipeline_class=pipeline)(self.function)
         with suppress(RuntimeError):  # neither the package's folder nor the user's is writable
             compiled._cache = _MendingCache(self.function)  # noqa: SLF001  (as `cache=True` does)
         return compiled

@@ -1,13 +1,15 @@
-"""Calls from one kernel to another, for which the callee is only translated.
+"""Where numba's compiler is told to do less, so that a first fit waits less.
 
-numba would optimise each callee and make its machine code, and then do both again inside every
-caller, and every caller's caller. Here only the kernel that Python calls is optimised.
+It would optimise each callee and make its machine code, and then do both again inside every caller,
+and every caller's caller. Here a callee is a *step*, which is only translated. It would also unroll
+the loops, which makes much code and little speed.
 """
 
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from llvmlite import binding as llvm
 from numba.core import cgutils, compiler, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
@@ -22,6 +24,26 @@ class _Unfinished(JITCodeLibrary):
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+
+
+class _Rolled(JITCodeLibrary):
+    """The code of a kernel that counts no references, and so needs none of numba's own passes."""
+
+    def _optimize_final_module(self) -> None:
+        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+        tuning.loop_unrolling = False
+        tuning.loop_vectorization = True
+        builder = llvm.create_pass_builder(self._codegen._tm, tuning)  # noqa: SLF001
+        builder.getModulePassManager().run(self._final_module, builder)
+
+
+class BareCompiler(compiler.Compiler):
+    """numba's compiler, with one pass of the optimiser that unrolls no loop."""
+
+    def compile_extra(self, func: Callable) -> Any:
+        self.state.library = _Rolled(self.state.targetctx.codegen(), func.__name__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(func)
 
 
 def as_step(function: Callable, options: dict[str, Any]) -> Any:
