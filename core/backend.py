@@ -8,7 +8,7 @@ import scipy.special
 
 from taskgrove._core.arrays import EitherArray
 from taskgrove._core.deferred import is_jax_array, jax, jnp
-from taskgrove._core.jit import for_kernels, numba_kernel
+from taskgrove._core.jit import bare_kernel, for_kernels
 
 
 def namespace(array: EitherArray) -> Any:
@@ -25,7 +25,7 @@ def segment_sum(values: np.ndarray, segments: np.ndarray, count: int) -> np.ndar
     return totals.reshape(count, *values.shape[1:])
 
 
-@numba_kernel
+@bare_kernel
 def _add_rows(values: np.ndarray, segments: np.ndarray, totals: np.ndarray) -> None:
     if len(segments) != len(values):
         raise ValueError("The segments do not fit the rows.")

@@ -88,12 +88,13 @@ def numba_kernel(function: Callable, **options: Any) -> Any:
     return _Kernel(function, options)
 
 
-def bare_kernel(function: Callable) -> Any:
+def bare_kernel(function: Callable, **options: Any) -> Any:
     """Compile a kernel that makes no array, and so need not count references to those it is given.
 
-    In a sequence of small steps, that counting would take most of the time.
+    In a sequence of small steps, that counting would take most of the time. It also compiles
+    more quickly.
     """
-    return numba_kernel(function, _nrt=False)
+    return numba_kernel(function, _nrt=False, **options)
 
 
 def inlined(function: Callable) -> Any:

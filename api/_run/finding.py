@@ -7,6 +7,7 @@ from taskgrove._state import Record
 from taskgrove.datasets._encoding import Search
 from taskgrove.datasets._tables import LocalTable, Table
 from taskgrove.inference._base import Method, method_name, takes_block
+from taskgrove.inference._runtime import numerics
 from taskgrove.models._zoo import AnyModel, is_built_in, name_of, traits_of
 
 
@@ -23,7 +24,9 @@ def with_found_terms(table: Table, model: AnyModel, method: Method) -> Table:
         if structure.search is Search.WANTED:
             return table
         return replace(table, schema=replace(table.schema, structure=structure.as_asked()))
-    table = table.searched if structure.search is Search.WANTED else table
+    if structure.search is Search.WANTED:
+        with numerics():  # so that the terms do not depend on the number of threads
+            table = table.searched
     found = table.schema.structure.found
     if traits_of(model).is_pooled and any(term.is_by_task for term in found):
         return table.with_found(term for term in found if not term.is_by_task)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint64  # an index that cannot be negative needs no check
 
-from taskgrove._core import Float, Int, numba_kernel, segment_sum
+from taskgrove._core import Float, Int, bare_kernel, segment_sum
 
 
 class CrossMatrix(NamedTuple):
@@ -87,7 +87,7 @@ def _stacked(cross: CrossMatrix, width: int) -> Float[np.ndarray, "K*D P"]:
     return cross.values.reshape(-1, width, cross.values.shape[1]).mT.reshape(-1, width)
 
 
-@numba_kernel
+@bare_kernel
 def _times(
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray, by: np.ndarray, out: np.ndarray
 ) -> None:
@@ -110,7 +110,7 @@ def _times(
                     total[j] += multiple * row[j]
 
 
-@numba_kernel
+@bare_kernel
 def _transform(starts: np.ndarray, values: np.ndarray, by: np.ndarray, out: np.ndarray) -> None:
     size = values.shape[1]
     for task in range(len(starts) - 1):
@@ -122,7 +122,7 @@ def _transform(starts: np.ndarray, values: np.ndarray, by: np.ndarray, out: np.n
                 out[entry, i] = total
 
 
-@numba_kernel
+@bare_kernel
 def _outer_sums(starts: np.ndarray, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     size = left.shape[1]
     for task in range(len(out)):
@@ -133,7 +133,7 @@ def _outer_sums(starts: np.ndarray, left: np.ndarray, right: np.ndarray, out: np
                     out[task, i, j] += multiple * right[entry, j]
 
 
-@numba_kernel
+@bare_kernel
 def _subtract_inner_sum(
     starts: np.ndarray, columns: np.ndarray, left: np.ndarray, right: np.ndarray, total: np.ndarray
 ) -> None:
@@ -148,7 +148,7 @@ def _subtract_inner_sum(
                     row[uint64(columns[other])] -= multiple * right[i, other]
 
 
-@numba_kernel
+@bare_kernel
 def _times_matrix(
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray, by: np.ndarray, out: np.ndarray
 ) -> None:
@@ -167,7 +167,7 @@ def _times_matrix(
                 out[i, entry] += total
 
 
-@numba_kernel
+@bare_kernel
 def _add_to(
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray, places: np.ndarray, out: np.ndarray
 ) -> None:

@@ -5,7 +5,7 @@ J = Σ p x x',    h = Σ s x.
 
 import numpy as np
 
-from taskgrove._core import Float, for_kernels, numba_kernel
+from taskgrove._core import Float, bare_kernel, for_kernels
 from taskgrove.datasets._encoding import Design, rows_by_task
 from taskgrove.inference._base import Loadings, Summary, TermLoadings, TermRows, TermSites
 from taskgrove.inference._gaussian import Site
@@ -25,7 +25,7 @@ def site_of_rows(
     return Site(gram(X, precision), (shift[..., None, :] @ X)[..., 0, :])
 
 
-@numba_kernel
+@bare_kernel
 def _add_rows(
     X: np.ndarray, precision: np.ndarray, shift: np.ndarray, tasks: np.ndarray, total: Site
 ) -> None:

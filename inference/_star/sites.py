@@ -16,7 +16,7 @@ from functools import cached_property
 import numpy as np
 from numba import uint64  # an index that cannot be negative lets a loop be vectorised
 
-from taskgrove._core import Float, Int, numba_kernel
+from taskgrove._core import Float, Int, bare_kernel
 from taskgrove.datasets._terms import Layout
 from taskgrove.inference._gaussian import NestedSums, Site, TermSums
 from taskgrove.models._trees import Edges
@@ -136,15 +136,25 @@ class StarSites:
         return bool((self.lengths == 1).all())
 
 
-@numba_kernel
 def solve_side_by_side(precisions: np.ndarray, lengths: np.ndarray, columns: np.ndarray) -> float:
     """Multiply each task's columns by (I + t J)⁻¹, in place, and return Σ log det(I + t J).
 
     This is Gauss-Jordan elimination, which on a positive definite matrix needs no exchange of rows.
     """
-    width, size, count = columns.shape
+    width, size, _ = columns.shape
     work = np.empty((size + width, size, _LANES))  # the columns of I + t J, and then those given
-    multiples = np.empty(_LANES)
+    return _eliminate(precisions, lengths, columns, work, np.empty(_LANES))
+
+
+@bare_kernel
+def _eliminate(
+    precisions: np.ndarray,
+    lengths: np.ndarray,
+    columns: np.ndarray,
+    work: np.ndarray,
+    multiples: np.ndarray,
+) -> float:
+    width, size, count = columns.shape
     product, logs = 1.0, 0.0
     for first in range(0, count, _LANES):
         start, lanes = uint64(first), uint64(count - first if count - first < _LANES else _LANES)

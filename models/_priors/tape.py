@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from taskgrove._core import numba_kernel
+from taskgrove._core import bare_kernel
 
 _ADD, _MULTIPLY, _POWER, _EXP, _LOG, _TANH, _LOG_ADD_EXP, _COPY = range(8)
 _OF_UFUNCS: dict[Any, int] = {
@@ -188,7 +188,7 @@ class Tape:
         return slopes[of_x]
 
 
-@numba_kernel
+@bare_kernel
 def _forwards(instructions: np.ndarray, values: np.ndarray, weights: np.ndarray) -> float:
     for number in range(len(instructions)):
         operation = instructions[number, 0]
@@ -218,7 +218,7 @@ def _forwards(instructions: np.ndarray, values: np.ndarray, weights: np.ndarray)
     return total
 
 
-@numba_kernel
+@bare_kernel
 def _backwards(instructions: np.ndarray, values: np.ndarray, slopes: np.ndarray) -> None:
     for number in range(len(instructions) - 1, -1, -1):
         operation = instructions[number, 0]

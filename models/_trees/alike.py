@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from taskgrove._core import Float, Int, numba_kernel
+from taskgrove._core import Float, Int, bare_kernel
 from taskgrove.models._trees.edges import Edges
 from taskgrove.models._trees.paths import shared_paths
 from taskgrove.models._trees.shape import leaf_count
@@ -38,7 +38,7 @@ def _label(
                 labels[tree, node] = labels[tree, parents[tree, node]]
 
 
-_label = numba_kernel(_label, boundscheck=True)  # the trees may come from a file
+_label = bare_kernel(_label, boundscheck=True)  # the trees may come from a file
 
 
 def partitions_of(trees: Edges) -> Int[np.ndarray, "K S"]:
