@@ -9,6 +9,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from taskgrove._core import Float
 from taskgrove.datasets._terms import Layout
 from taskgrove.inference._base import (
     Job,
@@ -21,7 +22,7 @@ from taskgrove.inference._mstep import Search
 from taskgrove.inference._runtime import laplace_root
 from taskgrove.inference._sites import typical_variance
 from taskgrove.inference._tree_search import Forest
-from taskgrove.models._zoo import correlation_names, level_covariance
+from taskgrove.models._zoo import Hyperparameters, correlation_names, level_covariance
 
 _MANY_LEVELS = 200  # whose variance is as good as known, where the sites do not follow it
 _FEW_WEIGHTS = 3  # whose scales and correlations are each in doubt. More move together
@@ -91,6 +92,7 @@ class _Probe:
         self.of_tasks, others = _places_in_doubt(search, job, self._follows, is_needed)
         self._places = self.of_tasks + others
         own = self._learner.free if self._learner and sways else np.zeros(0)
+        self._followed: np.ndarray | None = None
         self.mode = np.append(search.mode[self._places], own)
 
     def _hyperparameters(self, x: np.ndarray) -> np.ndarray:
@@ -98,19 +100,40 @@ class _Probe:
         found[self._places] = x[: len(self._places)]
         return found
 
-    def steps(self) -> np.ndarray:
-        """Choose for each entry a change that moves no scale by more than one step in its log."""
+    def steps(self) -> Float[np.ndarray, "n n"]:
+        """Choose a step for each entry, of which none moves a scale by much in its log.
+
+        The common scale of Λ and all the scales' offsets are one entry too many. So where the sites
+        follow, its step takes the offsets back by as much: Λ stays, and the sites need no sweep.
+        """
         if not self._follows:
-            return np.full(len(self.mode), _STEP)
+            return _STEP * np.eye(len(self.mode))
 
         def log_scales(x: np.ndarray) -> np.ndarray:
             at = self._search.objective.point(self._hyperparameters(x))
             return np.log(at.values.get("scales", 1))
 
-        at_mode = log_scales(self.mode)
-        nudged = self.mode + _STEP * np.eye(len(self.mode))
-        rates = [np.abs(log_scales(x) - at_mode).max() / _STEP for x in nudged]
-        return _FOLLOWED_STEP / np.maximum(rates, 1)
+        at_mode = np.log(self._search.point.values.get("scales", 1))
+        nudged = self.mode + _STEP * np.eye(len(self.of_tasks), len(self.mode))
+        rates = np.ones(len(self.mode))
+        rates[: len(nudged)] = [np.abs(log_scales(x) - at_mode).max() / _STEP for x in nudged]
+        steps = np.diag(_FOLLOWED_STEP / np.maximum(rates, 1))
+        places = self._search.objective.places
+        offsets = places.get("scale_offsets", np.zeros(0)).tolist()
+        if "scale" in places and offsets and self.of_tasks[1 : 1 + len(offsets)] == offsets:
+            own = slice(1, 1 + len(offsets))
+            steps[0, own] = -steps[0, 0] * rates[0] / np.maximum(rates[own], _STEP)
+        return steps
+
+    def _follow(self, hyper: Hyperparameters, own: np.ndarray) -> None:
+        """Let the sites settle at these values, unless they last did so."""
+        values = np.concatenate([own, *(each for each in hyper if each is not None)], axis=None)
+        if self._followed is not None and (abs(values - self._followed) <= 1e-9 * abs(values)).all():
+            return
+        self._followed = values
+        for _ in range(_MOST_SWEEPS):
+            if self._expectation.refresh(hyper) < _SETTLED:
+                break
 
     @np.errstate(all="ignore")
     def at(self, x: np.ndarray) -> tuple[Moments, np.ndarray]:
@@ -121,9 +144,8 @@ class _Probe:
         learner = self._learner
         if learner is not None:
             learner.hold(own if len(own) else learner.free)
-        for _ in range(_MOST_SWEEPS if self._follows else 0):
-            if self._expectation.refresh(hyper) < _SETTLED:
-                break
+        if self._follows:
+            self._follow(hyper, own)
         gradient = np.zeros(0)
         if self._places:
             self._search.objective.use(self._expectation.evidence)
@@ -202,15 +224,16 @@ def linear_response(
         return None
     steps = probe.steps()
     # Each step starts from the last, where the sites have settled already.
-    path = probe.mode + np.tri(len(steps) + 1, len(steps), -1) * steps
+    path = probe.mode + np.tri(len(steps) + 1, len(steps), -1).dot(steps)
     moments, gradients = zip(*map(probe.at, path), strict=True)
-    curvature = -np.diff(gradients, axis=0) / steps[:, None]
+    by_entry = np.linalg.inv(steps)
+    curvature = -by_entry.dot(np.diff(gradients, axis=0))
     if not np.isfinite(curvature).all():
         return None
     root = laplace_root(curvature)
     # In Cholesky's factor only the first directions move Λ, since its entries come first.
     directions = np.linalg.cholesky(root @ root).T
-    slopes = _slopes(moments, directions / steps)
+    slopes = _slopes(moments, directions.dot(by_entry))
     if (forest.joint.scale_ratios != 1).any():  # the components hold the doubt about Λ already
         slopes.weights[: len(probe.of_tasks)] = 0
         slopes.terms[: len(probe.of_tasks)] = 0
