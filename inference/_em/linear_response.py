@@ -128,7 +128,10 @@ class _Probe:
     def _follow(self, hyper: Hyperparameters, own: np.ndarray) -> None:
         """Let the sites settle at these values, unless they last did so."""
         values = np.concatenate([own, *(each for each in hyper if each is not None)], axis=None)
-        if self._followed is not None and (abs(values - self._followed) <= 1e-9 * abs(values)).all():
+        if (
+            self._followed is not None
+            and (abs(values - self._followed) <= 1e-9 * abs(values)).all()
+        ):
             return
         self._followed = values
         for _ in range(_MOST_SWEEPS):
