@@ -23,6 +23,7 @@ from taskgrove.datasets._columns.plain import AnyFrame, PlainFrame, PlainSeries
 HELD_BARE_NA = "held a bare NA"
 IF_REAL = "If such values are real, read the table with na=[] (on the command line, --na '')."
 _USUAL_CODE = re.compile(r"-9|-?(9{2,}(\.9+)?|9+[78]|8{2,}|7{3,})")
+_LEAST_CODE = 8  # in size, below which that pattern need not be tried
 _MANY_NINES = re.compile(r"-?9{3,}(\.9+)?|-99(\.9+)?")  # which few real values happen to be
 # The least gap from the other values, as a multiple of their range.
 _GAP_TO_A_CODE = 2.0
@@ -62,6 +63,8 @@ class Codes:
 
     def check_columns(self, columns: Iterable[object]) -> None:
         """Refuse codes for a column that the table lacks."""
+        if not self.by_column:
+            return
         present = spellings(columns, self.by_column)
         for name in self.by_column.keys() - present:
             raise InputError(
@@ -123,6 +126,10 @@ class Codes:
         note = f"In {listing(names)}, NA without quotes is taken to mean missing, as R writes it."
         return replace(self, notes=(*self.notes, note))
 
+    def without_notes(self) -> Self:
+        """Return what a fit keeps, once the user has been told."""
+        return replace(self, notes=()) if self.notes else self
+
     @property
     def explanation(self) -> str:
         """What a message about gaps adds, where some of them were not empty cells."""
@@ -178,7 +185,7 @@ def _written(value: float) -> str:
 
 
 def _is_usual(value: float) -> bool:
-    return bool(_USUAL_CODE.fullmatch(_written(value)))
+    return abs(value) > _LEAST_CODE and bool(_USUAL_CODE.fullmatch(_written(value)))
 
 
 def _codes_among(extremes: Extremes, real: tuple[float, ...]) -> tuple[float, ...]:

@@ -49,7 +49,9 @@ class Column:
         """The (rows, width) numbers of a column with no gaps."""
         if self.levels is None:
             return numbers(_unspelled(values))[:, None]
-        return np.concatenate([np.eye(self.width), [self.shares]]).take(self.places(values), 0)
+        lines = np.eye(self.width + 1, self.width)
+        lines[-1] = self.shares  # for a new level
+        return lines.take(self.places(values), 0)
 
     def indicator(self, values: AnySeries, place: int) -> np.ndarray:
         """One column of what `encode` gives for levels, without building the others."""
@@ -221,7 +223,8 @@ def warn_of_an_id(values: AnySeries, column: Column) -> None:
     if not (amounts[0].is_integer() and (amounts == np.floor(amounts)).all()):
         return None
     span = amounts.max() - amounts.min()
-    if span >= _FEW_WHOLE_NUMBERS:
+    may_count_rows = span + 1 >= len(values)
+    if span >= _FEW_WHOLE_NUMBERS and (may_count_rows or _ID_NAME.fullmatch(column.name)):
         warn_of_whole_numbers(column.name, len(pd.unique(amounts)), len(values), span)
 
 

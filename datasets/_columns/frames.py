@@ -70,10 +70,10 @@ def find_gaps(frame: AnyFrame) -> tuple[np.ndarray, str]:
     places = {}
     for name, values in frame.items():
         found = gaps(values)
-        if found.any():
+        if np.count_nonzero(found):
             anywhere |= found
             places[name] = rows_named(values, found)
-    return anywhere, gap_sentence(places)
+    return anywhere, gap_sentence(places) if places else ""
 
 
 def gap_sentence(rows: dict[str, str]) -> str:

@@ -59,11 +59,29 @@ def in_order(labels: Iterable[str]) -> tuple[str, ...]:
 
 
 @once
+def _range(values: PlainSeries) -> tuple[int, int]:
+    array = values.array
+    return (int(array.min()), int(array.max())) if len(array) else (0, 0)
+
+
 def is_plain_whole(values: PlainSeries) -> bool:
     """Whether they are whole numbers with no gaps, each of which has one spelling."""
-    array = values.array
-    is_whole = isinstance(array, np.ndarray) and array.dtype.kind in "iu"
-    return is_whole and (not len(array) or -(2**53) < int(array.min()) <= int(array.max()) < 2**53)
+    if not (isinstance(values.array, np.ndarray) and values.array.dtype.kind in "iu"):
+        return False
+    low, high = _range(values)
+    return low > -(2**53) and high < 2**53
+
+
+def _ranks(values: PlainSeries) -> tuple[np.ndarray, np.ndarray]:
+    """Return each whole number's place among the different ones, and those, in order."""
+    low, high = _range(values)
+    if high - low > 4 * len(values) + _MANY_ROWS:
+        return pd.factorize(values.array, sort=True)
+    steps = values.array.astype(np.int64) - low
+    distinct = np.bincount(steps).nonzero()[0]
+    places = np.empty(high - low + 1, np.int64)
+    places[distinct] = np.arange(len(distinct))
+    return places[steps], distinct + low
 
 
 @once
@@ -74,7 +92,7 @@ def distinct_values(values: PlainSeries) -> tuple[np.ndarray, np.ndarray]:
         codes, distinct = pd.factorize(array)
         return codes, to_spell(distinct)
     # Equal cells are mostly one object, whose address is quicker to look up than its text.
-    objects, addresses = pd.factorize(np.frombuffer(array.tobytes(), np.intp))
+    objects, addresses = pd.factorize(np.frombuffer(array.tobytes(), np.intp), size_hint=_MANY_ROWS)
     rows = np.empty(len(addresses), int)
     rows[objects] = np.arange(len(array))
     codes, distinct = pd.factorize(array[rows])
@@ -85,9 +103,8 @@ def distinct_values(values: PlainSeries) -> tuple[np.ndarray, np.ndarray]:
 def factorise(values: PlainSeries) -> tuple[np.ndarray, tuple[str, ...]]:
     """Each row's code, or -1 where it is empty, and the labels in order."""
     if is_plain_whole(values):
-        codes, distinct = pd.factorize(values.array)
-        order = distinct.argsort()
-        return order.argsort()[codes], tuple(map(str, distinct[order].tolist()))
+        codes, distinct = _ranks(values)
+        return codes, tuple(map(repr, distinct.tolist()))
     codes, distinct = distinct_values(values)
     spelled = list(map(label, distinct))
     labels = in_order(filter(None, spelled))

@@ -28,7 +28,7 @@ def usable_rows(frame: PlainFrame, target: str, missing: object, explanation: st
     """Refuse or drop the rows with a gap. `explanation` says which codes have become gaps."""
     incomplete, where = find_gaps(frame.without(target) if missing == "unlabelled" else frame)
     places = np.arange(len(frame))
-    if incomplete.any():
+    if where:
         only_target = missing == "error" and not find_gaps(frame.without(target))[0].any()
         judge_gaps(missing, int(incomplete.sum()), len(frame), where, only_target, explanation)
         places = places[~incomplete]

@@ -3,7 +3,7 @@
 A column is standardised by its sd, so one 999999 leaves the other rows all but equal.
 """
 
-from itertools import product
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -34,13 +34,12 @@ class Extremes(NamedTuple):
                 low, high = sample[MOST_AT_AN_END], sample[-1 - MOST_AT_AN_END]
                 values = values[(values <= low) | (values >= high)]
         values = np.sort(values)
-        changes = (values[1:] != values[:-1]).nonzero()[0] + 1
+        changes = (values[1:] != values[:-1]).nonzero()[0]
         kept = MOST_AT_AN_END + 1
-        if len(changes) > 2 * kept:
-            changes = np.concatenate([changes[:kept], changes[-kept:]])
-        starts = [0, *changes.tolist(), len(values)]  # of the runs of equal values
-        ends = _ends(len(starts) - 1) if len(values) else ()
-        return cls({float(values[starts[j]]): starts[j + 1] - starts[j] for j in ends})
+        few = changes[:kept].tolist() + changes[kept:][-kept:].tolist()
+        lasts = [-1, *few, len(values) - 1]  # of the runs of equal values
+        ends = _ends(len(lasts) - 1) if len(values) else ()
+        return cls({values.item(lasts[j + 1]): lasts[j + 1] - lasts[j] for j in ends})
 
     def merge(self, other: "Extremes") -> "Extremes":
         values = sorted(self.counts.keys() | other.counts.keys())
@@ -51,8 +50,12 @@ class Extremes(NamedTuple):
         """The most values that can be taken from the ends, each far from all that remain."""
         values = list(self.counts)
         found: list[float] = []
-        middle = values[MOST_AT_AN_END : len(values) - MOST_AT_AN_END]  # which always remain
-        if middle and values[-1] - values[0] <= _LEAST_GAP * (middle[-1] - middle[0]):
+        if len(values) < 3:
+            return found
+        # What remains holds the middle values, or where all are few, two neighbours.
+        middle = values[MOST_AT_AN_END:-MOST_AT_AN_END]
+        pairs = [(middle[0], middle[-1])] if len(middle) > 1 else pairwise(values)
+        if values[-1] - values[0] <= _LEAST_GAP * min(high - low for low, high in pairs):
             return found
         for low, high in product(range(MOST_AT_AN_END + 1), repeat=2):
             rest = values[low : max(len(values) - high, 0)]
@@ -74,8 +77,9 @@ def extremes_of(values: PlainSeries) -> Extremes:
 
 
 def _ends(count: int) -> list[int]:
-    kept = min(MOST_AT_AN_END + 1, count)
-    return sorted({*range(kept), *range(count - kept, count)})
+    places = list(range(count))
+    del places[MOST_AT_AN_END + 1 : -MOST_AT_AN_END - 1]
+    return places
 
 
 def outlier_warnings(columns: dict[str, Extremes], rows: int) -> tuple[str, ...]:

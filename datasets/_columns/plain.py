@@ -58,6 +58,9 @@ class PlainSeries:
 
     def rename(self, name: Hashable) -> "PlainSeries":
         """Give the same values another name. What is worked out for either then serves both."""
+        return self if name == self.name else self._alias(name)
+
+    def _alias(self, name: Hashable) -> "PlainSeries":
         found = self._like(self.array, self.index, name)
         found.known = self.known
         return found
@@ -66,7 +69,7 @@ class PlainSeries:
         """Take the same values for levels, however they look, as a category's are."""
         if isinstance(self.dtype, pd.CategoricalDtype):
             return self
-        found = self.rename(self.name)
+        found = self._alias(self.name)
         found.dtype = _ANY_LEVELS
         return found
 
@@ -84,8 +87,15 @@ AnySeries: TypeAlias = pd.Series | PlainSeries
 
 
 def _array_of(values: pd.Series) -> Any:
-    is_numpy = isinstance(values.dtype, np.dtype) and values.dtype.kind not in "mM"
+    dtype = values.dtype
+    is_numpy = isinstance(dtype, np.dtype) and dtype.kind not in "mM"
     return values.values if is_numpy else values.array
+
+
+def _column_at(frame: pd.DataFrame, place: int) -> pd.Series:
+    """Take a column by its name where that is sure to find it, since `iloc` is slower."""
+    name = frame.columns[place]
+    return frame[name] if type(name) is str and frame.columns.is_unique else frame.iloc[:, place]
 
 
 def as_category(values: pd.Series) -> pd.Series:
@@ -109,12 +119,15 @@ def once(read: Callable[[PlainSeries], _Found]) -> Callable[[AnySeries], _Found]
     being taken for levels.
     """
 
+    name = read.__name__
+
     @wraps(read)
     def remembering(values: AnySeries) -> _Found:
-        values = PlainSeries.of(values)
-        if read.__name__ not in values.known:
-            values.known[read.__name__] = read(values)
-        return values.known[read.__name__]
+        if type(values) is not PlainSeries:
+            return read(PlainSeries.of(values))
+        if name not in values.known:
+            values.known[name] = read(values)
+        return values.known[name]
 
     return remembering
 
@@ -142,7 +155,9 @@ class PlainFrame:
         if isinstance(frame, PlainFrame):
             own = list(frame.series.values())
             return cls({name: own[place].rename(name) for name, place in places.items()}, index)
-        arrays = {name: _array_of(frame.iloc[:, place]).copy() for name, place in places.items()}
+        arrays = {
+            name: _array_of(_column_at(frame, place)).copy() for name, place in places.items()
+        }
         return cls({name: PlainSeries(each, index, name) for name, each in arrays.items()}, index)
 
     def __len__(self) -> int:
@@ -168,7 +183,7 @@ class PlainFrame:
     def take(self, rows: np.ndarray | slice) -> "PlainFrame":
         """Keep the rows at these places, or under this mask."""
         if isinstance(rows, np.ndarray) and rows.dtype == bool:
-            if rows.all():
+            if np.count_nonzero(rows) == len(self):
                 return self
             rows = np.flatnonzero(rows)
         index = self.index[rows]

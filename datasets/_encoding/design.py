@@ -93,10 +93,7 @@ class Rows:
         return {name: part for name, part in self.extras().items() if name in _FACTS}
 
     def _by_row(self) -> dict[str, Any]:
-        parts = {
-            each.name: getattr(self, each.name) for each in fields(Rows) if each.name != "others"
-        }
-        return {name: part for name, part in parts.items() if part is not None}
+        return {name: part for name in _BY_ROW if (part := getattr(self, name)) is not None}
 
     def take(self, rows: np.ndarray) -> Self:
         """Those at these places, or under this mask."""
@@ -104,7 +101,7 @@ class Rows:
         return replace(self, others=tuple(each.take(rows) for each in self.others), **parts)
 
     def only_labelled(self) -> Self:
-        return self if self.labelled.all() else self.take(self.labelled)
+        return self.take(self.labelled) if np.count_nonzero(np.isnan(self.y)) else self
 
     def joined(self, other: Self) -> Self:
         """These rows, and then the others."""
@@ -113,6 +110,9 @@ class Rows:
             for name, part in self._by_row().items()
         }
         return replace(self, others=tuple(map(Rows.joined, self.others, other.others)), **parts)
+
+
+_BY_ROW = [each.name for each in fields(Rows) if each.name != "others"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,6 +38,8 @@ class Extras(NamedTuple):
     def named_in(cls, options: Mapping[str, Any]) -> "Extras":
         """From a user's arguments."""
         names = [options.get(role) for role in cls._fields]
+        if all(name is None for name in names):
+            return NO_EXTRAS
         for role, name in zip(cls._fields, names, strict=True):
             if not (name is None or np.isscalar(name)):
                 raise InputError(
@@ -49,7 +51,9 @@ class Extras(NamedTuple):
     @property
     def columns(self) -> dict[str, str]:
         """By role, for those that are given."""
-        return {role: name for role, name in self._asdict().items() if name is not None}
+        return {
+            role: name for role, name in zip(self._fields, self, strict=True) if name is not None
+        }
 
     def encode(self, frame: AnyFrame) -> dict[str, np.ndarray]:
         """The fields of `Rows`, from a frame with no gaps. An exposure joins the offset."""

@@ -1,5 +1,6 @@
 """A table's scaling, from its rows. A row counts as often as its weight and its trials say."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 
@@ -18,20 +19,25 @@ _WILD = 0.025  # the share at each end of a heavy-tailed target that does not se
 Scale = tuple[float, float]  # a centre and a unit
 
 
+def _mean(values: np.ndarray, weights: np.ndarray | None) -> float:
+    return values.sum() / len(values) if weights is None else np.average(values, weights=weights)
+
+
 def _centre_and_unit(values: np.ndarray, weights: np.ndarray | None) -> Scale:
     values = np.ascontiguousarray(values)  # a column is read several times
-    low = values.min()
-    high = values.max()
+    low = float(values.min())
+    high = float(values.max())
     size = max(abs(low), abs(high)) or 1.0
-    if high - low <= 4 * np.spacing(size):
+    if high - low <= 4 * math.ulp(size):
         return low, size
     shrunk = values / size  # so that no square overflows
-    mean = np.average(shrunk, weights=weights)
+    mean = _mean(shrunk, weights)
     # A rare level has a tiny sd, which would license a huge effect. Half the range is the sd of
     # an even split.
-    if ((values == low) | (values == high)).all():
+    if values[0] in (low, high) and not np.count_nonzero((low < values) & (values < high)):
         return size * mean, (high - low) / 2
-    return size * mean, size * np.sqrt(np.average(np.square(shrunk - mean), weights=weights))
+    shrunk -= mean
+    return size * mean, size * math.sqrt(_mean(np.square(shrunk, out=shrunk), weights))
 
 
 def counted(rows: Rows) -> Rows:

@@ -228,6 +228,8 @@ def _listed(option: str, names: Any) -> tuple[str, ...]:
     """The columns that an option names."""
     if names is None:
         return ()
+    if isinstance(names, list | tuple) and all(type(name) is str for name in names):
+        return tuple(names)
     holds_values = isinstance(names, Mapping | pd.Series | pd.DataFrame | bool)
     if not holds_values and (np.isscalar(names) or isinstance(names, Iterable)):
         given = list(names) if isinstance(names, Iterable) and not np.isscalar(names) else [names]

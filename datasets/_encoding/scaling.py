@@ -29,7 +29,8 @@ def _differs_by_target(schema: Schema) -> bool:
 def _likelihood_of(rows: Rows, schema: Schema) -> str:
     """Held-out rows may be censored, though none of the training rows was."""
     is_censored = schema.target.is_censored or (rows.censored is not None and rows.censored.any())
-    return replace(schema.target, is_censored=bool(is_censored)).family.spelling
+    target = schema.target
+    return (replace(target, is_censored=True) if is_censored else target).family.spelling
 
 
 class Companions(NamedTuple):
@@ -69,6 +70,8 @@ class Scaling(NamedTuple):
 
     def learned(self, schema: Schema) -> Schema:
         """Return the schema with each smooth term as it was learned from the training rows."""
+        if not (schema.structure.smooths or schema.others):
+            return schema
         learned: dict[Term, Term] = {term: term for term in self.smooths}
         terms = [learned[x] if isinstance(x, Smooth) else x for x in schema.structure.terms]
         structure = replace(schema.structure, terms=tuple(terms))
@@ -76,7 +79,7 @@ class Scaling(NamedTuple):
         return replace(schema, structure=structure, others=others)
 
     def layout(self, schema: Schema) -> Layout:
-        layout = (self.learned(schema) if self.smooths else schema).layout
+        layout = self.learned(schema).layout
         return layout if self.task_bars is None else replace(layout, task_bars=self.task_bars)
 
     def spans(self, schema: Schema) -> dict[Term, slice]:
@@ -162,8 +165,13 @@ class Scaling(NamedTuple):
         if schema.structure.autoregression is not None:
             empty = replace(empty, series=np.zeros(0, int), times=np.zeros(0))
         others = tuple(map(Scaling.without_rows, self.others, schema.parted))
-        empty = replace(empty, parts=schema.target.parts, others=others)
-        return replace(empty, rating_shares=self._shares, tasks_are_targets=by_target)
+        return replace(
+            empty,
+            parts=schema.target.parts,
+            others=others,
+            rating_shares=self._shares,
+            tasks_are_targets=by_target,
+        )
 
     @property
     def _shares(self) -> np.ndarray | None:

@@ -96,12 +96,16 @@ class Schema:
         """The schema of each of a row's predictors. Classes all have this one."""
         return (self, *self.parted) if self.others else (self,) * (1 + len(self.target.parts))
 
-    @property
+    @cached_property
     def weight_names(self) -> tuple[str, ...]:
         return ("intercept", *feature_names(self.columns))
 
-    def column_places(self) -> dict[str, range]:
+    def column_places(self) -> Mapping[str, range]:
         """Where each feature's weights stand among all."""
+        return self._column_places
+
+    @cached_property
+    def _column_places(self) -> dict[str, range]:
         ends = pairwise(accumulate((column.width for column in self.columns), initial=SLOPES.start))
         return {column.name: range(*span) for column, span in zip(self.columns, ends, strict=True)}
 
@@ -137,7 +141,7 @@ class Schema:
         """False under a formula with no bar, whose rows are all of one task."""
         return self.task_step != ONE_TASK
 
-    @property
+    @cached_property
     def coding(self) -> Coding:
         """Which features are fixed effects, and which stand in each of the task's bars."""
         features = tuple(column.name for column in self.columns)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -57,13 +58,13 @@ class Structure:
     coding: Coding | None = None
     search: Search = Search.OFF
 
-    @property
+    @cached_property
     def shared(self) -> tuple[str, ...]:
         """The features whose weights do not vary by task."""
         shared = [term for term in self.terms if isinstance(term, SharedWeights)]
         return tuple(name for term in shared for name in term.features)
 
-    @property
+    @cached_property
     def smooths(self) -> tuple[Smooth, ...]:
         return tuple(term for term in self.terms if isinstance(term, Smooth))
 
@@ -80,11 +81,11 @@ class Structure:
         """The names of the curves."""
         return tuple(term.name for term in self.curves)
 
-    @property
+    @cached_property
     def groupings(self) -> tuple[Grouping, ...]:
         return tuple(term for term in self.terms if isinstance(term, Grouping))
 
-    @property
+    @cached_property
     def covariates(self) -> tuple[str, ...]:
         """The columns of numbers that terms read, and that are no features."""
         readers: tuple[Smooth | Grouping, ...] = (*self.smooths, *self.groupings)
@@ -165,6 +166,8 @@ class Structure:
 
     def with_levels_of(self, frame: AnyFrame, task: np.ndarray) -> Self:
         """Give each grouping the levels that these rows have, and any ar() their series."""
+        if not (self.groupings or self.autoregression):
+            return self
         terms = [
             x.with_levels_of(frame, task) if isinstance(x, Grouping) else x for x in self.terms
         ]
@@ -203,10 +206,8 @@ def structure_of(roles: Roles) -> Structure:
     if roles.smooth != AUTO:
         _among_features("smooth", roles.smooth, roles)
         terms += [SplineCurve(name) for name in features if name in roles.smooth]
-    structure = Structure(
-        _in_order(terms), autoregression=roles.autoregression, coding=roles.coding
-    )
-    structure = replace(structure, search=Search.WANTED if roles.smooth == AUTO else Search.OFF)
+    search = Search.WANTED if roles.smooth == AUTO else Search.OFF
+    structure = Structure(_in_order(terms), False, roles.autoregression, roles.coding, search)
     if roles.varying is None:
         return structure
     # The intercept always varies, and may be named.

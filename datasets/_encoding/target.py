@@ -150,6 +150,8 @@ class Target:
 
     def choosing(self, *sentences: str, **changes: Any) -> Self:
         """The same target with these changes, and the sentences that tell the user of them."""
+        if not (sentences or changes):
+            return self
         return replace(self, choices=(*self.choices, *sentences), **changes)
 
     def as_counts(self, reason: str) -> Self:

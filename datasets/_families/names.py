@@ -103,6 +103,8 @@ def with_censoring(family: Family) -> Family:
 
 def name_and_link(spelling: object) -> tuple[str, str | None]:
     """Read a likelihood as it is spelled here, in R or in bambi: `binomial(link="probit")`."""
+    if isinstance(spelling, str) and spelling in FAMILIES:
+        return spelling, None
     call = _CALL.fullmatch(spelling.strip()) if isinstance(spelling, str) else None
     names = {_letters(name): name for name in FAMILIES} | _OTHER_NAMES
     if call is None or _letters(call[1]) not in names:

@@ -102,7 +102,7 @@ class Plan(NamedTuple):
     def described(self, schema: Schema, codes: Codes) -> Schema:
         """Tell the schema of those columns of the formula, and of its inputs' codes for missing."""
         target = schema.target.choosing(*codes.notes)
-        return replace(schema, target=target, formula=self.formula, codes=replace(codes, notes=()))
+        return replace(schema, target=target, formula=self.formula, codes=codes.without_notes())
 
 
 def _table(terms: ParsedFormula, frame: pd.DataFrame, options: dict[str, Any]) -> LocalTable:

@@ -54,9 +54,10 @@ def columns_read(terms: ParsedFormula, options: dict[str, Any]) -> tuple[list[st
     A word such as pi is left out until it is known to be a column, unless it names labels.
     """
     nodes = [*_predictors(terms), terms.response, *terms.extras]
-    parts = [x for node in nodes for each in node.walk() for x in _taken_for_labels(each)]
+    below = [each for node in nodes for each in node.walk()]
+    parts = [x for each in below if each.parts for x in _taken_for_labels(each)]
     as_labels = {*_groupings(terms), *parts}
-    names = [name for node in nodes for name in node.names]
+    names = [each for each in below if each.kind == "name"]
     others = [name.value for name in names if name not in as_labels]
     others = [name for name in others if terms.has_columns or name not in WORDS]
     others += Extras.named_in(options).columns.values()
@@ -69,9 +70,11 @@ def with_columns(
 ) -> tuple[ParsedFormula, pd.DataFrame]:
     """Read the formula beside the table's columns, which get the formula's spellings."""
     named = Extras.named_in(options).columns.values()
-    labels, others = columns_read(terms, options)
-    mentioned = [name.value for name in terms.tree.names if name.value not in WORDS]
-    frame = respell(frame, [*labels, *others, *mentioned])
+    wanted = {*named, *(name.value for name in terms.tree.names)}
+    if not wanted.issubset(names_of(frame)):
+        labels, others = columns_read(terms, options)
+        wanted = {*labels, *others, *(wanted - WORDS)}
+    frame = respell(frame, wanted)
     present = names_of(frame)
     terms = terms.beside(present, named)
     for node in terms.tree.names:

@@ -44,6 +44,8 @@ def is_bar(node: Node) -> bool:
 
 def _plain(node: Node) -> Node:
     """Spell a grouping by its columns: factor(g) is g, and interaction(a, b) is a:b."""
+    if node.kind == "name":
+        return node
     function = function_of(node)
     if function in ("factor", "ordered", "C", "as.character") and len(node.parts) == 1:
         inside = Arguments(node)["x"]

@@ -103,7 +103,7 @@ def function_of(node: Node) -> str | None:
 
 def is_smooth(node: Node) -> bool:
     """Say whether a node calls for a smooth term. te() stands for several."""
-    return function_of(node) in (*smooth_functions(), "te")
+    return node.kind == "call" and function_of(node) in (*smooth_functions(), "te")
 
 
 class Arguments(dict[str, Node]):
@@ -195,5 +195,7 @@ def resolved(node: Node, columns: Collection[str] | None) -> Node:
         return node if node.value in columns else node._replace(kind="word")
     if node.kind == "index" and node.parts[-1].kind == "name":  # bambi's y[yes]
         node = node._replace(parts=(*node.parts[:-1], node.parts[-1]._replace(kind="text")))
-    node = node._replace(parts=tuple(resolved(part, columns) for part in node.parts))
+    if node.parts:
+        kind, parts, value, place = node
+        node = Node(kind, tuple([resolved(part, columns) for part in parts]), value, place)
     return _checked_call(node) if node.kind == "call" else node

@@ -33,6 +33,8 @@ class Node(NamedTuple):
 
     def __str__(self) -> str:
         """Spell it as R does in the name of a term."""
+        if self.kind == "name":
+            return self.value
         parts = list(map(str, self.parts))
         if self.kind == "+":
             signs = [" " if part.kind == "minus" else " + " for part in self.parts[1:]]
@@ -45,11 +47,12 @@ class Node(NamedTuple):
             return spelled(self.value) if self.kind == "number" else str(self.value)
         return (self.kind if self.kind in _TIGHT else f" {self.kind} ").join(parts)
 
-    def walk(self) -> Iterator["Node"]:
-        """Yield this node, and all below it."""
-        yield self
+    def walk(self) -> list["Node"]:
+        """List this node, and all below it."""
+        found = [self]
         for part in self.parts:
-            yield from part.walk()
+            found += part.walk() if part.parts else (part,)
+        return found
 
     @property
     def names(self) -> list["Node"]:
@@ -137,6 +140,7 @@ _TOKEN = re.compile(
 _PRECEDENCE = "~", "| ||", "& &&", "!", "== != < <= > >=", "+ -", "* /", "%in% %% %/%", ":", "sign"
 _LEVELS = {x: level for level, each in enumerate([*_PRECEDENCE, "^ **"], 1) for x in each.split()}
 _BINDING = {symbol: level for symbol, level in _LEVELS.items() if symbol not in ("!", "sign")}
+_SYMBOLS = {*_BINDING, *"()[]{},=!.$"}
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 _UNREAD = {
     "%": "The operators with % are %in%, %% and %/%.",
@@ -158,7 +162,7 @@ def _tokens(text: str) -> list[_Token]:
         depth += (letters in _CLOSING) - (letters in _CLOSING.values())
         if depth > _MOST_BRACKETS:
             raise fault(text, place, "The brackets are nested too deeply.")
-        if kind == "symbol" and letters not in (*_BINDING, *"()[]{},=!.$"):
+        if kind == "symbol" and letters not in _SYMBOLS:
             advice = f"Unexpected character: {letters}. A name with such letters goes in backticks."
             raise fault(text, place, _UNREAD.get(letters, advice))
     return tokens
@@ -271,7 +275,7 @@ class _Parser:
 
 
 def _depth(node: Node) -> int:
-    return 1 + max(map(_depth, node.parts), default=0)
+    return 1 + max(map(_depth, node.parts)) if node.parts else 1
 
 
 def check_text(text: str) -> None:

@@ -74,8 +74,9 @@ class ParsedFormula:
     def beside(self, columns: Sequence[str], others: Collection[str]) -> "ParsedFormula":
         """Read it again, for a table of these columns, of which options name the `others`."""
         right = self.tree.parts[1]
-        has_words = any(name.value in WORDS for name in self.tree.names)
-        if has_words or self.tree.has_dot or right.kind in BARS:
+        nodes = self.tree.walk()
+        may_change = any(x.kind == "." or (x.kind == "name" and x.value in WORDS) for x in nodes)
+        if may_change or right.kind in BARS:
             return parsed(self.text, self.task, columns, others)
         return replace(self, has_columns=True)  # which change nothing else
 

@@ -20,6 +20,18 @@ def _chunked(cells: pd.Series) -> Any:
     return cells.array.__arrow_array__()
 
 
+def block_count(cells: pd.Series) -> int:
+    return _chunked(cells).num_chunks
+
+
+def as_objects(cells: pd.Series) -> pd.Series:
+    """Give a column that `as_words` made as objects. This is quicker than pandas's `astype`."""
+    if not isinstance(cells.dtype, pd.CategoricalDtype):
+        return cells
+    words = np.append(cells.dtype.categories.to_numpy(), np.nan)
+    return pd.Series(words.take(cells.array.codes), cells.index, object, cells.name, copy=False)
+
+
 def as_words(cells: pd.Series) -> pd.Series:
     """Give the cells as Python's strings: if possible in a category, which is quick to search."""
     coded = _chunked(cells).dictionary_encode().combine_chunks()

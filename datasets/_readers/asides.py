@@ -107,10 +107,12 @@ def _suspects(frame: pd.DataFrame, task: str | None) -> dict[str, list[int]]:
     for _, cells in frame.items():
         if cells.dtype == float or is_in_arrow(cells):  # and so is known to hold numbers
             continue
-        codes, distinct = distinct_values(cells)
-        marks = [place for place, cell in enumerate(distinct) if _may_mark_a_total(cell)]
-        for row in np.flatnonzero(np.isin(codes, marks)).tolist() if marks else ():
-            found.setdefault(distinct[codes[row]], []).append(row)
+        is_category = isinstance(cells.dtype, pd.CategoricalDtype)
+        distinct = cells.dtype.categories.tolist() if is_category else pd.unique(cells.to_numpy())
+        if words := list(filter(_may_mark_a_total, distinct)):
+            rows = np.flatnonzero(cells.isin(words))
+            for row, word in zip(rows.tolist(), cells.iloc[rows], strict=True):
+                found.setdefault(word, []).append(row)
     # A total in any other language still stands last, under a task that is seen nowhere else.
     tasks = [cells.array for name, cells in frame.items() if name == task]
     last = len(frame) - 1

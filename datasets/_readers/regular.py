@@ -4,17 +4,29 @@ That is where each row is one line, all have as many cells as the header, and qu
 around whole cells. Any other file is left to `delimited`, which also has the messages.
 """
 
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from taskgrove._core import cores, threaded_map
 
 # All that `str.strip` takes away.
 _SPACES = (
     "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007"
     "\u2008\u2009\u200a\u2028\u2029\u202f\u205f\u3000"
 )
+_BLOCK = 2**20  # letters
+_MOST_THREADS = 4
 _QUOTE = ord('"')
+
+
+def threads_for(blocks: float) -> int:
+    """Choose a few threads, for the work on so many blocks. Each reserves address space, which is
+    scarce under a memory cap, and so Arrow's own, of which each core has one, are not used."""
+    return min(cores(), _MOST_THREADS, int(blocks) // 2)
 
 
 def _has_regular_quotes(letters: np.ndarray, separator: str) -> bool:
@@ -30,19 +42,30 @@ def _has_regular_quotes(letters: np.ndarray, separator: str) -> bool:
     return bool(may_border[before].all() and may_border[after].all())
 
 
-def _columns(letters: np.ndarray, separator: str, width: int, has_quotes: bool) -> list[Any] | None:
-    """Cut each line into cells of text, with a null for NA without quotes."""
+def _blocks(text: str, start: int) -> Iterator[str]:
+    """Yield whole lines, so few at a time that their copies stay in the processor's cache."""
+    while start < len(text):
+        end = text.find("\n", start + _BLOCK) + 1 or len(text)
+        yield text[start:end]
+        start = end
+
+
+def _block_table(block: str, separator: str, width: int) -> Any:
+    """Cut lines into cells of text, with a null for NA without quotes; or else return None."""
     import pyarrow as pa
     from pyarrow import csv
 
-    if has_quotes and not _has_regular_quotes(letters, separator):
+    if block.startswith("\ufeff"):  # which Arrow would drop
         return None
     names = list(map(str, range(width)))
+    has_quotes = '"' in block
     try:
-        table = csv.read_csv(
-            pa.BufferReader(pa.py_buffer(letters)),
-            # Each thread reserves address space, which is scarce under a memory cap.
-            csv.ReadOptions(column_names=names, use_threads=False),
+        raw = block.encode()
+        if has_quotes and not _has_regular_quotes(np.frombuffer(raw, np.uint8), separator):
+            return None
+        return csv.read_csv(
+            pa.BufferReader(raw),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=4 * _BLOCK),
             csv.ParseOptions(
                 delimiter=separator, newlines_in_values=has_quotes, ignore_empty_lines=False
             ),
@@ -54,9 +77,8 @@ def _columns(letters: np.ndarray, separator: str, width: int, has_quotes: bool) 
                 quoted_strings_can_be_null=False,
             ),
         )
-    except pa.ArrowInvalid:
+    except (pa.ArrowInvalid, UnicodeEncodeError):
         return None
-    return table.columns
 
 
 def _stripped(cells: Any) -> Any:
@@ -97,17 +119,17 @@ def regular_rows(
     The frame is indexed by line and has no blank row. Its columns are Arrow's, which `as_words`
     turns into the cells that `delimited` would give.
     """
-    if separator == " " or not separator.isascii() or text[start] == "\ufeff":
+    import pyarrow as pa
+
+    if separator == " " or not separator.isascii():
         return None
-    try:
-        letters = np.frombuffer(text.encode(), np.uint8, offset=len(text[:start].encode()))
-    except UnicodeEncodeError:
-        return None
-    has_quotes = text.find('"', start) >= 0
-    columns = _columns(letters, separator, len(header), has_quotes)
-    if columns is None:
-        return None
-    columns = list(map(_stripped, columns))
+    tables = []
+    cut = partial(_block_table, separator=separator, width=len(header))
+    for table in threaded_map(cut, _blocks(text, start), threads_for(len(text) / _BLOCK)):
+        if table is None:
+            return None
+        tables.append(table)
+    columns = list(map(_stripped, pa.concat_tables(tables).columns))
     if any(cells is None for cells in columns) or _rows_like(header, columns).any():
         return None
     index = pd.Index(np.arange(line, line + len(columns[0])), name="line", copy=False)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from taskgrove._core import InputError, decoded, read_bytes
+from taskgrove._core import InputError, decoded, read_bytes, threaded_map
 from taskgrove.datasets._columns import (
     HELD_BARE_NA,
     Cells,
@@ -21,11 +21,19 @@ from taskgrove.datasets._columns import (
     typed,
     under_header,
 )
-from taskgrove.datasets._readers.arrow_cells import Numerals, as_words, is_in_arrow, numerals_in
+from taskgrove.datasets._readers.arrow_cells import (
+    Numerals,
+    as_objects,
+    as_words,
+    block_count,
+    is_in_arrow,
+    numerals_in,
+)
 from taskgrove.datasets._readers.asides import without_notes, without_totals, without_units
 from taskgrove.datasets._readers.delimited import Delimited
 from taskgrove.datasets._readers.formats import is_parquet, is_workbook, refuse_other_formats
 from taskgrove.datasets._readers.parquet import parquet_frame
+from taskgrove.datasets._readers.regular import threads_for
 from taskgrove.datasets._readers.workbooks import sheet_rows
 
 
@@ -134,7 +142,7 @@ def _with_amounts(
         frame.isetitem(place, typed(frame.iloc[:, place], notation, keeps_words=keeps_words))
     for place, (_, cells) in enumerate(frame.items()):
         if isinstance(cells.dtype, pd.CategoricalDtype):  # which the file does not say that it is
-            frame.isetitem(place, cells.astype(object))
+            frame.isetitem(place, as_objects(cells))
     frame.attrs = {HELD_BARE_NA: held_bare_na} if held_bare_na else {}
     return frame
 
@@ -146,19 +154,22 @@ def _out_of_arrow(
 
     Numbers that are not in use stay as text, in Arrow.
     """
-    found = {}
-    for place, (name, cells) in enumerate(frame.items()):
-        if not is_in_arrow(cells):
-            continue
-        codes = na.named(name) if place in amounts else None
-        numerals = None if name in labels else numerals_in(cells, codes or ())
+
+    def read(column: tuple[int, pd.Series]) -> Numerals | pd.Series:
+        place, cells = column
+        codes = na.named(cells.name) if place in amounts else None
+        numerals = None if cells.name in labels else numerals_in(cells, codes or ())
         if numerals is None:
-            frame.isetitem(place, as_words(cells))
-        elif place in amounts:
-            found[place] = numerals
-        else:
-            frame.isetitem(place, cells.fillna("NA"))
-    return found
+            return as_words(cells)
+        return numerals if place in amounts else cells.fillna("NA")
+
+    columns = {place: x for place, (_, x) in enumerate(frame.items()) if is_in_arrow(x)}
+    threads = threads_for(max(map(block_count, columns.values()), default=0))
+    found = dict(zip(columns, threaded_map(read, columns.items(), threads), strict=True))
+    for place, each in found.items():
+        if not isinstance(each, Numerals):
+            frame.isetitem(place, each)
+    return {place: each for place, each in found.items() if isinstance(each, Numerals)}
 
 
 def _empty_codes(
@@ -173,6 +184,6 @@ def _empty_codes(
         is_default = codes is None and name in labels
         coded = are_bare_na(cells) if is_default else are_among(cells, codes or ())
         if coded.any():
-            frame.isetitem(place, cells.astype(object).mask(coded, ""))
+            frame.isetitem(place, as_objects(cells).mask(coded, ""))
             held_bare_na += [name] if is_default else []
     return held_bare_na

@@ -68,22 +68,21 @@ def checked_table(given: AnyFrame, roles: Roles, *, named: bool = True) -> Local
     if not len(counted(table.rows.only_labelled())):
         raise nothing_counts(target)
     table = table if in_time else _with_counts(table)
-    table = replace(
-        table, schema=replace(table.schema, codes=replace(codes, notes=()), missing=roles.missing)
-    )
-    levels = np.zeros((len(table), 0), int) if table.rows.levels is None else table.rows.levels
-    check_terms(table, np.column_stack([table.rows.task, levels]), len(table))
+    task, levels = table.rows.task[:, None], table.rows.levels
+    check_terms(table, task if levels is None else np.hstack([task, levels]), len(table))
     table = _with_scatter(table)
-    _warn_of_labels(frame, table.schema)
+    schema = replace(table.schema, codes=codes.without_notes(), missing=roles.missing)
+    _warn_of_labels(frame, schema)
 
-    extremes = {name: extremes_of(known[name]) for name in table.schema.amounts}
-    doubts = outlier_warnings(extremes, table.labelled_count)
-    doubts += on_mixed_units(table.rows.only_labelled(), table.schema)
-    doubts += on_nesting(table.rows.only_labelled(), table.schema)
+    rows = table.rows.only_labelled()
+    extremes = {name: extremes_of(known[name]) for name in schema.amounts}
+    doubts = outlier_warnings(extremes, len(rows))
+    doubts += on_mixed_units(rows, schema)
+    doubts += on_nesting(rows, schema)
     for message in doubts:
         warn(message)
     origin = None if isinstance(given, PlainFrame) else Origin(given.copy(deep=False), places)
-    return replace(table, doubts=doubts, origin=origin)
+    return replace(table, schema=schema, doubts=doubts, origin=origin)
 
 
 def _target(labelled: PlainFrame, roles: Roles) -> Target:
@@ -116,7 +115,8 @@ def _target(labelled: PlainFrame, roles: Roles) -> Target:
     if extras.sample_weight is not None:
         are_whole = not not_counts(numbers(labelled[extras.sample_weight])).any()
         target = target.weighted(roles.relative_weights, are_whole)
-    return with_parts_checked(replace(target, outcomes=roles.outcomes), labelled, roles)
+    target = replace(target, outcomes=roles.outcomes) if roles.outcomes else target
+    return with_parts_checked(target, labelled, roles)
 
 
 def _with_counts(table: LocalTable) -> LocalTable:

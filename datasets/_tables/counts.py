@@ -7,6 +7,7 @@ from taskgrove.datasets._encoding import Rows, Target, counted, is_named_a_log, 
 from taskgrove.datasets._families import not_counts
 
 _LARGEST_LOG = 50.0
+_FIRST_ROWS = 100  # which show most amounts to be no counts
 _ERRORS = 2.0  # standard errors, to the end of a mean's interval
 
 
@@ -15,7 +16,7 @@ def reason_for_counts(labelled: Rows, target: Target) -> str | None:
     if not target.may_be_counts:
         return None
     rows = counted(labelled)
-    if not_counts(rows.y).any() or rows.y.max() >= 2**53:
+    if not_counts(rows.y[:_FIRST_ROWS]).any() or not_counts(rows.y).any() or rows.y.max() >= 2**53:
         return None
     weights = rows.row_weights
     if rows.offset is not None:

@@ -9,7 +9,14 @@ from typing import Any
 import pandas as pd
 
 from taskgrove._core import InputError, user_path
-from taskgrove.datasets._columns import Codes, as_levels, as_pandas, select
+from taskgrove.datasets._columns import (
+    Codes,
+    as_levels,
+    as_pandas,
+    names_of,
+    places_of_names,
+    select,
+)
 from taskgrove.datasets._dask import DaskTable, Request, check_served_on_dask, is_dask
 from taskgrove.datasets._encoding import Roles, part_formulas
 from taskgrove.datasets._readers import FileOptions, read_table
@@ -64,7 +71,7 @@ def table_at(
     labels += [name for name in more_labels if name not in others and not rest]
     others += [*more_labels, *more]
     frame = read_table(path, labels, [*others, *also], options, rest=rest, na=roles.na)
-    return table_in(as_levels(frame, select(frame, codes).columns), roles)
+    return table_in(as_levels(frame, places_of_names(names_of(frame), codes)), roles)
 
 
 def table_by_formula(

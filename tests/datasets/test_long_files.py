@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from taskgrove import InputError, Tasks
 from taskgrove.datasets._columns import Codes
-from taskgrove.datasets._readers import FileOptions, delimited, read_table, tables
+from taskgrove.datasets._readers import FileOptions, delimited, read_table, regular, tables
 
 ROWS = 420
 KINDS = [
@@ -101,6 +101,7 @@ def test_awkward_files_give_the_same_cells_and_messages_either_way(tmp_path, mon
     monkeypatch.setattr(
         tables, "numerals_in", lambda *x: in_arrow.append(numerals_in(*x)) or in_arrow[-1]
     )
+    monkeypatch.setattr(regular, "_BLOCK", 3000)
     for seed in range(80):
         text, arguments = awkward_file(seed)
         path.write_bytes(text.encode())
