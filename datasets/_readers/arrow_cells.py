@@ -107,7 +107,7 @@ def _proof(chunks: list[Any], mark: str) -> list[str]:
     return []
 
 
-def _without(cells: pd.Series, codes: tuple[str, ...]) -> pd.Series:
+def without_codes(cells: pd.Series, codes: tuple[str, ...]) -> pd.Series:
     """Empty the cells that are these codes. Such a cell starts with its code, as 99.0 does."""
     coded = np.zeros(len(cells), bool)
     for code in codes:
@@ -118,9 +118,8 @@ def _without(cells: pd.Series, codes: tuple[str, ...]) -> pd.Series:
     return cells.mask(coded, "")
 
 
-def numerals_in(cells: pd.Series, codes: tuple[str, ...] = ()) -> Numerals | None:
-    """Read a column as `Numerals`, if it is that. The user's `codes` mean missing."""
-    cells = _without(cells, codes)
+def numerals_in(cells: pd.Series) -> Numerals | None:
+    """Read a column as `Numerals`, if it is that."""
     chunks = _chunked(cells).chunks
     chunks = [chunks[0][:_FIRST_CELLS], chunks[0][_FIRST_CELLS:], *chunks[1:]]
     for mark in ".,":

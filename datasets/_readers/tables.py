@@ -28,6 +28,7 @@ from taskgrove.datasets._readers.arrow_cells import (
     block_count,
     is_in_arrow,
     numerals_in,
+    without_codes,
 )
 from taskgrove.datasets._readers.asides import without_notes, without_totals, without_units
 from taskgrove.datasets._readers.delimited import Delimited
@@ -150,26 +151,25 @@ def _with_amounts(
 def _out_of_arrow(
     frame: pd.DataFrame, amounts: list[int], labels: Collection[str], na: Codes
 ) -> dict[int, Numerals]:
-    """Read those of the `amounts` that are plain numbers, and turn the columns of words into those.
+    """Read those of the `amounts` that are plain numbers, and take the words out of Arrow.
 
-    Numbers that are not in use stay as text, in Arrow.
+    Numbers that are not in use stay there, as text.
     """
-
-    def read(column: tuple[int, pd.Series]) -> Numerals | pd.Series:
-        place, cells = column
-        codes = na.named(cells.name) if place in amounts else None
-        numerals = None if cells.name in labels else numerals_in(cells, codes or ())
-        if numerals is None:
-            return as_words(cells)
-        return numerals if place in amounts else cells.fillna("NA")
-
     columns = {place: x for place, (_, x) in enumerate(frame.items()) if is_in_arrow(x)}
-    threads = threads_for(max(map(block_count, columns.values()), default=0))
-    found = dict(zip(columns, threaded_map(read, columns.items(), threads), strict=True))
-    for place, each in found.items():
-        if not isinstance(each, Numerals):
-            frame.isetitem(place, each)
-    return {place: each for place, each in found.items() if isinstance(each, Numerals)}
+    tried = {
+        place: without_codes(cells, na.named(cells.name) or ()) if place in amounts else cells
+        for place, cells in columns.items()
+        if cells.name not in labels
+    }
+    threads = threads_for(max(map(block_count, tried.values()), default=0))
+    read = zip(tried, threaded_map(numerals_in, tried.values(), threads), strict=True)
+    found = {place: each for place, each in read if each is not None}
+    for place, cells in columns.items():
+        if place not in found:
+            frame.isetitem(place, as_words(cells))
+        elif place not in amounts:
+            frame.isetitem(place, cells.fillna("NA"))
+    return {place: each for place, each in found.items() if place in amounts}
 
 
 def _empty_codes(
