@@ -111,7 +111,6 @@ def test_tasks_of_three_discrete_rows_agree_with_quadrature(likelihood, gaps):
     assert "no tree was learned" in " ".join(result.diagnostics.warnings)
 
 
-@pytest.mark.slow
 def test_with_many_weak_tasks_the_priors_spread_leaves_the_intercepts_error():
     """One weight's offset only repeats the common scale, which 3,000 tasks fix."""
     frame = weak_tasks([2.5], 3000)[2]
@@ -120,6 +119,7 @@ def test_with_many_weak_tasks_the_priors_spread_leaves_the_intercepts_error():
     assert_allclose(offset, without, rtol=0.005)
 
 
+@pytest.mark.slow
 def test_a_varying_slope_on_few_binary_rows_agrees_with_quadrature():
     rng = np.random.default_rng(8)
     time = np.linspace(-1, 1, 6)
