@@ -30,6 +30,7 @@ _FEW_UNCORRELATED = 8  # likewise, where each is a bar of its own
 _FEW_CURVES = 4  # whose smoothness is in doubt
 _UNSURE = 0.1  # a variance of a task's f, below which its site hardly moves with θ
 _STEP, _FOLLOWED_STEP = 1e-3, 0.04  # in the log of an sd
+_SLIGHT_RATE = 0.01  # of a log scale in its offset, as under a spread near zero
 _MOST_SWEEPS, _SETTLED = 25, 2e-4
 
 
@@ -120,9 +121,11 @@ class _Probe:
         steps = np.diag(_FOLLOWED_STEP / np.maximum(rates, 1))
         places = self._search.objective.places
         offsets = places.get("scale_offsets", np.zeros(0)).tolist()
-        if "scale" in places and offsets and self.of_tasks[1 : 1 + len(offsets)] == offsets:
-            own = slice(1, 1 + len(offsets))
-            steps[0, own] = -steps[0, 0] * rates[0] / np.maximum(rates[own], _STEP)
+        own = slice(1, 1 + len(offsets))
+        has_all = "scale" in places and offsets and self.of_tasks[own] == offsets
+        if has_all and rates[own].min() > _SLIGHT_RATE:
+            steps[0, own] = -steps[0, 0] * rates[0] / rates[own]
+            steps[0] *= min(_FOLLOWED_STEP / np.abs(steps[0]).max(), 1)
         return steps
 
     def _follow(self, hyper: Hyperparameters, own: np.ndarray) -> None:

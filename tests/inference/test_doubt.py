@@ -1,6 +1,7 @@
 """The doubt about the variances, against exact analyses of balanced tables, and quadrature."""
 
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from numpy.polynomial.hermite_e import hermegauss
@@ -114,9 +115,9 @@ def test_tasks_of_three_discrete_rows_agree_with_quadrature(likelihood, gaps):
 def test_with_many_weak_tasks_the_priors_spread_leaves_the_intercepts_error():
     """One weight's offset only repeats the common scale, which 3,000 tasks fix."""
     frame = weak_tasks([2.5], 3000)[2]
-    models = [tg.models.LinearMultitask(spread=spread) for spread in (0, 2.5)]
-    without, offset = (by_formula("y ~ x + (1 | g)", frame, each).effects["sd"] for each in models)
-    assert_allclose(offset, without, rtol=0.005)
+    models = [tg.models.LinearMultitask(scale=dist.HalfNormal(10), spread=x) for x in (0, 0.1, 2.5)]
+    without, *others = (by_formula("y ~ x + (1 | g)", frame, x).effects["sd"] for x in models)
+    assert_allclose(others, [without, without], rtol=0.005)
 
 
 @pytest.mark.slow
