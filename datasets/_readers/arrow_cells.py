@@ -74,7 +74,8 @@ def _values(chunks: list[Any], mark: str) -> np.ndarray | None:
 
     words = pa.array(_MISSING_WORDS, pa.large_string())
     may_have_words = mark != "."
-    parts = []
+    values = np.empty(sum(map(len, chunks)))
+    start = 0
     for chunk in chunks:
         found = None if may_have_words else _cast(chunk)
         if found is None:
@@ -87,8 +88,9 @@ def _values(chunks: list[Any], mark: str) -> np.ndarray | None:
             found = _cast(chunk)
         if found is None:
             return None
-        parts.append(found)
-    return np.concatenate(parts)
+        values[start : start + len(found)] = found
+        start += len(found)
+    return values
 
 
 def _has(chunk: Any, mark: str) -> bool:
