@@ -104,7 +104,8 @@ def large_fit(
     f = 0.3 * X.sum(1) + rng.normal(size=tasks)[task] * (1 + 0.3 * X[:, 0])
     y = f + np.sin(2 * X[:, 1]) + X[:, 2] * X[:, 3] + rng.normal(size=rows)
     frame = pd.DataFrame(X, columns=[f"x{j}" for j in range(features)]).assign(task=task, y=y)
-    fitted(frame.iloc[:2000, [0, 1, 2, 3, -2, -1]].assign(task=task[:2000] % 8))  # loads the loops
+    for count in (8, tasks):  # which loads the loops
+        fitted(frame.iloc[:2000, [0, 1, 2, 3, -2, -1]].assign(task=task[:2000] % count))
     start = time.perf_counter()
     found = fitted(frame, smooth=smooth).found
     return time.perf_counter() - start, peak_bytes(), len(found)

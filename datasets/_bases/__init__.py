@@ -2,7 +2,7 @@
 
 from taskgrove.datasets._bases.bars import bar_basis
 from taskgrove.datasets._bases.mixed_equations import MixedRows, MixedSolution, whiteners
-from taskgrove.datasets._bases.pilot import Sample, likeliest_shape, splines_for
+from taskgrove.datasets._bases.pilot import MOST_FOUND_VALUES, Sample, likeliest_shape, splines_for
 from taskgrove.datasets._bases.splines import (
     USUAL_KNOTS,
     Spline,

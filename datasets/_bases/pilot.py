@@ -24,7 +24,9 @@ from taskgrove.datasets._bases.splines import (
 )
 
 _KNOTS = USUAL_KNOTS * 2 ** np.arange(5)
-_MOST_IF_FOUND = 40  # knots of a curve that nobody asked for, since a fit's time grows with them
+# A fit's time grows with its columns. So terms that nobody asked for may add so many values to all
+# the rows, and such a curve may have so many knots.
+MOST_FOUND_VALUES, _MOST_IF_FOUND = 2.5e7, 40
 _LEAST_ROWS = 3  # for each knot
 _ROUNDS = 4  # of updates to its variances
 _WILD = 2.5  # sds, at which its residuals are cut off
@@ -251,10 +253,11 @@ def splines_for(
 ) -> dict[str, Spline]:
     """Give each standardised feature the usual basis, and then a better one wherever the pilot's
     residuals show a pattern, or another axis suits it."""
-    features = [
-        _Feature.of(x, weights, _MOST_IF_FOUND if are_found else _KNOTS[-1])
-        for x in columns.values()
-    ]
+    most = _KNOTS[-1]
+    if are_found:
+        afforded = MOST_FOUND_VALUES / max(sum(map(len, columns.values())), 1)
+        most = _KNOTS[min(afforded, _MOST_IF_FOUND) >= _KNOTS].max(initial=USUAL_KNOTS)
+    features = [_Feature.of(x, weights, most) for x in columns.values()]
     splines = [spline_for(each.tally, axis=each.axes[0]) for each in features]
     if not any(each.most_knots > USUAL_KNOTS or len(each.axes) > 1 for each in features):
         return dict(zip(columns, splines, strict=True))

@@ -20,6 +20,18 @@ from taskgrove.datasets._terms import (
     with_intercept,
 )
 
+_CHUNK = 16_000  # rows, for which a term's columns are made at once
+
+
+def _columns_of(terms: list[Smooth], numbers: Mapping[str, np.ndarray], count: int) -> np.ndarray:
+    """Put some terms' columns side by side, without holding them twice."""
+    found = np.empty((count, sum(term.width for term in terms)))
+    for start in range(0, count, _CHUNK):
+        rows = slice(start, start + _CHUNK)
+        made = [term.columns(*(numbers[x][rows] for x in term.variables)) for term in terms]
+        np.concatenate(made, 1, found[rows])
+    return found
+
 
 def _differs_by_target(schema: Schema) -> bool:
     """Say whether there are several targets, each with its own parameter of the family."""
@@ -105,9 +117,8 @@ class Scaling(NamedTuple):
         if self.target_centre and not schema.target.is_continuous:
             extras["offset"] = extras.get("offset", np.zeros(len(rows))) + self.target_centre
         numbers = schema.numbers(rows)
-        made = {term: term.columns(*(numbers[x] for x in term.variables)) for term in self.smooths}
-        bases = [columns for term, columns in made.items() if not term.is_by_task]
-        by_task = [columns for term, columns in made.items() if term.is_by_task]
+        shared = [term for term in self.smooths if not term.is_by_task]
+        by_task = [_columns_of([x], numbers, len(rows)) for x in self.smooths if x.is_by_task]
         levels = [*([] if rows.levels is None else rows.levels.T), *[rows.task] * len(by_task)]
         return Design(
             self.mixed(self.standard_columns(rows.X)),
@@ -123,7 +134,7 @@ class Scaling(NamedTuple):
             levels=np.column_stack(levels) if by_task else rows.levels,
             series=rows.series,
             times=rows.times,
-            basis=np.hstack(bases) if bases else None,
+            basis=_columns_of(shared, numbers, len(rows)) if shared else None,
             level_columns=self._level_columns(schema, numbers, by_task, len(rows)),
             **extras,
         )

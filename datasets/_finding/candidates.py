@@ -91,10 +91,10 @@ class _SharedCandidate(Candidate):
 
     def tried(self, model: WorkingModel) -> Trial:
         columns = self.columns()
-        squares = np.square(columns)
-        means = model.shares @ squares
+        means = np.einsum("nm,nm,n->m", columns, columns, model.shares)
         shapes = [x / max(means[: len(x)] @ np.square(x), 1e-12) ** 0.5 for x in self.shapes()]
-        information = model.information(columns, squares @ np.square(shapes[0]))
+        sizes = np.einsum("nm,nm,m->n", columns, columns, np.square(shapes[0]))
+        information = model.information(columns, sizes)
         found = [(*log_bayes_factor(information, sds), sds) for sds in shapes]
         evidence, variance, sds = max(found, key=lambda each: each[0])
         return Trial(evidence, variance, np.eye(len(means), len(sds)) * sds)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from taskgrove.datasets._bases import MOST_FOUND_VALUES
 from taskgrove.datasets._encoding import Design, Rows, Scaling, Schema, counted, without_copies
 from taskgrove.datasets._finding.candidates import (
     Candidate,
@@ -40,7 +41,7 @@ _SHORTLIST = 8  # of each kind, in a round
 _ROUNDS = 5
 _MOST_A_ROUND = 4  # of each kind
 _MOST_TASK_CURVES = 3
-_MOST_COLUMNS, _MOST_VALUES = 240, 2.5e7  # that found terms add to a row, and to all the rows
+_MOST_COLUMNS = 240  # that found terms add to a row
 _LEAST_COLUMNS = 24  # for which there is always room
 _FIRST_STEPS = 6
 # A term needs a log Bayes factor of the log of its kind's number, and so much more: to be the
@@ -199,9 +200,12 @@ class _Search:
 
     def run(self) -> None:
         self._model.settle(_FIRST_STEPS)
+        idle = 0  # the kinds that have had their turn since a term was added
         for _ in range(_ROUNDS):
-            added = [self.add_some(kind) for kind in self._kinds]
-            if not any(added):
+            for kind in self._kinds:
+                if idle < len(self._kinds):
+                    idle = 0 if self.add_some(kind) else idle + 1
+            if idle >= len(self._kinds):
                 break
             self._model.settle(1)
         self.drop_the_weak()
@@ -225,7 +229,7 @@ def found_terms(labelled: Rows, schema: Schema, scaling: Scaling) -> tuple[Smoot
     kinds = _kinds(_features(rows, schema), varying if design.num_tasks > 2 else [], schema)
     if not any(kind.candidates for kind in kinds):
         return ()
-    room = int(min(_MOST_COLUMNS, max(_MOST_VALUES / len(every), _LEAST_COLUMNS)))
+    room = int(min(_MOST_COLUMNS, max(MOST_FOUND_VALUES / len(every), _LEAST_COLUMNS)))
     search = _Search(WorkingModel(design, varying), kinds, room)
     # A target that the terms so far give exactly leaves no digits with which to try more.
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):

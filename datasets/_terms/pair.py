@@ -53,12 +53,21 @@ class Pair(Smooth):
 
     def columns(self, *variables: np.ndarray) -> Float[np.ndarray, "N W"]:
         """A text feature is given as its levels' indicators."""
+        waves, loadings = self._in_use()
         found = np.empty((len(variables[0]), self.width))
         for start in range(0, len(found), _CHUNK):
             rows = slice(start, start + _CHUNK)
-            sides = (each.at(x[rows]) for each, x in zip(self.waves, variables, strict=True))
-            found[rows] = products(*sides) @ self.loadings
+            sides = (each.at(x[rows]) for each, x in zip(waves, variables, strict=True))
+            found[rows] = products(*sides) @ loadings
         return found
+
+    def _in_use(self) -> tuple[tuple[Waves, ...], np.ndarray]:
+        """Return the waves and their loadings, without the cosines if only lines are mixed."""
+        lines = tuple(each.first(0) for each in self.waves)
+        count = len(lines[1].means)
+        if len(lines[0].means) > 1 or self.loadings[count:].any():
+            return self.waves, self.loadings
+        return lines, self.loadings[:count]
 
     def to_json(self) -> dict[str, Any]:
         own = {"sides": self.sides, "waves": [each.to_json() for each in self.waves]}

@@ -14,11 +14,14 @@ from taskgrove.inference._gaussian import BlockDiffusion, Diffusion, Passes, Sit
 from taskgrove.models._trees import Edges
 
 _MOST_WORK = 2e7  # multiplications for one tree, past which sparse products and BLAS are quicker
+# Unless the block is so narrow that it adds little to each step of the passes themselves.
+_MOST_A_WEIGHT, _MOST_IF_NARROW = 4, 48
 
 
 def is_small(model: BlockDiffusion) -> bool:
     """Say whether a block is best held dense."""
-    return model.work <= _MOST_WORK
+    is_narrow = model.width <= min(_MOST_A_WEIGHT * len(model.step_factor), _MOST_IF_NARROW)
+    return is_narrow or model.work <= _MOST_WORK
 
 
 class DenseBlock(NamedTuple):

@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 
+import taskgrove as tg
 from taskgrove.datasets._bases import MixedRows, MixedSolution, Tally, axes_for, spline_for
 from taskgrove.datasets._finding.evidence import Information, log_bayes_factor
+from taskgrove.datasets._tasks import table_of
 
 
 @given(seed=st.integers(0, 1000), rows=st.integers(4, 40), size=st.integers(1, 5))
@@ -63,3 +65,17 @@ def test_a_basis_on_very_many_values_has_no_line_and_a_mean_square_of_one(spread
     assert len(tally.x) < len(x) / 2
     assert_allclose(np.vander(x, 2).T * weights @ basis / weights.sum(), 0, atol=1e-5)
     assert np.average(np.square(basis).sum(1), 0, weights) == pytest.approx(1, 1e-4)
+
+
+def test_found_curves_get_fewer_knots_where_their_values_would_pass_the_budget(monkeypatch):
+    rng = np.random.default_rng(0)
+    x, task = rng.uniform(-3, 3, 3000), np.arange(3000) % 5
+    y = np.sin(6 * x) + 0.1 * rng.normal(size=3000)
+
+    def knots():
+        (curve,) = table_of(tg.Tasks.from_arrays(x[:, None], y, task)).searched.scaling.smooths
+        return len(curve.knots)
+
+    assert knots() == 40
+    monkeypatch.setattr("taskgrove.datasets._bases.pilot.MOST_FOUND_VALUES", 3000 * 25)
+    assert knots() == 20
