@@ -26,13 +26,11 @@ from taskgrove.inference._gaussian.diffusion import (
 from taskgrove.inference._gaussian.message_loops import (
     Passes,
     downward,
-    draws,
     factorise,
     padded_width,
     pass_up,
     perturbed_solve,
     solve,
-    upward,
     wide_or_none,
 )
 from taskgrove.inference._gaussian.messages import (

@@ -5,7 +5,7 @@ lineages, of which one is a pruned subtree's own until the merge that held it, i
 """
 
 import numpy as np
-from numba import uint64  # an index that cannot be negative needs no check
+from numba import int64, uint64  # an index that cannot be negative needs no check
 
 from taskgrove._core import Float, bare_kernel, inlined
 from taskgrove.inference._tree_search.tree_state import TreeState, send, take_back
@@ -23,7 +23,7 @@ def _others(tree: TreeState, stretch: int, joint: int) -> int:
 @inlined
 def _hazard_between(tree: TreeState, low: int, high: int, joint: int) -> float:
     """Integrate the number of other lineages, from the height of one node to that of another."""
-    start, hazard, stretch = tree.height[low], 0.0, int(tree.merges[low])
+    start, hazard, stretch = tree.height[low], 0.0, int64(tree.merges[low])
     while start < tree.height[high]:
         end = tree.height[tree.ranked[uint64(stretch)]]
         hazard += _others(tree, stretch, joint) * (end - start)
@@ -70,7 +70,7 @@ def _lineage_at(tree: TreeState, height: float, rank: int, joint: int) -> int:
 def _hand_over(tree: TreeState, parent: int, old: int, new: int) -> None:
     """Put `new` in the place of a parent's child."""
     tree.parent[new] = parent
-    tree.children[parent, int(tree.children[parent, 1] == old)] = new
+    tree.children[parent, int64(tree.children[parent, 1] == old)] = new
 
 
 @inlined
@@ -126,14 +126,14 @@ def regraft(tree: TreeState, uniforms: Float[np.ndarray, "moves 5"]) -> None:
     parents, heights = tree.parent, tree.height
     top = len(tree.changed)
     for move in range(len(uniforms)):
-        pruned = int(uniforms[move, 0] * top)
+        pruned = int64(uniforms[move, 0] * top)
         is_slide, when = uniforms[move, 1] < _SLIDES, uniforms[move, 2]
         where, luck = uniforms[move, 3], uniforms[move, 4]
-        joint = int(parents[pruned])
+        joint = int64(parents[pruned])
         if joint == top:
             continue
-        sibling = int(tree.children[joint, int(tree.children[joint, 0] == pruned)])
-        above, before = int(parents[joint]), heights[joint]
+        sibling = int64(tree.children[joint, int64(tree.children[joint, 0] == pruned)])
+        above, before = int64(parents[joint]), heights[joint]
 
         low = pruned
         if is_slide:
@@ -144,13 +144,13 @@ def regraft(tree: TreeState, uniforms: Float[np.ndarray, "moves 5"]) -> None:
             continue
 
         _hand_over(tree, above, joint, sibling)
-        rank = stretch + int(where * _others(tree, stretch, joint))
-        target = sibling if is_slide else int(_lineage_at(tree, height, rank, joint))
+        rank = stretch + int64(where * _others(tree, stretch, joint))
+        target = sibling if is_slide else int64(_lineage_at(tree, height, rank, joint))
         _attach(tree, pruned, joint, target, height)
         count = _list_paths(tree, pruned, sibling, target)
         if np.log(1 - luck) < send(tree, count):
             _rerank(tree, joint, stretch)
         else:
             take_back(tree, count)
-            _hand_over(tree, int(parents[joint]), joint, target)
+            _hand_over(tree, int64(parents[joint]), joint, target)
             _attach(tree, pruned, joint, sibling, before)

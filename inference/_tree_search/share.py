@@ -59,7 +59,7 @@ def _interpolated(table: np.ndarray, x: float) -> float:
     if not abs(x) < _REACH:
         return -np.inf
     place = (x + _REACH) / (2 * _REACH) * (len(table) - 1)
-    below = int(place)
+    below = np.int64(place)
     return table[below] + (place - below) * (table[below + 1] - table[below])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from taskgrove._core import Bool, Float, bare_kernel, inlined
 from taskgrove.inference._forests import DenseBlock
-from taskgrove.inference._gaussian import Site, draws, upward
+from taskgrove.inference._gaussian import Site, factorise, perturbed_solve
 from taskgrove.inference._tree_search.block_draws import redraw_block
 from taskgrove.inference._tree_search.chain import MOVES_A_TASK, SHARE_MOVES, Chain, Frame, TreeDraw
 from taskgrove.inference._tree_search.regrafting import UNIFORMS, regraft
@@ -54,6 +54,43 @@ def _gather(lifted: np.ndarray, tips: np.ndarray, totals: np.ndarray) -> None:
             for first in range(0, site.shape[1], 4):
                 for j in range(4):
                     total[i, first + j] += site[i, first + j]
+
+
+@bare_kernel
+def _draw_nodes(
+    tree: TreeState, noise: np.ndarray, site: np.ndarray, lower: np.ndarray, values: np.ndarray
+) -> None:
+    """Draw each node from the root down: N(M⁻¹ (parent + t h), t M⁻¹), where M = I + t J.
+
+    Its [J h] is the sum of its children's messages. The root is drawn in units of its sds, and the
+    top's row of the `values` must be zero.
+    """
+    leaves, top, size = len(tree.ranked), len(tree.changed), len(lower)
+    for number in range(top - 1, -1, -1):
+        node = number if number < leaves else tree.ranked[number - leaves]
+        parent = tree.parent[node]
+        first = tree.messages[tree.slot[tree.children[node, 0]]]
+        second = tree.messages[tree.slot[tree.children[node, 1]]]
+        sds = tree.sds[int(parent == top)]
+        length = tree.height[parent] - tree.height[node]
+        variance = 1.0 if parent == top else tree.variances[0] * length
+        for i in range(size):
+            for j in range(size):
+                site[i, j] = (first[i, j] + second[i, j]) * sds[i] * sds[j]
+            shift = (first[i, size] + second[i, size]) * sds[i]
+            values[node, i] = values[parent, i] + variance * shift
+        factorise(site, variance, lower)
+        perturbed_solve(lower, values[node], noise[node], np.sqrt(variance))
+        for i in range(size):
+            values[node, i] *= sds[i]
+
+
+def draw_tips(tree: TreeState, noise: Float[np.ndarray, "N D"]) -> Float[np.ndarray, "tips D"]:
+    """Turn a standard normal vector for each node into a joint draw of the tips' weights."""
+    nodes, size = noise.shape
+    values = np.zeros((nodes + 1, size))
+    _draw_nodes(tree, noise, np.empty((size, size)), np.empty((size, size)), values)
+    return values[: len(tree.ranked)]
 
 
 @inlined
@@ -137,6 +174,7 @@ class TipChain(Chain):
         self.take(frame)
         self._send_sites()
         tree.sites[:] = self._lifted[founders]
+        send_all(tree)
         self._deal(_FIRST_ROUNDS)
 
     def _send_sites(self) -> None:
@@ -154,16 +192,11 @@ class TipChain(Chain):
     def _deal(self, rounds: int = 1) -> None:
         """Draw the tips' weights, and given those each task's tip."""
         tree = self._tree
-        size = tree.sds.shape[1]
-        sites = Site(tree.sites[:, :, :size], tree.sites[:, :, size])
-        parents, lengths = self._of_tips()
-        edges = Edges(parents, tree.variances[0] * lengths)
-        noise = self._rng.standard_normal((1, len(tree.changed), size))
-        values = draws(upward(sites, edges, np.diag(tree.sds[1])), noise)[0, :TIPS]
+        values = draw_tips(tree, self._rng.standard_normal((len(tree.changed), tree.sds.shape[1])))
         shape = len(self._tips), _OFFERS
         sizes = np.bincount(self._tips)
         for _ in range(rounds):
-            luck = self._rng.random(shape), self._rng.standard_exponential(shape)
+            luck = self._rng.random(shape), self._rng.standard_exponential(shape, np.float32)
             deal(self._lifted, values, self._tips, sizes, *luck)
         self._gather(self._lifted)
 
@@ -204,14 +237,9 @@ class TipChain(Chain):
                 self._send_sites()
         return TreeDraw.joined(kept)
 
-    def _of_tips(self) -> Edges:
-        """Return the small tree."""
-        edges = Edges(np.empty(2 * TIPS - 2, np.int64), np.empty(2 * TIPS - 2))
-        write_edges(self._tree, *edges)
-        return edges
-
     def draw(self) -> TreeDraw:
-        parents, lengths = self._of_tips()
+        parents, lengths = np.empty(2 * TIPS - 2, np.int64), np.empty(2 * TIPS - 2)
+        write_edges(self._tree, parents, lengths)
         count = len(self._tips)
         edges = Edges(count + np.append(self._tips, parents), np.append(np.zeros(count), lengths))
         return TreeDraw(edges, self._variances.copy())

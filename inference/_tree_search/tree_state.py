@@ -8,6 +8,7 @@ that the root's prior is diagonal too.
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64  # which compiles sooner than `int`
 
 from taskgrove._core import Float, Int, bare_kernel, inlined
 from taskgrove.inference._gaussian import factorise, padded_width, solve, wide_or_none
@@ -175,7 +176,7 @@ def send(tree: TreeState, count: int) -> float:
         term, determinant = lift_sum(
             messages[first],
             messages[second],
-            tree.sds[int(parent == top)],
+            tree.sds[int64(parent == top)],
             1.0 if parent == top else variance,
             messages[new],
             tree.lower,

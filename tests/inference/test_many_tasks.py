@@ -6,6 +6,8 @@ from math import factorial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from oracles import prior_covariance, shared_lengths
+from scipy.linalg import block_diag
 from scipy.stats import chisquare
 
 import taskgrove as tg
@@ -20,7 +22,7 @@ from taskgrove.inference._gaussian import (
 from taskgrove.inference._mstep import TreeEvidence
 from taskgrove.inference._star import WideStar
 from taskgrove.inference._tree_search import tips
-from taskgrove.inference._tree_search.chain import Frame
+from taskgrove.inference._tree_search.chain import Chain, Frame
 from taskgrove.inference._tree_search.share import SharePrior
 from taskgrove.models._trees import Edges, anchors, depths, shared_paths, star
 from taskgrove.models._zoo import Hyperparameters
@@ -105,6 +107,21 @@ def test_a_chain_on_tips_keeps_the_evidence_of_the_tree_that_it_draws(size):
         terms = chain.tree.terms[chain.tree.slot[: 2 * tips.TIPS - 1]]
         kept = terms[:, 0].sum() - np.log(terms[:, 1]).sum() / 2 + chain._own_evidence
         assert_allclose(kept, evidence_of(diffusion, chain.draw().stretched(np.ones(300))))
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_the_tips_weights_are_drawn_from_their_posterior(size):
+    rng = np.random.default_rng(0)
+    frame = Frame.of(Diffusion(random_sites(rng, 6, size, 4), np.eye(size), 2 * np.tri(size)))
+    chain = Chain(frame, SharePrior(np.zeros(0), np.zeros(0), 1.0), rng)
+    chain.run(np.zeros(5, bool), np.zeros(5, bool))
+    paths = shared_lengths(*chain.draw().edges, 6)
+    prior = prior_covariance(paths, np.eye(size), np.diag(frame.root_sds**2))
+    covariance = np.linalg.inv(np.linalg.inv(prior) + block_diag(*frame.sites.precision))
+    noises = np.eye(11 * size + 1, 11 * size, -1).reshape(-1, 11, size)
+    mean, *moved = (tips.draw_tips(chain.tree, noise).ravel() for noise in noises)
+    assert_allclose(mean, covariance @ frame.sites.shift.ravel())
+    assert_allclose((moved - mean).T @ (moved - mean), covariance, atol=1e-10)
 
 
 def clustered(tasks, apart):
