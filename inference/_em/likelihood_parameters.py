@@ -29,6 +29,8 @@ _FIRST_NOISE = 0.5
 _NUDGE = 1e-4  # for differences, on the free scale
 _MOST_HALVINGS = 4
 _SHORT = 0.1  # posterior sds, of a step that is not checked
+_STRAIGHT = 0.95  # of the gain that the gradient promised, past which a step was too short
+_FURTHER = 10  # times, that the next step then reaches
 _LENIENCE = 0.1  # a parameter counts as settled within ten times the sites' tolerance
 
 
@@ -69,6 +71,7 @@ class LearningSites:
         self._held: np.ndarray | None = None
         self._free = self._priors.start(job.start)
         self._stiffness = np.ones_like(self._free)  # each curvature, over what the scores show
+        self._reach = 1.0  # of the next step, in Newton steps
         self._cavities: _Cavities  # of the last sweep
         self._masses: np.ndarray  # theirs, before its step
         self._rows = ep_sites(job.design, self._likelihood_at(self._free))
@@ -135,24 +138,39 @@ class LearningSites:
         self._stiffness = np.clip(np.nan_to_num(curvatures / shown), 1, 1e4)
 
     def _learn(self, cavities: _Cavities) -> tuple[Any, list[Move]]:
-        """Take one Newton step. If it is long and gains nothing, learn the curvature and retry."""
+        """Step at these cavities, unless the parameters are held. Returns the rows' proposal."""
         self._cavities = cavities
-        if self._held is not None or not len(self._free):
-            proposal = self._proposal(self._free if self._held is None else self._held)
-            self._masses = proposal[0]
-            return proposal, []
-        self._masses = cavities.log_masses(self._likelihood_at(self._free))
+        if self._held is None and len(self._free):
+            self._masses = cavities.log_masses(self._likelihood_at(self._free))
+            return self._step()
+        proposal = self._proposal(self._free if self._held is None else self._held)
+        self._masses = proposal[0]
+        return proposal, []
+
+    def _step(self) -> tuple[Any, list[Move]]:
+        """Take one Newton step. If it is long and gains nothing, learn the curvature and retry.
+
+        Far from the mode, outliers' scores overstate the curvature. So where a step gains nearly
+        all that the gradient promised, the next one reaches further.
+        """
         gradient, information = self._expansion(self._free)
+        reach, self._reach = self._reach, 1.0
         for attempt in range(_MOST_HALVINGS + 2):
             curvature = information + np.diag((self._stiffness - 1) * information.diagonal())
             step = np.linalg.solve(curvature, gradient)
             distance = float(np.sqrt(step @ gradient))
-            taken = step * 0.5 ** max(attempt - 1, 0) / max(np.abs(step).max(), 1)
+            reach = 1.0 if distance < _SHORT else min(reach, 1 / np.abs(step).max())
+            taken = reach * step
             proposal = self._proposal(self._free + taken)
-            if distance < _SHORT or self._gain(taken, proposal[0]) > 0:
+            if distance < _SHORT:
+                break
+            kept = self._gain(taken, proposal[0]) / (gradient @ taken)  # a half, at the best step
+            if kept > 0:
+                self._reach = max(_FURTHER * reach, 1.0) if kept > _STRAIGHT else 1.0
                 break
             if attempt == 0:
                 self._measure(gradient, information)
+            reach = min(reach, 1) / (2 if attempt else 1)
         self._free = self._free + taken
         residual = step * np.sqrt(curvature.diagonal())
         return proposal, [Move(self._free, residual, _LENIENCE * distance)]

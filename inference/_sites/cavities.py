@@ -11,6 +11,7 @@ import numpy as np
 from taskgrove._core import Float
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._families import Family
+from taskgrove.inference._sites.ep import floored
 from taskgrove.inference._sites.observations import in_single_trials
 
 Factor = tuple[Float[np.ndarray, " N"], Float[np.ndarray, " N"]]  # a precision, and a shift
@@ -36,8 +37,7 @@ def _settled(
         is_powered = power[rows].min() < 1
         of_rows = family.of_rows(rows)
         found = of_rows.powered(*own, power[rows]) if is_powered else of_rows.tilted(*own)
-        least = of_rows.least_curvature(own[0] - own[1], found.slope)
-        curvature = np.maximum(found.curvature, least)
+        curvature = floored(of_rows, own[0] - own[1], v, found.slope, found.curvature)
         remainder = np.maximum(1 - v * curvature, 1e-12)
         wanted = curvature / remainder, (found.slope + m * curvature) / remainder
         steps = np.nan_to_num([wanted[0] - precision[rows], wanted[1] - shift[rows]])

@@ -103,8 +103,8 @@ class Cavities(NamedTuple):
         rows = self.rows
         log_masses, slope, curvature = map(for_kernels, self.tilted(likelihood))
         if not likelihood.is_log_concave:
-            least = rows.known_to(likelihood).least_curvature(rows.y - self.mean, slope)
-            curvature = np.maximum(curvature, least)
+            own = rows.known_to(likelihood)
+            curvature = floored(own, rows.y - self.mean, self.variance, slope, curvature)
         wanted = np.zeros((2, len(slope)))
         _find_sites(rows.copies, rows.offset, self.mean, self.variance, slope, curvature, wanted)
         return log_masses, wanted
@@ -116,6 +116,17 @@ class Cavities(NamedTuple):
         """
         rows = self.rows
         return _log_scale(rows.copies, rows.offset, self.mean, self.variance, factors, log_masses)
+
+
+def floored(
+    family: Family, gap: np.ndarray, variance: np.ndarray, slope: np.ndarray, curvature: np.ndarray
+) -> np.ndarray:
+    """Raise c to the family's floor, for a y that is this `gap` above its cavity's mean.
+
+    The floor stops at 1 / (2 v), since at 1 / v the site's precision would be infinite.
+    """
+    most = 0.5 / np.maximum(variance, 1e-300)
+    return np.maximum(curvature, np.minimum(family.least_curvature(gap, slope), most))
 
 
 class Step(NamedTuple):

@@ -2,11 +2,14 @@
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import log_expit, logsumexp
-from scipy.stats import multivariate_normal, norm
+from oracles import most_likely
+from scipy.special import expit, log_expit, logsumexp
+from scipy.stats import betabinom, multivariate_normal, nbinom, norm
 
+import taskgrove as tg
 from taskgrove.datasets._encoding.design import Design
 from taskgrove.datasets._families import Forecast
 from taskgrove.datasets._families.binary import Logistic
@@ -14,7 +17,9 @@ from taskgrove.datasets._glm.sigmoid import tilted_sigmoid
 from taskgrove.inference._gaussian.diffusion import Diffusion, log_evidence, posterior
 from taskgrove.inference._runtime.anderson import Anderson, Move
 from taskgrove.inference._sites import columns
+from taskgrove.inference._sites.ep import Cavities
 from taskgrove.inference._sites.in_memory import EPSites
+from taskgrove.inference._sites.observations import Observations
 from taskgrove.models._trees.edges import star
 
 pytestmark = pytest.mark.usefixtures("float64")
@@ -144,3 +149,62 @@ def iterated(rates, count):
 def test_extrapolation_ends_a_slow_iteration_but_never_returns_to_an_unstable_point():
     assert_allclose(iterated(np.array([0.95, 0.5, -0.6]), 12), 1, atol=1e-6)
     assert_allclose(iterated(np.array([1.1]), 12), 1 + 0.01 * 1.1**12)
+
+
+def by_formula(formula, frame, likelihood, **options):
+    found = tg.fit(frame, "yu", formula=formula, likelihood=likelihood, **options)
+    assert found.diagnostics.converged
+    return found
+
+
+def counts(seed, tasks, rows, mean, sd):
+    rng = np.random.default_rng(seed)
+    g, x = np.repeat(np.arange(tasks), rows), rng.normal(size=tasks * rows)
+    f = rng.normal(mean, sd, tasks)[g] + 0.5 * x
+    successes = rng.binomial(40, expit(f))
+    return pd.DataFrame({"g": g, "x": x, "y": rng.poisson(np.exp(f)), "s": successes, "n": 40})
+
+
+@pytest.mark.filterwarnings("ignore::taskgrove.TaskgroveWarning")
+@pytest.mark.parametrize("seed", range(6))
+def test_full_steps_do_not_overshoot_on_many_trials_of_a_rare_event(seed):
+    frame = counts(seed, 6, 300, -5, 2)
+    found = by_formula("s ~ x + (x | g)", frame, "binomial", trials="n")
+    totals = frame.assign(fitted=found.predict(frame)).groupby("g")[["s", "fitted"]].sum()
+    assert_allclose(totals["fitted"], totals["s"], atol=3)
+
+
+def test_a_tweedie_on_small_whole_counts_converges_to_the_poisson():
+    frame = counts(0, 10, 30, 0, 0.5)
+    tweedie, poisson = (by_formula("y ~ x + (1 | g)", frame, x) for x in ("tweedie", "poisson"))
+    assert_allclose(tweedie.parameters, [1, 1.01], atol=0.02)
+    assert_allclose(tweedie.effects[["mean", "sd"]], poisson.effects[["mean", "sd"]], atol=0.02)
+
+
+@pytest.mark.filterwarnings("ignore::taskgrove.TaskgroveWarning")
+def test_a_dispersion_that_starts_far_too_low_reaches_its_mode():
+    """Most counts are tiny, so φ starts near 1, where the few huge ones have huge scores."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=150)
+    y = rng.poisson(rng.gamma(np.exp(0.5 * x) / 20, 1e5))
+    found = by_formula("y ~ x", pd.DataFrame({"x": x, "y": y}), "negative-binomial-1")
+
+    def log_density(p):
+        return nbinom.logpmf(y, np.exp(p[0] + p[1] * x), expit(-p[2]))
+
+    best, errors = most_likely(log_density, [-3, 0.5, 11])
+    assert np.log(found.parameters["phi"]) == pytest.approx(best[2], abs=errors[2])
+
+
+def test_a_floor_on_the_curvature_leaves_a_wide_cavitys_site_finite():
+    """All the trials succeed, against a cavity that is wide and low."""
+    design = Design(np.ones((1, 1)), np.zeros(1, int), np.array([40.0]), 1, "beta-binomial")
+    rows = Observations.of(design)._replace(trials=design.y)
+    family = design.family.given(parameter=3.2)
+    _, (precision, shift) = Cavities(rows, np.array([-4.6]), np.array([24.0])).proposal(family)
+    f, cell = np.linspace(-50, 50, 20001, retstep=True)
+    log_density = betabinom.logpmf(40, 40, 3.2 * expit(f), 3.2 * expit(-f))
+    _, mean, variance = on_grid(f, log_density + norm.logpdf(f, -4.6, 24**0.5), cell)
+    matched = 1 / (precision[0] + 1 / 24)
+    assert matched == pytest.approx(variance, rel=0.01)
+    assert matched * (shift[0] - 4.6 / 24) == pytest.approx(mean, abs=0.01)
