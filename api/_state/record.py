@@ -39,6 +39,7 @@ from taskgrove.models._trees import (
     star,
     unstacked,
     with_twins_together,
+    without_fringes,
 )
 from taskgrove.models._trees import stacked as stacked_trees
 from taskgrove.models._zoo import (
@@ -296,7 +297,8 @@ class Record:
         is_sampled = self.posterior.learned and samples_trees(self.model, self.method)
         if not (found and is_sampled) or sites is None:
             return found
-        return with_twins_together(held_by_both_chains(found, self.partitions), _kinds(sites))
+        found = without_fringes(held_by_both_chains(found, self.partitions), self.partitions)
+        return with_twins_together(found, _kinds(sites))
 
     def _clusters(self) -> list[np.ndarray]:
         if len(self.schema.tasks) > GROUP_ANCHORS:

@@ -12,6 +12,7 @@ from taskgrove.models._trees.alike import (
     likeness_to,
     partitions_of,
     with_twins_together,
+    without_fringes,
 )
 from taskgrove.models._trees.anchors import (
     GROUP_ANCHORS,

@@ -14,6 +14,7 @@ _LEAST_AGREEMENT = 0.5  # one chain's probability of a group, over the other's
 _MAYBE_ALIKE = 0.25  # between two groups
 _NEAR = 0.4  # the distance within a kind, over that between kinds
 _NEARLY_ALL = 0.85
+_FRINGE = 8  # times as many tasks in a group as in one that may be its fringe
 _COMPARED = 1_000_000  # pairs of labels at a time
 
 
@@ -137,6 +138,22 @@ def held_by_both_chains(
         return min(likeness) >= _LEAST_AGREEMENT * max(likeness)
 
     return list(filter(is_steady, groups)) if labels.shape[1] > 1 else groups
+
+
+def without_fringes(groups: list[np.ndarray], labels: Int[np.ndarray, "K S"]) -> list[np.ndarray]:
+    """Leave out each group that may be like a far larger one. They come largest first.
+
+    Among many tasks, some at the edge of a group are close to each other only by chance.
+    """
+    kept = list(groups)
+    for tasks in groups:
+        is_small = [_FRINGE * len(each) <= len(tasks) for each in kept]
+        if not any(is_small):
+            break
+        likeness = likeness_to(labels, tasks)
+        pairs = zip(kept, is_small, strict=True)
+        kept = [x for x, small in pairs if not (small and likeness[x].mean() > _MAYBE_ALIKE)]
+    return kept
 
 
 def with_twins_together(groups: list[np.ndarray], kinds: Int[np.ndarray, " K"]) -> list[np.ndarray]:

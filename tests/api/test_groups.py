@@ -183,3 +183,17 @@ def test_landmines_two_kinds_of_ground(data_dir):
     kinds = [{f"field{k:02}" for k in numbers} for numbers in (range(1, 16), range(16, 30))]
     assert len(found) == 2
     assert all(min(len(kind ^ group) for group in found) <= 3 for kind in kinds)
+
+
+@pytest.mark.filterwarnings("ignore::taskgrove.TaskgroveWarning")
+@pytest.mark.parametrize(("gap", "outliers"), [(0.9, 0), (1.4, 6)])
+def test_the_edges_of_large_groups_are_no_groups_but_a_far_handful_is(gap, outliers):
+    rng = np.random.default_rng(5)
+    levels = gap * rng.integers(3, size=600) + 0.15 * rng.normal(size=600)
+    levels[:outliers] = 7
+    task = np.repeat(np.arange(600), 10)
+    frame = pd.DataFrame({"g": task, "y": levels[task] + rng.normal(size=6000)})
+    groups = tg.fit(frame, formula="y ~ 1 + (1 | g)", progress=False).groups
+    small = [group for group in groups if len(group) < 20]
+    assert small == [frozenset(map(str, range(outliers)))] * bool(outliers)
+    assert len(groups) > len(small)
