@@ -37,6 +37,10 @@ class Bernoulli(DiscreteFamily):
     def sample(self, f: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return rng.random(f.shape) < self.mean(f)
 
+    def first_site_at(self, y: np.ndarray) -> np.ndarray:
+        """Take a chance of 1/4 or 3/4, as R's `glm` does, which saves a sweep on most tables."""
+        return self.link.forward((y + 0.5) / 2)
+
     def expansion(self, y: EitherArray, f: EitherArray) -> Expansion:
         return self.link.kernel(f, y, 1 - y)
 

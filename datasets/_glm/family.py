@@ -230,6 +230,10 @@ class Family(ABC):
         """Return an f at which to expand each row, before anything is fitted."""
         return self.link.forward(y)
 
+    def first_site_at(self, y: np.ndarray) -> np.ndarray:
+        """Return the f at which EP expands each row into its first site."""
+        return self.first_guess(y)
+
     def expansion(self, y: EitherArray, f: EitherArray) -> Expansion:
         """Expand log p(y | f) in f. A term that nothing learned can move may be left out."""
         if is_jax_array(f):

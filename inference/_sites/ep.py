@@ -38,7 +38,7 @@ class RowSites(NamedTuple):
     def first(cls, rows: Observations, likelihood: Family, count: int) -> "RowSites":
         """Start each site at the second-order expansion of the log likelihood at a first guess."""
         own = rows.known_to(likelihood)
-        f = own.first_guess(rows.y)
+        f = own.first_site_at(rows.y)
         _, slope, curvature = own.working(rows.y, f)
         share = (rows.copies > 0) * (1.0 if rows.power is None else rows.power)
         factors = np.array([share * curvature, share * (slope + curvature * (f - rows.offset))])

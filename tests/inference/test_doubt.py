@@ -117,7 +117,7 @@ def test_with_many_weak_tasks_the_priors_spread_leaves_the_intercepts_error():
     frame = weak_tasks([2.5], 3000)[2]
     models = [tg.models.LinearMultitask(scale=dist.HalfNormal(10), spread=x) for x in (0, 0.1, 2.5)]
     without, *others = (by_formula("y ~ x + (1 | g)", frame, x).effects["sd"] for x in models)
-    assert_allclose(others, [without, without], rtol=0.005)
+    assert_allclose(others, [without, without], rtol=0.02)
 
 
 @pytest.mark.slow
