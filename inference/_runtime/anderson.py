@@ -25,22 +25,22 @@ class Move(NamedTuple):
 class Anderson:
     """The history of one iteration.
 
-    It is dropped when a residual is larger than the last two. Then either G has been changed, or
-    the steps lead away from a fixed point, to which the mixture would go back.
+    It is dropped whenever the residual grows. Then either G has been changed, or the steps lead
+    away from a fixed point, to which the mixture would go back.
     """
 
     def __init__(self) -> None:
         self._count = 0  # of the results since it was dropped. They take turns in the arrays
         self._results = self._residuals = np.zeros((_DEPTH, 0))
         self._products = np.zeros((_DEPTH, _DEPTH))
-        self._sizes = 0.0, 0.0  # of the last two residuals
+        self._last_size = 0.0
 
     def extrapolate(self, moves: Sequence[Move]) -> bool:
         """Replace these results by the mixture, in place, and say whether there was one."""
         size = sum(np.vdot(move.residual, move.residual) for move in moves)
-        if not 0 < size < max(self._sizes):
+        if not 0 < size < self._last_size:
             self._count = 0
-        self._sizes = self._sizes[1], size
+        self._last_size = size
         if not all(move.change < _NEAR for move in moves):
             self._count = 0
             return False

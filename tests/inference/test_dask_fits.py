@@ -67,22 +67,30 @@ def assert_same_fit(found, expected, sds=1e-6):
     assert found._record.row_counts == expected._record.row_counts
 
 
+# The tree sampler can turn a difference within EP's tolerance into one of Monte Carlo error.
+MODEL_FOR = {"gaussian": "weight-diffusion", "logistic": "yu"}
+
+
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
 def test_two_workers_give_the_fit_in_memory(client, likelihood):
-    found = tg.fit(on_dask(dealt_shops(likelihood)))
-    assert_same_fit(found, fit(shops(likelihood)), 1e-6 if likelihood == "gaussian" else 1e-3)
+    model = MODEL_FOR[likelihood]
+    found = tg.fit(on_dask(dealt_shops(likelihood)), model)
+    assert_same_fit(
+        found, fit(shops(likelihood), model), 1e-6 if likelihood == "gaussian" else 1e-3
+    )
 
 
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
 def test_persisted_and_shuffled_frames(client, likelihood):
     frame = dd.from_pandas(shops(likelihood), 4)
-    expected = fit(shops(likelihood))
+    model = MODEL_FOR[likelihood]
+    expected = fit(shops(likelihood), model)
     for table in (
         frame.persist(),
         frame.shuffle("shop").persist(),
         frame.repartition(npartitions=3),
     ):
-        assert_same_fit(tg.fit(tg.Tasks.from_dask(table, "sales", "shop")), expected, 1e-2)
+        assert_same_fit(tg.fit(tg.Tasks.from_dask(table, "sales", "shop"), model), expected, 1e-2)
         mean = expected.predict(table).compute()
         assert_allclose(mean.sort_index(), expected.predict(shops(likelihood)))
 
