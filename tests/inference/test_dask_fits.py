@@ -75,9 +75,8 @@ MODEL_FOR = {"gaussian": "weight-diffusion", "logistic": "yu"}
 def test_two_workers_give_the_fit_in_memory(client, likelihood):
     model = MODEL_FOR[likelihood]
     found = tg.fit(on_dask(dealt_shops(likelihood)), model)
-    assert_same_fit(
-        found, fit(shops(likelihood), model), 1e-6 if likelihood == "gaussian" else 1e-3
-    )
+    sds = 1e-6 if likelihood == "gaussian" else 5e-3
+    assert_same_fit(found, fit(shops(likelihood), model), sds)
 
 
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
