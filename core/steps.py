@@ -16,8 +16,24 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 
+def _pass_builder(codegen: Any) -> Any:
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_unrolling = False
+    tuning.loop_vectorization = True
+    return llvm.create_pass_builder(codegen._tm, tuning)  # noqa: SLF001
+
+
 class _Unfinished(JITCodeLibrary):
     """A callee's code, which is kept only to be linked into its callers'."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        """Only tidy it, since each caller will copy it."""
+        module.data_layout = self._codegen._data_layout  # noqa: SLF001
+        builder = _pass_builder(self._codegen)
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(module, builder)
 
     def _optimize_final_module(self) -> None:
         pass
@@ -29,11 +45,11 @@ class _Unfinished(JITCodeLibrary):
 class _Rolled(JITCodeLibrary):
     """The code of a kernel that counts no references, and so needs none of numba's own passes."""
 
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout  # noqa: SLF001
+
     def _optimize_final_module(self) -> None:
-        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-        tuning.loop_unrolling = False
-        tuning.loop_vectorization = True
-        builder = llvm.create_pass_builder(self._codegen._tm, tuning)  # noqa: SLF001
+        builder = _pass_builder(self._codegen)
         builder.getModulePassManager().run(self._final_module, builder)
 
 
