@@ -32,9 +32,10 @@ def promise_of_curves(features: Sequence[Feature], model: WorkingModel) -> Float
 
 
 def promise_of_pairs(features: Sequence[Feature], model: WorkingModel) -> Float[np.ndarray, "F F"]:
-    """Rate each two features' interaction. With very many, only the first rows are read."""
+    """Rate each two features' interaction. With very many, only some rows are read."""
     widths = [each.waves.width(_COSINES[0]) for each in features]
-    rows = slice(max(int(_MOST_PRODUCTS / sum(widths) ** 2), 2000))
+    most = max(_MOST_PRODUCTS // sum(widths) ** 2, 2000)
+    rows = slice(None, None, max(int(len(model.scores) // most), 1))
     waves = np.hstack([each.columns(_COSINES[0])[rows] for each in features])
     rooted = np.sqrt(model.precisions[rows, None]) * waves**2
     each = _surprise(waves.T * model.scores[rows] @ waves, rooted.T @ rooted)

@@ -51,7 +51,7 @@ _LEAST_NUMBER = 3  # that a kind counts as
 
 
 def _sample(rows: Rows) -> Rows:
-    """Draw the rows to be searched, in random order."""
+    """Draw the rows to be searched, one task after another, since their sums are then quicker."""
     rng = np.random.default_rng(0)
     places = np.arange(len(rows))
     if len(rows) > _MOST_ROWS:
@@ -59,7 +59,8 @@ def _sample(rows: Rows) -> Rows:
         order = rng.permutation(len(counts))
         before = np.cumsum(np.minimum(counts[order], _ROWS_A_TASK))
         places = np.flatnonzero(np.isin(rows.task, order[before <= _MOST_ROWS]))
-    return rows.take(rng.permutation(places)[:_MOST_ROWS])
+    places = rng.permutation(places)[:_MOST_ROWS]
+    return rows.take(places[np.argsort(rows.task[places], kind="stable")])
 
 
 def _working_design(rows: Rows, schema: Schema, scaling: Scaling) -> Design:
