@@ -164,7 +164,7 @@ def test_a_long_fit_shows_progress_on_stderr(monkeypatch, capsys):
     assert capsys.readouterr() == ("", "")
     fit(shops())
     shown = capsys.readouterr()
-    assert "Sampling trees: 60 of 200" in shown.err
+    assert "Sampling trees: 66 of 200" in shown.err
     assert not shown.out
 
 

@@ -294,3 +294,10 @@ def test_nuts_takes_them_as_given():
     mcmc = em.refit(method=tg.inference.NUTS(warmup=100, draws=100, max_tree_depth=5, chains=1))
     assert {"dose", "week | clinic"} <= set(mcmc.found.index) == set(em.found.index)
     assert np.abs(mcmc.predict(frame) - em.predict(frame)).mean() < 0.05
+
+
+def test_many_rows_are_predicted_as_a_few_are(fit):
+    """The terms' columns are made in chunks."""
+    frame = clinics(seed=1)
+    many = pd.concat([frame] * 20, ignore_index=True)
+    assert_allclose(fit.predict(many), np.tile(fit.predict(frame), 20), atol=1e-10)
