@@ -13,6 +13,7 @@ from taskgrove._core.errors import InputError, listing, warn
 STDIN = Path("-")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
 _NAME_IT = "name it with encoding= (on the command line, --encoding)"
+_COMPRESSED = b"\x1f\x8b", b"BZh", b"\xfd7zXZ\x00", b"\x28\xb5\x2f\xfd"  # gzip, bzip2, xz, zstd
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 
 
@@ -27,19 +28,25 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 def read_bytes(path: Path) -> bytes:
     """What the file holds, unpacked if it is gzip, bzip2, xz, zstd or a zip of one file."""
-    from xopen import xopen
-
     try:
         raw = sys.stdin.buffer.read() if path == STDIN else user_path(path).read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     try:
-        with xopen(io.BytesIO(raw), "rb", threads=0) as file:
-            return _unzipped(path, file.read())
+        return _unzipped(path, _decompressed(raw))
     except InputError:
         raise
     except Exception as error:  # each library of compression has an error of its own
         raise InputError(f"Cannot unpack {path}, which may be damaged: {error}.") from None
+
+
+def _decompressed(raw: bytes) -> bytes:
+    if not raw.startswith(_COMPRESSED):
+        return raw
+    from xopen import xopen  # which a plain file need not wait for
+
+    with xopen(io.BytesIO(raw), "rb", threads=0) as file:
+        return file.read()
 
 
 def _unzipped(path: Path, raw: bytes) -> bytes:

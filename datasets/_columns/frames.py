@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+import scipy
 
 from taskgrove._core import InputError, quoted, suggestion
 from taskgrove.datasets._columns.columns import gaps, rows_named
@@ -89,7 +89,7 @@ def matrix_frame(X: Any) -> pd.DataFrame:
         return X.to_frame("x0" if X.name is None else X.name)
     if isinstance(X, pd.DataFrame):
         return X
-    if sparse.issparse(X):
+    if scipy.sparse.issparse(X):
         if 8 * np.prod(X.shape, dtype=float) > MOST_BYTES / 8:
             raise InputError(f"X, of shape {X.shape}, is too large once dense. Use fewer features.")
         X = X.toarray()

@@ -12,7 +12,7 @@ Time and memory grow as the levels do.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from taskgrove._core import Float, Int, for_kernels
 from taskgrove.inference._gaussian import nested_loops as loops
@@ -32,7 +32,7 @@ def pattern_of(
     firsts = rows.unknowns.shape[1] * np.arange(len(rows.task) + 1)
     shape = len(rows.task), total
     marks = np.ones(rows.unknowns.size, bool), rows.unknowns.ravel(), firsts
-    of_rows = sparse.csr_array(marks, shape)
+    of_rows = scipy.sparse.csr_array(marks, shape)
     among_levels = (of_rows[:, :count].T @ of_rows).tocoo()
 
     owners = np.full(count, -1)
@@ -48,15 +48,15 @@ def pattern_of(
 
     columns = [among_levels.row, used.repeat(dense.shape[1]), np.arange(count).repeat(own.shape[1])]
     places = np.concatenate(columns), np.concatenate([among_levels.col, dense.ravel(), own.ravel()])
-    tied = sparse.csr_array((np.ones(len(places[0]), bool), places), (count, total))
+    tied = scipy.sparse.csr_array((np.ones(len(places[0]), bool), places), (count, total))
     starts, unknowns = loops.filled(*_indices(tied), total)
-    whole = sparse.csr_array((np.ones(len(unknowns), bool), unknowns, starts), (count, total))
+    whole = scipy.sparse.csr_array((np.ones(len(unknowns), bool), unknowns, starts), (count, total))
     starts, unknowns = _indices(whole.sorted_indices())
     at_basis = np.flatnonzero(unknowns == count)[:, None] + size + np.arange(rows.basis.shape[1])
     return Pattern(starts, unknowns, owners, for_kernels(entry_columns, int), at_basis)
 
 
-def _indices(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+def _indices(matrix: "scipy.sparse.csr_array") -> tuple[np.ndarray, np.ndarray]:
     return for_kernels(matrix.indptr, int), for_kernels(matrix.indices, int)
 
 

@@ -8,7 +8,7 @@ one bar to any others. That moves the mode little where the groupings are crosse
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 from scipy.linalg import block_diag
 
 from taskgrove._core import Float, Int, segment_sum
@@ -22,10 +22,10 @@ _TOLERANCE = 1e-6  # of the mean, so that differences of gradients give the curv
 _MOST_STEPS = 300
 
 
-def _as_sparse(matrix: np.ndarray) -> sparse.coo_array:
+def _as_sparse(matrix: np.ndarray) -> "scipy.sparse.coo_array":
     """SciPy's own search for the entries is slower."""
     places = np.divmod(np.flatnonzero(matrix != 0), matrix.shape[1])
-    return sparse.coo_array((matrix[places], places), matrix.shape)
+    return scipy.sparse.coo_array((matrix[places], places), matrix.shape)
 
 
 class _Bar(NamedTuple):
@@ -77,14 +77,14 @@ class RoughBlock:
         self._levels = CrossMatrix(starts, columns, cross.values[~in_head])
 
         blocks = self._levels.values[..., None], columns, starts
-        of_levels = sparse.bsr_array(blocks, (count * size, levels)).tocsr()
+        of_levels = scipy.sparse.bsr_array(blocks, (count * size, levels)).tocsr()
         of_head = _as_sparse(self._head.reshape(count * size, -1))
-        self._cross = sparse.hstack([of_head, of_levels], "csr")
+        self._cross = scipy.sparse.hstack([of_head, of_levels], "csr")
         self._transposed = self._cross.T.tocsr()
 
         with_root = segment_sum(cross.values, cross.columns, width)
         parts = [[precision.sum(0), with_root.T], [with_root, split.site.precision]]
-        self._gram = sparse.block_array([[*map(_as_sparse, row)] for row in parts]).tocsr()
+        self._gram = scipy.sparse.block_array([[*map(_as_sparse, row)] for row in parts]).tocsr()
         self._head_gram = self._gram[:-levels, :-levels].toarray()
         of_entries = cross.columns[~in_head]
         self._bars = [_Bar.of(each, split.site.precision, of_entries) for each in layout.bars]
@@ -203,11 +203,11 @@ class RoughBlock:
             return found
 
         precision, preconditioner = (
-            sparse.linalg.LinearOperator(self._gram.shape, each, dtype=float)
+            scipy.sparse.linalg.LinearOperator(self._gram.shape, each, dtype=float)
             for each in (times_precision, times_covariance)
         )
         start = np.nan_to_num(self._mean, posinf=0, neginf=0)
-        mean, _ = sparse.linalg.cg(
+        mean, _ = scipy.sparse.linalg.cg(
             precision, shift, start, rtol=_TOLERANCE, maxiter=_MOST_STEPS, M=preconditioner
         )
         self._mean = mean

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 from scipy.linalg import block_diag
 
 from taskgrove._core import Float, Int
@@ -84,7 +84,7 @@ class KeyedRows:
         precision = np.ones(len(shift)) if precision is None else precision
         keys, places = np.unique(self._entries, return_inverse=True)
         starts = self._entries.shape[1] * np.arange(len(shift) + 1)
-        by_entry = sparse.csc_array(
+        by_entry = scipy.sparse.csc_array(
             (self._values.ravel(), places.ravel(), starts), (len(keys), len(shift))
         )
         entries = Keyed(keys, (by_entry.multiply(precision) @ on_u.X, by_entry @ shift))

@@ -145,6 +145,7 @@ def test_importing_fit_leaves_out_what_most_fits_never_use():
     assert "numba" in printed.split()
     slow = {"jax", "arviz_base", "joblib", "dask"}
     slow |= {"matplotlib", "sklearn", "xarray", "rich", "scipy.optimize", "scipy.spatial"}
+    slow |= {"scipy.sparse", "xopen"}
     assert not slow & set(printed.split())
 
 
