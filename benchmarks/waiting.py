@@ -23,7 +23,16 @@ _SCRIPTS = {
         "import taskgrove as tg;"
         f"print(tg.fit(tg.Tasks.from_formula('{_SLEEP_STUDY}', 'sleep.csv')).summary())",
     ),
+    # It needs only NumPy, so this is its quickest way.
     "glmm": (
+        sys.executable,
+        "-c",
+        "import csv, glmm;"
+        "read = {x[0]: x[1:] for x in zip(*csv.reader(open('sleep.csv')))};"
+        "read |= {name: list(map(float, read[name])) for name in ('Reaction', 'Days')};"
+        f"glmm.fit(read, '{_SLEEP_STUDY}', anova_test='Wald').summary()",
+    ),
+    "glmm, reading by pandas": (
         sys.executable,
         "-c",
         "import glmm, pandas;"
@@ -84,7 +93,7 @@ def on_a_script(options: argparse.Namespace) -> Iterator[Target]:
     found = dict(zip(names, np.median(rounds[1:], 0), strict=True))
     for name in _SCRIPTS:
         print(f"  {name:42}{absence(name) or f'{found[name]:10.2f}'}")
-    for peer, most in (("glmm", 3), ("lme4", 1)):
+    for peer, most in (("glmm", 3), ("glmm, reading by pandas", 3), ("lme4", 1)):
         if peer in found:
             what = f"our script's time over that with {peer}"
             yield Target(what, found[OURS] / found[peer], most=most)
