@@ -15,9 +15,8 @@ frame.loc[7, "x0"] *= 100  # a slipped decimal point
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", tg.TaskgroveWarning)  # the diagnostics repeat it
-    hasty = tg.fit(
-        tg.Tasks.from_frame(frame, "y", "task"), method=NUTS(chains=2, warmup=250, draws=50)
-    )
+    data = tg.Tasks.from_frame(frame, "y", "task", smooth=[])  # a curve would bend to that row
+    hasty = tg.fit(data, method=NUTS(chains=2, warmup=250, draws=50))
 print(hasty.diagnostics, end="\n\n")
 
 fit = tg.fit(clean, method=NUTS(chains=2, warmup=250, draws=800))

@@ -291,7 +291,7 @@ def test_the_report_does_not_deny_an_interaction_that_averages_to_nothing(tmp_pa
 def test_nuts_takes_them_as_given():
     frame = clinics(rows=25).drop(columns="plan").query("clinic % 2 == 0")
     em = tg.fit(table(frame), "yu")
-    mcmc = em.refit(method=tg.inference.NUTS(warmup=100, draws=100, max_tree_depth=5, chains=1))
+    mcmc = em.refit(method=tg.inference.NUTS(warmup=100, draws=400, max_tree_depth=5, chains=1))
     assert {"dose", "week | clinic"} <= set(mcmc.found.index) == set(em.found.index)
     assert np.abs(mcmc.predict(frame) - em.predict(frame)).mean() < 0.05
 

@@ -139,7 +139,8 @@ def test_the_site_on_the_log_sds_has_the_dense_evidence_and_its_derivatives():
 def test_scale_diffusion_without_diffusion_is_independent_fits(likelihood):
     still = ScaleDiffusion(scale=1e-4, root_scale=1e-4, weight_correlation=None, correlation=None)
     ours, theirs = fit(shops(likelihood), still), fit(shops(likelihood), Independent())
-    assert_allclose(ours.weights, theirs.weights, atol=0.01)
+    # Its search ends on a gain of 1e-3, which is a step of 0.045 sds.
+    assert (abs(ours.weights - theirs.weights) < 0.045 * theirs.weights_sd).all(axis=None)
     at_mode = [record_of(each).posterior.weights.total_covariance() for each in (ours, theirs)]
     assert_allclose(*(each.diagonal(0, 1, 2) for each in at_mode), rtol=0.02)
 

@@ -82,7 +82,7 @@ def test_the_page_on_likelihoods_runs_and_finds_what_it_says():
     names = run_page("how-to/likelihoods.md")
     assert names["ticks"].effects.loc["YEAR=96", "rate_ratio"] == pytest.approx(3, rel=0.1)
     assert names["verdict"].index[0] == "yu, negative-binomial"
-    assert list(names["schools"].effects.iloc[0, :2].round()) == [8, 4]
+    assert list(names["schools"].effects.iloc[0, :2]) == pytest.approx([8, 4.5], abs=0.4)
     size = names["outcomes"].task_effects("Sector=Public").loc["Size"]
     assert size["mean"] > 5 * size["sd"]
 

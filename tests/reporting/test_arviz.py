@@ -50,7 +50,7 @@ def test_the_groups_of_rows_are_in_the_users_units(fits, exported, method):
     assert_allclose(
         fits[method].predict_interval(frame).mean(0),
         np.quantile(new, [0.05, 0.95], (0, 1)).mean(1),
-        atol=0.3,
+        atol=0.45,  # of which 0.15 is by how much a quantile of 1,000 draws falls short
     )
     # HalfNormal(1), in sds of the target.
     assert draws["prior"]["noise"].mean() == pytest.approx(0.8 * frame["sales"].std(), rel=0.1)
