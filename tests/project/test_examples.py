@@ -82,8 +82,19 @@ def test_an_example_shows_what_it_claims(script, tmp_path, monkeypatch, capsys):
     CLAIMS[script.name](printed)
 
 
-def test_the_readmes_python_runs(tmp_path, monkeypatch):
+def test_the_readmes_example_prints_what_it_shows(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
+    readme = (ROOT / "README.md").read_text("utf-8")
+    code, shown = (re.findall(rf"```{x}\n(.*?)```", readme, re.S)[0] for x in ("python", "text"))
     exec(code, {})
+    printed = capsys.readouterr().out
     assert (tmp_path / "fit.nc").exists()
+
+    def estimates(summary):
+        return figures(r"\n \w+ +(-?[\d.]+) ", summary.partition("Fixed effects:")[2])
+
+    assert len(estimates(shown)) == 4
+    assert estimates(printed) == pytest.approx(estimates(shown), abs=0.02)
+    groups = re.findall(r"^  \d\. (.*)", shown, re.M)
+    assert groups
+    assert set(groups) <= set(re.findall(r"^  \d\. (.*)", printed, re.M))
