@@ -219,4 +219,5 @@ def _register_block() -> None:
 def rows_by_task(task: np.ndarray, num_tasks: int) -> list[np.ndarray]:
     """Each task's row numbers."""
     ends = np.cumsum(np.bincount(task, minlength=num_tasks))
-    return np.split(np.argsort(task, kind="stable"), ends[:-1])
+    narrow = task.astype(np.min_scalar_type(num_tasks))  # NumPy sorts 16 bits in linear time
+    return np.split(np.argsort(narrow, kind="stable"), ends[:-1])

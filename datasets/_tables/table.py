@@ -114,10 +114,14 @@ class LocalTable(Table):
         return self.columns.in_pandas
 
     @cached_property
+    def _units(self) -> Scaling:
+        """The part of the scaling that no term changes."""
+        return scaling_of(self.rows.only_labelled(), self.schema)
+
+    @cached_property
     def scaling(self) -> Scaling:
-        labelled = self.rows.only_labelled()
-        found = self.with_bases(scaling_of(labelled, self.schema))
-        return with_other_scalings(found, labelled, self.schema)
+        found = self.with_bases(self._units)
+        return with_other_scalings(found, self.rows.only_labelled(), self.schema)
 
     def with_bases(self, scaling: Scaling) -> Scaling:
         """Add to a scaling what the curves and the groupings' slopes learn from these rows."""
@@ -145,6 +149,8 @@ class LocalTable(Table):
         changed = replace(self, schema=replace(self.schema, structure=structure))
         if not structure.smooths and not self.schema.structure.smooths:
             vars(changed)["scaling"] = self.scaling  # which need not be measured again
+        elif "_units" in vars(self):
+            vars(changed)["_units"] = self._units
         return changed
 
     @cached_property

@@ -15,6 +15,7 @@ from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._terms import Layout
 
 _FEW_PRODUCTS = 500  # for each task, below which a call of BLAS would cost more than it saves
+_CHUNK = 8000  # rows, whose tasks' weights are gathered at once
 
 
 def variances(loadings: Float[np.ndarray, "M D"], covariance: np.ndarray) -> np.ndarray:
@@ -180,10 +181,13 @@ class Loadings:
 
     def _times_own(self, weights: Float[np.ndarray, "S K D"]) -> Float[np.ndarray, "M S"]:
         x = self.on_weights
+        found = np.empty((len(x), len(weights)))
         is_few = len(weights) == 1 or x.size * len(weights) <= _FEW_PRODUCTS
         if is_few or x.size * len(weights) <= _FEW_PRODUCTS * len(self._tasks):
-            return np.einsum("md,smd->ms", x, weights.take(self.task, 1))
-        found = np.empty((len(x), len(weights)))
+            for start in range(0, len(x), _CHUNK):
+                rows = slice(start, start + _CHUNK)
+                found[rows] = np.einsum("md,smd->ms", x[rows], weights.take(self.task[rows], 1))
+            return found
         for task, rows in zip(self._tasks, self._rows_by_task, strict=True):
             found[rows] = x[rows] @ weights[:, task].T
         return found

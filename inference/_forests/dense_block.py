@@ -16,6 +16,7 @@ from taskgrove.models._trees import Edges
 _MOST_WORK = 2e7  # multiplications for one tree, past which sparse products and BLAS are quicker
 # Unless the block is so narrow that it adds little to each step of the passes themselves.
 _MOST_A_WEIGHT, _MOST_IF_NARROW = 4, 48
+_FEW_SIDES = 6  # columns, up to which one product for all the tasks is quicker than one for each
 
 
 def is_small(model: BlockDiffusion) -> bool:
@@ -59,8 +60,11 @@ class DenseBlock(NamedTuple):
     def whitened(self, factors: Float[np.ndarray, "C D D"]) -> tuple[np.ndarray, np.ndarray]:
         """Return, for each F, the `precision` and `columns` of the same sites on u = F⁻¹ w."""
         tasks, size, sides = self.columns.shape
+        precision = sandwiched(self.precision, factors)
+        if sides > _FEW_SIDES:
+            return precision, factors.mT[:, None] @ self.columns
         columns = self.columns.mT.reshape(-1, size) @ factors
-        return sandwiched(self.precision, factors), columns.reshape(-1, tasks, sides, size).mT
+        return precision, columns.reshape(-1, tasks, sides, size).mT
 
     def on(self, trees: Edges, step_factors: Float[np.ndarray, "C D D"]) -> Passes:
         """Make ready the passes over a stack of trees, each with its own Cholesky factor of Λ."""

@@ -23,6 +23,7 @@ _T = TypeVar("_T")
 _BATCH = 100_000  # numbers in the sites of the trees that one call serves
 _LEAST_SHARED = 50_000  # in those of one tree, below which threads only get in the way
 _THREADS_BYTES = 2e9
+_WIDE = 100  # numbers in a task's A_k, from which a call of BLAS for each task pays
 
 
 class TreeMoments(NamedTuple):
@@ -80,6 +81,13 @@ def _block_posterior(block: DenseBlock, gram: Float[np.ndarray, "C Q Q"]) -> Gau
     return Gaussian(solved[..., width], solved[..., :width])
 
 
+def _by_task(left: Float[np.ndarray, "C D K P"], right: np.ndarray) -> Float[np.ndarray, "K D D"]:
+    """Return each task's left right', summed over the trees."""
+    if left.shape[1] * left.shape[3] < _WIDE:
+        return np.einsum("cikp,cjkp->kij", left, right)
+    return (left.swapaxes(1, 2) @ right.swapaxes(1, 2).mT).sum(0)
+
+
 def _moments(block: DenseBlock, trees: Edges, step_factors: np.ndarray) -> TreeMoments:
     tasks, size, sides = block.columns.shape
     count, sds = len(step_factors), block.sds
@@ -94,7 +102,7 @@ def _moments(block: DenseBlock, trees: Edges, step_factors: np.ndarray) -> TreeM
     means = (at_zero - falls @ mean[..., None]).reshape(count, size, tasks).mT
     shape = count, size, tasks, len(sds)
     spreads = (falls @ covariance).reshape(shape)
-    of_block = np.einsum("cikp,cjkp->kij", spreads, falls.reshape(shape))
+    of_block = _by_task(spreads, falls.reshape(shape))
     return TreeMoments(
         means,
         sandwiched(variances, step_factors.mT).sum(0) + of_block,
