@@ -185,8 +185,8 @@ class Loadings:
         is_few = len(weights) == 1 or x.size * len(weights) <= _FEW_PRODUCTS
         if is_few or x.size * len(weights) <= _FEW_PRODUCTS * len(self._tasks):
             for start in range(0, len(x), _CHUNK):
-                rows = slice(start, start + _CHUNK)
-                found[rows] = np.einsum("md,smd->ms", x[rows], weights.take(self.task[rows], 1))
+                some = slice(start, start + _CHUNK)
+                found[some] = np.einsum("md,smd->ms", x[some], weights.take(self.task[some], 1))
             return found
         for task, rows in zip(self._tasks, self._rows_by_task, strict=True):
             found[rows] = x[rows] @ weights[:, task].T
