@@ -5,7 +5,7 @@ from scipy.special import chdtrc, ndtr
 
 from taskgrove._advice.fit_warnings import Census
 from taskgrove._core import listing, quoted
-from taskgrove._state import TAILS_WARNING, Record
+from taskgrove._state import Record
 from taskgrove.datasets._encoding import Design
 from taskgrove.datasets._families import CONTINUOUS, COUNTS, SUCCESSES, not_counts
 
@@ -109,7 +109,7 @@ def gaussian_advice(record: Record, design: Design) -> list[str]:
         return []
     remedy = "" if design.times is not None else f" {_try('student-t')}"  # ar() goes with no other
     return [
-        f"{TAILS_WARNING} (a kurtosis of {kurtosis:.0f}, where a Gaussian's is 3), "
+        f"The residuals have heavy tails (a kurtosis of {kurtosis:.0f}, where a Gaussian's is 3), "
         f"so a few rows sway the fit and widen every interval.{remedy}"
     ]
 

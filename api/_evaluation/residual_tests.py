@@ -16,7 +16,7 @@ from scipy.special import gammainc, gammaincc, ndtr
 from taskgrove._core import InputError, quoted
 from taskgrove._evaluation.quantiles import Residuals, counts_something, residuals_of
 from taskgrove._evaluation.remedies import remedy_for
-from taskgrove._state import TAILS_FAULT, Record, ResidualTest
+from taskgrove._state import Record, ResidualTest
 from taskgrove.datasets._tables import Table
 
 LEAST_ROWS = 30
@@ -135,7 +135,8 @@ def _tails(record: Record, found: Residuals) -> ResidualTest:
     p = float(ndtr(-(1 - 2 / (9 * a) - root) / np.sqrt(2 / (9 * a))))
     remedy = remedy_for(record, found, "tails")
     fault = (
-        f"{TAILS_FAULT} (a kurtosis of {kurtosis:.2g}, for 3), so a few rows sway the fit.{remedy}"
+        f"The tails are heavier than the likelihood allows (a kurtosis of {kurtosis:.2g}, for 3), "
+        f"so a few rows sway the fit.{remedy}"
     )
     return _judged(ResidualTest("tails", kurtosis, 3.0, p, fault), kurtosis > _NOTABLE_KURTOSIS)
 

@@ -17,7 +17,6 @@ from taskgrove._state import (
     Diagnostics,
     Record,
     headline,
-    not_warned_of,
     on_tree_share,
     on_unrelated,
     sampler_warnings,
@@ -79,7 +78,7 @@ def summary(
     own = name_of(record.model)
     groups = [*on_groups(record), *on_tree_share(diagnostics)]
     trust = [headline(diagnostics), *record.warnings, *sampler_warnings(record)]
-    trust += not_warned_of(diagnostics.residuals, record.warnings)
+    trust += diagnostics.residuals
     found = {"Which tasks go together?": groups} if record.schema.has_tasks else {}
     if curves := on_curves(record, table):
         found["Do any effects bend or interact?"] = curves

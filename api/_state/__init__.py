@@ -11,13 +11,7 @@ from taskgrove._state.diagnostics import Diagnostics, diagnostics_of, headline, 
 from taskgrove._state.outline import Input, Outline
 from taskgrove._state.parts import MEAN, parts_of
 from taskgrove._state.record import Record, check_pairs
-from taskgrove._state.residuals import (
-    TAILS_FAULT,
-    TAILS_WARNING,
-    ResidualTest,
-    not_warned_of,
-    on_residuals,
-)
+from taskgrove._state.residuals import ResidualTest, on_residuals
 from taskgrove._state.splits import Split, why_no_splits
 from taskgrove._state.training import as_fitted, needs_rows, training_design, training_places
 from taskgrove._state.tree_checks import on_kept_star, on_missing_fixed_effects, sampler_warnings

@@ -7,7 +7,7 @@ import numpy as np
 
 from taskgrove._core import plural
 from taskgrove._state.record import Record
-from taskgrove._state.residuals import not_warned_of, on_residuals
+from taskgrove._state.residuals import on_residuals
 from taskgrove._state.tree_checks import sampler_warnings
 from taskgrove._state.unrelated import on_unrelated, unrelated_tasks
 from taskgrove.inference._base import method_name
@@ -51,8 +51,7 @@ class Diagnostics:
 
     def __repr__(self) -> str:
         warnings = (f"Warning: {warning}" for warning in self.warnings)
-        residuals = not_warned_of(self.residuals, self.warnings)
-        return "\n".join([headline(self), *on_tree_share(self), *residuals, *warnings])
+        return "\n".join([headline(self), *on_tree_share(self), *self.residuals, *warnings])
 
 
 def diagnostics_of(record: Record) -> Diagnostics:

@@ -280,12 +280,6 @@ def test_a_gaussian_fit_says_what_its_target_looks_like(frame, advice):
     assert list(notes.str.contains(advice or "")) == [True] * bool(advice)
 
 
-def test_a_summary_tells_of_heavy_tails_once():
-    fit = tg.fit(tasks(shops("student-t", rows=200)), "yu")
-    assert "kurtosis" in fit.check_residuals().verdict
-    assert fit.summary().count("kurtosis") == 1
-
-
 def test_a_likelihood_that_was_named_is_not_second_guessed():
     fit = tg.fit(tasks(shops("ordinal"), likelihood="gaussian"), "yu")
     assert "likelihood=" not in fit.summary()
