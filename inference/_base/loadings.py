@@ -184,6 +184,7 @@ class Loadings:
         found = np.empty((len(x), len(weights)))
         is_few = len(weights) == 1 or x.size * len(weights) <= _FEW_PRODUCTS
         if is_few or x.size * len(weights) <= _FEW_PRODUCTS * len(self._tasks):
+            weights = np.ascontiguousarray(weights)  # or else each `take` would copy them all
             for start in range(0, len(x), _CHUNK):
                 some = slice(start, start + _CHUNK)
                 found[some] = np.einsum("md,smd->ms", x[some], weights.take(self.task[some], 1))
